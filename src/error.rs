@@ -20,7 +20,9 @@ pub enum ChainError {
     Rank { argument: &'static str, found: usize, least: usize, axes: &'static str },
 
     /// The rank asked of the result is not the one that the arguments give.
-    #[error("the result was asked for with rank {found}, expected rank {expected}: its shape is {shape:?}")]
+    #[error(
+        "the result was asked for with rank {found}, expected rank {expected}: its shape is {shape:?}"
+    )]
     #[non_exhaustive]
     ResultRank { found: usize, expected: usize, shape: Vec<usize> },
 
@@ -35,7 +37,9 @@ pub enum ChainError {
     SizeMismatch { argument: &'static str, found: usize, expected: usize },
 
     /// The batch axes of two arguments do not broadcast.
-    #[error("the batch axes of `{first}` {first_axes:?} and `{second}` {second_axes:?} do not broadcast: expected each pair, from the right, to be equal or to hold a 1")]
+    #[error(
+        "the batch axes of `{first}` {first_axes:?} and `{second}` {second_axes:?} do not broadcast: expected each pair, from the right, to be equal or to hold a 1"
+    )]
     #[non_exhaustive]
     Broadcast {
         first: &'static str,
@@ -48,6 +52,11 @@ pub enum ChainError {
     #[error("`table` is empty, expected at least one matrix")]
     EmptyTable,
 
+    /// The table holds more matrices than an index can name.
+    #[error("`table` holds {found} matrices, expected at most {most}")]
+    #[non_exhaustive]
+    LongTable { found: usize, most: usize },
+
     /// An index is negative or past the table. `position` has one coordinate for each axis of the
     /// indices; in a stream it counts from the start of the refused push.
     #[error("`indices` holds {index} at position {position:?}, expected 0 to {} for a table of {table_len}", table_len - 1)]
@@ -55,11 +64,15 @@ pub enum ChainError {
     IndexOutOfRange { position: Vec<usize>, index: i128, table_len: usize },
 
     /// Indices were pushed to a stream that has no table.
-    #[error("`indices` were pushed to a stream with no table, expected one made by `ChainStream::indexed`")]
+    #[error(
+        "`indices` were pushed to a stream with no table, expected one made by `ChainStream::indexed`"
+    )]
     NoTable,
 
     /// Parts of one chain multiply on different sides.
-    #[error("`{argument}` multiplies on the {found:?} side, expected {expected:?} like the factors before it")]
+    #[error(
+        "`{argument}` multiplies on the {found:?} side, expected {expected:?} like the factors before it"
+    )]
     #[non_exhaustive]
     SideMismatch { argument: &'static str, found: Side, expected: Side },
 
@@ -78,10 +91,11 @@ pub enum ChainError {
     #[non_exhaustive]
     UnsupportedType { argument: &'static str, dtype: DType, device: String, expected: String },
 
-    /// The result, or the least scratch that it needs, does not fit in one buffer.
-    #[error("the {what} is too large: it takes {bytes} bytes, expected at most the device's largest buffer of {limit}")]
+    /// The result, or the least scratch that it needs, does not fit in one buffer. The CPU states
+    /// no `limit`: there an allocation failed.
+    #[error("the {what} is too large: it takes {bytes} bytes, expected {}", within(*limit))]
     #[non_exhaustive]
-    TooLarge { what: &'static str, bytes: u128, limit: u64 },
+    TooLarge { what: &'static str, bytes: u128, limit: Option<u64> },
 
     /// A count of factors or a power-of-two exponent left the range of its 64-bit integer.
     #[error("the {what} of the combined product does not fit in 64 bits")]
@@ -92,4 +106,22 @@ pub enum ChainError {
     #[error("the device failed: {reason}")]
     #[non_exhaustive]
     Device { reason: String },
+}
+
+fn within(limit: Option<u64>) -> String {
+    match limit {
+        Some(limit) => format!("at most the device's largest buffer of {limit}"),
+        None => "no more than can be allocated".to_owned(),
+    }
+}
+
+impl From<burn_chain_ops::Error> for ChainError {
+    fn from(error: burn_chain_ops::Error) -> Self {
+        match error {
+            burn_chain_ops::Error::TooLarge { what, bytes, limit } => {
+                Self::TooLarge { what, bytes, limit: Some(limit) }
+            }
+            burn_chain_ops::Error::Device(reason) => Self::Device { reason },
+        }
+    }
 }

@@ -1,1 +1,37 @@
-//! x
+//! The ordered product of a long chain of matrices, M1·M2·…·Mn, as one [burn] op.
+//!
+//! ```
+//! use burn::backend::Flex;
+//! use burn::tensor::Tensor;
+//! use burn_chain::{ChainBackend, ChainExt};
+//!
+//! // [batch, n, d, d] -> [batch, d, d], on Cuda, Wgpu or Flex.
+//! fn forward<B: ChainBackend>(x: Tensor<B, 4>) -> Tensor<B, 3> {
+//!     x.tanh().chain_product()
+//! }
+//!
+//! let x = Tensor::<Flex, 4>::ones([8, 100, 3, 3], &Default::default());
+//! assert_eq!(forward(x).dims(), [8, 3, 3]);
+//! ```
+//!
+//! - [`ChainExt::chain_product`] is the shorthand, and [`Chain`] the builder behind it.
+//! - [`Scaled`] holds a product that is too large or too small for its type.
+//! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
+
+mod backends;
+mod chain;
+mod error;
+mod extension;
+mod host;
+mod partial;
+mod scaled;
+mod side;
+mod stream;
+
+pub use chain::{Algebra, Chain, ChainExt, Real};
+pub use error::ChainError;
+pub use extension::ChainBackend;
+pub use partial::Partial;
+pub use scaled::Scaled;
+pub use side::Side;
+pub use stream::{ChainStream, Index};

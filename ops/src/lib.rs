@@ -1,1 +1,21 @@
-//! x
+//! The planner and the cubecl kernels behind `burn-chain`.
+//!
+//! This crate is plumbing: it knows cubecl and not burn, and its interface changes with
+//! `burn-chain`'s needs. Depend on `burn-chain` instead.
+//!
+//! A [`Problem`] and a device's [`Limits`] give a [`Plan`], with no device at hand. An [`Engine`]
+//! runs it.
+
+mod error;
+pub mod exponent;
+mod kernels;
+mod launch;
+mod plan;
+mod problem;
+mod tuning;
+
+pub use error::Error;
+pub use launch::{Chains, Engine, Feeder, Product, Scale, View};
+pub use plan::{CubeShape, Family, Plan, UnitShape};
+pub use problem::{Limits, Problem, Scalar, Table};
+pub use tuning::Tuning;

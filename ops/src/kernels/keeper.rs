@@ -1,0 +1,147 @@
+//! In a cube's fold, unit `r` is the keeper of row `r` of the strip: it holds the row's exponent and
+//! takes every decision about its scale. The strip is in shared memory, as `[columns, height]`.
+
+use cubecl::prelude::*;
+
+use super::scaling::{aligned, aligned_exponent, alive, in_range, raise_top, retry_shift, shifted};
+use super::source::Source;
+use super::wide::{self, Wide};
+use crate::plan::CubeShape;
+
+#[derive(CubeType)]
+pub struct Keeper {
+    /// The row is worth its entries times `2^exponent`.
+    pub exponent: Wide,
+    /// The row is zero, NaN or infinite, and no level will change that.
+    pub dead: bool,
+    #[cube(comptime)]
+    pub size: usize,
+    #[cube(comptime)]
+    pub shape: CubeShape,
+}
+
+#[cube]
+impl Keeper {
+    pub fn new(exponent: Wide, #[comptime] size: usize, #[comptime] shape: CubeShape) -> Keeper {
+        Keeper { exponent, dead: false, size, shape }
+    }
+
+    /// Where column `k` of the row is.
+    fn at(&self, k: usize) -> usize {
+        k * comptime!(self.shape.height()) + UNIT_POS as usize
+    }
+
+    /// Combines what each column group reported of the row, by sum or by maximum.
+    pub fn gather<F: Float>(&self, reports: &SharedMemory<F>, #[comptime] sum: bool) -> F {
+        let mut total = reports[self.at(0usize)];
+        #[unroll]
+        for group in 1..comptime!(self.shape.column_groups) {
+            if comptime!(sum) {
+                total += reports[self.at(group)];
+            } else {
+                total = max(total, reports[self.at(group)]);
+            }
+        }
+        total
+    }
+
+    /// Moves the row to another level if the step that gave it the 1-norm `after` must be done
+    /// again. Returns whether it must.
+    pub fn relevel<F: Float>(
+        &mut self,
+        strip: &mut SharedMemory<F>,
+        after: F,
+        attempt: u32,
+    ) -> bool {
+        let quads = comptime!(self.size.div_ceil(4));
+        let mut shift = 0i32;
+        if !in_range::<F>(after) && !self.dead {
+            let mut before = F::new(0.0);
+            for quad in 0..quads {
+                #[unroll]
+                for lane in 0..4usize {
+                    let k = quad * 4 + lane;
+                    before += F::abs(strip[self.at(k)]);
+                }
+            }
+            self.dead = !alive::<F>(before);
+            shift = retry_shift::<F>(before, after, attempt);
+            for quad in 0..quads {
+                #[unroll]
+                for lane in 0..4usize {
+                    let k = quad * 4 + lane;
+                    strip[self.at(k)] = shifted::<F>(strip[self.at(k)], shift, 2usize);
+                }
+            }
+            self.exponent = wide::offset(self.exponent, -shift);
+        }
+        shift != 0
+    }
+
+    /// Moves the row exponents of the next factor, `scales`, into the row's entries.
+    pub fn absorb<F: Float>(&mut self, strip: &mut SharedMemory<F>, scales: &SharedMemory<Wide>) {
+        let size = comptime!(self.size);
+        let quads = comptime!(size.div_ceil(4));
+        let mut top = wide::empty();
+        for quad in 0..quads {
+            #[unroll]
+            for lane in 0..4usize {
+                let k = quad * 4 + lane;
+                top = raise_top::<F>(top, strip[self.at(k)], scales[min(k, size - 1)]);
+            }
+        }
+        for quad in 0..quads {
+            #[unroll]
+            for lane in 0..4usize {
+                let k = quad * 4 + lane;
+                strip[self.at(k)] =
+                    aligned::<F>(strip[self.at(k)], scales[min(k, size - 1)], top, 2usize);
+            }
+        }
+        self.exponent = aligned_exponent::<F>(self.exponent, top);
+    }
+}
+
+/// This unit's share of a factor's row exponents, on their way to shared memory.
+#[derive(CubeType)]
+pub struct Scales {
+    pub first: Wide,
+    mine: Array<Wide>,
+    #[cube(comptime)]
+    size: usize,
+    #[cube(comptime)]
+    units: usize,
+}
+
+#[cube]
+impl Scales {
+    pub fn fetch<S: Float, N: Size>(
+        source: &Source<S, N>,
+        base: usize,
+        #[comptime] units: usize,
+    ) -> Scales {
+        let size = comptime!(source.form.size);
+        let mut mine = Array::<Wide>::new(comptime!(size.div_ceil(units)));
+        #[unroll]
+        for n in 0..comptime!(size.div_ceil(units)) {
+            mine[n] = source.exponent(base, min(n * units + UNIT_POS as usize, size - 1));
+        }
+        Scales { first: source.exponent(base, 0usize), mine, size, units }
+    }
+
+    /// Writes them to `scales`. Returns whether they show that one exponent does not serve the
+    /// whole factor.
+    pub fn stash(&self, scales: &mut SharedMemory<Wide>) -> bool {
+        let (size, units) = (comptime!(self.size), comptime!(self.units));
+        let mut uneven = wide::is_empty(self.first);
+        #[unroll]
+        for n in 0..comptime!(self.size.div_ceil(self.units)) {
+            let row = n * units + UNIT_POS as usize;
+            if row < size {
+                scales[row] = self.mine[n];
+            }
+            uneven = uneven || wide::differ(self.mine[n], self.first);
+        }
+        uneven
+    }
+}

@@ -1,0 +1,78 @@
+//! Arithmetic on exponents in the stored form that [`crate::exponent`] describes.
+
+use cubecl::prelude::*;
+
+use crate::exponent::{EMPTY, HALF, HIGH_LIMIT, LOW_BITS};
+
+/// An exponent: `[high, low]`.
+pub type Wide = Vector<i32, Const<2>>;
+
+/// `high × 2^30 + low`, for any `low` within ±2^30.
+#[cube]
+fn carried(high: i32, low: i32) -> Wide {
+    let carry = (low + HALF) >> LOW_BITS;
+    let mut wide = Wide::empty();
+    wide[0] = high + carry;
+    wide[1] = low - carry * comptime!(1i32 << LOW_BITS);
+    wide
+}
+
+#[cube]
+pub fn zero() -> Wide {
+    Wide::new(0i32)
+}
+
+/// The exponent of a row of zeros.
+#[cube]
+pub fn empty() -> Wide {
+    let mut wide = Wide::empty();
+    wide[0] = EMPTY;
+    wide[1] = 0i32;
+    wide
+}
+
+#[cube]
+pub fn is_empty(a: Wide) -> bool {
+    a[0] < comptime!(-HIGH_LIMIT)
+}
+
+#[cube]
+pub fn add(a: Wide, b: Wide) -> Wide {
+    carried(a[0] + b[0], a[1] + b[1])
+}
+
+/// `a + small`, for `small` within ±2^29.
+#[cube]
+pub fn offset(a: Wide, small: i32) -> Wide {
+    carried(a[0], a[1] + small)
+}
+
+/// `a`, saturated at ±2^29.
+#[cube]
+pub fn narrow(a: Wide) -> i32 {
+    select(a[0] == 0, a[1], clamp(a[0], -1i32, 1i32) * HALF)
+}
+
+/// `a - b`, saturated at ±2^29.
+#[cube]
+pub fn gap(a: Wide, b: Wide) -> i32 {
+    narrow(carried(a[0] - b[0], a[1] - b[1]))
+}
+
+#[cube]
+pub fn differ(a: Wide, b: Wide) -> bool {
+    a[0] != b[0] || a[1] != b[1]
+}
+
+#[cube]
+pub fn pick(first: bool, a: Wide, b: Wide) -> Wide {
+    let mut wide = Wide::empty();
+    wide[0] = select(first, a[0], b[0]);
+    wide[1] = select(first, a[1], b[1]);
+    wide
+}
+
+#[cube]
+pub fn larger(a: Wide, b: Wide) -> Wide {
+    pick(a[0] > b[0] || (a[0] == b[0] && a[1] > b[1]), a, b)
+}

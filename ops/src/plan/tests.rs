@@ -1,0 +1,92 @@
+use rand::prelude::*;
+
+use super::*;
+use crate::{Scalar, Table};
+
+const H100: Limits = Limits {
+    shared_bytes: 227 << 10,
+    units: 1024,
+    grid: [i32::MAX as u32, 65_535, 65_535],
+    buffer_bytes: 20 << 30,
+    processors: Some(132),
+    f64: true,
+};
+
+fn problem(size: usize, length: usize, entries: Option<usize>) -> Problem {
+    let table = entries.map(|entries| Table { entries, count: 1 });
+    Problem { size, chains: 1, length, scalar: Scalar::F32, table }
+}
+
+fn plan(problem: &Problem, limits: &Limits) -> Plan {
+    Plan::new(problem, limits, &Tuning::default()).unwrap()
+}
+
+#[test]
+fn every_size_fits_the_smallest_device() {
+    let limits = Limits::PORTABLE;
+    for scalar in [Scalar::F32, Scalar::F64] {
+        for size in 1..=1024 {
+            let bytes = scalar.bytes();
+            match plan(&Problem { scalar, ..problem(size, 10, None) }, &limits).family {
+                Family::Unit { first, .. } => assert!(first.rows * first.strips() >= size),
+                Family::Cube { first, later } => {
+                    for shape in [first, later] {
+                        assert!(shape.fold_bytes(size, bytes) <= limits.shared_bytes);
+                        assert!(shape.units <= limits.units && 4 * shape.width() >= size);
+                    }
+                }
+                Family::Tree(shape) => {
+                    assert!(shape.block_bytes(bytes) <= limits.shared_bytes);
+                    assert!(shape.units <= limits.units && size > 128);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn segments_and_runs_use_every_factor_once_within_the_scratch() {
+    let mut rng = StdRng::seed_from_u64(1);
+    for _ in 0..300 {
+        let mut up_to = |bits: u32| {
+            let bits = rng.random_range(0..=bits);
+            rng.random_range(1..=1usize << bits)
+        };
+        let (size, chains, length, entries) = (up_to(9), up_to(7), up_to(22), up_to(7));
+        let problem =
+            Problem { chains, ..problem(size, length, rng.random_bool(0.5).then_some(entries)) };
+        let limits = if rng.random() { H100 } else { Limits::PORTABLE };
+        let plan = plan(&problem, &limits);
+        let scratch = u128::from(Tuning::default().scratch_bytes.min(limits.buffer_bytes));
+
+        let mut next = 0;
+        for segment in plan.segments() {
+            assert_eq!(segment.start, next, "{problem:?}");
+            next += segment.steps * segment.word;
+            let run = plan.run_length(plan.group, segment.steps, true);
+            assert!(run >= 2 && run % 2 == 0, "{problem:?}");
+            let partials = (plan.group * segment.steps.div_ceil(run)) as u128;
+            assert!(partials * problem.matrix_bytes() <= scratch, "{problem:?}");
+        }
+        assert_eq!(next, length, "{problem:?}");
+    }
+}
+
+#[test]
+fn words_are_used_where_they_pay_and_fit() {
+    let word =
+        |size, length, entries, limits| plan(&problem(size, length, Some(entries)), &limits).word;
+    assert_eq!(word(100, 1 << 22, 100, H100), 2);
+    assert_eq!(word(16, 1 << 28, 4, H100), 8);
+    assert_eq!(word(100, 1000, 100, H100), 1, "too short to pay");
+    assert_eq!(word(200, 1 << 30, 100, H100), 1, "over the budget");
+    assert_eq!(word(2, 1 << 30, 1, H100), 1, "too few words");
+    assert_eq!(word(2, 1 << 30, 4, Limits::PORTABLE), 1, "no f64");
+}
+
+#[test]
+fn a_result_past_the_largest_buffer_is_refused() {
+    let problem = Problem { chains: 33, ..problem(1024, 2, None) };
+    let refusal = Error::TooLarge { what: "result", bytes: 33 << 22, limit: 128 << 20 };
+    assert_eq!(Plan::new(&problem, &Limits::PORTABLE, &Tuning::default()), Err(refusal));
+}

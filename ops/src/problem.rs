@@ -1,0 +1,111 @@
+//! Sizes, types and device limits, as plain data.
+
+use crate::Error;
+
+/// A float type that factors may have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are the types'")]
+pub enum Scalar {
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    /// The size of one value.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
+    }
+
+    /// The type that products of this one are computed in.
+    pub fn accumulator(self) -> Self {
+        if self == Self::F64 { Self::F64 } else { Self::F32 }
+    }
+}
+
+/// What a device can do. The planner sees this, and never the device's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The shared memory that one cube may use.
+    pub shared_bytes: usize,
+    /// The units in the largest cube.
+    pub units: usize,
+    /// The cubes along each axis of the largest grid.
+    pub grid: [u32; 3],
+    /// The size of the largest buffer.
+    pub buffer_bytes: u64,
+    /// The multiprocessors, if the device says.
+    pub processors: Option<usize>,
+    /// Whether kernels may compute in f64.
+    pub f64: bool,
+}
+
+impl Limits {
+    /// The least that WebGPU promises.
+    pub const PORTABLE: Self = Self {
+        shared_bytes: 16 << 10,
+        units: 256,
+        grid: [65_535; 3],
+        buffer_bytes: 128 << 20,
+        processors: None,
+        f64: false,
+    };
+
+    /// Refuses a problem whose result, or whose least scratch, does not fit in one buffer.
+    pub fn admit(&self, problem: &Problem) -> Result<(), Error> {
+        self.hold("result", problem.matrix_bytes().saturating_mul(problem.chains as u128))?;
+        self.hold(
+            "scratch for two partial products",
+            problem.padded().matrix_bytes().saturating_mul(2),
+        )
+    }
+
+    fn hold(&self, what: &'static str, bytes: u128) -> Result<(), Error> {
+        if bytes > u128::from(self.buffer_bytes) {
+            return Err(Error::TooLarge { what, bytes, limit: self.buffer_bytes });
+        }
+        Ok(())
+    }
+}
+
+/// The tables that a batch of chains draws its factors from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Table {
+    /// The matrices in one table.
+    pub entries: usize,
+    /// The distinct tables in the batch.
+    pub count: usize,
+}
+
+/// The products to compute.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Problem {
+    /// The side of a factor.
+    pub size: usize,
+    /// The chains in the batch.
+    pub chains: usize,
+    /// The factors in each chain.
+    pub length: usize,
+    /// The type to compute in.
+    pub scalar: Scalar,
+    /// The tables, unless the factors are a stack.
+    pub table: Option<Table>,
+}
+
+impl Problem {
+    /// The larger of the two buffers of one scaled matrix: its values, or its exponents.
+    pub fn matrix_bytes(&self) -> u128 {
+        let size = self.size as u128;
+        size.saturating_mul((size * self.scalar.bytes() as u128).max(8))
+    }
+
+    /// The problem with its size rounded up to whole quads, as the tree's copies are.
+    pub(crate) fn padded(&self) -> Self {
+        Self { size: self.size.div_ceil(4).saturating_mul(4), ..*self }
+    }
+}

@@ -1,0 +1,75 @@
+//! Every measured constant. The figures behind them are in `docs/performance.md`.
+
+use crate::{CubeShape, UnitShape};
+
+/// The choices that the planner does not derive. Tests shrink them to reach every path with small
+/// inputs. They change the bracketing, and so the last bits of a result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tuning {
+    /// The largest side that the unit fold takes.
+    pub unit_size: usize,
+    /// The largest side that the cube fold takes.
+    pub cube_size: usize,
+    /// The multiprocessors assumed of a device that does not say.
+    pub processors: usize,
+    /// The units of the unit fold that fill one multiprocessor.
+    pub resident_units: usize,
+    /// The cubes of the cube fold that fill one multiprocessor, in place of the estimate.
+    pub resident_cubes: Option<usize>,
+    /// The shortest run of the unit fold, which is the radix of its last passes.
+    pub unit_run: usize,
+    /// The shortest run of the cube fold.
+    pub cube_run: usize,
+    /// The longest run.
+    pub longest_run: usize,
+    /// The size of the largest scratch buffer.
+    pub scratch_bytes: u64,
+    /// The size of the largest table of words.
+    pub word_bytes: u64,
+    /// The fewest words in a table. Fewer would repeat their rounding errors too often.
+    pub fewest_words: usize,
+    /// The most words in a table.
+    pub most_words: usize,
+    /// The steps of a fold that one step of building a word, in f64, is taken to cost.
+    pub word_cost: usize,
+    /// The shape of the unit fold, in place of the planner's.
+    pub unit_shape: Option<UnitShape>,
+    /// The shape of the cube fold's first pass or of the tree's blocks, in place of the planner's.
+    pub cube_shape: Option<CubeShape>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            unit_size: 8,
+            cube_size: 128,
+            processors: 128,
+            resident_units: 2048,
+            resident_cubes: None,
+            unit_run: 8,
+            cube_run: 4,
+            longest_run: 256,
+            scratch_bytes: 256 << 20,
+            word_bytes: 1 << 30,
+            fewest_words: 1 << 10,
+            most_words: 1 << 20,
+            word_cost: 4,
+            unit_shape: None,
+            cube_shape: None,
+        }
+    }
+}
+
+/// The units that run in lockstep on the GPUs that the cost model describes.
+pub const PLANE: usize = 32;
+/// The units in a cube of the kernels whose units share nothing.
+pub const FLAT_UNITS: usize = 128;
+/// The most units in a cube that multiplies tiles.
+pub const TILE_UNITS: usize = 256;
+/// The registers of 32 bits in one multiprocessor.
+pub const REGISTERS: usize = 1 << 16;
+/// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.
+pub const READ_COST: usize = 10;
+/// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
+/// after 65,535.
+pub const LOOP_BUDGET: usize = 60_000;

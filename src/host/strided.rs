@@ -1,0 +1,100 @@
+//! A tensor in host memory, of any type and strides.
+
+use burn::tensor::{DType, Element, TensorData};
+use bytemuck::cast_slice;
+use half::{bf16, f16};
+use rayon::prelude::*;
+
+use super::float::Float;
+
+#[derive(Debug)]
+pub struct Strided<'a> {
+    pub bytes: &'a [u8],
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub strides: Vec<isize>,
+    pub offset: usize,
+}
+
+impl<'a> Strided<'a> {
+    pub fn dense(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Self {
+        let strides =
+            (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as isize);
+        Self { bytes, dtype, shape: shape.to_vec(), strides: strides.collect(), offset: 0 }
+    }
+
+    pub fn of(data: &'a TensorData) -> Self {
+        Self::dense(&data.bytes, data.dtype, &data.shape)
+    }
+
+    /// The `n`th axis from the right, from 1, as a length and a stride.
+    pub fn axis(&self, n: usize) -> (usize, isize) {
+        (self.shape[self.shape.len() - n], self.strides[self.shape.len() - n])
+    }
+
+    /// Where item `number` of `batch` starts, with the axes before the last `inner` broadcast to it.
+    pub fn origin(&self, inner: usize, batch: &[usize], number: usize) -> isize {
+        let own = self.shape.iter().zip(&self.strides).rev().skip(inner);
+        let (mut origin, mut rest) = (self.offset as isize, number);
+        for ((&len, stride), whole) in own.zip(batch.iter().rev()) {
+            origin += (rest % whole % len) as isize * stride;
+            rest /= whole;
+        }
+        origin
+    }
+
+    /// The integer at an offset.
+    pub fn integer(&self, at: isize) -> i128 {
+        let (bytes, at) = (self.bytes, at as usize);
+        match self.dtype {
+            DType::I64 => cast_slice::<_, i64>(bytes)[at].into(),
+            DType::I32 => cast_slice::<_, i32>(bytes)[at].into(),
+            DType::I16 => cast_slice::<_, i16>(bytes)[at].into(),
+            DType::I8 => cast_slice::<_, i8>(bytes)[at].into(),
+            DType::U64 => cast_slice::<_, u64>(bytes)[at].into(),
+            DType::U32 => cast_slice::<_, u32>(bytes)[at].into(),
+            DType::U16 => cast_slice::<_, u16>(bytes)[at].into(),
+            _ => bytes[at].into(),
+        }
+    }
+
+    /// Copies the matrix at `origin`, as wide as the last axis, into `out`.
+    pub fn read_matrix<T: Float>(&self, origin: isize, out: &mut [T]) {
+        match self.dtype {
+            DType::F64 => self.copy::<f64, T>(origin, out),
+            DType::F16 => self.copy::<f16, T>(origin, out),
+            DType::BF16 => self.copy::<bf16, T>(origin, out),
+            _ => self.copy::<f32, T>(origin, out),
+        }
+    }
+
+    fn copy<E: Element, T: Float>(&self, origin: isize, out: &mut [T]) {
+        let values: &[E] = bytemuck::checked::cast_slice(self.bytes);
+        let ((size, across), (_, down)) = (self.axis(1), self.axis(2));
+        for (row, out) in out.chunks_exact_mut(size).enumerate() {
+            let start = origin + row as isize * down;
+            if across == 1 {
+                let row = &values[start as usize..][..size];
+                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.elem());
+            } else {
+                for (column, out) in out.iter_mut().enumerate() {
+                    *out = values[(start + column as isize * across) as usize].elem();
+                }
+            }
+        }
+    }
+
+    /// The coordinates of the first integer that is not in `0..entries`.
+    pub fn first_stray(&self, entries: usize) -> Option<Vec<usize>> {
+        // An axis that only repeats has its first stray at 0.
+        let axes = self.shape.iter().zip(&self.strides);
+        let shape: Vec<_> = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
+        let stray = |&number: &usize| {
+            !(0..entries as i128).contains(&self.integer(self.origin(0, &shape, number)))
+        };
+        let number = (0..shape.iter().product()).into_par_iter().find_first(stray)?;
+        let coordinate =
+            |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+        Some((0..shape.len()).map(coordinate).collect())
+    }
+}

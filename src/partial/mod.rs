@@ -1,0 +1,148 @@
+//! The product of part of a chain, on the host.
+
+mod stored;
+
+use burn::tensor::{DType, Tensor, TensorData, get_device_settings};
+
+use crate::error::Result;
+use crate::extension::accumulator;
+use crate::host::Rows;
+use crate::{ChainBackend, ChainError, Scaled, Side};
+
+/// The product of a stretch of a chain, held on the host in f64 with an exponent for each row.
+///
+/// Stretches that were multiplied at different times or places join with [`then`](Self::then). A
+/// `Partial` can be stored with any serde format, and comes back bit for bit.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::{ChainStream, Partial};
+///
+/// let table = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]], &Default::default());
+/// let mut stream = ChainStream::indexed(table)?;
+/// stream.push_indices(&[0; 5])?;
+/// let saved = serde_json::to_string(&stream.partial()?)?;
+///
+/// let five: Partial = serde_json::from_str(&saved)?;
+/// let ten = five.then(&five)?;
+/// assert_eq!(ten.factors(), 10);
+/// assert_eq!(ten.mantissa()[0] * 2f64.powi(ten.exponents()[0] as i32), 89.0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(into = "stored::Stored", try_from = "stored::Stored")]
+pub struct Partial {
+    factors: u64,
+    side: Side,
+    mantissa: Vec<f64>,
+    exponents: Vec<i64>,
+}
+
+impl Partial {
+    /// From rows that are transposed on the left.
+    pub(crate) fn new(rows: Rows<f64>, factors: u64, side: Side) -> Self {
+        let mantissa = oriented(&rows.values, rows.size(), side);
+        Self { factors, side, mantissa, exponents: rows.exponents }
+    }
+
+    /// The product of no factors.
+    pub(crate) fn identity(size: usize, side: Side) -> Self {
+        let mantissa = (0..size * size).map(|at| if at % (size + 1) == 0 { 0.5 } else { 0.0 });
+        Self { factors: 0, side, mantissa: mantissa.collect(), exponents: vec![1; size] }
+    }
+
+    fn rows(&self) -> Rows<f64> {
+        Rows {
+            values: oriented(&self.mantissa, self.size(), self.side),
+            exponents: self.exponents.clone(),
+        }
+    }
+
+    /// The number of factors in the product.
+    pub fn factors(&self) -> u64 {
+        self.factors
+    }
+
+    /// The side of the matrix.
+    pub fn size(&self) -> usize {
+        self.exponents.len()
+    }
+
+    /// Where each later factor multiplied.
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    /// The mantissas, row-major. The largest magnitude of each row (each column, with
+    /// [`Side::Left`]) is in `[0.5, 1)`, unless it is all zero.
+    pub fn mantissa(&self) -> &[f64] {
+        &self.mantissa
+    }
+
+    /// The power of two that multiplies each row (each column, with [`Side::Left`]).
+    pub fn exponents(&self) -> &[i64] {
+        &self.exponents
+    }
+
+    /// The product of this stretch followed by `later`, computed in f64.
+    ///
+    /// # Errors
+    ///
+    /// If `later` has another size or side, or a count or exponent would pass 64 bits.
+    pub fn then(&self, later: &Partial) -> Result<Partial> {
+        let argument = "later";
+        if later.size() != self.size() {
+            return Err(ChainError::SizeMismatch {
+                argument,
+                found: later.size(),
+                expected: self.size(),
+            });
+        }
+        if later.side != self.side {
+            return Err(ChainError::SideMismatch {
+                argument,
+                found: later.side,
+                expected: self.side,
+            });
+        }
+        if self.factors == 0 || later.factors == 0 {
+            return Ok(if self.factors == 0 { later } else { self }.clone());
+        }
+        let factors = self
+            .factors
+            .checked_add(later.factors)
+            .ok_or(ChainError::Overflow { what: "count of factors" })?;
+        let rows =
+            self.rows().times(&later.rows()).ok_or(ChainError::Overflow { what: "exponent" })?;
+        Ok(Self::new(rows, factors, self.side))
+    }
+
+    /// The product on a device, rounded to that device's default float type.
+    pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
+        let (size, dtype) =
+            (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));
+        let mut rows = self.rows();
+        if dtype != DType::F64 {
+            // Rounding may carry a row's largest entry up to 1.
+            let rounded = rows.values.iter().map(|&x| f64::from(x as f32)).collect();
+            rows = Rows::new(
+                rounded,
+                rows.exponents.iter().map(|&exponent| exponent.min(i64::MAX - 1)),
+            );
+        }
+        let stored = TensorData::new(rows.stored_exponents().collect(), [size, 2]);
+        let values = Tensor::from_data(
+            TensorData::new(rows.values, [size, size]),
+            (device, accumulator(dtype)),
+        );
+        Scaled::new(values, Tensor::from_data(stored, (device, DType::I32)), self.side, dtype)
+    }
+}
+
+/// A square matrix, transposed on the left.
+fn oriented(values: &[f64], size: usize, side: Side) -> Vec<f64> {
+    match side {
+        Side::Right => values.to_vec(),
+        Side::Left => (0..values.len()).map(|at| values[at % size * size + at / size]).collect(),
+    }
+}

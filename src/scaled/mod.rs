@@ -1,0 +1,156 @@
+//! Results that carry their own exponents.
+
+mod exponents;
+mod halving;
+
+use burn::tensor::{DType, Int, Tensor};
+use burn_chain_ops::exponent;
+
+use crate::chain::oriented;
+use crate::error::Result;
+use crate::host::Rows;
+use crate::{ChainBackend, ChainError, Side};
+use exponents::Exponents;
+use halving::halve;
+
+/// Matrices worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
+/// integers, so the values can be far outside the range of their float type.
+///
+/// With [`Side::Left`], read "column" for "row" throughout.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::Chain;
+///
+/// let factor = Tensor::<Flex, 3>::from_data([[[1024., 0.], [0., 0.5]]], &Default::default());
+/// let product = Chain::new(factor.expand([1000, 2, 2])).scaled_product::<2>()?;
+///
+/// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0., 0., 0.5]);
+/// assert_eq!(product.exponents(), [10_001, -999]);
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Scaled<B: ChainBackend, const D: usize> {
+    /// In the type that it was computed in, and transposed on the left, so that it is scaled by row.
+    rows: Tensor<B, D>,
+    /// `[..b, d, 2]`, in the kernels' form.
+    stored: Tensor<B, D, Int>,
+    side: Side,
+    /// The type of every tensor that is returned.
+    dtype: DType,
+    /// The rows keep their own exponents even so, so that their logarithms lose nothing.
+    common: bool,
+}
+
+impl<B: ChainBackend, const D: usize> Scaled<B, D> {
+    pub(crate) fn new(
+        rows: Tensor<B, D>,
+        stored: Tensor<B, D, Int>,
+        side: Side,
+        dtype: DType,
+    ) -> Self {
+        Self { rows, stored, side, dtype, common: false }
+    }
+
+    /// The mantissas. Each row's largest magnitude is in `[0.5, 1)`, or the row is zero.
+    pub fn mantissa(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| {
+            let rows = if self.common { exponents.below_largest().apply(rows) } else { rows };
+            // Rounding to half precision must not reach 1.
+            let below_one = match self.dtype {
+                DType::F16 => 1.0 - 0.5 * half::f16::EPSILON.to_f64(),
+                DType::BF16 => 1.0 - 0.5 * half::bf16::EPSILON.to_f64(),
+                _ => return rows,
+            };
+            let size = rows.clone().abs();
+            let close = size.clone().greater_elem(below_one).bool_and(size.lower_elem(1.0));
+            rows.clone().mask_where(close, rows * below_one)
+        })
+    }
+
+    /// The exponents, exactly: one for each row, in the order of the batch. A row of zeros has 0.
+    /// Waits for the device.
+    pub fn exponents(&self) -> Vec<i64> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let stored: Vec<i32> = self.stored.to_data().iter().collect();
+        let mut exponents: Vec<_> =
+            stored.as_chunks().0.iter().map(|&pair| exponent::join(pair)).collect();
+        if self.common {
+            for matrix in exponents.chunks_mut(self.size()) {
+                let largest = matrix.iter().copied().max().flatten();
+                matrix.fill(largest);
+            }
+        }
+        exponents.into_iter().map(|exponent| exponent.unwrap_or(0)).collect()
+    }
+
+    /// The same values with every row of a matrix at the largest row's exponent, so that entries of
+    /// different rows compare. The mantissas of much smaller rows become zero.
+    #[must_use]
+    pub fn common_scale(self) -> Self {
+        Self { common: true, ..self }
+    }
+
+    /// The plain values, which may overflow or underflow.
+    pub fn to_tensor(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| exponents.apply(rows))
+    }
+
+    /// `ln |value|`, entry by entry.
+    pub fn log_abs(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| exponents.add_to_log(rows.abs().log()))
+    }
+
+    /// `ln |sum|` of each row. The summed axis keeps size 1.
+    pub fn log_sum(&self) -> Tensor<B, D> {
+        self.present(1, |rows, exponents| exponents.add_to_log(row_sums(rows).abs().log()))
+    }
+
+    /// `ln` of each row's 2-norm. The summed axis keeps size 1.
+    pub fn log_norm(&self) -> Tensor<B, D> {
+        self.present(1, |rows, exponents| {
+            exponents.add_to_log(row_sums(rows.clone() * rows).log() * 0.5)
+        })
+    }
+
+    fn size(&self) -> usize {
+        self.rows.dims()[D - 1]
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rows.dims().contains(&0)
+    }
+
+    /// What `compute` makes of the rows, `width` entries for each, as the caller is to see it.
+    fn present(
+        &self,
+        width: usize,
+        compute: impl FnOnce(Tensor<B, D>, Exponents<B, D>) -> Tensor<B, D>,
+    ) -> Tensor<B, D> {
+        let result = if self.is_empty() {
+            // Several of burn's ops panic on an empty tensor.
+            let mut shape = self.rows.dims();
+            shape[D - 1] = width;
+            Tensor::empty(shape, (&self.rows.device(), self.dtype))
+        } else {
+            compute(self.rows.clone(), Exponents::new(self.stored.clone())).cast(self.dtype)
+        };
+        oriented(result, self.side)
+    }
+
+    /// Reads the rows back, transposed on the left.
+    pub(crate) fn read(self) -> Result<Rows<f64>> {
+        let failed = |error: burn::tensor::backend::ExecutionError| ChainError::Device {
+            reason: error.to_string(),
+        };
+        let values = self.rows.try_into_data().map_err(failed)?;
+        let stored: Vec<i32> = self.stored.try_into_data().map_err(failed)?.iter().collect();
+        Ok(Rows::from_stored(values.iter().collect(), &stored))
+    }
+}
+
+fn row_sums<B: ChainBackend, const D: usize>(rows: Tensor<B, D>) -> Tensor<B, D> {
+    halve(rows, D - 1, 0, |a, b| a + b)
+}

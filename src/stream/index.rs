@@ -1,0 +1,40 @@
+/// An integer type that a stream takes as indices: any of the primitive ones.
+pub trait Index: sealed::Sealed {}
+
+pub(super) mod sealed {
+    /// The methods work on slices, so that their loops are compiled once, here.
+    pub trait Sealed: Sized {
+        /// The position and value of the first index that is not in `0..entries`.
+        fn first_stray(indices: &[Self], entries: usize) -> Option<(usize, i128)>;
+
+        /// Appends indices that are in range.
+        fn append(indices: &[Self], held: &mut Vec<u32>);
+    }
+}
+
+macro_rules! indices {
+    ($($int:ty)*) => {$(
+        impl Index for $int {}
+
+        impl sealed::Sealed for $int {
+            fn first_stray(indices: &[Self], entries: usize) -> Option<(usize, i128)> {
+                let stray = |&index: &Self| usize::try_from(index).map_or(true, |at| at >= entries);
+                // A loop with no early exit vectorises; the search runs only on a refusal.
+                let (least, most) = indices.iter().fold((0, 0), |(least, most), &index| {
+                    (index.min(least), index.max(most))
+                });
+                if !stray(&least) && !stray(&most) {
+                    return None;
+                }
+                let position = indices.iter().position(stray)?;
+                Some((position, i128::try_from(indices[position]).unwrap_or(i128::MAX)))
+            }
+
+            fn append(indices: &[Self], held: &mut Vec<u32>) {
+                held.extend(indices.iter().map(|&index| index as u32));
+            }
+        }
+    )*};
+}
+
+indices!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);

@@ -1,0 +1,139 @@
+//! The two ways that factors reach a stream. Each holds back what does not fill a block, so that
+//! blocks start at the same positions whatever the sizes of the pushes.
+
+use burn::tensor::Tensor;
+
+use super::Index;
+use crate::error::Result;
+use crate::extension::{Feeder, scalar};
+use crate::host::Rows;
+use crate::{Chain, ChainBackend, Partial, Scaled, Side};
+
+/// The fewest and the most indices in a block.
+const INDEX_BLOCK: [u64; 2] = [1 << 8, 1 << 22];
+/// The size of a block of factors, before burn pads its rows.
+const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
+/// Small pushes are joined when this many wait, to bound the number of live tensors.
+const MOST_PIECES: usize = 256;
+
+/// Multiplies `done` by the product of a block of `factors`, if one has finished.
+fn join(done: &mut Partial, block: Option<Rows<f64>>, factors: usize) -> Result<()> {
+    if let Some(rows) = block {
+        *done = done.then(&Partial::new(rows, factors as u64, done.side()))?;
+    }
+    Ok(())
+}
+
+pub trait Lane {
+    /// Waits for the running block, and multiplies `done` by it. Returns the product of what is held
+    /// back, which stays held.
+    fn settle(&mut self, done: &mut Partial) -> Result<Partial>;
+}
+
+pub struct IndexLane {
+    feeder: Box<dyn Feeder>,
+    block: usize,
+    pub held: Vec<u32>,
+}
+
+impl IndexLane {
+    pub fn new(feeder: Box<dyn Feeder>, size: usize) -> Self {
+        let block = (feeder.block_work() / (size as u64).saturating_pow(3))
+            .clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]);
+        Self { feeder, block: 1 << block.ilog2(), held: Vec::new() }
+    }
+
+    pub fn push<I: Index>(&mut self, mut indices: &[I], done: &mut Partial) -> Result<()> {
+        while !indices.is_empty() {
+            let (piece, rest) = indices.split_at(indices.len().min(self.block - self.held.len()));
+            I::append(piece, &mut self.held);
+            indices = rest;
+            if self.held.len() == self.block {
+                join(done, self.feeder.feed(&self.held)?, self.block)?;
+                self.held.clear();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Lane for IndexLane {
+    fn settle(&mut self, done: &mut Partial) -> Result<Partial> {
+        let mut tail = Partial::identity(done.size(), done.side());
+        if !self.held.is_empty() {
+            join(done, self.feeder.feed(&self.held)?, self.block)?;
+            join(&mut tail, self.feeder.finish()?, self.held.len())?;
+        }
+        join(done, self.feeder.finish()?, self.block)?;
+        Ok(tail)
+    }
+}
+
+pub struct FactorLane<B: ChainBackend> {
+    block: usize,
+    held: Vec<Tensor<B, 3>>,
+    running: Option<Scaled<B, 2>>,
+}
+
+impl<B: ChainBackend> FactorLane<B> {
+    /// A lane for factors like `first`.
+    pub fn new(first: &Tensor<B, 3>) -> Self {
+        // Padding may double a block, and it must fit in one buffer.
+        let largest =
+            B::chain_limits(&first.device()).map_or(u64::MAX, |limits| limits.buffer_bytes / 4);
+        let matrix = first.dims()[2].pow(2) * scalar(first.dtype()).accumulator().bytes();
+        let block = (FACTOR_BLOCK_BYTES.min(largest) as usize / matrix / 2 * 2).max(2);
+        Self { block, held: Vec::new(), running: None }
+    }
+
+    fn held_len(&self) -> usize {
+        self.held.iter().map(|piece| piece.dims()[0]).sum()
+    }
+
+    /// Joins the held pieces into one.
+    fn gather(&mut self) -> Tensor<B, 3> {
+        if self.held.len() > 1 {
+            self.held = vec![Tensor::cat(std::mem::take(&mut self.held), 0)];
+        }
+        self.held[0].clone()
+    }
+
+    fn start(&mut self, side: Side) -> Result<Scaled<B, 2>> {
+        Chain::new(self.gather()).side(side).scaled_product()
+    }
+
+    pub fn push(&mut self, factors: Tensor<B, 3>, done: &mut Partial) -> Result<()> {
+        let (mut at, length) = (0, factors.dims()[0]);
+        while at < length {
+            let room = self.block - self.held_len();
+            let count = room.min(length - at);
+            self.held.push(if count == length {
+                factors.clone()
+            } else {
+                factors.clone().narrow(0, at, count)
+            });
+            at += count;
+            if count == room {
+                // A read waits for everything before it, so the last block is read before this starts.
+                let finished = self.running.take().map(Scaled::read).transpose()?;
+                self.running = Some(self.start(done.side())?);
+                self.held.clear();
+                join(done, finished, self.block)?;
+            } else if self.held.len() == MOST_PIECES {
+                self.gather();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<B: ChainBackend> Lane for FactorLane<B> {
+    fn settle(&mut self, done: &mut Partial) -> Result<Partial> {
+        join(done, self.running.take().map(Scaled::read).transpose()?, self.block)?;
+        let mut tail = Partial::identity(done.size(), done.side());
+        if !self.held.is_empty() {
+            join(&mut tail, Some(self.start(done.side())?.read()?), self.held_len())?;
+        }
+        Ok(tail)
+    }
+}

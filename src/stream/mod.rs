@@ -1,0 +1,214 @@
+//! One chain that is too long for any tensor.
+
+mod index;
+mod lanes;
+
+use core::fmt;
+
+use burn::tensor::{DType, Tensor};
+use burn_chain_ops::Problem;
+
+pub use index::Index;
+
+use crate::chain::checks;
+use crate::error::Result;
+use crate::extension::scalar;
+use crate::{ChainBackend, ChainError, Partial, Side};
+use lanes::{FactorLane, IndexLane, Lane};
+
+/// One real chain, fed in pieces, in bounded memory. It has no gradients.
+///
+/// The stream gathers its pushes into blocks. The device works on one block while the next is
+/// gathered and uploaded, and the blocks' products are joined on the host in f64. The result's bits
+/// do not depend on the sizes of the pushes.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::ChainStream;
+///
+/// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[0.25]]], &Default::default());
+/// let mut stream = ChainStream::indexed(table)?;
+/// for _ in 0..1000 {
+///     stream.push_indices(&[0u8, 1, 0, 0])?;
+/// }
+/// let product = stream.partial()?;
+/// assert_eq!((product.mantissa(), product.exponents()), (&[0.5][..], &[1001][..]));
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+pub struct ChainStream<B: ChainBackend> {
+    device: B::Device,
+    /// Known from the table, or else from the first push.
+    dtype: Option<DType>,
+    table: Option<Tensor<B, 3>>,
+    /// The product of the finished blocks.
+    done: Partial,
+    /// At most one of the lanes has factors that are not in `done`.
+    indices: Option<IndexLane>,
+    factors: Option<FactorLane<B>>,
+    /// The side that was last asked for, which differs from `done`'s if that was too late.
+    side: Side,
+    /// After a device failure some factors are lost, so every later call fails too.
+    failure: Option<ChainError>,
+}
+
+impl<B: ChainBackend> ChainStream<B> {
+    /// A stream of indices into a table of shape `[k, d, d]`. It takes whole factors too.
+    ///
+    /// # Errors
+    ///
+    /// If the table is empty, its matrices are not square, or the device lacks its type.
+    pub fn indexed(table: Tensor<B, 3>) -> Result<Self> {
+        let [entries, rows, columns] = table.dims();
+        checks::square("table", rows, columns)?;
+        checks::table_len(entries)?;
+        let mut stream = Self::new(rows, &table.device())?;
+        stream.dtype = Some(stream.admit("table", &table)?);
+        stream.table = Some(table);
+        Ok(stream)
+    }
+
+    /// A stream of factors of side `size`, whose type is that of the first push.
+    ///
+    /// # Errors
+    ///
+    /// If `size` is zero, or too large for the device.
+    pub fn new(size: usize, device: &B::Device) -> Result<Self> {
+        checks::square("size", size, size)?;
+        checks::fits::<B>(device, &problem(size, DType::F32))?;
+        Ok(Self {
+            device: device.clone(),
+            dtype: None,
+            table: None,
+            done: Partial::identity(size, Side::Right),
+            indices: None,
+            factors: None,
+            side: Side::Right,
+            failure: None,
+        })
+    }
+
+    /// Sets where each later factor multiplies. Call it before the first push: a change after that
+    /// makes the following calls fail.
+    #[must_use]
+    pub fn side(mut self, side: Side) -> Self {
+        if self.indices.is_none() && self.factors.is_none() {
+            self.done = Partial::identity(self.done.size(), side);
+        }
+        Self { side, ..self }
+    }
+
+    /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.
+    ///
+    /// # Errors
+    ///
+    /// If there is no table or an index is out of range; the push then changes nothing. If the
+    /// device fails; the stream is then of no more use.
+    pub fn push_indices<I: Index>(&mut self, indices: &[I]) -> Result<()> {
+        self.usable()?;
+        let table = self.table.clone().ok_or(ChainError::NoTable)?;
+        let [table_len, size, _] = table.dims();
+        if let Some((position, index)) = I::first_stray(indices, table_len) {
+            return Err(ChainError::IndexOutOfRange { position: vec![position], index, table_len });
+        }
+        if indices.is_empty() {
+            return Ok(());
+        }
+        self.working(|stream| {
+            if let Some(other) = &mut stream.factors {
+                let tail = other.settle(&mut stream.done)?;
+                stream.done = stream.done.then(&tail)?;
+                stream.factors = None;
+            }
+            let feeder = || B::chain_feeder(table.into_primitive().tensor(), stream.side);
+            let lane = stream.indices.get_or_insert_with(|| IndexLane::new(feeder(), size));
+            lane.push(indices, &mut stream.done)
+        })
+    }
+
+    /// Appends a stack of shape `[n, d, d]`.
+    ///
+    /// # Errors
+    ///
+    /// If its size, type or device is not the stream's; the push then changes nothing. If the device
+    /// fails; the stream is then of no more use.
+    pub fn push(&mut self, factors: Tensor<B, 3>) -> Result<()> {
+        self.usable()?;
+        let dtype = self.admit("factors", &factors)?;
+        if factors.dims()[0] == 0 {
+            return Ok(());
+        }
+        self.dtype = Some(dtype);
+        self.working(|stream| {
+            // The lane of indices stays, for its table of words.
+            if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
+                let tail = other.settle(&mut stream.done)?;
+                stream.done = stream.done.then(&tail)?;
+                other.held.clear();
+            }
+            let lane = stream.factors.get_or_insert_with(|| FactorLane::new(&factors));
+            lane.push(factors, &mut stream.done)
+        })
+    }
+
+    /// The product so far. Waits for the device. Asking changes no later result.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or has failed.
+    pub fn partial(&mut self) -> Result<Partial> {
+        self.usable()?;
+        self.working(|stream| {
+            let tail = match (&mut stream.factors, &mut stream.indices) {
+                (Some(lane), _) => lane.settle(&mut stream.done)?,
+                (None, Some(lane)) => lane.settle(&mut stream.done)?,
+                (None, None) => return Ok(stream.done.clone()),
+            };
+            stream.done.then(&tail)
+        })
+    }
+
+    fn usable(&self) -> Result<()> {
+        let (found, expected) = (self.side, self.done.side());
+        if found != expected {
+            return Err(ChainError::SideMismatch { argument: "side", found, expected });
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Does work that cannot be undone, and remembers its failure.
+    fn working<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    /// Checks that some matrices belong in this stream, and returns their type.
+    fn admit(&self, argument: &'static str, matrices: &Tensor<B, 3>) -> Result<DType> {
+        let ([_, rows, columns], dtype) = (matrices.dims(), matrices.dtype());
+        checks::square(argument, rows, columns)?;
+        if rows != self.done.size() {
+            return Err(ChainError::SizeMismatch {
+                argument,
+                found: rows,
+                expected: self.done.size(),
+            });
+        }
+        checks::same_device::<B>(argument, &matrices.device(), &self.device)?;
+        if let Some(expected) = self.dtype.filter(|&expected| expected != dtype) {
+            return Err(ChainError::MixedTypes { argument, found: dtype, expected });
+        }
+        checks::supported::<B>(argument, &self.device, dtype)?;
+        checks::fits::<B>(&self.device, &problem(rows, dtype))?;
+        Ok(dtype)
+    }
+}
+
+fn problem(size: usize, dtype: DType) -> Problem {
+    Problem { size, chains: 1, length: 1, scalar: scalar(dtype).accumulator(), table: None }
+}
+
+impl<B: ChainBackend> fmt::Debug for ChainStream<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("ChainStream");
+        fields.field("size", &self.done.size()).field("side", &self.side);
+        fields.field("dtype", &self.dtype).field("device", &self.device).finish_non_exhaustive()
+    }
+}
