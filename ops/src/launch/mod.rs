@@ -49,6 +49,11 @@ impl<R: Runtime> Engine<R> {
         Self { client, limits, tuning: Tuning::default() }
     }
 
+    /// The device's client.
+    pub fn client(&self) -> &ComputeClient<R> {
+        &self.client
+    }
+
     /// Whether kernels on this device can read `elem`.
     pub fn supports(&self, elem: ElemType) -> bool {
         match elem {

@@ -12,6 +12,8 @@ mod words;
 
 pub use shape::{CubeShape, UnitShape};
 
+use std::fmt;
+
 use crate::tuning::LOOP_BUDGET;
 use crate::{Error, Limits, Problem, Tuning};
 
@@ -122,5 +124,25 @@ impl Plan {
         let waves = (chains * steps.div_ceil(self.longest_run)).div_ceil(filling);
         let runs = (waves * filling / chains).clamp(1, self.room / chains);
         steps.div_ceil(runs).max(self.shortest_run).next_multiple_of(2).min(self.longest_run)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cube = |s: CubeShape| {
+            format!("{}x{}x{}x{}x{}", s.rows, s.quads, s.row_groups, s.column_groups, s.slab)
+        };
+        let family = match self.family {
+            Family::Unit { first, .. } => format!("unit {}x{}", first.rows, first.depth),
+            Family::Cube { first, .. } => format!("cube {}", cube(first)),
+            Family::Tree(shape) => format!("tree {}", cube(shape)),
+        };
+        let steps = self.segment.min(self.length / self.word);
+        write!(
+            formatter,
+            "{family}, run {}, word {}",
+            self.run_length(self.group, steps, true),
+            self.word
+        )
     }
 }

@@ -1,0 +1,176 @@
+//! Times the kernels alone under chosen launch shapes: the evidence for `tuning.rs`.
+//!
+//! ```sh
+//! cargo bench -p burn-chain-ops --features cuda,wgpu --bench shapes -- cuda d=64 d=64,shape=4x4x16x4x16
+//! ```
+//!
+//! After the runtime, each argument is one trial, as comma-separated settings:
+//!
+//! | Setting | Meaning |
+//! |---|---|
+//! | `d` | the side of a factor |
+//! | `n` | the length; by default about 1 GB of factors |
+//! | `b` | the chains in the batch |
+//! | `k` | draw the factors from a table of this many |
+//! | `pitch` | the row stride of the stack |
+//! | `left=1` | transpose the factors |
+//! | `shape` | rows × quads × row groups × column groups × slab, or rows × depth for the unit fold |
+//! | `fold` | the largest side that the cube fold takes |
+//! | `resident`, `run`, `radix` | what fills a multiprocessor; the longest and shortest runs |
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use burn_chain_ops::{Chains, CubeShape, Engine, Plan, Scalar, Scale, UnitShape, View};
+use cubecl::ir::{ElemType, UIntKind};
+use cubecl::prelude::*;
+use rand::prelude::*;
+
+/// The settings that decide the input.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Input {
+    size: usize,
+    length: usize,
+    chains: usize,
+    table: Option<usize>,
+    pitch: usize,
+    left: bool,
+}
+
+/// Dense orthogonal matrices: reflections in random planes.
+fn reflections(rng: &mut StdRng, count: usize, Input { size, pitch, .. }: Input) -> Vec<Vec<f32>> {
+    let mut reflection = || {
+        let normal: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
+        let scale = 2.0 / normal.iter().map(|x| x * x).sum::<f64>();
+        let entry = |(i, j)| {
+            if j < size { f64::from(i == j) - scale * normal[i] * normal[j] } else { f64::NAN }
+        };
+        (0..size * pitch).map(|at| entry((at / pitch, at % pitch)) as f32).collect()
+    };
+    (0..count).map(|_| reflection()).collect()
+}
+
+/// The chains, and the first row of the first product by an f64 loop.
+fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<f64>) {
+    let Input { size, length, chains, pitch, .. } = input;
+    let mut rng = StdRng::seed_from_u64(0);
+    let table = reflections(&mut rng, input.table.unwrap_or(64), input);
+    let letters: Vec<u32> =
+        (0..chains * length).map(|_| rng.random_range(0..table.len() as u32)).collect();
+
+    let mut row: Vec<f64> = (0..size).map(|at| f64::from(at == 0)).collect();
+    let mut next = row.clone();
+    for &letter in &letters[..length] {
+        next.fill(0.0);
+        for (x, line) in row.iter().zip(table[letter as usize].chunks(pitch)) {
+            next.iter_mut().zip(line).for_each(|(sum, &y)| *sum += x * f64::from(y));
+        }
+        std::mem::swap(&mut row, &mut next);
+    }
+
+    let view = |values: Vec<f32>, tables: usize, count: usize| {
+        let strides = [count * size * pitch, size * pitch, pitch, 1];
+        let handle = client.create(cubecl::bytes::Bytes::from_elems(values));
+        let view = View::new(handle, &[tables, count, size, size], &strides, Scalar::F32);
+        // A reflection is symmetric, so this changes the reads and not the answer.
+        if input.left { view.transposed() } else { view }
+    };
+    let (factors, indices) = if input.table.is_some() {
+        let handle = client.create_from_slice(u32::as_bytes(&letters));
+        let indices = View::dense(handle, &[chains, length], ElemType::UInt(UIntKind::U32));
+        (view(table.concat(), 1, table.len()), Some(indices))
+    } else {
+        let stack: Vec<_> = letters.iter().map(|&letter| &table[letter as usize][..]).collect();
+        (view(stack.concat(), chains, length), None)
+    };
+    (Chains::new(factors, indices, &[chains]), row)
+}
+
+#[allow(dead_code, reason = "unused when no runtime's feature is on")]
+fn run<R: Runtime>(trials: &[String]) {
+    let client = R::client(&Default::default());
+    let mut prepared: Option<(Input, Chains, Vec<f64>)> = None;
+    for trial in trials {
+        let settings: HashMap<_, _> =
+            trial.split(',').filter_map(|pair| pair.split_once('=')).collect();
+        let numbers = |key: &str| {
+            settings.get(key).map(|text| {
+                text.split('x').map(|n| n.parse().expect("a number")).collect::<Vec<usize>>()
+            })
+        };
+        let number = |key: &str| numbers(key).map(|all| all[0]);
+        let size = number("d").expect("each trial sets d");
+        let length = number("n").unwrap_or(((1 << 28) / (size * size)).next_power_of_two());
+        let input = Input {
+            size,
+            length,
+            chains: number("b").unwrap_or(1),
+            table: number("k"),
+            pitch: number("pitch").unwrap_or(size),
+            left: number("left") == Some(1),
+        };
+        prepared.take_if(|(last, ..)| *last != input);
+        let (_, chains, row) = prepared.get_or_insert_with(|| {
+            let (chains, row) = prepare(&client, input);
+            (input, chains, row)
+        });
+
+        let mut engine = Engine::new(client.clone());
+        let tuning = &mut engine.tuning;
+        match numbers("shape").as_deref() {
+            Some(&[rows, depth]) => {
+                (tuning.unit_shape, tuning.unit_size) =
+                    (Some(UnitShape { size, rows, depth }), size)
+            }
+            Some(&[rows, quads, down, across, slab]) => {
+                (tuning.cube_shape, tuning.unit_size) =
+                    (Some(CubeShape::new([rows, quads], [down, across], slab)), 0)
+            }
+            other => assert!(other.is_none(), "a shape has two or five numbers"),
+        }
+        tuning.cube_size = number("fold").unwrap_or(tuning.cube_size);
+        tuning.resident_cubes = number("resident");
+        tuning.resident_units = number("resident").unwrap_or(tuning.resident_units);
+        tuning.longest_run = number("run").unwrap_or(tuning.longest_run);
+        tuning.unit_run = number("radix").unwrap_or(tuning.unit_run);
+        tuning.cube_run = number("radix").unwrap_or(tuning.cube_run);
+        match measure(&engine, chains, row) {
+            Ok(figures) => println!("{trial:52} {figures}"),
+            Err(error) => println!("{trial:52} failed: {error}"),
+        }
+    }
+}
+
+fn measure<R: Runtime>(
+    engine: &Engine<R>,
+    chains: &Chains,
+    row: &[f64],
+) -> Result<String, Box<dyn std::error::Error>> {
+    let mut times = Vec::new();
+    let mut result = None;
+    for _ in 0..8 {
+        let start = Instant::now();
+        result = Some(engine.product(chains, Scale::Plain)?);
+        cubecl::future::block_on(engine.client().sync())?;
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+    }
+    let cold = times.remove(0);
+    times.sort_by(f64::total_cmp);
+    let bytes = engine.client().read_one(result.expect("there were runs").values)?;
+    let squares =
+        row.iter().zip(f32::from_bytes(&bytes)).map(|(want, &got)| (f64::from(got) - want).powi(2));
+    let error = (squares.sum::<f64>() / row.iter().map(|x| x * x).sum::<f64>()).sqrt();
+    let plan = Plan::new(&chains.problem(), &engine.limits, &engine.tuning)?;
+    Ok(format!("{:8.3} ms  cold {cold:5.0}  error {error:.0e}  {plan}", times[times.len() / 2]))
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    match arguments.first().map(String::as_str) {
+        #[cfg(feature = "cuda")]
+        Some("cuda") => run::<cubecl::cuda::CudaRuntime>(&arguments[1..]),
+        #[cfg(feature = "wgpu")]
+        Some("wgpu") => run::<cubecl::wgpu::WgpuRuntime>(&arguments[1..]),
+        _ => eprintln!("Name a runtime whose feature is on (cuda or wgpu), then the trials."),
+    }
+}
