@@ -1,0 +1,124 @@
+//! Finding a device, and saying plainly why there is none.
+//!
+//! cubecl panics on its own thread when a driver or an adapter is missing, so everything that it
+//! needs is probed here first.
+
+use std::fmt;
+
+use burn_cubecl::CubeBackend;
+use clap::ValueEnum;
+use cubecl::cuda::CudaRuntime;
+use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime};
+use cudarc::driver::result as driver;
+
+/// burn's `Cuda` without `Fusion`, which has nothing to fuse here and takes minutes to compile.
+pub type BareCuda = CubeBackend<CudaRuntime, f32, i32, u8>;
+/// burn's `Wgpu`, likewise.
+pub type BareWgpu = CubeBackend<WgpuRuntime, f32, i32, u32>;
+
+/// A backend as it is named on the command line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum BackendName {
+    /// An NVIDIA card, through its driver and NVRTC
+    Cuda,
+    /// Any Vulkan or Metal adapter, a software one too
+    Wgpu,
+    /// All cores, through burn's Flex
+    Cpu,
+}
+
+impl fmt::Display for BackendName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+/// A backend's default device, known to be present.
+pub struct Device {
+    pub backend: BackendName,
+    /// The card's or adapter's own name.
+    pub name: String,
+    /// False for the CPU and for a software adapter such as lavapipe.
+    pub is_gpu: bool,
+}
+
+impl Device {
+    /// The default device of a backend, or what it lacks. Open wgpu at most once in a process.
+    pub fn open(backend: BackendName) -> Result<Self, String> {
+        match backend {
+            BackendName::Cuda => open_cuda(),
+            BackendName::Wgpu => open_wgpu(),
+            BackendName::Cpu => Ok(open_cpu()),
+        }
+        .map_err(|reason| format!("the {backend} backend is not available: {reason}"))
+    }
+
+    /// CUDA, else a GPU through wgpu, else the CPU, which is far faster than a software adapter.
+    /// `passed_over` hears the reason for each backend that is not taken.
+    pub fn best(mut passed_over: impl FnMut(&str)) -> Self {
+        for backend in [BackendName::Cuda, BackendName::Wgpu] {
+            match Self::open(backend) {
+                Ok(device) if device.is_gpu => return device,
+                Ok(device) => passed_over(&format!("{backend} has no GPU, only {}", device.name)),
+                Err(reason) => passed_over(&reason),
+            }
+        }
+        open_cpu()
+    }
+}
+
+fn open_cuda() -> Result<Device, String> {
+    #[allow(unsafe_code, reason = "cudarc has no safe way to ask without panicking")]
+    // SAFETY: these load NVIDIA's libraries by name, which runs their initialisers and nothing
+    // else. They are the libraries that any use of CUDA loads next.
+    let (has_driver, has_compiler) = unsafe {
+        (cudarc::driver::sys::is_culib_present(), cudarc::nvrtc::sys::is_culib_present())
+    };
+    if !has_driver {
+        return Err("the NVIDIA driver (libcuda) was not found".into());
+    }
+    let name = driver::init()
+        .and_then(|()| driver::device::get(0))
+        .and_then(driver::device::get_name)
+        .map_err(|error| format!("the NVIDIA driver offers no device ({:?})", error.0))?;
+    if !has_compiler {
+        return Err("libnvrtc was not found; install the CUDA toolkit, or add its library folder \
+                    to the loader's path"
+            .into());
+    }
+    let toolkit = cubecl::cuda::install::cuda_path();
+    if !toolkit.is_some_and(|folder| folder.join("include/cuda_runtime.h").is_file()) {
+        return Err("the CUDA headers were not found; install the CUDA toolkit, or set CUDA_PATH \
+                    to the folder that holds include/cuda_runtime.h"
+            .into());
+    }
+    Ok(Device { backend: BackendName::Cuda, name, is_gpu: true })
+}
+
+fn open_wgpu() -> Result<Device, String> {
+    let api = AutoGraphicsApi::backend();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: api.into(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    if cubecl::future::block_on(instance.enumerate_adapters(api.into())).is_empty() {
+        return Err(format!("no {api:?} adapter was found; install a {api:?} driver"));
+    }
+
+    // The choice among adapters is cubecl's, so the name is that of the one that does the work.
+    let setup =
+        cubecl::wgpu::init_setup::<AutoGraphicsApi>(&WgpuDevice::default(), Default::default());
+    let adapter = setup.adapter.get_info();
+    let is_gpu = adapter.device_type != wgpu::DeviceType::Cpu;
+    let name = format!("{} ({api:?}{})", adapter.name, if is_gpu { "" } else { ", software" });
+    Ok(Device { backend: BackendName::Wgpu, name, is_gpu })
+}
+
+fn open_cpu() -> Device {
+    let name = format!("CPU, threads: {}", rayon::current_num_threads());
+    Device { backend: BackendName::Cpu, name, is_gpu: false }
+}

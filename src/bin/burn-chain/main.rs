@@ -1,0 +1,53 @@
+//! The `burn-chain` command: a thin layer over the library's public interface.
+
+mod count;
+mod demo;
+mod devices;
+mod mod101;
+mod report;
+mod sizing;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::devices::BackendName;
+
+/// Every error ends up as one line on standard error.
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Multiplies long ordered chains of matrices on CUDA, wgpu or the CPU.
+#[derive(Parser)]
+#[command(name = "burn-chain", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Multiply a random chain of dense 100×100 matrices and check it against the known answer
+    Demo {
+        /// How many factors, as in 1000000, 1_000_000 or 1e6 [default: about five seconds' worth]
+        #[arg(long, value_name = "N", value_parser = count::parse, allow_negative_numbers = true)]
+        length: Option<u64>,
+
+        /// Where to compute [default: CUDA, else a GPU through wgpu, else the CPU]
+        #[arg(long)]
+        backend: Option<BackendName>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Demo { length, backend } => demo::run(backend, length),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
