@@ -1,0 +1,79 @@
+//! How one method is timed and checked.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use crate::Result;
+use crate::reference::Reference;
+
+/// How often to run a method. The Python peers follow the same policy.
+#[derive(serde::Serialize)]
+pub struct Policy {
+    /// After a first run, which compiles and tunes, this long lets the clocks rise.
+    warm_up_seconds: f64,
+    /// Timed runs go on until they have taken this long, within the two counts below.
+    budget_seconds: f64,
+    least_runs: usize,
+    most_runs: usize,
+}
+
+pub const POLICY: Policy =
+    Policy { warm_up_seconds: 0.03, budget_seconds: 0.2, least_runs: 3, most_runs: 15 };
+
+/// The summary of a method's timed runs.
+pub struct Measurement {
+    /// The median.
+    pub seconds: f64,
+    /// The worst.
+    pub error: f64,
+    pub bound: f64,
+    /// How many factors each run multiplied.
+    pub len: usize,
+}
+
+impl Measurement {
+    /// Summarises one or more runs, each given as its seconds and its product.
+    pub fn new(mut runs: Vec<(f64, Vec<f32>)>, reference: &Reference) -> Self {
+        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let error = runs.iter().map(|(_, product)| reference.error(product)).fold(0.0, f64::max);
+        let seconds = runs[runs.len() / 2].0;
+        Self { seconds, error, bound: reference.bound(), len: reference.len }
+    }
+
+    pub fn is_right(&self) -> bool {
+        self.error <= self.bound
+    }
+}
+
+/// Times `run`, which must not return before the device has finished. Every timed result is then
+/// fetched with `read`, off the clock, and checked.
+pub fn measure<T>(
+    reference: &Reference,
+    run: impl Fn() -> Result<T>,
+    read: impl Fn(T) -> Result<Vec<f32>>,
+) -> Result<Measurement> {
+    run()?;
+    let warm_up = Instant::now();
+    while warm_up.elapsed().as_secs_f64() < POLICY.warm_up_seconds {
+        run()?;
+    }
+
+    let mut runs = Vec::new();
+    let mut spent = 0.0;
+    while runs.len() < POLICY.least_runs
+        || (runs.len() < POLICY.most_runs && spent < POLICY.budget_seconds)
+    {
+        let start = Instant::now();
+        let result = run()?;
+        let seconds = start.elapsed().as_secs_f64();
+        spent += seconds;
+        runs.push((seconds, read(result)?));
+    }
+    Ok(Measurement::new(runs, reference))
+}
+
+/// Turns a panic, which is how burn's own ops fail, into an error.
+pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err("it panicked, with the message on standard error".into()))
+}
