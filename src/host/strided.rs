@@ -1,7 +1,7 @@
 //! A tensor in host memory, of any type and strides.
 
 use burn::tensor::{DType, Element, TensorData};
-use bytemuck::cast_slice;
+use bytemuck::{Pod, cast_slice};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
@@ -68,8 +68,8 @@ impl<'a> Strided<'a> {
         }
     }
 
-    fn copy<E: Element, T: Float>(&self, origin: isize, out: &mut [T]) {
-        let values: &[E] = bytemuck::checked::cast_slice(self.bytes);
+    fn copy<E: Element + Pod, T: Float>(&self, origin: isize, out: &mut [T]) {
+        let values: &[E] = cast_slice(self.bytes);
         let ((size, across), (_, down)) = (self.axis(1), self.axis(2));
         for (row, out) in out.chunks_exact_mut(size).enumerate() {
             let start = origin + row as isize * down;

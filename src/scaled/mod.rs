@@ -2,6 +2,7 @@
 
 mod exponents;
 mod halving;
+mod logarithm;
 
 use burn::tensor::{DType, Int, Tensor};
 use burn_chain_ops::exponent;
@@ -12,6 +13,7 @@ use crate::host::Rows;
 use crate::{ChainBackend, ChainError, Side};
 use exponents::Exponents;
 use halving::halve;
+use logarithm::log_abs;
 
 /// Matrices worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
 /// integers, so the values can be far outside the range of their float type.
@@ -100,18 +102,18 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// `ln |value|`, entry by entry.
     pub fn log_abs(&self) -> Tensor<B, D> {
-        self.present(self.size(), |rows, exponents| exponents.add_to_log(rows.abs().log()))
+        self.present(self.size(), |rows, exponents| exponents.add_to_log(log_abs(rows)))
     }
 
     /// `ln |sum|` of each row. The summed axis keeps size 1.
     pub fn log_sum(&self) -> Tensor<B, D> {
-        self.present(1, |rows, exponents| exponents.add_to_log(row_sums(rows).abs().log()))
+        self.present(1, |rows, exponents| exponents.add_to_log(log_abs(row_sums(rows))))
     }
 
     /// `ln` of each row's 2-norm. The summed axis keeps size 1.
     pub fn log_norm(&self) -> Tensor<B, D> {
         self.present(1, |rows, exponents| {
-            exponents.add_to_log(row_sums(rows.clone() * rows).log() * 0.5)
+            exponents.add_to_log(log_abs(row_sums(rows.clone() * rows)) * 0.5)
         })
     }
 

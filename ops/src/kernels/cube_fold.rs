@@ -3,13 +3,13 @@
 
 use cubecl::prelude::*;
 
-use super::Quad;
 use super::keeper::{Keeper, Scales};
 use super::scaling::{poison, power, resting_shift};
 use super::sink::Sink;
 use super::source::{Runs, Source};
 use super::tile::{Slab, Tile};
 use super::wide::{self, Wide};
+use super::{Quad, near};
 use crate::plan::CubeShape;
 
 /// A signal is raised by storing the number of the current round, so it is never lowered.
@@ -23,7 +23,8 @@ fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptime] s
     if tile.active {
         #[unroll]
         for i in 0..shape.rows {
-            let at = tile.column_group * comptime!(shape.height()) + tile.row(i);
+            let corner = near(tile.column_group * comptime!(shape.height()) + tile.row(0usize));
+            let at = corner + comptime!(shape.row_offset(i));
             if comptime!(sum) {
                 reports[at] = tile.norm(i);
             } else {
@@ -33,28 +34,26 @@ fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptime] s
     }
 }
 
-/// Scales the tile's rows by their keepers' `shifts`, and makes them the strip.
+/// Makes the tile's rows the strip, scaled by their keepers' `shifts`.
 #[cube]
-fn publish<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>, strip: &mut SharedMemory<F>) {
+fn publish<F: Float>(tile: &Tile<F>, shifts: &SharedMemory<i32>, strip: &mut SharedMemory<F>) {
     let shape = comptime!(tile.shape);
     if tile.active {
+        let mut scales = Array::<F>::new(shape.rows);
         #[unroll]
         for i in 0..shape.rows {
-            let scale = Quad::<F>::new(power::<F>(shifts[tile.row(i)]));
-            #[unroll]
-            for j in 0..shape.quads {
-                let value = tile.get(i, j) * scale;
-                tile.set(i, j, value);
-            }
+            scales[i] = power::<F>(shifts[tile.row(i)]);
         }
+        let corner = near(tile.quad(0usize) * comptime!(4 * shape.height()) + tile.row(0usize));
         #[unroll]
         for j in 0..shape.quads {
             #[unroll]
             for lane in 0..4usize {
-                let column = (tile.quad(j) * 4 + lane) * comptime!(shape.height());
                 #[unroll]
                 for i in 0..shape.rows {
-                    strip[column + tile.row(i)] = tile.get(i, j)[lane];
+                    let column = comptime!(shape.quad_offset(j) * 4 + lane);
+                    let at = comptime!(column * shape.height() + shape.row_offset(i));
+                    strip[corner + at] = tile.get(i, j)[lane] * scales[i];
                 }
             }
         }
@@ -101,57 +100,36 @@ pub fn cube_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
         signals[unit].store(0u32);
     }
 
+    // The run's first factor is its first product.
     let (head, head_bad) = source.locate(runs, chain, origin, start);
-    let mut base = head;
-    let mut bad = head_bad;
+    let (second, second_bad) = source.locate(runs, chain, origin, min(start + 1, end - 1));
     let mut tile = Tile::<F>::new(shape);
-    let mut slab = Slab::<F>::new(shape, comptime!(source.form.by_column));
+    #[unroll]
+    for i in 0..shape.rows {
+        #[unroll]
+        for j in 0..shape.quads {
+            let value = source.quad::<F>(head, first + tile.row(i), tile.quad(j));
+            tile.set(i, j, value);
+        }
+    }
     let mut keeper = Keeper::new(source.exponent(head, min(first + unit, size - 1)), size, shape);
+    let mut slab = Slab::<F>::new(shape, comptime!(source.form.by_column));
+    let mut next_scales = Scales::new(size, shape.units);
+    slab.fetch::<S, N>(source, second, 0usize, 0usize);
+    next_scales.fetch::<S, N>(source, second);
+
+    let mut base = head;
+    let mut next = second;
+    let mut bad = head_bad || second_bad;
     let mut step = start;
     let mut round = 0u32;
     let mut attempt = 0u32;
     let mut stage_at = 0usize;
 
-    // Every branch round a barrier depends only on values that the whole cube shares.
-    while step < end {
+    // Each round starts with the product up to `step` in the tiles, and the first slab of the next
+    // factor in `slab`. Every branch round a barrier depends on values that the whole cube shares.
+    loop {
         round += 1;
-        let last = step + 1 == end;
-        let (next, stray) = source.locate(runs, chain, origin, min(step + 1, end - 1));
-        bad = bad || stray;
-        let next_scales = Scales::fetch::<S, N>(source, next, shape.units);
-        if step == start {
-            #[unroll]
-            for i in 0..shape.rows {
-                #[unroll]
-                for j in 0..shape.quads {
-                    let value = source.quad::<F>(head, first + tile.row(i), tile.quad(j));
-                    tile.set(i, j, value);
-                }
-            }
-            slab.fetch::<S, N>(source, next, 0usize, 0usize);
-        } else {
-            tile.clear();
-            for index in 0..slabs {
-                // The other stage may still be in use; this one was free a barrier ago.
-                slab.stash(&mut stage, stage_at);
-                // Publishes the stage, and before the first slab the strip.
-                sync_cube();
-                let more = index + 1 < slabs;
-                let row = select(more, (index + 1) * shape.slab, 0usize);
-                slab.fetch::<S, N>(source, select(more, base, next), row, 0usize);
-                if tile.active {
-                    tile.accumulate(
-                        &strip,
-                        index * comptime!(shape.slab * height),
-                        &stage,
-                        stage_at,
-                    );
-                }
-                if comptime!(slabs > 1) {
-                    stage_at = stage_len - stage_at;
-                }
-            }
-        }
         report::<F>(&tile, &mut reports, true);
         // Publishes the reports, and ends every read of the strip before a keeper may change it.
         sync_cube();
@@ -179,24 +157,46 @@ pub fn cube_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
             attempt += 1;
             slab.fetch::<S, N>(source, base, 0usize, 0usize);
         } else {
-            publish::<F>(&mut tile, &shifts, &mut strip);
+            step += 1;
+            if step == end {
+                break;
+            }
+            publish::<F>(&tile, &shifts, &mut strip);
             keeper.exponent = wide::offset(keeper.exponent, -shift);
             if comptime!(scaled) {
-                if !last {
-                    if signals[UNEVEN].load() == round {
-                        // Publishes the strip to the keepers.
-                        sync_cube();
-                        if row_exists {
-                            keeper.absorb::<F>(&mut strip, &scales);
-                        }
-                    } else {
-                        keeper.exponent = wide::add(keeper.exponent, next_scales.first);
+                if signals[UNEVEN].load() == round {
+                    // Publishes the strip to the keepers.
+                    sync_cube();
+                    if row_exists {
+                        keeper.absorb::<F>(&mut strip, &scales);
                     }
+                } else {
+                    keeper.exponent = wide::add(keeper.exponent, next_scales.first);
                 }
             }
-            attempt = 0u32;
+            let (following, stray) = source.locate(runs, chain, origin, min(step + 1, end - 1));
+            next_scales.fetch::<S, N>(source, following);
             base = next;
-            step += 1;
+            next = following;
+            bad = bad || stray;
+            attempt = 0u32;
+        }
+
+        tile.clear();
+        for index in 0..slabs {
+            // The other stage may still be in use; this one was free a barrier ago.
+            slab.stash(&mut stage, stage_at);
+            // Publishes the stage, and before the first slab the strip.
+            sync_cube();
+            let more = index + 1 < slabs;
+            let row = select(more, (index + 1) * shape.slab, 0usize);
+            slab.fetch::<S, N>(source, select(more, base, next), row, 0usize);
+            if tile.active {
+                tile.accumulate(&strip, index * comptime!(shape.slab * height), &stage, stage_at);
+            }
+            if comptime!(slabs > 1) {
+                stage_at = stage_len - stage_at;
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 
 use cubecl::prelude::*;
 
+use super::near;
 use super::scaling::{aligned, aligned_exponent, alive, in_range, raise_top, retry_shift, shifted};
 use super::source::Source;
 use super::wide::{self, Wide};
@@ -28,7 +29,7 @@ impl Keeper {
 
     /// Where column `k` of the row is.
     fn at(&self, k: usize) -> usize {
-        k * comptime!(self.shape.height()) + UNIT_POS as usize
+        k * comptime!(self.shape.height()) + near(UNIT_POS as usize)
     }
 
     /// Combines what each column group reported of the row, by sum or by maximum.
@@ -115,18 +116,23 @@ pub struct Scales {
 
 #[cube]
 impl Scales {
-    pub fn fetch<S: Float, N: Size>(
-        source: &Source<S, N>,
-        base: usize,
-        #[comptime] units: usize,
-    ) -> Scales {
-        let size = comptime!(source.form.size);
-        let mut mine = Array::<Wide>::new(comptime!(size.div_ceil(units)));
-        #[unroll]
-        for n in 0..comptime!(size.div_ceil(units)) {
-            mine[n] = source.exponent(base, min(n * units + UNIT_POS as usize, size - 1));
+    pub fn new(#[comptime] size: usize, #[comptime] units: usize) -> Scales {
+        Scales {
+            first: wide::zero(),
+            mine: Array::new(comptime!(size.div_ceil(units))),
+            size,
+            units,
         }
-        Scales { first: source.exponent(base, 0usize), mine, size, units }
+    }
+
+    /// Reads them for the factor at `base`.
+    pub fn fetch<S: Float, N: Size>(&mut self, source: &Source<S, N>, base: usize) {
+        let (size, units) = (comptime!(self.size), comptime!(self.units));
+        self.first = source.exponent(base, 0usize);
+        #[unroll]
+        for n in 0..comptime!(self.size.div_ceil(self.units)) {
+            self.mine[n] = source.exponent(base, min(n * units + UNIT_POS as usize, size - 1));
+        }
     }
 
     /// Writes them to `scales`. Returns whether they show that one exponent does not serve the

@@ -24,3 +24,10 @@ use cubecl::prelude::*;
 
 /// Four neighbouring entries of a row.
 pub type Quad<F> = Vector<F, Const<4>>;
+
+/// An index into shared memory, unchanged. The mask shows the compiler that adding a constant to it
+/// cannot wrap, so the constant goes into the instruction and not into two more of them.
+#[cube]
+pub fn near(index: usize) -> usize {
+    index & 0xffff
+}

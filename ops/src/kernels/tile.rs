@@ -3,8 +3,8 @@
 
 use cubecl::prelude::*;
 
-use super::Quad;
 use super::source::Source;
+use super::{Quad, near};
 use crate::plan::CubeShape;
 
 /// `shape.rows` rows by `shape.quads` quads of a block. A unit's rows come in bundles of four and
@@ -23,7 +23,7 @@ pub struct Tile<F: Float> {
 #[cube]
 impl<F: Float> Tile<F> {
     pub fn new(#[comptime] shape: CubeShape) -> Tile<F> {
-        let unit = UNIT_POS as usize;
+        let unit = near(UNIT_POS as usize);
         let mut row_group = unit % shape.row_groups;
         let mut column_group = unit / shape.row_groups;
         if comptime!(shape.row_groups.is_multiple_of(2) && shape.column_groups.is_multiple_of(2)) {
@@ -43,14 +43,12 @@ impl<F: Float> Tile<F> {
 
     /// The block's row that is this unit's row `i`.
     pub fn row(&self, #[comptime] i: usize) -> usize {
-        let bundle = comptime!(self.shape.rows.min(4));
-        self.row_group * bundle
-            + comptime!(i / bundle * bundle * self.shape.row_groups + i % bundle)
+        self.row_group * comptime!(self.shape.rows.min(4)) + comptime!(self.shape.row_offset(i))
     }
 
     /// The block's quad that is this unit's quad `j`.
     pub fn quad(&self, #[comptime] j: usize) -> usize {
-        self.column_group + comptime!(j * self.shape.column_groups)
+        self.column_group + comptime!(self.shape.quad_offset(j))
     }
 
     pub fn get(&self, #[comptime] i: usize, #[comptime] j: usize) -> Quad<F> {
@@ -80,15 +78,17 @@ impl<F: Float> Tile<F> {
     ) {
         let shape = comptime!(self.shape);
         let mut column = Array::<F>::new(shape.rows);
+        let (left_corner, right_corner) =
+            (near(left_at + self.row(0usize)), near(right_at + self.quad(0usize)));
         #[unroll]
         for k in 0..shape.slab {
             #[unroll]
             for i in 0..shape.rows {
-                column[i] = left[left_at + self.row(i) + comptime!(k * shape.height())];
+                column[i] = left[left_corner + comptime!(k * shape.height() + shape.row_offset(i))];
             }
             #[unroll]
             for j in 0..shape.quads {
-                let row = right[right_at + self.quad(j) + comptime!(k * shape.width())];
+                let row = right[right_corner + comptime!(k * shape.width() + shape.quad_offset(j))];
                 #[unroll]
                 for i in 0..shape.rows {
                     let sum = fma(Quad::<F>::new(column[i]), row, self.get(i, j));
@@ -150,7 +150,7 @@ impl<F: Float> Slab<F> {
     pub fn place(&self, #[comptime] n: usize) -> (usize, usize, bool) {
         let shape = comptime!(self.shape);
         let width = comptime!(shape.width());
-        let at = UNIT_POS as usize + n * shape.units;
+        let at = near(UNIT_POS as usize) + n * shape.units;
         let inside =
             comptime!((n + 1) * shape.units <= shape.slab * width) || at < shape.slab * width;
         if comptime!(self.by_column) {
@@ -182,8 +182,12 @@ impl<F: Float> Slab<F> {
         #[unroll]
         for n in 0..comptime!(self.shape.share()) {
             let (row, quad, inside) = self.place(n);
+            let mut place = near(at + UNIT_POS as usize) + comptime!(n * self.shape.units);
+            if comptime!(self.by_column) {
+                place = at + row * comptime!(self.shape.width()) + quad;
+            }
             if inside {
-                stage[at + row * comptime!(self.shape.width()) + quad] = self.quads[n];
+                stage[place] = self.quads[n];
             }
         }
     }

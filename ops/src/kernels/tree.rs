@@ -7,7 +7,6 @@
 
 use cubecl::prelude::*;
 
-use super::Quad;
 use super::scaling::{
     aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
 };
@@ -15,6 +14,7 @@ use super::sink::Sink;
 use super::source::{Runs, Source};
 use super::tile::{Slab, Tile, quad_peak};
 use super::wide::{self, Wide};
+use super::{Quad, near};
 use crate::plan::CubeShape;
 
 /// The units that share a row in the kernels that work row by row, as `CUBE_DIM_X`.
@@ -222,7 +222,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         }
         #[unroll]
         for n in 0..left_share {
-            let at = n * shape.units + UNIT_POS as usize;
+            let at = n * shape.units + near(UNIT_POS as usize);
             let (row, quad) = (first_row + at / deep, index * deep + at % deep);
             left_quads[n] = Quad::<F>::new(F::new(0.0));
             if row < size && quad < quads {
@@ -240,11 +240,11 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         slab.stash(&mut right, stage * right_len);
         #[unroll]
         for n in 0..left_share {
-            let at = n * shape.units + UNIT_POS as usize;
+            let at = n * shape.units + near(UNIT_POS as usize);
+            let corner = near(stage * left_len + at % deep * 4 * height + at / deep);
             #[unroll]
             for lane in 0..4usize {
-                let k = at % deep * 4 + lane;
-                left[stage * left_len + k * height + at / deep] = left_quads[n][lane];
+                left[corner + lane * height] = left_quads[n][lane];
             }
         }
         // Publishes this stage, and frees the other.

@@ -64,6 +64,16 @@ impl CubeShape {
         self.quads * self.column_groups
     }
 
+    /// How far a tile's row `i` is from its first.
+    pub fn row_offset(&self, i: usize) -> usize {
+        i / 4 * 4 * self.row_groups + i % 4
+    }
+
+    /// How far a tile's quad `j` is from its first.
+    pub fn quad_offset(&self, j: usize) -> usize {
+        j * self.column_groups
+    }
+
     /// The quads of a slab that each unit carries.
     pub fn share(&self) -> usize {
         (self.slab * self.width()).div_ceil(self.units)

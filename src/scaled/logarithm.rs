@@ -1,0 +1,34 @@
+//! The logarithm of a mantissa, or of a row's sum.
+
+use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
+
+use burn::tensor::backend::Backend;
+use burn::tensor::{DType, Tensor};
+
+/// `ln |x|`, for `|x|` under 2^32. Zero gives −∞, with a gradient of zero.
+pub fn log_abs<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
+    let zero = x.clone().equal_elem(0.0);
+    let size = x.abs().mask_fill(zero.clone(), 1.0);
+    let log = if size.dtype() == DType::F64 { series(size) } else { size.log() };
+    log.mask_fill(zero, f64::NEG_INFINITY)
+}
+
+/// `ln x` from arithmetic alone: Vulkan has no f64 logarithm, and drivers return nonsense for one.
+fn series<B: Backend, const D: usize>(mut x: Tensor<B, D>) -> Tensor<B, D> {
+    // Halving steps bring x into [0.5, 1], and count the powers of two that it took.
+    let mut twos = x.zeros_like();
+    for shift in [-32, 512, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1] {
+        let far = match shift {
+            ..0 => x.clone().greater_elem(1.0),
+            _ => x.clone().lower_elem(libm::scalbn(1.0, -shift)),
+        };
+        x = x.clone() * x.ones_like().mask_fill(far.clone(), libm::scalbn(1.0, shift));
+        twos = twos - x.zeros_like().mask_fill(far, shift);
+    }
+    // ln(x / c) = 2 atanh z, and |z| < 0.172, so eleven terms reach the last bit.
+    let z = (x.clone() - FRAC_1_SQRT_2) / (x + FRAC_1_SQRT_2);
+    let square = z.clone() * z.clone();
+    let terms = (0..11).rev().map(|term| 2.0 / f64::from(2 * term + 1));
+    let sum = terms.fold(z.zeros_like(), |sum, term| sum * square.clone() + term);
+    sum * z + (twos - 0.5) * LN_2
+}
