@@ -15,6 +15,7 @@
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
 //! | `shape` | rows × quads × row groups × column groups × slab, or rows × depth for the unit fold |
+//! | `warm` | the milliseconds to run before timing |
 //! | `fold` | the largest side that the cube fold takes |
 //! | `resident`, `run`, `radix` | what fills a multiprocessor; the longest and shortest runs |
 
@@ -134,7 +135,7 @@ fn run<R: Runtime>(trials: &[String]) {
         tuning.longest_run = number("run").unwrap_or(tuning.longest_run);
         tuning.unit_run = number("radix").unwrap_or(tuning.unit_run);
         tuning.cube_run = number("radix").unwrap_or(tuning.cube_run);
-        match measure(&engine, chains, row) {
+        match measure(&engine, chains, row, number("warm").unwrap_or(0) as f64) {
             Ok(figures) => println!("{trial:52} {figures}"),
             Err(error) => println!("{trial:52} failed: {error}"),
         }
@@ -145,16 +146,22 @@ fn measure<R: Runtime>(
     engine: &Engine<R>,
     chains: &Chains,
     row: &[f64],
+    warm_up: f64,
 ) -> Result<String, Box<dyn std::error::Error>> {
-    let mut times = Vec::new();
     let mut result = None;
-    for _ in 0..8 {
+    let mut time = || -> Result<f64, Box<dyn std::error::Error>> {
         let start = Instant::now();
         result = Some(engine.product(chains, Scale::Plain)?);
         cubecl::future::block_on(engine.client().sync())?;
-        times.push(start.elapsed().as_secs_f64() * 1e3);
+        Ok(start.elapsed().as_secs_f64() * 1e3)
+    };
+    let cold = time()?;
+    // An idle GPU takes a while to raise its clock.
+    let mut warming = 0.0;
+    while warming < warm_up {
+        warming += time()?;
     }
-    let cold = times.remove(0);
+    let mut times = (0..7).map(|_| time()).collect::<Result<Vec<_>, _>>()?;
     times.sort_by(f64::total_cmp);
     let bytes = engine.client().read_one(result.expect("there were runs").values)?;
     let squares =

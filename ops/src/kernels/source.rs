@@ -20,6 +20,14 @@ pub struct Form {
     pub by_column: bool,
 }
 
+impl Form {
+    /// The offset of a factor's entry, given its row-major number.
+    fn place(&self, entry: usize) -> usize {
+        let (down, across) = self.strides.expect("vectors come with strides");
+        entry / self.size * down + entry % self.size * across
+    }
+}
+
 /// Maps a chain's number to an offset, over any batch axes, innermost first.
 #[derive(CubeLaunch, CubeType)]
 pub struct Batch {
@@ -103,24 +111,34 @@ impl<S: Float, N: Size> Source<S, N> {
         }
     }
 
-    /// An entry of the factor at `base`. With vectors, the entry's place must be known at compile
-    /// time, and the form must hold the strides.
-    pub fn entry<F: Float>(
-        &self,
-        base: usize,
-        #[comptime] row: usize,
-        #[comptime] column: usize,
-    ) -> F {
+    /// Reads the whole factor at `base` into `out`, row-major from `at`. With vectors, the form must
+    /// hold the strides.
+    pub fn whole<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] at: usize) {
+        let size = comptime!(self.form.size);
         let width = N::value();
         if comptime!(width == 1) {
-            self.scalar::<F>(base + row * self.row + column * self.column)
+            #[unroll]
+            for entry in 0..size * size {
+                let place = entry / size * self.row + entry % size * self.column;
+                out[at + entry] = self.scalar::<F>(base + place);
+            }
         } else {
-            let at = comptime!({
-                let (down, across) = self.form.strides.expect("vectors come with strides");
-                row * down + column * across
-            });
-            let vector = self.values[base / width + comptime!(at / width)];
-            F::cast_from(vector[comptime!(at % width)])
+            // Each vector is named once; read lane by lane, it would compile to scalar loads.
+            let vectors = comptime!(self.form.place(size * size - 1) / width + 1);
+            #[unroll]
+            for index in 0..vectors {
+                if comptime!((0..size * size).any(|entry| self.form.place(entry) / width == index))
+                {
+                    let vector = self.values[base / width + index];
+                    #[unroll]
+                    for entry in 0..size * size {
+                        let place = comptime!(self.form.place(entry));
+                        if comptime!(place / width == index) {
+                            out[at + entry] = F::cast_from(vector[comptime!(place % width)]);
+                        }
+                    }
+                }
+            }
         }
     }
 

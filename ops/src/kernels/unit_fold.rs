@@ -228,14 +228,10 @@ pub fn unit_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
         for ahead in 0..shape.depth {
             let (base, stray) = source.locate(runs, chain, origin, min(step + ahead, end - 1));
             bad = bad || stray;
-            #[unroll]
-            for row in 0..size {
+            source.whole::<F>(base, &mut factors, comptime!(ahead * size * size));
+            if comptime!(source.form.scaled) {
                 #[unroll]
-                for column in 0..size {
-                    factors[(ahead * size + row) * size + column] =
-                        source.entry::<F>(base, row, column);
-                }
-                if comptime!(source.form.scaled) {
+                for row in 0..size {
                     scales[ahead * size + row] = source.exponent(base, row);
                 }
             }

@@ -106,8 +106,9 @@ impl CubeShape {
 
     /// An estimate of the cubes that one multiprocessor runs at once.
     pub(super) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
-        let held = (self.rows + 1) * self.quads + self.share();
-        let registers = (held * bytes + 48).next_multiple_of(8);
+        // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
+        let sums = self.rows * self.quads * bytes;
+        let registers = (sums * 13 / 4 + 20).next_multiple_of(8).min(256);
         // A device that caps a cube's shared memory at less may still have this much in all.
         let shared = limits.shared_bytes.max(192 << 10);
         (REGISTERS / (registers * self.units))
@@ -158,10 +159,10 @@ fn cube_family(size: usize, bytes: usize, limits: &Limits) -> Option<(CubeShape,
         })
     };
     let tiles: &[_] = match bytes {
-        4 => &[[8, 2], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
+        4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
         _ => &[[4, 1], [4, 2], [4, 3]],
     };
-    Some((cheapest(tiles)?, cheapest(&[[4, 1]])?))
+    Some((cheapest(tiles)?, cheapest(&[[2, 1], [4, 1]])?))
 }
 
 /// The block of the tree's product that wastes least on this size.
