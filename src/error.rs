@@ -36,6 +36,11 @@ pub enum ChainError {
     #[non_exhaustive]
     SizeMismatch { argument: &'static str, found: usize, expected: usize },
 
+    /// An argument's own axes do not suit the chain.
+    #[error("`{argument}` has shape {found:?}, expected {expected}")]
+    #[non_exhaustive]
+    Shape { argument: &'static str, found: Vec<usize>, expected: String },
+
     /// The batch axes of two arguments do not broadcast.
     #[error(
         "the batch axes of `{first}` {first_axes:?} and `{second}` {second_axes:?} do not broadcast: expected each pair, from the right, to be equal or to hold a 1"
@@ -62,6 +67,12 @@ pub enum ChainError {
     #[error("`indices` holds {index} at position {position:?}, expected 0 to {} for a table of {table_len}", table_len - 1)]
     #[non_exhaustive]
     IndexOutOfRange { position: Vec<usize>, index: i128, table_len: usize },
+
+    /// A length is negative or past the chain's end. `position` has one coordinate for each axis of
+    /// the lengths.
+    #[error("`lengths` holds {length} at position {position:?}, expected 0 to {factors}, the number of factors")]
+    #[non_exhaustive]
+    LengthOutOfRange { position: Vec<usize>, length: i128, factors: usize },
 
     /// Indices were pushed to a stream that has no table.
     #[error(

@@ -1,80 +1,53 @@
 //! What a backend provides. Everything here but the trait's name is plumbing.
 
-use burn::tensor::backend::Backend;
+use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, TensorMetadata};
+use burn::tensor::DType;
 use burn_chain_ops::{Limits, Scalar};
 
 use crate::Side;
 use crate::error::Result;
 use crate::host::Rows;
+use crate::request::{Floats, Outcome, Request};
 
-/// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`, and `Flex`.
+/// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
+/// and `Dispatch`; and `Autodiff` of any of them.
 pub trait ChainBackend: Backend {
+    /// The backward pass of [`chain_run`](Self::chain_run). Where there is none, `Autodiff`
+    /// differentiates a version made of ordinary ops.
+    #[doc(hidden)]
+    const CHAIN_GRADIENTS: Option<Gradients<Self>>;
+
     /// Whether the op can read tensors of `dtype` on `device`.
     #[doc(hidden)]
     fn chain_supports(device: &Self::Device, dtype: DType) -> bool;
 
-    /// The limits of `device`, unless it is the host.
+    /// The limits of `device`, if it states any.
     #[doc(hidden)]
     fn chain_limits(device: &Self::Device) -> Option<Limits>;
 
-    /// Starts the products of a request that has passed every check.
+    /// Starts on a request.
     #[doc(hidden)]
-    fn chain_product(request: Request<Self>) -> Result<Outcome<Self>>;
+    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>>;
 
-    /// The first of some indices that is not in `0..entries`. Waits for the device.
+    /// The first of some integers that is not in `0..end`. Waits for the device.
     #[doc(hidden)]
-    fn chain_first_stray(indices: IntTensor<Self>, entries: usize) -> Result<Option<Vec<usize>>>;
+    fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>>;
 
     /// A feeder for a `[k, d, d]` table that has passed every check.
     #[doc(hidden)]
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder>;
 }
 
-/// A batch of chains, with at least one chain and one factor.
-#[derive(Debug)]
-pub struct Request<B: Backend> {
-    /// A stack `[..b, n, d, d]`, or a table `[..b, k, d, d]`.
-    pub factors: FloatTensor<B>,
-    /// `[..b, n]`, for a table.
-    pub indices: Option<IntTensor<B>>,
-    pub options: Options,
-}
+/// The one bound that a training loop needs: chains work on the backend and on its inner backend,
+/// which `valid()` and `grad()` return tensors of.
+pub trait AutodiffChainBackend: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend> {}
 
-/// The part of a request that is not tensors.
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// What the arguments' batch axes broadcast to.
-    pub batch: Vec<usize>,
-    /// On the left, a backend transposes each factor, and leaves the product transposed.
-    pub side: Side,
-    /// Whether to return exponents.
-    pub scaled: bool,
-}
+impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChainBackend for B {}
 
-impl<B: Backend> Request<B> {
-    /// The shapes of the outcome's values and exponents.
-    pub fn shapes(&self) -> [Vec<usize>; 2] {
-        let size = self.factors.shape()[self.factors.rank() - 1];
-        [size, 2].map(|last| [&self.options.batch[..], &[size, last]].concat())
-    }
-
-    /// The type of the outcome's values.
-    pub fn dtype(&self) -> DType {
-        let dtype = self.factors.dtype();
-        if self.options.scaled { accumulator(dtype) } else { dtype }
-    }
-}
-
-/// The products of a request.
-#[derive(Debug)]
-pub struct Outcome<B: Backend> {
-    /// `[..b, d, d]`: true values, or rows whose largest magnitude is in `[0.5, 1)`.
-    pub values: FloatTensor<B>,
-    /// `[..b, d, 2]` of `i32`, in [`burn_chain_ops::exponent`]'s form, if scaled.
-    pub exponents: Option<IntTensor<B>>,
-}
+/// Takes a request, its outcome with the gradient in place of the values, and the arguments whose
+/// gradients are wanted. Returns those, each with its argument's shape and type.
+pub type Gradients<B> = fn(Request<B>, Outcome<B>, Floats<bool>) -> Result<Floats<Option<FloatTensor<B>>>>;
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Feeder: Send {

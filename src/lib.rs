@@ -20,17 +20,20 @@
 
 mod backends;
 mod chain;
+#[cfg(any(feature = "autodiff", feature = "dispatch"))]
+mod composed;
 mod error;
 mod extension;
 mod host;
 mod partial;
+mod request;
 mod scaled;
 mod side;
 mod stream;
 
 pub use chain::{Algebra, Chain, ChainExt, Real};
 pub use error::ChainError;
-pub use extension::ChainBackend;
+pub use extension::{AutodiffChainBackend, ChainBackend};
 pub use partial::Partial;
 pub use scaled::Scaled;
 pub use side::Side;

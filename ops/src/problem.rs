@@ -65,7 +65,8 @@ impl Limits {
         )
     }
 
-    fn hold(&self, what: &'static str, bytes: u128) -> Result<(), Error> {
+    /// Refuses `bytes` that do not fit in one buffer.
+    pub fn hold(&self, what: &'static str, bytes: u128) -> Result<(), Error> {
         if bytes > u128::from(self.buffer_bytes) {
             return Err(Error::TooLarge { what, bytes, limit: self.buffer_bytes });
         }

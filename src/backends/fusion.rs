@@ -1,4 +1,4 @@
-//! `Fusion`: the product is queued as a custom op, and runs when its result is needed.
+//! `Fusion`: the op and its backward pass are queued as custom ops, and run when they are needed.
 
 use core::marker::PhantomData;
 
@@ -10,10 +10,16 @@ use burn_fusion::{Fusion, FusionBackend, FusionHandle};
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
 use crate::error::Result;
-use crate::extension::{Feeder, Options, Outcome, Request};
+use crate::extension::{Feeder, Gradients};
+use crate::request::{Floats, Options, Outcome, Request, Yield};
 use crate::{ChainBackend, Side};
 
 impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
+    const CHAIN_GRADIENTS: Option<Gradients<Self>> = match B::CHAIN_GRADIENTS {
+        Some(_) => Some(gradients::<B>),
+        None => None,
+    };
+
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {
         B::chain_supports(device, dtype)
     }
@@ -22,30 +28,16 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         B::chain_limits(device)
     }
 
-    fn chain_product(request: Request<Self>) -> Result<Outcome<Self>> {
-        let ([values, exponents], dtype) = (request.shapes(), request.dtype());
-        let Request { factors, indices, options } = request;
-        let client = factors.client.clone();
-        let output = |shape: Vec<usize>, dtype| {
-            TensorIr::uninit(client.create_empty_handle(), Shape::from(shape), dtype)
-        };
-        let mut outputs = vec![output(values, dtype)];
-        outputs.extend(options.scaled.then(|| output(exponents, DType::I32)));
-
-        let streams = OperationStreams::with_inputs([&factors].into_iter().chain(&indices));
-        let inputs: Vec<_> =
-            [factors].into_iter().chain(indices).map(|input| input.into_ir()).collect();
-        let ir = CustomOpIr::new("chain_product", &inputs, &outputs);
-        let operation = Product::<B> { ir: ir.clone(), options, backend: PhantomData };
-        let mut results = client.register(streams, OperationIr::Custom(ir), operation).into_iter();
-        Ok(Outcome {
-            values: results.next().expect("the values are an output"),
-            exponents: results.next(),
-        })
+    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
+        let [values, exponents] = request.shapes();
+        let mut outputs = vec![(values.into(), request.dtype())];
+        outputs.extend((request.options.result == Yield::Scaled).then(|| (exponents.into(), DType::I32)));
+        let mut results = queue::<B, _>("chain", request, None, outputs, Forward).into_iter();
+        Ok(Outcome { values: results.next().expect("the values are an output"), exponents: results.next() })
     }
 
-    fn chain_first_stray(indices: IntTensor<Self>, entries: usize) -> Result<Option<Vec<usize>>> {
-        B::chain_first_stray(indices.client.clone().resolve_tensor_int::<B>(indices), entries)
+    fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
+        B::chain_first_stray(integers.client.clone().resolve_tensor_int::<B>(integers), end)
     }
 
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
@@ -53,36 +45,108 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     }
 }
 
+fn gradients<B: FusionBackend + ChainBackend>(
+    request: Request<Fusion<B>>,
+    upstream: Outcome<Fusion<B>>,
+    wanted: Floats<bool>,
+) -> Result<Floats<Option<FloatTensor<Fusion<B>>>>> {
+    let arguments = request.floats().into_iter().zip(wanted).filter_map(|(float, wanted)| float.filter(|_| wanted));
+    let outputs = arguments.map(|float| (float.shape.clone(), float.dtype)).collect();
+    let mut results = queue::<B, _>("chain_backward", request, Some(upstream), outputs, Reverse(wanted)).into_iter();
+    Ok(wanted.map(|wanted| if wanted { results.next() } else { None }))
+}
+
+/// What a queued op does with its tensors. It gives its float outputs, then its integer one.
+trait Work<B: ChainBackend>: core::fmt::Debug + Send + Sync + 'static {
+    fn run(&self, request: Request<B>, upstream: Option<Outcome<B>>) -> Result<Outputs<B>>;
+}
+
+type Outputs<B> = (Vec<FloatTensor<B>>, Option<IntTensor<B>>);
+
 #[derive(Debug)]
-struct Product<B> {
-    ir: CustomOpIr,
+struct Forward;
+
+impl<B: ChainBackend> Work<B> for Forward {
+    fn run(&self, request: Request<B>, _: Option<Outcome<B>>) -> Result<Outputs<B>> {
+        B::chain_run(request).map(|outcome| (vec![outcome.values], outcome.exponents))
+    }
+}
+
+#[derive(Debug)]
+struct Reverse(Floats<bool>);
+
+impl<B: ChainBackend> Work<B> for Reverse {
+    fn run(&self, request: Request<B>, upstream: Option<Outcome<B>>) -> Result<Outputs<B>> {
+        let (differentiate, upstream) = B::CHAIN_GRADIENTS.zip(upstream).expect("it was queued with both");
+        Ok((differentiate(request, upstream, self.0)?.into_iter().flatten().collect(), None))
+    }
+}
+
+/// Queues `work`, and returns its outputs, of the given shapes and types.
+fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
+    name: &'static str,
+    request: Request<Fusion<B>>,
+    upstream: Option<Outcome<Fusion<B>>>,
+    outputs: Vec<(Shape, DType)>,
+    work: W,
+) -> Vec<FloatTensor<Fusion<B>>> {
+    let Request { factors, indices, weights, lengths, start, bias, options } = request;
+    let client = factors.client.clone();
+    let (gradient, exponents) = upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.exponents));
+    let tensors = [Some(factors), weights, start, bias, gradient, indices, lengths, exponents];
+    let streams = OperationStreams::with_inputs(tensors.iter().flatten());
+    let inputs = tensors.map(|tensor| tensor.map(|tensor| tensor.into_ir()));
+
+    let output = |(shape, dtype)| TensorIr::uninit(client.create_empty_handle(), shape, dtype);
+    let outputs: Vec<_> = outputs.into_iter().map(output).collect();
+    let ir = CustomOpIr::new(name, &inputs.iter().flatten().cloned().collect::<Vec<_>>(), &outputs);
+    client.register(streams, OperationIr::Custom(ir), Queued { inputs, outputs, options, work, backend: PhantomData::<B> })
+}
+
+#[derive(Debug)]
+struct Queued<B, W> {
+    /// In the order of [`queue`]'s tensors.
+    inputs: [Option<TensorIr>; 8],
+    outputs: Vec<TensorIr>,
     options: Options,
+    work: W,
     backend: PhantomData<B>,
 }
 
-impl<B: FusionBackend + ChainBackend> Operation<B::FusionRuntime> for Product<B> {
+impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> for Queued<B, W> {
     fn execute(&self, handles: &mut HandleContainer<FusionHandle<B::FusionRuntime>>) {
-        let factors = handles.get_float_tensor::<B>(&self.ir.inputs[0]);
-        let indices = self.ir.inputs.get(1).map(|ir| handles.get_int_tensor::<B>(ir));
+        // Fetched in the order that they were given up, since one tensor may be two arguments.
+        let [floats @ .., _, _, _] = self.inputs.each_ref();
+        let [.., indices, lengths, exponents] = self.inputs.each_ref();
+        let [factors, weights, start, bias, gradient] = floats.map(|ir| ir.as_ref().map(|ir| handles.get_float_tensor::<B>(ir)));
+        let [indices, lengths, exponents] = [indices, lengths, exponents].map(|ir| ir.as_ref().map(|ir| handles.get_int_tensor::<B>(ir)));
+        let factors = factors.expect("every request has factors");
         let device = B::float_device(&factors);
-        let (values, exponents) = (&self.ir.outputs[0], self.ir.outputs.get(1));
-        let request = Request { factors, indices, options: self.options.clone() };
-        let outcome = B::chain_product(request).unwrap_or_else(|error| {
-            log::error!("chain_product: {error}; its result is NaN");
-            // One uploaded value, repeated: this needs no kernel and next to no memory.
-            let nan = |ir: &TensorIr| TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
-            let zero = || B::int_from_data(TensorData::from([0i32]), &device);
-            Outcome {
-                values: B::float_expand(
-                    B::float_from_data(nan(values), &device),
-                    values.shape.clone(),
-                ),
-                exponents: exponents.map(|ir| B::int_expand(zero(), ir.shape.clone())),
-            }
+        let request = Request { factors, indices, weights, lengths, start, bias, options: self.options.clone() };
+
+        let upstream = gradient.map(|values| Outcome { values, exponents });
+        let (floats, int) = self.work.run(request, upstream).unwrap_or_else(|error| {
+            log::error!("a chain's result is NaN, because {error}");
+            self.poison(&device)
         });
-        handles.register_float_tensor::<B>(&values.id, outcome.values);
-        if let (Some(ir), Some(exponents)) = (exponents, outcome.exponents) {
-            handles.register_int_tensor::<B>(&ir.id, exponents);
+        for (ir, float) in self.outputs.iter().zip(floats) {
+            handles.register_float_tensor::<B>(&ir.id, float);
         }
+        if let (Some(ir), Some(int)) = (self.outputs.last(), int) {
+            handles.register_int_tensor::<B>(&ir.id, int);
+        }
+    }
+}
+
+impl<B: ChainBackend, W> Queued<B, W> {
+    /// NaN for each output. One uploaded value, repeated, needs no kernel and next to no memory.
+    fn poison(&self, device: &B::Device) -> Outputs<B> {
+        let nan = |ir: &TensorIr| {
+            let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
+            B::float_expand(B::float_from_data(value, device), ir.shape.clone())
+        };
+        let zero = |ir: &TensorIr| B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone());
+        let floats = self.outputs.iter().filter(|ir| ir.dtype.is_float());
+        (floats.map(nan).collect(), self.outputs.iter().find(|ir| ir.dtype.is_int()).map(zero))
     }
 }

@@ -1,7 +1,13 @@
 //! [`ChainBackend`](crate::ChainBackend), for each of burn's backends.
 
+#[cfg(feature = "autodiff")]
+mod autodiff;
 mod cubecl;
+#[cfg(feature = "dispatch")]
+mod dispatch;
 #[cfg(feature = "flex")]
 mod flex;
 #[cfg(feature = "fusion")]
 mod fusion;
+#[cfg(feature = "ndarray")]
+mod ndarray;

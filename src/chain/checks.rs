@@ -1,64 +1,60 @@
-//! The checks of what a caller passed. They run before any backend does, because `Fusion` runs an op
-//! where it can no longer refuse.
+//! The checks that look at one argument at a time.
 
-use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::ops::IntTensor;
 use burn::tensor::{DType, Slice, TensorMetadata, try_read_sync};
-use burn_chain_ops::{Chains, Problem, Table};
+use burn_chain_ops::{Chains, Problem};
 
 use crate::error::Result;
-use crate::extension::scalar;
+use crate::request::Request;
 use crate::{ChainBackend, ChainError};
 
-/// Checks all but the indices' values. Returns the batch axes of the result, whose rank is to be
-/// `rank`, and the work to do.
-pub fn chains<B: ChainBackend>(
-    factors: &FloatTensor<B>,
-    indices: Option<&IntTensor<B>>,
-    rank: usize,
-) -> Result<(Vec<usize>, Problem)> {
-    let device = B::float_device(factors);
-    let shape = factors.shape().to_vec();
-    let argument = if indices.is_some() { "table" } else { "factors" };
-    let &[ref own_batch @ .., count, rows, columns] = &shape[..] else {
-        let axes = if indices.is_some() { "[..b, k, d, d]" } else { "[..b, n, d, d]" };
-        return Err(ChainError::Rank { argument, found: shape.len(), least: 3, axes });
+/// Checks the values of a request's lengths, and of the indices that it uses. Waits for the device.
+pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Result<()> {
+    let factors = request.options.length;
+    if let Some(lengths) = &request.lengths && let Some((position, length)) = stray::<B>(lengths, factors + 1)? {
+        return Err(ChainError::LengthOutOfRange { position, length, factors });
+    }
+    let Some(indices) = request.indices.clone().filter(|indices| !indices.shape().contains(&0)) else {
+        return Ok(());
     };
-    square(argument, rows, columns)?;
-    supported::<B>(argument, &device, factors.dtype())?;
-
-    let (mut batch, mut length, mut table) = (own_batch.to_vec(), count, None);
-    if let Some(indices) = indices {
-        table_len(count)?;
-        same_device::<B>("indices", &B::int_device(indices), &device)?;
-        supported::<B>("indices", &device, indices.dtype())?;
-        let index_shape = indices.shape().to_vec();
-        let &[ref index_batch @ .., steps] = &index_shape[..] else {
-            return Err(ChainError::Rank {
-                argument: "indices",
-                found: 0,
-                least: 1,
-                axes: "[..b, n]",
-            });
-        };
-        batch = broadcast(("table", own_batch), ("indices", index_batch))?;
-        (length, table) = (steps, Some(Table { entries: count, count: volume(own_batch) }));
+    let indices = match &request.lengths {
+        Some(lengths) if !lengths.shape().contains(&0) => without_padding::<B>(indices, lengths),
+        _ => indices,
+    };
+    match stray::<B>(&indices, table_len)? {
+        Some((mut position, index)) => {
+            // The lengths may have added batch axes, or lengthened those of one.
+            let own = request.indices.iter().flat_map(|own| own.shape().to_vec()).collect::<Vec<_>>();
+            position.drain(..position.len() - own.len());
+            position.iter_mut().zip(own).for_each(|(at, len)| *at %= len);
+            Err(ChainError::IndexOutOfRange { position, index, table_len })
+        }
+        None => Ok(()),
     }
-    if rank != batch.len() + 2 {
-        let shape = [&batch[..], &[rows, rows]].concat();
-        return Err(ChainError::ResultRank { found: rank, expected: shape.len(), shape });
-    }
-    let scalar = scalar(factors.dtype()).accumulator();
-    let problem = Problem { size: rows, chains: volume(&batch), length, scalar, table };
-    fits::<B>(&device, &problem)?;
-    Ok((batch, problem))
 }
 
-/// Checks that every index is in `0..entries`. Waits for the device.
-pub fn indices<B: ChainBackend>(indices: &IntTensor<B>, entries: usize) -> Result<()> {
-    if volume(&indices.shape()) == 0 {
-        return Ok(());
+/// The indices with zero past each length, where padding may be anything.
+fn without_padding<B: ChainBackend>(indices: IntTensor<B>, lengths: &IntTensor<B>) -> IntTensor<B> {
+    let (own, device) = (indices.shape().to_vec(), B::int_device(&indices));
+    let ends = [&lengths.shape()[..], &[1]].concat();
+    let rank = own.len().max(ends.len());
+    let len = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |at| shape[at]);
+    let shape: Vec<_> = (0..rank).map(|axis| len(&own, axis).max(len(&ends, axis))).collect();
+    let spread = |tensor| B::int_expand(tensor, shape.clone().into());
+
+    let positions = B::int_arange(0..shape[rank - 1] as i64, &device, DType::I32.into());
+    let ends = B::int_cast(B::int_reshape(lengths.clone(), ends.into()), DType::I32.into());
+    let truth = burn::tensor::get_device_settings::<B>(&device).bool_dtype;
+    let padding = B::int_greater_equal(spread(positions), spread(ends), truth);
+    B::int_mask_fill(spread(indices), padding, 0.into())
+}
+
+/// The position and value of the first integer that is not in `0..end`.
+fn stray<B: ChainBackend>(indices: &IntTensor<B>, end: usize) -> Result<Option<(Vec<usize>, i128)>> {
+    if indices.shape().contains(&0) {
+        return Ok(None);
     }
-    let Some(position) = B::chain_first_stray(indices.clone(), entries)? else { return Ok(()) };
+    let Some(position) = B::chain_first_stray(indices.clone(), end)? else { return Ok(None) };
     let slices: Vec<_> = position.iter().map(|&at| Slice::from(at..at + 1)).collect();
     let data = try_read_sync(B::int_into_data(B::int_slice(indices.clone(), &slices)))
         .ok_or_else(|| ChainError::Device { reason: "it cannot be read synchronously".to_owned() })?
@@ -67,7 +63,7 @@ pub fn indices<B: ChainBackend>(indices: &IntTensor<B>, entries: usize) -> Resul
         DType::U64 => data.iter::<u64>().map(i128::from).sum(),
         _ => data.iter::<i64>().map(i128::from).sum(),
     };
-    Err(ChainError::IndexOutOfRange { position, index, table_len: entries })
+    Ok(Some((position, index)))
 }
 
 pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()> {
@@ -116,37 +112,13 @@ pub fn supported<B: ChainBackend>(
     Err(ChainError::UnsupportedType { argument, dtype, device: format!("{device:?}"), expected })
 }
 
-/// Checks that the result and the least scratch fit on the device.
-pub fn fits<B: ChainBackend>(device: &B::Device, problem: &Problem) -> Result<()> {
+/// Checks that a result of `shape` and the least scratch for `problem` fit on the device.
+pub fn fits<B: ChainBackend>(device: &B::Device, problem: &Problem, shape: &[usize]) -> Result<()> {
+    // A row's exponent takes eight bytes, in a buffer of its own.
+    let row = (problem.size as u128 * problem.scalar.bytes() as u128).max(8);
+    let bytes = shape[..shape.len() - 1].iter().fold(row, |bytes, &len| bytes.saturating_mul(len as u128));
     match B::chain_limits(device) {
-        Some(limits) => Ok(limits.admit(problem)?),
-        None => crate::host::admit(problem.matrix_bytes().saturating_mul(problem.chains as u128)),
+        Some(limits) => Ok(limits.hold("result", bytes).and_then(|()| limits.admit(problem))?),
+        None => crate::host::admit(bytes),
     }
-}
-
-fn volume(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |volume, &len| volume.saturating_mul(len))
-}
-
-/// What two arguments' batch axes broadcast to.
-fn broadcast(
-    first: (&'static str, &[usize]),
-    second: (&'static str, &[usize]),
-) -> Result<Vec<usize>> {
-    let rank = first.1.len().max(second.1.len());
-    let len = |axes: &[usize], axis: usize| {
-        (axis + axes.len()).checked_sub(rank).map_or(1, |at| axes[at])
-    };
-    (0..rank)
-        .map(|axis| match (len(first.1, axis), len(second.1, axis)) {
-            (1, len) | (len, 1) => Ok(len),
-            (a, b) if a == b => Ok(a),
-            _ => Err(ChainError::Broadcast {
-                first: first.0,
-                first_axes: first.1.to_vec(),
-                second: second.0,
-                second_axes: second.1.to_vec(),
-            }),
-        })
-        .collect()
 }

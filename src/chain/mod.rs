@@ -1,23 +1,33 @@
 //! The builder.
 
 mod algebra;
+mod arguments;
 pub(crate) mod checks;
+mod results;
 
 use core::marker::PhantomData;
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Int, Tensor, TensorData, TensorMetadata, TensorPrimitive};
+use burn::tensor::{Int, Tensor};
 
 pub use algebra::{Algebra, Real};
 
-use crate::error::Result;
-use crate::extension::{Options, Outcome, Request};
-use crate::{ChainBackend, Scaled, Side};
+use crate::{ChainBackend, Side};
 
 /// A batch of chains of square matrices, and the options for multiplying them.
 ///
 /// In the shapes below, `..b` is any number of batch axes, none too. Batch axes broadcast, aligned
-/// from the right. Nothing is checked or computed until a result is asked for.
+/// from the right, and their gradients are summed inside the op. Nothing is checked or computed
+/// until a result is asked for. Every result is differentiable, and only a result need be within
+/// its type's range: no step on the way overflows or underflows.
+///
+/// # Errors
+///
+/// Each result gives a [`ChainError`](crate::ChainError) for a shape, rank, index, length, type or
+/// device that does not suit, for a result that is too large for the device, and for a kernel that
+/// fails. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result NaN.
+///
+/// # Example
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
@@ -39,7 +49,10 @@ use crate::{ChainBackend, Scaled, Side};
 pub struct Chain<B: ChainBackend, A: Algebra = Real> {
     factors: FloatTensor<B>,
     indices: Option<IntTensor<B>>,
+    weights: Option<FloatTensor<B>>,
+    lengths: Option<IntTensor<B>>,
     side: Side,
+    reversed: bool,
     checked: bool,
     algebra: PhantomData<A>,
 }
@@ -47,81 +60,69 @@ pub struct Chain<B: ChainBackend, A: Algebra = Real> {
 impl<B: ChainBackend> Chain<B, Real> {
     /// The chains in a stack of shape `[..b, n, d, d]`.
     pub fn new<const D: usize>(factors: Tensor<B, D>) -> Self {
-        let factors = factors.into_primitive().tensor();
-        Self { factors, indices: None, side: Side::Right, checked: true, algebra: PhantomData }
+        Self {
+            factors: factors.into_primitive().tensor(),
+            indices: None,
+            weights: None,
+            lengths: None,
+            side: Side::Right,
+            reversed: false,
+            checked: true,
+            algebra: PhantomData,
+        }
     }
 
     /// The chains whose factor `i` is `table[indices[i]]`, for a table of shape `[..b, k, d, d]` and
     /// indices of shape `[..b, n]`. The factors are never gathered into a stack.
-    pub fn indexed<const D: usize, const I: usize>(
-        table: Tensor<B, D>,
-        indices: Tensor<B, I, Int>,
-    ) -> Self {
+    pub fn indexed<const D: usize, const I: usize>(table: Tensor<B, D>, indices: Tensor<B, I, Int>) -> Self {
         Self { indices: Some(indices.into_primitive()), ..Self::new(table) }
     }
 
-    /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
-    /// overflow nor underflow.
+    /// The chains of an HMM or CRF, for a transition of shape `[..b, d, d]` and weights of shape
+    /// `[..b, n, d]`: factor 0 is `diag(weights[0])`, and factor `i` is `transition·diag(weights[i])`.
+    /// The factors are the same on either [`side`](Self::side), and are never multiplied out.
     ///
-    /// # Errors
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let transition = Tensor::<Flex, 2>::from_data([[0.75, 0.25], [0.25, 0.75]], &device);
+    /// let emissions = Tensor::<Flex, 2>::from_data([[0.5, 0.5]], &device).expand([10_000, 2]);
+    /// let start = Tensor::<Flex, 1>::from_data([0.5, 0.5], &device);
     ///
-    /// As for [`product`](Self::product).
-    pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
-        let (side, dtype) = (self.side, self.factors.dtype());
-        let Outcome { values, exponents } = self.multiply::<D>(true)?;
-        let exponents = Tensor::from_primitive(exponents.expect("a scaled outcome has exponents"));
-        Ok(Scaled::new(float(values), exponents, side, dtype))
+    /// let likelihood = Chain::markov(transition, emissions).scaled_apply(start)?;
+    /// assert!((likelihood.log_sum().into_scalar() - 10_000. * 0.5f32.ln()).abs() < 1e-2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn markov<const D: usize, const W: usize>(transition: Tensor<B, D>, weights: Tensor<B, W>) -> Self {
+        Self { weights: Some(weights.into_primitive().tensor()), ..Self::new(transition) }
     }
 }
 
 impl<B: ChainBackend, A: Algebra> Chain<B, A> {
+    /// Gives each chain its own length, from 0 to `n`. The shape is `[..b]`, or `[1]` with no batch.
+    ///
+    /// Past its length nothing of a chain is read. Factors there count as the identity and biases as
+    /// zero, and their gradients are zero.
+    pub fn lengths<const L: usize>(self, lengths: Tensor<B, L, Int>) -> Self {
+        Self { lengths: Some(lengths.into_primitive()), ..self }
+    }
+
     /// Sets where each later factor multiplies. The default is [`Side::Right`].
     pub fn side(self, side: Side) -> Self {
         Self { side, ..self }
     }
 
-    /// Skips the check of the indices, which waits for the device. A chain with an index out of
-    /// range then gives NaN.
+    /// Walks the other way: from the last used factor to the first. Each step's result keeps its
+    /// factor's position, so past a chain's length it is the start, or the identity.
+    pub fn reversed(self) -> Self {
+        Self { reversed: !self.reversed, ..self }
+    }
+
+    /// Skips the check of the indices and lengths, which waits for the device. A chain with one out
+    /// of range then gives NaN.
     pub fn unchecked(self) -> Self {
         Self { checked: false, ..self }
-    }
-
-    /// The products, of shape `[..b, d, d]`. A chain of no factors gives the identity.
-    ///
-    /// Only the result need be within the type's range: no step on the way overflows or underflows.
-    ///
-    /// # Errors
-    ///
-    /// A [`ChainError`](crate::ChainError) for a shape, rank, index, type or device that does not
-    /// suit, for a result that is too large for the device, and for a kernel that fails. `Fusion`
-    /// runs the op later, so there a kernel's failure is logged and makes the result NaN.
-    pub fn product<const D: usize>(self) -> Result<Tensor<B, D>> {
-        let side = self.side;
-        Ok(oriented(float(self.multiply::<D>(false)?.values), side))
-    }
-
-    fn multiply<const D: usize>(self, scaled: bool) -> Result<Outcome<B>> {
-        let Self { factors, indices, side, checked, .. } = self;
-        let (device, dtype) = (B::float_device(&factors), factors.dtype());
-        let (batch, problem) = checks::chains::<B>(&factors, indices.as_ref(), D)?;
-        if let (Some(indices), Some(table), true) = (&indices, problem.table, checked) {
-            checks::indices::<B>(indices, table.entries)?;
-        }
-
-        let mut request =
-            Request::<B> { factors, indices, options: Options { batch, side, scaled } };
-        if problem.chains == 0 {
-            let [values, exponents] = request.shapes();
-            let values = B::float_empty(values.into(), &device, request.dtype().into());
-            let exponents =
-                scaled.then(|| B::int_empty(exponents.into(), &device, DType::I32.into()));
-            return Ok(Outcome { values, exponents });
-        }
-        if problem.length == 0 {
-            request.factors = identity::<B>(problem.size, dtype, &device).into_primitive().tensor();
-            request.indices = None;
-        }
-        B::chain_product(request)
     }
 }
 
@@ -145,23 +146,3 @@ impl<B: ChainBackend, const S: usize> ChainExt<B> for Tensor<B, S> {
     }
 }
 
-fn float<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
-    Tensor::from_primitive(TensorPrimitive::Float(primitive))
-}
-
-/// A backend's result, which is transposed on the left, as the caller sees it.
-pub(crate) fn oriented<B: ChainBackend, const D: usize>(
-    result: Tensor<B, D>,
-    side: Side,
-) -> Tensor<B, D> {
-    match side {
-        Side::Right => result,
-        Side::Left => result.swap_dims(D - 2, D - 1),
-    }
-}
-
-/// A stack of one identity matrix.
-fn identity<B: ChainBackend>(size: usize, dtype: DType, device: &B::Device) -> Tensor<B, 3> {
-    let entries = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
-    Tensor::from_data(TensorData::new(entries, [1, size, size]), (device, dtype))
-}

@@ -2,11 +2,12 @@
 
 mod stored;
 
-use burn::tensor::{DType, Tensor, TensorData, get_device_settings};
+use burn::tensor::{DType, TensorData, get_device_settings};
 
 use crate::error::Result;
 use crate::extension::accumulator;
 use crate::host::Rows;
+use crate::request::Outcome;
 use crate::{ChainBackend, ChainError, Scaled, Side};
 
 /// The product of a stretch of a chain, held on the host in f64 with an exponent for each row.
@@ -131,11 +132,9 @@ impl Partial {
             );
         }
         let stored = TensorData::new(rows.stored_exponents().collect(), [size, 2]);
-        let values = Tensor::from_data(
-            TensorData::new(rows.values, [size, size]),
-            (device, accumulator(dtype)),
-        );
-        Scaled::new(values, Tensor::from_data(stored, (device, DType::I32)), self.side, dtype)
+        let values = TensorData::new(rows.values, [size, size]).convert_dtype(accumulator(dtype));
+        let outcome = Outcome { values: B::float_from_data(values, device), exponents: Some(B::int_from_data(stored, device)) };
+        Scaled::of(outcome, Some(self.side), dtype)
     }
 }
 

@@ -3,34 +3,37 @@
 use core::f64::consts::LN_2;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{DType, Int, Tensor, TensorData};
-use burn_chain_ops::exponent::{EMPTY, HALF, LOW_BITS};
+use burn::tensor::{Bool, DType, Int, Tensor, TensorData};
+use burn_chain_ops::exponent::{EMPTY, HALF, HIGH_LIMIT, LOW_BITS};
 
 use super::halving::halve;
 
-/// `high × 2^30 + low` for each row, both of shape `[..b, d, 1]`.
+/// `high × 2^30 + low` for each row, both with a last axis of 1.
 pub struct Exponents<B: Backend, const D: usize> {
     high: Tensor<B, D, Int>,
     low: Tensor<B, D, Int>,
+    /// The rows of zeros. They count as having exponent 0, so that a gradient passes through them.
+    zero: Tensor<B, D, Bool>,
 }
 
 impl<B: Backend, const D: usize> Exponents<B, D> {
     pub fn new(stored: Tensor<B, D, Int>) -> Self {
-        Self { high: stored.clone().narrow(D - 1, 0, 1), low: stored.narrow(D - 1, 1, 1) }
+        let (high, low) = (stored.clone().narrow(D - 1, 0, 1), stored.narrow(D - 1, 1, 1));
+        let zero = high.clone().lower_elem(-HIGH_LIMIT);
+        Self { high: high.mask_fill(zero.clone(), 0), low: low.mask_fill(zero.clone(), 0), zero }
     }
 
     /// Each exponent less the largest in its matrix. Exact wherever it could leave a mantissa.
     pub fn below_largest(self) -> Self {
-        let shape = self.high.shape();
-        let largest = |halves| halve(halves, D - 2, EMPTY, Tensor::max_pair).expand(shape.clone());
-        let behind = self.high.clone() - largest(self.high);
-        let contenders = self.low.clone().mask_fill(behind.clone().lower_elem(0), -HALF);
+        let Self { high, low, zero } = self;
+        let largest = |halves| halve(halves, D - 2, EMPTY, Tensor::max_pair).expand(high.shape());
+        let ranked = high.clone().mask_fill(zero.clone(), EMPTY);
+        let top_high = largest(ranked.clone());
+        let top_low = largest(low.clone().mask_fill(ranked.lower(top_high.clone()), -HALF));
+        let behind = high - top_high.clone().mask_fill(top_high.equal_elem(EMPTY), 0);
         // A row whose `high` is one less may still be close, with the `low`s at opposite ends.
-        let near = behind.clone().clamp_min(-1);
-        Self {
-            low: self.low - largest(contenders) + near.clone() * (1 << LOW_BITS),
-            high: behind - near,
-        }
+        let near = behind.clone().clamp(-1, 1);
+        Self { low: low - top_low + near.clone() * (1 << LOW_BITS), high: behind - near, zero }
     }
 
     /// `rows × 2^self`, exactly. `powf` promises no exact powers of two, so they come from a table.

@@ -4,21 +4,21 @@ mod exponents;
 mod halving;
 mod logarithm;
 
-use burn::tensor::{DType, Int, Tensor};
+use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
 use burn_chain_ops::exponent;
 
-use crate::chain::oriented;
 use crate::error::Result;
 use crate::host::Rows;
+use crate::request::Outcome;
 use crate::{ChainBackend, ChainError, Side};
 use exponents::Exponents;
 use halving::halve;
 use logarithm::log_abs;
 
-/// Matrices worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
+/// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
 /// integers, so the values can be far outside the range of their float type.
 ///
-/// With [`Side::Left`], read "column" for "row" throughout.
+/// With [`Side::Left`], read "column" for "row" throughout. A vector is one row, on either side.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -35,9 +35,10 @@ use logarithm::log_abs;
 pub struct Scaled<B: ChainBackend, const D: usize> {
     /// In the type that it was computed in, and transposed on the left, so that it is scaled by row.
     rows: Tensor<B, D>,
-    /// `[..b, d, 2]`, in the kernels' form.
+    /// A pair in place of each row, in the kernels' form.
     stored: Tensor<B, D, Int>,
-    side: Side,
+    /// None for vectors.
+    side: Option<Side>,
     /// The type of every tensor that is returned.
     dtype: DType,
     /// The rows keep their own exponents even so, so that their logarithms lose nothing.
@@ -45,12 +46,9 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
 }
 
 impl<B: ChainBackend, const D: usize> Scaled<B, D> {
-    pub(crate) fn new(
-        rows: Tensor<B, D>,
-        stored: Tensor<B, D, Int>,
-        side: Side,
-        dtype: DType,
-    ) -> Self {
+    pub(crate) fn of(outcome: Outcome<B>, side: Option<Side>, dtype: DType) -> Self {
+        let rows = Tensor::from_primitive(TensorPrimitive::Float(outcome.values));
+        let stored = Tensor::from_primitive(outcome.exponents.expect("a scaled outcome has exponents"));
         Self { rows, stored, side, dtype, common: false }
     }
 
@@ -92,7 +90,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     /// different rows compare. The mantissas of much smaller rows become zero.
     #[must_use]
     pub fn common_scale(self) -> Self {
-        Self { common: true, ..self }
+        Self { common: self.side.is_some(), ..self }
     }
 
     /// The plain values, which may overflow or underflow.
@@ -139,7 +137,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         } else {
             compute(self.rows.clone(), Exponents::new(self.stored.clone())).cast(self.dtype)
         };
-        oriented(result, self.side)
+        self.side.unwrap_or_default().orient(result)
     }
 
     /// Reads the rows back, transposed on the left.

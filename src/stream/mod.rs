@@ -74,7 +74,7 @@ impl<B: ChainBackend> ChainStream<B> {
     /// If `size` is zero, or too large for the device.
     pub fn new(size: usize, device: &B::Device) -> Result<Self> {
         checks::square("size", size, size)?;
-        checks::fits::<B>(device, &problem(size, DType::F32))?;
+        checks::fits::<B>(device, &problem(size, DType::F32), &[size, size])?;
         Ok(Self {
             device: device.clone(),
             dtype: None,
@@ -196,7 +196,7 @@ impl<B: ChainBackend> ChainStream<B> {
             return Err(ChainError::MixedTypes { argument, found: dtype, expected });
         }
         checks::supported::<B>(argument, &self.device, dtype)?;
-        checks::fits::<B>(&self.device, &problem(rows, dtype))?;
+        checks::fits::<B>(&self.device, &problem(rows, dtype), &[rows, rows])?;
         Ok(dtype)
     }
 }

@@ -1,0 +1,138 @@
+//! Checks a chain's arguments against one another. This comes before any backend, because `Fusion`
+//! runs an op where it can no longer refuse.
+
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, TensorMetadata};
+use burn_chain_ops::{Chains, Problem};
+
+use super::{Algebra, Chain, checks};
+use crate::error::Result;
+use crate::extension::scalar;
+use crate::request::{Options, Request, Yield};
+use crate::{ChainBackend, ChainError, Side};
+
+/// The request that a chain makes for a result of `rank` axes. It may still be empty.
+pub fn check<B: ChainBackend, A: Algebra>(
+    chain: Chain<B, A>,
+    start: Option<FloatTensor<B>>,
+    bias: Option<FloatTensor<B>>,
+    result: Yield,
+    rank: usize,
+) -> Result<Request<B>> {
+    let Chain { factors, indices, weights, lengths, side, reversed, checked, .. } = chain;
+    let mut seen = Seen::<B> { device: B::float_device(&factors), dtype: factors.dtype(), batches: Vec::new() };
+
+    // The source gives the size and the length.
+    let (name, [count, size, columns]) = match (&indices, &weights) {
+        (Some(_), _) => ("table", seen.float("table", &factors, "[..b, k, d, d]")?),
+        (_, Some(_)) => {
+            let [rows, columns] = seen.float("transition", &factors, "[..b, d, d]")?;
+            ("transition", [1, rows, columns])
+        }
+        _ => ("factors", seen.float("factors", &factors, "[..b, n, d, d]")?),
+    };
+    checks::square(name, size, columns)?;
+    checks::supported::<B>(name, &seen.device, seen.dtype)?;
+    let mut length = count;
+    if let Some(indices) = &indices {
+        checks::table_len(count)?;
+        [length] = seen.int("indices", indices, "[..b, n]")?;
+    }
+    let refusal = |argument, tensor: &FloatTensor<B>, expected| {
+        Err(ChainError::Shape { argument, found: tensor.shape().to_vec(), expected })
+    };
+    if let Some(weights) = &weights {
+        let [steps, width] = seen.float("weights", weights, "[..b, n, d]")?;
+        if width != size {
+            return refusal("weights", weights, format!("[..b, n, {size}], to suit the transition"));
+        }
+        length = steps;
+    }
+
+    if let Some(start) = &start && seen.float("start", start, "[..b, d]")? != [size] {
+        return refusal("start", start, format!("[..b, {size}], to suit the factors"));
+    }
+    if let Some(bias) = &bias {
+        let [steps, width] = seen.float("bias", bias, "[..b, n, d]")?;
+        if width != size || (steps != length && length != 1) {
+            let steps = if length == 1 { "n".to_owned() } else { length.to_string() };
+            return refusal("bias", bias, format!("[..b, {steps}, {size}], to suit the factors"));
+        }
+        length = steps;
+    }
+    let own_axes = 1 + usize::from(start.is_none()) + usize::from(result == Yield::Every);
+    if let Some(lengths) = &lengths {
+        let [] = seen.int("lengths", lengths, "[..b]")?;
+        // burn has no tensors of rank 0, so [1] stands for no batch.
+        if lengths.shape()[..] == [1] && rank <= own_axes {
+            seen.batches.pop();
+        }
+        if length >= Chains::MOST_ENTRIES {
+            let expected = format!("none, on chains of {} factors or more", Chains::MOST_ENTRIES);
+            return Err(ChainError::Shape { argument: "lengths", found: lengths.shape().to_vec(), expected });
+        }
+    }
+
+    let options = Options { batch: seen.broadcast()?, length, size, transposed: side == Side::Left, reversed, result };
+    let request = Request { factors, indices, weights, lengths, start, bias, options };
+    let [shape, _] = request.shapes();
+    if rank != shape.len() {
+        return Err(ChainError::ResultRank { found: rank, expected: shape.len(), shape });
+    }
+    let scalar = scalar(seen.dtype).accumulator();
+    checks::fits::<B>(&seen.device, &Problem { size, chains: 1, length, scalar, table: None }, &shape)?;
+    if checked {
+        checks::integers::<B>(&request, count)?;
+    }
+    Ok(request)
+}
+
+/// What the arguments so far have settled.
+struct Seen<B: ChainBackend> {
+    device: B::Device,
+    dtype: DType,
+    batches: Vec<(&'static str, Vec<usize>)>,
+}
+
+impl<B: ChainBackend> Seen<B> {
+    /// Admits a float argument whose own `N` axes are the end of `axes`, and returns those.
+    fn float<const N: usize>(&mut self, argument: &'static str, tensor: &FloatTensor<B>, axes: &'static str) -> Result<[usize; N]> {
+        checks::same_device::<B>(argument, &B::float_device(tensor), &self.device)?;
+        if tensor.dtype() != self.dtype {
+            return Err(ChainError::MixedTypes { argument, found: tensor.dtype(), expected: self.dtype });
+        }
+        self.split(argument, &tensor.shape(), axes)
+    }
+
+    /// Likewise, an integer argument.
+    fn int<const N: usize>(&mut self, argument: &'static str, tensor: &IntTensor<B>, axes: &'static str) -> Result<[usize; N]> {
+        checks::same_device::<B>(argument, &B::int_device(tensor), &self.device)?;
+        checks::supported::<B>(argument, &self.device, tensor.dtype())?;
+        self.split(argument, &tensor.shape(), axes)
+    }
+
+    fn split<const N: usize>(&mut self, argument: &'static str, shape: &[usize], axes: &'static str) -> Result<[usize; N]> {
+        let (batch, own) = shape.split_last_chunk().ok_or(ChainError::Rank { argument, found: shape.len(), least: N, axes })?;
+        self.batches.push((argument, batch.to_vec()));
+        Ok(*own)
+    }
+
+    /// What all the batch axes broadcast to.
+    fn broadcast(&self) -> Result<Vec<usize>> {
+        let mut whole: Vec<usize> = Vec::new();
+        for (at, (second, axes)) in self.batches.iter().enumerate() {
+            let clashes = |other: &[usize]| {
+                other.iter().rev().zip(axes.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1)
+            };
+            if let Some((first, other)) = self.batches[..at].iter().find(|(_, other)| clashes(other)) {
+                let (first_axes, second_axes) = (other.clone(), axes.clone());
+                return Err(ChainError::Broadcast { first, first_axes, second, second_axes });
+            }
+            whole.splice(..0, vec![1; axes.len().saturating_sub(whole.len())]);
+            for (whole, &len) in whole.iter_mut().rev().zip(axes.iter().rev()) {
+                *whole = if len == 1 { *whole } else { len };
+            }
+        }
+        Ok(whole)
+    }
+}

@@ -1,0 +1,138 @@
+//! What the builder can compute, each as a case of the backends' one op.
+
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, TensorPrimitive};
+
+use super::{Algebra, Chain, Real, arguments};
+use crate::error::Result;
+use crate::request::{Outcome, Request, Yield};
+use crate::{ChainBackend, Scaled, Side};
+
+impl<B: ChainBackend> Chain<B, Real> {
+    /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
+    /// overflow nor underflow.
+    pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
+        let (side, dtype) = (self.side, self.factors.dtype());
+        Ok(Scaled::of(self.run(None, None, Yield::Scaled, D)?, Some(side), dtype))
+    }
+
+    /// [`apply`](Self::apply), with an exponent for each vector.
+    pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
+        let dtype = self.factors.dtype();
+        Ok(Scaled::of(self.run(primitive(start), None, Yield::Scaled, V)?, None, dtype))
+    }
+
+    /// The states of the recurrence `h_i = h_(i-1)·M_i + bias_i`, from `start` of shape `[..b, d]`.
+    /// The bias and the result have shape `[..b, n, d]`. A chain of one factor serves every step.
+    ///
+    /// With [`Side::Left`] the recurrence is `h_i = M_i·h_(i-1) + bias_i`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let decay = Tensor::<Flex, 3>::from_data([[[0.5]]], &device);
+    /// let inputs = Tensor::<Flex, 2>::from_data([[4.], [0.], [1.]], &device);
+    ///
+    /// let states = Chain::new(decay).affine_states(Tensor::<Flex, 1>::zeros([1], &device), inputs)?;
+    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [4., 2., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn affine_states<const V: usize, const D: usize>(self, start: Tensor<B, V>, bias: Tensor<B, D>) -> Result<Tensor<B, D>> {
+        Ok(float(self.run(primitive(start), primitive(bias), Yield::Every, D)?.values))
+    }
+}
+
+impl<B: ChainBackend, A: Algebra> Chain<B, A> {
+    /// The products M1…Mn, of shape `[..b, d, d]`. A chain of no factors gives the identity.
+    pub fn product<const D: usize>(self) -> Result<Tensor<B, D>> {
+        self.matrices(Yield::Last)
+    }
+
+    /// The products M1…Mi for each `i`, of shape `[..b, n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default()));
+    /// assert_eq!(chain.clone().prefixes::<3>()?.into_data().to_vec::<f32>().unwrap(), [2., 6., 30.]);
+    /// assert_eq!(chain.suffixes::<3>()?.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn prefixes<const D: usize>(self) -> Result<Tensor<B, D>> {
+        self.matrices(Yield::Every)
+    }
+
+    /// The products Mi…Mn for each `i`, of shape `[..b, n, d, d]`.
+    pub fn suffixes<const D: usize>(self) -> Result<Tensor<B, D>> {
+        // Walking from the other end, each factor multiplies on the other side.
+        let side = if self.side == Side::Right { Side::Left } else { Side::Right };
+        self.reversed().side(side).prefixes()
+    }
+
+    /// The vectors `start·M1…Mn`; both have shape `[..b, d]`. With [`Side::Left`], `Mn…M1·start`.
+    pub fn apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, V>> {
+        Ok(float(self.run(primitive(start), None, Yield::Last, V)?.values))
+    }
+
+    /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
+    pub fn states<const V: usize, const D: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, D>> {
+        Ok(float(self.run(primitive(start), None, Yield::Every, D)?.values))
+    }
+
+    fn matrices<const D: usize>(self, result: Yield) -> Result<Tensor<B, D>> {
+        let side = self.side;
+        Ok(side.orient(float(self.run(None, None, result, D)?.values)))
+    }
+
+    /// Checks the arguments and runs the op, whose result is to have `rank` axes.
+    fn run(self, start: Option<FloatTensor<B>>, bias: Option<FloatTensor<B>>, result: Yield, rank: usize) -> Result<Outcome<B>> {
+        let request = arguments::check(self, start, bias, result, rank)?;
+        let [values, exponents] = request.shapes();
+        if !values.contains(&0) {
+            return B::chain_run(regular(request));
+        }
+        let device = B::float_device(&request.factors);
+        Ok(Outcome {
+            values: B::float_empty(values.into(), &device, request.dtype().into()),
+            exponents: (result == Yield::Scaled).then(|| B::int_empty(exponents.into(), &device, DType::I32.into())),
+        })
+    }
+}
+
+/// Restates the two cases that backends do not see: no factors, and a table's or a Markov chain's
+/// one factor serving every step.
+fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
+    let (device, dtype) = (B::float_device(&request.factors), request.factors.dtype());
+    let (size, length) = (request.options.size, request.options.length);
+    let zero = || B::int_zeros([1].into(), &device, DType::I32.into());
+    let zeros = |shape: &[usize]| B::float_zeros(shape.into(), &device, dtype.into());
+    if length == 0 {
+        // One factor that is not used, so that a table or a transition still gets a zero gradient.
+        match (&mut request.indices, &mut request.weights) {
+            (Some(indices), _) => *indices = zero(),
+            (_, Some(weights)) => *weights = zeros(&[1, size]),
+            _ => request.factors = zeros(&[1, size, size]),
+        }
+        (request.lengths, request.options.length) = (Some(zero()), 1);
+    } else if let Some(indices) = request.indices.take_if(|indices| indices.shape().last() != Some(&length)) {
+        let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
+        request.indices = Some(B::int_expand(indices, shape.into()));
+    } else if let Some(weights) = request.weights.take_if(|weights| weights.shape()[weights.rank() - 2] != length) {
+        let batch = weights.shape()[..weights.rank() - 2].to_vec();
+        let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
+        let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+        let identity = TensorData::new(identity, [size, size]).convert_dtype(dtype);
+        let identity = B::float_expand(B::float_from_data(identity, &device), shape(size));
+        request.factors = B::float_mul(identity, B::float_reshape(weights, shape(1)));
+    }
+    request
+}
+
+fn primitive<B: ChainBackend, const D: usize>(tensor: Tensor<B, D>) -> Option<FloatTensor<B>> {
+    Some(tensor.into_primitive().tensor())
+}
+
+fn float<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
+    Tensor::from_primitive(TensorPrimitive::Float(primitive))
+}
