@@ -70,7 +70,9 @@ pub enum ChainError {
 
     /// A length is negative or past the chain's end. `position` has one coordinate for each axis of
     /// the lengths.
-    #[error("`lengths` holds {length} at position {position:?}, expected 0 to {factors}, the number of factors")]
+    #[error(
+        "`lengths` holds {length} at position {position:?}, expected 0 to {factors}, the number of factors"
+    )]
     #[non_exhaustive]
     LengthOutOfRange { position: Vec<usize>, length: i128, factors: usize },
 

@@ -1,8 +1,8 @@
 //! What a backend provides. Everything here but the trait's name is plumbing.
 
+use burn::tensor::DType;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::DType;
 use burn_chain_ops::{Limits, Scalar};
 
 use crate::Side;
@@ -47,7 +47,8 @@ impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChai
 
 /// Takes a request, its outcome with the gradient in place of the values, and the arguments whose
 /// gradients are wanted. Returns those, each with its argument's shape and type.
-pub type Gradients<B> = fn(Request<B>, Outcome<B>, Floats<bool>) -> Result<Floats<Option<FloatTensor<B>>>>;
+pub type Gradients<B> =
+    fn(Request<B>, Outcome<B>, Floats<bool>) -> Result<Floats<Option<FloatTensor<B>>>>;
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Feeder: Send {

@@ -5,12 +5,17 @@
 //! the chain's length it sets `y = y·F + bias[p]`, where `F` is factor `p`, or its transpose if
 //! `transposed`. At any other it reads nothing and leaves `y` as it is.
 //!
+//! A state has shape `[d]` if there is a start, and `[d, d]` if not. The result is `[..b, state]`, or
+//! `[..b, n, state]` for [`Yield::Every`].
+//!
 //! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
 //! step on; for a length, from the first.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
+
+pub use burn_chain_ops::Yield;
 
 use crate::extension::accumulator;
 
@@ -47,17 +52,6 @@ pub struct Options {
     pub result: Yield,
 }
 
-/// Which states to return. A state has shape `[d]` if there is a start, and `[d, d]` if not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Yield {
-    /// `[..b, state]`: the final state.
-    Last,
-    /// The same, as rows whose largest magnitude is in `[0.5, 1)`, with their exponents.
-    Scaled,
-    /// `[..b, n, state]`: the state after the visit to each position.
-    Every,
-}
-
 /// What a request gives.
 #[derive(Debug, Clone)]
 pub struct Outcome<B: Backend> {
@@ -76,7 +70,8 @@ impl<B: Backend> Request<B> {
         let Options { batch, length, size, result, .. } = &self.options;
         let steps = (*result == Yield::Every).then_some(*length);
         let rows = self.start.is_none().then_some(*size);
-        [*size, 2].map(|last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect())
+        [*size, 2]
+            .map(|last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect())
     }
 
     /// The type of the outcome's values.

@@ -14,7 +14,7 @@
 //! | `k` | draw the factors from a table of this many |
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
-//! | `shape` | rows × quads × row groups × column groups × slab, or rows × depth for the unit fold |
+//! | `shape` | rows × quads × row groups × column groups × slab (× stretch), or rows × depth for the unit fold |
 //! | `warm` | the milliseconds to run before timing |
 //! | `fold` | the largest side that the cube fold takes |
 //! | `resident`, `run`, `radix` | what fills a multiprocessor; the longest and shortest runs |
@@ -22,7 +22,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use burn_chain_ops::{Chains, CubeShape, Engine, Plan, Scalar, Scale, UnitShape, View};
+use burn_chain_ops::{Chains, CubeShape, Engine, Job, Plan, Scalar, UnitShape, View, Yield};
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use rand::prelude::*;
@@ -123,11 +123,12 @@ fn run<R: Runtime>(trials: &[String]) {
                 (tuning.unit_shape, tuning.unit_size) =
                     (Some(UnitShape { size, rows, depth }), size)
             }
-            Some(&[rows, quads, down, across, slab]) => {
-                (tuning.cube_shape, tuning.unit_size) =
-                    (Some(CubeShape::new([rows, quads], [down, across], slab)), 0)
+            Some(&[rows, quads, down, across, slab, ref stretch @ ..]) => {
+                let shape = CubeShape::new([rows, quads], [down, across], slab);
+                let stretch = stretch.first().copied().unwrap_or(shape.stretch);
+                (tuning.cube_shape, tuning.unit_size) = (Some(CubeShape { stretch, ..shape }), 0)
             }
-            other => assert!(other.is_none(), "a shape has two or five numbers"),
+            other => assert!(other.is_none(), "a shape has two, five or six numbers"),
         }
         tuning.cube_size = number("fold").unwrap_or(tuning.cube_size);
         tuning.resident_cubes = number("resident");
@@ -151,7 +152,7 @@ fn measure<R: Runtime>(
     let mut result = None;
     let mut time = || -> Result<f64, Box<dyn std::error::Error>> {
         let start = Instant::now();
-        result = Some(engine.product(chains, Scale::Plain)?);
+        result = Some(engine.run(&Job::new(chains.clone(), Yield::Last))?);
         cubecl::future::block_on(engine.client().sync())?;
         Ok(start.elapsed().as_secs_f64() * 1e3)
     };

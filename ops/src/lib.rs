@@ -15,7 +15,7 @@ mod problem;
 mod tuning;
 
 pub use error::Error;
-pub use launch::{Chains, Engine, Feeder, Product, Scale, View};
-pub use plan::{CubeShape, Family, Plan, UnitShape};
+pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
+pub use plan::{CubeShape, Family, Fold, Plan, Runs, ScanPlan, Segment, UnitShape};
 pub use problem::{Limits, Problem, Scalar, Table};
 pub use tuning::Tuning;

@@ -90,19 +90,25 @@ pub struct Problem {
     pub size: usize,
     /// The chains in the batch.
     pub chains: usize,
-    /// The factors in each chain.
+    /// The steps in each chain: one for a factor, or two for a Markov chain's.
     pub length: usize,
     /// The type to compute in.
     pub scalar: Scalar,
-    /// The tables, unless the factors are a stack.
+    /// Whether each step is spelled out as a code.
+    pub coded: bool,
+    /// The tables, if words may be built from them.
     pub table: Option<Table>,
 }
 
 impl Problem {
-    /// The larger of the two buffers of one scaled matrix: its values, or its exponents.
+    /// The larger of the two buffers of one scaled row: its values, or its exponent.
+    pub fn row_bytes(&self) -> u128 {
+        (self.size as u128 * self.scalar.bytes() as u128).max(8)
+    }
+
+    /// Likewise, of one matrix.
     pub fn matrix_bytes(&self) -> u128 {
-        let size = self.size as u128;
-        size.saturating_mul((size * self.scalar.bytes() as u128).max(8))
+        self.row_bytes().saturating_mul(self.size as u128)
     }
 
     /// The problem with its size rounded up to whole quads, as the tree's copies are.

@@ -20,8 +20,17 @@ pub struct Tuning {
     pub unit_run: usize,
     /// The shortest run of the cube fold.
     pub cube_run: usize,
+    /// The shortest run of a scan's pass over the factors.
+    pub scan_run: usize,
+    /// A scan by the unit fold is parallel in time if the device has room for this many runs of
+    /// each chain.
+    pub unit_spare: usize,
+    /// Likewise, for the cube fold.
+    pub cube_spare: usize,
     /// The longest run.
     pub longest_run: usize,
+    /// The terms of a gradient that one unit adds up.
+    pub block_terms: usize,
     /// The size of the largest scratch buffer.
     pub scratch_bytes: u64,
     /// The size of the largest table of words.
@@ -48,7 +57,11 @@ impl Default for Tuning {
             resident_cubes: None,
             unit_run: 8,
             cube_run: 4,
+            scan_run: 32,
+            unit_spare: 32,
+            cube_spare: 4,
             longest_run: 256,
+            block_terms: 64,
             scratch_bytes: 256 << 20,
             word_bytes: 1 << 30,
             fewest_words: 1 << 10,
@@ -70,6 +83,8 @@ pub const TILE_UNITS: usize = 256;
 pub const REGISTERS: usize = 1 << 16;
 /// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.
 pub const READ_COST: usize = 10;
+/// The multiply-adds that a tile's inner loop is unrolled to.
+pub const STRETCH: usize = 512;
 /// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;

@@ -34,14 +34,19 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
         // A node has a fixed number of parents, so the factors stand in for absent arguments.
         let parents = request.floats().map(|float| float.unwrap_or(&request.factors).node.clone());
-        let values = match Backward::<B, 4>::prepare::<C>(ChainNode, parents).compute_bound().stateful() {
-            OpsKind::UnTracked(node) => node.finish(values),
-            OpsKind::Tracked(mut node) => {
-                let floats = request.floats().map(|float| float.map(|tensor| node.checkpoint(tensor)));
-                let Request { indices, lengths, options, .. } = request;
-                node.finish(Saved { floats, indices, lengths, exponents: exponents.clone(), options }, values)
-            }
-        };
+        let values =
+            match Backward::<B, 4>::prepare::<C>(ChainNode, parents).compute_bound().stateful() {
+                OpsKind::UnTracked(node) => node.finish(values),
+                OpsKind::Tracked(mut node) => {
+                    let floats =
+                        request.floats().map(|float| float.map(|tensor| node.checkpoint(tensor)));
+                    let Request { indices, lengths, options, .. } = request;
+                    node.finish(
+                        Saved { floats, indices, lengths, exponents: exponents.clone(), options },
+                        values,
+                    )
+                }
+            };
         Ok(Outcome { values, exponents })
     }
 
@@ -72,14 +77,16 @@ impl<B: ChainBackend> Backward<B, 4> for ChainNode {
     fn backward(self, ops: Ops<Saved<B>, 4>, tape: &mut Tape, checkpointer: &mut Checkpointer) {
         let Saved { floats, indices, lengths, exponents, options } = ops.state;
         let wanted = core::array::from_fn(|at| floats[at].is_some() && ops.parents[at].is_some());
-        let [factors, weights, start, bias] = floats.map(|id| id.map(|id| checkpointer.retrieve_node_output(id)));
+        let [factors, weights, start, bias] =
+            floats.map(|id| id.map(|id| checkpointer.retrieve_node_output(id)));
         let factors = factors.expect("every request has factors");
         let request = Request { factors, indices, weights, lengths, start, bias, options };
         let upstream = Outcome { values: tape.consume::<B>(&ops.node), exponents };
 
         let differentiate = B::CHAIN_GRADIENTS.expect("only such a backend makes this node");
         // A backward pass has no way to return an error.
-        let gradients = differentiate(request, upstream, wanted).unwrap_or_else(|error| panic!("the gradient of a chain: {error}"));
+        let gradients = differentiate(request, upstream, wanted)
+            .unwrap_or_else(|error| panic!("the gradient of a chain: {error}"));
         for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
             if let (Some(parent), Some(gradient)) = (parent, gradient) {
                 tape.register::<B>(parent.id, gradient);

@@ -1,21 +1,27 @@
 //! Every cubecl backend: hands its tensors to the kernels as they are.
 
+use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape};
-use burn_chain_ops::{Chains, Engine, Limits, Scalar, Scale, View};
+use burn_chain_ops::{Chains, Engine, Job, Limits, Scalar, View};
+use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
 use cubecl::bytes::Bytes;
 use cubecl::ir::ElemType;
+use cubecl::server::Handle;
 
 use crate::error::Result;
-use crate::extension::{Feeder, Outcome, Request, scalar};
+use crate::extension::{Feeder, Gradients, accumulator, scalar};
 use crate::host::Rows;
+use crate::request::{Floats, Outcome, Request};
 use crate::{ChainBackend, Side};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
 {
+    const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(gradients::<R, Self>);
+
     fn chain_supports(device: &R::Device, dtype: DType) -> bool {
         let elem = if dtype.is_float() { scalar(dtype).into() } else { dtype.into() };
         Engine::new(R::client(device)).supports(elem)
@@ -25,23 +31,14 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         Some(Engine::new(R::client(device)).limits)
     }
 
-    fn chain_product(request: Request<Self>) -> Result<Outcome<Self>> {
-        let ([values_shape, exponents_shape], dtype) = (request.shapes(), request.dtype());
-        let Request { factors, indices, options } = request;
-        let chains = Chains::new(
-            matrices(&factors, options.side),
-            indices.as_ref().map(integers),
-            &options.batch,
-        );
-        let scale = if options.scaled { Scale::ByRow } else { Scale::Plain };
-        let product = Engine::new(factors.client.clone()).product(&chains, scale)?;
-        let tensor = |handle, shape: Vec<usize>, dtype| {
-            let (client, device) = (factors.client.clone(), factors.device.clone());
-            CubeTensor::new_contiguous(client, device, Shape::from(shape), handle, dtype)
-        };
+    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
+        let ([values, exponents], like) = (request.shapes(), &request.factors);
+        let product = Engine::new(like.client.clone()).run(&job(&request))?;
         Ok(Outcome {
-            values: tensor(product.values, values_shape, dtype),
-            exponents: product.exponents.map(|handle| tensor(handle, exponents_shape, DType::I32)),
+            values: dense(like, product.values, values.into(), request.dtype()),
+            exponents: product
+                .exponents
+                .map(|handle| dense(like, handle, exponents.into(), DType::I32)),
         })
     }
 
@@ -51,22 +48,81 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
 
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
         let engine = Engine::new(table.client.clone());
-        let blocks = burn_chain_ops::Feeder::new(engine, matrices(&table, side));
+        let blocks = burn_chain_ops::Feeder::new(engine, floats(&table), side == Side::Left);
         Box::new(DeviceFeeder { blocks, scalar: scalar(table.dtype).accumulator() })
     }
 }
 
-fn matrices<R: CubeRuntime>(tensor: &CubeTensor<R>, side: Side) -> View<Scalar> {
-    let view = View::new(
+/// A backend whose tensors are cubecl's.
+trait Cubes<R: CubeRuntime>:
+    Backend<FloatTensorPrimitive = CubeTensor<R>, IntTensorPrimitive = CubeTensor<R>>
+{
+}
+
+impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> Cubes<R>
+    for CubeBackend<R, F, I, BT>
+{
+}
+
+fn gradients<R: CubeRuntime, B: Cubes<R>>(
+    request: Request<B>,
+    upstream: Outcome<B>,
+    wanted: Floats<bool>,
+) -> Result<Floats<Option<CubeTensor<R>>>> {
+    let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
+    let engine = Engine::new(request.factors.client.clone());
+    let mut handles =
+        engine.gradients(&job(&request), floats(&upstream.values), exponents, wanted)?.into_iter();
+    Ok(request.floats().map(|argument| {
+        let (handle, argument) = handles.next().flatten().zip(argument)?;
+        Some(cast(
+            dense(argument, handle, argument.meta.shape().clone(), accumulator(argument.dtype)),
+            argument.dtype,
+        ))
+    }))
+}
+
+fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
+    let Request { factors, indices, weights, lengths, start, bias, options } = request;
+    let mut chains = match weights {
+        Some(weights) => Chains::markov(floats(factors), floats(weights), &options.batch),
+        None => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
+    };
+    chains = chains.repeated(options.length);
+    if let Some(lengths) = lengths {
+        chains = chains.with_lengths(integers(lengths));
+    }
+    if options.transposed {
+        chains = chains.transposed();
+    }
+    if options.reversed {
+        chains = chains.reversed();
+    }
+    match start {
+        Some(start) => {
+            Job::vectors(chains, floats(start), bias.as_ref().map(floats), options.result)
+        }
+        None => Job::new(chains, options.result),
+    }
+}
+
+/// A tensor on the same device as `like`.
+fn dense<R: CubeRuntime>(
+    like: &CubeTensor<R>,
+    handle: Handle,
+    shape: Shape,
+    dtype: DType,
+) -> CubeTensor<R> {
+    CubeTensor::new_contiguous(like.client.clone(), like.device.clone(), shape, handle, dtype)
+}
+
+fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
+    View::new(
         tensor.handle.clone(),
         tensor.meta.shape(),
         tensor.meta.strides(),
         scalar(tensor.dtype),
-    );
-    match side {
-        Side::Right => view,
-        Side::Left => view.transposed(),
-    }
+    )
 }
 
 fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {

@@ -31,9 +31,14 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
         let [values, exponents] = request.shapes();
         let mut outputs = vec![(values.into(), request.dtype())];
-        outputs.extend((request.options.result == Yield::Scaled).then(|| (exponents.into(), DType::I32)));
+        outputs.extend(
+            (request.options.result == Yield::Scaled).then(|| (exponents.into(), DType::I32)),
+        );
         let mut results = queue::<B, _>("chain", request, None, outputs, Forward).into_iter();
-        Ok(Outcome { values: results.next().expect("the values are an output"), exponents: results.next() })
+        Ok(Outcome {
+            values: results.next().expect("the values are an output"),
+            exponents: results.next(),
+        })
     }
 
     fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
@@ -50,9 +55,15 @@ fn gradients<B: FusionBackend + ChainBackend>(
     upstream: Outcome<Fusion<B>>,
     wanted: Floats<bool>,
 ) -> Result<Floats<Option<FloatTensor<Fusion<B>>>>> {
-    let arguments = request.floats().into_iter().zip(wanted).filter_map(|(float, wanted)| float.filter(|_| wanted));
+    let arguments = request
+        .floats()
+        .into_iter()
+        .zip(wanted)
+        .filter_map(|(float, wanted)| float.filter(|_| wanted));
     let outputs = arguments.map(|float| (float.shape.clone(), float.dtype)).collect();
-    let mut results = queue::<B, _>("chain_backward", request, Some(upstream), outputs, Reverse(wanted)).into_iter();
+    let mut results =
+        queue::<B, _>("chain_backward", request, Some(upstream), outputs, Reverse(wanted))
+            .into_iter();
     Ok(wanted.map(|wanted| if wanted { results.next() } else { None }))
 }
 
@@ -77,7 +88,8 @@ struct Reverse(Floats<bool>);
 
 impl<B: ChainBackend> Work<B> for Reverse {
     fn run(&self, request: Request<B>, upstream: Option<Outcome<B>>) -> Result<Outputs<B>> {
-        let (differentiate, upstream) = B::CHAIN_GRADIENTS.zip(upstream).expect("it was queued with both");
+        let (differentiate, upstream) =
+            B::CHAIN_GRADIENTS.zip(upstream).expect("it was queued with both");
         Ok((differentiate(request, upstream, self.0)?.into_iter().flatten().collect(), None))
     }
 }
@@ -92,7 +104,8 @@ fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
 ) -> Vec<FloatTensor<Fusion<B>>> {
     let Request { factors, indices, weights, lengths, start, bias, options } = request;
     let client = factors.client.clone();
-    let (gradient, exponents) = upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.exponents));
+    let (gradient, exponents) =
+        upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.exponents));
     let tensors = [Some(factors), weights, start, bias, gradient, indices, lengths, exponents];
     let streams = OperationStreams::with_inputs(tensors.iter().flatten());
     let inputs = tensors.map(|tensor| tensor.map(|tensor| tensor.into_ir()));
@@ -100,7 +113,11 @@ fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
     let output = |(shape, dtype)| TensorIr::uninit(client.create_empty_handle(), shape, dtype);
     let outputs: Vec<_> = outputs.into_iter().map(output).collect();
     let ir = CustomOpIr::new(name, &inputs.iter().flatten().cloned().collect::<Vec<_>>(), &outputs);
-    client.register(streams, OperationIr::Custom(ir), Queued { inputs, outputs, options, work, backend: PhantomData::<B> })
+    client.register(
+        streams,
+        OperationIr::Custom(ir),
+        Queued { inputs, outputs, options, work, backend: PhantomData::<B> },
+    )
 }
 
 #[derive(Debug)]
@@ -118,11 +135,21 @@ impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> fo
         // Fetched in the order that they were given up, since one tensor may be two arguments.
         let [floats @ .., _, _, _] = self.inputs.each_ref();
         let [.., indices, lengths, exponents] = self.inputs.each_ref();
-        let [factors, weights, start, bias, gradient] = floats.map(|ir| ir.as_ref().map(|ir| handles.get_float_tensor::<B>(ir)));
-        let [indices, lengths, exponents] = [indices, lengths, exponents].map(|ir| ir.as_ref().map(|ir| handles.get_int_tensor::<B>(ir)));
+        let [factors, weights, start, bias, gradient] =
+            floats.map(|ir| ir.as_ref().map(|ir| handles.get_float_tensor::<B>(ir)));
+        let [indices, lengths, exponents] = [indices, lengths, exponents]
+            .map(|ir| ir.as_ref().map(|ir| handles.get_int_tensor::<B>(ir)));
         let factors = factors.expect("every request has factors");
         let device = B::float_device(&factors);
-        let request = Request { factors, indices, weights, lengths, start, bias, options: self.options.clone() };
+        let request = Request {
+            factors,
+            indices,
+            weights,
+            lengths,
+            start,
+            bias,
+            options: self.options.clone(),
+        };
 
         let upstream = gradient.map(|values| Outcome { values, exponents });
         let (floats, int) = self.work.run(request, upstream).unwrap_or_else(|error| {
@@ -145,7 +172,9 @@ impl<B: ChainBackend, W> Queued<B, W> {
             let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
             B::float_expand(B::float_from_data(value, device), ir.shape.clone())
         };
-        let zero = |ir: &TensorIr| B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone());
+        let zero = |ir: &TensorIr| {
+            B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone())
+        };
         let floats = self.outputs.iter().filter(|ir| ir.dtype.is_float());
         (floats.map(nan).collect(), self.outputs.iter().find(|ir| ir.dtype.is_int()).map(zero))
     }

@@ -20,7 +20,11 @@ pub fn check<B: ChainBackend, A: Algebra>(
     rank: usize,
 ) -> Result<Request<B>> {
     let Chain { factors, indices, weights, lengths, side, reversed, checked, .. } = chain;
-    let mut seen = Seen::<B> { device: B::float_device(&factors), dtype: factors.dtype(), batches: Vec::new() };
+    let mut seen = Seen::<B> {
+        device: B::float_device(&factors),
+        dtype: factors.dtype(),
+        batches: Vec::new(),
+    };
 
     // The source gives the size and the length.
     let (name, [count, size, columns]) = match (&indices, &weights) {
@@ -44,12 +48,18 @@ pub fn check<B: ChainBackend, A: Algebra>(
     if let Some(weights) = &weights {
         let [steps, width] = seen.float("weights", weights, "[..b, n, d]")?;
         if width != size {
-            return refusal("weights", weights, format!("[..b, n, {size}], to suit the transition"));
+            return refusal(
+                "weights",
+                weights,
+                format!("[..b, n, {size}], to suit the transition"),
+            );
         }
         length = steps;
     }
 
-    if let Some(start) = &start && seen.float("start", start, "[..b, d]")? != [size] {
+    if let Some(start) = &start
+        && seen.float("start", start, "[..b, d]")? != [size]
+    {
         return refusal("start", start, format!("[..b, {size}], to suit the factors"));
     }
     if let Some(bias) = &bias {
@@ -69,18 +79,33 @@ pub fn check<B: ChainBackend, A: Algebra>(
         }
         if length >= Chains::MOST_ENTRIES {
             let expected = format!("none, on chains of {} factors or more", Chains::MOST_ENTRIES);
-            return Err(ChainError::Shape { argument: "lengths", found: lengths.shape().to_vec(), expected });
+            return Err(ChainError::Shape {
+                argument: "lengths",
+                found: lengths.shape().to_vec(),
+                expected,
+            });
         }
     }
 
-    let options = Options { batch: seen.broadcast()?, length, size, transposed: side == Side::Left, reversed, result };
+    let options = Options {
+        batch: seen.broadcast()?,
+        length,
+        size,
+        transposed: side == Side::Left,
+        reversed,
+        result,
+    };
     let request = Request { factors, indices, weights, lengths, start, bias, options };
     let [shape, _] = request.shapes();
     if rank != shape.len() {
         return Err(ChainError::ResultRank { found: rank, expected: shape.len(), shape });
     }
     let scalar = scalar(seen.dtype).accumulator();
-    checks::fits::<B>(&seen.device, &Problem { size, chains: 1, length, scalar, table: None }, &shape)?;
+    checks::fits::<B>(
+        &seen.device,
+        &Problem { size, chains: 1, length, scalar, coded: false, table: None },
+        &shape,
+    )?;
     if checked {
         checks::integers::<B>(&request, count)?;
     }
@@ -96,23 +121,47 @@ struct Seen<B: ChainBackend> {
 
 impl<B: ChainBackend> Seen<B> {
     /// Admits a float argument whose own `N` axes are the end of `axes`, and returns those.
-    fn float<const N: usize>(&mut self, argument: &'static str, tensor: &FloatTensor<B>, axes: &'static str) -> Result<[usize; N]> {
+    fn float<const N: usize>(
+        &mut self,
+        argument: &'static str,
+        tensor: &FloatTensor<B>,
+        axes: &'static str,
+    ) -> Result<[usize; N]> {
         checks::same_device::<B>(argument, &B::float_device(tensor), &self.device)?;
         if tensor.dtype() != self.dtype {
-            return Err(ChainError::MixedTypes { argument, found: tensor.dtype(), expected: self.dtype });
+            return Err(ChainError::MixedTypes {
+                argument,
+                found: tensor.dtype(),
+                expected: self.dtype,
+            });
         }
         self.split(argument, &tensor.shape(), axes)
     }
 
     /// Likewise, an integer argument.
-    fn int<const N: usize>(&mut self, argument: &'static str, tensor: &IntTensor<B>, axes: &'static str) -> Result<[usize; N]> {
+    fn int<const N: usize>(
+        &mut self,
+        argument: &'static str,
+        tensor: &IntTensor<B>,
+        axes: &'static str,
+    ) -> Result<[usize; N]> {
         checks::same_device::<B>(argument, &B::int_device(tensor), &self.device)?;
         checks::supported::<B>(argument, &self.device, tensor.dtype())?;
         self.split(argument, &tensor.shape(), axes)
     }
 
-    fn split<const N: usize>(&mut self, argument: &'static str, shape: &[usize], axes: &'static str) -> Result<[usize; N]> {
-        let (batch, own) = shape.split_last_chunk().ok_or(ChainError::Rank { argument, found: shape.len(), least: N, axes })?;
+    fn split<const N: usize>(
+        &mut self,
+        argument: &'static str,
+        shape: &[usize],
+        axes: &'static str,
+    ) -> Result<[usize; N]> {
+        let (batch, own) = shape.split_last_chunk().ok_or(ChainError::Rank {
+            argument,
+            found: shape.len(),
+            least: N,
+            axes,
+        })?;
         self.batches.push((argument, batch.to_vec()));
         Ok(*own)
     }
@@ -124,7 +173,9 @@ impl<B: ChainBackend> Seen<B> {
             let clashes = |other: &[usize]| {
                 other.iter().rev().zip(axes.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1)
             };
-            if let Some((first, other)) = self.batches[..at].iter().find(|(_, other)| clashes(other)) {
+            if let Some((first, other)) =
+                self.batches[..at].iter().find(|(_, other)| clashes(other))
+            {
                 let (first_axes, second_axes) = (other.clone(), axes.clone());
                 return Err(ChainError::Broadcast { first, first_axes, second, second_axes });
             }

@@ -11,10 +11,13 @@ use crate::{ChainBackend, ChainError};
 /// Checks the values of a request's lengths, and of the indices that it uses. Waits for the device.
 pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Result<()> {
     let factors = request.options.length;
-    if let Some(lengths) = &request.lengths && let Some((position, length)) = stray::<B>(lengths, factors + 1)? {
+    if let Some(lengths) = &request.lengths
+        && let Some((position, length)) = stray::<B>(lengths, factors + 1)?
+    {
         return Err(ChainError::LengthOutOfRange { position, length, factors });
     }
-    let Some(indices) = request.indices.clone().filter(|indices| !indices.shape().contains(&0)) else {
+    let Some(indices) = request.indices.clone().filter(|indices| !indices.shape().contains(&0))
+    else {
         return Ok(());
     };
     let indices = match &request.lengths {
@@ -24,7 +27,8 @@ pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Resu
     match stray::<B>(&indices, table_len)? {
         Some((mut position, index)) => {
             // The lengths may have added batch axes, or lengthened those of one.
-            let own = request.indices.iter().flat_map(|own| own.shape().to_vec()).collect::<Vec<_>>();
+            let own =
+                request.indices.iter().flat_map(|own| own.shape().to_vec()).collect::<Vec<_>>();
             position.drain(..position.len() - own.len());
             position.iter_mut().zip(own).for_each(|(at, len)| *at %= len);
             Err(ChainError::IndexOutOfRange { position, index, table_len })
@@ -38,7 +42,9 @@ fn without_padding<B: ChainBackend>(indices: IntTensor<B>, lengths: &IntTensor<B
     let (own, device) = (indices.shape().to_vec(), B::int_device(&indices));
     let ends = [&lengths.shape()[..], &[1]].concat();
     let rank = own.len().max(ends.len());
-    let len = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |at| shape[at]);
+    let len = |shape: &[usize], axis: usize| {
+        (axis + shape.len()).checked_sub(rank).map_or(1, |at| shape[at])
+    };
     let shape: Vec<_> = (0..rank).map(|axis| len(&own, axis).max(len(&ends, axis))).collect();
     let spread = |tensor| B::int_expand(tensor, shape.clone().into());
 
@@ -50,7 +56,10 @@ fn without_padding<B: ChainBackend>(indices: IntTensor<B>, lengths: &IntTensor<B
 }
 
 /// The position and value of the first integer that is not in `0..end`.
-fn stray<B: ChainBackend>(indices: &IntTensor<B>, end: usize) -> Result<Option<(Vec<usize>, i128)>> {
+fn stray<B: ChainBackend>(
+    indices: &IntTensor<B>,
+    end: usize,
+) -> Result<Option<(Vec<usize>, i128)>> {
     if indices.shape().contains(&0) {
         return Ok(None);
     }
@@ -114,9 +123,9 @@ pub fn supported<B: ChainBackend>(
 
 /// Checks that a result of `shape` and the least scratch for `problem` fit on the device.
 pub fn fits<B: ChainBackend>(device: &B::Device, problem: &Problem, shape: &[usize]) -> Result<()> {
-    // A row's exponent takes eight bytes, in a buffer of its own.
-    let row = (problem.size as u128 * problem.scalar.bytes() as u128).max(8);
-    let bytes = shape[..shape.len() - 1].iter().fold(row, |bytes, &len| bytes.saturating_mul(len as u128));
+    let row = problem.row_bytes();
+    let bytes =
+        shape[..shape.len() - 1].iter().fold(row, |bytes, &len| bytes.saturating_mul(len as u128));
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.hold("result", bytes).and_then(|()| limits.admit(problem))?),
         None => crate::host::admit(bytes),

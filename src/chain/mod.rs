@@ -74,7 +74,10 @@ impl<B: ChainBackend> Chain<B, Real> {
 
     /// The chains whose factor `i` is `table[indices[i]]`, for a table of shape `[..b, k, d, d]` and
     /// indices of shape `[..b, n]`. The factors are never gathered into a stack.
-    pub fn indexed<const D: usize, const I: usize>(table: Tensor<B, D>, indices: Tensor<B, I, Int>) -> Self {
+    pub fn indexed<const D: usize, const I: usize>(
+        table: Tensor<B, D>,
+        indices: Tensor<B, I, Int>,
+    ) -> Self {
         Self { indices: Some(indices.into_primitive()), ..Self::new(table) }
     }
 
@@ -94,7 +97,10 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// assert!((likelihood.log_sum().into_scalar() - 10_000. * 0.5f32.ln()).abs() < 1e-2);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
-    pub fn markov<const D: usize, const W: usize>(transition: Tensor<B, D>, weights: Tensor<B, W>) -> Self {
+    pub fn markov<const D: usize, const W: usize>(
+        transition: Tensor<B, D>,
+        weights: Tensor<B, W>,
+    ) -> Self {
         Self { weights: Some(weights.into_primitive().tensor()), ..Self::new(transition) }
     }
 }
@@ -145,4 +151,3 @@ impl<B: ChainBackend, const S: usize> ChainExt<B> for Tensor<B, S> {
         }
     }
 }
-

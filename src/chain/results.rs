@@ -38,7 +38,11 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [4., 2., 2.]);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
-    pub fn affine_states<const V: usize, const D: usize>(self, start: Tensor<B, V>, bias: Tensor<B, D>) -> Result<Tensor<B, D>> {
+    pub fn affine_states<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+        bias: Tensor<B, D>,
+    ) -> Result<Tensor<B, D>> {
         Ok(float(self.run(primitive(start), primitive(bias), Yield::Every, D)?.values))
     }
 }
@@ -76,7 +80,10 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
-    pub fn states<const V: usize, const D: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, D>> {
+    pub fn states<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+    ) -> Result<Tensor<B, D>> {
         Ok(float(self.run(primitive(start), None, Yield::Every, D)?.values))
     }
 
@@ -86,7 +93,13 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// Checks the arguments and runs the op, whose result is to have `rank` axes.
-    fn run(self, start: Option<FloatTensor<B>>, bias: Option<FloatTensor<B>>, result: Yield, rank: usize) -> Result<Outcome<B>> {
+    fn run(
+        self,
+        start: Option<FloatTensor<B>>,
+        bias: Option<FloatTensor<B>>,
+        result: Yield,
+        rank: usize,
+    ) -> Result<Outcome<B>> {
         let request = arguments::check(self, start, bias, result, rank)?;
         let [values, exponents] = request.shapes();
         if !values.contains(&0) {
@@ -95,7 +108,8 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         let device = B::float_device(&request.factors);
         Ok(Outcome {
             values: B::float_empty(values.into(), &device, request.dtype().into()),
-            exponents: (result == Yield::Scaled).then(|| B::int_empty(exponents.into(), &device, DType::I32.into())),
+            exponents: (result == Yield::Scaled)
+                .then(|| B::int_empty(exponents.into(), &device, DType::I32.into())),
         })
     }
 }
@@ -106,7 +120,8 @@ fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
     let (device, dtype) = (B::float_device(&request.factors), request.factors.dtype());
     let (size, length) = (request.options.size, request.options.length);
     let zero = || B::int_zeros([1].into(), &device, DType::I32.into());
-    let zeros = |shape: &[usize]| B::float_zeros(shape.into(), &device, dtype.into());
+    // `Fusion` panics on `zeros` in f64, but not on `full`.
+    let zeros = |shape: &[usize]| B::float_full(shape.into(), 0.0.into(), &device, dtype.into());
     if length == 0 {
         // One factor that is not used, so that a table or a transition still gets a zero gradient.
         match (&mut request.indices, &mut request.weights) {
@@ -115,10 +130,14 @@ fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
             _ => request.factors = zeros(&[1, size, size]),
         }
         (request.lengths, request.options.length) = (Some(zero()), 1);
-    } else if let Some(indices) = request.indices.take_if(|indices| indices.shape().last() != Some(&length)) {
+    } else if let Some(indices) =
+        request.indices.take_if(|indices| indices.shape().last() != Some(&length))
+    {
         let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
         request.indices = Some(B::int_expand(indices, shape.into()));
-    } else if let Some(weights) = request.weights.take_if(|weights| weights.shape()[weights.rank() - 2] != length) {
+    } else if let Some(weights) =
+        request.weights.take_if(|weights| weights.shape()[weights.rank() - 2] != length)
+    {
         let batch = weights.shape()[..weights.rank() - 2].to_vec();
         let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
         let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();

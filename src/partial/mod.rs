@@ -133,7 +133,10 @@ impl Partial {
         }
         let stored = TensorData::new(rows.stored_exponents().collect(), [size, 2]);
         let values = TensorData::new(rows.values, [size, size]).convert_dtype(accumulator(dtype));
-        let outcome = Outcome { values: B::float_from_data(values, device), exponents: Some(B::int_from_data(stored, device)) };
+        let outcome = Outcome {
+            values: B::float_from_data(values, device),
+            exponents: Some(B::int_from_data(stored, device)),
+        };
         Scaled::of(outcome, Some(self.side), dtype)
     }
 }

@@ -202,7 +202,14 @@ impl<B: ChainBackend> ChainStream<B> {
 }
 
 fn problem(size: usize, dtype: DType) -> Problem {
-    Problem { size, chains: 1, length: 1, scalar: scalar(dtype).accumulator(), table: None }
+    Problem {
+        size,
+        chains: 1,
+        length: 1,
+        scalar: scalar(dtype).accumulator(),
+        coded: false,
+        table: None,
+    }
 }
 
 impl<B: ChainBackend> fmt::Debug for ChainStream<B> {

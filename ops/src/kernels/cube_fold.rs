@@ -1,78 +1,46 @@
-//! The fold for middling factors: a cube keeps a strip of rows in shared memory, and each factor
+//! The fold for larger factors: a cube keeps a strip of rows in shared memory, and each factor
 //! streams past it in slabs.
 
 use cubecl::prelude::*;
 
+use super::Quad;
+use super::codes::UNUSED;
 use super::keeper::{Keeper, Scales};
-use super::scaling::{poison, power, resting_shift};
-use super::sink::Sink;
-use super::source::{Runs, Source};
-use super::tile::{Slab, Tile};
+use super::scaling::{poison, resting_shift, sum_shifts};
+use super::slab::Slab;
+use super::slots::Slots;
+use super::source::Source;
+use super::strip::{BIAS, OUT, OWN, add_bias, contract, publish, report, rescale, store};
+use super::tile::Tile;
+use super::walk::Runs;
 use super::wide::{self, Wide};
-use super::{Quad, near};
 use crate::plan::CubeShape;
 
 /// A signal is raised by storing the number of the current round, so it is never lowered.
 const RETRY: usize = 0;
 const UNEVEN: usize = 1;
 
-/// Tells the keepers the 1-norm, or the largest magnitude, of this unit's part of each of its rows.
-#[cube]
-fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptime] sum: bool) {
-    let shape = comptime!(tile.shape);
-    if tile.active {
-        #[unroll]
-        for i in 0..shape.rows {
-            let corner = near(tile.column_group * comptime!(shape.height()) + tile.row(0usize));
-            let at = corner + comptime!(shape.row_offset(i));
-            if comptime!(sum) {
-                reports[at] = tile.norm(i);
-            } else {
-                reports[at] = tile.peak(i);
-            }
-        }
-    }
-}
-
-/// Makes the tile's rows the strip, scaled by their keepers' `shifts`.
-#[cube]
-fn publish<F: Float>(tile: &Tile<F>, shifts: &SharedMemory<i32>, strip: &mut SharedMemory<F>) {
-    let shape = comptime!(tile.shape);
-    if tile.active {
-        let mut scales = Array::<F>::new(shape.rows);
-        #[unroll]
-        for i in 0..shape.rows {
-            scales[i] = power::<F>(shifts[tile.row(i)]);
-        }
-        let corner = near(tile.quad(0usize) * comptime!(4 * shape.height()) + tile.row(0usize));
-        #[unroll]
-        for j in 0..shape.quads {
-            #[unroll]
-            for lane in 0..4usize {
-                #[unroll]
-                for i in 0..shape.rows {
-                    let column = comptime!(shape.quad_offset(j) * 4 + lane);
-                    let at = comptime!(column * shape.height() + shape.row_offset(i));
-                    strip[corner + at] = tile.get(i, j)[lane] * scales[i];
-                }
-            }
-        }
-    }
-}
-
-/// Folds every run into one matrix. Neighbouring cubes share a run, one strip each.
+/// Folds every run, with the arguments of [`unit_fold`](super::unit_fold). Neighbouring cubes share a
+/// run, one strip each.
+///
+/// With a `contraction`, `states` holds the forward states and the fold carries their adjoints, in
+/// one strip. Each state is replaced by its factor's gradient, transposed if the flag is set.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn cube_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
+pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    sink: &mut Sink<O, M>,
+    heads: &ComptimeOption<Slots<F, M>>,
+    biases: &ComptimeOption<Slots<F, M>>,
+    states: &mut ComptimeOption<Slots<P, M>>,
+    ends: &mut Slots<O, M>,
     runs: &Runs,
     #[comptime] shape: CubeShape,
-    #[define(F, S, O)] _types: [StorageType; 3],
+    #[comptime] contraction: Option<bool>,
+    #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
-    let size = comptime!(source.form.size);
+    let (size, rows) = (comptime!(source.form.size), comptime!(ends.rows));
     let scaled = comptime!(source.form.scaled);
     let height = comptime!(shape.height());
-    let strips = comptime!(size.div_ceil(height));
+    let strips = comptime!(rows.div_ceil(height));
     let slabs = comptime!(size.div_ceil(shape.slab));
     let stage_len = comptime!(shape.slab * shape.width());
     let job = CUBE_POS / strips;
@@ -86,66 +54,110 @@ pub fn cube_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
     let end = min(start + runs.length, runs.steps);
     let unit = UNIT_POS as usize;
     let keeps = unit < height;
-    let row_exists = keeps && first + unit < size;
+    let row_exists = keeps && first + unit < rows;
+    let kept = min(first + unit, rows - 1);
 
     // `CubeShape::fold_bytes` adds these up.
     let mut strip = SharedMemory::<F>::new_aligned(comptime!(shape.width() * 4 * height), 16usize);
-    let mut stage = SharedMemory::<Quad<F>>::new(comptime!(stage_len * slabs.min(2)));
+    let mut stage = SharedMemory::<Quad<F>>::new(comptime!(shape.staged_quads(size).max(1)));
+    let mut scales = SharedMemory::<Wide>::new(comptime!(if shape.staged { size } else { 1 }));
     let mut reports =
         SharedMemory::<F>::new_aligned(comptime!(shape.column_groups * height), 16usize);
-    let mut shifts = SharedMemory::<i32>::new_aligned(height, 16usize);
-    let mut scales = SharedMemory::<Wide>::new(size);
+    let mut shifts = SharedMemory::<i32>::new_aligned(3 * height, 16usize);
     let signals = SharedMemory::<Atomic<u32>>::new(2usize);
     if unit < 2 {
         signals[unit].store(0u32);
     }
 
-    // The run's first factor is its first product.
-    let (head, head_bad) = source.locate(runs, chain, origin, start);
-    let (second, second_bad) = source.locate(runs, chain, origin, min(start + 1, end - 1));
     let mut tile = Tile::<F>::new(shape);
-    #[unroll]
-    for i in 0..shape.rows {
+    let mut keeper = Keeper::new(wide::zero(), size, shape);
+    let mut current = source.locate(runs, chain, origin, start);
+    let mut step = start;
+    let mut bad = false;
+    #[comptime]
+    if let ComptimeOption::Some(heads) = heads {
+        let top_row = heads.first_row(chain, run);
         #[unroll]
-        for j in 0..shape.quads {
-            let value = source.quad::<F>(head, first + tile.row(i), tile.quad(j));
+        for at in 0..shape.rows * shape.quads {
+            let (i, j) = (comptime!(at / shape.quads), comptime!(at % shape.quads));
+            let value = heads.get_any::<F>(top_row, first + tile.row(i), tile.quad(j));
             tile.set(i, j, value);
         }
+        keeper.exponent = wide::or_zero(heads.exponent(top_row + kept));
+    } else {
+        #[unroll]
+        for at in 0..shape.rows * shape.quads {
+            let (i, j) = (comptime!(at / shape.quads), comptime!(at % shape.quads));
+            let value = source.quad::<F>(&current, first + tile.row(i), tile.quad(j));
+            tile.set(i, j, value);
+        }
+        keeper.exponent = source.exponent(&current, kept);
+        bad = current.bad();
+        step += 1;
     }
-    let mut keeper = Keeper::new(source.exponent(head, min(first + unit, size - 1)), size, shape);
+    let mut next = source.locate(runs, chain, origin, min(step, end - 1));
     let mut slab = Slab::<F>::new(shape, comptime!(source.form.by_column));
-    let mut next_scales = Scales::new(size, shape.units);
-    slab.fetch::<S, N>(source, second, 0usize, 0usize);
-    next_scales.fetch::<S, N>(source, second);
-
-    let mut base = head;
-    let mut next = second;
-    let mut bad = head_bad || second_bad;
-    let mut step = start;
+    let mut next_scales = Scales::new(comptime!(if shape.staged { size } else { 1 }), shape.units);
+    if comptime!(shape.staged) {
+        slab.fetch::<S, N>(source, &next, 0usize, 0usize);
+        next_scales.fetch::<S, N>(source, &next);
+    }
+    let scanning = states.is_some();
+    let adding = biases.is_some();
     let mut round = 0u32;
     let mut attempt = 0u32;
     let mut stage_at = 0usize;
 
-    // Each round starts with the product up to `step` in the tiles, and the first slab of the next
-    // factor in `slab`. Every branch round a barrier depends on values that the whole cube shares.
+    // Each round starts with the state before `step` in the tiles, and the first slab of that step's
+    // factor, `next`, in `slab`. After the first, the tiles have just been multiplied by `current`.
+    // Every branch round a barrier depends on values that the whole cube shares.
     loop {
         round += 1;
+        let (slot, writes) = runs.state_slot(step, start, end);
         report::<F>(&tile, &mut reports, true);
         // Publishes the reports, and ends every read of the strip before a keeper may change it.
         sync_cube();
 
-        let mut shift = 0i32;
+        // What the kept row's exponent becomes if the step stands.
+        let mut exponent = keeper.exponent;
         if keeps {
             let norm = keeper.gather::<F>(&reports, true);
-            shift = resting_shift::<F>(norm);
-            shifts[unit] = shift;
-            if row_exists && step > start {
+            let shift = resting_shift::<F>(norm);
+            shifts[OWN * height + unit] = shift;
+            exponent = wide::offset(keeper.exponent, -shift);
+            #[comptime]
+            if let ComptimeOption::Some(biases) = biases {
+                if round > 1 {
+                    let theirs = biases.exponents[biases.first_row(chain, step - 1) + kept];
+                    let (own, bias, sum) = sum_shifts::<F>(norm, keeper.exponent, theirs);
+                    shifts[OWN * height + unit] = own;
+                    shifts[BIAS * height + unit] = bias;
+                    exponent = sum;
+                }
+            }
+            #[comptime]
+            if let ComptimeOption::Some(states) = states {
+                if writes {
+                    let row = states.first_row(chain, slot) + kept;
+                    if comptime!(contraction.is_some()) {
+                        shifts[OUT * height + unit] =
+                            wide::narrow(wide::add(exponent, states.exponents[row]));
+                    } else {
+                        shifts[OUT * height + unit] = states.noted_shift(exponent);
+                        // A step that is done again writes its exponent again.
+                        if row_exists {
+                            states.note(row, exponent);
+                        }
+                    }
+                }
+            }
+            if row_exists && round > 1 {
                 if keeper.relevel::<F>(&mut strip, norm, attempt) {
                     signals[RETRY].fetch_max(round);
                 }
             }
         }
-        if comptime!(scaled) {
+        if comptime!(scaled && shape.staged) {
             if next_scales.stash(&mut scales) {
                 signals[UNEVEN].fetch_max(round);
             }
@@ -155,71 +167,120 @@ pub fn cube_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
 
         if signals[RETRY].load() == round {
             attempt += 1;
-            slab.fetch::<S, N>(source, base, 0usize, 0usize);
-        } else {
-            step += 1;
-            if step == end {
-                break;
+            if comptime!(shape.staged) {
+                slab.fetch::<S, N>(source, &current, 0usize, 0usize);
             }
-            publish::<F>(&tile, &shifts, &mut strip);
-            keeper.exponent = wide::offset(keeper.exponent, -shift);
+        } else {
+            // With nothing to add or write, the last state need not come to rest.
+            if comptime!(!scanning && !adding) {
+                if step == end {
+                    break;
+                }
+            }
+            keeper.exponent = exponent;
+            #[comptime]
+            if let ComptimeOption::Some(biases) = biases {
+                if round > 1 {
+                    add_bias::<F, M>(
+                        &mut tile,
+                        &shifts,
+                        biases,
+                        biases.first_row(chain, step - 1),
+                        first,
+                    );
+                } else {
+                    rescale::<F>(&mut tile, &shifts);
+                }
+                // A bias brings a zero row back.
+                keeper.dead = false;
+            } else {
+                rescale::<F>(&mut tile, &shifts);
+            }
+            publish::<F>(&tile, &mut strip);
+            #[comptime]
+            if let ComptimeOption::Some(states) = states {
+                if writes {
+                    let top_row = states.first_row(chain, slot);
+                    if comptime!(contraction.is_some()) {
+                        let transposed = comptime!(contraction == Some(true));
+                        contract::<F, P, M>(
+                            &tile,
+                            &shifts,
+                            states,
+                            top_row,
+                            next.code < UNUSED,
+                            transposed,
+                        );
+                    } else {
+                        store::<F, P, M>(&tile, &shifts, states, top_row, first, poison::<F>(bad));
+                    }
+                }
+            }
+            if comptime!(scanning || adding) {
+                if step == end {
+                    break;
+                }
+            }
             if comptime!(scaled) {
-                if signals[UNEVEN].load() == round {
+                if comptime!(!shape.staged) || signals[UNEVEN].load() == round {
                     // Publishes the strip to the keepers.
                     sync_cube();
                     if row_exists {
-                        keeper.absorb::<F>(&mut strip, &scales);
+                        keeper.absorb::<F, S, N>(&mut strip, &scales, source, &next);
                     }
                 } else {
                     keeper.exponent = wide::add(keeper.exponent, next_scales.first);
                 }
             }
-            let (following, stray) = source.locate(runs, chain, origin, min(step + 1, end - 1));
-            next_scales.fetch::<S, N>(source, following);
-            base = next;
-            next = following;
-            bad = bad || stray;
+            bad = bad || next.bad();
+            step += 1;
             attempt = 0u32;
+            current.set(&next);
+            next.set(&source.locate(runs, chain, origin, min(step, end - 1)));
+            if comptime!(shape.staged) {
+                next_scales.fetch::<S, N>(source, &next);
+            }
         }
 
         tile.clear();
-        for index in 0..slabs {
-            // The other stage may still be in use; this one was free a barrier ago.
-            slab.stash(&mut stage, stage_at);
-            // Publishes the stage, and before the first slab the strip.
-            sync_cube();
-            let more = index + 1 < slabs;
-            let row = select(more, (index + 1) * shape.slab, 0usize);
-            slab.fetch::<S, N>(source, select(more, base, next), row, 0usize);
-            if tile.active {
-                tile.accumulate(&strip, index * comptime!(shape.slab * height), &stage, stage_at);
+        if comptime!(shape.staged) {
+            for index in 0..slabs {
+                // The other stage may still be in use; this one was free a barrier ago.
+                slab.stash(&mut stage, stage_at);
+                // Publishes the stage, and before the first slab the strip.
+                sync_cube();
+                let more = index + 1 < slabs;
+                let row = select(more, (index + 1) * shape.slab, 0usize);
+                slab.fetch::<S, N>(source, &current.or(more, &next), row, 0usize);
+                if tile.active {
+                    tile.accumulate(&strip, index * shape.slab * height, &stage, stage_at, height);
+                }
+                if comptime!(slabs > 1) {
+                    stage_at = stage_len - stage_at;
+                }
             }
-            if comptime!(slabs > 1) {
-                stage_at = stage_len - stage_at;
+        } else {
+            // Publishes the strip.
+            sync_cube();
+            if tile.active {
+                for index in 0..slabs {
+                    tile.accumulate_direct::<S, N>(&strip, source, &current, index * shape.slab);
+                }
             }
         }
     }
 
-    let top_row = sink.first_row(chain, run) + first;
-    report::<F>(&tile, &mut reports, false);
-    // Publishes the reports, and ends every read of the shifts.
-    sync_cube();
-    if row_exists {
-        let peak = keeper.gather::<F>(&reports, false);
-        shifts[unit] = sink.close::<F>(top_row + unit, peak, keeper.exponent);
-    }
-    // Publishes the shifts.
-    sync_cube();
-    let taint = Quad::<F>::new(poison::<F>(bad));
-    #[unroll]
-    for i in 0..shape.rows {
-        let row = tile.row(i);
-        if tile.active && first + row < size {
-            let shift = shifts[row];
-            #[unroll]
-            for j in 0..shape.quads {
-                sink.put::<F>(top_row + row, tile.quad(j), tile.get(i, j) * taint, shift);
-            }
+    if comptime!(!scanning) || end == runs.steps {
+        let top_row = ends.first_row(chain, select(scanning, 0usize, run));
+        report::<F>(&tile, &mut reports, false);
+        // Publishes the reports, and ends every read of the shifts.
+        sync_cube();
+        if row_exists {
+            let peak = keeper.gather::<F>(&reports, false);
+            shifts[OUT * height + unit] = ends.close::<F>(top_row + kept, peak, keeper.exponent);
         }
+        // Publishes the shifts.
+        sync_cube();
+        store::<F, O, M>(&tile, &shifts, ends, top_row, first, poison::<F>(bad));
     }
 }

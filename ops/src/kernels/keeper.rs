@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::near;
 use super::scaling::{aligned, aligned_exponent, alive, in_range, raise_top, retry_shift, shifted};
-use super::source::Source;
+use super::source::{Factor, Source};
 use super::wide::{self, Wide};
 use crate::plan::CubeShape;
 
@@ -79,27 +79,47 @@ impl Keeper {
         shift != 0
     }
 
-    /// Moves the row exponents of the next factor, `scales`, into the row's entries.
-    pub fn absorb<F: Float>(&mut self, strip: &mut SharedMemory<F>, scales: &SharedMemory<Wide>) {
-        let size = comptime!(self.size);
-        let quads = comptime!(size.div_ceil(4));
+    /// Moves the row exponents of `factor` into the row's entries. A staged fold has them in `scales`.
+    pub fn absorb<F: Float, S: Float, N: Size>(
+        &mut self,
+        strip: &mut SharedMemory<F>,
+        scales: &SharedMemory<Wide>,
+        source: &Source<S, N>,
+        factor: &Factor,
+    ) {
+        let quads = comptime!(self.size.div_ceil(4));
         let mut top = wide::empty();
         for quad in 0..quads {
             #[unroll]
             for lane in 0..4usize {
                 let k = quad * 4 + lane;
-                top = raise_top::<F>(top, strip[self.at(k)], scales[min(k, size - 1)]);
+                top = raise_top::<F>(
+                    top,
+                    strip[self.at(k)],
+                    self.scale::<S, N>(scales, source, factor, k),
+                );
             }
         }
         for quad in 0..quads {
             #[unroll]
             for lane in 0..4usize {
                 let k = quad * 4 + lane;
-                strip[self.at(k)] =
-                    aligned::<F>(strip[self.at(k)], scales[min(k, size - 1)], top, 2usize);
+                let scale = self.scale::<S, N>(scales, source, factor, k);
+                strip[self.at(k)] = aligned::<F>(strip[self.at(k)], scale, top, 2usize);
             }
         }
         self.exponent = aligned_exponent::<F>(self.exponent, top);
+    }
+
+    fn scale<S: Float, N: Size>(
+        &self,
+        scales: &SharedMemory<Wide>,
+        source: &Source<S, N>,
+        factor: &Factor,
+        k: usize,
+    ) -> Wide {
+        let row = min(k, comptime!(self.size - 1));
+        if comptime!(self.shape.staged) { scales[row] } else { source.exponent(factor, row) }
     }
 }
 
@@ -125,13 +145,13 @@ impl Scales {
         }
     }
 
-    /// Reads them for the factor at `base`.
-    pub fn fetch<S: Float, N: Size>(&mut self, source: &Source<S, N>, base: usize) {
+    /// Reads them for a factor.
+    pub fn fetch<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
         let (size, units) = (comptime!(self.size), comptime!(self.units));
-        self.first = source.exponent(base, 0usize);
+        self.first = source.exponent(factor, 0usize);
         #[unroll]
         for n in 0..comptime!(self.size.div_ceil(self.units)) {
-            self.mine[n] = source.exponent(base, min(n * units + UNIT_POS as usize, size - 1));
+            self.mine[n] = source.exponent(factor, min(n * units + UNIT_POS as usize, size - 1));
         }
     }
 

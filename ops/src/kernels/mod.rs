@@ -1,22 +1,30 @@
-//! The kernels. None uses plane operations, and no cube ever waits on another.
+//! The kernels. None uses plane operations or float atomics, and no cube ever waits on another.
 //!
 //! There is one primitive, the fold: push rows through a run of neighbouring factors. [`source`]
-//! says where the factors come from, [`sink`] where the rows go, and [`scaling`] keeps them in
-//! range on the way. [`unit_fold`] and [`cube_fold`] are its two shapes; [`tree`] serves sizes whose
-//! rows do not stay on the chip.
+//! says where the factors come from, [`slots`] where rows come from and go to, and [`scaling`] keeps
+//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its two shapes; [`tree`] serves
+//! products whose rows do not stay on the chip. A gradient is the same fold backwards, followed by
+//! [`contraction`].
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
 
+pub mod codes;
+pub mod contraction;
 pub mod cube_fold;
-pub mod indices;
 pub mod keeper;
+pub mod rows;
 pub mod scaling;
-pub mod sink;
+pub mod slab;
+pub mod slots;
 pub mod source;
+pub mod strip;
+pub mod sums;
 pub mod tile;
+pub mod transfer;
 pub mod tree;
 pub mod unit_fold;
+pub mod walk;
 pub mod wide;
 pub mod words;
 
@@ -30,4 +38,10 @@ pub type Quad<F> = Vector<F, Const<4>>;
 #[cube]
 pub fn near(index: usize) -> usize {
     index & 0xffff
+}
+
+/// `count × stride`, to add to an offset. A negative stride wraps round to the right sum.
+#[cube]
+pub fn along(count: usize, stride: isize) -> usize {
+    count * usize::cast_from(stride)
 }

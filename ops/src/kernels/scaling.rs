@@ -152,3 +152,29 @@ pub fn aligned_exponent<F: Float>(exponent: Wide, top: Wide) -> Wide {
     let moved = wide::offset(wide::add(exponent, top), comptime!(-level));
     wide::pick(wide::is_empty(top), exponent, moved)
 }
+
+/// How to add a bias, whose row is normalised, to a row with this 1-norm: the shift for each, of two
+/// terms, and the exponent of the sum. The larger of the two comes to rest.
+#[cube]
+pub fn sum_shifts<F: Float>(norm: F, exponent: Wide, bias_exponent: Wide) -> (i32, i32, Wide) {
+    let level = level::<F>();
+    let largest = raise_top::<F>(bias_exponent, norm, exponent);
+    let top = wide::pick(wide::is_empty(largest), wide::zero(), largest);
+    let rest = wide::offset(top, comptime!(-level));
+    (wide::gap(exponent, rest), wide::gap(bias_exponent, rest), rest)
+}
+
+/// Two multipliers, one for each of two resting rows, that make their products true values.
+/// `exponent` is the sum of the rows' own, narrowed. Neither row overflows, so that a zero row,
+/// whose exponent means nothing, gives zero.
+#[cube]
+pub fn product_scales<F: Float>(exponent: i32) -> (F, F) {
+    let bias = bias::<F>();
+    let level = level::<F>();
+    let most = comptime!(bias - level - 2);
+    let half = clamp(exponent >> 1, comptime!(1 - bias), most);
+    let other = min(exponent - half, most);
+    let second =
+        select(other > comptime!(-bias), power::<F>(representable::<F>(other)), F::new(0.0));
+    (power::<F>(half), second)
+}

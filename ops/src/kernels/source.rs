@@ -1,9 +1,11 @@
-//! Where a fold's factors come from: a stack, or a table and codes, at any strides.
+//! Where a fold's factors come from: a stack, a table, or a transition and weights, at any strides.
 
 use cubecl::prelude::*;
 
-use super::Quad;
+use super::codes::{BAD, DIAGONAL, OMITTED};
+use super::walk::{Batch, Runs, Strided};
 use super::wide::{self, Wide};
+use super::{Quad, along};
 
 /// What a kernel knows about its source when it is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -12,6 +14,8 @@ pub struct Form {
     pub size: usize,
     /// Steps name their factors through `codes`.
     pub coded: bool,
+    /// Some codes stand for the identity or for a diagonal.
+    pub sparse: bool,
     /// The factors are dense, with an exponent for each row.
     pub scaled: bool,
     /// The row and column strides, where the kernel is specialised on them.
@@ -28,40 +32,33 @@ impl Form {
     }
 }
 
-/// Maps a chain's number to an offset, over any batch axes, innermost first.
-#[derive(CubeLaunch, CubeType)]
-pub struct Batch {
-    /// The number, in the whole batch, of the launch's chain 0.
-    pub first: usize,
-    pub sizes: Sequence<usize>,
-    pub strides: Sequence<usize>,
+/// A step's factor.
+#[derive(CubeType)]
+pub struct Factor {
+    /// Where it starts, in the values or in the weights.
+    pub base: usize,
+    pub code: u32,
 }
 
 #[cube]
-impl Batch {
-    pub fn offset(&self, chain: usize) -> usize {
-        let inner = comptime!(self.sizes.len() - 1);
-        let mut rest = self.first + chain;
-        let mut offset = 0usize;
-        #[unroll]
-        for axis in 0..inner {
-            offset += rest % self.sizes[axis] * self.strides[axis];
-            rest /= self.sizes[axis];
-        }
-        offset + rest * self.strides[inner]
+impl Factor {
+    pub fn set(&mut self, other: &Factor) {
+        self.base = other.base;
+        self.code = other.code;
     }
-}
 
-/// How a pass cuts each chain into runs.
-#[derive(CubeLaunch, CubeType)]
-pub struct Runs {
-    pub chains: usize,
-    /// The steps in a chain.
-    pub steps: usize,
-    /// The steps in every run but the last.
-    pub length: usize,
-    /// The runs in a chain.
-    pub count: usize,
+    /// This factor if `mine`, else `other`.
+    pub fn or(&self, mine: bool, other: &Factor) -> Factor {
+        Factor {
+            base: select(mine, self.base, other.base),
+            code: select(mine, self.code, other.code),
+        }
+    }
+
+    /// Whether its index or its chain's length was out of range.
+    pub fn bad(&self) -> bool {
+        self.code == BAD
+    }
 }
 
 /// The factors of a batch of chains. Offsets and strides count scalars.
@@ -70,13 +67,13 @@ pub struct Source<S: Float, N: Size> {
     pub values: Array<Vector<S, N>>,
     /// One for each row of `values`, if the form is scaled.
     pub exponents: Array<Wide>,
-    /// `[chains, steps]`, if the form is coded. A code past the table marks a bad index.
+    /// `[chains, steps]`, if the form is coded.
     pub codes: Array<u32>,
+    /// The diagonals of a Markov chain.
+    pub weights: ComptimeOption<Strided<S>>,
     pub batch: Batch,
     pub offset: usize,
-    /// The matrices in a table.
-    pub entries: u32,
-    pub step: usize,
+    pub step: isize,
     pub row: usize,
     pub column: usize,
     #[cube(comptime)]
@@ -90,30 +87,79 @@ impl<S: Float, N: Size> Source<S, N> {
         self.offset + self.batch.offset(chain)
     }
 
-    /// Where the factor of a step starts, and whether its index was bad. A bad index reads entry 0.
-    pub fn locate(&self, runs: &Runs, chain: usize, origin: usize, step: usize) -> (usize, bool) {
+    /// The factor of a step. A bad one reads entry 0, or is the identity.
+    pub fn locate(&self, runs: &Runs, chain: usize, origin: usize, step: usize) -> Factor {
         let mut entry = step;
-        let mut bad = false;
+        let mut code = 0u32;
         if comptime!(self.form.coded) {
-            let code = self.codes[chain * runs.steps + step];
-            bad = code >= self.entries;
-            entry = select(bad, 0u32, code) as usize;
+            code = self.codes[chain * runs.steps + step];
+            entry = select(code < DIAGONAL, code, 0u32) as usize;
         }
-        (origin + entry * self.step, bad)
+        let mut base = origin + along(entry, self.step);
+        #[comptime]
+        if let ComptimeOption::Some(weights) = &self.weights {
+            if code >= DIAGONAL {
+                base = weights.place(chain, (code - DIAGONAL) as usize);
+            }
+        }
+        Factor { base, code }
     }
 
-    /// The exponent of a row of the factor at `base`.
-    pub fn exponent(&self, base: usize, row: usize) -> Wide {
+    fn is_stored(&self, factor: &Factor) -> bool {
+        comptime!(!self.form.sparse) || factor.code < DIAGONAL
+    }
+
+    /// An entry on the diagonal of a factor that is not stored.
+    fn diagonal<F: Float>(&self, factor: &Factor, row: usize) -> F {
+        let mut value = F::new(1.0);
+        #[comptime]
+        if let ComptimeOption::Some(weights) = &self.weights {
+            if factor.code < OMITTED {
+                value = F::cast_from(weights.values[factor.base + row * weights.column]);
+            }
+        }
+        value
+    }
+
+    /// Any entry of a factor.
+    pub fn entry<F: Float>(&self, factor: &Factor, row: usize, column: usize) -> F {
+        let mut value = F::new(0.0);
+        if self.is_stored(factor) {
+            value = self.scalar::<F>(factor.base + row * self.row + column * self.column);
+        } else if row == column {
+            value = self.diagonal::<F>(factor, row);
+        }
+        value
+    }
+
+    /// The exponent of a row of a factor.
+    pub fn exponent(&self, factor: &Factor, row: usize) -> Wide {
         if comptime!(self.form.scaled) {
-            self.exponents[base / comptime!(self.form.size) + row]
+            self.exponents[factor.base / comptime!(self.form.size) + row]
         } else {
             wide::zero()
         }
     }
 
-    /// Reads the whole factor at `base` into `out`, row-major from `at`. With vectors, the form must
-    /// hold the strides.
-    pub fn whole<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] at: usize) {
+    /// Reads a whole factor into `out`, row-major from `at`.
+    pub fn whole<F: Float>(&self, factor: &Factor, out: &mut Array<F>, #[comptime] at: usize) {
+        let size = comptime!(self.form.size);
+        if self.is_stored(factor) {
+            self.whole_stored::<F>(factor.base, out, at);
+        } else {
+            #[unroll]
+            for entry in 0..size * size {
+                out[at + entry] = F::new(0.0);
+            }
+            #[unroll]
+            for row in 0..size {
+                out[at + row * size + row] = self.diagonal::<F>(factor, row);
+            }
+        }
+    }
+
+    /// With vectors, the form must hold the strides.
+    fn whole_stored<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] at: usize) {
         let size = comptime!(self.form.size);
         let width = N::value();
         if comptime!(width == 1) {
@@ -143,7 +189,7 @@ impl<S: Float, N: Size> Source<S, N> {
     }
 
     /// The scalar at any offset.
-    pub fn scalar<F: Float>(&self, at: usize) -> F {
+    fn scalar<F: Float>(&self, at: usize) -> F {
         let width = N::value();
         if comptime!(width == 1) {
             F::cast_from(self.values[at])
@@ -159,15 +205,25 @@ impl<S: Float, N: Size> Source<S, N> {
         }
     }
 
-    /// Columns `4 × quad ..` of a row of the factor at `base`, and zero outside the factor. With
+    /// Columns `4 × quad ..` of a row of a factor, and zero outside the factor. With
     /// vectors, columns are adjacent and rows are aligned.
-    pub fn quad<F: Float>(&self, base: usize, row: usize, quad: usize) -> Quad<F> {
+    pub fn quad<F: Float>(&self, factor: &Factor, row: usize, quad: usize) -> Quad<F> {
         let size = comptime!(self.form.size);
         let width = N::value();
         let whole = comptime!(size % 4 == 0);
         let mut value = Quad::<F>::new(F::new(0.0));
-        if row < size && quad * 4 < size {
-            let start = base + row * self.row;
+        let inside = row < size && quad * 4 < size;
+        if comptime!(self.form.sparse) {
+            if inside && !self.is_stored(factor) && row / 4 == quad {
+                let entry = self.diagonal::<F>(factor, row);
+                #[unroll]
+                for lane in 0..4usize {
+                    value[lane] = select(row % 4 == lane, entry, F::new(0.0));
+                }
+            }
+        }
+        if inside && self.is_stored(factor) {
+            let start = factor.base + row * self.row;
             if comptime!(width == 4) {
                 let vector = self.values[start / 4 + quad];
                 #[unroll]

@@ -1,9 +1,8 @@
-//! A unit's share of a block of a product, held in registers, and the slab of a factor on its way
-//! to shared memory.
+//! A unit's share of a block of a product, held in registers.
 
 use cubecl::prelude::*;
 
-use super::source::Source;
+use super::source::{Factor, Source};
 use super::{Quad, near};
 use crate::plan::CubeShape;
 
@@ -66,34 +65,69 @@ impl<F: Float> Tile<F> {
         }
     }
 
-    /// Adds one slab's terms. `left` holds `[slab, height]` scalars from `left_at`, and `right`
-    /// holds `[slab, width]` quads from `right_at`. Terms are added in order, one by one, so the
-    /// bits do not depend on the shape.
+    /// Adds one slab's terms. `left` holds `[slab, pitch]` scalars from `left_at`, and `right` holds
+    /// `[slab, width]` quads from `right_at`. Terms are added in order, one by one, so the bits do
+    /// not depend on the shape.
     pub fn accumulate(
         &mut self,
         left: &SharedMemory<F>,
         left_at: usize,
         right: &SharedMemory<Quad<F>>,
         right_at: usize,
+        #[comptime] pitch: usize,
     ) {
         let shape = comptime!(self.shape);
-        let mut column = Array::<F>::new(shape.rows);
-        let (left_corner, right_corner) =
-            (near(left_at + self.row(0usize)), near(right_at + self.quad(0usize)));
+        let width = comptime!(shape.width());
+        // Only a stretch of the slab is written out in full: the time to compile goes by the source.
+        let stretch = comptime!(shape.stretch);
+        let mut row = Array::<Quad<F>>::new(shape.quads);
+        for part in 0..comptime!(shape.slab / stretch) {
+            let left_corner = near(left_at + part * stretch * pitch + self.row(0usize));
+            let right_corner = near(right_at + part * stretch * width + self.quad(0usize));
+            #[unroll]
+            for k in 0..stretch {
+                #[unroll]
+                for j in 0..shape.quads {
+                    row[j] = right[right_corner + comptime!(k * width + shape.quad_offset(j))];
+                }
+                self.add_term(left, left_corner + k * pitch, &row);
+            }
+        }
+    }
+
+    /// Like [`accumulate`](Self::accumulate), reading rows `first_row ..` of the factor where they
+    /// lie. With one group of rows no two units want the same entries, so staging would gain nothing.
+    pub fn accumulate_direct<S: Float, N: Size>(
+        &mut self,
+        strip: &SharedMemory<F>,
+        source: &Source<S, N>,
+        factor: &Factor,
+        first_row: usize,
+    ) {
+        let shape = comptime!(self.shape);
+        let height = comptime!(shape.height());
+        let corner = near(first_row * height + self.row(0usize));
+        let mut row = Array::<Quad<F>>::new(shape.quads);
         #[unroll]
         for k in 0..shape.slab {
             #[unroll]
-            for i in 0..shape.rows {
-                column[i] = left[left_corner + comptime!(k * shape.height() + shape.row_offset(i))];
+            for j in 0..shape.quads {
+                row[j] = source.quad::<F>(factor, first_row + k, self.quad(j));
             }
+            self.add_term(strip, corner + k * height, &row);
+        }
+    }
+
+    /// Adds the column that starts at `left[at]` times `row`.
+    fn add_term(&mut self, left: &SharedMemory<F>, at: usize, row: &Array<Quad<F>>) {
+        let shape = comptime!(self.shape);
+        #[unroll]
+        for i in 0..shape.rows {
+            let scalar = Quad::<F>::new(left[at + comptime!(shape.row_offset(i))]);
             #[unroll]
             for j in 0..shape.quads {
-                let row = right[right_corner + comptime!(k * shape.width() + shape.quad_offset(j))];
-                #[unroll]
-                for i in 0..shape.rows {
-                    let sum = fma(Quad::<F>::new(column[i]), row, self.get(i, j));
-                    self.set(i, j, sum);
-                }
+                let sum = fma(scalar, row[j], self.get(i, j));
+                self.set(i, j, sum);
             }
         }
     }
@@ -126,69 +160,4 @@ impl<F: Float> Tile<F> {
 #[cube]
 pub fn quad_peak<F: Float>(value: Quad<F>) -> F {
     max(max(F::abs(value[0]), F::abs(value[1])), max(F::abs(value[2]), F::abs(value[3])))
-}
-
-/// This unit's share of `shape.slab` rows by `shape.width()` quads of a factor. It waits in
-/// registers while the slab before it is multiplied, which hides the latency of the read.
-#[derive(CubeType)]
-pub struct Slab<F: Float> {
-    pub quads: Array<Quad<F>>,
-    #[cube(comptime)]
-    pub shape: CubeShape,
-    #[cube(comptime)]
-    pub by_column: bool,
-}
-
-#[cube]
-impl<F: Float> Slab<F> {
-    pub fn new(#[comptime] shape: CubeShape, #[comptime] by_column: bool) -> Slab<F> {
-        Slab::<F> { quads: Array::new(comptime!(shape.share())), shape, by_column }
-    }
-
-    /// The row and quad of this unit's `n`th piece, and whether there is one. Neighbouring units
-    /// take neighbouring addresses.
-    pub fn place(&self, #[comptime] n: usize) -> (usize, usize, bool) {
-        let shape = comptime!(self.shape);
-        let width = comptime!(shape.width());
-        let at = near(UNIT_POS as usize) + n * shape.units;
-        let inside =
-            comptime!((n + 1) * shape.units <= shape.slab * width) || at < shape.slab * width;
-        if comptime!(self.by_column) {
-            (at % shape.slab, at / shape.slab, inside)
-        } else {
-            (at / width, at % width, inside)
-        }
-    }
-
-    /// Reads the slab at `first_row` and `first_quad` of the factor at `base`.
-    pub fn fetch<S: Float, N: Size>(
-        &mut self,
-        source: &Source<S, N>,
-        base: usize,
-        first_row: usize,
-        first_quad: usize,
-    ) {
-        #[unroll]
-        for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = self.place(n);
-            if inside {
-                self.quads[n] = source.quad::<F>(base, first_row + row, first_quad + quad);
-            }
-        }
-    }
-
-    /// Writes the slab to `stage`, from `at`.
-    pub fn stash(&self, stage: &mut SharedMemory<Quad<F>>, at: usize) {
-        #[unroll]
-        for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = self.place(n);
-            let mut place = near(at + UNIT_POS as usize) + comptime!(n * self.shape.units);
-            if comptime!(self.by_column) {
-                place = at + row * comptime!(self.shape.width()) + quad;
-            }
-            if inside {
-                stage[place] = self.quads[n];
-            }
-        }
-    }
 }

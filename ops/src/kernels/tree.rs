@@ -10,9 +10,11 @@ use cubecl::prelude::*;
 use super::scaling::{
     aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
 };
-use super::sink::Sink;
-use super::source::{Runs, Source};
-use super::tile::{Slab, Tile, quad_peak};
+use super::slab::Slab;
+use super::slots::Slots;
+use super::source::{Factor, Source};
+use super::tile::{Tile, quad_peak};
+use super::walk::Runs;
 use super::wide::{self, Wide};
 use super::{Quad, near};
 use crate::plan::CubeShape;
@@ -46,14 +48,14 @@ fn largest_in_row(mine: Wide) -> Wide {
     top
 }
 
-/// The largest magnitude in a row of the factor at `base`.
+/// The largest magnitude in a row of a factor.
 #[cube]
-fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, base: usize, row: usize) -> F {
+fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, factor: &Factor, row: usize) -> F {
     let mut peak = F::new(0.0);
     #[unroll]
     for n in 0..comptime!(source.form.size.div_ceil(4 * LANES)) {
         let quad = n * LANES + UNIT_POS_X as usize;
-        peak = max(peak, quad_peak::<F>(source.quad::<F>(base, row, quad)));
+        peak = max(peak, quad_peak::<F>(source.quad::<F>(factor, row, quad)));
     }
     let mut offers = SharedMemory::<F>::new(comptime!(LANES * ROWS));
     offers[UNIT_POS as usize] = peak;
@@ -79,12 +81,12 @@ pub fn measure<F: Float, S: Float, N: Size>(
     let size = comptime!(source.form.size);
     let (pair, row, exists) = my_row(runs.chains * runs.count, size);
     let chain = pair / runs.count;
-    let (base, bad) = source.locate(runs, chain, source.origin(chain), pair % runs.count * 2 + 1);
-    let peak = row_peak::<F, S, N>(source, base, row);
+    let factor = source.locate(runs, chain, source.origin(chain), pair % runs.count * 2 + 1);
+    let peak = row_peak::<F, S, N>(source, &factor, row);
     if exists && UNIT_POS_X == 0 {
         let shift = representable::<F>(-magnitude::<F>(peak));
-        let scale = wide::offset(source.exponent(base, row), -shift);
-        multipliers[pair * size + row] = power::<F>(shift) * poison::<F>(bad);
+        let scale = wide::offset(source.exponent(&factor, row), -shift);
+        multipliers[pair * size + row] = power::<F>(shift) * poison::<F>(factor.bad());
         scales[pair * size + row] = wide::pick(peak == F::new(0.0), wide::empty(), scale);
     }
 }
@@ -96,7 +98,7 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     scales: &Array<Wide>,
     lefts: &mut Array<Quad<F>>,
-    sink: &mut Sink<F, M>,
+    sink: &mut Slots<F, M>,
     runs: &Runs,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
@@ -105,14 +107,14 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
     let share = comptime!(quads.div_ceil(LANES));
     let (pair, row, exists) = my_row(runs.chains * runs.count, size);
     let (chain, run) = (pair / runs.count, pair % runs.count);
-    let (base, bad) = source.locate(runs, chain, source.origin(chain), run * 2);
+    let factor = source.locate(runs, chain, source.origin(chain), run * 2);
 
     let mut values = Array::<Quad<F>>::new(share);
     let mut mine = wide::empty();
     #[unroll]
     for n in 0..share {
         let quad = n * LANES + UNIT_POS_X as usize;
-        let value = source.quad::<F>(base, row, quad);
+        let value = source.quad::<F>(&factor, row, quad);
         values[n] = value;
         #[unroll]
         for lane in 0..4usize {
@@ -121,7 +123,7 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
         }
     }
     let top = largest_in_row(mine);
-    let taint = poison::<F>(bad);
+    let taint = poison::<F>(factor.bad());
     #[unroll]
     for n in 0..share {
         let quad = n * LANES + UNIT_POS_X as usize;
@@ -137,7 +139,7 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
     }
     if exists && UNIT_POS_X == 0 {
         let at = sink.first_row(chain, run) + row;
-        sink.exponents[at] = aligned_exponent::<F>(source.exponent(base, row), top);
+        sink.exponents[at] = aligned_exponent::<F>(source.exponent(&factor, row), top);
     }
 }
 
@@ -145,26 +147,26 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn normalise<F: Float, S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    sink: &mut Sink<O, M>,
+    sink: &mut Slots<O, M>,
     runs: &Runs,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
     let size = comptime!(source.form.size);
     let (chain, row, exists) = my_row(runs.chains, size);
-    let (base, bad) = source.locate(runs, chain, source.origin(chain), runs.steps - 1);
-    let peak = row_peak::<F, S, N>(source, base, row);
+    let factor = source.locate(runs, chain, source.origin(chain), runs.steps - 1);
+    let peak = row_peak::<F, S, N>(source, &factor, row);
     let at = sink.first_row(chain, runs.steps / 2) + row;
     let mut shifts = SharedMemory::<i32>::new(ROWS);
     if exists && UNIT_POS_X == 0 {
-        shifts[UNIT_POS_Y as usize] = sink.close::<F>(at, peak, source.exponent(base, row));
+        shifts[UNIT_POS_Y as usize] = sink.close::<F>(at, peak, source.exponent(&factor, row));
     }
     // Publishes the shifts.
     sync_cube();
     if exists {
-        let taint = Quad::<F>::new(poison::<F>(bad));
+        let taint = Quad::<F>::new(poison::<F>(factor.bad()));
         for n in 0..comptime!(size.div_ceil(4 * LANES)) {
             let quad = n * LANES + UNIT_POS_X as usize;
-            let value = source.quad::<F>(base, row, quad) * taint;
+            let value = source.quad::<F>(&factor, row, quad) * taint;
             sink.put::<F>(at, quad, value, shifts[UNIT_POS_Y as usize]);
         }
     }
@@ -176,7 +178,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     multipliers: &Array<F>,
     lefts: &Array<Quad<F>>,
-    sink: &mut Sink<F, M>,
+    sink: &mut Slots<F, M>,
     runs: &Runs,
     #[comptime] shape: CubeShape,
     #[define(F, S)] _types: [StorageType; 2],
@@ -193,7 +195,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let first_row = CUBE_POS % blocks / across * height;
     let first_quad = CUBE_POS % across * width;
     let (chain, run) = (pair / runs.count, pair % runs.count);
-    let (base, _) = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
+    let factor = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
 
     // `CubeShape::block_bytes` adds these up.
     let left_len = comptime!(shape.slab * shape.height());
@@ -214,7 +216,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let slabs = comptime!(size.div_ceil(shape.slab));
     for index in 0..comptime!(slabs + 1) {
         let depth = index * shape.slab;
-        slab.fetch::<S, N>(source, base, depth, first_quad);
+        slab.fetch::<S, N>(source, &factor, depth, first_quad);
         #[unroll]
         for n in 0..share {
             let (row, _, _) = slab.place(n);
@@ -231,7 +233,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         }
         let stage = index % 2;
         if index > 0 {
-            tile.accumulate(&left, (1 - stage) * left_len, &right, (1 - stage) * right_len);
+            tile.accumulate(&left, (1 - stage) * left_len, &right, (1 - stage) * right_len, height);
         }
         #[unroll]
         for n in 0..share {

@@ -2,252 +2,116 @@
 
 use cubecl::prelude::*;
 
-use super::Quad;
-use super::scaling::{
-    aligned, aligned_exponent, in_range, poison, power, raise_top, resting_shift, retry_shift,
-    shifted,
-};
-use super::sink::Sink;
-use super::source::{Runs, Source};
-use super::wide::{self, Wide};
+use super::rows::Rows;
+use super::slots::Slots;
+use super::source::Source;
+use super::walk::Runs;
+use super::wide::Wide;
 use crate::plan::UnitShape;
 
-/// Some rows of a running product: row `i` is worth `entries[i] × 2^(exponents[i] + drift[i])`.
-#[derive(CubeType)]
-struct Rows<F: Float> {
-    entries: Array<F>,
-    exponents: Array<Wide>,
-    /// What rescaling has added within this run, which is short enough for 32 bits.
-    drift: Array<i32>,
-    #[cube(comptime)]
-    shape: UnitShape,
-}
-
+/// Writes the state that comes before `step`, if this run is to.
 #[cube]
-fn norm<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: usize) -> F {
-    let mut sum = F::abs(entries[row * size]);
-    #[unroll]
-    for column in 1..size {
-        sum += F::abs(entries[row * size + column]);
-    }
-    sum
-}
-
-#[cube]
-impl<F: Float> Rows<F> {
-    /// Rows `first ..` of the factor at `base`. Rows past its last repeat the last.
-    fn load<S: Float, N: Size>(
-        source: &Source<S, N>,
-        base: usize,
-        first: usize,
-        #[comptime] shape: UnitShape,
-    ) -> Rows<F> {
-        let size = shape.size;
-        let mut rows = Rows::<F> {
-            entries: Array::new(shape.rows * size),
-            exponents: Array::new(shape.rows),
-            drift: Array::new(shape.rows),
-            shape,
-        };
-        let mut loaded = Array::<F>::new(shape.rows * size);
-        #[unroll]
-        for i in 0..shape.rows {
-            let row = min(first + i, size - 1);
-            #[unroll]
-            for column in 0..size {
-                let at = base + row * source.row + column * source.column;
-                loaded[i * size + column] = source.scalar::<F>(at);
-            }
-            rows.exponents[i] = source.exponent(base, row);
-            rows.drift[i] = 0i32;
-        }
-        rows.settle(&loaded);
-        rows
-    }
-
-    /// Takes `fresh` as the new entries, brought to rest.
-    fn settle(&mut self, fresh: &Array<F>) {
-        let size = comptime!(self.shape.size);
-        #[unroll]
-        for i in 0..comptime!(self.shape.rows) {
-            let shift = resting_shift::<F>(norm::<F>(fresh, i, size));
-            let scale = power::<F>(shift);
-            self.drift[i] -= shift;
-            #[unroll]
-            for column in 0..size {
-                self.entries[i * size + column] = fresh[i * size + column] * scale;
-            }
-        }
-    }
-
-    /// Takes in the row exponents of the next factor, which start at `scales[at]`.
-    fn absorb(&mut self, scales: &Array<Wide>, #[comptime] at: usize) {
-        let size = comptime!(self.shape.size);
-        let mut uneven = wide::is_empty(scales[at]);
-        #[unroll]
-        for k in 1..size {
-            uneven = uneven || wide::differ(scales[at], scales[at + k]);
-        }
-        #[unroll]
-        for i in 0..comptime!(self.shape.rows) {
-            if uneven {
-                let mut top = wide::empty();
-                #[unroll]
-                for k in 0..size {
-                    top = raise_top::<F>(top, self.entries[i * size + k], scales[at + k]);
-                }
-                #[unroll]
-                for k in 0..size {
-                    self.entries[i * size + k] =
-                        aligned::<F>(self.entries[i * size + k], scales[at + k], top, 2usize);
-                }
-                self.exponents[i] = aligned_exponent::<F>(self.exponents[i], top);
-            } else {
-                self.exponents[i] = wide::add(self.exponents[i], scales[at]);
-            }
-        }
-    }
-
-    /// Multiplies by the factor that starts at `factors[at]`.
-    fn step(&mut self, factors: &Array<F>, #[comptime] at: usize) {
-        let size = comptime!(self.shape.size);
-        let rows = comptime!(self.shape.rows);
-        let mut fresh = Array::<F>::new(rows * size);
-        let mut attempt = 0u32;
-        loop {
-            let mut fine = true;
-            #[unroll]
-            for i in 0..rows {
-                #[unroll]
-                for column in 0..size {
-                    let mut sum = self.entries[i * size] * factors[at + column];
-                    #[unroll]
-                    for k in 1..size {
-                        sum = fma(self.entries[i * size + k], factors[at + k * size + column], sum);
-                    }
-                    fresh[i * size + column] = sum;
-                }
-                fine = fine && in_range::<F>(norm::<F>(&fresh, i, size));
-            }
-            if fine {
-                break;
-            }
-            if !self.relevel(&fresh, attempt) {
-                break;
-            }
-            attempt += 1;
-        }
-        self.settle(&fresh);
-    }
-
-    /// Moves the rows that `fresh` shows to be at a bad level. Returns whether there were any.
-    fn relevel(&mut self, fresh: &Array<F>, attempt: u32) -> bool {
-        let size = comptime!(self.shape.size);
-        let mut moved = false;
-        #[unroll]
-        for i in 0..comptime!(self.shape.rows) {
-            let before = norm::<F>(&self.entries, i, size);
-            let shift = retry_shift::<F>(before, norm::<F>(fresh, i, size), attempt);
-            moved = moved || shift != 0;
-            self.drift[i] -= shift;
-            #[unroll]
-            for column in 0..size {
-                let at = i * size + column;
-                self.entries[at] = shifted::<F>(self.entries[at], shift, 2usize);
-            }
-        }
-        moved
-    }
-
-    /// Writes the rows as rows `first ..` of the matrix whose row 0 is `top_row`.
-    fn store<O: Float, M: Size>(
-        &self,
-        sink: &mut Sink<O, M>,
-        top_row: usize,
-        first: usize,
-        bad: bool,
-    ) {
-        let size = comptime!(self.shape.size);
-        let taint = poison::<F>(bad);
-        #[unroll]
-        for i in 0..comptime!(self.shape.rows) {
-            if first + i < size {
-                let mut peak = F::new(0.0);
-                #[unroll]
-                for column in 0..size {
-                    peak = max(peak, F::abs(self.entries[i * size + column]));
-                }
-                let row = top_row + first + i;
-                let exponent = wide::offset(self.exponents[i], self.drift[i]);
-                let shift = sink.close::<F>(row, peak, exponent);
-                #[unroll]
-                for quad in 0..comptime!(size.div_ceil(4)) {
-                    let mut value = Quad::<F>::new(F::new(0.0));
-                    #[unroll]
-                    for lane in 0..comptime!((size - quad * 4).min(4)) {
-                        value[lane] = self.entries[i * size + quad * 4 + lane] * taint;
-                    }
-                    sink.put::<F>(row, quad, value, shift);
-                }
-            }
+fn emit<F: Float, P: Float, M: Size>(
+    rows: &Rows<F>,
+    states: &mut ComptimeOption<Slots<P, M>>,
+    runs: &Runs,
+    place: (usize, usize, usize),
+    step: usize,
+    bad: bool,
+) {
+    let (chain, start, end) = place;
+    #[comptime]
+    if let ComptimeOption::Some(states) = states {
+        let (slot, wanted) = runs.state_slot(step, start, end);
+        if wanted {
+            let top_row = states.first_row(chain, slot);
+            rows.store::<P, M>(states, top_row, bad, false);
         }
     }
 }
 
-/// Folds every run into one matrix. Neighbouring units share a run, some rows each.
+/// Folds every run. Neighbouring units share a run, some rows each.
+///
+/// A run starts from its slot of `heads`, or else from its first factor. After each step it adds
+/// that step's slot of `biases`. It writes its last state to its slot of `ends`; but if it writes
+/// `states` on the way, only a chain's last run does that, to slot 0.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn unit_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
+pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    sink: &mut Sink<O, M>,
+    heads: &ComptimeOption<Slots<F, M>>,
+    biases: &ComptimeOption<Slots<F, M>>,
+    states: &mut ComptimeOption<Slots<P, M>>,
+    ends: &mut Slots<O, M>,
     runs: &Runs,
     #[comptime] shape: UnitShape,
-    #[define(F, S, O)] _types: [StorageType; 3],
+    #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let size = shape.size;
-    let strips = comptime!(shape.strips());
+    let strips = comptime!(ends.rows.div_ceil(shape.rows));
     let job = ABSOLUTE_POS / strips;
     if job >= runs.chains * runs.count {
         terminate!();
     }
     let (chain, run) = (job / runs.count, job % runs.count);
-    let first = ABSOLUTE_POS % strips * shape.rows;
     let origin = source.origin(chain);
     let start = run * runs.length;
     let end = min(start + runs.length, runs.steps);
 
-    let (head, head_bad) = source.locate(runs, chain, origin, start);
-    let mut rows = Rows::<F>::load::<S, N>(source, head, first, shape);
-    let mut bad = head_bad;
+    let mut rows = Rows::<F>::new(ABSOLUTE_POS % strips * shape.rows, shape);
+    let mut bad = false;
+    let mut from = start;
+    #[comptime]
+    if let ComptimeOption::Some(heads) = heads {
+        rows.load::<M>(heads, heads.first_row(chain, run));
+        emit::<F, P, M>(&rows, states, runs, (chain, start, end), start, bad);
+    } else {
+        let head = source.locate(runs, chain, origin, start);
+        rows.load_factor::<S, N>(source, &head);
+        bad = head.bad();
+        from += 1;
+    }
 
-    // Several factors are read before the first is used, to keep that many loads in flight.
+    // Several factors are read before the first is used, to keep that many loads in flight. A first
+    // factor is read again and skipped, so that each batch of loads is aligned.
     let mut factors = Array::<F>::new(shape.depth * size * size);
     let mut scales = Array::<Wide>::new(shape.depth * size);
-    let mut step = start;
-    while step < end {
+    let mut strays = Array::<bool>::new(shape.depth);
+    let mut batch = start;
+    while batch < end {
         #[unroll]
         for ahead in 0..shape.depth {
-            let (base, stray) = source.locate(runs, chain, origin, min(step + ahead, end - 1));
-            bad = bad || stray;
-            source.whole::<F>(base, &mut factors, comptime!(ahead * size * size));
+            let factor = source.locate(runs, chain, origin, min(batch + ahead, end - 1));
+            strays[ahead] = factor.bad();
+            source.whole::<F>(&factor, &mut factors, comptime!(ahead * size * size));
             if comptime!(source.form.scaled) {
                 #[unroll]
                 for row in 0..size {
-                    scales[ahead * size + row] = source.exponent(base, row);
+                    scales[ahead * size + row] = source.exponent(&factor, row);
                 }
             }
         }
         #[unroll]
         for ahead in 0..shape.depth {
-            // The head is read again and skipped, so that each batch of loads is aligned.
-            if step + ahead > start && step + ahead < end {
+            let step = batch + ahead;
+            if step >= from && step < end {
+                bad = bad || strays[ahead];
                 if comptime!(source.form.scaled) {
                     rows.absorb(&scales, comptime!(ahead * size));
                 }
                 rows.step(&factors, comptime!(ahead * size * size));
+                #[comptime]
+                if let ComptimeOption::Some(biases) = biases {
+                    rows.add::<M>(biases, biases.first_row(chain, step));
+                }
+                emit::<F, P, M>(&rows, states, runs, (chain, start, end), step + 1, bad);
             }
         }
-        step += shape.depth;
+        batch += shape.depth;
     }
-    let top_row = sink.first_row(chain, run);
-    rows.store::<O, M>(sink, top_row, first, bad);
+
+    let scanning = states.is_some();
+    if comptime!(!scanning) || end == runs.steps {
+        let top_row = ends.first_row(chain, select(scanning, 0usize, run));
+        rows.store::<O, M>(ends, top_row, bad, true);
+    }
 }

@@ -36,6 +36,17 @@ pub fn is_empty(a: Wide) -> bool {
     a[0] < comptime!(-HIGH_LIMIT)
 }
 
+/// `a`, with a zero row's exponent as 0.
+#[cube]
+pub fn or_zero(a: Wide) -> Wide {
+    pick(is_empty(a), zero(), a)
+}
+
+#[cube]
+pub fn minus(a: Wide) -> Wide {
+    carried(-a[0], -a[1])
+}
+
 #[cube]
 pub fn add(a: Wide, b: Wide) -> Wide {
     carried(a[0] + b[0], a[1] + b[1])

@@ -6,8 +6,8 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 use cubecl::stream_id::StreamId;
 
-use super::words::Words;
-use super::{Chains, Engine, Product, Scale, View};
+use super::words::Dictionary;
+use super::{Chains, Engine, Job, Product, View, Yield};
 use crate::{Error, Scalar};
 
 /// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
@@ -18,16 +18,23 @@ const UPLOAD_STREAM: u64 = 61;
 pub struct Feeder<R: Runtime> {
     engine: Engine<R>,
     table: View<Scalar>,
-    words: Option<Words>,
+    transposed: bool,
+    dictionary: Dictionary,
     /// The block's product, and its indices: cubecl would reuse a buffer of the upload stream while
     /// a kernel on another stream still reads it.
     running: Option<(Product, Handle)>,
 }
 
 impl<R: Runtime> Feeder<R> {
-    /// A feeder for a `[k, d, d]` table.
-    pub fn new(engine: Engine<R>, table: View<Scalar>) -> Self {
-        Self { engine, table, words: None, running: None }
+    /// A feeder for a `[k, d, d]` table, or for its matrices' transposes.
+    pub fn new(engine: Engine<R>, table: View<Scalar>, transposed: bool) -> Self {
+        Self {
+            engine,
+            table,
+            transposed,
+            dictionary: Dictionary { words: None, lasting: true },
+            running: None,
+        }
     }
 
     /// Uploads a block of one or more indices while the device works on the last, then waits for
@@ -41,7 +48,9 @@ impl<R: Runtime> Feeder<R> {
 
         let view = View::dense(handle.clone(), &[indices.len()], ElemType::UInt(UIntKind::U32));
         let chains = Chains::new(self.table.clone(), Some(view), &[]);
-        let product = self.engine.product_with(&chains, Scale::ByRow, &mut self.words)?;
+        let job =
+            Job::new(if self.transposed { chains.transposed() } else { chains }, Yield::Scaled);
+        let product = self.engine.run_with(&job, &mut self.dictionary)?;
         self.running = Some((product, handle));
         Ok(finished)
     }

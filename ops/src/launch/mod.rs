@@ -1,24 +1,31 @@
 //! Allocates what a plan needs and launches its kernels.
 
+mod blocks;
 mod chains;
+mod contraction;
 mod feeder;
+mod gradient;
+mod jobs;
 #[allow(unsafe_code)]
 mod kernels;
 mod operand;
 mod product;
+mod scan;
 mod strays;
+mod view;
 mod words;
 
 use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
 use cubecl::prelude::*;
 
-pub use chains::{Chains, View};
+pub use blocks::Product;
+pub use chains::{Chains, Job, Yield};
 pub use feeder::Feeder;
-pub use product::{Product, Scale};
+pub use view::View;
 
 use crate::{Error, Limits, Scalar, Tuning};
 
-/// Runs products on one device.
+/// Runs jobs on one device.
 pub struct Engine<R: Runtime> {
     client: ComputeClient<R>,
     /// What the planner is told of the device. Tests lower it to stand in for smaller devices.

@@ -1,41 +1,70 @@
-//! The host's side of a kernel's source and sink.
+//! The factors that a pass reads.
 
+use std::ops::Range;
+
+use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::chains::{Axes, View};
-use crate::Scalar;
+use super::view::Axes;
+use super::words::Words;
+use super::{Chains, Engine, View};
 use crate::kernels::source::Form;
+use crate::{Scalar, Segment};
 
 /// The unit fold is specialised on strides up to this, which covers dense and padded rows.
 const SMALL_STRIDE: usize = 16;
 
-/// The factors that a pass reads.
+/// A tensor as one launch sees it: some of its chains, from one position on.
+#[derive(Debug, Clone)]
+pub(super) struct Window<T> {
+    pub view: View<T>,
+    pub batch: Axes,
+    /// The number, in the whole batch, of the launch's chain 0.
+    pub first_chain: usize,
+    pub offset: usize,
+    pub step: isize,
+}
+
+impl<T: Copy + Into<cubecl::ir::ElemType>> Window<T> {
+    /// Walks the first of the view's `inner` own axes from `position`, in `direction`.
+    pub fn new(
+        view: &View<T>,
+        inner: usize,
+        batch: &[usize],
+        first_chain: usize,
+        (position, direction): (usize, isize),
+    ) -> Self {
+        let stride = view.axis(inner).1;
+        let (offset, step) = (position * stride, direction * stride as isize);
+        Self { view: view.clone(), batch: view.batch_axes(inner, batch), first_chain, offset, step }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Operand {
     /// `[..b, n or k, d, d]`; dense if there are exponents.
-    pub values: View<Scalar>,
+    pub values: Window<Scalar>,
     pub exponents: Option<Handle>,
     /// `[chains, steps]`.
     pub codes: Option<Handle>,
-    pub batch: Axes,
-    /// The number, in the whole batch, of the pass's chain 0.
-    pub first_chain: usize,
-    /// The position, in a stack, of the pass's step 0.
-    pub first_step: usize,
+    pub weights: Option<Window<Scalar>>,
+    /// Whether a code may stand for the identity or a diagonal.
+    pub sparse: bool,
 }
 
 impl Operand {
     pub fn size(&self) -> usize {
-        self.values.axis(1).0
+        self.values.view.axis(1).0
     }
 
     /// The vector width to read with, and what the kernel may assume. With `whole_factor`, a
     /// factor is read as one flat block, at any small strides; otherwise row by row.
     pub fn form(&self, whole_factor: bool) -> (usize, Form) {
-        let [(size, column), (_, row), (_, step)] = [1, 2, 3].map(|n| self.values.axis(n));
+        let view = &self.values.view;
+        let [(size, column), (_, row), (_, step)] = [1, 2, 3].map(|n| view.axis(n));
         let aligned = step % 4 == 0
-            && self.batch.0.iter().all(|(_, stride)| stride % 4 == 0)
-            && self.values.extent().next_multiple_of(4) <= self.values.capacity();
+            && self.values.batch.0.iter().all(|(_, stride)| stride % 4 == 0)
+            && view.extent().next_multiple_of(4) <= view.capacity();
         let suited = match whole_factor {
             true => size > 1 && row.max(column) <= SMALL_STRIDE,
             false => column == 1 && row % 4 == 0,
@@ -44,6 +73,7 @@ impl Operand {
         let form = Form {
             size,
             coded: self.codes.is_some(),
+            sparse: self.sparse,
             scaled: self.exponents.is_some(),
             strides: (vectors && whole_factor).then_some((row, column)),
             by_column: !whole_factor && !vectors && row < column,
@@ -52,36 +82,31 @@ impl Operand {
     }
 }
 
-/// Dense matrices that a pass writes: run `r` of chain `c` goes to matrix `first + c × slots + r`.
-#[derive(Debug, Clone)]
-pub(super) struct Target {
-    pub values: Handle,
-    /// None for plain values.
-    pub exponents: Option<Handle>,
-    pub scalar: Scalar,
-    pub size: usize,
-    pub first: usize,
-    pub slots: usize,
-}
-
-impl Target {
-    /// The same buffers, from `matrices` further on.
-    pub fn skip(&self, matrices: usize) -> Self {
-        Self { first: self.first + matrices, ..self.clone() }
-    }
-
-    /// What was written to `chains` chains, as the factors of another pass.
-    pub fn into_operand(self, chains: usize) -> Operand {
-        let values =
-            View::dense(self.values, &[chains, self.slots, self.size, self.size], self.scalar);
-        let batch = values.batch_axes(3, &[chains]);
-        Operand {
-            values,
-            exponents: self.exponents,
-            codes: None,
-            batch,
-            first_chain: 0,
-            first_step: 0,
-        }
+impl<R: Runtime> Engine<R> {
+    /// The factors of one segment of a group of chains.
+    pub(super) fn operand(
+        &self,
+        chains: &Chains,
+        words: Option<&Words>,
+        group: &Range<usize>,
+        segment: Segment,
+    ) -> Operand {
+        let (values, exponents) = match words.filter(|_| segment.word > 1) {
+            Some(words) => (&words.values, Some(words.exponents.clone())),
+            None => (&chains.factors, None),
+        };
+        let visits = chains.visits(segment);
+        let sparse = chains.weights.is_some() || chains.lengths.is_some();
+        let codes =
+            (sparse || chains.indices.is_some()).then(|| self.spell(chains, group, segment));
+        // Codes count a stack's and the weights' positions from the lowest.
+        let walk = match (chains.is_stack(), &codes) {
+            (true, None) => (visits.first, visits.direction),
+            (true, Some(_)) => (visits.lowest, 1),
+            (false, _) => (0, 1),
+        };
+        let window = |view, walk| Window::new(view, 3, &chains.batch, group.start, walk);
+        let weights = chains.weights.as_ref().map(|weights| window(weights, (visits.lowest, 1)));
+        Operand { values: window(values, walk), exponents, codes, weights, sparse }
     }
 }

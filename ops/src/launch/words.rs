@@ -4,7 +4,7 @@ use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Chains, Engine, Scale, View};
+use super::{Chains, Engine, View};
 use crate::{Error, Family, Plan, Problem, Scalar};
 
 /// Every product of `length` entries of a table, numbered with the first as the leading digit.
@@ -15,8 +15,32 @@ pub(super) struct Words {
     pub exponents: Handle,
 }
 
+/// The words that earlier calls built from one table.
+#[derive(Default)]
+pub(super) struct Dictionary {
+    pub words: Option<Words>,
+    /// They will serve many calls, so they get a buffer of their exact size, and not a slice of one
+    /// of the pool's far larger pages.
+    pub lasting: bool,
+}
+
 impl<R: Runtime> Engine<R> {
-    pub(super) fn build_words(&self, chains: &Chains, length: usize) -> Result<Words, Error> {
+    /// The words of `length`, unless that is 1.
+    pub(super) fn words<'a>(
+        &self,
+        chains: &Chains,
+        length: usize,
+        dictionary: &'a mut Dictionary,
+    ) -> Result<Option<&'a Words>, Error> {
+        if length > 1 && dictionary.words.as_ref().is_none_or(|words| words.length != length) {
+            // The old table goes before the new one comes, to stay within the budget.
+            dictionary.words = None;
+            dictionary.words = Some(self.build_words(chains, length, dictionary.lasting)?);
+        }
+        Ok(dictionary.words.as_ref().filter(|_| length > 1))
+    }
+
+    fn build_words(&self, chains: &Chains, length: usize, lasting: bool) -> Result<Words, Error> {
         let Problem { size, scalar, .. } = chains.problem();
         let letters = chains.factors.axis(3).0;
         let count = letters.pow(length as u32);
@@ -39,8 +63,14 @@ impl<R: Runtime> Engine<R> {
             crate::Tuning { word_bytes: 0, unit_shape: None, cube_shape: None, ..self.tuning };
         let plan = Plan::new(&part, &self.limits, &tuning)?;
 
-        let product = self.allocate(problem.chains, size, scalar, Scale::ByRow);
-        self.run(&spelled, &problem, &plan, &product, &mut None)?;
+        let allocate = |()| self.allocate(problem.chains * size, size, scalar, true);
+        let product = match lasting {
+            true => {
+                self.client.memory_persistent_allocation((), allocate).map_err(Error::device)?
+            }
+            false => allocate(()),
+        };
+        self.multiply(&spelled, &problem, &plan, &product, &mut Dictionary::default())?;
         let values = View::dense(product.values, &[&batch[..], &[size, size]].concat(), scalar);
         let words = Words { length, values, exponents: product.exponents.expect("scaled by row") };
         if !matches!(plan.family, Family::Tree(_)) {

@@ -5,29 +5,27 @@
 //! segment is cut into runs that fill the device; one pass folds each run into a partial product,
 //! and further passes fold those until one is left.
 
+mod choice;
+mod runs;
+mod scan;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod words;
 
-pub use shape::{CubeShape, UnitShape};
-
 use std::fmt;
 
-use crate::tuning::LOOP_BUDGET;
+pub use runs::Runs;
+pub use scan::ScanPlan;
+pub use shape::{CubeShape, Fold, UnitShape};
+
 use crate::{Error, Limits, Problem, Tuning};
 
-/// Positions within a segment are 32-bit.
-const LONGEST_SEGMENT: usize = 1 << 30;
-
-/// Who holds the running product. `first` folds the factors, and `later` the partial products.
+/// Who holds the running product.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the fields are described above")]
 pub enum Family {
-    /// Units, in their registers.
-    Unit { first: UnitShape, later: UnitShape },
-    /// Cubes, in shared memory.
-    Cube { first: CubeShape, later: CubeShape },
+    /// A fold: one shape for the factors, and one for the partial products.
+    Fold([Fold; 2]),
     /// Nobody: each pass multiplies neighbouring pairs, in blocks of this shape.
     Tree(CubeShape),
 }
@@ -54,13 +52,23 @@ pub struct Plan {
     pub group: usize,
     /// The most steps in a segment.
     pub segment: usize,
+    /// How a pass cuts a segment.
+    pub runs: Runs,
     length: usize,
-    /// The runs that fill the device, in the first pass and in later ones.
-    filling: [usize; 2],
-    shortest_run: usize,
-    longest_run: usize,
-    /// The partial products that one scratch buffer holds.
-    room: usize,
+}
+
+/// `steps` words from position `start` on, in segments of at most `longest`.
+fn cut(
+    start: usize,
+    steps: usize,
+    word: usize,
+    longest: usize,
+) -> impl DoubleEndedIterator<Item = Segment> {
+    (0..steps).step_by(longest).map(move |done| Segment {
+        start: start + done * word,
+        steps: longest.min(steps - done),
+        word,
+    })
 }
 
 impl Plan {
@@ -68,81 +76,34 @@ impl Plan {
     pub fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
         limits.admit(problem)?;
         let (size, bytes) = (problem.size, problem.scalar.bytes());
-        let family = shape::family(size, bytes, limits, tuning);
-        let processors = limits.processors.unwrap_or(tuning.processors);
-        let (filling, shortest_run, longest_run) = match family {
-            Family::Unit { first, later } => {
-                let fill = |shape: UnitShape| processors * tuning.resident_units / shape.strips();
-                ([fill(first), fill(later)], tuning.unit_run, tuning.longest_run)
+        let (family, runs) = match choice::folds(size, size, bytes, limits, tuning) {
+            Some(folds) => (Family::Fold(folds), Runs::new(problem, folds, &folds, limits, tuning)),
+            None => {
+                let shape =
+                    tuning.cube_shape.unwrap_or_else(|| choice::tree_shape(size, bytes, limits));
+                (Family::Tree(shape), Runs::pairs(problem, limits, tuning))
             }
-            Family::Cube { first, later } => {
-                let fill = |shape: CubeShape| {
-                    let estimate = || shape.resident(size, bytes, limits);
-                    processors * tuning.resident_cubes.unwrap_or_else(estimate)
-                        / size.div_ceil(shape.height())
-                };
-                let loops = first.loops_per_step(size).max(later.loops_per_step(size));
-                let longest = tuning.longest_run.min(LOOP_BUDGET / loops / 2 * 2);
-                ([fill(first), fill(later)], tuning.cube_run, longest)
-            }
-            Family::Tree(_) => ([1, 1], 2, 2),
         };
-
-        let scratch = u128::from(tuning.scratch_bytes.min(limits.buffer_bytes));
-        let stored = if matches!(family, Family::Tree(_)) { problem.padded() } else { *problem };
-        let room = (scratch / stored.matrix_bytes()).max(2) as usize;
-        let group = problem.chains.min(room / 2);
-        let mut segment = (room / group).saturating_mul(longest_run).min(LONGEST_SEGMENT);
-        if problem.table.is_some() {
-            let codes = (scratch / 4) as usize / group;
-            segment = segment.min(codes.max(2) / 2 * 2);
-        }
+        let group = problem.chains.min(runs.room / 2);
+        let segment = runs.segment(problem, group);
         let word = words::length(problem, limits, tuning);
-        let length = problem.length;
-        Ok(Self { family, word, group, segment, length, filling, shortest_run, longest_run, room })
+        Ok(Self { family, word, group, segment, runs, length: problem.length })
     }
 
     /// The segments of a chain, in order. Factors that do not fill a word come last, one by one.
     pub fn segments(&self) -> impl Iterator<Item = Segment> + use<> {
-        let segment = self.segment;
-        let cut = move |start: usize, steps: usize, word: usize| {
-            (0..steps).step_by(segment).map(move |done| Segment {
-                start: start + done * word,
-                steps: segment.min(steps - done),
-                word,
-            })
-        };
-        let words = self.length / self.word;
-        cut(0, words, self.word).chain(cut(words * self.word, self.length % self.word, 1))
-    }
-
-    /// The length of the runs in a pass over `chains` chains of `steps` steps. It is even, so that
-    /// a factor and its inverse beside it meet first.
-    pub fn run_length(&self, chains: usize, steps: usize, first_pass: bool) -> usize {
-        let filling = self.filling[usize::from(!first_pass)].max(1);
-        // Whole waves of runs, so that the last wave does not leave the device half idle.
-        let waves = (chains * steps.div_ceil(self.longest_run)).div_ceil(filling);
-        let runs = (waves * filling / chains).clamp(1, self.room / chains);
-        steps.div_ceil(runs).max(self.shortest_run).next_multiple_of(2).min(self.longest_run)
+        let (words, rest) = (self.length / self.word, self.length % self.word);
+        cut(0, words, self.word, self.segment).chain(cut(words * self.word, rest, 1, self.segment))
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cube = |s: CubeShape| {
-            format!("{}x{}x{}x{}x{}", s.rows, s.quads, s.row_groups, s.column_groups, s.slab)
-        };
-        let family = match self.family {
-            Family::Unit { first, .. } => format!("unit {}x{}", first.rows, first.depth),
-            Family::Cube { first, .. } => format!("cube {}", cube(first)),
-            Family::Tree(shape) => format!("tree {}", cube(shape)),
-        };
+        match self.family {
+            Family::Fold([first, _]) => write!(formatter, "{first}")?,
+            Family::Tree(shape) => write!(formatter, "tree {shape}")?,
+        }
         let steps = self.segment.min(self.length / self.word);
-        write!(
-            formatter,
-            "{family}, run {}, word {}",
-            self.run_length(self.group, steps, true),
-            self.word
-        )
+        write!(formatter, ", run {}, word {}", self.runs.length(self.group, steps, true), self.word)
     }
 }

@@ -1,8 +1,57 @@
-//! The launch shapes of each kernel family, and which one suits a size.
+//! The launch shapes of each kernel family, and what they cost.
 
-use super::Family;
-use crate::tuning::{PLANE, READ_COST, REGISTERS, TILE_UNITS};
+use std::fmt;
+
+use crate::tuning::{PLANE, READ_COST, REGISTERS, STRETCH};
 use crate::{Limits, Tuning};
+
+/// A shape of the fold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fold {
+    /// Units hold the rows, in their registers.
+    Unit(UnitShape),
+    /// Cubes hold them, in shared memory.
+    Cube(CubeShape),
+}
+
+impl Fold {
+    /// The runs of `rows` rows that fill the device.
+    pub(super) fn filling(
+        &self,
+        size: usize,
+        rows: usize,
+        bytes: usize,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> usize {
+        let (resident, height) = match self {
+            Self::Unit(shape) => (tuning.resident_units, shape.rows),
+            Self::Cube(shape) => (
+                tuning.resident_cubes.unwrap_or_else(|| shape.resident(size, bytes, limits)),
+                shape.height(),
+            ),
+        };
+        (limits.processors.unwrap_or(tuning.processors) * resident / rows.div_ceil(height)).max(1)
+    }
+
+    /// The most loop iterations that a unit makes in one step.
+    pub(super) fn loops_per_step(&self, size: usize) -> usize {
+        let Self::Cube(shape) = self else { return 4 };
+        // Three tries and a contraction pass over the slabs. A keeper passes over its row twice in
+        // each try, and twice more to absorb exponents.
+        4 * (size.div_ceil(shape.slab) * (shape.slab / shape.stretch + 2) + 2)
+            + 8 * (size.div_ceil(4) + 1)
+    }
+}
+
+impl fmt::Display for Fold {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unit(shape) => write!(formatter, "unit {}x{}", shape.rows, shape.depth),
+            Self::Cube(shape) => write!(formatter, "cube {shape}"),
+        }
+    }
+}
 
 /// How the unit fold spreads a running product over units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -13,22 +62,6 @@ pub struct UnitShape {
     pub rows: usize,
     /// The factors that a unit reads at once.
     pub depth: usize,
-}
-
-impl UnitShape {
-    /// The units that share a run.
-    pub fn strips(&self) -> usize {
-        self.size.div_ceil(self.rows)
-    }
-
-    fn choose(size: usize, bytes: usize) -> Self {
-        let rows = match (size, bytes) {
-            (..=4, _) => size,
-            (_, 4) => size.div_ceil(2),
-            _ => 2,
-        };
-        Self { size, rows, depth: 128usize.div_ceil(size * size * bytes).min(8) }
-    }
 }
 
 /// How a cube spreads a block of a product over its units: a grid of `row_groups` by
@@ -42,16 +75,24 @@ pub struct CubeShape {
     pub column_groups: usize,
     /// The rows of a factor that are in shared memory at once.
     pub slab: usize,
+    /// The rows of a slab that are unrolled together. It divides the slab.
+    pub stretch: usize,
+    /// Whether slabs pass through shared memory. If not, there is one row group.
+    pub staged: bool,
     /// The units in the cube: one for each tile and for each row, in whole planes.
     pub units: usize,
 }
 
 impl CubeShape {
-    /// A shape with the fewest units that serve it.
+    /// A staged shape with the fewest units that serve it.
     pub fn new(tile: [usize; 2], groups: [usize; 2], slab: usize) -> Self {
         let ([rows, quads], [row_groups, column_groups]) = (tile, groups);
         let units = (row_groups * column_groups.max(rows)).next_multiple_of(PLANE);
-        Self { rows, quads, row_groups, column_groups, slab, units }
+        let short = |stretch: &usize| {
+            slab.is_multiple_of(*stretch) && stretch * rows * quads * 4 <= STRETCH
+        };
+        let stretch = (1..=slab).rev().find(short).unwrap_or(1);
+        Self { rows, quads, row_groups, column_groups, slab, stretch, staged: true, units }
     }
 
     /// The rows in the block.
@@ -84,13 +125,26 @@ impl CubeShape {
         size.div_ceil(self.height()) * size.div_ceil(4 * self.width())
     }
 
+    /// The quads of shared memory that the cube fold stages slabs in.
+    pub fn staged_quads(&self, size: usize) -> usize {
+        if self.staged { size.div_ceil(self.slab).min(2) * self.slab * self.width() } else { 0 }
+    }
+
+    /// The longer side of the block, in scalars.
+    pub fn square_side(&self) -> usize {
+        self.height().max(4 * self.width())
+    }
+
     /// The shared memory of the cube fold, with room to align each array.
     pub fn fold_bytes(&self, size: usize, bytes: usize) -> usize {
-        let stages = size.div_ceil(self.slab).min(2);
-        let strip = 4 * self.width() * self.height();
         let floats =
-            strip + stages * self.slab * 4 * self.width() + self.column_groups * self.height();
-        floats * bytes + 4 * self.height() + 8 * size + 96
+            (4 * self.width() + self.column_groups) * self.height() + 4 * self.staged_quads(size);
+        floats * bytes + 12 * self.height() + if self.staged { 8 * size } else { 0 } + 128
+    }
+
+    /// The shared memory that contracting within the fold adds.
+    pub fn contraction_bytes(&self, bytes: usize) -> usize {
+        self.height() * (self.square_side() + 4 * self.width()) * bytes + 64
     }
 
     /// The shared memory of the tree's product.
@@ -98,14 +152,8 @@ impl CubeShape {
         2 * self.slab * (self.height() + 4 * self.width()) * bytes
     }
 
-    /// The most loop iterations in one step of the cube fold: three tries, each with a pass over the
-    /// slabs and a keeper's two over its row, and two more passes to absorb exponents.
-    pub(super) fn loops_per_step(&self, size: usize) -> usize {
-        3 * (size.div_ceil(self.slab) + 2) + 8 * (size.div_ceil(4) + 1)
-    }
-
     /// An estimate of the cubes that one multiprocessor runs at once.
-    pub(super) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
+    fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.quads * bytes;
         let registers = (sums * 13 / 4 + 20).next_multiple_of(8).min(256);
@@ -117,7 +165,7 @@ impl CubeShape {
     }
 
     /// The instructions that one plane issues for one step of the cube fold, roughly.
-    fn plane_cost(&self, size: usize, bytes: usize) -> usize {
+    pub(super) fn plane_cost(&self, size: usize, bytes: usize) -> usize {
         let slabs = size.div_ceil(self.slab);
         let sums = self.rows * self.quads * bytes;
         let reads = (self.rows.div_ceil(4) + self.quads) * bytes / 4;
@@ -126,63 +174,9 @@ impl CubeShape {
     }
 }
 
-/// Every shape of the cube fold with these tiles that fits the device.
-fn fold_shapes(size: usize, bytes: usize, limits: &Limits, tiles: &[[usize; 2]]) -> Vec<CubeShape> {
-    let mut shapes = Vec::new();
-    for &[rows, quads] in tiles {
-        let column_groups = size.div_ceil(4 * quads);
-        let mut heights: Vec<_> = (1..=size).map(|strips| size.div_ceil(strips * rows)).collect();
-        heights.dedup();
-        for row_groups in heights {
-            for slab in 1..=size.min(32) {
-                let shape = CubeShape::new([rows, quads], [row_groups, column_groups], slab);
-                // The last slab may overhang the factor, but not the strip.
-                if size.next_multiple_of(slab) <= 4 * shape.width()
-                    && shape.share() * bytes <= 16
-                    && shape.units <= limits.units.min(TILE_UNITS)
-                    && shape.fold_bytes(size, bytes) <= limits.shared_bytes
-                {
-                    shapes.push(shape);
-                }
-            }
-        }
-    }
-    shapes
-}
-
-/// The shape with the most throughput, for the factors, and one with small tiles, whose steps end
-/// sooner, for the few partial products.
-fn cube_family(size: usize, bytes: usize, limits: &Limits) -> Option<(CubeShape, CubeShape)> {
-    let cheapest = |tiles: &[[usize; 2]]| {
-        fold_shapes(size, bytes, limits, tiles).into_iter().min_by_key(|shape| {
-            size.div_ceil(shape.height()) * shape.units / PLANE * shape.plane_cost(size, bytes)
-        })
-    };
-    let tiles: &[_] = match bytes {
-        4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
-        _ => &[[4, 1], [4, 2], [4, 3]],
-    };
-    Some((cheapest(tiles)?, cheapest(&[[2, 1], [4, 1]])?))
-}
-
-/// The block of the tree's product that wastes least on this size.
-fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
-    let small = CubeShape::new([4, 2], [16, 8], 8);
-    let large = [16, 8].map(|slab| CubeShape::new([8, 2], [16, 16], slab));
-    let fits = |shape: &CubeShape| {
-        bytes == 4 && shape.units <= limits.units && shape.block_bytes(bytes) <= limits.shared_bytes
-    };
-    let cost = |shape: &CubeShape| shape.blocks(size) * shape.units * shape.plane_cost(size, bytes);
-    large.into_iter().filter(fits).chain([small]).min_by_key(cost).unwrap_or(small)
-}
-
-pub(super) fn family(size: usize, bytes: usize, limits: &Limits, tuning: &Tuning) -> Family {
-    if size <= tuning.unit_size {
-        let first = tuning.unit_shape.unwrap_or(UnitShape::choose(size, bytes));
-        return Family::Unit { first, later: UnitShape { depth: first.depth.min(2), ..first } };
-    }
-    match (size <= tuning.cube_size).then(|| cube_family(size, bytes, limits)).flatten() {
-        Some((first, later)) => Family::Cube { first: tuning.cube_shape.unwrap_or(first), later },
-        None => Family::Tree(tuning.cube_shape.unwrap_or_else(|| tree_shape(size, bytes, limits))),
+impl fmt::Display for CubeShape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rows, quads, row_groups, column_groups, slab, stretch, .. } = self;
+        write!(formatter, "{rows}x{quads}x{row_groups}x{column_groups}x{slab}x{stretch}")
     }
 }

@@ -14,7 +14,7 @@ const H100: Limits = Limits {
 
 fn problem(size: usize, length: usize, entries: Option<usize>) -> Problem {
     let table = entries.map(|entries| Table { entries, count: 1 });
-    Problem { size, chains: 1, length, scalar: Scalar::F32, table }
+    Problem { size, chains: 1, length, scalar: Scalar::F32, coded: table.is_some(), table }
 }
 
 fn plan(problem: &Problem, limits: &Limits) -> Plan {
@@ -27,14 +27,20 @@ fn every_size_fits_the_smallest_device() {
     for scalar in [Scalar::F32, Scalar::F64] {
         for size in 1..=1024 {
             let bytes = scalar.bytes();
-            match plan(&Problem { scalar, ..problem(size, 10, None) }, &limits).family {
-                Family::Unit { first, .. } => assert!(first.rows * first.strips() >= size),
-                Family::Cube { first, later } => {
-                    for shape in [first, later] {
-                        assert!(shape.fold_bytes(size, bytes) <= limits.shared_bytes);
-                        assert!(shape.units <= limits.units && 4 * shape.width() >= size);
-                    }
+            let problem = Problem { scalar, ..problem(size, 10, None) };
+            let fits = |fold| {
+                if let Fold::Cube(shape) = fold {
+                    assert!(shape.fold_bytes(size, bytes) <= limits.shared_bytes);
+                    assert!(shape.units <= limits.units && 4 * shape.width() >= size);
                 }
+            };
+            for rows in [1, size] {
+                let scan =
+                    ScanPlan::new(&problem, rows, true, &limits, &Tuning::default()).unwrap();
+                scan.carry.into_iter().chain(scan.partials).for_each(fits);
+            }
+            match plan(&problem, &limits).family {
+                Family::Fold(folds) => folds.into_iter().for_each(fits),
                 Family::Tree(shape) => {
                     assert!(shape.block_bytes(bytes) <= limits.shared_bytes);
                     assert!(shape.units <= limits.units && size > 128);
@@ -63,12 +69,28 @@ fn segments_and_runs_use_every_factor_once_within_the_scratch() {
         for segment in plan.segments() {
             assert_eq!(segment.start, next, "{problem:?}");
             next += segment.steps * segment.word;
-            let run = plan.run_length(plan.group, segment.steps, true);
+            let run = plan.runs.length(plan.group, segment.steps, true);
             assert!(run >= 2 && run % 2 == 0, "{problem:?}");
             let partials = (plan.group * segment.steps.div_ceil(run)) as u128;
             assert!(partials * problem.matrix_bytes() <= scratch, "{problem:?}");
         }
         assert_eq!(next, length, "{problem:?}");
+
+        let rows = if rng.random() { 1 } else { size };
+        let scan = ScanPlan::new(&problem, rows, true, &limits, &Tuning::default()).unwrap();
+        assert_eq!(scan.segments().map(|segment| segment.steps).sum::<usize>(), length);
+        let steps = scan.segment.min(length);
+        let run = scan.run_length(scan.group, steps, true);
+        let state = problem.matrix_bytes() / size as u128 * rows as u128;
+        assert!((scan.group * steps) as u128 * state <= scratch, "{problem:?}");
+        assert!(run <= Tuning::default().longest_run, "{problem:?}");
+        if run < steps {
+            let partials = (scan.group * steps.div_ceil(run)) as u128;
+            assert!(
+                run.is_multiple_of(2) && partials * problem.matrix_bytes() <= scratch,
+                "{problem:?}"
+            );
+        }
     }
 }
 

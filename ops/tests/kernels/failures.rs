@@ -1,6 +1,6 @@
 //! An engine that is lied to about its device: the failure is an error, and the device still works.
 
-use burn_chain_ops::{Chains, CubeShape, Engine, Error, Scalar, Scale, View};
+use burn_chain_ops::{Chains, CubeShape, Engine, Error, Job, Scalar, View, Yield};
 use cubecl::prelude::*;
 
 use crate::Test;
@@ -24,7 +24,7 @@ fn ones<R: Runtime>(engine: &Engine<R>, count: usize, size: usize) -> Chains {
 }
 
 fn fails_and_recovers<R: Runtime>(engine: Engine<R>, count: usize, size: usize) {
-    let outcome = engine.product(&ones(&engine, count, size), Scale::Plain);
+    let outcome = engine.run(&Job::new(ones(&engine, count, size), Yield::Last));
     assert!(matches!(outcome, Err(Error::Device(_))), "{outcome:?}");
     let honest = Engine::new(engine.client().clone());
     assert_eq!(plain(&honest, &ones(&honest, 1, 2)), [2.0; 4]);

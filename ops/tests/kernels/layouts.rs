@@ -1,6 +1,6 @@
 //! Strided inputs with NaN in every gap, and outputs with guards on both sides.
 
-use burn_chain_ops::{Chains, Engine, Product, Scalar, View};
+use burn_chain_ops::{Chains, Engine, Job, Product, Scalar, View, Yield};
 use cubecl::prelude::*;
 
 use crate::Test;
@@ -44,7 +44,9 @@ fn stays_in_bounds<R: Runtime>(mut engine: Engine<R>, kind: Kind, size: usize) {
         let guarded = upload(&engine, &vec![-7.0; GUARD + CHAINS * area + GUARD], Scalar::F32);
         let inside = guarded.clone().offset_start(4 * GUARD as u64);
         let product = Product { values: inside, scalar: Scalar::F32, exponents: None };
-        engine.product_into(&Chains::new(stack, None, &[CHAINS]), &product).unwrap();
+        engine
+            .run_into(&Job::new(Chains::new(stack, None, &[CHAINS]), Yield::Last), &product)
+            .unwrap();
 
         let all = download(&engine, guarded, Scalar::F32);
         let (before, rest) = all.split_at(GUARD);

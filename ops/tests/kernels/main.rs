@@ -4,6 +4,8 @@
 mod failures;
 mod layouts;
 mod plans;
+mod reference;
+mod scans;
 mod support;
 
 use burn_chain_ops::Engine;
@@ -17,7 +19,7 @@ type Test<R> = (String, Box<dyn FnOnce(Engine<R>) + Send>);
 fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
     let chosen = std::env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
     let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
-    let tests = [plans::tests::<R>(), layouts::tests(), failures::tests()];
+    let tests = [plans::tests::<R>(), scans::tests(), layouts::tests(), failures::tests()];
     tests.into_iter().flatten().map(move |(name, test)| {
         let run = move || {
             let client = R::client(&Default::default());

@@ -1,7 +1,9 @@
 //! Every family, with runs, segments, groups, grids and words shrunk so that small inputs cross
 //! their boundaries.
 
-use burn_chain_ops::{Chains, CubeShape, Engine, Family, Limits, Plan, Scalar, UnitShape, View};
+use burn_chain_ops::{
+    Chains, CubeShape, Engine, Family, Fold, Limits, Plan, Scalar, UnitShape, View,
+};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -98,8 +100,8 @@ fn order_and_scale_are_exact<R: Runtime>(
         let chains = Chains::new(stack, None, &[count]);
         assert!(matches!(
             (plan(engine, &chains).family, kind),
-            (Family::Unit { .. }, Kind::Unit)
-                | (Family::Cube { .. }, Kind::Cube)
+            (Family::Fold([Fold::Unit(_), _]), Kind::Unit)
+                | (Family::Fold([Fold::Cube(_), _]), Kind::Cube)
                 | (Family::Tree(_), Kind::Tree)
         ));
         let wanted: Vec<_> = factors.chunks(length).map(|chain| product(chain.iter())).collect();

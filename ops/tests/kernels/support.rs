@@ -1,6 +1,6 @@
 //! Inputs whose products are known, and the transfers.
 
-use burn_chain_ops::{Chains, Engine, Product, Scalar, Scale, View, exponent};
+use burn_chain_ops::{Chains, Engine, Job, Product, Scalar, View, Yield, exponent};
 use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -29,14 +29,15 @@ pub fn indices<R: Runtime>(engine: &Engine<R>, values: &[i32], shape: &[usize]) 
 
 /// The mantissas and exponents of the products.
 pub fn scaled<R: Runtime>(engine: &Engine<R>, chains: &Chains) -> (Vec<f64>, Vec<Option<i64>>) {
-    let Product { values, scalar, exponents } = engine.product(chains, Scale::ByRow).unwrap();
+    let Product { values, scalar, exponents } =
+        engine.run(&Job::new(chains.clone(), Yield::Scaled)).unwrap();
     let stored = engine.client().read_one(exponents.unwrap()).unwrap();
     let exponents = i32::from_bytes(&stored).as_chunks().0.iter().map(|&pair| exponent::join(pair));
     (download(engine, values, scalar), exponents.collect())
 }
 
 pub fn plain<R: Runtime>(engine: &Engine<R>, chains: &Chains) -> Vec<f64> {
-    let product = engine.product(chains, Scale::Plain).unwrap();
+    let product = engine.run(&Job::new(chains.clone(), Yield::Last)).unwrap();
     download(engine, product.values, product.scalar)
 }
 

@@ -1,0 +1,117 @@
+//! The gradients of stored factors, from the states before their steps and the adjoints after.
+//!
+//! The chains that share a stack or table are neighbours: an owner's members. A unit sums one block
+//! of an owner's terms, in order, into cells that no other unit touches, so there are no atomics.
+
+use cubecl::prelude::*;
+
+use super::Quad;
+use super::codes::DIAGONAL;
+use super::scaling::product_scales;
+use super::slots::Slots;
+use super::wide;
+
+/// The terms of a launch. In a stack, each step is a lane of its own, with the members as its terms
+/// and the step as its cell. In a table there is one lane, with every step of every member as a
+/// term, and the codes as the cells.
+#[derive(CubeLaunch, CubeType)]
+pub struct Terms {
+    pub owners: usize,
+    pub members: usize,
+    pub steps: usize,
+    /// The first term of each lane that this launch takes.
+    pub first: usize,
+    pub blocks: usize,
+    pub block_len: usize,
+    /// Nonzero to add to the cells; zero to overwrite them, in a stack.
+    pub add: u32,
+}
+
+#[cube]
+fn flush<F: Float, M: Size>(
+    sums: &mut Array<Quad<F>>,
+    cells: &mut Slots<F, M>,
+    top_row: usize,
+    corner: (usize, usize),
+    add: bool,
+) {
+    let (first, quad) = corner;
+    #[unroll]
+    for i in 0..comptime!(cells.size.min(4)) {
+        if first + i < comptime!(cells.size) {
+            let mut sum = sums[i];
+            if add {
+                sum += cells.get::<F>(top_row + first + i, quad);
+            }
+            cells.write::<F>(top_row + first + i, quad, sum);
+        }
+        sums[i] = Quad::<F>::new(F::new(0.0));
+    }
+}
+
+/// Sums `leftᵀ·right` over each block's terms, a 4×4 tile to a unit. A block of an owner counts as
+/// a chain of `cells`. Steps whose codes name no stored matrix add nothing.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn contract<F: Float, M: Size>(
+    left: &Slots<F, M>,
+    right: &Slots<F, M>,
+    codes: &ComptimeOption<Array<u32>>,
+    cells: &mut Slots<F, M>,
+    terms: &Terms,
+    #[comptime] table: bool,
+    #[define(F)] _type: StorageType,
+) {
+    let quads = comptime!(cells.size.div_ceil(4));
+    let height = comptime!(cells.size.min(4));
+    let (lanes, per_member) = if comptime!(table) {
+        (1usize.runtime(), terms.steps)
+    } else {
+        (terms.steps, 1usize.runtime())
+    };
+    let job = ABSOLUTE_POS / (quads * quads);
+    if job >= terms.owners * terms.blocks * lanes {
+        terminate!();
+    }
+    let (left_quad, right_quad) = (ABSOLUTE_POS / quads % quads, ABSOLUTE_POS % quads);
+    let (holder, lane) = (job / lanes, job % lanes);
+    let first = terms.first + holder % terms.blocks * terms.block_len;
+
+    let mut sums = Array::<Quad<F>>::new(height);
+    #[unroll]
+    for i in 0..height {
+        sums[i] = Quad::<F>::new(F::new(0.0));
+    }
+    let mut cell = lane;
+    for term in first..min(first + terms.block_len, terms.members * per_member) {
+        let chain = holder / terms.blocks * terms.members + term / per_member;
+        let step = lane + term % per_member;
+        let mut code = 0u32;
+        #[comptime]
+        if let ComptimeOption::Some(codes) = codes {
+            code = codes[chain * terms.steps + step];
+        }
+        if code < DIAGONAL {
+            if comptime!(table) {
+                if code as usize != cell {
+                    let top_row = cells.first_row(holder, cell);
+                    flush::<F, M>(&mut sums, cells, top_row, (left_quad * 4, right_quad), true);
+                    cell = code as usize;
+                }
+            }
+            let (left_row, right_row) = (left.first_row(chain, step), right.first_row(chain, step));
+            for row in 0..comptime!(left.rows) {
+                let exponent =
+                    wide::add(left.exponents[left_row + row], right.exponents[right_row + row]);
+                let (scale, other) = product_scales::<F>(wide::narrow(exponent));
+                let column = left.get::<F>(left_row + row, left_quad) * Quad::<F>::new(scale);
+                let line = right.get::<F>(right_row + row, right_quad) * Quad::<F>::new(other);
+                #[unroll]
+                for i in 0..height {
+                    sums[i] = fma(Quad::<F>::new(column[i]), line, sums[i]);
+                }
+            }
+        }
+    }
+    let top_row = cells.first_row(holder, cell);
+    flush::<F, M>(&mut sums, cells, top_row, (left_quad * 4, right_quad), terms.add != 0);
+}

@@ -1,0 +1,252 @@
+//! Whole rows of a running product, in one unit's registers.
+
+use cubecl::prelude::*;
+
+use super::Quad;
+use super::scaling::{
+    aligned, aligned_exponent, in_range, poison, power, raise_top, resting_shift, retry_shift,
+    shifted, sum_shifts,
+};
+use super::slots::Slots;
+use super::source::{Factor, Source};
+use super::wide::{self, Wide};
+use crate::plan::UnitShape;
+
+/// Some rows of a running product: row `i` is worth `entries[i] × 2^(exponents[i] + drift[i])`.
+#[derive(CubeType)]
+pub struct Rows<F: Float> {
+    entries: Array<F>,
+    exponents: Array<Wide>,
+    /// What rescaling has added within this run, which is short enough for 32 bits.
+    drift: Array<i32>,
+    /// The number of row 0 in its block. Rows past the block's last are not written.
+    first: usize,
+    #[cube(comptime)]
+    shape: UnitShape,
+}
+
+#[cube]
+fn norm<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: usize) -> F {
+    let mut sum = F::abs(entries[row * size]);
+    #[unroll]
+    for column in 1..size {
+        sum += F::abs(entries[row * size + column]);
+    }
+    sum
+}
+
+#[cube]
+impl<F: Float> Rows<F> {
+    pub fn new(first: usize, #[comptime] shape: UnitShape) -> Rows<F> {
+        let mut drift = Array::<i32>::new(shape.rows);
+        #[unroll]
+        for i in 0..shape.rows {
+            drift[i] = 0i32;
+        }
+        Rows::<F> {
+            entries: Array::new(shape.rows * shape.size),
+            exponents: Array::new(shape.rows),
+            drift,
+            first,
+            shape,
+        }
+    }
+
+    /// Starts from a factor.
+    pub fn load_factor<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
+        let (size, rows) = (comptime!(self.shape.size), comptime!(self.shape.rows));
+        let mut loaded = Array::<F>::new(rows * size);
+        #[unroll]
+        for i in 0..rows {
+            let row = min(self.first + i, size - 1);
+            #[unroll]
+            for column in 0..size {
+                loaded[i * size + column] = source.entry::<F>(factor, row, column);
+            }
+            self.exponents[i] = source.exponent(factor, row);
+        }
+        self.settle(&loaded);
+    }
+
+    /// Starts from the block at `top_row`.
+    pub fn load<M: Size>(&mut self, heads: &Slots<F, M>, top_row: usize) {
+        let (size, rows) = (comptime!(self.shape.size), comptime!(self.shape.rows));
+        let mut loaded = Array::<F>::new(rows * size);
+        #[unroll]
+        for i in 0..rows {
+            let row = min(self.first + i, comptime!(heads.rows - 1));
+            #[unroll]
+            for quad in 0..comptime!(size.div_ceil(4)) {
+                let value = heads.get_any::<F>(top_row, row, quad);
+                #[unroll]
+                for lane in 0..comptime!((size - quad * 4).min(4)) {
+                    loaded[i * size + quad * 4 + lane] = value[lane];
+                }
+            }
+            self.exponents[i] = wide::or_zero(heads.exponent(top_row + row));
+        }
+        self.settle(&loaded);
+    }
+
+    fn exponent(&self, #[comptime] i: usize) -> Wide {
+        wide::offset(self.exponents[i], self.drift[i])
+    }
+
+    /// Adds the block at `top_row`.
+    pub fn add<M: Size>(&mut self, biases: &Slots<F, M>, top_row: usize) {
+        let size = comptime!(self.shape.size);
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let row = top_row + min(self.first + i, comptime!(biases.rows - 1));
+            let (own, theirs, exponent) = sum_shifts::<F>(
+                norm::<F>(&self.entries, i, size),
+                self.exponent(i),
+                biases.exponents[row],
+            );
+            #[unroll]
+            for quad in 0..comptime!(size.div_ceil(4)) {
+                let bias = biases.get::<F>(row, quad);
+                #[unroll]
+                for lane in 0..comptime!((size - quad * 4).min(4)) {
+                    let at = i * size + quad * 4 + lane;
+                    self.entries[at] = shifted::<F>(self.entries[at], own, 2usize)
+                        + shifted::<F>(bias[lane], theirs, 2usize);
+                }
+            }
+            self.exponents[i] = exponent;
+            self.drift[i] = 0i32;
+        }
+    }
+
+    /// Takes `fresh` as the new entries, brought to rest.
+    fn settle(&mut self, fresh: &Array<F>) {
+        let size = comptime!(self.shape.size);
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let shift = resting_shift::<F>(norm::<F>(fresh, i, size));
+            let scale = power::<F>(shift);
+            self.drift[i] -= shift;
+            #[unroll]
+            for column in 0..size {
+                self.entries[i * size + column] = fresh[i * size + column] * scale;
+            }
+        }
+    }
+
+    /// Takes in the row exponents of the next factor, which start at `scales[at]`.
+    pub fn absorb(&mut self, scales: &Array<Wide>, #[comptime] at: usize) {
+        let size = comptime!(self.shape.size);
+        let mut uneven = wide::is_empty(scales[at]);
+        #[unroll]
+        for k in 1..size {
+            uneven = uneven || wide::differ(scales[at], scales[at + k]);
+        }
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            if uneven {
+                let mut top = wide::empty();
+                #[unroll]
+                for k in 0..size {
+                    top = raise_top::<F>(top, self.entries[i * size + k], scales[at + k]);
+                }
+                #[unroll]
+                for k in 0..size {
+                    self.entries[i * size + k] =
+                        aligned::<F>(self.entries[i * size + k], scales[at + k], top, 2usize);
+                }
+                self.exponents[i] = aligned_exponent::<F>(self.exponents[i], top);
+            } else {
+                self.exponents[i] = wide::add(self.exponents[i], scales[at]);
+            }
+        }
+    }
+
+    /// Multiplies by the factor that starts at `factors[at]`.
+    pub fn step(&mut self, factors: &Array<F>, #[comptime] at: usize) {
+        let size = comptime!(self.shape.size);
+        let rows = comptime!(self.shape.rows);
+        let mut fresh = Array::<F>::new(rows * size);
+        let mut attempt = 0u32;
+        loop {
+            let mut fine = true;
+            #[unroll]
+            for i in 0..rows {
+                #[unroll]
+                for column in 0..size {
+                    let mut sum = self.entries[i * size] * factors[at + column];
+                    #[unroll]
+                    for k in 1..size {
+                        sum = fma(self.entries[i * size + k], factors[at + k * size + column], sum);
+                    }
+                    fresh[i * size + column] = sum;
+                }
+                fine = fine && in_range::<F>(norm::<F>(&fresh, i, size));
+            }
+            if fine {
+                break;
+            }
+            if !self.relevel(&fresh, attempt) {
+                break;
+            }
+            attempt += 1;
+        }
+        self.settle(&fresh);
+    }
+
+    /// Moves the rows that `fresh` shows to be at a bad level. Returns whether there were any.
+    fn relevel(&mut self, fresh: &Array<F>, attempt: u32) -> bool {
+        let size = comptime!(self.shape.size);
+        let mut moved = false;
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let before = norm::<F>(&self.entries, i, size);
+            let shift = retry_shift::<F>(before, norm::<F>(fresh, i, size), attempt);
+            moved = moved || shift != 0;
+            self.drift[i] -= shift;
+            #[unroll]
+            for column in 0..size {
+                let at = i * size + column;
+                self.entries[at] = shifted::<F>(self.entries[at], shift, 2usize);
+            }
+        }
+        moved
+    }
+
+    /// Writes the rows to the block at `top_row`: `normalised`, or else as they rest.
+    pub fn store<O: Float, M: Size>(
+        &self,
+        slots: &mut Slots<O, M>,
+        top_row: usize,
+        bad: bool,
+        #[comptime] normalised: bool,
+    ) {
+        let size = comptime!(self.shape.size);
+        let taint = poison::<F>(bad);
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            if self.first + i < comptime!(slots.rows) {
+                let row = top_row + self.first + i;
+                let mut shift = slots.noted_shift(self.exponent(i));
+                if comptime!(normalised) {
+                    let mut peak = F::new(0.0);
+                    #[unroll]
+                    for column in 0..size {
+                        peak = max(peak, F::abs(self.entries[i * size + column]));
+                    }
+                    shift = slots.close::<F>(row, peak, self.exponent(i));
+                } else {
+                    slots.note(row, self.exponent(i));
+                }
+                #[unroll]
+                for quad in 0..comptime!(size.div_ceil(4)) {
+                    let mut value = Quad::<F>::new(F::new(0.0));
+                    #[unroll]
+                    for lane in 0..comptime!((size - quad * 4).min(4)) {
+                        value[lane] = self.entries[i * size + quad * 4 + lane] * taint;
+                    }
+                    slots.put::<F>(row, quad, value, shift);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! What all the units of a cube's fold do with their tiles between two steps.
+
+use cubecl::prelude::*;
+
+use super::scaling::{power, product_scales, shifted};
+use super::slots::Slots;
+use super::tile::Tile;
+use super::{Quad, near};
+
+/// Keepers pass three integers for each row, in three blocks of `height`: the shift of the row, the
+/// shift of its bias, and the shift that it is written out with.
+pub const OWN: usize = 0;
+pub const BIAS: usize = 1;
+pub const OUT: usize = 2;
+
+/// Tells the keepers the 1-norm, or the largest magnitude, of this unit's part of each of its rows.
+#[cube]
+pub fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptime] sum: bool) {
+    let shape = comptime!(tile.shape);
+    if tile.active {
+        let corner = near(tile.column_group * comptime!(shape.height()) + tile.row(0usize));
+        #[unroll]
+        for i in 0..shape.rows {
+            let at = corner + comptime!(shape.row_offset(i));
+            if comptime!(sum) {
+                reports[at] = tile.norm(i);
+            } else {
+                reports[at] = tile.peak(i);
+            }
+        }
+    }
+}
+
+/// Brings the tile's rows to rest.
+#[cube]
+pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
+    let shape = comptime!(tile.shape);
+    if tile.active {
+        #[unroll]
+        for i in 0..shape.rows {
+            let scale = Quad::<F>::new(power::<F>(shifts[tile.row(i)]));
+            #[unroll]
+            for j in 0..shape.quads {
+                let value = tile.get(i, j) * scale;
+                tile.set(i, j, value);
+            }
+        }
+    }
+}
+
+/// Adds rows `first ..` of the block at `top_row` to the tile's, leaving the sums at rest.
+#[cube]
+pub fn add_bias<F: Float, M: Size>(
+    tile: &mut Tile<F>,
+    shifts: &SharedMemory<i32>,
+    biases: &Slots<F, M>,
+    top_row: usize,
+    first: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = tile.row(i);
+        if tile.active && first + row < comptime!(biases.rows) {
+            let (own, theirs) = (shifts[row], shifts[comptime!(BIAS * shape.height()) + row]);
+            #[unroll]
+            for j in 0..shape.quads {
+                let bias = biases.get::<F>(top_row + first + row, tile.quad(j));
+                let mut sum = tile.get(i, j);
+                #[unroll]
+                for lane in 0..4usize {
+                    sum[lane] = shifted::<F>(sum[lane], own, 2usize)
+                        + shifted::<F>(bias[lane], theirs, 2usize);
+                }
+                tile.set(i, j, sum);
+            }
+        }
+    }
+}
+
+/// Makes the tile's rows the strip.
+#[cube]
+pub fn publish<F: Float>(tile: &Tile<F>, strip: &mut SharedMemory<F>) {
+    let shape = comptime!(tile.shape);
+    if tile.active {
+        let corner = near(tile.quad(0usize) * comptime!(4 * shape.height()) + tile.row(0usize));
+        #[unroll]
+        for j in 0..shape.quads {
+            #[unroll]
+            for lane in 0..4usize {
+                #[unroll]
+                for i in 0..shape.rows {
+                    let column = comptime!(shape.quad_offset(j) * 4 + lane);
+                    let at = comptime!(column * shape.height() + shape.row_offset(i));
+                    strip[corner + at] = tile.get(i, j)[lane];
+                }
+            }
+        }
+    }
+}
+
+/// Writes the tile's rows, times `taint` and their `OUT` shifts, as rows `first ..` of the block at
+/// `top_row`.
+#[cube]
+pub fn store<F: Float, O: Float, M: Size>(
+    tile: &Tile<F>,
+    shifts: &SharedMemory<i32>,
+    slots: &mut Slots<O, M>,
+    top_row: usize,
+    first: usize,
+    taint: F,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = tile.row(i);
+        if tile.active && first + row < comptime!(slots.rows) {
+            let shift = shifts[comptime!(OUT * shape.height()) + row];
+            #[unroll]
+            for j in 0..shape.quads {
+                let value = tile.get(i, j) * Quad::<F>::new(taint);
+                slots.put::<F>(top_row + first + row, tile.quad(j), value, shift);
+            }
+        }
+    }
+}
+
+/// Replaces the forward state `Y`, in the block at `top_row`, with a factor's gradient, `Yᵀ·A` or
+/// its transpose, where the tiles hold all of the adjoint `A`. The `OUT` shifts are the sums of the
+/// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
+#[cube]
+pub fn contract<F: Float, P: Float, M: Size>(
+    adjoint: &Tile<F>,
+    shifts: &SharedMemory<i32>,
+    slots: &mut Slots<P, M>,
+    top_row: usize,
+    used: bool,
+    #[comptime] transposed: bool,
+) {
+    let shape = comptime!(adjoint.shape);
+    let size = comptime!(slots.size);
+    let (width, side) = (comptime!(shape.width()), comptime!(shape.square_side()));
+    // `CubeShape::contraction_bytes` adds these up.
+    let mut left = SharedMemory::<F>::new_aligned(comptime!(shape.height() * side), 16usize);
+    let mut right = SharedMemory::<Quad<F>>::new(comptime!(shape.height() * width));
+    if adjoint.active {
+        #[unroll]
+        for i in 0..shape.rows {
+            let row = adjoint.row(i);
+            let (scale, other) = product_scales::<F>(shifts[comptime!(OUT * shape.height()) + row]);
+            #[unroll]
+            for j in 0..shape.quads {
+                let quad = adjoint.quad(j);
+                let mut state = Quad::<F>::new(F::new(0.0));
+                let mut back = Quad::<F>::new(F::new(0.0));
+                if row < size {
+                    state = slots.get::<F>(top_row + row, quad) * Quad::<F>::new(scale);
+                    back = adjoint.get(i, j) * Quad::<F>::new(other);
+                }
+                let (rows, columns) =
+                    if comptime!(transposed) { (back, state) } else { (state, back) };
+                right[row * width + quad] = columns;
+                #[unroll]
+                for lane in 0..4usize {
+                    left[near(row * side + quad * 4) + lane] = rows[lane];
+                }
+            }
+        }
+    }
+    // Publishes both operands. The barriers of the next step end their reads.
+    sync_cube();
+    let mut gradient = Tile::<F>::new(shape);
+    gradient.clear();
+    if gradient.active {
+        if used {
+            for index in 0..comptime!(size.div_ceil(shape.slab)) {
+                let depth = index * shape.slab;
+                gradient.accumulate(&left, depth * side, &right, depth * width, side);
+            }
+        }
+        // A unit overwrites only the entries that it read.
+        #[unroll]
+        for i in 0..shape.rows {
+            if gradient.row(i) < size {
+                #[unroll]
+                for j in 0..shape.quads {
+                    slots.write::<F>(
+                        top_row + gradient.row(i),
+                        gradient.quad(j),
+                        gradient.get(i, j),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Sums along one axis of a dense tensor, in a fixed order.
+
+use cubecl::prelude::*;
+
+/// The terms that one unit adds.
+pub const RADIX: usize = 32;
+
+/// The shape of one pass: `[outer, len, inner]` to `[outer, len / RADIX rounded up, inner]`.
+#[derive(CubeLaunch, CubeType)]
+pub struct Sum {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+    /// Where the result starts, and how far apart its rows of `inner` are.
+    pub offset: usize,
+    pub pitch: usize,
+    /// Nonzero to add to what is there.
+    pub add: u32,
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn sum_axis<F: Float>(
+    terms: &Array<F>,
+    out: &mut Array<F>,
+    sum: &Sum,
+    #[define(F)] _type: StorageType,
+) {
+    let parts = (sum.len + comptime!(RADIX - 1)) / RADIX;
+    let (row, column) = (ABSOLUTE_POS / sum.inner, ABSOLUTE_POS % sum.inner);
+    if row >= sum.outer * parts {
+        terminate!();
+    }
+    let first = row % parts * RADIX;
+    let mut total = F::new(0.0);
+    for term in first..min(first + RADIX, sum.len) {
+        total += terms[(row / parts * sum.len + term) * sum.inner + column];
+    }
+    let at = sum.offset + row * sum.pitch + column;
+    if sum.add != 0 {
+        total += out[at];
+    }
+    out[at] = total;
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn clear<F: Float>(out: &mut Array<F>, len: usize, #[define(F)] _type: StorageType) {
+    if ABSOLUTE_POS < len {
+        out[ABSOLUTE_POS] = F::new(0.0);
+    }
+}

@@ -1,0 +1,189 @@
+//! Walks a scan's plan: carries rows through chains, forwards for states and backwards for adjoints.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::blocks::Blocks;
+use super::kernels::{Ends, Load, Pass, States};
+use super::operand::{Operand, Window};
+use super::{Chains, Engine, Job, View};
+use crate::kernels::slots::{IDENTITY, ZERO};
+use crate::{Scalar, ScanPlan, Segment};
+
+/// The gradient of a job's result.
+pub(super) struct Upstream {
+    /// `[..b, n or 1, rows, d]`.
+    pub values: View<Scalar>,
+    /// A scaled result's exponents, and their stride in rows along each batch axis.
+    pub exponents: Option<(Handle, Vec<usize>)>,
+}
+
+pub(super) struct Walk<'a, R: Runtime> {
+    engine: &'a Engine<R>,
+    plan: &'a ScanPlan,
+    pub chains: Chains,
+    start: Option<&'a View<Scalar>>,
+    bias: Option<&'a View<Scalar>>,
+    /// Set if this is an adjoint's walk.
+    upstream: Option<&'a Upstream>,
+}
+
+impl<'a, R: Runtime> Walk<'a, R> {
+    pub fn forward(engine: &'a Engine<R>, job: &'a Job, plan: &'a ScanPlan) -> Self {
+        let (start, bias) = (job.start.as_ref(), job.bias.as_ref());
+        Self { engine, plan, chains: job.chains.clone(), start, bias, upstream: None }
+    }
+
+    /// The adjoint starts as the gradient of the last state. After each transposed factor, it takes
+    /// in the gradient of the state before that factor, if that was yielded.
+    pub fn backward(
+        engine: &'a Engine<R>,
+        job: &Job,
+        plan: &'a ScanPlan,
+        upstream: &'a Upstream,
+    ) -> Self {
+        let (chains, start) = (job.chains.clone().transposed().reversed(), Some(&upstream.values));
+        Self {
+            engine,
+            plan,
+            chains,
+            start,
+            bias: start.filter(|_| job.states() > 1),
+            upstream: Some(upstream),
+        }
+    }
+
+    fn scalar(&self) -> Scalar {
+        self.chains.factors.elem.accumulator()
+    }
+
+    /// Room for `slots` states of each of `chains`.
+    pub fn scratch(&self, chains: usize, slots: usize) -> Blocks {
+        self.engine.scratch(chains, slots, [self.plan.rows, self.chains.size()], self.scalar())
+    }
+
+    /// The rows of `view`, from the `visit`th visit on.
+    fn window(&self, view: &View<Scalar>, group: &Range<usize>, visit: usize) -> Window<Scalar> {
+        let position = self.chains.position(visit.min(self.chains.length - 1));
+        Window::new(
+            view,
+            3,
+            &self.chains.batch,
+            group.start,
+            (position, if self.chains.reversed { -1 } else { 1 }),
+        )
+    }
+
+    /// The states that a group of chains starts in.
+    pub fn start(&self, group: &Range<usize>) -> Blocks {
+        let Some(start) = self.start else {
+            return self.engine.constant(IDENTITY, [self.chains.size(); 2], self.scalar());
+        };
+        let blocks = self.scratch(group.len(), 1);
+        let scales = self.upstream.and_then(|upstream| upstream.exponents.as_ref());
+        let scales = scales.map(|(handle, strides)| {
+            (handle, self.chains.batch.iter().copied().zip(strides.iter().copied()).rev().collect())
+        });
+        let load =
+            Load { chains: group.len(), steps: 1, filled: 1, cadence: 1, scales, codes: None };
+        self.engine.load_rows(&self.window(start, group, 0), load, &blocks);
+        blocks
+    }
+
+    /// What is added after each step of a segment.
+    fn biases(&self, group: &Range<usize>, segment: Segment, factors: &Operand) -> Option<Blocks> {
+        let cadence = self.chains.cadence();
+        let visit = segment.start / cadence + usize::from(self.upstream.is_some());
+        let window = self.window(self.bias?, group, visit);
+        // A state past a chain's length repeats, so it has a gradient though it has no bias.
+        let codes = factors.codes.as_ref().filter(|_| self.upstream.is_none());
+        let filled = segment.steps.min((self.chains.length - visit) * cadence);
+        let blocks = self.scratch(group.len(), segment.steps);
+        let load = Load {
+            chains: group.len(),
+            steps: segment.steps,
+            filled,
+            cadence,
+            scales: None,
+            codes,
+        };
+        self.engine.load_rows(&window, load, &blocks);
+        Some(blocks)
+    }
+
+    /// Carries every chain to its end, writing `states` by position, or else the last to `ends`.
+    pub fn whole(&self, states: Option<States>, ends: Option<&Blocks>) {
+        let count: usize = self.chains.batch.iter().product();
+        for first in (0..count).step_by(self.plan.group) {
+            let group = first..count.min(first + self.plan.group);
+            let mut state = self.start(&group);
+            let mut segments = self.plan.segments().peekable();
+            while let Some(segment) = segments.next() {
+                let visits = self.chains.visits(segment);
+                let states = states.as_ref().map(|states| States {
+                    blocks: states.blocks.chains_from(first).walk(visits.first, visits.direction),
+                    ..*states
+                });
+                let end = match ends.filter(|_| segments.peek().is_none()) {
+                    Some(ends) => ends.chains_from(first),
+                    None => self.scratch(group.len(), 1),
+                };
+                self.segment(&group, segment, &state, states, &end);
+                state = end;
+            }
+        }
+    }
+
+    /// Carries a group from `start` through a segment to `end`. Returns the segment's codes.
+    pub fn segment(
+        &self,
+        group: &Range<usize>,
+        segment: Segment,
+        start: &Blocks,
+        states: Option<States>,
+        end: &Blocks,
+    ) -> Option<Handle> {
+        let factors = self.engine.operand(&self.chains, None, group, segment);
+        let biases = self.biases(group, segment, &factors);
+        let ends = Ends { states, ..Ends::carrying(start, biases.as_ref(), end) };
+        self.sweep(group.len(), segment.steps, true, &factors, ends);
+        factors.codes
+    }
+
+    /// One run if the plan allows; otherwise a sweep over the runs' own products and offsets finds
+    /// the state that each run starts in.
+    fn sweep(&self, chains: usize, steps: usize, first_pass: bool, factors: &Operand, ends: Ends) {
+        let (engine, level) = (self.engine, usize::from(!first_pass));
+        let run = self.plan.run_length(chains, steps, first_pass);
+        let pass = Pass { chains, steps, run, scalar: self.scalar() };
+        let (runs, size, carry) = (steps.div_ceil(run), self.chains.size(), self.plan.carry[level]);
+        if runs == 1 {
+            return engine.fold(carry, pass, factors, ends);
+        }
+
+        let partials = engine.scratch(chains, runs, [size; 2], pass.scalar);
+        engine.fold(self.plan.partials[level], pass, factors, Ends::only(&partials));
+        let offsets = ends.biases.map(|biases| {
+            let (zero, offsets) = (
+                engine.constant(ZERO, [self.plan.rows, size], pass.scalar),
+                self.scratch(chains, runs),
+            );
+            engine.fold(carry, pass, factors, Ends::carrying(&zero, Some(biases), &offsets));
+            offsets
+        });
+        let heads = ends.states.as_ref().map(|_| self.scratch(chains, runs));
+        let states = heads.clone().map(States::before);
+        self.sweep(
+            chains,
+            runs,
+            false,
+            &partials.into_operand(chains),
+            Ends { biases: offsets.as_ref(), states, ..ends },
+        );
+        if let Some(heads) = &heads {
+            engine.fold(carry, pass, factors, Ends { heads: Some(heads), ..ends });
+        }
+    }
+}
