@@ -15,29 +15,34 @@ pub trait Float: num_traits::Float + Element + core::iter::Sum {
     fn magnitude(self) -> i32;
 }
 
-impl Float for f32 {
-    const BIAS: i32 = f32::MAX_EXP - 1;
+// Most shifts are to a normal power of two and most numbers are normal, and those need no call.
+macro_rules! float {
+    ($float:ty, $bits:ty, $scalbn:path, $ilogb:path) => {
+        impl Float for $float {
+            const BIAS: i32 = Self::MAX_EXP - 1;
 
-    fn shifted(self, shift: i32) -> Self {
-        libm::scalbnf(self, shift)
-    }
+            #[inline]
+            fn shifted(self, shift: i32) -> Self {
+                if shift.abs() >= Self::BIAS {
+                    return $scalbn(self, shift);
+                }
+                let biased = (shift + Self::BIAS) as $bits;
+                self * Self::from_bits(biased << (Self::MANTISSA_DIGITS - 1))
+            }
 
-    fn magnitude(self) -> i32 {
-        libm::ilogbf(self)
-    }
+            #[inline]
+            fn magnitude(self) -> i32 {
+                match self.abs().to_bits() >> (Self::MANTISSA_DIGITS - 1) {
+                    0 => $ilogb(self),
+                    biased => biased as i32 - Self::BIAS,
+                }
+            }
+        }
+    };
 }
 
-impl Float for f64 {
-    const BIAS: i32 = f64::MAX_EXP - 1;
-
-    fn shifted(self, shift: i32) -> Self {
-        libm::scalbn(self, shift)
-    }
-
-    fn magnitude(self) -> i32 {
-        libm::ilogb(self)
-    }
-}
+float!(f32, u32, libm::scalbnf, libm::ilogbf);
+float!(f64, u64, libm::scalbn, libm::ilogb);
 
 /// A shift of any size, limited to one that still takes every float out of range.
 pub fn narrow(shift: impl Into<i128>) -> i32 {

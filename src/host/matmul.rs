@@ -9,20 +9,44 @@ const SMALL: usize = 6;
 /// From twice this many rows, strips of them go to different cores.
 const STRIP: usize = 128;
 
+/// Takes `out`, `left`, `right` and the entries in a row, as [`multiply`] does.
+pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
+
 /// Sets `out` to `left · right`. The bits do not depend on the number of cores.
 pub fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
     if size <= SMALL {
-        for (out, left) in out.chunks_exact_mut(size).zip(left.chunks_exact(size)) {
-            out.fill(T::zero());
-            for (&x, row) in left.iter().zip(right.chunks_exact(size)) {
-                out.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
-            }
-        }
+        for_size(size)(out, left, right, size);
     } else if left.len() < 2 * STRIP * size {
         blocked(out, left, right, size);
     } else {
         let strips = out.par_chunks_mut(STRIP * size).zip(left.par_chunks(STRIP * size));
         strips.for_each(|(out, left)| blocked(out, left, right, size));
+    }
+}
+
+/// [`multiply`], or for a small side a plain loop, which unlike `gemm` never allocates.
+pub fn for_size<T: Float>(size: usize) -> Multiply<T> {
+    match size {
+        1 => unrolled::<T, 1>,
+        2 => unrolled::<T, 2>,
+        3 => unrolled::<T, 3>,
+        4 => unrolled::<T, 4>,
+        5 => unrolled::<T, 5>,
+        6 => unrolled::<T, 6>,
+        7 => unrolled::<T, 7>,
+        8 => unrolled::<T, 8>,
+        _ => multiply,
+    }
+}
+
+fn unrolled<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], _: usize) {
+    let right = &right.as_chunks::<D>().0[..D];
+    for (out, left) in out.as_chunks_mut::<D>().0.iter_mut().zip(left.as_chunks::<D>().0) {
+        let mut sums = [T::zero(); D];
+        for (&x, row) in left.iter().zip(right) {
+            sums.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
+        }
+        *out = sums;
     }
 }
 

@@ -1,20 +1,14 @@
 //! The same arithmetic on the CPU: for backends without cubecl, and for partial products.
 
-#[cfg(feature = "flex")]
-mod chains;
-#[cfg(feature = "flex")]
-mod feeder;
 mod float;
-#[cfg(feature = "flex")]
-mod fold;
 mod matmul;
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+mod op;
 mod rows;
-#[cfg(feature = "flex")]
-mod strided;
 
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+pub use op::{HostFeeder, Resident, Strided, gradients, run};
 pub use rows::Rows;
-#[cfg(feature = "flex")]
-pub use {chains::Chains, feeder::HostFeeder, strided::Strided};
 
 use crate::ChainError;
 use crate::error::Result;

@@ -13,13 +13,40 @@ pub struct Rows<T> {
     pub exponents: Vec<i64>,
 }
 
-/// The largest finite magnitude in a row.
-fn peak<T: Float>(row: &[T]) -> T {
-    row.iter().filter(|x| x.is_finite()).fold(T::zero(), |peak, x| peak.max(x.abs()))
+/// `floor(log2)` of the largest finite magnitude in a row. None if that is zero.
+pub fn top<T: Float>(row: &[T]) -> Option<i32> {
+    let peak = row.iter().filter(|x| x.is_finite()).fold(T::zero(), |peak, x| peak.max(x.abs()));
+    (!peak.is_zero()).then(|| peak.magnitude())
 }
 
-fn is_zero<T: Float>(row: &[T]) -> bool {
+pub fn is_zero<T: Float>(row: &[T]) -> bool {
     row.iter().all(|x| x.is_zero())
+}
+
+/// Multiplies a row by `2^by`.
+pub fn shift<T: Float>(row: &mut [T], by: i32) {
+    row.iter_mut().for_each(|x| *x = x.shifted(by));
+}
+
+/// Brings a row's largest finite magnitude into `[0.5, 1)`, and returns the exponent that it took
+/// out. None if that magnitude is zero.
+pub fn normalise<T: Float>(row: &mut [T]) -> Option<i32> {
+    let excess = top(row)? + 1;
+    shift(row, -excess);
+    Some(excess)
+}
+
+/// Readies a row to multiply normalised rows whose exponents are `scales`, so that the largest term
+/// is near `2^LEVEL`, and returns the exponent that it took out. A zero row has no scale, and so no
+/// say in the scale of a sum.
+pub fn align<T: Float>(row: &mut [T], scales: &[Option<i128>]) -> i128 {
+    let terms = row.iter().zip(scales).filter(|(x, _)| x.is_finite() && !x.is_zero());
+    let top = terms.filter_map(|(x, &scale)| Some(scale? + i128::from(x.magnitude()))).max();
+    let base = top.unwrap_or(0) - i128::from(T::LEVEL);
+    for (x, scale) in row.iter_mut().zip(scales) {
+        *x = x.shifted(scale.map_or(0, |scale| narrow(scale - base)));
+    }
+    base
 }
 
 impl<T: Float> Rows<T> {
@@ -29,17 +56,12 @@ impl<T: Float> Rows<T> {
         exponents: impl ExactSizeIterator<Item = i128>,
     ) -> Option<Self> {
         let size = values.len() / exponents.len();
-        let normalise = |(row, exponent): (&mut [T], i128)| {
-            let peak = peak(row);
-            if peak.is_zero() {
-                return Some(0);
-            }
-            let excess = peak.magnitude() + 1;
-            row.iter_mut().for_each(|x| *x = x.shifted(-excess));
-            i64::try_from(exponent + i128::from(excess)).ok()
+        let rescale = |(row, exponent): (&mut [T], i128)| match normalise(row) {
+            Some(excess) => i64::try_from(exponent + i128::from(excess)).ok(),
+            None => Some(0),
         };
         let exponents =
-            values.chunks_exact_mut(size).zip(exponents).map(normalise).collect::<Option<_>>()?;
+            values.chunks_exact_mut(size).zip(exponents).map(rescale).collect::<Option<_>>()?;
         Some(Self { values, exponents })
     }
 
@@ -72,7 +94,7 @@ impl<T: Float> Rows<T> {
     pub fn is_normalised(&self) -> bool {
         self.iter().all(|(row, exponent)| match row.iter().all(|x| x.is_finite()) {
             true if is_zero(row) => exponent == 0,
-            true => peak(row).magnitude() == -1,
+            true => top(row) == Some(-1),
             false => true,
         })
     }
@@ -80,20 +102,12 @@ impl<T: Float> Rows<T> {
     /// `self · later`. None if an exponent does not fit.
     pub fn times(&self, later: &Self) -> Option<Self> {
         let size = self.size();
-        // A zero row has no say in the scale of a sum.
         let scales: Vec<_> =
             later.iter().map(|(row, scale)| (!is_zero(row)).then_some(i128::from(scale))).collect();
         let mut left = self.values.clone();
         let mut exponents = Vec::with_capacity(self.exponents.len());
         for (row, &exponent) in left.chunks_exact_mut(size).zip(&self.exponents) {
-            let terms = row.iter().zip(&scales).filter(|(x, _)| x.is_finite() && !x.is_zero());
-            let top =
-                terms.filter_map(|(x, &scale)| Some(scale? + i128::from(x.magnitude()))).max();
-            let base = top.unwrap_or(0) - i128::from(T::LEVEL);
-            for (x, scale) in row.iter_mut().zip(&scales) {
-                *x = x.shifted(scale.map_or(0, |scale| narrow(scale - base)));
-            }
-            exponents.push(i128::from(exponent) + base);
+            exponents.push(i128::from(exponent) + align(row, &scales));
         }
         let mut values = vec![T::zero(); left.len()];
         multiply(&mut values, &left, &later.values, size);

@@ -1,11 +1,11 @@
 //! A tensor in host memory, of any type and strides.
 
-use burn::tensor::{DType, Element, TensorData};
+use burn::tensor::{DType, Element};
 use bytemuck::{Pod, cast_slice};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use super::float::Float;
+use crate::host::float::Float;
 
 #[derive(Debug)]
 pub struct Strided<'a> {
@@ -21,10 +21,6 @@ impl<'a> Strided<'a> {
         let strides =
             (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as isize);
         Self { bytes, dtype, shape: shape.to_vec(), strides: strides.collect(), offset: 0 }
-    }
-
-    pub fn of(data: &'a TensorData) -> Self {
-        Self::dense(&data.bytes, data.dtype, &data.shape)
     }
 
     /// The `n`th axis from the right, from 1, as a length and a stride.
@@ -43,6 +39,14 @@ impl<'a> Strided<'a> {
         origin
     }
 
+    /// The last `inner` axes, one or more, of item `number` of `batch`.
+    pub fn lane(&self, inner: usize, batch: &[usize], number: usize) -> Lane<'_> {
+        let (size, across) = self.axis(1);
+        let down = if inner > 1 { self.axis(2).1 } else { 0 };
+        let (origin, stride) = (self.origin(inner, batch, number), self.axis(inner).1);
+        Lane { tensor: self, origin, stride, size, down, across }
+    }
+
     /// The integer at an offset.
     pub fn integer(&self, at: isize) -> i128 {
         let (bytes, at) = (self.bytes, at as usize);
@@ -58,32 +62,6 @@ impl<'a> Strided<'a> {
         }
     }
 
-    /// Copies the matrix at `origin`, as wide as the last axis, into `out`.
-    pub fn read_matrix<T: Float>(&self, origin: isize, out: &mut [T]) {
-        match self.dtype {
-            DType::F64 => self.copy::<f64, T>(origin, out),
-            DType::F16 => self.copy::<f16, T>(origin, out),
-            DType::BF16 => self.copy::<bf16, T>(origin, out),
-            _ => self.copy::<f32, T>(origin, out),
-        }
-    }
-
-    fn copy<E: Element + Pod, T: Float>(&self, origin: isize, out: &mut [T]) {
-        let values: &[E] = cast_slice(self.bytes);
-        let ((size, across), (_, down)) = (self.axis(1), self.axis(2));
-        for (row, out) in out.chunks_exact_mut(size).enumerate() {
-            let start = origin + row as isize * down;
-            if across == 1 {
-                let row = &values[start as usize..][..size];
-                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.elem());
-            } else {
-                for (column, out) in out.iter_mut().enumerate() {
-                    *out = values[(start + column as isize * across) as usize].elem();
-                }
-            }
-        }
-    }
-
     /// The coordinates of the first integer that is not in `0..entries`.
     pub fn first_stray(&self, entries: usize) -> Option<Vec<usize>> {
         // An axis that only repeats has its first stray at 0.
@@ -96,5 +74,54 @@ impl<'a> Strided<'a> {
         let coordinate =
             |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
         Some((0..shape.len()).map(coordinate).collect())
+    }
+}
+
+/// What one chain sees of a tensor: a sequence of integers, rows or square matrices.
+#[derive(Debug, Clone, Copy)]
+pub struct Lane<'a> {
+    tensor: &'a Strided<'a>,
+    origin: isize,
+    /// From one item of the sequence to the next.
+    stride: isize,
+    size: usize,
+    down: isize,
+    across: isize,
+}
+
+impl Lane<'_> {
+    /// The same matrices, transposed.
+    pub fn transposed(self) -> Self {
+        Self { down: self.across, across: self.down, ..self }
+    }
+
+    pub fn integer(&self, item: usize) -> i128 {
+        self.tensor.integer(self.origin + item as isize * self.stride)
+    }
+
+    /// Copies as many rows of an item as `out` holds.
+    pub fn read<T: Float>(&self, item: usize, out: &mut [T]) {
+        let origin = self.origin + item as isize * self.stride;
+        match self.tensor.dtype {
+            DType::F64 => self.copy::<f64, T>(origin, out),
+            DType::F16 => self.copy::<f16, T>(origin, out),
+            DType::BF16 => self.copy::<bf16, T>(origin, out),
+            _ => self.copy::<f32, T>(origin, out),
+        }
+    }
+
+    fn copy<E: Element + Pod, T: Float>(&self, origin: isize, out: &mut [T]) {
+        let values: &[E] = cast_slice(self.tensor.bytes);
+        for (row, out) in out.chunks_exact_mut(self.size).enumerate() {
+            let start = origin + row as isize * self.down;
+            if self.across == 1 {
+                let row = &values[start as usize..][..self.size];
+                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.elem());
+            } else {
+                for (column, out) in out.iter_mut().enumerate() {
+                    *out = values[(start + column as isize * self.across) as usize].elem();
+                }
+            }
+        }
     }
 }

@@ -1,0 +1,169 @@
+//! Where the terms of one argument's gradient go.
+//!
+//! An entry that gets one term is written in place. Otherwise each chain sums its own terms in f64,
+//! and those sums are added up in the order of the chains.
+
+use std::ops::Range;
+
+use burn::tensor::TensorData;
+use rayon::prelude::*;
+
+use super::Strided;
+use crate::error::Result;
+use crate::host::admit;
+use crate::host::float::Float;
+
+/// The fewest sums that are worth a core of their own.
+const PIECE: usize = 1 << 14;
+
+/// How each chain uses an argument, which it sees as a sequence of items.
+pub struct Usage {
+    /// The axes that are not batch axes.
+    pub axes: usize,
+    /// The entries in an item.
+    pub width: usize,
+    /// The most times that the chain uses an item, all items together.
+    pub visits: usize,
+    /// Whether indices choose the items.
+    pub indexed: bool,
+}
+
+pub struct Gradient<'a, T> {
+    /// The argument's shape, with dense strides.
+    layout: Strided<'static>,
+    batch: &'a [usize],
+    axes: usize,
+    /// The entries that one chain sees, and the most that it visits.
+    seen: usize,
+    visited: usize,
+    store: Store<T>,
+}
+
+enum Store<T> {
+    Direct(Vec<T>),
+    Summed(Vec<f64>),
+}
+
+/// One chain's part of a gradient.
+pub enum Share<'a, T> {
+    Direct(&'a mut [T]),
+    /// A sum for every item that the chain sees.
+    Dense(Spans),
+    /// A span for each visit, where a table has more items than that. The table starts at `origin`.
+    Sparse {
+        origin: usize,
+        spans: Spans,
+    },
+}
+
+/// Equally long runs of terms, and where in the gradient each belongs.
+pub struct Spans {
+    offsets: Vec<usize>,
+    terms: Vec<f64>,
+}
+
+impl<'a, T: Float> Gradient<'a, T> {
+    /// A gradient of zeros.
+    pub fn new(argument: &Strided, usage: Usage, batch: &'a [usize]) -> Result<Self> {
+        let shape = &argument.shape;
+        let seen: usize = shape[shape.len() - usage.axes..].iter().product();
+        let owners: usize = shape[..shape.len() - usage.axes].iter().product();
+        let visited = usage.visits.saturating_mul(usage.width);
+        let direct = !usage.indexed && visited == seen && owners == batch.iter().product::<usize>();
+
+        // The argument may be a broadcast view, far larger than its memory.
+        let bytes = size_of::<T>() + if direct { 0 } else { size_of::<f64>() };
+        admit(owners as u128 * seen as u128 * bytes as u128)?;
+        let store = if direct {
+            Store::Direct(vec![T::zero(); owners * seen])
+        } else {
+            Store::Summed(vec![0.0; owners * seen])
+        };
+        let layout = Strided::dense(&[], T::dtype(), shape);
+        Ok(Self { layout, batch, axes: usage.axes, seen, visited, store })
+    }
+
+    /// The terms that a chain's share holds until it is absorbed.
+    pub fn held(&self) -> usize {
+        match self.store {
+            Store::Direct(_) => 0,
+            Store::Summed(_) => self.seen.min(self.visited),
+        }
+    }
+
+    pub fn shares(&mut self, chains: Range<usize>) -> Vec<Share<'_, T>> {
+        if let Store::Direct(values) = &mut self.store {
+            let values = &mut values[chains.start * self.seen..chains.end * self.seen];
+            return values.chunks_exact_mut(self.seen).map(Share::Direct).collect();
+        }
+        let share = |chain| {
+            let origin = self.layout.origin(self.axes, self.batch, chain) as usize;
+            if self.seen <= self.visited {
+                return Share::Dense(Spans { offsets: vec![origin], terms: vec![0.0; self.seen] });
+            }
+            let spans = Spans { offsets: Vec::new(), terms: Vec::with_capacity(self.visited) };
+            Share::Sparse { origin, spans }
+        };
+        chains.map(share).collect()
+    }
+
+    /// Adds in what some chains found. Each entry takes its terms in the order given, whichever
+    /// core it falls to.
+    pub fn absorb(&mut self, chains: &[&Spans]) {
+        let Store::Summed(sums) = &mut self.store else { return };
+        let piece = sums.len().div_ceil(rayon::current_num_threads()).max(PIECE);
+        sums.par_chunks_mut(piece).enumerate().for_each(|(number, sums)| {
+            let first = number * piece;
+            for (offset, terms) in chains.iter().flat_map(|spans| spans.iter()) {
+                let start = offset.max(first);
+                if start < (offset + terms.len()).min(first + sums.len()) {
+                    add(&mut sums[start - first..], &terms[start - offset..]);
+                }
+            }
+        });
+    }
+
+    pub fn into_data(self) -> TensorData {
+        let values = match self.store {
+            Store::Direct(values) => values,
+            Store::Summed(sums) => sums.into_iter().map(T::from_elem).collect(),
+        };
+        TensorData::new(values, self.layout.shape)
+    }
+}
+
+impl<T: Float> Share<'_, T> {
+    /// Adds the terms of one visit to an item.
+    pub fn add(&mut self, item: usize, terms: &[f64]) {
+        let at = item * terms.len();
+        match self {
+            Self::Direct(values) => {
+                values[at..].iter_mut().zip(terms).for_each(|(out, &x)| *out = T::from_elem(x));
+            }
+            Self::Dense(spans) => add(&mut spans.terms[at..], terms),
+            Self::Sparse { origin, spans } => {
+                spans.offsets.push(*origin + at);
+                spans.terms.extend_from_slice(terms);
+            }
+        }
+    }
+
+    /// What is left to absorb.
+    pub fn into_spans(self) -> Option<Spans> {
+        match self {
+            Self::Direct(_) => None,
+            Self::Dense(spans) | Self::Sparse { spans, .. } => Some(spans),
+        }
+    }
+}
+
+impl Spans {
+    fn iter(&self) -> impl Iterator<Item = (usize, &[f64])> {
+        let width = self.terms.len().checked_div(self.offsets.len()).unwrap_or(1);
+        self.offsets.iter().copied().zip(self.terms.chunks_exact(width))
+    }
+}
+
+fn add(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
