@@ -3,7 +3,7 @@
 use core::f64::consts::LN_2;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Bool, DType, Int, Tensor, TensorData};
+use burn::tensor::{Bool, DType, FloatDType, Int, Tensor, TensorData};
 use burn_chain_ops::exponent::{EMPTY, HALF, HIGH_LIMIT, LOW_BITS};
 
 use super::halving::halve;
@@ -36,30 +36,72 @@ impl<B: Backend, const D: usize> Exponents<B, D> {
         Self { low: low - top_low + near.clone() * (1 << LOW_BITS), high: behind - near, zero }
     }
 
-    /// `rows × 2^self`, exactly. `powf` promises no exact powers of two, so they come from a table.
-    pub fn apply(self, mut rows: Tensor<B, D>) -> Tensor<B, D> {
-        let dtype = rows.dtype();
-        let reach = if dtype == DType::F64 { f64::MAX_EXP } else { f32::MAX_EXP } - 2;
-        let powers: Vec<_> = (-reach..=reach).map(|shift| libm::scalbn(1.0, shift)).collect();
-        let powers =
-            Tensor::<B, 1>::from_data(TensorData::from(&powers[..]), (&rows.device(), dtype));
-
-        // Three factors take any mantissa out of range, either way.
-        let far = self.high.clamp(-1, 1) * (6 * reach);
-        let mut rest = self.low.clamp(-3 * reach, 3 * reach) + far;
-        for _ in 0..3 {
-            let shift = rest.clone().clamp(-reach, reach);
-            let power = powers.clone().select(0, (shift.clone() + reach).reshape([-1]));
-            rows = rows * power.reshape(shift.shape());
-            rest = rest - shift;
-        }
-        rows
+    /// `rows × 2^self`, exactly.
+    pub fn apply(self, rows: Tensor<B, D>) -> Tensor<B, D> {
+        let most = 3 * reach(rows.dtype());
+        shifted(rows, self.low.clamp(-most, most) + self.high.clamp(-1, 1) * (2 * most))
     }
 
     /// `logs + self × ln 2`.
     pub fn add_to_log(self, logs: Tensor<B, D>) -> Tensor<B, D> {
-        let dtype = burn::tensor::FloatDType::from(logs.dtype());
-        let exponent = self.high.cast(dtype) * f64::from(1 << LOW_BITS) + self.low.cast(dtype);
-        logs + exponent * LN_2
+        let [high, low] = [self.high, self.low].map(|half| float_like(half, &logs));
+        logs + (high * f64::from(1 << LOW_BITS) + low) * LN_2
     }
+}
+
+/// The largest `k` for which `2^k` and `2^-k` are both normal numbers.
+pub fn reach(dtype: DType) -> i32 {
+    (if dtype == DType::F64 { f64::MAX_EXP } else { f32::MAX_EXP }) - 2
+}
+
+/// `values × 2^shifts`, exactly. `powf` promises no exact powers of two, so they come from a table.
+pub fn shifted<B: Backend, const D: usize>(
+    mut values: Tensor<B, D>,
+    mut shifts: Tensor<B, D, Int>,
+) -> Tensor<B, D> {
+    let reach = reach(values.dtype());
+    let powers = table((-reach..=reach).map(|shift| libm::scalbn(1.0, shift)), &values);
+    // Three factors take any mantissa out of range, either way.
+    for _ in 0..3 {
+        let shift = shifts.clone().clamp(-reach, reach);
+        values = values * look_up(&powers, shift.clone() + reach);
+        shifts = shifts - shift;
+    }
+    values
+}
+
+/// Integers in `[-2^29, 2^29)`, rounded once to floats that can be added to `like`.
+fn float_like<B: Backend, const D: usize>(
+    integers: Tensor<B, D, Int>,
+    like: &Tensor<B, D>,
+) -> Tensor<B, D> {
+    if !B::ad_enabled(&like.device()) {
+        return integers.cast(FloatDType::from(like.dtype()));
+    }
+    // On `Dispatch` a cast gives a float without autodiff, which panics when it meets one with.
+    // So the floats are put together from three digits.
+    const BASE: i32 = 1 << (LOW_BITS / 3);
+    let digits = table((0..BASE).map(f64::from), like);
+    let whole = integers + HALF;
+    let (upper, top) = (whole.clone() / BASE, whole.clone() / (BASE * BASE));
+    let lower = [upper.clone() - top.clone() * BASE, whole - upper * BASE];
+    let top = look_up(&digits, top) - BASE / 2;
+    lower.into_iter().fold(top, |sum, digit| sum * BASE + look_up(&digits, digit))
+}
+
+/// Constants with the type and the device of `like`.
+fn table<B: Backend, const D: usize>(
+    entries: impl Iterator<Item = f64>,
+    like: &Tensor<B, D>,
+) -> Tensor<B, 1> {
+    let entries: Vec<_> = entries.collect();
+    Tensor::from_data(TensorData::from(&entries[..]), (&like.device(), like.dtype()))
+}
+
+fn look_up<B: Backend, const D: usize>(
+    table: &Tensor<B, 1>,
+    indices: Tensor<B, D, Int>,
+) -> Tensor<B, D> {
+    let shape = indices.shape();
+    table.clone().select(0, indices.reshape([-1])).reshape(shape)
 }

@@ -1,7 +1,7 @@
 //! Results that carry their own exponents.
 
-mod exponents;
-mod halving;
+pub(crate) mod exponents;
+pub(crate) mod halving;
 mod logarithm;
 
 use burn::tensor::{DType, Int, Tensor, TensorPrimitive};

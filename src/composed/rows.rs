@@ -1,0 +1,188 @@
+//! Rows that carry their own exponents, and their products and sums.
+//!
+//! Autodiff sees only mantissas times exact constants, so a derivative is right whatever exponent a
+//! zero row is given, as long as it stays in range. A zero row therefore keeps the exponent that it
+//! would have if one zero on its way had been a one, which is the scale of its derivative.
+
+use burn::tensor::backend::Backend;
+use burn::tensor::{Bool, Int, Tensor};
+use burn_chain_ops::exponent::EMPTY;
+
+use super::wide::{FAR, Wide, magnitudes, sizes, zeros};
+use super::{ENTRIES, POSITIONS, ROWS, SCRATCH, TERMS};
+use crate::scaled::exponents::{reach, shifted};
+use crate::scaled::halving::halve;
+
+/// `values × 2^scale`. A finite row is zero, or its largest magnitude is in `[0.5, 1)`.
+#[derive(Clone)]
+pub struct Rows<B: Backend> {
+    values: Tensor<B, 5>,
+    scale: Wide<B>,
+    zero: Tensor<B, 5, Bool>,
+}
+
+/// The rows whose every tensor is `$body` of the same tensor of `$rows`. A closure has only one type.
+macro_rules! each {
+    ($rows:expr, |$tensor:ident| $body:expr) => {{
+        let Rows { values, scale: Wide { high, low }, zero } = $rows.clone();
+        Rows {
+            values: {
+                let $tensor = values;
+                $body
+            },
+            scale: Wide {
+                high: {
+                    let $tensor = high;
+                    $body
+                },
+                low: {
+                    let $tensor = low;
+                    $body
+                },
+            },
+            zero: {
+                let $tensor = zero;
+                $body
+            },
+        }
+    }};
+}
+
+impl<B: Backend> Rows<B> {
+    /// Normalises plain rows.
+    pub fn new(values: Tensor<B, 5>) -> Self {
+        let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
+        Self { values: shifted(values, -excess.clone()), scale: Wide::small(excess), zero }
+    }
+
+    fn scaled(values: Tensor<B, 5>, scale: Wide<B>) -> Self {
+        let rows = Self::new(values);
+        Self { scale: rows.scale.plus(scale), ..rows }
+    }
+
+    /// `self · later`, at each position.
+    pub fn times(&self, later: &Self) -> Self {
+        let (left, scale) = self.aligned(later);
+        let slab = 1 << (SCRATCH / left.shape().num_elements()).max(1).ilog2();
+        let size = left.dims()[ENTRIES];
+        let left = left.swap_dims(TERMS, ENTRIES);
+        let right = later.values.clone().swap_dims(ROWS, TERMS);
+        // Not `matmul`, which rounds to TF32 on CUDA and sums in an order that autotuning picks.
+        let sums = (0..size).step_by(slab).map(|first| {
+            let part =
+                |all: &Tensor<B, 5>| all.clone().narrow(TERMS, first, slab.min(size - first));
+            halve(part(&left) * part(&right), TERMS, 0, |a, b| a + b)
+        });
+        Self::scaled(sums.reduce(|a, b| a + b).expect("a row has an entry"), scale)
+    }
+
+    /// `self · diag(weights)`, where each weight is a row of one entry.
+    pub fn times_diagonal(&self, weights: &Self) -> Self {
+        let (left, scale) = self.aligned(weights);
+        Self::scaled(left * weights.values.clone().swap_dims(ROWS, ENTRIES), scale)
+    }
+
+    /// `diag(weights) · self`, likewise.
+    pub fn weighted(self, weights: Self) -> Self {
+        Self::scaled(self.values * weights.values, self.scale.plus(weights.scale))
+    }
+
+    /// Row by row, `self + other`.
+    pub fn plus(self, other: Self) -> Self {
+        let both = Self::cat(&[self, other], TERMS);
+        let rank = zeros(&both.scale.low).mask_fill(both.zero.clone(), -1);
+        let base = both.scale.clone().largest(TERMS, rank);
+        let terms = shifted(both.values.clone(), both.above(base.clone()));
+        Self::scaled(halve(terms, TERMS, 0, |a, b| a + b), base)
+    }
+
+    /// Moves the exponent of each of `later`'s rows into the entry of `self` that multiplies it,
+    /// less that of the largest term. Returns those entries, and the scale of the product's rows.
+    fn aligned(&self, later: &Self) -> (Tensor<B, 5>, Wide<B>) {
+        let shape = self.values.dims();
+        let later: Self = each!(later, |tensor| tensor.swap_dims(ROWS, ENTRIES));
+        let (twos, zero) = magnitudes(sizes(self.values.clone()));
+        // Terms with a zero in them have a say only if there are no others.
+        let penalty = |zero| zeros(&twos).mask_fill(zero, -1);
+        let rank = penalty(zero) + penalty(later.zero.clone().expand(shape));
+        let base = Wide::small(twos).plus(later.scale.clone()).largest(ENTRIES, rank);
+        (shifted(self.values.clone(), later.above(base.clone())), self.scale.clone().plus(base))
+    }
+
+    /// The shifts that bring the rows to the scale `base`. A zero row that is out of range above it
+    /// is shifted away instead: its derivative has overflowed, and ∞ × 0 would spoil the others.
+    fn above(&self, base: Wide<B>) -> Tensor<B, 5, Int> {
+        let shifts = self.scale.clone().above(base);
+        let beyond = shifts.clone().greater_elem(reach(self.values.dtype()));
+        let zero = self.zero.clone().expand(shifts.shape());
+        shifts.mask_fill(beyond.bool_and(zero), -FAR)
+    }
+
+    /// The same rows, with the zero ones at exponent 0. Their exponents are estimates that gain a
+    /// few bits of error with each product, which a tree can afford and a carry cannot.
+    pub fn settled(self) -> Self {
+        let Wide { high, low } = self.scale.clone();
+        let zero = self.zero.clone();
+        let scale =
+            Wide { high: high.mask_fill(zero.clone(), 0), low: low.mask_fill(zero.clone(), 0) };
+        let shifts = self.above(scale.clone());
+        Self { values: shifted(self.values, shifts), scale, zero }
+    }
+
+    /// The plain values, which may overflow or underflow.
+    pub fn plain(self) -> Tensor<B, 5> {
+        let shifts = self.above(Wide::small(zeros(&self.scale.low)));
+        shifted(self.values, shifts)
+    }
+
+    /// The mantissas of [settled](Self::settled) rows, and their exponents in the stored form.
+    pub fn stored(self) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
+        let Wide { high, low } = self.scale;
+        (self.values, Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES))
+    }
+
+    pub fn dims(&self) -> [usize; 5] {
+        self.values.dims()
+    }
+
+    /// The rows at `len` positions from `first`.
+    pub fn narrow(&self, first: usize, len: usize) -> Self {
+        each!(self, |tensor| tensor.narrow(POSITIONS, first, len))
+    }
+
+    /// The rows at the last position.
+    pub fn last(&self) -> Self {
+        self.narrow(self.dims()[POSITIONS] - 1, 1)
+    }
+
+    /// The first (0) or the second (1) of each whole pair of positions.
+    pub fn of_pairs(&self, which: usize) -> Self {
+        let [chains, positions, rows, ..] = self.dims();
+        let pairs = positions / 2;
+        each!(self.narrow(0, 2 * pairs), |tensor| {
+            let shape = [chains, pairs, 2, rows, tensor.dims()[ENTRIES]];
+            tensor.reshape(shape).narrow(ROWS, which, 1).swap_dims(ROWS, TERMS)
+        })
+    }
+
+    /// Undoes [`of_pairs`](Self::of_pairs).
+    pub fn interleave(firsts: Self, seconds: Self) -> Self {
+        let [chains, pairs, rows, ..] = firsts.dims();
+        each!(Self::cat(&[firsts, seconds], TERMS), |tensor| {
+            let shape = [chains, 2 * pairs, rows, 1, tensor.dims()[ENTRIES]];
+            tensor.swap_dims(ROWS, TERMS).reshape(shape)
+        })
+    }
+
+    pub fn cat(parts: &[Self], axis: usize) -> Self {
+        let parts = || parts.iter().cloned();
+        Self {
+            values: Tensor::cat(parts().map(|part| part.values).collect(), axis),
+            scale: Wide {
+                high: Tensor::cat(parts().map(|part| part.scale.high).collect(), axis),
+                low: Tensor::cat(parts().map(|part| part.scale.low).collect(), axis),
+            },
+            zero: Tensor::cat(parts().map(|part| part.zero).collect(), axis),
+        }
+    }
+}

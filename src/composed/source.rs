@@ -1,0 +1,141 @@
+//! Reads a request's arguments, a chunk of positions at a time. What a chain does not use is
+//! replaced before any arithmetic, so it reaches no result and its gradient is exactly zero.
+
+use core::ops::Range;
+
+use burn::tensor::backend::Backend;
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{Bool, DType, Int, Tensor, TensorData, TensorMetadata};
+
+use super::batch::{Batch, fill, widen, window};
+use super::rows::Rows;
+use super::steps::Steps;
+use super::table::Table;
+use super::{ENTRIES, POSITIONS, ROWS};
+use crate::extension::accumulator;
+use crate::request::{Options, Request};
+
+pub struct Source<B: Backend> {
+    factors: Factors<B>,
+    start: Option<FloatTensor<B>>,
+    bias: Option<FloatTensor<B>>,
+    /// −1 where one is out of range.
+    lengths: Option<Tensor<B, 5, Int>>,
+    identity: Tensor<B, 5>,
+    batch: Batch,
+    options: Options,
+}
+
+enum Factors<B: Backend> {
+    Stack(FloatTensor<B>),
+    Table(Table<B>),
+    Markov { transition: Tensor<B, 5>, weights: FloatTensor<B> },
+}
+
+impl<B: Backend> Source<B> {
+    pub fn new(request: Request<B>) -> Self {
+        let Request { factors, indices, weights, lengths, start, bias, options } = request;
+        let (batch, size) = (Batch::new(&options.batch), options.size);
+        let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+        let identity = Tensor::from_data(
+            TensorData::new(identity, [1, 1, size, 1, size]),
+            (&B::float_device(&factors), accumulator(factors.dtype())),
+        );
+        let factors = match (indices, weights) {
+            (Some(indices), _) => Factors::Table(Table::new(factors, indices, &batch)),
+            (_, Some(weights)) => {
+                let transition = batch.floats(factors, &[size, size], [1, size, 1, size]);
+                Factors::Markov { transition, weights }
+            }
+            // The gradient of a factor that serves every position is summed in the wider type.
+            _ if factors.shape()[factors.rank() - 3] == 1 => Factors::Stack(widen::<B>(factors)),
+            _ => Factors::Stack(factors),
+        };
+        let lengths = lengths.map(|lengths| batch.integers(lengths, &[], options.length + 1));
+        Self { factors, start, bias, lengths, identity, batch, options }
+    }
+
+    /// The state before any step. It is NaN for a chain whose length is out of range.
+    pub fn start(&self) -> Rows<B> {
+        let size = self.options.size;
+        let start = match self.start.clone() {
+            Some(start) => self.batch.floats(start, &[size], [1, 1, 1, size]),
+            None => self.identity.clone().expand([self.batch.chains(), 1, size, 1, size]),
+        };
+        let stray = self.lengths.clone().map(|lengths| lengths.lower_elem(0));
+        let mut start = fill(start, stray.as_ref(), f64::NAN);
+        if self.bias.is_some() && B::ad_enabled(&start.device()) {
+            start = Tensor::cat(vec![start.clone(), start.zeros_like()], ROWS);
+        }
+        Rows::new(start)
+    }
+
+    /// The steps at some positions.
+    pub fn steps(&self, positions: Range<usize>) -> Steps<B> {
+        let (len, size) = (positions.len(), self.options.size);
+        let shape = [self.batch.chains(), len, size, 1, size];
+        let idle = self.lengths.clone().map(|lengths| {
+            let numbers = self.numbers(positions.clone());
+            let lengths = lengths.expand(numbers.shape());
+            numbers.greater_equal(lengths)
+        });
+        let identity_at = |matrices: Tensor<B, 5>, mask: Option<Tensor<B, 5, Bool>>| match mask {
+            Some(mask) => {
+                matrices.mask_where(mask.expand(shape), self.identity.clone().expand(shape))
+            }
+            None => matrices,
+        };
+
+        let mut matrices = match &self.factors {
+            Factors::Stack(stack) => {
+                let part = B::float_slice(stack.clone(), &window(stack, 2, &positions));
+                self.batch.floats(part, &[len, size, size], [len, size, 1, size])
+            }
+            Factors::Table(table) => table.gather(&self.batch, &positions),
+            Factors::Markov { transition, .. } => {
+                let first = (positions.start == 0).then(|| self.numbers(0..len).equal_elem(0));
+                identity_at(transition.clone().expand(shape), first)
+            }
+        };
+        if self.options.transposed {
+            matrices = matrices.swap_dims(ROWS, ENTRIES);
+        }
+        let mut matrix = Rows::new(self.in_order(identity_at(matrices, idle.clone())));
+
+        let vectors = |tensor: &FloatTensor<B>, axes, neutral| {
+            let part = B::float_slice(tensor.clone(), &window(tensor, 1, &positions));
+            self.in_order(fill(self.batch.floats(part, &[len, size], axes), idle.as_ref(), neutral))
+        };
+        if let Factors::Markov { weights, .. } = &self.factors {
+            let weights = Rows::new(vectors(weights, [len, size, 1, 1], 1.0));
+            matrix = match self.options.transposed {
+                true => matrix.weighted(weights),
+                false => matrix.times_diagonal(&weights),
+            };
+        }
+        let bias = self.bias.as_ref().map(|bias| Self::bias(vectors(bias, [len, 1, 1, size], 0.0)));
+        Steps { matrix, bias }
+    }
+
+    /// Turns the order of the positions into that of the visits, or back.
+    pub fn in_order(&self, tensor: Tensor<B, 5>) -> Tensor<B, 5> {
+        if self.options.reversed { tensor.flip([POSITIONS as isize]) } else { tensor }
+    }
+
+    /// A mantissa's gradient underflows with its row, but a bias's must not, however far the state
+    /// has decayed. So under autodiff one row carries the value and a row of zeros the derivative.
+    fn bias(bias: Tensor<B, 5>) -> Rows<B> {
+        if !B::ad_enabled(&bias.device()) {
+            return Rows::new(bias);
+        }
+        let value = bias.clone().detach();
+        Rows::new(Tensor::cat(vec![value.clone(), bias - value], ROWS))
+    }
+
+    /// The positions' own numbers, for each chain.
+    fn numbers(&self, positions: Range<usize>) -> Tensor<B, 5, Int> {
+        let (len, range) = (positions.len(), positions.start as i64..positions.end as i64);
+        let numbers = Tensor::<B, 1, Int>::arange(range, (&self.identity.device(), DType::I32));
+        numbers.reshape([1, len, 1, 1, 1]).expand([self.batch.chains(), len, 1, 1, 1])
+    }
+}

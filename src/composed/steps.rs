@@ -1,0 +1,68 @@
+//! The bracketing: how a state gets through a chunk of steps.
+
+use burn::tensor::backend::Backend;
+
+use super::rows::Rows;
+use super::{CHAINS, ENTRIES, POSITIONS, SCRATCH};
+
+/// The maps `y → y·matrix + bias` at neighbouring positions, in the order of their visits.
+pub struct Steps<B: Backend> {
+    pub matrix: Rows<B>,
+    pub bias: Option<Rows<B>>,
+}
+
+impl<B: Backend> Steps<B> {
+    /// The state after the last step, or after `every` one.
+    pub fn walk(&self, state: &Rows<B>, every: bool) -> Rows<B> {
+        let dims = self.matrix.dims();
+        let len = dims[POSITIONS];
+        if len == 1 {
+            return self.push(state);
+        }
+        // Pairing steps costs d³ each, which pays only while a step alone is too small to be worth
+        // an op. Larger ones are taken in turn, so that a vector costs d² a step. Halves keep the
+        // backward pass from filling a gradient as large as the chunk for each.
+        if len > SCRATCH / dims[CHAINS] / dims[ENTRIES].pow(3) {
+            let half = len.next_power_of_two() / 2;
+            let early = self.narrow(0, half).walk(state, every);
+            return self.narrow(half, len - half).after(early, every);
+        }
+
+        let [firsts, seconds] = [0, 1].map(|which| self.map(|rows| rows.of_pairs(which)));
+        let mut states = firsts.then(&seconds).walk(state, every);
+        if every {
+            let before = Rows::cat(&[state.clone(), states.clone()], POSITIONS).narrow(0, len / 2);
+            states = Rows::interleave(firsts.push(&before), states);
+        }
+        if len % 2 == 1 { self.narrow(len - 1, 1).after(states, every) } else { states }
+    }
+
+    /// Walks on from the last of some states.
+    fn after(&self, early: Rows<B>, every: bool) -> Rows<B> {
+        let late = self.walk(&early.last(), every);
+        if every { Rows::cat(&[early, late], POSITIONS) } else { late }
+    }
+
+    /// Applies each step to the state at its position.
+    fn push(&self, states: &Rows<B>) -> Rows<B> {
+        let states = states.times(&self.matrix).settled();
+        match &self.bias {
+            Some(bias) => states.plus(bias.clone()),
+            None => states,
+        }
+    }
+
+    /// Each step and the one at its position in `later`, as one.
+    fn then(&self, later: &Self) -> Self {
+        let bias = self.bias.as_ref().map(|bias| later.push(bias));
+        Self { matrix: self.matrix.times(&later.matrix), bias }
+    }
+
+    fn narrow(&self, first: usize, len: usize) -> Self {
+        self.map(|rows| rows.narrow(first, len))
+    }
+
+    fn map(&self, arrange: impl Fn(&Rows<B>) -> Rows<B>) -> Self {
+        Self { matrix: arrange(&self.matrix), bias: self.bias.as_ref().map(arrange) }
+    }
+}
