@@ -2,13 +2,17 @@
 //!
 //! ```sh
 //! cargo run --release --example backends
-//! cargo run --release --example backends --features cuda,wgpu -- wgpu cuda
+//! cargo run --release --example backends --features cuda,wgpu -- flex wgpu cuda
 //! ```
+
+mod support;
 
 use std::process::ExitCode;
 
 use burn::tensor::{Int, Tensor};
 use burn_chain::{ChainBackend, ChainExt};
+
+use support::{Example, Result};
 
 const STEPS: usize = 1000;
 
@@ -27,28 +31,19 @@ fn total_turn<B: ChainBackend>(degrees: Tensor<B, 2>) -> Tensor<B, 1> {
     entry(1).atan2(entry(0)).rad2deg()
 }
 
-fn run<B: ChainBackend>(name: &str) {
-    // Three chains of equal small steps, which add up to 30°, 60° and 90°.
-    let totals = Tensor::<B, 1, Int>::arange(1..4, &B::Device::default()).float() * 30.0;
-    let steps = (totals / STEPS as f32).reshape([3, 1]).expand([3, STEPS]);
-    let turns: Vec<f32> = total_turn(steps).into_data().iter().collect();
-    println!("{name}: {STEPS} small rotations make {turns:.2?} degrees");
+struct Backends;
+
+impl Example for Backends {
+    fn run<B: ChainBackend>(name: &str) -> Result<()> {
+        // Three chains of equal small steps, which add up to 30°, 60° and 90°.
+        let totals = Tensor::<B, 1, Int>::arange(1..4, &B::Device::default()).float() * 30.0;
+        let steps = (totals / STEPS as f32).reshape([3, 1]).expand([3, STEPS]);
+        let turns: Vec<f32> = total_turn(steps).into_data().iter().collect();
+        println!("{name}: {STEPS} small rotations make {turns:.2?} degrees");
+        Ok(())
+    }
 }
 
 fn main() -> ExitCode {
-    run::<burn::backend::Flex>("flex");
-    for name in std::env::args().skip(1) {
-        match name.as_str() {
-            "flex" => {}
-            #[cfg(feature = "wgpu")]
-            "wgpu" => run::<burn::backend::Wgpu>("wgpu"),
-            #[cfg(feature = "cuda")]
-            "cuda" => run::<burn::backend::Cuda>("cuda"),
-            _ => {
-                eprintln!("error: no backend `{name}`; `wgpu` and `cuda` each need their feature");
-                return ExitCode::FAILURE;
-            }
-        }
-    }
-    ExitCode::SUCCESS
+    support::run_on_named_backends::<Backends>()
 }
