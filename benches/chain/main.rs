@@ -1,18 +1,23 @@
-//! Times burn-chain beside burn's own `matmul`, PyTorch and JAX, on the same inputs in one run,
-//! and checks every timed result against an f64 loop.
+//! Times burn-chain beside burn's own `matmul`, PyTorch, JAX and CUB, on the same inputs in one
+//! run, and checks every timed result against an f64 loop.
 //!
 //! ```sh
 //! cargo bench --features cli --bench chain -- --backend cuda,wgpu
 //! cargo bench --features cli --bench chain -- --only table,stack-16x16 --skip burn,jax
+//! cargo bench --features cli --bench chain -- --only train,prefixes,affine
 //! ```
 
 #[path = "../../src/bin/burn-chain/devices.rs"]
 mod devices;
+mod inputs;
 mod methods;
 mod peers;
+mod recurrence;
 mod reference;
 mod results;
+mod subject;
 mod timing;
+mod training;
 mod workload;
 
 use std::error::Error;
@@ -24,14 +29,16 @@ use clap::Parser;
 use rayon::prelude::*;
 
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
-use crate::methods::{Subject, methods};
+use crate::methods::methods;
+use crate::peers::Peers;
 use crate::reference::Case;
 use crate::results::{Results, distinct};
+use crate::subject::Subject;
 use crate::workload::Workload;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Times burn-chain beside burn's own matmul, PyTorch and JAX, and checks every result.
+/// Times burn-chain beside burn's own matmul, PyTorch, JAX and CUB, and checks every result.
 #[derive(Parser)]
 #[command(name = "chain")]
 struct Arguments {
@@ -39,13 +46,15 @@ struct Arguments {
     #[arg(long, value_delimiter = ',')]
     backend: Vec<BackendName>,
 
-    /// Only workloads whose names contain one of these. They run from table-100x100 and stack-2x2
-    /// to stack-1000x1000; without a GPU they are shorter, and start with "small-"
+    /// Only workloads whose names contain one of these: table-100x100, stack-2x2 to
+    /// stack-1000x1000, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4. Without a GPU they
+    /// are shorter, and start with "small-"
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
     /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense,
-    /// ours-padded, burn-loop, burn-tree, torch-tree, jax-matmul, jax-broadcast
+    /// ours-padded, burn-loop, burn-tree, torch-tree, torch-unbind, cub-scan, jax-matmul,
+    /// jax-broadcast, jax-loop
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,
 
@@ -96,7 +105,13 @@ fn run(arguments: &Arguments) -> Result<()> {
         results.note(format!("{}: {}", device.backend, device.name));
     }
     for for_gpu in distinct(devices.iter().map(|device| device.is_gpu)) {
-        let cases = cases(arguments, for_gpu)?;
+        let workloads = workloads(arguments, for_gpu)?;
+        let peers = start_peers(arguments, if for_gpu { "cuda" } else { "cpu" }, &workloads);
+        eprintln!("Making the inputs and their f64 answers, while the peers compile");
+        let cases: Vec<_> = workloads.into_par_iter().map(Case::new).collect();
+        // From here on, the host and the device do nothing but what is being timed.
+        let peers = peers.and_then(|peers| peers.settle(&cases, &mut results));
+
         for device in devices.iter().filter(|device| device.is_gpu == for_gpu) {
             let time = match device.backend {
                 BackendName::Cuda => time_backend::<BareCuda>,
@@ -105,7 +120,10 @@ fn run(arguments: &Arguments) -> Result<()> {
             };
             time(arguments, device.backend, &cases, &mut results);
         }
-        time_peers(arguments, if for_gpu { "cuda" } else { "cpu" }, &cases, &mut results);
+        match peers {
+            Ok(peers) => peers.time(&cases, &mut results),
+            Err(error) => results.note(format!("PyTorch, JAX and CUB did not run: {error}")),
+        }
     }
 
     println!("\n{}", results.markdown());
@@ -115,16 +133,14 @@ fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Makes all the inputs and answers first, so that the host is idle while anything is timed.
-fn cases(arguments: &Arguments, for_gpu: bool) -> Result<Vec<Case>> {
+fn workloads(arguments: &Arguments, for_gpu: bool) -> Result<Vec<Workload>> {
     let (wanted, others): (Vec<_>, Vec<_>) =
-        Workload::all(for_gpu).partition(|workload| arguments.wants_workload(workload));
+        Workload::all(for_gpu).into_iter().partition(|workload| arguments.wants_workload(workload));
     if wanted.is_empty() {
         let names: Vec<_> = others.into_iter().map(|workload| workload.name).collect();
         return Err(format!("--only matches none of {}", names.join(", ")).into());
     }
-    eprintln!("Making the inputs and their f64 answers");
-    Ok(wanted.into_par_iter().map(Case::new).collect())
+    Ok(wanted)
 }
 
 fn time_backend<B: Subject>(
@@ -134,7 +150,7 @@ fn time_backend<B: Subject>(
     results: &mut Results,
 ) {
     for case in cases {
-        for (name, method) in methods::<B>(case.workload.source) {
+        for (name, method) in methods::<B>(case.workload.kind) {
             if arguments.wants_method(name)
                 && let Some(outcome) = timing::contained(|| method(case)).transpose()
             {
@@ -150,12 +166,10 @@ fn time_backend<B: Subject>(
     }
 }
 
-fn time_peers(arguments: &Arguments, device: &str, cases: &[Case], results: &mut Results) {
-    let wanted: Vec<_> =
-        peers::METHODS.into_iter().filter(|method| arguments.wants_method(method)).collect();
-    if !wanted.is_empty()
-        && let Err(error) = peers::run(&arguments.python, device, &wanted, cases, results)
-    {
-        results.note(format!("PyTorch and JAX did not finish on {device}: {error}"));
-    }
+fn start_peers(arguments: &Arguments, device: &str, workloads: &[Workload]) -> Result<Peers> {
+    let tasks = workloads.iter().flat_map(|workload| {
+        peers::methods(workload, device).iter().map(move |&method| (workload, method))
+    });
+    let wanted: Vec<_> = tasks.filter(|(_, method)| arguments.wants_method(method)).collect();
+    Peers::start(&arguments.python, device, &wanted)
 }

@@ -1,69 +1,51 @@
 //! The methods that run on a burn backend: ours, and burn's own `matmul`.
 
-use burn::backend::Flex;
-use burn::tensor::{Int, Slice, Tensor, TensorData};
-use burn_chain::{Chain, ChainBackend, ChainStream};
+use burn::tensor::{Slice, Tensor, TensorData};
+use burn_chain::{Chain, ChainStream};
 
-use crate::Result;
-use crate::devices::{BareCuda, BareWgpu};
 use crate::reference::{Case, Reference};
+use crate::subject::{
+    Subject, dense_stack, device, indices, on_device, read, read_picks, stack, table,
+};
 use crate::timing::{Measurement, measure};
-use crate::workload::Source;
+use crate::workload::Kind;
+use crate::{Result, training};
 
 /// Autotune ignores the batch count, and may settle on a kernel that refuses more than 65535.
 const MOST_PAIRS: usize = 1 << 15;
 /// How many factors burn's tree gathers from a table at a time: under 1 GB of them.
 const GATHER_LEN: usize = 1 << 14;
-
-/// A backend that can be benchmarked.
-pub trait Subject: ChainBackend {
-    /// Whether a stack's rows are stored with no gaps between them.
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool;
-}
-
-impl Subject for BareCuda {
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool {
-        stack.clone().into_primitive().tensor().is_contiguous()
-    }
-}
-
-impl Subject for BareWgpu {
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool {
-        stack.clone().into_primitive().tensor().is_contiguous()
-    }
-}
-
-impl Subject for Flex {
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool {
-        stack.clone().into_primitive().tensor().is_contiguous()
-    }
-}
+/// A loop of `matmul` would take half an hour over the longest chain, so it gets only the start.
+const LOOP_LEN: usize = 2048;
 
 /// Makes its inputs, then measures itself on a case. `None` means that it does not apply there.
 pub type Method = fn(&Case) -> Result<Option<Measurement>>;
 
-/// The methods for a source of factors, by name.
-pub fn methods<B: Subject>(source: Source) -> [(&'static str, Method); 4] {
-    match source {
-        Source::Table => [
+/// The methods for a kind of workload, by name.
+pub fn methods<B: Subject>(kind: Kind) -> Vec<(&'static str, Method)> {
+    match kind {
+        Kind::Table => vec![
             ("ours-indexed", indexed::<B>),
             ("ours-stream", streamed::<B>),
             ("burn-loop", matmul_loop::<B>),
             ("burn-tree", gathering_tree::<B>),
         ],
-        Source::Stack => [
+        Kind::Stack => vec![
             ("ours-dense", dense::<B>),
             ("ours-padded", padded::<B>),
             ("burn-loop", matmul_loop::<B>),
             ("burn-tree", stack_tree::<B>),
         ],
+        Kind::Train => vec![("ours-dense", training::product::<B>)],
+        Kind::Prefixes => vec![("ours-dense", prefixes::<B>)],
+        Kind::Affine => vec![("ours-dense", training::affine::<B>)],
     }
 }
 
 /// From indices on the device, with the read-back that checks them.
 fn indexed<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     let (table, indices) = (table::<B>(case), indices::<B>(case));
-    on_device(&case.whole, || Ok(Chain::indexed(table.clone(), indices.clone()).product::<2>()?))
+    product(&case.reference, || Ok(Chain::indexed(table.clone(), indices.clone()).product::<2>()?))
 }
 
 /// From indices on the host to the answer on the host, in a new stream each time.
@@ -71,22 +53,17 @@ fn streamed<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     let table = table::<B>(case);
     let run = || {
         let mut stream = ChainStream::indexed(table.clone())?;
-        stream.push_indices(&case.indices)?;
+        stream.push_indices(&case.inputs.indices)?;
         Ok(stream.partial()?)
     };
     let device = table.device();
-    measure(&case.whole, run, |partial| read(partial.to_scaled::<B>(&device).to_tensor())).map(Some)
+    measure(&case.reference, run, |partial| read(partial.to_scaled::<B>(&device).to_tensor()))
+        .map(Some)
 }
 
 fn dense<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
-    // A tensor of rank 1 has no rows to pad, and reshaping it moves nothing.
-    let stack = stack::<B>(case);
-    let shape = stack.dims();
-    let stack = stack.flatten::<1>(0, 2).reshape(shape);
-    if !B::is_dense(&stack) {
-        return Err("the stack could not be made dense".into());
-    }
-    on_device(&case.whole, || Ok(Chain::new(stack.clone()).product::<2>()?))
+    let stack = dense_stack::<B>(case)?;
+    product(&case.reference, || Ok(Chain::new(stack.clone()).product::<2>()?))
 }
 
 fn padded<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
@@ -94,7 +71,13 @@ fn padded<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     if B::is_dense(&stack) {
         return Ok(None);
     }
-    on_device(&case.whole, || Ok(Chain::new(stack.clone()).product::<2>()?))
+    product(&case.reference, || Ok(Chain::new(stack.clone()).product::<2>()?))
+}
+
+fn prefixes<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
+    let stack = dense_stack::<B>(case)?;
+    let scan = || Ok(Chain::new(stack.clone()).prefixes::<3>()?);
+    on_device::<B, _>(&case.reference, scan, |prefixes| read_picks(case, prefixes)).map(Some)
 }
 
 /// The loop at its best: each factor is already a tensor of its own, so nothing is sliced.
@@ -103,9 +86,10 @@ fn matmul_loop<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     let upload = |entries: &[f32]| {
         Tensor::<B, 2>::from_data(TensorData::new(entries.to_vec(), [size, size]), &device::<B>())
     };
-    let matrices: Vec<_> = case.table.chunks(size * size).map(upload).collect();
-    let indices = &case.indices[..case.prefix.len];
-    on_device(&case.prefix, || {
+    let matrices: Vec<_> = case.inputs.table.chunks(size * size).map(upload).collect();
+    let indices = &case.inputs.indices[..case.workload.len.min(LOOP_LEN)];
+    let reference = Reference::products(&case.workload, &case.inputs, &[indices.len()]);
+    product(&reference, || {
         let factors = indices.iter().map(|&index| matrices[usize::from(index)].clone());
         Ok(factors.reduce(Tensor::matmul).ok_or("the chain is empty")?)
     })
@@ -113,13 +97,13 @@ fn matmul_loop<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
 
 fn stack_tree<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     let stack = stack::<B>(case);
-    on_device(&case.whole, || Ok(pair_tree(stack.clone())))
+    product(&case.reference, || Ok(pair_tree(stack.clone())))
 }
 
 fn gathering_tree<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
     let table = table::<B>(case);
     let pieces = indices::<B>(case).split(GATHER_LEN, 0);
-    on_device(&case.whole, || {
+    product(&case.reference, || {
         let partials = pieces.iter().map(|piece| pair_tree(table.clone().select(0, piece.clone())));
         Ok(pair_tree(Tensor::cat(partials.collect(), 0)))
     })
@@ -140,39 +124,10 @@ fn pair_tree<B: Subject>(mut level: Tensor<B, 3>) -> Tensor<B, 3> {
     level
 }
 
-/// Measures a method whose product stays on the device, up to the sync that follows it.
-fn on_device<B: Subject, const D: usize>(
+/// Measures a method whose one result is a product on the device, which is checked whole.
+fn product<B: Subject, const D: usize>(
     reference: &Reference,
     multiply: impl Fn() -> Result<Tensor<B, D>>,
 ) -> Result<Option<Measurement>> {
-    let device = device::<B>();
-    let run = || {
-        let product = multiply()?;
-        B::sync(&device)?;
-        Ok(product)
-    };
-    measure(reference, run, read).map(Some)
-}
-
-fn read<B: Subject, const D: usize>(product: Tensor<B, D>) -> Result<Vec<f32>> {
-    Ok(product.try_into_data()?.iter().collect())
-}
-
-fn device<B: Subject>() -> B::Device {
-    B::Device::default()
-}
-
-fn table<B: Subject>(case: &Case) -> Tensor<B, 3> {
-    let shape = [case.workload.table_len(), case.workload.size, case.workload.size];
-    Tensor::from_data(TensorData::new(case.table.clone(), shape), &device::<B>())
-}
-
-fn indices<B: Subject>(case: &Case) -> Tensor<B, 1, Int> {
-    let indices: Vec<i32> = case.indices.iter().map(|&index| index.into()).collect();
-    Tensor::from_data(TensorData::new(indices, [case.workload.len]), &device::<B>())
-}
-
-/// All the factors, laid out as burn lays out the result of any op.
-fn stack<B: Subject>(case: &Case) -> Tensor<B, 3> {
-    table::<B>(case).select(0, indices::<B>(case))
+    on_device::<B, _>(reference, multiply, read).map(Some)
 }

@@ -1,34 +1,122 @@
-//! Runs PyTorch and JAX through `benches/peers.py`, and checks what they return.
+//! Runs PyTorch, CUB and JAX through `benches/peers/main.py`, and checks what they return.
 //!
-//! The inputs go to a temporary folder as raw files in this machine's byte order, beside a
-//! `job.json` that describes them. The script answers with one line of JSON for each method.
+//! Each library has a Python process of its own, which loads and compiles while the inputs are
+//! being made, and then waits for its turn. The inputs go to a temporary folder as raw files in
+//! this machine's byte order, beside a `job.json` that describes them. A process answers with one
+//! line of JSON for each method.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{env, fs, process};
 
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::Result;
+use crate::inputs::Inputs;
 use crate::reference::Case;
 use crate::results::Results;
 use crate::timing::{Measurement, POLICY};
+use crate::workload::{Kind, Workload};
 
 /// Embedded, so that the built benchmark can be copied to another machine alone.
-const SCRIPT: &str = include_str!("../peers.py");
-pub const METHODS: [&str; 3] = ["torch-tree", "jax-matmul", "jax-broadcast"];
+const SOURCES: [(&str, &str); 7] = [
+    ("main.py", include_str!("../peers/main.py")),
+    ("job.py", include_str!("../peers/job.py")),
+    ("trees.py", include_str!("../peers/trees.py")),
+    ("with_torch.py", include_str!("../peers/with_torch.py")),
+    ("with_cub.py", include_str!("../peers/with_cub.py")),
+    ("with_jax.py", include_str!("../peers/with_jax.py")),
+    ("scan.cu", include_str!("../peers/scan.cu")),
+];
+/// A method's name starts with its library's.
+const LIBRARIES: [&str; 3] = ["torch", "cub", "jax"];
+/// Past this side, a broadcast product is far slower than a matmul.
+const LARGEST_BROADCAST: usize = 32;
+
+/// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
+pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
+    match (workload.kind, workload.size) {
+        (Kind::Table | Kind::Stack, ..=LARGEST_BROADCAST) => {
+            &["torch-tree", "jax-matmul", "jax-broadcast"]
+        }
+        (Kind::Table | Kind::Stack, _) => &["torch-tree", "jax-matmul"],
+        (Kind::Train, _) => &["torch-tree", "torch-unbind"],
+        // These scans have some fifty products each, and XLA would tune a matmul for every one.
+        (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],
+        (Kind::Prefixes, ..=LARGEST_BROADCAST) => &["jax-matmul", "jax-broadcast"],
+        (Kind::Prefixes, _) => &["jax-matmul"],
+        (Kind::Affine, _) => &["jax-broadcast", "jax-loop"],
+    }
+}
+
+/// The processes that have not had their turn yet.
+pub struct Peers {
+    // Declared first, so that they end before their folder goes.
+    processes: Vec<Process>,
+    folder: TemporaryFolder,
+}
+
+impl Peers {
+    /// Starts each library that has a method among `tasks`, without waiting for it.
+    pub fn start(python: &Path, device: &str, tasks: &[(&Workload, &str)]) -> Result<Self> {
+        let folder = TemporaryFolder::new()?;
+        for (name, text) in SOURCES {
+            fs::write(folder.0.join(name), text)?;
+        }
+        let listed = tasks.iter().map(|task| json!({ "workload": task.0, "method": task.1 }));
+        let job = json!({ "device": device, "policy": POLICY, "tasks": Vec::from_iter(listed) });
+        fs::write(folder.0.join("job.json"), job.to_string())?;
+
+        let is_needed = |library: &&str| tasks.iter().any(|task| task.1.starts_with(library));
+        let start = |library| Process::start(python, &folder.0, library);
+        let processes =
+            LIBRARIES.into_iter().filter(is_needed).map(start).collect::<Result<_>>()?;
+        Ok(Self { processes, folder })
+    }
+
+    /// Hands over the inputs, and returns once every process is idle.
+    pub fn settle(mut self, cases: &[Case], results: &mut Results) -> Result<Self> {
+        if !self.processes.is_empty() {
+            cases.iter().try_for_each(|case| write_inputs(&self.folder.0, case))?;
+        }
+        self.processes.retain_mut(|process| process.listen(cases, results));
+        Ok(self)
+    }
+
+    /// Gives each process its turn, which lasts until it ends.
+    pub fn time(mut self, cases: &[Case], results: &mut Results) {
+        for mut process in self.processes.drain(..) {
+            if let Some(Err(error)) = process.child.stdin.take().map(|mut input| writeln!(input)) {
+                results.note(format!("{} did not take its turn: {error}", process.library));
+            }
+            process.listen(cases, results);
+        }
+    }
+}
+
+fn write_inputs(folder: &Path, case: &Case) -> Result<()> {
+    let Inputs { table, indices, start, bias, weights } = &case.inputs;
+    let path = |input| folder.join(format!("{}.{input}", case.workload.name));
+    for (input, floats) in
+        [("table", table), ("start", start), ("bias", bias), ("weights", weights)]
+    {
+        fs::write(path(input), bytemuck::cast_slice::<f32, u8>(floats))?;
+    }
+    Ok(fs::write(path("indices"), indices)?)
+}
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Line {
-    /// `products` names a file that holds one matrix for each entry of `seconds`.
+    /// `samples` names a file that holds one sample for each entry of `seconds`.
     Measured {
         workload: String,
         method: String,
         seconds: Vec<f64>,
-        products: PathBuf,
+        samples: PathBuf,
+        extra_bytes: Option<u64>,
     },
     Failed {
         workload: String,
@@ -38,75 +126,90 @@ enum Line {
     Note {
         note: String,
     },
+    Ready {
+        ready_seconds: f64,
+    },
 }
 
-/// Times `methods` on every case in one Python process. `device` is `cuda` or `cpu`.
-pub fn run(
-    python: &Path,
-    device: &str,
-    methods: &[&str],
-    cases: &[Case],
-    results: &mut Results,
-) -> Result<()> {
-    let folder = TemporaryFolder::new()?;
-    write_job(&folder.0, device, methods, cases)?;
-    let script = folder.0.join("peers.py");
-    fs::write(&script, SCRIPT)?;
-
-    let mut child = Command::new(python)
-        .args([&script, &folder.0])
-        .stdout(Stdio::piped())
-        .spawn()
-        .map_err(|error| format!("{} did not start: {error}", python.display()))?;
-    let output = BufReader::new(child.stdout.take().ok_or("Python has no standard output")?);
-    let recorded = output.lines().try_for_each(|line| record(&line?, cases, results));
-    let status = child.wait()?;
-    recorded?;
-    if status.success() { Ok(()) } else { Err(format!("Python ended with {status}").into()) }
+/// One library's Python process, which is stopped when dropped.
+struct Process {
+    library: &'static str,
+    child: Child,
+    output: Lines<BufReader<ChildStdout>>,
 }
 
-fn write_job(folder: &Path, device: &str, methods: &[&str], cases: &[Case]) -> Result<()> {
-    let mut workloads = Vec::new();
-    for Case { workload, table, indices, .. } in cases {
-        let name = &workload.name;
-        fs::write(folder.join(format!("{name}.table")), bytemuck::cast_slice::<f32, u8>(table))?;
-        fs::write(folder.join(format!("{name}.indices")), indices)?;
-        workloads.push(json!({ "name": name, "source": workload.source, "size": workload.size }));
+impl Process {
+    fn start(python: &Path, folder: &Path, library: &'static str) -> Result<Self> {
+        let mut child = Command::new(python)
+            .args([&folder.join("main.py"), folder, Path::new(library)])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(|error| format!("{} did not start: {error}", python.display()))?;
+        let output = child.stdout.take().ok_or("Python has no standard output")?;
+        Ok(Self { library, child, output: BufReader::new(output).lines() })
     }
-    let job =
-        json!({ "device": device, "methods": methods, "policy": POLICY, "workloads": workloads });
-    Ok(fs::write(folder.join("job.json"), job.to_string())?)
-}
 
-fn record(line: &str, cases: &[Case], results: &mut Results) -> Result<()> {
-    let find = |name: String| {
-        let case = cases.iter().find(|case| case.workload.name == name);
-        case.ok_or_else(|| format!("Python reported on an unknown workload, {name}"))
-    };
-    match serde_json::from_str(line) {
-        Ok(Line::Measured { workload, method, seconds, products }) => {
-            let case = find(workload)?;
-            results.add(&case.workload, None, &method, check(case, seconds, &products));
-        }
-        Ok(Line::Failed { workload, method, failure }) => {
-            results.add(&find(workload)?.workload, None, &method, Err(failure.into()));
-        }
-        Ok(Line::Note { note }) => results.note(note),
-        // A library that prints for itself.
-        Err(_) => eprintln!("{line}"),
+    /// Records what the process says until it waits for its turn, which gives true, or ends.
+    fn listen(&mut self, cases: &[Case], results: &mut Results) -> bool {
+        self.record(cases, results).unwrap_or_else(|error| {
+            results.note(format!("{} did not finish: {error}", self.library));
+            false
+        })
     }
-    Ok(())
+
+    fn record(&mut self, cases: &[Case], results: &mut Results) -> Result<bool> {
+        let find = |name: String| {
+            let case = cases.iter().find(|case| case.workload.name == name);
+            case.ok_or_else(|| format!("Python reported on an unknown workload, {name}"))
+        };
+        for line in &mut self.output {
+            let line = line?;
+            match serde_json::from_str(&line) {
+                Ok(Line::Measured { workload, method, seconds, samples, extra_bytes }) => {
+                    let case = find(workload)?;
+                    let outcome = check(case, seconds, &samples, extra_bytes);
+                    results.add(&case.workload, None, &method, outcome);
+                }
+                Ok(Line::Failed { workload, method, failure }) => {
+                    results.add(&find(workload)?.workload, None, &method, Err(failure.into()));
+                }
+                Ok(Line::Note { note }) => results.note(note),
+                Ok(Line::Ready { ready_seconds }) => {
+                    eprintln!("{} loaded and compiled in {ready_seconds:.1} s", self.library);
+                    return Ok(true);
+                }
+                // A library that prints for itself.
+                Err(_) => eprintln!("{line}"),
+            }
+        }
+        let status = self.child.wait()?;
+        if status.success() { Ok(false) } else { Err(format!("Python ended with {status}").into()) }
+    }
 }
 
-fn check(case: &Case, seconds: Vec<f64>, products: &Path) -> Result<Measurement> {
-    let bytes = fs::read(products)?;
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Err(error) = self.child.kill().and_then(|()| self.child.wait()) {
+            eprintln!("the process for {} was left running: {error}", self.library);
+        }
+    }
+}
+
+fn check(
+    case: &Case,
+    seconds: Vec<f64>,
+    samples: &Path,
+    extra: Option<u64>,
+) -> Result<Measurement> {
+    let bytes = fs::read(samples)?;
     let entries: Vec<f32> = bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes).collect();
-    let area = case.workload.size.pow(2);
-    if seconds.is_empty() || entries.len() != seconds.len() * area {
-        return Err("it did not return one product for each timed run".into());
+    if entries.is_empty() || !entries.len().is_multiple_of(seconds.len()) {
+        return Err("it did not return one sample for each timed run".into());
     }
-    let runs = seconds.into_iter().zip(entries.chunks(area).map(<[f32]>::to_vec));
-    Ok(Measurement::new(runs.collect(), &case.whole))
+    let samples = entries.chunks(entries.len() / seconds.len()).map(<[f32]>::to_vec);
+    let timed = Measurement::new(seconds.into_iter().zip(samples).collect(), &case.reference);
+    Ok(Measurement { memory: extra.map(|bytes| case.times_the_input(bytes)), ..timed })
 }
 
 /// A new folder, removed when dropped.

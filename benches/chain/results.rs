@@ -12,11 +12,22 @@ const LEGEND: &str = "\
 Each cell is the median time in milliseconds, then the worst relative error of the timed runs
 against an f64 loop. WRONG marks an error past u·(√(nd) + n/(kd)), for a table of k; a wrong rival
 still counts towards the best time. `ours-padded` is the stack as burn lays it out, and is empty
-where that is dense already. `ours-stream` runs from host indices to an answer on the host.";
+where that is dense already. `ours-stream` runs from host indices to an answer on the host.
+
+`train` is a batch of products and `affine` a batch of `affine_states`, each multiplied by fixed
+weights and then differentiated. Their losses and gradients are checked whole on a sample of the
+chains, within twice that error; `prefixes` is checked at a sample of positions. For `prefixes` and
+`affine`, `jax-matmul` and `jax-broadcast` are `associative_scan`, and `jax-loop` is `lax.scan`.
+`torch-tree` parts each level by indexing, and `torch-unbind` by `unbind`.
+
+Memory is the peak on the device beyond the inputs, gradients included, as a multiple of the inputs.
+PyTorch's is `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when
+it allocates exact sizes and releases nothing.";
 
 struct Entry {
     workload: String,
     workload_len: usize,
+    batch: usize,
     /// `None` for a Python peer, which is compared with every backend.
     backend: Option<BackendName>,
     method: String,
@@ -39,6 +50,9 @@ impl Entry {
         let mut cell = format!("{time:.decimals$} ({:.1e})", measured.error);
         if !measured.is_right() {
             cell += " WRONG";
+        }
+        if let Some(memory) = measured.memory {
+            cell += &format!(", memory {memory:.2}×");
         }
         if measured.len < self.workload_len {
             cell += &format!(", scaled from the first {}", measured.len);
@@ -72,7 +86,7 @@ impl Results {
         let detail = match &outcome {
             Ok(measured) => format!(
                 "{:.3} M factors/s, error bound {:.1e}",
-                measured.len as f64 / measured.seconds / 1e6,
+                (workload.batch * measured.len) as f64 / measured.seconds / 1e6,
                 measured.bound
             ),
             Err(error) => error.to_string(),
@@ -80,6 +94,7 @@ impl Results {
         let entry = Entry {
             workload: workload.name.clone(),
             workload_len: workload.len,
+            batch: workload.batch,
             backend,
             method: method.into(),
             measurement: outcome.ok(),
@@ -100,15 +115,15 @@ impl Results {
         let mut methods = distinct(self.entries.iter().map(|entry| entry.method.as_str()));
         methods.sort_by_key(|method| !method.starts_with(OURS));
         let mut text = format!(
-            "| Workload | n | Backend | {} | Speed-up over PyTorch and JAX | over burn |\n",
+            "| Workload | Chains | n | Backend | {} | Speed-up over PyTorch, JAX and CUB | over burn |\n",
             methods.join(" | ")
         );
-        text += &format!("|---|--:|---|{}\n", "--:|".repeat(methods.len() + 2));
+        text += &format!("|---|--:|--:|---|{}\n", "--:|".repeat(methods.len() + 2));
 
         let rows = self.entries.iter().filter_map(|entry| {
-            Some((entry.workload.as_str(), entry.workload_len, entry.backend?))
+            Some((entry.workload.as_str(), entry.batch, entry.workload_len, entry.backend?))
         });
-        for (workload, len, backend) in distinct(rows) {
+        for (workload, batch, len, backend) in distinct(rows) {
             let in_row = |entry: &&Entry| {
                 entry.workload == workload && entry.backend.is_none_or(|its| its == backend)
             };
@@ -118,7 +133,7 @@ impl Results {
                 entry.map(|entry| entry.cell()).unwrap_or_default()
             };
             text += &format!(
-                "| {workload} | 2^{} | {backend} | {} | {} | {} |\n",
+                "| {workload} | {batch} | 2^{} | {backend} | {} | {} | {} |\n",
                 len.ilog2(),
                 methods.iter().map(cell).collect::<Vec<_>>().join(" | "),
                 speed_ups(&row, |entry| entry.backend.is_none()),

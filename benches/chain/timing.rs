@@ -27,17 +27,19 @@ pub struct Measurement {
     /// The worst.
     pub error: f64,
     pub bound: f64,
-    /// How many factors each run multiplied.
+    /// How many factors of each chain a run multiplied.
     pub len: usize,
+    /// The peak of device memory beyond the inputs, as a multiple of them, where it was measured.
+    pub memory: Option<f64>,
 }
 
 impl Measurement {
-    /// Summarises one or more runs, each given as its seconds and its product.
+    /// Summarises one or more runs, each given as its seconds and the sample of its results.
     pub fn new(mut runs: Vec<(f64, Vec<f32>)>, reference: &Reference) -> Self {
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let error = runs.iter().map(|(_, product)| reference.error(product)).fold(0.0, f64::max);
+        let error = runs.iter().map(|(_, sample)| reference.error(sample)).fold(0.0, f64::max);
         let seconds = runs[runs.len() / 2].0;
-        Self { seconds, error, bound: reference.bound(), len: reference.len }
+        Self { seconds, error, bound: reference.bound, len: reference.len, memory: None }
     }
 
     pub fn is_right(&self) -> bool {

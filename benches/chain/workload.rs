@@ -1,8 +1,6 @@
-//! The chains that are timed, and their seeded inputs.
+//! The chains that are timed.
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-use rayon::prelude::*;
+use serde::Serialize;
 
 /// The side, and log2 of the length, of each stack of about 1 GB. All fit wgpu's 2 GiB bindings.
 const STACKS: [(usize, u32); 12] = [
@@ -19,78 +17,75 @@ const STACKS: [(usize, u32); 12] = [
     (512, 10),
     (1000, 8),
 ];
-const TABLE_JOB: (usize, u32) = (100, 20);
+/// The sides of the stacks whose prefixes are timed too.
+const PREFIX_SIDES: [usize; 4] = [2, 4, 16, 64];
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
 
-/// The form in which a method receives the factors.
-#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+/// How many prefixes are checked, and how many chains of a batch.
+const PICKED_PREFIXES: usize = 64;
+const PICKED_CHAINS: usize = 8;
+
+/// What a method computes. But for `Table`, the factors are gathered into a stack on the device
+/// before the clock starts.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
-    /// As a table and indices. Any gathering is timed.
+pub enum Kind {
+    /// The product, from a table and indices. Any gathering is timed.
     Table,
-    /// As an `[n, d, d]` tensor, gathered on the device before the clock starts.
+    /// The product.
     Stack,
+    /// The products times their weights, then the gradient by the factors.
+    Train,
+    /// Every prefix product.
+    Prefixes,
+    /// The states of an affine recurrence times their weights, then the gradients by the factors,
+    /// the start and the bias.
+    Affine,
 }
 
-/// The sizes of one chain. Its length is a power of two, so a pair tree has no odd factor out.
+/// The sizes of a batch of chains.
+#[derive(Serialize)]
 pub struct Workload {
     pub name: String,
-    pub source: Source,
+    pub kind: Kind,
     pub size: usize,
+    pub batch: usize,
+    /// A power of two, so that a pair tree has no odd factor out.
     pub len: usize,
+    /// How many different matrices the chains draw from: fewer where each takes long to make.
+    pub table_len: usize,
+    /// The positions on each result's first axis that are checked, in rising order.
+    pub picks: Vec<usize>,
 }
 
 impl Workload {
     /// Every workload, at a GPU's lengths or at a CPU's.
-    pub fn all(for_gpu: bool) -> impl Iterator<Item = Self> {
+    pub fn all(for_gpu: bool) -> Vec<Self> {
         let (prefix, shrink) = if for_gpu { ("", 0) } else { ("small-", CPU_SHRINK) };
-        let workload = move |kind, source, (size, log2_len): (usize, u32)| Self {
-            name: format!("{prefix}{kind}-{size}x{size}"),
-            source,
-            size,
-            len: 1 << (log2_len - shrink),
+        let workload = |name, kind, batch, (size, log2_len): (usize, u32)| {
+            let len: usize = 1 << (log2_len - shrink);
+            let picks = match kind {
+                Kind::Table | Kind::Stack => vec![0],
+                Kind::Prefixes => spread(PICKED_PREFIXES, len),
+                Kind::Train | Kind::Affine => spread(PICKED_CHAINS, batch),
+            };
+            let table_len = len.min(if size < 512 { 100 } else { 16 });
+            let name = format!("{prefix}{name}-{size}x{size}");
+            Self { name, kind, size, batch, len, table_len, picks }
         };
-        let stacks = STACKS.map(|stack| workload("stack", Source::Stack, stack));
-        [workload("table", Source::Table, TABLE_JOB)].into_iter().chain(stacks)
-    }
+        let scanned = STACKS.into_iter().filter(|(size, _)| PREFIX_SIDES.contains(size));
 
-    /// How many different matrices the chain draws from: fewer where each takes long to make.
-    pub fn table_len(&self) -> usize {
-        self.len.min(if self.size < 512 { 100 } else { 16 })
-    }
-
-    /// Random orthogonal matrices, rounded to f32, in row-major order.
-    pub fn table(&self) -> Vec<f32> {
-        let seeds = (1..=self.table_len() as u64).into_par_iter();
-        let matrices = seeds.flat_map_iter(|seed| orthonormal_rows(self.size, self.size, seed));
-        matrices.map(|entry| entry as f32).collect()
-    }
-
-    /// The table entry at each position of the chain.
-    pub fn indices(&self) -> Vec<u8> {
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let table_len = self.table_len() as u8;
-        (0..self.len).map(|_| rng.random_range(0..table_len)).collect()
+        let mut all = vec![workload("table", Kind::Table, 1, (100, 20))];
+        all.extend(STACKS.map(|stack| workload("stack", Kind::Stack, 1, stack)));
+        all.push(workload("train", Kind::Train, 64, (16, 10)));
+        all.extend(scanned.map(|stack| workload("prefixes", Kind::Prefixes, 1, stack)));
+        all.push(workload("affine", Kind::Affine, 32 * 64, (4, 11)));
+        all
     }
 }
 
-/// `count` random orthonormal rows of `size` entries, by modified Gram–Schmidt.
-pub fn orthonormal_rows(count: usize, size: usize, seed: u64) -> Vec<f64> {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut rows = Vec::with_capacity(count * size);
-    for _ in 0..count {
-        let mut row: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
-        for earlier in rows.chunks(size) {
-            let overlap = dot(&row, earlier);
-            row.iter_mut().zip(earlier).for_each(|(x, y)| *x -= overlap * y);
-        }
-        let norm = dot(&row, &row).sqrt();
-        rows.extend(row.iter().map(|x| x / norm));
-    }
-    rows
-}
-
-fn dot(x: &[f64], y: &[f64]) -> f64 {
-    x.iter().zip(y).map(|(x, y)| x * y).sum()
+/// `count` evenly spaced positions in `0..len`, with both ends.
+fn spread(count: usize, len: usize) -> Vec<usize> {
+    (0..count).map(|pick| pick * (len - 1) / (count - 1)).collect()
 }
