@@ -52,7 +52,7 @@ fn several_batch_axes<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn a_broadcast_batch_axis<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let factors = Random::new(92).permutations(size, 6);
         let stored = rig.shaped(&factors, [2, 1, 3, size, size]);
         let view: Tensor<B, 5> = stored.expand(Shape::new([2, 2, 3, size, size]));
@@ -63,7 +63,7 @@ fn a_broadcast_batch_axis<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn one_table_serves_every_chain<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let mut random = Random::new(93);
         let (table, indices) = (random.permutations(size, 3), random.indices(3, 15));
         let got = products(Chain::indexed(rig.stack(&table), rig.indices(&indices, [3, 5])));
@@ -72,7 +72,7 @@ fn one_table_serves_every_chain<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn one_list_of_indices_serves_every_table<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let mut random = Random::new(94);
         let (tables, indices) = (random.permutations(size, 6), random.indices(3, 5));
         let tensor = rig.shaped(&tables, [2, 3, size, size]);

@@ -40,7 +40,7 @@ fn chain_product_panics_with_the_text_of_the_error<B: ChainBackend>(rig: &Rig<B>
 }
 
 fn a_product_feeds_another_chain<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let factors = Random::new(111).permutations(size, 6);
         let thirds: Tensor<B, 3> = rig.shaped(&factors, [3, 2, size, size]).chain_product();
         let whole: Tensor<B, 2> = thirds.chain_product();
@@ -49,7 +49,7 @@ fn a_product_feeds_another_chain<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn the_factors_are_left_as_they_were<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for length in [1, 5] {
             let factors = Random::new(112).permutations(size, length);
             let expected = reference::product(&factors, Side::Right);

@@ -4,13 +4,15 @@ use std::env;
 use std::process::ExitCode;
 
 use burn_chain::ChainBackend;
-use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
-use crate::support::{Outcome, Rig, Skip};
+use crate::support::{Host, Outcome, Rig, Skip};
 
 /// Each runtime, and whether its cargo feature is on.
-const RUNTIMES: [(&str, bool); 3] = [
+const RUNTIMES: [(&str, bool); 5] = [
     ("flex", cfg!(feature = "flex")),
+    ("ndarray", cfg!(feature = "ndarray")),
+    ("dispatch", cfg!(all(feature = "dispatch", feature = "flex"))),
     ("wgpu", cfg!(feature = "wgpu")),
     ("cuda", cfg!(feature = "cuda")),
 ];
@@ -20,6 +22,9 @@ pub struct Test<B: ChainBackend> {
     pub path: &'static str,
     pub run: fn(&Rig<B>) -> Outcome,
 }
+
+/// A test that has been given its backend, and its path.
+pub type Bound = (String, Box<dyn FnOnce() -> Outcome + Send>);
 
 /// What a test returns: nothing, or an [`Outcome`] if it may not apply.
 pub trait IntoOutcome {
@@ -49,9 +54,14 @@ pub struct Suite {
 impl Suite {
     pub fn from_environment() -> Self {
         let asked = env::var("BURN_CHAIN_BACKENDS").ok();
-        let list = asked.as_deref().unwrap_or("flex,wgpu");
+        let list = asked.as_deref().unwrap_or("flex,ndarray,dispatch,wgpu");
         let chosen: Vec<_> = list.split(',').map(|name| name.trim().to_owned()).collect();
-        let trials = chosen.iter().filter_map(|name| unbuilt(name, asked.is_some())).collect();
+        let mut trials: Vec<_> =
+            chosen.iter().filter_map(|name| unbuilt(name, asked.is_some())).collect();
+        if !cfg!(feature = "autodiff") {
+            let report = || Ok(Completion::ignored_with("needs `--features autodiff`"));
+            trials.push(Trial::ignorable_test("steps::are_built", report));
+        }
 
         let gpu = match env::var("BURN_CHAIN_GPU").as_deref() {
             Ok("1") => true,
@@ -76,21 +86,37 @@ impl Suite {
         }
     }
 
-    /// Adds a backend's tests. A test falls in the same shard on every backend, so that a bare
-    /// backend and its fused twin compile their kernels once.
-    pub fn add<B: ChainBackend>(
-        &mut self,
+    pub fn rig<B: ChainBackend>(
+        &self,
         runtime: &'static str,
-        backend: &str,
-        tests: Vec<Test<B>>,
+        device: B::Device,
         second_device: fn() -> Option<B::Device>,
-    ) {
-        let chosen = self.chosen.iter().any(|name| name == runtime);
-        let gpu = self.gpu && runtime != "flex";
-        for Test { path, run } in tests.into_iter().skip(self.shard).step_by(self.shards) {
+    ) -> Rig<B> {
+        let gpu = self.gpu && matches!(runtime, "wgpu" | "cuda");
+        Rig { device, second_device, host: Host { runtime, gpu } }
+    }
+
+    /// Adds a backend's generic tests.
+    pub fn add<B: ChainBackend>(&mut self, backend: &str, rig: &Rig<B>, tests: Vec<Test<B>>) {
+        let bind = |Test { path, run }| -> Bound {
+            let rig = rig.clone();
+            (path.to_owned(), Box::new(move || run_on(&rig, run)))
+        };
+        self.add_bound(backend, rig.host, tests.into_iter().map(bind).collect());
+    }
+
+    /// A test falls in the same shard on every backend, so that a bare backend and its fused twin
+    /// compile their kernels once.
+    pub fn add_bound(&mut self, backend: &str, host: Host, tests: Vec<Bound>) {
+        let chosen = self.chosen.iter().any(|name| name == host.runtime);
+        for (path, run) in tests.into_iter().skip(self.shard).step_by(self.shards) {
             let (_, name) = path.split_once("::").expect("a path starts with the crate's name");
+            let affordable = host.affords(name);
             let trial = Trial::ignorable_test(format!("{backend}::{name}"), move || {
-                run_on(&Rig { device: Default::default(), second_device, runtime, gpu }, run)
+                Ok(match affordable.and_then(|()| run()) {
+                    Ok(()) => Completion::Completed,
+                    Err(Skip(reason)) => Completion::ignored_with(reason),
+                })
             });
             self.trials.push(trial.with_ignored_flag(!chosen));
         }
@@ -101,27 +127,24 @@ impl Suite {
     }
 }
 
-fn run_on<B: ChainBackend>(
-    rig: &Rig<B>,
-    test: fn(&Rig<B>) -> Outcome,
-) -> Result<Completion, Failed> {
+fn run_on<B: ChainBackend>(rig: &Rig<B>, test: fn(&Rig<B>) -> Outcome) -> Outcome {
     let outcome = test(rig);
     // On wgpu only a sync reports a kernel that failed to compile or launch. It also fails a test
     // that would otherwise be skipped on a device that is not there.
-    B::sync(&rig.device)?;
-    Ok(match outcome {
-        Ok(()) => Completion::Completed,
-        Err(Skip(reason)) => Completion::ignored_with(reason),
-    })
+    B::sync(&rig.device).unwrap();
+    outcome
 }
 
 /// The trial that stands in for a chosen runtime whose feature is off. It fails if the runtime was
 /// asked for by name.
 fn unbuilt(name: &str, asked: bool) -> Option<Trial> {
     let Some(&(_, built)) = RUNTIMES.iter().find(|(runtime, _)| *runtime == name) else {
-        panic!("BURN_CHAIN_BACKENDS names `{name}`, expected flex, wgpu or cuda");
+        panic!(
+            "BURN_CHAIN_BACKENDS names `{name}`, expected flex, ndarray, dispatch, wgpu or cuda"
+        );
     };
-    let reason = format!("needs `--features {name}`");
+    let also = if name == "dispatch" { ",flex" } else { "" };
+    let reason = format!("needs `--features {name}{also}`");
     let report =
         move || if asked { Err(reason.into()) } else { Ok(Completion::ignored_with(reason)) };
     (!built).then(|| Trial::ignorable_test(format!("{name}::is_built"), report))

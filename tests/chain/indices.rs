@@ -103,7 +103,7 @@ fn are_not_cut_to_32_bits<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
 }
 
 fn unchecked_give_the_same_product<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let mut random = Random::new(103);
         let (table, indices) = (random.permutations(size, 4), random.indices(4, 7));
         for side in SIDES {
@@ -142,7 +142,7 @@ fn check_unchecked<B: ChainBackend>(
 }
 
 fn unchecked_and_out_of_range_give_nan<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let length = affordable_length(size);
         check_unchecked(rig, size, length, &[(0, 4), (2, -1), (length - 1, i32::MAX.into())]);
         check_unchecked(rig, size, 1, &[(0, 4)]);

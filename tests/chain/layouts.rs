@@ -25,7 +25,7 @@ const LENGTH: usize = 5;
 type View<B> = fn(&Rig<B>, &[Matrix]) -> Tensor<B, 3>;
 
 fn check<B: ChainBackend>(rig: &Rig<B>, view: View<B>) {
-    for size in LAYOUT_SIZES {
+    for size in rig.host.sizes(&LAYOUT_SIZES) {
         let factors = Random::new(80).permutations(size, LENGTH);
         let chain = Chain::new(view(rig, &factors));
         for side in SIDES {
@@ -115,7 +115,7 @@ fn flipped<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn with_broadcast_rows_or_columns<B: ChainBackend>(rig: &Rig<B>) {
-    for size in LAYOUT_SIZES {
+    for size in rig.host.sizes(&LAYOUT_SIZES) {
         let rows = Random::new(81).positive(size, 1, DType::F32).remove(0);
         let factors: Vec<_> =
             (0..3).map(|at| Matrix::from_fn(size, |_, column| rows.at(at, column))).collect();
@@ -148,7 +148,7 @@ fn a_strided_table<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn a_strided_push<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let factors = Random::new(83).permutations(size, 7);
         let mut stream = rig.stream(size, Side::Right);
         stream.push(padded(rig, &factors[..3], 1, 2)).unwrap();
@@ -160,7 +160,7 @@ fn a_strided_push<B: ChainBackend>(rig: &Rig<B>) {
 
 /// Stored as [n, 3, 2, d, d] and read as [2, 3, n, d, d], so no two axes merge.
 fn batch_axes_in_another_order<B: ChainBackend>(rig: &Rig<B>) {
-    for size in LAYOUT_SIZES {
+    for size in rig.host.sizes(&LAYOUT_SIZES) {
         let stored = Random::new(84).permutations(size, 18);
         let expected = [0, 2, 4, 1, 3, 5].map(|first| {
             reference::indexed_product(&stored, &[first, first + 6, first + 12], Side::Right)

@@ -1,11 +1,12 @@
 //! The promises of `burn-chain`, tested through its public interface on every backend.
 //!
 //! A test is a function generic over the backend, named in the `tests!` list at the top of its
-//! file. It runs as `<backend>::<file>::<test>`.
+//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps` are not generic: they
+//! describe chains as plain data, which `driver` runs and differentiates.
 //!
 //! | Variable | Meaning |
 //! |---|---|
-//! | `BURN_CHAIN_BACKENDS` | Which of `flex`, `wgpu` and `cuda` run; `flex,wgpu` by default. |
+//! | `BURN_CHAIN_BACKENDS` | Which of `flex`, `ndarray`, `dispatch`, `wgpu` and `cuda` run; all but `cuda` by default. |
 //! | `BURN_CHAIN_GPU=1` | The device is a real GPU, so the heavy tests run too. |
 //! | `BURN_CHAIN_SHARD=i/n` | Run every n-th test, from the i-th; i counts from 0. |
 //!
@@ -23,6 +24,8 @@ mod accuracy;
 mod batches;
 mod cases;
 mod checker;
+#[cfg(feature = "autodiff")]
+mod driver;
 mod extension;
 mod harness;
 mod indices;
@@ -35,8 +38,12 @@ mod range;
 mod refusals;
 mod repeatability;
 mod scaled;
+#[cfg(feature = "autodiff")]
+mod steps;
 mod stream;
 mod stream_refusals;
+#[cfg(feature = "autodiff")]
+mod training;
 mod types;
 
 use std::process::ExitCode;
@@ -62,17 +69,53 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
         scaled::tests(),
         stream::tests(),
         stream_refusals::tests(),
+        #[cfg(feature = "autodiff")]
+        training::tests(),
         types::tests(),
     ];
     files.into_iter().flatten().collect()
 }
 
+/// Adds every test of a backend.
+fn add<B: ChainBackend>(
+    suite: &mut Suite,
+    runtime: &'static str,
+    backend: &str,
+    device: B::Device,
+    second_device: fn() -> Option<B::Device>,
+) {
+    let rig = suite.rig::<B>(runtime, device, second_device);
+    suite.add(backend, &rig, tests());
+    #[cfg(feature = "autodiff")]
+    suite.add_bound(backend, rig.host, steps::tests(driver::Driver::new(&rig)));
+}
+
 fn main() -> ExitCode {
     let mut suite = Suite::from_environment();
     suite.add_host_tests(checker::TESTS);
+    #[cfg(feature = "autodiff")]
+    suite.add_host_tests(steps::checker::TESTS);
 
     #[cfg(feature = "flex")]
-    suite.add::<burn::backend::Flex>("flex", "flex", tests(), || None);
+    add::<burn::backend::Flex>(&mut suite, "flex", "flex", Default::default(), || None);
+
+    #[cfg(feature = "ndarray")]
+    add::<burn::backend::NdArray>(&mut suite, "ndarray", "ndarray", Default::default(), || None);
+
+    #[cfg(all(feature = "dispatch", feature = "flex"))]
+    {
+        use burn::{Dispatch, DispatchDevice};
+        let flex = DispatchDevice::Flex(Default::default());
+        add::<Dispatch>(&mut suite, "dispatch", "dispatch", flex.clone(), || None);
+
+        #[cfg(feature = "autodiff")]
+        {
+            let rig = suite.rig("dispatch", DispatchDevice::autodiff(flex), || None);
+            let driver = driver::Driver::of_dispatch(&rig);
+            suite.add("dispatch_autodiff", &rig, training::tests_without_a_wrapper());
+            suite.add_bound("dispatch_autodiff", rig.host, steps::tests(driver));
+        }
+    }
 
     #[cfg(feature = "wgpu")]
     {
@@ -87,8 +130,8 @@ fn main() -> ExitCode {
                 .into_iter()
                 .find(|device| Bare::device_count(device.to_id().type_id) > 0)
         }
-        suite.add::<burn::backend::Wgpu>("wgpu", "wgpu", tests(), second);
-        suite.add::<Bare>("wgpu", "wgpu_bare", tests(), second);
+        add::<burn::backend::Wgpu>(&mut suite, "wgpu", "wgpu", Default::default(), second);
+        add::<Bare>(&mut suite, "wgpu", "wgpu_bare", Default::default(), second);
     }
 
     #[cfg(feature = "cuda")]
@@ -100,8 +143,8 @@ fn main() -> ExitCode {
             use burn::tensor::backend::Backend;
             (Bare::device_count(0) > 1).then(|| CudaDevice::new(1))
         }
-        suite.add::<burn::backend::Cuda>("cuda", "cuda", tests(), second);
-        suite.add::<Bare>("cuda", "cuda_bare", tests(), second);
+        add::<burn::backend::Cuda>(&mut suite, "cuda", "cuda", Default::default(), second);
+        add::<Bare>(&mut suite, "cuda", "cuda_bare", Default::default(), second);
     }
 
     suite.run()

@@ -39,7 +39,7 @@ fn poisoned_chains(size: usize, side: Side) -> (Vec<Vec<Matrix>>, Vec<Option<Mat
 }
 
 fn stays_in_its_chain<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for side in SIDES {
             let (chains, expected) = poisoned_chains(size, side);
             let got = products(Chain::new(rig.batch(&chains)).side(side));
@@ -50,7 +50,7 @@ fn stays_in_its_chain<B: ChainBackend>(rig: &Rig<B>) {
 
 /// A row that is all zero must not be skipped, nor a NaN lost in the `max` that finds its scale.
 fn survives_a_zero_factor<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let mut lone_nan = Matrix::filled(size, 0.0);
         lone_nan.set(1, 2, f64::NAN);
         let chains = [0, 2, 4].map(|at| {
@@ -96,7 +96,7 @@ fn check_table<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize) {
 }
 
 fn counts_only_where_a_table_entry_is_used<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         check_table(rig, size, affordable_length(size));
     }
 }

@@ -46,13 +46,13 @@ fn check_indexed<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize, side
 }
 
 fn at_every_size<B: ChainBackend>(rig: &Rig<B>) {
-    for size in SIZES {
+    for size in rig.host.sizes(&SIZES) {
         check_stack(rig, &ending_dense(size, 11), Side::Right);
     }
 }
 
 fn at_every_size_on_the_left<B: ChainBackend>(rig: &Rig<B>) {
-    for size in SIZES {
+    for size in rig.host.sizes(&SIZES) {
         check_stack(rig, &ending_dense(size, 11), Side::Left);
     }
 }
@@ -62,7 +62,7 @@ fn at_size_1024<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn at_every_length_of_a_stack<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let lengths = lengths(size);
         let factors = Random::new(31).permutations(size, lengths[lengths.len() - 1]);
         for length in lengths {
@@ -74,7 +74,7 @@ fn at_every_length_of_a_stack<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn at_every_length_of_indices<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for length in lengths(size) {
             for side in SIDES {
                 check_indexed(rig, size, length, side);
@@ -117,7 +117,7 @@ fn through_words_in_a_batch<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn no_factors_give_identity<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let identity = Matrix::identity(size);
         let stack = Chain::new(rig.shaped(&[], [0, size, size]));
         let indexed = rig.indexed(&[Matrix::filled(size, 7.0)], &[], Side::Right);

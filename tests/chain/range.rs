@@ -54,7 +54,7 @@ fn check_shifted<B: ChainBackend>(rig: &Rig<B>, size: usize, shifts: &[i64], dty
 }
 
 fn a_product_far_above_and_below_f32<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for shift in [126, -110] {
             check_shifted(rig, size, &vec![shift; length(size)], DType::F32);
         }
@@ -63,7 +63,7 @@ fn a_product_far_above_and_below_f32<B: ChainBackend>(rig: &Rig<B>) {
 
 fn a_product_far_above_and_below_f64<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
     rig.needs_type(DType::F64)?;
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for shift in [1022, -1000] {
             check_shifted(rig, size, &vec![shift; length(size)], DType::F64);
         }
@@ -82,13 +82,13 @@ fn a_product_that_comes_back_into_range<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn factors_of_wildly_different_scales<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         check_shifted(rig, size, &Random::new(51).shifts(110, length(size)), DType::F32);
     }
 }
 
 fn each_row_has_its_own_scale<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let (mut random, count) = (Random::new(52), length(size));
         let shifts = random.shifts(120, size);
         let scales: Vec<_> = shifts.iter().map(|&shift| two_to(shift)).collect();
@@ -107,7 +107,7 @@ fn each_row_has_its_own_scale<B: ChainBackend>(rig: &Rig<B>) {
 /// Row 0 of the later factors' product is zero, with exponent 0, and the other rows are tiny. The
 /// first factor's rows meet both kinds.
 fn a_zero_row_does_not_set_the_scale<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let count = length(size);
         let mut shrink = Matrix::diagonal(&vec![two_to(-100); size]);
         shrink.set(0, 0, 0.0);
@@ -124,7 +124,7 @@ fn a_zero_row_does_not_set_the_scale<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn a_zero_factor_gives_zero<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let (zero, count) = (Matrix::filled(size, 0.0), length(size));
         for at in [0, count / 2, count - 1] {
             let mut factors = vec![Matrix::filled(size, two_to(120)); count];
@@ -137,7 +137,7 @@ fn a_zero_factor_gives_zero<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn the_ends_of_the_range_are_reached_exactly<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let ends = [f32::MAX, f32::MIN_POSITIVE, f32::MIN].map(f64::from);
         let extreme = Matrix::diagonal(&ends).embedded(size);
         let factors = [Matrix::identity(size), extreme.clone(), Matrix::identity(size)];

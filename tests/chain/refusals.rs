@@ -104,18 +104,22 @@ fn a_type_that_the_device_lacks<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
 }
 
 /// 2^44 chains that share their factors: 256 TiB of products.
-fn a_result_too_large_for_the_device<B: ChainBackend>(rig: &Rig<B>) {
+fn a_result_too_large_for_the_device<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
+    rig.needs_views()?;
     let shape = Shape::new([1 << 22, 1 << 22, 3, 2, 2]);
     let factors: Tensor<B, 5> = rig.shaped(&abc(), [1, 1, 3, 2, 2]).expand(shape);
     let fits = |error: &_| matches!(error, ChainError::TooLarge { .. });
     check::<B, 4>(rig, Chain::new(factors), fits, &["too large", "bytes"]);
+    Ok(())
 }
 
 /// 2^31 tables against 2^31 lists of indices: 2^64 entries, which wraps to none.
-fn a_result_whose_size_overflows<B: ChainBackend>(rig: &Rig<B>) {
+fn a_result_whose_size_overflows<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
+    rig.needs_views()?;
     let shape = Shape::new([1 << 31, 1, 3, 2, 2]);
     let tables: Tensor<B, 5> = rig.shaped(&abc(), [1, 1, 3, 2, 2]).expand(shape);
     let indices: Tensor<B, 2, Int> = rig.indices(&[0], [1, 1]).expand(Shape::new([1 << 31, 1]));
     let fits = |error: &_| matches!(error, ChainError::TooLarge { .. });
     check::<B, 4>(rig, Chain::indexed(tables, indices), fits, &["too large", "bytes"]);
+    Ok(())
 }

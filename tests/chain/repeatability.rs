@@ -29,7 +29,7 @@ fn check_chain<B: ChainBackend>(rig: &Rig<B>, size: usize, chain: Chain<B>) {
 }
 
 fn of_a_stack<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let factors = Random::new(150).positive(size, affordable_length(size), DType::F32);
         check_chain(rig, size, rig.chain(&factors, Side::Right));
     }
@@ -44,7 +44,7 @@ fn dense_table(size: usize, length: usize) -> (Vec<Matrix>, Vec<u32>) {
 }
 
 fn of_indices<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let (table, indices) = dense_table(size, affordable_length(size));
         check_chain(rig, size, rig.indexed(&table, &indices, Side::Right));
     }

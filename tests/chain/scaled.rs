@@ -45,7 +45,7 @@ fn for_each_case<B: ChainBackend>(
     (centre, spread): (i64, i64),
     check: fn(Scaled<B, 3>, &[Wide; 2], Side),
 ) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for side in SIDES {
             let [(first, one), (second, two)] = known_chains(size, centre, spread, side);
             let chain = Chain::new(rig.batch(&[first, second])).side(side);

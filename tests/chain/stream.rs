@@ -25,7 +25,7 @@ fn pieces(length: usize) -> Vec<std::ops::Range<usize>> {
 }
 
 fn starts_at_identity<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for side in SIDES {
             let table = [Matrix::filled(size, 7.0)];
             for mut stream in [rig.stream(size, side), rig.indexed_stream(&table, side)] {
@@ -40,7 +40,7 @@ fn starts_at_identity<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn multiplies_pushed_factors<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         let factors = Random::new(130).permutations(size, affordable_length(size));
         for side in SIDES {
             let mut stream = rig.stream(size, side);
@@ -69,7 +69,7 @@ fn check_indices<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize, side
 }
 
 fn multiplies_pushed_indices<B: ChainBackend>(rig: &Rig<B>) {
-    for size in FAMILIES {
+    for size in rig.host.sizes(&FAMILIES) {
         for side in SIDES {
             check_indices(rig, size, affordable_length(size), side);
         }

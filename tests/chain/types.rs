@@ -17,6 +17,9 @@ tests![
 fn check_accuracy<B: ChainBackend>(rig: &Rig<B>, dtype: DType) -> Outcome {
     rig.needs_type(dtype)?;
     for (size, side) in [(3, Side::Right), (3, Side::Left), (17, Side::Right), (129, Side::Right)] {
+        if !rig.host.affords_size(size) {
+            continue;
+        }
         let length = affordable_length(size).min(101);
         let factors = Random::new(70).positive(size, length, dtype);
         let got = Chain::new(rig.stack_as(&factors, dtype)).side(side).product::<2>().unwrap();

@@ -35,6 +35,24 @@ pub fn logarithm(expected: f64, relative: f64, dtype: DType) -> f64 {
     relative + FEW * 2.0 * roundoff(dtype) * expected.abs().max(1.0)
 }
 
+/// The relative error of each entry of a gradient on a non-negative chain. That is a few passes over
+/// the chain (forwards, backwards, and through a logarithm's argument), and a sum over the chains
+/// that share the argument.
+#[cfg(feature = "autodiff")]
+pub fn gradient(length: usize, size: usize, sharers: usize, dtype: DType) -> f64 {
+    linear(FEW as usize * (length + 1), size + 2, dtype) + sharers as f64 * step(dtype)
+}
+
+/// The least and the greatest normal magnitude. A GPU may flush anything less to zero.
+#[cfg(feature = "autodiff")]
+pub fn normal_range(dtype: DType) -> (f64, f64) {
+    match dtype {
+        DType::F64 => (f64::MIN_POSITIVE, f64::MAX),
+        DType::F16 => (half::f16::MIN_POSITIVE.into(), half::f16::MAX.into()),
+        _ => (f32::MIN_POSITIVE.into(), f32::MAX.into()),
+    }
+}
+
 /// The roundoff of the type that accumulates, plus that of the f64 reference.
 fn step(dtype: DType) -> f64 {
     let accumulator = if dtype == DType::F64 { DType::F64 } else { DType::F32 };

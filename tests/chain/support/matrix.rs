@@ -77,13 +77,7 @@ impl Matrix {
 
     /// The values that a tensor of this type stores.
     pub fn rounded(&self, dtype: DType) -> Self {
-        match dtype {
-            DType::F64 => self.clone(),
-            DType::F32 => self.map(|entry| f64::from(entry as f32)),
-            DType::F16 => self.map(|entry| f16::from_f64(entry).to_f64()),
-            DType::BF16 => self.map(|entry| bf16::from_f64(entry).to_f64()),
-            other => panic!("{other:?} is not a float type"),
-        }
+        self.map(|entry| round(entry, dtype))
     }
 
     pub fn has_nan(&self) -> bool {
@@ -108,6 +102,17 @@ pub fn mirrored(factors: &[Matrix], side: Side) -> Vec<Matrix> {
 /// Every entry of every matrix, row-major.
 pub fn flatten(matrices: &[Matrix]) -> Vec<f64> {
     matrices.iter().map(|matrix| &matrix.entries[..]).collect::<Vec<_>>().concat()
+}
+
+/// The value that a tensor of this type stores.
+pub fn round(value: f64, dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => value,
+        DType::F32 => f64::from(value as f32),
+        DType::F16 => f16::from_f64(value).to_f64(),
+        DType::BF16 => bf16::from_f64(value).to_f64(),
+        other => panic!("{other:?} is not a float type"),
+    }
 }
 
 /// 2^exponent, exactly.

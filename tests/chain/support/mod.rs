@@ -1,10 +1,11 @@
 //! What the tests share: host matrices, generators, the f64 reference and the checker.
 //!
 //! Only [`Rig`] and the functions that read a tensor are generic over the backend, since whatever
-//! is generic is compiled five times.
+//! is generic is compiled for each of them.
 
 pub mod bound;
 mod check;
+mod host;
 mod matrix;
 #[path = "../../../src/bin/burn-chain/mod101.rs"]
 pub mod mod101;
@@ -17,6 +18,7 @@ pub use burn::tensor::{DType, Int, Shape, Tensor};
 pub use burn_chain::{Chain, ChainBackend, ChainError, ChainStream, Partial, Side};
 
 pub use check::*;
+pub use host::*;
 pub use matrix::*;
 pub use random::Random;
 pub use rig::*;

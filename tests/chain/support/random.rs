@@ -55,7 +55,8 @@ impl Random {
         (0..count).map(|_| self.gram_schmidt(size).rounded(dtype)).collect()
     }
 
-    fn unit(&mut self) -> f64 {
+    /// From 0 up to 1.
+    pub fn unit(&mut self) -> f64 {
         self.0.random()
     }
 

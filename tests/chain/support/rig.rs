@@ -3,45 +3,40 @@
 use burn::tensor::{DType, Int, Shape, Tensor, TensorData};
 use burn_chain::{Chain, ChainBackend, ChainStream, Partial, Side};
 
-use super::{Matrix, Wide, abc, assert_exact, flatten};
+use super::{Host, Matrix, Outcome, Skip, Wide, abc, assert_exact, flatten, needs};
 
-/// Why a test does not apply. It is then reported as ignored.
-pub struct Skip(pub String);
-
-pub type Outcome = Result<(), Skip>;
-
+#[derive(Clone)]
 pub struct Rig<B: ChainBackend> {
     pub device: B::Device,
     pub second_device: fn() -> Option<B::Device>,
-    pub runtime: &'static str,
-    pub gpu: bool,
+    pub host: Host,
 }
 
 impl<B: ChainBackend> Rig<B> {
     pub fn needs_gpu(&self) -> Outcome {
-        needs(self.gpu, "needs a real GPU and BURN_CHAIN_GPU=1")
-    }
-
-    /// Unoptimised, Flex takes microseconds over the smallest factor.
-    fn is_slow(&self) -> bool {
-        self.runtime == "flex" && cfg!(debug_assertions)
+        needs(self.host.gpu, "needs a real GPU and BURN_CHAIN_GPU=1")
     }
 
     /// For chains of many millions of factors.
     pub fn needs_speed(&self) -> Outcome {
-        needs(!self.is_slow(), "needs --release on Flex")
+        needs(!self.host.is_slow(), "needs --release on the CPU")
+    }
+
+    /// For tensors that are expanded far past the size of memory.
+    pub fn needs_views(&self) -> Outcome {
+        needs(self.host.runtime != "ndarray", "NdArray copies what it expands")
     }
 
     /// A length at which the kernels multiply a table of four small matrices out into words, with
-    /// a tail that fills no word. Flex has no words, so there it need only be long.
+    /// a tail that fills no word. The CPU has no words, so there it need only be long.
     pub fn words_length(&self) -> usize {
-        if self.is_slow() { (1 << 15) + 3 } else { (1 << 20) + 3 }
+        if self.host.is_slow() { (1 << 15) + 3 } else { (1 << 20) + 3 }
     }
 
     /// How many 3×3 factors fill more than two of a stream's blocks. A software GPU has small
     /// buffers, and so small blocks.
     pub fn several_blocks(&self) -> usize {
-        if self.runtime == "wgpu" && !self.gpu { 2_000_000 } else { 16_000_000 }
+        if self.host.is_software_gpu() { 2_000_000 } else { 16_000_000 }
     }
 
     pub fn needs_type(&self, dtype: DType) -> Outcome {
@@ -50,11 +45,15 @@ impl<B: ChainBackend> Rig<B> {
 
     pub fn has(&self, dtype: DType) -> bool {
         // cubecl leaves f64 off CUDA's list, although it works there.
-        B::supports_dtype(&self.device, dtype) || (self.runtime, dtype) == ("cuda", DType::F64)
+        B::supports_dtype(&self.device, dtype) || (self.host.runtime, dtype) == ("cuda", DType::F64)
     }
 
     /// A float type that the device cannot even store.
     pub fn missing_type(&self) -> Result<DType, Skip> {
+        needs(
+            self.host.runtime != "ndarray",
+            "NdArray cannot make a tensor of a type that it lacks",
+        )?;
         let missing = |dtype: &DType| B::dtype_usage(&self.device, *dtype).is_empty();
         let found = [DType::BF16, DType::F16].into_iter().find(missing);
         found.ok_or_else(|| Skip("the device has both half types".into()))
@@ -150,15 +149,11 @@ impl<B: ChainBackend> Rig<B> {
     }
 }
 
-fn needs(met: bool, reason: &str) -> Outcome {
-    if met { Ok(()) } else { Err(Skip(reason.into())) }
-}
-
 pub fn widen(indices: &[u32]) -> Vec<i64> {
     indices.iter().map(|&index| index.into()).collect()
 }
 
-fn to_f64(data: TensorData) -> Vec<f64> {
+pub fn to_f64(data: TensorData) -> Vec<f64> {
     data.convert_dtype(DType::F64).to_vec().unwrap()
 }
 

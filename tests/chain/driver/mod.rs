@@ -1,0 +1,144 @@
+//! Chains as plain data, and the one generic function that runs them on a backend.
+//!
+//! A [`Spec`] draws a [`Case`]. A [`Driver`] runs it, and compares the values and gradients with a
+//! [`Reference`]. Tests written this way are compiled once, whatever the number of backends.
+
+mod array;
+mod bounded;
+mod case;
+mod device;
+mod expected;
+mod spec;
+mod view;
+mod walk;
+
+use burn::backend::Autodiff;
+use burn::backend::autodiff::checkpoint::strategy::{BalancedCheckpointing, NoCheckpointing};
+
+pub use array::Array;
+pub use bounded::Bounded;
+pub use case::*;
+pub use expected::Reference;
+pub use spec::*;
+pub use view::{VIEWS, View};
+
+pub use crate::support::*;
+
+/// A result, and the gradient of each float argument that got one.
+pub struct Answer {
+    pub values: Array,
+    pub gradients: Floats<Option<Array>>,
+}
+
+type Run<T> = Box<dyn Fn(&Case) -> Result<T, ChainError> + Send + Sync>;
+
+/// A backend and its device, with their types erased.
+pub struct Driver {
+    pub host: Host,
+    has: Box<dyn Fn(DType) -> bool + Send + Sync>,
+    run: Run<Array>,
+    train: Run<Answer>,
+}
+
+impl Driver {
+    /// Takes gradients on `Autodiff<B>`.
+    pub fn new<B: ChainBackend>(rig: &Rig<B>) -> Self {
+        let on = rig.device.clone();
+        let train = move |case: &Case| match case.checkpointing {
+            Checkpointing::None => device::train::<Autodiff<B, NoCheckpointing>>(&on, case),
+            Checkpointing::Balanced => {
+                device::train::<Autodiff<B, BalancedCheckpointing>>(&on, case)
+            }
+        };
+        Self::with(rig, Box::new(train))
+    }
+
+    /// Takes gradients on `Dispatch`'s own autodiff devices.
+    #[cfg(all(feature = "dispatch", feature = "flex"))]
+    pub fn of_dispatch(rig: &Rig<burn::Dispatch>) -> Self {
+        use burn::{CheckpointingStrategy, Dispatch, DispatchDevice};
+        let train = |case: &Case| {
+            let strategy = match case.checkpointing {
+                Checkpointing::None => CheckpointingStrategy::None,
+                Checkpointing::Balanced => CheckpointingStrategy::Balanced,
+            };
+            let inner = DispatchDevice::Flex(Default::default());
+            device::train::<Dispatch>(&DispatchDevice::autodiff_checkpointed(inner, strategy), case)
+        };
+        Self::with(rig, Box::new(train))
+    }
+
+    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run<Answer>) -> Self {
+        let (host, on, rig) = (rig.host, rig.device.clone(), rig.clone());
+        let run = Box::new(move |case: &Case| device::run::<B>(&on, case));
+        Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train }
+    }
+
+    pub fn needs_type(&self, dtype: DType) -> Outcome {
+        needs((self.has)(dtype), &format!("the device lacks {}", dtype.name()))
+    }
+
+    /// The result, with no gradients taken.
+    pub fn try_run(&self, case: &Case) -> Result<Array, ChainError> {
+        (self.run)(case)
+    }
+
+    pub fn try_train(&self, case: &Case) -> Result<Answer, ChainError> {
+        (self.train)(case)
+    }
+
+    #[track_caller]
+    pub fn run(&self, case: &Case) -> Array {
+        self.try_run(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn train(&self, case: &Case) -> Answer {
+        self.try_train(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn check_values(&self, case: &Case) {
+        Reference::new(case).values().assert_holds(&self.run(case), "the result", case);
+    }
+
+    /// Checks the result, with autodiff and without, and every gradient.
+    #[track_caller]
+    pub fn check(&self, case: &Case) {
+        let reference = Reference::new(case);
+        let values = reference.values();
+        values.assert_holds(&self.run(case), "the result", case);
+        assert_answer(&self.train(case), &values, &reference.gradients(), case);
+    }
+
+    /// [`check`](Self::check) against finite differences, under both strategies.
+    #[track_caller]
+    pub fn check_differences(&self, case: &Case) {
+        let reference = Reference::new(case);
+        let (values, gradients) = (reference.values(), reference.differences());
+        values.assert_holds(&self.run(case), "the result", case);
+        for checkpointing in [Checkpointing::None, Checkpointing::Balanced] {
+            let case = case.clone().under(checkpointing);
+            assert_answer(&self.train(&case), &values, &gradients, &case);
+        }
+    }
+}
+
+#[track_caller]
+fn assert_answer(got: &Answer, values: &Bounded, gradients: &Floats<Option<Bounded>>, case: &Case) {
+    values.assert_holds(&got.values, "the result under autodiff", case);
+    for (argument, (got, expected)) in got.gradients.iter().zip(gradients).enumerate() {
+        let what = format!("the gradient of the {}", NAMES[argument]);
+        match (got, expected) {
+            (Some(got), Some(expected)) => expected.assert_holds(got, &what, case),
+            (None, None) => {}
+            (Some(_), None) => panic!("{case:?}: {what} is there, expected none"),
+            (None, Some(_)) => {
+                assert!(
+                    argument == FACTORS && case.drops_transition(),
+                    "{case:?}: {what} is missing"
+                )
+            }
+        }
+    }
+}
