@@ -16,8 +16,9 @@
 //! | `left=1` | transpose the factors |
 //! | `shape` | rows × quads × row groups × column groups × slab (× stretch), or rows × depth for the unit fold |
 //! | `warm` | the milliseconds to run before timing |
+//! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
 //! | `fold` | the largest side that the cube fold takes |
-//! | `resident`, `run`, `radix` | what fills a multiprocessor; the longest and shortest runs |
+//! | `resident`, `run`, `radix`, `scan` | what fills a multiprocessor; the longest run, the shortest, and a scan's shortest |
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -36,6 +37,13 @@ struct Input {
     table: Option<usize>,
     pitch: usize,
     left: bool,
+}
+
+/// What a trial times.
+struct Work {
+    result: Yield,
+    backward: bool,
+    warm_up: f64,
 }
 
 /// Dense orthogonal matrices: reflections in random planes.
@@ -72,9 +80,7 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
     let view = |values: Vec<f32>, tables: usize, count: usize| {
         let strides = [count * size * pitch, size * pitch, pitch, 1];
         let handle = client.create(cubecl::bytes::Bytes::from_elems(values));
-        let view = View::new(handle, &[tables, count, size, size], &strides, Scalar::F32);
-        // A reflection is symmetric, so this changes the reads and not the answer.
-        if input.left { view.transposed() } else { view }
+        View::new(handle, &[tables, count, size, size], &strides, Scalar::F32)
     };
     let (factors, indices) = if input.table.is_some() {
         let handle = client.create_from_slice(u32::as_bytes(&letters));
@@ -84,7 +90,9 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
         let stack: Vec<_> = letters.iter().map(|&letter| &table[letter as usize][..]).collect();
         (view(stack.concat(), chains, length), None)
     };
-    (Chains::new(factors, indices, &[chains]), row)
+    let chains = Chains::new(factors, indices, &[chains]);
+    // A reflection is symmetric, so this changes the reads and not the answer.
+    (if input.left { chains.transposed() } else { chains }, row)
 }
 
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]
@@ -136,7 +144,13 @@ fn run<R: Runtime>(trials: &[String]) {
         tuning.longest_run = number("run").unwrap_or(tuning.longest_run);
         tuning.unit_run = number("radix").unwrap_or(tuning.unit_run);
         tuning.cube_run = number("radix").unwrap_or(tuning.cube_run);
-        match measure(&engine, chains, row, number("warm").unwrap_or(0) as f64) {
+        tuning.scan_run = number("scan").unwrap_or(tuning.scan_run);
+        let work = Work {
+            result: if number("prefixes") == Some(1) { Yield::Every } else { Yield::Last },
+            backward: number("backward") == Some(1),
+            warm_up: number("warm").unwrap_or(0) as f64,
+        };
+        match measure(&engine, chains, row, work) {
             Ok(figures) => println!("{trial:52} {figures}"),
             Err(error) => println!("{trial:52} failed: {error}"),
         }
@@ -147,28 +161,40 @@ fn measure<R: Runtime>(
     engine: &Engine<R>,
     chains: &Chains,
     row: &[f64],
-    warm_up: f64,
+    work: Work,
 ) -> Result<String, Box<dyn std::error::Error>> {
+    let (job, problem) = (Job::new(chains.clone(), work.result), chains.problem());
+    let states = (work.result == Yield::Every).then_some(problem.length);
+    let shape: Vec<_> =
+        [problem.chains].into_iter().chain(states).chain([problem.size; 2]).collect();
     let mut result = None;
     let mut time = || -> Result<f64, Box<dyn std::error::Error>> {
         let start = Instant::now();
-        result = Some(engine.run(&Job::new(chains.clone(), Yield::Last))?);
+        let values = result.insert(engine.run(&job)?).values.clone();
+        if work.backward {
+            engine.gradients(&job, View::dense(values, &shape, Scalar::F32), None, [true; 4])?;
+        }
         cubecl::future::block_on(engine.client().sync())?;
         Ok(start.elapsed().as_secs_f64() * 1e3)
     };
     let cold = time()?;
     // An idle GPU takes a while to raise its clock.
     let mut warming = 0.0;
-    while warming < warm_up {
+    while warming < work.warm_up {
         warming += time()?;
     }
     let mut times = (0..7).map(|_| time()).collect::<Result<Vec<_>, _>>()?;
     times.sort_by(f64::total_cmp);
-    let bytes = engine.client().read_one(result.expect("there were runs").values)?;
+    let values = result.expect("there were runs").values;
+    // The first chain's product is its last state.
+    let matrix = (4 * problem.size * problem.size) as u64;
+    let before = states.map_or(0, |states| states as u64 - 1) * matrix;
+    let after = values.size_in_used() - before - matrix;
+    let bytes = engine.client().read_one(values.offset_start(before).offset_end(after))?;
     let squares =
         row.iter().zip(f32::from_bytes(&bytes)).map(|(want, &got)| (f64::from(got) - want).powi(2));
     let error = (squares.sum::<f64>() / row.iter().map(|x| x * x).sum::<f64>()).sqrt();
-    let plan = Plan::new(&chains.problem(), &engine.limits, &engine.tuning)?;
+    let plan = Plan::new(&problem, &engine.limits, &engine.tuning)?;
     Ok(format!("{:8.3} ms  cold {cold:5.0}  error {error:.0e}  {plan}", times[times.len() / 2]))
 }
 

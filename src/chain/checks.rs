@@ -21,7 +21,9 @@ pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Resu
         return Ok(());
     };
     let indices = match &request.lengths {
-        Some(lengths) if !lengths.shape().contains(&0) => without_padding::<B>(indices, lengths),
+        Some(lengths) if !lengths.shape().contains(&0) => {
+            without_padding::<B>(indices, lengths, B::float_device(&request.factors))
+        }
         _ => indices,
     };
     match stray::<B>(&indices, table_len)? {
@@ -38,8 +40,12 @@ pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Resu
 }
 
 /// The indices with zero past each length, where padding may be anything.
-fn without_padding<B: ChainBackend>(indices: IntTensor<B>, lengths: &IntTensor<B>) -> IntTensor<B> {
-    let (own, device) = (indices.shape().to_vec(), B::int_device(&indices));
+fn without_padding<B: ChainBackend>(
+    indices: IntTensor<B>,
+    lengths: &IntTensor<B>,
+    device: B::Device,
+) -> IntTensor<B> {
+    let own = indices.shape().to_vec();
     let ends = [&lengths.shape()[..], &[1]].concat();
     let rank = own.len().max(ends.len());
     let len = |shape: &[usize], axis: usize| {
