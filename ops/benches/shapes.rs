@@ -129,7 +129,7 @@ fn run<R: Runtime>(trials: &[String]) {
         match numbers("shape").as_deref() {
             Some(&[rows, depth]) => {
                 (tuning.unit_shape, tuning.unit_size) =
-                    (Some(UnitShape { size, rows, depth }), size)
+                    (Some(UnitShape { size, rows, depth, copies: 1 }), size)
             }
             Some(&[rows, quads, down, across, slab, ref stretch @ ..]) => {
                 let shape = CubeShape::new([rows, quads], [down, across], slab);

@@ -56,9 +56,8 @@ impl Limits {
         f64: false,
     };
 
-    /// Refuses a problem whose result, or whose least scratch, does not fit in one buffer.
+    /// Refuses a problem whose least scratch does not fit in one buffer.
     pub fn admit(&self, problem: &Problem) -> Result<(), Error> {
-        self.hold("result", problem.matrix_bytes().saturating_mul(problem.chains as u128))?;
         self.hold(
             "scratch for two partial products",
             problem.padded().matrix_bytes().saturating_mul(2),

@@ -84,7 +84,10 @@ pub const REGISTERS: usize = 1 << 16;
 /// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.
 pub const READ_COST: usize = 10;
 /// The multiply-adds that a tile's inner loop is unrolled to.
-pub const STRETCH: usize = 512;
+pub const STRETCH: usize = 800;
+/// The neighbouring bytes that units should write in one instruction. A write costs about the same
+/// whether it fills a cache line or not.
+pub const WRITE_BYTES: usize = 64;
 /// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;

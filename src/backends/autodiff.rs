@@ -5,12 +5,13 @@ use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::autodiff::{Autodiff, NodeId};
-use burn::tensor::DType;
 use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, TensorMetadata};
 use burn_chain_ops::Limits;
 
+use crate::chain::checks;
 use crate::error::Result;
-use crate::extension::{Feeder, Gradients};
+use crate::extension::{Feeder, Gradients, accumulator};
 use crate::request::{Floats, Options, Outcome, Request};
 use crate::{ChainBackend, Side, composed};
 
@@ -29,6 +30,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         if const { B::CHAIN_GRADIENTS.is_none() } {
             return Ok(composed::run(request));
         }
+        gradients_fit(&request)?;
         let inner = request.clone().map::<B>(|tensor| tensor.primitive, |tensor| tensor);
         let Outcome { values, exponents } = B::chain_run(inner)?;
 
@@ -57,6 +59,27 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
         B::chain_feeder(table.primitive, side)
     }
+}
+
+/// Refuses now the gradients that a device could not hold, since a backward pass cannot refuse. Each
+/// chain has its own gradient of the weights, the start and the bias until they are summed.
+fn gradients_fit<B: ChainBackend, C: CheckpointStrategy>(
+    request: &Request<Autodiff<B, C>>,
+) -> Result<()> {
+    let device = B::float_device(&request.factors.primitive);
+    if B::chain_limits(&device).is_none() {
+        return Ok(());
+    }
+    for (float, own_axes) in request.floats().into_iter().zip([None, Some(2), Some(1), Some(2)]) {
+        let Some(float) = float.filter(|float| float.is_tracked()) else { continue };
+        let own = float.primitive.shape().to_vec();
+        let shape = match own_axes {
+            Some(axes) => [&request.options.batch, &own[own.len() - axes..]].concat(),
+            None => own,
+        };
+        checks::fits::<B>("gradient", &device, &shape, accumulator(float.primitive.dtype()))?;
+    }
+    Ok(())
 }
 
 #[derive(Debug)]

@@ -3,11 +3,10 @@
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
-use burn_chain_ops::{Chains, Problem};
+use burn_chain_ops::Chains;
 
 use super::{Algebra, Chain, checks};
 use crate::error::Result;
-use crate::extension::scalar;
 use crate::request::{Options, Request, Yield};
 use crate::{ChainBackend, ChainError, Side};
 
@@ -96,16 +95,15 @@ pub fn check<B: ChainBackend, A: Algebra>(
         result,
     };
     let request = Request { factors, indices, weights, lengths, start, bias, options };
-    let [shape, _] = request.shapes();
+    let [shape, exponents] = request.shapes();
     if rank != shape.len() {
         return Err(ChainError::ResultRank { found: rank, expected: shape.len(), shape });
     }
-    let scalar = scalar(seen.dtype).accumulator();
-    checks::fits::<B>(
-        &seen.device,
-        &Problem { size, chains: 1, length, scalar, coded: false, table: None },
-        &shape,
-    )?;
+    checks::fits::<B>("result", &seen.device, &shape, request.dtype())?;
+    if result == Yield::Scaled {
+        checks::fits::<B>("result", &seen.device, &exponents, DType::I32)?;
+    }
+    checks::scratch::<B>(&seen.device, size, seen.dtype)?;
     if checked {
         checks::integers::<B>(&request, count)?;
     }

@@ -1,10 +1,11 @@
 //! The checks that look at one argument at a time.
 
 use burn::tensor::ops::IntTensor;
-use burn::tensor::{DType, Slice, TensorMetadata, try_read_sync};
+use burn::tensor::{DType, Slice, TensorData, TensorMetadata, get_device_settings, try_read_sync};
 use burn_chain_ops::{Chains, Problem};
 
 use crate::error::Result;
+use crate::extension::scalar;
 use crate::request::Request;
 use crate::{ChainBackend, ChainError};
 
@@ -16,49 +17,58 @@ pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Resu
     {
         return Err(ChainError::LengthOutOfRange { position, length, factors });
     }
-    let Some(indices) = request.indices.clone().filter(|indices| !indices.shape().contains(&0))
-    else {
-        return Ok(());
-    };
-    let indices = match &request.lengths {
-        Some(lengths) if !lengths.shape().contains(&0) => {
-            without_padding::<B>(indices, lengths, B::float_device(&request.factors))
-        }
-        _ => indices,
-    };
-    match stray::<B>(&indices, table_len)? {
-        Some((mut position, index)) => {
-            // The lengths may have added batch axes, or lengthened those of one.
-            let own =
-                request.indices.iter().flat_map(|own| own.shape().to_vec()).collect::<Vec<_>>();
-            position.drain(..position.len() - own.len());
-            position.iter_mut().zip(own).for_each(|(at, len)| *at %= len);
-            Err(ChainError::IndexOutOfRange { position, index, table_len })
-        }
-        None => Ok(()),
+    let Some(indices) = &request.indices else { return Ok(()) };
+    let mut found = stray::<B>(indices, table_len)?;
+    if let (Some(_), Some(lengths)) = (&found, &request.lengths) {
+        let used =
+            without_padding::<B>(indices.clone(), lengths, &B::float_device(&request.factors))?;
+        found = stray::<B>(&used, table_len)?;
     }
+    found.map_or(Ok(()), |(position, index)| {
+        Err(ChainError::IndexOutOfRange { position, index, table_len })
+    })
 }
 
-/// The indices with zero past each length, where padding may be anything.
+/// The indices with zero past the longest length that each row of them has, where padding may be
+/// anything.
 fn without_padding<B: ChainBackend>(
     indices: IntTensor<B>,
     lengths: &IntTensor<B>,
-    device: B::Device,
-) -> IntTensor<B> {
-    let own = indices.shape().to_vec();
-    let ends = [&lengths.shape()[..], &[1]].concat();
-    let rank = own.len().max(ends.len());
-    let len = |shape: &[usize], axis: usize| {
-        (axis + shape.len()).checked_sub(rank).map_or(1, |at| shape[at])
-    };
-    let shape: Vec<_> = (0..rank).map(|axis| len(&own, axis).max(len(&ends, axis))).collect();
-    let spread = |tensor| B::int_expand(tensor, shape.clone().into());
+    device: &B::Device,
+) -> Result<IntTensor<B>> {
+    let (shape, own) = (indices.shape(), lengths.shape());
+    let (batch, steps) = (&shape[..shape.len() - 1], shape[shape.len() - 1]);
+    // Along an axis where the indices do not vary, only the longest length matters.
+    let mut ends = vec![1; batch.len() + 1];
+    for ((end, &len), &other) in
+        ends.iter_mut().rev().skip(1).zip(own.iter().rev()).zip(batch.iter().rev())
+    {
+        *end = len.min(other).max(1);
+    }
+    let mut longest = vec![0i32; ends.iter().product()];
+    if !own.contains(&0) {
+        for (mut number, length) in read::<B>(lengths.clone())?.iter::<i32>().enumerate() {
+            let (mut at, mut stride) = (0, 1);
+            for (&end, &len) in ends.iter().rev().skip(1).zip(own.iter().rev()) {
+                at += number % len % end * stride;
+                (number, stride) = (number / len, stride * end);
+            }
+            longest[at] = longest[at].max(length);
+        }
+    }
 
-    let positions = B::int_arange(0..shape[rank - 1] as i64, &device, DType::I32.into());
-    let ends = B::int_cast(B::int_reshape(lengths.clone(), ends.into()), DType::I32.into());
-    let truth = burn::tensor::get_device_settings::<B>(&device).bool_dtype;
-    let padding = B::int_greater_equal(spread(positions), spread(ends), truth);
-    B::int_mask_fill(spread(indices), padding, 0.into())
+    let spread = |tensor| B::int_expand(tensor, shape.clone());
+    let positions = spread(B::int_arange(0..steps as i64, device, DType::I32.into()));
+    let ends = spread(B::int_from_data(TensorData::new(longest, ends), device));
+    let padding =
+        B::int_greater_equal(positions, ends, get_device_settings::<B>(device).bool_dtype);
+    Ok(B::int_mask_fill(indices, padding, 0.into()))
+}
+
+fn read<B: ChainBackend>(integers: IntTensor<B>) -> Result<TensorData> {
+    try_read_sync(B::int_into_data(integers))
+        .ok_or_else(|| ChainError::Device { reason: "it cannot be read synchronously".to_owned() })?
+        .map_err(|error| ChainError::Device { reason: error.to_string() })
 }
 
 /// The position and value of the first integer that is not in `0..end`.
@@ -71,9 +81,7 @@ fn stray<B: ChainBackend>(
     }
     let Some(position) = B::chain_first_stray(indices.clone(), end)? else { return Ok(None) };
     let slices: Vec<_> = position.iter().map(|&at| Slice::from(at..at + 1)).collect();
-    let data = try_read_sync(B::int_into_data(B::int_slice(indices.clone(), &slices)))
-        .ok_or_else(|| ChainError::Device { reason: "it cannot be read synchronously".to_owned() })?
-        .map_err(|error| ChainError::Device { reason: error.to_string() })?;
+    let data = read::<B>(B::int_slice(indices.clone(), &slices))?;
     let index = match data.dtype {
         DType::U64 => data.iter::<u64>().map(i128::from).sum(),
         _ => data.iter::<i64>().map(i128::from).sum(),
@@ -127,13 +135,27 @@ pub fn supported<B: ChainBackend>(
     Err(ChainError::UnsupportedType { argument, dtype, device: format!("{device:?}"), expected })
 }
 
-/// Checks that a result of `shape` and the least scratch for `problem` fit on the device.
-pub fn fits<B: ChainBackend>(device: &B::Device, problem: &Problem, shape: &[usize]) -> Result<()> {
-    let row = problem.row_bytes();
-    let bytes =
-        shape[..shape.len() - 1].iter().fold(row, |bytes, &len| bytes.saturating_mul(len as u128));
+/// Checks that the least scratch for chains of `size` in `dtype` fits on the device.
+pub fn scratch<B: ChainBackend>(device: &B::Device, size: usize, dtype: DType) -> Result<()> {
+    let scalar = scalar(dtype).accumulator();
+    let problem = Problem { size, chains: 1, length: 1, scalar, coded: false, table: None };
     match B::chain_limits(device) {
-        Some(limits) => Ok(limits.hold("result", bytes).and_then(|()| limits.admit(problem))?),
+        Some(limits) => Ok(limits.admit(&problem)?),
+        None => crate::host::admit(problem.matrix_bytes()),
+    }
+}
+
+/// Checks that a tensor of `shape` and `dtype` fits on the device.
+pub fn fits<B: ChainBackend>(
+    what: &'static str,
+    device: &B::Device,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<()> {
+    let bytes =
+        shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
+    match B::chain_limits(device) {
+        Some(limits) => Ok(limits.hold(what, bytes)?),
         None => crate::host::admit(bytes),
     }
 }

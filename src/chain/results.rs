@@ -1,7 +1,9 @@
 //! What the builder can compute, each as a case of the backends' one op.
 
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, TensorPrimitive};
+use burn::tensor::{
+    DType, Tensor, TensorData, TensorMetadata, TensorPrimitive, get_device_settings,
+};
 
 use super::{Algebra, Chain, Real, arguments};
 use crate::error::Result;
@@ -129,7 +131,16 @@ fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
             (_, Some(weights)) => *weights = zeros(&[1, size]),
             _ => request.factors = zeros(&[1, size, size]),
         }
-        (request.lengths, request.options.length) = (Some(zero()), 1);
+        // An unchecked length that is out of range stays so.
+        let truth = get_device_settings::<B>(&device).bool_dtype;
+        let lengths = request.lengths.take().map_or_else(zero, |lengths| {
+            B::int_mask_fill(
+                lengths.clone(),
+                B::int_not_equal_elem(lengths, 0.into(), truth),
+                2.into(),
+            )
+        });
+        (request.lengths, request.options.length) = (Some(lengths), 1);
     } else if let Some(indices) =
         request.indices.take_if(|indices| indices.shape().last() != Some(&length))
     {

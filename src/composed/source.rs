@@ -65,7 +65,7 @@ impl<B: Backend> Source<B> {
         let stray = self.lengths.clone().map(|lengths| lengths.lower_elem(0));
         let mut start = fill(start, stray.as_ref(), f64::NAN);
         if self.bias.is_some() && B::ad_enabled(&start.device()) {
-            start = Tensor::cat(vec![start.clone(), start.zeros_like()], ROWS);
+            start = Tensor::cat(vec![start.clone(), start.full_like(0.0)], ROWS);
         }
         Rows::new(start)
     }

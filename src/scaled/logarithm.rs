@@ -7,9 +7,18 @@ use burn::tensor::{DType, Tensor};
 
 /// `ln |x|`, for `|x|` under 2^32. Zero gives −∞, with a gradient of zero.
 pub fn log_abs<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
-    let zero = x.clone().equal_elem(0.0);
+    // `NdArray` finds NaN equal to anything, but not less.
+    let zero = x.clone().abs().lower_equal_elem(0.0);
     let size = x.abs().mask_fill(zero.clone(), 1.0);
-    let log = if size.dtype() == DType::F64 { series(size) } else { size.log() };
+    let fixed = size.clone().detach().set_require_grad(false);
+    let wide = fixed.dtype() == DType::F64;
+    let mut log = if wide { series(fixed.clone()) } else { fixed.clone().log() };
+    if B::ad_enabled(&fixed.device()) {
+        // A zero that carries the gradient. burn's own uses `recip`, which `NdArray` only estimates.
+        let largest = if wide { f64::MAX } else { f32::MAX.into() };
+        let slope = fixed.full_like(1.0) / fixed.clone();
+        log = log + (size - fixed) * slope.clone().mask_fill(slope.greater_elem(largest), largest);
+    }
     log.mask_fill(zero, f64::NEG_INFINITY)
 }
 

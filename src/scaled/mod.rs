@@ -48,7 +48,8 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
 impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     pub(crate) fn of(outcome: Outcome<B>, side: Option<Side>, dtype: DType) -> Self {
         let rows = Tensor::from_primitive(TensorPrimitive::Float(outcome.values));
-        let stored = Tensor::from_primitive(outcome.exponents.expect("a scaled outcome has exponents"));
+        let stored =
+            Tensor::from_primitive(outcome.exponents.expect("a scaled outcome has exponents"));
         Self { rows, stored, side, dtype, common: false }
     }
 

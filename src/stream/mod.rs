@@ -6,13 +6,11 @@ mod lanes;
 use core::fmt;
 
 use burn::tensor::{DType, Tensor};
-use burn_chain_ops::Problem;
 
 pub use index::Index;
 
 use crate::chain::checks;
 use crate::error::Result;
-use crate::extension::scalar;
 use crate::{ChainBackend, ChainError, Partial, Side};
 use lanes::{FactorLane, IndexLane, Lane};
 
@@ -74,7 +72,7 @@ impl<B: ChainBackend> ChainStream<B> {
     /// If `size` is zero, or too large for the device.
     pub fn new(size: usize, device: &B::Device) -> Result<Self> {
         checks::square("size", size, size)?;
-        checks::fits::<B>(device, &problem(size, DType::F32), &[size, size])?;
+        checks::scratch::<B>(device, size, DType::F32)?;
         Ok(Self {
             device: device.clone(),
             dtype: None,
@@ -130,7 +128,8 @@ impl<B: ChainBackend> ChainStream<B> {
     /// # Errors
     ///
     /// If its size, type or device is not the stream's; the push then changes nothing. If the device
-    /// fails; the stream is then of no more use.
+    /// fails; the stream is then of no more use. Under `Fusion` a kernel's failure is only logged, and
+    /// makes the product NaN.
     pub fn push(&mut self, factors: Tensor<B, 3>) -> Result<()> {
         self.usable()?;
         let dtype = self.admit("factors", &factors)?;
@@ -138,6 +137,8 @@ impl<B: ChainBackend> ChainStream<B> {
             return Ok(());
         }
         self.dtype = Some(dtype);
+        // A tape that no backward pass will free must not keep the blocks.
+        let factors = factors.detach().set_require_grad(false);
         self.working(|stream| {
             // The lane of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
@@ -196,19 +197,8 @@ impl<B: ChainBackend> ChainStream<B> {
             return Err(ChainError::MixedTypes { argument, found: dtype, expected });
         }
         checks::supported::<B>(argument, &self.device, dtype)?;
-        checks::fits::<B>(&self.device, &problem(rows, dtype), &[rows, rows])?;
+        checks::scratch::<B>(&self.device, rows, dtype)?;
         Ok(dtype)
-    }
-}
-
-fn problem(size: usize, dtype: DType) -> Problem {
-    Problem {
-        size,
-        chains: 1,
-        length: 1,
-        scalar: scalar(dtype).accumulator(),
-        coded: false,
-        table: None,
     }
 }
 

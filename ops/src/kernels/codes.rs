@@ -21,7 +21,7 @@ pub const BAD: u32 = u32::MAX;
 #[cube]
 fn checked<I: Int>(index: I, entries: u32) -> (u32, bool) {
     let code = u32::cast_from(index);
-    (code, code < entries && I::cast_from(code) == index)
+    (code, code < entries && I::cast_from(code) == index && index >= I::from_int(0))
 }
 
 /// A caller's integers, which must be below `end`.

@@ -88,6 +88,19 @@ impl<F: Float> Rows<F> {
         self.settle(&loaded);
     }
 
+    /// Takes the values of `other`.
+    pub fn copy(&mut self, other: &Rows<F>) {
+        #[unroll]
+        for at in 0..comptime!(self.shape.rows * self.shape.size) {
+            self.entries[at] = other.entries[at];
+        }
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            self.exponents[i] = other.exponents[i];
+            self.drift[i] = other.drift[i];
+        }
+    }
+
     fn exponent(&self, #[comptime] i: usize) -> Wide {
         wide::offset(self.exponents[i], self.drift[i])
     }

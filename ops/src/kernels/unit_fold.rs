@@ -48,7 +48,7 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
 ) {
     let size = shape.size;
     let strips = comptime!(ends.rows.div_ceil(shape.rows));
-    let job = ABSOLUTE_POS / strips;
+    let (job, copy) = (ABSOLUTE_POS / strips / shape.copies, ABSOLUTE_POS / strips % shape.copies);
     if job >= runs.chains * runs.count {
         terminate!();
     }
@@ -63,7 +63,9 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     #[comptime]
     if let ComptimeOption::Some(heads) = heads {
         rows.load::<M>(heads, heads.first_row(chain, run));
-        emit::<F, P, M>(&rows, states, runs, (chain, start, end), start, bad);
+        if copy == 0 {
+            emit::<F, P, M>(&rows, states, runs, (chain, start, end), start, bad);
+        }
     } else {
         let head = source.locate(runs, chain, origin, start);
         rows.load_factor::<S, N>(source, &head);
@@ -76,6 +78,10 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut factors = Array::<F>::new(shape.depth * size * size);
     let mut scales = Array::<Wide>::new(shape.depth * size);
     let mut strays = Array::<bool>::new(shape.depth);
+    // The state that this copy is to write, and whether it is bad.
+    let mut held = Rows::<F>::new(ABSOLUTE_POS % strips * shape.rows, shape);
+    let mut held_bad = false;
+    let scanning = states.is_some();
     let mut batch = start;
     while batch < end {
         #[unroll]
@@ -103,14 +109,22 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 if let ComptimeOption::Some(biases) = biases {
                     rows.add::<M>(biases, biases.first_row(chain, step));
                 }
-                emit::<F, P, M>(&rows, states, runs, (chain, start, end), step + 1, bad);
+                if scanning && copy == ahead % shape.copies {
+                    held.copy(&rows);
+                    held_bad = bad;
+                }
+            }
+            if comptime!(scanning && (ahead + 1) % shape.copies == 0) {
+                let mine = batch + comptime!(ahead + 1 - shape.copies) + copy;
+                if mine < end {
+                    emit::<F, P, M>(&held, states, runs, (chain, start, end), mine + 1, held_bad);
+                }
             }
         }
         batch += shape.depth;
     }
 
-    let scanning = states.is_some();
-    if comptime!(!scanning) || end == runs.steps {
+    if comptime!(!scanning) || (end == runs.steps && copy == 0) {
         let top_row = ends.first_row(chain, select(scanning, 0usize, run));
         rows.store::<O, M>(ends, top_row, bad, true);
     }

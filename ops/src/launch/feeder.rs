@@ -68,5 +68,9 @@ impl<R: Runtime> Drop for Feeder<R> {
     fn drop(&mut self) {
         // The indices must outlive the kernels that read them. Nobody is left to hear of an error.
         let _ = self.finish();
+        if self.dictionary.words.take().is_some() {
+            // A buffer of an exact size serves no other tensor until the pool lets it go.
+            self.engine.client.memory_cleanup();
+        }
     }
 }

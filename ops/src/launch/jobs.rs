@@ -52,7 +52,9 @@ impl<R: Runtime> Engine<R> {
     fn result_rows(&self, job: &Job) -> Result<usize, Error> {
         let problem = job.chains.problem();
         let rows = problem.chains as u128 * job.states() as u128 * job.rows() as u128;
-        self.limits.hold("result", rows.saturating_mul(problem.row_bytes()))?;
+        let plain = (problem.size * job.chains.factors.elem.bytes()) as u128;
+        let row = if job.result == Yield::Scaled { problem.row_bytes() } else { plain };
+        self.limits.hold("result", rows.saturating_mul(row))?;
         Ok(rows as usize)
     }
 

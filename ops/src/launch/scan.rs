@@ -159,8 +159,14 @@ impl<'a, R: Runtime> Walk<'a, R> {
         let run = self.plan.run_length(chains, steps, first_pass);
         let pass = Pass { chains, steps, run, scalar: self.scalar() };
         let (runs, size, carry) = (steps.div_ceil(run), self.chains.size(), self.plan.carry[level]);
+        let writer = self.plan.writers[level];
         if runs == 1 {
-            return engine.fold(carry, pass, factors, ends);
+            return engine.fold(
+                if ends.states.is_some() { writer } else { carry },
+                pass,
+                factors,
+                ends,
+            );
         }
 
         let partials = engine.scratch(chains, runs, [size; 2], pass.scalar);
@@ -183,7 +189,7 @@ impl<'a, R: Runtime> Walk<'a, R> {
             Ends { biases: offsets.as_ref(), states, ..ends },
         );
         if let Some(heads) = &heads {
-            engine.fold(carry, pass, factors, Ends { heads: Some(heads), ..ends });
+            engine.fold(writer, pass, factors, Ends { heads: Some(heads), ..ends });
         }
     }
 }

@@ -34,7 +34,9 @@ impl<R: Runtime> Engine<R> {
     ) -> Result<Option<&'a Words>, Error> {
         if length > 1 && dictionary.words.as_ref().is_none_or(|words| words.length != length) {
             // The old table goes before the new one comes, to stay within the budget.
-            dictionary.words = None;
+            if dictionary.words.take().is_some() && dictionary.lasting {
+                self.client.memory_cleanup();
+            }
             dictionary.words = Some(self.build_words(chains, length, dictionary.lasting)?);
         }
         Ok(dictionary.words.as_ref().filter(|_| length > 1))
@@ -55,13 +57,10 @@ impl<R: Runtime> Engine<R> {
         let batch = [&tables[..], &[count]].concat();
         let spelled = Chains::new(table, Some(digits), &batch);
 
-        // The plan is for one f64 scratch buffer's worth of words; only the rounded table is whole.
         let problem = Problem { scalar: Scalar::F64, ..spelled.problem() };
-        let fitting = (u128::from(self.limits.buffer_bytes) / problem.matrix_bytes()) as usize;
-        let part = Problem { chains: problem.chains.min(fitting).max(1), ..problem };
         let tuning =
             crate::Tuning { word_bytes: 0, unit_shape: None, cube_shape: None, ..self.tuning };
-        let plan = Plan::new(&part, &self.limits, &tuning)?;
+        let plan = Plan::new(&problem, &self.limits, &tuning)?;
 
         let allocate = |()| self.allocate(problem.chains * size, size, scalar, true);
         let product = match lasting {

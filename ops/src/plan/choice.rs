@@ -1,7 +1,7 @@
 //! Which launch shape suits a size. Every shape of a fold gives the same bits.
 
 use super::{CubeShape, Fold, UnitShape};
-use crate::tuning::{PLANE, TILE_UNITS};
+use crate::tuning::{PLANE, TILE_UNITS, WRITE_BYTES};
 use crate::{Limits, Tuning};
 
 /// The shapes that keep `rows` rows on the chip as a product passes, if any do: one for the factors,
@@ -57,9 +57,18 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> CubeSh
     taller.find(|shape| shape.fold_bytes(size, bytes) <= limits.shared_bytes).unwrap_or(shape(1))
 }
 
+/// `fold`, changed so that its writes of states of `rows` rows are wide.
+pub fn writing(fold: Fold, rows: usize, bytes: usize) -> Fold {
+    let Fold::Unit(shape) = fold else { return fold };
+    let wanted = WRITE_BYTES / (rows * shape.size * bytes);
+    let copies =
+        [4, 2].into_iter().find(|&copies| copies <= wanted && shape.depth.is_multiple_of(copies));
+    Fold::Unit(UnitShape { rows: 1, copies: copies.unwrap_or(1), ..shape })
+}
+
 fn unit_shape(size: usize, bytes: usize) -> UnitShape {
     let rows = if size <= 4 { size } else { 2 };
-    UnitShape { size, rows, depth: 128usize.div_ceil(size * size * bytes).min(8) }
+    UnitShape { size, rows, depth: 128usize.div_ceil(size * size * bytes).min(8), copies: 1 }
 }
 
 /// Every shape of the cube fold with these tiles that fits the device.

@@ -14,6 +14,8 @@ pub struct ScanPlan {
     pub rows: usize,
     /// The shapes that carry a state through the factors, and through partial products.
     pub carry: [Fold; 2],
+    /// The shapes that do so and write the states on the way.
+    pub writers: [Fold; 2],
     /// The shapes that make partial products, likewise.
     pub partials: [Fold; 2],
     /// Whether a chain is cut into runs that are folded side by side.
@@ -38,7 +40,7 @@ impl ScanPlan {
         limits: &Limits,
         tuning: &Tuning,
     ) -> Result<Self, Error> {
-        limits.admit(&Problem { chains: 1, ..*problem })?;
+        limits.admit(problem)?;
         let (size, bytes) = (problem.size, problem.scalar.bytes());
         let shapes = |rows| match choice::folds(size, rows, bytes, limits, tuning) {
             Some(folds) => Ok(folds),
@@ -78,12 +80,14 @@ impl ScanPlan {
             segment = segment.min((states / group / 2 * 2).max(2));
         }
 
+        let writers = carry.map(|fold| choice::writing(fold, rows, bytes));
         let contracts = matches!(carry[0], Fold::Cube(shape) if shape.staged
             && shape.height() >= size.next_multiple_of(shape.slab)
             && shape.fold_bytes(size, bytes) + shape.contraction_bytes(bytes) <= limits.shared_bytes);
         Ok(Self {
             rows,
             carry,
+            writers,
             partials,
             parallel,
             group,

@@ -62,6 +62,9 @@ pub struct UnitShape {
     pub rows: usize,
     /// The factors that a unit reads at once.
     pub depth: usize,
+    /// The units that compute the same rows, so as to write that many neighbouring states in one
+    /// instruction, one each. It divides the depth, and is 1 unless states are written.
+    pub copies: usize,
 }
 
 /// How a cube spreads a block of a product over its units: a grid of `row_groups` by

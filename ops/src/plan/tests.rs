@@ -107,8 +107,8 @@ fn words_are_used_where_they_pay_and_fit() {
 }
 
 #[test]
-fn a_result_past_the_largest_buffer_is_refused() {
-    let problem = Problem { chains: 33, ..problem(1024, 2, None) };
-    let refusal = Error::TooLarge { what: "result", bytes: 33 << 22, limit: 128 << 20 };
+fn a_size_past_the_largest_buffer_is_refused() {
+    let (problem, what) = (problem(8192, 2, None), "scratch for two partial products");
+    let refusal = Error::TooLarge { what, bytes: 512 << 20, limit: 128 << 20 };
     assert_eq!(Plan::new(&problem, &Limits::PORTABLE, &Tuning::default()), Err(refusal));
 }

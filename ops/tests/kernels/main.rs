@@ -1,6 +1,7 @@
 //! Every kernel family under forced plans and odd layouts. `BURN_CHAIN_BACKENDS` names the runtimes
 //! to use, `flex,wgpu` by default; the tests of any other are reported as ignored.
 
+mod compilations;
 mod failures;
 mod layouts;
 mod plans;
@@ -19,7 +20,13 @@ type Test<R> = (String, Box<dyn FnOnce(Engine<R>) + Send>);
 fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
     let chosen = std::env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
     let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
-    let tests = [plans::tests::<R>(), scans::tests(), layouts::tests(), failures::tests()];
+    let tests = [
+        plans::tests::<R>(),
+        scans::tests(),
+        layouts::tests(),
+        failures::tests(),
+        compilations::tests(runtime),
+    ];
     tests.into_iter().flatten().map(move |(name, test)| {
         let run = move || {
             let client = R::client(&Default::default());

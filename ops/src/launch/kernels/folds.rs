@@ -80,7 +80,7 @@ impl<R: Runtime> Engine<R> {
         let strips = |height: usize| pass.chains * count * last.rows.div_ceil(height);
         match fold {
             Fold::Unit(shape) => {
-                let (cubes, units) = self.flat(strips(shape.rows));
+                let (cubes, units) = self.flat(strips(shape.rows) * shape.copies);
                 // SAFETY: see the parent module's documentation.
                 unsafe {
                     unit_fold::unit_fold::launch_unchecked::<R>(

@@ -1,0 +1,88 @@
+//! Lengths and batch sizes are run-time values. cubecl reads its log settings once, so the kernels
+//! are counted in a child process, which runs only this test.
+
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use burn_chain_ops::{Chains, Engine, Job, Scalar, View, Yield};
+use cubecl::ir::{ElemType, IntKind};
+use cubecl::prelude::*;
+
+use crate::Test;
+use crate::support::upload;
+
+const NAME: &str = "compilations::new_lengths_and_batches_compile_nothing";
+/// Set in the child, to the log's path.
+const CHILD: &str = "BURN_CHAIN_KERNEL_LOG";
+
+pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
+    let whole_name = format!("{runtime}::{NAME}");
+    let test = move |engine| match env::var(CHILD) {
+        Ok(log) => count_kernels(&engine, &log),
+        Err(_) => run_child(&whole_name),
+    };
+    vec![(NAME.to_owned(), Box::new(test))]
+}
+
+fn run_child(name: &str) {
+    let log = env::temp_dir().join(format!("burn-chain-{}-{}.log", std::process::id(), &name[..4]));
+    let mut child = Command::new(env::current_exe().unwrap());
+    let output = child
+        .args(["--exact", name])
+        .env(CHILD, &log)
+        .env("CUBECL_DEBUG_LOG", &log)
+        .output()
+        .unwrap();
+    let _ = fs::remove_file(log);
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// The product and the prefixes of 2×2 factors, and the product's gradient.
+fn exercise<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let ones = |shape: &[usize]| {
+        View::dense(
+            upload(engine, &vec![1.0; shape.iter().product()], Scalar::F32),
+            shape,
+            Scalar::F32,
+        )
+    };
+    let chains = Chains::new(ones(&[count, length, 2, 2]), None, &[count]);
+    engine.run(&Job::new(chains.clone(), Yield::Every)).unwrap();
+    let job = Job::new(chains, Yield::Last);
+    engine.run(&job).unwrap();
+    engine.gradients(&job, ones(&[count, 2, 2]), None, [true; 4]).unwrap();
+}
+
+/// The kernels compiled so far. The log is written in the background, so this compiles a marker,
+/// the search through `rank` axes that do not merge, and waits for it to appear.
+fn logged<R: Runtime>(engine: &Engine<R>, log: &str, rank: usize) -> usize {
+    let shape = vec![2; rank];
+    let strides: Vec<_> = (0..rank).map(|axis| 1 << axis).collect();
+    let handle = engine.client().create_from_slice(i32::as_bytes(&[0; 4]));
+    engine
+        .first_stray(&View::new(handle, &shape, &strides, ElemType::Int(IntKind::I32)), 1)
+        .unwrap();
+    for _ in 0..6000 {
+        let text = fs::read_to_string(log).unwrap_or_default();
+        let names: Vec<_> = text.lines().filter(|line| line.starts_with("name: ")).collect();
+        if names.iter().filter(|name| name.contains("FindStray")).count() == rank {
+            return names.len() - rank;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    panic!("the log never showed the marker");
+}
+
+fn count_kernels<R: Runtime>(engine: &Engine<R>, log: &str) {
+    exercise(engine, 2, 5000);
+    let first = logged(engine, log, 1);
+    for (count, length) in
+        [(1, 1), (1, 2), (3, 7), (1, 33), (5, 100), (64, 129), (1000, 3), (1, 70_001)]
+    {
+        exercise(engine, count, length);
+    }
+    assert!(first > 0);
+    assert_eq!(logged(engine, log, 2), first);
+}
