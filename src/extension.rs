@@ -9,6 +9,7 @@ use crate::Side;
 use crate::error::Result;
 use crate::host::Rows;
 use crate::request::{Floats, Outcome, Request};
+use crate::scaled::halving;
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
@@ -29,6 +30,12 @@ pub trait ChainBackend: Backend {
     /// Starts on a request.
     #[doc(hidden)]
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>>;
+
+    /// The sums along the last axis, which keeps size 1, in a fixed order.
+    #[doc(hidden)]
+    fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
+        halving::row_sums::<Self>(rows)
+    }
 
     /// The first of some integers that is not in `0..end`. Waits for the device.
     #[doc(hidden)]

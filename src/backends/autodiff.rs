@@ -3,10 +3,10 @@
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients as Tape;
-use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind, unary};
 use burn::backend::autodiff::{Autodiff, NodeId};
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, TensorMetadata};
+use burn::tensor::{DType, Shape, TensorMetadata};
 use burn_chain_ops::Limits;
 
 use crate::chain::checks;
@@ -50,6 +50,16 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
                 }
             };
         Ok(Outcome { values, exponents })
+    }
+
+    /// One node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in f64.
+    fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
+        let shape = rows.primitive.shape();
+        let sums = B::chain_row_sums(rows.primitive);
+        match Backward::<B, 1>::prepare::<C>(RowSums, [rows.node]).compute_bound().stateful() {
+            OpsKind::UnTracked(node) => node.finish(sums),
+            OpsKind::Tracked(node) => node.finish(shape, sums),
+        }
     }
 
     fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
@@ -115,5 +125,16 @@ impl<B: ChainBackend> Backward<B, 4> for ChainNode {
                 tape.register::<B>(parent.id, gradient);
             }
         }
+    }
+}
+
+#[derive(Debug)]
+struct RowSums;
+
+impl<B: ChainBackend> Backward<B, 1> for RowSums {
+    type State = Shape;
+
+    fn backward(self, ops: Ops<Shape, 1>, tape: &mut Tape, _: &mut Checkpointer) {
+        unary::<B, _>(ops.parents, ops.node, tape, |gradient| B::float_expand(gradient, ops.state));
     }
 }

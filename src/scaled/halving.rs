@@ -1,7 +1,8 @@
 //! A reduction in a fixed order. burn's own are autotuned, so their last bits can differ by run.
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Element, Numeric, Tensor};
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{Element, Numeric, Tensor, TensorMetadata, TensorPrimitive};
 
 /// Reduces `axis` to size 1 by combining its halves. `neutral` pads it to a power of two.
 pub fn halve<B: Backend, const D: usize, K: Numeric<B, Elem: Element>>(
@@ -22,4 +23,15 @@ pub fn halve<B: Backend, const D: usize, K: Numeric<B, Elem: Element>>(
         tensor = combine(tensor.clone().narrow(axis, 0, len), tensor.narrow(axis, len, len));
     }
     tensor
+}
+
+/// The sums along the last axis, which keeps size 1.
+pub fn row_sums<B: Backend>(rows: FloatTensor<B>) -> FloatTensor<B> {
+    let mut shape = rows.shape().to_vec();
+    let size = shape.pop().expect("a row has an axis");
+    let flat = B::float_reshape(rows, [shape.iter().product(), size].into());
+    let sums =
+        halve(Tensor::<B, 2>::from_primitive(TensorPrimitive::Float(flat)), 1, 0, |a, b| a + b);
+    shape.push(1);
+    B::float_reshape(sums.into_primitive().tensor(), shape.into())
 }

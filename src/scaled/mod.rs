@@ -12,7 +12,6 @@ use crate::host::Rows;
 use crate::request::Outcome;
 use crate::{ChainBackend, ChainError, Side};
 use exponents::Exponents;
-use halving::halve;
 use logarithm::log_abs;
 
 /// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
@@ -153,5 +152,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 }
 
 fn row_sums<B: ChainBackend, const D: usize>(rows: Tensor<B, D>) -> Tensor<B, D> {
-    halve(rows, D - 1, 0, |a, b| a + b)
+    Tensor::from_primitive(TensorPrimitive::Float(B::chain_row_sums(
+        rows.into_primitive().tensor(),
+    )))
 }

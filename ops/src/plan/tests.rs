@@ -70,7 +70,7 @@ fn segments_and_runs_use_every_factor_once_within_the_scratch() {
             assert_eq!(segment.start, next, "{problem:?}");
             next += segment.steps * segment.word;
             let run = plan.runs.length(plan.group, segment.steps, true);
-            assert!(run >= 2 && run % 2 == 0, "{problem:?}");
+            assert!(run >= 2 && run.is_multiple_of(2), "{problem:?}");
             let partials = (plan.group * segment.steps.div_ceil(run)) as u128;
             assert!(partials * problem.matrix_bytes() <= scratch, "{problem:?}");
         }

@@ -36,7 +36,9 @@ pub fn train<B: AutodiffChainBackend>(
     let mut gradients = [const { None }; 4];
     if !case.upstream.values.is_empty() {
         // `backward` seeds every entry with 1, which spares a reduction.
-        let tape = B::backward(B::float_mul(result.clone(), floats::<B>(device, &case.upstream)));
+        let losses = B::float_mul(result.clone(), floats::<B>(device, &case.upstream));
+        // `Fusion` cannot make those ones in f64. The cast changes no gradient.
+        let tape = B::backward(B::float_cast(losses, DType::F32.into()));
         for (leaf, slot) in leaves.iter().zip(&mut gradients) {
             if let Some(leaf) = leaf
                 && let Some(gradient) = B::grad(leaf, &tape)

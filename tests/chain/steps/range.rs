@@ -6,6 +6,7 @@ driven![
     a_product_leaves_the_range_and_comes_back,
     steps_leave_the_range_and_come_back,
     states_stay_in_range_while_runs_do_not,
+    gradients_stay_in_range_while_their_terms_do_not,
     a_scaled_result_stays_out_of_range,
     a_bias_beside_a_huge_state,
     a_bias_beside_a_tiny_state,
@@ -60,7 +61,7 @@ fn steps_leave_the_range_and_come_back(driver: &Driver) {
 }
 
 /// The states go from 2^-100 to 2^80 and back, so three factors multiply to 2^±180.
-fn states_stay_in_range_while_runs_do_not(driver: &Driver) {
+fn for_each_swinging_case(check: impl Fn(&Case)) {
     for spec in alternating(&SOURCES, &[Ask::States, Ask::Affine]) {
         for rounds in [1, 43] {
             let mut case = shifted(spec, &[60, 60, 60, -60, -60, -60], rounds);
@@ -69,9 +70,20 @@ fn states_stay_in_range_while_runs_do_not(driver: &Driver) {
             if let Some(bias) = &mut case.floats[BIAS] {
                 shift(bias, 3, &[-40, 20, 80, 20, -40, -100]);
             }
-            driver.check(&case);
+            check(&case);
         }
     }
+}
+
+fn states_stay_in_range_while_runs_do_not(driver: &Driver) {
+    for_each_swinging_case(|case| driver.check_values(case));
+}
+
+/// Some states times their gradients are 2^-180.
+fn gradients_stay_in_range_while_their_terms_do_not(driver: &Driver) -> Outcome {
+    needs(driver.host.runtime != "dispatch", "burn's own gradients carry no exponents")?;
+    for_each_swinging_case(|case| driver.check(case));
+    Ok(())
 }
 
 /// The product is 2^±400, and the gradients of its logarithms are ordinary.
