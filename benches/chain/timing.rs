@@ -13,12 +13,20 @@ pub struct Policy {
     warm_up_seconds: f64,
     /// Timed runs go on until they have taken this long, within the two counts below.
     budget_seconds: f64,
+    /// A run shorter than this follows an untimed one, as a step of a training loop would. Fetching
+    /// the last result has let the device's threads go to sleep.
+    short_seconds: f64,
     least_runs: usize,
     most_runs: usize,
 }
 
-pub const POLICY: Policy =
-    Policy { warm_up_seconds: 0.03, budget_seconds: 0.2, least_runs: 3, most_runs: 15 };
+pub const POLICY: Policy = Policy {
+    warm_up_seconds: 0.3,
+    budget_seconds: 0.2,
+    short_seconds: 0.02,
+    least_runs: 3,
+    most_runs: 15,
+};
 
 /// The summary of a method's timed runs.
 pub struct Measurement {
@@ -60,11 +68,14 @@ pub fn measure<T>(
         run()?;
     }
 
-    let mut runs = Vec::new();
+    let mut runs: Vec<(f64, Vec<f32>)> = Vec::new();
     let mut spent = 0.0;
     while runs.len() < POLICY.least_runs
         || (runs.len() < POLICY.most_runs && spent < POLICY.budget_seconds)
     {
+        if runs.last().is_none_or(|(seconds, _)| *seconds < POLICY.short_seconds) {
+            run()?;
+        }
         let start = Instant::now();
         let result = run()?;
         let seconds = start.elapsed().as_secs_f64();

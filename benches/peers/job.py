@@ -20,6 +20,7 @@ class Policy:
 
     warm_up_seconds: float
     budget_seconds: float
+    short_seconds: float
     least_runs: int
     most_runs: int
 

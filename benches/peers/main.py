@@ -43,6 +43,8 @@ def timed_runs(policy: Policy, method: Prepared) -> tuple[list[float], list[Floa
     while len(seconds) < policy.least_runs or (
         len(seconds) < policy.most_runs and sum(seconds) < policy.budget_seconds
     ):
+        if not seconds or seconds[-1] < policy.short_seconds:
+            method.run()
         start = time.perf_counter()
         results = method.run()
         seconds.append(time.perf_counter() - start)

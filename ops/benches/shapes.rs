@@ -17,6 +17,8 @@
 //! | `shape` | rows × quads × row groups × column groups × slab (× stretch), or rows × depth for the unit fold |
 //! | `warm` | the milliseconds to run before timing |
 //! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
+//! | `affine=1` | yield the states of a recurrence with a bias, whose error is not checked |
+//! | `spare` | the room for runs that makes a scan parallel in time |
 //! | `fold` | the largest side that the cube fold takes |
 //! | `resident`, `run`, `radix`, `scan` | what fills a multiprocessor; the longest run, the shortest, and a scan's shortest |
 
@@ -42,6 +44,7 @@ struct Input {
 /// What a trial times.
 struct Work {
     result: Yield,
+    affine: bool,
     backward: bool,
     warm_up: f64,
 }
@@ -145,7 +148,9 @@ fn run<R: Runtime>(trials: &[String]) {
         tuning.unit_run = number("radix").unwrap_or(tuning.unit_run);
         tuning.cube_run = number("radix").unwrap_or(tuning.cube_run);
         tuning.scan_run = number("scan").unwrap_or(tuning.scan_run);
+        tuning.unit_spare = number("spare").unwrap_or(tuning.unit_spare);
         let work = Work {
+            affine: number("affine") == Some(1),
             result: if number("prefixes") == Some(1) { Yield::Every } else { Yield::Last },
             backward: number("backward") == Some(1),
             warm_up: number("warm").unwrap_or(0) as f64,
@@ -163,10 +168,21 @@ fn measure<R: Runtime>(
     row: &[f64],
     work: Work,
 ) -> Result<String, Box<dyn std::error::Error>> {
-    let (job, problem) = (Job::new(chains.clone(), work.result), chains.problem());
-    let states = (work.result == Yield::Every).then_some(problem.length);
+    let problem = chains.problem();
+    let states = (work.affine || work.result == Yield::Every).then_some(problem.length);
+    let rows = (!work.affine).then_some(problem.size);
     let shape: Vec<_> =
-        [problem.chains].into_iter().chain(states).chain([problem.size; 2]).collect();
+        [problem.chains].into_iter().chain(states).chain(rows).chain([problem.size]).collect();
+    let ones = |shape: &[usize]| {
+        let values = vec![1.0; shape.iter().product()];
+        View::dense(engine.client().create_from_slice(f32::as_bytes(&values)), shape, Scalar::F32)
+    };
+    let job = match work.affine {
+        true => {
+            Job::vectors(chains.clone(), ones(&[problem.size]), Some(ones(&shape)), Yield::Every)
+        }
+        false => Job::new(chains.clone(), work.result),
+    };
     let mut result = None;
     let mut time = || -> Result<f64, Box<dyn std::error::Error>> {
         let start = Instant::now();
@@ -185,6 +201,10 @@ fn measure<R: Runtime>(
     }
     let mut times = (0..7).map(|_| time()).collect::<Result<Vec<_>, _>>()?;
     times.sort_by(f64::total_cmp);
+    let figures = format!("{:8.3} ms  cold {cold:5.0}", times[times.len() / 2]);
+    if work.affine {
+        return Ok(figures);
+    }
     let values = result.expect("there were runs").values;
     // The first chain's product is its last state.
     let matrix = (4 * problem.size * problem.size) as u64;
@@ -195,7 +215,7 @@ fn measure<R: Runtime>(
         row.iter().zip(f32::from_bytes(&bytes)).map(|(want, &got)| (f64::from(got) - want).powi(2));
     let error = (squares.sum::<f64>() / row.iter().map(|x| x * x).sum::<f64>()).sqrt();
     let plan = Plan::new(&problem, &engine.limits, &engine.tuning)?;
-    Ok(format!("{:8.3} ms  cold {cold:5.0}  error {error:.0e}  {plan}", times[times.len() / 2]))
+    Ok(format!("{figures}  error {error:.0e}  {plan}"))
 }
 
 fn main() {

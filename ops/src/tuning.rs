@@ -16,9 +16,10 @@ pub struct Tuning {
     pub resident_units: usize,
     /// The cubes of the cube fold that fill one multiprocessor, in place of the estimate.
     pub resident_cubes: Option<usize>,
-    /// The shortest run of the unit fold, which is the radix of its last passes.
+    /// The shortest run of the unit fold and of cubes of one plane, whose steps take less time than
+    /// a launch. It is the radix of the last passes.
     pub unit_run: usize,
-    /// The shortest run of the cube fold.
+    /// The shortest run of larger cubes.
     pub cube_run: usize,
     /// The shortest run of a scan's pass over the factors.
     pub scan_run: usize,

@@ -34,10 +34,11 @@ fn flush<F: Float, M: Size>(
     top_row: usize,
     corner: (usize, usize),
     add: bool,
+    #[comptime] height: usize,
 ) {
     let (first, quad) = corner;
     #[unroll]
-    for i in 0..comptime!(cells.size.min(4)) {
+    for i in 0..height {
         if first + i < comptime!(cells.size) {
             let mut sum = sums[i];
             if add {
@@ -49,7 +50,7 @@ fn flush<F: Float, M: Size>(
     }
 }
 
-/// Sums `leftᵀ·right` over each block's terms, a 4×4 tile to a unit. A block of an owner counts as
+/// Sums `leftᵀ·right` over each block's terms, `height` rows of a quad to a unit: 1 or 4. A block of an owner counts as
 /// a chain of `cells`. Steps whose codes name no stored matrix add nothing.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn contract<F: Float, M: Size>(
@@ -59,20 +60,21 @@ pub fn contract<F: Float, M: Size>(
     cells: &mut Slots<F, M>,
     terms: &Terms,
     #[comptime] table: bool,
+    #[comptime] height: usize,
     #[define(F)] _type: StorageType,
 ) {
     let quads = comptime!(cells.size.div_ceil(4));
-    let height = comptime!(cells.size.min(4));
+    let bands = comptime!(cells.size.div_ceil(height));
     let (lanes, per_member) = if comptime!(table) {
         (1usize.runtime(), terms.steps)
     } else {
         (terms.steps, 1usize.runtime())
     };
-    let job = ABSOLUTE_POS / (quads * quads);
+    let job = ABSOLUTE_POS / (bands * quads);
     if job >= terms.owners * terms.blocks * lanes {
         terminate!();
     }
-    let (left_quad, right_quad) = (ABSOLUTE_POS / quads % quads, ABSOLUTE_POS % quads);
+    let (first_row, right_quad) = (ABSOLUTE_POS / quads % bands * height, ABSOLUTE_POS % quads);
     let (holder, lane) = (job / lanes, job % lanes);
     let first = terms.first + holder % terms.blocks * terms.block_len;
 
@@ -94,7 +96,7 @@ pub fn contract<F: Float, M: Size>(
             if comptime!(table) {
                 if code as usize != cell {
                     let top_row = cells.first_row(holder, cell);
-                    flush::<F, M>(&mut sums, cells, top_row, (left_quad * 4, right_quad), true);
+                    flush::<F, M>(&mut sums, cells, top_row, (first_row, right_quad), true, height);
                     cell = code as usize;
                 }
             }
@@ -103,15 +105,20 @@ pub fn contract<F: Float, M: Size>(
                 let exponent =
                     wide::add(left.exponents[left_row + row], right.exponents[right_row + row]);
                 let (scale, other) = product_scales::<F>(wide::narrow(exponent));
-                let column = left.get::<F>(left_row + row, left_quad) * Quad::<F>::new(scale);
+                let column = left.get::<F>(left_row + row, first_row / 4) * Quad::<F>::new(scale);
                 let line = right.get::<F>(right_row + row, right_quad) * Quad::<F>::new(other);
                 #[unroll]
                 for i in 0..height {
-                    sums[i] = fma(Quad::<F>::new(column[i]), line, sums[i]);
+                    let mut entry = column[i];
+                    #[unroll]
+                    for lane in height..4 {
+                        entry = select(first_row % 4 == lane, column[lane], entry);
+                    }
+                    sums[i] = fma(Quad::<F>::new(entry), line, sums[i]);
                 }
             }
         }
     }
     let top_row = cells.first_row(holder, cell);
-    flush::<F, M>(&mut sums, cells, top_row, (left_quad * 4, right_quad), terms.add != 0);
+    flush::<F, M>(&mut sums, cells, top_row, (first_row, right_quad), terms.add != 0, height);
 }

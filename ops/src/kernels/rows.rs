@@ -105,20 +105,46 @@ impl<F: Float> Rows<F> {
         wide::offset(self.exponents[i], self.drift[i])
     }
 
-    /// Adds the block at `top_row`.
-    pub fn add<M: Size>(&mut self, biases: &Slots<F, M>, top_row: usize) {
-        let size = comptime!(self.shape.size);
+    /// Reads these rows of the block at `top_row` into `ahead`'s place in `quads` and `exponents`.
+    pub fn fetch<M: Size>(
+        &self,
+        biases: &Slots<F, M>,
+        top_row: usize,
+        quads: &mut Array<Quad<F>>,
+        exponents: &mut Array<Wide>,
+        #[comptime] ahead: usize,
+    ) {
+        let (rows, width) = (comptime!(self.shape.rows), comptime!(self.shape.size.div_ceil(4)));
         #[unroll]
-        for i in 0..comptime!(self.shape.rows) {
+        for i in 0..rows {
             let row = top_row + min(self.first + i, comptime!(biases.rows - 1));
+            exponents[ahead * rows + i] = biases.exponents[row];
+            #[unroll]
+            for quad in 0..width {
+                quads[(ahead * rows + i) * width + quad] = biases.get::<F>(row, quad);
+            }
+        }
+    }
+
+    /// Adds the rows that [`fetch`](Self::fetch) read.
+    pub fn add(
+        &mut self,
+        quads: &Array<Quad<F>>,
+        exponents: &Array<Wide>,
+        #[comptime] ahead: usize,
+    ) {
+        let (rows, size) = (comptime!(self.shape.rows), comptime!(self.shape.size));
+        let width = comptime!(size.div_ceil(4));
+        #[unroll]
+        for i in 0..rows {
             let (own, theirs, exponent) = sum_shifts::<F>(
                 norm::<F>(&self.entries, i, size),
                 self.exponent(i),
-                biases.exponents[row],
+                exponents[ahead * rows + i],
             );
             #[unroll]
-            for quad in 0..comptime!(size.div_ceil(4)) {
-                let bias = biases.get::<F>(row, quad);
+            for quad in 0..width {
+                let bias = quads[(ahead * rows + i) * width + quad];
                 #[unroll]
                 for lane in 0..comptime!((size - quad * 4).min(4)) {
                     let at = i * size + quad * 4 + lane;

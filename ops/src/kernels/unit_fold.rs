@@ -2,33 +2,13 @@
 
 use cubecl::prelude::*;
 
+use super::Quad;
 use super::rows::Rows;
 use super::slots::Slots;
 use super::source::Source;
 use super::walk::Runs;
 use super::wide::Wide;
 use crate::plan::UnitShape;
-
-/// Writes the state that comes before `step`, if this run is to.
-#[cube]
-fn emit<F: Float, P: Float, M: Size>(
-    rows: &Rows<F>,
-    states: &mut ComptimeOption<Slots<P, M>>,
-    runs: &Runs,
-    place: (usize, usize, usize),
-    step: usize,
-    bad: bool,
-) {
-    let (chain, start, end) = place;
-    #[comptime]
-    if let ComptimeOption::Some(states) = states {
-        let (slot, wanted) = runs.state_slot(step, start, end);
-        if wanted {
-            let top_row = states.first_row(chain, slot);
-            rows.store::<P, M>(states, top_row, bad, false);
-        }
-    }
-}
 
 /// Folds every run. Neighbouring units share a run, some rows each.
 ///
@@ -63,9 +43,6 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     #[comptime]
     if let ComptimeOption::Some(heads) = heads {
         rows.load::<M>(heads, heads.first_row(chain, run));
-        if copy == 0 {
-            emit::<F, P, M>(&rows, states, runs, (chain, start, end), start, bad);
-        }
     } else {
         let head = source.locate(runs, chain, origin, start);
         rows.load_factor::<S, N>(source, &head);
@@ -77,16 +54,26 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     // factor is read again and skipped, so that each batch of loads is aligned.
     let mut factors = Array::<F>::new(shape.depth * size * size);
     let mut scales = Array::<Wide>::new(shape.depth * size);
+    let mut bias_quads =
+        Array::<Quad<F>>::new(comptime!(shape.depth * shape.rows * size.div_ceil(4)));
+    let mut bias_scales = Array::<Wide>::new(shape.depth * shape.rows);
     let mut strays = Array::<bool>::new(shape.depth);
     // The state that this copy is to write, and whether it is bad.
     let mut held = Rows::<F>::new(ABSOLUTE_POS % strips * shape.rows, shape);
     let mut held_bad = false;
     let scanning = states.is_some();
+    let adding = biases.is_some();
     let mut batch = start;
     while batch < end {
         #[unroll]
         for ahead in 0..shape.depth {
-            let factor = source.locate(runs, chain, origin, min(batch + ahead, end - 1));
+            let step = min(batch + ahead, end - 1);
+            let factor = source.locate(runs, chain, origin, step);
+            #[comptime]
+            if let ComptimeOption::Some(biases) = biases {
+                let top_row = biases.first_row(chain, step);
+                rows.fetch::<M>(biases, top_row, &mut bias_quads, &mut bias_scales, ahead);
+            }
             strays[ahead] = factor.bad();
             source.whole::<F>(&factor, &mut factors, comptime!(ahead * size * size));
             if comptime!(source.form.scaled) {
@@ -100,24 +87,33 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         for ahead in 0..shape.depth {
             let step = batch + ahead;
             if step >= from && step < end {
+                let mine = scanning && copy == ahead % shape.copies;
+                if mine && runs.cadence == 0 {
+                    held.copy(&rows);
+                    held_bad = bad;
+                }
                 bad = bad || strays[ahead];
                 if comptime!(source.form.scaled) {
                     rows.absorb(&scales, comptime!(ahead * size));
                 }
                 rows.step(&factors, comptime!(ahead * size * size));
-                #[comptime]
-                if let ComptimeOption::Some(biases) = biases {
-                    rows.add::<M>(biases, biases.first_row(chain, step));
+                if adding {
+                    rows.add(&bias_quads, &bias_scales, ahead);
                 }
-                if scanning && copy == ahead % shape.copies {
+                if mine && runs.cadence != 0 {
                     held.copy(&rows);
                     held_bad = bad;
                 }
             }
-            if comptime!(scanning && (ahead + 1) % shape.copies == 0) {
-                let mine = batch + comptime!(ahead + 1 - shape.copies) + copy;
-                if mine < end {
-                    emit::<F, P, M>(&held, states, runs, (chain, start, end), mine + 1, held_bad);
+            #[comptime]
+            if let ComptimeOption::Some(states) = states {
+                if comptime!((ahead + 1) % shape.copies == 0) {
+                    let own = batch + comptime!(ahead + 1 - shape.copies) + copy;
+                    let (slot, wanted) = runs.state_slot(own + min(runs.cadence, 1), start, end);
+                    if wanted && own < end {
+                        let top_row = states.first_row(chain, slot);
+                        held.store::<P, M>(states, top_row, held_bad, false);
+                    }
                 }
             }
         }

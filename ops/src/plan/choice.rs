@@ -14,7 +14,7 @@ pub fn folds(
     tuning: &Tuning,
 ) -> Option<[Fold; 2]> {
     if size <= tuning.unit_size {
-        let first = tuning.unit_shape.unwrap_or(unit_shape(size, bytes));
+        let first = tuning.unit_shape.unwrap_or(unit_shape(size, rows, bytes));
         let first = UnitShape { rows: first.rows.min(rows), ..first };
         return Some([first, UnitShape { depth: first.depth.min(2), ..first }].map(Fold::Unit));
     }
@@ -66,9 +66,16 @@ pub fn writing(fold: Fold, rows: usize, bytes: usize) -> Fold {
     Fold::Unit(UnitShape { rows: 1, copies: copies.unwrap_or(1), ..shape })
 }
 
-fn unit_shape(size: usize, bytes: usize) -> UnitShape {
-    let rows = if size <= 4 { size } else { 2 };
-    UnitShape { size, rows, depth: 128usize.div_ceil(size * size * bytes).min(8), copies: 1 }
+fn unit_shape(size: usize, rows: usize, bytes: usize) -> UnitShape {
+    // A vector leaves registers for twice as many bytes in flight.
+    let factor = size * size * bytes;
+    let depth = if rows == 1 { (256 / factor).max(1) } else { 128usize.div_ceil(factor) };
+    UnitShape {
+        size,
+        rows: if size <= 4 { size } else { 2 },
+        depth: 1 << depth.min(8).ilog2(),
+        copies: 1,
+    }
 }
 
 /// Every shape of the cube fold with these tiles that fits the device.

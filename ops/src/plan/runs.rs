@@ -1,7 +1,7 @@
 //! How a pass cuts its chains into runs.
 
 use super::Fold;
-use crate::tuning::LOOP_BUDGET;
+use crate::tuning::{LOOP_BUDGET, PLANE};
 use crate::{Limits, Problem, Tuning};
 
 /// Positions within a segment are 32-bit.
@@ -31,13 +31,13 @@ impl Runs {
         let (size, bytes) = (problem.size, problem.scalar.bytes());
         let loops = used.iter().map(|fold| fold.loops_per_step(size)).fold(1, usize::max);
         let pairs = Self::pairs(problem, limits, tuning);
+        let shortest = match partials[1] {
+            Fold::Cube(shape) if shape.units > PLANE => tuning.cube_run,
+            _ => tuning.unit_run,
+        };
         Self {
             filling: partials.map(|fold| fold.filling(size, size, bytes, limits, tuning)),
-            shortest: [if matches!(partials[0], Fold::Unit(_)) {
-                tuning.unit_run
-            } else {
-                tuning.cube_run
-            }; 2],
+            shortest: [shortest; 2],
             longest: tuning.longest_run.min(LOOP_BUDGET / loops / 2 * 2).max(2),
             room: (pairs.scratch_bytes / problem.matrix_bytes() as usize).max(2),
             ..pairs

@@ -124,7 +124,10 @@ impl<R: Runtime> Engine<R> {
     ) {
         let Terms { owners, members, steps, first, blocks, block_len, table, add } = terms;
         let lanes = if table { 1 } else { steps };
-        let (cubes, units) = self.flat(owners * blocks * lanes * cells.size.div_ceil(4).pow(2));
+        // One term is little work, so what counts is that neighbours write neighbouring addresses.
+        let height = if left.rows == 1 && !table { 1 } else { 4 };
+        let tiles = cells.size.div_ceil(height) * cells.size.div_ceil(4);
+        let (cubes, units) = self.flat(owners * blocks * lanes * tiles);
         // SAFETY: see the parent module's documentation.
         unsafe {
             contraction::contract::launch_unchecked::<R>(
@@ -139,6 +142,7 @@ impl<R: Runtime> Engine<R> {
                 self.slots(cells),
                 TermsLaunch::new(owners, members, steps, first, blocks, block_len, u32::from(add)),
                 table,
+                height,
                 storage(cells.buffers.scalar),
             );
         }
