@@ -14,7 +14,8 @@
 //! assert_eq!(forward(x).dims(), [8, 3, 3]);
 //! ```
 //!
-//! - [`ChainExt::chain_product`] is the shorthand, and [`Chain`] the builder behind it.
+//! - [`ChainExt::chain_product`] is the shorthand, and [`Chain`] the builder behind it, with scans,
+//!   vector results and recurrences. All are differentiable.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 

@@ -7,17 +7,20 @@ use burn::tensor::{DType, Tensor};
 
 /// `ln |x|`, for `|x|` under 2^32. Zero gives −∞, with a gradient of zero.
 pub fn log_abs<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
+    let fixed = x.clone().detach().set_require_grad(false);
     // `NdArray` finds NaN equal to anything, but not less.
-    let zero = x.clone().abs().lower_equal_elem(0.0);
-    let size = x.abs().mask_fill(zero.clone(), 1.0);
-    let fixed = size.clone().detach().set_require_grad(false);
+    let zero = fixed.clone().abs().lower_equal_elem(0.0);
+    let divisor = fixed.clone().mask_fill(zero.clone(), 1.0);
     let wide = fixed.dtype() == DType::F64;
-    let mut log = if wide { series(fixed.clone()) } else { fixed.clone().log() };
+    let mut log = if wide { series(divisor.clone().abs()) } else { divisor.clone().abs().log() };
     if B::ad_enabled(&fixed.device()) {
-        // A zero that carries the gradient. burn's own uses `recip`, which `NdArray` only estimates.
+        // A zero that carries the gradient. burn's own for `log` uses `recip`, which `NdArray` only
+        // estimates, and that for `abs` uses `zeros`, which `Fusion` lacks in f64.
         let largest = if wide { f64::MAX } else { f32::MAX.into() };
-        let slope = fixed.full_like(1.0) / fixed.clone();
-        log = log + (size - fixed) * slope.clone().mask_fill(slope.greater_elem(largest), largest);
+        let slope = divisor.full_like(1.0) / divisor;
+        let (above, below) =
+            (slope.clone().greater_elem(largest), slope.clone().lower_elem(-largest));
+        log = log + (x - fixed) * slope.mask_fill(above, largest).mask_fill(below, -largest);
     }
     log.mask_fill(zero, f64::NEG_INFINITY)
 }
