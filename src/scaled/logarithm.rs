@@ -15,20 +15,21 @@ pub fn log_abs<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
 
 /// `ln x` from arithmetic alone: Vulkan has no f64 logarithm, and drivers return nonsense for one.
 fn series<B: Backend, const D: usize>(mut x: Tensor<B, D>) -> Tensor<B, D> {
+    // `Fusion` panics on `zeros` and `ones` in f64, but not on `full`.
     // Halving steps bring x into [0.5, 1], and count the powers of two that it took.
-    let mut twos = x.zeros_like();
+    let mut twos = x.full_like(0.0);
     for shift in [-32, 512, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1] {
         let far = match shift {
             ..0 => x.clone().greater_elem(1.0),
             _ => x.clone().lower_elem(libm::scalbn(1.0, -shift)),
         };
-        x = x.clone() * x.ones_like().mask_fill(far.clone(), libm::scalbn(1.0, shift));
-        twos = twos - x.zeros_like().mask_fill(far, shift);
+        x = x.clone() * x.full_like(1.0).mask_fill(far.clone(), libm::scalbn(1.0, shift));
+        twos = twos - x.full_like(0.0).mask_fill(far, shift);
     }
     // ln(x / c) = 2 atanh z, and |z| < 0.172, so eleven terms reach the last bit.
     let z = (x.clone() - FRAC_1_SQRT_2) / (x + FRAC_1_SQRT_2);
     let square = z.clone() * z.clone();
     let terms = (0..11).rev().map(|term| 2.0 / f64::from(2 * term + 1));
-    let sum = terms.fold(z.zeros_like(), |sum, term| sum * square.clone() + term);
+    let sum = terms.fold(z.full_like(0.0), |sum, term| sum * square.clone() + term);
     sum * z + (twos - 0.5) * LN_2
 }
