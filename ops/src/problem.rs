@@ -43,6 +43,8 @@ pub struct Limits {
     pub processors: Option<usize>,
     /// Whether kernels may compute in f64.
     pub f64: bool,
+    /// Whether planes of 32 units multiply 16×16 by 16×8 tiles of f16 into f32, in CUDA's layout.
+    pub tensor_cores: bool,
 }
 
 impl Limits {
@@ -54,6 +56,7 @@ impl Limits {
         buffer_bytes: 128 << 20,
         processors: None,
         f64: false,
+        tensor_cores: false,
     };
 
     /// Refuses a problem whose least scratch does not fit in one buffer.
@@ -93,6 +96,8 @@ pub struct Problem {
     pub length: usize,
     /// The type to compute in.
     pub scalar: Scalar,
+    /// Whether tensor cores may be used, where the device has them.
+    pub fast: bool,
     /// Whether each step is spelled out as a code.
     pub coded: bool,
     /// The tables, if words may be built from them.

@@ -138,7 +138,8 @@ pub fn supported<B: ChainBackend>(
 /// Checks that the least scratch for chains of `size` in `dtype` fits on the device.
 pub fn scratch<B: ChainBackend>(device: &B::Device, size: usize, dtype: DType) -> Result<()> {
     let scalar = scalar(dtype).accumulator();
-    let problem = Problem { size, chains: 1, length: 1, scalar, coded: false, table: None };
+    let problem =
+        Problem { size, chains: 1, length: 1, scalar, fast: false, coded: false, table: None };
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.admit(&problem)?),
         None => crate::host::admit(problem.matrix_bytes()),

@@ -24,6 +24,7 @@ pub struct Chains {
     pub(super) length: usize,
     pub(super) transposed: bool,
     pub(super) reversed: bool,
+    pub(super) fast: bool,
 }
 
 /// The positions that a segment visits.
@@ -57,6 +58,7 @@ impl Chains {
             length,
             transposed: false,
             reversed: false,
+            fast: false,
         }
     }
 
@@ -96,6 +98,12 @@ impl Chains {
         Self { reversed: !self.reversed, ..self }
     }
 
+    /// The same chains, whose products may use tensor cores if `fast`.
+    #[must_use]
+    pub fn fast(self, fast: bool) -> Self {
+        Self { fast, ..self }
+    }
+
     /// What the planner needs to know of them.
     pub fn problem(&self) -> Problem {
         let table = Table {
@@ -107,6 +115,7 @@ impl Chains {
             chains: self.batch.iter().product(),
             length: self.length * self.cadence(),
             scalar: self.factors.elem.accumulator(),
+            fast: self.fast,
             coded: !self.is_stack() || self.lengths.is_some(),
             // A length may end inside a word.
             table: (self.indices.is_some() && self.lengths.is_none()).then_some(table),

@@ -15,6 +15,7 @@ mod strays;
 mod view;
 mod words;
 
+use cubecl::ir::features::MmaConfig;
 use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
 use cubecl::prelude::*;
 
@@ -45,6 +46,10 @@ impl<R: Runtime> Engine<R> {
         // every CUDA card have it. Scaling reads an f64's bits, which takes u64.
         let f64 = (has(Scalar::F64.into()) || R::name(&client) == "cuda")
             && has(ElemType::UInt(UIntKind::U64));
+        let [half, single] = [Scalar::F16, Scalar::F32].map(|scalar| ElemType::from(scalar).into());
+        let tiles = MmaConfig { a_type: half, b_type: half, cd_type: single, m: 16, n: 8, k: 16 };
+        let tensor_cores = properties.features.matmul.mma.contains(&tiles)
+            && properties.features.matmul.ldmatrix.contains(&half);
         let limits = Limits {
             shared_bytes: hardware.max_shared_memory_size,
             units: hardware.max_units_per_cube.min(hardware.max_cube_dim.0) as usize,
@@ -52,6 +57,7 @@ impl<R: Runtime> Engine<R> {
             buffer_bytes: properties.memory.max_page_size,
             processors: hardware.num_streaming_multiprocessors.map(|count| count as usize),
             f64,
+            tensor_cores,
         };
         Self { client, limits, tuning: Tuning::default() }
     }

@@ -10,11 +10,20 @@ const H100: Limits = Limits {
     buffer_bytes: 20 << 30,
     processors: Some(132),
     f64: true,
+    tensor_cores: true,
 };
 
 fn problem(size: usize, length: usize, entries: Option<usize>) -> Problem {
     let table = entries.map(|entries| Table { entries, count: 1 });
-    Problem { size, chains: 1, length, scalar: Scalar::F32, coded: table.is_some(), table }
+    Problem {
+        size,
+        chains: 1,
+        length,
+        scalar: Scalar::F32,
+        fast: false,
+        coded: table.is_some(),
+        table,
+    }
 }
 
 fn plan(problem: &Problem, limits: &Limits) -> Plan {
