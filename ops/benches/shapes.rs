@@ -14,7 +14,10 @@
 //! | `k` | draw the factors from a table of this many |
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
-//! | `shape` | rows × quads × row groups × column groups × slab (× stretch), or rows × depth for the unit fold |
+//! | `shape` | rows × quads × row groups × column groups × slab (× stretch), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
+//! | `later` | the cube fold's shape for partial products |
+//! | `fast=1` | use tensor cores |
+//! | `team`, `member` | the members of a team, and the bytes that each folds |
 //! | `warm` | the milliseconds to run before timing |
 //! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
 //! | `affine=1` | yield the states of a recurrence with a bias, whose error is not checked |
@@ -25,7 +28,9 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use burn_chain_ops::{Chains, CubeShape, Engine, Job, Plan, Scalar, UnitShape, View, Yield};
+use burn_chain_ops::{
+    Chains, CubeShape, Engine, Job, Plan, Scalar, TensorShape, UnitShape, View, Yield,
+};
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use rand::prelude::*;
@@ -98,6 +103,14 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
     (if input.left { chains.transposed() } else { chains }, row)
 }
 
+fn cube_shape(numbers: &[usize]) -> CubeShape {
+    let &[rows, quads, down, across, slab, ref stretch @ ..] = numbers else {
+        panic!("a shape has two, three, five or six numbers")
+    };
+    let shape = CubeShape::new([rows, quads], [down, across], slab);
+    CubeShape { stretch: stretch.first().copied().unwrap_or(shape.stretch), ..shape }
+}
+
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]
 fn run<R: Runtime>(trials: &[String]) {
     let client = R::client(&Default::default());
@@ -132,15 +145,21 @@ fn run<R: Runtime>(trials: &[String]) {
         match numbers("shape").as_deref() {
             Some(&[rows, depth]) => {
                 (tuning.unit_shape, tuning.unit_size) =
-                    (Some(UnitShape { size, rows, depth, copies: 1 }), size)
+                    (Some(UnitShape { size, rows, depth, copies: 1, team: 1 }), size)
             }
-            Some(&[rows, quads, down, across, slab, ref stretch @ ..]) => {
-                let shape = CubeShape::new([rows, quads], [down, across], slab);
-                let stretch = stretch.first().copied().unwrap_or(shape.stretch);
-                (tuning.cube_shape, tuning.unit_size) = (Some(CubeShape { stretch, ..shape }), 0)
+            Some(&[planes, tiles, depth]) => {
+                tuning.tensor_shape = Some(TensorShape::new(size, planes, tiles, depth));
             }
-            other => assert!(other.is_none(), "a shape has two, five or six numbers"),
+            Some(numbers) => (tuning.cube_shape, tuning.unit_size) = (Some(cube_shape(numbers)), 0),
+            None => {}
         }
+        tuning.later_shape = numbers("later").as_deref().map(cube_shape);
+        tuning.team = number("team").unwrap_or(tuning.team);
+        tuning.member_bytes = number("member").unwrap_or(tuning.member_bytes);
+        if number("fast") == Some(1) {
+            tuning.tensor_sizes = [0; 2];
+        }
+        let chains = &chains.clone().fast(number("fast") == Some(1));
         tuning.cube_size = number("fold").unwrap_or(tuning.cube_size);
         tuning.resident_cubes = number("resident");
         tuning.resident_units = number("resident").unwrap_or(tuning.resident_units);
@@ -185,6 +204,8 @@ fn measure<R: Runtime>(
     };
     let mut result = None;
     let mut time = || -> Result<f64, Box<dyn std::error::Error>> {
+        // This wakes cubecl's device thread, which may have gone to sleep during the last run.
+        cubecl::future::block_on(engine.client().sync())?;
         let start = Instant::now();
         let values = result.insert(engine.run(&job)?).values.clone();
         if work.backward {

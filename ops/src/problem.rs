@@ -1,6 +1,7 @@
 //! Sizes, types and device limits, as plain data.
 
 use crate::Error;
+use crate::tuning::LOOP_BUDGET;
 
 /// A float type that factors may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Limits {
     pub buffer_bytes: u64,
     /// The multiprocessors, if the device says.
     pub processors: Option<usize>,
+    /// The loop iterations that one unit may make in one launch.
+    pub loops: usize,
     /// Whether kernels may compute in f64.
     pub f64: bool,
     /// Whether planes of 32 units multiply 16×16 by 16×8 tiles of f16 into f32, in CUDA's layout.
@@ -55,6 +58,7 @@ impl Limits {
         grid: [65_535; 3],
         buffer_bytes: 128 << 20,
         processors: None,
+        loops: LOOP_BUDGET,
         f64: false,
         tensor_cores: false,
     };

@@ -1,6 +1,6 @@
 //! Every measured constant. The figures behind them are in `docs/performance.md`.
 
-use crate::{CubeShape, UnitShape};
+use crate::{CubeShape, TensorShape, UnitShape};
 
 /// The choices that the planner does not derive. Tests shrink them to reach every path with small
 /// inputs. They change the bracketing, and so the last bits of a result.
@@ -10,6 +10,14 @@ pub struct Tuning {
     pub unit_size: usize,
     /// The largest side that the cube fold takes.
     pub cube_size: usize,
+    /// The smallest side that tensor cores take: of a stack, which they must read twice, and of a table.
+    pub tensor_sizes: [usize; 2],
+    /// The most members in a team of factors up to 4×4. Larger ones have a quarter as many.
+    pub team: usize,
+    /// The bytes of factors that one member of a team folds.
+    pub member_bytes: usize,
+    /// The most rounds of a team's scan of a batch that does not fill the device.
+    pub team_rounds: usize,
     /// The multiprocessors assumed of a device that does not say.
     pub processors: usize,
     /// The units of the unit fold that fill one multiprocessor.
@@ -46,13 +54,21 @@ pub struct Tuning {
     pub unit_shape: Option<UnitShape>,
     /// The shape of the cube fold's first pass or of the tree's blocks, in place of the planner's.
     pub cube_shape: Option<CubeShape>,
+    /// Likewise, of the cube fold's later passes.
+    pub later_shape: Option<CubeShape>,
+    /// Likewise, of the fold on tensor cores.
+    pub tensor_shape: Option<TensorShape>,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
             unit_size: 8,
-            cube_size: 128,
+            cube_size: 1024,
+            tensor_sizes: [64, 32],
+            team: 128,
+            member_bytes: 512,
+            team_rounds: 8,
             processors: 128,
             resident_units: 2048,
             resident_cubes: None,
@@ -70,6 +86,8 @@ impl Default for Tuning {
             word_cost: 4,
             unit_shape: None,
             cube_shape: None,
+            later_shape: None,
+            tensor_shape: None,
         }
     }
 }
@@ -84,6 +102,10 @@ pub const TILE_UNITS: usize = 256;
 pub const REGISTERS: usize = 1 << 16;
 /// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.
 pub const READ_COST: usize = 10;
+/// The instructions that a plane could issue while it waits for a slab that it asked for too late.
+pub const SLAB_WAIT: usize = 500;
+/// The fewest rows in a strip of a factor above 128×128. The tree is faster than thinner ones.
+pub const LEAST_STRIP: usize = 24;
 /// The multiply-adds that a tile's inner loop is unrolled to.
 pub const STRETCH: usize = 800;
 /// The neighbouring bytes that units should write in one instruction. A write costs about the same

@@ -10,7 +10,10 @@ use super::scaling::{poison, resting_shift, sum_shifts};
 use super::slab::Slab;
 use super::slots::Slots;
 use super::source::Source;
-use super::strip::{BIAS, OUT, OWN, add_bias, contract, publish, report, rescale, store};
+use super::strip::{
+    BIAS, OUT, OWN, add_bias, contract, publish, recall, report, rescale, store, take_skews,
+};
+use super::tensor_fold::Spoiled;
 use super::tile::Tile;
 use super::walk::Runs;
 use super::wide::{self, Wide};
@@ -18,10 +21,11 @@ use crate::plan::CubeShape;
 
 /// A signal is raised by storing the number of the current round, so it is never lowered.
 const RETRY: usize = 0;
-const UNEVEN: usize = 1;
+const SKEWED: usize = 1;
+const UNEVEN: usize = 2;
 
 /// Folds every run, with the arguments of [`unit_fold`](super::unit_fold). Neighbouring cubes share a
-/// run, one strip each.
+/// run, one strip each. With `only`, the runs that tensor cores did not spoil are left as they are.
 ///
 /// With a `contraction`, `states` holds the forward states and the fold carries their adjoints, in
 /// one strip. Each state is replaced by its factor's gradient, transposed if the flag is set.
@@ -33,6 +37,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     states: &mut ComptimeOption<Slots<P, M>>,
     ends: &mut Slots<O, M>,
     runs: &Runs,
+    only: &ComptimeOption<Spoiled>,
     #[comptime] shape: CubeShape,
     #[comptime] contraction: Option<bool>,
     #[define(F, S, O, P)] _types: [StorageType; 4],
@@ -46,6 +51,12 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let job = CUBE_POS / strips;
     if job >= runs.chains * runs.count {
         terminate!();
+    }
+    #[comptime]
+    if let ComptimeOption::Some(spoiled) = only {
+        if !spoiled.has(job) {
+            terminate!();
+        }
     }
     let (chain, run) = (job / runs.count, job % runs.count);
     let first = CUBE_POS % strips * height;
@@ -64,8 +75,8 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut reports =
         SharedMemory::<F>::new_aligned(comptime!(shape.column_groups * height), 16usize);
     let mut shifts = SharedMemory::<i32>::new_aligned(3 * height, 16usize);
-    let signals = SharedMemory::<Atomic<u32>>::new(2usize);
-    if unit < 2 {
+    let signals = SharedMemory::<Atomic<u32>>::new(3usize);
+    if unit < 3 {
         signals[unit].store(0u32);
     }
 
@@ -96,7 +107,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         step += 1;
     }
     let mut next = source.locate(runs, chain, origin, min(step, end - 1));
-    let mut slab = Slab::<F>::new(shape, comptime!(source.form.by_column));
+    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form.by_column));
     let mut next_scales = Scales::new(comptime!(if shape.staged { size } else { 1 }), shape.units);
     if comptime!(shape.staged) {
         slab.fetch::<S, N>(source, &next, 0usize, 0usize);
@@ -104,6 +115,20 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     }
     let scanning = states.is_some();
     let adding = biases.is_some();
+    // A forward state is read a step before it is contracted, where there are registers for it.
+    let recalls_early = comptime!(shape.rows * shape.quads <= 8);
+    let mut forward = Tile::<F>::new(shape);
+    let mut forward_exponent = wide::zero();
+    #[comptime]
+    if let ComptimeOption::Some(states) = states {
+        if comptime!(contraction.is_some()) {
+            let top_row = states.first_row(chain, step);
+            forward_exponent = states.exponents[top_row + kept];
+            if recalls_early {
+                recall::<F, P, M>(&mut forward, states, top_row);
+            }
+        }
+    }
     let mut round = 0u32;
     let mut attempt = 0u32;
     let mut stage_at = 0usize;
@@ -141,7 +166,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     let row = states.first_row(chain, slot) + kept;
                     if comptime!(contraction.is_some()) {
                         shifts[OUT * height + unit] =
-                            wide::narrow(wide::add(exponent, states.exponents[row]));
+                            wide::narrow(wide::add(exponent, forward_exponent));
                     } else {
                         shifts[OUT * height + unit] = states.noted_shift(exponent);
                         // A step that is done again writes its exponent again.
@@ -153,13 +178,17 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
             if row_exists && round > 1 {
                 if keeper.relevel::<F>(&mut strip, norm, attempt) {
-                    signals[RETRY].fetch_max(round);
+                    signals[RETRY].store(round);
                 }
             }
         }
         if comptime!(scaled && shape.staged) {
-            if next_scales.stash(&mut scales) {
-                signals[UNEVEN].fetch_max(round);
+            let (skewed, uneven) = next_scales.stash(&mut scales);
+            if skewed {
+                signals[SKEWED].store(round);
+            }
+            if uneven {
+                signals[UNEVEN].store(round);
             }
         }
         // Publishes the shifts, the scales and the signals.
@@ -196,14 +225,17 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             } else {
                 rescale::<F>(&mut tile, &shifts);
             }
-            publish::<F>(&tile, &mut strip);
             #[comptime]
             if let ComptimeOption::Some(states) = states {
                 if writes {
                     let top_row = states.first_row(chain, slot);
                     if comptime!(contraction.is_some()) {
                         let transposed = comptime!(contraction == Some(true));
+                        if !recalls_early {
+                            recall::<F, P, M>(&mut forward, states, top_row);
+                        }
                         contract::<F, P, M>(
+                            &forward,
                             &tile,
                             &shifts,
                             states,
@@ -221,15 +253,23 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     break;
                 }
             }
-            if comptime!(scaled) {
-                if comptime!(!shape.staged) || signals[UNEVEN].load() == round {
+            let uneven = scaled && (comptime!(!shape.staged) || signals[UNEVEN].load() == round);
+            if comptime!(scaled && shape.staged) {
+                if !uneven {
+                    keeper.exponent = wide::add(keeper.exponent, next_scales.first);
+                    if signals[SKEWED].load() == round {
+                        take_skews::<F>(&mut tile, &scales, next_scales.first, size);
+                    }
+                }
+            }
+            publish::<F>(&tile, &mut strip);
+            if scaled {
+                if uneven {
                     // Publishes the strip to the keepers.
                     sync_cube();
                     if row_exists {
                         keeper.absorb::<F, S, N>(&mut strip, &scales, source, &next);
                     }
-                } else {
-                    keeper.exponent = wide::add(keeper.exponent, next_scales.first);
                 }
             }
             bad = bad || next.bad();
@@ -239,6 +279,17 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             next.set(&source.locate(runs, chain, origin, min(step, end - 1)));
             if comptime!(shape.staged) {
                 next_scales.fetch::<S, N>(source, &next);
+            }
+            #[comptime]
+            if let ComptimeOption::Some(states) = states {
+                if comptime!(contraction.is_some()) {
+                    // Past the end it is not used, and no other cube's slot is read.
+                    let top_row = states.first_row(chain, min(step, end - 1));
+                    forward_exponent = states.exponents[top_row + kept];
+                    if recalls_early {
+                        recall::<F, P, M>(&mut forward, states, top_row);
+                    }
+                }
             }
         }
 

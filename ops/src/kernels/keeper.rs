@@ -4,7 +4,9 @@
 use cubecl::prelude::*;
 
 use super::near;
-use super::scaling::{aligned, aligned_exponent, alive, in_range, raise_top, retry_shift, shifted};
+use super::scaling::{
+    aligned, aligned_exponent, alive, in_range, is_near, raise_top, retry_shift, shifted,
+};
 use super::source::{Factor, Source};
 use super::wide::{self, Wide};
 use crate::plan::CubeShape;
@@ -155,10 +157,11 @@ impl Scales {
         }
     }
 
-    /// Writes them to `scales`. Returns whether they show that one exponent does not serve the
-    /// whole factor.
-    pub fn stash(&self, scales: &mut SharedMemory<Wide>) -> bool {
+    /// Writes them to `scales`. Returns whether any differs from the first, and whether any is far
+    /// from it.
+    pub fn stash(&self, scales: &mut SharedMemory<Wide>) -> (bool, bool) {
         let (size, units) = (comptime!(self.size), comptime!(self.units));
+        let mut skewed = false;
         let mut uneven = wide::is_empty(self.first);
         #[unroll]
         for n in 0..comptime!(self.size.div_ceil(self.units)) {
@@ -166,8 +169,9 @@ impl Scales {
             if row < size {
                 scales[row] = self.mine[n];
             }
-            uneven = uneven || wide::differ(self.mine[n], self.first);
+            skewed = skewed || wide::differ(self.mine[n], self.first);
+            uneven = uneven || !is_near(self.mine[n], self.first);
         }
-        uneven
+        (skewed, uneven)
     }
 }

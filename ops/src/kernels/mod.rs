@@ -1,25 +1,35 @@
-//! The kernels. None uses plane operations or float atomics, and no cube ever waits on another.
+//! The kernels. None uses float atomics, no cube ever waits on another, and only those for tensor
+//! cores use plane operations.
 //!
 //! There is one primitive, the fold: push rows through a run of neighbouring factors. [`source`]
 //! says where the factors come from, [`slots`] where rows come from and go to, and [`scaling`] keeps
-//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its two shapes; [`tree`] serves
-//! products whose rows do not stay on the chip. A gradient is the same fold backwards, followed by
-//! [`contraction`].
+//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its general shapes. [`team_fold`]
+//! and [`team_scan`] join the units of a cube on a long run of small factors, and [`tensor_fold`]
+//! uses tensor cores. [`tree`] serves products whose rows do not stay on the chip. A gradient is the
+//! same fold backwards, followed by [`contraction`].
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
 
+pub mod ahead;
 pub mod codes;
 pub mod contraction;
 pub mod cube_fold;
+pub mod fragments;
+pub mod gauge;
 pub mod keeper;
 pub mod rows;
 pub mod scaling;
+pub mod shelf;
 pub mod slab;
 pub mod slots;
 pub mod source;
+pub mod split;
 pub mod strip;
 pub mod sums;
+pub mod team_fold;
+pub mod team_scan;
+pub mod tensor_fold;
 pub mod tile;
 pub mod transfer;
 pub mod tree;

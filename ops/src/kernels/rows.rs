@@ -4,8 +4,8 @@ use cubecl::prelude::*;
 
 use super::Quad;
 use super::scaling::{
-    aligned, aligned_exponent, in_range, poison, power, raise_top, resting_shift, retry_shift,
-    shifted, sum_shifts,
+    aligned, aligned_exponent, in_range, is_near, poison, power, raise_top, resting_shift,
+    retry_shift, shifted, skew, sum_shifts,
 };
 use super::slots::Slots;
 use super::source::{Factor, Source};
@@ -88,6 +88,16 @@ impl<F: Float> Rows<F> {
         self.settle(&loaded);
     }
 
+    /// Starts again, from the first rows of `entries` and `exponents`.
+    pub fn restart(&mut self, entries: &Array<F>, exponents: &Array<Wide>) {
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            self.exponents[i] = wide::or_zero(exponents[i]);
+            self.drift[i] = 0i32;
+        }
+        self.settle(entries);
+    }
+
     /// Takes the values of `other`.
     pub fn copy(&mut self, other: &Rows<F>) {
         #[unroll]
@@ -101,8 +111,19 @@ impl<F: Float> Rows<F> {
         }
     }
 
-    fn exponent(&self, #[comptime] i: usize) -> Wide {
+    pub fn exponent(&self, #[comptime] i: usize) -> Wide {
         wide::offset(self.exponents[i], self.drift[i])
+    }
+
+    /// Columns `4 × quad ..` of row `i`, times `taint`, and zero past its end.
+    pub fn quad(&self, #[comptime] i: usize, #[comptime] quad: usize, taint: F) -> Quad<F> {
+        let size = comptime!(self.shape.size);
+        let mut value = Quad::<F>::new(F::new(0.0));
+        #[unroll]
+        for lane in 0..comptime!((size - quad * 4).min(4)) {
+            value[lane] = self.entries[i * size + quad * 4 + lane] * taint;
+        }
+        value
     }
 
     /// Reads these rows of the block at `top_row` into `ahead`'s place in `quads` and `exponents`.
@@ -178,7 +199,7 @@ impl<F: Float> Rows<F> {
         let mut uneven = wide::is_empty(scales[at]);
         #[unroll]
         for k in 1..size {
-            uneven = uneven || wide::differ(scales[at], scales[at + k]);
+            uneven = uneven || !is_near(scales[at + k], scales[at]);
         }
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
@@ -195,6 +216,10 @@ impl<F: Float> Rows<F> {
                 }
                 self.exponents[i] = aligned_exponent::<F>(self.exponents[i], top);
             } else {
+                #[unroll]
+                for k in 1..size {
+                    self.entries[i * size + k] *= skew::<F>(scales[at + k], scales[at]);
+                }
                 self.exponents[i] = wide::add(self.exponents[i], scales[at]);
             }
         }
@@ -278,12 +303,7 @@ impl<F: Float> Rows<F> {
                 }
                 #[unroll]
                 for quad in 0..comptime!(size.div_ceil(4)) {
-                    let mut value = Quad::<F>::new(F::new(0.0));
-                    #[unroll]
-                    for lane in 0..comptime!((size - quad * 4).min(4)) {
-                        value[lane] = self.entries[i * size + quad * 4 + lane] * taint;
-                    }
-                    slots.put::<F>(row, quad, value, shift);
+                    slots.put::<F>(row, quad, self.quad(i, quad, taint), shift);
                 }
             }
         }

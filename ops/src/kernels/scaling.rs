@@ -16,6 +16,8 @@ use super::wide::{self, Wide};
 const FLOOR: i32 = 12;
 /// From this level no finite factor overflows a row.
 const BASEMENT: i32 = -14;
+/// A resting row moved this far either way neither overflows nor loses an entry that counts.
+const NEAR: i32 = 24;
 
 /// The exponent bias of `F`: its largest power of two is `2^bias`.
 #[cube]
@@ -40,6 +42,14 @@ pub fn magnitude<F: Float>(x: F) -> i32 {
     } else {
         i32::cast_from((u32::reinterpret(x) >> 23u32) & 0xffu32) - 127
     }
+}
+
+/// The power of two to divide `peak` by to leave it in `[0.5, 1)`.
+#[cube]
+pub fn excess<F: Float>(peak: F) -> i32 {
+    // A subnormal's exponent field does not give its magnitude.
+    let lift = select(peak < F::new(1.0), 64i32, 0i32);
+    magnitude::<F>(peak * power::<F>(lift)) - lift + 1
 }
 
 /// The float whose exponent field is `field` and whose fraction is `half` / 2.
@@ -125,6 +135,19 @@ pub fn retry_shift<F: Float>(before: F, after: F, attempt: u32) -> i32 {
 pub fn resting_shift<F: Float>(norm: F) -> i32 {
     let level = level::<F>();
     representable::<F>(level - magnitude::<F>(norm))
+}
+
+/// Whether a factor's row has an exponent so near its `first` row's that a resting row can take in
+/// the difference, as a [`skew`], and lose nothing.
+#[cube]
+pub fn is_near(exponent: Wide, first: Wide) -> bool {
+    exponent[0] == first[0] && i32::abs(exponent[1] - first[1]) <= NEAR
+}
+
+/// The multiplier that stands for that difference.
+#[cube]
+pub fn skew<F: Float>(exponent: Wide, first: Wide) -> F {
+    power::<F>(exponent[1] - first[1])
 }
 
 /// `top`, raised to the scale of `x` times a factor's row whose exponent is `exponent`.

@@ -4,22 +4,22 @@ use cubecl::prelude::*;
 
 use super::source::{Factor, Source};
 use super::{Quad, near};
-use crate::plan::CubeShape;
+use crate::plan::SlabShape;
 
-/// This unit's share of `shape.slab` rows by `shape.width()` quads of a factor. It waits in
+/// This unit's share of `shape.rows` rows by `shape.width` quads of a factor. It waits in
 /// registers while the slab before it is multiplied, which hides the latency of the read.
 #[derive(CubeType)]
 pub struct Slab<F: Float> {
     pub quads: Array<Quad<F>>,
     #[cube(comptime)]
-    pub shape: CubeShape,
+    pub shape: SlabShape,
     #[cube(comptime)]
     pub by_column: bool,
 }
 
 #[cube]
 impl<F: Float> Slab<F> {
-    pub fn new(#[comptime] shape: CubeShape, #[comptime] by_column: bool) -> Slab<F> {
+    pub fn new(#[comptime] shape: SlabShape, #[comptime] by_column: bool) -> Slab<F> {
         Slab::<F> { quads: Array::new(comptime!(shape.share())), shape, by_column }
     }
 
@@ -27,12 +27,12 @@ impl<F: Float> Slab<F> {
     /// take neighbouring addresses.
     pub fn place(&self, #[comptime] n: usize) -> (usize, usize, bool) {
         let shape = comptime!(self.shape);
-        let width = comptime!(shape.width());
+        let width = comptime!(shape.width);
         let at = near(UNIT_POS as usize) + n * shape.units;
         let inside =
-            comptime!((n + 1) * shape.units <= shape.slab * width) || at < shape.slab * width;
+            comptime!((n + 1) * shape.units <= shape.rows * width) || at < shape.rows * width;
         if comptime!(self.by_column) {
-            (at % shape.slab, at / shape.slab, inside)
+            (at % shape.rows, at / shape.rows, inside)
         } else {
             (at / width, at % width, inside)
         }
@@ -48,10 +48,22 @@ impl<F: Float> Slab<F> {
     ) {
         #[unroll]
         for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = self.place(n);
-            if inside {
-                self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
-            }
+            self.fetch_one::<S, N>(n, source, factor, first_row, first_quad);
+        }
+    }
+
+    /// Reads this unit's `n`th piece of it.
+    pub fn fetch_one<S: Float, N: Size>(
+        &mut self,
+        #[comptime] n: usize,
+        source: &Source<S, N>,
+        factor: &Factor,
+        first_row: usize,
+        first_quad: usize,
+    ) {
+        let (row, quad, inside) = self.place(n);
+        if inside {
+            self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
         }
     }
 
@@ -62,7 +74,7 @@ impl<F: Float> Slab<F> {
             let (row, quad, inside) = self.place(n);
             let mut place = near(at + UNIT_POS as usize) + comptime!(n * self.shape.units);
             if comptime!(self.by_column) {
-                place = at + row * comptime!(self.shape.width()) + quad;
+                place = at + row * comptime!(self.shape.width) + quad;
             }
             if inside {
                 stage[place] = self.quads[n];

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::scaling::{magnitude, power, shifted};
+use super::scaling::{excess, shifted};
 use super::wide::{self, Wide};
 use super::{Quad, along};
 
@@ -86,9 +86,7 @@ impl<O: Float, M: Size> Slots<O, M> {
     /// Records the exponent of a finished row whose largest magnitude is `peak`. Returns the shift
     /// that [`put`](Self::put) must give its entries, which leaves that magnitude in `[0.5, 1)`.
     pub fn close<F: Float>(&mut self, row: usize, peak: F, exponent: Wide) -> i32 {
-        // A subnormal's exponent field does not give its magnitude.
-        let lift = select(peak < F::new(1.0), 64i32, 0i32);
-        let excess = magnitude::<F>(peak * power::<F>(lift)) - lift + 1;
+        let excess = excess::<F>(peak);
         if self.content == SCALED {
             let scale = wide::offset(exponent, excess);
             self.exponents[row] = wide::pick(peak == F::new(0.0), wide::empty(), scale);
@@ -116,6 +114,12 @@ impl<O: Float, M: Size> Slots<O, M> {
             scaled[lane] = shifted::<F>(value[lane], shift, 3usize);
         }
         self.write::<F>(row, quad, scaled);
+    }
+
+    /// Writes one entry of a row, times `2^shift`. The vectors must be of one.
+    pub fn put_one<F: Float>(&mut self, row: usize, column: usize, value: F, shift: i32) {
+        self.values[row * comptime!(self.size) + column] =
+            Vector::<O, M>::cast_from(shifted::<F>(value, shift, 3usize));
     }
 
     /// Writes columns `4 × quad ..` of a row, as far as the row goes.

@@ -20,6 +20,8 @@ pub struct Form {
     pub scaled: bool,
     /// The row and column strides, where the kernel is specialised on them.
     pub strides: Option<(usize, usize)>,
+    /// The factors follow each other with no gaps, and only every fourth starts a vector.
+    pub packed: bool,
     /// Entries of a column are closer in memory than entries of a row.
     pub by_column: bool,
 }
@@ -154,6 +156,23 @@ impl<S: Float, N: Size> Source<S, N> {
             #[unroll]
             for row in 0..size {
                 out[at + row * size + row] = self.diagonal::<F>(factor, row);
+            }
+        }
+    }
+
+    /// Reads `count` packed factors from `base` on, which starts a vector. Those past the chain's end
+    /// may hold anything.
+    pub fn packed<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] count: usize) {
+        let area = comptime!(self.form.size * self.form.size);
+        #[unroll]
+        for index in 0..count * area / 4 {
+            let vector = self.values[min(base / 4 + index, self.values.len() - 1)];
+            #[unroll]
+            for lane in 0..4usize {
+                // Dense strides swap an entry's row and column or leave them, so they undo themselves.
+                let at = comptime!(index * 4 + lane);
+                out[comptime!(at / area * area + self.form.place(at % area))] =
+                    F::cast_from(vector[lane]);
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::scaling::{power, product_scales, shifted};
+use super::scaling::{power, product_scales, shifted, skew};
 use super::slots::Slots;
 use super::tile::Tile;
+use super::wide::Wide;
 use super::{Quad, near};
 
 /// Keepers pass three integers for each row, in three blocks of `height`: the shift of the row, the
@@ -38,7 +39,8 @@ pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
     if tile.active {
         #[unroll]
         for i in 0..shape.rows {
-            let scale = Quad::<F>::new(power::<F>(shifts[tile.row(i)]));
+            let scale =
+                Quad::<F>::new(power::<F>(shifts[comptime!(OWN * shape.height()) + tile.row(i)]));
             #[unroll]
             for j in 0..shape.quads {
                 let value = tile.get(i, j) * scale;
@@ -62,7 +64,8 @@ pub fn add_bias<F: Float, M: Size>(
     for i in 0..shape.rows {
         let row = tile.row(i);
         if tile.active && first + row < comptime!(biases.rows) {
-            let (own, theirs) = (shifts[row], shifts[comptime!(BIAS * shape.height()) + row]);
+            let own = shifts[comptime!(OWN * shape.height()) + row];
+            let theirs = shifts[comptime!(BIAS * shape.height()) + row];
             #[unroll]
             for j in 0..shape.quads {
                 let bias = biases.get::<F>(top_row + first + row, tile.quad(j));
@@ -74,6 +77,30 @@ pub fn add_bias<F: Float, M: Size>(
                 }
                 tile.set(i, j, sum);
             }
+        }
+    }
+}
+
+/// Takes in how far each of the next factor's row exponents, which are all near, is from the first.
+#[cube]
+pub fn take_skews<F: Float>(
+    tile: &mut Tile<F>,
+    scales: &SharedMemory<Wide>,
+    first: Wide,
+    #[comptime] size: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for j in 0..shape.quads {
+        let mut skews = Quad::<F>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            skews[lane] = skew::<F>(scales[min(tile.quad(j) * 4 + lane, size - 1)], first);
+        }
+        #[unroll]
+        for i in 0..shape.rows {
+            let value = tile.get(i, j) * skews;
+            tile.set(i, j, value);
         }
     }
 }
@@ -125,11 +152,31 @@ pub fn store<F: Float, O: Float, M: Size>(
     }
 }
 
-/// Replaces the forward state `Y`, in the block at `top_row`, with a factor's gradient, `Yᵀ·A` or
-/// its transpose, where the tiles hold all of the adjoint `A`. The `OUT` shifts are the sums of the
+/// Reads the tile's part of the block at `top_row`, which is one strip.
+#[cube]
+pub fn recall<F: Float, P: Float, M: Size>(
+    tile: &mut Tile<F>,
+    slots: &Slots<P, M>,
+    top_row: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = top_row + min(tile.row(i), comptime!(slots.rows - 1));
+        #[unroll]
+        for j in 0..shape.quads {
+            let value = slots.get::<F>(row, tile.quad(j));
+            tile.set(i, j, value);
+        }
+    }
+}
+
+/// Replaces the `forward` state `Y`, in the block at `top_row`, with a factor's gradient, `Yᵀ·A` or
+/// its transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
 /// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
 #[cube]
 pub fn contract<F: Float, P: Float, M: Size>(
+    forward: &Tile<F>,
     adjoint: &Tile<F>,
     shifts: &SharedMemory<i32>,
     slots: &mut Slots<P, M>,
@@ -154,7 +201,7 @@ pub fn contract<F: Float, P: Float, M: Size>(
                 let mut state = Quad::<F>::new(F::new(0.0));
                 let mut back = Quad::<F>::new(F::new(0.0));
                 if row < size {
-                    state = slots.get::<F>(top_row + row, quad) * Quad::<F>::new(scale);
+                    state = forward.get(i, j) * Quad::<F>::new(scale);
                     back = adjoint.get(i, j) * Quad::<F>::new(other);
                 }
                 let (rows, columns) =

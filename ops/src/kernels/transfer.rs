@@ -19,8 +19,9 @@ pub struct Scales {
     pub batch: Batch,
 }
 
+/// A quad of the row at `start`, or zeros if it is not `wanted`.
 #[cube]
-fn read<F: Float, S: Float>(
+pub fn read<F: Float, S: Float>(
     tensor: &Strided<S>,
     start: usize,
     quad: usize,

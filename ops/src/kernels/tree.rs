@@ -204,7 +204,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let mut right = SharedMemory::<Quad<F>>::new(comptime!(2 * right_len));
 
     let mut tile = Tile::<F>::new(shape);
-    let mut slab = Slab::<F>::new(shape, comptime!(source.form.by_column));
+    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form.by_column));
     let share = comptime!(shape.share());
     let deep = comptime!(shape.slab / 4);
     let left_share = comptime!(left_len / 4 / shape.units);

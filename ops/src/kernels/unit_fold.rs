@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 
 use super::Quad;
+use super::ahead::Ahead;
 use super::rows::Rows;
 use super::slots::Slots;
 use super::source::Source;
@@ -14,7 +15,8 @@ use crate::plan::UnitShape;
 ///
 /// A run starts from its slot of `heads`, or else from its first factor. After each step it adds
 /// that step's slot of `biases`. It writes its last state to its slot of `ends`; but if it writes
-/// `states` on the way, only a chain's last run does that, to slot 0.
+/// `states` on the way, only a chain's last run does that, to slot 0. `before` says whether
+/// the runs' cadence is 0.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
@@ -24,6 +26,7 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     ends: &mut Slots<O, M>,
     runs: &Runs,
     #[comptime] shape: UnitShape,
+    #[comptime] before: bool,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let size = shape.size;
@@ -50,14 +53,10 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         from += 1;
     }
 
-    // Several factors are read before the first is used, to keep that many loads in flight. A first
-    // factor is read again and skipped, so that each batch of loads is aligned.
-    let mut factors = Array::<F>::new(shape.depth * size * size);
-    let mut scales = Array::<Wide>::new(shape.depth * size);
+    // A first factor is read again and skipped, so that each batch of loads is aligned.
     let mut bias_quads =
         Array::<Quad<F>>::new(comptime!(shape.depth * shape.rows * size.div_ceil(4)));
     let mut bias_scales = Array::<Wide>::new(shape.depth * shape.rows);
-    let mut strays = Array::<bool>::new(shape.depth);
     // The state that this copy is to write, and whether it is bad.
     let mut held = Rows::<F>::new(ABSOLUTE_POS % strips * shape.rows, shape);
     let mut held_bad = false;
@@ -65,22 +64,13 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let adding = biases.is_some();
     let mut batch = start;
     while batch < end {
-        #[unroll]
-        for ahead in 0..shape.depth {
-            let step = min(batch + ahead, end - 1);
-            let factor = source.locate(runs, chain, origin, step);
-            #[comptime]
-            if let ComptimeOption::Some(biases) = biases {
-                let top_row = biases.first_row(chain, step);
+        let factors = Ahead::<F>::read::<S, N>(source, runs, (chain, origin), batch, end, shape);
+        #[comptime]
+        if let ComptimeOption::Some(biases) = biases {
+            #[unroll]
+            for ahead in 0..shape.depth {
+                let top_row = biases.first_row(chain, min(batch + ahead, end - 1));
                 rows.fetch::<M>(biases, top_row, &mut bias_quads, &mut bias_scales, ahead);
-            }
-            strays[ahead] = factor.bad();
-            source.whole::<F>(&factor, &mut factors, comptime!(ahead * size * size));
-            if comptime!(source.form.scaled) {
-                #[unroll]
-                for row in 0..size {
-                    scales[ahead * size + row] = source.exponent(&factor, row);
-                }
             }
         }
         #[unroll]
@@ -88,19 +78,16 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             let step = batch + ahead;
             if step >= from && step < end {
                 let mine = scanning && copy == ahead % shape.copies;
-                if mine && runs.cadence == 0 {
+                if mine && before {
                     held.copy(&rows);
                     held_bad = bad;
                 }
-                bad = bad || strays[ahead];
-                if comptime!(source.form.scaled) {
-                    rows.absorb(&scales, comptime!(ahead * size));
-                }
-                rows.step(&factors, comptime!(ahead * size * size));
+                bad = bad || factors.strays[ahead];
+                factors.multiply(&mut rows, ahead);
                 if adding {
                     rows.add(&bias_quads, &bias_scales, ahead);
                 }
-                if mine && runs.cadence != 0 {
+                if mine && !before {
                     held.copy(&rows);
                     held_bad = bad;
                 }

@@ -115,7 +115,8 @@ impl Chains {
             chains: self.batch.iter().product(),
             length: self.length * self.cadence(),
             scalar: self.factors.elem.accumulator(),
-            fast: self.fast,
+            // A Markov chain's weights would spoil most runs.
+            fast: self.fast && self.weights.is_none(),
             coded: !self.is_stack() || self.lengths.is_some(),
             // A length may end inside a word.
             table: (self.indices.is_some() && self.lengths.is_none()).then_some(table),

@@ -15,7 +15,7 @@ mod strays;
 mod view;
 mod words;
 
-use cubecl::ir::features::MmaConfig;
+use cubecl::ir::features::{MmaConfig, Plane};
 use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
 use cubecl::prelude::*;
 
@@ -24,6 +24,7 @@ pub use chains::{Chains, Job, Yield};
 pub use feeder::Feeder;
 pub use view::View;
 
+use crate::tuning::LOOP_BUDGET;
 use crate::{Error, Limits, Scalar, Tuning};
 
 /// Runs jobs on one device.
@@ -56,6 +57,12 @@ impl<R: Runtime> Engine<R> {
             grid: [x, y, z],
             buffer_bytes: properties.memory.max_page_size,
             processors: hardware.num_streaming_multiprocessors.map(|count| count as usize),
+            // cubecl turns plane operations off on software adapters, and only those have a budget.
+            loops: if properties.features.plane.contains(Plane::Ops) {
+                usize::MAX
+            } else {
+                LOOP_BUDGET
+            },
             f64,
             tensor_cores,
         };

@@ -9,7 +9,7 @@ use super::view::Axes;
 use super::words::Words;
 use super::{Chains, Engine, View};
 use crate::kernels::source::Form;
-use crate::{Scalar, Segment};
+use crate::{Scalar, Segment, UnitShape};
 
 /// The unit fold is specialised on strides up to this, which covers dense and padded rows.
 const SMALL_STRIDE: usize = 16;
@@ -76,9 +76,25 @@ impl Operand {
             sparse: self.sparse,
             scaled: self.exponents.is_some(),
             strides: (vectors && whole_factor).then_some((row, column)),
+            packed: false,
             by_column: !whole_factor && !vectors && row < column,
         };
         (if vectors { 4 } else { 1 }, form)
+    }
+
+    /// The form for a team, whose members read `shape.depth` factors from a multiple of that on.
+    pub fn team_form(&self, shape: UnitShape) -> (usize, Form) {
+        let (width, form) = self.form(true);
+        let Window { view, batch, offset, step, .. } = &self.values;
+        let (size, strides) = (form.size, (view.axis(2).1, view.axis(1).1));
+        let packed = size % 2 == 1
+            && shape.depth.is_multiple_of(4)
+            && !(form.coded || form.scaled)
+            && (size == 1 || strides == (size, 1) || strides == (1, size))
+            && *step == (size * size) as isize
+            && batch.0.iter().map(|(_, stride)| stride).chain([offset]).all(|at| at % 4 == 0)
+            && view.extent().next_multiple_of(4) <= view.capacity();
+        if packed { (4, Form { packed, strides: Some(strides), ..form }) } else { (width, form) }
     }
 }
 

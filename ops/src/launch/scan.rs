@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::blocks::Blocks;
-use super::kernels::{Ends, Load, Pass, States};
+use super::kernels::{Biases, Ends, Load, Pass, States};
 use super::operand::{Operand, Window};
 use super::{Chains, Engine, Job, View};
 use crate::kernels::slots::{IDENTITY, ZERO};
@@ -92,25 +92,27 @@ impl<'a, R: Runtime> Walk<'a, R> {
         blocks
     }
 
-    /// What is added after each step of a segment.
-    fn biases(&self, group: &Range<usize>, segment: Segment, factors: &Operand) -> Option<Blocks> {
+    /// What is added after each step of a segment, as the caller has it.
+    fn biases(&self, group: &Range<usize>, segment: Segment) -> Option<Biases> {
         let cadence = self.chains.cadence();
         let visit = segment.start / cadence + usize::from(self.upstream.is_some());
-        let window = self.window(self.bias?, group, visit);
-        // A state past a chain's length repeats, so it has a gradient though it has no bias.
-        let codes = factors.codes.as_ref().filter(|_| self.upstream.is_none());
-        let filled = segment.steps.min((self.chains.length - visit) * cadence);
-        let blocks = self.scratch(group.len(), segment.steps);
-        let load = Load {
-            chains: group.len(),
-            steps: segment.steps,
-            filled,
+        Some(Biases {
+            rows: self.window(self.bias?, group, visit),
             cadence,
-            scales: None,
-            codes,
-        };
-        self.engine.load_rows(&window, load, &blocks);
-        Some(blocks)
+            filled: segment.steps.min((self.chains.length - visit) * cadence),
+            // A state past a chain's length repeats, so it has a gradient though it has no bias.
+            ragged: self.upstream.is_none(),
+        })
+    }
+
+    /// The same, as scaled rows.
+    fn load(&self, biases: Biases, chains: usize, steps: usize, factors: &Operand) -> Blocks {
+        let Biases { rows, cadence, filled, ragged } = biases;
+        let (blocks, codes) =
+            (self.scratch(chains, steps), factors.codes.as_ref().filter(|_| ragged));
+        let load = Load { chains, steps, filled, cadence, scales: None, codes };
+        self.engine.load_rows(&rows, load, &blocks);
+        blocks
     }
 
     /// Carries every chain to its end, writing `states` by position, or else the last to `ends`.
@@ -146,9 +148,15 @@ impl<'a, R: Runtime> Walk<'a, R> {
         end: &Blocks,
     ) -> Option<Handle> {
         let factors = self.engine.operand(&self.chains, None, group, segment);
-        let biases = self.biases(group, segment, &factors);
-        let ends = Ends { states, ..Ends::carrying(start, biases.as_ref(), end) };
-        self.sweep(group.len(), segment.steps, true, &factors, ends);
+        let (chains, steps, biases) = (group.len(), segment.steps, self.biases(group, segment));
+        let ends = Ends { states, ..Ends::carrying(start, None, end) };
+        if let Some(shape) = self.plan.team {
+            let pass = Pass { chains, steps, run: steps, scalar: self.scalar() };
+            self.engine.team_scan(shape, pass, &factors, biases.as_ref(), ends);
+        } else {
+            let biases = biases.map(|biases| self.load(biases, chains, steps, &factors));
+            self.sweep(chains, steps, true, &factors, Ends { biases: biases.as_ref(), ..ends });
+        }
         factors.codes
     }
 

@@ -58,8 +58,13 @@ impl<R: Runtime> Engine<R> {
         let spelled = Chains::new(table, Some(digits), &batch);
 
         let problem = Problem { scalar: Scalar::F64, ..spelled.problem() };
-        let tuning =
-            crate::Tuning { word_bytes: 0, unit_shape: None, cube_shape: None, ..self.tuning };
+        let tuning = crate::Tuning {
+            word_bytes: 0,
+            unit_shape: None,
+            cube_shape: None,
+            later_shape: None,
+            ..self.tuning
+        };
         let plan = Plan::new(&problem, &self.limits, &tuning)?;
 
         let allocate = |()| self.allocate(problem.chains * size, size, scalar, true);

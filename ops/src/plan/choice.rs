@@ -1,8 +1,79 @@
 //! Which launch shape suits a size. Every shape of a fold gives the same bits.
 
-use super::{CubeShape, Fold, UnitShape};
-use crate::tuning::{PLANE, TILE_UNITS, WRITE_BYTES};
-use crate::{Limits, Tuning};
+use super::{CubeShape, Family, Fold, TensorShape, UnitShape, search};
+use crate::tuning::{FLAT_UNITS, TILE_UNITS, WRITE_BYTES};
+use crate::{Limits, Problem, Tuning};
+
+/// The kernels for products of `steps` steps.
+pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning) -> Family {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    let folds = folds(size, size, bytes, limits, tuning);
+    if let Some(shape) = TensorShape::choose(problem, limits, tuning) {
+        let narrow = direct(size, size, bytes, limits);
+        match folds.unwrap_or([Fold::Cube(narrow); 2]) {
+            folds @ [Fold::Cube(first), _]
+                if first.fold_bytes(size, bytes) <= limits.shared_bytes =>
+            {
+                return Family::Tensor(shape, folds);
+            }
+            _ => {}
+        }
+    }
+    match folds {
+        Some([Fold::Unit(first), Fold::Unit(later)]) => {
+            let team = product_team(first, bytes, limits, tuning);
+            Family::Fold(match steps >= 2 * team && team > 1 {
+                true => [first, later].map(|shape| Fold::Team(UnitShape { team, ..shape })),
+                false => [first, later].map(Fold::Unit),
+            })
+        }
+        Some(folds) => Family::Fold(folds),
+        None => Family::Tree(tuning.cube_shape.unwrap_or_else(|| tree_shape(size, bytes, limits))),
+    }
+}
+
+/// The largest team that fits the device, with a unit for each row of each member if need be.
+fn product_team(shape: UnitShape, bytes: usize, limits: &Limits, tuning: &Tuning) -> usize {
+    let most = if shape.size <= 4 { tuning.team } else { tuning.team / 4 };
+    let fits = |&team: &usize| {
+        team >= shape.size
+            && team <= most
+            && UnitShape { team, ..shape }.team_bytes(bytes) <= limits.shared_bytes
+    };
+    halvings(limits.units).find(fits).unwrap_or(1)
+}
+
+/// The shape of a team's scan, if one should carry `rows` rows through these chains.
+pub fn scan_team(
+    problem: &Problem,
+    rows: usize,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Option<UnitShape> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    if rows > 1 || size > tuning.unit_size.min(4) {
+        return None;
+    }
+    let depth = tuning.unit_shape.unwrap_or(unit_shape(size, 1, bytes)).depth.next_multiple_of(2);
+    let mut shapes = halvings(tuning.team.min(FLAT_UNITS)).map(|team| UnitShape {
+        size,
+        rows,
+        depth,
+        copies: 1,
+        team,
+    });
+    let shape = shapes.find(|shape| shape.scan_bytes(bytes) <= limits.shared_bytes)?;
+    // A chain must give a fair part of a team work, and only a few rounds may leave the device idle.
+    let round = shape.team * depth;
+    let fills = problem.chains >= limits.processors.unwrap_or(tuning.processors);
+    (problem.length >= round / 4 && (fills || problem.length <= tuning.team_rounds * round))
+        .then_some(shape)
+}
+
+/// The powers of two from `most` down to 2.
+fn halvings(most: usize) -> impl Iterator<Item = usize> {
+    (1..=most.max(1).ilog2()).rev().map(|power| 1 << power)
+}
 
 /// The shapes that keep `rows` rows on the chip as a product passes, if any do: one for the factors,
 /// and one for the few partial products, whose steps should end soon.
@@ -21,17 +92,9 @@ pub fn folds(
     if size > tuning.cube_size || rows < size {
         return None;
     }
-    let cheapest = |tiles: &[[usize; 2]]| {
-        fold_shapes(size, bytes, limits, tiles).into_iter().min_by_key(|shape| {
-            size.div_ceil(shape.height()) * shape.units / PLANE * shape.plane_cost(size, bytes)
-        })
-    };
-    let tiles: &[_] = match bytes {
-        4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
-        _ => &[[4, 1], [4, 2], [4, 3]],
-    };
+    let [first, later] = search::fold_shapes(size, bytes, limits);
     Some(
-        [tuning.cube_shape.or_else(|| cheapest(tiles))?, cheapest(&[[2, 1], [4, 1]])?]
+        [tuning.cube_shape.or(first)?, tuning.later_shape.or(later).or(tuning.cube_shape)?]
             .map(Fold::Cube),
     )
 }
@@ -70,40 +133,19 @@ fn unit_shape(size: usize, rows: usize, bytes: usize) -> UnitShape {
     // A vector leaves registers for twice as many bytes in flight.
     let factor = size * size * bytes;
     let depth = if rows == 1 { (256 / factor).max(1) } else { 128usize.div_ceil(factor) };
+    // Four factors of an odd side are whole vectors.
+    let depth = if size % 2 == 1 && factor <= 100 { depth.max(4) } else { depth };
     UnitShape {
         size,
         rows: if size <= 4 { size } else { 2 },
         depth: 1 << depth.min(8).ilog2(),
         copies: 1,
+        team: 1,
     }
-}
-
-/// Every shape of the cube fold with these tiles that fits the device.
-fn fold_shapes(size: usize, bytes: usize, limits: &Limits, tiles: &[[usize; 2]]) -> Vec<CubeShape> {
-    let mut shapes = Vec::new();
-    for &[rows, quads] in tiles {
-        let column_groups = size.div_ceil(4 * quads);
-        let mut heights: Vec<_> = (1..=size).map(|strips| size.div_ceil(strips * rows)).collect();
-        heights.dedup();
-        for row_groups in heights {
-            for slab in 1..=size.min(32) {
-                let shape = CubeShape::new([rows, quads], [row_groups, column_groups], slab);
-                // The last slab may overhang the factor, but not the strip.
-                if size.next_multiple_of(slab) <= 4 * shape.width()
-                    && shape.share() * bytes <= 16
-                    && shape.units <= limits.units.min(TILE_UNITS)
-                    && shape.fold_bytes(size, bytes) <= limits.shared_bytes
-                {
-                    shapes.push(shape);
-                }
-            }
-        }
-    }
-    shapes
 }
 
 /// The block of the tree's product that wastes least on this size.
-pub fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
+fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
     let small = CubeShape::new([4, 2], [16, 8], 8);
     let large = [16, 8].map(|slab| CubeShape::new([8, 2], [16, 16], slab));
     let fits = |shape: &CubeShape| {

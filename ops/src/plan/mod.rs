@@ -8,7 +8,9 @@
 mod choice;
 mod runs;
 mod scan;
+mod search;
 mod shape;
+mod tensor;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -17,7 +19,9 @@ use std::fmt;
 
 pub use runs::Runs;
 pub use scan::ScanPlan;
+pub(crate) use shape::SlabShape;
 pub use shape::{CubeShape, Fold, UnitShape};
+pub use tensor::TensorShape;
 
 use crate::{Error, Limits, Problem, Tuning};
 
@@ -26,6 +30,9 @@ use crate::{Error, Limits, Problem, Tuning};
 pub enum Family {
     /// A fold: one shape for the factors, and one for the partial products.
     Fold([Fold; 2]),
+    /// Tensor cores take the factors. The folds take the runs that those spoil, and the partial
+    /// products.
+    Tensor(TensorShape, [Fold; 2]),
     /// Nobody: each pass multiplies neighbouring pairs, in blocks of this shape.
     Tree(CubeShape),
 }
@@ -75,18 +82,16 @@ impl Plan {
     /// Plans `problem`, which has at least one chain and one factor.
     pub fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
         limits.admit(problem)?;
-        let (size, bytes) = (problem.size, problem.scalar.bytes());
-        let (family, runs) = match choice::folds(size, size, bytes, limits, tuning) {
-            Some(folds) => (Family::Fold(folds), Runs::new(problem, folds, &folds, limits, tuning)),
-            None => {
-                let shape =
-                    tuning.cube_shape.unwrap_or_else(|| choice::tree_shape(size, bytes, limits));
-                (Family::Tree(shape), Runs::pairs(problem, limits, tuning))
-            }
+        let word = words::length(problem, limits, tuning);
+        let family = choice::family(problem, problem.length / word, limits, tuning);
+        let runs = match family {
+            Family::Fold(folds) => Runs::new(problem, folds, &folds, limits, tuning),
+            Family::Tensor(shape, folds) => Runs::new(problem, folds, &folds, limits, tuning)
+                .on_tensor_cores(shape, limits, tuning),
+            Family::Tree(_) => Runs::pairs(problem, limits, tuning),
         };
         let group = problem.chains.min(runs.room / 2);
         let segment = runs.segment(problem, group);
-        let word = words::length(problem, limits, tuning);
         Ok(Self { family, word, group, segment, runs, length: problem.length })
     }
 
@@ -101,6 +106,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.family {
             Family::Fold([first, _]) => write!(formatter, "{first}")?,
+            Family::Tensor(shape, _) => write!(formatter, "{shape}")?,
             Family::Tree(shape) => write!(formatter, "tree {shape}")?,
         }
         let steps = self.segment.min(self.length / self.word);

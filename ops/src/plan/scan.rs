@@ -4,7 +4,7 @@
 //! Otherwise a segment is parallel in time: fold its runs into partial products, carry the rows
 //! through those in the same way, and fold each run again from the state that it starts in.
 
-use super::{Fold, Runs, Segment, choice, cut};
+use super::{Fold, Runs, Segment, UnitShape, choice, cut};
 use crate::{Error, Limits, Problem, Tuning};
 
 /// How rows are carried through a batch of chains.
@@ -18,6 +18,8 @@ pub struct ScanPlan {
     pub writers: [Fold; 2],
     /// The shapes that make partial products, likewise.
     pub partials: [Fold; 2],
+    /// The shape in which one cube carries each chain through a whole segment, in place of those.
+    pub team: Option<UnitShape>,
     /// Whether a chain is cut into runs that are folded side by side.
     pub parallel: bool,
     /// The most chains taken at once.
@@ -69,13 +71,16 @@ impl ScanPlan {
         } else {
             tuning.cube_spare
         };
-        let parallel = group * spare <= runs.filling[0]
+        let team = choice::scan_team(problem, rows, limits, tuning);
+        let parallel = team.is_none()
+            && group * spare <= runs.filling[0]
             && 2 * group <= runs.room
             && problem.length > tuning.scan_run;
-        let mut segment = runs.segment(problem, group);
-        if !parallel {
-            segment = segment.min(runs.longest);
-        }
+        let mut segment = match team {
+            Some(shape) => runs.codes(problem, group).min(shape.team * shape.depth * runs.longest),
+            None if parallel => runs.segment(problem, group),
+            None => runs.segment(problem, group).min(runs.longest),
+        };
         if keeps {
             segment = segment.min((states / group / 2 * 2).max(2));
         }
@@ -89,6 +94,7 @@ impl ScanPlan {
             carry,
             writers,
             partials,
+            team,
             parallel,
             group,
             segment,

@@ -10,6 +10,8 @@ use crate::{Limits, Tuning};
 pub enum Fold {
     /// Units hold the rows, in their registers.
     Unit(UnitShape),
+    /// Likewise, but a cube's units cut one run between them, and then join their products.
+    Team(UnitShape),
     /// Cubes hold them, in shared memory.
     Cube(CubeShape),
 }
@@ -26,6 +28,7 @@ impl Fold {
     ) -> usize {
         let (resident, height) = match self {
             Self::Unit(shape) => (tuning.resident_units, shape.rows),
+            Self::Team(shape) => ((tuning.resident_units / shape.team).max(1), shape.rows),
             Self::Cube(shape) => (
                 tuning.resident_cubes.unwrap_or_else(|| shape.resident(size, bytes, limits)),
                 shape.height(),
@@ -48,6 +51,9 @@ impl fmt::Display for Fold {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unit(shape) => write!(formatter, "unit {}x{}", shape.rows, shape.depth),
+            Self::Team(shape) => {
+                write!(formatter, "team {}x{}x{}", shape.rows, shape.depth, shape.team)
+            }
             Self::Cube(shape) => write!(formatter, "cube {shape}"),
         }
     }
@@ -65,6 +71,52 @@ pub struct UnitShape {
     /// The units that compute the same rows, so as to write that many neighbouring states in one
     /// instruction, one each. It divides the depth, and is 1 unless states are written.
     pub copies: usize,
+    /// The members that cut a run between them: a power of two, and 1 if there is no team. Unlike
+    /// the rest of a shape, it decides the bracketing.
+    pub team: usize,
+}
+
+impl UnitShape {
+    /// The units that share a matrix.
+    pub fn strips(&self) -> usize {
+        self.size.div_ceil(self.rows)
+    }
+
+    /// The shape of a unit that holds a single row.
+    pub(crate) fn one_row(&self) -> Self {
+        Self { rows: 1, ..*self }
+    }
+
+    /// The shared memory of a shelf of `rows` rows, with room to align it.
+    fn shelf_bytes(&self, rows: usize, bytes: usize) -> usize {
+        rows * (self.size.next_multiple_of(4) * bytes + 8) + 64
+    }
+
+    /// The shared memory of a team's product.
+    pub fn team_bytes(&self, bytes: usize) -> usize {
+        self.shelf_bytes(self.team * (self.size | 1), bytes)
+    }
+
+    /// The shared memory of a team's scan.
+    pub fn scan_bytes(&self, bytes: usize) -> usize {
+        self.shelf_bytes(self.depth * (self.team + 2), bytes)
+            + self.shelf_bytes(self.team * (2 * self.size + 3), bytes)
+    }
+}
+
+/// A slab of `rows` rows by `width` quads of a factor, which `units` units carry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SlabShape {
+    pub rows: usize,
+    pub width: usize,
+    pub units: usize,
+}
+
+impl SlabShape {
+    /// The quads that each unit carries.
+    pub fn share(&self) -> usize {
+        (self.rows * self.width).div_ceil(self.units)
+    }
 }
 
 /// How a cube spreads a block of a product over its units: a grid of `row_groups` by
@@ -120,7 +172,11 @@ impl CubeShape {
 
     /// The quads of a slab that each unit carries.
     pub fn share(&self) -> usize {
-        (self.slab * self.width()).div_ceil(self.units)
+        self.slab_shape().share()
+    }
+
+    pub(crate) fn slab_shape(&self) -> SlabShape {
+        SlabShape { rows: self.slab, width: self.width(), units: self.units }
     }
 
     /// The blocks that cover a matrix.
@@ -159,7 +215,8 @@ impl CubeShape {
     fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.quads * bytes;
-        let registers = (sums * 13 / 4 + 20).next_multiple_of(8).min(256);
+        let registers =
+            (sums * 13 / 4 + 20).next_multiple_of(8).min(256).min(REGISTERS / self.units);
         // A device that caps a cube's shared memory at less may still have this much in all.
         let shared = limits.shared_bytes.max(192 << 10);
         (REGISTERS / (registers * self.units))

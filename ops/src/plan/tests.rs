@@ -9,6 +9,7 @@ const H100: Limits = Limits {
     grid: [i32::MAX as u32, 65_535, 65_535],
     buffer_bytes: 20 << 30,
     processors: Some(132),
+    loops: usize::MAX,
     f64: true,
     tensor_cores: true,
 };

@@ -169,7 +169,7 @@ fn unit_shapes_agree<R: Runtime>(mut engine: Engine<R>) {
     let own = plain(&engine, &chains);
     assert_close(&own, values.chunks(9), Scalar::F32);
     for (rows, depth) in [(1, 1), (2, 3)] {
-        engine.tuning.unit_shape = Some(UnitShape { size: 3, rows, depth, copies: 1 });
+        engine.tuning.unit_shape = Some(UnitShape { size: 3, rows, depth, copies: 1, team: 1 });
         assert_eq!(plain(&engine, &chains), own);
     }
 }

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Blocks, Engine, Operand, Window, addressing, array, storage};
+use crate::kernels::tensor_fold::SpoiledLaunch;
 use crate::kernels::walk::RunsLaunch;
 use crate::kernels::{cube_fold, tree, unit_fold};
 use crate::{CubeShape, Fold, Scalar};
@@ -41,26 +42,28 @@ pub struct Ends<'a> {
     pub biases: Option<&'a Blocks>,
     pub states: Option<States>,
     pub last: &'a Blocks,
+    /// As in [`cube_fold`](cube_fold::cube_fold()): the flags, and how many each run has.
+    pub only: Option<(&'a Handle, usize)>,
 }
 
 impl<'a> Ends<'a> {
     /// The product of each run.
     pub fn only(last: &'a Blocks) -> Self {
-        Self { heads: None, biases: None, states: None, last }
+        Self { heads: None, biases: None, states: None, last, only: None }
     }
 
     pub fn carrying(heads: &'a Blocks, biases: Option<&'a Blocks>, last: &'a Blocks) -> Self {
-        Self { heads: Some(heads), biases, states: None, last }
+        Self { heads: Some(heads), biases, states: None, last, only: None }
     }
 }
 
-fn buffers(factors: &Operand) -> impl Iterator<Item = (&Handle, usize)> {
+pub(super) fn buffers(factors: &Operand) -> impl Iterator<Item = (&Handle, usize)> {
     [&factors.values].into_iter().chain(&factors.weights).map(Window::buffer)
 }
 
 impl<R: Runtime> Engine<R> {
     pub(in crate::launch) fn fold(&self, fold: Fold, pass: Pass, factors: &Operand, ends: Ends) {
-        let Ends { heads, biases, states, last } = ends;
+        let Ends { heads, biases, states, last, only } = ends;
         let written = states.as_ref().map(|states| &states.blocks);
         let form = factors.form(matches!(fold, Fold::Unit(_)));
         let count = pass.steps.div_ceil(pass.run);
@@ -97,10 +100,12 @@ impl<R: Runtime> Engine<R> {
                         self.slots(last),
                         runs,
                         shape,
+                        states.as_ref().is_some_and(|states| states.cadence == 0),
                         types,
                     );
                 }
             }
+            Fold::Team(shape) => self.team_fold(shape, pass, factors, last),
             // SAFETY: see the parent module's documentation.
             Fold::Cube(shape) => unsafe {
                 cube_fold::cube_fold::launch_unchecked::<R>(
@@ -116,6 +121,7 @@ impl<R: Runtime> Engine<R> {
                     self.optional_slots(written),
                     self.slots(last),
                     runs,
+                    only.map(|(flags, planes)| SpoiledLaunch::new(array(flags, 4), planes)).into(),
                     shape,
                     states.as_ref().and_then(|states| states.contraction),
                     types,

@@ -13,6 +13,8 @@
 mod codes;
 mod folds;
 mod gradients;
+mod teams;
+mod tensor;
 
 use cubecl::ir::{AddressType, ElemType, StorageType};
 use cubecl::prelude::*;
@@ -20,6 +22,7 @@ use cubecl::server::Handle;
 
 pub(super) use folds::{Ends, Pass, States};
 pub(super) use gradients::{Load, Store, Sum, Terms};
+pub(super) use teams::Biases;
 
 use super::Engine;
 use super::blocks::Blocks;

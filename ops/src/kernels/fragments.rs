@@ -1,0 +1,209 @@
+//! A plane's sixteen rows of a running product, in the layout of a tensor core's accumulators.
+//!
+//! Unit `u` of the plane holds, of each tile of eight columns, columns `2·(u % 4)` and the next in
+//! rows `u / 4` and `u / 4 + 8`: one quad. That is also what it gives a tensor core as the left-hand
+//! operand, so no unit ever reads another's entries.
+
+use cubecl::prelude::*;
+
+use super::Quad;
+use super::scaling::{magnitude, power};
+use super::slots::Slots;
+use super::source::{Factor, Source};
+use super::split::{FAINT, TOP, nonzero_key, norm_shift};
+use super::wide;
+use crate::plan::TensorShape;
+
+/// A step may leave a row's norm this many powers of two under the most that it could be. Below
+/// that, too few of its bits are right.
+const SHORTFALL: i32 = 8;
+
+/// A unit's entries. If there is one block of columns they are in its registers; otherwise they are
+/// in scratch, in two sets, one being read while the other is written.
+#[derive(CubeType)]
+pub struct Fragments {
+    registers: Array<Quad<f32>>,
+    /// Where the set that is being read starts, and the other.
+    current: usize,
+    spare: usize,
+    /// The upper of this unit's rows, and its first column in a tile.
+    row: usize,
+    column: usize,
+    /// For each of the two rows: what its entries are to be multiplied by, and its exponent after that.
+    pub scales: Array<f32>,
+    exponents: Array<i32>,
+    /// Of the entries written since the last step ended: the sum of squares, and the faintest.
+    squares: Array<f32>,
+    faintest: Array<u32>,
+    /// Whether the run must be done again without tensor cores.
+    pub spoiled: bool,
+    #[cube(comptime)]
+    shape: TensorShape,
+}
+
+#[cube]
+impl Fragments {
+    /// For the strip that starts at `first_row`.
+    pub fn new(first_row: usize, #[comptime] shape: TensorShape) -> Fragments {
+        let (unit, set) = (UNIT_POS as usize, comptime!(shape.all_tiles() * shape.units()));
+        let mut rows = Fragments {
+            registers: Array::new(shape.tiles),
+            current: CUBE_POS * 2 * set + unit,
+            spare: (CUBE_POS * 2 + 1) * set + unit,
+            row: first_row + unit / 32 * 16 + unit % 32 / 4,
+            column: unit % 4 * 2,
+            scales: Array::new(2usize),
+            exponents: Array::new(2usize),
+            squares: Array::new(2usize),
+            faintest: Array::new(2usize),
+            spoiled: false,
+            shape,
+        };
+        #[unroll]
+        for half in 0..2usize {
+            rows.exponents[half] = 0i32;
+            rows.squares[half] = 0.0f32;
+            rows.faintest[half] = u32::MAX;
+        }
+        rows
+    }
+
+    /// The row and column of a lane of a tile's quad, and whether the matrix has it.
+    fn place(&self, tile: usize, #[comptime] lane: usize) -> (usize, usize, bool) {
+        let size = comptime!(self.shape.size);
+        let (row, column) = (self.row + lane / 2 * 8, tile * 8 + self.column + lane % 2);
+        (row, column, row < size && column < size)
+    }
+
+    /// Starts from `factor` times `scale`.
+    pub fn load<S: Float, N: Size>(
+        &mut self,
+        source: &Source<S, N>,
+        factor: &Factor,
+        scale: f32,
+        scratch: &mut Array<Quad<f32>>,
+    ) {
+        let shape = comptime!(self.shape);
+        #[unroll(shape.blocks == 1)]
+        for tile in 0..comptime!(shape.all_tiles()) {
+            let mut value = Quad::<f32>::new(0.0f32);
+            #[unroll]
+            for lane in 0..4usize {
+                let (row, column, inside) = self.place(tile, lane);
+                if inside {
+                    value[lane] = source.entry::<f32>(factor, row, column) * scale;
+                }
+            }
+            self.set(tile, value, scratch);
+        }
+    }
+
+    /// A tile's quad: of the rows as they stand or, if `fresh`, of those that are being written.
+    pub fn get(&self, tile: usize, fresh: bool, scratch: &Array<Quad<f32>>) -> Quad<f32> {
+        let shape = comptime!(self.shape);
+        let at = min(tile, comptime!(shape.all_tiles() - 1));
+        if comptime!(shape.blocks == 1) {
+            self.registers[at]
+        } else {
+            scratch[select(fresh, self.spare, self.current) + at * comptime!(shape.units())]
+        }
+    }
+
+    fn set(&mut self, tile: usize, value: Quad<f32>, scratch: &mut Array<Quad<f32>>) {
+        #[unroll]
+        for lane in 0..4usize {
+            self.squares[lane / 2] = fma(value[lane], value[lane], self.squares[lane / 2]);
+        }
+        if comptime!(self.shape.blocks == 1) {
+            self.registers[tile] = value;
+        } else {
+            scratch[self.spare + tile * comptime!(self.shape.units())] = value;
+        }
+    }
+
+    /// Writes a tile of a step's result, from its two sums. If both are faint, the entry is not one
+    /// that cancelled, and it has lost its digits. So has a zero, unless `exact_zeros` is 1.
+    pub fn put(
+        &mut self,
+        tile: usize,
+        sums: (Quad<f32>, Quad<f32>),
+        exact_zeros: u32,
+        #[comptime] overhangs: bool,
+        scratch: &mut Array<Quad<f32>>,
+    ) {
+        let (large, small) = sums;
+        #[unroll]
+        for lane in 0..4usize {
+            let mut key = nonzero_key(f32::abs(large[lane]) + f32::abs(small[lane]), exact_zeros);
+            if overhangs {
+                let (_, column, _) = self.place(tile, lane);
+                key = select(column < comptime!(self.shape.size), key, u32::MAX);
+            }
+            self.faintest[lane / 2] = min(self.faintest[lane / 2], key);
+        }
+        self.set(tile, large + small, scratch);
+    }
+
+    /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms are
+    /// at most about `2^most`.
+    pub fn settle(&mut self, exponent: i32, #[comptime] most: i32) {
+        #[unroll]
+        for half in 0..2usize {
+            let mut squared = self.squares[half];
+            squared += plane_shuffle_xor(squared, 1u32);
+            squared += plane_shuffle_xor(squared, 2u32);
+            let weak =
+                squared != 0.0f32 && magnitude::<f32>(squared) < comptime!(2 * (most - SHORTFALL));
+            let faint = self.faintest[half] < nonzero_key(power::<f32>(TOP + FAINT), 1u32);
+            let exists = self.row + half * 8 < comptime!(self.shape.size);
+            self.spoiled = self.spoiled || (exists && (weak || faint));
+            let shift = norm_shift(squared);
+            self.scales[half] = power::<f32>(shift);
+            self.exponents[half] += exponent - shift;
+            self.squares[half] = 0.0f32;
+            self.faintest[half] = u32::MAX;
+        }
+        let written = self.spare;
+        self.spare = self.current;
+        self.current = written;
+    }
+
+    /// Writes the rows to the block at `top_row`.
+    pub fn store<O: Float, M: Size>(
+        &self,
+        ends: &mut Slots<O, M>,
+        top_row: usize,
+        scratch: &Array<Quad<f32>>,
+    ) {
+        let shape = comptime!(self.shape);
+        #[unroll]
+        for half in 0..2usize {
+            let mut peak = 0.0f32;
+            #[unroll(shape.blocks == 1)]
+            for tile in 0..comptime!(shape.all_tiles()) {
+                let value = self.get(tile, false, scratch);
+                peak = max(peak, max(f32::abs(value[2 * half]), f32::abs(value[2 * half + 1])));
+            }
+            peak = max(peak, plane_shuffle_xor(peak, 1u32));
+            peak = max(peak, plane_shuffle_xor(peak, 2u32));
+            let row = self.row + half * 8;
+            if row < shape.size {
+                // The four units of a row write the same exponent.
+                let scale = self.scales[half];
+                let exponent = wide::offset(wide::zero(), self.exponents[half]);
+                let shift = ends.close::<f32>(top_row + row, peak * scale, exponent);
+                #[unroll(shape.blocks == 1)]
+                for tile in 0..comptime!(shape.all_tiles()) {
+                    let value = self.get(tile, false, scratch);
+                    #[unroll]
+                    for lane in comptime!(2 * half)..comptime!(2 * half + 2) {
+                        let (_, column, inside) = self.place(tile, lane);
+                        if inside {
+                            ends.put_one::<f32>(top_row + row, column, value[lane] * scale, shift);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! The fold on tensor cores. Each plane keeps sixteen rows, and each factor streams past them
+//! through shared memory, [`split`](super::split) on the way.
+//!
+//! It takes only tame runs. Where a factor is not finite, or a row or an entry is too faint for the
+//! split, it says so, and the cube fold does that run again.
+
+use cubecl::cmma::{MatrixIdent, MmaDefinition};
+use cubecl::prelude::*;
+use half::f16;
+
+use super::codes::{BAD, DIAGONAL};
+use super::fragments::Fragments;
+use super::gauge::{Gauge, UNSUITED};
+use super::scaling::power;
+use super::slab::Slab;
+use super::slots::Slots;
+use super::source::{Factor, Source};
+use super::split::{Pair, TOP, split};
+use super::walk::Runs;
+use super::{Quad, near};
+use crate::plan::TensorShape;
+
+/// What [`gauge`](super::gauge) found: for each step, or for each entry of the one table.
+#[derive(CubeLaunch, CubeType)]
+pub struct Gauges {
+    pub values: Array<Gauge>,
+    pub by_entry: u32,
+}
+
+#[cube]
+impl Gauges {
+    fn of(&self, factor: &Factor, step: usize) -> Gauge {
+        let stored = factor.code < DIAGONAL;
+        let entry = select(stored, factor.code, 0u32) as usize;
+        let mut gauge = self.values[select(self.by_entry == 0, step, entry)];
+        if !stored {
+            gauge[0] = select(factor.code == BAD, UNSUITED, TOP);
+            gauge[1] = comptime!(-2 * TOP);
+        }
+        gauge
+    }
+}
+
+/// What [`tensor_fold`] said of each of the `planes` planes of each run.
+#[derive(CubeLaunch, CubeType)]
+pub struct Spoiled {
+    pub flags: Array<u32>,
+    pub planes: usize,
+}
+
+#[cube]
+impl Spoiled {
+    pub fn has(&self, run: usize) -> bool {
+        let mut any = 0u32;
+        for plane in 0..self.planes {
+            any |= self.flags[run * self.planes + plane];
+        }
+        any != 0
+    }
+}
+
+/// Writes each run's product to its slot of `ends`, and for each plane whether it `spoiled` that.
+/// Neighbouring cubes share a run, one strip each.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    gauges: &Gauges,
+    scratch: &mut Array<Quad<f32>>,
+    ends: &mut Slots<O, M>,
+    spoiled: &mut Array<u32>,
+    runs: &Runs,
+    #[comptime] shape: TensorShape,
+    #[define(S, O)] _types: [StorageType; 2],
+) {
+    let (strips, slabs) = (comptime!(shape.strips()), comptime!(shape.slabs()));
+    let (stages, share) = (comptime!(slabs * shape.blocks), comptime!(shape.slab().share()));
+    let job = CUBE_POS / strips;
+    if job >= runs.chains * runs.count {
+        terminate!();
+    }
+    let (chain, run) = (job / runs.count, job % runs.count);
+    let origin = source.origin(chain);
+    let start = run * runs.length;
+    let last = min(start + runs.length, runs.steps) - 1;
+    let steps = chain * runs.steps;
+
+    // The factors of a step and of the next three, and the gauges of the first three.
+    let mut current = source.locate(runs, chain, origin, start);
+    let mut next = source.locate(runs, chain, origin, min(start + 1, last));
+    let mut second = source.locate(runs, chain, origin, min(start + 2, last));
+    let mut third = source.locate(runs, chain, origin, min(start + 3, last));
+    let mut gauge = gauges.of(&current, steps + start);
+    let mut next_gauge = gauges.of(&next, steps + min(start + 1, last));
+    let mut second_gauge = gauges.of(&second, steps + min(start + 2, last));
+
+    let mut rows = Fragments::new(CUBE_POS % strips * comptime!(16 * shape.planes), shape);
+    rows.load::<S, N>(source, &current, power::<f32>(gauge[0]), scratch);
+    rows.settle(gauge[1] >> 1, 0i32);
+    // What the first factor has lost shows in the next step's result, if there is a next step.
+    let mut lossy = gauge[1] & 1;
+    rows.spoiled = rows.spoiled || gauge[0] == UNSUITED || (lossy == 1 && start == last);
+
+    // A slab is read two stages before it is multiplied, and split into shared memory one before.
+    let stage_len = comptime!(shape.stage_quads());
+    let mut stage = SharedMemory::<Quad<f16>>::new_aligned(2 * stage_len, 16usize);
+    let mut stage_at = 0usize;
+    let mut slab = Slab::<f32>::new(comptime!(shape.slab()), comptime!(source.form.by_column));
+    let mut ahead = Array::<Quad<f32>>::new(2 * shape.depth);
+    slab.fetch::<S, N>(source, &next, 0usize, 0usize);
+    #[unroll]
+    for n in 0..share {
+        stash(&slab, n, &mut stage, 0usize, power::<f32>(next_gauge[0]), shape);
+        let factor = next.or(comptime!(stages > 1).runtime(), &second);
+        fetch::<S, N>(&mut slab, n, source, &factor, comptime!(1 % stages).runtime(), shape);
+    }
+    if comptime!(shape.blocks > 1) {
+        #[unroll]
+        for tile in 0..2 * shape.depth {
+            ahead[tile] = rows.get(tile, false, scratch);
+        }
+    }
+
+    let mut large = Array::<Quad<f32>>::new(shape.tiles);
+    let mut small = Array::<Quad<f32>>::new(shape.tiles);
+    for step in start + 1..last + 1 {
+        current.set(&next);
+        next.set(&second);
+        second.set(&third);
+        third.set(&source.locate(runs, chain, origin, min(step + 3, last)));
+        gauge = next_gauge;
+        next_gauge = second_gauge;
+        second_gauge = gauges.of(&second, steps + min(step + 2, last));
+        lossy |= gauge[1] & 1;
+
+        #[unroll(shape.blocks == 1)]
+        for block in 0..shape.blocks {
+            #[unroll]
+            for tile in 0..shape.tiles {
+                large[tile] = Quad::<f32>::new(0.0f32);
+                small[tile] = Quad::<f32>::new(0.0f32);
+            }
+            #[unroll(shape.blocks == 1)]
+            for index in 0..slabs {
+                // Publishes this stage, and ends every read of the other.
+                sync_cube();
+                let now = block * slabs + index;
+                let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
+                let later = next.or(now + 2 < 2 * stages, &second);
+                let factor = current.or(now + 2 < stages, &later);
+                #[unroll]
+                for part in 0..shape.depth {
+                    let tile = 2 * (index * shape.depth + part);
+                    let mut left = Array::<Quad<f32>>::new(2usize);
+                    #[unroll]
+                    for half in 0..2usize {
+                        if comptime!(shape.blocks == 1) {
+                            left[half] = rows.get(tile + half, false, scratch);
+                        } else {
+                            // The next step's first tiles are in the first block, which is done.
+                            left[half] = ahead[2 * part + half];
+                            let wanted = 2 * ((index + 1) % slabs * shape.depth + part) + half;
+                            ahead[2 * part + half] = rows.get(wanted, now + 1 == stages, scratch);
+                        }
+                    }
+                    let at = stage_at + comptime!(part * 16 * shape.pitch());
+                    multiply(&left, &rows.scales, &stage, at, &mut large, &mut small, shape);
+                    #[unroll]
+                    for n in comptime!(part * share / shape.depth)
+                        ..comptime!((part + 1) * share / shape.depth)
+                    {
+                        stash(&slab, n, &mut stage, stage_len - stage_at, scale, shape);
+                        fetch::<S, N>(&mut slab, n, source, &factor, (now + 2) % stages, shape);
+                    }
+                }
+                stage_at = stage_len - stage_at;
+            }
+            #[unroll]
+            for tile in 0..shape.tiles {
+                let sums = (large[tile], small[tile]);
+                let overhangs = comptime!(shape.overhangs(tile));
+                rows.put(block * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
+            }
+        }
+        rows.settle(gauge[1] >> 1, comptime!(2 * TOP));
+        rows.spoiled = rows.spoiled || gauge[0] == UNSUITED;
+        lossy = 0i32;
+    }
+
+    let top_row = ends.first_row(chain, run);
+    rows.store::<O, M>(ends, top_row, scratch);
+    let any = plane_any(rows.spoiled);
+    if UNIT_POS_PLANE == 0 {
+        spoiled[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
+    }
+}
+
+/// Reads this unit's `n`th quad of a factor's `stage`th slab.
+#[cube]
+fn fetch<S: Float, N: Size>(
+    slab: &mut Slab<f32>,
+    #[comptime] n: usize,
+    source: &Source<S, N>,
+    factor: &Factor,
+    stage: usize,
+    #[comptime] shape: TensorShape,
+) {
+    let slabs = comptime!(shape.slabs());
+    let (row, quad) = (stage % slabs * 16 * shape.depth, stage / slabs * 2 * shape.tiles);
+    slab.fetch_one::<S, N>(n, source, factor, row, quad);
+}
+
+/// Splits it into the stage at `at`, whose rows hold their high parts and then their low ones.
+#[cube]
+fn stash(
+    slab: &Slab<f32>,
+    #[comptime] n: usize,
+    stage: &mut SharedMemory<Quad<f16>>,
+    at: usize,
+    scale: f32,
+    #[comptime] shape: TensorShape,
+) {
+    let (row, quad, inside) = slab.place(n);
+    let value = slab.quads[n];
+    let (mut high, mut low) = (Quad::<f16>::empty(), Quad::<f16>::empty());
+    #[unroll]
+    for half in 0..2usize {
+        let (upper, lower) = split(value[2 * half], value[2 * half + 1], scale);
+        #[unroll]
+        for lane in 0..2usize {
+            high[2 * half + lane] = upper[lane];
+            low[2 * half + lane] = lower[lane];
+        }
+    }
+    if inside {
+        let place = near(at + row * comptime!(shape.pitch()) + quad);
+        stage[place] = high;
+        stage[place + 2 * shape.tiles] = low;
+    }
+}
+
+/// Adds the terms of two tiles of the rows, times the sixteen rows of the stage from `at` on.
+#[cube]
+fn multiply(
+    left: &Array<Quad<f32>>,
+    scales: &Array<f32>,
+    stage: &SharedMemory<Quad<f16>>,
+    at: usize,
+    large: &mut Array<Quad<f32>>,
+    small: &mut Array<Quad<f32>>,
+    #[comptime] shape: TensorShape,
+) {
+    let core = MmaDefinition::<f16, f16, f32>::new(16usize, 8usize, 16usize);
+    let mut high = Array::<Pair<f16>>::new(4usize);
+    let mut low = Array::<Pair<f16>>::new(4usize);
+    // Against a low part the whole entry, rounded, serves; so the product of two low parts is kept.
+    let mut whole = Array::<Pair<f16>>::new(4usize);
+    #[unroll]
+    for register in 0..4usize {
+        let (value, half) = (left[register / 2], comptime!(register % 2));
+        let (upper, lower) = split(value[2 * half], value[2 * half + 1], scales[half]);
+        high[register] = upper;
+        low[register] = lower;
+        whole[register] = upper + lower;
+    }
+
+    let unit = near(UNIT_POS as usize);
+    let corner = near(at + unit % 16 * comptime!(shape.pitch()) + unit % 32 / 16 * 2 * shape.tiles);
+    #[unroll]
+    for tile in 0..shape.tiles {
+        let line = stage.slice(corner + 2 * tile, corner + 2 * tile + 2);
+        let parts = core.load_matrix::<_, Const<2>>(&line, MatrixIdent::B, 4usize, true);
+        let (mut upper, mut lower) =
+            (Array::<Pair<f16>>::new(2usize), Array::<Pair<f16>>::new(2usize));
+        #[unroll]
+        for register in 0..2usize {
+            upper[register] = parts[register];
+            lower[register] = parts[register + 2];
+        }
+        small[tile] = accumulate(&core, &low, &upper, small[tile]);
+        large[tile] = accumulate(&core, &high, &upper, large[tile]);
+        small[tile] = accumulate(&core, &whole, &lower, small[tile]);
+    }
+}
+
+/// `sums + left·right`.
+#[cube]
+fn accumulate(
+    core: &MmaDefinition<f16, f16, f32>,
+    left: &Array<Pair<f16>>,
+    right: &Array<Pair<f16>>,
+    sums: Quad<f32>,
+) -> Quad<f32> {
+    let mut registers = Array::<Quad<f32>>::new(1usize);
+    registers[0] = sums;
+    core.execute_inplace(left, right, &mut registers);
+    registers[0]
+}

@@ -1,0 +1,82 @@
+//! Searches the cube fold's shapes for the one that a model of the card says is quickest.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use super::CubeShape;
+use crate::Limits;
+use crate::tuning::{LEAST_STRIP, PLANE, SLAB_WAIT, TILE_UNITS};
+
+/// The side, the size of a value, and a cube's shared memory and units.
+type Key = [usize; 4];
+
+/// A search takes longer than a small product, so each is made once.
+static FOUND: LazyLock<Mutex<HashMap<Key, [Option<CubeShape>; 2]>>> = LazyLock::new(Mutex::default);
+
+/// The shape that does the most work in a given time, and the one whose steps end soonest.
+pub fn fold_shapes(size: usize, bytes: usize, limits: &Limits) -> [Option<CubeShape>; 2] {
+    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = [size, bytes, limits.shared_bytes, limits.units];
+    *found.entry(key).or_insert_with(|| {
+        [by_throughput(size, bytes, limits).next(), soonest(size, bytes, limits)]
+    })
+}
+
+/// The best shape with each tile, from the quickest.
+pub fn by_throughput(
+    size: usize,
+    bytes: usize,
+    limits: &Limits,
+) -> impl Iterator<Item = CubeShape> {
+    let tiles: &[_] = match bytes {
+        4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
+        _ => &[[4, 1], [4, 2], [4, 3]],
+    };
+    let cost = |shape: &CubeShape| total_cost(shape, size, bytes);
+    // Each strip reads the whole factor, which thin strips of a large one cannot do fast enough.
+    let tall = |shape: &CubeShape| size <= 128 || shape.height() >= LEAST_STRIP;
+    let best = |&tile| fitting(size, bytes, limits, tile, 16).filter(tall).min_by_key(cost);
+    let mut shapes: Vec<_> = tiles.iter().filter_map(best).collect();
+    shapes.sort_by_key(cost);
+    shapes.into_iter()
+}
+
+fn soonest(size: usize, bytes: usize, limits: &Limits) -> Option<CubeShape> {
+    // A multiprocessor issues for four planes at once, and a late pass has some tens of runs.
+    let time = |shape: &CubeShape| {
+        let own = shape.plane_cost(size, bytes) * shape.units.div_ceil(4 * PLANE);
+        own + size.div_ceil(shape.slab) * SLAB_WAIT + total_cost(shape, size, bytes) / 16
+    };
+    let shapes = |tile| fitting(size, bytes, limits, tile, 32);
+    [[2, 1], [4, 1], [4, 2]].into_iter().flat_map(shapes).min_by_key(time)
+}
+
+/// The instructions that all the planes of all the strips issue for one step.
+fn total_cost(shape: &CubeShape, size: usize, bytes: usize) -> usize {
+    size.div_ceil(shape.height()) * shape.units / PLANE * shape.plane_cost(size, bytes)
+}
+
+/// Every shape with a tile that fits the device, and holds a slab in so many registers a unit.
+fn fitting(
+    size: usize,
+    bytes: usize,
+    limits: &Limits,
+    tile: [usize; 2],
+    registers: usize,
+) -> impl Iterator<Item = CubeShape> {
+    let column_groups = size.div_ceil(4 * tile[1]);
+    let mut heights: Vec<_> = (1..=size).map(|strips| size.div_ceil(strips * tile[0])).collect();
+    heights.dedup();
+    let units = limits.units.min(if size > 128 { 2 * TILE_UNITS } else { TILE_UNITS });
+    let shapes = heights.into_iter().flat_map(move |row_groups| {
+        (1..=size.min(2 * registers))
+            .map(move |slab| CubeShape::new(tile, [row_groups, column_groups], slab))
+    });
+    shapes.filter(move |shape| {
+        // The last slab may overhang the factor, but not the strip.
+        size.next_multiple_of(shape.slab) <= 4 * shape.width()
+            && shape.share() * bytes <= registers
+            && shape.units <= units
+            && shape.fold_bytes(size, bytes) <= limits.shared_bytes
+    })
+}
