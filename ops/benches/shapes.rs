@@ -26,6 +26,7 @@
 //! | `resident`, `run`, `radix`, `scan` | what fills a multiprocessor; the longest run, the shortest, and a scan's shortest |
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::time::Instant;
 
 use burn_chain_ops::{
@@ -215,12 +216,16 @@ fn measure<R: Runtime>(
         Ok(start.elapsed().as_secs_f64() * 1e3)
     };
     let cold = time()?;
+    // Several processes may compile side by side, but they take turns to be timed.
+    let turn = File::create(std::env::temp_dir().join("burn-chain-shapes.lock"))?;
+    turn.lock()?;
     // An idle GPU takes a while to raise its clock.
     let mut warming = 0.0;
     while warming < work.warm_up {
         warming += time()?;
     }
     let mut times = (0..7).map(|_| time()).collect::<Result<Vec<_>, _>>()?;
+    drop(turn);
     times.sort_by(f64::total_cmp);
     let figures = format!("{:8.3} ms  cold {cold:5.0}", times[times.len() / 2]);
     if work.affine {

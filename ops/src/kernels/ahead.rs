@@ -38,7 +38,8 @@ impl<F: Float> Ahead<F> {
         let mut exponents = Array::<Wide>::new(shape.depth * size);
         let mut strays = Array::<bool>::new(shape.depth);
         if comptime!(source.form.packed) {
-            source.packed::<F>(origin + first * size * size, &mut entries, shape.depth);
+            let area = size * size;
+            source.packed::<F>(origin + first * area, origin + end * area, &mut entries, shape.depth);
         }
         #[unroll]
         for ahead in 0..shape.depth {

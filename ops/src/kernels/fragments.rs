@@ -163,9 +163,10 @@ impl Fragments {
             self.squares[half] = 0.0f32;
             self.faintest[half] = u32::MAX;
         }
-        let written = self.spare;
-        self.spare = self.current;
-        self.current = written;
+        // cubecl's `let` names a variable again without copying it, so the swap takes no third one.
+        self.spare ^= self.current;
+        self.current ^= self.spare;
+        self.spare ^= self.current;
     }
 
     /// Writes the rows to the block at `top_row`.

@@ -160,13 +160,19 @@ impl<S: Float, N: Size> Source<S, N> {
         }
     }
 
-    /// Reads `count` packed factors from `base` on, which starts a vector. Those past the chain's end
-    /// may hold anything.
-    pub fn packed<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] count: usize) {
+    /// Reads `count` packed factors from `base` on, which starts a vector. Those from `end` on may
+    /// hold anything.
+    pub fn packed<F: Float>(
+        &self,
+        base: usize,
+        end: usize,
+        out: &mut Array<F>,
+        #[comptime] count: usize,
+    ) {
         let area = comptime!(self.form.size * self.form.size);
         #[unroll]
         for index in 0..count * area / 4 {
-            let vector = self.values[min(base / 4 + index, self.values.len() - 1)];
+            let vector = self.values[min(base / 4 + index, (end - 1) / 4)];
             #[unroll]
             for lane in 0..4usize {
                 // Dense strides swap an entry's row and column or leave them, so they undo themselves.

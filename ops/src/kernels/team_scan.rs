@@ -92,14 +92,14 @@ pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: S
                     let at = place(unit, ahead.runtime(), shape);
                     let mut kept = Rows::<F>::new(0usize, comptime!(shape.one_row()));
                     kept.copy(&row);
-                    let was_bad = bad;
+                    let kept_taint = poison::<F>(bad);
                     bad = bad || factors.strays[ahead];
                     factors.multiply(&mut row, ahead);
                     if adding {
                         steps.add(at, &mut row);
                     }
                     if runs.cadence == 0 {
-                        steps.put(at, &kept, 0usize, poison::<F>(was_bad), false);
+                        steps.put(at, &kept, 0usize, kept_taint, false);
                     } else {
                         steps.put(at, &row, 0usize, poison::<F>(bad), false);
                     }

@@ -8,6 +8,7 @@ mod plans;
 mod reference;
 mod scans;
 mod support;
+mod tensor_cores;
 
 use burn_chain_ops::Engine;
 use cubecl::prelude::*;
@@ -26,6 +27,7 @@ fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
         layouts::tests(),
         failures::tests(),
         compilations::tests(runtime),
+        tensor_cores::tests(runtime),
     ];
     tests.into_iter().flatten().map(move |(name, test)| {
         let run = move || {

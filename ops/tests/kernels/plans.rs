@@ -13,6 +13,7 @@ use crate::support::{Monomial, assert_close, indices, plain, positive, scaled, u
 #[derive(Debug, Clone, Copy)]
 pub enum Kind {
     Unit,
+    Team,
     Cube,
     Tree,
 }
@@ -21,11 +22,12 @@ pub enum Kind {
 pub fn shrink<R: Runtime>(engine: &mut Engine<R>, kind: Kind, size: usize, scalar: Scalar) {
     let tuning = &mut engine.tuning;
     (tuning.unit_size, tuning.cube_size) = match kind {
-        Kind::Unit => (size, 0),
+        Kind::Unit | Kind::Team => (size, 0),
         Kind::Cube => (0, size),
         Kind::Tree => (0, 0),
     };
     (tuning.unit_run, tuning.cube_run, tuning.longest_run) = (2, 2, 4);
+    tuning.team = if matches!(kind, Kind::Team) { [4, 32][usize::from(size > 4)] } else { 1 };
     let side = if matches!(kind, Kind::Tree) { size.next_multiple_of(4) } else { size };
     tuning.scratch_bytes = (6 * side * (side * scalar.bytes()).max(8)) as u64;
     let Limits { f64, .. } = engine.limits;
@@ -33,7 +35,7 @@ pub fn shrink<R: Runtime>(engine: &mut Engine<R>, kind: Kind, size: usize, scala
 }
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
-    use Kind::{Cube, Tree, Unit};
+    use Kind::{Cube, Team, Tree, Unit};
     use Scalar::{F32, F64};
     let mut tests: Vec<Test<R>> = Vec::new();
     let forced = [
@@ -41,6 +43,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Unit, 2, F32),
         (Unit, 3, F64),
         (Unit, 7, F32),
+        (Team, 3, F32),
+        (Team, 4, F64),
+        (Team, 5, F32),
         (Cube, 15, F32),
         (Cube, 17, F64),
         (Cube, 100, F32),
@@ -55,7 +60,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         };
         tests.push((format!("{name}_keeps_order_and_scale_exactly"), Box::new(test)));
     }
-    for (kind, size) in [(Unit, 2), (Cube, 15), (Tree, 33)] {
+    for (kind, size) in [(Unit, 2), (Team, 2), (Cube, 15), (Tree, 33)] {
         let name = format!("plans::{kind:?}_words_match_their_letters").to_lowercase();
         tests.push((name, Box::new(move |engine| words_match_their_letters(engine, kind, size))));
     }
@@ -70,11 +75,11 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     tests
 }
 
-fn plan<R: Runtime>(engine: &Engine<R>, chains: &Chains) -> Plan {
+pub fn plan<R: Runtime>(engine: &Engine<R>, chains: &Chains) -> Plan {
     Plan::new(&chains.problem(), &engine.limits, &engine.tuning).unwrap()
 }
 
-fn product<'a>(mut factors: impl Iterator<Item = &'a Monomial>) -> Monomial {
+pub fn product<'a>(mut factors: impl Iterator<Item = &'a Monomial>) -> Monomial {
     let first = factors.next().unwrap().clone();
     factors.fold(first, |product, factor| product.times(factor))
 }
@@ -90,8 +95,14 @@ fn order_and_scale_are_exact<R: Runtime>(
     let widest = if scalar == Scalar::F64 { 1022 } else { 126 };
     let lengths = [1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 23, 24, 25, 49].map(|length| (1, length));
     let batches = [(2, 13), (3, 9), (4, 1), (7, 17)];
-    for (case, (count, length)) in lengths.into_iter().chain(batches).enumerate() {
-        let spread = [widest, 0, widest / 2][case % 3];
+    let mut cases: Vec<_> = lengths.into_iter().chain(batches).collect();
+    if matches!(kind, Kind::Team) {
+        // A team takes only chains of two steps for each member, and its runs are longer.
+        cases = [16, 17, 31, 32, 33, 36, 65, 200, 401].map(|length| (1, length)).into();
+        cases.extend([(2, 20), (3, 68), (7, 36)]);
+    }
+    for (case, (count, length)) in cases.into_iter().enumerate() {
+        let spread = [widest, 0, widest / 2, 3][case % 4];
         let factors: Vec<_> =
             (0..count * length).map(|_| Monomial::random(&mut rng, size, spread)).collect();
         let values: Vec<_> = factors.iter().flat_map(Monomial::dense).collect();
@@ -101,6 +112,7 @@ fn order_and_scale_are_exact<R: Runtime>(
         assert!(matches!(
             (plan(engine, &chains).family, kind),
             (Family::Fold([Fold::Unit(_), _]), Kind::Unit)
+                | (Family::Fold([Fold::Team(_), _]), Kind::Team)
                 | (Family::Fold([Fold::Cube(_), _]), Kind::Cube)
                 | (Family::Tree(_), Kind::Tree)
         ));

@@ -38,6 +38,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Unit, 2, Markov, Affine, Every, false, true),
         (Unit, 2, Markov, Vector, Last, true, true),
         (Unit, 2, Repeated, Affine, Every, false, true),
+        (Team, 3, Stack, Affine, Every, false, false),
+        (Team, 2, Markov, Affine, Every, true, true),
+        (Team, 2, Table, Vector, Last, false, true),
         (Cube, 6, Stack, Matrix, Last, false, false),
         (Cube, 6, Stack, Matrix, Every, true, true),
         (Cube, 6, Markov, Affine, Every, true, true),
@@ -58,9 +61,15 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
     let matrix = engine.tuning.scratch_bytes / 6;
     (engine.tuning.scan_run, engine.tuning.block_terms) = (2, 2);
     let mut rng = StdRng::seed_from_u64(setting.size as u64);
-    let lengths = [1, 2, 3, 4, 5, 8, 9, 17, 37].map(|length| ([1, 1], length));
+    let mut lengths = vec![1, 2, 3, 4, 5, 8, 9, 17, 37];
+    if matches!(setting.kind, Kind::Team) {
+        // A round is 32 or 64 steps.
+        (engine.tuning.team, engine.tuning.team_rounds) = (8, 100);
+        lengths = vec![16, 31, 32, 33, 41, 64, 65, 150];
+    }
+    let lengths = lengths.into_iter().map(|length| ([1, 1], length));
     let batches = [([1, 3], 9), ([3, 1], 9), ([5, 2], 13), ([70, 1], 2)];
-    for (batch, length) in lengths.into_iter().chain(batches) {
+    for (batch, length) in lengths.chain(batches) {
         for (room, parallel, reversed) in [(6, true, false), (6, false, true), (200, true, true)] {
             engine.tuning.scratch_bytes = room * matrix;
             let spare = if parallel { 0 } else { usize::from(u16::MAX) << 16 };
@@ -70,7 +79,11 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
             if batch == [1, 1] && length > 2 {
                 let plan =
                     ScanPlan::new(&chains.problem(), 1, false, &engine.limits, &engine.tuning);
-                assert_eq!(plan.unwrap().parallel, parallel);
+                let ScanPlan { team, parallel: cut, .. } = plan.unwrap();
+                match setting.kind {
+                    Kind::Team => assert!(team.is_some()),
+                    _ => assert_eq!((team, cut), (None, parallel)),
+                }
             }
 
             let steps = (case.result == Yield::Every).then_some(length);
