@@ -5,11 +5,11 @@ use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn_chain_ops::{Limits, Scalar};
 
-use crate::Side;
 use crate::error::Result;
 use crate::host::Rows;
 use crate::request::{Floats, Outcome, Request};
 use crate::scaled::halving;
+use crate::{Precision, Side};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
@@ -63,7 +63,7 @@ pub trait Feeder: Send {
     fn block_work(&self) -> u64;
 
     /// Starts on a block of one or more valid indices, and returns the product of the last.
-    fn feed(&mut self, indices: &[u32]) -> Result<Option<Rows<f64>>>;
+    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>>;
 
     /// Waits for the product of the block that was started, if any was.
     fn finish(&mut self) -> Result<Option<Rows<f64>>>;

@@ -18,6 +18,7 @@
 //!   vector results and recurrences. All are differentiable.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
+//! - [`Precision::Fast`] lets products use tensor cores.
 
 mod backends;
 mod chain;
@@ -27,6 +28,7 @@ mod error;
 mod extension;
 mod host;
 mod partial;
+mod precision;
 mod request;
 mod scaled;
 mod side;
@@ -36,6 +38,7 @@ pub use chain::{Algebra, Chain, ChainExt, Real};
 pub use error::ChainError;
 pub use extension::{AutodiffChainBackend, ChainBackend};
 pub use partial::Partial;
+pub use precision::Precision;
 pub use scaled::Scaled;
 pub use side::Side;
 pub use stream::{ChainStream, Index};

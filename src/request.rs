@@ -17,6 +17,7 @@ use burn::tensor::{DType, TensorMetadata};
 
 pub use burn_chain_ops::Yield;
 
+use crate::Precision;
 use crate::extension::accumulator;
 
 /// A batch of chains that has passed every check, with at least one chain and one position. The
@@ -49,6 +50,7 @@ pub struct Options {
     pub size: usize,
     pub transposed: bool,
     pub reversed: bool,
+    pub precision: Precision,
     pub result: Yield,
 }
 

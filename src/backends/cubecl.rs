@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator, scalar};
 use crate::host::Rows;
 use crate::request::{Floats, Outcome, Request};
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, Precision, Side};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
@@ -88,7 +88,7 @@ fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
         Some(weights) => Chains::markov(floats(factors), floats(weights), &options.batch),
         None => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
     };
-    chains = chains.repeated(options.length);
+    chains = chains.repeated(options.length).fast(options.precision == Precision::Fast);
     if let Some(lengths) = lengths {
         chains = chains.with_lengths(integers(lengths));
     }
@@ -156,7 +156,8 @@ impl<R: CubeRuntime> Feeder for DeviceFeeder<R> {
         1 << 42
     }
 
-    fn feed(&mut self, indices: &[u32]) -> Result<Option<Rows<f64>>> {
+    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
+        self.blocks.fast = precision == Precision::Fast;
         Ok(self.blocks.feed(indices)?.map(|read| self.decode(read)))
     }
 

@@ -18,7 +18,8 @@ pub fn check<B: ChainBackend, A: Algebra>(
     result: Yield,
     rank: usize,
 ) -> Result<Request<B>> {
-    let Chain { factors, indices, weights, lengths, side, reversed, checked, .. } = chain;
+    let Chain { factors, indices, weights, lengths, side, reversed, precision, checked, .. } =
+        chain;
     let mut seen = Seen::<B> {
         device: B::float_device(&factors),
         dtype: factors.dtype(),
@@ -92,6 +93,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
         size,
         transposed: side == Side::Left,
         reversed,
+        precision,
         result,
     };
     let request = Request { factors, indices, weights, lengths, start, bias, options };

@@ -12,7 +12,7 @@ use burn::tensor::{Int, Tensor};
 
 pub use algebra::{Algebra, Real};
 
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, Precision, Side};
 
 /// A batch of chains of square matrices, and the options for multiplying them.
 ///
@@ -53,6 +53,7 @@ pub struct Chain<B: ChainBackend, A: Algebra = Real> {
     lengths: Option<IntTensor<B>>,
     side: Side,
     reversed: bool,
+    precision: Precision,
     checked: bool,
     algebra: PhantomData<A>,
 }
@@ -67,6 +68,7 @@ impl<B: ChainBackend> Chain<B, Real> {
             lengths: None,
             side: Side::Right,
             reversed: false,
+            precision: Precision::Full,
             checked: true,
             algebra: PhantomData,
         }
@@ -123,6 +125,11 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// factor's position, so past a chain's length it is the start, or the identity.
     pub fn reversed(self) -> Self {
         Self { reversed: !self.reversed, ..self }
+    }
+
+    /// Sets whether products may use tensor cores. The default is [`Precision::Full`].
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Skips the check of the indices and lengths, which waits for the device. A chain with one out

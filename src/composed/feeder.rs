@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::extension::Feeder;
 use crate::host::Rows;
 use crate::request::{Options, Request, Yield};
-use crate::{ChainBackend, Scaled, Side};
+use crate::{ChainBackend, Precision, Scaled, Side};
 
 pub struct ComposedFeeder<B: ChainBackend> {
     table: FloatTensor<B>,
@@ -28,7 +28,7 @@ impl<B: ChainBackend> Feeder for ComposedFeeder<B> {
         1 << 28
     }
 
-    fn feed(&mut self, indices: &[u32]) -> Result<Option<Rows<f64>>> {
+    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
         let data = TensorData::from(indices).convert_dtype(DType::I32);
         let outcome = super::run::<B>(Request {
             factors: self.table.clone(),
@@ -43,6 +43,7 @@ impl<B: ChainBackend> Feeder for ComposedFeeder<B> {
                 size: self.table.shape()[2],
                 transposed: self.side == Side::Left,
                 reversed: false,
+                precision,
                 result: Yield::Scaled,
             },
         });

@@ -7,7 +7,7 @@ use super::Index;
 use crate::error::Result;
 use crate::extension::{Feeder, scalar};
 use crate::host::Rows;
-use crate::{Chain, ChainBackend, Partial, Scaled, Side};
+use crate::{Chain, ChainBackend, Partial, Precision, Scaled, Side};
 
 /// The fewest and the most indices in a block.
 const INDEX_BLOCK: [u64; 2] = [1 << 8, 1 << 22];
@@ -27,7 +27,7 @@ fn join(done: &mut Partial, block: Option<Rows<f64>>, factors: usize) -> Result<
 pub trait Lane {
     /// Waits for the running block, and multiplies `done` by it. Returns the product of what is held
     /// back, which stays held.
-    fn settle(&mut self, done: &mut Partial) -> Result<Partial>;
+    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial>;
 }
 
 pub struct IndexLane {
@@ -43,13 +43,18 @@ impl IndexLane {
         Self { feeder, block: 1 << block.ilog2(), held: Vec::new() }
     }
 
-    pub fn push<I: Index>(&mut self, mut indices: &[I], done: &mut Partial) -> Result<()> {
+    pub fn push<I: Index>(
+        &mut self,
+        mut indices: &[I],
+        done: &mut Partial,
+        precision: Precision,
+    ) -> Result<()> {
         while !indices.is_empty() {
             let (piece, rest) = indices.split_at(indices.len().min(self.block - self.held.len()));
             I::append(piece, &mut self.held);
             indices = rest;
             if self.held.len() == self.block {
-                join(done, self.feeder.feed(&self.held)?, self.block)?;
+                join(done, self.feeder.feed(&self.held, precision)?, self.block)?;
                 self.held.clear();
             }
         }
@@ -58,10 +63,10 @@ impl IndexLane {
 }
 
 impl Lane for IndexLane {
-    fn settle(&mut self, done: &mut Partial) -> Result<Partial> {
+    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         let mut tail = Partial::identity(done.size(), done.side());
         if !self.held.is_empty() {
-            join(done, self.feeder.feed(&self.held)?, self.block)?;
+            join(done, self.feeder.feed(&self.held, precision)?, self.block)?;
             join(&mut tail, self.feeder.finish()?, self.held.len())?;
         }
         join(done, self.feeder.finish()?, self.block)?;
@@ -98,11 +103,16 @@ impl<B: ChainBackend> FactorLane<B> {
         self.held[0].clone()
     }
 
-    fn start(&mut self, side: Side) -> Result<Scaled<B, 2>> {
-        Chain::new(self.gather()).side(side).scaled_product()
+    fn start(&mut self, side: Side, precision: Precision) -> Result<Scaled<B, 2>> {
+        Chain::new(self.gather()).side(side).precision(precision).scaled_product()
     }
 
-    pub fn push(&mut self, factors: Tensor<B, 3>, done: &mut Partial) -> Result<()> {
+    pub fn push(
+        &mut self,
+        factors: Tensor<B, 3>,
+        done: &mut Partial,
+        precision: Precision,
+    ) -> Result<()> {
         let (mut at, length) = (0, factors.dims()[0]);
         while at < length {
             let room = self.block - self.held_len();
@@ -116,7 +126,7 @@ impl<B: ChainBackend> FactorLane<B> {
             if count == room {
                 // A read waits for everything before it, so the last block is read before this starts.
                 let finished = self.running.take().map(Scaled::read).transpose()?;
-                self.running = Some(self.start(done.side())?);
+                self.running = Some(self.start(done.side(), precision)?);
                 self.held.clear();
                 join(done, finished, self.block)?;
             } else if self.held.len() == MOST_PIECES {
@@ -128,11 +138,11 @@ impl<B: ChainBackend> FactorLane<B> {
 }
 
 impl<B: ChainBackend> Lane for FactorLane<B> {
-    fn settle(&mut self, done: &mut Partial) -> Result<Partial> {
+    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         join(done, self.running.take().map(Scaled::read).transpose()?, self.block)?;
         let mut tail = Partial::identity(done.size(), done.side());
         if !self.held.is_empty() {
-            join(&mut tail, Some(self.start(done.side())?.read()?), self.held_len())?;
+            join(&mut tail, Some(self.start(done.side(), precision)?.read()?), self.held_len())?;
         }
         Ok(tail)
     }

@@ -11,7 +11,7 @@ pub use index::Index;
 
 use crate::chain::checks;
 use crate::error::Result;
-use crate::{ChainBackend, ChainError, Partial, Side};
+use crate::{ChainBackend, ChainError, Partial, Precision, Side};
 use lanes::{FactorLane, IndexLane, Lane};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
@@ -45,6 +45,7 @@ pub struct ChainStream<B: ChainBackend> {
     factors: Option<FactorLane<B>>,
     /// The side that was last asked for, which differs from `done`'s if that was too late.
     side: Side,
+    precision: Precision,
     /// After a device failure some factors are lost, so every later call fails too.
     failure: Option<ChainError>,
 }
@@ -81,6 +82,7 @@ impl<B: ChainBackend> ChainStream<B> {
             indices: None,
             factors: None,
             side: Side::Right,
+            precision: Precision::Full,
             failure: None,
         })
     }
@@ -93,6 +95,13 @@ impl<B: ChainBackend> ChainStream<B> {
             self.done = Partial::identity(self.done.size(), side);
         }
         Self { side, ..self }
+    }
+
+    /// Sets whether products may use tensor cores. The default is [`Precision::Full`]. After a push,
+    /// it applies from the block that is being gathered, and so to some earlier factors too.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.
@@ -113,13 +122,13 @@ impl<B: ChainBackend> ChainStream<B> {
         }
         self.working(|stream| {
             if let Some(other) = &mut stream.factors {
-                let tail = other.settle(&mut stream.done)?;
+                let tail = other.settle(&mut stream.done, stream.precision)?;
                 stream.done = stream.done.then(&tail)?;
                 stream.factors = None;
             }
             let feeder = || B::chain_feeder(table.into_primitive().tensor(), stream.side);
             let lane = stream.indices.get_or_insert_with(|| IndexLane::new(feeder(), size));
-            lane.push(indices, &mut stream.done)
+            lane.push(indices, &mut stream.done, stream.precision)
         })
     }
 
@@ -142,12 +151,12 @@ impl<B: ChainBackend> ChainStream<B> {
         self.working(|stream| {
             // The lane of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
-                let tail = other.settle(&mut stream.done)?;
+                let tail = other.settle(&mut stream.done, stream.precision)?;
                 stream.done = stream.done.then(&tail)?;
                 other.held.clear();
             }
             let lane = stream.factors.get_or_insert_with(|| FactorLane::new(&factors));
-            lane.push(factors, &mut stream.done)
+            lane.push(factors, &mut stream.done, stream.precision)
         })
     }
 
@@ -160,8 +169,8 @@ impl<B: ChainBackend> ChainStream<B> {
         self.usable()?;
         self.working(|stream| {
             let tail = match (&mut stream.factors, &mut stream.indices) {
-                (Some(lane), _) => lane.settle(&mut stream.done)?,
-                (None, Some(lane)) => lane.settle(&mut stream.done)?,
+                (Some(lane), _) => lane.settle(&mut stream.done, stream.precision)?,
+                (None, Some(lane)) => lane.settle(&mut stream.done, stream.precision)?,
                 (None, None) => return Ok(stream.done.clone()),
             };
             stream.done.then(&tail)
@@ -206,6 +215,7 @@ impl<B: ChainBackend> fmt::Debug for ChainStream<B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("ChainStream");
         fields.field("size", &self.done.size()).field("side", &self.side);
+        fields.field("precision", &self.precision);
         fields.field("dtype", &self.dtype).field("device", &self.device).finish_non_exhaustive()
     }
 }

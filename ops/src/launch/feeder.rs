@@ -19,6 +19,8 @@ pub struct Feeder<R: Runtime> {
     engine: Engine<R>,
     table: View<Scalar>,
     transposed: bool,
+    /// Whether the blocks to come may use tensor cores.
+    pub fast: bool,
     dictionary: Dictionary,
     /// The block's product, and its indices: cubecl would reuse a buffer of the upload stream while
     /// a kernel on another stream still reads it.
@@ -32,6 +34,7 @@ impl<R: Runtime> Feeder<R> {
             engine,
             table,
             transposed,
+            fast: false,
             dictionary: Dictionary { words: None, lasting: true },
             running: None,
         }
@@ -47,7 +50,7 @@ impl<R: Runtime> Feeder<R> {
         let finished = self.finish()?;
 
         let view = View::dense(handle.clone(), &[indices.len()], ElemType::UInt(UIntKind::U32));
-        let chains = Chains::new(self.table.clone(), Some(view), &[]);
+        let chains = Chains::new(self.table.clone(), Some(view), &[]).fast(self.fast);
         let job =
             Job::new(if self.transposed { chains.transposed() } else { chains }, Yield::Scaled);
         let product = self.engine.run_with(&job, &mut self.dictionary)?;

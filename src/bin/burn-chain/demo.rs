@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use burn::backend::Flex;
 use burn::tensor::{Tensor, TensorData};
-use burn_chain::{ChainBackend, ChainStream, Partial};
+use burn_chain::{ChainBackend, ChainStream, Partial, Precision};
+use clap::ValueEnum;
 use cubecl::Runtime;
 use cubecl::cuda::CudaRuntime;
 use cubecl::wgpu::WgpuRuntime;
@@ -27,8 +28,25 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// Reads how much memory a device holds, where its backend keeps count.
 type Gauge<D> = fn(&D) -> Result<Option<Memory>>;
 
+/// A [`Precision`], as the command line spells it.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PrecisionName {
+    /// True f32
+    Full,
+    /// Tensor cores on factors split in two f16 parts; the same as full where there are none
+    Fast,
+}
+
 /// Runs the demo and prints its report. A product past the tolerance is an error.
-pub fn run(backend: Option<BackendName>, length: Option<u64>) -> Result<()> {
+pub fn run(
+    backend: Option<BackendName>,
+    length: Option<u64>,
+    precision: PrecisionName,
+) -> Result<()> {
+    let (precision, name) = match precision {
+        PrecisionName::Full => (Precision::Full, "full"),
+        PrecisionName::Fast => (Precision::Fast, "fast"),
+    };
     let (device, choice) = match backend {
         Some(backend) => (Device::open(backend)?, ""),
         None => (Device::best(|reason| eprintln!("note: {reason}")), " (the best present)"),
@@ -37,18 +55,23 @@ pub fn run(backend: Option<BackendName>, length: Option<u64>) -> Result<()> {
     writeln!(out, "device     {}", device.name)?;
     writeln!(out, "backend    {}{choice}", device.backend)?;
     writeln!(out, "chain      {SIZE}×{SIZE} f32 matrices, drawn from a table of {TABLE_LEN}")?;
+    writeln!(out, "precision  {name}")?;
 
     let report = match device.backend {
-        BackendName::Cuda => measure::<BareCuda>(length, pooled_memory::<CudaRuntime>),
-        BackendName::Wgpu => measure::<BareWgpu>(length, pooled_memory::<WgpuRuntime>),
-        BackendName::Cpu => measure::<Flex>(length, |_| Ok(None)),
+        BackendName::Cuda => measure::<BareCuda>(length, precision, pooled_memory::<CudaRuntime>),
+        BackendName::Wgpu => measure::<BareWgpu>(length, precision, pooled_memory::<WgpuRuntime>),
+        BackendName::Cpu => measure::<Flex>(length, precision, |_| Ok(None)),
     }?;
     write!(out, "{report}")?;
     writeln!(out, "result     {}", report.verdict()?)?;
     Ok(())
 }
 
-fn measure<B: ChainBackend>(length: Option<u64>, gauge: Gauge<B::Device>) -> Result<Report> {
+fn measure<B: ChainBackend>(
+    length: Option<u64>,
+    precision: Precision,
+    gauge: Gauge<B::Device>,
+) -> Result<Report> {
     let device = B::Device::default();
     let mut known = Mod101::new(TABLE_SEED);
     let entries = TensorData::new(known.table(), [TABLE_LEN, SIZE, SIZE]).convert::<f32>();
@@ -56,13 +79,15 @@ fn measure<B: ChainBackend>(length: Option<u64>, gauge: Gauge<B::Device>) -> Res
 
     let length = match length {
         Some(length) => length,
-        None => sizing::length(|trial| stream(&table, trial, |_| Ok(())).map(|(_, time)| time))?,
+        None => sizing::length(|trial| {
+            stream(&table, trial, precision, |_| Ok(())).map(|(_, time)| time)
+        })?,
     };
 
     let progress = progress_bar(length)?;
     let mut memory = None;
     let mut next_sample = Instant::now();
-    let (partial, elapsed) = stream(&table, length, |pushed| {
+    let (partial, elapsed) = stream(&table, length, precision, |pushed| {
         known.track(pushed);
         progress.inc(pushed.len() as u64);
         if Instant::now() >= next_sample {
@@ -79,13 +104,14 @@ fn measure<B: ChainBackend>(length: Option<u64>, gauge: Gauge<B::Device>) -> Res
 fn stream<B: ChainBackend>(
     table: &Tensor<B, 3>,
     length: u64,
+    precision: Precision,
     mut after_push: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<(Partial, Duration)> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(INDEX_SEED);
     let mut buffer = vec![0; length.min(PUSH_LEN) as usize];
 
     let start = Instant::now();
-    let mut stream = ChainStream::indexed(table.clone())?;
+    let mut stream = ChainStream::indexed(table.clone())?.precision(precision);
     for pushed in (0..length).step_by(PUSH_LEN as usize) {
         let indices = &mut buffer[..(length - pushed).min(PUSH_LEN) as usize];
         draw(indices, &mut rng);

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::demo::PrecisionName;
 use crate::devices::BackendName;
 
 /// Every error ends up as one line on standard error.
@@ -36,12 +37,16 @@ enum Command {
         /// Where to compute [default: CUDA, else a GPU through wgpu, else the CPU]
         #[arg(long)]
         backend: Option<BackendName>,
+
+        /// Whether to use tensor cores, where the device has them
+        #[arg(long, default_value = "full")]
+        precision: PrecisionName,
     },
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
-        Command::Demo { length, backend } => demo::run(backend, length),
+        Command::Demo { length, backend, precision } => demo::run(backend, length, precision),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,11 +4,11 @@ use burn::tensor::DType;
 
 use super::walk::Walk;
 use super::{Arguments, Resident, Strided, fold};
-use crate::Side;
 use crate::error::Result;
 use crate::extension::Feeder;
 use crate::host::Rows;
 use crate::request::{Options, Yield};
+use crate::{Precision, Side};
 
 pub struct HostFeeder<P> {
     table: P,
@@ -27,7 +27,7 @@ impl<P: Resident> Feeder for HostFeeder<P> {
         1 << 34
     }
 
-    fn feed(&mut self, indices: &[u32]) -> Result<Option<Rows<f64>>> {
+    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
         let (factors, length) = (self.table.strided(), indices.len());
         let options = Options {
             batch: Vec::new(),
@@ -35,6 +35,7 @@ impl<P: Resident> Feeder for HostFeeder<P> {
             size: factors.axis(1).0,
             transposed: self.side == Side::Left,
             reversed: false,
+            precision,
             result: Yield::Scaled,
         };
         let arguments = Arguments {

@@ -1,0 +1,25 @@
+/// Whether a product may trade the accuracy of small entries for speed.
+///
+/// Neither choice ever uses TF32, and each gives the same bits for the same input, shapes, options
+/// and device. `docs/accuracy.md` in the repository has the measured errors of both.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Computes in f32, or in f64 for f64 factors. On non-negative chains each entry is accurate,
+    /// and not only each row.
+    #[default]
+    Full,
+    /// Splits each factor into two f16 parts and multiplies those on tensor cores.
+    ///
+    /// It applies on CUDA, to f32, f16 and bf16 factors of side about 32 and up: to their products,
+    /// and to the product inside [`apply`](crate::Chain::apply) and its scaled form. Everything
+    /// else is computed as in [`Full`](Self::Full): scans, gradients, f64, smaller factors, and
+    /// all work on a backend without tensor cores.
+    ///
+    /// - The accuracy is in norm, row by row: an entry far below its row's largest keeps fewer
+    ///   bits.
+    /// - Long products do not systematically shrink, and those of signed permutations are exact.
+    /// - A stretch of factors whose entries are too far apart, or not finite, is automatically done
+    ///   again as in `Full`. So no row overflows or underflows, and a NaN stays in its own chain.
+    Fast,
+}
