@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::host::Rows;
 use crate::request::{Floats, Outcome, Request};
 use crate::scaled::halving;
-use crate::{Precision, Side};
+use crate::{ChainPlan, Precision, Side};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
@@ -30,6 +30,10 @@ pub trait ChainBackend: Backend {
     /// Starts on a request.
     #[doc(hidden)]
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>>;
+
+    /// How [`chain_run`](Self::chain_run) would compute a request.
+    #[doc(hidden)]
+    fn chain_plan(request: Request<Self>) -> Result<ChainPlan>;
 
     /// The sums along the last axis, which keeps size 1, in a fixed order.
     #[doc(hidden)]

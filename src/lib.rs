@@ -18,7 +18,8 @@
 //!   vector results and recurrences. All are differentiable.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
-//! - [`Precision::Fast`] lets products use tensor cores.
+//! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
+//!   computed.
 
 mod backends;
 mod chain;
@@ -28,6 +29,7 @@ mod error;
 mod extension;
 mod host;
 mod partial;
+mod plan;
 mod precision;
 mod request;
 mod scaled;
@@ -38,6 +40,7 @@ pub use chain::{Algebra, Chain, ChainExt, Real};
 pub use error::ChainError;
 pub use extension::{AutodiffChainBackend, ChainBackend};
 pub use partial::Partial;
+pub use plan::ChainPlan;
 pub use precision::Precision;
 pub use scaled::Scaled;
 pub use side::Side;

@@ -16,6 +16,6 @@ mod tuning;
 
 pub use error::Error;
 pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
-pub use plan::{CubeShape, Family, Fold, Plan, Runs, ScanPlan, Segment, UnitShape};
+pub use plan::{CubeShape, Family, Fold, Outline, Plan, Runs, ScanPlan, Segment, UnitShape};
 pub use problem::{Limits, Problem, Scalar, Table};
 pub use tuning::Tuning;

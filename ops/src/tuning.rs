@@ -42,6 +42,9 @@ pub struct Tuning {
     pub most_words: usize,
     /// The steps of a fold that one step of building a word, in f64, is taken to cost.
     pub word_cost: usize,
+    /// The multiply-adds that a process spends on one kind of product before it autotunes that
+    /// kind, on a device that has not been measured.
+    pub autotune_work: u64,
     /// The shape of the unit fold, in place of the planner's.
     pub unit_shape: Option<UnitShape>,
     /// The shape of the cube fold's first pass or of the tree's blocks, in place of the planner's.
@@ -68,6 +71,7 @@ impl Default for Tuning {
             fewest_words: 1 << 10,
             most_words: 1 << 20,
             word_cost: 4,
+            autotune_work: 1 << 40,
             unit_shape: None,
             cube_shape: None,
         }

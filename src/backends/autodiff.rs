@@ -12,8 +12,9 @@ use burn_chain_ops::Limits;
 use crate::chain::checks;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator};
+use crate::plan::Method;
 use crate::request::{Floats, Options, Outcome, Request};
-use crate::{ChainBackend, Side, composed};
+use crate::{ChainBackend, ChainPlan, Side, composed};
 
 impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = None;
@@ -60,6 +61,13 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
             OpsKind::UnTracked(node) => node.finish(sums),
             OpsKind::Tracked(node) => node.finish(shape, sums),
         }
+    }
+
+    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
+        if const { B::CHAIN_GRADIENTS.is_none() } {
+            return Ok(ChainPlan(Method::Composed));
+        }
+        B::chain_plan(request.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
     fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {

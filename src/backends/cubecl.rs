@@ -14,8 +14,9 @@ use cubecl::server::Handle;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator, scalar};
 use crate::host::Rows;
+use crate::plan::Method;
 use crate::request::{Floats, Outcome, Request};
-use crate::{ChainBackend, Precision, Side};
+use crate::{ChainBackend, ChainPlan, Precision, Side};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
@@ -40,6 +41,11 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
                 .exponents
                 .map(|handle| dense(like, handle, exponents.into(), DType::I32)),
         })
+    }
+
+    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
+        let engine = Engine::new(request.factors.client.clone());
+        Ok(ChainPlan(Method::Kernels(engine.outline(&job(&request))?)))
     }
 
     fn chain_first_stray(indices: IntTensor<Self>, entries: usize) -> Result<Option<Vec<usize>>> {

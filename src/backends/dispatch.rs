@@ -9,8 +9,9 @@ use burn_chain_ops::Limits;
 use crate::composed::{self, ComposedFeeder};
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
+use crate::plan::Method;
 use crate::request::{Outcome, Request};
-use crate::{ChainBackend, ChainError, Side};
+use crate::{ChainBackend, ChainError, ChainPlan, Side};
 
 impl ChainBackend for Dispatch {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = None;
@@ -28,6 +29,10 @@ impl ChainBackend for Dispatch {
 
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
         Ok(composed::run(request))
+    }
+
+    fn chain_plan(_: Request<Self>) -> Result<ChainPlan> {
+        Ok(ChainPlan(Method::Composed))
     }
 
     fn chain_first_stray(integers: DispatchTensor, end: usize) -> Result<Option<Vec<usize>>> {

@@ -8,8 +8,9 @@ use burn_chain_ops::Limits;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
 use crate::host::{self, HostFeeder, Resident, Strided};
+use crate::plan::Method;
 use crate::request::{Outcome, Request};
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, ChainPlan, Side};
 
 impl ChainBackend for Flex {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(host::gradients);
@@ -24,6 +25,10 @@ impl ChainBackend for Flex {
 
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
         Ok(host::run(&request))
+    }
+
+    fn chain_plan(_: Request<Self>) -> Result<ChainPlan> {
+        Ok(ChainPlan(Method::Host))
     }
 
     fn chain_first_stray(integers: FlexTensor, end: usize) -> Result<Option<Vec<usize>>> {

@@ -12,7 +12,7 @@ use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
 use crate::request::{Floats, Options, Outcome, Request, Yield};
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, ChainPlan, Side};
 
 impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = match B::CHAIN_GRADIENTS {
@@ -39,6 +39,13 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
             values: results.next().expect("the values are an output"),
             exponents: results.next(),
         })
+    }
+
+    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
+        B::chain_plan(request.map(
+            |tensor| tensor.client.clone().resolve_tensor_float::<B>(tensor),
+            |tensor| tensor.client.clone().resolve_tensor_int::<B>(tensor),
+        ))
     }
 
     fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {

@@ -12,8 +12,9 @@ use burn_chain_ops::Limits;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
 use crate::host::{self, HostFeeder, Resident, Strided};
+use crate::plan::Method;
 use crate::request::{Outcome, Request};
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, ChainPlan, Side};
 
 impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ChainBackend
     for NdArray<E, I, Q>
@@ -37,6 +38,10 @@ where
 
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
         Ok(host::run(&request.map::<Self>(gapless, gapless)))
+    }
+
+    fn chain_plan(_: Request<Self>) -> Result<ChainPlan> {
+        Ok(ChainPlan(Method::Host))
     }
 
     fn chain_first_stray(integers: NdArrayTensor, end: usize) -> Result<Option<Vec<usize>>> {

@@ -10,13 +10,13 @@ use crate::error::Result;
 use crate::request::{Options, Request, Yield};
 use crate::{ChainBackend, ChainError, Side};
 
-/// The request that a chain makes for a result of `rank` axes. It may still be empty.
+/// The request that a chain makes for a result of `rank` axes, or of any. It may still be empty.
 pub fn check<B: ChainBackend, A: Algebra>(
     chain: Chain<B, A>,
     start: Option<FloatTensor<B>>,
     bias: Option<FloatTensor<B>>,
     result: Yield,
-    rank: usize,
+    rank: Option<usize>,
 ) -> Result<Request<B>> {
     let Chain { factors, indices, weights, lengths, side, reversed, precision, checked, .. } =
         chain;
@@ -74,7 +74,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
     if let Some(lengths) = &lengths {
         let [] = seen.int("lengths", lengths, "[..b]")?;
         // burn has no tensors of rank 0, so [1] stands for no batch.
-        if lengths.shape()[..] == [1] && rank <= own_axes {
+        if lengths.shape()[..] == [1] && rank.is_none_or(|rank| rank <= own_axes) {
             seen.batches.pop();
         }
         if length >= Chains::MOST_ENTRIES {
@@ -98,8 +98,8 @@ pub fn check<B: ChainBackend, A: Algebra>(
     };
     let request = Request { factors, indices, weights, lengths, start, bias, options };
     let [shape, exponents] = request.shapes();
-    if rank != shape.len() {
-        return Err(ChainError::ResultRank { found: rank, expected: shape.len(), shape });
+    if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
+        return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
     }
     checks::fits::<B>("result", &seen.device, &shape, request.dtype())?;
     if result == Yield::Scaled {

@@ -3,6 +3,7 @@
 mod algebra;
 mod arguments;
 pub(crate) mod checks;
+mod plans;
 mod results;
 
 use core::marker::PhantomData;

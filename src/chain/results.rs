@@ -102,7 +102,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         result: Yield,
         rank: usize,
     ) -> Result<Outcome<B>> {
-        let request = arguments::check(self, start, bias, result, rank)?;
+        let request = arguments::check(self, start, bias, result, Some(rank))?;
         let [values, exponents] = request.shapes();
         if !values.contains(&0) {
             return B::chain_run(regular(request));
@@ -118,7 +118,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 
 /// Restates the two cases that backends do not see: no factors, and a table's or a Markov chain's
 /// one factor serving every step.
-fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
+pub(super) fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
     let (device, dtype) = (B::float_device(&request.factors), request.factors.dtype());
     let (size, length) = (request.options.size, request.options.length);
     let zero = || B::int_zeros([1].into(), &device, DType::I32.into());
@@ -159,7 +159,9 @@ fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
     request
 }
 
-fn primitive<B: ChainBackend, const D: usize>(tensor: Tensor<B, D>) -> Option<FloatTensor<B>> {
+pub(super) fn primitive<B: ChainBackend, const D: usize>(
+    tensor: Tensor<B, D>,
+) -> Option<FloatTensor<B>> {
     Some(tensor.into_primitive().tensor())
 }
 

@@ -32,7 +32,7 @@ pub trait Lane {
 
 pub struct IndexLane {
     feeder: Box<dyn Feeder>,
-    block: usize,
+    pub block: usize,
     pub held: Vec<u32>,
 }
 
@@ -75,7 +75,7 @@ impl Lane for IndexLane {
 }
 
 pub struct FactorLane<B: ChainBackend> {
-    block: usize,
+    pub block: usize,
     held: Vec<Tensor<B, 3>>,
     running: Option<Scaled<B, 2>>,
 }

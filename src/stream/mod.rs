@@ -5,13 +5,13 @@ mod lanes;
 
 use core::fmt;
 
-use burn::tensor::{DType, Tensor};
+use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
 
 pub use index::Index;
 
 use crate::chain::checks;
 use crate::error::Result;
-use crate::{ChainBackend, ChainError, Partial, Precision, Side};
+use crate::{Chain, ChainBackend, ChainError, ChainPlan, Partial, Precision, Side};
 use lanes::{FactorLane, IndexLane, Lane};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
@@ -175,6 +175,29 @@ impl<B: ChainBackend> ChainStream<B> {
             };
             stream.done.then(&tail)
         })
+    }
+
+    /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
+    /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the device cannot run such a block.
+    pub fn plan(&self) -> Result<ChainPlan> {
+        // One entry that is never read stands for the whole block.
+        let size = self.done.size();
+        let chain = if let Some(table) = self.table.clone() {
+            let feeder = B::chain_feeder(table.clone().into_primitive().tensor(), self.side);
+            let index = Tensor::<B, 1, Int>::empty([1], (&self.device, DType::I32));
+            Chain::indexed(table, index.expand([IndexLane::new(feeder, size).block]))
+        } else {
+            let dtype = self.dtype.unwrap_or(DType::F32);
+            let factor = B::float_empty([1, size, size].into(), &self.device, dtype.into());
+            let factor = Tensor::<B, 3>::from_primitive(TensorPrimitive::Float(factor));
+            let block = FactorLane::new(&factor).block;
+            Chain::new(factor.expand([block, size, size]))
+        };
+        chain.side(self.side).precision(self.precision).product_plan()
     }
 
     fn usable(&self) -> Result<()> {

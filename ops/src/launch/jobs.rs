@@ -7,7 +7,8 @@ use super::kernels::{Ends, Pass, States};
 use super::scan::Walk;
 use super::words::Dictionary;
 use super::{Engine, Job, Product, Yield};
-use crate::{Error, Plan, ScanPlan};
+use crate::plan::Route;
+use crate::{Error, Outline, Plan, Problem, ScanPlan};
 
 impl<R: Runtime> Engine<R> {
     /// Starts a job. A chain with an index or a length out of range gives NaN.
@@ -58,6 +59,26 @@ impl<R: Runtime> Engine<R> {
         Ok(rows as usize)
     }
 
+    /// How a job would be computed. Launches nothing.
+    pub fn outline(&self, job: &Job) -> Result<Outline, Error> {
+        let (problem, biased) = (job.chains.problem(), job.bias.is_some());
+        Outline::new(&self.route(job, &problem)?, &problem, biased, &self.limits, &self.tuning)
+    }
+
+    fn route(&self, job: &Job, problem: &Problem) -> Result<Route, Error> {
+        let product = || Plan::new(problem, &self.limits, &self.tuning);
+        let (every, biased) = (job.result == Yield::Every, job.bias.is_some());
+        if job.start.is_none() && !every {
+            return Ok(Route::Product(product()?));
+        }
+        let scan = ScanPlan::new(problem, job.rows(), biased, &self.limits, &self.tuning)?;
+        // With few chains the product comes first, which has words and the tree to call on.
+        if !every && !biased && scan.parallel && scan.group == problem.chains {
+            return Ok(Route::ProductFirst(product()?, scan));
+        }
+        Ok(Route::Scan(scan))
+    }
+
     fn launch(
         &self,
         job: &Job,
@@ -65,37 +86,28 @@ impl<R: Runtime> Engine<R> {
         dictionary: &mut Dictionary,
     ) -> Result<(), Error> {
         let (chains, problem) = (&job.chains, job.chains.problem());
-        let mut multiply = |product: &Product| {
-            let plan = Plan::new(&problem, &self.limits, &self.tuning)?;
-            self.multiply(chains, &problem, &plan, product, dictionary)
-        };
-        if job.start.is_none() && job.result != Yield::Every {
-            return multiply(product);
-        }
-
-        let plan =
-            ScanPlan::new(&problem, job.rows(), job.bias.is_some(), &self.limits, &self.tuning)?;
-        let walk = Walk::forward(self, job, &plan);
-        let result = Blocks::new(product.clone(), job.states(), [plan.rows, problem.size]);
-        if job.result == Yield::Every {
-            walk.whole(
-                Some(States { blocks: result, cadence: chains.cadence(), contraction: None }),
-                None,
-            );
-        } else if plan.parallel && job.bias.is_none() && plan.group == problem.chains {
-            // With few chains the product comes first, which has words and the tree to call on.
-            let matrices = self.scratch(problem.chains, 1, [problem.size; 2], problem.scalar);
-            multiply(&matrices.buffers)?;
-            let pass = Pass { chains: problem.chains, steps: 1, run: 1, scalar: problem.scalar };
-            let start = walk.start(&(0..problem.chains));
-            self.fold(
-                plan.carry[1],
-                pass,
-                &matrices.into_operand(problem.chains),
-                Ends::carrying(&start, None, &result),
-            );
-        } else {
-            walk.whole(None, Some(&result));
+        let result = || Blocks::new(product.clone(), job.states(), [job.rows(), problem.size]);
+        match self.route(job, &problem)? {
+            Route::Product(plan) => self.multiply(chains, &problem, &plan, product, dictionary)?,
+            Route::ProductFirst(plan, scan) => {
+                let matrices = self.scratch(problem.chains, 1, [problem.size; 2], problem.scalar);
+                self.multiply(chains, &problem, &plan, &matrices.buffers, dictionary)?;
+                let pass =
+                    Pass { chains: problem.chains, steps: 1, run: 1, scalar: problem.scalar };
+                let start = Walk::forward(self, job, &scan).start(&(0..problem.chains));
+                self.fold(
+                    scan.carry[1],
+                    pass,
+                    &matrices.into_operand(problem.chains),
+                    Ends::carrying(&start, None, &result()),
+                );
+            }
+            Route::Scan(plan) if job.result == Yield::Every => {
+                let states =
+                    States { blocks: result(), cadence: chains.cadence(), contraction: None };
+                Walk::forward(self, job, &plan).whole(Some(states), None);
+            }
+            Route::Scan(plan) => Walk::forward(self, job, &plan).whole(None, Some(&result())),
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Allocates what a plan needs and launches its kernels.
 
+mod autotune;
 mod blocks;
 mod chains;
 mod contraction;

@@ -20,6 +20,7 @@ impl<R: Runtime> Engine<R> {
         dictionary: &mut Dictionary,
     ) -> Result<(), Error> {
         let words = self.words(chains, plan.word, dictionary)?;
+        let plan = &self.autotuned(chains, problem, plan, words)?;
         let result = Blocks::new(product.clone(), 1, [problem.size; 2]);
         for first in (0..problem.chains).step_by(plan.group) {
             let range = first..problem.chains.min(first + plan.group);

@@ -112,3 +112,41 @@ pub fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
     let cost = |shape: &CubeShape| shape.blocks(size) * shape.units * shape.plane_cost(size, bytes);
     large.into_iter().filter(fits).chain([small]).min_by_key(cost).unwrap_or(small)
 }
+
+/// Up to three other shapes for the first pass of `plan`, which give the same bits on the same runs.
+pub fn rivals(plan: &super::Plan, problem: &crate::Problem, limits: &Limits) -> Vec<Fold> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    match plan.family {
+        super::Family::Fold([Fold::Unit(own), _]) => {
+            let UnitShape { rows, depth, .. } = own;
+            let other = if rows < size { (2 * rows).min(size) } else { size.div_ceil(2) };
+            [(other, depth), (rows, depth.div_ceil(2)), (rows, (2 * depth).min(8))]
+                .into_iter()
+                .filter(|&pair| pair != (rows, depth))
+                .map(|(rows, depth)| Fold::Unit(UnitShape { rows, depth, ..own }))
+                .collect()
+        }
+        super::Family::Fold([Fold::Cube(own), _]) => {
+            let tiles: &[_] = match bytes {
+                4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 4]],
+                _ => &[[2, 1], [4, 1], [4, 2], [4, 3]],
+            };
+            let cost = |shape: &CubeShape| {
+                size.div_ceil(shape.height()) * shape.units * shape.plane_cost(size, bytes)
+            };
+            let finishes = |shape: &CubeShape| {
+                Fold::Cube(*shape).loops_per_step(size) * plan.runs.longest
+                    <= crate::tuning::LOOP_BUDGET
+            };
+            let cheapest = |&tile: &[usize; 2]| {
+                let shapes = fold_shapes(size, bytes, limits, &[tile]);
+                shapes.into_iter().filter(finishes).min_by_key(cost)
+            };
+            let others = tiles.iter().filter(|&&tile| tile != [own.rows, own.quads]);
+            let mut shapes: Vec<_> = others.filter_map(cheapest).collect();
+            shapes.sort_by_key(cost);
+            shapes.into_iter().take(3).map(Fold::Cube).collect()
+        }
+        _ => Vec::new(),
+    }
+}

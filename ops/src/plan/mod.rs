@@ -6,6 +6,7 @@
 //! and further passes fold those until one is left.
 
 mod choice;
+mod outline;
 mod runs;
 mod scan;
 mod shape;
@@ -15,6 +16,9 @@ mod words;
 
 use std::fmt;
 
+pub(crate) use choice::rivals;
+pub use outline::Outline;
+pub(crate) use outline::Route;
 pub use runs::Runs;
 pub use scan::ScanPlan;
 pub use shape::{CubeShape, Fold, UnitShape};

@@ -1,6 +1,7 @@
 //! Every kernel family under forced plans and odd layouts. `BURN_CHAIN_BACKENDS` names the runtimes
 //! to use, `flex,wgpu` by default; the tests of any other are reported as ignored.
 
+mod autotune;
 mod compilations;
 mod failures;
 mod layouts;
@@ -26,6 +27,7 @@ fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
         layouts::tests(),
         failures::tests(),
         compilations::tests(runtime),
+        autotune::tests(runtime),
     ];
     tests.into_iter().flatten().map(move |(name, test)| {
         let run = move || {

@@ -77,6 +77,9 @@ fn measure<B: ChainBackend>(
     let entries = TensorData::new(known.table(), [TABLE_LEN, SIZE, SIZE]).convert::<f32>();
     let table = Tensor::<B, 3>::from_data(entries, &device);
 
+    let plan = ChainStream::indexed(table.clone())?.precision(precision).plan()?;
+    writeln!(io::stdout(), "plan       each whole block: {plan}")?;
+
     let length = match length {
         Some(length) => length,
         None => sizing::length(|trial| {

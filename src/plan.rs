@@ -1,0 +1,60 @@
+use core::fmt;
+
+use burn_chain_ops::Outline;
+
+/// How a call would be computed, for printing. It comes from [`Chain::product_plan`] and its
+/// siblings, or from [`ChainStream::plan`]. The text is one line, for people, and may change.
+///
+/// On a GPU the line gives:
+///
+/// | Field | Meaning |
+/// |---|---|
+/// | First | The method, the family of kernels and its launch shape. Autotuning may later swap the shape for one that gives the same bits. |
+/// | `run` | The steps that are folded one after another. A step is a factor or a word; a Markov factor is two. |
+/// | `word` | The factors of a table that are multiplied out in advance, or 1. |
+/// | `runs` | The runs of one chain that are folded side by side, in its first segment. |
+/// | `segments`, `groups` | The pieces that each chain, and the batch, are taken in to bound the scratch. |
+/// | `scratch` | [`scratch_bytes`](Self::scratch_bytes). |
+///
+/// [`Chain::product_plan`]: crate::Chain::product_plan
+/// [`ChainStream::plan`]: crate::ChainStream::plan
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ChainPlan(pub(crate) Method);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Method {
+    Kernels(Outline),
+    #[cfg(any(feature = "flex", feature = "ndarray"))]
+    Host,
+    #[cfg(any(feature = "autodiff", feature = "dispatch"))]
+    Composed,
+    Nothing,
+}
+
+impl ChainPlan {
+    /// An upper bound on the device memory that the call has in use at once, beyond its arguments
+    /// and its result: partial products, codes and the table of words. A backward pass is not
+    /// counted, nor is what cubecl's pools reserve and leave unused.
+    ///
+    /// For sides up to 1024, at any length and batch, it is under 3 GiB, or 5 GiB with words. It is
+    /// `None` on a backend that runs none of this crate's kernels.
+    pub fn scratch_bytes(&self) -> Option<u64> {
+        match &self.0 {
+            Method::Kernels(outline) => Some(outline.scratch_bytes),
+            other => (*other == Method::Nothing).then_some(0),
+        }
+    }
+}
+
+impl fmt::Display for ChainPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Method::Kernels(outline) => outline.fmt(formatter),
+            #[cfg(any(feature = "flex", feature = "ndarray"))]
+            Method::Host => formatter.write_str("loops on the CPU, with no kernels and no words"),
+            #[cfg(any(feature = "autodiff", feature = "dispatch"))]
+            Method::Composed => formatter.write_str("ordinary burn ops, with no words"),
+            Method::Nothing => formatter.write_str("nothing to compute: the result is empty"),
+        }
+    }
+}
