@@ -72,6 +72,9 @@ fn the_demo_is_right_on_every_backend() {
             run.assert_passed();
             assert_eq!(run.field("backend"), backend);
             assert_eq!(run.number("factors"), f64::from(length));
+            assert_eq!(run.field("precision"), "full");
+            let method = if backend == "cpu" { "on the CPU" } else { "product by" };
+            assert!(run.field("plan").contains(method), "{run:#?}");
             assert!(!run.field("device").is_empty());
             assert!(run.number("seconds") >= 0.0 && run.number("rate") >= 0.0);
             if length > 0 {
@@ -79,6 +82,15 @@ fn the_demo_is_right_on_every_backend() {
                 assert_eq!(run.stdout.contains("reserved"), backend != "cpu", "{run:#?}");
             }
         }
+    }
+}
+
+#[test]
+fn the_fast_demo_is_right_on_every_backend() {
+    for backend in backends() {
+        let run = Run::new(&format!("demo --backend {backend} --length 200 --precision fast"), &[]);
+        run.assert_passed();
+        assert_eq!(run.field("precision"), "fast");
     }
 }
 
@@ -133,6 +145,7 @@ fn bad_arguments_are_refused_by_name() {
     Run::new("", &[]).assert_refused(2, "demo");
     Run::new("demo --lenght 5", &[]).assert_refused(2, "--lenght");
     Run::new("demo --backend tpu", &[]).assert_refused(2, "cuda, wgpu, cpu");
+    Run::new("demo --precision half", &[]).assert_refused(2, "full, fast");
     for length in ["-5", "1.5", "many", "1e30"] {
         Run::new(&format!("demo --length {length}"), &[])
             .assert_refused(2, "expected a whole number");

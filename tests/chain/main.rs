@@ -34,6 +34,8 @@ mod layouts;
 mod nan;
 mod order;
 mod partial;
+mod plans;
+mod precision;
 mod range;
 mod refusals;
 mod repeatability;
@@ -63,6 +65,9 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
         nan::tests(),
         order::tests(),
         partial::tests(),
+        plans::tests(),
+        precision::tests(),
+        precision::range::tests(),
         range::tests(),
         refusals::tests(),
         repeatability::tests(),
