@@ -6,6 +6,18 @@ use rayon::prelude::*;
 
 use crate::workload::{Kind, Workload};
 
+/// A workload with its inputs.
+pub struct Case {
+    pub workload: Workload,
+    pub inputs: Inputs,
+}
+
+impl Case {
+    pub fn new(workload: Workload) -> Self {
+        Self { inputs: Inputs::new(&workload), workload }
+    }
+}
+
 /// Each is row-major, and empty where the workload has no use for it.
 pub struct Inputs {
     /// Random orthogonal matrices, rounded to f32: `[table_len, d, d]`.
@@ -21,7 +33,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn new(workload: &Workload) -> Self {
+    fn new(workload: &Workload) -> Self {
         let &Workload { kind, size, batch, len, table_len, .. } = workload;
         let seeds = (1..=table_len as u64).into_par_iter();
         let matrices = seeds.flat_map_iter(|seed| orthonormal_rows(size, size, seed));
@@ -30,9 +42,9 @@ impl Inputs {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let indices = (0..batch * len).map(|_| rng.random_range(0..table_len as u8)).collect();
         let rows_per_chain = match kind {
-            Kind::Table | Kind::Stack | Kind::Prefixes => [0, 0, 0],
             Kind::Train => [0, 0, size],
             Kind::Affine => [1, len, len],
+            _ => [0, 0, 0],
         };
         let [start, bias, weights] = rows_per_chain
             .map(|rows| (0..batch * rows * size).map(|_| rng.random_range(-1.0..1.0)).collect());

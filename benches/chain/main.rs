@@ -2,38 +2,41 @@
 //! run, and checks every timed result against an f64 loop.
 //!
 //! ```sh
-//! cargo bench --features cli --bench chain -- --backend cuda,wgpu
+//! cargo bench --features cli --bench chain -- --backend cuda,wgpu --json all.json
 //! cargo bench --features cli --bench chain -- --only table,stack-16x16 --skip burn,jax
 //! cargo bench --features cli --bench chain -- --only train,prefixes,affine
 //! ```
+//!
+//! `scripts/report` merges the JSON files of such runs into tables and plots.
 
+mod cold;
 #[path = "../../src/bin/burn-chain/devices.rs"]
 mod devices;
+mod files;
 mod inputs;
+mod matmul;
 mod methods;
 mod peers;
 mod recurrence;
 mod reference;
 mod results;
+mod schedule;
 mod subject;
 mod timing;
 mod training;
+mod words;
 mod workload;
 
 use std::error::Error;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use burn::backend::Flex;
 use clap::Parser;
-use rayon::prelude::*;
 
-use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
-use crate::methods::methods;
-use crate::peers::Peers;
-use crate::reference::Case;
-use crate::results::{Results, distinct};
-use crate::subject::Subject;
+use crate::devices::{BackendName, Device};
+use crate::inputs::Case;
+use crate::results::Results;
+use crate::schedule::Runner;
 use crate::workload::Workload;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -46,21 +49,31 @@ struct Arguments {
     #[arg(long, value_delimiter = ',')]
     backend: Vec<BackendName>,
 
-    /// Only workloads whose names contain one of these: table-100x100, stack-2x2 to
-    /// stack-1000x1000, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4. Without a GPU they
-    /// are shorter, and start with "small-"
+    /// Only workloads whose names contain one of these: table-100x100, double-100x100,
+    /// tenfold-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
+    /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4. Without a GPU they are
+    /// shorter, and start with "small-"
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
-    /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense,
-    /// ours-padded, burn-loop, burn-tree, torch-tree, torch-unbind, cub-scan, jax-matmul,
-    /// jax-broadcast, jax-loop
+    /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense
+    /// and ours-cold, each also with -fast; ours-padded, ours-no-words, burn-loop, burn-tree,
+    /// torch-tree, torch-wide, torch-pairs, torch-unbind, cub-scan, jax-matmul, jax-broadcast,
+    /// jax-loop
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,
 
     /// The interpreter that has NumPy, PyTorch and JAX
     #[arg(long, default_value = "python3")]
     python: PathBuf,
+
+    /// Write the results to this file too, as they arrive
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+
+    /// Make this one cold call, as a child of the benchmark
+    #[arg(long, hide = true)]
+    cold_child: Option<String>,
 
     /// Passed by `cargo bench`
     #[arg(long = "bench", hide = true)]
@@ -89,48 +102,36 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let mut devices = Vec::new();
-    for &backend in distinct(&arguments.backend) {
-        devices.push(Device::open(backend)?);
+    for &backend in &arguments.backend {
+        if devices.iter().all(|device: &Device| device.backend != backend) {
+            devices.push(Device::open(backend)?);
+        }
     }
     if devices.is_empty() {
         devices.push(Device::best(|reason| eprintln!("note: {reason}")));
     }
+    if let Some(method) = &arguments.cold_child {
+        let case = Case::new(workloads(arguments, devices[0].is_gpu)?.remove(0));
+        return (Runner::new(devices[0].backend).cold_call)(&case, method);
+    }
 
-    let mut results = Results::default();
-    results.note(format!(
-        "burn-chain {}, in f32. cuda and wgpu are burn's bare CubeBackend, without Fusion; cpu is Flex",
-        env!("CARGO_PKG_VERSION")
-    ));
+    let mut results = Results::new(arguments.json.clone())?;
+    results.describe("burn-chain", env!("CARGO_PKG_VERSION").into());
     for device in &devices {
-        results.note(format!("{}: {}", device.backend, device.name));
+        results.describe(device.backend, device.name.clone());
     }
-    for for_gpu in distinct(devices.iter().map(|device| device.is_gpu)) {
-        let workloads = workloads(arguments, for_gpu)?;
-        let peers = start_peers(arguments, if for_gpu { "cuda" } else { "cpu" }, &workloads);
-        eprintln!("Making the inputs and their f64 answers, while the peers compile");
-        let cases: Vec<_> = workloads.into_par_iter().map(Case::new).collect();
-        // From here on, the host and the device do nothing but what is being timed.
-        let peers = peers.and_then(|peers| peers.settle(&cases, &mut results));
-
-        for device in devices.iter().filter(|device| device.is_gpu == for_gpu) {
-            let time = match device.backend {
-                BackendName::Cuda => time_backend::<BareCuda>,
-                BackendName::Wgpu => time_backend::<BareWgpu>,
-                BackendName::Cpu => time_backend::<Flex>,
-            };
-            time(arguments, device.backend, &cases, &mut results);
-        }
-        match peers {
-            Ok(peers) => peers.time(&cases, &mut results),
-            Err(error) => results.note(format!("PyTorch, JAX and CUB did not run: {error}")),
+    if let Some(version) = nvidia_driver() {
+        results.describe("driver", version);
+    }
+    for for_gpu in [true, false] {
+        let alike = devices.iter().filter(|device| device.is_gpu == for_gpu);
+        let runners: Vec<_> = alike.map(|device| Runner::new(device.backend)).collect();
+        if !runners.is_empty() {
+            let workloads = workloads(arguments, for_gpu)?;
+            schedule::run(arguments, &runners, for_gpu, workloads, &mut results);
         }
     }
-
-    println!("\n{}", results.markdown());
-    if !results.ours_are_right() {
-        return Err("a method of burn-chain failed, or was past its error bound".into());
-    }
-    Ok(())
+    results.finish()
 }
 
 fn workloads(arguments: &Arguments, for_gpu: bool) -> Result<Vec<Workload>> {
@@ -143,33 +144,10 @@ fn workloads(arguments: &Arguments, for_gpu: bool) -> Result<Vec<Workload>> {
     Ok(wanted)
 }
 
-fn time_backend<B: Subject>(
-    arguments: &Arguments,
-    backend: BackendName,
-    cases: &[Case],
-    results: &mut Results,
-) {
-    for case in cases {
-        for (name, method) in methods::<B>(case.workload.kind) {
-            if arguments.wants_method(name)
-                && let Some(outcome) = timing::contained(|| method(case)).transpose()
-            {
-                results.add(&case.workload, Some(backend), name, outcome);
-            }
-        }
-    }
-    // Hands the pools' pages back to the device, for the next backend and the peers.
-    let device = B::Device::default();
-    B::memory_cleanup(&device);
-    if let Err(error) = B::sync(&device) {
-        results.note(format!("{backend} was left with an error: {error}"));
-    }
-}
-
-fn start_peers(arguments: &Arguments, device: &str, workloads: &[Workload]) -> Result<Peers> {
-    let tasks = workloads.iter().flat_map(|workload| {
-        peers::methods(workload, device).iter().map(move |&method| (workload, method))
-    });
-    let wanted: Vec<_> = tasks.filter(|(_, method)| arguments.wants_method(method)).collect();
-    Peers::start(&arguments.python, device, &wanted)
+/// The version of NVIDIA's driver, where there is one.
+fn nvidia_driver() -> Option<String> {
+    let query = ["--query-gpu=driver_version", "--format=csv,noheader"];
+    let output = Command::new("nvidia-smi").args(query).output().ok()?;
+    let version = String::from_utf8(output.stdout).ok()?.lines().next()?.to_owned();
+    output.status.success().then_some(version)
 }

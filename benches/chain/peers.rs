@@ -5,17 +5,18 @@
 //! this machine's byte order, beside a `job.json` that describes them. A process answers with one
 //! line of JSON for each method.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::{env, fs, process};
 
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::Result;
-use crate::inputs::Inputs;
-use crate::reference::Case;
+use crate::files::{TemporaryFolder, read_doubles};
+use crate::inputs::{Case, Inputs};
+use crate::reference::Reference;
 use crate::results::Results;
 use crate::timing::{Measurement, POLICY};
 use crate::workload::{Kind, Workload};
@@ -38,14 +39,19 @@ const LARGEST_BROADCAST: usize = 32;
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
 pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
     match (workload.kind, workload.size) {
-        (Kind::Table | Kind::Stack, ..=LARGEST_BROADCAST) => {
+        (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
+        (Kind::Double, _) => &["torch-tree", "torch-wide"],
+        (Kind::Tenfold | Kind::Words | Kind::Odd, _) => &[],
+        // On a GPU a matmul takes twice as long or more here, and XLA would tune every level's.
+        (Kind::Stack, ..=8) if device == "cuda" => &["torch-tree", "jax-broadcast"],
+        (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) => {
             &["torch-tree", "jax-matmul", "jax-broadcast"]
         }
-        (Kind::Table | Kind::Stack, _) => &["torch-tree", "jax-matmul"],
+        (Kind::Stack | Kind::Batch, _) => &["torch-tree", "jax-matmul"],
         (Kind::Train, _) => &["torch-tree", "torch-unbind"],
         // These scans have some fifty products each, and XLA would tune a matmul for every one.
         (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],
-        (Kind::Prefixes, ..=LARGEST_BROADCAST) => &["jax-matmul", "jax-broadcast"],
+        (Kind::Prefixes, 2 | 4) => &["jax-matmul", "jax-broadcast"],
         (Kind::Prefixes, _) => &["jax-matmul"],
         (Kind::Affine, _) => &["jax-broadcast", "jax-loop"],
     }
@@ -56,6 +62,8 @@ pub struct Peers {
     // Declared first, so that they end before their folder goes.
     processes: Vec<Process>,
     folder: TemporaryFolder,
+    /// The names of the workloads that some process needs.
+    workloads: Vec<String>,
 }
 
 impl Peers {
@@ -73,20 +81,23 @@ impl Peers {
         let start = |library| Process::start(python, &folder.0, library);
         let processes =
             LIBRARIES.into_iter().filter(is_needed).map(start).collect::<Result<_>>()?;
-        Ok(Self { processes, folder })
+        let workloads = tasks.iter().map(|task| task.0.name.clone()).collect();
+        Ok(Self { processes, folder, workloads })
     }
 
     /// Hands over the inputs, and returns once every process is idle.
-    pub fn settle(mut self, cases: &[Case], results: &mut Results) -> Result<Self> {
-        if !self.processes.is_empty() {
-            cases.iter().try_for_each(|case| write_inputs(&self.folder.0, case))?;
+    pub fn settle(mut self, cases: &[(Case, Reference)], results: &mut Results) -> Result<Self> {
+        for (case, _) in
+            cases.iter().filter(|(case, _)| self.workloads.contains(&case.workload.name))
+        {
+            write_inputs(&self.folder.0, case)?;
         }
         self.processes.retain_mut(|process| process.listen(cases, results));
         Ok(self)
     }
 
     /// Gives each process its turn, which lasts until it ends.
-    pub fn time(mut self, cases: &[Case], results: &mut Results) {
+    pub fn time(mut self, cases: &[(Case, Reference)], results: &mut Results) {
         for mut process in self.processes.drain(..) {
             if let Some(Err(error)) = process.child.stdin.take().map(|mut input| writeln!(input)) {
                 results.note(format!("{} did not take its turn: {error}", process.library));
@@ -110,7 +121,7 @@ fn write_inputs(folder: &Path, case: &Case) -> Result<()> {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Line {
-    /// `samples` names a file that holds one sample for each entry of `seconds`.
+    /// `samples` names a file that holds one sample, in f64, for each entry of `seconds`.
     Measured {
         workload: String,
         method: String,
@@ -122,6 +133,9 @@ enum Line {
         workload: String,
         method: String,
         failure: String,
+    },
+    Loaded {
+        description: String,
     },
     Note {
         note: String,
@@ -151,29 +165,30 @@ impl Process {
     }
 
     /// Records what the process says until it waits for its turn, which gives true, or ends.
-    fn listen(&mut self, cases: &[Case], results: &mut Results) -> bool {
+    fn listen(&mut self, cases: &[(Case, Reference)], results: &mut Results) -> bool {
         self.record(cases, results).unwrap_or_else(|error| {
             results.note(format!("{} did not finish: {error}", self.library));
             false
         })
     }
 
-    fn record(&mut self, cases: &[Case], results: &mut Results) -> Result<bool> {
+    fn record(&mut self, cases: &[(Case, Reference)], results: &mut Results) -> Result<bool> {
         let find = |name: String| {
-            let case = cases.iter().find(|case| case.workload.name == name);
+            let case = cases.iter().find(|(case, _)| case.workload.name == name);
             case.ok_or_else(|| format!("Python reported on an unknown workload, {name}"))
         };
         for line in &mut self.output {
             let line = line?;
             match serde_json::from_str(&line) {
                 Ok(Line::Measured { workload, method, seconds, samples, extra_bytes }) => {
-                    let case = find(workload)?;
-                    let outcome = check(case, seconds, &samples, extra_bytes);
+                    let (case, reference) = find(workload)?;
+                    let outcome = check(reference, seconds, &samples, extra_bytes);
                     results.add(&case.workload, None, &method, outcome);
                 }
                 Ok(Line::Failed { workload, method, failure }) => {
-                    results.add(&find(workload)?.workload, None, &method, Err(failure.into()));
+                    results.add(&find(workload)?.0.workload, None, &method, Err(failure.into()));
                 }
+                Ok(Line::Loaded { description }) => results.describe(self.library, description),
                 Ok(Line::Note { note }) => results.note(note),
                 Ok(Line::Ready { ready_seconds }) => {
                     eprintln!("{} loaded and compiled in {ready_seconds:.1} s", self.library);
@@ -197,37 +212,16 @@ impl Drop for Process {
 }
 
 fn check(
-    case: &Case,
+    reference: &Reference,
     seconds: Vec<f64>,
     samples: &Path,
-    extra: Option<u64>,
+    extra_bytes: Option<u64>,
 ) -> Result<Measurement> {
-    let bytes = fs::read(samples)?;
-    let entries: Vec<f32> = bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes).collect();
+    let entries = read_doubles(samples)?;
     if entries.is_empty() || !entries.len().is_multiple_of(seconds.len()) {
         return Err("it did not return one sample for each timed run".into());
     }
-    let samples = entries.chunks(entries.len() / seconds.len()).map(<[f32]>::to_vec);
-    let timed = Measurement::new(seconds.into_iter().zip(samples).collect(), &case.reference);
-    Ok(Measurement { memory: extra.map(|bytes| case.times_the_input(bytes)), ..timed })
-}
-
-/// A new folder, removed when dropped.
-struct TemporaryFolder(PathBuf);
-
-impl TemporaryFolder {
-    fn new() -> Result<Self> {
-        let name = format!("burn-chain-bench-{}-{:08x}", process::id(), rand::random::<u32>());
-        let path = env::temp_dir().join(name);
-        fs::create_dir(&path)?;
-        Ok(Self(path))
-    }
-}
-
-impl Drop for TemporaryFolder {
-    fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.0) {
-            eprintln!("{} was left behind: {error}", self.0.display());
-        }
-    }
+    let samples = entries.chunks(entries.len() / seconds.len()).map(<[f64]>::to_vec);
+    let timed = Measurement::new(seconds.into_iter().zip(samples).collect(), reference);
+    Ok(Measurement { extra_bytes, ..timed })
 }

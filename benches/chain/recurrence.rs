@@ -77,11 +77,11 @@ fn add(sums: &mut [f64], terms: &[f32]) {
 }
 
 /// `out = row · matrix`.
-pub fn multiply(row: &[f64], matrix: &[f32], out: &mut [f64]) {
+pub fn multiply<T: Copy + Into<f64>>(row: &[f64], matrix: &[T], out: &mut [f64]) {
     out.fill(0.0);
     for (x, matrix_row) in row.iter().zip(matrix.chunks_exact(out.len())) {
         for (sum, &entry) in out.iter_mut().zip(matrix_row) {
-            *sum += x * f64::from(entry);
+            *sum += x * entry.into();
         }
     }
 }

@@ -2,39 +2,72 @@
 
 use burn::backend::Flex;
 use burn::tensor::{Int, Tensor, TensorData};
-use burn_chain::ChainBackend;
+use burn_chain::{Chain, ChainBackend, Precision};
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
 
-use crate::Result;
-use crate::reference::{Case, Reference};
-use crate::timing::{Measurement, measure};
+use crate::inputs::Case;
+use crate::timing::{Measurement, Pass};
+use crate::workload::Workload;
+use crate::{Result, words};
 
 /// A backend that can be benchmarked.
 pub trait Subject: ChainBackend {
-    /// Whether a stack's rows are stored with no gaps between them.
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool;
+    /// The bytes of a stack with the gaps between its rows, if it has any.
+    fn padded_bytes(_stack: &Tensor<Self, 3>) -> Option<usize> {
+        None
+    }
 
     /// How much memory the backend holds on its device, in use or not, if it keeps count.
-    fn reserved_bytes() -> Result<Option<u64>>;
+    fn reserved_bytes() -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// The length of the words that it folds a chain in, if it has a planner.
+    fn word(_chain: &Indexed<Self>, _precision: Precision) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// A chain's product, folded one factor at a time.
+    fn product_without_words(_chain: &Indexed<Self>) -> Result<Tensor<Self, 2>> {
+        Err("only a cubecl backend can turn its words off".into())
+    }
 }
 
+impl Subject for Flex {}
+
 impl<R: CubeRuntime, Bool: BoolElement> Subject for CubeBackend<R, f32, i32, Bool> {
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool {
-        stack.clone().into_primitive().tensor().is_contiguous()
+    fn padded_bytes(stack: &Tensor<Self, 3>) -> Option<usize> {
+        let stack = stack.clone().into_primitive().tensor();
+        let entries = stack.meta.shape()[0] * stack.meta.strides()[0];
+        (!stack.is_contiguous()).then_some(entries * stack.dtype.size())
     }
 
     fn reserved_bytes() -> Result<Option<u64>> {
         Ok(Some(R::client(&device::<Self>()).memory_usage()?.bytes_reserved))
     }
-}
 
-impl Subject for Flex {
-    fn is_dense(stack: &Tensor<Self, 3>) -> bool {
-        stack.clone().into_primitive().tensor().is_contiguous()
+    fn word(chain: &Indexed<Self>, precision: Precision) -> Result<Option<usize>> {
+        words::length(chain, precision).map(Some)
     }
 
-    fn reserved_bytes() -> Result<Option<u64>> {
-        Ok(None)
+    fn product_without_words(chain: &Indexed<Self>) -> Result<Tensor<Self, 2>> {
+        words::product_without(chain)
+    }
+}
+
+/// A table and the indices into it.
+pub struct Indexed<B: Subject> {
+    pub table: Tensor<B, 3>,
+    pub indices: Tensor<B, 1, Int>,
+}
+
+impl<B: Subject> Indexed<B> {
+    pub fn new(case: &Case) -> Self {
+        Self { table: table(case), indices: indices(case) }
+    }
+
+    pub fn chain(&self) -> Chain<B> {
+        Chain::indexed(self.table.clone(), self.indices.clone())
     }
 }
 
@@ -44,11 +77,13 @@ pub fn device<B: Subject>() -> B::Device {
 
 pub fn table<B: Subject>(case: &Case) -> Tensor<B, 3> {
     let shape = [case.workload.table_len, case.workload.size, case.workload.size];
-    Tensor::from_data(TensorData::new(case.inputs.table.clone(), shape), &device::<B>())
+    let dtype = case.workload.dtype();
+    let data = TensorData::new(case.inputs.table.clone(), shape).convert_dtype(dtype);
+    Tensor::from_data(data, (&device::<B>(), dtype))
 }
 
 /// The indices of all the chains, end to end.
-pub fn indices<B: Subject>(case: &Case) -> Tensor<B, 1, Int> {
+fn indices<B: Subject>(case: &Case) -> Tensor<B, 1, Int> {
     integers(case.inputs.indices.iter().map(|&index| index.into()).collect())
 }
 
@@ -63,7 +98,16 @@ pub fn dense_stack<B: Subject>(case: &Case) -> Result<Tensor<B, 3>> {
     let stack = stack::<B>(case);
     let shape = stack.dims();
     let stack = stack.flatten::<1>(0, 2).reshape(shape);
-    if B::is_dense(&stack) { Ok(stack) } else { Err("the stack could not be made dense".into()) }
+    match B::padded_bytes(&stack) {
+        None => Ok(stack),
+        Some(_) => Err("the stack could not be made dense".into()),
+    }
+}
+
+/// The same, as `[batch, n, d, d]`.
+pub fn batch_of_stacks<B: Subject>(case: &Case) -> Result<Tensor<B, 4>> {
+    let Workload { size, batch, len, .. } = case.workload;
+    Ok(dense_stack::<B>(case)?.reshape([batch, len, size, size]))
 }
 
 pub fn dense_floats<B: Subject, const D: usize>(floats: &[f32], shape: [usize; D]) -> Tensor<B, D> {
@@ -76,7 +120,7 @@ fn integers<B: Subject>(integers: Vec<i32>) -> Tensor<B, 1, Int> {
     Tensor::from_data(TensorData::new(integers, shape), &device::<B>())
 }
 
-pub fn read<B: Subject, const D: usize>(result: Tensor<B, D>) -> Result<Vec<f32>> {
+pub fn read<B: Subject, const D: usize>(result: Tensor<B, D>) -> Result<Vec<f64>> {
     Ok(result.try_into_data()?.iter().collect())
 }
 
@@ -84,23 +128,43 @@ pub fn read<B: Subject, const D: usize>(result: Tensor<B, D>) -> Result<Vec<f32>
 pub fn read_picks<B: Subject, const D: usize>(
     case: &Case,
     result: Tensor<B, D>,
-) -> Result<Vec<f32>> {
+) -> Result<Vec<f64>> {
     read(result.select(0, integers(case.workload.picks.iter().map(|&at| at as i32).collect())))
 }
 
 /// Measures a method whose results stay on the device, up to the sync that follows it.
 pub fn on_device<B: Subject, T>(
-    reference: &Reference,
+    pass: Pass,
     compute: impl Fn() -> Result<T>,
-    read: impl Fn(T) -> Result<Vec<f32>>,
-) -> Result<Measurement> {
+    read: impl Fn(T) -> Result<Vec<f64>>,
+) -> Result<Option<Measurement>> {
     let device = device::<B>();
+    // The inputs may still be on their way.
+    B::sync(&device)?;
     let run = || {
         let results = compute()?;
         B::sync(&device)?;
         Ok(results)
     };
-    measure(reference, run, read)
+    pass.measure(run, read)
+}
+
+/// Measures a method whose one result is a product on the device, which is checked whole.
+pub fn product<B: Subject, const D: usize>(
+    pass: Pass,
+    multiply: impl Fn() -> Result<Tensor<B, D>>,
+) -> Result<Option<Measurement>> {
+    on_device::<B, _>(pass, multiply, read)
+}
+
+/// Like [`on_device`], then runs the method once more to see how much memory it takes.
+pub fn with_memory<B: Subject, T>(
+    pass: Pass,
+    compute: impl Fn() -> Result<T> + Sync,
+    read: impl Fn(T) -> Result<Vec<f64>>,
+) -> Result<Option<Measurement>> {
+    let Some(timed) = on_device::<B, T>(pass, &compute, read)? else { return Ok(None) };
+    Ok(Some(Measurement { extra_bytes: extra_bytes::<B, T>(compute)?, ..timed }))
 }
 
 /// An upper bound on the device memory that `compute` holds at any one time, its results included.
@@ -108,7 +172,7 @@ pub fn on_device<B: Subject, T>(
 /// cubecl keeps no record of its peak. But in its persistent mode each buffer is allocated at its
 /// exact size and is kept when freed, to serve that size alone. So from an empty pool, the growth
 /// of the reserve is at least the peak.
-pub fn extra_bytes<B: Subject, T>(compute: impl Fn() -> Result<T> + Sync) -> Result<Option<u64>> {
+fn extra_bytes<B: Subject, T>(compute: impl Fn() -> Result<T> + Sync) -> Result<Option<u64>> {
     let device = device::<B>();
     B::sync(&device)?;
     B::memory_cleanup(&device);

@@ -3,11 +3,20 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+use burn_chain::Precision;
+use serde::Serialize;
+
 use crate::Result;
 use crate::reference::Reference;
 
+/// The error that each factor may add under `Precision::Fast`, whose rounding is biased. It is
+/// loose, since the drift itself is reported, and still far from passing a wrong product.
+const FAST_DRIFT: f64 = 1e-7;
+/// A run longer than this is timed only once, since it has little noise.
+const LONG_SECONDS: f64 = 3.0;
+
 /// How often to run a method. The Python peers follow the same policy.
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Policy {
     /// After a first run, which compiles and tunes, this long lets the clocks rise.
     warm_up_seconds: f64,
@@ -25,29 +34,50 @@ pub const POLICY: Policy = Policy {
     budget_seconds: 0.2,
     short_seconds: 0.02,
     least_runs: 3,
-    most_runs: 15,
+    most_runs: 25,
 };
 
 /// The summary of a method's timed runs.
+#[derive(Serialize)]
 pub struct Measurement {
     /// The median.
     pub seconds: f64,
     /// The worst.
     pub error: f64,
     pub bound: f64,
+    /// See [`Reference::drift`].
+    pub drift: Option<f64>,
     /// How many factors of each chain a run multiplied.
     pub len: usize,
-    /// The peak of device memory beyond the inputs, as a multiple of them, where it was measured.
-    pub memory: Option<f64>,
+    /// The peak of device memory beyond the inputs, where it was measured.
+    pub extra_bytes: Option<u64>,
+    /// The size of a stack whose rows are padded.
+    pub padded_bytes: Option<usize>,
+    /// The length of the words that a table's chain was folded in.
+    pub word: Option<usize>,
 }
 
 impl Measurement {
     /// Summarises one or more runs, each given as its seconds and the sample of its results.
-    pub fn new(mut runs: Vec<(f64, Vec<f32>)>, reference: &Reference) -> Self {
+    pub fn new(mut runs: Vec<(f64, Vec<f64>)>, reference: &Reference) -> Self {
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let error = runs.iter().map(|(_, sample)| reference.error(sample)).fold(0.0, f64::max);
-        let seconds = runs[runs.len() / 2].0;
-        Self { seconds, error, bound: reference.bound, len: reference.len, memory: None }
+        let (seconds, sample) = &runs[runs.len() / 2];
+        Self {
+            seconds: *seconds,
+            error: runs.iter().map(|(_, sample)| reference.error(sample)).fold(0.0, f64::max),
+            bound: reference.bound,
+            drift: reference.drift(sample),
+            len: reference.len,
+            extra_bytes: None,
+            padded_bytes: None,
+            word: None,
+        }
+    }
+
+    /// The same, held to the bound of `precision`.
+    pub fn at(self, precision: Precision) -> Self {
+        let drift = if precision == Precision::Fast { FAST_DRIFT } else { 0.0 };
+        Self { bound: self.bound + drift * self.len as f64, ..self }
     }
 
     pub fn is_right(&self) -> bool {
@@ -55,34 +85,56 @@ impl Measurement {
     }
 }
 
-/// Times `run`, which must not return before the device has finished. Every timed result is then
-/// fetched with `read`, off the clock, and checked.
-pub fn measure<T>(
-    reference: &Reference,
-    run: impl Fn() -> Result<T>,
-    read: impl Fn(T) -> Result<Vec<f32>>,
-) -> Result<Measurement> {
-    run()?;
-    let warm_up = Instant::now();
-    while warm_up.elapsed().as_secs_f64() < POLICY.warm_up_seconds {
-        run()?;
-    }
+/// Each method on a burn backend is called twice, so that all compiling can be done side by side.
+#[derive(Clone, Copy)]
+pub enum Pass<'a> {
+    /// One run that compiles and tunes, while the machine is busy with others.
+    Rehearsal,
+    /// On a quiet machine, with the answer at hand.
+    Timed(&'a Reference),
+}
 
-    let mut runs: Vec<(f64, Vec<f32>)> = Vec::new();
-    let mut spent = 0.0;
-    while runs.len() < POLICY.least_runs
-        || (runs.len() < POLICY.most_runs && spent < POLICY.budget_seconds)
-    {
-        if runs.last().is_none_or(|(seconds, _)| *seconds < POLICY.short_seconds) {
+impl Pass<'_> {
+    /// Times `run`, which must not return before the device has finished. Every timed result is
+    /// then fetched with `read`, off the clock, and checked. A rehearsal gives `None`.
+    pub fn measure<T>(
+        self,
+        run: impl Fn() -> Result<T>,
+        read: impl Fn(T) -> Result<Vec<f64>>,
+    ) -> Result<Option<Measurement>> {
+        let timed = || -> Result<_> {
+            let start = Instant::now();
+            let result = run()?;
+            Ok((start.elapsed().as_secs_f64(), read(result)?))
+        };
+        let (first_seconds, _) = timed()?;
+        let Self::Timed(reference) = self else { return Ok(None) };
+        // The first run may be long only because it tuned, so it takes a second to tell.
+        if first_seconds > LONG_SECONDS
+            && let second = timed()?
+            && second.0 > LONG_SECONDS
+        {
+            return Ok(Some(Measurement::new(vec![second], reference)));
+        }
+        let warm_up = Instant::now();
+        while warm_up.elapsed().as_secs_f64() < POLICY.warm_up_seconds {
             run()?;
         }
-        let start = Instant::now();
-        let result = run()?;
-        let seconds = start.elapsed().as_secs_f64();
-        spent += seconds;
-        runs.push((seconds, read(result)?));
+
+        let mut runs: Vec<(f64, Vec<f64>)> = Vec::new();
+        let mut spent = 0.0;
+        while runs.len() < POLICY.least_runs
+            || (runs.len() < POLICY.most_runs && spent < POLICY.budget_seconds)
+        {
+            if runs.last().is_none_or(|(seconds, _)| *seconds < POLICY.short_seconds) {
+                run()?;
+            }
+            let (seconds, sample) = timed()?;
+            spent += seconds;
+            runs.push((seconds, sample));
+        }
+        Ok(Some(Measurement::new(runs, reference)))
     }
-    Ok(Measurement::new(runs, reference))
 }
 
 /// Turns a panic, which is how burn's own ops fail, into an error.

@@ -9,14 +9,14 @@ use burn::tensor::Tensor;
 use burn_chain::Chain;
 
 use crate::Result;
-use crate::reference::Case;
-use crate::subject::{Subject, dense_floats, dense_stack, extra_bytes, on_device, read_picks};
-use crate::timing::Measurement;
+use crate::inputs::Case;
+use crate::subject::{Subject, batch_of_stacks, dense_floats, read_picks, with_memory};
+use crate::timing::{Measurement, Pass};
 use crate::workload::Workload;
 
-pub fn product<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
+pub fn product<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let Workload { size, batch, .. } = case.workload;
-    let factors = factors::<B>(case)?;
+    let factors = batch_of_stacks::<B>(case)?;
     let weights = dense_floats::<B, 3>(&case.inputs.weights, [batch, size, size]);
     let step = || {
         let factors = leaf(&factors);
@@ -24,14 +24,14 @@ pub fn product<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
         let (losses, mut gradients) = backward(products, &weights);
         Ok((losses, gradient(&factors, &mut gradients)?))
     };
-    with_memory::<B, _>(case, step, |(losses, by_factors)| {
+    with_memory::<B, _>(pass, step, |(losses, by_factors)| {
         Ok([read_picks(case, losses)?, read_picks(case, by_factors)?].concat())
     })
 }
 
-pub fn affine<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
+pub fn affine<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let Workload { size, batch, len, .. } = case.workload;
-    let factors = factors::<B>(case)?;
+    let factors = batch_of_stacks::<B>(case)?;
     let start = dense_floats::<B, 2>(&case.inputs.start, [batch, size]);
     let bias = dense_floats::<B, 3>(&case.inputs.bias, [batch, len, size]);
     let weights = dense_floats::<B, 3>(&case.inputs.weights, [batch, len, size]);
@@ -43,7 +43,7 @@ pub fn affine<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
         let by_start = gradient(&start, &mut gradients)?;
         Ok((losses, by_factors, by_start, gradient(&bias, &mut gradients)?))
     };
-    with_memory::<B, _>(case, step, |(losses, by_factors, by_start, by_bias)| {
+    with_memory::<B, _>(pass, step, |(losses, by_factors, by_start, by_bias)| {
         let samples = [
             read_picks(case, losses)?,
             read_picks(case, by_factors)?,
@@ -52,22 +52,6 @@ pub fn affine<B: Subject>(case: &Case) -> Result<Option<Measurement>> {
         ];
         Ok(samples.concat())
     })
-}
-
-/// Times a step, then runs it once more to see how much memory it takes.
-fn with_memory<B: Subject, T>(
-    case: &Case,
-    step: impl Fn() -> Result<T> + Sync,
-    read: impl Fn(T) -> Result<Vec<f32>>,
-) -> Result<Option<Measurement>> {
-    let timed = on_device::<B, T>(&case.reference, &step, read)?;
-    let memory = extra_bytes::<B, T>(step)?.map(|bytes| case.times_the_input(bytes));
-    Ok(Some(Measurement { memory, ..timed }))
-}
-
-fn factors<B: Subject>(case: &Case) -> Result<Tensor<B, 4>> {
-    let Workload { size, batch, len, .. } = case.workload;
-    Ok(dense_stack::<B>(case)?.reshape([batch, len, size, size]))
 }
 
 fn leaf<B: Subject, const D: usize>(input: &Tensor<B, D>) -> Tensor<Autodiff<B>, D> {

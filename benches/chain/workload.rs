@@ -1,5 +1,6 @@
 //! The chains that are timed.
 
+use burn::tensor::DType;
 use serde::Serialize;
 
 /// The side, and log2 of the length, of each stack of about 1 GB. All fit wgpu's 2 GiB bindings.
@@ -17,6 +18,8 @@ const STACKS: [(usize, u32); 12] = [
     (512, 10),
     (1000, 8),
 ];
+/// Likewise, for sides just past those that suit a kernel.
+const ODD_STACKS: [(usize, u32); 6] = [(5, 23), (17, 20), (33, 18), (65, 16), (101, 15), (129, 14)];
 /// The sides of the stacks whose prefixes are timed too.
 const PREFIX_SIDES: [usize; 4] = [2, 4, 16, 64];
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
@@ -26,15 +29,25 @@ const CPU_SHRINK: u32 = 6;
 const PICKED_PREFIXES: usize = 64;
 const PICKED_CHAINS: usize = 8;
 
-/// What a method computes. But for `Table`, the factors are gathered into a stack on the device
-/// before the clock starts.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+/// What a method computes. Unless they come from a table, the factors are gathered into a stack on
+/// the device before the clock starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// The product, from a table and indices. Any gathering is timed.
     Table,
+    /// The same, with the table widened to f64.
+    Double,
+    /// The same as `Table`, ten times as long.
+    Tenfold,
+    /// The product from a table of four, whose words are long.
+    Words,
     /// The product.
     Stack,
+    /// The same, at a side that is compared with the next `Stack` up and not with the peers.
+    Odd,
+    /// The products of many short chains.
+    Batch,
     /// The products times their weights, then the gradient by the factors.
     Train,
     /// Every prefix product.
@@ -51,7 +64,7 @@ pub struct Workload {
     pub kind: Kind,
     pub size: usize,
     pub batch: usize,
-    /// A power of two, so that a pair tree has no odd factor out.
+    /// A power of two wherever a pair tree runs, so that it has no odd factor out.
     pub len: usize,
     /// How many different matrices the chains draw from: fewer where each takes long to make.
     pub table_len: usize,
@@ -63,25 +76,37 @@ impl Workload {
     /// Every workload, at a GPU's lengths or at a CPU's.
     pub fn all(for_gpu: bool) -> Vec<Self> {
         let (prefix, shrink) = if for_gpu { ("", 0) } else { ("small-", CPU_SHRINK) };
-        let workload = |name, kind, batch, (size, log2_len): (usize, u32)| {
-            let len: usize = 1 << (log2_len - shrink);
+        let workload = |kind, batch, (size, log2_len): (usize, u32)| {
+            let len: usize = (if kind == Kind::Tenfold { 10 } else { 1 }) << (log2_len - shrink);
             let picks = match kind {
-                Kind::Table | Kind::Stack => vec![0],
                 Kind::Prefixes => spread(PICKED_PREFIXES, len),
-                Kind::Train | Kind::Affine => spread(PICKED_CHAINS, batch),
+                Kind::Batch | Kind::Train | Kind::Affine => spread(PICKED_CHAINS, batch),
+                _ => vec![0],
             };
-            let table_len = len.min(if size < 512 { 100 } else { 16 });
-            let name = format!("{prefix}{name}-{size}x{size}");
+            let table_len = match kind {
+                Kind::Words => 4,
+                _ => len.min(if size < 512 { 100 } else { 16 }),
+            };
+            let name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
             Self { name, kind, size, batch, len, table_len, picks }
         };
         let scanned = STACKS.into_iter().filter(|(size, _)| PREFIX_SIDES.contains(size));
 
-        let mut all = vec![workload("table", Kind::Table, 1, (100, 20))];
-        all.extend(STACKS.map(|stack| workload("stack", Kind::Stack, 1, stack)));
-        all.push(workload("train", Kind::Train, 64, (16, 10)));
-        all.extend(scanned.map(|stack| workload("prefixes", Kind::Prefixes, 1, stack)));
-        all.push(workload("affine", Kind::Affine, 32 * 64, (4, 11)));
+        let tables = [Kind::Table, Kind::Double, Kind::Tenfold];
+        let mut all = Vec::from(tables.map(|kind| workload(kind, 1, (100, 20))));
+        all.push(workload(Kind::Words, 1, (16, 28)));
+        all.extend(STACKS.map(|stack| workload(Kind::Stack, 1, stack)));
+        all.extend(ODD_STACKS.map(|stack| workload(Kind::Odd, 1, stack)));
+        all.push(workload(Kind::Batch, 64, (16, 7)));
+        all.push(workload(Kind::Train, 64, (16, 10)));
+        all.extend(scanned.map(|stack| workload(Kind::Prefixes, 1, stack)));
+        all.push(workload(Kind::Affine, 32 * 64, (4, 11)));
         all
+    }
+
+    /// The type of the factors.
+    pub fn dtype(&self) -> DType {
+        if self.kind == Kind::Double { DType::F64 } else { DType::F32 }
     }
 }
 

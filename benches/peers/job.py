@@ -31,7 +31,7 @@ class Workload:
 
     folder: Path
     name: str
-    kind: Literal["table", "stack", "train", "prefixes", "affine"]
+    kind: Literal["table", "double", "stack", "batch", "train", "prefixes", "affine"]
     size: int
     batch: int
     len: int

@@ -1,4 +1,4 @@
-"""Times one library's methods in true f32 for the `chain` benchmark, which runs this file.
+"""Times one library's methods, never in TF32, for the `chain` benchmark, which runs this file.
 
 Usage: main.py FOLDER torch|cub|jax
 
@@ -60,7 +60,7 @@ def measure(job: Job, workload: Workload, name: str, prepare: Callable[[], Prepa
     try:
         method = prepare()
         seconds, samples = timed_runs(job.policy, method)
-        np.stack(samples).tofile(path)
+        np.stack(samples).astype(np.float64).tofile(path)
         extra_bytes = method.extra_bytes() if method.extra_bytes else None
     except Exception as error:
         send(workload=workload.name, method=name, failure=describe(error))
@@ -87,7 +87,7 @@ def main() -> None:
     except Exception as error:
         send(note=f"{library} did not run on {job.device}: {describe(error)}")
         return
-    send(note=setup.description)
+    send(description=setup.description)
     send(ready_seconds=time.perf_counter() - started)
     if sys.stdin.readline():
         for (workload, name), prepare in setup.methods.items():

@@ -25,9 +25,3 @@ def pair_tree(level: Array, multiply: Multiply, until: int = 1, split: Split = b
     while level.shape[0] > until:
         level = multiply(*split(level.reshape(-1, 2, *level.shape[1:])))
     return level
-
-
-def gathered_tree(table: Array, multiply: Multiply, piece: Array) -> Array:
-    """The partial products of one piece of a table's chain."""
-    first, second = by_index(piece.reshape(-1, 2))
-    return pair_tree(multiply(table[first], table[second]), multiply, PIECE_PARTIALS)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from job import Array, Job, Prepared, Setup, Workload
-from trees import GATHER_LEN, Multiply, gathered_tree, pair_tree
+from trees import GATHER_LEN, PIECE_PARTIALS, Multiply, by_index, pair_tree
 
 Program: TypeAlias = Callable[..., Sequence[Array]]
 
@@ -26,6 +26,12 @@ MULTIPLIES: dict[str, Multiply] = {
     "jax-matmul": partial(jax.numpy.matmul, precision="highest"),
     "jax-broadcast": broadcast_product,
 }
+
+
+def gathered_tree(table: Array, multiply: Multiply, piece: Array) -> Array:
+    """The partial products of one piece of a table's chain."""
+    first, second = by_index(piece.reshape(-1, 2))
+    return pair_tree(multiply(table[first], table[second]), multiply, PIECE_PARTIALS)
 
 
 def from_table(multiply: Multiply, table: Array, indices: Array) -> list[Array]:
@@ -78,8 +84,8 @@ def program(workload: Workload, method: str) -> Program:
     multiply = MULTIPLIES[method]
     if workload.kind == "table":
         return partial(from_table, multiply)
-    if workload.kind == "stack":
-        return lambda stack: [pair_tree(stack, multiply)]
+    if workload.kind in ("stack", "batch"):
+        return lambda stack: [pair_tree(stack, multiply, workload.batch)]
     return lambda stack: [jax.lax.associative_scan(multiply, stack)]
 
 

@@ -7,10 +7,12 @@ from functools import partial
 import torch
 
 from job import Array, Job, Prepared, Setup, Workload
-from trees import GATHER_LEN, Split, by_index, gathered_tree, pair_tree
+from trees import GATHER_LEN, PIECE_PARTIALS, Split, by_index, pair_tree
 
 # The gradient of an index is a whole tensor, half of it zeros; `unbind` needs none of those.
 SPLITS: dict[str, Split] = {"torch-tree": by_index, "torch-unbind": lambda pairs: pairs.unbind(1)}
+# Longer pieces take more memory, and have fewer narrow levels between them.
+PIECE_LENS = {"torch-tree": GATHER_LEN, "torch-wide": 4 * GATHER_LEN}
 
 
 def set_up(job: Job) -> Setup:
@@ -25,11 +27,15 @@ def set_up(job: Job) -> Setup:
 
 def prepare(device: str, workload: Workload, method: str) -> Prepared:
     table, indices = upload(device, workload)
-    if workload.kind == "table":
-        return on_device(device, workload, lambda: [from_table(table, indices)])
+    if workload.kind == "double":
+        table = table.double()
+    if method == "torch-pairs":
+        return on_device(device, workload, lambda: [from_pairs(table, indices)])
+    if workload.kind in ("table", "double"):
+        return on_device(device, workload, lambda: [from_table(table, indices, PIECE_LENS[method])])
     stack = table[indices]
-    if workload.kind == "stack":
-        return on_device(device, workload, lambda: [pair_tree(stack, torch.bmm)])
+    if workload.kind in ("stack", "batch"):
+        return on_device(device, workload, lambda: [pair_tree(stack, torch.bmm, workload.batch)])
 
     weights = workload.floats("weights", workload.batch, workload.size, workload.size)
     step = partial(train, stack.requires_grad_(), torch.from_numpy(weights).to(device), method)
@@ -59,9 +65,21 @@ def on_device(device: str, workload: Workload, compute: Callable[[], list[Array]
     return Prepared(run, lambda results: [result[picks].cpu().numpy() for result in results])
 
 
-def from_table(table: Array, indices: Array) -> Array:
-    partials = [gathered_tree(table, torch.bmm, piece) for piece in indices.split(GATHER_LEN)]
+def from_table(table: Array, indices: Array, piece_len: int) -> Array:
+    # Whole rows at contiguous indices are what PyTorch's fastest gather asks for.
+    rows = table.flatten(1)
+    partials = [
+        pair_tree(rows.index_select(0, piece).view(-1, *table.shape[1:]), torch.bmm, PIECE_PARTIALS)
+        for piece in indices.split(piece_len)
+    ]
     return pair_tree(torch.cat(partials), torch.bmm)
+
+
+def from_pairs(table: Array, indices: Array) -> Array:
+    """The tree over a table of every pair, as burn-chain has words."""
+    first, second = by_index(indices.view(-1, 2))
+    pairs = (table[:, None] @ table[None]).flatten(0, 1)
+    return from_table(pairs, first * len(table) + second, GATHER_LEN)
 
 
 def train(stack: Array, weights: Array, method: str) -> list[Array]:
