@@ -14,8 +14,9 @@ use cubecl::server::Handle;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator, scalar};
 use crate::host::Rows;
+use crate::plan::Method;
 use crate::request::{Floats, Outcome, Request};
-use crate::{ChainBackend, Side};
+use crate::{ChainBackend, ChainPlan, Precision, Side};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
@@ -40,6 +41,11 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
                 .exponents
                 .map(|handle| dense(like, handle, exponents.into(), DType::I32)),
         })
+    }
+
+    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
+        let engine = Engine::new(request.factors.client.clone());
+        Ok(ChainPlan(Method::Kernels(engine.outline(&job(&request))?)))
     }
 
     fn chain_first_stray(indices: IntTensor<Self>, entries: usize) -> Result<Option<Vec<usize>>> {
@@ -88,7 +94,7 @@ fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
         Some(weights) => Chains::markov(floats(factors), floats(weights), &options.batch),
         None => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
     };
-    chains = chains.repeated(options.length);
+    chains = chains.repeated(options.length).fast(options.precision == Precision::Fast);
     if let Some(lengths) = lengths {
         chains = chains.with_lengths(integers(lengths));
     }
@@ -156,7 +162,8 @@ impl<R: CubeRuntime> Feeder for DeviceFeeder<R> {
         1 << 42
     }
 
-    fn feed(&mut self, indices: &[u32]) -> Result<Option<Rows<f64>>> {
+    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
+        self.blocks.fast = precision == Precision::Fast;
         Ok(self.blocks.feed(indices)?.map(|read| self.decode(read)))
     }
 

@@ -5,13 +5,13 @@ mod lanes;
 
 use core::fmt;
 
-use burn::tensor::{DType, Tensor};
+use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
 
 pub use index::Index;
 
 use crate::chain::checks;
 use crate::error::Result;
-use crate::{ChainBackend, ChainError, Partial, Side};
+use crate::{Chain, ChainBackend, ChainError, ChainPlan, Partial, Precision, Side};
 use lanes::{FactorLane, IndexLane, Lane};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
@@ -45,6 +45,7 @@ pub struct ChainStream<B: ChainBackend> {
     factors: Option<FactorLane<B>>,
     /// The side that was last asked for, which differs from `done`'s if that was too late.
     side: Side,
+    precision: Precision,
     /// After a device failure some factors are lost, so every later call fails too.
     failure: Option<ChainError>,
 }
@@ -81,6 +82,7 @@ impl<B: ChainBackend> ChainStream<B> {
             indices: None,
             factors: None,
             side: Side::Right,
+            precision: Precision::Full,
             failure: None,
         })
     }
@@ -93,6 +95,13 @@ impl<B: ChainBackend> ChainStream<B> {
             self.done = Partial::identity(self.done.size(), side);
         }
         Self { side, ..self }
+    }
+
+    /// Sets whether products may use tensor cores. The default is [`Precision::Full`]. After a push,
+    /// it applies from the block that is being gathered, and so to some earlier factors too.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.
@@ -113,13 +122,13 @@ impl<B: ChainBackend> ChainStream<B> {
         }
         self.working(|stream| {
             if let Some(other) = &mut stream.factors {
-                let tail = other.settle(&mut stream.done)?;
+                let tail = other.settle(&mut stream.done, stream.precision)?;
                 stream.done = stream.done.then(&tail)?;
                 stream.factors = None;
             }
             let feeder = || B::chain_feeder(table.into_primitive().tensor(), stream.side);
             let lane = stream.indices.get_or_insert_with(|| IndexLane::new(feeder(), size));
-            lane.push(indices, &mut stream.done)
+            lane.push(indices, &mut stream.done, stream.precision)
         })
     }
 
@@ -142,12 +151,12 @@ impl<B: ChainBackend> ChainStream<B> {
         self.working(|stream| {
             // The lane of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
-                let tail = other.settle(&mut stream.done)?;
+                let tail = other.settle(&mut stream.done, stream.precision)?;
                 stream.done = stream.done.then(&tail)?;
                 other.held.clear();
             }
             let lane = stream.factors.get_or_insert_with(|| FactorLane::new(&factors));
-            lane.push(factors, &mut stream.done)
+            lane.push(factors, &mut stream.done, stream.precision)
         })
     }
 
@@ -160,12 +169,35 @@ impl<B: ChainBackend> ChainStream<B> {
         self.usable()?;
         self.working(|stream| {
             let tail = match (&mut stream.factors, &mut stream.indices) {
-                (Some(lane), _) => lane.settle(&mut stream.done)?,
-                (None, Some(lane)) => lane.settle(&mut stream.done)?,
+                (Some(lane), _) => lane.settle(&mut stream.done, stream.precision)?,
+                (None, Some(lane)) => lane.settle(&mut stream.done, stream.precision)?,
                 (None, None) => return Ok(stream.done.clone()),
             };
             stream.done.then(&tail)
         })
+    }
+
+    /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
+    /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the device cannot run such a block.
+    pub fn plan(&self) -> Result<ChainPlan> {
+        // One entry that is never read stands for the whole block.
+        let size = self.done.size();
+        let chain = if let Some(table) = self.table.clone() {
+            let feeder = B::chain_feeder(table.clone().into_primitive().tensor(), self.side);
+            let index = Tensor::<B, 1, Int>::empty([1], (&self.device, DType::I32));
+            Chain::indexed(table, index.expand([IndexLane::new(feeder, size).block]))
+        } else {
+            let dtype = self.dtype.unwrap_or(DType::F32);
+            let factor = B::float_empty([1, size, size].into(), &self.device, dtype.into());
+            let factor = Tensor::<B, 3>::from_primitive(TensorPrimitive::Float(factor));
+            let block = FactorLane::new(&factor).block;
+            Chain::new(factor.expand([block, size, size]))
+        };
+        chain.side(self.side).precision(self.precision).product_plan()
     }
 
     fn usable(&self) -> Result<()> {
@@ -206,6 +238,7 @@ impl<B: ChainBackend> fmt::Debug for ChainStream<B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("ChainStream");
         fields.field("size", &self.done.size()).field("side", &self.side);
+        fields.field("precision", &self.precision);
         fields.field("dtype", &self.dtype).field("device", &self.device).finish_non_exhaustive()
     }
 }

@@ -39,7 +39,12 @@ impl<F: Float> Ahead<F> {
         let mut strays = Array::<bool>::new(shape.depth);
         if comptime!(source.form.packed) {
             let area = size * size;
-            source.packed::<F>(origin + first * area, origin + end * area, &mut entries, shape.depth);
+            source.packed::<F>(
+                origin + first * area,
+                origin + end * area,
+                &mut entries,
+                shape.depth,
+            );
         }
         #[unroll]
         for ahead in 0..shape.depth {

@@ -1,6 +1,6 @@
 //! Which launch shape suits a size. Every shape of a fold gives the same bits.
 
-use super::{CubeShape, Family, Fold, TensorShape, UnitShape, search};
+use super::{CubeShape, Family, Fold, Plan, TensorShape, UnitShape, search};
 use crate::tuning::{FLAT_UNITS, TILE_UNITS, WRITE_BYTES};
 use crate::{Limits, Problem, Tuning};
 
@@ -153,4 +153,30 @@ fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
     };
     let cost = |shape: &CubeShape| shape.blocks(size) * shape.units * shape.plane_cost(size, bytes);
     large.into_iter().filter(fits).chain([small]).min_by_key(cost).unwrap_or(small)
+}
+
+/// Up to three other shapes for the first pass of `plan`, which give the same bits on the same runs.
+pub fn rivals(plan: &Plan, problem: &Problem, limits: &Limits) -> Vec<Fold> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    let Family::Fold([own, _]) = plan.family else { return Vec::new() };
+    let others: Vec<_> = match own {
+        Fold::Unit(shape) | Fold::Team(shape) => {
+            let UnitShape { rows, depth, team, .. } = shape;
+            let other = if rows < size { (2 * rows).min(size) } else { size.div_ceil(2) };
+            let make = if team > 1 { Fold::Team } else { Fold::Unit };
+            [(other, depth), (rows, depth.div_ceil(2)), (rows, (2 * depth).min(8))]
+                .map(|(rows, depth)| UnitShape { rows, depth, ..shape })
+                .into_iter()
+                .filter(|shape| team * shape.strips() <= limits.units)
+                .filter(|shape| team == 1 || plan.runs.grain.is_multiple_of(team * shape.depth))
+                .map(make)
+                .collect()
+        }
+        Fold::Cube(_) => search::by_throughput(size, bytes, limits).map(Fold::Cube).collect(),
+    };
+    let finishes = |fold: &Fold| {
+        !matches!(fold, Fold::Cube(_))
+            || fold.loops_per_step(size) * plan.runs.longest <= limits.loops
+    };
+    others.into_iter().filter(|fold| *fold != own).filter(finishes).take(3).collect()
 }

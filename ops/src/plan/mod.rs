@@ -6,6 +6,7 @@
 //! and further passes fold those until one is left.
 
 mod choice;
+mod outline;
 mod runs;
 mod scan;
 mod search;
@@ -17,6 +18,9 @@ mod words;
 
 use std::fmt;
 
+pub(crate) use choice::rivals;
+pub use outline::Outline;
+pub(crate) use outline::Route;
 pub use runs::Runs;
 pub use scan::ScanPlan;
 pub(crate) use shape::SlabShape;

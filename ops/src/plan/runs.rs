@@ -15,7 +15,7 @@ pub struct Runs {
     pub(super) shortest: [usize; 2],
     pub(super) longest: usize,
     /// What every run's length is a multiple of.
-    grain: usize,
+    pub(super) grain: usize,
     /// The partial products that one scratch buffer holds.
     pub(super) room: usize,
     pub(super) scratch_bytes: usize,
