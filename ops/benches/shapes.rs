@@ -16,7 +16,7 @@
 //! | `left=1` | transpose the factors |
 //! | `shape` | rows × quads × row groups × column groups × slab (× stretch), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
 //! | `later` | the cube fold's shape for partial products |
-//! | `fast=1` | use tensor cores |
+//! | `fast=1`, `f64=1` | use tensor cores; multiply in f64, with no backward pass |
 //! | `team`, `member` | the members of a team, and the bytes that each folds |
 //! | `warm` | the milliseconds to run before timing |
 //! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
@@ -32,6 +32,7 @@ use std::time::Instant;
 use burn_chain_ops::{
     Chains, CubeShape, Engine, Job, Plan, Scalar, TensorShape, UnitShape, View, Yield,
 };
+use cubecl::bytes::Bytes;
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use rand::prelude::*;
@@ -45,6 +46,7 @@ struct Input {
     table: Option<usize>,
     pitch: usize,
     left: bool,
+    scalar: Scalar,
 }
 
 /// What a trial times.
@@ -88,8 +90,11 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
 
     let view = |values: Vec<f32>, tables: usize, count: usize| {
         let strides = [count * size * pitch, size * pitch, pitch, 1];
-        let handle = client.create(cubecl::bytes::Bytes::from_elems(values));
-        View::new(handle, &[tables, count, size, size], &strides, Scalar::F32)
+        let handle = client.create(match input.scalar {
+            Scalar::F64 => Bytes::from_elems(values.into_iter().map(f64::from).collect()),
+            _ => Bytes::from_elems(values),
+        });
+        View::new(handle, &[tables, count, size, size], &strides, input.scalar)
     };
     let (factors, indices) = if input.table.is_some() {
         let handle = client.create_from_slice(u32::as_bytes(&letters));
@@ -104,12 +109,13 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
     (if input.left { chains.transposed() } else { chains }, row)
 }
 
-fn cube_shape(numbers: &[usize]) -> CubeShape {
+fn cube_shape(numbers: &[usize], scalar: Scalar) -> CubeShape {
     let &[rows, quads, down, across, slab, ref stretch @ ..] = numbers else {
         panic!("a shape has two, three, five or six numbers")
     };
     let shape = CubeShape::new([rows, quads], [down, across], slab);
-    CubeShape { stretch: stretch.first().copied().unwrap_or(shape.stretch), ..shape }
+    let stretch = stretch.first().copied().unwrap_or(shape.stretch);
+    CubeShape { stretch, bundle: 16 / scalar.bytes(), ..shape }
 }
 
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]
@@ -134,6 +140,7 @@ fn run<R: Runtime>(trials: &[String]) {
             table: number("k"),
             pitch: number("pitch").unwrap_or(size),
             left: number("left") == Some(1),
+            scalar: if number("f64") == Some(1) { Scalar::F64 } else { Scalar::F32 },
         };
         prepared.take_if(|(last, ..)| *last != input);
         let (_, chains, row) = prepared.get_or_insert_with(|| {
@@ -151,10 +158,12 @@ fn run<R: Runtime>(trials: &[String]) {
             Some(&[planes, tiles, depth]) => {
                 tuning.tensor_shape = Some(TensorShape::new(size, planes, tiles, depth));
             }
-            Some(numbers) => (tuning.cube_shape, tuning.unit_size) = (Some(cube_shape(numbers)), 0),
+            Some(numbers) => {
+                (tuning.cube_shape, tuning.unit_size) = (Some(cube_shape(numbers, input.scalar)), 0)
+            }
             None => {}
         }
-        tuning.later_shape = numbers("later").as_deref().map(cube_shape);
+        tuning.later_shape = numbers("later").map(|numbers| cube_shape(&numbers, input.scalar));
         tuning.team = number("team").unwrap_or(tuning.team);
         tuning.member_bytes = number("member").unwrap_or(tuning.member_bytes);
         if number("fast") == Some(1) {
@@ -233,12 +242,15 @@ fn measure<R: Runtime>(
     }
     let values = result.expect("there were runs").values;
     // The first chain's product is its last state.
-    let matrix = (4 * problem.size * problem.size) as u64;
+    let matrix = (problem.scalar.bytes() * problem.size * problem.size) as u64;
     let before = states.map_or(0, |states| states as u64 - 1) * matrix;
     let after = values.size_in_used() - before - matrix;
     let bytes = engine.client().read_one(values.offset_start(before).offset_end(after))?;
-    let squares =
-        row.iter().zip(f32::from_bytes(&bytes)).map(|(want, &got)| (f64::from(got) - want).powi(2));
+    let got = match problem.scalar {
+        Scalar::F64 => f64::from_bytes(&bytes).to_vec(),
+        _ => f32::from_bytes(&bytes).iter().map(|&entry| entry.into()).collect(),
+    };
+    let squares = row.iter().zip(got).map(|(want, got)| (got - want).powi(2));
     let error = (squares.sum::<f64>() / row.iter().map(|x| x * x).sum::<f64>()).sqrt();
     let plan = Plan::new(&problem, &engine.limits, &engine.tuning)?;
     Ok(format!("{figures}  error {error:.0e}  {plan}"))

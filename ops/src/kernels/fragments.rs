@@ -18,10 +18,12 @@ use crate::plan::TensorShape;
 /// that, too few of its bits are right.
 const SHORTFALL: i32 = 8;
 
-/// A unit's entries. If there is one block of columns they are in its registers; otherwise they are
-/// in scratch, in two sets, one being read while the other is written.
+/// A unit's entries. With several blocks of columns they are in scratch, in two sets: one is read
+/// while the other is written. With one block they stay in registers, and pass through scratch only
+/// at the ends of a run, which keeps the code for those short.
 #[derive(CubeType)]
 pub struct Fragments {
+    /// All the tiles; or those for this slab of a factor, and then those for the next.
     registers: Array<Quad<f32>>,
     /// Where the set that is being read starts, and the other.
     current: usize,
@@ -46,10 +48,11 @@ impl Fragments {
     /// For the strip that starts at `first_row`.
     pub fn new(first_row: usize, #[comptime] shape: TensorShape) -> Fragments {
         let (unit, set) = (UNIT_POS as usize, comptime!(shape.all_tiles() * shape.units()));
+        let quads = comptime!(shape.scratch_quads());
         let mut rows = Fragments {
-            registers: Array::new(shape.tiles),
-            current: CUBE_POS * 2 * set + unit,
-            spare: (CUBE_POS * 2 + 1) * set + unit,
+            registers: Array::new(comptime!(shape.held_tiles())),
+            current: CUBE_POS * quads + unit,
+            spare: CUBE_POS * quads + comptime!(quads - set) + unit,
             row: first_row + unit / 32 * 16 + unit % 32 / 4,
             column: unit % 4 * 2,
             scales: Array::new(2usize),
@@ -84,7 +87,6 @@ impl Fragments {
         scratch: &mut Array<Quad<f32>>,
     ) {
         let shape = comptime!(self.shape);
-        #[unroll(shape.blocks == 1)]
         for tile in 0..comptime!(shape.all_tiles()) {
             let mut value = Quad::<f32>::new(0.0f32);
             #[unroll]
@@ -94,30 +96,57 @@ impl Fragments {
                     value[lane] = source.entry::<f32>(factor, row, column) * scale;
                 }
             }
-            self.set(tile, value, scratch);
+            self.count(value);
+            scratch[self.spare + tile * comptime!(shape.units())] = value;
         }
     }
 
-    /// A tile's quad: of the rows as they stand or, if `fresh`, of those that are being written.
-    pub fn get(&self, tile: usize, fresh: bool, scratch: &Array<Quad<f32>>) -> Quad<f32> {
-        let shape = comptime!(self.shape);
-        let at = min(tile, comptime!(shape.all_tiles() - 1));
-        if comptime!(shape.blocks == 1) {
-            self.registers[at]
-        } else {
-            scratch[select(fresh, self.spare, self.current) + at * comptime!(shape.units())]
+    /// A tile's quad in scratch: of the rows as they stand or, if `fresh`, of those being written.
+    /// The last tile stands in for later ones, which meet only zeros.
+    fn get(&self, tile: usize, fresh: bool, scratch: &Array<Quad<f32>>) -> Quad<f32> {
+        let at = min(tile, comptime!(self.shape.all_tiles() - 1));
+        scratch[select(fresh, self.spare, self.current) + at * comptime!(self.shape.units())]
+    }
+
+    /// Fills the registers for the first step.
+    pub fn begin(&mut self, scratch: &Array<Quad<f32>>) {
+        #[unroll]
+        for tile in 0..comptime!(self.shape.held_tiles()) {
+            self.registers[tile] = self.get(tile, false, scratch);
         }
     }
 
-    fn set(&mut self, tile: usize, value: Quad<f32>, scratch: &mut Array<Quad<f32>>) {
+    /// Moves on from one slab of a factor to the next, and reads the tiles for the `slab` after
+    /// that. If it is the next step's they are `fresh`: they are in blocks that are done.
+    pub fn advance(&mut self, slab: usize, fresh: bool, scratch: &Array<Quad<f32>>) {
+        let tiles = comptime!(2 * self.shape.depth);
+        if comptime!(self.shape.blocks > 1) {
+            #[unroll]
+            for tile in 0..tiles {
+                self.registers[tile] = self.registers[tiles + tile];
+                self.registers[tiles + tile] = self.get(slab * tiles + tile, fresh, scratch);
+            }
+        }
+    }
+
+    /// The two tiles that meet a `band` of sixteen of a factor's rows, which is a `part` of its slab.
+    pub fn band(&self, band: usize, #[comptime] part: usize) -> Array<Quad<f32>> {
+        let mut tiles = Array::<Quad<f32>>::new(2usize);
+        #[unroll]
+        for half in 0..2usize {
+            if comptime!(self.shape.blocks == 1) {
+                tiles[half] = self.registers[min(2 * band + half, comptime!(self.shape.tiles - 1))];
+            } else {
+                tiles[half] = self.registers[2 * part + half];
+            }
+        }
+        tiles
+    }
+
+    fn count(&mut self, value: Quad<f32>) {
         #[unroll]
         for lane in 0..4usize {
             self.squares[lane / 2] = fma(value[lane], value[lane], self.squares[lane / 2]);
-        }
-        if comptime!(self.shape.blocks == 1) {
-            self.registers[tile] = value;
-        } else {
-            scratch[self.spare + tile * comptime!(self.shape.units())] = value;
         }
     }
 
@@ -141,7 +170,13 @@ impl Fragments {
             }
             self.faintest[lane / 2] = min(self.faintest[lane / 2], key);
         }
-        self.set(tile, large + small, scratch);
+        let value = large + small;
+        self.count(value);
+        if comptime!(self.shape.blocks == 1) {
+            self.registers[tile] = value;
+        } else {
+            scratch[self.spare + tile * comptime!(self.shape.units())] = value;
+        }
     }
 
     /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms are
@@ -174,13 +209,18 @@ impl Fragments {
         &self,
         ends: &mut Slots<O, M>,
         top_row: usize,
-        scratch: &Array<Quad<f32>>,
+        scratch: &mut Array<Quad<f32>>,
     ) {
         let shape = comptime!(self.shape);
+        if comptime!(shape.blocks == 1) {
+            #[unroll]
+            for tile in 0..shape.tiles {
+                scratch[self.current + tile * comptime!(shape.units())] = self.registers[tile];
+            }
+        }
         #[unroll]
         for half in 0..2usize {
             let mut peak = 0.0f32;
-            #[unroll(shape.blocks == 1)]
             for tile in 0..comptime!(shape.all_tiles()) {
                 let value = self.get(tile, false, scratch);
                 peak = max(peak, max(f32::abs(value[2 * half]), f32::abs(value[2 * half + 1])));
@@ -193,7 +233,6 @@ impl Fragments {
                 let scale = self.scales[half];
                 let exponent = wide::offset(wide::zero(), self.exponents[half]);
                 let shift = ends.close::<f32>(top_row + row, peak * scale, exponent);
-                #[unroll(shape.blocks == 1)]
                 for tile in 0..comptime!(shape.all_tiles()) {
                     let value = self.get(tile, false, scratch);
                     #[unroll]

@@ -3,10 +3,13 @@
 use cubecl::prelude::*;
 
 use super::rows::Rows;
-use super::scaling::{excess, shifted};
+use super::scaling::{excess, level, magnitude, shifted};
 use super::tile::quad_peak;
 use super::wide::{self, Wide};
 use super::{Quad, near};
+
+/// The exponent of a zero row among small ones: no gap between two others makes up for it.
+const NOWHERE: i32 = -(1 << 30);
 
 /// Row `r` is worth its quads times `2^exponents[r]`. `UnitShape::shelf_bytes` adds these up.
 #[derive(CubeType)]
@@ -115,6 +118,48 @@ impl<F: Float> Shelf<F> {
         self.read(at, &mut entries, &mut exponents, size);
         rows.absorb(&exponents, 0usize);
         rows.step(&entries, 0usize);
+    }
+
+    /// Row `to` becomes row `from` times the matrix at `through`, plus the row after that if
+    /// `biased`. All are single quads, normalised, so the product need not be guarded and done again.
+    /// The matrix is of a few hundred factors, so its exponents are small.
+    pub fn send(
+        &mut self,
+        from: usize,
+        through: usize,
+        to: usize,
+        biased: bool,
+        #[comptime] ever_biased: bool,
+    ) {
+        let (size, level) = (comptime!(self.size), level::<F>());
+        let (row, own, through) = (self.quads[from], self.exponents[from], near(through));
+        let mut exponents = Array::<i32>::new(size);
+        let mut largest = NOWHERE.runtime();
+        #[unroll]
+        for k in 0..size {
+            let exponent = self.exponents[through + k];
+            exponents[k] = select(wide::is_empty(exponent), NOWHERE, exponent[1]);
+            let term = magnitude::<F>(row[k]) + exponents[k];
+            largest = max(largest, select(row[k] != F::new(0.0), term, NOWHERE));
+        }
+        let mut top = wide::pick(largest > NOWHERE / 2, wide::offset(own, largest), wide::empty());
+        let mut sum = Array::<Quad<F>>::new(1usize);
+        sum[0] = Quad::<F>::new(F::new(0.0));
+        if ever_biased {
+            if biased {
+                let exponent = self.exponents[through + size];
+                top = wide::larger(top, exponent);
+                let scale = shifted::<F>(F::new(1.0), wide::gap(exponent, top) + level, 2usize);
+                sum[0] = self.quads[through + size] * Quad::<F>::new(scale);
+            }
+        }
+        let lift = wide::gap(own, top) + level;
+        #[unroll]
+        for k in 0..size {
+            let entry = shifted::<F>(row[k], exponents[k] + lift, 2usize);
+            sum[0] = fma(Quad::<F>::new(entry), self.quads[through + k], sum[0]);
+        }
+        self.put_normalised(to, &sum, wide::offset(wide::or_zero(top), comptime!(-level)));
     }
 
     /// Adds row `at` to the one row of `row`.

@@ -6,6 +6,31 @@ use super::source::{Factor, Source};
 use super::{Quad, near};
 use crate::plan::SlabShape;
 
+/// The row and quad of this unit's `n`th piece of a slab, and whether there is one. Neighbouring units
+/// take neighbouring addresses, and a unit keeps to one column if it can, to keep its addresses cheap.
+#[cube]
+pub fn place(
+    #[comptime] n: usize,
+    #[comptime] shape: SlabShape,
+    #[comptime] by_column: bool,
+) -> (usize, usize, bool) {
+    let unit = near(UNIT_POS as usize);
+    let lines = comptime!(shape.units / shape.width);
+    if comptime!(by_column || lines == 0) {
+        let (at, area) = (unit + n * shape.units, comptime!(shape.rows * shape.width));
+        let inside = comptime!((n + 1) * shape.units <= area) || at < area;
+        if by_column {
+            (at % shape.rows, at / shape.rows, inside)
+        } else {
+            (at / shape.width, at % shape.width, inside)
+        }
+    } else {
+        let takers = comptime!(lines.min(shape.rows - n * lines) * shape.width);
+        let inside = comptime!(takers == shape.units) || unit < takers;
+        (unit / shape.width + n * lines, unit % shape.width, inside)
+    }
+}
+
 /// This unit's share of `shape.rows` rows by `shape.width` quads of a factor. It waits in
 /// registers while the slab before it is multiplied, which hides the latency of the read.
 #[derive(CubeType)]
@@ -23,21 +48,6 @@ impl<F: Float> Slab<F> {
         Slab::<F> { quads: Array::new(comptime!(shape.share())), shape, by_column }
     }
 
-    /// The row and quad of this unit's `n`th piece, and whether there is one. Neighbouring units
-    /// take neighbouring addresses.
-    pub fn place(&self, #[comptime] n: usize) -> (usize, usize, bool) {
-        let shape = comptime!(self.shape);
-        let width = comptime!(shape.width);
-        let at = near(UNIT_POS as usize) + n * shape.units;
-        let inside =
-            comptime!((n + 1) * shape.units <= shape.rows * width) || at < shape.rows * width;
-        if comptime!(self.by_column) {
-            (at % shape.rows, at / shape.rows, inside)
-        } else {
-            (at / width, at % width, inside)
-        }
-    }
-
     /// Reads the slab at `first_row` and `first_quad` of a factor.
     pub fn fetch<S: Float, N: Size>(
         &mut self,
@@ -48,22 +58,10 @@ impl<F: Float> Slab<F> {
     ) {
         #[unroll]
         for n in 0..comptime!(self.shape.share()) {
-            self.fetch_one::<S, N>(n, source, factor, first_row, first_quad);
-        }
-    }
-
-    /// Reads this unit's `n`th piece of it.
-    pub fn fetch_one<S: Float, N: Size>(
-        &mut self,
-        #[comptime] n: usize,
-        source: &Source<S, N>,
-        factor: &Factor,
-        first_row: usize,
-        first_quad: usize,
-    ) {
-        let (row, quad, inside) = self.place(n);
-        if inside {
-            self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
+            let (row, quad, inside) = place(n, comptime!(self.shape), comptime!(self.by_column));
+            if inside {
+                self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
+            }
         }
     }
 
@@ -71,13 +69,9 @@ impl<F: Float> Slab<F> {
     pub fn stash(&self, stage: &mut SharedMemory<Quad<F>>, at: usize) {
         #[unroll]
         for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = self.place(n);
-            let mut place = near(at + UNIT_POS as usize) + comptime!(n * self.shape.units);
-            if comptime!(self.by_column) {
-                place = at + row * comptime!(self.shape.width) + quad;
-            }
+            let (row, quad, inside) = place(n, comptime!(self.shape), comptime!(self.by_column));
             if inside {
-                stage[place] = self.quads[n];
+                stage[near(at) + row * comptime!(self.shape.width) + quad] = self.quads[n];
             }
         }
     }

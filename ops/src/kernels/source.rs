@@ -107,7 +107,7 @@ impl<S: Float, N: Size> Source<S, N> {
         Factor { base, code }
     }
 
-    fn is_stored(&self, factor: &Factor) -> bool {
+    pub fn is_stored(&self, factor: &Factor) -> bool {
         comptime!(!self.form.sparse) || factor.code < DIAGONAL
     }
 
@@ -228,6 +228,29 @@ impl<S: Float, N: Size> Source<S, N> {
             }
             F::cast_from(value)
         }
+    }
+
+    /// The stored quad that is nearest to `quad` of `row`, with anything in its lanes past the row's end.
+    pub fn nearest_quad(&self, factor: &Factor, row: usize, quad: usize) -> Quad<S> {
+        let size = comptime!(self.form.size);
+        let start = factor.base + min(row, size - 1) * self.row;
+        let quad = min(quad, comptime!((size - 1) / 4));
+        let width = N::value();
+        let mut value = Quad::<S>::empty();
+        if comptime!(width == 4) {
+            let vector = self.values[start / 4 + quad];
+            #[unroll]
+            for lane in 0..4usize {
+                value[lane] = vector[lane];
+            }
+        } else {
+            #[unroll]
+            for lane in 0..4usize {
+                value[lane] =
+                    self.scalar::<S>(start + min(quad * 4 + lane, size - 1) * self.column);
+            }
+        }
+        value
     }
 
     /// Columns `4 × quad ..` of a row of a factor, and zero outside the factor. With

@@ -13,6 +13,7 @@ use super::scaling::poison;
 use super::shelf::Shelf;
 use super::slots::Slots;
 use super::source::Source;
+use super::team_gradients::Gradients;
 use super::transfer::read;
 use super::walk::{Runs, Strided};
 use super::{Quad, along, near, wide};
@@ -30,17 +31,19 @@ pub struct Biases<S: Float> {
 
 /// Where the row of a round's step is. Neither a unit's steps nor neighbouring steps share a bank.
 #[cube]
-fn place(member: usize, ahead: usize, #[comptime] shape: UnitShape) -> usize {
+pub fn place(member: usize, ahead: usize, #[comptime] shape: UnitShape) -> usize {
     ahead * comptime!(shape.team + 2) + member
 }
 
-/// Like [`unit_fold`](super::unit_fold) with one run for each chain, of a side up to 4.
+/// Like [`unit_fold`](super::unit_fold) with one run for each chain, of a side up to 4. With
+/// `gradients`, the vector is an adjoint, and they are written in place of its states.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     heads: &Slots<F, M>,
     biases: &ComptimeOption<Biases<T>>,
     states: &mut ComptimeOption<Slots<P, M>>,
+    gradients: &mut ComptimeOption<Gradients<F, M>>,
     ends: &mut Slots<O, M>,
     runs: &Runs,
     #[comptime] shape: UnitShape,
@@ -62,7 +65,7 @@ pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: S
     let mut row = Rows::<F>::new(0usize, comptime!(shape.one_row()));
     if unit == 0 {
         row.load::<M>(heads, heads.first_row(chain, 0usize));
-        maps.put(starts.runtime(), &row, 0usize, F::new(1.0), false);
+        maps.put(starts.runtime(), &row, 0usize, F::new(1.0), true);
     }
 
     for round in range_stepped(0usize, runs.steps, comptime!(team * depth)) {
@@ -110,7 +113,7 @@ pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: S
                 row.store::<O, M>(ends, top_row, bad, true);
             } else if unit + 1 == team {
                 // The heap leaves row 0 free.
-                maps.put(0usize, &row, 0usize, poison::<F>(bad), false);
+                maps.put(0usize, &row, 0usize, poison::<F>(bad), true);
             }
         }
         // Publishes the states and the next round's start.
@@ -122,6 +125,12 @@ pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: S
         #[comptime]
         if let ComptimeOption::Some(states) = states {
             write_states::<F, P, M>(&steps, states, runs, round, shape);
+        }
+        #[comptime]
+        if let ComptimeOption::Some(gradients) = gradients {
+            gradients.write::<S, N>(&steps, source, runs, round, shape);
+            // Ends those reads, which are not of the rows that a unit is about to fill with biases.
+            sync_cube();
         }
     }
 }
@@ -235,7 +244,6 @@ fn sweep<F: Float>(
     let (team, pitch) = (shape.team, comptime!(shape.size + 1));
     let rows = comptime!(shape.size + usize::from(adding));
     let (levels, starts) = (comptime!(team.ilog2() as usize), comptime!(2 * team * pitch));
-    let mut row = Rows::<F>::new(0usize, comptime!(shape.one_row()));
     for stage in 1..comptime!(2 * levels) {
         // Publishes the last stage.
         sync_cube();
@@ -255,14 +263,7 @@ fn sweep<F: Float>(
                 through = (2 * node + 1) * pitch;
                 to = node * pitch + task % rows;
             }
-            maps.take(from, &mut row);
-            maps.multiply(through, &mut row);
-            if adding {
-                if !up || task % rows == shape.size {
-                    maps.add(through + shape.size, &mut row);
-                }
-            }
-            maps.put(to, &row, 0usize, F::new(1.0), true);
+            maps.send(from, through, to, adding && (!up || task % rows == shape.size), adding);
         }
     }
     // Publishes the starts.

@@ -12,10 +12,10 @@ use super::codes::{BAD, DIAGONAL};
 use super::fragments::Fragments;
 use super::gauge::{Gauge, UNSUITED};
 use super::scaling::power;
-use super::slab::Slab;
 use super::slots::Slots;
 use super::source::{Factor, Source};
 use super::split::{Pair, TOP, split};
+use super::staging::Staging;
 use super::walk::Runs;
 use super::{Quad, near};
 use crate::plan::TensorShape;
@@ -73,7 +73,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     #[define(S, O)] _types: [StorageType; 2],
 ) {
     let (strips, slabs) = (comptime!(shape.strips()), comptime!(shape.slabs()));
-    let (stages, share) = (comptime!(slabs * shape.blocks), comptime!(shape.slab().share()));
+    let stages = comptime!(slabs * shape.blocks);
     let job = CUBE_POS / strips;
     if job >= runs.chains * runs.count {
         terminate!();
@@ -84,41 +84,34 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     let last = min(start + runs.length, runs.steps) - 1;
     let steps = chain * runs.steps;
 
-    // The factors of a step and of the next three, and the gauges of the first three.
+    // The factors of a step and of the next three, and the gauges of the first two.
     let mut current = source.locate(runs, chain, origin, start);
     let mut next = source.locate(runs, chain, origin, min(start + 1, last));
     let mut second = source.locate(runs, chain, origin, min(start + 2, last));
     let mut third = source.locate(runs, chain, origin, min(start + 3, last));
     let mut gauge = gauges.of(&current, steps + start);
     let mut next_gauge = gauges.of(&next, steps + min(start + 1, last));
-    let mut second_gauge = gauges.of(&second, steps + min(start + 2, last));
 
     let mut rows = Fragments::new(CUBE_POS % strips * comptime!(16 * shape.planes), shape);
     rows.load::<S, N>(source, &current, power::<f32>(gauge[0]), scratch);
     rows.settle(gauge[1] >> 1, 0i32);
+    rows.begin(scratch);
     // What the first factor has lost shows in the next step's result, if there is a next step.
     let mut lossy = gauge[1] & 1;
     rows.spoiled = rows.spoiled || gauge[0] == UNSUITED || (lossy == 1 && start == last);
 
     // A slab is read two stages before it is multiplied, and split into shared memory one before.
+    // The compiler moves a read up to its use, unless a barrier lies between them.
     let stage_len = comptime!(shape.stage_quads());
     let mut stage = SharedMemory::<Quad<f16>>::new_aligned(2 * stage_len, 16usize);
     let mut stage_at = 0usize;
-    let mut slab = Slab::<f32>::new(comptime!(shape.slab()), comptime!(source.form.by_column));
-    let mut ahead = Array::<Quad<f32>>::new(2 * shape.depth);
-    slab.fetch::<S, N>(source, &next, 0usize, 0usize);
-    #[unroll]
-    for n in 0..share {
-        stash(&slab, n, &mut stage, 0usize, power::<f32>(next_gauge[0]), shape);
-        let factor = next.or(comptime!(stages > 1).runtime(), &second);
-        fetch::<S, N>(&mut slab, n, source, &factor, comptime!(1 % stages).runtime(), shape);
-    }
-    if comptime!(shape.blocks > 1) {
-        #[unroll]
-        for tile in 0..2 * shape.depth {
-            ahead[tile] = rows.get(tile, false, scratch);
-        }
-    }
+    let mut slab = Staging::<S>::new(shape, comptime!(source.form));
+    slab.read::<N>(source, &next, 0usize);
+    slab.write(&mut stage, 0usize, power::<f32>(next_gauge[0]));
+    let factor = next.or(comptime!(stages > 1).runtime(), &second);
+    slab.read::<N>(source, &factor, comptime!(1 % stages).runtime());
+    // Planes that share a tensor core take turns: one splits while the other multiplies.
+    let splits_first = UNIT_POS >= 128;
 
     let mut large = Array::<Quad<f32>>::new(shape.tiles);
     let mut small = Array::<Quad<f32>>::new(shape.tiles);
@@ -128,8 +121,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
         second.set(&third);
         third.set(&source.locate(runs, chain, origin, min(step + 3, last)));
         gauge = next_gauge;
-        next_gauge = second_gauge;
-        second_gauge = gauges.of(&second, steps + min(step + 2, last));
+        next_gauge = gauges.of(&next, steps + min(step + 1, last));
         lossy |= gauge[1] & 1;
 
         #[unroll(shape.blocks == 1)]
@@ -145,32 +137,24 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
                 sync_cube();
                 let now = block * slabs + index;
                 let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
-                let later = next.or(now + 2 < 2 * stages, &second);
-                let factor = current.or(now + 2 < stages, &later);
+                let factor = current.or(now + 2 < stages, &next.or(now + 2 < 2 * stages, &second));
+                if splits_first {
+                    slab.write(&mut stage, stage_len - stage_at, scale);
+                    slab.read::<N>(source, &factor, (now + 2) % stages);
+                }
                 #[unroll]
                 for part in 0..shape.depth {
-                    let tile = 2 * (index * shape.depth + part);
-                    let mut left = Array::<Quad<f32>>::new(2usize);
-                    #[unroll]
-                    for half in 0..2usize {
-                        if comptime!(shape.blocks == 1) {
-                            left[half] = rows.get(tile + half, false, scratch);
-                        } else {
-                            // The next step's first tiles are in the first block, which is done.
-                            left[half] = ahead[2 * part + half];
-                            let wanted = 2 * ((index + 1) % slabs * shape.depth + part) + half;
-                            ahead[2 * part + half] = rows.get(wanted, now + 1 == stages, scratch);
-                        }
+                    let band = index * shape.depth + part;
+                    if comptime!(shape.blocks > 1) || band < comptime!(shape.size.div_ceil(16)) {
+                        let at = stage_at + comptime!(part * 16 * shape.pitch());
+                        let left = rows.band(band, part);
+                        multiply(&left, &rows.scales, &stage, at, &mut large, &mut small, shape);
                     }
-                    let at = stage_at + comptime!(part * 16 * shape.pitch());
-                    multiply(&left, &rows.scales, &stage, at, &mut large, &mut small, shape);
-                    #[unroll]
-                    for n in comptime!(part * share / shape.depth)
-                        ..comptime!((part + 1) * share / shape.depth)
-                    {
-                        stash(&slab, n, &mut stage, stage_len - stage_at, scale, shape);
-                        fetch::<S, N>(&mut slab, n, source, &factor, (now + 2) % stages, shape);
-                    }
+                }
+                rows.advance((index + 2) % slabs, now + 2 >= stages, scratch);
+                if !splits_first {
+                    slab.write(&mut stage, stage_len - stage_at, scale);
+                    slab.read::<N>(source, &factor, (now + 2) % stages);
                 }
                 stage_at = stage_len - stage_at;
             }
@@ -194,51 +178,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     }
 }
 
-/// Reads this unit's `n`th quad of a factor's `stage`th slab.
-#[cube]
-fn fetch<S: Float, N: Size>(
-    slab: &mut Slab<f32>,
-    #[comptime] n: usize,
-    source: &Source<S, N>,
-    factor: &Factor,
-    stage: usize,
-    #[comptime] shape: TensorShape,
-) {
-    let slabs = comptime!(shape.slabs());
-    let (row, quad) = (stage % slabs * 16 * shape.depth, stage / slabs * 2 * shape.tiles);
-    slab.fetch_one::<S, N>(n, source, factor, row, quad);
-}
-
-/// Splits it into the stage at `at`, whose rows hold their high parts and then their low ones.
-#[cube]
-fn stash(
-    slab: &Slab<f32>,
-    #[comptime] n: usize,
-    stage: &mut SharedMemory<Quad<f16>>,
-    at: usize,
-    scale: f32,
-    #[comptime] shape: TensorShape,
-) {
-    let (row, quad, inside) = slab.place(n);
-    let value = slab.quads[n];
-    let (mut high, mut low) = (Quad::<f16>::empty(), Quad::<f16>::empty());
-    #[unroll]
-    for half in 0..2usize {
-        let (upper, lower) = split(value[2 * half], value[2 * half + 1], scale);
-        #[unroll]
-        for lane in 0..2usize {
-            high[2 * half + lane] = upper[lane];
-            low[2 * half + lane] = lower[lane];
-        }
-    }
-    if inside {
-        let place = near(at + row * comptime!(shape.pitch()) + quad);
-        stage[place] = high;
-        stage[place + 2 * shape.tiles] = low;
-    }
-}
-
-/// Adds the terms of two tiles of the rows, times the sixteen rows of the stage from `at` on.
+/// Adds the terms of two tiles of the rows and the sixteen rows of the stage from `at` on.
 #[cube]
 fn multiply(
     left: &Array<Quad<f32>>,

@@ -6,7 +6,7 @@ use super::source::{Factor, Source};
 use super::{Quad, near};
 use crate::plan::CubeShape;
 
-/// `shape.rows` rows by `shape.quads` quads of a block. A unit's rows come in bundles of four and
+/// `shape.rows` rows by `shape.quads` quads of a block. A unit's rows come in bundles and
 /// its quads one by one, interleaved with its neighbours', so that they read adjacent addresses.
 #[derive(CubeType)]
 pub struct Tile<F: Float> {
@@ -42,7 +42,8 @@ impl<F: Float> Tile<F> {
 
     /// The block's row that is this unit's row `i`.
     pub fn row(&self, #[comptime] i: usize) -> usize {
-        self.row_group * comptime!(self.shape.rows.min(4)) + comptime!(self.shape.row_offset(i))
+        self.row_group * comptime!(self.shape.rows.min(self.shape.bundle))
+            + comptime!(self.shape.row_offset(i))
     }
 
     /// The block's quad that is this unit's quad `j`.
@@ -121,13 +122,49 @@ impl<F: Float> Tile<F> {
     /// Adds the column that starts at `left[at]` times `row`.
     fn add_term(&mut self, left: &SharedMemory<F>, at: usize, row: &Array<Quad<F>>) {
         let shape = comptime!(self.shape);
-        #[unroll]
-        for i in 0..shape.rows {
-            let scalar = Quad::<F>::new(left[at + comptime!(shape.row_offset(i))]);
+        let order = comptime!(std::env::var("ORDER").map_or(0usize, |x| x.parse().unwrap()));
+        if comptime!(order == 0) {
             #[unroll]
-            for j in 0..shape.quads {
-                let sum = fma(scalar, row[j], self.get(i, j));
-                self.set(i, j, sum);
+            for i in 0..shape.rows {
+                let scalar = Quad::<F>::new(left[at + comptime!(shape.row_offset(i))]);
+                #[unroll]
+                for j in 0..shape.quads {
+                    let sum = fma(scalar, row[j], self.get(i, j));
+                    self.set(i, j, sum);
+                }
+            }
+        } else {
+            let mut column = Array::<F>::new(shape.rows);
+            #[unroll]
+            for i in 0..shape.rows {
+                column[i] = left[at + comptime!(shape.row_offset(i))];
+            }
+            let w = comptime!(4 * shape.quads);
+            #[unroll]
+            for t in 0..shape.rows * w {
+                let i = comptime!(match order {
+                    1 => t / w,
+                    2 => t % shape.rows,
+                    _ =>
+                        if t / shape.rows % 2 == 0 {
+                            t % shape.rows
+                        } else {
+                            shape.rows - 1 - t % shape.rows
+                        },
+                });
+                let c = comptime!(match order {
+                    1 =>
+                        if t / w % 2 == 0 {
+                            t % w
+                        } else {
+                            w - 1 - t % w
+                        },
+                    _ => t / shape.rows,
+                });
+                let mut sum = self.get(i, comptime!(c / 4));
+                sum[comptime!(c % 4)] =
+                    fma(column[i], row[comptime!(c / 4)][comptime!(c % 4)], sum[comptime!(c % 4)]);
+                self.set(i, comptime!(c / 4), sum);
             }
         }
     }

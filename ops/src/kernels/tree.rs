@@ -10,7 +10,7 @@ use cubecl::prelude::*;
 use super::scaling::{
     aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
 };
-use super::slab::Slab;
+use super::slab::{Slab, place};
 use super::slots::Slots;
 use super::source::{Factor, Source};
 use super::tile::{Tile, quad_peak};
@@ -219,7 +219,8 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         slab.fetch::<S, N>(source, &factor, depth, first_quad);
         #[unroll]
         for n in 0..share {
-            let (row, _, _) = slab.place(n);
+            let (row, _, _) =
+                place(n, comptime!(shape.slab_shape()), comptime!(source.form.by_column));
             scales[n] = multipliers[pair * size + min(depth + row, size - 1)];
         }
         #[unroll]

@@ -8,8 +8,9 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::blocks::Blocks;
+use super::chains::Visits;
 use super::contraction::{Sharing, Trace};
-use super::kernels::{States, Store};
+use super::kernels::{Ends, Gradients, States, Store};
 use super::operand::Window;
 use super::scan::{Upstream, Walk};
 use super::{Engine, Job, Product, View, Yield};
@@ -176,7 +177,8 @@ impl<R: Runtime> Backward<'_, R> {
                 .filter(|segment| segment.start + segment.steps < self.problem.length)
             {
                 let end = forward.scratch(count, 1);
-                forward.segment(group, segment, &checkpoints[checkpoints.len() - 1], None, &end);
+                let from = &checkpoints[checkpoints.len() - 1];
+                forward.segment(group, segment, Ends::carrying(from, None, &end));
                 checkpoints.push(end);
             }
         }
@@ -186,38 +188,31 @@ impl<R: Runtime> Backward<'_, R> {
             let steps = segment.steps;
             let (states, codes) = match checkpoints.pop() {
                 Some(checkpoint) => {
-                    let states = forward.scratch(count, steps);
-                    let written = Some(States::before(states.clone()));
-                    (
-                        Some(states),
-                        forward.segment(
-                            group,
-                            segment,
-                            &checkpoint,
-                            written,
-                            &forward.scratch(count, 1),
-                        ),
-                    )
+                    let (states, end) = (forward.scratch(count, steps), forward.scratch(count, 1));
+                    let ends = Ends::writing(&checkpoint, &states, &end);
+                    let codes = forward.segment(group, segment, ends);
+                    (Some(states), codes)
                 }
                 None => (None, self.engine.operand(&forward.chains, None, group, segment).codes),
             };
             let mirrored =
                 Segment { start: self.problem.length - segment.start - steps, ..segment };
-            let (adjoints, end) = (backward.scratch(count, steps), backward.scratch(count, 1));
-            backward.segment(
-                group,
-                mirrored,
-                &adjoint,
-                Some(States::before(adjoints.clone())),
-                &end,
-            );
+            let end = backward.scratch(count, 1);
+            if let Some(gradients) = self.fused(plan, mirrored, states.as_ref()) {
+                let ends =
+                    Ends { gradients: Some(&gradients), ..Ends::carrying(&adjoint, None, &end) };
+                backward.segment(group, mirrored, ends);
+            } else {
+                let adjoints = backward.scratch(count, steps);
+                backward.segment(group, mirrored, Ends::writing(&adjoint, &adjoints, &end));
+                self.contract(&Trace {
+                    segment,
+                    states,
+                    adjoints: adjoints.walk(steps - 1, -1),
+                    codes,
+                });
+            }
             adjoint = end;
-            self.contract(&Trace {
-                segment,
-                states,
-                adjoints: adjoints.walk(steps - 1, -1),
-                codes,
-            });
         }
         if let Some(start) = start {
             let store =
@@ -228,6 +223,33 @@ impl<R: Runtime> Backward<'_, R> {
                 &Window::new(start, 3, &forward.chains.batch, group.start, (0, 1)),
             );
         }
+    }
+
+    /// The gradients that the adjoint's team writes itself in its `segment`, if it can.
+    fn fused(
+        &self,
+        plan: &ScanPlan,
+        segment: Segment,
+        states: Option<&Blocks>,
+    ) -> Option<Gradients> {
+        let ([forward, backward], [_, _, bias]) = (self.walks, self.rows);
+        let (chains, sharing) = (&backward.chains, Sharing::of(&forward.chains));
+        if plan.team.is_none() || sharing.table || sharing.members > 1 {
+            return None;
+        }
+        let Visits { first, direction, .. } = chains.visits(segment);
+        let Problem { size, length, scalar, .. } = *self.problem;
+        let cells = Product { values: self.factors?.clone(), scalar, exponents: None };
+        let window =
+            |bias| Window::new(bias, 3, &chains.batch, self.group.start, (first, direction));
+        Some(Gradients {
+            forward: states?.walk(segment.steps - 1, -1),
+            factors: Blocks::new(cells, length, [size; 2])
+                .chains_from(self.group.start)
+                .walk(first, direction),
+            biases: bias.as_ref().map(window),
+            transposed: forward.chains.transposed,
+        })
     }
 
     fn contract(&self, trace: &Trace) {

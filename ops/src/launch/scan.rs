@@ -132,24 +132,21 @@ impl<'a, R: Runtime> Walk<'a, R> {
                     Some(ends) => ends.chains_from(first),
                     None => self.scratch(group.len(), 1),
                 };
-                self.segment(&group, segment, &state, states, &end);
+                self.segment(
+                    &group,
+                    segment,
+                    Ends { states, ..Ends::carrying(&state, None, &end) },
+                );
                 state = end;
             }
         }
     }
 
-    /// Carries a group from `start` through a segment to `end`. Returns the segment's codes.
-    pub fn segment(
-        &self,
-        group: &Range<usize>,
-        segment: Segment,
-        start: &Blocks,
-        states: Option<States>,
-        end: &Blocks,
-    ) -> Option<Handle> {
+    /// Carries a group through a segment, between `ends`, which have no biases. Returns the segment's
+    /// codes.
+    pub fn segment(&self, group: &Range<usize>, segment: Segment, ends: Ends) -> Option<Handle> {
         let factors = self.engine.operand(&self.chains, None, group, segment);
         let (chains, steps, biases) = (group.len(), segment.steps, self.biases(group, segment));
-        let ends = Ends { states, ..Ends::carrying(start, None, end) };
         if let Some(shape) = self.plan.team {
             let pass = Pass { chains, steps, run: steps, scalar: self.scalar() };
             self.engine.team_scan(shape, pass, &factors, biases.as_ref(), ends);

@@ -42,6 +42,8 @@ impl Runs {
                 let share = depth.next_multiple_of(2);
                 (team * share, team * steps.min(longest).next_multiple_of(share), team * share)
             }
+            // A step of these takes far longer than a launch.
+            Fold::Cube(_) if size > 128 => (2, longest, 2),
             Fold::Cube(shape) if shape.units > PLANE => (tuning.cube_run, longest, 2),
             _ => (tuning.unit_run, longest, 2),
         };
@@ -63,10 +65,8 @@ impl Runs {
         tuning: &Tuning,
     ) -> Self {
         self.filling[0] = shape.filling(limits, tuning);
-        if shape.scratch_quads() > 0 {
-            let bytes = shape.strips() * shape.scratch_quads() * 16;
-            self.room = self.room.min(self.scratch_bytes / bytes).max(2);
-        }
+        let bytes = shape.strips() * shape.scratch_quads() * 16;
+        self.room = self.room.min(self.scratch_bytes / bytes).max(2);
         self
     }
 
@@ -98,7 +98,8 @@ impl Runs {
         let runs = (waves * self.filling[pass] / chains).min(self.room / chains).max(1);
         // A few steps more take less time than another pass.
         let shortest = self.shortest[pass];
-        let least = if !first_pass && steps <= 2 * shortest { steps } else { shortest };
+        let least =
+            if !first_pass && shortest > 4 && steps <= 2 * shortest { steps } else { shortest };
         steps.div_ceil(runs).max(least).next_multiple_of(self.grain).min(self.longest)
     }
 }

@@ -71,6 +71,7 @@ fn fitting(
     let shapes = heights.into_iter().flat_map(move |row_groups| {
         (1..=size.min(2 * registers))
             .map(move |slab| CubeShape::new(tile, [row_groups, column_groups], slab))
+            .map(move |shape| CubeShape { bundle: 16 / bytes, ..shape })
     });
     shapes.filter(move |shape| {
         // The last slab may overhang the factor, but not the strip.

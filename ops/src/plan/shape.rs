@@ -115,7 +115,10 @@ pub struct SlabShape {
 impl SlabShape {
     /// The quads that each unit carries.
     pub fn share(&self) -> usize {
-        (self.rows * self.width).div_ceil(self.units)
+        match self.units / self.width {
+            0 => (self.rows * self.width).div_ceil(self.units),
+            lines => self.rows.div_ceil(lines),
+        }
     }
 }
 
@@ -128,6 +131,8 @@ pub struct CubeShape {
     pub quads: usize,
     pub row_groups: usize,
     pub column_groups: usize,
+    /// The rows of a tile that are neighbours, and so are read together: sixteen bytes of them.
+    pub bundle: usize,
     /// The rows of a factor that are in shared memory at once.
     pub slab: usize,
     /// The rows of a slab that are unrolled together. It divides the slab.
@@ -147,7 +152,17 @@ impl CubeShape {
             slab.is_multiple_of(*stretch) && stretch * rows * quads * 4 <= STRETCH
         };
         let stretch = (1..=slab).rev().find(short).unwrap_or(1);
-        Self { rows, quads, row_groups, column_groups, slab, stretch, staged: true, units }
+        Self {
+            rows,
+            quads,
+            row_groups,
+            column_groups,
+            bundle: 4,
+            slab,
+            stretch,
+            staged: true,
+            units,
+        }
     }
 
     /// The rows in the block.
@@ -162,7 +177,7 @@ impl CubeShape {
 
     /// How far a tile's row `i` is from its first.
     pub fn row_offset(&self, i: usize) -> usize {
-        i / 4 * 4 * self.row_groups + i % 4
+        i / self.bundle * self.bundle * self.row_groups + i % self.bundle
     }
 
     /// How far a tile's quad `j` is from its first.

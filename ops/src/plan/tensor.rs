@@ -26,8 +26,8 @@ impl TensorShape {
         let even = |total: usize, most: usize| total.div_ceil(total.div_ceil(most));
         let (bands, tiles) = (size.div_ceil(16), even(size.div_ceil(8), tiles));
         let blocks = size.div_ceil(8 * tiles);
-        // A step's first slab is read ahead, from blocks that the step before has finished.
-        let depth = if blocks > 1 { depth.min(tiles / 2).max(1) } else { depth };
+        // A step's first two slabs of rows are read ahead, from blocks that the step before has finished.
+        let depth = if blocks > 1 { depth.min(tiles * (blocks - 1) / 4).max(1) } else { depth };
         Self { size, planes: even(bands, planes), blocks, tiles, depth: even(bands, depth) }
     }
 
@@ -39,7 +39,7 @@ impl TensorShape {
         {
             return None;
         }
-        let deepest = if size <= 104 { 7 } else { 2 };
+        let deepest = if size <= 104 { 4 } else { 2 };
         let shapes = (1..=deepest).rev().map(|depth| Self::new(size, 8, 16, depth));
         let mut shapes = tuning.tensor_shape.into_iter().chain(shapes);
         shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)
@@ -62,7 +62,12 @@ impl TensorShape {
 
     /// The quads of scratch that a cube keeps its rows in.
     pub fn scratch_quads(&self) -> usize {
-        if self.blocks > 1 { 2 * self.all_tiles() * self.units() } else { 0 }
+        self.blocks.min(2) * self.all_tiles() * self.units()
+    }
+
+    /// The tiles of its rows that a plane has in registers.
+    pub(crate) fn held_tiles(&self) -> usize {
+        if self.blocks > 1 { 4 * self.depth } else { self.tiles }
     }
 
     /// Whether the last block's `tile` reaches past the matrix.
@@ -96,8 +101,8 @@ impl TensorShape {
 
     /// The runs that fill the device.
     pub(super) fn filling(&self, limits: &Limits, tuning: &Tuning) -> usize {
-        let rows = if self.blocks > 1 { 8 * self.depth } else { 4 * self.tiles };
-        let registers = (8 * self.tiles + rows + 4 * self.slab().share() + 56).min(256);
+        let registers =
+            (8 * self.tiles + 4 * (self.held_tiles() + self.slab().share()) + 64).min(256);
         let fit =
             (REGISTERS / (registers * self.units())).min(limits.shared_bytes / self.shared_bytes());
         let resident = tuning.resident_cubes.unwrap_or(fit.max(1));

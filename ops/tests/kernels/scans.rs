@@ -39,6 +39,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Unit, 2, Markov, Vector, Last, true, true),
         (Unit, 2, Repeated, Affine, Every, false, true),
         (Team, 3, Stack, Affine, Every, false, false),
+        (Team, 2, Stack, Affine, Every, true, true),
         (Team, 2, Markov, Affine, Every, true, true),
         (Team, 2, Table, Vector, Last, false, true),
         (Cube, 6, Stack, Matrix, Last, false, false),

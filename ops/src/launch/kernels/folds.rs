@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Blocks, Engine, Operand, Window, addressing, array, storage};
+use super::{Blocks, Engine, Gradients, Operand, Window, addressing, array, storage};
 use crate::kernels::tensor_fold::SpoiledLaunch;
 use crate::kernels::walk::RunsLaunch;
 use crate::kernels::{cube_fold, tree, unit_fold};
@@ -44,16 +44,23 @@ pub struct Ends<'a> {
     pub last: &'a Blocks,
     /// As in [`cube_fold`](cube_fold::cube_fold()): the flags, and how many each run has.
     pub only: Option<(&'a Handle, usize)>,
+    /// What a team's scan writes in place of states.
+    pub gradients: Option<&'a Gradients>,
 }
 
 impl<'a> Ends<'a> {
     /// The product of each run.
     pub fn only(last: &'a Blocks) -> Self {
-        Self { heads: None, biases: None, states: None, last, only: None }
+        Self { heads: None, biases: None, states: None, last, only: None, gradients: None }
     }
 
     pub fn carrying(heads: &'a Blocks, biases: Option<&'a Blocks>, last: &'a Blocks) -> Self {
-        Self { heads: Some(heads), biases, states: None, last, only: None }
+        Self { heads: Some(heads), biases, states: None, last, only: None, gradients: None }
+    }
+
+    /// With the state before each step written to `states`.
+    pub fn writing(heads: &'a Blocks, states: &Blocks, last: &'a Blocks) -> Self {
+        Self { states: Some(States::before(states.clone())), ..Self::carrying(heads, None, last) }
     }
 }
 
@@ -63,7 +70,7 @@ pub(super) fn buffers(factors: &Operand) -> impl Iterator<Item = (&Handle, usize
 
 impl<R: Runtime> Engine<R> {
     pub(in crate::launch) fn fold(&self, fold: Fold, pass: Pass, factors: &Operand, ends: Ends) {
-        let Ends { heads, biases, states, last, only } = ends;
+        let Ends { heads, biases, states, last, only, .. } = ends;
         let written = states.as_ref().map(|states| &states.blocks);
         let form = factors.form(matches!(fold, Fold::Unit(_)));
         let count = pass.steps.div_ceil(pass.run);

@@ -22,7 +22,7 @@ use cubecl::server::Handle;
 
 pub(super) use folds::{Ends, Pass, States};
 pub(super) use gradients::{Load, Store, Sum, Terms};
-pub(super) use teams::Biases;
+pub(super) use teams::{Biases, Gradients};
 
 use super::Engine;
 use super::blocks::Blocks;

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::folds::buffers;
 use super::{Blocks, Ends, Engine, Operand, Pass, Window, addressing, storage, strided};
+use crate::kernels::team_gradients::GradientsLaunch;
 use crate::kernels::team_scan::BiasesLaunch;
 use crate::kernels::walk::RunsLaunch;
 use crate::kernels::{team_fold, team_scan};
@@ -15,6 +16,15 @@ pub struct Biases {
     pub cadence: usize,
     pub filled: usize,
     pub ragged: bool,
+}
+
+/// As in [`team_gradients::Gradients`](crate::kernels::team_gradients::Gradients).
+#[derive(Debug)]
+pub struct Gradients {
+    pub forward: Blocks,
+    pub factors: Blocks,
+    pub biases: Option<Window<Scalar>>,
+    pub transposed: bool,
 }
 
 impl<R: Runtime> Engine<R> {
@@ -52,7 +62,11 @@ impl<R: Runtime> Engine<R> {
         let (form, last) = (factors.team_form(shape), ends.last);
         let written = ends.states.as_ref().map(|states| &states.blocks);
         let cadence = ends.states.as_ref().map_or(0, |states| states.cadence);
-        let blocks = written.into_iter().chain([last]).map(Blocks::buffer);
+        let blocks = written
+            .into_iter()
+            .chain([last])
+            .chain(ends.gradients.map(|all| &all.factors))
+            .map(Blocks::buffer);
         let rows = biases.map(|biases| &biases.rows);
         let types = [
             pass.scalar,
@@ -63,6 +77,10 @@ impl<R: Runtime> Engine<R> {
         ];
         let biases = biases.map(|Biases { rows, cadence, filled, ragged }| {
             BiasesLaunch::new(strided(rows), *cadence, *filled, u32::from(*ragged))
+        });
+        let gradients = ends.gradients.map(|Gradients { forward, factors, biases, transposed }| {
+            let biases = biases.as_ref().map(strided).into();
+            GradientsLaunch::new(self.slots(forward), self.slots(factors), biases, *transposed)
         });
         // SAFETY: see the parent module's documentation.
         unsafe {
@@ -77,6 +95,7 @@ impl<R: Runtime> Engine<R> {
                 self.slots(ends.heads.expect("a scan has a start")),
                 biases.into(),
                 self.optional_slots(written),
+                gradients.into(),
                 self.slots(last),
                 RunsLaunch::new(pass.chains, pass.steps, pass.steps, 1, cadence),
                 shape,

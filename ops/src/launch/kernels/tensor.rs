@@ -23,7 +23,7 @@ impl<R: Runtime> Engine<R> {
         let (gauges, by_entry) = self.gauges(pass, factors);
         let (form, count) = (factors.form(false), pass.steps.div_ceil(pass.run));
         let cubes = pass.chains * count * shape.strips();
-        let scratch = self.client.empty((cubes * shape.scratch_quads()).max(1) * 16);
+        let scratch = self.client.empty(cubes * shape.scratch_quads() * 16);
         let spoiled = self.client.empty(cubes * shape.planes * 4);
         // SAFETY: see the parent module's documentation.
         unsafe {
