@@ -12,7 +12,9 @@ pub struct Tuning {
     pub cube_size: usize,
     /// The smallest side that tensor cores take: of a stack, which they must read twice, and of a table.
     pub tensor_sizes: [usize; 2],
-    /// The most members in a team of factors up to 4×4. Larger ones have a quarter as many.
+    /// The uses of each entry of a table that repay splitting it for tensor cores in advance.
+    pub split_uses: usize,
+    /// The most members in a team of factors up to 4×4. Those of 5×5 have a quarter as many.
     pub team: usize,
     /// The bytes of factors that one member of a team folds.
     pub member_bytes: usize,
@@ -69,8 +71,9 @@ impl Default for Tuning {
             unit_size: 8,
             cube_size: 1024,
             tensor_sizes: [64, 32],
+            split_uses: 8,
             team: 128,
-            member_bytes: 512,
+            member_bytes: 1024,
             team_rounds: 8,
             processors: 128,
             resident_units: 2048,

@@ -102,7 +102,7 @@ impl Fragments {
     }
 
     /// A tile's quad in scratch: of the rows as they stand or, if `fresh`, of those being written.
-    /// The last tile stands in for later ones, which meet only zeros.
+    /// The last tile stands in for later ones.
     fn get(&self, tile: usize, fresh: bool, scratch: &Array<Quad<f32>>) -> Quad<f32> {
         let at = min(tile, comptime!(self.shape.all_tiles() - 1));
         scratch[select(fresh, self.spare, self.current) + at * comptime!(self.shape.units())]
@@ -138,6 +138,11 @@ impl Fragments {
                 tiles[half] = self.registers[min(2 * band + half, comptime!(self.shape.tiles - 1))];
             } else {
                 tiles[half] = self.registers[2 * part + half];
+            }
+            if comptime!(self.shape.all_tiles() < 2 * self.shape.slabs() * self.shape.depth) {
+                if 2 * band + half >= comptime!(self.shape.all_tiles()) {
+                    tiles[half] = Quad::<f32>::new(0.0f32);
+                }
             }
         }
         tiles

@@ -18,6 +18,7 @@ pub mod cube_fold;
 pub mod fragments;
 pub mod gauge;
 pub mod keeper;
+pub mod presplit;
 pub mod rows;
 pub mod scaling;
 pub mod shelf;

@@ -57,6 +57,11 @@ impl Factor {
         }
     }
 
+    /// The stored matrix that its code names, or else 0.
+    pub fn entry(&self) -> usize {
+        select(self.code < DIAGONAL, self.code, 0u32) as usize
+    }
+
     /// Whether its index or its chain's length was out of range.
     pub fn bad(&self) -> bool {
         self.code == BAD

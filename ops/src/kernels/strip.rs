@@ -39,13 +39,8 @@ pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
     if tile.active {
         #[unroll]
         for i in 0..shape.rows {
-            let scale =
-                Quad::<F>::new(power::<F>(shifts[comptime!(OWN * shape.height()) + tile.row(i)]));
-            #[unroll]
-            for j in 0..shape.quads {
-                let value = tile.get(i, j) * scale;
-                tile.set(i, j, value);
-            }
+            let scale = power::<F>(shifts[comptime!(OWN * shape.height()) + tile.row(i)]);
+            tile.scale(i, scale);
         }
     }
 }
@@ -119,7 +114,7 @@ pub fn publish<F: Float>(tile: &Tile<F>, strip: &mut SharedMemory<F>) {
                 for i in 0..shape.rows {
                     let column = comptime!(shape.quad_offset(j) * 4 + lane);
                     let at = comptime!(column * shape.height() + shape.row_offset(i));
-                    strip[corner + at] = tile.get(i, j)[lane];
+                    strip[corner + at] = tile.entry(i, comptime!(4 * j + lane));
                 }
             }
         }

@@ -11,6 +11,7 @@ use half::f16;
 use super::codes::{BAD, DIAGONAL};
 use super::fragments::Fragments;
 use super::gauge::{Gauge, UNSUITED};
+use super::presplit::{Image, Octet};
 use super::scaling::power;
 use super::slots::Slots;
 use super::source::{Factor, Source};
@@ -31,8 +32,7 @@ pub struct Gauges {
 impl Gauges {
     fn of(&self, factor: &Factor, step: usize) -> Gauge {
         let stored = factor.code < DIAGONAL;
-        let entry = select(stored, factor.code, 0u32) as usize;
-        let mut gauge = self.values[select(self.by_entry == 0, step, entry)];
+        let mut gauge = self.values[select(self.by_entry == 0, step, factor.entry())];
         if !stored {
             gauge[0] = select(factor.code == BAD, UNSUITED, TOP);
             gauge[1] = comptime!(-2 * TOP);
@@ -60,11 +60,13 @@ impl Spoiled {
 }
 
 /// Writes each run's product to its slot of `ends`, and for each plane whether it `spoiled` that.
-/// Neighbouring cubes share a run, one strip each.
+/// Neighbouring cubes share a run, one strip each. With `images`, the codes name factors that are
+/// split already.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     gauges: &Gauges,
+    images: &ComptimeOption<Array<Octet>>,
     scratch: &mut Array<Quad<f32>>,
     ends: &mut Slots<O, M>,
     spoiled: &mut Array<u32>,
@@ -73,7 +75,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     #[define(S, O)] _types: [StorageType; 2],
 ) {
     let (strips, slabs) = (comptime!(shape.strips()), comptime!(shape.slabs()));
-    let stages = comptime!(slabs * shape.blocks);
+    let stages = comptime!(shape.stages());
     let job = CUBE_POS / strips;
     if job >= runs.chains * runs.count {
         terminate!();
@@ -105,11 +107,14 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     let stage_len = comptime!(shape.stage_quads());
     let mut stage = SharedMemory::<Quad<f16>>::new_aligned(2 * stage_len, 16usize);
     let mut stage_at = 0usize;
-    let mut slab = Staging::<S>::new(shape, comptime!(source.form));
-    slab.read::<N>(source, &next, 0usize);
-    slab.write(&mut stage, 0usize, power::<f32>(next_gauge[0]));
+    let mut slab = Arrival::<S> {
+        raw: Staging::<S>::new(shape, comptime!(source.form)),
+        image: Image::new(shape),
+    };
+    slab.read::<N>(source, images, &next, 0usize);
+    slab.write(images, &mut stage, 0usize, power::<f32>(next_gauge[0]));
     let factor = next.or(comptime!(stages > 1).runtime(), &second);
-    slab.read::<N>(source, &factor, comptime!(1 % stages).runtime());
+    slab.read::<N>(source, images, &factor, comptime!(1 % stages).runtime());
     // Planes that share a tensor core take turns: one splits while the other multiplies.
     let splits_first = UNIT_POS >= 128;
 
@@ -139,8 +144,8 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
                 let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
                 let factor = current.or(now + 2 < stages, &next.or(now + 2 < 2 * stages, &second));
                 if splits_first {
-                    slab.write(&mut stage, stage_len - stage_at, scale);
-                    slab.read::<N>(source, &factor, (now + 2) % stages);
+                    slab.write(images, &mut stage, stage_len - stage_at, scale);
+                    slab.read::<N>(source, images, &factor, (now + 2) % stages);
                 }
                 #[unroll]
                 for part in 0..shape.depth {
@@ -153,8 +158,8 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
                 }
                 rows.advance((index + 2) % slabs, now + 2 >= stages, scratch);
                 if !splits_first {
-                    slab.write(&mut stage, stage_len - stage_at, scale);
-                    slab.read::<N>(source, &factor, (now + 2) % stages);
+                    slab.write(images, &mut stage, stage_len - stage_at, scale);
+                    slab.read::<N>(source, images, &factor, (now + 2) % stages);
                 }
                 stage_at = stage_len - stage_at;
             }
@@ -175,6 +180,46 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     let any = plane_any(rows.spoiled);
     if UNIT_POS_PLANE == 0 {
         spoiled[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
+    }
+}
+
+/// The next slab, from whichever of its two sources a launch has.
+#[derive(CubeType)]
+struct Arrival<S: Float> {
+    raw: Staging<S>,
+    image: Image,
+}
+
+#[cube]
+impl<S: Float> Arrival<S> {
+    fn read<N: Size>(
+        &mut self,
+        source: &Source<S, N>,
+        images: &ComptimeOption<Array<Octet>>,
+        factor: &Factor,
+        stage: usize,
+    ) {
+        #[comptime]
+        if let ComptimeOption::Some(images) = images {
+            self.image.read(images, factor.entry(), stage);
+        } else {
+            self.raw.read::<N>(source, factor, stage);
+        }
+    }
+
+    fn write(
+        &self,
+        images: &ComptimeOption<Array<Octet>>,
+        stage: &mut SharedMemory<Quad<f16>>,
+        at: usize,
+        scale: f32,
+    ) {
+        let split = images.is_some();
+        if split {
+            self.image.write(stage, at);
+        } else {
+            self.raw.write(stage, at, scale);
+        }
     }
 }
 

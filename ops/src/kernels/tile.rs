@@ -10,7 +10,8 @@ use crate::plan::CubeShape;
 /// its quads one by one, interleaved with its neighbours', so that they read adjacent addresses.
 #[derive(CubeType)]
 pub struct Tile<F: Float> {
-    pub sums: Array<Quad<F>>,
+    /// Each a variable of its own, since an array makes three statements of every one, to compile.
+    sums: Sequence<RuntimeCell<F>>,
     pub row_group: usize,
     pub column_group: usize,
     /// The cube is rounded up to whole planes; the spare units hold no part of the block.
@@ -31,8 +32,13 @@ impl<F: Float> Tile<F> {
             row_group = unit / 4 % pairs * 2 + unit % 2;
             column_group = unit / 4 / pairs * 2 + unit / 2 % 2;
         }
+        let mut sums = Sequence::<RuntimeCell<F>>::new();
+        #[unroll]
+        for _ in 0..comptime!(4 * shape.rows * shape.quads) {
+            sums.push(RuntimeCell::<F>::new(F::new(0.0)));
+        }
         Tile::<F> {
-            sums: Array::new(shape.rows * shape.quads),
+            sums,
             row_group,
             column_group,
             active: unit < shape.row_groups * shape.column_groups,
@@ -52,18 +58,40 @@ impl<F: Float> Tile<F> {
     }
 
     pub fn get(&self, #[comptime] i: usize, #[comptime] j: usize) -> Quad<F> {
-        self.sums[comptime!(i * self.shape.quads + j)]
+        let mut value = Quad::<F>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            value[lane] = self.entry(i, comptime!(4 * j + lane));
+        }
+        value
     }
 
     pub fn set(&mut self, #[comptime] i: usize, #[comptime] j: usize, value: Quad<F>) {
-        self.sums[comptime!(i * self.shape.quads + j)] = value;
+        #[unroll]
+        for lane in 0..4usize {
+            self.sums[comptime!((i * self.shape.quads + j) * 4 + lane)].store(value[lane]);
+        }
     }
 
     pub fn clear(&mut self) {
         #[unroll]
-        for at in 0..comptime!(self.shape.rows * self.shape.quads) {
-            self.sums[at] = Quad::<F>::new(F::new(0.0));
+        for at in 0..comptime!(4 * self.shape.rows * self.shape.quads) {
+            self.sums[at].store(F::new(0.0));
         }
+    }
+
+    /// Multiplies row `i` by `scale`.
+    pub fn scale(&mut self, #[comptime] i: usize, scale: F) {
+        let width = comptime!(4 * self.shape.quads);
+        #[unroll]
+        for at in comptime!(i * width)..comptime!((i + 1) * width) {
+            self.sums[at].store(self.sums[at].clone().consume() * scale);
+        }
+    }
+
+    /// The entry in row `i` and in this unit's `column`th column.
+    pub fn entry(&self, #[comptime] i: usize, #[comptime] column: usize) -> F {
+        self.sums[comptime!(4 * i * self.shape.quads + column)].clone().consume()
     }
 
     /// Adds one slab's terms. `left` holds `[slab, pitch]` scalars from `left_at`, and `right` holds
@@ -122,63 +150,39 @@ impl<F: Float> Tile<F> {
     /// Adds the column that starts at `left[at]` times `row`.
     fn add_term(&mut self, left: &SharedMemory<F>, at: usize, row: &Array<Quad<F>>) {
         let shape = comptime!(self.shape);
-        let order = comptime!(std::env::var("ORDER").map_or(0usize, |x| x.parse().unwrap()));
-        if comptime!(order == 0) {
+        let mut column = Sequence::<F>::new();
+        #[unroll]
+        for i in 0..shape.rows {
+            column.push(left[at + comptime!(shape.row_offset(i))]);
+        }
+        // Down one column and up the next: each multiply-add shares an operand with the one before,
+        // which saves reading a register.
+        #[unroll]
+        for j in 0..shape.quads {
+            let quad = row[j];
             #[unroll]
-            for i in 0..shape.rows {
-                let scalar = Quad::<F>::new(left[at + comptime!(shape.row_offset(i))]);
+            for lane in 0..4usize {
+                let entry = quad[lane];
                 #[unroll]
-                for j in 0..shape.quads {
-                    let sum = fma(scalar, row[j], self.get(i, j));
-                    self.set(i, j, sum);
+                for turn in 0..shape.rows {
+                    let i = comptime!(if lane % 2 == 0 { turn } else { shape.rows - 1 - turn });
+                    let place = comptime!((i * shape.quads + j) * 4 + lane);
+                    self.sums[place].store(fma(
+                        column[i],
+                        entry,
+                        self.sums[place].clone().consume(),
+                    ));
                 }
-            }
-        } else {
-            let mut column = Array::<F>::new(shape.rows);
-            #[unroll]
-            for i in 0..shape.rows {
-                column[i] = left[at + comptime!(shape.row_offset(i))];
-            }
-            let w = comptime!(4 * shape.quads);
-            #[unroll]
-            for t in 0..shape.rows * w {
-                let i = comptime!(match order {
-                    1 => t / w,
-                    2 => t % shape.rows,
-                    _ =>
-                        if t / shape.rows % 2 == 0 {
-                            t % shape.rows
-                        } else {
-                            shape.rows - 1 - t % shape.rows
-                        },
-                });
-                let c = comptime!(match order {
-                    1 =>
-                        if t / w % 2 == 0 {
-                            t % w
-                        } else {
-                            w - 1 - t % w
-                        },
-                    _ => t / shape.rows,
-                });
-                let mut sum = self.get(i, comptime!(c / 4));
-                sum[comptime!(c % 4)] =
-                    fma(column[i], row[comptime!(c / 4)][comptime!(c % 4)], sum[comptime!(c % 4)]);
-                self.set(i, comptime!(c / 4), sum);
             }
         }
     }
 
     /// The sum of the magnitudes in this unit's part of row `i`.
     pub fn norm(&self, #[comptime] i: usize) -> F {
-        let mut sum = F::new(0.0);
+        let mut sum = F::abs(self.entry(i, 0usize));
         #[unroll]
-        for j in 0..comptime!(self.shape.quads) {
-            let value = self.get(i, j);
-            #[unroll]
-            for lane in 0..4usize {
-                sum += F::abs(value[lane]);
-            }
+        for column in 1..comptime!(4 * self.shape.quads) {
+            sum += F::abs(self.entry(i, column));
         }
         sum
     }
@@ -187,8 +191,8 @@ impl<F: Float> Tile<F> {
     pub fn peak(&self, #[comptime] i: usize) -> F {
         let mut peak = F::new(0.0);
         #[unroll]
-        for j in 0..comptime!(self.shape.quads) {
-            peak = max(peak, quad_peak::<F>(self.get(i, j)));
+        for column in 0..comptime!(4 * self.shape.quads) {
+            peak = max(peak, F::abs(self.entry(i, column)));
         }
         peak
     }

@@ -75,10 +75,11 @@ impl<R: Runtime> Group<'_, R> {
         let last = if matches!(self.plan.family, Family::Tree(_)) { steps == 1 } else { runs == 1 };
         let target = if last { result.clone() } else { self.scratch(runs) };
         match self.plan.family {
-            Family::Tensor(shape, [careful, _]) if first_pass => {
+            Family::Tensor(shape, careful) if first_pass => {
                 self.engine.tensor_pass(shape, careful, pass, &factors, &target);
             }
-            Family::Fold(folds) | Family::Tensor(_, folds) => self.engine.fold(
+            Family::Tensor(_, fold) => self.engine.fold(fold, pass, &factors, Ends::only(&target)),
+            Family::Fold(folds) => self.engine.fold(
                 folds[usize::from(!first_pass)],
                 pass,
                 &factors,

@@ -10,11 +10,11 @@ pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning)
     let folds = folds(size, size, bytes, limits, tuning);
     if let Some(shape) = TensorShape::choose(problem, limits, tuning) {
         let narrow = direct(size, size, bytes, limits);
-        match folds.unwrap_or([Fold::Cube(narrow); 2]) {
-            folds @ [Fold::Cube(first), _]
-                if first.fold_bytes(size, bytes) <= limits.shared_bytes =>
+        match folds.map_or(Fold::Cube(narrow), |[_, later]| later) {
+            fold @ Fold::Cube(careful)
+                if careful.fold_bytes(size, bytes) <= limits.shared_bytes =>
             {
-                return Family::Tensor(shape, folds);
+                return Family::Tensor(shape, fold);
             }
             _ => {}
         }
@@ -34,7 +34,12 @@ pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning)
 
 /// The largest team that fits the device, with a unit for each row of each member if need be.
 fn product_team(shape: UnitShape, bytes: usize, limits: &Limits, tuning: &Tuning) -> usize {
-    let most = if shape.size <= 4 { tuning.team } else { tuning.team / 4 };
+    // From 6×6 up, a unit's own reads are long enough to keep the memory busy.
+    let most = match shape.size {
+        ..=4 => tuning.team,
+        5 => tuning.team / 4,
+        _ => 1,
+    };
     let fits = |&team: &usize| {
         team >= shape.size
             && team <= most

@@ -34,9 +34,9 @@ use crate::{Error, Limits, Problem, Tuning};
 pub enum Family {
     /// A fold: one shape for the factors, and one for the partial products.
     Fold([Fold; 2]),
-    /// Tensor cores take the factors. The folds take the runs that those spoil, and the partial
-    /// products.
-    Tensor(TensorShape, [Fold; 2]),
+    /// Tensor cores take the factors. The fold, whose steps end soon, takes the runs that those
+    /// spoil and the partial products.
+    Tensor(TensorShape, Fold),
     /// Nobody: each pass multiplies neighbouring pairs, in blocks of this shape.
     Tree(CubeShape),
 }
@@ -90,7 +90,7 @@ impl Plan {
         let family = choice::family(problem, problem.length / word, limits, tuning);
         let runs = match family {
             Family::Fold(folds) => Runs::new(problem, folds, &folds, limits, tuning),
-            Family::Tensor(shape, folds) => Runs::new(problem, folds, &folds, limits, tuning)
+            Family::Tensor(shape, fold) => Runs::new(problem, [fold; 2], &[fold], limits, tuning)
                 .on_tensor_cores(shape, limits, tuning),
             Family::Tree(_) => Runs::pairs(problem, limits, tuning),
         };

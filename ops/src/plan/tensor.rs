@@ -39,7 +39,7 @@ impl TensorShape {
         {
             return None;
         }
-        let deepest = if size <= 104 { 4 } else { 2 };
+        let deepest = if size <= 128 { 4 } else { 3 };
         let shapes = (1..=deepest).rev().map(|depth| Self::new(size, 8, 16, depth));
         let mut shapes = tuning.tensor_shape.into_iter().chain(shapes);
         shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)
@@ -82,6 +82,16 @@ impl TensorShape {
     /// The slabs down a factor.
     pub(crate) fn slabs(&self) -> usize {
         self.size.div_ceil(16 * self.depth)
+    }
+
+    /// The slabs in a factor.
+    pub(crate) fn stages(&self) -> usize {
+        self.slabs() * self.blocks
+    }
+
+    /// The size of a factor that has been split in advance.
+    pub fn image_bytes(&self) -> usize {
+        8 * self.stages() * self.stage_quads()
     }
 
     /// The quads of f16 from one staged row to the next: its two parts, and padding that puts eight

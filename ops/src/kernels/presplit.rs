@@ -1,0 +1,92 @@
+//! Splits each entry of a table once, for chains that use each many times.
+
+use cubecl::prelude::*;
+use half::f16;
+
+use super::gauge::Gauge;
+use super::scaling::power;
+use super::source::Source;
+use super::staging::Staging;
+use super::walk::Runs;
+use super::{Quad, near};
+use crate::plan::TensorShape;
+
+/// Eight f16s of a staged row. As integers they stay two to a register.
+pub type Octet = Vector<u32, Const<4>>;
+
+/// Writes what the fold would stage of each slab of each of `runs.steps` entries, one to a cube.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn presplit<S: Float, N: Size>(
+    source: &Source<S, N>,
+    gauges: &Array<Gauge>,
+    images: &mut Array<Octet>,
+    runs: &Runs,
+    #[comptime] shape: TensorShape,
+    #[define(S)] _type: StorageType,
+) {
+    let stages = comptime!(shape.stages());
+    let entry = CUBE_POS / stages;
+    if entry >= runs.steps {
+        terminate!();
+    }
+    let factor = source.locate(runs, 0usize, source.origin(0usize), entry);
+    let mut stage = SharedMemory::<Quad<f16>>::new_aligned(comptime!(shape.stage_quads()), 16usize);
+    let mut slab = Staging::<S>::new(shape, comptime!(source.form));
+    slab.read::<N>(source, &factor, CUBE_POS % stages);
+    slab.write(&mut stage, 0usize, power::<f32>(gauges[entry][0]));
+    // Publishes the stage. Its padding is copied as it is, and never used.
+    sync_cube();
+    let octets = stage.to_slice().with_vector_size::<Const<8>>();
+    let len = comptime!(shape.stage_quads() / 2);
+    for at in range_stepped(UNIT_POS as usize, len, comptime!(shape.units())) {
+        images[CUBE_POS * len + at] = Octet::reinterpret(octets[at]);
+    }
+}
+
+/// A unit's share of a slab that [`presplit`] wrote, on its way to shared memory.
+#[derive(CubeType)]
+pub struct Image {
+    octets: Array<Octet>,
+    #[cube(comptime)]
+    shape: TensorShape,
+}
+
+#[cube]
+impl Image {
+    pub fn new(#[comptime] shape: TensorShape) -> Image {
+        Image {
+            octets: Array::new(comptime!((shape.stage_quads() / 2).div_ceil(shape.units()))),
+            shape,
+        }
+    }
+
+    /// Reads the `stage`th slab of an entry. Rows past the factor's last meet only zeros, so the
+    /// slab's first entries stand in for them, from the cache.
+    pub fn read(&mut self, images: &Array<Octet>, entry: usize, stage: usize) {
+        let shape = comptime!(self.shape);
+        let (len, line) = (comptime!(shape.stage_quads() / 2), comptime!(shape.pitch() / 2));
+        let rows = comptime!(16 * shape.depth);
+        let filled = min(shape.size - stage % comptime!(shape.slabs()) * rows, rows) * line;
+        let start = (entry * comptime!(shape.stages()) + stage) * len;
+        #[unroll]
+        for n in 0..comptime!(len.div_ceil(shape.units())) {
+            let at = near(UNIT_POS as usize) + comptime!(n * shape.units());
+            self.octets[n] = images[start + select(at < filled, at, 0usize)];
+        }
+    }
+
+    /// Writes it to the stage at `at`.
+    pub fn write(&self, stage: &mut SharedMemory<Quad<f16>>, at: usize) {
+        let shape = comptime!(self.shape);
+        let len = comptime!(shape.stage_quads() / 2);
+        let mut octets = stage.to_slice_mut().with_vector_size::<Const<8>>();
+        let corner = near(at / 2 + UNIT_POS as usize);
+        #[unroll]
+        for n in 0..comptime!(len.div_ceil(shape.units())) {
+            let first = comptime!(n * shape.units());
+            if comptime!(first + shape.units() <= len) || first + (UNIT_POS as usize) < len {
+                octets[corner + first] = Vector::<f16, Const<8>>::reinterpret(self.octets[n]);
+            }
+        }
+    }
+}
