@@ -298,12 +298,18 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             for index in 0..slabs {
                 // The other stage may still be in use; this one was free a barrier ago.
                 slab.stash(&mut stage, stage_at);
+                let late = comptime!(std::env::var("LATE").is_ok());
+                if late {
+                    sync_cube();
+                }
                 let more = index + 1 < slabs;
                 let row = select(more, (index + 1) * shape.slab, 0usize);
                 slab.fetch::<S, N>(source, &current.or(more, &next), row, 0usize);
                 // Publishes the stage, and before the first slab the strip. It also keeps the
                 // compiler from moving those reads up to their use.
-                sync_cube();
+                if !late {
+                    sync_cube();
+                }
                 if tile.active {
                     tile.accumulate(&strip, index * shape.slab * height, &stage, stage_at, height);
                 }

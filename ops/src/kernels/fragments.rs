@@ -23,7 +23,7 @@ const SHORTFALL: i32 = 8;
 /// at the ends of a run, which keeps the code for those short.
 #[derive(CubeType)]
 pub struct Fragments {
-    /// All the tiles; or those for this slab of a factor, and then those for the next.
+    /// All the tiles; or those for two slabs of a factor, which take turns.
     registers: Array<Quad<f32>>,
     /// Where the set that is being read starts, and the other.
     current: usize,
@@ -116,31 +116,33 @@ impl Fragments {
         }
     }
 
-    /// Moves on from one slab of a factor to the next, and reads the tiles for the `slab` after
-    /// that. If it is the next step's they are `fresh`: they are in blocks that are done.
-    pub fn advance(&mut self, slab: usize, fresh: bool, scratch: &Array<Quad<f32>>) {
+    /// Reads the tiles for a factor's `slab` in place of those that a `turn` has used. If it is the
+    /// next step's they are `fresh`: they are in blocks that are done.
+    pub fn advance(
+        &mut self,
+        #[comptime] turn: usize,
+        slab: usize,
+        fresh: bool,
+        scratch: &Array<Quad<f32>>,
+    ) {
         let tiles = comptime!(2 * self.shape.depth);
         if comptime!(self.shape.blocks > 1) {
             #[unroll]
             for tile in 0..tiles {
-                self.registers[tile] = self.registers[tiles + tile];
-                self.registers[tiles + tile] = self.get(slab * tiles + tile, fresh, scratch);
+                self.registers[turn * tiles + tile] = self.get(slab * tiles + tile, fresh, scratch);
             }
         }
     }
 
-    /// The two tiles that meet a `band` of sixteen of a factor's rows, which is a `part` of its slab.
-    pub fn band(&self, band: usize, #[comptime] part: usize) -> Array<Quad<f32>> {
+    /// The two tiles that meet a `band` of sixteen of a factor's rows: the `held`th two in registers.
+    pub fn band(&self, band: usize, #[comptime] held: usize) -> Array<Quad<f32>> {
+        let shape = comptime!(self.shape);
         let mut tiles = Array::<Quad<f32>>::new(2usize);
         #[unroll]
         for half in 0..2usize {
-            if comptime!(self.shape.blocks == 1) {
-                tiles[half] = self.registers[min(2 * band + half, comptime!(self.shape.tiles - 1))];
-            } else {
-                tiles[half] = self.registers[2 * part + half];
-            }
-            if comptime!(self.shape.all_tiles() < 2 * self.shape.slabs() * self.shape.depth) {
-                if 2 * band + half >= comptime!(self.shape.all_tiles()) {
+            tiles[half] = self.registers[comptime!((2 * held + half).min(shape.held_tiles() - 1))];
+            if comptime!(half == 1 && shape.all_tiles() % 2 == 1) {
+                if 2 * band + 1 == comptime!(shape.all_tiles()) {
                     tiles[half] = Quad::<f32>::new(0.0f32);
                 }
             }

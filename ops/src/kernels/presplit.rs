@@ -66,12 +66,12 @@ impl Image {
         let shape = comptime!(self.shape);
         let (len, line) = (comptime!(shape.stage_quads() / 2), comptime!(shape.pitch() / 2));
         let rows = comptime!(16 * shape.depth);
-        let filled = min(shape.size - stage % comptime!(shape.slabs()) * rows, rows) * line;
+        let filled = (shape.size - min(stage % comptime!(shape.slabs()) * rows, shape.size)) * line;
         let start = (entry * comptime!(shape.stages()) + stage) * len;
         #[unroll]
         for n in 0..comptime!(len.div_ceil(shape.units())) {
             let at = near(UNIT_POS as usize) + comptime!(n * shape.units());
-            self.octets[n] = images[start + select(at < filled, at, 0usize)];
+            self.octets[n] = images[start + select(at < min(filled, len), at, 0usize)];
         }
     }
 

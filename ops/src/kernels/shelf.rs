@@ -7,9 +7,17 @@ use super::scaling::{excess, level, magnitude, shifted};
 use super::tile::quad_peak;
 use super::wide::{self, Wide};
 use super::{Quad, near};
+use crate::tuning::PLANE;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
 const NOWHERE: i32 = -(1 << 30);
+
+/// This unit's first task in a `turn` of a tree, among `units`. A tree's top keeps only one plane
+/// busy, and every cube's first plane has the same scheduler, so the planes take turns.
+#[cube]
+pub fn first_task(turn: usize, #[comptime] units: usize) -> usize {
+    near((UNIT_POS as usize + PLANE * (turn + CUBE_POS % units)) % units)
+}
 
 /// Row `r` is worth its quads times `2^exponents[r]`. `UnitShape::shelf_bytes` adds these up.
 #[derive(CubeType)]

@@ -45,10 +45,15 @@ pub struct Slab<F: Float> {
 #[cube]
 impl<F: Float> Slab<F> {
     pub fn new(#[comptime] shape: SlabShape, #[comptime] by_column: bool) -> Slab<F> {
-        Slab::<F> { quads: Array::new(comptime!(shape.share())), shape, by_column }
+        let mut quads = Array::<Quad<F>>::new(comptime!(shape.share()));
+        #[unroll]
+        for n in 0..comptime!(shape.share()) {
+            quads[n] = Quad::<F>::new(F::new(0.0));
+        }
+        Slab::<F> { quads, shape, by_column }
     }
 
-    /// Reads the slab at `first_row` and `first_quad` of a factor.
+    /// Reads the slab at `first_row` and `first_quad` of a factor. `first_quad` never changes.
     pub fn fetch<S: Float, N: Size>(
         &mut self,
         source: &Source<S, N>,
@@ -56,11 +61,33 @@ impl<F: Float> Slab<F> {
         first_row: usize,
         first_quad: usize,
     ) {
-        #[unroll]
-        for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = place(n, comptime!(self.shape), comptime!(self.by_column));
-            if inside {
-                self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
+        let (shape, form, width) = (comptime!(self.shape), comptime!(source.form), N::value());
+        let lines = comptime!(shape.units / shape.width);
+        if comptime!(width == 4 && form.size % 4 == 0 && !form.sparse && lines > 0) {
+            // Whole vectors, evenly spaced. A piece past the last column stays the zero that it began as.
+            let (row, quad, _) = place(0usize, shape, false);
+            let (row, quad) = (first_row + row, first_quad + quad);
+            let (start, apart) =
+                ((factor.base + row * source.row) / 4 + quad, lines * source.row / 4);
+            #[unroll]
+            for n in 0..comptime!(shape.share()) {
+                let (_, _, inside) = place(n, shape, false);
+                let mut wanted = inside && quad < comptime!(form.size / 4);
+                if comptime!(form.size % shape.rows != 0) {
+                    self.quads[n] = Quad::<F>::new(F::new(0.0));
+                    wanted = wanted && row + n * lines < form.size;
+                }
+                if wanted {
+                    self.quads[n] = Quad::<F>::cast_from(source.values[start + n * apart]);
+                }
+            }
+        } else {
+            #[unroll]
+            for n in 0..comptime!(shape.share()) {
+                let (row, quad, inside) = place(n, shape, comptime!(self.by_column));
+                if inside {
+                    self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
+                }
             }
         }
     }

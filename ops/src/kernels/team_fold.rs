@@ -7,7 +7,7 @@ use super::ahead::Ahead;
 use super::near;
 use super::rows::Rows;
 use super::scaling::poison;
-use super::shelf::Shelf;
+use super::shelf::{Shelf, first_task};
 use super::slots::Slots;
 use super::source::Source;
 use super::walk::Runs;
@@ -72,13 +72,14 @@ pub fn team_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
     // A pair's product replaces its earlier matrix, each row of which only one unit reads.
     let mut row = Rows::<F>::new(unit, comptime!(shape.one_row()));
     let members = (steps + share - 1) / share;
+    let units = comptime!(shape.team * strips);
     let mut level = 0usize;
     while (1usize << level) < members {
         // Publishes the last level.
         sync_cube();
         let span = 1usize << level;
         let pairs = (members + span - 1) >> (level + 1);
-        for task in range_stepped(unit, pairs * size, comptime!(shape.team * strips)) {
+        for task in range_stepped(first_task(level, units), pairs * size, units) {
             let earlier = (task / size) << (level + 1);
             shelf.take(earlier * pitch + task % size, &mut row);
             shelf.multiply((earlier + span) * pitch, &mut row);

@@ -76,6 +76,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
 ) {
     let (strips, slabs) = (comptime!(shape.strips()), comptime!(shape.slabs()));
     let stages = comptime!(shape.stages());
+    let (turns, bands) = (comptime!(shape.turns()), comptime!(shape.size.div_ceil(16)));
     let job = CUBE_POS / strips;
     if job >= runs.chains * runs.count {
         terminate!();
@@ -136,32 +137,47 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
                 large[tile] = Quad::<f32>::new(0.0f32);
                 small[tile] = Quad::<f32>::new(0.0f32);
             }
-            #[unroll(shape.blocks == 1)]
-            for index in 0..slabs {
-                // Publishes this stage, and ends every read of the other.
-                sync_cube();
-                let now = block * slabs + index;
-                let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
-                let factor = current.or(now + 2 < stages, &next.or(now + 2 < 2 * stages, &second));
-                if splits_first {
-                    slab.write(images, &mut stage, stage_len - stage_at, scale);
-                    slab.read::<N>(source, images, &factor, (now + 2) % stages);
-                }
+            #[unroll(slabs == turns)]
+            for round in 0..comptime!(slabs / turns) {
                 #[unroll]
-                for part in 0..shape.depth {
-                    let band = index * shape.depth + part;
-                    if comptime!(shape.blocks > 1) || band < comptime!(shape.size.div_ceil(16)) {
-                        let at = stage_at + comptime!(part * 16 * shape.pitch());
-                        let left = rows.band(band, part);
-                        multiply(&left, &rows.scales, &stage, at, &mut large, &mut small, shape);
+                for turn in 0..turns {
+                    let index = round * turns + turn;
+                    // Publishes this stage, and ends every read of the other.
+                    sync_cube();
+                    let now = block * slabs + index;
+                    let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
+                    let factor =
+                        current.or(now + 2 < stages, &next.or(now + 2 < 2 * stages, &second));
+                    if splits_first {
+                        slab.write(images, &mut stage, stage_len - stage_at, scale);
+                        slab.read::<N>(source, images, &factor, (now + 2) % stages);
                     }
+                    #[unroll]
+                    for part in 0..shape.depth {
+                        let band = index * shape.depth + part;
+                        if comptime!((slabs - turns + turn) * shape.depth + part < bands)
+                            || band < bands
+                        {
+                            let at = stage_at + comptime!(part * 16 * shape.pitch());
+                            let left = rows.band(band, comptime!(turn * shape.depth + part));
+                            multiply(
+                                &left,
+                                &rows.scales,
+                                &stage,
+                                at,
+                                &mut large,
+                                &mut small,
+                                shape,
+                            );
+                        }
+                    }
+                    rows.advance(turn, (index + 2) % slabs, now + 2 >= stages, scratch);
+                    if !splits_first {
+                        slab.write(images, &mut stage, stage_len - stage_at, scale);
+                        slab.read::<N>(source, images, &factor, (now + 2) % stages);
+                    }
+                    stage_at = stage_len - stage_at;
                 }
-                rows.advance((index + 2) % slabs, now + 2 >= stages, scratch);
-                if !splits_first {
-                    slab.write(images, &mut stage, stage_len - stage_at, scale);
-                    slab.read::<N>(source, images, &factor, (now + 2) % stages);
-                }
-                stage_at = stage_len - stage_at;
             }
             #[unroll]
             for tile in 0..shape.tiles {

@@ -216,7 +216,12 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let slabs = comptime!(size.div_ceil(shape.slab));
     for index in 0..comptime!(slabs + 1) {
         let depth = index * shape.slab;
-        slab.fetch::<S, N>(source, &factor, depth, first_quad);
+        slab.fetch::<S, N>(
+            source,
+            &factor,
+            min(depth, comptime!((slabs - 1) * shape.slab)),
+            first_quad,
+        );
         #[unroll]
         for n in 0..share {
             let (row, _, _) =

@@ -39,7 +39,7 @@ impl TensorShape {
         {
             return None;
         }
-        let deepest = if size <= 128 { 4 } else { 3 };
+        let deepest = if size <= 128 { 4 } else { 2 };
         let shapes = (1..=deepest).rev().map(|depth| Self::new(size, 8, 16, depth));
         let mut shapes = tuning.tensor_shape.into_iter().chain(shapes);
         shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)
@@ -81,7 +81,12 @@ impl TensorShape {
 
     /// The slabs down a factor.
     pub(crate) fn slabs(&self) -> usize {
-        self.size.div_ceil(16 * self.depth)
+        self.size.div_ceil(16 * self.depth).next_multiple_of(self.blocks.min(2))
+    }
+
+    /// The slabs whose rows are in registers at once, and which are unrolled together.
+    pub(crate) fn turns(&self) -> usize {
+        if self.blocks > 1 { 2 } else { self.slabs() }
     }
 
     /// The slabs in a factor.
