@@ -115,7 +115,7 @@ fn cube_shape(numbers: &[usize], scalar: Scalar) -> CubeShape {
     };
     let shape = CubeShape::new([rows, quads], [down, across], slab);
     let stretch = stretch.first().copied().unwrap_or(shape.stretch);
-    CubeShape { stretch, bundle: 16 / scalar.bytes(), ..shape }
+    CubeShape { stretch, ..shape }.for_bytes(scalar.bytes())
 }
 
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]

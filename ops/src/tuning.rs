@@ -73,7 +73,7 @@ impl Default for Tuning {
             tensor_sizes: [64, 32],
             split_uses: 8,
             team: 128,
-            member_bytes: 1024,
+            member_bytes: 256,
             team_rounds: 8,
             processors: 128,
             resident_units: 2048,

@@ -5,13 +5,14 @@ use cubecl::prelude::*;
 
 use super::Quad;
 use super::codes::UNUSED;
+use super::columns::Columns;
 use super::keeper::{Keeper, Scales};
 use super::scaling::{poison, resting_shift, sum_shifts};
 use super::slab::Slab;
 use super::slots::Slots;
 use super::source::Source;
 use super::strip::{
-    BIAS, OUT, OWN, add_bias, contract, publish, recall, report, rescale, store, take_skews,
+    AGAIN, BIAS, OUT, OWN, add_bias, contract, publish, recall, report, rescale, store, take_skews,
 };
 use super::tensor_fold::Spoiled;
 use super::tile::Tile;
@@ -69,12 +70,13 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let kept = min(first + unit, rows - 1);
 
     // `CubeShape::fold_bytes` adds these up.
-    let mut strip = SharedMemory::<F>::new_aligned(comptime!(shape.width() * 4 * height), 16usize);
+    let size!(K) = shape.bundle;
+    let mut strip = Columns::<F, K>::new(comptime!(4 * shape.width()), height);
     let mut stage = SharedMemory::<Quad<F>>::new(comptime!(shape.staged_quads(size).max(1)));
     let mut scales = SharedMemory::<Wide>::new(comptime!(if shape.staged { size } else { 1 }));
     let mut reports =
         SharedMemory::<F>::new_aligned(comptime!(shape.column_groups * height), 16usize);
-    let mut shifts = SharedMemory::<i32>::new_aligned(3 * height, 16usize);
+    let mut shifts = SharedMemory::<i32>::new_aligned(4 * height, 16usize);
     let signals = SharedMemory::<Atomic<u32>>::new(3usize);
     if unit < 3 {
         signals[unit].store(0u32);
@@ -140,7 +142,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         round += 1;
         let (slot, writes) = runs.state_slot(step, start, end);
         report::<F>(&tile, &mut reports, true);
-        // Publishes the reports, and ends every read of the strip before a keeper may change it.
+        // Publishes the reports, and ends every read of the strip and the shifts.
         sync_cube();
 
         // What the kept row's exponent becomes if the step stands.
@@ -176,8 +178,11 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     }
                 }
             }
+            shifts[AGAIN * height + unit] = 0i32;
             if row_exists && round > 1 {
-                if keeper.relevel::<F>(&mut strip, norm, attempt) {
+                let again = keeper.relevel::<F, K>(&strip, norm, attempt);
+                if again != 0 {
+                    shifts[AGAIN * height + unit] = again;
                     signals[RETRY].store(round);
                 }
             }
@@ -196,6 +201,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
 
         if signals[RETRY].load() == round {
             attempt += 1;
+            strip.shift(&shifts, comptime!(AGAIN * height).runtime(), shape.units);
             if comptime!(shape.staged) {
                 slab.fetch::<S, N>(source, &current, 0usize, 0usize);
             }
@@ -234,7 +240,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                         if !recalls_early {
                             recall::<F, P, M>(&mut forward, states, top_row);
                         }
-                        contract::<F, P, M>(
+                        contract::<F, K, P, M>(
                             &forward,
                             &tile,
                             &shifts,
@@ -262,14 +268,19 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     }
                 }
             }
-            publish::<F>(&tile, &mut strip);
+            publish::<F, K>(&tile, &mut strip);
             if scaled {
                 if uneven {
-                    // Publishes the strip to the keepers.
+                    // Publishes the strip to the keepers, and ends every read of the shifts.
                     sync_cube();
-                    if row_exists {
-                        keeper.absorb::<F, S, N>(&mut strip, &scales, source, &next);
+                    if keeps {
+                        let top = keeper.absorb::<F, K, S, N>(&strip, &scales, source, &next);
+                        shifts[unit] = top[0];
+                        shifts[height + unit] = top[1];
                     }
+                    // Publishes the tops, and ends the keepers' reads of the strip.
+                    sync_cube();
+                    strip.align::<S, N>(source, &next, &shifts, shape.units);
                 }
             }
             bad = bad || next.bad();
@@ -298,20 +309,14 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             for index in 0..slabs {
                 // The other stage may still be in use; this one was free a barrier ago.
                 slab.stash(&mut stage, stage_at);
-                let late = comptime!(std::env::var("LATE").is_ok());
-                if late {
-                    sync_cube();
-                }
                 let more = index + 1 < slabs;
                 let row = select(more, (index + 1) * shape.slab, 0usize);
                 slab.fetch::<S, N>(source, &current.or(more, &next), row, 0usize);
                 // Publishes the stage, and before the first slab the strip. It also keeps the
                 // compiler from moving those reads up to their use.
-                if !late {
-                    sync_cube();
-                }
+                sync_cube();
                 if tile.active {
-                    tile.accumulate(&strip, index * shape.slab * height, &stage, stage_at, height);
+                    tile.accumulate::<K>(&strip, index * shape.slab, &stage, stage_at);
                 }
                 if comptime!(slabs > 1) {
                     stage_at = stage_len - stage_at;
@@ -322,7 +327,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             sync_cube();
             if tile.active {
                 for index in 0..slabs {
-                    tile.accumulate_direct::<S, N>(&strip, source, &current, index * shape.slab);
+                    tile.accumulate_direct::<K, S, N>(&strip, source, &current, index * shape.slab);
                 }
             }
         }

@@ -1,12 +1,11 @@
 //! In a cube's fold, unit `r` is the keeper of row `r` of the strip: it holds the row's exponent and
-//! takes every decision about its scale. The strip is in shared memory, as `[columns, height]`.
+//! takes every decision about its scale.
 
 use cubecl::prelude::*;
 
+use super::columns::Columns;
 use super::near;
-use super::scaling::{
-    aligned, aligned_exponent, alive, in_range, is_near, raise_top, retry_shift, shifted,
-};
+use super::scaling::{aligned_exponent, alive, in_range, is_near, raise_top, retry_shift};
 use super::source::{Factor, Source};
 use super::wide::{self, Wide};
 use crate::plan::CubeShape;
@@ -29,7 +28,7 @@ impl Keeper {
         Keeper { exponent, dead: false, size, shape }
     }
 
-    /// Where column `k` of the row is.
+    /// Where a column group's report of the row is.
     fn at(&self, k: usize) -> usize {
         k * comptime!(self.shape.height()) + near(UNIT_POS as usize)
     }
@@ -48,14 +47,14 @@ impl Keeper {
         total
     }
 
-    /// Moves the row to another level if the step that gave it the 1-norm `after` must be done
-    /// again. Returns whether it must.
-    pub fn relevel<F: Float>(
+    /// The shift to give the row if the step that gave it the 1-norm `after` must be done again, or
+    /// else 0.
+    pub fn relevel<F: Float, K: Size>(
         &mut self,
-        strip: &mut SharedMemory<F>,
+        strip: &Columns<F, K>,
         after: F,
         attempt: u32,
-    ) -> bool {
+    ) -> i32 {
         let quads = comptime!(self.size.div_ceil(4));
         let mut shift = 0i32;
         if !in_range::<F>(after) && !self.dead {
@@ -63,65 +62,40 @@ impl Keeper {
             for quad in 0..quads {
                 #[unroll]
                 for lane in 0..4usize {
-                    let k = quad * 4 + lane;
-                    before += F::abs(strip[self.at(k)]);
+                    before += F::abs(strip.entry(UNIT_POS as usize, quad * 4 + lane));
                 }
             }
             self.dead = !alive::<F>(before);
             shift = retry_shift::<F>(before, after, attempt);
-            for quad in 0..quads {
-                #[unroll]
-                for lane in 0..4usize {
-                    let k = quad * 4 + lane;
-                    strip[self.at(k)] = shifted::<F>(strip[self.at(k)], shift, 2usize);
-                }
-            }
             self.exponent = wide::offset(self.exponent, -shift);
         }
-        shift != 0
+        shift
     }
 
-    /// Moves the row exponents of `factor` into the row's entries. A staged fold has them in `scales`.
-    pub fn absorb<F: Float, S: Float, N: Size>(
+    /// The scale of the row's largest term with `factor`, which its entries are to be aligned to. A
+    /// staged fold has the factor's row exponents in `scales`.
+    pub fn absorb<F: Float, K: Size, S: Float, N: Size>(
         &mut self,
-        strip: &mut SharedMemory<F>,
+        strip: &Columns<F, K>,
         scales: &SharedMemory<Wide>,
         source: &Source<S, N>,
         factor: &Factor,
-    ) {
-        let quads = comptime!(self.size.div_ceil(4));
+    ) -> Wide {
         let mut top = wide::empty();
-        for quad in 0..quads {
+        for quad in 0..comptime!(self.size.div_ceil(4)) {
             #[unroll]
             for lane in 0..4usize {
-                let k = quad * 4 + lane;
-                top = raise_top::<F>(
-                    top,
-                    strip[self.at(k)],
-                    self.scale::<S, N>(scales, source, factor, k),
-                );
-            }
-        }
-        for quad in 0..quads {
-            #[unroll]
-            for lane in 0..4usize {
-                let k = quad * 4 + lane;
-                let scale = self.scale::<S, N>(scales, source, factor, k);
-                strip[self.at(k)] = aligned::<F>(strip[self.at(k)], scale, top, 2usize);
+                let row = min(quad * 4 + lane, comptime!(self.size - 1));
+                let scale = if comptime!(self.shape.staged) {
+                    scales[row]
+                } else {
+                    source.exponent(factor, row)
+                };
+                top = raise_top::<F>(top, strip.entry(UNIT_POS as usize, quad * 4 + lane), scale);
             }
         }
         self.exponent = aligned_exponent::<F>(self.exponent, top);
-    }
-
-    fn scale<S: Float, N: Size>(
-        &self,
-        scales: &SharedMemory<Wide>,
-        source: &Source<S, N>,
-        factor: &Factor,
-        k: usize,
-    ) -> Wide {
-        let row = min(k, comptime!(self.size - 1));
-        if comptime!(self.shape.staged) { scales[row] } else { source.exponent(factor, row) }
+        top
     }
 }
 

@@ -13,6 +13,7 @@
 
 pub mod ahead;
 pub mod codes;
+pub mod columns;
 pub mod contraction;
 pub mod cube_fold;
 pub mod fragments;

@@ -10,6 +10,7 @@
 
 use cubecl::prelude::*;
 
+use super::Quad;
 use super::wide::{self, Wide};
 
 /// A 1-norm of `2^FLOOR` leaves the largest of 4096 entries at 1 or more.
@@ -87,6 +88,20 @@ pub fn shifted<F: Float>(x: F, shift: i32, #[comptime] terms: usize) -> F {
     for _ in 0..terms {
         let term = representable::<F>(rest);
         value *= power::<F>(term);
+        rest -= term;
+    }
+    value
+}
+
+/// Like [`shifted`], for each entry of a quad.
+#[cube]
+pub fn shifted_quad<F: Float>(quad: Quad<F>, shift: i32, #[comptime] terms: usize) -> Quad<F> {
+    let mut value = quad;
+    let mut rest = shift;
+    #[unroll]
+    for _ in 0..terms {
+        let term = representable::<F>(rest);
+        value *= Quad::<F>::new(power::<F>(term));
         rest -= term;
     }
     value

@@ -3,21 +3,13 @@
 use cubecl::prelude::*;
 
 use super::rows::Rows;
-use super::scaling::{excess, level, magnitude, shifted};
+use super::scaling::{excess, level, magnitude, shifted, shifted_quad};
 use super::tile::quad_peak;
 use super::wide::{self, Wide};
 use super::{Quad, near};
-use crate::tuning::PLANE;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
 const NOWHERE: i32 = -(1 << 30);
-
-/// This unit's first task in a `turn` of a tree, among `units`. A tree's top keeps only one plane
-/// busy, and every cube's first plane has the same scheduler, so the planes take turns.
-#[cube]
-pub fn first_task(turn: usize, #[comptime] units: usize) -> usize {
-    near((UNIT_POS as usize + PLANE * (turn + CUBE_POS % units)) % units)
-}
 
 /// Row `r` is worth its quads times `2^exponents[r]`. `UnitShape::shelf_bytes` adds these up.
 #[derive(CubeType)]
@@ -78,12 +70,7 @@ impl<F: Float> Shelf<F> {
             wide::pick(peak == F::new(0.0), wide::empty(), wide::offset(exponent, over));
         #[unroll]
         for quad in 0..width {
-            let mut value = quads[quad];
-            #[unroll]
-            for lane in 0..comptime!((self.size - quad * 4).min(4)) {
-                value[lane] = shifted::<F>(value[lane], -over, 2usize);
-            }
-            self.quads[near(at * width) + quad] = value;
+            self.quads[near(at * width) + quad] = shifted_quad::<F>(quads[quad], -over, 2usize);
         }
     }
 

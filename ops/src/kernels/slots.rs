@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::scaling::{excess, shifted};
+use super::scaling::{excess, shifted, shifted_quad};
 use super::wide::{self, Wide};
 use super::{Quad, along};
 
@@ -108,12 +108,7 @@ impl<O: Float, M: Size> Slots<O, M> {
 
     /// Writes columns `4 × quad ..` of a row, times `2^shift`.
     pub fn put<F: Float>(&mut self, row: usize, quad: usize, value: Quad<F>, shift: i32) {
-        let mut scaled = Quad::<F>::empty();
-        #[unroll]
-        for lane in 0..4usize {
-            scaled[lane] = shifted::<F>(value[lane], shift, 3usize);
-        }
-        self.write::<F>(row, quad, scaled);
+        self.write::<F>(row, quad, shifted_quad::<F>(value, shift, 3usize));
     }
 
     /// Writes one entry of a row, times `2^shift`. The vectors must be of one.

@@ -2,17 +2,19 @@
 
 use cubecl::prelude::*;
 
-use super::scaling::{power, product_scales, shifted, skew};
+use super::columns::Columns;
+use super::scaling::{power, product_scales, shifted_quad, skew};
 use super::slots::Slots;
 use super::tile::Tile;
 use super::wide::Wide;
 use super::{Quad, near};
 
-/// Keepers pass three integers for each row, in three blocks of `height`: the shift of the row, the
-/// shift of its bias, and the shift that it is written out with.
+/// Keepers pass four integers for each row, in blocks of `height`: the shift of the row, the shift of
+/// its bias, the shift that it is written out with, and the one that it does a step again with.
 pub const OWN: usize = 0;
 pub const BIAS: usize = 1;
 pub const OUT: usize = 2;
+pub const AGAIN: usize = 3;
 
 /// Tells the keepers the 1-norm, or the largest magnitude, of this unit's part of each of its rows.
 #[cube]
@@ -64,12 +66,8 @@ pub fn add_bias<F: Float, M: Size>(
             #[unroll]
             for j in 0..shape.quads {
                 let bias = biases.get::<F>(top_row + first + row, tile.quad(j));
-                let mut sum = tile.get(i, j);
-                #[unroll]
-                for lane in 0..4usize {
-                    sum[lane] = shifted::<F>(sum[lane], own, 2usize)
-                        + shifted::<F>(bias[lane], theirs, 2usize);
-                }
+                let sum = shifted_quad::<F>(tile.get(i, j), own, 2usize)
+                    + shifted_quad::<F>(bias, theirs, 2usize);
                 tile.set(i, j, sum);
             }
         }
@@ -102,20 +100,21 @@ pub fn take_skews<F: Float>(
 
 /// Makes the tile's rows the strip.
 #[cube]
-pub fn publish<F: Float>(tile: &Tile<F>, strip: &mut SharedMemory<F>) {
-    let shape = comptime!(tile.shape);
+pub fn publish<F: Float, K: Size>(tile: &Tile<F>, strip: &mut Columns<F, K>) {
+    let (shape, pitch) = (comptime!(tile.shape), comptime!(strip.pitch));
     if tile.active {
-        let corner = near(tile.quad(0usize) * comptime!(4 * shape.height()) + tile.row(0usize));
+        let corner = near(tile.quad(0usize) * 4 * pitch + tile.row_group);
         #[unroll]
-        for j in 0..shape.quads {
+        for own in 0..4 * shape.quads {
             #[unroll]
-            for lane in 0..4usize {
+            for n in 0..shape.rows / shape.bundle {
+                let mut bundle = Vector::<F, K>::empty();
                 #[unroll]
-                for i in 0..shape.rows {
-                    let column = comptime!(shape.quad_offset(j) * 4 + lane);
-                    let at = comptime!(column * shape.height() + shape.row_offset(i));
-                    strip[corner + at] = tile.entry(i, comptime!(4 * j + lane));
+                for lane in 0..shape.bundle {
+                    bundle[lane] = tile.entry(comptime!(n * shape.bundle + lane), own);
                 }
+                let column = comptime!(shape.quad_offset(own / 4) * 4 + own % 4);
+                strip.bundles[corner + comptime!(column * pitch + n * shape.row_groups)] = bundle;
             }
         }
     }
@@ -170,7 +169,7 @@ pub fn recall<F: Float, P: Float, M: Size>(
 /// its transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
 /// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
 #[cube]
-pub fn contract<F: Float, P: Float, M: Size>(
+pub fn contract<F: Float, K: Size, P: Float, M: Size>(
     forward: &Tile<F>,
     adjoint: &Tile<F>,
     shifts: &SharedMemory<i32>,
@@ -183,7 +182,7 @@ pub fn contract<F: Float, P: Float, M: Size>(
     let size = comptime!(slots.size);
     let (width, side) = (comptime!(shape.width()), comptime!(shape.square_side()));
     // `CubeShape::contraction_bytes` adds these up.
-    let mut left = SharedMemory::<F>::new_aligned(comptime!(shape.height() * side), 16usize);
+    let mut left = Columns::<F, K>::new(comptime!(shape.height()), side);
     let mut right = SharedMemory::<Quad<F>>::new(comptime!(shape.height() * width));
     if adjoint.active {
         #[unroll]
@@ -203,8 +202,13 @@ pub fn contract<F: Float, P: Float, M: Size>(
                     if comptime!(transposed) { (back, state) } else { (state, back) };
                 right[row * width + quad] = columns;
                 #[unroll]
-                for lane in 0..4usize {
-                    left[near(row * side + quad * 4) + lane] = rows[lane];
+                for n in 0..4 / shape.bundle {
+                    let mut bundle = Vector::<F, K>::empty();
+                    #[unroll]
+                    for lane in 0..shape.bundle {
+                        bundle[lane] = rows[n * shape.bundle + lane];
+                    }
+                    left.bundles[near((row * side + quad * 4) / shape.bundle) + n] = bundle;
                 }
             }
         }
@@ -217,7 +221,7 @@ pub fn contract<F: Float, P: Float, M: Size>(
         if used {
             for index in 0..comptime!(size.div_ceil(shape.slab)) {
                 let depth = index * shape.slab;
-                gradient.accumulate(&left, depth * side, &right, depth * width, side);
+                gradient.accumulate::<K>(&left, depth, &right, depth * width);
             }
         }
         // A unit overwrites only the entries that it read.

@@ -7,7 +7,7 @@ use super::ahead::Ahead;
 use super::near;
 use super::rows::Rows;
 use super::scaling::poison;
-use super::shelf::{Shelf, first_task};
+use super::shelf::Shelf;
 use super::slots::Slots;
 use super::source::Source;
 use super::walk::Runs;
@@ -79,7 +79,7 @@ pub fn team_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
         sync_cube();
         let span = 1usize << level;
         let pairs = (members + span - 1) >> (level + 1);
-        for task in range_stepped(first_task(level, units), pairs * size, units) {
+        for task in range_stepped(unit, pairs * size, units) {
             let earlier = (task / size) << (level + 1);
             shelf.take(earlier * pitch + task % size, &mut row);
             shelf.multiply((earlier + span) * pitch, &mut row);

@@ -10,7 +10,7 @@ use super::ahead::Ahead;
 use super::codes::UNUSED;
 use super::rows::Rows;
 use super::scaling::poison;
-use super::shelf::{Shelf, first_task};
+use super::shelf::Shelf;
 use super::slots::Slots;
 use super::source::Source;
 use super::team_gradients::Gradients;
@@ -253,7 +253,7 @@ fn sweep<F: Float>(
         let level = select(up, stage, comptime!(2 * levels - 1) - stage);
         let nodes = (members - 1) >> level;
         let tasks = select(up, nodes * rows, (nodes + 1) / 2);
-        for task in range_stepped(first_task(stage, team), tasks, team) {
+        for task in range_stepped(near(UNIT_POS as usize), tasks, team) {
             let mut from = starts + (task << (level + 1));
             let mut through = ((team >> level) + 2 * task) * pitch;
             let mut to = from + (1usize << level);

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::columns::Columns;
 use super::source::{Factor, Source};
 use super::{Quad, near};
 use crate::plan::CubeShape;
@@ -48,8 +49,7 @@ impl<F: Float> Tile<F> {
 
     /// The block's row that is this unit's row `i`.
     pub fn row(&self, #[comptime] i: usize) -> usize {
-        self.row_group * comptime!(self.shape.rows.min(self.shape.bundle))
-            + comptime!(self.shape.row_offset(i))
+        self.row_group * comptime!(self.shape.bundle) + comptime!(self.shape.row_offset(i))
     }
 
     /// The block's quad that is this unit's quad `j`.
@@ -94,24 +94,24 @@ impl<F: Float> Tile<F> {
         self.sums[comptime!(4 * i * self.shape.quads + column)].clone().consume()
     }
 
-    /// Adds one slab's terms. `left` holds `[slab, pitch]` scalars from `left_at`, and `right` holds
-    /// `[slab, width]` quads from `right_at`. Terms are added in order, one by one, so the bits do
-    /// not depend on the shape.
-    pub fn accumulate(
+    /// Adds one slab's terms: of `left`'s columns from `first` on, and of the `[slab, width]` quads of
+    /// `right` from `right_at` on. Terms are added in order, one by one, so the bits do not depend on
+    /// the shape.
+    pub fn accumulate<K: Size>(
         &mut self,
-        left: &SharedMemory<F>,
-        left_at: usize,
+        left: &Columns<F, K>,
+        first: usize,
         right: &SharedMemory<Quad<F>>,
         right_at: usize,
-        #[comptime] pitch: usize,
     ) {
+        let pitch = comptime!(left.pitch);
         let shape = comptime!(self.shape);
         let width = comptime!(shape.width());
         // Only a stretch of the slab is written out in full: the time to compile goes by the source.
         let stretch = comptime!(shape.stretch);
         let mut row = Array::<Quad<F>>::new(shape.quads);
         for part in 0..comptime!(shape.slab / stretch) {
-            let left_corner = near(left_at + part * stretch * pitch + self.row(0usize));
+            let left_corner = near((first + part * stretch) * pitch + self.row_group);
             let right_corner = near(right_at + part * stretch * width + self.quad(0usize));
             #[unroll]
             for k in 0..stretch {
@@ -119,23 +119,23 @@ impl<F: Float> Tile<F> {
                 for j in 0..shape.quads {
                     row[j] = right[right_corner + comptime!(k * width + shape.quad_offset(j))];
                 }
-                self.add_term(left, left_corner + k * pitch, &row);
+                self.add_term::<K>(left, left_corner + k * pitch, &row);
             }
         }
     }
 
     /// Like [`accumulate`](Self::accumulate), reading rows `first_row ..` of the factor where they
     /// lie. With one group of rows no two units want the same entries, so staging would gain nothing.
-    pub fn accumulate_direct<S: Float, N: Size>(
+    pub fn accumulate_direct<K: Size, S: Float, N: Size>(
         &mut self,
-        strip: &SharedMemory<F>,
+        strip: &Columns<F, K>,
         source: &Source<S, N>,
         factor: &Factor,
         first_row: usize,
     ) {
         let shape = comptime!(self.shape);
-        let height = comptime!(shape.height());
-        let corner = near(first_row * height + self.row(0usize));
+        let pitch = comptime!(strip.pitch);
+        let corner = near(first_row * pitch + self.row_group);
         let mut row = Array::<Quad<F>>::new(shape.quads);
         #[unroll]
         for k in 0..shape.slab {
@@ -143,17 +143,21 @@ impl<F: Float> Tile<F> {
             for j in 0..shape.quads {
                 row[j] = source.quad::<F>(factor, first_row + k, self.quad(j));
             }
-            self.add_term(strip, corner + k * height, &row);
+            self.add_term::<K>(strip, corner + k * pitch, &row);
         }
     }
 
-    /// Adds the column that starts at `left[at]` times `row`.
-    fn add_term(&mut self, left: &SharedMemory<F>, at: usize, row: &Array<Quad<F>>) {
+    /// Adds the column whose first bundle is at `at`, times `row`.
+    fn add_term<K: Size>(&mut self, left: &Columns<F, K>, at: usize, row: &Array<Quad<F>>) {
         let shape = comptime!(self.shape);
         let mut column = Sequence::<F>::new();
         #[unroll]
-        for i in 0..shape.rows {
-            column.push(left[at + comptime!(shape.row_offset(i))]);
+        for n in 0..shape.rows / shape.bundle {
+            let bundle = left.bundles[at + n * shape.row_groups];
+            #[unroll]
+            for lane in 0..shape.bundle {
+                column.push(bundle[lane]);
+            }
         }
         // Down one column and up the next: each multiply-add shares an operand with the one before,
         // which saves reading a register.

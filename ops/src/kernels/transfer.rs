@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::Quad;
 use super::along;
 use super::codes::UNUSED;
-use super::scaling::{product_scales, shifted};
+use super::scaling::{product_scales, shifted_quad};
 use super::slots::Slots;
 use super::tile::quad_peak;
 use super::walk::{Batch, Runs, Strided};
@@ -122,12 +122,8 @@ pub fn store_rows<F: Float, M: Size>(
                 sum = fma(state, adjoints.get::<F>(back + row, quad) * Quad::<F>::new(other), sum);
             }
         } else {
-            let value = adjoints.get::<F>(back, quad);
-            #[unroll]
-            for lane in 0..4usize {
-                sum[lane] =
-                    shifted::<F>(value[lane], wide::narrow(adjoints.exponents[back]), 3usize);
-            }
+            let shift = wide::narrow(adjoints.exponents[back]);
+            sum = shifted_quad::<F>(adjoints.get::<F>(back, quad), shift, 3usize);
         }
     }
     let start = out.offset + out.batch.offset(chain) + along(visit, out.step) + quad * 4;

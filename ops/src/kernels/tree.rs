@@ -7,6 +7,7 @@
 
 use cubecl::prelude::*;
 
+use super::columns::Columns;
 use super::scaling::{
     aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
 };
@@ -198,17 +199,19 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let factor = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
 
     // `CubeShape::block_bytes` adds these up.
-    let left_len = comptime!(shape.slab * shape.height());
+    let size!(K) = shape.bundle;
     let right_len = comptime!(shape.slab * shape.width());
-    let mut left = SharedMemory::<F>::new_aligned(comptime!(2 * left_len), 16usize);
+    let mut left = Columns::<F, K>::new(2 * shape.slab, height);
     let mut right = SharedMemory::<Quad<F>>::new(comptime!(2 * right_len));
 
     let mut tile = Tile::<F>::new(shape);
     let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form.by_column));
     let share = comptime!(shape.share());
     let deep = comptime!(shape.slab / 4);
-    let left_share = comptime!(left_len / 4 / shape.units);
-    let mut left_quads = Array::<Quad<F>>::new(left_share);
+    // A piece of the left-hand slab is one quad of each row of a bundle.
+    let pitch = comptime!(height / shape.bundle);
+    let pieces = comptime!((pitch * deep).div_ceil(shape.units));
+    let mut left_quads = Array::<Quad<F>>::new(pieces * shape.bundle);
     let mut scales = Array::<F>::new(share);
     tile.clear();
 
@@ -229,17 +232,18 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
             scales[n] = multipliers[pair * size + min(depth + row, size - 1)];
         }
         #[unroll]
-        for n in 0..left_share {
-            let at = n * shape.units + near(UNIT_POS as usize);
-            let (row, quad) = (first_row + at / deep, index * deep + at % deep);
+        for n in 0..pieces * shape.bundle {
+            let at = n / shape.bundle * shape.units + near(UNIT_POS as usize);
+            let row = first_row + at / deep * shape.bundle + n % shape.bundle;
+            let quad = index * deep + at % deep;
             left_quads[n] = Quad::<F>::new(F::new(0.0));
-            if row < size && quad < quads {
+            if at < pitch * deep && row < size && quad < quads {
                 left_quads[n] = lefts[(pair * size + row) * quads + quad];
             }
         }
         let stage = index % 2;
         if index > 0 {
-            tile.accumulate(&left, (1 - stage) * left_len, &right, (1 - stage) * right_len, height);
+            tile.accumulate::<K>(&left, (1 - stage) * shape.slab, &right, (1 - stage) * right_len);
         }
         #[unroll]
         for n in 0..share {
@@ -247,12 +251,19 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         }
         slab.stash(&mut right, stage * right_len);
         #[unroll]
-        for n in 0..left_share {
+        for n in 0..pieces {
             let at = n * shape.units + near(UNIT_POS as usize);
-            let corner = near(stage * left_len + at % deep * 4 * height + at / deep);
-            #[unroll]
-            for lane in 0..4usize {
-                left[corner + lane * height] = left_quads[n][lane];
+            if at < pitch * deep {
+                let corner = near((stage * shape.slab + at % deep * 4) * pitch + at / deep);
+                #[unroll]
+                for column in 0..4usize {
+                    let mut bundle = Vector::<F, K>::empty();
+                    #[unroll]
+                    for lane in 0..shape.bundle {
+                        bundle[lane] = left_quads[n * shape.bundle + lane][column];
+                    }
+                    left.bundles[corner + column * pitch] = bundle;
+                }
             }
         }
         // Publishes this stage, and frees the other.

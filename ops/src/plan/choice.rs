@@ -117,7 +117,7 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> CubeSh
         CubeShape {
             staged: false,
             stretch: slab,
-            ..CubeShape::new([height, quads], [1, groups], slab)
+            ..CubeShape::new([height, quads], [1, groups], slab).for_bytes(bytes)
         }
     };
     let mut taller =
@@ -151,7 +151,7 @@ fn unit_shape(size: usize, rows: usize, bytes: usize) -> UnitShape {
 
 /// The block of the tree's product that wastes least on this size.
 fn tree_shape(size: usize, bytes: usize, limits: &Limits) -> CubeShape {
-    let small = CubeShape::new([4, 2], [16, 8], 8);
+    let small = CubeShape::new([4, 2], [16, 8], 8).for_bytes(bytes);
     let large = [16, 8].map(|slab| CubeShape::new([8, 2], [16, 16], slab));
     let fits = |shape: &CubeShape| {
         bytes == 4 && shape.units <= limits.units && shape.block_bytes(bytes) <= limits.shared_bytes

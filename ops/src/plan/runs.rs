@@ -37,8 +37,7 @@ impl Runs {
         let longest = even(tuning.longest_run.min(limits.loops / loops));
         let (shortest, longest, grain) = match partials[0] {
             Fold::Team(UnitShape { team, depth, .. }) => {
-                let steps = (tuning.member_bytes / (size * size * bytes))
-                    .clamp(tuning.unit_run, 2 * tuning.unit_run);
+                let steps = (tuning.member_bytes / (size * size * bytes)).max(tuning.unit_run);
                 // A member's share is even, and is whole batches of loads.
                 let share = depth.next_multiple_of(2);
                 (team * share, team * steps.min(longest).next_multiple_of(share), team * share)

@@ -29,10 +29,15 @@ pub fn by_throughput(
     limits: &Limits,
 ) -> impl Iterator<Item = CubeShape> {
     let tiles: &[_] = match bytes {
+        4 if size > 100 => &[[8, 4], [8, 2], [4, 2], [4, 3], [4, 4], [4, 5]],
         4 => &[[8, 2], [2, 1], [4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
-        _ => &[[4, 1], [4, 2], [4, 3]],
+        _ => &[[4, 1], [4, 2], [4, 3], [4, 4], [4, 5]],
     };
-    let cost = |shape: &CubeShape| total_cost(shape, size, bytes);
+    // A multiprocessor's four schedulers each want two planes, and wait for the one with the most.
+    let cost = |shape: &CubeShape| {
+        let planes = shape.resident(size, bytes, limits) * shape.units / PLANE;
+        total_cost(shape, size, bytes) * planes.next_multiple_of(4).max(8) / planes
+    };
     // Each strip reads the whole factor, which thin strips of a large one cannot do fast enough.
     let tall = |shape: &CubeShape| size <= 128 || shape.height() >= LEAST_STRIP;
     let best = |&tile| fitting(size, bytes, limits, tile, 16).filter(tall).min_by_key(cost);
@@ -67,11 +72,11 @@ fn fitting(
     let column_groups = size.div_ceil(4 * tile[1]);
     let mut heights: Vec<_> = (1..=size).map(|strips| size.div_ceil(strips * tile[0])).collect();
     heights.dedup();
-    let units = limits.units.min(if size > 128 { 2 * TILE_UNITS } else { TILE_UNITS });
+    let units = limits.units.min(TILE_UNITS);
     let shapes = heights.into_iter().flat_map(move |row_groups| {
         (1..=size.min(2 * registers))
             .map(move |slab| CubeShape::new(tile, [row_groups, column_groups], slab))
-            .map(move |shape| CubeShape { bundle: 16 / bytes, ..shape })
+            .map(move |shape| shape.for_bytes(bytes))
     });
     shapes.filter(move |shape| {
         // The last slab may overhang the factor, but not the strip.

@@ -40,10 +40,13 @@ impl Fold {
     /// The most loop iterations that a unit makes in one step.
     pub(super) fn loops_per_step(&self, size: usize) -> usize {
         let Self::Cube(shape) = self else { return 4 };
-        // Three tries and a contraction pass over the slabs. A keeper passes over its row twice in
-        // each try, and twice more to absorb exponents.
-        4 * (size.div_ceil(shape.slab) * (shape.slab / shape.stretch + 2) + 2)
-            + 8 * (size.div_ceil(4) + 1)
+        // Three tries and a contraction pass over the slabs. For each try, and to absorb exponents, a
+        // keeper passes over its row and every unit over its share of the strip.
+        let share = 4 * shape.rows * shape.quads / shape.bundle;
+        4 * (size.div_ceil(shape.slab) * (shape.slab / shape.stretch + 2)
+            + size.div_ceil(4)
+            + share
+            + 4)
     }
 }
 
@@ -131,7 +134,7 @@ pub struct CubeShape {
     pub quads: usize,
     pub row_groups: usize,
     pub column_groups: usize,
-    /// The rows of a tile that are neighbours, and so are read together: sixteen bytes of them.
+    /// The rows of a tile that are neighbours, and so are read together: up to sixteen bytes.
     pub bundle: usize,
     /// The rows of a factor that are in shared memory at once.
     pub slab: usize,
@@ -149,7 +152,8 @@ impl CubeShape {
         let ([rows, quads], [row_groups, column_groups]) = (tile, groups);
         let units = (row_groups * column_groups.max(rows)).next_multiple_of(PLANE);
         let short = |stretch: &usize| {
-            slab.is_multiple_of(*stretch) && stretch * rows * quads * 4 <= STRETCH
+            slab.is_multiple_of(*stretch)
+                && (*stretch <= 8 || stretch * rows * quads * 4 <= STRETCH)
         };
         let stretch = (1..=slab).rev().find(short).unwrap_or(1);
         Self {
@@ -157,12 +161,18 @@ impl CubeShape {
             quads,
             row_groups,
             column_groups,
-            bundle: 4,
+            bundle: 1 << rows.trailing_zeros().min(2),
             slab,
             stretch,
             staged: true,
             units,
         }
+    }
+
+    /// The same shape for values of so many bytes.
+    #[must_use]
+    pub fn for_bytes(self, bytes: usize) -> Self {
+        Self { bundle: self.bundle.min(16 / bytes), ..self }
     }
 
     /// The rows in the block.
@@ -213,7 +223,7 @@ impl CubeShape {
     pub fn fold_bytes(&self, size: usize, bytes: usize) -> usize {
         let floats =
             (4 * self.width() + self.column_groups) * self.height() + 4 * self.staged_quads(size);
-        floats * bytes + 12 * self.height() + if self.staged { 8 * size } else { 0 } + 128
+        floats * bytes + 16 * self.height() + if self.staged { 8 * size } else { 0 } + 128
     }
 
     /// The shared memory that contracting within the fold adds.
@@ -227,7 +237,7 @@ impl CubeShape {
     }
 
     /// An estimate of the cubes that one multiprocessor runs at once.
-    fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
+    pub(super) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.quads * bytes;
         let registers =
@@ -245,7 +255,10 @@ impl CubeShape {
         let sums = self.rows * self.quads * bytes;
         let reads = (self.rows.div_ceil(4) + self.quads) * bytes / 4;
         let multiplying = slabs * self.slab * (sums + reads).max(reads * READ_COST);
-        multiplying + slabs * (24 + 8 * self.share()) + 3 * sums + 120
+        multiplying
+            + slabs * (24 + 8 * self.share() + 16 * (self.slab / self.stretch))
+            + 3 * sums
+            + 120
     }
 }
 

@@ -51,6 +51,7 @@ fn every_size_fits_the_smallest_device() {
             }
             match plan(&problem, &limits).family {
                 Family::Fold(folds) => folds.into_iter().for_each(fits),
+                Family::Tensor(..) => panic!("it has no tensor cores"),
                 Family::Tree(shape) => {
                     assert!(shape.block_bytes(bytes) <= limits.shared_bytes);
                     assert!(shape.units <= limits.units && size > 128);
@@ -69,8 +70,11 @@ fn segments_and_runs_use_every_factor_once_within_the_scratch() {
             rng.random_range(1..=1usize << bits)
         };
         let (size, chains, length, entries) = (up_to(9), up_to(7), up_to(22), up_to(7));
-        let problem =
-            Problem { chains, ..problem(size, length, rng.random_bool(0.5).then_some(entries)) };
+        let problem = Problem {
+            chains,
+            fast: rng.random(),
+            ..problem(size, length, rng.random_bool(0.5).then_some(entries))
+        };
         let limits = if rng.random() { H100 } else { Limits::PORTABLE };
         let plan = plan(&problem, &limits);
         let scratch = u128::from(Tuning::default().scratch_bytes.min(limits.buffer_bytes));
@@ -83,6 +87,9 @@ fn segments_and_runs_use_every_factor_once_within_the_scratch() {
             assert!(run >= 2 && run.is_multiple_of(2), "{problem:?}");
             let partials = (plan.group * segment.steps.div_ceil(run)) as u128;
             assert!(partials * problem.matrix_bytes() <= scratch, "{problem:?}");
+            if let Family::Fold([Fold::Team(shape), _]) = plan.family {
+                assert!(run.is_multiple_of(2 * shape.team), "{problem:?}");
+            }
         }
         assert_eq!(next, length, "{problem:?}");
 
@@ -93,7 +100,7 @@ fn segments_and_runs_use_every_factor_once_within_the_scratch() {
         let run = scan.run_length(scan.group, steps, true);
         let state = problem.matrix_bytes() / size as u128 * rows as u128;
         assert!((scan.group * steps) as u128 * state <= scratch, "{problem:?}");
-        assert!(run <= Tuning::default().longest_run, "{problem:?}");
+        assert!(scan.team.is_some() || run <= Tuning::default().longest_run, "{problem:?}");
         if run < steps {
             let partials = (scan.group * steps.div_ceil(run)) as u128;
             assert!(

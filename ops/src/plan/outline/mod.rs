@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Family, Plan, ScanPlan};
+use super::{Family, Fold, Plan, ScanPlan};
 use crate::{Error, Limits, Problem, Tuning};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -49,7 +49,9 @@ impl Outline {
                 runs: steps.div_ceil(plan.runs.length(plan.group, steps, true)),
                 segments: words.div_ceil(plan.segment) + rest.div_ceil(plan.segment),
                 groups: problem.chains.div_ceil(plan.group),
-                scratch_bytes: total(waiting + table + building.max(product_bytes(plan, problem))),
+                scratch_bytes: total(
+                    waiting + table + building.max(product_bytes(plan, problem, tuning)),
+                ),
             })
         };
         match route {
@@ -62,9 +64,11 @@ impl Outline {
             Route::Scan(plan) => {
                 let steps = plan.segment.min(problem.length);
                 let run = plan.run_length(plan.group, steps, true);
-                let order = if run < steps { "parallel" } else { "sequential" };
+                let order =
+                    if run < steps || plan.team.is_some() { "parallel" } else { "sequential" };
+                let fold = plan.team.map_or(plan.carry[0], Fold::Team);
                 Ok(Self {
-                    method: format!("{order} scan by {}, run {run}, word 1", plan.carry[0]),
+                    method: format!("{order} scan by {fold}, run {run}, word 1"),
                     runs: steps.div_ceil(run),
                     segments: problem.length.div_ceil(plan.segment),
                     groups: problem.chains.div_ceil(plan.group),
@@ -112,22 +116,34 @@ fn peak(
     cases.map(|(count, steps)| count as u128 * each(count, steps)).max().unwrap_or(0)
 }
 
-fn product_bytes(plan: &Plan, problem: &Problem) -> u128 {
+fn product_bytes(plan: &Plan, problem: &Problem, tuning: &Tuning) -> u128 {
     let (words, rest) = (problem.length / plan.word, problem.length % plan.word);
     let matrix = rows_bytes(problem, problem.size);
     // The product so far waits in one pair of slots while the next pair is made.
     let pairs = if words > plan.segment || rest > 0 { 4 * matrix } else { 0 };
     // Beside the first pass's partial products there are at most as many again: the second pass's,
     // and a tree's copies of its left factors, whose rows are whole quads and have a multiplier.
+    // Tensor cores keep each run's rows besides.
     let copy = match plan.family {
         Family::Fold(..) => matrix,
-        _ => matrix + (4 * problem.size * problem.scalar.bytes()) as u128,
+        Family::Tensor(shape, _) => {
+            matrix + (shape.strips() * (16 * shape.scratch_quads() + 4 * shape.planes)) as u128
+        }
+        Family::Tree(_) => matrix + (4 * problem.size * problem.scalar.bytes()) as u128,
+    };
+    // Tensor cores have a gauge for each step at most, and may have the table split in advance.
+    let (gauge, images) = match plan.family {
+        Family::Tensor(shape, _) => {
+            let entries = problem.table.map_or(0, |table| table.entries.pow(plan.word as u32));
+            (8, (entries as u128 * shape.image_bytes() as u128).min(tuning.word_bytes.into()))
+        }
+        _ => (0, 0),
     };
     let segments = pieces(words, plan.segment).chain(pieces(rest, plan.segment));
     peak([problem.chains, plan.group], segments, |chains, steps| {
         let runs = steps.div_ceil(plan.runs.length(chains, steps, true));
-        code_bytes(problem, steps) + runs as u128 * (matrix + copy) + pairs
-    })
+        code_bytes(problem, steps) + gauge * steps as u128 + runs as u128 * (matrix + copy) + pairs
+    }) + images
 }
 
 /// The table of words, and what building it takes besides.
@@ -147,15 +163,15 @@ fn word_bytes(
         table: None,
         ..*problem
     };
-    let tuning = Tuning { unit_shape: None, cube_shape: None, ..tuning.clone() };
-    let folding = product_bytes(&Plan::new(&spelled, limits, &tuning)?, &spelled);
+    let tuning = Tuning { unit_shape: None, cube_shape: None, later_shape: None, ..tuning.clone() };
+    let folding = product_bytes(&Plan::new(&spelled, limits, &tuning)?, &spelled, &tuning);
     let values = spelled.chains as u128 * rows_bytes(problem, problem.size);
     Ok([values, code_bytes(problem, words * plan.word) + folding])
 }
 
 fn scan_bytes(plan: &ScanPlan, problem: &Problem, biased: bool) -> u128 {
     let (matrix, state) = (rows_bytes(problem, problem.size), rows_bytes(problem, plan.rows));
-    let bias = if biased { state } else { 0 };
+    let bias = if biased && plan.team.is_none() { state } else { 0 };
     peak([problem.chains, plan.group], pieces(problem.length, plan.segment), |chains, steps| {
         let mut bytes = code_bytes(problem, steps) + 2 * state + steps as u128 * bias;
         // Each level keeps its runs' products, offsets and starts while the next is swept.
