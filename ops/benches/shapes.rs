@@ -14,7 +14,7 @@
 //! | `k` | draw the factors from a table of this many |
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
-//! | `shape` | rows × quads × row groups × column groups × slab (× stretch), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
+//! | `shape` | rows × quads × row groups × column groups × slab (× stretch × buffers), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
 //! | `later` | the cube fold's shape for partial products |
 //! | `fast=1`, `f64=1` | use tensor cores; multiply in f64, with no backward pass |
 //! | `team`, `member` | the members of a team, and the bytes that each folds |
@@ -110,12 +110,13 @@ fn prepare<R: Runtime>(client: &ComputeClient<R>, input: Input) -> (Chains, Vec<
 }
 
 fn cube_shape(numbers: &[usize], scalar: Scalar) -> CubeShape {
-    let &[rows, quads, down, across, slab, ref stretch @ ..] = numbers else {
-        panic!("a shape has two, three, five or six numbers")
+    let &[rows, quads, down, across, slab, ref rest @ ..] = numbers else {
+        panic!("a shape has two or three numbers, or five to seven")
     };
     let shape = CubeShape::new([rows, quads], [down, across], slab);
-    let stretch = stretch.first().copied().unwrap_or(shape.stretch);
-    CubeShape { stretch, ..shape }.for_bytes(scalar.bytes())
+    let stretch = rest.first().copied().unwrap_or(shape.stretch);
+    CubeShape { stretch, buffers: rest.get(1).copied().unwrap_or(shape.buffers), ..shape }
+        .for_bytes(scalar.bytes())
 }
 
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]

@@ -1,6 +1,6 @@
 //! Every measured constant. The figures behind them are in `docs/performance.md`.
 
-use crate::{CubeShape, TensorShape, UnitShape};
+use crate::{CubeShape, Limits, TensorShape, UnitShape};
 
 /// The choices that the planner does not derive. Tests shrink them to reach every path with small
 /// inputs. They change the bracketing, and so the last bits of a result.
@@ -109,8 +109,8 @@ pub const TILE_UNITS: usize = 256;
 pub const REGISTERS: usize = 1 << 16;
 /// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.
 pub const READ_COST: usize = 10;
-/// The instructions that a plane could issue while it waits for a slab that it asked for too late.
-pub const SLAB_WAIT: usize = 500;
+/// The instructions that a scheduler could issue while a slab comes from the device's memory.
+pub const SLAB_WAIT: usize = 1000;
 /// The fewest rows in a strip of a factor above 128×128. The tree is faster than thinner ones.
 pub const LEAST_STRIP: usize = 24;
 /// The multiply-adds that a tile's inner loop is unrolled to.
@@ -121,3 +121,21 @@ pub const WRITE_BYTES: usize = 64;
 /// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;
+
+/// A shape of the cube fold that beats the model's choice on an H100, and how many of its cubes a
+/// multiprocessor runs. CUDA offers that card's whole shared memory, and Vulkan 48 KiB of it.
+pub fn measured_shape(size: usize, bytes: usize, limits: &Limits) -> Option<(CubeShape, usize)> {
+    let roomy = limits.shared_bytes > 64 << 10;
+    let (tile, groups, [slab, stretch, buffers], cubes) = match (size, bytes, roomy) {
+        // CUDA's compiler gives this one so few registers that a third cube fits.
+        (100, 4, true) => ([4, 5], [25, 5], [10, 10, 2], 3),
+        // A second buffer would leave too little cache for the reads that are in flight.
+        (997..=1008, 4, true) => ([8, 4], [4, 63], [8, 8, 1], 1),
+        (32, 4, false) => ([4, 2], [8, 4], [32, 32, 2], 10),
+        (64, 4, false) => ([4, 4], [16, 4], [16, 8, 1], 4),
+        (100, 4, false) => ([4, 5], [25, 5], [5, 5, 2], 2),
+        (128, 4, false) => ([8, 2], [8, 16], [16, 8, 1], 2),
+        _ => return None,
+    };
+    Some((CubeShape { stretch, buffers, ..CubeShape::new(tile, groups, slab) }, cubes))
+}

@@ -307,7 +307,11 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         tile.clear();
         if comptime!(shape.staged) {
             for index in 0..slabs {
-                // The other stage may still be in use; this one was free a barrier ago.
+                if comptime!(slabs > 1 && shape.buffers == 1) {
+                    // Ends every read of the last slab.
+                    sync_cube();
+                }
+                // Of two stages, the other may still be in use; this one was free a barrier ago.
                 slab.stash(&mut stage, stage_at);
                 let more = index + 1 < slabs;
                 let row = select(more, (index + 1) * shape.slab, 0usize);
@@ -318,7 +322,7 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 if tile.active {
                     tile.accumulate::<K>(&strip, index * shape.slab, &stage, stage_at);
                 }
-                if comptime!(slabs > 1) {
+                if comptime!(slabs > 1 && shape.buffers > 1) {
                     stage_at = stage_len - stage_at;
                 }
             }

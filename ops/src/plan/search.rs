@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::CubeShape;
 use crate::Limits;
-use crate::tuning::{LEAST_STRIP, PLANE, SLAB_WAIT, TILE_UNITS};
+use crate::tuning::{LEAST_STRIP, PLANE, SLAB_WAIT, TILE_UNITS, measured_shape};
 
 /// The side, the size of a value, and a cube's shared memory and units.
 type Key = [usize; 4];
@@ -18,7 +18,14 @@ pub fn fold_shapes(size: usize, bytes: usize, limits: &Limits) -> [Option<CubeSh
     let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
     let key = [size, bytes, limits.shared_bytes, limits.units];
     *found.entry(key).or_insert_with(|| {
-        [by_throughput(size, bytes, limits).next(), soonest(size, bytes, limits)]
+        let fits = |shape: &CubeShape| {
+            shape.units <= limits.units && shape.fold_bytes(size, bytes) <= limits.shared_bytes
+        };
+        let measured = measured_shape(size, bytes, limits).map(|(shape, _)| shape).filter(fits);
+        [
+            measured.or_else(|| by_throughput(size, bytes, limits).next()),
+            soonest(size, bytes, limits),
+        ]
     })
 }
 
@@ -36,7 +43,10 @@ pub fn by_throughput(
     // A multiprocessor's four schedulers each want two planes, and wait for the one with the most.
     let cost = |shape: &CubeShape| {
         let planes = shape.resident(size, bytes, limits) * shape.units / PLANE;
-        total_cost(shape, size, bytes) * planes.next_multiple_of(4).max(8) / planes
+        let turns = planes.div_ceil(4).max(2);
+        let step =
+            (turns * shape.plane_cost(size, bytes)).max(size.div_ceil(shape.slab) * SLAB_WAIT);
+        1000 * size.div_ceil(shape.height()) * step / shape.resident(size, bytes, limits)
     };
     // Each strip reads the whole factor, which thin strips of a large one cannot do fast enough.
     let tall = |shape: &CubeShape| size <= 128 || shape.height() >= LEAST_STRIP;
@@ -50,7 +60,7 @@ fn soonest(size: usize, bytes: usize, limits: &Limits) -> Option<CubeShape> {
     // A multiprocessor issues for four planes at once, and a late pass has some tens of runs.
     let time = |shape: &CubeShape| {
         let own = shape.plane_cost(size, bytes) * shape.units.div_ceil(4 * PLANE);
-        own + size.div_ceil(shape.slab) * SLAB_WAIT + total_cost(shape, size, bytes) / 16
+        own + size.div_ceil(shape.slab) * SLAB_WAIT / 2 + total_cost(shape, size, bytes) / 16
     };
     let shapes = |tile| fitting(size, bytes, limits, tile, 32);
     [[2, 1], [4, 1], [4, 2]].into_iter().flat_map(shapes).min_by_key(time)
@@ -76,7 +86,9 @@ fn fitting(
     let shapes = heights.into_iter().flat_map(move |row_groups| {
         (1..=size.min(2 * registers))
             .map(move |slab| CubeShape::new(tile, [row_groups, column_groups], slab))
-            .map(move |shape| shape.for_bytes(bytes))
+            .flat_map(move |shape| {
+                [2, 1].map(|buffers| CubeShape { buffers, ..shape.for_bytes(bytes) })
+            })
     });
     shapes.filter(move |shape| {
         // The last slab may overhang the factor, but not the strip.

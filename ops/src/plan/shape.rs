@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::tuning::{PLANE, READ_COST, REGISTERS, STRETCH};
+use crate::tuning::{PLANE, READ_COST, REGISTERS, STRETCH, measured_shape};
 use crate::{Limits, Tuning};
 
 /// A shape of the fold.
@@ -140,6 +140,9 @@ pub struct CubeShape {
     pub slab: usize,
     /// The rows of a slab that are unrolled together. It divides the slab.
     pub stretch: usize,
+    /// The slabs that shared memory has room for. With 1, a slab may be twice as deep, but takes a
+    /// second barrier.
+    pub buffers: usize,
     /// Whether slabs pass through shared memory. If not, there is one row group.
     pub staged: bool,
     /// The units in the cube: one for each tile and for each row, in whole planes.
@@ -164,6 +167,7 @@ impl CubeShape {
             bundle: 1 << rows.trailing_zeros().min(2),
             slab,
             stretch,
+            buffers: 2,
             staged: true,
             units,
         }
@@ -211,7 +215,11 @@ impl CubeShape {
 
     /// The quads of shared memory that the cube fold stages slabs in.
     pub fn staged_quads(&self, size: usize) -> usize {
-        if self.staged { size.div_ceil(self.slab).min(2) * self.slab * self.width() } else { 0 }
+        if self.staged {
+            size.div_ceil(self.slab).min(self.buffers) * self.slab * self.width()
+        } else {
+            0
+        }
     }
 
     /// The longer side of the block, in scalars.
@@ -238,12 +246,17 @@ impl CubeShape {
 
     /// An estimate of the cubes that one multiprocessor runs at once.
     pub(super) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
+        if let Some((_, cubes)) =
+            measured_shape(size, bytes, limits).filter(|(shape, _)| shape == self)
+        {
+            return cubes;
+        }
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.quads * bytes;
         let registers =
             (sums * 13 / 4 + 20).next_multiple_of(8).min(256).min(REGISTERS / self.units);
-        // A device that caps a cube's shared memory at less may still have this much in all.
-        let shared = limits.shared_bytes.max(192 << 10);
+        // A device that allows a cube little shared memory has enough for about two such cubes.
+        let shared = limits.shared_bytes.max(96 << 10);
         (REGISTERS / (registers * self.units))
             .min(shared / self.fold_bytes(size, bytes))
             .clamp(1, 32)
@@ -256,7 +269,7 @@ impl CubeShape {
         let reads = (self.rows.div_ceil(4) + self.quads) * bytes / 4;
         let multiplying = slabs * self.slab * (sums + reads).max(reads * READ_COST);
         multiplying
-            + slabs * (24 + 8 * self.share() + 16 * (self.slab / self.stretch))
+            + slabs * (48 / self.buffers + 8 * self.share() + 16 * (self.slab / self.stretch))
             + 3 * sums
             + 120
     }
@@ -265,6 +278,7 @@ impl CubeShape {
 impl fmt::Display for CubeShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rows, quads, row_groups, column_groups, slab, stretch, .. } = self;
-        write!(formatter, "{rows}x{quads}x{row_groups}x{column_groups}x{slab}x{stretch}")
+        write!(formatter, "{rows}x{quads}x{row_groups}x{column_groups}x{slab}x{stretch}")?;
+        if self.buffers == 1 { write!(formatter, "x1") } else { Ok(()) }
     }
 }
