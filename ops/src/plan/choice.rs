@@ -32,7 +32,7 @@ pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning)
     }
 }
 
-/// The largest team that fits the device, with a unit for each row of each member if need be.
+/// The largest team that fits the device.
 fn product_team(shape: UnitShape, bytes: usize, limits: &Limits, tuning: &Tuning) -> usize {
     // From 6×6 up, a unit's own reads are long enough to keep the memory busy.
     let most = match shape.size {
@@ -41,9 +41,7 @@ fn product_team(shape: UnitShape, bytes: usize, limits: &Limits, tuning: &Tuning
         _ => 1,
     };
     let fits = |&team: &usize| {
-        team >= shape.size
-            && team <= most
-            && UnitShape { team, ..shape }.team_bytes(bytes) <= limits.shared_bytes
+        team <= most && UnitShape { team, ..shape }.team_bytes(bytes) <= limits.shared_bytes
     };
     halvings(limits.units).find(fits).unwrap_or(1)
 }
@@ -75,9 +73,10 @@ pub fn scan_team(
         .then_some(shape)
 }
 
-/// The powers of two from `most` down to 2.
+/// The sizes of a team, from `most` down. lavapipe runs units that a cube does not have, to fill its
+/// vectors of up to 16.
 fn halvings(most: usize) -> impl Iterator<Item = usize> {
-    (1..=most.max(1).ilog2()).rev().map(|power| 1 << power)
+    (4..=most.max(1).ilog2()).rev().map(|power| 1 << power)
 }
 
 /// The shapes that keep `rows` rows on the chip as a product passes, if any do: one for the factors,

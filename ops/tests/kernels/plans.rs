@@ -27,7 +27,7 @@ pub fn shrink<R: Runtime>(engine: &mut Engine<R>, kind: Kind, size: usize, scala
         Kind::Tree => (0, 0),
     };
     (tuning.unit_run, tuning.cube_run, tuning.longest_run) = (2, 2, 4);
-    tuning.team = if matches!(kind, Kind::Team) { [4, 32][usize::from(size > 4)] } else { 1 };
+    tuning.team = if matches!(kind, Kind::Team) { [16, 64][usize::from(size > 4)] } else { 1 };
     let side = if matches!(kind, Kind::Tree) { size.next_multiple_of(4) } else { size };
     tuning.scratch_bytes = (6 * side * (side * scalar.bytes()).max(8)) as u64;
     let Limits { f64, .. } = engine.limits;
@@ -98,8 +98,8 @@ fn order_and_scale_are_exact<R: Runtime>(
     let mut cases: Vec<_> = lengths.into_iter().chain(batches).collect();
     if matches!(kind, Kind::Team) {
         // A team takes only chains of two steps for each member, and its runs are longer.
-        cases = [16, 17, 31, 32, 33, 36, 65, 200, 401].map(|length| (1, length)).into();
-        cases.extend([(2, 20), (3, 68), (7, 36)]);
+        cases = [32, 33, 63, 64, 65, 68, 129, 385, 801].map(|length| (1, length)).into();
+        cases.extend([(2, 36), (3, 132), (7, 36)]);
     }
     for (case, (count, length)) in cases.into_iter().enumerate() {
         let spread = [widest, 0, widest / 2, 3][case % 4];
@@ -128,6 +128,8 @@ fn words_match_their_letters<R: Runtime>(mut engine: Engine<R>, kind: Kind, size
     let mut rng = StdRng::seed_from_u64(7);
     // Small exponents let a word's rows share one; large ones do not, and overflow an f32.
     for (spread, length) in [(2, 40), (2, 43), (120, 41)] {
+        // A team takes only longer chains.
+        let length = length + if matches!(kind, Kind::Team) { 400 } else { 0 };
         let tables: Vec<_> = (0..4).map(|_| Monomial::random(&mut rng, size, spread)).collect();
         let values: Vec<_> = tables.iter().flat_map(Monomial::dense).collect();
         let table =

@@ -1,7 +1,7 @@
 //! Scans and gradients, with runs, segments, groups and blocks shrunk so that small inputs cross
 //! their boundaries. The inputs are signed permutations and small integers, so nothing rounds.
 
-use burn_chain_ops::{Chains, Engine, Job, Scalar, ScanPlan, View, Yield};
+use burn_chain_ops::{Chains, Engine, Job, Scalar, ScanPlan, UnitShape, View, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -50,8 +50,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     ];
     let test = |(kind, size, source, state, result, transposed, ragged)| -> Test<R> {
         let setting = Setting { kind, size, source, state, result, transposed, ragged };
-        let name =
-            format!("scans::{kind:?}_{source:?}_{state:?}_{result:?}_is_exact_with_its_gradients");
+        let name = format!(
+            "scans::{kind:?}_{size}_{source:?}_{state:?}_{result:?}_is_exact_with_its_gradients"
+        );
         (name.to_lowercase(), Box::new(move |engine| is_exact(engine, setting)))
     };
     settings.map(test).into()
@@ -63,13 +64,16 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
     (engine.tuning.scan_run, engine.tuning.block_terms) = (2, 2);
     let mut rng = StdRng::seed_from_u64(setting.size as u64);
     let mut lengths = vec![1, 2, 3, 4, 5, 8, 9, 17, 37];
+    let mut batches = vec![([1, 3], 9), ([3, 1], 9), ([5, 2], 13), ([70, 1], 2)];
     if matches!(setting.kind, Kind::Team) {
-        // A round is 32 or 64 steps.
-        (engine.tuning.team, engine.tuning.team_rounds) = (8, 100);
+        // A round is 32 steps, or 64 where four factors make whole vectors.
+        let (size, depth) = (setting.size, 2 + setting.size % 2 * 2);
+        engine.tuning.unit_shape = Some(UnitShape { size, rows: size, depth, copies: 1, team: 1 });
+        engine.tuning.team_rounds = 100;
         lengths = vec![16, 31, 32, 33, 41, 64, 65, 150];
+        batches = vec![([1, 3], 36), ([3, 1], 36), ([5, 2], 20)];
     }
     let lengths = lengths.into_iter().map(|length| ([1, 1], length));
-    let batches = [([1, 3], 9), ([3, 1], 9), ([5, 2], 13), ([70, 1], 2)];
     for (batch, length) in lengths.chain(batches) {
         for (room, parallel, reversed) in [(6, true, false), (6, false, true), (200, true, true)] {
             engine.tuning.scratch_bytes = room * matrix;
