@@ -11,15 +11,17 @@ pub enum Precision {
     Full,
     /// Splits each factor into two f16 parts and multiplies those on tensor cores.
     ///
-    /// It applies on CUDA, to f32, f16 and bf16 factors of side about 32 and up: to their products,
-    /// and to the product inside [`apply`](crate::Chain::apply) and its scaled form. Everything
-    /// else is computed as in [`Full`](Self::Full): scans, gradients, f64, smaller factors, and
-    /// all work on a backend without tensor cores.
+    /// It applies on CUDA, to f32, f16 and bf16 factors: to the products of stacks of side 64 and
+    /// up and of tables of side 32 and up, and to such a product inside
+    /// [`apply`](crate::Chain::apply) and its scaled form. Everything else is computed as in
+    /// [`Full`](Self::Full): scans, gradients, f64, Markov chains, smaller factors, and all work on
+    /// a backend without tensor cores.
     ///
     /// - The accuracy is in norm, row by row: an entry far below its row's largest keeps fewer
     ///   bits.
     /// - Long products do not systematically shrink, and those of signed permutations are exact.
-    /// - A stretch of factors whose entries are too far apart, or not finite, is automatically done
-    ///   again as in `Full`. So no row overflows or underflows, and a NaN stays in its own chain.
+    /// - A stretch of factors whose entries are too far apart, or not finite, is done again as in
+    ///   `Full`. So no row overflows or underflows, and a NaN stays in its own chain. A chain made
+    ///   of such stretches is slower than in `Full`.
     Fast,
 }

@@ -84,7 +84,11 @@ fn streamed<B: Subject>(
         Ok(stream.partial()?)
     };
     let device = table.device();
-    let timed = pass.measure(run, |partial| read(partial.to_scaled::<B>(&device).to_tensor()))?;
+    let timed = pass.measure(
+        || Ok(B::sync(&device)?),
+        run,
+        |partial| read(partial.to_scaled::<B>(&device).to_tensor()),
+    )?;
     Ok(timed.map(|timed| timed.at(precision)))
 }
 

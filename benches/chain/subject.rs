@@ -139,14 +139,12 @@ pub fn on_device<B: Subject, T>(
     read: impl Fn(T) -> Result<Vec<f64>>,
 ) -> Result<Option<Measurement>> {
     let device = device::<B>();
-    // The inputs may still be on their way.
-    B::sync(&device)?;
     let run = || {
         let results = compute()?;
         B::sync(&device)?;
         Ok(results)
     };
-    pass.measure(run, read)
+    pass.measure(|| Ok(B::sync(&device)?), run, read)
 }
 
 /// Measures a method whose one result is a product on the device, which is checked whole.

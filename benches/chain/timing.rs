@@ -9,9 +9,8 @@ use serde::Serialize;
 use crate::Result;
 use crate::reference::Reference;
 
-/// The error that each factor may add under `Precision::Fast`, whose rounding is biased. It is
-/// loose, since the drift itself is reported, and still far from passing a wrong product.
-const FAST_DRIFT: f64 = 1e-7;
+/// The error that each factor may add under `Precision::Fast`: the drift that it must stay under.
+const FAST_DRIFT: f64 = 1e-8;
 /// A run longer than this is timed only once, since it has little noise.
 const LONG_SECONDS: f64 = 3.0;
 
@@ -42,6 +41,9 @@ pub const POLICY: Policy = Policy {
 pub struct Measurement {
     /// The median.
     pub seconds: f64,
+    /// The median when each run follows the last at once. cubecl's device thread goes to sleep while
+    /// the caller waits for a run, so the next must then wait for it to wake.
+    pub looped_seconds: Option<f64>,
     /// The worst.
     pub error: f64,
     pub bound: f64,
@@ -64,6 +66,7 @@ impl Measurement {
         let (seconds, sample) = &runs[runs.len() / 2];
         Self {
             seconds: *seconds,
+            looped_seconds: None,
             error: runs.iter().map(|(_, sample)| reference.error(sample)).fold(0.0, f64::max),
             bound: reference.bound,
             drift: reference.drift(sample),
@@ -95,14 +98,16 @@ pub enum Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Times `run`, which must not return before the device has finished. Every timed result is
-    /// then fetched with `read`, off the clock, and checked. A rehearsal gives `None`.
+    /// Times `run`, which must not return before the device has finished. The clock starts after
+    /// a `sync`. Every timed result is then fetched with `read`, off the clock, and checked. A rehearsal gives `None`.
     pub fn measure<T>(
         self,
+        sync: impl Fn() -> Result<()>,
         run: impl Fn() -> Result<T>,
         read: impl Fn(T) -> Result<Vec<f64>>,
     ) -> Result<Option<Measurement>> {
         let timed = || -> Result<_> {
+            sync()?;
             let start = Instant::now();
             let result = run()?;
             Ok((start.elapsed().as_secs_f64(), read(result)?))
@@ -117,9 +122,13 @@ impl Pass<'_> {
             return Ok(Some(Measurement::new(vec![second], reference)));
         }
         let warm_up = Instant::now();
+        let mut looped = Vec::new();
         while warm_up.elapsed().as_secs_f64() < POLICY.warm_up_seconds {
+            let start = Instant::now();
             run()?;
+            looped.push(start.elapsed().as_secs_f64());
         }
+        looped.sort_by(f64::total_cmp);
 
         let mut runs: Vec<(f64, Vec<f64>)> = Vec::new();
         let mut spent = 0.0;
@@ -133,7 +142,8 @@ impl Pass<'_> {
             spent += seconds;
             runs.push((seconds, sample));
         }
-        Ok(Some(Measurement::new(runs, reference)))
+        let looped_seconds = looped.get(looped.len() / 2).copied();
+        Ok(Some(Measurement { looped_seconds, ..Measurement::new(runs, reference) }))
     }
 }
 

@@ -31,6 +31,11 @@ def milliseconds(timing: Timing | None) -> str:
     return figure(1e3 * timing.workload.factors / timing.rate) + ("" if timing.is_right else " †")
 
 
+def looped(timing: Timing | None) -> str:
+    """The time when each run follows the last at once."""
+    return figure(1e3 * timing.looped_seconds) if timing and timing.looped_seconds else ""
+
+
 def peer(timing: Timing | None) -> str:
     return f"{timing.library} {milliseconds(timing)}" if timing else ""
 

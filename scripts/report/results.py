@@ -8,7 +8,7 @@ from pathlib import Path
 PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB"}
 # It has burn-chain's idea of words, so it is shown but is not the tree that the targets name.
 BORROWER = "torch-pairs"
-MEASURED = ["seconds", "len", "error", "drift", "extra_bytes", "padded_bytes", "word"]
+MEASURED = ["seconds", "looped_seconds", "len", "error", "drift", "extra_bytes", "padded_bytes", "word"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Timing:
     method: str
     is_right: bool
     seconds: float
+    looped_seconds: float | None
     length: int
     # JSON has no infinity, so a result with NaN has no error here.
     error: float | None

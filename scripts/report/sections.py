@@ -7,6 +7,7 @@ from cells import (
     figure,
     length,
     mebibytes,
+    looped,
     milliseconds,
     peer,
     speed_up,
@@ -77,9 +78,10 @@ def scans(results: Results) -> str:
     for work in results.workloads("prefixes", "train", "affine"):
         cuda, wgpu = (results.timing(work, place, "ours-dense") for place in BACKENDS)
         best = results.best_peer(work)
-        figures = [milliseconds(cuda), milliseconds(wgpu), peer(best), times(speed_up(cuda, best))]
+        figures = [milliseconds(cuda), looped(cuda), milliseconds(wgpu), peer(best)]
+        figures.append(times(speed_up(cuda, best)))
         rows.append([label(work), *figures, mebibytes(cuda), mebibytes(best)])
-    header = "<Work | CUDA, ms | wgpu, ms | <Best peer, ms | CUDA's speed-up | Extra MiB | Peer's"
+    header = "<Work | CUDA, ms | In a loop | wgpu | <Best peer | Speed-up | Extra MiB | Peer's"
     return f"{table(header, rows)}\n\n{MEMORY_LEGEND}"
 
 

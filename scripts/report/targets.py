@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import limits
-from cells import at_least, length, milliseconds, peer, speed_up, table, times, verdict
+from cells import at_least, length, looped, milliseconds, peer, speed_up, table, times, verdict
 from results import Results, Timing, Workload
 
 # The speed-up over the best peer that a stack of each side should reach in `Full`.
@@ -87,10 +87,10 @@ def on_cuda(results: Results) -> str:
                 is_met = bool(ours and limits.read_share(ours) >= READ_TARGET) or is_met
             met = verdict(ours, is_met)
         n = length(row.workload) if row.workload else ""
-        figures = [milliseconds(ours), row.against, times(ratio)]
+        figures = [milliseconds(ours), looped(ours), row.against, times(ratio)]
         return [row.label, n, *figures, target, met, limits.share(ours)]
 
-    header = "<Work | n | ms | <Against, ms | Speed-up | Target | <Met | <Share of the limit"
+    header = "<Work | n | ms | In a loop | <Against, ms | Speed-up | Target | <Met | <Share of the limit"
     return f"{table(header, map(cells, rows(results)))}\n\n{limits.LEGEND}"
 
 

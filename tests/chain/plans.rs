@@ -36,16 +36,17 @@ fn say_how_each_result_is_computed<B: ChainBackend>(rig: &Rig<B>) {
     let chain = |size, length| Chain::new(rig.repeated(Matrix::identity(size), length, DType::F32));
     let start = rig.floats(vec![1.0; 3], [3], DType::F32);
     let bias = rig.floats(vec![1.0; 3000], [1000, 3], DType::F32);
-    let (long, short) = (chain(3, 1000), chain(3, 5));
+    let (longer, long, short) = (chain(3, 100_000), chain(3, 1000), chain(3, 5));
     for (plan, method) in [
-        (long.product_plan(), "product by unit"),
-        (chain(300, 4).product_plan(), "product by tree"),
+        (long.product_plan(), "product by team"),
+        (chain(20, 4).product_plan(), "product by cube"),
+        (chain(1025, 4).product_plan(), "product by tree"),
         (chain(3, 0).product_plan(), "product by unit"),
-        (long.apply_plan(&start), "start times the product by unit"),
+        (longer.apply_plan(&start), "start times the product by team"),
         (short.apply_plan(&start), "sequential scan by unit"),
         (long.prefixes_plan(), "parallel scan by unit"),
-        (long.states_plan(&start), "parallel scan by unit"),
-        (long.affine_states_plan(&start, &bias), "parallel scan by unit"),
+        (longer.states_plan(&start), "parallel scan by unit"),
+        (long.affine_states_plan(&start, &bias), "parallel scan by team"),
     ] {
         assert_method(rig.host, &plan.unwrap(), method);
     }
@@ -83,11 +84,11 @@ fn check_shapes_but_read_no_indices<B: ChainBackend>(rig: &Rig<B>) {
 }
 
 fn of_a_stream_are_those_of_a_block<B: ChainBackend>(rig: &Rig<B>) {
-    assert_method(rig.host, &rig.stream(300, Side::Left).plan().unwrap(), "product by tree");
+    assert_method(rig.host, &rig.stream(1025, Side::Left).plan().unwrap(), "product by tree");
 
     let mut stream = rig.indexed_stream(&abc(), Side::Right);
     let before = stream.plan().unwrap();
-    assert_method(rig.host, &before, "product by unit");
+    assert_method(rig.host, &before, "product by team");
     stream.push_indices(&[0u8, 1, 2]).unwrap();
     assert_eq!(stream.plan().unwrap(), before);
     let expected = reference::product(&abc(), Side::Right);

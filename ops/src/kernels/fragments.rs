@@ -205,10 +205,10 @@ impl Fragments {
             self.squares[half] = 0.0f32;
             self.faintest[half] = u32::MAX;
         }
-        // cubecl's `let` names a variable again without copying it, so the swap takes no third one.
-        self.spare ^= self.current;
-        self.current ^= self.spare;
-        self.spare ^= self.current;
+        // cubecl's `let` names a variable again without copying it, so the swap goes by way of a sum.
+        let both = self.current + self.spare;
+        self.current = both - self.current;
+        self.spare = both - self.spare;
     }
 
     /// Writes the rows to the block at `top_row`.

@@ -71,7 +71,7 @@ pub fn team_fold<F: Float, S: Float, O: Float, N: Size, M: Size>(
 
     // A pair's product replaces its earlier matrix, each row of which only one unit reads.
     let mut row = Rows::<F>::new(unit, comptime!(shape.one_row()));
-    let members = (steps + share - 1) / share;
+    let members = (steps - 1) / share + 1;
     let units = comptime!(shape.team * strips);
     let mut level = 0usize;
     while (1usize << level) < members {

@@ -252,7 +252,7 @@ fn sweep<F: Float>(
         // end before the last member count.
         let level = select(up, stage, comptime!(2 * levels - 1) - stage);
         let nodes = (members - 1) >> level;
-        let tasks = select(up, nodes * rows, (nodes + 1) / 2);
+        let tasks = select(up, nodes * rows, nodes - nodes / 2);
         for task in range_stepped(near(UNIT_POS as usize), tasks, team) {
             let mut from = starts + (task << (level + 1));
             let mut through = ((team >> level) + 2 * task) * pitch;
