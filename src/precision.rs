@@ -17,8 +17,9 @@ pub enum Precision {
     /// [`Full`](Self::Full): scans, gradients, f64, Markov chains, smaller factors, and all work on
     /// a backend without tensor cores.
     ///
-    /// - The accuracy is in norm, row by row: an entry far below its row's largest keeps fewer
-    ///   bits.
+    /// - Each step is accurate in norm, row by row. An entry under a thousandth of its row's largest
+    ///   may keep only nine bits, which shows if it later comes to dominate. Chains like an HMM's
+    ///   belong in `Full`.
     /// - Long products do not systematically shrink, and those of signed permutations are exact.
     /// - A stretch of factors whose entries are too far apart, or not finite, is done again as in
     ///   `Full`. So no row overflows or underflows, and a NaN stays in its own chain. A chain made

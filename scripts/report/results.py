@@ -8,7 +8,16 @@ from pathlib import Path
 PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB"}
 # It has burn-chain's idea of words, so it is shown but is not the tree that the targets name.
 BORROWER = "torch-pairs"
-MEASURED = ["seconds", "looped_seconds", "len", "error", "drift", "extra_bytes", "padded_bytes", "word"]
+MEASURED = [
+    "seconds",
+    "looped_seconds",
+    "len",
+    "error",
+    "drift",
+    "extra_bytes",
+    "padded_bytes",
+    "word",
+]
 
 
 @dataclass(frozen=True)

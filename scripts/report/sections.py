@@ -6,8 +6,8 @@ import targets
 from cells import (
     figure,
     length,
-    mebibytes,
     looped,
+    mebibytes,
     milliseconds,
     peer,
     speed_up,
@@ -23,7 +23,7 @@ COLD_SECONDS = 3
 BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
 u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients and f64 are allowed twice that, and
-`Fast` 1e-7·n more. A rival that is past it still counts towards the best time."""
+`Fast` 1e-8·n more. A rival that is past it still counts towards the best time."""
 MEMORY_LEGEND = """\
 Extra memory is the peak on the device beyond the inputs, results included. PyTorch's is
 `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when it allocates

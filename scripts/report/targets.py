@@ -15,8 +15,8 @@ STACK_TARGETS = {
 }
 # Up to this side, such a share of the read bandwidth will do instead.
 LARGEST_READ_BOUND, READ_TARGET = 16, 0.7
-# From this side on, `Fast` has a target too.
-SMALLEST_FAST, FAST_TARGET = 128, 1.5
+# From the first side on, `Fast` uses tensor cores for a stack; from the second, it has a target.
+SMALLEST_TENSOR, SMALLEST_FAST, FAST_TARGET = 64, 128, 1.5
 ODD_SIZES = [5, 17, 33, 65, 101, 129]
 # wgpu's share of CUDA's rate, on all but the short batch.
 WGPU_TARGET = 0.5
@@ -56,7 +56,7 @@ def rows(results: Results) -> Iterator[Row]:
         yield beside_peer(f"d = {size}", work, "ours-dense", target, read)
         if is_padded(work):
             yield beside_peer(f"d = {size}, padded", work, "ours-padded", target, read)
-        if size > LARGEST_READ_BOUND:
+        if size >= SMALLEST_TENSOR:
             fast_target = FAST_TARGET if size >= SMALLEST_FAST else None
             yield beside_peer(f"d = {size}, `Fast`", work, "ours-dense-fast", fast_target)
 
@@ -90,7 +90,9 @@ def on_cuda(results: Results) -> str:
         figures = [milliseconds(ours), looped(ours), row.against, times(ratio)]
         return [row.label, n, *figures, target, met, limits.share(ours)]
 
-    header = "<Work | n | ms | In a loop | <Against, ms | Speed-up | Target | <Met | <Share of the limit"
+    header = (
+        "<Work | n | ms | In a loop | <Against, ms | Speed-up | Target | <Met | <Share of the limit"
+    )
     return f"{table(header, map(cells, rows(results)))}\n\n{limits.LEGEND}"
 
 

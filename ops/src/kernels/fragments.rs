@@ -14,9 +14,9 @@ use super::split::{FAINT, TOP, nonzero_key, norm_shift};
 use super::wide;
 use crate::plan::TensorShape;
 
-/// A step may leave a row's norm this many powers of two under the most that it could be. Below
-/// that, too few of its bits are right.
-const SHORTFALL: i32 = 8;
+/// A step may leave a row's norm this many powers of two under `2^(2·TOP)`. The split's error does
+/// not shrink with the result: at this limit it may be 24·d·u of it.
+const SHORTFALL: i32 = 4;
 
 /// A unit's entries. With several blocks of columns they are in scratch, in two sets: one is read
 /// while the other is written. With one block they stay in registers, and pass through scratch only
@@ -186,16 +186,16 @@ impl Fragments {
         }
     }
 
-    /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms are
-    /// at most about `2^most`.
-    pub fn settle(&mut self, exponent: i32, #[comptime] most: i32) {
+    /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms should
+    /// be about `2^nominal`, or zero if `exact_zeros` is 1.
+    pub fn settle(&mut self, exponent: i32, exact_zeros: u32, #[comptime] nominal: i32) {
         #[unroll]
         for half in 0..2usize {
             let mut squared = self.squares[half];
             squared += plane_shuffle_xor(squared, 1u32);
             squared += plane_shuffle_xor(squared, 2u32);
-            let weak =
-                squared != 0.0f32 && magnitude::<f32>(squared) < comptime!(2 * (most - SHORTFALL));
+            let weak = (squared != 0.0f32 || exact_zeros == 0)
+                && magnitude::<f32>(squared) < comptime!(2 * (nominal - SHORTFALL));
             let faint = self.faintest[half] < nonzero_key(power::<f32>(TOP + FAINT), 1u32);
             let exists = self.row + half * 8 < comptime!(self.shape.size);
             self.spoiled = self.spoiled || (exists && (weak || faint));

@@ -97,11 +97,12 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
 
     let mut rows = Fragments::new(CUBE_POS % strips * comptime!(16 * shape.planes), shape);
     rows.load::<S, N>(source, &current, power::<f32>(gauge[0]), scratch);
-    rows.settle(gauge[1] >> 1, 0i32);
-    rows.begin(scratch);
-    // What the first factor has lost shows in the next step's result, if there is a next step.
+    // The first factor is not split at its own scale, so its rows may be far smaller than that. What
+    // its faint entries lose shows in the next step's result.
     let mut lossy = gauge[1] & 1;
-    rows.spoiled = rows.spoiled || gauge[0] == UNSUITED || (lossy == 1 && start == last);
+    rows.settle(gauge[1] >> 1, (1 - lossy) as u32, comptime!(-TOP));
+    rows.begin(scratch);
+    rows.spoiled = rows.spoiled || gauge[0] == UNSUITED;
 
     // A slab is read two stages before it is multiplied, and split into shared memory one before.
     // The compiler moves a read up to its use, unless a barrier lies between them.
@@ -186,7 +187,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
                 rows.put(block * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
             }
         }
-        rows.settle(gauge[1] >> 1, comptime!(2 * TOP));
+        rows.settle(gauge[1] >> 1, 1u32, comptime!(2 * TOP));
         rows.spoiled = rows.spoiled || gauge[0] == UNSUITED;
         lossy = 0i32;
     }

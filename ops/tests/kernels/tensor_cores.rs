@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 use crate::Test;
 use crate::plans::{plan, product};
-use crate::support::{Monomial, indices, plain, positive, scaled, upload};
+use crate::support::{Monomial, assert_close, indices, plain, positive, scaled, upload};
 
 pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
     let mut tests: Vec<Test<R>> = Vec::new();
@@ -17,6 +17,7 @@ pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
             engine.limits.grid = [3, 2, 65_535];
             order_and_scale_are_exact(&engine, size);
             tame_runs_are_its_own_and_others_are_not(&engine, size);
+            small_rows_keep_their_digits(&engine, size);
         };
         tests.push((format!("tensor_cores::size_{size}_is_right"), Box::new(test)));
     }
@@ -79,4 +80,21 @@ fn tame_runs_are_its_own_and_others_are_not<R: Runtime>(engine: &Engine<R>, size
     }
     assert!(fast[1] == full[1]);
     assert!(fast[2].iter().any(|x| x.is_nan()));
+}
+
+/// One scale serves a whole factor, so rows far below it are the cube fold's.
+fn small_rows_keep_their_digits<R: Runtime>(engine: &Engine<R>, size: usize) {
+    let entry = |at: usize| match (at / size, at % size) {
+        (0, 0) => 100.0,
+        (0, _) | (_, 0) => 0.0,
+        _ => f64::from(1.0 / (size - 1) as f32),
+    };
+    let blocks: Vec<_> = (0..size * size).map(entry).collect();
+    // The squares of this first row underflow.
+    let mut faint = vec![1.0; 2 * size * size];
+    faint[..size].fill(f64::from(1.3f32) * libm::scalbn(1.0, -88));
+    for values in [blocks.repeat(2), faint] {
+        let got = plain(engine, &stack(engine, &values, 1, size));
+        assert_close(&got, values.chunks(size * size), Scalar::F32);
+    }
 }

@@ -21,9 +21,9 @@ tests![
     repeats_its_bits_at_any_push_sizes,
 ];
 
-/// On and beside the multiples of the tensor cores' tiles, in the fold and in the tree.
+/// On and beside the multiples of the tensor cores' tiles, with rows in registers and in scratch.
 fn sizes(host: Host) -> Vec<usize> {
-    chosen(host, &[32, 33, 64, 100, 101, 128, 129, 256])
+    chosen(host, &[64, 100, 101, 128, 129, 256])
 }
 
 /// `sizes` on CUDA. Elsewhere, one whose kernels other tests compile too.
@@ -31,7 +31,8 @@ fn chosen(host: Host, sizes: &[usize]) -> Vec<usize> {
     if host.runtime == "cuda" { sizes.to_vec() } else { vec![17] }
 }
 
-/// One size for the fold and one for the tree, for the tests that need kernels of their own.
+/// One size whose rows stay in registers and one whose do not, for the tests that need kernels of
+/// their own.
 fn families(host: Host) -> Vec<usize> {
     chosen(host, &[64, 256])
 }
@@ -41,7 +42,15 @@ fn needs_cuda(host: Host) -> Outcome {
 }
 
 fn fast<B: ChainBackend>(rig: &Rig<B>, factors: &[Matrix], side: Side) -> Chain<B> {
-    rig.chain(factors, side).precision(Fast)
+    on_tensor_cores(rig, rig.chain(factors, side))
+}
+
+/// `chain` in `Fast`, which on CUDA must be planned for tensor cores.
+fn on_tensor_cores<B: ChainBackend>(rig: &Rig<B>, chain: Chain<B>) -> Chain<B> {
+    let chain = chain.precision(Fast);
+    let plan = chain.product_plan().unwrap().to_string();
+    assert_eq!(plan.contains("by tensor"), rig.host.runtime == "cuda", "{plan}");
+    chain
 }
 
 fn is_full_without_tensor_cores<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
@@ -82,7 +91,7 @@ fn is_exact_on_permutations<B: ChainBackend>(rig: &Rig<B>) {
     for size in sizes(rig.host) {
         check_permutations(rig, size, &[1, 2, 3, 37], Side::Right);
     }
-    for size in chosen(rig.host, &[33, 64, 256]) {
+    for size in chosen(rig.host, &[101, 256]) {
         check_permutations(rig, size, &[2, 37], Side::Left);
     }
 }
@@ -106,7 +115,7 @@ fn is_exact_from_every_source<B: ChainBackend>(rig: &Rig<B>) {
         let mut random = Random::new(124);
         let (table, indices) = (random.permutations(size, 4), random.indices(4, 41));
         let prefix = |length| reference::indexed_product(&table, &indices[..length], Side::Right);
-        let indexed = rig.indexed(&table, &indices, Side::Right).precision(Fast);
+        let indexed = on_tensor_cores(rig, rig.indexed(&table, &indices, Side::Right));
         assert_exact(&product(indexed.clone()), &prefix(41), &(size, "table"));
 
         let start = random.integers(size).row(0).to_vec();
@@ -139,10 +148,10 @@ fn is_exact_in_f16<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
 
 fn is_exact_with_words<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
     needs_cuda(rig.host)?;
-    for size in [64, 129] {
+    for size in [33, 129] {
         let mut random = Random::new(126);
         let (table, indices) = (random.permutations(size, 32), random.indices(32, (1 << 16) + 1));
-        let chain = rig.indexed(&table, &indices, Side::Right).precision(Fast);
+        let chain = on_tensor_cores(rig, rig.indexed(&table, &indices, Side::Right));
         let plan = chain.product_plan().unwrap().to_string();
         assert!(plan.contains("word 2"), "{plan}");
         let expected = reference::permutation_product(&table, &indices, Side::Right);
@@ -164,19 +173,21 @@ fn is_accurate_in_norm<B: ChainBackend>(rig: &Rig<B>) {
 /// Tensor cores round toward zero, which left alone shrinks every row a little at every step.
 fn does_not_drift<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
     needs_cuda(rig.host)?;
-    for size in [64, 100, 256] {
+    for size in [32, 100, 256] {
         let (mut random, length) = (Random::new(128), 1 << 14);
         // Too short for words, so each factor is a step.
         let (table, indices) =
             (random.orthogonal(size, 16, DType::F32), random.indices(16, length));
-        let chain = rig.indexed(&table, &indices, Side::Right).precision(Fast);
+        let chain = on_tensor_cores(rig, rig.indexed(&table, &indices, Side::Right));
         // Rounding to f32 changed each factor's own norm, which is no drift of ours.
         let growth = |matrix: &Matrix| {
             (reference::dot(&matrix.entries, &matrix.entries) / size as f64).ln() / 2.0
         };
         let own: Vec<_> = table.iter().map(growth).collect();
         let expected: f64 = indices.iter().map(|&index| own[index as usize]).sum();
-        let drift = (growth(&product(chain)) - expected) / length as f64;
+        let (got, full) = (product(chain.clone()), product(chain.precision(Full)));
+        assert!(got.entries != full.entries, "{size}: every run was done again as in `Full`");
+        let drift = (growth(&got) - expected) / length as f64;
         assert_near(drift, 0.0, 1e-8, &size);
     }
     Ok(())
