@@ -90,9 +90,7 @@ def on_cuda(results: Results) -> str:
         figures = [milliseconds(ours), looped(ours), row.against, times(ratio)]
         return [row.label, n, *figures, target, met, limits.share(ours)]
 
-    header = (
-        "<Work | n | ms | In a loop | <Against, ms | Speed-up | Target | <Met | <Share of the limit"
-    )
+    header = "<Work | n | ms | In a loop | <Against | Speed-up | Target | <Met | <Of the limit"
     return f"{table(header, map(cells, rows(results)))}\n\n{limits.LEGEND}"
 
 
