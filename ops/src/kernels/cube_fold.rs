@@ -14,7 +14,7 @@ use super::source::Source;
 use super::strip::{
     AGAIN, BIAS, OUT, OWN, add_bias, contract, publish, recall, report, rescale, store, take_skews,
 };
-use super::tensor_fold::Spoiled;
+use super::tensor::fold::Spoiled;
 use super::tile::Tile;
 use super::walk::Runs;
 use super::wide::{self, Wide};

@@ -3,10 +3,10 @@
 //!
 //! There is one primitive, the fold: push rows through a run of neighbouring factors. [`source`]
 //! says where the factors come from, [`slots`] where rows come from and go to, and [`scaling`] keeps
-//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its general shapes. [`team_fold`]
-//! and [`team_scan`] join the units of a cube on a long run of small factors, and [`tensor_fold`]
-//! uses tensor cores. [`tree`] serves products whose rows do not stay on the chip. A gradient is the
-//! same fold backwards, followed by [`contraction`].
+//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its general shapes. A [`team`] joins
+//! the units of a cube on a long run of small factors, and [`tensor`] uses tensor cores. [`tree`]
+//! serves products whose rows do not stay on the chip. A gradient is the same fold backwards,
+//! followed by [`contraction`].
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
@@ -16,24 +16,16 @@ pub mod codes;
 pub mod columns;
 pub mod contraction;
 pub mod cube_fold;
-pub mod fragments;
-pub mod gauge;
 pub mod keeper;
-pub mod presplit;
 pub mod rows;
 pub mod scaling;
-pub mod shelf;
 pub mod slab;
 pub mod slots;
 pub mod source;
-pub mod split;
-pub mod staging;
 pub mod strip;
 pub mod sums;
-pub mod team_fold;
-pub mod team_gradients;
-pub mod team_scan;
-pub mod tensor_fold;
+pub mod team;
+pub mod tensor;
 pub mod tile;
 pub mod transfer;
 pub mod tree;

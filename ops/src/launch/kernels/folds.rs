@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Blocks, Engine, Gradients, Operand, Window, addressing, array, storage};
-use crate::kernels::tensor_fold::SpoiledLaunch;
+use crate::kernels::tensor::fold::SpoiledLaunch;
 use crate::kernels::walk::RunsLaunch;
 use crate::kernels::{cube_fold, tree, unit_fold};
 use crate::{CubeShape, Fold, Scalar};

@@ -4,13 +4,13 @@ use cubecl::prelude::*;
 
 use super::folds::buffers;
 use super::{Blocks, Ends, Engine, Operand, Pass, Window, addressing, storage, strided};
-use crate::kernels::team_gradients::GradientsLaunch;
-use crate::kernels::team_scan::BiasesLaunch;
+use crate::kernels::team::gradients::GradientsLaunch;
+use crate::kernels::team::scan::BiasesLaunch;
+use crate::kernels::team::{fold, scan};
 use crate::kernels::walk::RunsLaunch;
-use crate::kernels::{team_fold, team_scan};
 use crate::{Scalar, UnitShape};
 
-/// As in [`team_scan::Biases`].
+/// As in [`scan::Biases`].
 pub struct Biases {
     pub rows: Window<Scalar>,
     pub cadence: usize,
@@ -18,7 +18,7 @@ pub struct Biases {
     pub ragged: bool,
 }
 
-/// As in [`team_gradients::Gradients`](crate::kernels::team_gradients::Gradients).
+/// As in [`gradients::Gradients`](crate::kernels::team::gradients::Gradients).
 #[derive(Debug)]
 pub struct Gradients {
     pub forward: Blocks,
@@ -33,7 +33,7 @@ impl<R: Runtime> Engine<R> {
         let (form, count) = (factors.team_form(shape), pass.steps.div_ceil(pass.run));
         // SAFETY: see the parent module's documentation.
         unsafe {
-            team_fold::team_fold::launch_unchecked::<R>(
+            fold::team_fold::launch_unchecked::<R>(
                 &self.client,
                 self.grid(pass.chains * count),
                 CubeDim::new_1d((shape.team * shape.strips()) as u32),
@@ -84,7 +84,7 @@ impl<R: Runtime> Engine<R> {
         });
         // SAFETY: see the parent module's documentation.
         unsafe {
-            team_scan::team_scan::launch_unchecked::<R>(
+            scan::scan::launch_unchecked::<R>(
                 &self.client,
                 self.grid(pass.chains),
                 CubeDim::new_1d(shape.team as u32),

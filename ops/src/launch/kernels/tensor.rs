@@ -5,9 +5,9 @@ use cubecl::server::Handle;
 
 use super::folds::buffers;
 use super::{Blocks, Ends, Engine, Operand, Pass, addressing, array, storage};
-use crate::kernels::tensor_fold::GaugesLaunch;
+use crate::kernels::tensor::gauge::GaugesLaunch;
+use crate::kernels::tensor::{fold, gauge, presplit};
 use crate::kernels::walk::RunsLaunch;
-use crate::kernels::{gauge, presplit, tensor_fold};
 use crate::{Fold, TensorShape};
 
 impl<R: Runtime> Engine<R> {
@@ -28,7 +28,7 @@ impl<R: Runtime> Engine<R> {
         let spoiled = self.client.empty(cubes * shape.planes * 4);
         // SAFETY: see the parent module's documentation.
         unsafe {
-            tensor_fold::tensor_fold::launch_unchecked::<R>(
+            fold::tensor_fold::launch_unchecked::<R>(
                 &self.client,
                 self.grid(cubes),
                 CubeDim::new_1d(shape.units() as u32),

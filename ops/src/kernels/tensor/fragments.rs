@@ -6,12 +6,12 @@
 
 use cubecl::prelude::*;
 
-use super::Quad;
-use super::scaling::{magnitude, power};
-use super::slots::Slots;
-use super::source::{Factor, Source};
 use super::split::{FAINT, TOP, nonzero_key, norm_shift};
-use super::wide;
+use crate::kernels::Quad;
+use crate::kernels::scaling::{magnitude, power};
+use crate::kernels::slots::Slots;
+use crate::kernels::source::{Factor, Source};
+use crate::kernels::wide;
 use crate::plan::TensorShape;
 
 /// A step may leave a row's norm this many powers of two under `2^(2·TOP)`. The split's error does

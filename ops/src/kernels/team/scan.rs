@@ -6,17 +6,17 @@
 
 use cubecl::prelude::*;
 
-use super::ahead::Ahead;
-use super::codes::UNUSED;
-use super::rows::Rows;
-use super::scaling::poison;
+use super::gradients::Gradients;
 use super::shelf::Shelf;
-use super::slots::Slots;
-use super::source::Source;
-use super::team_gradients::Gradients;
-use super::transfer::read;
-use super::walk::{Runs, Strided};
-use super::{Quad, along, near, wide};
+use crate::kernels::ahead::Ahead;
+use crate::kernels::codes::UNUSED;
+use crate::kernels::rows::Rows;
+use crate::kernels::scaling::poison;
+use crate::kernels::slots::Slots;
+use crate::kernels::source::Source;
+use crate::kernels::transfer::read;
+use crate::kernels::walk::{Runs, Strided};
+use crate::kernels::{Quad, along, near, wide};
 use crate::plan::UnitShape;
 
 /// A caller's biases: every `cadence`th of the first `filled` steps takes the next row.
@@ -35,7 +35,7 @@ pub fn place(member: usize, ahead: usize, #[comptime] shape: UnitShape) -> usize
     ahead * comptime!(shape.team + 2) + member
 }
 
-/// Like [`unit_fold`](super::unit_fold) with one run for each chain, of a side up to 4. With
+/// Like [`unit_fold`](crate::kernels::unit_fold) with one run for each chain, of a side up to 4. With
 /// `gradients`, the vector is an adjoint, and they are written in place of its states.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn team_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(

@@ -2,12 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::scaling::{magnitude, power};
-use super::source::Source;
-use super::split::{FAINT, nonzero_key, norm_shift};
-use super::tile::quad_peak;
-use super::walk::Runs;
-use super::{Quad, near, wide};
+use super::split::{FAINT, TOP, nonzero_key, norm_shift};
+use crate::kernels::codes::{BAD, DIAGONAL};
+use crate::kernels::scaling::{magnitude, power};
+use crate::kernels::source::{Factor, Source};
+use crate::kernels::tile::quad_peak;
+use crate::kernels::walk::Runs;
+use crate::kernels::{Quad, near, wide};
 
 /// The shift that a factor is split at; then its exponent after that, doubled, plus one if it has
 /// entries that the split may lose.
@@ -105,5 +106,26 @@ pub fn gauge_factors<S: Float, N: Size>(
         found[0] = select(suits && !factor.bad(), shift, UNSUITED);
         found[1] = select(suits, own - shift, 0i32) * 2 + i32::cast_from(lossy);
         gauges[CUBE_POS] = found;
+    }
+}
+
+/// What [`gauge_factors`] found: for each step, or for each entry of the one table.
+#[derive(CubeLaunch, CubeType)]
+pub struct Gauges {
+    pub values: Array<Gauge>,
+    pub by_entry: u32,
+}
+
+#[cube]
+impl Gauges {
+    /// The gauge of the `step`th of all the chains' steps. An identity needs none stored.
+    pub fn of(&self, factor: &Factor, step: usize) -> Gauge {
+        let stored = factor.code < DIAGONAL;
+        let mut gauge = self.values[select(self.by_entry == 0, step, factor.entry())];
+        if !stored {
+            gauge[0] = select(factor.code == BAD, UNSUITED, TOP);
+            gauge[1] = comptime!(-2 * TOP);
+        }
+        gauge
     }
 }

@@ -4,11 +4,11 @@ use cubecl::prelude::*;
 use half::f16;
 
 use super::gauge::Gauge;
-use super::scaling::power;
-use super::source::Source;
 use super::staging::Staging;
-use super::walk::Runs;
-use super::{Quad, near};
+use crate::kernels::scaling::power;
+use crate::kernels::source::{Factor, Form, Source};
+use crate::kernels::walk::Runs;
+use crate::kernels::{Quad, near};
 use crate::plan::TensorShape;
 
 /// Eight f16s of a staged row. As integers they stay two to a register.
@@ -87,6 +87,50 @@ impl Image {
             if comptime!(first + shape.units() <= len) || first + (UNIT_POS as usize) < len {
                 octets[corner + first] = Vector::<f16, Const<8>>::reinterpret(self.octets[n]);
             }
+        }
+    }
+}
+
+/// The next slab, from whichever of its two sources a launch has.
+#[derive(CubeType)]
+pub struct Arrival<S: Float> {
+    raw: Staging<S>,
+    image: Image,
+}
+
+#[cube]
+impl<S: Float> Arrival<S> {
+    pub fn new(#[comptime] shape: TensorShape, #[comptime] form: Form) -> Arrival<S> {
+        Arrival::<S> { raw: Staging::<S>::new(shape, form), image: Image::new(shape) }
+    }
+
+    pub fn read<N: Size>(
+        &mut self,
+        source: &Source<S, N>,
+        images: &ComptimeOption<Array<Octet>>,
+        factor: &Factor,
+        stage: usize,
+    ) {
+        #[comptime]
+        if let ComptimeOption::Some(images) = images {
+            self.image.read(images, factor.entry(), stage);
+        } else {
+            self.raw.read::<N>(source, factor, stage);
+        }
+    }
+
+    pub fn write(
+        &self,
+        images: &ComptimeOption<Array<Octet>>,
+        stage: &mut SharedMemory<Quad<f16>>,
+        at: usize,
+        scale: f32,
+    ) {
+        let split = images.is_some();
+        if split {
+            self.image.write(stage, at);
+        } else {
+            self.raw.write(stage, at, scale);
         }
     }
 }

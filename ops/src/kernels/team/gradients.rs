@@ -2,14 +2,14 @@
 
 use cubecl::prelude::*;
 
-use super::codes::{DIAGONAL, UNUSED};
-use super::scaling::{product_scales, shifted};
+use super::scan::place;
 use super::shelf::Shelf;
-use super::slots::Slots;
-use super::source::Source;
-use super::team_scan::place;
-use super::walk::{Runs, Strided};
-use super::{Quad, near, wide};
+use crate::kernels::codes::{DIAGONAL, UNUSED};
+use crate::kernels::scaling::{product_scales, shifted};
+use crate::kernels::slots::Slots;
+use crate::kernels::source::Source;
+use crate::kernels::walk::{Runs, Strided};
+use crate::kernels::{Quad, near, wide};
 use crate::plan::UnitShape;
 
 /// For a stack that no two chains share. Each has a slot, or a row, for each of the adjoint's steps.

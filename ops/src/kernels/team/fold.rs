@@ -3,14 +3,14 @@
 
 use cubecl::prelude::*;
 
-use super::ahead::Ahead;
-use super::near;
-use super::rows::Rows;
-use super::scaling::poison;
 use super::shelf::Shelf;
-use super::slots::Slots;
-use super::source::Source;
-use super::walk::Runs;
+use crate::kernels::ahead::Ahead;
+use crate::kernels::near;
+use crate::kernels::rows::Rows;
+use crate::kernels::scaling::poison;
+use crate::kernels::slots::Slots;
+use crate::kernels::source::Source;
+use crate::kernels::walk::Runs;
 use crate::plan::UnitShape;
 
 /// Writes each run's product to its slot of `ends`, one run to a cube. A run's length is a multiple

@@ -1,45 +1,19 @@
-//! The fold on tensor cores. Each plane keeps sixteen rows, and each factor streams past them
-//! through shared memory, [`split`](super::split) on the way.
-//!
-//! It takes only tame runs. Where a factor is not finite, or a row or an entry is too faint for the
-//! split, it says so, and the cube fold does that run again.
+//! The kernel that takes the runs.
 
-use cubecl::cmma::{MatrixIdent, MmaDefinition};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::codes::{BAD, DIAGONAL};
+use super::cores::multiply;
 use super::fragments::Fragments;
-use super::gauge::{Gauge, UNSUITED};
-use super::presplit::{Image, Octet};
-use super::scaling::power;
-use super::slots::Slots;
-use super::source::{Factor, Source};
-use super::split::{Pair, TOP, split};
-use super::staging::Staging;
-use super::walk::Runs;
-use super::{Quad, near};
+use super::gauge::{Gauges, UNSUITED};
+use super::presplit::{Arrival, Octet};
+use super::split::TOP;
+use crate::kernels::Quad;
+use crate::kernels::scaling::power;
+use crate::kernels::slots::Slots;
+use crate::kernels::source::Source;
+use crate::kernels::walk::Runs;
 use crate::plan::TensorShape;
-
-/// What [`gauge`](super::gauge) found: for each step, or for each entry of the one table.
-#[derive(CubeLaunch, CubeType)]
-pub struct Gauges {
-    pub values: Array<Gauge>,
-    pub by_entry: u32,
-}
-
-#[cube]
-impl Gauges {
-    fn of(&self, factor: &Factor, step: usize) -> Gauge {
-        let stored = factor.code < DIAGONAL;
-        let mut gauge = self.values[select(self.by_entry == 0, step, factor.entry())];
-        if !stored {
-            gauge[0] = select(factor.code == BAD, UNSUITED, TOP);
-            gauge[1] = comptime!(-2 * TOP);
-        }
-        gauge
-    }
-}
 
 /// What [`tensor_fold`] said of each of the `planes` planes of each run.
 #[derive(CubeLaunch, CubeType)]
@@ -109,10 +83,7 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     let stage_len = comptime!(shape.stage_quads());
     let mut stage = SharedMemory::<Quad<f16>>::new_aligned(2 * stage_len, 16usize);
     let mut stage_at = 0usize;
-    let mut slab = Arrival::<S> {
-        raw: Staging::<S>::new(shape, comptime!(source.form)),
-        image: Image::new(shape),
-    };
+    let mut slab = Arrival::<S>::new(shape, comptime!(source.form));
     slab.read::<N>(source, images, &next, 0usize);
     slab.write(images, &mut stage, 0usize, power::<f32>(next_gauge[0]));
     let factor = next.or(comptime!(stages > 1).runtime(), &second);
@@ -198,102 +169,4 @@ pub fn tensor_fold<S: Float, O: Float, N: Size, M: Size>(
     if UNIT_POS_PLANE == 0 {
         spoiled[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
     }
-}
-
-/// The next slab, from whichever of its two sources a launch has.
-#[derive(CubeType)]
-struct Arrival<S: Float> {
-    raw: Staging<S>,
-    image: Image,
-}
-
-#[cube]
-impl<S: Float> Arrival<S> {
-    fn read<N: Size>(
-        &mut self,
-        source: &Source<S, N>,
-        images: &ComptimeOption<Array<Octet>>,
-        factor: &Factor,
-        stage: usize,
-    ) {
-        #[comptime]
-        if let ComptimeOption::Some(images) = images {
-            self.image.read(images, factor.entry(), stage);
-        } else {
-            self.raw.read::<N>(source, factor, stage);
-        }
-    }
-
-    fn write(
-        &self,
-        images: &ComptimeOption<Array<Octet>>,
-        stage: &mut SharedMemory<Quad<f16>>,
-        at: usize,
-        scale: f32,
-    ) {
-        let split = images.is_some();
-        if split {
-            self.image.write(stage, at);
-        } else {
-            self.raw.write(stage, at, scale);
-        }
-    }
-}
-
-/// Adds the terms of two tiles of the rows and the sixteen rows of the stage from `at` on.
-#[cube]
-fn multiply(
-    left: &Array<Quad<f32>>,
-    scales: &Array<f32>,
-    stage: &SharedMemory<Quad<f16>>,
-    at: usize,
-    large: &mut Array<Quad<f32>>,
-    small: &mut Array<Quad<f32>>,
-    #[comptime] shape: TensorShape,
-) {
-    let core = MmaDefinition::<f16, f16, f32>::new(16usize, 8usize, 16usize);
-    let mut high = Array::<Pair<f16>>::new(4usize);
-    let mut low = Array::<Pair<f16>>::new(4usize);
-    // Against a low part the whole entry, rounded, serves; so the product of two low parts is kept.
-    let mut whole = Array::<Pair<f16>>::new(4usize);
-    #[unroll]
-    for register in 0..4usize {
-        let (value, half) = (left[register / 2], comptime!(register % 2));
-        let (upper, lower) = split(value[2 * half], value[2 * half + 1], scales[half]);
-        high[register] = upper;
-        low[register] = lower;
-        whole[register] = upper + lower;
-    }
-
-    let unit = near(UNIT_POS as usize);
-    let corner = near(at + unit % 16 * comptime!(shape.pitch()) + unit % 32 / 16 * 2 * shape.tiles);
-    #[unroll]
-    for tile in 0..shape.tiles {
-        let line = stage.slice(corner + 2 * tile, corner + 2 * tile + 2);
-        let parts = core.load_matrix::<_, Const<2>>(&line, MatrixIdent::B, 4usize, true);
-        let (mut upper, mut lower) =
-            (Array::<Pair<f16>>::new(2usize), Array::<Pair<f16>>::new(2usize));
-        #[unroll]
-        for register in 0..2usize {
-            upper[register] = parts[register];
-            lower[register] = parts[register + 2];
-        }
-        small[tile] = accumulate(&core, &low, &upper, small[tile]);
-        large[tile] = accumulate(&core, &high, &upper, large[tile]);
-        small[tile] = accumulate(&core, &whole, &lower, small[tile]);
-    }
-}
-
-/// `sums + left·right`.
-#[cube]
-fn accumulate(
-    core: &MmaDefinition<f16, f16, f32>,
-    left: &Array<Pair<f16>>,
-    right: &Array<Pair<f16>>,
-    sums: Quad<f32>,
-) -> Quad<f32> {
-    let mut registers = Array::<Quad<f32>>::new(1usize);
-    registers[0] = sums;
-    core.execute_inplace(left, right, &mut registers);
-    registers[0]
 }

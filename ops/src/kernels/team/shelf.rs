@@ -2,11 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::rows::Rows;
-use super::scaling::{excess, level, magnitude, shifted, shifted_quad};
-use super::tile::quad_peak;
-use super::wide::{self, Wide};
-use super::{Quad, near};
+use crate::kernels::rows::Rows;
+use crate::kernels::scaling::{excess, level, magnitude, shifted, shifted_quad};
+use crate::kernels::tile::quad_peak;
+use crate::kernels::wide::{self, Wide};
+use crate::kernels::{Quad, near};
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
 const NOWHERE: i32 = -(1 << 30);

@@ -10,7 +10,7 @@
 use cubecl::prelude::*;
 use half::f16;
 
-use super::scaling::magnitude;
+use crate::kernels::scaling::magnitude;
 
 /// Two neighbouring entries, as one register of a fragment holds them.
 pub type Pair<F> = Vector<F, Const<2>>;

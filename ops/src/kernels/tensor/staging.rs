@@ -3,10 +3,10 @@
 use cubecl::prelude::*;
 use half::f16;
 
-use super::slab::place;
-use super::source::{Factor, Form, Source};
 use super::split::split;
-use super::{Quad, near};
+use crate::kernels::slab::place;
+use crate::kernels::source::{Factor, Form, Source};
+use crate::kernels::{Quad, near};
 use crate::plan::TensorShape;
 
 /// Nothing touches a quad between its read and its split, or the unit would wait for it there. So a
