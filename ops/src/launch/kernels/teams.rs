@@ -84,7 +84,7 @@ impl<R: Runtime> Engine<R> {
         });
         // SAFETY: see the parent module's documentation.
         unsafe {
-            scan::scan::launch_unchecked::<R>(
+            scan::team_scan::launch_unchecked::<R>(
                 &self.client,
                 self.grid(pass.chains),
                 CubeDim::new_1d(shape.team as u32),
