@@ -121,6 +121,12 @@ pub enum ChainError {
     Device { reason: String },
 }
 
+impl ChainError {
+    pub(crate) fn device(reason: impl ToString) -> Self {
+        Self::Device { reason: reason.to_string() }
+    }
+}
+
 fn within(limit: Option<u64>) -> String {
     match limit {
         Some(limit) => format!("at most the device's largest buffer of {limit}"),

@@ -1,8 +1,10 @@
 //! What a backend provides. Everything here but the trait's name is plumbing.
 
-use burn::tensor::DType;
+use core::ops::Range;
+
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, Slice, TensorMetadata};
 use burn_chain_ops::{Limits, Scalar};
 
 use crate::error::Result;
@@ -18,6 +20,10 @@ pub trait ChainBackend: Backend {
     /// differentiates a version made of ordinary ops.
     #[doc(hidden)]
     const CHAIN_GRADIENTS: Option<Gradients<Self>>;
+
+    /// Whether a request may have imaginary parts. If not, complex factors come as real ones.
+    #[doc(hidden)]
+    const CHAIN_COMPLEX: bool = false;
 
     /// Whether the op can read tensors of `dtype` on `device`.
     #[doc(hidden)]
@@ -39,6 +45,17 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
         halving::row_sums::<Self>(rows)
+    }
+
+    /// The entries at `range` of one axis.
+    #[doc(hidden)]
+    fn chain_narrow(
+        tensor: FloatTensor<Self>,
+        axis: usize,
+        range: Range<usize>,
+    ) -> FloatTensor<Self> {
+        let slices = narrowing(&tensor.shape(), axis, range);
+        Self::float_slice(tensor, &slices)
     }
 
     /// The first of some integers that is not in `0..end`. Waits for the device.
@@ -86,4 +103,11 @@ pub fn scalar(dtype: DType) -> Scalar {
 /// The type that products of `dtype` are computed in.
 pub fn accumulator(dtype: DType) -> DType {
     if dtype == DType::F64 { DType::F64 } else { DType::F32 }
+}
+
+/// The slices that take `range` of one axis, and all of the others.
+pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice> {
+    let mut slices: Vec<_> = shape.iter().map(|&len| Slice::from(0..len)).collect();
+    slices[axis] = range.into();
+    slices
 }

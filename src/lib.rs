@@ -16,6 +16,8 @@
 //!
 //! - [`ChainExt::chain_product`] is the shorthand, and [`Chain`] the builder behind it, with scans,
 //!   vector results and recurrences. All are differentiable.
+//! - [`Chain::log_space`] and [`Chain::max_plus`] serve HMMs and CRFs, and [`ComplexChain`] takes
+//!   complex factors.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 //! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
@@ -36,12 +38,12 @@ mod scaled;
 mod side;
 mod stream;
 
-pub use chain::{Algebra, Chain, ChainExt, Real};
+pub use chain::{Algebra, BestPath, Chain, ChainExt, Complex, ComplexChain, Log, MaxPlus, Real};
 pub use error::ChainError;
 pub use extension::{AutodiffChainBackend, ChainBackend};
 pub use partial::Partial;
 pub use plan::ChainPlan;
 pub use precision::Precision;
-pub use scaled::Scaled;
+pub use scaled::{Scaled, ScaledComplex};
 pub use side::Side;
 pub use stream::{ChainStream, Index};

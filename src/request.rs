@@ -8,6 +8,9 @@
 //! A state has shape `[d]` if there is a start, and `[d, d]` if not. The result is `[..b, state]`, or
 //! `[..b, n, state]` for [`Yield::Every`].
 //!
+//! The sum, the product and the identity are those of the request's semiring. With an `end`, the
+//! last state is multiplied by that column, which leaves `[..b, 1]`.
+//!
 //! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
 //! step on; for a length, from the first.
 
@@ -15,7 +18,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
 
-pub use burn_chain_ops::Yield;
+pub use burn_chain_ops::{Semiring, Yield};
 
 use crate::Precision;
 use crate::extension::accumulator;
@@ -37,6 +40,13 @@ pub struct Request<B: Backend> {
     pub start: Option<FloatTensor<B>>,
     /// `[..b, n, d]`. It comes only with `start` and [`Yield::Every`].
     pub bias: Option<FloatTensor<B>>,
+    /// `[..b, d]`. It comes only with `start`, outside real arithmetic, and not with
+    /// [`Yield::Every`].
+    pub end: Option<FloatTensor<B>>,
+    /// With this, `factors` is the real part of a stack, and each factor stands for the real matrix
+    /// `[[re, im], [-im, re]]`, whose side is `d`. A state is then `[re, im]`, and with no start it has
+    /// only the first half of the identity's rows. `transposed` transposes each part in its place.
+    pub imaginary: Option<FloatTensor<B>>,
     pub options: Options,
 }
 
@@ -48,6 +58,7 @@ pub struct Options {
     pub length: usize,
     /// `d`.
     pub size: usize,
+    pub semiring: Semiring,
     pub transposed: bool,
     pub reversed: bool,
     pub precision: Precision,
@@ -59,21 +70,37 @@ pub struct Options {
 pub struct Outcome<B: Backend> {
     pub values: FloatTensor<B>,
     /// If scaled: `i32`s in [`burn_chain_ops::exponent`]'s form, a pair in place of each row. To a
-    /// gradient, a zero row's exponent is 0.
-    pub exponents: Option<IntTensor<B>>,
+    /// gradient, a zero row's exponent is 0. For [`Yield::Path`]: `[..b, 1 + n]` states, as `i32`s.
+    pub integers: Option<IntTensor<B>>,
 }
 
-/// Something for each float argument, in this order: factors, weights, start, bias.
-pub type Floats<T> = [T; 4];
+/// Something for each float argument, in this order: factors, weights, start, bias, end, imaginary.
+pub type Floats<T> = [T; 6];
 
 impl<B: Backend> Request<B> {
-    /// The shapes of the outcome's values and exponents.
-    pub fn shapes(&self) -> [Vec<usize>; 2] {
-        let Options { batch, length, size, result, .. } = &self.options;
-        let steps = (*result == Yield::Every).then_some(*length);
-        let rows = self.start.is_none().then_some(*size);
-        [*size, 2]
-            .map(|last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect())
+    /// A request from its tensors, the integers being the indices and the lengths.
+    #[cfg(any(feature = "autodiff", feature = "fusion"))]
+    pub fn of(
+        [factors, weights, start, bias, end, imaginary]: Floats<Option<FloatTensor<B>>>,
+        [indices, lengths]: [Option<IntTensor<B>>; 2],
+        options: Options,
+    ) -> Self {
+        let factors = factors.expect("every request has factors");
+        Self { factors, indices, weights, lengths, start, bias, end, imaginary, options }
+    }
+
+    /// The shapes of the outcome's values, and of its integers if it has any.
+    pub fn shapes(&self) -> (Vec<usize>, Option<Vec<usize>>) {
+        let &Options { ref batch, length, size, result, .. } = &self.options;
+        let steps = matches!(result, Yield::Every | Yield::Marginals).then_some(length);
+        let rows = self.start.is_none().then(|| size >> usize::from(self.imaginary.is_some()));
+        let shape = |last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect();
+        let integers = match result {
+            Yield::Scaled => Some(shape(2)),
+            Yield::Path => Some(shape(1 + length)),
+            _ => None,
+        };
+        (shape(if self.end.is_some() && steps.is_none() { 1 } else { size }), integers)
     }
 
     /// The type of the outcome's values.
@@ -83,7 +110,10 @@ impl<B: Backend> Request<B> {
     }
 
     pub fn floats(&self) -> Floats<Option<&FloatTensor<B>>> {
-        [Some(&self.factors), self.weights.as_ref(), self.start.as_ref(), self.bias.as_ref()]
+        let Self { factors, weights, start, bias, end, imaginary, .. } = self;
+        let [weights, start, bias, end, imaginary] =
+            [weights, start, bias, end, imaginary].map(Option::as_ref);
+        [Some(factors), weights, start, bias, end, imaginary]
     }
 
     /// The same request in other tensors. The closures see the arguments in the fields' order.
@@ -98,7 +128,9 @@ impl<B: Backend> Request<B> {
             weights: self.weights.map(&mut float),
             lengths: self.lengths.map(int),
             start: self.start.map(&mut float),
-            bias: self.bias.map(float),
+            bias: self.bias.map(&mut float),
+            end: self.end.map(&mut float),
+            imaginary: self.imaginary.map(float),
             options: self.options,
         }
     }

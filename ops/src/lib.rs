@@ -19,5 +19,5 @@ pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
 pub use plan::{
     CubeShape, Family, Fold, Outline, Plan, Runs, ScanPlan, Segment, TensorShape, UnitShape,
 };
-pub use problem::{Limits, Problem, Scalar, Table};
+pub use problem::{Limits, Problem, Scalar, Semiring, Table};
 pub use tuning::Tuning;

@@ -29,6 +29,17 @@ impl Scalar {
     }
 }
 
+/// The sum and the product that entries obey.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Semiring {
+    /// + and ×. A row's exponent is a power of two that multiplies it.
+    Real,
+    /// logsumexp and +. A row's exponent is a whole number that is added to it.
+    Log,
+    /// max and +, with exponents as in [`Log`](Self::Log).
+    MaxPlus,
+}
+
 /// What a device can do. The planner sees this, and never the device's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
@@ -94,12 +105,16 @@ pub struct Table {
 pub struct Problem {
     /// The side of a factor.
     pub size: usize,
+    /// The rows of a product that are wanted: all, or for complex factors the first half.
+    pub rows: usize,
     /// The chains in the batch.
     pub chains: usize,
-    /// The steps in each chain: one for a factor, or two for a Markov chain's.
+    /// The steps in each chain: one for a factor, or two for a real Markov chain's.
     pub length: usize,
     /// The type to compute in.
     pub scalar: Scalar,
+    /// The sum and the product.
+    pub semiring: Semiring,
     /// Whether tensor cores may be used, where the device has them.
     pub fast: bool,
     /// Whether each step is spelled out as a code.
@@ -109,6 +124,22 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The products of real stacks, in full precision.
+    pub fn new(size: usize, chains: usize, length: usize, scalar: Scalar) -> Self {
+        let (semiring, rows) = (Semiring::Real, size);
+        Self {
+            size,
+            rows,
+            chains,
+            length,
+            scalar,
+            semiring,
+            fast: false,
+            coded: false,
+            table: None,
+        }
+    }
+
     /// The larger of the two buffers of one scaled row: its values, or its exponent.
     pub fn row_bytes(&self) -> u128 {
         (self.size as u128 * self.scalar.bytes() as u128).max(8)

@@ -33,13 +33,12 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     }
 
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        let ([values, exponents], like) = (request.shapes(), &request.factors);
+        let ((values, integers), like) = (request.shapes(), &request.factors);
         let product = Engine::new(like.client.clone()).run(&job(&request))?;
         Ok(Outcome {
             values: dense(like, product.values, values.into(), request.dtype()),
-            exponents: product
-                .exponents
-                .map(|handle| dense(like, handle, exponents.into(), DType::I32)),
+            integers: (product.exponents.zip(integers))
+                .map(|(handle, shape)| dense(like, handle, shape.into(), DType::I32)),
         })
     }
 
@@ -75,10 +74,16 @@ fn gradients<R: CubeRuntime, B: Cubes<R>>(
     upstream: Outcome<B>,
     wanted: Floats<bool>,
 ) -> Result<Floats<Option<CubeTensor<R>>>> {
-    let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
+    let exponents = upstream.integers.map(|pairs| into_contiguous(pairs).handle);
     let engine = Engine::new(request.factors.client.clone());
-    let mut handles =
-        engine.gradients(&job(&request), floats(&upstream.values), exponents, wanted)?.into_iter();
+    let mut handles = engine
+        .gradients(
+            &job(&request),
+            floats(&upstream.values),
+            exponents,
+            core::array::from_fn(|at| wanted[at]),
+        )?
+        .into_iter();
     Ok(request.floats().map(|argument| {
         let (handle, argument) = handles.next().flatten().zip(argument)?;
         Some(cast(
@@ -89,7 +94,7 @@ fn gradients<R: CubeRuntime, B: Cubes<R>>(
 }
 
 fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
-    let Request { factors, indices, weights, lengths, start, bias, options } = request;
+    let Request { factors, indices, weights, lengths, start, bias, options, .. } = request;
     let mut chains = match weights {
         Some(weights) => Chains::markov(floats(factors), floats(weights), &options.batch),
         None => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),

@@ -11,7 +11,7 @@ use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
-use crate::request::{Floats, Options, Outcome, Request, Yield};
+use crate::request::{Floats, Options, Outcome, Request};
 use crate::{ChainBackend, ChainPlan, Side};
 
 impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
@@ -19,6 +19,7 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         Some(_) => Some(gradients::<B>),
         None => None,
     };
+    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {
         B::chain_supports(device, dtype)
@@ -29,15 +30,13 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     }
 
     fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        let [values, exponents] = request.shapes();
+        let (values, integers) = request.shapes();
         let mut outputs = vec![(values.into(), request.dtype())];
-        outputs.extend(
-            (request.options.result == Yield::Scaled).then(|| (exponents.into(), DType::I32)),
-        );
+        outputs.extend(integers.map(|shape| (shape.into(), DType::I32)));
         let mut results = queue::<B, _>("chain", request, None, outputs, Forward).into_iter();
         Ok(Outcome {
             values: results.next().expect("the values are an output"),
-            exponents: results.next(),
+            integers: results.next(),
         })
     }
 
@@ -86,7 +85,7 @@ struct Forward;
 
 impl<B: ChainBackend> Work<B> for Forward {
     fn run(&self, request: Request<B>, _: Option<Outcome<B>>) -> Result<Outputs<B>> {
-        B::chain_run(request).map(|outcome| (vec![outcome.values], outcome.exponents))
+        B::chain_run(request).map(|outcome| (vec![outcome.values], outcome.integers))
     }
 }
 
@@ -109,11 +108,23 @@ fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
     outputs: Vec<(Shape, DType)>,
     work: W,
 ) -> Vec<FloatTensor<Fusion<B>>> {
-    let Request { factors, indices, weights, lengths, start, bias, options } = request;
+    let Request { factors, indices, weights, lengths, start, bias, end, imaginary, options } =
+        request;
     let client = factors.client.clone();
     let (gradient, exponents) =
-        upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.exponents));
-    let tensors = [Some(factors), weights, start, bias, gradient, indices, lengths, exponents];
+        upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.integers));
+    let tensors = [
+        Some(factors),
+        weights,
+        start,
+        bias,
+        end,
+        imaginary,
+        gradient,
+        indices,
+        lengths,
+        exponents,
+    ];
     let streams = OperationStreams::with_inputs(tensors.iter().flatten());
     let inputs = tensors.map(|tensor| tensor.map(|tensor| tensor.into_ir()));
 
@@ -130,7 +141,7 @@ fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
 #[derive(Debug)]
 struct Queued<B, W> {
     /// In the order of [`queue`]'s tensors.
-    inputs: [Option<TensorIr>; 8],
+    inputs: [Option<TensorIr>; 10],
     outputs: Vec<TensorIr>,
     options: Options,
     work: W,
@@ -142,23 +153,14 @@ impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> fo
         // Fetched in the order that they were given up, since one tensor may be two arguments.
         let [floats @ .., _, _, _] = self.inputs.each_ref();
         let [.., indices, lengths, exponents] = self.inputs.each_ref();
-        let [factors, weights, start, bias, gradient] =
+        let [floats @ .., gradient] =
             floats.map(|ir| ir.as_ref().map(|ir| handles.get_float_tensor::<B>(ir)));
         let [indices, lengths, exponents] = [indices, lengths, exponents]
             .map(|ir| ir.as_ref().map(|ir| handles.get_int_tensor::<B>(ir)));
-        let factors = factors.expect("every request has factors");
-        let device = B::float_device(&factors);
-        let request = Request {
-            factors,
-            indices,
-            weights,
-            lengths,
-            start,
-            bias,
-            options: self.options.clone(),
-        };
+        let request = Request::<B>::of(floats, [indices, lengths], self.options.clone());
+        let device = B::float_device(&request.factors);
 
-        let upstream = gradient.map(|values| Outcome { values, exponents });
+        let upstream = gradient.map(|values| Outcome { values, integers: exponents });
         let (floats, int) = self.work.run(request, upstream).unwrap_or_else(|error| {
             log::error!("a chain's result is NaN, because {error}");
             self.poison(&device)

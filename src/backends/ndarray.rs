@@ -22,9 +22,9 @@ where
     NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
 {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(|request, upstream, wanted| {
-        let (values, exponents) = (gapless(upstream.values), upstream.exponents.map(gapless));
+        let (values, integers) = (gapless(upstream.values), upstream.integers.map(gapless));
         let request = request.map::<Self>(gapless, gapless);
-        host::gradients(request, Outcome { values, exponents }, wanted)
+        host::gradients(request, Outcome { values, integers }, wanted)
     });
 
     fn chain_supports(device: &NdArrayDevice, dtype: DType) -> bool {

@@ -2,7 +2,7 @@
 //! runs an op where it can no longer refuse.
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, TensorMetadata};
+use burn::tensor::{DType, Tensor, TensorMetadata};
 use burn_chain_ops::Chains;
 
 use super::{Algebra, Chain, checks};
@@ -10,11 +10,33 @@ use crate::error::Result;
 use crate::request::{Options, Request, Yield};
 use crate::{ChainBackend, ChainError, Side};
 
+/// The rows that a result takes beside its chain.
+pub struct Vectors<B: ChainBackend> {
+    pub start: Option<FloatTensor<B>>,
+    pub bias: Option<FloatTensor<B>>,
+    pub end: Option<FloatTensor<B>>,
+}
+
+impl<B: ChainBackend> Vectors<B> {
+    pub const NONE: Self = Self { start: None, bias: None, end: None };
+
+    pub fn from<const V: usize>(start: Tensor<B, V>) -> Self {
+        Self { start: Some(start.into_primitive().tensor()), ..Self::NONE }
+    }
+
+    pub fn adding<const D: usize>(self, bias: Tensor<B, D>) -> Self {
+        Self { bias: Some(bias.into_primitive().tensor()), ..self }
+    }
+
+    pub fn to<const V: usize>(self, end: Tensor<B, V>) -> Self {
+        Self { end: Some(end.into_primitive().tensor()), ..self }
+    }
+}
+
 /// The request that a chain makes for a result of `rank` axes, or of any. It may still be empty.
 pub fn check<B: ChainBackend, A: Algebra>(
     chain: Chain<B, A>,
-    start: Option<FloatTensor<B>>,
-    bias: Option<FloatTensor<B>>,
+    Vectors { start, bias, end }: Vectors<B>,
     result: Yield,
     rank: Option<usize>,
 ) -> Result<Request<B>> {
@@ -57,10 +79,12 @@ pub fn check<B: ChainBackend, A: Algebra>(
         length = steps;
     }
 
-    if let Some(start) = &start
-        && seen.float("start", start, "[..b, d]")? != [size]
-    {
-        return refusal("start", start, format!("[..b, {size}], to suit the factors"));
+    for (name, vector) in [("start", &start), ("end", &end)] {
+        if let Some(vector) = vector
+            && seen.float(name, vector, "[..b, d]")? != [size]
+        {
+            return refusal(name, vector, format!("[..b, {size}], to suit the factors"));
+        }
     }
     if let Some(bias) = &bias {
         let [steps, width] = seen.float("bias", bias, "[..b, n, d]")?;
@@ -70,7 +94,8 @@ pub fn check<B: ChainBackend, A: Algebra>(
         }
         length = steps;
     }
-    let own_axes = 1 + usize::from(start.is_none()) + usize::from(result == Yield::Every);
+    let stepwise = matches!(result, Yield::Every | Yield::Marginals);
+    let own_axes = 1 + usize::from(start.is_none()) + usize::from(stepwise);
     if let Some(lengths) = &lengths {
         let [] = seen.int("lengths", lengths, "[..b]")?;
         // burn has no tensors of rank 0, so [1] stands for no batch.
@@ -91,21 +116,19 @@ pub fn check<B: ChainBackend, A: Algebra>(
         batch: seen.broadcast()?,
         length,
         size,
+        semiring: A::SEMIRING,
         transposed: side == Side::Left,
         reversed,
         precision,
         result,
     };
-    let request = Request { factors, indices, weights, lengths, start, bias, options };
-    let [shape, exponents] = request.shapes();
+    let request =
+        Request { factors, indices, weights, lengths, start, bias, end, imaginary: None, options };
+    let (shape, _) = request.shapes();
     if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
         return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
     }
-    checks::fits::<B>("result", &seen.device, &shape, request.dtype())?;
-    if result == Yield::Scaled {
-        checks::fits::<B>("result", &seen.device, &exponents, DType::I32)?;
-    }
-    checks::scratch::<B>(&seen.device, size, seen.dtype)?;
+    checks::room(&request)?;
     if checked {
         checks::integers::<B>(&request, count)?;
     }

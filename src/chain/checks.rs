@@ -135,11 +135,19 @@ pub fn supported<B: ChainBackend>(
     Err(ChainError::UnsupportedType { argument, dtype, device: format!("{device:?}"), expected })
 }
 
+/// Checks that a request's outcome and its least scratch fit on the device.
+pub fn room<B: ChainBackend>(request: &Request<B>) -> Result<()> {
+    let (device, (values, integers)) = (B::float_device(&request.factors), request.shapes());
+    fits::<B>("result", &device, &values, request.dtype())?;
+    if let Some(integers) = integers {
+        fits::<B>("result", &device, &integers, DType::I32)?;
+    }
+    scratch::<B>(&device, request.options.size, request.factors.dtype())
+}
+
 /// Checks that the least scratch for chains of `size` in `dtype` fits on the device.
 pub fn scratch<B: ChainBackend>(device: &B::Device, size: usize, dtype: DType) -> Result<()> {
-    let scalar = scalar(dtype).accumulator();
-    let problem =
-        Problem { size, chains: 1, length: 1, scalar, fast: false, coded: false, table: None };
+    let problem = Problem::new(size, 1, 1, scalar(dtype).accumulator());
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.admit(&problem)?),
         None => crate::host::admit(problem.matrix_bytes()),

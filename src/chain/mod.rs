@@ -3,6 +3,8 @@
 mod algebra;
 mod arguments;
 pub(crate) mod checks;
+mod complex;
+mod inference;
 mod plans;
 mod results;
 
@@ -11,7 +13,9 @@ use core::marker::PhantomData;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{Int, Tensor};
 
-pub use algebra::{Algebra, Real};
+pub use algebra::{Algebra, Log, MaxPlus, Real};
+pub use complex::{Complex, ComplexChain};
+pub use inference::BestPath;
 
 use crate::{ChainBackend, Precision, Side};
 
@@ -106,6 +110,46 @@ impl<B: ChainBackend> Chain<B, Real> {
     ) -> Self {
         Self { weights: Some(weights.into_primitive().tensor()), ..Self::new(transition) }
     }
+
+    /// The same chains, read as logarithms: the sum is logsumexp and the product is +. Starts, ends
+    /// and results are logarithms too, and −∞ is an ordinary value, whose gradient is zero.
+    ///
+    /// No entry is lost to underflow, however far below the others it lies. Entries of +∞ have no
+    /// meaning, and may give NaN.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let log_ones = Tensor::<Flex, 3>::zeros([1000, 2, 2], &Default::default());
+    /// let product: Tensor<Flex, 2> = Chain::new(log_ones).log_space().product()?;
+    /// assert!((product.max().into_scalar() - 999. * 2f32.ln()).abs() < 1e-3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn log_space(self) -> Chain<B, Log> {
+        self.read_as()
+    }
+
+    /// The same chains, in which the sum is max and the product is +. −∞ is an ordinary value. Each
+    /// entry of a result has the gradient of one best path to it.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let gains = Tensor::<Flex, 3>::from_data([[[1., 5.], [0., 2.]]; 2], &Default::default());
+    /// let best: Tensor<Flex, 2> = Chain::new(gains).max_plus().product()?;
+    /// assert_eq!(best.into_data().to_vec::<f32>().unwrap(), [5., 7., 2., 5.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn max_plus(self) -> Chain<B, MaxPlus> {
+        self.read_as()
+    }
+
+    fn read_as<A: Algebra>(self) -> Chain<B, A> {
+        let Self { factors, indices, weights, lengths, side, reversed, precision, checked, .. } =
+            self;
+        let algebra = PhantomData;
+        Chain { factors, indices, weights, lengths, side, reversed, precision, checked, algebra }
+    }
 }
 
 impl<B: ChainBackend, A: Algebra> Chain<B, A> {
@@ -128,7 +172,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         Self { reversed: !self.reversed, ..self }
     }
 
-    /// Sets whether products may use tensor cores. The default is [`Precision::Full`].
+    /// Sets whether products may use tensor cores, which only real ones can. The default is [`Precision::Full`].
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }

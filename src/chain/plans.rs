@@ -1,10 +1,10 @@
 //! How each result would be computed.
 
 use burn::tensor::Tensor;
-use burn::tensor::ops::FloatTensor;
 
-use super::results::{primitive, regular};
-use super::{Algebra, Chain, Real, arguments};
+use super::arguments::{self, Vectors};
+use super::results::regular;
+use super::{Algebra, Chain, Real};
 use crate::error::Result;
 use crate::plan::Method;
 use crate::request::Yield;
@@ -25,32 +25,27 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn product_plan(&self) -> Result<ChainPlan> {
-        self.plan(None, None, Yield::Last)
+        self.plan(Vectors::NONE, Yield::Last)
     }
 
     /// The plan of [`prefixes`](Self::prefixes) and of [`suffixes`](Self::suffixes).
     pub fn prefixes_plan(&self) -> Result<ChainPlan> {
-        self.plan(None, None, Yield::Every)
+        self.plan(Vectors::NONE, Yield::Every)
     }
 
     /// The plan of [`apply`](Self::apply) and of its scaled form.
     pub fn apply_plan<const V: usize>(&self, start: &Tensor<B, V>) -> Result<ChainPlan> {
-        self.plan(primitive(start.clone()), None, Yield::Last)
+        self.plan(Vectors::from(start.clone()), Yield::Last)
     }
 
     /// The plan of [`states`](Self::states).
     pub fn states_plan<const V: usize>(&self, start: &Tensor<B, V>) -> Result<ChainPlan> {
-        self.plan(primitive(start.clone()), None, Yield::Every)
+        self.plan(Vectors::from(start.clone()), Yield::Every)
     }
 
-    fn plan(
-        &self,
-        start: Option<FloatTensor<B>>,
-        bias: Option<FloatTensor<B>>,
-        result: Yield,
-    ) -> Result<ChainPlan> {
-        let request = arguments::check(self.clone().unchecked(), start, bias, result, None)?;
-        if request.shapes()[0].contains(&0) {
+    fn plan(&self, vectors: Vectors<B>, result: Yield) -> Result<ChainPlan> {
+        let request = arguments::check(self.clone().unchecked(), vectors, result, None)?;
+        if request.shapes().0.contains(&0) {
             return Ok(ChainPlan(Method::Nothing));
         }
         B::chain_plan(regular(request))
@@ -64,6 +59,6 @@ impl<B: ChainBackend> Chain<B, Real> {
         start: &Tensor<B, V>,
         bias: &Tensor<B, D>,
     ) -> Result<ChainPlan> {
-        self.plan(primitive(start.clone()), primitive(bias.clone()), Yield::Every)
+        self.plan(Vectors::from(start.clone()).adding(bias.clone()), Yield::Every)
     }
 }

@@ -5,7 +5,8 @@ use burn::tensor::{
     DType, Tensor, TensorData, TensorMetadata, TensorPrimitive, get_device_settings,
 };
 
-use super::{Algebra, Chain, Real, arguments};
+use super::arguments::{self, Vectors};
+use super::{Algebra, Chain, Real};
 use crate::error::Result;
 use crate::request::{Outcome, Request, Yield};
 use crate::{ChainBackend, Scaled, Side};
@@ -15,13 +16,13 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// overflow nor underflow.
     pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
         let (side, dtype) = (self.side, self.factors.dtype());
-        Ok(Scaled::of(self.run(None, None, Yield::Scaled, D)?, Some(side), dtype))
+        Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
     }
 
     /// [`apply`](Self::apply), with an exponent for each vector.
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
         let dtype = self.factors.dtype();
-        Ok(Scaled::of(self.run(primitive(start), None, Yield::Scaled, V)?, None, dtype))
+        Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
     }
 
     /// The states of the recurrence `h_i = h_(i-1)·M_i + bias_i`, from `start` of shape `[..b, d]`.
@@ -45,7 +46,7 @@ impl<B: ChainBackend> Chain<B, Real> {
         start: Tensor<B, V>,
         bias: Tensor<B, D>,
     ) -> Result<Tensor<B, D>> {
-        Ok(float(self.run(primitive(start), primitive(bias), Yield::Every, D)?.values))
+        Ok(float(self.run(Vectors::from(start).adding(bias), Yield::Every, D)?.values))
     }
 }
 
@@ -71,14 +72,12 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 
     /// The products Mi…Mn for each `i`, of shape `[..b, n, d, d]`.
     pub fn suffixes<const D: usize>(self) -> Result<Tensor<B, D>> {
-        // Walking from the other end, each factor multiplies on the other side.
-        let side = if self.side == Side::Right { Side::Left } else { Side::Right };
-        self.reversed().side(side).prefixes()
+        self.mirrored().prefixes()
     }
 
     /// The vectors `start·M1…Mn`; both have shape `[..b, d]`. With [`Side::Left`], `Mn…M1·start`.
     pub fn apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, V>> {
-        Ok(float(self.run(primitive(start), None, Yield::Last, V)?.values))
+        Ok(float(self.run(Vectors::from(start), Yield::Last, V)?.values))
     }
 
     /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
@@ -86,34 +85,38 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         self,
         start: Tensor<B, V>,
     ) -> Result<Tensor<B, D>> {
-        Ok(float(self.run(primitive(start), None, Yield::Every, D)?.values))
+        Ok(float(self.run(Vectors::from(start), Yield::Every, D)?.values))
+    }
+
+    /// The chain whose prefixes are this one's suffixes: walking from the other end, each factor
+    /// multiplies on the other side.
+    pub(super) fn mirrored(self) -> Self {
+        let side = if self.side == Side::Right { Side::Left } else { Side::Right };
+        self.reversed().side(side)
     }
 
     fn matrices<const D: usize>(self, result: Yield) -> Result<Tensor<B, D>> {
         let side = self.side;
-        Ok(side.orient(float(self.run(None, None, result, D)?.values)))
+        Ok(side.orient(float(self.run(Vectors::NONE, result, D)?.values)))
     }
 
     /// Checks the arguments and runs the op, whose result is to have `rank` axes.
-    fn run(
-        self,
-        start: Option<FloatTensor<B>>,
-        bias: Option<FloatTensor<B>>,
-        result: Yield,
-        rank: usize,
-    ) -> Result<Outcome<B>> {
-        let request = arguments::check(self, start, bias, result, Some(rank))?;
-        let [values, exponents] = request.shapes();
-        if !values.contains(&0) {
-            return B::chain_run(regular(request));
-        }
-        let device = B::float_device(&request.factors);
-        Ok(Outcome {
-            values: B::float_empty(values.into(), &device, request.dtype().into()),
-            exponents: (result == Yield::Scaled)
-                .then(|| B::int_empty(exponents.into(), &device, DType::I32.into())),
-        })
+    pub(super) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Outcome<B>> {
+        submit(arguments::check(self, vectors, result, Some(rank))?)
     }
+}
+
+/// Runs a request that has been checked, and may be empty.
+pub(super) fn submit<B: ChainBackend>(request: Request<B>) -> Result<Outcome<B>> {
+    let (values, integers) = request.shapes();
+    if !values.contains(&0) {
+        return B::chain_run(regular(request));
+    }
+    let device = B::float_device(&request.factors);
+    Ok(Outcome {
+        values: B::float_empty(values.into(), &device, request.dtype().into()),
+        integers: integers.map(|shape| B::int_empty(shape.into(), &device, DType::I32.into())),
+    })
 }
 
 /// Restates the two cases that backends do not see: no factors, and a table's or a Markov chain's
@@ -159,12 +162,6 @@ pub(super) fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
     request
 }
 
-pub(super) fn primitive<B: ChainBackend, const D: usize>(
-    tensor: Tensor<B, D>,
-) -> Option<FloatTensor<B>> {
-    Some(tensor.into_primitive().tensor())
-}
-
-fn float<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
+pub(super) fn float<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
     Tensor::from_primitive(TensorPrimitive::Float(primitive))
 }

@@ -6,7 +6,7 @@ use burn::tensor::{DType, TensorData, TensorMetadata};
 use crate::error::Result;
 use crate::extension::Feeder;
 use crate::host::Rows;
-use crate::request::{Options, Request, Yield};
+use crate::request::{Options, Request, Semiring, Yield};
 use crate::{ChainBackend, Precision, Scaled, Side};
 
 pub struct ComposedFeeder<B: ChainBackend> {
@@ -37,7 +37,10 @@ impl<B: ChainBackend> Feeder for ComposedFeeder<B> {
             lengths: None,
             start: None,
             bias: None,
+            end: None,
+            imaginary: None,
             options: Options {
+                semiring: Semiring::Real,
                 batch: Vec::new(),
                 length: indices.len(),
                 size: self.table.shape()[2],

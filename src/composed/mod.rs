@@ -35,7 +35,7 @@ const SCRATCH: usize = 1 << 22;
 
 /// Runs a request on its tensors' own device, a chunk of positions at a time.
 pub fn run<B: Backend>(request: Request<B>) -> Outcome<B> {
-    let ([values_shape, exponents_shape], dtype) = (request.shapes(), request.dtype());
+    let ((values_shape, exponents_shape), dtype) = (request.shapes(), request.dtype());
     let (options, affine) = (request.options.clone(), request.bias.is_some());
     let source = Source::new(request);
 
@@ -66,11 +66,13 @@ pub fn run<B: Backend>(request: Request<B>) -> Outcome<B> {
     let (values, exponents) = match options.result {
         Yield::Every => (Tensor::cat(pieces, POSITIONS), None),
         Yield::Last => (state.plain().cast(dtype), None),
+        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
         Yield::Scaled => {
+            let exponents_shape = exponents_shape.expect("a scaled outcome has exponents");
             let (values, stored) = state.stored();
             (values, Some(batch::reshape::<B, Int>(stored.into_primitive(), exponents_shape)))
         }
     };
     let values = batch::reshape::<B, Float>(values.into_primitive(), values_shape).tensor();
-    Outcome { values, exponents }
+    Outcome { values, integers: exponents }
 }

@@ -34,7 +34,7 @@ enum Factors<B: Backend> {
 
 impl<B: Backend> Source<B> {
     pub fn new(request: Request<B>) -> Self {
-        let Request { factors, indices, weights, lengths, start, bias, options } = request;
+        let Request { factors, indices, weights, lengths, start, bias, options, .. } = request;
         let (batch, size) = (Batch::new(&options.batch), options.size);
         let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
         let identity = Tensor::from_data(

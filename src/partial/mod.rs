@@ -135,7 +135,7 @@ impl Partial {
         let values = TensorData::new(rows.values, [size, size]).convert_dtype(accumulator(dtype));
         let outcome = Outcome {
             values: B::float_from_data(values, device),
-            exponents: Some(B::int_from_data(stored, device)),
+            integers: Some(B::int_from_data(stored, device)),
         };
         Scaled::of(outcome, Some(self.side), dtype)
     }

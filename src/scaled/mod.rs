@@ -1,5 +1,6 @@
 //! Results that carry their own exponents.
 
+mod complex;
 pub(crate) mod exponents;
 pub(crate) mod halving;
 mod logarithm;
@@ -11,6 +12,7 @@ use crate::error::Result;
 use crate::host::Rows;
 use crate::request::Outcome;
 use crate::{ChainBackend, ChainError, Side};
+pub use complex::ScaledComplex;
 use exponents::Exponents;
 use logarithm::log_abs;
 
@@ -48,7 +50,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     pub(crate) fn of(outcome: Outcome<B>, side: Option<Side>, dtype: DType) -> Self {
         let rows = Tensor::from_primitive(TensorPrimitive::Float(outcome.values));
         let stored =
-            Tensor::from_primitive(outcome.exponents.expect("a scaled outcome has exponents"));
+            Tensor::from_primitive(outcome.integers.expect("a scaled outcome has exponents"));
         Self { rows, stored, side, dtype, common: false }
     }
 
@@ -78,7 +80,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         let mut exponents: Vec<_> =
             stored.as_chunks().0.iter().map(|&pair| exponent::join(pair)).collect();
         if self.common {
-            for matrix in exponents.chunks_mut(self.size()) {
+            for matrix in exponents.chunks_mut(self.rows.dims()[D - 2]) {
                 let largest = matrix.iter().copied().max().flatten();
                 matrix.fill(largest);
             }
@@ -142,11 +144,9 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// Reads the rows back, transposed on the left.
     pub(crate) fn read(self) -> Result<Rows<f64>> {
-        let failed = |error: burn::tensor::backend::ExecutionError| ChainError::Device {
-            reason: error.to_string(),
-        };
-        let values = self.rows.try_into_data().map_err(failed)?;
-        let stored: Vec<i32> = self.stored.try_into_data().map_err(failed)?.iter().collect();
+        let values = self.rows.try_into_data().map_err(ChainError::device)?;
+        let stored = self.stored.try_into_data().map_err(ChainError::device)?;
+        let stored: Vec<i32> = stored.iter().collect();
         Ok(Rows::from_stored(values.iter().collect(), &stored))
     }
 }

@@ -112,6 +112,8 @@ impl Chains {
         };
         Problem {
             size: self.size(),
+            rows: self.size(),
+            semiring: crate::Semiring::Real,
             chains: self.batch.iter().product(),
             length: self.length * self.cadence(),
             scalar: self.factors.elem.accumulator(),
@@ -189,6 +191,12 @@ pub enum Yield {
     Scaled,
     /// The one after the visit to each position, as true values.
     Every,
+    /// In log space, with an end: the probability of each state after each position, or zero past
+    /// the chain's length.
+    Marginals,
+    /// In max-plus, with an end: the best path's score, its first state, and its state after each
+    /// position.
+    Path,
 }
 
 /// Each chain's state starts as `start`, or else as the identity, and at each position becomes

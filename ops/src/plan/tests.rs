@@ -16,15 +16,7 @@ const H100: Limits = Limits {
 
 fn problem(size: usize, length: usize, entries: Option<usize>) -> Problem {
     let table = entries.map(|entries| Table { entries, count: 1 });
-    Problem {
-        size,
-        chains: 1,
-        length,
-        scalar: Scalar::F32,
-        fast: false,
-        coded: table.is_some(),
-        table,
-    }
+    Problem { coded: table.is_some(), table, ..Problem::new(size, 1, length, Scalar::F32) }
 }
 
 fn plan(problem: &Problem, limits: &Limits) -> Plan {

@@ -30,7 +30,7 @@ pub fn differentiate<T: Float>(
     arguments: &Arguments,
     upstream: &Upstream,
     chain: usize,
-    [factors, weights, start, bias]: &mut Floats<Option<Share<T>>>,
+    [factors, weights, start, bias, ..]: &mut Floats<Option<Share<T>>>,
 ) {
     let options = arguments.options;
     let mut walk = Walk::<T>::new(arguments, chain);

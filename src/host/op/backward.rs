@@ -63,7 +63,7 @@ fn zeros<'a, T: Float>(
         (start.as_ref(), rows(1, 1)),
         (bias.as_ref(), rows(2, length)),
     ];
-    let mut gradients = [const { None }; 4];
+    let mut gradients = [const { None }; 6];
     for (at, (argument, usage)) in floats.into_iter().enumerate() {
         if let Some(argument) = argument.filter(|_| wanted[at]) {
             gradients[at] = Some(Gradient::new(argument, usage, batch)?);

@@ -7,7 +7,7 @@ use super::{Arguments, Resident, Strided, fold};
 use crate::error::Result;
 use crate::extension::Feeder;
 use crate::host::Rows;
-use crate::request::{Options, Yield};
+use crate::request::{Options, Semiring, Yield};
 use crate::{Precision, Side};
 
 pub struct HostFeeder<P> {
@@ -30,6 +30,7 @@ impl<P: Resident> Feeder for HostFeeder<P> {
     fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
         let (factors, length) = (self.table.strided(), indices.len());
         let options = Options {
+            semiring: Semiring::Real,
             batch: Vec::new(),
             length,
             size: factors.axis(1).0,

@@ -14,7 +14,7 @@ use crate::request::Yield;
 /// The values, in the type that they were computed in, and the stored exponents if they are scaled.
 pub fn run<T: Float>(
     arguments: &Arguments,
-    [values_shape, exponents_shape]: [Vec<usize>; 2],
+    (values_shape, exponents_shape): (Vec<usize>, Option<Vec<usize>>),
 ) -> (TensorData, Option<TensorData>) {
     let mut values = vec![T::zero(); values_shape.iter().product()];
     let share = values.len() / arguments.chains();
@@ -29,7 +29,9 @@ pub fn run<T: Float>(
                 out.iter_mut().zip(row).for_each(|(out, x)| *out = x.shifted(shift));
             }
         }),
+        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
         Yield::Scaled => {
+            let exponents_shape = exponents_shape.expect("a scaled outcome has exponents");
             let mut stored = vec![0; exponents_shape.iter().product()];
             let halves = stored.par_chunks_mut(2 * arguments.rows());
             slots.zip(halves).for_each(|((chain, out), halves)| {

@@ -83,7 +83,7 @@ where
         _ => forward::run::<f32>(&arguments, shapes),
     };
     let values = P::of(values.convert_dtype(request.dtype()));
-    Outcome { values, exponents: exponents.map(P::of) }
+    Outcome { values, integers: exponents.map(P::of) }
 }
 
 /// The backward pass of [`run`], as [`Gradients`](crate::extension::Gradients) describes it.
@@ -96,7 +96,7 @@ where
     B: Backend<FloatTensorPrimitive = P, IntTensorPrimitive = P>,
 {
     let arguments = Arguments::of(&request);
-    let exponents = upstream.exponents.as_ref().map(P::strided);
+    let exponents = upstream.integers.as_ref().map(P::strided);
     let upstream = Upstream { values: upstream.values.strided(), exponents };
     let dtype = arguments.factors.dtype;
     let gradients = match dtype {

@@ -33,7 +33,7 @@ fn scratch_is_bounded_at_any_length_and_batch() {
         let table = rng.random_bool(0.5).then_some(table);
         let scalar = if rng.random() { Scalar::F32 } else { Scalar::F64 };
         let (fast, coded) = (rng.random(), table.is_some() || rng.random());
-        let problem = Problem { size, chains, length, scalar, fast, coded, table };
+        let problem = Problem { fast, coded, table, ..Problem::new(size, chains, length, scalar) };
         let limits = if rng.random_bool(0.8) { LARGE } else { Limits::PORTABLE };
 
         let plan = Plan::new(&problem, &limits, &tuning).unwrap();
@@ -56,7 +56,7 @@ fn scratch_is_bounded_at_any_length_and_batch() {
 fn a_product_counts_its_segments_and_its_table_of_words() {
     let table = Some(Table { entries: 100, count: 1 });
     let (length, scalar) = ((1 << 24) + 1, Scalar::F32);
-    let problem = Problem { size: 100, chains: 1, length, scalar, fast: false, coded: true, table };
+    let problem = Problem { coded: true, table, ..Problem::new(100, 1, length, scalar) };
     let plan = Plan::new(&problem, &LARGE, &Tuning::default()).unwrap();
     let segments = plan.segments().count();
     let outline = outline(Route::Product(plan), &problem, false, &LARGE);

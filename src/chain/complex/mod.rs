@@ -1,0 +1,185 @@
+//! The builder for complex factors, which are real ones of twice the side.
+
+mod parts;
+
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{Int, Tensor, TensorMetadata};
+
+pub use parts::Complex;
+
+use super::arguments::{self, Vectors};
+use super::results::{float, submit};
+use super::{Chain, checks};
+use crate::error::Result;
+use crate::extension::narrowing;
+use crate::request::{Outcome, Yield};
+use crate::{ChainBackend, Precision, Scaled, ScaledComplex, Side};
+
+/// A batch of chains of complex matrices. Its shapes, options, results and errors are those of
+/// [`Chain`], with a [`Complex`] in place of each float tensor.
+///
+/// Nothing is ever conjugated: [`Side::Left`] is the plain transpose. Gradients are by the real
+/// and by the imaginary parts.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::{Complex, ComplexChain};
+///
+/// // (1 + i)^6 = -8i
+/// let ones = Tensor::<Flex, 3>::ones([6, 1, 1], &Default::default());
+/// let power: Complex<Flex, 2> = ComplexChain::new(Complex { re: ones.clone(), im: ones }).product()?;
+/// assert_eq!((power.re.into_scalar(), power.im.into_scalar()), (0., -8.));
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use = "a chain does nothing until a result is asked for"]
+pub struct ComplexChain<B: ChainBackend> {
+    re: Chain<B>,
+    im: FloatTensor<B>,
+}
+
+impl<B: ChainBackend> ComplexChain<B> {
+    /// As [`Chain::new`].
+    pub fn new<const D: usize>(factors: Complex<B, D>) -> Self {
+        Self { re: Chain::new(factors.re), im: factors.im.into_primitive().tensor() }
+    }
+
+    /// As [`Chain::indexed`].
+    pub fn indexed<const D: usize, const I: usize>(
+        table: Complex<B, D>,
+        indices: Tensor<B, I, Int>,
+    ) -> Self {
+        Self { re: Chain::indexed(table.re, indices), im: table.im.into_primitive().tensor() }
+    }
+
+    /// As [`Chain::lengths`].
+    pub fn lengths<const L: usize>(self, lengths: Tensor<B, L, Int>) -> Self {
+        Self { re: self.re.lengths(lengths), ..self }
+    }
+
+    /// As [`Chain::side`].
+    pub fn side(self, side: Side) -> Self {
+        Self { re: self.re.side(side), ..self }
+    }
+
+    /// As [`Chain::reversed`].
+    pub fn reversed(self) -> Self {
+        Self { re: self.re.reversed(), ..self }
+    }
+
+    /// As [`Chain::precision`]. Only a table's products can use tensor cores.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { re: self.re.precision(precision), ..self }
+    }
+
+    /// As [`Chain::unchecked`].
+    pub fn unchecked(self) -> Self {
+        Self { re: self.re.unchecked(), ..self }
+    }
+
+    /// As [`Chain::product`].
+    pub fn product<const D: usize>(self) -> Result<Complex<B, D>> {
+        let side = self.re.side;
+        self.plain([Vectors::NONE; 2], Yield::Last, side)
+    }
+
+    /// As [`Chain::prefixes`].
+    pub fn prefixes<const D: usize>(self) -> Result<Complex<B, D>> {
+        let side = self.re.side;
+        self.plain([Vectors::NONE; 2], Yield::Every, side)
+    }
+
+    /// As [`Chain::suffixes`].
+    pub fn suffixes<const D: usize>(self) -> Result<Complex<B, D>> {
+        Self { re: self.re.mirrored(), ..self }.prefixes()
+    }
+
+    /// As [`Chain::apply`].
+    pub fn apply<const V: usize>(self, start: Complex<B, V>) -> Result<Complex<B, V>> {
+        self.plain(starting(start), Yield::Last, Side::Right)
+    }
+
+    /// As [`Chain::states`].
+    pub fn states<const V: usize, const D: usize>(
+        self,
+        start: Complex<B, V>,
+    ) -> Result<Complex<B, D>> {
+        self.plain(starting(start), Yield::Every, Side::Right)
+    }
+
+    /// As [`Chain::affine_states`].
+    pub fn affine_states<const V: usize, const D: usize>(
+        self,
+        start: Complex<B, V>,
+        bias: Complex<B, D>,
+    ) -> Result<Complex<B, D>> {
+        let [re, im] = starting(start);
+        self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every, Side::Right)
+    }
+
+    /// As [`Chain::scaled_product`].
+    pub fn scaled_product<const D: usize>(self) -> Result<ScaledComplex<B, D>> {
+        let (side, dtype) = (self.re.side, self.im.dtype());
+        let outcome = self.run([Vectors::NONE; 2], Yield::Scaled, D)?;
+        Ok(ScaledComplex::of(Scaled::of(outcome, Some(Side::Right), dtype), side))
+    }
+
+    /// As [`Chain::scaled_apply`].
+    pub fn scaled_apply<const V: usize>(self, start: Complex<B, V>) -> Result<ScaledComplex<B, V>> {
+        let dtype = self.im.dtype();
+        let outcome = self.run(starting(start), Yield::Scaled, V)?;
+        Ok(ScaledComplex::of(Scaled::of(outcome, None, dtype), Side::Right))
+    }
+
+    fn plain<const D: usize>(
+        self,
+        vectors: [Vectors<B>; 2],
+        result: Yield,
+        side: Side,
+    ) -> Result<Complex<B, D>> {
+        Ok(Complex::of_rows(float(self.run(vectors, result, D)?.values), side))
+    }
+
+    /// Checks the arguments and runs the op. Each row of the outcome is `[re, im]`.
+    fn run(self, [re, im]: [Vectors<B>; 2], result: Yield, rank: usize) -> Result<Outcome<B>> {
+        let mut request = arguments::check(self.re, re, result, Some(rank))?;
+        let is_stack = request.indices.is_none();
+        let name = if is_stack { "factors.im" } else { "table.im" };
+        parts::check::<B>(name, &request.factors, &self.im)?;
+        for (name, re, im) in
+            [("start.im", &mut request.start, im.start), ("bias.im", &mut request.bias, im.bias)]
+        {
+            if let Some((real, imaginary)) = re.take().zip(im) {
+                parts::check::<B>(name, &real, &imaginary)?;
+                *re = Some(parts::rows::<B>(real, imaginary));
+            }
+        }
+
+        let size = request.options.size;
+        request.options.size *= 2;
+        // A table is small, and as a real one it has words and tensor cores.
+        if B::CHAIN_COMPLEX && is_stack && request.options.length > 0 {
+            request.imaginary = Some(self.im);
+            checks::room(&request)?;
+            return submit(request);
+        }
+        checks::room(&request)?;
+        request.factors =
+            parts::matrices::<B>(request.factors, self.im, request.options.transposed);
+        if request.start.is_some() {
+            return submit(request);
+        }
+        // The lower half of a real form says nothing new.
+        let Outcome { values, integers } = submit(request)?;
+        let upper = |pairs: IntTensor<B>| {
+            let slices = narrowing(&pairs.shape(), rank - 2, 0..size);
+            if pairs.shape().contains(&0) { pairs } else { B::int_slice(pairs, &slices) }
+        };
+        let values = parts::narrow::<B>(values, rank - 2, 0..size);
+        Ok(Outcome { values, integers: integers.map(upper) })
+    }
+}
+
+fn starting<B: ChainBackend, const V: usize>(start: Complex<B, V>) -> [Vectors<B>; 2] {
+    [start.re, start.im].map(Vectors::from)
+}

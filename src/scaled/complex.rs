@@ -1,0 +1,88 @@
+//! Complex results that carry their own exponents.
+
+use burn::tensor::Tensor;
+
+use super::exponents::reach;
+use super::logarithm::log_abs;
+use super::{Scaled, row_sums};
+use crate::{ChainBackend, Complex, Side};
+
+/// Complex matrices or vectors worth `mantissa × 2^exponent`, as in [`Scaled`]. A row's real and
+/// imaginary parts share its exponent.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::{Complex, ComplexChain};
+///
+/// // (1 + i)^4000 = 2^2000
+/// let ones = Tensor::<Flex, 3>::ones([4000, 1, 1], &Default::default());
+/// let power = ComplexChain::new(Complex { re: ones.clone(), im: ones }).scaled_product::<2>()?;
+/// assert_eq!((power.mantissa().re.into_scalar(), power.exponents()), (0.5, vec![2001]));
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct ScaledComplex<B: ChainBackend, const D: usize> {
+    /// Each row is `[re, im]`, and is not transposed yet.
+    rows: Scaled<B, D>,
+    side: Side,
+}
+
+impl<B: ChainBackend, const D: usize> ScaledComplex<B, D> {
+    pub(crate) fn of(rows: Scaled<B, D>, side: Side) -> Self {
+        Self { rows, side }
+    }
+
+    /// The mantissas. The largest magnitude among a row's real and imaginary parts is in `[0.5, 1)`,
+    /// or the row is zero.
+    pub fn mantissa(&self) -> Complex<B, D> {
+        Complex::of_rows(self.rows.mantissa(), self.side)
+    }
+
+    /// As [`Scaled::exponents`].
+    pub fn exponents(&self) -> Vec<i64> {
+        self.rows.exponents()
+    }
+
+    /// As [`Scaled::common_scale`].
+    #[must_use]
+    pub fn common_scale(self) -> Self {
+        Self { rows: self.rows.common_scale(), ..self }
+    }
+
+    /// The plain values, which may overflow or underflow.
+    pub fn to_tensor(&self) -> Complex<B, D> {
+        Complex::of_rows(self.rows.to_tensor(), self.side)
+    }
+
+    /// `ln |value|`, entry by entry.
+    pub fn log_abs(&self) -> Tensor<B, D> {
+        self.log_modulus(self.rows.size() / 2, |part| part)
+    }
+
+    /// `ln |sum|` of each row. The summed axis keeps size 1.
+    pub fn log_sum(&self) -> Tensor<B, D> {
+        self.log_modulus(1, row_sums)
+    }
+
+    /// `ln` of each row's 2-norm. The summed axis keeps size 1.
+    pub fn log_norm(&self) -> Tensor<B, D> {
+        self.side.orient(self.rows.log_norm())
+    }
+
+    /// The logarithm of the modulus of what `reduce` makes of each part: `width` entries a row.
+    fn log_modulus(&self, width: usize, reduce: fn(Tensor<B, D>) -> Tensor<B, D>) -> Tensor<B, D> {
+        self.side.orient(self.rows.present(width, |rows, exponents| {
+            let Complex { re, im } = Complex::of_rows(rows, Side::Right);
+            let parts = [re, im].map(reduce);
+            // Both parts are divided by the larger, since their squares could underflow.
+            let [re, im] = parts.clone().map(|part| part.detach().set_require_grad(false).abs());
+            let larger = re.max_pair(im);
+            let least = libm::scalbn(1.0, -reach(larger.dtype()));
+            let larger = larger.clone().mask_fill(larger.lower_elem(least), least);
+            let inverse = larger.full_like(1.0) / larger.clone();
+            let [re, im] = parts.map(|part| part * inverse.clone());
+            let squares = re.clone() * re + im.clone() * im;
+            exponents.add_to_log(log_abs(squares) * 0.5 + log_abs(larger))
+        }))
+    }
+}
