@@ -18,6 +18,7 @@
 //!   vector results and recurrences. All are differentiable.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
+//!   With the feature `mpi`, `Partial::all_reduce` joins those of an MPI job's ranks.
 //! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
 //!   computed.
 

@@ -1,5 +1,7 @@
 //! The product of part of a chain, on the host.
 
+#[cfg(feature = "mpi")]
+mod ranks;
 mod stored;
 
 use burn::tensor::{DType, TensorData, get_device_settings};

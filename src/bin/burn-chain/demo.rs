@@ -6,18 +6,17 @@ use std::time::{Duration, Instant};
 use burn::backend::Flex;
 use burn::tensor::{Tensor, TensorData};
 use burn_chain::{ChainBackend, ChainStream, Partial, Precision};
-use clap::ValueEnum;
 use cubecl::Runtime;
 use cubecl::cuda::CudaRuntime;
 use cubecl::wgpu::WgpuRuntime;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
 use crate::mod101::{Mod101, SIZE, TABLE_LEN};
+use crate::precision::PrecisionName;
 use crate::report::{Memory, Report};
-use crate::{Result, sizing};
+use crate::{Result, progress, sizing};
 
 const TABLE_SEED: u64 = 101;
 const INDEX_SEED: u64 = 102;
@@ -28,25 +27,12 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// Reads how much memory a device holds, where its backend keeps count.
 type Gauge<D> = fn(&D) -> Result<Option<Memory>>;
 
-/// A [`Precision`], as the command line spells it.
-#[derive(Clone, Copy, ValueEnum)]
-pub enum PrecisionName {
-    /// True f32
-    Full,
-    /// Tensor cores on factors split in two f16 parts; the same as full where there are none
-    Fast,
-}
-
 /// Runs the demo and prints its report. A product past the tolerance is an error.
 pub fn run(
     backend: Option<BackendName>,
     length: Option<u64>,
     precision: PrecisionName,
 ) -> Result<()> {
-    let (precision, name) = match precision {
-        PrecisionName::Full => (Precision::Full, "full"),
-        PrecisionName::Fast => (Precision::Fast, "fast"),
-    };
     let (device, choice) = match backend {
         Some(backend) => (Device::open(backend)?, ""),
         None => (Device::best(|reason| eprintln!("note: {reason}")), " (the best present)"),
@@ -55,8 +41,9 @@ pub fn run(
     writeln!(out, "device     {}", device.name)?;
     writeln!(out, "backend    {}{choice}", device.backend)?;
     writeln!(out, "chain      {SIZE}×{SIZE} f32 matrices, drawn from a table of {TABLE_LEN}")?;
-    writeln!(out, "precision  {name}")?;
+    writeln!(out, "precision  {precision}")?;
 
+    let precision = precision.into();
     let report = match device.backend {
         BackendName::Cuda => measure::<BareCuda>(length, precision, pooled_memory::<CudaRuntime>),
         BackendName::Wgpu => measure::<BareWgpu>(length, precision, pooled_memory::<WgpuRuntime>),
@@ -87,7 +74,7 @@ fn measure<B: ChainBackend>(
         })?,
     };
 
-    let progress = progress_bar(length)?;
+    let progress = progress::bar(Some(length))?;
     let mut memory = None;
     let mut next_sample = Instant::now();
     let (partial, elapsed) = stream(&table, length, precision, |pushed| {
@@ -146,14 +133,4 @@ fn values(partial: &Partial) -> Vec<f64> {
 fn pooled_memory<R: Runtime>(device: &R::Device) -> Result<Option<Memory>> {
     let usage = R::client(device).memory_usage()?;
     Ok(Some(Memory { in_use: usage.bytes_in_use, reserved: usage.bytes_reserved }))
-}
-
-/// Draws on standard error only when that is a terminal, and clears itself when dropped.
-fn progress_bar(length: u64) -> Result<ProgressBar> {
-    let style =
-        ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} pushed, {elapsed}")?;
-    let bar = ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear);
-    // A push may block for a long time on a slow device.
-    bar.enable_steady_tick(Duration::from_millis(200));
-    Ok(bar)
 }

@@ -4,6 +4,9 @@ mod count;
 mod demo;
 mod devices;
 mod mod101;
+mod precision;
+mod product;
+mod progress;
 mod report;
 mod sizing;
 
@@ -12,11 +15,11 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::demo::PrecisionName;
 use crate::devices::BackendName;
+use crate::precision::PrecisionName;
 
 /// Every error ends up as one line on standard error.
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Multiplies long ordered chains of matrices on CUDA, wgpu or the CPU.
 #[derive(Parser)]
@@ -42,17 +45,21 @@ enum Command {
         #[arg(long, default_value = "full")]
         precision: PrecisionName,
     },
+
+    /// Multiply a chain that is kept in files, which may be larger than memory
+    Product(product::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Demo { length, backend, precision } => demo::run(backend, length, precision),
+        Command::Product(options) => product::run(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
-            ExitCode::FAILURE
+            ExitCode::from(product::exit_code(error.as_ref()))
         }
     }
 }

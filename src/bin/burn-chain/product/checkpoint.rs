@@ -1,0 +1,141 @@
+//! Saving a job's progress and taking it up again. `docs/formats.md` describes the stored form, and
+//! every later release must read what this one writes.
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use burn_chain::Partial;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::atomic;
+use super::input::Reader;
+use super::job::Job;
+use crate::Result;
+
+const VERSION: u32 = 1;
+
+/// How far a rank has come in its stretch.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// The CRC-32 of the factors or indices in the product.
+    pub digest: u32,
+    pub product: Partial,
+}
+
+impl Progress {
+    fn checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(&self.product.factors().to_le_bytes());
+        self.product.mantissa().iter().for_each(|value| hasher.update(&value.to_le_bytes()));
+        self.product.exponents().iter().for_each(|value| hasher.update(&value.to_le_bytes()));
+        hasher.finalize()
+    }
+}
+
+/// Read first, so that another version is refused for being one, and not for its other fields.
+#[derive(Deserialize)]
+struct Versioned {
+    checkpoint: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    checkpoint: u32,
+    job: Job,
+    stamp: Option<String>,
+    progress: Progress,
+    checksum: u32,
+}
+
+/// One rank's checkpoint file.
+pub struct Checkpoint {
+    pub path: PathBuf,
+    job: Job,
+    /// The input's, from before any of it was read.
+    stamp: Option<String>,
+}
+
+impl Checkpoint {
+    /// Rank 0 takes the name as it is, so that a job with any other number of ranks finds it there
+    /// and is refused.
+    pub fn path(name: &Path, rank: u64) -> PathBuf {
+        if rank == 0 { name.into() } else { name.with_added_extension(format!("rank{rank}")) }
+    }
+
+    pub fn new(name: &Path, job: &Job, input: &Reader) -> Self {
+        Self { path: Self::path(name, job.rank), job: job.clone(), stamp: input.stamp.clone() }
+    }
+
+    pub fn save(&self, progress: &Progress) -> Result<()> {
+        let stored = Stored {
+            checkpoint: VERSION,
+            job: self.job.clone(),
+            stamp: self.stamp.clone(),
+            progress: progress.clone(),
+            checksum: progress.checksum(),
+        };
+        let json = serde_json::to_string(&stored)? + "\n";
+        atomic::write(&self.path, json.as_bytes()).map_err(|error| {
+            let kept = if self.path.exists() { "; the last one is kept" } else { "" };
+            format!("cannot write the checkpoint {}: {error}{kept}", self.path.display()).into()
+        })
+    }
+
+    /// The saved progress, if there is any. Moves `input` from the start of the stretch to the first
+    /// factor that is not in it.
+    pub fn resume(&self, input: &mut Reader) -> Result<Option<Progress>> {
+        let Some(Versioned { checkpoint: version }) = self.read()? else { return Ok(None) };
+        if version != VERSION {
+            return self.refuse(&format!("has format version {version}, expected {VERSION}"));
+        }
+        let Some(Stored { job, stamp, progress, checksum, .. }) = self.read()? else {
+            return Ok(None);
+        };
+        let differences = self.job.differences(&job);
+        if !differences.is_empty() {
+            return self.refuse(&format!("was made with {}", differences.join(", and with ")));
+        }
+        if checksum != progress.checksum() {
+            return self.refuse("is damaged: its product does not match its checksum");
+        }
+
+        // Only an input that may have changed is read again.
+        let (end, mut digest) =
+            (self.job.stretch().0.saturating_add(progress.product.factors()), 0);
+        let reached = if stamp.is_some() && stamp == self.stamp {
+            digest = progress.digest;
+            input.skip_to(end)?
+        } else {
+            input.read_to(end, |piece| digest = piece.digest(digest))?
+        };
+        if (reached, digest) != (end, progress.digest) {
+            let name = &input.name;
+            return self.refuse(&if reached < end {
+                format!(
+                    "was made from other input: {name} ends after {reached} of its {end} factors"
+                )
+            } else {
+                format!("was made from other input: {name} differs in the first {end} factors")
+            });
+        }
+        Ok(Some(progress))
+    }
+
+    /// None if there is no file. It is not read whole, since a slip may name a huge one.
+    fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        match File::open(&self.path) {
+            Ok(file) => serde_json::from_reader(BufReader::new(file))
+                .map(Some)
+                .or_else(|error| self.refuse(&format!("is damaged, or is no checkpoint: {error}"))),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => self.refuse(&format!("cannot be read: {error}")),
+        }
+    }
+
+    fn refuse<T>(&self, reason: &str) -> Result<T> {
+        let path = self.path.display();
+        Err(format!("the checkpoint {path} {reason}; to start afresh, name another file").into())
+    }
+}

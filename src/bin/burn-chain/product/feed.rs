@@ -1,0 +1,95 @@
+//! The loop that carries pieces from the input to the device, and takes checkpoints between them.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+
+use super::checkpoint::{Checkpoint, Progress};
+use super::input::{Piece, Reader};
+use super::signals::{Interrupted, Signals};
+use super::stream::Stream;
+use crate::Result;
+
+/// How often a job with no input to work on looks at the clock and for a signal.
+const POLL: Duration = Duration::from_millis(50);
+/// A stream's blocks of indices divide this. A checkpoint taken at a multiple of it only waits for
+/// the device, while any other also computes part of a block, which is later computed again.
+const WHOLE_BLOCKS: u64 = 1 << 22;
+
+pub struct Feed<'a> {
+    pub stream: Box<dyn Stream>,
+    /// What was done before the stream's first factor.
+    pub earlier: Progress,
+    pub checkpoint: Option<&'a Checkpoint>,
+    pub every: Duration,
+    pub bar: ProgressBar,
+}
+
+impl Feed<'_> {
+    /// Multiplies the next `count` factors of the input, or all that it has.
+    pub fn run(mut self, input: Reader, count: Option<u64>) -> Result<Progress> {
+        let signals = self.checkpoint.map(|_| Signals::hold()).transpose()?;
+        let pieces = read_ahead(input, count.unwrap_or(u64::MAX));
+        let (mut digest, mut pushed) = (self.earlier.digest, 0);
+        let (mut saved, mut saved_at) = (0, Instant::now());
+        loop {
+            let received = pieces.recv_timeout(POLL);
+            // Ctrl-C also ends whatever feeds a pipe, perhaps in mid-number. So after a signal,
+            // neither a piece nor the end of the input is believed.
+            let signal = signals.as_ref().and_then(Signals::caught);
+            if let Some((signal, checkpoint)) = signal.zip(self.checkpoint) {
+                let factors = self.save(digest)?.product.factors();
+                let checkpoint = checkpoint.path.clone();
+                return Err(Interrupted { signal, factors, checkpoint }.into());
+            }
+            match received {
+                Ok(piece) => {
+                    let Some(piece) = piece? else { return self.save(digest) };
+                    if self.checkpoint.is_some() {
+                        digest = piece.digest(digest);
+                    }
+                    pushed += piece.len();
+                    self.bar.inc(piece.len());
+                    self.stream.push(piece)?;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err("the reader failed".into()),
+            }
+            // A checkpoint that is due waits a little for a block to end.
+            let grace = if pushed % WHOLE_BLOCKS == 0 { Duration::ZERO } else { self.every / 4 };
+            let due = saved_at.elapsed() >= self.every.saturating_add(grace);
+            if self.checkpoint.is_some() && due && pushed > saved {
+                self.save(digest)?;
+                (saved, saved_at) = (pushed, Instant::now());
+            }
+        }
+    }
+
+    /// Waits for the product so far, and writes it to the checkpoint if there is one.
+    fn save(&mut self, digest: u32) -> Result<Progress> {
+        let product = self.earlier.product.then(&self.stream.partial()?)?;
+        let progress = Progress { digest, product };
+        if let Some(checkpoint) = self.checkpoint {
+            checkpoint.save(&progress)?;
+        }
+        Ok(progress)
+    }
+}
+
+/// Reads on a thread of its own, a bounded way ahead. The last message is an error or `None`.
+fn read_ahead(mut input: Reader, count: u64) -> Receiver<Result<Option<Piece>>> {
+    let (sender, receiver) = mpsc::sync_channel(input.pieces_ahead);
+    thread::spawn(move || {
+        let mut read = 0;
+        loop {
+            // After a short piece, the next makes up the rest, so that pieces end where blocks do.
+            let piece = input.next((input.piece_len - read % input.piece_len).min(count - read));
+            let length = piece.iter().flatten().map(Piece::len).next();
+            let (Ok(()), Some(length)) = (sender.send(piece), length) else { return };
+            read += length;
+        }
+    });
+    receiver
+}

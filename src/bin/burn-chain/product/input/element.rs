@@ -1,0 +1,105 @@
+//! The number types of a .npy file, converted in bulk.
+
+use half::f16;
+use npyz::{DType, Endianness, TypeChar};
+
+use crate::Result;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    U8,
+    U16,
+    U32,
+    U64,
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    F32,
+    F64,
+}
+
+/// The type and byte order of an array's entries.
+#[derive(Clone, Copy)]
+pub struct Element {
+    kind: Kind,
+    big_endian: bool,
+    pub bytes: usize,
+}
+
+impl Element {
+    pub fn new(dtype: &DType) -> Result<Self> {
+        let refuse = |what| {
+            Err(format!("it holds {what} ({}), expected floats or integers", dtype.descr()).into())
+        };
+        let DType::Plain(plain) = dtype else { return refuse("records") };
+        let kind = match (plain.type_char(), plain.size_field()) {
+            (TypeChar::Uint | TypeChar::Bool, 1) => Kind::U8,
+            (TypeChar::Uint, 2) => Kind::U16,
+            (TypeChar::Uint, 4) => Kind::U32,
+            (TypeChar::Uint, 8) => Kind::U64,
+            (TypeChar::Int, 1) => Kind::I8,
+            (TypeChar::Int, 2) => Kind::I16,
+            (TypeChar::Int, 4) => Kind::I32,
+            (TypeChar::Int, 8) => Kind::I64,
+            (TypeChar::Float, 2) => Kind::F16,
+            (TypeChar::Float, 4) => Kind::F32,
+            (TypeChar::Float, 8) => Kind::F64,
+            (TypeChar::Float, _) => {
+                return Err("it holds long doubles, whose layout depends on the machine that \
+                            wrote them; save them as float64"
+                    .into());
+            }
+            (TypeChar::Complex, _) => return refuse("complex numbers"),
+            (TypeChar::Object, _) => return refuse("pickled Python objects"),
+            (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("strings"),
+            _ => return refuse("values of another kind"),
+        };
+        let big_endian = plain.endianness() == Endianness::Big;
+        Ok(Self { kind, big_endian, bytes: plain.size_field() as usize })
+    }
+
+    /// Whether f32 holds every value of the type.
+    pub fn fits_f32(self) -> bool {
+        self.bytes <= 2 || matches!(self.kind, Kind::F32)
+    }
+
+    /// Converts whole entries. Each type gets a loop of its own, with the conversion inlined.
+    pub fn convert<T>(
+        self,
+        bytes: &[u8],
+        integer: impl Fn(i128) -> T,
+        float: impl Fn(f64) -> T,
+    ) -> Vec<T> {
+        macro_rules! each {
+            ($type:ty, $convert:ident) => {{
+                let entries = bytes.as_chunks().0.iter();
+                if self.big_endian {
+                    entries.map(|&entry| $convert(<$type>::from_be_bytes(entry).into())).collect()
+                } else {
+                    entries.map(|&entry| $convert(<$type>::from_le_bytes(entry).into())).collect()
+                }
+            }};
+        }
+        match self.kind {
+            Kind::U8 => each!(u8, integer),
+            Kind::U16 => each!(u16, integer),
+            Kind::U32 => each!(u32, integer),
+            Kind::U64 => each!(u64, integer),
+            Kind::I8 => each!(i8, integer),
+            Kind::I16 => each!(i16, integer),
+            Kind::I32 => each!(i32, integer),
+            Kind::I64 => each!(i64, integer),
+            Kind::F16 => each!(f16, float),
+            Kind::F32 => each!(f32, float),
+            Kind::F64 => each!(f64, float),
+        }
+    }
+
+    /// One of the entries, for a message.
+    pub fn show(self, bytes: &[u8], position: usize) -> String {
+        let entry = &bytes[position * self.bytes..][..self.bytes];
+        self.convert(entry, |value| value.to_string(), |value| format!("{value:?}")).concat()
+    }
+}

@@ -1,0 +1,98 @@
+//! A stack of square matrices in a .npy file: the factors, or the table.
+
+use std::path::Path;
+
+use burn::tensor::{DType, TensorData};
+
+use super::file::Input;
+use super::npy::Array;
+use super::{Piece, Source, named};
+use crate::Result;
+use crate::product::options::Float;
+
+/// Large enough that an upload's fixed cost is lost in it, and within any device's largest buffer.
+const PIECE_BYTES: u64 = 32 << 20;
+
+pub struct Matrices {
+    pub name: String,
+    pub stamp: Option<String>,
+    pub len: u64,
+    pub size: usize,
+    /// The type that they are read as.
+    pub float: Float,
+    array: Array,
+}
+
+impl Matrices {
+    /// Reads only the header. With no `float`, takes the narrowest that loses nothing.
+    pub fn open(path: &Path, float: Option<Float>) -> Result<Self> {
+        let input = Input::open(path)?;
+        let (name, stamp) = (input.name.clone(), input.stamp.clone());
+        let array = Array::open(input).map_err(named(&name))?;
+        let (len, size) = match array.shape[..] {
+            [len, rows, columns] if rows == columns && rows > 0 => (len, rows as usize),
+            ref shape => {
+                let hint = match shape {
+                    [rows, columns, _] if rows == columns && *rows > 0 => {
+                        "; move the last axis to the front"
+                    }
+                    _ => "",
+                };
+                return Err(format!(
+                    "{name}: it has shape {shape:?}, expected square matrices as [n, d, d]{hint}"
+                )
+                .into());
+            }
+        };
+        let float = float.unwrap_or(if array.element.fits_f32() { Float::F32 } else { Float::F64 });
+        Ok(Self { name, stamp, len, size, float, array })
+    }
+
+    /// The bytes of one matrix, once it is read.
+    pub fn matrix_bytes(&self) -> u64 {
+        (self.size as u64).pow(2).saturating_mul(DType::from(self.float).size() as u64)
+    }
+
+    /// A power of two.
+    pub fn piece_len(&self) -> u64 {
+        1 << (PIECE_BYTES / self.matrix_bytes()).max(1).ilog2()
+    }
+
+    pub fn read_all(mut self) -> Result<TensorData> {
+        Ok(self.read(self.len).map_err(named(&self.name))?)
+    }
+
+    fn read(&mut self, most: u64) -> Result<TensorData> {
+        let (first, element, size) = (self.array.position, self.array.element, self.size);
+        let bytes = self.array.read(most)?;
+        let shape = [(self.array.position - first) as usize, size, size];
+        if self.float == Float::F64 {
+            return Ok(TensorData::new(element.convert(&bytes, |x| x as f64, |x| x), shape));
+        }
+        if !element.fits_f32() {
+            let overflows = |x: f64| x.is_finite() && (x as f32).is_infinite();
+            let lost = element.convert(&bytes, |_| false, overflows);
+            if let Some(at) = lost.iter().position(|&lost| lost) {
+                let (value, matrix) = (element.show(&bytes, at), first + (at / size / size) as u64);
+                return Err(format!(
+                    "matrix {matrix} holds {value}, which is too large for f32; pass --dtype f64"
+                )
+                .into());
+            }
+        }
+        Ok(TensorData::new(element.convert(&bytes, |x| x as f32, |x| x as f32), shape))
+    }
+}
+
+impl Source for Matrices {
+    fn next(&mut self, most: u64) -> Result<Option<Piece>> {
+        if self.array.position == self.len {
+            return Ok(None);
+        }
+        Ok(Some(Piece::Factors(self.read(most)?)))
+    }
+
+    fn jump(&mut self, position: u64) -> bool {
+        self.array.jump(position)
+    }
+}

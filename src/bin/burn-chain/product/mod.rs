@@ -1,0 +1,91 @@
+//! `burn-chain product`: multiplies a chain that is kept in files.
+
+mod atomic;
+mod checkpoint;
+mod feed;
+mod input;
+mod job;
+mod options;
+mod output;
+#[cfg(feature = "mpi")]
+mod ranks;
+mod setup;
+mod signals;
+mod stream;
+mod team;
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use indicatif::{HumanCount, ProgressBar};
+
+pub use options::Options;
+pub use signals::exit_code;
+
+use crate::{Result, progress};
+use checkpoint::{Checkpoint, Progress};
+use feed::Feed;
+use setup::Setup;
+use team::{Alone, Team};
+
+/// Computes the product and writes it. Everything but the result goes to standard error.
+pub fn run(options: &Options) -> Result<()> {
+    signals::survive_size_limit()?;
+    if !options.mpi {
+        return work(options, &Alone);
+    }
+    #[cfg(feature = "mpi")]
+    return ranks::run(|team| work(options, team));
+    #[cfg(not(feature = "mpi"))]
+    Err("this build has no MPI; install it with `--features cli,mpi`".into())
+}
+
+fn work(options: &Options, team: &dyn Team) -> Result<()> {
+    let place = team.place();
+    let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
+    team.agree(&job)?;
+    let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
+    report("device", &format!("{whose}{device}"));
+
+    let (start, length) = job.stretch();
+    input.skip_to(start)?;
+    let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::new(name, &job, &input));
+    let resumed = checkpoint.as_ref().map(|file| file.resume(&mut input)).transpose()?.flatten();
+    let earlier = match resumed {
+        Some(progress) => {
+            report("resumed", &format!("{whose}after {}", HumanCount(progress.product.factors())));
+            progress
+        }
+        None => Progress { digest: 0, product: stream.partial()? },
+    };
+
+    let (began, done) = (Instant::now(), earlier.product.factors());
+    let bar = if place.rank == 0 { progress::bar(length)? } else { ProgressBar::hidden() };
+    bar.set_position(done);
+    let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
+    let count = length.map(|length| length.saturating_sub(done));
+    let stretch = Feed { stream, earlier, checkpoint, every, bar }.run(input, count)?;
+    let product = team.join(stretch.product)?;
+    if place.rank > 0 {
+        return Ok(());
+    }
+
+    let seconds = began.elapsed().as_secs_f64();
+    report("chain", &format!("{0}×{0} {1} matrices", job.size, job.dtype));
+    report("factors", &HumanCount(product.factors()).to_string());
+    report("seconds", &format!("{seconds:.3}"));
+    // Rank 0 does not know how much the others found in their checkpoints.
+    if done == 0 || place.ranks == 1 {
+        let rate = (product.factors() - done) as f64 / seconds;
+        report("rate", &format!("{} factors a second", HumanCount(rate.round() as u64)));
+    }
+    if !product.mantissa().iter().all(|entry| entry.is_finite()) {
+        report("note", "the product holds NaN or infinity");
+    }
+    output::write(&product, options.out.as_ref(), float)
+}
+
+/// One line in one write, so that the ranks' lines do not mix. A closed terminal does not end a job.
+fn report(label: &str, value: &str) {
+    let _ = io::stderr().write_all(format!("{label:<10} {value}\n").as_bytes());
+}

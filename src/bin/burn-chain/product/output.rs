@@ -1,0 +1,104 @@
+//! Writing the result, and never losing it.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use burn_chain::{Partial, Side};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use npyz::WriterBuilder;
+
+use super::atomic;
+use super::options::{Float, spelling};
+use crate::Result;
+
+/// The file that `--out` names.
+#[derive(Clone)]
+pub struct Destination {
+    pub path: PathBuf,
+    /// Whether it takes the plain product as .npy, and not the `Partial` as JSON.
+    plain: bool,
+}
+
+impl Destination {
+    pub fn parser() -> impl TypedValueParser<Value = Self> {
+        PathBufValueParser::new().try_map(|path| {
+            match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+                Some("json") => Ok(Self { path, plain: false }),
+                Some("npy") => Ok(Self { path, plain: true }),
+                _ => Err("expected a name that ends in .json or .npy"),
+            }
+        })
+    }
+}
+
+/// Writes the result. One that cannot go where it was asked for goes elsewhere, and the error says
+/// where.
+pub fn write(product: &Partial, destination: Option<&Destination>, float: Float) -> Result<()> {
+    let json = || serde_json::to_string(product).map(|json| json + "\n");
+    let print = || -> Result<()> { Ok(io::stdout().write_all(json()?.as_bytes())?) };
+    let Some(Destination { path, plain }) = destination else { return print() };
+    let save = |path: &Path, contents: &[u8]| -> Result<()> {
+        let Err(error) = atomic::write(path, contents) else { return Ok(()) };
+        let failure = format!("cannot write {}: {error}", path.display());
+        print().map_err(|error| format!("{failure}; nor standard output: {error}"))?;
+        Err(format!("{failure}; the result is on standard output instead, as JSON").into())
+    };
+    if !plain {
+        return save(path, json()?.as_bytes());
+    }
+    match values(product, float) {
+        Ok(values) if float == Float::F64 => save(path, &npy(product.size(), values)?),
+        Ok(values) => save(path, &npy(product.size(), values.into_iter().map(|x| x as f32))?),
+        Err(reason) => {
+            let spare = spare_json(path);
+            let refusal = format!("{} was not written: {reason}", path.display());
+            save(&spare, json()?.as_bytes()).map_err(|error| format!("{refusal}; {error}"))?;
+            let spare = spare.display();
+            Err(format!("{refusal}; the result is in {spare}, as mantissas and exponents").into())
+        }
+    }
+}
+
+/// The plain entries, row-major, unless a row (a column, on the left) is outside the type's range.
+fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, String> {
+    let (size, by_row) = (product.size(), product.side() == Side::Right);
+    let (least_exponent, overflows): (_, fn(f64) -> bool) = match float {
+        Float::F32 => (f32::MIN_EXP, |x| (x as f32).is_infinite()),
+        Float::F64 => (f64::MIN_EXP, f64::is_infinite),
+    };
+    let value = |(at, &mantissa): (usize, &f64)| {
+        let exponent = product.exponents()[if by_row { at / size } else { at % size }];
+        let value = libm::scalbn(mantissa, exponent.clamp(-1 << 16, 1 << 16) as i32);
+        let fault = match mantissa.is_finite() {
+            true if overflows(value) => "overflow",
+            true if mantissa != 0.0 && exponent < least_exponent.into() => "underflow",
+            _ => return Ok(value),
+        };
+        let float = spelling(float);
+        Err(format!("the product would {fault} {float}, with entries near 2^{exponent}"))
+    };
+    product.mantissa().iter().enumerate().map(value).collect()
+}
+
+fn npy<T: npyz::AutoSerialize>(
+    size: usize,
+    values: impl IntoIterator<Item = T>,
+) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let options = npyz::WriteOptions::new().default_dtype().shape(&[size as u64; 2]);
+    let mut writer = options.writer(&mut bytes).begin_nd()?;
+    writer.extend(values)?;
+    writer.finish()?;
+    Ok(bytes)
+}
+
+/// `R.json` for `R.npy`, or else the first of `R.1.json`, `R.2.json` and so on that is free.
+fn spare_json(path: &Path) -> PathBuf {
+    let mut spare = path.with_extension("json");
+    let mut number = 0;
+    while spare.exists() {
+        number += 1;
+        spare = path.with_extension(format!("{number}.json"));
+    }
+    spare
+}

@@ -1,0 +1,75 @@
+//! Running a job on the ranks of MPI.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+use std::time::Duration;
+
+use burn_chain::Partial;
+use mpi::Threading;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Root};
+
+use super::job::Job;
+use super::signals::{Interrupted, exit_code};
+use super::team::{Place, Team};
+use crate::Result;
+
+/// The status of a Rust program that panics.
+const PANICKED: i32 = 101;
+/// How long an interrupted rank waits before it ends the others.
+const TIME_TO_SAVE: Duration = Duration::from_secs(3);
+
+/// Does this rank's work. If that fails it ends every rank, since the others would wait for this
+/// one for ever.
+pub fn run(work: impl FnOnce(&dyn Team) -> Result<()>) -> Result<()> {
+    // There are other threads, but only this one calls MPI.
+    let (universe, _) =
+        mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
+    let world = universe.world();
+    let seat = world.split_shared(world.rank()).rank() as usize;
+    let ranks = Ranks { world, seat };
+
+    let error = match panic::catch_unwind(AssertUnwindSafe(|| work(&ranks))) {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error,
+        Err(_) => ranks.world.abort(PANICKED),
+    };
+    // One write, so that the ranks' lines do not mix.
+    let line = format!("error: rank {}: {error}\n", ranks.world.rank());
+    eprint!("{line}");
+    if error.is::<Interrupted>() {
+        // The others may have had the signal too, and be saving their own checkpoints.
+        thread::sleep(TIME_TO_SAVE);
+    }
+    ranks.world.abort(exit_code(error.as_ref()).into())
+}
+
+struct Ranks {
+    world: SimpleCommunicator,
+    seat: usize,
+}
+
+impl Team for Ranks {
+    fn place(&self) -> Place {
+        Place { rank: self.world.rank() as u64, ranks: self.world.size() as u64, seat: self.seat }
+    }
+
+    fn agree(&self, job: &Job) -> Result<()> {
+        let root = self.world.process_at_rank(0);
+        let mut json = serde_json::to_vec(job)?;
+        let mut length = json.len() as u64;
+        root.broadcast_into(&mut length);
+        json.resize(length as usize, 0);
+        root.broadcast_into(&mut json[..]);
+
+        let first = Job { rank: job.rank, ..serde_json::from_slice(&json)? };
+        match &job.differences(&first)[..] {
+            [] => Ok(()),
+            found => Err(format!("rank 0 runs with {}", found.join(", and with ")).into()),
+        }
+    }
+
+    fn join(&self, stretch: Partial) -> Result<Partial> {
+        Ok(stretch.all_reduce(&self.world)?)
+    }
+}

@@ -1,0 +1,132 @@
+//! Everything that comes before the first factor, with the quick refusals first.
+
+use std::path::Path;
+
+use super::checkpoint::Checkpoint;
+use super::input::{Matrices, Numbering, Reader};
+use super::job::{Job, Table};
+use super::options::{Float, Options, spelling};
+use super::stream::{Card, Stream};
+use super::team::Place;
+use super::{atomic, report};
+use crate::Result;
+use crate::devices::Device;
+
+pub struct Setup {
+    pub job: Job,
+    pub input: Reader,
+    pub stream: Box<dyn Stream>,
+    pub float: Float,
+    /// The backend's name and the card's.
+    pub device: String,
+}
+
+impl Setup {
+    pub fn new(options: &Options, place: Place) -> Result<Self> {
+        prepare_outputs(options, place)?;
+        let matrices = Matrices::open(options.matrices(), options.dtype)?;
+        let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
+        let mut least_buffer = matrices.matrix_bytes();
+        let (input, length, table) = match &options.indices {
+            Some(path) => {
+                let (input, length) = indices(path, &matrices, options, place)?;
+                least_buffer = least_buffer.saturating_mul(matrices.len);
+                (input, length, Some(matrices))
+            }
+            None => {
+                let length = Some(matrices.len);
+                (shared(Reader::factors(matrices), place)?, length, None)
+            }
+        };
+
+        let default = match options.backend {
+            Some(backend) => Device::open(backend)?,
+            None => Device::best(|reason| {
+                if place.seat == 0 {
+                    report("note", reason);
+                }
+            }),
+        };
+        let (card, card_name) = Card::choose(&default, place.seat)?;
+        let most = card.buffer_bytes();
+        if least_buffer > most {
+            return Err(format!(
+                "{name}: it needs a buffer of {least_buffer} bytes, and the device's largest has {most}"
+            )
+            .into());
+        }
+        let table = table.map(Matrices::read_all).transpose()?;
+
+        let job = Job {
+            side: spelling(options.side),
+            precision: spelling(options.precision),
+            dtype: spelling(float),
+            one_based: options.one_based,
+            size: size as u64,
+            table: table.as_ref().map(|table| Table {
+                entries: table.shape[0] as u64,
+                digest: crc32fast::hash(table.as_bytes()),
+            }),
+            length,
+            rank: place.rank,
+            ranks: place.ranks,
+        };
+        let stream = card.stream(size, table, options)?;
+        Ok(Self { job, input, stream, float, device: format!("{}, {card_name}", default.backend) })
+    }
+}
+
+/// The indices, and their number if it is known or needed.
+fn indices(
+    path: &Path,
+    table: &Matrices,
+    options: &Options,
+    place: Place,
+) -> Result<(Reader, Option<u64>)> {
+    if table.len == 0 {
+        return Err(format!("{}: the table is empty, expected a matrix or more", table.name).into());
+    }
+    if path == Path::new("-") && options.matrices() == path {
+        return Err("the table and the indices cannot both come from standard input".into());
+    }
+    if path == Path::new("-") && place.ranks > 1 {
+        return Err(unshared("standard input").into());
+    }
+    let numbering = Numbering { entries: table.len, one_based: options.one_based };
+    let open = || shared(Reader::indices(path, numbering, table.size)?, place);
+    let input = open()?;
+    let length = match input.length {
+        None if place.ranks > 1 => Some(open()?.skip_to(u64::MAX)?),
+        length => length,
+    };
+    Ok((input, length))
+}
+
+/// Checks that every rank can read an input.
+fn shared(input: Reader, place: Place) -> Result<Reader> {
+    if place.ranks > 1 && input.stamp.is_none() {
+        return Err(unshared(&input.name).into());
+    }
+    Ok(input)
+}
+
+fn unshared(name: &str) -> String {
+    format!("{name}: with --mpi each rank reads its own stretch, so the input must be a file")
+}
+
+/// Finds out now, and not hours later, whether this rank's files can be written.
+fn prepare_outputs(options: &Options, place: Place) -> Result<()> {
+    let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::path(name, place.rank));
+    let out = options.out.as_ref().filter(|_| place.rank == 0).map(|out| out.path.as_path());
+    let mut taken: Vec<_> = options.indices.as_deref().into_iter().collect();
+    taken.push(options.matrices());
+    for path in checkpoint.as_deref().into_iter().chain(out) {
+        let refuse = |reason: &str| format!("cannot write {}: {reason}", path.display());
+        if taken.iter().any(|other| atomic::same_file(path, other)) {
+            return Err(refuse("another flag names the same file").into());
+        }
+        atomic::prepare(path).map_err(|error| refuse(&error.to_string()))?;
+        taken.push(path);
+    }
+    Ok(())
+}

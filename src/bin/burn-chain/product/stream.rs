@@ -1,0 +1,139 @@
+//! A `ChainStream` on whichever device the flags ask for, so that nothing else is generic.
+
+use burn::backend::Flex;
+use burn::tensor::{DType, Tensor, TensorData};
+use burn_chain::{ChainBackend, ChainError, ChainStream, Partial};
+use cubecl::Runtime;
+use cubecl::cuda::{CudaDevice, CudaRuntime};
+use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime};
+use cudarc::driver::result as driver;
+
+use super::input::Piece;
+use super::options::Options;
+use crate::Result;
+use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
+
+pub trait Stream {
+    fn push(&mut self, piece: Piece) -> Result<()>;
+    fn partial(&mut self) -> Result<Partial>;
+}
+
+/// The device that this process computes on.
+pub enum Card {
+    Cuda(CudaDevice),
+    Wgpu(WgpuDevice),
+    Cpu,
+}
+
+impl Card {
+    /// The card for the `seat`-th process on this machine, and its name. They take a backend's cards
+    /// in turn.
+    pub fn choose(default: &Device, seat: usize) -> Result<(Self, String)> {
+        let (card, name) = match default.backend {
+            BackendName::Cuda => {
+                let failed = |error: driver::DriverError| format!("CUDA failed ({:?})", error.0);
+                let index = seat % driver::device::get_count().map_err(failed)?.max(1) as usize;
+                let name = driver::device::get(index as i32).and_then(driver::device::get_name);
+                let name = format!("{} (card {index})", name.map_err(failed)?);
+                (Self::Cuda(CudaDevice::new(index)), Some(name))
+            }
+            BackendName::Wgpu => match other_adapter(seat) {
+                Some((index, name)) => (Self::Wgpu(WgpuDevice::DiscreteGpu(index)), Some(name)),
+                None => (Self::Wgpu(WgpuDevice::default()), None),
+            },
+            BackendName::Cpu => (Self::Cpu, None),
+        };
+        Ok((card, name.unwrap_or_else(|| default.name.clone())))
+    }
+
+    /// The bytes in its largest buffer.
+    pub fn buffer_bytes(&self) -> u64 {
+        match self {
+            Self::Cuda(device) => CudaRuntime::client(device).properties().memory.max_page_size,
+            Self::Wgpu(device) => WgpuRuntime::client(device).properties().memory.max_page_size,
+            Self::Cpu => u64::MAX,
+        }
+    }
+
+    /// A stream of matrices of side `size`, which takes indices if it has a table.
+    pub fn stream(
+        self,
+        size: usize,
+        table: Option<TensorData>,
+        options: &Options,
+    ) -> Result<Box<dyn Stream>> {
+        match self {
+            Self::Cuda(device) => On::<BareCuda>::open(device, size, table, options),
+            Self::Wgpu(device) => On::<BareWgpu>::open(device, size, table, options),
+            Self::Cpu => On::<Flex>::open(Default::default(), size, table, options),
+        }
+    }
+}
+
+/// The number and name of a seat's discrete adapter, unless that is the first, which is the default.
+fn other_adapter(seat: usize) -> Option<(usize, String)> {
+    if seat == 0 {
+        return None;
+    }
+    let api = AutoGraphicsApi::backend();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: api.into(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let adapters = cubecl::future::block_on(instance.enumerate_adapters(api.into()));
+    let mut cards: Vec<_> = adapters.iter().map(wgpu::Adapter::get_info).collect();
+    cards.retain(|card| card.device_type == wgpu::DeviceType::DiscreteGpu);
+    let index = seat.checked_rem(cards.len()).filter(|&index| index > 0)?;
+    Some((index, format!("{} ({api:?}, card {index})", cards[index].name)))
+}
+
+struct On<B: ChainBackend> {
+    stream: ChainStream<B>,
+    device: B::Device,
+}
+
+impl<B: ChainBackend> On<B> {
+    fn open(
+        device: B::Device,
+        size: usize,
+        table: Option<TensorData>,
+        options: &Options,
+    ) -> Result<Box<dyn Stream>> {
+        let stream = match table {
+            Some(table) => ChainStream::indexed(upload::<B>(table, &device)),
+            None => ChainStream::new(size, &device),
+        };
+        let stream = stream.map_err(advised)?.side(options.side.into());
+        Ok(Box::new(Self { stream: stream.precision(options.precision.into()), device }))
+    }
+}
+
+impl<B: ChainBackend> Stream for On<B> {
+    fn push(&mut self, piece: Piece) -> Result<()> {
+        let pushed = match piece {
+            Piece::Indices(indices) => self.stream.push_indices(&indices),
+            Piece::Factors(factors) => self.stream.push(upload(factors, &self.device)),
+        };
+        Ok(pushed.map_err(advised)?)
+    }
+
+    fn partial(&mut self) -> Result<Partial> {
+        Ok(self.stream.partial()?)
+    }
+}
+
+/// Goes up flat, because CUDA would pad a matrix's rows and copy them one by one.
+fn upload<B: ChainBackend>(mut matrices: TensorData, device: &B::Device) -> Tensor<B, 3> {
+    let (shape, dtype) = (matrices.shape.dims::<3>(), matrices.dtype);
+    matrices.shape = [matrices.num_elements()].into();
+    Tensor::<B, 1>::from_data(matrices, (device, dtype)).reshape(shape)
+}
+
+fn advised(error: ChainError) -> String {
+    match error {
+        ChainError::UnsupportedType { dtype: DType::F64, .. } => {
+            format!("{error}; pass --dtype f32, or --backend cpu")
+        }
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,42 @@
+//! The processes that share a job: one, or the ranks of MPI.
+
+use burn_chain::Partial;
+
+use super::job::Job;
+use crate::Result;
+
+/// A process's place among the others.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub rank: u64,
+    pub ranks: u64,
+    /// Its number among the ranks on the same machine.
+    pub seat: usize,
+}
+
+/// Every member calls `agree` and then `join`, or else fails.
+pub trait Team {
+    fn place(&self) -> Place;
+
+    /// Checks that this member has the same job as the first.
+    fn agree(&self, job: &Job) -> Result<()>;
+
+    /// The product of all members' stretches.
+    fn join(&self, stretch: Partial) -> Result<Partial>;
+}
+
+pub struct Alone;
+
+impl Team for Alone {
+    fn place(&self) -> Place {
+        Place { rank: 0, ranks: 1, seat: 0 }
+    }
+
+    fn agree(&self, _: &Job) -> Result<()> {
+        Ok(())
+    }
+
+    fn join(&self, stretch: Partial) -> Result<Partial> {
+        Ok(stretch)
+    }
+}

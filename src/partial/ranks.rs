@@ -1,0 +1,63 @@
+//! Joining the stretches of a chain that the ranks of an MPI job hold.
+
+use mpi::traits::{Communicator, Root};
+
+use super::Partial;
+use crate::Side;
+use crate::error::Result;
+
+impl Partial {
+    /// The product of every rank's stretch, in rank order: rank 0's, then rank 1's, and so on.
+    /// Needs the feature `mpi`, and takes a communicator of the [`mpi`] crate.
+    ///
+    /// Every rank must call it, and every rank gets the result. A rank with no factors passes the
+    /// `Partial` of an empty stream. Each rank does one [`then`](Self::then) for each of the others,
+    /// and holds only a few matrices at a time.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// use burn_chain::ChainStream;
+    /// use mpi::traits::Communicator;
+    ///
+    /// let universe = mpi::initialize().expect("MPI starts once");
+    /// let world = universe.world();
+    ///
+    /// let table = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0; 5])?;
+    /// let whole = stream.partial()?.all_reduce(&world)?;
+    /// assert_eq!(whole.factors(), 5 * world.size() as u64);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error, so none
+    /// is left waiting.
+    pub fn all_reduce(&self, communicator: &impl Communicator) -> Result<Partial> {
+        let mut whole = self.broadcast(communicator, 0);
+        for rank in 1..communicator.size() {
+            // All ranks join the same values, so they leave this loop at the same turn.
+            whole = whole.then(&self.broadcast(communicator, rank))?;
+        }
+        Ok(whole)
+    }
+
+    /// The value that `rank` holds.
+    fn broadcast(&self, communicator: &impl Communicator, rank: mpi::Rank) -> Partial {
+        let root = communicator.process_at_rank(rank);
+        let mut head = [self.factors, self.size() as u64, u64::from(self.side == Side::Left)];
+        root.broadcast_into(&mut head[..]);
+        let [factors, size, left] = head;
+
+        let (size, side) = (size as usize, if left == 1 { Side::Left } else { Side::Right });
+        let mut theirs = if rank == communicator.rank() {
+            self.clone()
+        } else {
+            Partial { factors, side, mantissa: vec![0.0; size * size], exponents: vec![0; size] }
+        };
+        root.broadcast_into(&mut theirs.mantissa[..]);
+        root.broadcast_into(&mut theirs.exponents[..]);
+        theirs
+    }
+}
