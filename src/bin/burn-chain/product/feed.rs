@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 
 use super::checkpoint::{Checkpoint, Progress};
 use super::input::{Piece, Reader};
+use super::report;
 use super::signals::{Interrupted, Signals};
 use super::stream::Stream;
 use crate::Result;
@@ -40,13 +41,14 @@ impl Feed<'_> {
             // neither a piece nor the end of the input is believed.
             let signal = signals.as_ref().and_then(Signals::caught);
             if let Some((signal, checkpoint)) = signal.zip(self.checkpoint) {
-                let factors = self.save(digest)?.product.factors();
-                let checkpoint = checkpoint.path.clone();
+                let progress = self.progress(digest)?;
+                checkpoint.save(&progress)?;
+                let (factors, checkpoint) = (progress.product.factors(), checkpoint.path.clone());
                 return Err(Interrupted { signal, factors, checkpoint }.into());
             }
             match received {
                 Ok(piece) => {
-                    let Some(piece) = piece? else { return self.save(digest) };
+                    let Some(piece) = piece? else { return self.finish(digest) };
                     if self.checkpoint.is_some() {
                         digest = piece.digest(digest);
                     }
@@ -60,19 +62,23 @@ impl Feed<'_> {
             // A checkpoint that is due waits a little for a block to end.
             let grace = if pushed % WHOLE_BLOCKS == 0 { Duration::ZERO } else { self.every / 4 };
             let due = saved_at.elapsed() >= self.every.saturating_add(grace);
-            if self.checkpoint.is_some() && due && pushed > saved {
-                self.save(digest)?;
+            if let Some(checkpoint) = self.checkpoint.filter(|_| due && pushed > saved) {
+                checkpoint.save(&self.progress(digest)?)?;
                 (saved, saved_at) = (pushed, Instant::now());
             }
         }
     }
 
-    /// Waits for the product so far, and writes it to the checkpoint if there is one.
-    fn save(&mut self, digest: u32) -> Result<Progress> {
-        let product = self.earlier.product.then(&self.stream.partial()?)?;
-        let progress = Progress { digest, product };
-        if let Some(checkpoint) = self.checkpoint {
-            checkpoint.save(&progress)?;
+    /// Waits for the product so far.
+    fn progress(&mut self, digest: u32) -> Result<Progress> {
+        Ok(Progress { digest, product: self.earlier.product.then(&self.stream.partial()?)? })
+    }
+
+    /// The whole stretch. A checkpoint that fails now is no reason to withhold it.
+    fn finish(mut self, digest: u32) -> Result<Progress> {
+        let progress = self.progress(digest)?;
+        if let Some(Err(error)) = self.checkpoint.map(|checkpoint| checkpoint.save(&progress)) {
+            self.bar.suspend(|| report("note", &error.to_string()));
         }
         Ok(progress)
     }

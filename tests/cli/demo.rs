@@ -1,8 +1,6 @@
-//! The built command, run as a user would run it.
-//!
-//! `BURN_CHAIN_BACKENDS` (default `flex,wgpu`) names the backends that must be present.
+//! `burn-chain demo`.
 
-use std::process::Command;
+use crate::support::{Run, backends};
 
 /// An environment in which CUDA sees no card.
 const NO_CUDA: [(&str, &str); 1] = [("CUDA_VISIBLE_DEVICES", "")];
@@ -10,30 +8,7 @@ const NO_CUDA: [(&str, &str); 1] = [("CUDA_VISIBLE_DEVICES", "")];
 const NO_VULKAN: [(&str, &str); 2] =
     [("VK_ICD_FILENAMES", "/nonexistent/icd.json"), ("VK_DRIVER_FILES", "/nonexistent/icd.json")];
 
-#[derive(Debug)]
-struct Run {
-    code: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
-
 impl Run {
-    fn new(arguments: &str, environment: &[(&str, &str)]) -> Self {
-        let output = Command::new(env!("CARGO_BIN_EXE_burn-chain"))
-            .args(arguments.split_whitespace())
-            .envs(environment.iter().copied())
-            .output()
-            .expect("the command should start");
-        let text = |bytes| String::from_utf8(bytes).expect("the output should be UTF-8");
-        let run = Self {
-            code: output.status.code(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        };
-        assert!(!run.stderr.contains("panicked"), "{run:#?}");
-        run
-    }
-
     /// The rest of the report's line that starts with `label`.
     fn field(&self, label: &str) -> &str {
         let value = self.stdout.lines().find_map(|line| line.strip_prefix(label));
@@ -50,18 +25,6 @@ impl Run {
         assert!(self.number("error") <= self.number("tolerance"), "{self:#?}");
         assert_eq!(self.field("result"), "within tolerance");
     }
-
-    fn assert_refused(&self, code: i32, message: &str) {
-        assert_eq!(self.code, Some(code), "{self:#?}");
-        assert!(self.stderr.contains(message), "no `{message}` in {self:#?}");
-        assert_eq!(self.stdout, "");
-    }
-}
-
-/// The backends under test, by the command's names for them.
-fn backends() -> Vec<String> {
-    let names = std::env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".into());
-    names.split(',').map(|name| name.trim().replace("flex", "cpu")).collect()
 }
 
 #[test]

@@ -1,0 +1,118 @@
+//! What a checkpoint resumes, and what it refuses.
+
+use burn_chain::Side::Right;
+use serde_json::json;
+
+use crate::support::*;
+
+const PIPED: &str = "--table t.npy --indices - --checkpoint c";
+/// Three factors of the job in `a_checkpoint_of_version_1_resumes`.
+const VERSION_1: &str = include_str!("fixtures/checkpoint-1.json");
+
+#[test]
+fn a_checkpoint_of_version_1_resumes() {
+    let folder = Folder::new();
+    folder.write("t.npy", npy::array("<f4", &[2, 2, 2], &[1., 1., 0., 1., 1., 0., 1., 1.]));
+    assert_eq!(plain(&folder.piped(PIPED, "0 1 1").partial()), [3.0, 1.0, 2.0, 1.0]);
+    assert_eq!(String::from_utf8(folder.read("c")).unwrap(), VERSION_1);
+
+    folder.write("c", VERSION_1);
+    let run = folder.piped(PIPED, "0 1 1 0");
+    run.assert_says(0, "resumed    after 3\n");
+    assert_eq!(plain(&run.partial()), [3.0, 4.0, 2.0, 3.0]);
+}
+
+#[test]
+fn a_job_goes_on_from_the_middle_of_a_file_or_of_its_copy() {
+    let chain = Chain::exact(30, 5, 50);
+    for source in [INDEXED, "--factors f.npy"] {
+        let (folder, flags) = (Folder::new(), format!("{source} --checkpoint c"));
+        let finished = |chain: &Chain| {
+            chain.save(&folder);
+            chain.save_factors(&folder);
+            chain.assert_is(&folder.product(&flags).partial(), Right);
+            let checkpoint = folder.json("c");
+            std::fs::remove_file(folder.0.join("c")).unwrap();
+            checkpoint
+        };
+        let (mut middle, end) = (finished(&chain.part(0..21)), finished(&chain));
+        middle["job"] = end["job"].clone();
+        for stamp in [end["stamp"].clone(), json!("another file's")] {
+            middle["stamp"] = stamp;
+            folder.write("c", middle.to_string());
+            let run = folder.product(&flags);
+            run.assert_says(0, "resumed    after 21\n");
+            chain.assert_is(&run.partial(), Right);
+            assert_eq!(folder.json("c")["progress"]["digest"], end["progress"]["digest"]);
+        }
+    }
+}
+
+#[test]
+fn a_finished_checkpoint_gives_the_result_on_any_backend_and_in_any_form() {
+    let (folder, chain) = (Folder::new(), Chain::exact(31, 4, 40));
+    chain.save(&folder);
+    folder.product(&format!("{INDEXED} --checkpoint c --out r.npy")).assert_says(0, "factors");
+    for backend in backends() {
+        let run = folder.product(&format!("{INDEXED} --checkpoint c --backend {backend}"));
+        run.assert_says(0, "resumed    after 40\n");
+        chain.assert_is(&run.partial(), Right);
+    }
+}
+
+#[test]
+fn other_options_or_inputs_are_refused_by_name() {
+    let (folder, chain) = (Folder::new(), Chain::exact(32, 4, 40));
+    chain.save(&folder);
+    chain.save_factors(&folder);
+    folder.product(&format!("{INDEXED} --checkpoint c")).partial();
+    let saved = folder.read("c");
+    let refused = |flags: &str, message: &str| {
+        folder.product(&format!("{flags} --checkpoint c")).assert_refused(1, message);
+        assert_eq!(folder.read("c"), saved);
+    };
+
+    refused(&format!("{INDEXED} --side left"), "c was made with --side right, not --side left;");
+    refused(&format!("{INDEXED} --dtype f64"), "with --dtype f32, not --dtype f64;");
+    refused(&format!("{INDEXED} --precision fast"), "--precision full, not --precision fast;");
+    refused(&format!("{INDEXED} --one-based"), "indices from 0, not --one-based;");
+    refused("--factors f.npy", "--table, not --factors;");
+
+    chain.part(0..39).save(&folder);
+    refused(INDEXED, "a chain of 40 factors, not 39;");
+    Chain::exact(32, 3, 40).save(&folder);
+    refused(INDEXED, "4×4 matrices, not 3×3 matrices");
+    let mut other = chain.clone();
+    other.table[6][0] += 1.0;
+    other.save(&folder);
+    refused(INDEXED, "with another table;");
+
+    // One index changes, and the file keeps its size and its time of modification.
+    let path = folder.0.join("i.npy");
+    let modified = path.metadata().unwrap().modified().unwrap();
+    let mut other = chain.clone();
+    other.indices[17] = (other.indices[17] + 1) % 7;
+    other.save(&folder);
+    std::fs::File::options().write(true).open(path).unwrap().set_modified(modified).unwrap();
+    refused(INDEXED, "i.npy differs in the first 40 factors");
+    folder.piped(PIPED, other.text()).assert_refused(1, "standard input differs in the first 40");
+    folder.piped(PIPED, chain.part(0..9).text()).assert_refused(1, "ends after 9 of its 40");
+}
+
+#[test]
+fn a_damaged_checkpoint_is_refused_and_left_alone() {
+    let folder = Folder::new();
+    folder.write("t.npy", npy::array("<f4", &[2, 2, 2], &[1., 1., 0., 1., 1., 0., 1., 1.]));
+    for (contents, message) in [
+        ("", "is damaged, or is no checkpoint"),
+        ("some notes", "is damaged, or is no checkpoint"),
+        (&VERSION_1[..VERSION_1.len() / 2], "is damaged, or is no checkpoint"),
+        (r#"{"checkpoint":2}"#, "has format version 2, expected 1"),
+        (&VERSION_1.replace("0.75", "0.76"), "does not match its checksum"),
+        (&VERSION_1.replace(r#""factors":3"#, r#""factors":2"#), "does not match its checksum"),
+    ] {
+        folder.write("c", contents);
+        folder.piped(PIPED, "0 1 1 0").assert_refused(1, message);
+        assert_eq!(folder.read("c"), contents.as_bytes());
+    }
+}

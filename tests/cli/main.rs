@@ -1,0 +1,16 @@
+//! The built command, run as a user would run it.
+//!
+//! - `BURN_CHAIN_BACKENDS` (default `flex,wgpu`) names the backends that must be present.
+//! - `BURN_CHAIN_COMMAND` is the path of the command, if it is not where cargo built it.
+
+mod checkpoints;
+mod demo;
+mod inputs;
+#[cfg(unix)]
+mod interruptions;
+mod outputs;
+#[cfg(feature = "mpi")]
+mod ranks;
+mod refusals;
+mod stored;
+mod support;

@@ -1,0 +1,149 @@
+//! Jobs under Open MPI's `mpirun`, on one machine.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use burn_chain::Side::{Left, Right};
+use burn_chain::{ChainError, Partial};
+use mpi::traits::Communicator;
+use serde_json::json;
+
+use crate::support::*;
+
+/// Ranks talk through shared memory and loopback only, may outnumber the cores, and may be root.
+const SETTINGS: [(&str, &str); 7] = [
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_oob_tcp_if_include", if cfg!(target_os = "macos") { "lo0" } else { "lo" }),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+];
+
+/// Starts each group's number of ranks with its arguments. A job that hangs fails in the end.
+fn mpirun(folder: &Folder, program: &Path, groups: &[(usize, Vec<&str>)]) -> Run {
+    let mut command = Command::new("mpirun");
+    // Each job has its own session folder: those that share one race to make and remove it.
+    command.envs(SETTINGS).env("OMPI_MCA_orte_tmpdir_base", &folder.0).current_dir(&folder.0);
+    command.args(["--oversubscribe", "--bind-to", "none", "--timeout", "300"]);
+    for (at, (ranks, arguments)) in groups.iter().enumerate() {
+        command.args((at > 0).then_some(":"));
+        command.args(["-n", &ranks.to_string()]).arg(program).args(arguments);
+    }
+    command.output().expect("mpirun should start").into()
+}
+
+fn on_ranks(folder: &Folder, ranks: usize, flags: &str) -> Run {
+    mpirun(folder, &program(), &[(ranks, product_arguments(&format!("--mpi {flags}")))])
+}
+
+#[test]
+fn any_number_of_ranks_agrees_with_one_process() {
+    let folder = Folder::new();
+    for length in [101, 2] {
+        let chain = Chain::exact(50, 6, length);
+        chain.save(&folder);
+        let alone = folder.product(INDEXED).partial();
+        chain.assert_is(&alone, Right);
+        for ranks in [1, 2, 3, 5] {
+            assert_eq!(on_ranks(&folder, ranks, INDEXED).partial(), alone, "{ranks} ranks");
+        }
+    }
+}
+
+#[test]
+fn ranks_share_text_and_factors_and_an_empty_chain() {
+    let (folder, chain) = (Folder::new(), Chain::dense(51, 4, 23));
+    chain.save(&folder);
+    folder.write("i.txt", format!("state\n{}", chain.text()));
+    chain.assert_is(&on_ranks(&folder, 3, "--table t.npy --indices i.txt").partial(), Right);
+
+    let entries = npy::entries("<f8", &npy::fortran(&chain.factors(), 4));
+    folder.write("f.npy", [npy::header(1, "<f8", true, &[23, 4, 4]), entries].concat());
+    chain.assert_is(&on_ranks(&folder, 3, "--factors f.npy --side left").partial(), Left);
+
+    chain.part(0..0).save(&folder);
+    chain.part(0..0).assert_is(&on_ranks(&folder, 2, INDEXED).partial(), Right);
+}
+
+#[test]
+fn two_ranks_are_right_on_every_backend() {
+    let (folder, chain) = (Folder::new(), Chain::exact(52, 4, 300));
+    chain.save(&folder);
+    for backend in backends() {
+        let run = on_ranks(&folder, 2, &format!("{INDEXED} --backend {backend} --out r.json"));
+        run.assert_says(0, &format!("rank 1: {backend}"));
+        chain.assert_is(&serde_json::from_value(folder.json("r.json")).unwrap(), Right);
+    }
+}
+
+#[test]
+fn a_rank_that_fails_ends_the_job_with_its_message() {
+    let (folder, mut chain) = (Folder::new(), Chain::exact(53, 4, 30));
+    chain.indices[25] = 9;
+    chain.save(&folder);
+    on_ranks(&folder, 3, INDEXED).assert_refused(1, "rank 2: i.npy: it holds 9 at position 25");
+    on_ranks(&folder, 2, "--table t.npy --indices -").assert_refused(1, "must be a file");
+
+    let (first, second) = (format!("--mpi {INDEXED}"), format!("--mpi {INDEXED} --dtype f64"));
+    chain.part(0..20).save(&folder);
+    mpirun(&folder, &program(), &[(1, product_arguments(&first)), (1, product_arguments(&second))])
+        .assert_refused(1, "rank 1: rank 0 runs with --dtype f32, not --dtype f64");
+}
+
+#[test]
+fn each_rank_resumes_from_its_own_checkpoint() {
+    let (folder, chain) = (Folder::new(), Chain::exact(54, 6, 30));
+    let flags = format!("{INDEXED} --checkpoint c");
+    chain.part(10..14).save(&folder);
+    folder.product(&format!("{INDEXED} --checkpoint early")).partial();
+    chain.save(&folder);
+    chain.assert_is(&on_ranks(&folder, 3, &flags).partial(), Right);
+
+    // Rank 0 has finished, rank 1 has done four factors, and rank 2 has saved nothing.
+    let mut early = folder.json("early");
+    early["job"] = folder.json("c.rank1")["job"].take();
+    folder.write("c.rank1", early.to_string());
+    std::fs::remove_file(folder.0.join("c.rank2")).unwrap();
+    let run = on_ranks(&folder, 3, &flags);
+    run.assert_says(0, "rank 0: after 10\n");
+    run.assert_says(0, "rank 1: after 4\n");
+    chain.assert_is(&run.partial(), Right);
+
+    on_ranks(&folder, 2, &flags).assert_refused(1, " of 3, not rank ");
+    folder.product(&flags).assert_refused(1, "made with rank 0 of 3, not one process");
+}
+
+/// Runs again under `mpirun`, where it is one of three ranks.
+#[test]
+fn the_library_gives_every_rank_the_product_or_the_error() {
+    if env::var_os("BURN_CHAIN_AS_RANK").is_none() {
+        let this = env::current_exe().unwrap();
+        let name = "ranks::the_library_gives_every_rank_the_product_or_the_error";
+        let arguments = vec!["BURN_CHAIN_AS_RANK=1", this.to_str().unwrap(), "--exact", name];
+        let run = mpirun(&Folder::new(), Path::new("env"), &[(3, arguments)]);
+        assert_eq!((run.code, run.stdout.matches("1 passed").count()), (Some(0), 3), "{run:#?}");
+        return;
+    }
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+    let (world, rank) = (universe.world(), universe.world().rank() as usize);
+    let stretch = |side: &str, mantissa: &[&str]| -> Partial {
+        let size = mantissa.len().isqrt();
+        let stored = json!({"version": 1, "side": side, "size": size, "factors": 2,
+            "mantissa": mantissa, "exponents": vec![1; size]});
+        serde_json::from_value(stored).unwrap()
+    };
+    let (upper, lower) = (["0.5", "0.5", "0.0", "0.5"], ["0.5", "0.0", "0.5", "0.5"]);
+    let mine = [upper, lower, lower][rank];
+
+    let smaller = stretch("right", if rank == 2 { &["0.5"] } else { &mine }).all_reduce(&world);
+    let turned = stretch(if rank == 1 { "left" } else { "right" }, &mine).all_reduce(&world);
+    let [right, left] = ["right", "left"].map(|side| stretch(side, &mine).all_reduce(&world));
+    assert!(matches!(smaller, Err(ChainError::SizeMismatch { .. })), "{smaller:?}");
+    assert!(matches!(turned, Err(ChainError::SideMismatch { .. })), "{turned:?}");
+    let (right, left) = (right.unwrap(), left.unwrap());
+    assert_eq!((right.factors(), plain(&right)), (6, vec![3.0, 1.0, 2.0, 1.0]));
+    assert_eq!((left.factors(), plain(&left)), (6, vec![1.0, 1.0, 2.0, 3.0]));
+}

@@ -1,0 +1,123 @@
+//! Chains for the command to multiply, and their products by a plain f64 loop.
+
+use burn_chain::{Partial, Side};
+pub use rand::rngs::Xoshiro256PlusPlus as Random;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::{Folder, npy};
+
+const TABLE_LEN: usize = 7;
+
+#[derive(Clone)]
+pub struct Chain {
+    pub size: usize,
+    /// Each row-major.
+    pub table: Vec<Vec<f64>>,
+    pub indices: Vec<usize>,
+    /// The error allowed in an entry of the product.
+    tolerance: f64,
+}
+
+impl Chain {
+    /// Signed permutations, which multiply with no rounding.
+    pub fn exact(seed: u64, size: usize, length: usize) -> Self {
+        let mut rng = Random::seed_from_u64(seed);
+        let mut table = vec![vec![0.0; size * size]; TABLE_LEN];
+        for matrix in &mut table {
+            let mut columns: Vec<_> = (0..size).collect();
+            columns.shuffle(&mut rng);
+            for (row, column) in columns.into_iter().enumerate() {
+                matrix[row * size + column] = if rng.random() { 1.0 } else { -1.0 };
+            }
+        }
+        let indices = (0..length).map(|_| rng.random_range(0..TABLE_LEN)).collect();
+        Self { size, table, indices, tolerance: 0.0 }
+    }
+
+    /// Dense reflections, to be multiplied in f64.
+    pub fn dense(seed: u64, size: usize, length: usize) -> Self {
+        let mut rng = Random::seed_from_u64(!seed);
+        let reflection = |_| {
+            let normal: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
+            let norm: f64 = normal.iter().map(|x| x * x).sum();
+            let entry = |i: usize, j: usize| f64::from(i == j) - 2.0 * normal[i] * normal[j] / norm;
+            (0..size * size).map(|at| entry(at / size, at % size)).collect()
+        };
+        let table = (0..TABLE_LEN).map(reflection).collect();
+        Self {
+            table,
+            tolerance: (length * size) as f64 * f64::EPSILON,
+            ..Self::exact(seed, size, length)
+        }
+    }
+
+    pub fn part(&self, range: std::ops::Range<usize>) -> Self {
+        Self { indices: self.indices[range].to_vec(), ..self.clone() }
+    }
+
+    pub fn numbers(&self) -> Vec<f64> {
+        self.indices.iter().map(|&index| index as f64).collect()
+    }
+
+    pub fn text(&self) -> String {
+        self.indices.iter().flat_map(|&index| [char::from(b'0' + index as u8), '\n']).collect()
+    }
+
+    pub fn factors(&self) -> Vec<f64> {
+        self.indices.iter().flat_map(|&index| self.table[index].clone()).collect()
+    }
+
+    fn descr(&self) -> &str {
+        if self.tolerance == 0.0 { "<f4" } else { "<f8" }
+    }
+
+    /// Writes the table to `t.npy`, and the indices to `i.npy`.
+    pub fn save(&self, folder: &Folder) {
+        let shape = [self.table.len(), self.size, self.size];
+        folder.write("t.npy", npy::array(self.descr(), &shape, &self.table.concat()));
+        folder.write("i.npy", npy::array("|u1", &[self.indices.len()], &self.numbers()));
+    }
+
+    /// Writes the factors to `f.npy`.
+    pub fn save_factors(&self, folder: &Folder) {
+        let shape = [self.indices.len(), self.size, self.size];
+        folder.write("f.npy", npy::array(self.descr(), &shape, &self.factors()));
+    }
+
+    pub fn product(&self, side: Side) -> Vec<f64> {
+        let size = self.size;
+        let mut product: Vec<_> =
+            (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
+        for &index in &self.indices {
+            let factor = &self.table[index];
+            let (left, right) =
+                if side == Side::Right { (&product, factor) } else { (factor, &product) };
+            let mut next = vec![0.0; size * size];
+            for (at, &x) in left.iter().enumerate().filter(|&(_, &x)| x != 0.0) {
+                for j in 0..size {
+                    next[at / size * size + j] += x * right[at % size * size + j];
+                }
+            }
+            product = next;
+        }
+        product
+    }
+
+    #[track_caller]
+    pub fn assert_is(&self, got: &Partial, side: Side) {
+        assert_eq!((got.factors(), got.side()), (self.indices.len() as u64, side));
+        let (got, expected) = (plain(got), self.product(side));
+        assert_eq!(got.len(), expected.len());
+        let close = got.iter().zip(&expected).all(|(x, y)| (x - y).abs() <= self.tolerance);
+        assert!(close, "got {got:?}, expected {expected:?}");
+    }
+}
+
+/// The entries of a product, row-major.
+pub fn plain(product: &Partial) -> Vec<f64> {
+    let size = product.size();
+    let line = |at: usize| if product.side() == Side::Right { at / size } else { at % size };
+    let entries = product.mantissa().iter().enumerate();
+    entries.map(|(at, x)| x * (product.exponents()[line(at)] as f64).exp2()).collect()
+}
