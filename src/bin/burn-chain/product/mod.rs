@@ -64,7 +64,11 @@ fn work(options: &Options, team: &dyn Team) -> Result<()> {
     bar.set_position(done);
     let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
     let count = length.map(|length| length.saturating_sub(done));
+    let name = input.name.clone();
     let stretch = Feed { stream, earlier, checkpoint, every, bar }.run(input, count)?;
+    if length.is_some_and(|length| length != stretch.product.factors()) {
+        return Err(format!("{name}: its length changed while it was read").into());
+    }
     let product = team.join(stretch.product)?;
     if place.rank > 0 {
         return Ok(());
