@@ -31,10 +31,11 @@ fn total_turn<B: ChainBackend>(degrees: Tensor<B, 2>) -> Tensor<B, 1> {
     entry(1).atan2(entry(0)).rad2deg()
 }
 
+#[derive(Default)]
 struct Backends;
 
 impl Example for Backends {
-    fn run<B: ChainBackend>(name: &str) -> Result<()> {
+    fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
         // Three chains of equal small steps, which add up to 30°, 60° and 90°.
         let totals = Tensor::<B, 1, Int>::arange(1..4, &B::Device::default()).float() * 30.0;
         let steps = (totals / STEPS as f32).reshape([3, 1]).expand([3, STEPS]);

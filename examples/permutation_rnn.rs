@@ -158,10 +158,11 @@ fn accuracy<B: ChainBackend>(model: &BlockRnn<B>, rng: &mut impl Rng) -> Result<
     Ok(right.count() as f64 / batch as f64)
 }
 
+#[derive(Default)]
 struct PermutationRnn;
 
 impl Example for PermutationRnn {
-    fn run<B: ChainBackend>(name: &str) -> Result<()> {
+    fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
         println!("{name}: training on sequences of {} permutations", TRAINING_SHAPE[1]);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let model = train::<Autodiff<B>>(&mut rng, &B::Device::default())?;

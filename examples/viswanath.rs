@@ -41,10 +41,11 @@ fn mean_and_error(samples: &[f64]) -> (f64, f64) {
     (mean, (variance / count).sqrt())
 }
 
+#[derive(Default)]
 struct Viswanath;
 
 impl Example for Viswanath {
-    fn run<B: ChainBackend>(name: &str) -> Result<()> {
+    fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
         let steps = [[[0., 1.], [1., 1.]], [[0., 1.], [1., -1.]]];
         let table = Tensor::<B, 3>::from_data(steps, &B::Device::default());
         let mut stream = ChainStream::indexed(table)?;
