@@ -1,10 +1,15 @@
 //! The seeded inputs of a workload.
 
+use std::ops::Range;
+
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use crate::workload::{Kind, Workload};
+
+/// Where the entries of factors, transitions and emissions lie in log space.
+pub const SCORES: Range<f32> = -3.0..3.0;
 
 /// A workload with its inputs.
 pub struct Case {
@@ -19,9 +24,13 @@ impl Case {
 }
 
 /// Each is row-major, and empty where the workload has no use for it.
+#[derive(Default)]
 pub struct Inputs {
-    /// Random orthogonal matrices, rounded to f32: `[table_len, d, d]`.
+    /// `[table_len, d, d]`, rounded to f32: random orthogonal matrices, the real parts of unitary
+    /// ones, or in log space random scores.
     pub table: Vec<f32>,
+    /// The imaginary parts of the table.
+    pub imaginary: Vec<f32>,
     /// The table entry at each position of each chain: `[batch, n]`.
     pub indices: Vec<u8>,
     /// `[batch, d]`.
@@ -30,25 +39,65 @@ pub struct Inputs {
     pub bias: Vec<f32>,
     /// What the result is multiplied by, entry by entry, to make the losses.
     pub weights: Vec<f32>,
+    /// A CRF's scores, `[batch, n, d]`. Its transition is the table's one entry.
+    pub emissions: Vec<f32>,
+    /// The right tags, one-hot: `[batch, n, d]`.
+    pub tags: Vec<f32>,
+    /// How often each right tag comes before each: `[batch, d, d]`.
+    pub pairs: Vec<f32>,
 }
 
 impl Inputs {
     fn new(workload: &Workload) -> Self {
         let &Workload { kind, size, batch, len, table_len, .. } = workload;
-        let seeds = (1..=table_len as u64).into_par_iter();
-        let matrices = seeds.flat_map_iter(|seed| orthonormal_rows(size, size, seed));
-        let table = matrices.map(|entry| entry as f32).collect();
-
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let indices = (0..batch * len).map(|_| rng.random_range(0..table_len as u8)).collect();
-        let rows_per_chain = match kind {
-            Kind::Train => [0, 0, size],
-            Kind::Affine => [1, len, len],
-            _ => [0, 0, 0],
+        let mut inputs = Self { indices, ..Self::default() };
+        let mut rows = |count: usize, range: Range<f32>| -> Vec<f32> {
+            (0..count * size).map(|_| rng.random_range(range.clone())).collect()
         };
-        let [start, bias, weights] = rows_per_chain
-            .map(|rows| (0..batch * rows * size).map(|_| rng.random_range(-1.0..1.0)).collect());
-        Self { table, indices, start, bias, weights }
+
+        let seeds = (1..=table_len as u64).into_par_iter();
+        match kind {
+            Kind::Log | Kind::Crf => inputs.table = rows(table_len * size, SCORES),
+            Kind::Complex => {
+                let unitary: Vec<_> =
+                    seeds.flat_map_iter(|seed| unitary_rows(size, seed)).collect();
+                let part = |first| unitary.chunks(size).skip(first).step_by(2).flatten();
+                [inputs.table, inputs.imaginary] =
+                    [0, 1].map(|first| part(first).map(|&entry| entry as f32).collect());
+            }
+            _ => {
+                let matrices = seeds.flat_map_iter(|seed| orthonormal_rows(size, size, seed));
+                inputs.table = matrices.map(|entry| entry as f32).collect();
+            }
+        }
+        match kind {
+            Kind::Train => inputs.weights = rows(batch * size, -1.0..1.0),
+            // Weights of both signs would cancel, since every entry has much the same gradient.
+            Kind::Log => inputs.weights = rows(batch * size, 0.0..1.0),
+            Kind::Affine => {
+                [inputs.start, inputs.bias, inputs.weights] =
+                    [1, len, len].map(|count| rows(batch * count, -1.0..1.0));
+            }
+            Kind::Crf => {
+                inputs.emissions = rows(batch * len, SCORES);
+                inputs.add_tags(workload, &mut rng);
+            }
+            _ => {}
+        }
+        inputs
+    }
+
+    fn add_tags(&mut self, &Workload { size, batch, len, .. }: &Workload, rng: &mut impl Rng) {
+        for _ in 0..batch {
+            let tags: Vec<_> = (0..len).map(|_| rng.random_range(0..size)).collect();
+            let one_hot = |&tag: &usize| (0..size).map(move |other| f32::from(other == tag));
+            self.tags.extend(tags.iter().flat_map(one_hot));
+            let mut counts = vec![0.0; size * size];
+            tags.windows(2).for_each(|pair| counts[pair[0] * size + pair[1]] += 1.0);
+            self.pairs.extend(counts);
+        }
     }
 
     /// The factors of one chain, in order.
@@ -59,20 +108,39 @@ impl Inputs {
     }
 }
 
-/// `count` random orthonormal rows of `size` entries, by modified Gram–Schmidt.
+/// `count` random orthonormal rows of `size` entries.
 pub fn orthonormal_rows(count: usize, size: usize, seed: u64) -> Vec<f64> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut rows = Vec::with_capacity(count * size);
     for _ in 0..count {
-        let mut row: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
-        for earlier in rows.chunks(size) {
-            let overlap = dot(&row, earlier);
-            row.iter_mut().zip(earlier).for_each(|(x, y)| *x -= overlap * y);
-        }
-        let norm = dot(&row, &row).sqrt();
-        rows.extend(row.iter().map(|x| x / norm));
+        rows.extend(another_row(&rows, size, &mut rng));
     }
     rows
+}
+
+/// The rows of a random unitary matrix, each as its real parts and then its imaginary parts.
+fn unitary_rows(size: usize, seed: u64) -> Vec<f64> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let (mut rows, mut spanned) = (Vec::new(), Vec::new());
+    for _ in 0..size {
+        let row = another_row(&spanned, 2 * size, &mut rng);
+        // Later rows must be orthogonal to i times this one, too.
+        let (re, im) = row.split_at(size);
+        spanned.extend(im.iter().map(|x| -x).chain(re.iter().chain(&row).copied()));
+        rows.extend(row);
+    }
+    rows
+}
+
+/// A random unit row that is orthogonal to some orthonormal ones, by modified Gram–Schmidt.
+fn another_row(rows: &[f64], size: usize, rng: &mut impl Rng) -> Vec<f64> {
+    let mut row: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
+    for earlier in rows.chunks(size) {
+        let overlap = dot(&row, earlier);
+        row.iter_mut().zip(earlier).for_each(|(x, y)| *x -= overlap * y);
+    }
+    let norm = dot(&row, &row).sqrt();
+    row.iter().map(|x| x / norm).collect()
 }
 
 fn dot(x: &[f64], y: &[f64]) -> f64 {

@@ -4,7 +4,7 @@
 //! ```sh
 //! cargo bench --features cli --bench chain -- --backend cuda,wgpu --json all.json
 //! cargo bench --features cli --bench chain -- --only table,stack-16x16 --skip burn,jax
-//! cargo bench --features cli --bench chain -- --only train,prefixes,affine
+//! cargo bench --features cli --bench chain -- --only log,crf,complex
 //! ```
 //!
 //! `scripts/report` merges the JSON files of such runs into tables and plots.
@@ -14,9 +14,11 @@ mod cold;
 mod devices;
 mod files;
 mod inputs;
+mod logs;
 mod matmul;
 mod methods;
 mod peers;
+mod probes;
 mod recurrence;
 mod reference;
 mod results;
@@ -51,15 +53,15 @@ struct Arguments {
 
     /// Only workloads whose names contain one of these: table-100x100, double-100x100,
     /// tenfold-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
-    /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4. Without a GPU they are
-    /// shorter, and start with "small-"
+    /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4, log-16x16, log-64x64,
+    /// crf-32x32, complex-2x2, complex-16x16. Without a GPU they are shorter, and start with "small-"
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
     /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense
-    /// and ours-cold, each also with -fast; ours-padded, ours-no-words, burn-loop, burn-tree,
-    /// torch-tree, torch-wide, torch-pairs, torch-unbind, cub-scan, jax-matmul, jax-broadcast,
-    /// jax-loop
+    /// and ours-cold, each also with -fast; ours-padded, ours-no-words, ours-markov, burn-loop,
+    /// burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind, torch-loop, cub-scan,
+    /// jax-matmul, jax-broadcast, jax-loop. With a slash, only in some workloads: stack/jax-matmul
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,
 
@@ -85,8 +87,9 @@ impl Arguments {
         self.only.is_empty() || self.only.iter().any(|part| workload.name.contains(part))
     }
 
-    fn wants_method(&self, method: &str) -> bool {
-        !self.skip.iter().any(|part| method.contains(part))
+    fn wants_method(&self, workload: &Workload, method: &str) -> bool {
+        let mut skipped = self.skip.iter().map(|part| part.split_once('/').unwrap_or(("", part)));
+        !skipped.any(|(place, part)| workload.name.contains(place) && method.contains(part))
     }
 }
 

@@ -26,7 +26,7 @@ pub fn one_by_one<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurem
     let reference = Reference::prefix(case, indices.len());
     let pass = match pass {
         Pass::Rehearsal => Pass::Rehearsal,
-        Pass::Timed(_) => Pass::Timed(&reference),
+        Pass::Timed(_) | Pass::Baseline(_) => Pass::Timed(&reference),
     };
     product(pass, || {
         let factors = indices.iter().map(|&index| matrices[usize::from(index)].clone());
@@ -43,7 +43,11 @@ pub fn stack_tree<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurem
 pub fn gathering_tree<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let Indexed { table, indices } = Indexed::<B>::new(case);
     let factor_bytes = case.workload.size.pow(2) * case.workload.dtype().size();
-    let pieces = indices.split(1 << (GATHER_BYTES / factor_bytes).ilog2(), 0);
+    let mut pieces = indices.split(1 << (GATHER_BYTES / factor_bytes).ilog2(), 0);
+    if matches!(pass, Pass::Rehearsal) {
+        // The others need no kernel that these do not.
+        pieces.truncate(2);
+    }
     product(pass, || {
         let partials =
             pieces.iter().map(|piece| pair_tree(table.clone().select(0, piece.clone()), 1));

@@ -1,13 +1,13 @@
 //! Which methods run on a burn backend, and those of ours that have no gradient.
 
 use burn_chain::Precision::{Fast, Full};
-use burn_chain::{Chain, ChainStream, Precision};
+use burn_chain::{Chain, ChainStream, ComplexChain, Precision};
 
 use crate::devices::BackendName;
 use crate::inputs::Case;
 use crate::subject::{
-    Indexed, Subject, batch_of_stacks, dense_stack, on_device, product, read, read_picks, stack,
-    table, with_memory,
+    Indexed, Subject, batch_of_stacks, complex_stack, dense_stack, on_device, product, read,
+    read_picks, stack, table, with_memory,
 };
 use crate::timing::{Measurement, Pass};
 use crate::workload::{Kind, Workload};
@@ -44,9 +44,11 @@ pub fn methods<B: Subject>(
     offer(is(&[Stack]) && fast, "ours-dense-fast", |c, p| dense::<B>(c, p, Fast));
     offer(is(&[Stack, Odd]) && backend == BackendName::Cuda, "ours-padded", padded::<B>);
     offer(is(&[Batch]), "ours-dense", batch::<B>);
-    offer(is(&[Train]), "ours-dense", training::product::<B>);
+    offer(is(&[Train, Log]), "ours-dense", training::product::<B>);
     offer(is(&[Prefixes]), "ours-dense", prefixes::<B>);
     offer(is(&[Affine]), "ours-dense", training::affine::<B>);
+    offer(is(&[Crf]), "ours-markov", training::crf::<B>);
+    offer(is(&[Complex]), "ours-dense", complex::<B>);
     offer(is(&[Table]), "burn-loop", matmul::one_by_one::<B>);
     offer(is(&[Table, Double, Words]) && tree, "burn-tree", matmul::gathering_tree::<B>);
     offer(is(&[Stack, Odd, Batch]) && tree, "burn-tree", matmul::stack_tree::<B>);
@@ -109,6 +111,12 @@ fn batch<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let stacks = batch_of_stacks::<B>(case)?;
     let multiply = || Ok(Chain::new(stacks.clone()).product::<3>()?);
     on_device::<B, _>(pass, multiply, |products| read_picks(case, products))
+}
+
+fn complex<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
+    let stack = complex_stack::<B>(case)?;
+    let multiply = || Ok(ComplexChain::new(stack.clone()).product::<2>()?);
+    on_device::<B, _>(pass, multiply, |product| Ok([read(product.re)?, read(product.im)?].concat()))
 }
 
 fn prefixes<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {

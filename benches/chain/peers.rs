@@ -22,19 +22,20 @@ use crate::timing::{Measurement, POLICY};
 use crate::workload::{Kind, Workload};
 
 /// Embedded, so that the built benchmark can be copied to another machine alone.
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("main.py", include_str!("../peers/main.py")),
     ("job.py", include_str!("../peers/job.py")),
     ("trees.py", include_str!("../peers/trees.py")),
     ("with_torch.py", include_str!("../peers/with_torch.py")),
+    ("torch_training.py", include_str!("../peers/torch_training.py")),
     ("with_cub.py", include_str!("../peers/with_cub.py")),
     ("with_jax.py", include_str!("../peers/with_jax.py")),
     ("scan.cu", include_str!("../peers/scan.cu")),
 ];
 /// A method's name starts with its library's.
 const LIBRARIES: [&str; 3] = ["torch", "cub", "jax"];
-/// Past this side, a broadcast product is far slower than a matmul.
-const LARGEST_BROADCAST: usize = 32;
+/// Up to this side a broadcast product beats a matmul on a GPU, and past it a matmul wins.
+const LARGEST_BROADCAST: usize = 16;
 
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
 pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
@@ -42,13 +43,18 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
         (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
         (Kind::Double, _) => &["torch-tree", "torch-wide"],
         (Kind::Tenfold | Kind::Words | Kind::Odd, _) => &[],
-        // On a GPU a matmul takes twice as long or more here, and XLA would tune every level's.
-        (Kind::Stack, ..=8) if device == "cuda" => &["torch-tree", "jax-broadcast"],
-        (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) => {
+        // XLA would take minutes to tune a matmul for every level, only for it to lose.
+        (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) | (Kind::Complex, 2)
+            if device == "cuda" =>
+        {
+            &["torch-tree", "jax-broadcast"]
+        }
+        (Kind::Stack | Kind::Batch | Kind::Complex, ..=LARGEST_BROADCAST) => {
             &["torch-tree", "jax-matmul", "jax-broadcast"]
         }
-        (Kind::Stack | Kind::Batch, _) => &["torch-tree", "jax-matmul"],
-        (Kind::Train, _) => &["torch-tree", "torch-unbind"],
+        (Kind::Stack | Kind::Batch | Kind::Complex, _) => &["torch-tree", "jax-matmul"],
+        (Kind::Train | Kind::Log, _) => &["torch-tree", "torch-unbind"],
+        (Kind::Crf, _) => &["torch-loop", "torch-unbind"],
         // These scans have some fifty products each, and XLA would tune a matmul for every one.
         (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],
         (Kind::Prefixes, 2 | 4) => &["jax-matmul", "jax-broadcast"],
@@ -108,11 +114,19 @@ impl Peers {
 }
 
 fn write_inputs(folder: &Path, case: &Case) -> Result<()> {
-    let Inputs { table, indices, start, bias, weights } = &case.inputs;
+    let Inputs { table, imaginary, indices, start, bias, weights, emissions, tags, pairs } =
+        &case.inputs;
     let path = |input| folder.join(format!("{}.{input}", case.workload.name));
-    for (input, floats) in
-        [("table", table), ("start", start), ("bias", bias), ("weights", weights)]
-    {
+    for (input, floats) in [
+        ("table", table),
+        ("imaginary", imaginary),
+        ("start", start),
+        ("bias", bias),
+        ("weights", weights),
+        ("emissions", emissions),
+        ("tags", tags),
+        ("pairs", pairs),
+    ] {
         fs::write(path(input), bytemuck::cast_slice::<f32, u8>(floats))?;
     }
     Ok(fs::write(path("indices"), indices)?)

@@ -67,7 +67,7 @@ fn differentiate(
 }
 
 /// One chain's part of an input whose first axis is the batch.
-fn share_of<'a>(input: &'a [f32], workload: &Workload, chain: usize) -> &'a [f32] {
+pub fn share_of<'a>(input: &'a [f32], workload: &Workload, chain: usize) -> &'a [f32] {
     let len = input.len() / workload.batch;
     &input[chain * len..][..len]
 }

@@ -1,6 +1,8 @@
 //! The order of a run: all that compiles or tunes goes side by side, and then each method is timed
 //! with the machine to itself.
 
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::Instant;
 
@@ -26,6 +28,8 @@ pub struct Runner {
     /// Hands the pools' pages back to the device, and takes any error that a method left queued.
     release: fn() -> Result<()>,
     pub cold_call: fn(&Case, &str) -> Result<()>,
+    /// The workloads and methods whose rehearsal went well.
+    rehearsed: Mutex<HashSet<(String, &'static str)>>,
 }
 
 impl Runner {
@@ -42,20 +46,27 @@ impl Runner {
             B::memory_cleanup(&device::<B>());
             Ok(B::sync(&device::<B>())?)
         };
-        Self { backend, methods: methods::<B>, release, cold_call: cold::call::<B> }
+        let rehearsed = Mutex::default();
+        Self { backend, methods: methods::<B>, release, cold_call: cold::call::<B>, rehearsed }
+    }
+
+    fn rehearsed(&self) -> MutexGuard<'_, HashSet<(String, &'static str)>> {
+        self.rehearsed.lock().expect("nothing panics while it holds the lock")
     }
 
     fn wanted(&self, arguments: &Arguments, case: &Case) -> Vec<(&'static str, Method)> {
         let mut methods = (self.methods)(&case.workload, self.backend);
-        methods.retain(|(name, _)| arguments.wants_method(name));
+        methods.retain(|(name, _)| arguments.wants_method(&case.workload, name));
         methods
     }
 
     fn rehearse(&self, arguments: &Arguments, cases: &[Case]) {
         for case in cases {
-            for (_, method) in self.wanted(arguments, case) {
+            for (name, method) in self.wanted(arguments, case) {
                 // A failure comes again when the method is timed, and is reported then.
-                let _ = contained(|| method(case, Pass::Rehearsal));
+                if contained(|| method(case, Pass::Rehearsal)).is_ok() {
+                    self.rehearsed().insert((case.workload.name.clone(), name));
+                }
                 // The others that are compiling need the device's memory too.
                 let _ = contained(self.release);
             }
@@ -70,7 +81,10 @@ impl Runner {
         };
         for (case, reference) in cases {
             for (name, method) in self.wanted(arguments, case) {
-                let outcome = contained(|| method(case, Pass::Timed(reference)));
+                let is_tuned = self.rehearsed().contains(&(case.workload.name.clone(), name));
+                let is_baseline = is_tuned && name.starts_with("burn-");
+                let pass = if is_baseline { Pass::Baseline } else { Pass::Timed };
+                let outcome = contained(|| method(case, pass(reference)));
                 let Some(outcome) = outcome.transpose() else { continue };
                 let has_failed = outcome.is_err();
                 results.add(&case.workload, Some(self.backend), name, outcome);
@@ -88,7 +102,7 @@ impl Runner {
         for (Case { workload, .. }, reference) in cases {
             let methods = cold::methods(workload, backend).iter();
             calls.extend(
-                methods.filter(|name| arguments.wants_method(name)).map(|name| {
+                methods.filter(|name| arguments.wants_method(workload, name)).map(|name| {
                     (workload, reference, name, ColdCall::start(backend, workload, name))
                 }),
             );
@@ -150,6 +164,7 @@ fn start_peers(arguments: &Arguments, device: &str, workloads: &[Workload]) -> R
     let tasks = workloads.iter().flat_map(|workload| {
         peers::methods(workload, device).iter().map(move |&method| (workload, method))
     });
-    let wanted: Vec<_> = tasks.filter(|(_, method)| arguments.wants_method(method)).collect();
+    let wanted: Vec<_> =
+        tasks.filter(|(workload, method)| arguments.wants_method(workload, method)).collect();
     Peers::start(&arguments.python, device, &wanted)
 }

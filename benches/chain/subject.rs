@@ -2,7 +2,7 @@
 
 use burn::backend::Flex;
 use burn::tensor::{Int, Tensor, TensorData};
-use burn_chain::{Chain, ChainBackend, Precision};
+use burn_chain::{Chain, ChainBackend, Complex, Precision};
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
 
 use crate::inputs::Case;
@@ -76,9 +76,13 @@ pub fn device<B: Subject>() -> B::Device {
 }
 
 pub fn table<B: Subject>(case: &Case) -> Tensor<B, 3> {
+    table_of(case, &case.inputs.table)
+}
+
+fn table_of<B: Subject>(case: &Case, entries: &[f32]) -> Tensor<B, 3> {
     let shape = [case.workload.table_len, case.workload.size, case.workload.size];
     let dtype = case.workload.dtype();
-    let data = TensorData::new(case.inputs.table.clone(), shape).convert_dtype(dtype);
+    let data = TensorData::new(entries.to_vec(), shape).convert_dtype(dtype);
     Tensor::from_data(data, (&device::<B>(), dtype))
 }
 
@@ -94,8 +98,17 @@ pub fn stack<B: Subject>(case: &Case) -> Tensor<B, 3> {
 
 /// All the factors, with no gaps between their rows.
 pub fn dense_stack<B: Subject>(case: &Case) -> Result<Tensor<B, 3>> {
+    without_gaps(stack::<B>(case))
+}
+
+/// Likewise, both parts of complex factors.
+pub fn complex_stack<B: Subject>(case: &Case) -> Result<Complex<B, 3>> {
+    let im = table_of::<B>(case, &case.inputs.imaginary).select(0, indices::<B>(case));
+    Ok(Complex { im: without_gaps(im)?, re: dense_stack(case)? })
+}
+
+fn without_gaps<B: Subject>(stack: Tensor<B, 3>) -> Result<Tensor<B, 3>> {
     // A tensor of rank 1 has no rows to pad, and reshaping it moves nothing.
-    let stack = stack::<B>(case);
     let shape = stack.dims();
     let stack = stack.flatten::<1>(0, 2).reshape(shape);
     match B::padded_bytes(&stack) {
@@ -104,7 +117,7 @@ pub fn dense_stack<B: Subject>(case: &Case) -> Result<Tensor<B, 3>> {
     }
 }
 
-/// The same, as `[batch, n, d, d]`.
+/// A dense stack, as `[batch, n, d, d]`.
 pub fn batch_of_stacks<B: Subject>(case: &Case) -> Result<Tensor<B, 4>> {
     let Workload { size, batch, len, .. } = case.workload;
     Ok(dense_stack::<B>(case)?.reshape([batch, len, size, size]))

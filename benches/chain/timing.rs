@@ -12,7 +12,9 @@ use crate::reference::Reference;
 /// The error that each factor may add under `Precision::Fast`: the drift that it must stay under.
 const FAST_DRIFT: f64 = 1e-8;
 /// A run longer than this is timed only once, since it has little noise.
-const LONG_SECONDS: f64 = 3.0;
+const LONG_SECONDS: f64 = 0.5;
+/// Allocating memory does not explain a first run longer than this.
+const LONG_FIRST_SECONDS: f64 = 1.0;
 
 /// How often to run a method. The Python peers follow the same policy.
 #[derive(Serialize)]
@@ -95,6 +97,8 @@ pub enum Pass<'a> {
     Rehearsal,
     /// On a quiet machine, with the answer at hand.
     Timed(&'a Reference),
+    /// The same, for burn's own ops once they have tuned. If the first run is long it is the only one.
+    Baseline(&'a Reference),
 }
 
 impl Pass<'_> {
@@ -112,10 +116,13 @@ impl Pass<'_> {
             let result = run()?;
             Ok((start.elapsed().as_secs_f64(), read(result)?))
         };
-        let (first_seconds, _) = timed()?;
-        let Self::Timed(reference) = self else { return Ok(None) };
-        // The first run may be long only because it tuned, so it takes a second to tell.
-        if first_seconds > LONG_SECONDS
+        let first = timed()?;
+        let (Self::Timed(reference) | Self::Baseline(reference)) = self else { return Ok(None) };
+        if first.0 > LONG_FIRST_SECONDS && matches!(self, Self::Baseline(_)) {
+            return Ok(Some(Measurement::new(vec![first], reference)));
+        }
+        // The first run may be long only because it compiled or allocated, so it takes a second to tell.
+        if first.0 > LONG_SECONDS
             && let second = timed()?
             && second.0 > LONG_SECONDS
         {

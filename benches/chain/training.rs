@@ -1,7 +1,7 @@
 //! Our methods that run forwards and then backwards.
 //!
-//! The losses are a result times fixed weights, entry by entry, and `backward` differentiates their
-//! sum without computing it.
+//! But for a CRF's, the losses are a result times fixed weights, entry by entry. `backward`
+//! differentiates their sum without computing it.
 
 use burn::backend::Autodiff;
 use burn::backend::autodiff::grads::Gradients;
@@ -10,17 +10,19 @@ use burn_chain::Chain;
 
 use crate::Result;
 use crate::inputs::Case;
-use crate::subject::{Subject, batch_of_stacks, dense_floats, read_picks, with_memory};
+use crate::subject::{Subject, batch_of_stacks, dense_floats, read, read_picks, with_memory};
 use crate::timing::{Measurement, Pass};
-use crate::workload::Workload;
+use crate::workload::{Kind, Workload};
 
 pub fn product<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let Workload { size, batch, .. } = case.workload;
+    let Workload { kind, size, batch, .. } = case.workload;
     let factors = batch_of_stacks::<B>(case)?;
     let weights = dense_floats::<B, 3>(&case.inputs.weights, [batch, size, size]);
     let step = || {
         let factors = leaf(&factors);
-        let products = Chain::new(factors.clone()).product()?;
+        let chain = Chain::new(factors.clone());
+        let products =
+            if kind == Kind::Log { chain.log_space().product() } else { chain.product() }?;
         let (losses, mut gradients) = backward(products, &weights);
         Ok((losses, gradient(&factors, &mut gradients)?))
     };
@@ -51,6 +53,31 @@ pub fn affine<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>
             read_picks(case, by_bias)?,
         ];
         Ok(samples.concat())
+    })
+}
+
+pub fn crf<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
+    let Case { workload: Workload { size, batch, len, .. }, ref inputs } = *case;
+    let constant = |floats, shape| Tensor::from_inner(dense_floats::<B, 2>(floats, shape));
+    let transition = dense_floats::<B, 2>(&inputs.table, [size, size]);
+    let emissions = dense_floats::<B, 3>(&inputs.emissions, [batch, len, size]);
+    let tags = constant(&inputs.tags, [batch, len * size]);
+    let pairs = constant(&inputs.pairs, [batch, size * size]);
+    let zeros = vec![0.0; size];
+    let free: Tensor<Autodiff<B>, 2> = constant(&zeros, [1, size]);
+    let step = || {
+        let (transition, emissions) = (leaf(&transition), leaf(&emissions));
+        let chain = Chain::markov(transition.clone(), emissions.clone()).log_space();
+        let emitted = (emissions.clone().reshape([batch, len * size]) * tags.clone()).sum_dim(1);
+        let moved = (transition.clone().reshape([1, size * size]) * pairs.clone()).sum_dim(1);
+        let losses = chain.total(free.clone(), free.clone())? - (emitted + moved);
+        let mut gradients = losses.backward();
+        let by_emissions = gradient(&emissions, &mut gradients)?;
+        Ok((losses.inner(), by_emissions, gradient(&transition, &mut gradients)?))
+    };
+    with_memory::<B, _>(pass, step, |(losses, by_emissions, by_transition)| {
+        let by_transition = read(by_transition)?.repeat(case.workload.picks.len());
+        Ok([read_picks(case, losses)?, read_picks(case, by_emissions)?, by_transition].concat())
     })
 }
 

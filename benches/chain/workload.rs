@@ -22,12 +22,16 @@ const STACKS: [(usize, u32); 12] = [
 const ODD_STACKS: [(usize, u32); 6] = [(5, 23), (17, 20), (33, 18), (65, 16), (101, 15), (129, 14)];
 /// The sides of the stacks whose prefixes are timed too.
 const PREFIX_SIDES: [usize; 4] = [2, 4, 16, 64];
+/// Likewise, for complex stacks.
+const COMPLEX_STACKS: [(usize, u32); 2] = [(2, 25), (16, 19)];
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
 
 /// How many prefixes are checked, and how many chains of a batch.
 const PICKED_PREFIXES: usize = 64;
 const PICKED_CHAINS: usize = 8;
+/// Fewer, since a chain's gradient has up to two million entries, and each run's is read back.
+const PICKED_LOG_CHAINS: usize = 2;
 
 /// What a method computes. Unless they come from a table, the factors are gathered into a stack on
 /// the device before the clock starts.
@@ -55,6 +59,13 @@ pub enum Kind {
     /// The states of an affine recurrence times their weights, then the gradients by the factors,
     /// the start and the bias.
     Affine,
+    /// The same as `Train`, in log space.
+    Log,
+    /// A CRF's losses: the log partition function, less the score of the right tags, which are given
+    /// as counts. Then the gradients by the emissions, and by the transition that the batch shares.
+    Crf,
+    /// The product of unitary factors: its real part, then its imaginary part.
+    Complex,
 }
 
 /// The sizes of a batch of chains.
@@ -80,11 +91,15 @@ impl Workload {
             let len: usize = (if kind == Kind::Tenfold { 10 } else { 1 }) << (log2_len - shrink);
             let picks = match kind {
                 Kind::Prefixes => spread(PICKED_PREFIXES, len),
-                Kind::Batch | Kind::Train | Kind::Affine => spread(PICKED_CHAINS, batch),
+                Kind::Batch | Kind::Train | Kind::Affine | Kind::Crf => {
+                    spread(PICKED_CHAINS, batch)
+                }
+                Kind::Log => spread(PICKED_LOG_CHAINS, batch),
                 _ => vec![0],
             };
             let table_len = match kind {
                 Kind::Words => 4,
+                Kind::Crf => 1,
                 _ => len.min(if size < 512 { 100 } else { 16 }),
             };
             let name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
@@ -101,6 +116,10 @@ impl Workload {
         all.push(workload(Kind::Train, 64, (16, 10)));
         all.extend(scanned.map(|stack| workload(Kind::Prefixes, 1, stack)));
         all.push(workload(Kind::Affine, 32 * 64, (4, 11)));
+        all.push(workload(Kind::Log, 64, (16, 10)));
+        all.push(workload(Kind::Log, 32, (64, 9)));
+        all.push(workload(Kind::Crf, 64, (32, 9)));
+        all.extend(COMPLEX_STACKS.map(|stack| workload(Kind::Complex, 1, stack)));
         all
     }
 

@@ -31,7 +31,9 @@ class Workload:
 
     folder: Path
     name: str
-    kind: Literal["table", "double", "stack", "batch", "train", "prefixes", "affine"]
+    kind: Literal[
+        "table", "double", "stack", "batch", "train", "prefixes", "affine", "log", "crf", "complex"
+    ]
     size: int
     batch: int
     len: int
@@ -42,8 +44,12 @@ class Workload:
     def floats(self, name: str, *shape: int) -> Floats:
         return np.fromfile(self.folder / f"{self.name}.{name}", np.float32).reshape(shape)
 
-    def table(self) -> Floats:
-        return self.floats("table", self.table_len, self.size, self.size)
+    def table(self) -> Floats | NDArray[np.complex64]:
+        shape = self.table_len, self.size, self.size
+        table = self.floats("table", *shape)
+        if self.kind == "complex":
+            return (table + 1j * self.floats("imaginary", *shape)).astype(np.complex64)
+        return table
 
     def indices(self) -> NDArray[np.uint8]:
         """The table entry of each factor, chain after chain."""
@@ -68,7 +74,7 @@ class Prepared:
     # Returns the results, once the device has finished.
     run: Callable[[], Sequence[Array]]
     # Brings the workload's picks of each result to the host.
-    fetch: Callable[[Sequence[Array]], Iterable[Floats]]
+    fetch: Callable[[Sequence[Array]], Iterable[NDArray[Any]]]
     # Runs once more, and gives the most device memory that this took beyond the inputs.
     extra_bytes: Callable[[], int] | None = None
 

@@ -17,8 +17,10 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from job import Floats, Job, Policy, Prepared, Setup, Workload, load_job
 
@@ -29,6 +31,11 @@ def send(**fields: object) -> None:
 
 def describe(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def flat(part: NDArray[Any]) -> Floats:
+    """A complex result gives its real parts, then its imaginary parts."""
+    return (np.stack([part.real, part.imag]) if np.iscomplexobj(part) else part).ravel()
 
 
 def timed_runs(policy: Policy, method: Prepared) -> tuple[list[float], list[Floats]]:
@@ -48,7 +55,7 @@ def timed_runs(policy: Policy, method: Prepared) -> tuple[list[float], list[Floa
         start = time.perf_counter()
         results = method.run()
         seconds.append(time.perf_counter() - start)
-        samples.append(np.concatenate([part.ravel() for part in method.fetch(results)]))
+        samples.append(np.concatenate([flat(part) for part in method.fetch(results)]))
         # The next run then reuses their memory, as it did in the warm-up.
         del results
     return seconds, samples

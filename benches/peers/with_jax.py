@@ -84,13 +84,14 @@ def program(workload: Workload, method: str) -> Program:
     multiply = MULTIPLIES[method]
     if workload.kind == "table":
         return partial(from_table, multiply)
-    if workload.kind in ("stack", "batch"):
+    if workload.kind in ("stack", "batch", "complex"):
         return lambda stack: [pair_tree(stack, multiply, workload.batch)]
     return lambda stack: [jax.lax.associative_scan(multiply, stack)]
 
 
 def compile_program(workload: Workload, method: str) -> Program:
-    floats = partial(jax.ShapeDtypeStruct, dtype=np.float32)
+    dtype = np.complex64 if workload.kind == "complex" else np.float32
+    floats = partial(jax.ShapeDtypeStruct, dtype=dtype)
     count, matrix = workload.batch * workload.len, (workload.size, workload.size)
     inputs = [floats((count, *matrix)), *map(floats, vector_shapes(workload).values())]
     if workload.kind == "table":

@@ -7,10 +7,9 @@ from functools import partial
 import torch
 
 from job import Array, Job, Prepared, Setup, Workload
-from trees import GATHER_LEN, PIECE_PARTIALS, Split, by_index, pair_tree
+from torch_training import crf, log_bmm, product
+from trees import GATHER_LEN, PIECE_PARTIALS, by_index, pair_tree
 
-# The gradient of an index is a whole tensor, half of it zeros; `unbind` needs none of those.
-SPLITS: dict[str, Split] = {"torch-tree": by_index, "torch-unbind": lambda pairs: pairs.unbind(1)}
 # Longer pieces take more memory, and have fewer narrow levels between them.
 PIECE_LENS = {"torch-tree": GATHER_LEN, "torch-wide": 4 * GATHER_LEN}
 
@@ -33,12 +32,21 @@ def prepare(device: str, workload: Workload, method: str) -> Prepared:
         return on_device(device, workload, lambda: [from_pairs(table, indices)])
     if workload.kind in ("table", "double"):
         return on_device(device, workload, lambda: [from_table(table, indices, PIECE_LENS[method])])
-    stack = table[indices]
-    if workload.kind in ("stack", "batch"):
+    if workload.kind in ("stack", "batch", "complex"):
+        stack = table[indices]
         return on_device(device, workload, lambda: [pair_tree(stack, torch.bmm, workload.batch)])
 
-    weights = workload.floats("weights", workload.batch, workload.size, workload.size)
-    step = partial(train, stack.requires_grad_(), torch.from_numpy(weights).to(device), method)
+    def floats(name: str, *shape: int) -> Array:
+        return torch.from_numpy(workload.floats(name, workload.batch, *shape)).to(device)
+
+    matrix, steps = (workload.size, workload.size), (workload.len, workload.size)
+    if workload.kind == "crf":
+        leaves = table[0].requires_grad_(), floats("emissions", *steps).requires_grad_()
+        step = partial(crf, method, *leaves, floats("tags", *steps), floats("pairs", *matrix))
+    else:
+        multiply = log_bmm if workload.kind == "log" else torch.bmm
+        factors = table[indices].requires_grad_()
+        step = partial(product, method, multiply, factors, floats("weights", *matrix))
     prepared = on_device(device, workload, step)
     if device != "cuda":
         return prepared
@@ -80,14 +88,6 @@ def from_pairs(table: Array, indices: Array) -> Array:
     first, second = by_index(indices.view(-1, 2))
     pairs = (table[:, None] @ table[None]).flatten(0, 1)
     return from_table(pairs, first * len(table) + second, GATHER_LEN)
-
-
-def train(stack: Array, weights: Array, method: str) -> list[Array]:
-    """The weighted products of the chains that lie end to end in `stack`, and their gradient."""
-    batch = weights.shape[0]
-    losses = pair_tree(stack, torch.bmm, batch, SPLITS[method]) * weights
-    (gradient,) = torch.autograd.grad(losses, stack, torch.ones_like(losses))
-    return [losses.detach(), gradient.reshape(batch, -1)]
 
 
 def extra_bytes(run: Callable[[], Sequence[Array]]) -> int:

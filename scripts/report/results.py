@@ -91,7 +91,7 @@ class Results:
 
 
 def load(files: Iterable[Path]) -> Results:
-    """Where two files have the same method, the later one's stands."""
+    """Where two files have the same method the later one's stands, unless only the earlier ran."""
     results = Results()
     for file in files:
         run = json.loads(file.read_text())
@@ -104,9 +104,13 @@ def load(files: Iterable[Path]) -> Results:
             workload = Workload(*map(sizes.get, ["kind", "size", "batch", "len", "table_len"]))
             if results.workload(workload.kind, workload.size) not in (None, workload):
                 raise ValueError(f"{file} has {sizes['name']} at other sizes than were read before")
-            results.outcomes[workload, entry["place"], method] = (
-                Timing(workload, method, entry["is_right"], *map(measured.get, MEASURED))
-                if measured
-                else entry["failure"]
-            )
+            key = workload, entry["place"], method
+            if measured:
+                figures = map(measured.get, MEASURED)
+                results.outcomes[key] = Timing(workload, method, entry["is_right"], *figures)
+            elif results.timing(*key):
+                what = f"{method} failed on {entry['place']} for {sizes['name']} in {file}"
+                results.notes.append(f"{what}, so an earlier time stands: {entry['failure']}")
+            else:
+                results.outcomes[key] = entry["failure"]
     return results

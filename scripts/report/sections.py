@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import algebras
 import targets
 from cells import (
     figure,
@@ -22,8 +23,10 @@ BACKENDS = {"cuda": "CUDA", "wgpu": "wgpu"}
 COLD_SECONDS = 3
 BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
-u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients and f64 are allowed twice that, and
-`Fast` 1e-8·n more. A rival that is past it still counts towards the best time."""
+u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients, complex factors and f64 are
+allowed twice that, and `Fast` 1e-8·n more. In log space the bound, on each loss's absolute error
+and on the gradients' relative error, is 4·n·u·(ln d + the largest entry). A rival that is past its
+bound still counts towards the best time."""
 MEMORY_LEGEND = """\
 Extra memory is the peak on the device beyond the inputs, results included. PyTorch's is
 `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when it allocates
@@ -133,6 +136,8 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "wgpu": targets.on_wgpu,
     "table": table_methods,
     "scans": scans,
+    "algebras": algebras.speed,
+    "crf": algebras.crf_memory,
     "length": tenfold,
     "cold": cold,
     "drift": drift,

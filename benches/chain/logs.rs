@@ -1,0 +1,119 @@
+//! Losses and gradients in log space, by f64 loops over the exponentials, rescaled at every step.
+//! The benchmark's entries are all within a few units of zero, so that nothing underflows.
+
+use rayon::prelude::*;
+
+use crate::inputs::Inputs;
+use crate::recurrence::{multiply, share_of};
+use crate::workload::Workload;
+
+/// One chain's weighted product, then the gradient by its factors.
+pub fn product(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>; 2] {
+    let size = workload.size;
+    let factors: Vec<_> = inputs.factors(workload, chain).flat_map(exponentials).collect();
+    let (mut losses, mut gradient) = (Vec::new(), vec![0.0; factors.len()]);
+    for (row, weights) in share_of(&inputs.weights, workload, chain).chunks(size).enumerate() {
+        let start = (0..size).map(|column| f64::from(column == row)).collect();
+        let (states, scales) = forward(&factors, start);
+        let log_scale: f64 = scales.iter().map(|scale| scale.ln()).sum();
+        let last = || states[workload.len].iter().zip(weights.iter().map(|&x| f64::from(x)));
+        losses.extend(last().map(|(entry, weight)| weight * (entry.ln() + log_scale)));
+        let by_last = last().map(|(entry, weight)| weight / entry).collect();
+        backward(&factors, &states, &scales, by_last, &mut gradient);
+    }
+    [losses, gradient]
+}
+
+/// The picked chains' CRF losses and gradients by their emissions, then the whole batch's gradient
+/// by the transition, once for each pick.
+pub fn crf(workload: &Workload, inputs: &Inputs) -> [Vec<f64>; 3] {
+    let chains = (0..workload.batch).into_par_iter();
+    let chains: Vec<_> = chains.map(|chain| crf_chain(workload, inputs, chain)).collect();
+    let picked = |result: usize| {
+        workload.picks.iter().flat_map(|&chain| &chains[chain][result]).copied().collect()
+    };
+    let summed = |at: usize| chains.iter().map(|[.., by_transition]| by_transition[at]).sum();
+    let by_transition: Vec<f64> = (0..inputs.table.len()).map(summed).collect();
+    [picked(0), picked(1), by_transition.repeat(workload.picks.len())]
+}
+
+fn crf_chain(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>; 3] {
+    let size = workload.size;
+    let [emissions, tags, pairs] = [&inputs.emissions, &inputs.tags, &inputs.pairs]
+        .map(|input| share_of(input, workload, chain));
+    let transition: Vec<_> = exponentials(&inputs.table).collect();
+    let identity: Vec<_> = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
+    let mut factors = Vec::new();
+    for (step, scores) in emissions.chunks(size).enumerate() {
+        let weights: Vec<_> = exponentials(scores).collect();
+        let moves = if step == 0 { &identity } else { &transition };
+        factors.extend(moves.iter().zip(weights.iter().cycle()).map(|(x, y)| x * y));
+    }
+
+    // Each state sums to 1, so the scales are all of the total.
+    let (states, scales) = forward(&factors, vec![1.0; size]);
+    let mut loss: f64 = scales.iter().map(|scale| scale.ln()).sum();
+    let mut by_factors = vec![0.0; factors.len()];
+    backward(&factors, &states, &scales, vec![1.0; size], &mut by_factors);
+
+    let [mut by_emissions, mut by_transition] = [(emissions, tags), (&inputs.table[..], pairs)]
+        .map(|(scores, counts)| {
+            loss -=
+                scores.iter().zip(counts).map(|(&x, &y)| f64::from(x) * f64::from(y)).sum::<f64>();
+            counts.iter().map(|&count| -f64::from(count)).collect::<Vec<_>>()
+        });
+    for (step, by_factor) in by_factors.chunks(size * size).enumerate() {
+        for (from, by_row) in by_factor.chunks(size).enumerate() {
+            for (to, term) in by_row.iter().enumerate() {
+                by_emissions[step * size + to] += term;
+                if step > 0 {
+                    by_transition[from * size + to] += term;
+                }
+            }
+        }
+    }
+    [vec![loss], by_emissions, by_transition]
+}
+
+fn exponentials(logs: &[f32]) -> impl Iterator<Item = f64> {
+    logs.iter().map(|&log| f64::from(log).exp())
+}
+
+/// The start and the state after each factor, and the sum that each of those was divided by.
+fn forward(factors: &[f64], start: Vec<f64>) -> (Vec<Vec<f64>>, Vec<f64>) {
+    let size = start.len();
+    let (mut states, mut scales) = (vec![start], Vec::new());
+    for (at, factor) in factors.chunks(size * size).enumerate() {
+        let mut next = vec![0.0; size];
+        multiply(&states[at], factor, &mut next);
+        let scale: f64 = next.iter().sum();
+        next.iter_mut().for_each(|entry| *entry /= scale);
+        states.push(next);
+        scales.push(scale);
+    }
+    (states, scales)
+}
+
+/// Adds to the gradient by the factors' logarithms, from that by the last state.
+fn backward(
+    factors: &[f64],
+    states: &[Vec<f64>],
+    scales: &[f64],
+    mut by_state: Vec<f64>,
+    gradient: &mut [f64],
+) {
+    let size = by_state.len();
+    let steps = factors.chunks(size * size).zip(gradient.chunks_mut(size * size));
+    for (at, (factor, by_factor)) in steps.enumerate().rev() {
+        let by_next: Vec<_> = by_state.iter().map(|entry| entry / scales[at]).collect();
+        for (from, (row, by_row)) in factor.chunks(size).zip(by_factor.chunks_mut(size)).enumerate()
+        {
+            let (before, mut sum) = (states[at][from], 0.0);
+            for ((entry, by_entry), after) in row.iter().zip(by_row).zip(&by_next) {
+                *by_entry += before * entry * after;
+                sum += entry * after;
+            }
+            by_state[from] = sum;
+        }
+    }
+}
