@@ -23,6 +23,7 @@ mod recurrence;
 mod reference;
 mod results;
 mod schedule;
+mod soak;
 mod subject;
 mod timing;
 mod training;
@@ -73,6 +74,10 @@ struct Arguments {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
+    /// Time nothing: train for 10,000 steps, and fail if memory grows
+    #[arg(long)]
+    soak: bool,
+
     /// Make this one cold call, as a child of the benchmark
     #[arg(long, hide = true)]
     cold_child: Option<String>,
@@ -112,6 +117,9 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
     if devices.is_empty() {
         devices.push(Device::best(|reason| eprintln!("note: {reason}")));
+    }
+    if arguments.soak {
+        return devices.iter().try_for_each(|device| soak::run(device.backend));
     }
     if let Some(method) = &arguments.cold_child {
         let case = Case::new(workloads(arguments, devices[0].is_gpu)?.remove(0));

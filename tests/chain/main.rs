@@ -45,6 +45,8 @@ mod steps;
 mod stream;
 mod stream_refusals;
 #[cfg(feature = "autodiff")]
+mod threads;
+#[cfg(feature = "autodiff")]
 mod training;
 mod types;
 
@@ -74,6 +76,8 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
         scaled::tests(),
         stream::tests(),
         stream_refusals::tests(),
+        #[cfg(feature = "autodiff")]
+        threads::tests(),
         #[cfg(feature = "autodiff")]
         training::tests(),
         types::tests(),

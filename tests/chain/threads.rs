@@ -1,0 +1,44 @@
+//! Eight threads may call the op on one device at once.
+
+use std::sync::Barrier;
+use std::thread;
+
+use crate::driver::*;
+
+tests![get_their_own_results_and_gradients, read_one_table];
+
+const THREADS: usize = 8;
+const ROUNDS: usize = 3;
+
+/// Calls `work` with a number of its own for each round of each thread.
+fn side_by_side(work: impl Fn(usize) + Sync) {
+    let (together, work) = (&Barrier::new(THREADS), &work);
+    thread::scope(|scope| {
+        for thread in 0..THREADS {
+            scope.spawn(move || {
+                together.wait();
+                (0..ROUNDS).for_each(|round| work(round * THREADS + thread));
+            });
+        }
+    });
+}
+
+fn get_their_own_results_and_gradients<B: ChainBackend>(rig: &Rig<B>) {
+    check_cases(&Driver::new(rig));
+}
+
+/// A case's values come from its sizes, so no two calls have the same answer.
+fn check_cases(driver: &Driver) {
+    side_by_side(|call| driver.check(&Spec { length: 2 + call / 3, ..cover()[call % 3] }.draw()));
+}
+
+fn read_one_table<B: ChainBackend>(rig: &Rig<B>) {
+    let table = Random::new(170).permutations(3, 4);
+    let shared = rig.stack(&table);
+    B::sync(&rig.device).unwrap();
+    side_by_side(|call| {
+        let indices = Random::new(call as u64).indices(4, 300 + call);
+        let got = product(Chain::indexed(shared.clone(), rig.indices(&indices, [indices.len()])));
+        assert_exact(&got, &reference::permutation_product(&table, &indices, Side::Right), &call);
+    });
+}
