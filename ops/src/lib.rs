@@ -17,7 +17,8 @@ mod tuning;
 pub use error::Error;
 pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
 pub use plan::{
-    CubeShape, Family, Fold, Outline, Plan, Runs, ScanPlan, Segment, TensorShape, UnitShape,
+    CubeShape, Family, Fold, LogShape, Outline, Plan, Runs, ScanPlan, Segment, TensorShape,
+    UnitShape,
 };
 pub use problem::{Limits, Problem, Scalar, Semiring, Table};
 pub use tuning::Tuning;

@@ -105,11 +105,9 @@ pub struct Table {
 pub struct Problem {
     /// The side of a factor.
     pub size: usize,
-    /// The rows of a product that are wanted: all, or for complex factors the first half.
-    pub rows: usize,
     /// The chains in the batch.
     pub chains: usize,
-    /// The steps in each chain: one for a factor, or two for a real Markov chain's.
+    /// The steps in each chain: one for a factor, or two for a Markov chain's.
     pub length: usize,
     /// The type to compute in.
     pub scalar: Scalar,
@@ -126,18 +124,8 @@ pub struct Problem {
 impl Problem {
     /// The products of real stacks, in full precision.
     pub fn new(size: usize, chains: usize, length: usize, scalar: Scalar) -> Self {
-        let (semiring, rows) = (Semiring::Real, size);
-        Self {
-            size,
-            rows,
-            chains,
-            length,
-            scalar,
-            semiring,
-            fast: false,
-            coded: false,
-            table: None,
-        }
+        let semiring = Semiring::Real;
+        Self { size, chains, length, scalar, semiring, fast: false, coded: false, table: None }
     }
 
     /// The larger of the two buffers of one scaled row: its values, or its exponent.

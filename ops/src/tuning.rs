@@ -118,6 +118,10 @@ pub const STRETCH: usize = 800;
 /// The neighbouring bytes that units should write in one instruction. A write costs about the same
 /// whether it fills a cache line or not.
 pub const WRITE_BYTES: usize = 64;
+/// The shared memory past which a cube takes no more strips of logarithms.
+pub const LOG_CUBE_BYTES: usize = 24 << 10;
+/// An estimate of the registers that a unit of such a strip takes in f32.
+pub const LOG_REGISTERS: usize = 96;
 /// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;

@@ -22,6 +22,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     for CubeBackend<R, F, I, BT>
 {
     const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(gradients::<R, Self>);
+    const CHAIN_COMPLEX: bool = true;
 
     fn chain_supports(device: &R::Device, dtype: DType) -> bool {
         let elem = if dtype.is_float() { scalar(dtype).into() } else { dtype.into() };
@@ -76,14 +77,8 @@ fn gradients<R: CubeRuntime, B: Cubes<R>>(
 ) -> Result<Floats<Option<CubeTensor<R>>>> {
     let exponents = upstream.integers.map(|pairs| into_contiguous(pairs).handle);
     let engine = Engine::new(request.factors.client.clone());
-    let mut handles = engine
-        .gradients(
-            &job(&request),
-            floats(&upstream.values),
-            exponents,
-            core::array::from_fn(|at| wanted[at]),
-        )?
-        .into_iter();
+    let mut handles =
+        engine.gradients(&job(&request), floats(&upstream.values), exponents, wanted)?.into_iter();
     Ok(request.floats().map(|argument| {
         let (handle, argument) = handles.next().flatten().zip(argument)?;
         Some(cast(
@@ -94,12 +89,21 @@ fn gradients<R: CubeRuntime, B: Cubes<R>>(
 }
 
 fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
-    let Request { factors, indices, weights, lengths, start, bias, options, .. } = request;
-    let mut chains = match weights {
-        Some(weights) => Chains::markov(floats(factors), floats(weights), &options.batch),
-        None => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
+    let Request { factors, indices, weights, lengths, start, bias, end, imaginary, options } =
+        request;
+    let mut chains = match (weights, imaginary) {
+        (Some(weights), _) => Chains::markov(floats(factors), floats(weights), &options.batch),
+        (_, Some(imaginary)) => {
+            let mut parts = [factors, imaginary].map(CubeTensor::clone);
+            if factors.meta.strides() != imaginary.meta.strides() {
+                parts = parts.map(into_contiguous);
+            }
+            Chains::complex(floats(&parts[0]), floats(&parts[1]), &options.batch)
+        }
+        _ => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
     };
-    chains = chains.repeated(options.length).fast(options.precision == Precision::Fast);
+    chains = chains.repeated(options.length).in_semiring(options.semiring);
+    chains = chains.fast(options.precision == Precision::Fast);
     if let Some(lengths) = lengths {
         chains = chains.with_lengths(integers(lengths));
     }
@@ -109,11 +113,15 @@ fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
     if options.reversed {
         chains = chains.reversed();
     }
-    match start {
+    let job = match start {
         Some(start) => {
             Job::vectors(chains, floats(start), bias.as_ref().map(floats), options.result)
         }
         None => Job::new(chains, options.result),
+    };
+    match end {
+        Some(end) => job.ending(floats(end)),
+        None => job,
     }
 }
 

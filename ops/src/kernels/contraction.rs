@@ -7,6 +7,7 @@ use cubecl::prelude::*;
 
 use super::Quad;
 use super::codes::DIAGONAL;
+use super::logs::shares;
 use super::scaling::product_scales;
 use super::slots::Slots;
 use super::wide;
@@ -50,18 +51,50 @@ fn flush<F: Float, M: Size>(
     }
 }
 
-/// Sums `leftᵀ·right` over each block's terms, `height` rows of a quad to a unit: 1 or 4. A block of an owner counts as
-/// a chain of `cells`. Steps whose codes name no stored matrix add nothing.
+/// Adds one step's `leftᵀ·right` to `height` rows of a quad.
+#[cube]
+fn add_products<F: Float, M: Size>(
+    left: &Slots<F, M>,
+    right: &Slots<F, M>,
+    place: (usize, usize),
+    corner: (usize, usize),
+    sums: &mut Array<Quad<F>>,
+    #[comptime] height: usize,
+) {
+    let (chain, step) = place;
+    let (first_row, right_quad) = corner;
+    let (left_row, right_row) = (left.first_row(chain, step), right.first_row(chain, step));
+    for row in 0..comptime!(left.rows) {
+        let exponent = wide::add(left.exponents[left_row + row], right.exponents[right_row + row]);
+        let (scale, other) = product_scales::<F>(wide::narrow(exponent));
+        let column = left.get::<F>(left_row + row, first_row / 4) * Quad::<F>::new(scale);
+        let line = right.get::<F>(right_row + row, right_quad) * Quad::<F>::new(other);
+        #[unroll]
+        for i in 0..height {
+            let mut entry = column[i];
+            #[unroll]
+            for lane in height..4 {
+                entry = select(first_row % 4 == lane, column[lane], entry);
+            }
+            sums[i] = fma(Quad::<F>::new(entry), line, sums[i]);
+        }
+    }
+}
+
+/// Sums `leftᵀ·right` over each block's terms, or with `logs` their shares, `height` rows of a quad to
+/// a unit: 1 or 4. A block of an owner counts as a chain of `cells`. Steps whose codes name no stored
+/// matrix add nothing.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn contract<F: Float, M: Size>(
+pub fn contract<F: Float, S: Float, N: Size, M: Size>(
     left: &Slots<F, M>,
     right: &Slots<F, M>,
     codes: &ComptimeOption<Array<u32>>,
+    logs: &ComptimeOption<shares::Terms<F, S, N, M>>,
     cells: &mut Slots<F, M>,
     terms: &Terms,
     #[comptime] table: bool,
     #[comptime] height: usize,
-    #[define(F)] _type: StorageType,
+    #[define(F, S)] _types: [StorageType; 2],
 ) {
     let quads = comptime!(cells.size.div_ceil(4));
     let bands = comptime!(cells.size.div_ceil(height));
@@ -100,22 +133,12 @@ pub fn contract<F: Float, M: Size>(
                     cell = code as usize;
                 }
             }
-            let (left_row, right_row) = (left.first_row(chain, step), right.first_row(chain, step));
-            for row in 0..comptime!(left.rows) {
-                let exponent =
-                    wide::add(left.exponents[left_row + row], right.exponents[right_row + row]);
-                let (scale, other) = product_scales::<F>(wide::narrow(exponent));
-                let column = left.get::<F>(left_row + row, first_row / 4) * Quad::<F>::new(scale);
-                let line = right.get::<F>(right_row + row, right_quad) * Quad::<F>::new(other);
-                #[unroll]
-                for i in 0..height {
-                    let mut entry = column[i];
-                    #[unroll]
-                    for lane in height..4 {
-                        entry = select(first_row % 4 == lane, column[lane], entry);
-                    }
-                    sums[i] = fma(Quad::<F>::new(entry), line, sums[i]);
-                }
+            let corner = (first_row, right_quad);
+            #[comptime]
+            if let ComptimeOption::Some(logs) = logs {
+                logs.add(left, right, (chain, step), corner, &mut sums, height);
+            } else {
+                add_products::<F, M>(left, right, (chain, step), corner, &mut sums, height);
             }
         }
     }

@@ -6,7 +6,7 @@
 //! them in range on the way. [`unit_fold`] and [`cube_fold`] are its general shapes. A [`team`] joins
 //! the units of a cube on a long run of small factors, and [`tensor`] uses tensor cores. [`tree`]
 //! serves products whose rows do not stay on the chip. A gradient is the same fold backwards,
-//! followed by [`contraction`].
+//! followed by [`contraction`]. [`logs`] is the shape for log space and max-plus.
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
@@ -14,14 +14,17 @@
 pub mod ahead;
 pub mod codes;
 pub mod columns;
+pub mod complex;
 pub mod contraction;
 pub mod cube_fold;
 pub mod keeper;
+pub mod logs;
 pub mod rows;
 pub mod scaling;
 pub mod slab;
 pub mod slots;
 pub mod source;
+pub mod stored;
 pub mod strip;
 pub mod sums;
 pub mod team;

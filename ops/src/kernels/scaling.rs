@@ -55,7 +55,7 @@ pub fn excess<F: Float>(peak: F) -> i32 {
 
 /// The float whose exponent field is `field` and whose fraction is `half` / 2.
 #[cube]
-fn assemble<F: Float>(field: i32, half: u32) -> F {
+pub fn assemble<F: Float>(field: i32, half: u32) -> F {
     let bytes = F::type_size();
     let top = u32::cast_from(field) * 2 + half;
     if comptime!(bytes == 8) {

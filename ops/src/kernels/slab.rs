@@ -63,7 +63,8 @@ impl<F: Float> Slab<F> {
     ) {
         let (shape, form, width) = (comptime!(self.shape), comptime!(source.form), N::value());
         let lines = comptime!(shape.units / shape.width);
-        if comptime!(width == 4 && form.size % 4 == 0 && !form.sparse && lines > 0) {
+        let plain = comptime!(!form.sparse && form.conjugated.is_none());
+        if comptime!(width == 4 && form.size % 4 == 0 && plain && lines > 0) {
             // Whole vectors, evenly spaced. A piece past the last column stays the zero that it began as.
             let (row, quad, _) = place(0usize, shape, false);
             let (row, quad) = (first_row + row, first_quad + quad);

@@ -3,15 +3,19 @@
 use cubecl::prelude::*;
 
 use super::codes::{BAD, DIAGONAL, OMITTED};
+use super::stored;
 use super::walk::{Batch, Runs, Strided};
 use super::wide::{self, Wide};
-use super::{Quad, along};
+use super::{Quad, along, complex};
 
 /// What a kernel knows about its source when it is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Form {
     /// The side of a factor.
     pub size: usize,
+    /// Set if a factor is `[[re, im], [-im, re]]`, or if true `[[re, -im], [im, re]]`, with each part
+    /// stored apart. The strides are then a part's.
+    pub conjugated: Option<bool>,
     /// Steps name their factors through `codes`.
     pub coded: bool,
     /// Some codes stand for the identity or for a diagonal.
@@ -24,14 +28,6 @@ pub struct Form {
     pub packed: bool,
     /// Entries of a column are closer in memory than entries of a row.
     pub by_column: bool,
-}
-
-impl Form {
-    /// The offset of a factor's entry, given its row-major number.
-    fn place(&self, entry: usize) -> usize {
-        let (down, across) = self.strides.expect("vectors come with strides");
-        entry / self.size * down + entry % self.size * across
-    }
 }
 
 /// A step's factor.
@@ -72,6 +68,8 @@ impl Factor {
 #[derive(CubeLaunch, CubeType)]
 pub struct Source<S: Float, N: Size> {
     pub values: Array<Vector<S, N>>,
+    /// The imaginary parts, if the values are the real ones.
+    pub imaginary: ComptimeOption<Array<Vector<S, N>>>,
     /// One for each row of `values`, if the form is scaled.
     pub exponents: Array<Wide>,
     /// `[chains, steps]`, if the form is coded.
@@ -116,9 +114,14 @@ impl<S: Float, N: Size> Source<S, N> {
         comptime!(!self.form.sparse) || factor.code < DIAGONAL
     }
 
-    /// An entry on the diagonal of a factor that is not stored.
+    /// An entry on the diagonal of a real factor that is not stored.
     fn diagonal<F: Float>(&self, factor: &Factor, row: usize) -> F {
-        let mut value = F::new(1.0);
+        self.weight::<F>(factor, row, F::new(1.0))
+    }
+
+    /// The same in any semiring, given the identity's.
+    pub fn weight<F: Float>(&self, factor: &Factor, row: usize, one: F) -> F {
+        let mut value = one;
         #[comptime]
         if let ComptimeOption::Some(weights) = &self.weights {
             if factor.code < OMITTED {
@@ -132,7 +135,12 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn entry<F: Float>(&self, factor: &Factor, row: usize, column: usize) -> F {
         let mut value = F::new(0.0);
         if self.is_stored(factor) {
-            value = self.scalar::<F>(factor.base + row * self.row + column * self.column);
+            #[comptime]
+            if let ComptimeOption::Some(imaginary) = &self.imaginary {
+                value = complex::entry::<F, S, N>(self, imaginary, factor.base, row, column);
+            } else {
+                value = self.scalar::<F>(factor.base + row * self.row + column * self.column);
+            }
         } else if row == column {
             value = self.diagonal::<F>(factor, row);
         }
@@ -152,7 +160,20 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn whole<F: Float>(&self, factor: &Factor, out: &mut Array<F>, #[comptime] at: usize) {
         let size = comptime!(self.form.size);
         if self.is_stored(factor) {
-            self.whole_stored::<F>(factor.base, out, at);
+            #[comptime]
+            if let ComptimeOption::Some(imaginary) = &self.imaginary {
+                complex::whole::<F, S, N>(self, imaginary, factor.base, out, at);
+            } else {
+                let place = (factor.base, self.row, self.column);
+                stored::square::<F, S, N>(
+                    &self.values,
+                    place,
+                    out,
+                    at,
+                    size,
+                    comptime!(self.form.strides),
+                );
+            }
         } else {
             #[unroll]
             for entry in 0..size * size {
@@ -182,57 +203,15 @@ impl<S: Float, N: Size> Source<S, N> {
             for lane in 0..4usize {
                 // Dense strides swap an entry's row and column or leave them, so they undo themselves.
                 let at = comptime!(index * 4 + lane);
-                out[comptime!(at / area * area + self.form.place(at % area))] =
-                    F::cast_from(vector[lane]);
+                out[comptime!(
+                    at / area * area + stored::place(self.form.size, self.form.strides, at % area)
+                )] = F::cast_from(vector[lane]);
             }
         }
     }
 
-    /// With vectors, the form must hold the strides.
-    fn whole_stored<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] at: usize) {
-        let size = comptime!(self.form.size);
-        let width = N::value();
-        if comptime!(width == 1) {
-            #[unroll]
-            for entry in 0..size * size {
-                let place = entry / size * self.row + entry % size * self.column;
-                out[at + entry] = self.scalar::<F>(base + place);
-            }
-        } else {
-            // Each vector is named once; read lane by lane, it would compile to scalar loads.
-            let vectors = comptime!(self.form.place(size * size - 1) / width + 1);
-            #[unroll]
-            for index in 0..vectors {
-                if comptime!((0..size * size).any(|entry| self.form.place(entry) / width == index))
-                {
-                    let vector = self.values[base / width + index];
-                    #[unroll]
-                    for entry in 0..size * size {
-                        let place = comptime!(self.form.place(entry));
-                        if comptime!(place / width == index) {
-                            out[at + entry] = F::cast_from(vector[comptime!(place % width)]);
-                        }
-                    }
-                }
-            }
-        }
-    }
-
-    /// The scalar at any offset.
     fn scalar<F: Float>(&self, at: usize) -> F {
-        let width = N::value();
-        if comptime!(width == 1) {
-            F::cast_from(self.values[at])
-        } else {
-            // Indexing a vector at run time would move it out of the registers.
-            let vector = self.values[at / width];
-            let mut value = vector[0];
-            #[unroll]
-            for lane in 1..width {
-                value = select(at % width == lane, vector[lane], value);
-            }
-            F::cast_from(value)
-        }
+        stored::scalar::<F, S, N>(&self.values, at)
     }
 
     /// The stored quad that is nearest to `quad` of `row`, with anything in its lanes past the row's end.
@@ -275,25 +254,34 @@ impl<S: Float, N: Size> Source<S, N> {
                 }
             }
         }
-        if inside && self.is_stored(factor) {
-            let start = factor.base + row * self.row;
-            if comptime!(width == 4) {
-                let vector = self.values[start / 4 + quad];
-                #[unroll]
-                for lane in 0..4usize {
-                    let entry = F::cast_from(vector[lane]);
-                    if comptime!(whole) {
-                        value[lane] = entry;
-                    } else {
-                        // A row's padding may hold anything.
-                        value[lane] = select(quad * 4 + lane < size, entry, F::new(0.0));
+        let wanted = inside && self.is_stored(factor);
+        #[comptime]
+        if let ComptimeOption::Some(imaginary) = &self.imaginary {
+            if wanted {
+                value = complex::quad::<F, S, N>(self, imaginary, factor.base, row, quad);
+            }
+        }
+        if comptime!(self.form.conjugated.is_none()) {
+            if wanted {
+                let start = factor.base + row * self.row;
+                if comptime!(width == 4) {
+                    let vector = self.values[start / 4 + quad];
+                    #[unroll]
+                    for lane in 0..4usize {
+                        let entry = F::cast_from(vector[lane]);
+                        if comptime!(whole) {
+                            value[lane] = entry;
+                        } else {
+                            // A row's padding may hold anything.
+                            value[lane] = select(quad * 4 + lane < size, entry, F::new(0.0));
+                        }
                     }
-                }
-            } else {
-                #[unroll]
-                for lane in 0..4usize {
-                    if whole || quad * 4 + lane < size {
-                        value[lane] = self.scalar::<F>(start + (quad * 4 + lane) * self.column);
+                } else {
+                    #[unroll]
+                    for lane in 0..4usize {
+                        if whole || quad * 4 + lane < size {
+                            value[lane] = self.scalar::<F>(start + (quad * 4 + lane) * self.column);
+                        }
                     }
                 }
             }

@@ -81,7 +81,7 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
 }
 
 /// Writes one row of true values for each of `runs.count` visits of each chain, a quad to a unit:
-/// the adjoint, or with `states` the sum over rows of their products with it, entry by entry. That is
+/// the sum over rows of the adjoint, or with `states` of their products, entry by entry. That is
 /// the gradient of a start or a bias, or of a diagonal factor.
 ///
 /// Visit `v` is step `v × runs.cadence + runs.length`. A step whose code is [`UNUSED`] gives zero.
@@ -122,8 +122,10 @@ pub fn store_rows<F: Float, M: Size>(
                 sum = fma(state, adjoints.get::<F>(back + row, quad) * Quad::<F>::new(other), sum);
             }
         } else {
-            let shift = wide::narrow(adjoints.exponents[back]);
-            sum = shifted_quad::<F>(adjoints.get::<F>(back, quad), shift, 3usize);
+            for row in 0..rows {
+                let shift = wide::narrow(adjoints.exponents[back + row]);
+                sum += shifted_quad::<F>(adjoints.get::<F>(back + row, quad), shift, 3usize);
+            }
         }
     }
     let start = out.offset + out.batch.offset(chain) + along(visit, out.step) + quad * 4;

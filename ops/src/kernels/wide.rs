@@ -9,7 +9,7 @@ pub type Wide = Vector<i32, Const<2>>;
 
 /// `high × 2^30 + low`, for any `low` within ±2^30.
 #[cube]
-fn carried(high: i32, low: i32) -> Wide {
+pub fn carried(high: i32, low: i32) -> Wide {
     let carry = (low + HALF) >> LOW_BITS;
     let mut wide = Wide::empty();
     wide[0] = high + carry;

@@ -15,7 +15,8 @@ pub struct Product {
     pub values: Handle,
     /// The type of the values.
     pub scalar: Scalar,
-    /// `[chains, states, rows, 2]` in [`crate::exponent`]'s form, unless the values are plain.
+    /// `[chains, states, rows, 2]` in [`crate::exponent`]'s form, unless the values are plain. For a
+    /// path, `[chains, 1 + n]` states.
     pub exponents: Option<Handle>,
 }
 
@@ -53,7 +54,7 @@ impl Blocks {
         let Product { values, scalar, exponents } = self.buffers;
         let view = View::dense(values, &[chains, self.per_chain, self.size, self.size], scalar);
         let values = Window::new(&view, 3, &[chains], 0, (0, 1));
-        Operand { values, exponents, codes: None, weights: None, sparse: false }
+        Operand { values, imaginary: None, exponents, codes: None, weights: None, sparse: false }
     }
 }
 

@@ -1,9 +1,9 @@
-//! What to compute: a batch of chains, and the rows to carry through them.
+//! A batch of chains, as its caller has it.
 
 use cubecl::ir::ElemType;
 
 use super::View;
-use crate::{Problem, Scalar, Segment, Table};
+use crate::{Problem, Scalar, Segment, Semiring, Table};
 
 /// A batch of chains. Every argument's batch axes broadcast to the batch.
 ///
@@ -14,6 +14,10 @@ use crate::{Problem, Scalar, Segment, Table};
 pub struct Chains {
     /// `[..b, n or k or 1, d, d]`, transposed already if `transposed`.
     pub(super) factors: View<Scalar>,
+    /// The imaginary parts of a stack, at its strides. A factor is then the real matrix
+    /// `[[re, im], [-im, re]]`, with the signs of `im` exchanged if `conjugated`.
+    pub(super) imaginary: Option<View<Scalar>>,
+    pub(super) conjugated: bool,
     /// `[..b, n]`.
     pub(super) indices: Option<View<ElemType>>,
     /// `[..b, n, 1, d]`.
@@ -25,6 +29,7 @@ pub struct Chains {
     pub(super) transposed: bool,
     pub(super) reversed: bool,
     pub(super) fast: bool,
+    pub(super) semiring: Semiring,
 }
 
 /// The positions that a segment visits.
@@ -52,6 +57,8 @@ impl Chains {
         Self {
             factors,
             indices,
+            imaginary: None,
+            conjugated: false,
             weights: None,
             lengths: None,
             batch,
@@ -59,7 +66,15 @@ impl Chains {
             transposed: false,
             reversed: false,
             fast: false,
+            semiring: Semiring::Real,
         }
+    }
+
+    /// A stack of complex factors, from two of the same shape and strides. Each stands for the real
+    /// matrix `[[re, im], [-im, re]]`, and a matrix state has only the first half of the rows.
+    pub fn complex(re: View<Scalar>, im: View<Scalar>, batch: &[usize]) -> Self {
+        assert!((&re.shape, &re.strides, re.elem) == (&im.shape, &im.strides, im.elem));
+        Self { imaginary: Some(im.fitted(3, batch)), ..Self::new(re, None, batch) }
     }
 
     /// A transition `[..b, d, d]` and weights `[..b, n, d]`.
@@ -92,6 +107,11 @@ impl Chains {
         Self { factors: self.factors.transposed(), transposed: !self.transposed, ..self }
     }
 
+    /// The chains of the transposes of the real matrices, which conjugates complex factors.
+    pub(super) fn adjoint(self) -> Self {
+        Self { conjugated: !self.conjugated, ..self.transposed() }
+    }
+
     /// The chains walked from the other end.
     #[must_use]
     pub fn reversed(self) -> Self {
@@ -104,29 +124,35 @@ impl Chains {
         Self { fast, ..self }
     }
 
+    /// The same chains, with another sum and product.
+    #[must_use]
+    pub fn in_semiring(self, semiring: Semiring) -> Self {
+        Self { semiring, ..self }
+    }
+
     /// What the planner needs to know of them.
     pub fn problem(&self) -> Problem {
         let table = Table {
             entries: self.factors.axis(3).0,
             count: self.distinct_tables().iter().product(),
         };
+        let real = self.semiring == Semiring::Real;
         Problem {
             size: self.size(),
-            rows: self.size(),
-            semiring: crate::Semiring::Real,
+            semiring: self.semiring,
             chains: self.batch.iter().product(),
             length: self.length * self.cadence(),
             scalar: self.factors.elem.accumulator(),
             // A Markov chain's weights would spoil most runs.
-            fast: self.fast && self.weights.is_none(),
+            fast: self.fast && real && self.weights.is_none() && self.imaginary.is_none(),
             coded: !self.is_stack() || self.lengths.is_some(),
             // A length may end inside a word.
-            table: (self.indices.is_some() && self.lengths.is_none()).then_some(table),
+            table: (real && self.indices.is_some() && self.lengths.is_none()).then_some(table),
         }
     }
 
     pub(super) fn size(&self) -> usize {
-        self.factors.axis(1).0
+        self.factors.axis(1).0 << usize::from(self.imaginary.is_some())
     }
 
     pub(super) fn is_stack(&self) -> bool {
@@ -173,78 +199,12 @@ impl Chains {
     pub(super) fn reordered(self, order: &[usize]) -> Self {
         Self {
             factors: self.factors.reordered(order),
+            imaginary: self.imaginary.map(|view| view.reordered(order)),
             indices: self.indices.map(|view| view.reordered(order)),
             weights: self.weights.map(|view| view.reordered(order)),
             lengths: self.lengths.map(|view| view.reordered(order)),
             batch: order.iter().map(|&axis| self.batch[axis]).collect(),
             ..self
         }
-    }
-}
-
-/// Which states to return.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Yield {
-    /// The last, as true values in the factors' type.
-    Last,
-    /// The last, as rows in `[0.5, 1)` in the type that they were computed in, and their exponents.
-    Scaled,
-    /// The one after the visit to each position, as true values.
-    Every,
-    /// In log space, with an end: the probability of each state after each position, or zero past
-    /// the chain's length.
-    Marginals,
-    /// In max-plus, with an end: the best path's score, its first state, and its state after each
-    /// position.
-    Path,
-}
-
-/// Each chain's state starts as `start`, or else as the identity, and at each position becomes
-/// `state·factor + bias`.
-#[derive(Debug, Clone)]
-pub struct Job {
-    pub(super) chains: Chains,
-    /// `[..b, 1, 1, d]`.
-    pub(super) start: Option<View<Scalar>>,
-    /// `[..b, n, 1, d]`.
-    pub(super) bias: Option<View<Scalar>>,
-    pub(super) result: Yield,
-}
-
-impl Job {
-    /// A job whose states are matrices.
-    pub fn new(chains: Chains, result: Yield) -> Self {
-        Self { chains, start: None, bias: None, result }
-    }
-
-    /// A job whose states are vectors, from a start `[..b, d]`, with a bias `[..b, n, d]` or none.
-    ///
-    /// # Panics
-    ///
-    /// If a shape is not as it says.
-    pub fn vectors(
-        chains: Chains,
-        start: View<Scalar>,
-        bias: Option<View<Scalar>>,
-        result: Yield,
-    ) -> Self {
-        let rows = |view: View<Scalar>, steps: usize| {
-            let view = view.widened(1).fitted(3, &chains.batch);
-            assert!(view.axis(3).0 == steps && view.axis(1).0 == chains.size());
-            view
-        };
-        let (start, bias) =
-            (Some(rows(start.widened(1), 1)), bias.map(|bias| rows(bias, chains.length)));
-        Self { chains, start, bias, result }
-    }
-
-    /// The rows in a state.
-    pub(super) fn rows(&self) -> usize {
-        if self.start.is_some() { 1 } else { self.chains.size() }
-    }
-
-    /// The states that each chain yields.
-    pub(super) fn states(&self) -> usize {
-        if self.result == Yield::Every { self.chains.length } else { 1 }
     }
 }

@@ -6,11 +6,12 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::blocks::Blocks;
-use super::kernels::{Sum, Terms};
+use super::kernels::{Shares, Sum, Terms};
+use super::operand::Operand;
 use super::{Chains, Engine, Product, View};
 use crate::kernels::sums::RADIX;
 use crate::tuning::LOOP_BUDGET;
-use crate::{Scalar, Segment};
+use crate::{Scalar, Segment, Semiring};
 
 /// What a segment of a group's backward pass found, by forward step.
 pub(super) struct Trace {
@@ -20,6 +21,8 @@ pub(super) struct Trace {
     /// The gradient of the state after each step.
     pub adjoints: Blocks,
     pub codes: Option<Handle>,
+    /// For logarithms: the factors, and the level or the pointer of each entry after each step.
+    pub shares: Option<(Operand, Blocks)>,
 }
 
 /// How chains share their stored factors, given that those that do are neighbours.
@@ -66,6 +69,14 @@ impl<R: Runtime> Engine<R> {
         let states = trace.states.as_ref().expect("the factors' gradient needs the states");
         let operands =
             if chains.transposed { [&trace.adjoints, states] } else { [states, &trace.adjoints] };
+        let shares = trace.shares.as_ref().map(|(factors, levels)| {
+            let (mut factors, transposed) = (factors.clone(), chains.transposed);
+            if transposed {
+                factors.values.view = factors.values.view.transposed();
+            }
+            Shares { factors, levels, pointers: chains.semiring == Semiring::MaxPlus, transposed }
+        });
+        let factors = (trace.codes.as_ref(), shares.as_ref());
 
         // The cells that this segment reaches in each owner, and which of them step 0 has.
         let visits = chains.visits(trace.segment);
@@ -111,7 +122,7 @@ impl<R: Runtime> Engine<R> {
                 let cells = blocks_in(gradient, entries)
                     .chains_from(first_owner)
                     .walk(lowest + first, stride);
-                self.contract(operands, trace.codes.as_ref(), terms, &cells);
+                self.contract(operands, factors, terms, &cells);
                 continue;
             }
             let partial = self.allocate(owners * blocks * cells, area, scalar, false).values;
@@ -119,12 +130,7 @@ impl<R: Runtime> Engine<R> {
                 self.clear(&partial, scalar);
             }
             let apart = blocks_in(&partial, cells).walk(first, stride);
-            self.contract(
-                operands,
-                trace.codes.as_ref(),
-                Terms { add: sharing.table, ..terms },
-                &apart,
-            );
+            self.contract(operands, factors, Terms { add: sharing.table, ..terms }, &apart);
             let (offset, pitch) = ((first_owner * entries + lowest) * area, entries * area);
             self.sum_into(
                 partial,

@@ -2,25 +2,23 @@
 //! segment, then takes the segments from the last, carrying the states forwards and their adjoints
 //! backwards through each, and contracts the two.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::backward::Backward;
 use super::blocks::Blocks;
-use super::chains::Visits;
-use super::contraction::{Sharing, Trace};
-use super::kernels::{Ends, Gradients, States, Store};
-use super::operand::Window;
+use super::contraction::Sharing;
+use super::kernels::States;
 use super::scan::{Upstream, Walk};
 use super::{Engine, Job, Product, View, Yield};
-use crate::{Error, Problem, Scalar, ScanPlan, Segment};
+use crate::{Error, Problem, Scalar, ScanPlan, Semiring};
 
-/// Something for the factors, the weights, the start and the bias, in that order.
-type Floats<T> = [T; 4];
+/// Something for the factors, the weights, the start, the bias, the end and the factors' imaginary
+/// parts, in that order.
+type Floats<T> = [T; 6];
 
 impl<R: Runtime> Engine<R> {
-    /// Starts on the gradients of a job's factors, weights, start and bias, those that are `wanted`.
+    /// Starts on the gradients of a job's float arguments, those that are `wanted`.
     /// `upstream` has the result's shape, and `exponents` are a scaled result's own. Each gradient is
     /// dense, in its argument's shape and in the type that the job computes in.
     ///
@@ -39,7 +37,7 @@ impl<R: Runtime> Engine<R> {
         if job.result != Yield::Every {
             values = values.widened(2);
         }
-        assert_eq!(values.shape, [batch, &[job.states(), job.rows(), problem.size][..]].concat());
+        assert_eq!(values.shape, [batch, &[job.states(), job.rows(), job.width()][..]].concat());
         assert!(
             exponents
                 .iter()
@@ -60,6 +58,7 @@ impl<R: Runtime> Engine<R> {
             chains: job.chains.clone().reordered(&order),
             start: reorder(&job.start),
             bias: reorder(&job.bias),
+            end: reorder(&job.end),
             result: job.result,
         };
 
@@ -68,6 +67,8 @@ impl<R: Runtime> Engine<R> {
             job.chains.weights.as_ref(),
             job.start.as_ref(),
             job.bias.as_ref(),
+            job.end.as_ref(),
+            job.chains.imaginary.as_ref(),
         ];
         let arguments: Floats<_> = std::array::from_fn(|at| arguments[at].filter(|_| wanted[at]));
         self.checked(|| {
@@ -81,14 +82,17 @@ impl<R: Runtime> Engine<R> {
                     problem.scalar,
                 ))
             };
-            let factors =
-                arguments[0].map(|view| room(&view.shape)).transpose()?.map(|view| view.handle);
+            // A complex factor has the gradient of its real matrix, until that is taken apart.
+            let stored = &job.chains.factors.shape;
+            let real = [&stored[..stored.len() - 2], &[problem.size; 2]].concat();
+            let factors = arguments[0].or(arguments[5]).map(|_| room(&real)).transpose()?;
+            let factors = factors.map(|view| view.handle);
             let own = |at: usize| {
                 arguments[at]
                     .map(|view| room(&[batch, &view.shape[batch.len()..]].concat()))
                     .transpose()
             };
-            let rows = [own(1)?, own(2)?, own(3)?];
+            let rows = [own(1)?, own(2)?, own(3)?, own(4)?];
             self.differentiate(
                 &sorted,
                 &upstream,
@@ -101,7 +105,14 @@ impl<R: Runtime> Engine<R> {
                 .zip(&arguments[1..])
                 .map(|(rows, argument)| Some(self.sum_to(rows?, &(*argument)?.shape)));
             let mut next = || summed.next().flatten();
-            Ok([factors, next(), next(), next()])
+            let [re, im] = match factors {
+                Some(whole) if job.chains.imaginary.is_some() => {
+                    let parts = self.take_apart(&whole, &job.chains);
+                    [0, 1].map(|part| arguments[5 * part].map(|_| parts[part].clone()))
+                }
+                factors => [factors, None],
+            };
+            Ok([re, next(), next(), next(), next(), im])
         })
     }
 
@@ -110,13 +121,14 @@ impl<R: Runtime> Engine<R> {
         job: &Job,
         upstream: &Upstream,
         factors: Option<&Handle>,
-        rows: &[Option<View<Scalar>>; 3],
+        rows: &[Option<View<Scalar>>; 4],
     ) -> Result<(), Error> {
         let problem = job.chains.problem();
         let plan = |keeps| ScanPlan::new(&problem, job.rows(), keeps, &self.limits, &self.tuning);
         let sharing = Sharing::of(&job.chains);
+        let squares = problem.semiring == Semiring::Real && job.start.is_none();
         if let Some(gradient) =
-            factors.filter(|_| job.start.is_none() && !sharing.table && sharing.members == 1)
+            factors.filter(|_| squares && !sharing.table && sharing.members == 1)
         {
             let plan = plan(job.states() > 1)?;
             if plan.contracts {
@@ -131,9 +143,8 @@ impl<R: Runtime> Engine<R> {
             self.clear(gradient, problem.scalar);
         }
         for group in sharing.groups(problem.chains, plan.group) {
-            let backward =
-                Backward { engine: self, problem: &problem, walks: &walks, factors, rows, group };
-            backward.run(&plan);
+            let (walks, upstream) = (&walks, &upstream.values);
+            Backward { engine: self, job, upstream, walks, factors, rows, group }.run(&plan);
         }
         Ok(())
     }
@@ -151,131 +162,5 @@ impl<R: Runtime> Engine<R> {
         Walk::forward(self, job, plan).whole(Some(states.clone()), None);
         let contracting = States { contraction: Some(job.chains.transposed), ..states };
         Walk::backward(self, job, plan, upstream).whole(Some(contracting), None);
-    }
-}
-
-/// The backward pass of one group of chains.
-struct Backward<'a, R: Runtime> {
-    engine: &'a Engine<R>,
-    problem: &'a Problem,
-    walks: &'a [Walk<'a, R>; 2],
-    factors: Option<&'a Handle>,
-    /// The gradients of the weights, the start and the bias.
-    rows: &'a [Option<View<Scalar>>; 3],
-    group: Range<usize>,
-}
-
-impl<R: Runtime> Backward<'_, R> {
-    fn run(&self, plan: &ScanPlan) {
-        let ([forward, backward], [weights, start, _]) = (self.walks, self.rows);
-        let (group, count) = (&self.group, self.group.len());
-        let mut checkpoints = Vec::new();
-        if self.factors.is_some() || weights.is_some() {
-            checkpoints.push(forward.start(group));
-            for segment in plan
-                .segments()
-                .filter(|segment| segment.start + segment.steps < self.problem.length)
-            {
-                let end = forward.scratch(count, 1);
-                let from = &checkpoints[checkpoints.len() - 1];
-                forward.segment(group, segment, Ends::carrying(from, None, &end));
-                checkpoints.push(end);
-            }
-        }
-
-        let mut adjoint = backward.start(group);
-        for segment in plan.segments().rev() {
-            let steps = segment.steps;
-            let (states, codes) = match checkpoints.pop() {
-                Some(checkpoint) => {
-                    let (states, end) = (forward.scratch(count, steps), forward.scratch(count, 1));
-                    let ends = Ends::writing(&checkpoint, &states, &end);
-                    let codes = forward.segment(group, segment, ends);
-                    (Some(states), codes)
-                }
-                None => (None, self.engine.operand(&forward.chains, None, group, segment).codes),
-            };
-            let mirrored =
-                Segment { start: self.problem.length - segment.start - steps, ..segment };
-            let end = backward.scratch(count, 1);
-            if let Some(gradients) = self.fused(plan, mirrored, states.as_ref()) {
-                let ends =
-                    Ends { gradients: Some(&gradients), ..Ends::carrying(&adjoint, None, &end) };
-                backward.segment(group, mirrored, ends);
-            } else {
-                let adjoints = backward.scratch(count, steps);
-                backward.segment(group, mirrored, Ends::writing(&adjoint, &adjoints, &end));
-                self.contract(&Trace {
-                    segment,
-                    states,
-                    adjoints: adjoints.walk(steps - 1, -1),
-                    codes,
-                });
-            }
-            adjoint = end;
-        }
-        if let Some(start) = start {
-            let store =
-                Store { chains: count, steps: 1, cadence: 1, phase: 0, states: None, codes: None };
-            self.engine.store_rows(
-                &adjoint,
-                store,
-                &Window::new(start, 3, &forward.chains.batch, group.start, (0, 1)),
-            );
-        }
-    }
-
-    /// The gradients that the adjoint's team writes itself in its `segment`, if it can.
-    fn fused(
-        &self,
-        plan: &ScanPlan,
-        segment: Segment,
-        states: Option<&Blocks>,
-    ) -> Option<Gradients> {
-        let ([forward, backward], [_, _, bias]) = (self.walks, self.rows);
-        let (chains, sharing) = (&backward.chains, Sharing::of(&forward.chains));
-        if plan.team.is_none() || sharing.table || sharing.members > 1 {
-            return None;
-        }
-        let Visits { first, direction, .. } = chains.visits(segment);
-        let Problem { size, length, scalar, .. } = *self.problem;
-        let cells = Product { values: self.factors?.clone(), scalar, exponents: None };
-        let window =
-            |bias| Window::new(bias, 3, &chains.batch, self.group.start, (first, direction));
-        Some(Gradients {
-            forward: states?.walk(segment.steps - 1, -1),
-            factors: Blocks::new(cells, length, [size; 2])
-                .chains_from(self.group.start)
-                .walk(first, direction),
-            biases: bias.as_ref().map(window),
-            transposed: forward.chains.transposed,
-        })
-    }
-
-    fn contract(&self, trace: &Trace) {
-        let (chains, [weights, _, bias]) = (&self.walks[0].chains, self.rows);
-        if let Some(gradient) = self.factors {
-            self.engine.add_gradient(chains, &self.group, trace, gradient);
-        }
-        let (cadence, visits) = (chains.cadence(), chains.visits(trace.segment));
-        let parts =
-            [(weights, chains.diagonal_step(), trace.states.as_ref()), (bias, cadence - 1, None)];
-        for (out, phase, states) in parts {
-            let Some(out) = out else { continue };
-            let out = Window::new(
-                out,
-                3,
-                &chains.batch,
-                self.group.start,
-                (visits.first, visits.direction),
-            );
-            let (chains, steps, codes) =
-                (self.group.len(), trace.segment.steps, trace.codes.as_ref());
-            self.engine.store_rows(
-                &trace.adjoints,
-                Store { chains, steps, cadence, phase, states, codes },
-                &out,
-            );
-        }
     }
 }

@@ -1,16 +1,20 @@
 //! Allocates what a plan needs and launches its kernels.
 
 mod autotune;
+mod backward;
 mod blocks;
 mod chains;
 mod contraction;
 mod feeder;
+mod flow;
 mod gradient;
-mod jobs;
+mod inference;
+mod job;
 #[allow(unsafe_code)]
 mod kernels;
 mod operand;
 mod product;
+mod routes;
 mod scan;
 mod strays;
 mod view;
@@ -21,8 +25,9 @@ use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
 use cubecl::prelude::*;
 
 pub use blocks::Product;
-pub use chains::{Chains, Job, Yield};
+pub use chains::Chains;
 pub use feeder::Feeder;
+pub use job::{Job, Yield};
 pub use view::View;
 
 use crate::tuning::LOOP_BUDGET;

@@ -44,6 +44,8 @@ impl<T: Copy + Into<cubecl::ir::ElemType>> Window<T> {
 pub(super) struct Operand {
     /// `[..b, n or k, d, d]`; dense if there are exponents.
     pub values: Window<Scalar>,
+    /// The imaginary parts, at the same strides, and whether they are negated.
+    pub imaginary: Option<(View<Scalar>, bool)>,
     pub exponents: Option<Handle>,
     /// `[chains, steps]`.
     pub codes: Option<Handle>,
@@ -54,7 +56,7 @@ pub(super) struct Operand {
 
 impl Operand {
     pub fn size(&self) -> usize {
-        self.values.view.axis(1).0
+        self.values.view.axis(1).0 << usize::from(self.imaginary.is_some())
     }
 
     /// The vector width to read with, and what the kernel may assume. With `whole_factor`, a
@@ -62,16 +64,18 @@ impl Operand {
     pub fn form(&self, whole_factor: bool) -> (usize, Form) {
         let view = &self.values.view;
         let [(size, column), (_, row), (_, step)] = [1, 2, 3].map(|n| view.axis(n));
+        let mut parts = [view].into_iter().chain(self.imaginary.as_ref().map(|(view, _)| view));
         let aligned = step % 4 == 0
             && self.values.batch.0.iter().all(|(_, stride)| stride % 4 == 0)
-            && view.extent().next_multiple_of(4) <= view.capacity();
+            && parts.all(|view| view.extent().next_multiple_of(4) <= view.capacity());
         let suited = match whole_factor {
             true => size > 1 && row.max(column) <= SMALL_STRIDE,
-            false => column == 1 && row % 4 == 0,
+            false => column == 1 && row % 4 == 0 && (size % 4 == 0 || self.imaginary.is_none()),
         };
         let vectors = aligned && suited;
         let form = Form {
-            size,
+            size: self.size(),
+            conjugated: self.imaginary.as_ref().map(|&(_, conjugated)| conjugated),
             coded: self.codes.is_some(),
             sparse: self.sparse,
             scaled: self.exponents.is_some(),
@@ -123,6 +127,7 @@ impl<R: Runtime> Engine<R> {
         };
         let window = |view, walk| Window::new(view, 3, &chains.batch, group.start, walk);
         let weights = chains.weights.as_ref().map(|weights| window(weights, (visits.lowest, 1)));
-        Operand { values: window(values, walk), exponents, codes, weights, sparse }
+        let imaginary = chains.imaginary.clone().map(|view| (view, chains.conjugated));
+        Operand { values: window(values, walk), imaginary, exponents, codes, weights, sparse }
     }
 }

@@ -10,7 +10,7 @@ use super::kernels::{Biases, Ends, Load, Pass, States};
 use super::operand::{Operand, Window};
 use super::{Chains, Engine, Job, View};
 use crate::kernels::slots::{IDENTITY, ZERO};
-use crate::{Scalar, ScanPlan, Segment};
+use crate::{Fold, Scalar, ScanPlan, Segment, Semiring};
 
 /// The gradient of a job's result.
 pub(super) struct Upstream {
@@ -20,9 +20,17 @@ pub(super) struct Upstream {
     pub exponents: Option<(Handle, Vec<usize>)>,
 }
 
+/// One pass of a sweep that wrote or could have written the state before each of its steps.
+pub(super) struct Level {
+    pub fold: Fold,
+    pub pass: Pass,
+    pub factors: Operand,
+    pub states: Option<Blocks>,
+}
+
 pub(super) struct Walk<'a, R: Runtime> {
     engine: &'a Engine<R>,
-    plan: &'a ScanPlan,
+    pub plan: &'a ScanPlan,
     pub chains: Chains,
     start: Option<&'a View<Scalar>>,
     bias: Option<&'a View<Scalar>>,
@@ -44,7 +52,7 @@ impl<'a, R: Runtime> Walk<'a, R> {
         plan: &'a ScanPlan,
         upstream: &'a Upstream,
     ) -> Self {
-        let (chains, start) = (job.chains.clone().transposed().reversed(), Some(&upstream.values));
+        let (chains, start) = (job.chains.clone().adjoint().reversed(), Some(&upstream.values));
         Self {
             engine,
             plan,
@@ -79,9 +87,14 @@ impl<'a, R: Runtime> Walk<'a, R> {
     /// The states that a group of chains starts in.
     pub fn start(&self, group: &Range<usize>) -> Blocks {
         let Some(start) = self.start else {
-            return self.engine.constant(IDENTITY, [self.chains.size(); 2], self.scalar());
+            let shape = [self.plan.rows, self.chains.size()];
+            return self.engine.constant(IDENTITY, shape, self.scalar());
         };
         let blocks = self.scratch(group.len(), 1);
+        if self.chains.semiring != Semiring::Real && self.upstream.is_none() {
+            self.engine.open(&self.window(start, group, 0), group.len(), &blocks);
+            return blocks;
+        }
         let scales = self.upstream.and_then(|upstream| upstream.exponents.as_ref());
         let scales = scales.map(|(handle, strides)| {
             (handle, self.chains.batch.iter().copied().zip(strides.iter().copied()).rev().collect())
@@ -90,6 +103,26 @@ impl<'a, R: Runtime> Walk<'a, R> {
             Load { chains: group.len(), steps: 1, filled: 1, cadence: 1, scales, codes: None };
         self.engine.load_rows(&self.window(start, group, 0), load, &blocks);
         blocks
+    }
+
+    /// The states that a group of chains starts each segment in.
+    pub fn checkpoints(&self, group: &Range<usize>) -> Vec<Blocks> {
+        let mut checkpoints = vec![self.start(group)];
+        let mut segments = self.plan.segments();
+        segments.next_back();
+        for segment in segments {
+            let end = self.scratch(group.len(), 1);
+            let from = &checkpoints[checkpoints.len() - 1];
+            self.segment(group, segment, Ends::carrying(from, None, &end));
+            checkpoints.push(end);
+        }
+        checkpoints
+    }
+
+    /// An adjoint's biases in a segment of the forward walk, by forward step.
+    pub fn addends(&self, group: &Range<usize>, segment: Segment) -> Option<Blocks> {
+        let biases = self.biases(group, self.plan.mirror(segment))?;
+        Some(self.load(biases, group.len(), segment.steps, None).walk(segment.steps - 1, -1))
     }
 
     /// What is added after each step of a segment, as the caller has it.
@@ -106,10 +139,9 @@ impl<'a, R: Runtime> Walk<'a, R> {
     }
 
     /// The same, as scaled rows.
-    fn load(&self, biases: Biases, chains: usize, steps: usize, factors: &Operand) -> Blocks {
+    fn load(&self, biases: Biases, chains: usize, steps: usize, codes: Option<&Handle>) -> Blocks {
         let Biases { rows, cadence, filled, ragged } = biases;
-        let (blocks, codes) =
-            (self.scratch(chains, steps), factors.codes.as_ref().filter(|_| ragged));
+        let (blocks, codes) = (self.scratch(chains, steps), codes.filter(|_| ragged));
         let load = Load { chains, steps, filled, cadence, scales: None, codes };
         self.engine.load_rows(&rows, load, &blocks);
         blocks
@@ -151,27 +183,40 @@ impl<'a, R: Runtime> Walk<'a, R> {
             let pass = Pass { chains, steps, run: steps, scalar: self.scalar() };
             self.engine.team_scan(shape, pass, &factors, biases.as_ref(), ends);
         } else {
-            let biases = biases.map(|biases| self.load(biases, chains, steps, &factors));
+            let biases =
+                biases.map(|biases| self.load(biases, chains, steps, factors.codes.as_ref()));
             self.sweep(chains, steps, true, &factors, Ends { biases: biases.as_ref(), ..ends });
         }
         factors.codes
     }
 
+    /// Like [`segment`](Self::segment), for a walk with no team and no biases. Returns its levels.
+    pub fn levels(&self, group: &Range<usize>, segment: Segment, ends: Ends) -> Vec<Level> {
+        let factors = self.engine.operand(&self.chains, None, group, segment);
+        self.sweep(group.len(), segment.steps, true, &factors, ends)
+    }
+
     /// One run if the plan allows; otherwise a sweep over the runs' own products and offsets finds
-    /// the state that each run starts in.
-    fn sweep(&self, chains: usize, steps: usize, first_pass: bool, factors: &Operand, ends: Ends) {
+    /// the state that each run starts in. Returns the levels, from this one up.
+    fn sweep(
+        &self,
+        chains: usize,
+        steps: usize,
+        first_pass: bool,
+        factors: &Operand,
+        ends: Ends,
+    ) -> Vec<Level> {
         let (engine, level) = (self.engine, usize::from(!first_pass));
         let run = self.plan.run_length(chains, steps, first_pass);
         let pass = Pass { chains, steps, run, scalar: self.scalar() };
         let (runs, size, carry) = (steps.div_ceil(run), self.chains.size(), self.plan.carry[level]);
         let writer = self.plan.writers[level];
+        let states = ends.states.as_ref().map(|states| states.blocks.clone());
+        let fold = if states.is_some() { writer } else { carry };
+        let mut levels = vec![Level { fold, pass, factors: factors.clone(), states }];
         if runs == 1 {
-            return engine.fold(
-                if ends.states.is_some() { writer } else { carry },
-                pass,
-                factors,
-                ends,
-            );
+            engine.fold(fold, pass, factors, ends);
+            return levels;
         }
 
         let partials = engine.scratch(chains, runs, [size; 2], pass.scalar);
@@ -186,15 +231,16 @@ impl<'a, R: Runtime> Walk<'a, R> {
         });
         let heads = ends.states.as_ref().map(|_| self.scratch(chains, runs));
         let states = heads.clone().map(States::before);
-        self.sweep(
+        levels.extend(self.sweep(
             chains,
             runs,
             false,
             &partials.into_operand(chains),
             Ends { biases: offsets.as_ref(), states, ..ends },
-        );
+        ));
         if let Some(heads) = &heads {
             engine.fold(writer, pass, factors, Ends { heads: Some(heads), ..ends });
         }
+        levels
     }
 }

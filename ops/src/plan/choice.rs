@@ -2,7 +2,7 @@
 
 use super::{CubeShape, Family, Fold, Plan, TensorShape, UnitShape, search};
 use crate::tuning::{FLAT_UNITS, TILE_UNITS, WRITE_BYTES};
-use crate::{Limits, Problem, Tuning};
+use crate::{Limits, Problem, Semiring, Tuning};
 
 /// The kernels for products of `steps` steps.
 pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning) -> Family {
@@ -54,7 +54,7 @@ pub fn scan_team(
     tuning: &Tuning,
 ) -> Option<UnitShape> {
     let (size, bytes) = (problem.size, problem.scalar.bytes());
-    if rows > 1 || size > tuning.unit_size.min(4) {
+    if problem.semiring != Semiring::Real || rows > 1 || size > tuning.unit_size.min(4) {
         return None;
     }
     let depth = tuning.unit_shape.unwrap_or(unit_shape(size, 1, bytes)).depth.next_multiple_of(2);
@@ -176,6 +176,7 @@ pub fn rivals(plan: &Plan, problem: &Problem, limits: &Limits) -> Vec<Fold> {
                 .map(make)
                 .collect()
         }
+        Fold::Log(_) => Vec::new(),
         Fold::Cube(_) => search::by_throughput(size, bytes, limits).map(Fold::Cube).collect(),
     };
     let finishes = |fold: &Fold| {

@@ -6,6 +6,7 @@
 //! and further passes fold those until one is left.
 
 mod choice;
+mod logs;
 mod outline;
 mod runs;
 mod scan;
@@ -19,6 +20,7 @@ mod words;
 use std::fmt;
 
 pub(crate) use choice::rivals;
+pub use logs::LogShape;
 pub use outline::Outline;
 pub(crate) use outline::Route;
 pub use runs::Runs;
@@ -27,7 +29,7 @@ pub(crate) use shape::SlabShape;
 pub use shape::{CubeShape, Fold, UnitShape};
 pub use tensor::TensorShape;
 
-use crate::{Error, Limits, Problem, Tuning};
+use crate::{Error, Limits, Problem, Semiring, Tuning};
 
 /// Who holds the running product.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,7 +89,10 @@ impl Plan {
     pub fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
         limits.admit(problem)?;
         let word = words::length(problem, limits, tuning);
-        let family = choice::family(problem, problem.length / word, limits, tuning);
+        let family = match problem.semiring {
+            Semiring::Real => choice::family(problem, problem.length / word, limits, tuning),
+            _ => Family::Fold([Fold::Log(LogShape::choose(problem, problem.size, limits)?); 2]),
+        };
         let runs = match family {
             Family::Fold(folds) => Runs::new(problem, folds, &folds, limits, tuning),
             Family::Tensor(shape, fold) => Runs::new(problem, [fold; 2], &[fold], limits, tuning)

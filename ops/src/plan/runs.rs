@@ -45,6 +45,7 @@ impl Runs {
             // A step of these takes far longer than a launch.
             Fold::Cube(_) if size > 128 => (2, longest, 2),
             Fold::Cube(shape) if shape.units > PLANE => (tuning.cube_run, longest, 2),
+            Fold::Log(shape) if shape.lanes > PLANE => (tuning.cube_run, longest, 2),
             _ => (tuning.unit_run, longest, 2),
         };
         Self {

@@ -4,8 +4,8 @@
 //! Otherwise a segment is parallel in time: fold its runs into partial products, carry the rows
 //! through those in the same way, and fold each run again from the state that it starts in.
 
-use super::{Fold, Runs, Segment, UnitShape, choice, cut};
-use crate::{Error, Limits, Problem, Tuning};
+use super::{Fold, LogShape, Runs, Segment, UnitShape, choice, cut};
+use crate::{Error, Limits, Problem, Semiring, Tuning};
 
 /// How rows are carried through a batch of chains.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +32,26 @@ pub struct ScanPlan {
     length: usize,
 }
 
+/// The shapes that carry `rows` rows through the factors, and through partial products.
+fn shapes(
+    problem: &Problem,
+    rows: usize,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Result<[Fold; 2], Error> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    if problem.semiring != Semiring::Real {
+        return Ok([Fold::Log(LogShape::choose(problem, rows, limits)?); 2]);
+    }
+    if let Some(folds) = choice::folds(size, rows, bytes, limits, tuning) {
+        return Ok(folds);
+    }
+    let shape = choice::direct(size, rows, bytes, limits);
+    let (bytes, limit) = (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
+    let refusal = Error::TooLarge { what: "row that a scan keeps in shared memory", bytes, limit };
+    if bytes <= limit.into() { Ok([Fold::Cube(shape); 2]) } else { Err(refusal) }
+}
+
 impl ScanPlan {
     /// Plans carrying `rows` rows. If it `keeps`, a state's worth for each step of a segment is to
     /// fit one scratch buffer.
@@ -44,20 +64,7 @@ impl ScanPlan {
     ) -> Result<Self, Error> {
         limits.admit(problem)?;
         let (size, bytes) = (problem.size, problem.scalar.bytes());
-        let shapes = |rows| match choice::folds(size, rows, bytes, limits, tuning) {
-            Some(folds) => Ok(folds),
-            None => {
-                let shape = choice::direct(size, rows, bytes, limits);
-                let (bytes, limit) =
-                    (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
-                let refusal = Error::TooLarge {
-                    what: "row that a scan keeps in shared memory",
-                    bytes,
-                    limit,
-                };
-                if bytes <= limit.into() { Ok([Fold::Cube(shape); 2]) } else { Err(refusal) }
-            }
-        };
+        let shapes = |rows| shapes(problem, rows, limits, tuning);
         let partials = shapes(size)?;
         let carry = if rows == size { partials } else { shapes(rows)? };
         let mut runs = Runs::new(problem, partials, &[partials, carry].concat(), limits, tuning);
@@ -86,9 +93,15 @@ impl ScanPlan {
         }
 
         let writers = carry.map(|fold| choice::writing(fold, rows, bytes));
-        let contracts = matches!(carry[0], Fold::Cube(shape) if shape.staged
-            && shape.height() >= size.next_multiple_of(shape.slab)
-            && shape.fold_bytes(size, bytes) + shape.contraction_bytes(bytes) <= limits.shared_bytes);
+        let contracts = match carry[0] {
+            Fold::Cube(shape) => {
+                let shared = shape.fold_bytes(size, bytes) + shape.contraction_bytes(bytes);
+                let whole = shape.staged && shape.height() >= size.next_multiple_of(shape.slab);
+                whole && shared <= limits.shared_bytes
+            }
+            Fold::Log(shape) => shape.contracts(),
+            Fold::Unit(_) | Fold::Team(_) => false,
+        };
         Ok(Self {
             rows,
             carry,
@@ -109,8 +122,15 @@ impl ScanPlan {
         cut(0, self.length, 1, self.segment)
     }
 
+    /// The same steps, as a walk from the other end counts them.
+    pub fn mirror(&self, segment: Segment) -> Segment {
+        Segment { start: self.length - segment.start - segment.steps, ..segment }
+    }
+
     /// The length of the runs in a pass over `chains` chains of `steps` steps.
     pub fn run_length(&self, chains: usize, steps: usize, first_pass: bool) -> usize {
+        // A best path and its gradient must round alike, however they group the chains.
+        let chains = if matches!(self.carry[0], Fold::Log(_)) { self.group } else { chains };
         let run = self.runs.length(chains, steps, first_pass);
         // Cutting takes two more passes of a run each, so up to three runs are better left whole.
         if !self.parallel || steps <= (3 * run).min(self.runs.longest) { steps } else { run }

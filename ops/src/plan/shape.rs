@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::tuning::{PLANE, READ_COST, REGISTERS, STRETCH, measured_shape};
-use crate::{Limits, Tuning};
+use crate::{Limits, LogShape, Tuning};
 
 /// A shape of the fold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub enum Fold {
     Team(UnitShape),
     /// Cubes hold them, in shared memory.
     Cube(CubeShape),
+    /// The units of a strip hold them, as logarithms.
+    Log(LogShape),
 }
 
 impl Fold {
@@ -33,13 +35,21 @@ impl Fold {
                 tuning.resident_cubes.unwrap_or_else(|| shape.resident(size, bytes, limits)),
                 shape.height(),
             ),
+            Self::Log(shape) => (
+                tuning.resident_cubes.unwrap_or_else(|| shape.resident(bytes, limits)),
+                shape.height(),
+            ),
         };
         (limits.processors.unwrap_or(tuning.processors) * resident / rows.div_ceil(height)).max(1)
     }
 
     /// The most loop iterations that a unit makes in one step.
     pub(super) fn loops_per_step(&self, size: usize) -> usize {
-        let Self::Cube(shape) = self else { return 4 };
+        let shape = match self {
+            Self::Cube(shape) => shape,
+            Self::Log(shape) => return shape.loops_per_step(),
+            Self::Unit(_) | Self::Team(_) => return 4,
+        };
         // Three tries and a contraction pass over the slabs. For each try, and to absorb exponents, a
         // keeper passes over its row and every unit over its share of the strip.
         let share = 4 * shape.rows * shape.quads / shape.bundle;
@@ -58,6 +68,7 @@ impl fmt::Display for Fold {
                 write!(formatter, "team {}x{}x{}", shape.rows, shape.depth, shape.team)
             }
             Self::Cube(shape) => write!(formatter, "cube {shape}"),
+            Self::Log(shape) => write!(formatter, "log {shape}"),
         }
     }
 }

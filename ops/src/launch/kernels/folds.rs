@@ -65,7 +65,8 @@ impl<'a> Ends<'a> {
 }
 
 pub(super) fn buffers(factors: &Operand) -> impl Iterator<Item = (&Handle, usize)> {
-    [&factors.values].into_iter().chain(&factors.weights).map(Window::buffer)
+    let imaginary = factors.imaginary.iter().map(|(view, _)| (&view.handle, view.elem.bytes()));
+    [&factors.values].into_iter().chain(&factors.weights).map(Window::buffer).chain(imaginary)
 }
 
 impl<R: Runtime> Engine<R> {
@@ -112,6 +113,7 @@ impl<R: Runtime> Engine<R> {
                     );
                 }
             }
+            Fold::Log(shape) => self.log_fold(shape, pass, factors, Ends { states, ..ends }),
             Fold::Team(shape) => self.team_fold(shape, pass, factors, last),
             // SAFETY: see the parent module's documentation.
             Fold::Cube(shape) => unsafe {

@@ -3,14 +3,18 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::folds::buffers;
 use super::{
-    Axes, Blocks, Engine, Window, addressing, array, batch, optional_codes, storage, strided,
+    Axes, Blocks, Engine, Operand, Window, addressing, array, batch, optional_codes, storage,
+    strided,
 };
-use crate::Scalar;
+use crate::kernels::complex;
 use crate::kernels::contraction::{self, TermsLaunch};
+use crate::kernels::logs::shares;
 use crate::kernels::sums::{self, RADIX, SumLaunch};
 use crate::kernels::transfer::{self, ScalesLaunch};
 use crate::kernels::walk::RunsLaunch;
+use crate::{Chains, Scalar};
 
 /// The arguments of [`load_rows`](transfer::load_rows()).
 pub struct Load<'a> {
@@ -46,6 +50,14 @@ pub struct Terms {
     pub block_len: usize,
     pub table: bool,
     pub add: bool,
+}
+
+/// As in [`shares::Terms`].
+pub struct Shares<'a> {
+    pub factors: Operand,
+    pub levels: &'a Blocks,
+    pub pointers: bool,
+    pub transposed: bool,
 }
 
 /// As in [`sums::Sum`].
@@ -118,7 +130,7 @@ impl<R: Runtime> Engine<R> {
     pub(in crate::launch) fn contract(
         &self,
         [left, right]: [&Blocks; 2],
-        codes: Option<&Handle>,
+        (codes, logs): (Option<&Handle>, Option<&Shares>),
         terms: Terms,
         cells: &Blocks,
     ) {
@@ -128,22 +140,31 @@ impl<R: Runtime> Engine<R> {
         let height = if left.rows == 1 && !table { 1 } else { 4 };
         let tiles = cells.size.div_ceil(height) * cells.size.div_ceil(4);
         let (cubes, units) = self.flat(owners * blocks * lanes * tiles);
+        let stored = logs.map(|logs| &logs.factors);
+        let scalar = cells.buffers.scalar;
+        let logs = logs.map(|Shares { factors, levels, pointers, transposed }| {
+            let (source, levels) = (self.source(factors, factors.form(false)), self.slots(levels));
+            let runs = RunsLaunch::new(owners * members, steps, steps, 1, 0);
+            shares::TermsLaunch::new(source, runs, levels, *pointers, *transposed)
+        });
         // SAFETY: see the parent module's documentation.
         unsafe {
             contraction::contract::launch_unchecked::<R>(
                 &self.client,
                 cubes,
                 units,
-                addressing([cells.buffer()]),
+                addressing(stored.into_iter().flat_map(buffers).chain([cells.buffer()])),
+                stored.map_or(1, |factors| factors.form(false).0),
                 cells.width(),
                 self.slots(left),
                 self.slots(right),
                 optional_codes(codes),
+                logs.into(),
                 self.slots(cells),
                 TermsLaunch::new(owners, members, steps, first, blocks, block_len, u32::from(add)),
                 table,
                 height,
-                storage(cells.buffers.scalar),
+                [scalar, stored.map_or(scalar, |factors| factors.values.view.elem)].map(storage),
             );
         }
     }
@@ -164,6 +185,31 @@ impl<R: Runtime> Engine<R> {
                 storage(scalar),
             );
         }
+    }
+
+    /// The gradients by the real and the imaginary parts of a stack, from that of its real matrices.
+    pub(in crate::launch) fn take_apart(&self, whole: &Handle, chains: &Chains) -> [Handle; 2] {
+        let (scalar, side) = (chains.factors.elem.accumulator(), chains.factors.axis(1).0);
+        let len = chains.factors.shape.iter().product();
+        let parts = [(); 2].map(|()| self.allocate(len, 1, scalar, false).values);
+        let (cubes, units) = self.flat(len);
+        // SAFETY: see the parent module's documentation.
+        unsafe {
+            complex::take_apart::launch_unchecked::<R>(
+                &self.client,
+                cubes,
+                units,
+                addressing([(whole, scalar.bytes())]),
+                array(whole, scalar.bytes()),
+                array(&parts[0], scalar.bytes()),
+                array(&parts[1], scalar.bytes()),
+                len,
+                side,
+                u32::from(chains.transposed),
+                storage(scalar),
+            );
+        }
+        parts
     }
 
     /// Fills a whole buffer with zeros.

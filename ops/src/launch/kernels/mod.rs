@@ -13,6 +13,7 @@
 mod codes;
 mod folds;
 mod gradients;
+mod logs;
 mod teams;
 mod tensor;
 
@@ -21,7 +22,8 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 pub(super) use folds::{Ends, Pass, States};
-pub(super) use gradients::{Load, Store, Sum, Terms};
+pub(super) use gradients::{Load, Shares, Store, Sum, Terms};
+pub(super) use logs::{Adjoints, Close, Leaves, Path};
 pub(super) use teams::{Biases, Gradients};
 
 use super::Engine;
@@ -119,8 +121,10 @@ impl<R: Runtime> Engine<R> {
         (width, form): (usize, Form),
     ) -> SourceLaunch<S, N, R> {
         let Window { view, batch: axes, first_chain, offset, step } = &factors.values;
+        let imaginary = factors.imaginary.as_ref();
         SourceLaunch::new(
             array(&view.handle, width * view.elem.bytes()),
+            imaginary.map(|(view, _)| array(&view.handle, width * view.elem.bytes())).into(),
             self.optional(&factors.exponents, 8),
             self.optional(&factors.codes, 4),
             factors.weights.as_ref().map(strided).into(),

@@ -1,0 +1,181 @@
+//! The gradient by a state of logarithms, carried back through a run.
+//!
+//! The gradient by an entry flows to the terms that the entry summed, each in its share. The shares
+//! are worked out afresh and add up to 1, so the flow needs no scale, and none passes an entry of −∞.
+//! From a total, the flow through a state is its marginals.
+
+use cubecl::prelude::*;
+
+use super::factors::diagonal_quad;
+use super::numbers::{is_nan, is_possible, log};
+use super::seat::{Seat, zeros};
+use super::shares;
+use super::step::{is_safe, real_sums, sum_exactly};
+use super::strip::Strip;
+use crate::kernels::slots::{Slots, ZERO};
+use crate::kernels::source::Source;
+use crate::kernels::walk::Runs;
+use crate::kernels::{Quad, near};
+use crate::plan::LogShape;
+
+/// The real rows that go into a flow and come out of it. Any may have no buffer.
+#[derive(CubeLaunch, CubeType)]
+pub struct Adjoints<F: Float, M: Size> {
+    /// For each run, the gradient by its last state.
+    pub tails: Slots<F, M>,
+    /// For each step, what the gradient by the state before it takes in besides.
+    pub biases: Slots<F, M>,
+    /// For each step, the gradient by the state after it, with zero where that state is −∞.
+    pub steps: Slots<F, M>,
+    /// For each run, the gradient by its first state.
+    pub heads: Slots<F, M>,
+}
+
+/// Carries the gradient back through every run, given the `states` before each step.
+///
+/// If it is `contracting`, it writes the gradient of each step's factor to `terms`, transposed or
+/// not. Otherwise, if `terms` has a buffer, it writes a level there for each entry after a stored
+/// factor, and divides that entry of `adjoints.steps` to match, as [`shares::Terms`] takes them.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    states: &Slots<F, M>,
+    adjoints: &mut Adjoints<F, M>,
+    terms: &mut Slots<F, M>,
+    runs: &Runs,
+    #[comptime] shape: LogShape,
+    #[comptime] contracting: Option<bool>,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (tile, lanes) = (shape.tile, comptime!(shape.size.min(4)));
+    let seat = Seat::new(runs, shape);
+    let origin = source.origin(seat.chain);
+    let levelled = comptime!(contracting.is_none()) && terms.content != ZERO;
+    let mut strip = Strip::<F>::new(shape);
+    // The gradient by each entry of the strip, over the sum of its terms.
+    let mut rates = SharedMemory::<Quad<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
+    // For each strip, one more than the last turn at which its real product was not safe.
+    let alarms = SharedMemory::<Atomic<u32>>::new(shape.jobs);
+    let alarm = near(seat.strip);
+    if seat.lane == 0 {
+        alarms[alarm].store(0u32);
+    }
+    let mut flow = zeros::<F>(tile);
+    seat.add::<F, M>(&adjoints.tails, seat.run, &mut flow);
+
+    for turn in 0..min(runs.length, runs.steps) {
+        let inside = seat.start + turn < seat.end;
+        let at = select(inside, seat.end - 1 - turn, seat.start);
+        let factor = source.locate(runs, seat.chain, origin, at);
+        let (stored, busy) = (source.is_stored(&factor), seat.owner && inside);
+        if busy {
+            strip.load::<M>(&seat, states, at);
+        }
+        if comptime!(source.form.scaled) {
+            strip.absorb::<S, N>(&seat, source, &factor, busy);
+        }
+        if stored && inside {
+            strip.share::<S, N>(&seat, source, &factor);
+        }
+        seat.sync();
+
+        let (mut levels, mut sums) = (zeros::<F>(tile), zeros::<F>(tile));
+        if busy && stored {
+            let real = real_sums::<F, S, N>(&strip, &seat, source, &factor);
+            let mut safe = true;
+            #[unroll]
+            for i in 0..tile {
+                let mut sum = Quad::<F>::new(F::new(1.0));
+                #[unroll]
+                for lane in 0..lanes {
+                    // A sum that is too small does no harm where nothing flows.
+                    let (own, idle) = (real[i][lane], flow[i][lane] == F::new(0.0));
+                    let trusted = is_safe::<F>(own);
+                    safe = safe && (trusted || (idle && !is_nan::<F>(own)));
+                    sum[lane] = select(trusted, own, F::new(1.0));
+                }
+                sums[i] = sum;
+                rates[seat.at(i, seat.quad)] = flow[i] / sum;
+            }
+            if !safe {
+                alarms[alarm].fetch_max(turn as u32 + 1);
+            }
+        }
+        // Ends the reads of `weights`, whose place the levels may take.
+        seat.sync();
+
+        let exact = alarms[alarm].load() == turn as u32 + 1;
+        if busy && exact {
+            sum_exactly::<F, S, N>(&strip, &seat, source, &factor, &mut levels, &mut sums);
+            #[unroll]
+            for i in 0..tile {
+                let (mut kept, mut sum) =
+                    (Quad::<F>::new(F::new(0.0)), Quad::<F>::new(F::new(1.0)));
+                #[unroll]
+                for lane in 0..lanes {
+                    let never = sums[i][lane] == F::new(0.0);
+                    kept[lane] = select(never, F::new(0.0), flow[i][lane]);
+                    sum[lane] = select(never, F::new(1.0), sums[i][lane]);
+                }
+                rates[seat.at(i, seat.quad)] = kept / sum;
+                strip.weights[seat.at(i, seat.quad)] = levels[i];
+                flow[i] = select(levelled, kept / sum, kept);
+            }
+        }
+        seat.sync();
+
+        if busy {
+            if !stored {
+                let weights = diagonal_quad::<F, S, N>(source, &factor, seat.quad);
+                #[unroll]
+                for i in 0..tile {
+                    let (after, mut kept) =
+                        (strip.values[i] + weights, Quad::<F>::new(F::new(0.0)));
+                    #[unroll]
+                    for lane in 0..lanes {
+                        let possible = is_possible::<F>(after[lane]);
+                        kept[lane] = select(possible, flow[i][lane], F::new(0.0));
+                    }
+                    flow[i] = kept;
+                }
+            }
+            seat.put::<F, M>(&mut adjoints.steps, at, &flow);
+
+            if comptime!(contracting.is_some()) {
+                let mut cells = zeros::<F>(tile);
+                if stored {
+                    shares::contract::<F, S, N>(
+                        &strip, &seat, &rates, source, &factor, exact, &mut cells,
+                    );
+                }
+                shares::put::<F, M>(&seat, terms, at, &cells, comptime!(contracting == Some(true)));
+            } else if levelled && stored {
+                if !exact {
+                    #[unroll]
+                    for i in 0..tile {
+                        let mut level = Quad::<F>::new(strip.level);
+                        #[unroll]
+                        for lane in 0..lanes {
+                            level[lane] = strip.level + log::<F>(sums[i][lane]);
+                        }
+                        levels[i] = level;
+                    }
+                }
+                seat.put::<F, M>(terms, at, &levels);
+            }
+
+            if stored {
+                shares::retreat::<F, S, N>(
+                    &strip, &seat, &rates, source, &factor, exact, &mut flow,
+                );
+            }
+            seat.add::<F, M>(&adjoints.biases, at, &mut flow);
+        }
+        // Ends the reads of all that the next turn overwrites.
+        seat.sync();
+    }
+
+    if seat.owner {
+        seat.put::<F, M>(&mut adjoints.heads, seat.run, &flow);
+    }
+}

@@ -1,0 +1,236 @@
+//! Rows of logarithms on the chip, with the factor that they are about to meet.
+
+use cubecl::prelude::*;
+
+use super::factors::factor_quad;
+use super::numbers::{exp_quad, never, plus_offset, to_offset, whole_part};
+use super::seat::{Seat, zeros};
+use crate::Semiring;
+use crate::kernels::scaling::magnitude;
+use crate::kernels::slots::{SCALED, Slots};
+use crate::kernels::source::{Factor, Source};
+use crate::kernels::wide::{self, Wide};
+use crate::kernels::{Quad, near};
+use crate::plan::LogShape;
+
+/// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's level.
+const MASK: i32 = 16;
+
+/// [`LogShape::shared_bytes`] adds up its shared memory.
+#[derive(CubeType)]
+pub struct Strip<F: Float> {
+    /// The tile. Entries outside the state are −∞.
+    pub values: Array<Quad<F>>,
+    offsets: Array<Wide>,
+    /// Whether each of the tile's rows had nothing but −∞ when it last settled.
+    dead: Array<bool>,
+    /// The strip's rows, and their exponentials.
+    pub logs: SharedMemory<Quad<F>>,
+    pub weights: SharedMemory<Quad<F>>,
+    /// The factor as the product takes it, if the shape is staged.
+    stage: SharedMemory<Quad<F>>,
+    /// Two banks, with each tile's largest entry of each row.
+    peaks: SharedMemory<F>,
+    /// One more than where the staged factor starts, or zero.
+    staged: usize,
+    /// The guess at that factor's level.
+    pub level: F,
+    #[cube(comptime)]
+    shape: LogShape,
+}
+
+#[cube]
+impl<F: Float> Strip<F> {
+    pub fn new(#[comptime] shape: LogShape) -> Strip<F> {
+        let states = comptime!(shape.jobs * shape.state_pitch());
+        let logs = comptime!(shape.semiring == Semiring::Log);
+        Strip::<F> {
+            values: zeros::<F>(shape.tile),
+            offsets: Array::new(shape.tile),
+            dead: Array::new(shape.tile),
+            logs: SharedMemory::new(states),
+            weights: SharedMemory::new(comptime!(if logs { states } else { 1 })),
+            stage: SharedMemory::new(comptime!(shape.jobs * shape.stage_pitch())),
+            peaks: SharedMemory::new_aligned(comptime!(2 * shape.jobs * shape.peaks()), 16usize),
+            staged: 0usize,
+            level: F::new(0.0),
+            shape,
+        }
+    }
+
+    /// Takes a slot's rows, or the identity's if the slots have no buffer.
+    pub fn load<M: Size>(&mut self, seat: &Seat, slots: &Slots<F, M>, slot: usize) {
+        #[unroll]
+        for i in 0..comptime!(self.shape.tile) {
+            let row = min(seat.first_row + i, comptime!(self.shape.rows - 1));
+            self.values[i] = seat.logs::<F, M>(slots, slot, i);
+            self.offsets[i] =
+                wide::or_zero(slots.exponent(slots.first_row(seat.chain, slot) + row));
+        }
+    }
+
+    /// Writes the rows, which have settled.
+    pub fn store<O: Float, M: Size>(&self, seat: &Seat, slots: &mut Slots<O, M>, slot: usize) {
+        #[unroll]
+        for i in 0..comptime!(self.shape.tile) {
+            if seat.has_row(i) {
+                let row = slots.first_row(seat.chain, slot) + seat.first_row + i;
+                let kept = wide::pick(slots.content == SCALED, wide::zero(), self.offsets[i]);
+                let mut value = Quad::<F>::new(F::new(0.0));
+                #[unroll]
+                for lane in 0..comptime!(self.shape.size.min(4)) {
+                    value[lane] = plus_offset::<F>(self.values[i][lane], kept);
+                }
+                slots.write::<F>(row, seat.quad, value);
+                if seat.quad == 0 {
+                    slots.note(row, wide::pick(self.dead[i], wide::empty(), self.offsets[i]));
+                }
+            }
+        }
+    }
+
+    /// Adds `addend` to each row, and moves the whole part of its largest entry into its offset.
+    /// That part leaves the addend first, so a large addend does not round the row.
+    ///
+    /// All units take part. A barrier must come between two uses of one `bank`.
+    pub fn settle(&mut self, seat: &Seat, addend: Quad<F>, busy: bool, #[comptime] bank: usize) {
+        let shape = comptime!(self.shape);
+        let (tile, quads) = (shape.tile, comptime!(shape.quads()));
+        let first = (bank * shape.jobs + seat.strip) * comptime!(shape.peaks());
+        let line = near(first + seat.group * comptime!(quads * tile));
+        let mut peaks = Array::<F>::new(tile);
+        #[unroll]
+        for i in 0..tile {
+            let sum = self.values[i] + addend;
+            peaks[i] = max(max(sum[0], sum[1]), max(sum[2], sum[3]));
+            if comptime!(quads > 1) && busy {
+                self.peaks[line + seat.quad * tile + i] = peaks[i];
+            }
+        }
+        seat.sync();
+        if busy {
+            if comptime!(quads > 1) {
+                for quad in 0..quads {
+                    #[unroll]
+                    for i in 0..tile {
+                        peaks[i] = max(peaks[i], self.peaks[line + quad * tile + i]);
+                    }
+                }
+            }
+            #[unroll]
+            for i in 0..tile {
+                let whole = whole_part::<F>(peaks[i]);
+                self.values[i] += addend - Quad::<F>::new(whole);
+                self.offsets[i] = wide::add(self.offsets[i], to_offset::<F>(whole));
+                self.dead[i] = peaks[i] == never::<F>();
+            }
+        }
+    }
+
+    /// Takes in the offsets of a partial product's rows, as a diagonal factor that comes before it.
+    /// All units take part.
+    pub fn absorb<S: Float, N: Size>(
+        &mut self,
+        seat: &Seat,
+        source: &Source<S, N>,
+        factor: &Factor,
+        busy: bool,
+    ) {
+        let size = comptime!(self.shape.size);
+        let mut addend = Quad::<F>::new(F::new(0.0));
+        if busy {
+            let mut top = wide::empty();
+            for row in 0..size {
+                top = wide::larger(top, source.exponent(factor, row));
+            }
+            let base = wide::or_zero(top);
+            #[unroll]
+            for lane in 0..comptime!(size.min(4)) {
+                let own = source.exponent(factor, min(seat.quad * 4 + lane, size - 1));
+                let gap = plus_offset::<F>(F::new(0.0), wide::add(own, wide::minus(base)));
+                addend[lane] = select(wide::is_empty(own), never::<F>(), gap);
+            }
+            #[unroll]
+            for i in 0..comptime!(self.shape.tile) {
+                self.offsets[i] = wide::add(self.offsets[i], base);
+            }
+        }
+        self.settle(seat, addend, busy, 1usize);
+    }
+
+    /// A quad of the factor as the product takes it, from the device's memory.
+    fn fetch<S: Float, N: Size>(
+        &self,
+        source: &Source<S, N>,
+        factor: &Factor,
+        row: usize,
+        quad: usize,
+    ) -> Quad<F> {
+        let value = factor_quad::<F, S, N>(source, factor, row, quad);
+        if comptime!(self.shape.semiring == Semiring::Log) {
+            exp_quad::<F>(value - Quad::<F>::new(self.level), comptime!(self.shape.size))
+        } else {
+            value
+        }
+    }
+
+    /// The same, from wherever is nearest.
+    pub fn operand<S: Float, N: Size>(
+        &self,
+        seat: &Seat,
+        source: &Source<S, N>,
+        factor: &Factor,
+        row: usize,
+        quad: usize,
+    ) -> Quad<F> {
+        if comptime!(self.shape.staged) {
+            self.stage[seat.place(row, quad, comptime!(self.shape.stage_pitch()))]
+        } else {
+            self.fetch::<S, N>(source, factor, row, quad)
+        }
+    }
+
+    /// Puts the rows and a stored factor where the strip's units can read them, after a barrier.
+    pub fn share<S: Float, N: Size>(
+        &mut self,
+        seat: &Seat,
+        source: &Source<S, N>,
+        factor: &Factor,
+    ) {
+        let shape = comptime!(self.shape);
+        let (size, quads) = (shape.size, comptime!(shape.quads()));
+        let logs = comptime!(shape.semiring == Semiring::Log);
+        if self.staged != factor.base + 1 {
+            self.staged = factor.base + 1;
+            if comptime!(logs && !source.form.scaled) {
+                let mut guess = never::<F>();
+                #[unroll]
+                for half in 0..3usize {
+                    let at = comptime!(half * (size - 1) / 2).runtime();
+                    guess = max(guess, source.entry::<F>(factor, at, at));
+                }
+                self.level = select(magnitude::<F>(guess) < MASK, guess, F::new(0.0));
+            }
+            if comptime!(shape.staged) {
+                let pieces = select(seat.lane < shape.lanes, comptime!(quads * quads), 0usize);
+                for piece in range_stepped(seat.lane, pieces, shape.lanes) {
+                    #[unroll]
+                    for k in 0..comptime!(size.min(4)) {
+                        let (row, quad) = (piece / quads * 4 + k, piece % quads);
+                        let value = self.fetch::<S, N>(source, factor, row, quad);
+                        self.stage[seat.place(row, quad, comptime!(shape.stage_pitch()))] = value;
+                    }
+                }
+            }
+        }
+        if seat.owner {
+            #[unroll]
+            for i in 0..shape.tile {
+                self.logs[seat.at(i, seat.quad)] = self.values[i];
+                if logs {
+                    self.weights[seat.at(i, seat.quad)] = exp_quad::<F>(self.values[i], size);
+                }
+            }
+        }
+    }
+}

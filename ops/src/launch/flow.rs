@@ -1,0 +1,144 @@
+//! The backward pass in log space and max-plus.
+//!
+//! A forward sweep leaves levels: the steps, then their runs' products as steps, and so on up to a
+//! single run. The flow takes the same levels from the top, each giving the one below the gradient at
+//! the end of every run.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+
+use super::Engine;
+use super::blocks::Blocks;
+use super::contraction::Trace;
+use super::kernels::{Adjoints, Ends, Leaves};
+use super::scan::{Level, Walk};
+use crate::{Fold, LogShape, Segment, Semiring};
+
+/// What the flow should leave of the factors' gradient.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    Nothing,
+    /// A trace that it can be summed from.
+    Terms,
+    /// The gradient of a stack, by position, if the plan contracts.
+    Gradient(&'a Blocks),
+}
+
+/// The flow through one group of chains.
+pub(super) struct Flow<'a, R: Runtime> {
+    pub engine: &'a Engine<R>,
+    pub forward: &'a Walk<'a, R>,
+    /// The walk whose biases are the gradients of the states that were yielded.
+    pub backward: Option<&'a Walk<'a, R>>,
+    pub group: &'a Range<usize>,
+    pub wanted: Wanted<'a>,
+}
+
+impl<R: Runtime> Flow<'_, R> {
+    /// Starts from the gradient that `seed` gives for the last state, shows `each` the trace of each
+    /// segment that has one, and returns the gradient by the first state.
+    pub fn run(&self, seed: impl Fn(&Blocks) -> Blocks, mut each: impl FnMut(Trace)) -> Blocks {
+        let (forward, count) = (self.forward, self.group.len());
+        let mut checkpoints = forward.checkpoints(self.group);
+        let mut adjoint = None;
+        for segment in forward.plan.segments().rev() {
+            let start = checkpoints.pop().expect("each segment has a checkpoint");
+            let (states, end) = (forward.scratch(count, segment.steps), forward.scratch(count, 1));
+            let levels = forward.levels(self.group, segment, Ends::writing(&start, &states, &end));
+            let (tail, head) = (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(count, 1));
+            self.segment(segment, levels, [&tail, &head]).into_iter().for_each(&mut each);
+            adjoint = Some(head);
+        }
+        adjoint.expect("a chain has a segment")
+    }
+
+    fn segment(
+        &self,
+        segment: Segment,
+        mut levels: Vec<Level>,
+        [tail, head]: [&Blocks; 2],
+    ) -> Option<Trace> {
+        let (chains, count, steps) = (&self.forward.chains, self.group.len(), segment.steps);
+        let biases = self.backward.and_then(|walk| walk.addends(self.group, segment));
+        let ends =
+            Adjoints { tails: Some(tail), biases: biases.as_ref(), steps: None, heads: Some(head) };
+        if let Wanted::Gradient(cells) = self.wanted {
+            let visits = chains.visits(segment);
+            let cells = cells.chains_from(self.group.start).walk(visits.first, visits.direction);
+            self.descend(&levels, ends, Leaves::Gradient(&cells, chains.transposed));
+            return None;
+        }
+
+        let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(count, steps));
+        let summed = matches!(self.wanted, Wanted::Terms);
+        let ends = Adjoints { steps: Some(&adjoints), ..ends };
+        let shares = if chains.semiring == Semiring::MaxPlus {
+            self.point(&mut levels);
+            self.descend(&levels, ends, Leaves::Nothing);
+            levels[0].states.clone()
+        } else {
+            let shares = summed.then(|| self.forward.scratch(count, steps));
+            self.descend(&levels, ends, shares.as_ref().map_or(Leaves::Nothing, Leaves::Levels));
+            shares
+        };
+        let factors = levels.swap_remove(0).factors;
+        let codes = factors.codes.clone();
+        Some(Trace {
+            segment,
+            states,
+            adjoints,
+            codes,
+            shares: shares.map(|levels| (factors, levels)),
+        })
+    }
+
+    /// Puts pointers in the place of each level's states.
+    fn point(&self, levels: &mut [Level]) {
+        let mut below: Option<&Level> = None;
+        for level in levels {
+            let pointers = self.forward.scratch(level.pass.chains, level.pass.steps);
+            match below {
+                None => self.engine.point(level.pass, &level.factors, states(level), &pointers),
+                Some(below) => self.engine.compose(below.pass, states(below), &pointers),
+            }
+            level.states = Some(pointers);
+            below = Some(level);
+        }
+    }
+
+    /// Flows through the first of `levels`, whose `ends` have one tail and one head for each chain.
+    fn descend(&self, levels: &[Level], ends: Adjoints, leaves: Leaves) {
+        let (level, above) = levels.split_first().expect("a sweep has a level");
+        let Some(next) = above.first() else { return self.launch(level, ends, leaves) };
+        let for_each_run = || self.forward.scratch(next.pass.chains, next.pass.steps);
+        // What a run's own biases add to the gradient by its first state is a bias of the level above.
+        let offsets = ends.biases.map(|biases| {
+            let offsets = for_each_run();
+            let alone =
+                Adjoints { biases: Some(biases), heads: Some(&offsets), ..Default::default() };
+            self.launch(level, alone, Leaves::Nothing);
+            offsets
+        });
+        let tails = for_each_run();
+        let upper = Adjoints { biases: offsets.as_ref(), steps: Some(&tails), ..ends };
+        self.descend(above, upper, Leaves::Nothing);
+        self.launch(level, Adjoints { tails: Some(&tails), heads: None, ..ends }, leaves);
+    }
+
+    fn launch(&self, level: &Level, adjoints: Adjoints, leaves: Leaves) {
+        let Fold::Log(shape @ LogShape { semiring, .. }) = level.fold else {
+            unreachable!("only logarithms flow")
+        };
+        if semiring == Semiring::MaxPlus {
+            self.engine.pointer_flow((shape, level.pass), states(level), adjoints);
+        } else {
+            let steps = (&level.factors, states(level));
+            self.engine.log_flow((shape, level.pass), steps, adjoints, leaves);
+        }
+    }
+}
+
+fn states(level: &Level) -> &Blocks {
+    level.states.as_ref().expect("the sweep wrote its states")
+}
