@@ -5,11 +5,13 @@ mod autotune;
 mod compilations;
 mod failures;
 mod layouts;
+mod logs;
 mod plans;
 mod reference;
 mod scans;
 mod support;
 mod tensor_cores;
+mod upload;
 
 use burn_chain_ops::Engine;
 use cubecl::prelude::*;
@@ -25,6 +27,7 @@ fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
     let tests = [
         plans::tests::<R>(),
         scans::tests(),
+        logs::tests(),
         layouts::tests(),
         failures::tests(),
         compilations::tests(runtime),

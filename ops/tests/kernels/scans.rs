@@ -1,14 +1,15 @@
 //! Scans and gradients, with runs, segments, groups and blocks shrunk so that small inputs cross
 //! their boundaries. The inputs are signed permutations and small integers, so nothing rounds.
 
-use burn_chain_ops::{Chains, Engine, Job, Scalar, ScanPlan, UnitShape, View, Yield};
+use burn_chain_ops::{Engine, Scalar, ScanPlan, Semiring, UnitShape, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
 use crate::Test;
 use crate::plans::{Kind, shrink};
 use crate::reference::{Case, Source};
-use crate::support::{Monomial, download, indices, upload};
+use crate::support::{Monomial, download};
+use crate::upload::{floats, on_device};
 
 /// What a state is, and whether a bias joins it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -80,7 +81,7 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
             let spare = if parallel { 0 } else { usize::from(u16::MAX) << 16 };
             (engine.tuning.unit_spare, engine.tuning.cube_spare) = (spare, spare);
             let case = random_case(&mut rng, setting, batch, length, reversed);
-            let (chains, job) = on_device(&engine, &case);
+            let (chains, job) = on_device(&engine, &case, Semiring::Real);
             if batch == [1, 1] && length > 2 {
                 let plan =
                     ScanPlan::new(&chains.problem(), 1, false, &engine.limits, &engine.tuning);
@@ -105,12 +106,12 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
             );
 
             let got = engine
-                .gradients(&job, floats(&engine, &upstream, &shape), None, [true; 4])
+                .gradients(&job, floats(&engine, &upstream, &shape), None, [true; 6])
                 .unwrap();
             let got = got.map(|handle| {
                 handle.map_or(Vec::new(), |handle| download(&engine, handle, Scalar::F32))
             });
-            assert_eq!(got, gradients, "{label}");
+            assert_eq!(got[..4], gradients, "{label}");
         }
     }
 }
@@ -155,38 +156,4 @@ fn random_case(
         indices,
         lengths,
     }
-}
-
-fn floats<R: Runtime>(engine: &Engine<R>, values: &[f64], shape: &[usize]) -> View<Scalar> {
-    View::dense(upload(engine, values, Scalar::F32), shape, Scalar::F32)
-}
-
-fn on_device<R: Runtime>(engine: &Engine<R>, case: &Case) -> (Chains, Job) {
-    let Case { batch, length, size, floats: [factors, weights, starts, biases], .. } = case;
-    let ([members, owners], length, size) = (*batch, *length, *size);
-    let rows = |values: &[f64]| floats(engine, values, &[members, owners, length, size]);
-    let stored =
-        || floats(engine, factors, &[owners, factors.len() / (owners * size * size), size, size]);
-    let mut chains = match case.source {
-        Source::Stack | Source::Repeated => Chains::new(stored(), None, batch).repeated(length),
-        Source::Table => Chains::new(
-            stored(),
-            Some(indices(engine, &case.indices, &[members, owners, length])),
-            batch,
-        ),
-        Source::Markov => {
-            Chains::markov(floats(engine, factors, &[owners, size, size]), rows(weights), batch)
-        }
-    };
-    if let Some(lengths) = &case.lengths {
-        chains = chains.with_lengths(indices(engine, lengths, batch));
-    }
-    chains = if case.transposed { chains.transposed() } else { chains };
-    chains = if case.reversed { chains.reversed() } else { chains };
-    if starts.is_empty() {
-        return (chains.clone(), Job::new(chains, case.result));
-    }
-    let (start, bias) =
-        (floats(engine, starts, &[members, 1, size]), (!biases.is_empty()).then(|| rows(biases)));
-    (chains.clone(), Job::vectors(chains, start, bias, case.result))
 }
