@@ -52,7 +52,7 @@ fn exercise<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
     engine.run(&Job::new(chains.clone(), Yield::Every)).unwrap();
     let job = Job::new(chains, Yield::Last);
     engine.run(&job).unwrap();
-    engine.gradients(&job, ones(&[count, 2, 2]), None, [true; 4]).unwrap();
+    engine.gradients(&job, ones(&[count, 2, 2]), None, [true; 6]).unwrap();
 }
 
 /// The kernels compiled so far. The log is written in the background, so this compiles a marker,

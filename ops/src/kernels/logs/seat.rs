@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::numbers::trimmed;
+use super::numbers::{never, trimmed};
 use crate::kernels::slots::{SCALED, Slots, ZERO};
 use crate::kernels::walk::Runs;
 use crate::kernels::{Quad, near, scaling, wide};
@@ -93,7 +93,7 @@ impl Seat {
         slot: usize,
         #[comptime] i: usize,
     ) -> Quad<F> {
-        let row = self.first_row + i;
+        let (row, size) = (self.first_row + i, comptime!(self.shape.size));
         let mut value = Quad::<F>::new(F::new(0.0));
         if slots.content == SCALED {
             value = slots.get_any::<F>(slots.first_row(self.chain, slot), row, self.quad);
@@ -101,10 +101,10 @@ impl Seat {
             #[unroll]
             for lane in 0..4usize {
                 let diagonal = self.quad * 4 + lane == row;
-                value[lane] = select(diagonal, F::new(0.0), super::numbers::never::<F>());
+                value[lane] = select(diagonal, F::new(0.0), never::<F>());
             }
         }
-        trimmed::<F>(value, self.quad, self.has_row(i), comptime!(self.shape.size))
+        trimmed::<F>(value, self.quad, self.has_row(i), size)
     }
 
     /// Adds a slot of real rows to a tile, as true values.
