@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::numbers::{
-    exp_quad, finite_or_zero, is_nan, is_possible, log, never, plus_offset, trimmed,
+    exp_share, finite_or_zero, is_nan, is_possible, log, never, plus_offset, trimmed,
 };
 use crate::kernels::codes::UNUSED;
 use crate::kernels::scaling::poison;
@@ -77,23 +77,23 @@ pub fn close<F: Float, S: Float, O: Float, M: Size>(
             peak = max(peak, term[lane]);
         }
     }
-    let level = Quad::<F>::new(finite_or_zero::<F>(peak));
+    let level = finite_or_zero::<F>(Quad::<F>::new(peak));
     let mut sum = poison::<F>(spoilt);
     let mut total = peak * sum;
     if comptime!(!max_plus) {
         sum = F::new(0.0);
         for quad in 0..quads {
-            let share = exp_quad::<F>(terms::<F, S, M>(last, end, chain, quad) - level, size);
+            let share = exp_share::<F>(terms::<F, S, M>(last, end, chain, quad) - level);
             sum += share[0] + share[1] + share[2] + share[3];
         }
-        total = level[0] + log::<F>(sum);
+        total = level[0] + log::<F>(Quad::<F>::new(sum))[0];
     }
 
     if totals.content != ZERO {
         let offset = wide::or_zero(last.exponent(last.first_row(chain, 0usize)));
         let kept = wide::pick(totals.content == SCALED, wide::zero(), offset);
         let row = totals.first_row(chain, 0usize);
-        totals.write::<F>(row, 0usize, Quad::<F>::new(plus_offset::<F>(total, kept)));
+        totals.write::<F>(row, 0usize, plus_offset::<F>(Quad::<F>::new(total), kept));
         totals.note(row, offset);
     }
     if seeds.content != ZERO {
@@ -114,7 +114,7 @@ pub fn close<F: Float, S: Float, O: Float, M: Size>(
                 }
             } else {
                 let term = terms::<F, S, M>(last, end, chain, quad);
-                share = exp_quad::<F>(term - level, size) * Quad::<F>::new(rate);
+                share = exp_share::<F>(term - level) * Quad::<F>::new(rate);
             }
             seeds.write::<F>(row, quad, share);
         }

@@ -7,10 +7,10 @@
 use cubecl::prelude::*;
 
 use super::factors::diagonal_quad;
-use super::numbers::{is_nan, is_possible, log};
+use super::numbers::{are_nan, log, never};
 use super::seat::{Seat, zeros};
 use super::shares;
-use super::step::{is_safe, real_sums, sum_exactly};
+use super::step::{are_unsafe, real_sums, sum_exactly};
 use super::strip::Strip;
 use crate::kernels::slots::{Slots, ZERO};
 use crate::kernels::source::Source;
@@ -48,6 +48,7 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (tile, lanes) = (shape.tile, comptime!(shape.size.min(4)));
+    let (zero, one) = (Quad::<F>::new(F::new(0.0)), Quad::<F>::new(F::new(1.0)));
     let seat = Seat::new(runs, shape);
     let origin = source.origin(seat.chain);
     let levelled = comptime!(contracting.is_none()) && terms.content != ZERO;
@@ -85,17 +86,15 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
             let mut safe = true;
             #[unroll]
             for i in 0..tile {
-                let mut sum = Quad::<F>::new(F::new(1.0));
+                // A sum that is too small does no harm where nothing flows.
+                let doubts = are_unsafe::<F>(real[i]);
+                let harms = doubts.and(flow[i].not_equal(zero)).or(are_nan::<F>(real[i]));
                 #[unroll]
                 for lane in 0..lanes {
-                    // A sum that is too small does no harm where nothing flows.
-                    let (own, idle) = (real[i][lane], flow[i][lane] == F::new(0.0));
-                    let trusted = is_safe::<F>(own);
-                    safe = safe && (trusted || (idle && !is_nan::<F>(own)));
-                    sum[lane] = select(trusted, own, F::new(1.0));
+                    safe = safe && !harms[lane];
                 }
-                sums[i] = sum;
-                rates[seat.at(i, seat.quad)] = flow[i] / sum;
+                sums[i] = select_many(doubts, one, real[i]);
+                rates[seat.at(i, seat.quad)] = flow[i] / sums[i];
             }
             if !safe {
                 alarms[alarm].fetch_max(turn as u32 + 1);
@@ -109,17 +108,12 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
             sum_exactly::<F, S, N>(&strip, &seat, source, &factor, &mut levels, &mut sums);
             #[unroll]
             for i in 0..tile {
-                let (mut kept, mut sum) =
-                    (Quad::<F>::new(F::new(0.0)), Quad::<F>::new(F::new(1.0)));
-                #[unroll]
-                for lane in 0..lanes {
-                    let never = sums[i][lane] == F::new(0.0);
-                    kept[lane] = select(never, F::new(0.0), flow[i][lane]);
-                    sum[lane] = select(never, F::new(1.0), sums[i][lane]);
-                }
-                rates[seat.at(i, seat.quad)] = kept / sum;
+                let dead = sums[i].equal(zero);
+                let kept = select_many(dead, zero, flow[i]);
+                let rate = kept / select_many(dead, one, sums[i]);
+                rates[seat.at(i, seat.quad)] = rate;
                 strip.weights[seat.at(i, seat.quad)] = levels[i];
-                flow[i] = select(levelled, kept / sum, kept);
+                flow[i] = select(levelled, rate, kept);
             }
         }
         seat.sync();
@@ -129,14 +123,8 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
                 let weights = diagonal_quad::<F, S, N>(source, &factor, seat.quad);
                 #[unroll]
                 for i in 0..tile {
-                    let (after, mut kept) =
-                        (strip.values[i] + weights, Quad::<F>::new(F::new(0.0)));
-                    #[unroll]
-                    for lane in 0..lanes {
-                        let possible = is_possible::<F>(after[lane]);
-                        kept[lane] = select(possible, flow[i][lane], F::new(0.0));
-                    }
-                    flow[i] = kept;
+                    let dead = (strip.values[i] + weights).equal(Quad::<F>::new(never::<F>()));
+                    flow[i] = select_many(dead, zero, flow[i]);
                 }
             }
             seat.put::<F, M>(&mut adjoints.steps, at, &flow);
@@ -153,12 +141,7 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
                 if !exact {
                     #[unroll]
                     for i in 0..tile {
-                        let mut level = Quad::<F>::new(strip.level);
-                        #[unroll]
-                        for lane in 0..lanes {
-                            level[lane] = strip.level + log::<F>(sums[i][lane]);
-                        }
-                        levels[i] = level;
+                        levels[i] = Quad::<F>::new(strip.level) + log::<F>(sums[i]);
                     }
                 }
                 seat.put::<F, M>(terms, at, &levels);

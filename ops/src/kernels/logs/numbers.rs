@@ -1,5 +1,6 @@
-//! Logarithms, one at a time. Vulkan has no `exp` or `log` in f64, and lets those in f32 err always
-//! one way, which adds up over a long chain. So both are series here.
+//! Arithmetic on logarithms. Vulkan has no `exp` or `log` in f64, and lets those in f32 err always
+//! one way, which adds up over a long chain. So both are series here, taken a quad at a time, which
+//! keeps a kernel's source short.
 
 use core::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
@@ -7,7 +8,7 @@ use cubecl::prelude::*;
 
 use crate::exponent::LOW_BITS;
 use crate::kernels::Quad;
-use crate::kernels::scaling::{assemble, bias, magnitude, poison, power};
+use crate::kernels::scaling::{assemble, bias, magnitude};
 use crate::kernels::wide::{self, Wide};
 
 /// The largest argument of [`exp`], which then stays below 2^32.
@@ -29,28 +30,69 @@ fn parts(value: f64) -> [f32; 3] {
     })
 }
 
-fn factorial(n: usize) -> f64 {
-    (1..=n).map(|factor| factor as f64).product()
+fn coefficient(k: usize, odd: bool) -> f64 {
+    if odd { 2.0 / (2 * k + 1) as f64 } else { (1..=k).map(|n| 1.0 / n as f64).product() }
 }
 
 /// A constant to all the digits of `F`. A literal has only an f32's.
 #[cube]
-fn constant<F: Float>(#[comptime] value: f64) -> F {
+fn constant<F: Float>(#[comptime] value: f64) -> Quad<F> {
     let (bytes, high) = (F::type_size(), F::new(comptime!(parts(value)[0])));
     if comptime!(bytes == 8) {
-        high + (F::new(comptime!(parts(value)[1])) + F::new(comptime!(parts(value)[2])))
+        Quad::<F>::new(
+            high + (F::new(comptime!(parts(value)[1])) + F::new(comptime!(parts(value)[2]))),
+        )
     } else {
-        high
+        Quad::<F>::new(high)
     }
 }
 
-/// −∞. It comes from a variable, because WGSL refuses it as a constant.
+/// The floats with these exponent fields and no fraction.
 #[cube]
-pub fn never<F: Float>() -> F {
+fn from_fields<F: Float>(fields: Quad<i32>) -> Quad<F> {
+    let bytes = F::type_size();
+    if comptime!(bytes == 8) {
+        Quad::<F>::reinterpret(Quad::<u64>::cast_from(fields) << Quad::<u64>::new(52u64))
+    } else {
+        Quad::<F>::reinterpret(Quad::<u32>::cast_from(fields) << Quad::<u32>::new(23u32))
+    }
+}
+
+/// The exponent fields of positive floats.
+#[cube]
+fn to_fields<F: Float>(x: Quad<F>) -> Quad<i32> {
+    let bytes = F::type_size();
+    if comptime!(bytes == 8) {
+        Quad::<i32>::cast_from(Quad::<u64>::reinterpret(x) >> Quad::<u64>::new(52u64))
+    } else {
+        Quad::<i32>::cast_from(Quad::<u32>::reinterpret(x) >> Quad::<u32>::new(23u32))
+    }
+}
+
+/// The polynomial whose coefficient of `x^k` is `1 / k!`, or if `odd` is `2 / (2k + 1)`.
+#[cube]
+fn series<F: Float>(x: Quad<F>, #[comptime] degree: usize, #[comptime] odd: bool) -> Quad<F> {
+    let mut sum = constant::<F>(comptime!(coefficient(degree, odd)));
+    #[unroll]
+    for term in 0..degree {
+        sum = fma(sum, x, constant::<F>(comptime!(coefficient(degree - 1 - term, odd))));
+    }
+    sum
+}
+
+/// ∞, or with `half` NaN. It comes from a variable, because WGSL refuses either as a constant.
+#[cube]
+fn special<F: Float>(half: u32) -> F {
     let bias = bias::<F>();
     let mut field = 1i32;
     field += comptime!(2 * bias);
-    -assemble::<F>(field, 0u32)
+    assemble::<F>(field, half)
+}
+
+/// −∞.
+#[cube]
+pub fn never<F: Float>() -> F {
+    -special::<F>(0u32)
 }
 
 /// By the bits, since a shader's compiler may take `x != x` for false.
@@ -71,63 +113,66 @@ pub fn is_possible<F: Float>(x: F) -> bool {
     magnitude::<F>(x) <= bias || x > F::new(0.0) || is_nan::<F>(x)
 }
 
-/// `x`, or zero if it is not finite.
+/// Each lane, or zero if it is not finite.
 #[cube]
-pub fn finite_or_zero<F: Float>(x: F) -> F {
+pub fn finite_or_zero<F: Float>(x: Quad<F>) -> Quad<F> {
     let bias = bias::<F>();
-    select(magnitude::<F>(x) <= bias, x, F::new(0.0))
+    let finite =
+        to_fields::<F>(Quad::<F>::abs(x)).less_equal(Quad::<i32>::new(comptime!(2 * bias)));
+    select_many(finite, x, Quad::<F>::new(F::new(0.0)))
+}
+
+/// [`is_nan`], for each lane.
+#[cube]
+pub fn are_nan<F: Float>(x: Quad<F>) -> Quad<bool> {
+    let bytes = F::type_size();
+    if comptime!(bytes == 8) {
+        let bits = Quad::<u64>::reinterpret(x) << Quad::<u64>::new(1u64);
+        bits.greater_than(Quad::<u64>::new(0xffe0_0000_0000_0000u64))
+    } else {
+        let bits = Quad::<u32>::reinterpret(x) << Quad::<u32>::new(1u32);
+        bits.greater_than(Quad::<u32>::new(0xff00_0000u32))
+    }
 }
 
 /// e^x. What would be subnormal may be zero, and an argument above [`CEILING`] gives NaN.
 #[cube]
-pub fn exp<F: Float>(x: F) -> F {
+pub fn exp<F: Float>(x: Quad<F>) -> Quad<F> {
     let (bias, bytes) = (bias::<F>(), F::type_size());
-    let bounded = clamp(x, F::new(comptime!((-f64::from(bias) * LN_2) as f32)), F::new(CEILING));
-    let field =
-        fma(bounded, F::new(comptime!(LOG2_E as f32)), F::new(comptime!(bias as f32 + 0.5)));
-    let shift = i32::cast_from(field) - bias;
-    let whole = F::cast_from(shift);
+    let ceiling = Quad::<F>::new(F::new(CEILING));
+    let bounded = min(max(x, constant::<F>(comptime!(-f64::from(bias) * LN_2))), ceiling);
+    let half_up = constant::<F>(comptime!(f64::from(bias) + 0.5));
+    let fields = Quad::<i32>::cast_from(fma(bounded, constant::<F>(LOG2_E), half_up));
+    let whole = Quad::<F>::cast_from(fields - Quad::<i32>::new(bias));
     let nearly = fma(whole, constant::<F>(comptime!(-LN_2_HIGH)), bounded);
     let rest = fma(whole, constant::<F>(comptime!(LN_2_HIGH - LN_2)), nearly);
+    let sum = series::<F>(rest, comptime!(if bytes == 8 { 13usize } else { 7usize }), false);
+    let spoilt = x.greater_than(ceiling).or(are_nan::<F>(x));
+    select_many(spoilt, Quad::<F>::new(special::<F>(1u32)), sum * from_fields::<F>(fields))
+}
 
-    let degree = comptime!(if bytes == 8 { 13usize } else { 7usize });
-    let mut sum = constant::<F>(comptime!(1.0 / factorial(degree)));
-    #[unroll]
-    for term in 0..degree {
-        sum = fma(sum, rest, constant::<F>(comptime!(1.0 / factorial(degree - 1 - term))));
-    }
-    sum * power::<F>(shift) * poison::<F>(x > F::new(CEILING) || is_nan::<F>(x))
+/// e^x for a share of a sum, whose `x` is at most zero. The device's own serves, if it has one: the
+/// largest share is exact, and the others count for less the more they err.
+#[cube]
+pub fn exp_share<F: Float>(x: Quad<F>) -> Quad<F> {
+    let bytes = F::type_size();
+    if comptime!(bytes == 8) { exp::<F>(x) } else { Quad::<F>::exp(x) }
 }
 
 /// ln x, for zero, NaN, or a normal number well inside the type's range.
 #[cube]
-pub fn log<F: Float>(x: F) -> F {
-    let bytes = F::type_size();
-    let shift = magnitude::<F>(x * F::new(comptime!(SQRT_2 as f32)));
-    let near_one = x * power::<F>(-shift);
-    let ratio = (near_one - F::new(1.0)) / (near_one + F::new(1.0));
-    let square = ratio * ratio;
-
-    let degree = comptime!(if bytes == 8 { 10usize } else { 4usize });
-    let mut sum = constant::<F>(comptime!(2.0 / (2 * degree + 1) as f64));
-    #[unroll]
-    for term in 0..degree {
-        sum = fma(sum, square, constant::<F>(comptime!(2.0 / (2 * (degree - term) - 1) as f64)));
-    }
-    let whole = F::cast_from(shift);
+pub fn log<F: Float>(x: Quad<F>) -> Quad<F> {
+    let (bias, bytes) = (bias::<F>(), F::type_size());
+    let (one, middle) = (Quad::<F>::new(F::new(1.0)), Quad::<i32>::new(bias));
+    let shift = to_fields::<F>(x * constant::<F>(SQRT_2)) - middle;
+    let near_one = x * from_fields::<F>(middle - shift);
+    let ratio = (near_one - one) / (near_one + one);
+    let sum =
+        series::<F>(ratio * ratio, comptime!(if bytes == 8 { 10usize } else { 4usize }), true);
+    let whole = Quad::<F>::cast_from(shift);
     let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), sum * ratio);
-    select(x == F::new(0.0), never::<F>(), fma(whole, constant::<F>(LN_2_HIGH), small))
-}
-
-/// [`exp`] of the lanes that a row of `size` can have, and zero in the others.
-#[cube]
-pub fn exp_quad<F: Float>(quad: Quad<F>, #[comptime] size: usize) -> Quad<F> {
-    let mut value = Quad::<F>::new(F::new(0.0));
-    #[unroll]
-    for lane in 0..comptime!(size.min(4)) {
-        value[lane] = exp::<F>(quad[lane]);
-    }
-    value
+    let value = fma(whole, constant::<F>(LN_2_HIGH), small);
+    select_many(x.equal(Quad::<F>::new(F::new(0.0))), Quad::<F>::new(never::<F>()), value)
 }
 
 /// Lane `at % 4`. Indexing a vector at run time would move it out of the registers.
@@ -145,14 +190,18 @@ pub fn trimmed<F: Float>(
     inside: bool,
     #[comptime] size: usize,
 ) -> Quad<F> {
-    let nothing = never::<F>();
-    let mut kept = Quad::<F>::new(nothing);
-    #[unroll]
-    for lane in 0..comptime!(size.min(4)) {
-        let within = comptime!(size % 4 == 0) || quad * 4 + lane < size;
-        kept[lane] = select(inside && within, value[lane], nothing);
+    let nothing = Quad::<F>::new(never::<F>());
+    if comptime!(size % 4 == 0) {
+        select(inside, value, nothing)
+    } else {
+        let mut lanes = Quad::<u32>::new(0u32);
+        #[unroll]
+        for lane in 1..4usize {
+            lanes[lane] = lane as u32;
+        }
+        let count = select(inside, (size - quad * 4) as u32, 0u32);
+        select_many(lanes.less_than(Quad::<u32>::new(count)), value, nothing)
     }
-    kept
 }
 
 /// The whole number that leaves a row's `peak` in `[-0.5, 0.5)`, or else zero.
@@ -171,6 +220,7 @@ pub fn to_offset<F: Float>(whole: F) -> Wide {
 
 /// `offset + rest`, rounded.
 #[cube]
-pub fn plus_offset<F: Float>(rest: F, offset: Wide) -> F {
-    fma(F::cast_from(offset[0]), F::new(HIGH), F::cast_from(offset[1]) + rest)
+pub fn plus_offset<F: Float>(rest: Quad<F>, offset: Wide) -> Quad<F> {
+    Quad::<F>::new(F::cast_from(offset[0]) * F::new(HIGH))
+        + (Quad::<F>::cast_from(offset[1]) + rest)
 }

@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::factors::factor_quad;
-use super::numbers::{exp_quad, lane_of, trimmed};
+use super::numbers::{exp_share, lane_of, trimmed};
 use super::seat::{Seat, zeros};
 use super::strip::Strip;
 use crate::kernels::Quad;
@@ -41,7 +41,7 @@ pub fn retreat<F: Float, S: Float, N: Size>(
             for i in 0..tile {
                 let rate = Quad::<F>::new(lane_of::<F>(rates[seat.at(i, j / 4)], j));
                 let level = Quad::<F>::new(lane_of::<F>(strip.weights[seat.at(i, j / 4)], j));
-                sums[i] = fma(rate, exp_quad::<F>(strip.values[i] + column - level, size), sums[i]);
+                sums[i] = fma(rate, exp_share::<F>(strip.values[i] + column - level), sums[i]);
             }
         }
     } else {
@@ -102,7 +102,7 @@ pub fn contract<F: Float, S: Float, N: Size>(
             #[unroll]
             for i in 0..tile {
                 let term = Quad::<F>::new(before[i]) + lines[i];
-                cells[i] = fma(rate, exp_quad::<F>(term - level, size), cells[i]);
+                cells[i] = fma(rate, exp_share::<F>(term - level), cells[i]);
             }
         }
     } else {
@@ -209,7 +209,7 @@ impl<F: Float, S: Float, N: Size, M: Size> Terms<F, S, N, M> {
                     }
                 } else {
                     // Rounding may leave a term above its level.
-                    share = exp_quad::<F>(min(before + lines[i] - level, share), size);
+                    share = exp_share::<F>(min(before + lines[i] - level, share));
                 }
                 sums[i] = fma(rate, share, sums[i]);
             }

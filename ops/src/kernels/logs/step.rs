@@ -8,20 +8,19 @@
 use cubecl::prelude::*;
 
 use super::factors::factor_quad;
-use super::numbers::{exp_quad, finite_or_zero, is_nan, lane_of, log, never};
+use super::numbers::{are_nan, exp_share, finite_or_zero, lane_of, log, never};
 use super::seat::{Seat, zeros};
 use super::strip::Strip;
 use crate::Semiring;
 use crate::kernels::Quad;
-use crate::kernels::scaling::poison;
 use crate::kernels::source::{Factor, Source};
 
 const LEAST_SUM: f32 = 1.0 / (1u64 << 40) as f32;
 
-/// Whether a sum of the real product can be trusted.
+/// Which sums of the real product cannot be trusted.
 #[cube]
-pub fn is_safe<F: Float>(sum: F) -> bool {
-    sum >= F::new(LEAST_SUM) && !is_nan::<F>(sum)
+pub fn are_unsafe<F: Float>(sums: Quad<F>) -> Quad<bool> {
+    sums.less_than(Quad::<F>::new(F::new(LEAST_SUM))).or(are_nan::<F>(sums))
 }
 
 /// The tile of the real product.
@@ -79,19 +78,14 @@ pub fn sum_exactly<F: Float, S: Float, N: Size>(
     }
     #[unroll]
     for i in 0..tile {
-        let mut peak = Quad::<F>::new(F::new(0.0));
-        #[unroll]
-        for lane in 0..comptime!(size.min(4)) {
-            peak[lane] = finite_or_zero::<F>(peaks[i][lane]);
-        }
-        peaks[i] = peak;
+        peaks[i] = finite_or_zero::<F>(peaks[i]);
     }
     for k in 0..size {
         let line = factor_quad::<F, S, N>(source, factor, k, seat.quad);
         #[unroll]
         for i in 0..tile {
             let entry = Quad::<F>::new(lane_of::<F>(strip.logs[seat.at(i, k / 4)], k));
-            sums[i] += exp_quad::<F>(entry + line - peaks[i], size);
+            sums[i] += exp_share::<F>(entry + line - peaks[i]);
         }
     }
 }
@@ -110,9 +104,10 @@ fn log_step<F: Float, S: Float, N: Size>(
     #[unroll]
     for i in 0..tile {
         peaks[i] = Quad::<F>::new(strip.level);
+        let doubts = are_unsafe::<F>(sums[i]);
         #[unroll]
         for lane in 0..comptime!(size.min(4)) {
-            safe = safe && (is_safe::<F>(sums[i][lane]) || !seat.has(i, lane));
+            safe = safe && !(doubts[lane] && seat.has(i, lane));
         }
     }
     if !safe {
@@ -120,12 +115,7 @@ fn log_step<F: Float, S: Float, N: Size>(
     }
     #[unroll]
     for i in 0..tile {
-        let mut value = Quad::<F>::new(never::<F>());
-        #[unroll]
-        for lane in 0..comptime!(size.min(4)) {
-            value[lane] = peaks[i][lane] + log::<F>(sums[i][lane]);
-        }
-        strip.values[i] = value;
+        strip.values[i] = peaks[i] + log::<F>(sums[i]);
     }
 }
 
@@ -163,12 +153,8 @@ fn max_step<F: Float, S: Float, N: Size>(
     #[unroll]
     for i in 0..shape.tile {
         let row = across[i][0] + across[i][1] + across[i][2] + across[i][3];
-        let mut taint = Quad::<F>::new(F::new(1.0));
-        #[unroll]
-        for lane in 0..comptime!(shape.size.min(4)) {
-            taint[lane] = poison::<F>(is_nan::<F>(row + down[lane]));
-        }
-        strip.values[i] *= taint;
+        let sums = Quad::<F>::new(row) + down;
+        strip.values[i] = select_many(are_nan::<F>(sums), sums, strip.values[i]);
     }
 }
 

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::factors::factor_quad;
-use super::numbers::{exp_quad, never, plus_offset, to_offset, whole_part};
+use super::numbers::{exp, never, plus_offset, to_offset, whole_part};
 use super::seat::{Seat, zeros};
 use crate::Semiring;
 use crate::kernels::scaling::magnitude;
@@ -76,12 +76,7 @@ impl<F: Float> Strip<F> {
             if seat.has_row(i) {
                 let row = slots.first_row(seat.chain, slot) + seat.first_row + i;
                 let kept = wide::pick(slots.content == SCALED, wide::zero(), self.offsets[i]);
-                let mut value = Quad::<F>::new(F::new(0.0));
-                #[unroll]
-                for lane in 0..comptime!(self.shape.size.min(4)) {
-                    value[lane] = plus_offset::<F>(self.values[i][lane], kept);
-                }
-                slots.write::<F>(row, seat.quad, value);
+                slots.write::<F>(row, seat.quad, plus_offset::<F>(self.values[i], kept));
                 if seat.quad == 0 {
                     slots.note(row, wide::pick(self.dead[i], wide::empty(), self.offsets[i]));
                 }
@@ -147,8 +142,11 @@ impl<F: Float> Strip<F> {
             #[unroll]
             for lane in 0..comptime!(size.min(4)) {
                 let own = source.exponent(factor, min(seat.quad * 4 + lane, size - 1));
-                let gap = plus_offset::<F>(F::new(0.0), wide::add(own, wide::minus(base)));
-                addend[lane] = select(wide::is_empty(own), never::<F>(), gap);
+                let gap = plus_offset::<F>(
+                    Quad::<F>::new(F::new(0.0)),
+                    wide::add(own, wide::minus(base)),
+                );
+                addend[lane] = select(wide::is_empty(own), never::<F>(), gap[0]);
             }
             #[unroll]
             for i in 0..comptime!(self.shape.tile) {
@@ -168,7 +166,7 @@ impl<F: Float> Strip<F> {
     ) -> Quad<F> {
         let value = factor_quad::<F, S, N>(source, factor, row, quad);
         if comptime!(self.shape.semiring == Semiring::Log) {
-            exp_quad::<F>(value - Quad::<F>::new(self.level), comptime!(self.shape.size))
+            exp::<F>(value - Quad::<F>::new(self.level))
         } else {
             value
         }
@@ -228,7 +226,7 @@ impl<F: Float> Strip<F> {
             for i in 0..shape.tile {
                 self.logs[seat.at(i, seat.quad)] = self.values[i];
                 if logs {
-                    self.weights[seat.at(i, seat.quad)] = exp_quad::<F>(self.values[i], size);
+                    self.weights[seat.at(i, seat.quad)] = exp::<F>(self.values[i]);
                 }
             }
         }
