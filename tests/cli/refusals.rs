@@ -39,6 +39,10 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
             "it has shape [2, 2, 3], expected square matrices as [n, d, d]; move the last axis",
         ),
         (npy::array("<f8", &[2, 1, 1], &[1.0, 1e300]), "matrix 1 holds 1e300, which is too large"),
+        (
+            npy::array("<f8", &[2, 2, 2], &[1.0, 0.0, 1e-60, 0.0, 0.0, -1e-50, 1e-60, 0.0]),
+            "matrix 1 holds nothing larger than 1e-50, which is too small for f32",
+        ),
     ] {
         folder.write("f.npy", contents);
         let run = folder.product("--factors f.npy --dtype f32");

@@ -70,18 +70,27 @@ impl Matrices {
             return Ok(TensorData::new(element.convert(&bytes, |x| x as f64, |x| x), shape));
         }
         if !element.fits_f32() {
-            let overflows = |x: f64| x.is_finite() && (x as f32).is_infinite();
-            let lost = element.convert(&bytes, |_| false, overflows);
-            if let Some(at) = lost.iter().position(|&lost| lost) {
-                let (value, matrix) = (element.show(&bytes, at), first + (at / size / size) as u64);
-                return Err(format!(
-                    "matrix {matrix} holds {value}, which is too large for f32; pass --dtype f64"
-                )
-                .into());
+            let values: Vec<f64> = element.convert(&bytes, |x| x as f64, |x| x);
+            for (number, matrix) in (first..).zip(values.chunks(size * size)) {
+                check_f32(number, matrix)?;
             }
         }
         Ok(TensorData::new(element.convert(&bytes, |x| x as f32, |x| x as f32), shape))
     }
+}
+
+/// Refuses a matrix that f32 would make infinite, or would lose altogether.
+fn check_f32(number: u64, matrix: &[f64]) -> Result<()> {
+    let finite = matrix.iter().copied().filter(|x| x.is_finite());
+    let largest = finite.fold(0.0, |most: f64, x| if x.abs() > most.abs() { x } else { most });
+    let fault = if (largest as f32).is_infinite() {
+        format!("holds {largest:?}, which is too large")
+    } else if largest != 0.0 && !(largest as f32).is_normal() {
+        format!("holds nothing larger than {:?}, which is too small", largest.abs())
+    } else {
+        return Ok(());
+    };
+    Err(format!("matrix {number} {fault} for f32; pass --dtype f64").into())
 }
 
 impl Source for Matrices {
