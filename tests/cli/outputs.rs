@@ -94,6 +94,22 @@ fn a_file_that_cannot_be_written_is_refused_before_the_work() {
 
 #[test]
 #[cfg(unix)]
+fn a_symbolic_link_is_written_through() {
+    let (folder, chain) = (Folder::new(), Chain::exact(23, 3, 8));
+    chain.save(&folder);
+    std::fs::create_dir(folder.0.join("disk")).unwrap();
+    folder.write("disk/r.json", "an older result");
+    for name in ["c", "r.json"] {
+        std::os::unix::fs::symlink(format!("disk/{name}"), folder.0.join(name)).unwrap();
+    }
+    folder.product(&format!("{INDEXED} --checkpoint c --out r.json")).assert_says(0, "factors");
+    chain.assert_is(&stored(&folder, "disk/r.json"), Side::Right);
+    assert_eq!(folder.json("disk/c")["progress"]["product"], folder.json("r.json"));
+    assert!(folder.0.join("c").is_symlink() && folder.0.join("r.json").is_symlink());
+}
+
+#[test]
+#[cfg(unix)]
 fn with_no_room_for_the_result_it_is_printed() {
     let (folder, chain) = (Folder::new(), Chain::exact(22, 20, 8));
     chain.save(&folder);

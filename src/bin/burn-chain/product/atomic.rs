@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const DRAFT_END: &str = ".draft";
+/// As many as Linux follows. Links may form a loop.
+const MOST_LINKS: usize = 40;
 
 /// Writes a draft beside `path`, flushes it to the disk, and renames it.
 pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = &target(path);
     let draft = draft(path);
     let mut file = File::create_new(&draft)?;
     let written = file.write_all(contents).and_then(|()| file.sync_all());
@@ -23,6 +26,7 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// Checks that `path` could be written, and removes the drafts of it that killed jobs left.
 pub fn prepare(path: &Path) -> io::Result<()> {
+    let path = &target(path);
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -42,10 +46,20 @@ pub fn prepare(path: &Path) -> io::Result<()> {
 /// Whether two paths lead to one file, which need not exist yet.
 pub fn same_file(first: &Path, second: &Path) -> bool {
     let resolved = |path: &Path| {
-        let to_be = || Some(folder(path).canonicalize().ok()?.join(path.file_name()?));
-        path.canonicalize().ok().or_else(to_be)
+        let path = target(path);
+        Some(folder(&path).canonicalize().ok()?.join(path.file_name()?))
     };
     resolved(first).is_some_and(|first| Some(first) == resolved(second))
+}
+
+/// Where a symbolic link leads, which need not exist yet. A rename would replace the link itself.
+fn target(path: &Path) -> PathBuf {
+    let mut path = path.to_path_buf();
+    for _ in 0..MOST_LINKS {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path = folder(&path).join(next);
+    }
+    path
 }
 
 /// Each process has its own, so that two jobs never write into one.
