@@ -85,12 +85,24 @@ fn a_rank_that_fails_ends_the_job_with_its_message() {
     chain.indices[25] = 9;
     chain.save(&folder);
     on_ranks(&folder, 3, INDEXED).assert_refused(1, "rank 2: i.npy: it holds 9 at position 25");
-    on_ranks(&folder, 2, "--table t.npy --indices -").assert_refused(1, "must be a file");
+    for flags in ["--table t.npy --indices -", "--table - --indices i.npy"] {
+        on_ranks(&folder, 2, flags).assert_refused(1, "must be a file");
+    }
 
     let (first, second) = (format!("--mpi {INDEXED}"), format!("--mpi {INDEXED} --dtype f64"));
     chain.part(0..20).save(&folder);
     mpirun(&folder, &program(), &[(1, product_arguments(&first)), (1, product_arguments(&second))])
         .assert_refused(1, "rank 1: rank 0 runs with --dtype f32, not --dtype f64");
+}
+
+#[test]
+fn a_result_that_cannot_go_where_it_was_asked_for_needs_no_abort() {
+    let folder = Folder::new();
+    folder.write("f.npy", npy::array("<f4", &[200, 1, 1], &[2.0; 200]));
+    let run = on_ranks(&folder, 2, "--factors f.npy --out r.npy");
+    run.assert_refused(1, "error: r.npy was not written");
+    assert!(!run.stderr.contains("MPI_ABORT"), "{run:#?}");
+    assert_eq!(folder.json("r.json")["exponents"], json!([201]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Running a job on the ranks of MPI.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;
@@ -19,18 +20,20 @@ const PANICKED: i32 = 101;
 /// How long an interrupted rank waits before it ends the others.
 const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 
-/// Does this rank's work. If that fails it ends every rank, since the others would wait for this
-/// one for ever.
+/// Does this rank's work. If that fails before the join it ends every rank, since the others would
+/// wait for this one for ever.
 pub fn run(work: impl FnOnce(&dyn Team) -> Result<()>) -> Result<()> {
     // There are other threads, but only this one calls MPI.
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
     let world = universe.world();
     let seat = world.split_shared(world.rank()).rank() as usize;
-    let ranks = Ranks { world, seat };
+    let ranks = Ranks { world, seat, joined: Cell::new(false) };
 
     let error = match panic::catch_unwind(AssertUnwindSafe(|| work(&ranks))) {
         Ok(Ok(())) => return Ok(()),
+        // Nobody waits now, and an abort could cut off a result that went to standard output.
+        Ok(Err(error)) if ranks.joined.get() => return Err(error),
         Ok(Err(error)) => error,
         Err(_) => ranks.world.abort(PANICKED),
     };
@@ -47,6 +50,7 @@ pub fn run(work: impl FnOnce(&dyn Team) -> Result<()>) -> Result<()> {
 struct Ranks {
     world: SimpleCommunicator,
     seat: usize,
+    joined: Cell<bool>,
 }
 
 impl Team for Ranks {
@@ -70,6 +74,8 @@ impl Team for Ranks {
     }
 
     fn join(&self, stretch: Partial) -> Result<Partial> {
-        Ok(stretch.all_reduce(&self.world)?)
+        let product = stretch.all_reduce(&self.world)?;
+        self.joined.set(true);
+        Ok(product)
     }
 }

@@ -23,6 +23,10 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(options: &Options, place: Place) -> Result<Self> {
+        let inputs = [Some(options.matrices()), options.indices.as_deref()];
+        if place.ranks > 1 && inputs.contains(&Some(Path::new("-"))) {
+            return Err(unshared("standard input").into());
+        }
         prepare_outputs(options, place)?;
         let matrices = Matrices::open(options.matrices(), options.dtype)?;
         let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
@@ -89,9 +93,6 @@ fn indices(
     if path == Path::new("-") && options.matrices() == path {
         return Err("the table and the indices cannot both come from standard input".into());
     }
-    if path == Path::new("-") && place.ranks > 1 {
-        return Err(unshared("standard input").into());
-    }
     let numbering = Numbering { entries: table.len, one_based: options.one_based };
     let open = || shared(Reader::indices(path, numbering, table.size)?, place);
     let input = open()?;
@@ -111,7 +112,7 @@ fn shared(input: Reader, place: Place) -> Result<Reader> {
 }
 
 fn unshared(name: &str) -> String {
-    format!("{name}: with --mpi each rank reads its own stretch, so the input must be a file")
+    format!("{name}: with --mpi each rank reads the input for itself, so it must be a file")
 }
 
 /// Finds out now, and not hours later, whether this rank's files can be written.
