@@ -65,6 +65,16 @@ pub struct Chain<B: ChainBackend, A: Algebra = Real> {
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The chains in a stack of shape `[..b, n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// // Two chains, each of three 2×2 factors.
+    /// let factors = Tensor::<Flex, 4>::ones([2, 3, 2, 2], &Default::default());
+    /// let products: Tensor<Flex, 3> = Chain::new(factors).product()?;
+    /// assert_eq!(products.into_data().to_vec::<f32>().unwrap(), [4.; 8]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn new<const D: usize>(factors: Tensor<B, D>) -> Self {
         Self {
             factors: factors.into_primitive().tensor(),
@@ -81,6 +91,18 @@ impl<B: ChainBackend> Chain<B, Real> {
 
     /// The chains whose factor `i` is `table[indices[i]]`, for a table of shape `[..b, k, d, d]` and
     /// indices of shape `[..b, n]`. The factors are never gathered into a stack.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &device);
+    /// let indices = Tensor::<Flex, 2, Int>::from_data([[0, 0, 1], [1, 1, 1]], &device);
+    ///
+    /// let products: Tensor<Flex, 3> = Chain::indexed(table, indices).product()?;
+    /// assert_eq!(products.into_data().to_vec::<f32>().unwrap(), [12., 27.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn indexed<const D: usize, const I: usize>(
         table: Tensor<B, D>,
         indices: Tensor<B, I, Int>,
@@ -157,28 +179,81 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     ///
     /// Past its length nothing of a chain is read. Factors there count as the identity and biases as
     /// zero, and their gradients are zero.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let twos = Tensor::<Flex, 4>::full([3, 5, 1, 1], 2., &device);
+    /// let lengths = Tensor::<Flex, 1, Int>::from_data([5, 2, 0], &device);
+    ///
+    /// let products: Tensor<Flex, 3> = Chain::new(twos).lengths(lengths).product()?;
+    /// assert_eq!(products.into_data().to_vec::<f32>().unwrap(), [32., 4., 1.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn lengths<const L: usize>(self, lengths: Tensor<B, L, Int>) -> Self {
         Self { lengths: Some(lengths.into_primitive()), ..self }
     }
 
     /// Sets where each later factor multiplies. The default is [`Side::Right`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{Chain, Side};
+    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
+    /// let factors = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
+    ///
+    /// let b_times_a: Tensor<Flex, 2> = Chain::new(factors).side(Side::Left).product()?;
+    /// assert_eq!(b_times_a.into_data().to_vec::<f32>().unwrap(), [1., 1., 1., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn side(self, side: Side) -> Self {
         Self { side, ..self }
     }
 
     /// Walks the other way: from the last used factor to the first. Each step's result keeps its
     /// factor's position, so past a chain's length it is the start, or the identity.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
+    /// let steps: Tensor<Flex, 3> = Chain::new(factors).reversed().prefixes()?;
+    /// assert_eq!(steps.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn reversed(self) -> Self {
         Self { reversed: !self.reversed, ..self }
     }
 
     /// Sets whether products may use tensor cores, which only real ones can. The default is [`Precision::Full`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{Chain, Precision};
+    /// let factors = Tensor::<Flex, 3>::full([10, 32, 32], 1. / 32., &Default::default());
+    /// let product: Tensor<Flex, 2> = Chain::new(factors).precision(Precision::Fast).product()?;
+    /// assert!((product.sum().into_scalar() - 32.).abs() < 1e-3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
 
     /// Skips the check of the indices and lengths, which waits for the device. A chain with one out
     /// of range then gives NaN.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &device);
+    /// let chain = Chain::indexed(table, Tensor::<Flex, 1, Int>::from_data([0, 7], &device));
+    ///
+    /// assert!(chain.clone().product::<2>().is_err());
+    /// assert!(chain.unchecked().product::<2>()?.into_scalar().is_nan());
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn unchecked(self) -> Self {
         Self { checked: false, ..self }
     }
@@ -187,6 +262,14 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 /// The shorthand for the product of a stack.
 pub trait ChainExt<B: ChainBackend> {
     /// Multiplies a stack of shape `[..b, n, d, d]` along `n`, in order, giving `[..b, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainExt;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 10], &Default::default());
+    /// let fibonacci: Tensor<Flex, 2> = factors.chain_product();
+    /// assert_eq!(fibonacci.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
+    /// ```
     ///
     /// # Panics
     ///

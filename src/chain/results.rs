@@ -14,12 +14,33 @@ use crate::{ChainBackend, Scaled, Side};
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
     /// overflow nor underflow.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let halves = Tensor::<Flex, 3>::full([1000, 1, 1], 0.5, &Default::default());
+    /// let product = Chain::new(halves).scaled_product::<2>()?;
+    /// assert_eq!((product.mantissa().into_scalar(), product.exponents()), (0.5, vec![-999]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
         let (side, dtype) = (self.side, self.factors.dtype());
         Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
     }
 
     /// [`apply`](Self::apply), with an exponent for each vector.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 2, 2], &device));
+    ///
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([2], &device))?;
+    /// assert_eq!(vector.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0.5]);
+    /// assert_eq!(vector.exponents(), [1001]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
         let dtype = self.factors.dtype();
         Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
@@ -52,6 +73,15 @@ impl<B: ChainBackend> Chain<B, Real> {
 
 impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// The products M1…Mn, of shape `[..b, d, d]`. A chain of no factors gives the identity.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 10], &Default::default());
+    /// let fibonacci: Tensor<Flex, 2> = Chain::new(factors).product()?;
+    /// assert_eq!(fibonacci.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn product<const D: usize>(self) -> Result<Tensor<B, D>> {
         self.matrices(Yield::Last)
     }
@@ -61,9 +91,9 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
     /// # use burn_chain::Chain;
-    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default()));
-    /// assert_eq!(chain.clone().prefixes::<3>()?.into_data().to_vec::<f32>().unwrap(), [2., 6., 30.]);
-    /// assert_eq!(chain.suffixes::<3>()?.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
+    /// let prefixes: Tensor<Flex, 3> = Chain::new(factors).prefixes()?;
+    /// assert_eq!(prefixes.into_data().to_vec::<f32>().unwrap(), [2., 6., 30.]);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn prefixes<const D: usize>(self) -> Result<Tensor<B, D>> {
@@ -71,16 +101,47 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// The products Mi…Mn for each `i`, of shape `[..b, n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
+    /// let suffixes: Tensor<Flex, 3> = Chain::new(factors).suffixes()?;
+    /// assert_eq!(suffixes.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn suffixes<const D: usize>(self) -> Result<Tensor<B, D>> {
         self.mirrored().prefixes()
     }
 
     /// The vectors `start·M1…Mn`; both have shape `[..b, d]`. With [`Side::Left`], `Mn…M1·start`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
+    ///
+    /// let last = chain.apply(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
+    /// assert_eq!(last.into_data().to_vec::<f32>().unwrap(), [3., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, V>> {
         Ok(float(self.run(Vectors::from(start), Yield::Last, V)?.values))
     }
 
     /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
+    ///
+    /// let states: Tensor<Flex, 2> = chain.states(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
+    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [1., 1., 2., 1., 3., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn states<const V: usize, const D: usize>(
         self,
         start: Tensor<B, V>,

@@ -19,7 +19,7 @@ use crate::{ChainBackend, ChainError, Scaled, Side};
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
-/// use burn_chain::{ChainStream, Partial};
+/// use burn_chain::{ChainStream, Partial, Side};
 ///
 /// let table = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]], &Default::default());
 /// let mut stream = ChainStream::indexed(table)?;
@@ -28,7 +28,7 @@ use crate::{ChainBackend, ChainError, Scaled, Side};
 ///
 /// let five: Partial = serde_json::from_str(&saved)?;
 /// let ten = five.then(&five)?;
-/// assert_eq!(ten.factors(), 10);
+/// assert_eq!((ten.factors(), ten.size(), ten.side()), (10, 2, Side::Right));
 /// assert_eq!(ten.mantissa()[0] * 2f64.powi(ten.exponents()[0] as i32), 89.0);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -89,6 +89,20 @@ impl Partial {
 
     /// The product of this stretch followed by `later`, computed in f64.
     ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
+    /// let table = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
+    /// let stretch = |indices: &[u8]| {
+    ///     let mut stream = ChainStream::indexed(table.clone())?;
+    ///     stream.push_indices(indices)?;
+    ///     stream.partial()
+    /// };
+    /// assert_eq!(stretch(&[0, 0])?.then(&stretch(&[1])?)?, stretch(&[0, 0, 1])?);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `later` has another size or side, or a count or exponent would pass 64 bits.
@@ -121,6 +135,16 @@ impl Partial {
     }
 
     /// The product on a device, rounded to that device's default float type.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let device = Default::default();
+    /// let mut stream = ChainStream::indexed(Tensor::<Flex, 3>::from_data([[[3.]]], &device))?;
+    /// stream.push_indices(&[0; 4])?;
+    /// assert_eq!(stream.partial()?.to_scaled::<Flex>(&device).to_tensor().into_scalar(), 81.);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
         let (size, dtype) =
             (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));

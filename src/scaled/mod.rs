@@ -55,6 +55,15 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     }
 
     /// The mantissas. Each row's largest magnitude is in `[0.5, 1)`, or the row is zero.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
+    /// let product = Chain::new(factors).scaled_product::<2>()?;
+    /// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, -0.375, 0., 0.5]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn mantissa(&self) -> Tensor<B, D> {
         self.present(self.size(), |rows, exponents| {
             let rows = if self.common { exponents.below_largest().apply(rows) } else { rows };
@@ -72,6 +81,15 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// The exponents, exactly: one for each row, in the order of the batch. A row of zeros has 0.
     /// Waits for the device.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
+    /// let product = Chain::new(factors).scaled_product::<2>()?;
+    /// assert_eq!(product.exponents(), [4, 1]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn exponents(&self) -> Vec<i64> {
         if self.is_empty() {
             return Vec::new();
@@ -90,27 +108,79 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// The same values with every row of a matrix at the largest row's exponent, so that entries of
     /// different rows compare. The mantissas of much smaller rows become zero.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
+    /// let product = Chain::new(factors).scaled_product::<2>()?.common_scale();
+    /// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, -0.375, 0., 0.0625]);
+    /// assert_eq!(product.exponents(), [4, 4]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     #[must_use]
     pub fn common_scale(self) -> Self {
         Self { common: self.side.is_some(), ..self }
     }
 
     /// The plain values, which may overflow or underflow.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
+    /// let product = Chain::new(factors).scaled_product::<2>()?;
+    /// assert_eq!(product.to_tensor().into_data().to_vec::<f32>().unwrap(), [8., -6., 0., 1.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn to_tensor(&self) -> Tensor<B, D> {
         self.present(self.size(), |rows, exponents| exponents.apply(rows))
     }
 
     /// `ln |value|`, entry by entry.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let tens = Tensor::<Flex, 3>::full([101, 1, 1], -10., &Default::default());
+    /// let product = Chain::new(tens).scaled_product::<2>()?;
+    /// assert!((product.log_abs().into_scalar() - 101. * 10f32.ln()).abs() < 1e-3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn log_abs(&self) -> Tensor<B, D> {
         self.present(self.size(), |rows, exponents| exponents.add_to_log(log_abs(rows)))
     }
 
     /// `ln |sum|` of each row. The summed axis keeps size 1.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 4, 4], &device));
+    ///
+    /// // Each of the four entries is 4^1000.
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
+    /// assert!((vector.log_sum().into_scalar() - 1001. * 4f32.ln()).abs() < 1e-2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn log_sum(&self) -> Tensor<B, D> {
         self.present(1, |rows, exponents| exponents.add_to_log(log_abs(row_sums(rows))))
     }
 
     /// `ln` of each row's 2-norm. The summed axis keeps size 1.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 4, 4], &device));
+    ///
+    /// // Each of the four entries is 4^1000.
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
+    /// assert!((vector.log_norm().into_scalar() - 1000.5 * 4f32.ln()).abs() < 1e-2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn log_norm(&self) -> Tensor<B, D> {
         self.present(1, |rows, exponents| {
             exponents.add_to_log(log_abs(row_sums(rows.clone() * rows)) * 0.5)

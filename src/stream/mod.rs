@@ -53,6 +53,16 @@ pub struct ChainStream<B: ChainBackend> {
 impl<B: ChainBackend> ChainStream<B> {
     /// A stream of indices into a table of shape `[k, d, d]`. It takes whole factors too.
     ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0, 1, 1])?;
+    /// assert_eq!(stream.partial()?.factors(), 3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the table is empty, its matrices are not square, or the device lacks its type.
@@ -67,6 +77,15 @@ impl<B: ChainBackend> ChainStream<B> {
     }
 
     /// A stream of factors of side `size`, whose type is that of the first push.
+    ///
+    /// ```
+    /// # use burn::backend::Flex;
+    /// # use burn_chain::ChainStream;
+    /// let mut stream = ChainStream::<Flex>::new(3, &Default::default())?;
+    /// let identity = stream.partial()?;
+    /// assert_eq!((identity.size(), identity.factors()), (3, 0));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -89,6 +108,20 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// Sets where each later factor multiplies. Call it before the first push: a change after that
     /// makes the following calls fail.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{ChainStream, Side};
+    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
+    /// let table = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?.side(Side::Left);
+    /// stream.push_indices(&[0, 1])?;
+    ///
+    /// // b·a is [[1, 1], [1, 2]], with an exponent for each column.
+    /// let product = stream.partial()?;
+    /// assert_eq!((product.mantissa(), product.exponents()), (&[0.5, 0.25, 0.5, 0.5][..], &[1, 2][..]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     #[must_use]
     pub fn side(mut self, side: Side) -> Self {
         if self.indices.is_none() && self.factors.is_none() {
@@ -99,12 +132,33 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// Sets whether products may use tensor cores. The default is [`Precision::Full`]. After a push,
     /// it applies from the block that is being gathered, and so to some earlier factors too.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{ChainStream, Precision};
+    /// let table = Tensor::<Flex, 3>::full([2, 32, 32], 1. / 32., &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?.precision(Precision::Fast);
+    /// stream.push_indices(&[0, 1, 1])?;
+    /// assert_eq!(stream.partial()?.factors(), 3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
 
     /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0u8, 1])?;
+    /// assert!(stream.push_indices(&[1i64, 2]).is_err());
+    /// assert_eq!(stream.partial()?.factors(), 2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -134,6 +188,19 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// Appends a stack of shape `[n, d, d]`.
     ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let device = Default::default();
+    /// let mut stream = ChainStream::<Flex>::new(2, &device)?;
+    /// for _ in 0..10 {
+    ///     stream.push(Tensor::ones([100, 2, 2], &device))?;
+    /// }
+    /// let product = stream.partial()?;
+    /// assert_eq!((product.mantissa(), product.exponents()), (&[0.5; 4][..], &[1000; 2][..]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If its size, type or device is not the stream's; the push then changes nothing. If the device
@@ -162,6 +229,18 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// The product so far. Waits for the device. Asking changes no later result.
     ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0, 0])?;
+    /// assert_eq!(stream.partial()?.exponents(), [3]);
+    /// stream.push_indices(&[0])?;
+    /// assert_eq!(stream.partial()?.exponents(), [4]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the device fails, or has failed.
@@ -179,6 +258,14 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
     /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// println!("{}", ChainStream::indexed(table)?.plan()?);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     ///
     /// # Errors
     ///
