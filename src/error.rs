@@ -53,6 +53,23 @@ pub enum ChainError {
         second_axes: Vec<usize>,
     },
 
+    /// A list of factors is empty, so its product has no shape.
+    #[error("`factors` is empty, expected at least one matrix")]
+    NoFactors,
+
+    /// Two factors of a list do not meet, or their batch axes do not broadcast. Positions count from 0.
+    #[error(
+        "`factors[{first}]` has shape {first_shape:?} and `factors[{second}]` has shape {second_shape:?}, expected {expected}"
+    )]
+    #[non_exhaustive]
+    FactorShapes {
+        first: usize,
+        first_shape: Vec<usize>,
+        second: usize,
+        second_shape: Vec<usize>,
+        expected: &'static str,
+    },
+
     /// The table holds no matrix.
     #[error("`table` is empty, expected at least one matrix")]
     EmptyTable,

@@ -9,6 +9,7 @@ use burn_chain_ops::{Limits, Scalar};
 
 use crate::error::Result;
 use crate::host::Rows;
+use crate::multi_dot::{Dot, DotGradients};
 use crate::request::{Floats, Outcome, Request};
 use crate::scaled::halving;
 use crate::{ChainPlan, Precision, Side};
@@ -65,6 +66,15 @@ pub trait ChainBackend: Backend {
     /// A feeder for a `[k, d, d]` table that has passed every check.
     #[doc(hidden)]
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder>;
+
+    /// The backward pass of [`chain_dot`](Self::chain_dot). Where there is none, `Autodiff`
+    /// differentiates a version made of ordinary ops.
+    #[doc(hidden)]
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>>;
+
+    /// Starts on the product of a list of factors.
+    #[doc(hidden)]
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>>;
 }
 
 /// The one bound that a training loop needs: chains work on the backend and on its inner backend,

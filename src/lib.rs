@@ -18,6 +18,7 @@
 //!   vector results and recurrences. All are differentiable.
 //! - [`Chain::log_space`] and [`Chain::max_plus`] serve HMMs and CRFs, and [`ComplexChain`] takes
 //!   complex factors.
+//! - [`multi_dot`] multiplies factors of different shapes, in the cheapest bracketing.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 //!   With the feature `mpi`, `Partial::all_reduce` joins those of an MPI job's ranks.
@@ -30,7 +31,10 @@ mod chain;
 mod composed;
 mod error;
 mod extension;
+#[cfg(doctest)]
+mod guide;
 mod host;
+mod multi_dot;
 mod partial;
 mod plan;
 mod precision;
@@ -42,6 +46,7 @@ mod stream;
 pub use chain::{Algebra, BestPath, Chain, ChainExt, Complex, ComplexChain, Log, MaxPlus, Real};
 pub use error::ChainError;
 pub use extension::{AutodiffChainBackend, ChainBackend};
+pub use multi_dot::{multi_dot, scaled_multi_dot};
 pub use partial::Partial;
 pub use plan::ChainPlan;
 pub use precision::Precision;

@@ -6,6 +6,7 @@
 //! A [`Problem`] and a device's [`Limits`] give a [`Plan`], with no device at hand. An [`Engine`]
 //! runs it.
 
+pub mod dot;
 mod error;
 pub mod exponent;
 mod kernels;

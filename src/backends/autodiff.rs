@@ -15,6 +15,7 @@ use burn_chain_ops::Limits;
 use crate::chain::checks;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator, narrowing};
+use crate::multi_dot::{Dot, DotGradients};
 use crate::plan::Method;
 use crate::request::{Floats, Options, Outcome, Request, Yield};
 use crate::{ChainBackend, ChainPlan, Side, composed};
@@ -97,6 +98,12 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
         B::chain_feeder(table.primitive, side)
+    }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = None;
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        super::dot::autodiff::run(dot)
     }
 }
 

@@ -14,6 +14,7 @@ use cubecl::server::Handle;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients, accumulator, scalar};
 use crate::host::Rows;
+use crate::multi_dot::{Dot, DotGradients};
 use crate::plan::Method;
 use crate::request::{Floats, Outcome, Request};
 use crate::{ChainBackend, ChainPlan, Precision, Side};
@@ -56,10 +57,17 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         let blocks = burn_chain_ops::Feeder::new(engine, floats(&table), side == Side::Left);
         Box::new(DeviceFeeder { blocks, scalar: scalar(table.dtype).accumulator() })
     }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> =
+        Some(super::dot::cubecl::gradients::<R, Self>);
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        super::dot::cubecl::run::<R, Self>(dot)
+    }
 }
 
 /// A backend whose tensors are cubecl's.
-trait Cubes<R: CubeRuntime>:
+pub(super) trait Cubes<R: CubeRuntime>:
     Backend<FloatTensorPrimitive = CubeTensor<R>, IntTensorPrimitive = CubeTensor<R>>
 {
 }
@@ -118,7 +126,7 @@ fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
 }
 
 /// A tensor on the same device as `like`.
-fn dense<R: CubeRuntime>(
+pub(super) fn dense<R: CubeRuntime>(
     like: &CubeTensor<R>,
     handle: Handle,
     shape: Shape,
@@ -127,7 +135,7 @@ fn dense<R: CubeRuntime>(
     CubeTensor::new_contiguous(like.client.clone(), like.device.clone(), shape, handle, dtype)
 }
 
-fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
+pub(super) fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
     View::new(
         tensor.handle.clone(),
         tensor.meta.shape(),

@@ -9,6 +9,7 @@ use burn_chain_ops::Limits;
 use crate::composed::{self, ComposedFeeder};
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
+use crate::multi_dot::{Dot, DotGradients};
 use crate::plan::Method;
 use crate::request::{Outcome, Request};
 use crate::{ChainBackend, ChainError, ChainPlan, Side};
@@ -54,5 +55,11 @@ impl ChainBackend for Dispatch {
 
     fn chain_feeder(table: DispatchTensor, side: Side) -> Box<dyn Feeder> {
         Box::new(ComposedFeeder::<Self>::new(table, side))
+    }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = None;
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        Ok(composed::dot::run(dot))
     }
 }

@@ -8,6 +8,7 @@ use burn_chain_ops::Limits;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
 use crate::host::{self, HostFeeder, Resident, Strided};
+use crate::multi_dot::{Dot, DotGradients};
 use crate::plan::Method;
 use crate::request::{Outcome, Request};
 use crate::{ChainBackend, ChainPlan, Side};
@@ -37,6 +38,12 @@ impl ChainBackend for Flex {
 
     fn chain_feeder(table: FlexTensor, side: Side) -> Box<dyn Feeder> {
         Box::new(HostFeeder::new(table, side))
+    }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = Some(host::dot::gradients);
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        host::dot::run(dot)
     }
 }
 

@@ -11,6 +11,7 @@ use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
+use crate::multi_dot::{Dot, DotGradients};
 use crate::request::{Floats, Options, Outcome, Request};
 use crate::{ChainBackend, ChainPlan, Side};
 
@@ -53,6 +54,15 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
 
     fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
         B::chain_feeder(table.client.clone().resolve_tensor_float::<B>(table), side)
+    }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = match B::CHAIN_DOT_GRADIENTS {
+        Some(_) => Some(super::dot::fusion::gradients::<B>),
+        None => None,
+    };
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        Ok(super::dot::fusion::run(dot))
     }
 }
 
@@ -163,7 +173,7 @@ impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> fo
         let upstream = gradient.map(|values| Outcome { values, integers: exponents });
         let (floats, int) = self.work.run(request, upstream).unwrap_or_else(|error| {
             log::error!("a chain's result is NaN, because {error}");
-            self.poison(&device)
+            poison::<B>(&self.outputs, &device)
         });
         for (ir, float) in self.outputs.iter().zip(floats) {
             handles.register_float_tensor::<B>(&ir.id, float);
@@ -174,17 +184,15 @@ impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> fo
     }
 }
 
-impl<B: ChainBackend, W> Queued<B, W> {
-    /// NaN for each output. One uploaded value, repeated, needs no kernel and next to no memory.
-    fn poison(&self, device: &B::Device) -> Outputs<B> {
-        let nan = |ir: &TensorIr| {
-            let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
-            B::float_expand(B::float_from_data(value, device), ir.shape.clone())
-        };
-        let zero = |ir: &TensorIr| {
-            B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone())
-        };
-        let floats = self.outputs.iter().filter(|ir| ir.dtype.is_float());
-        (floats.map(nan).collect(), self.outputs.iter().find(|ir| ir.dtype.is_int()).map(zero))
-    }
+/// NaN for each output. One uploaded value, repeated, needs no kernel and next to no memory.
+pub(super) fn poison<B: ChainBackend>(outputs: &[TensorIr], device: &B::Device) -> Outputs<B> {
+    let nan = |ir: &TensorIr| {
+        let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
+        B::float_expand(B::float_from_data(value, device), ir.shape.clone())
+    };
+    let zero = |ir: &TensorIr| {
+        B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone())
+    };
+    let floats = outputs.iter().filter(|ir| ir.dtype.is_float());
+    (floats.map(nan).collect(), outputs.iter().find(|ir| ir.dtype.is_int()).map(zero))
 }

@@ -5,6 +5,7 @@ mod autodiff;
 mod cubecl;
 #[cfg(feature = "dispatch")]
 mod dispatch;
+mod dot;
 #[cfg(feature = "flex")]
 mod flex;
 #[cfg(feature = "fusion")]

@@ -12,6 +12,7 @@ use burn_chain_ops::Limits;
 use crate::error::Result;
 use crate::extension::{Feeder, Gradients};
 use crate::host::{self, HostFeeder, Resident, Strided};
+use crate::multi_dot::{Dot, DotGradients};
 use crate::plan::Method;
 use crate::request::{Outcome, Request};
 use crate::{ChainBackend, ChainPlan, Side};
@@ -50,6 +51,15 @@ where
 
     fn chain_feeder(table: NdArrayTensor, side: Side) -> Box<dyn Feeder> {
         Box::new(HostFeeder::new(gapless(table), side))
+    }
+
+    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = Some(|dot, upstream, wanted| {
+        let (values, integers) = (gapless(upstream.values), upstream.integers.map(gapless));
+        host::dot::gradients(dot.map::<Self>(gapless), Outcome { values, integers }, wanted)
+    });
+
+    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
+        host::dot::run(dot.map(gapless))
     }
 }
 

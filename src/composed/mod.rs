@@ -7,6 +7,7 @@
 //! So every tensor is made on a float's device, and no float is cast from an integer.
 
 mod batch;
+pub mod dot;
 #[cfg(feature = "dispatch")]
 mod feeder;
 mod rows;

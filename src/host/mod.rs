@@ -1,5 +1,7 @@
 //! The same arithmetic on the CPU: for backends without cubecl, and for partial products.
 
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+pub mod dot;
 mod float;
 mod matmul;
 #[cfg(any(feature = "flex", feature = "ndarray"))]

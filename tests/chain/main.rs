@@ -31,6 +31,7 @@ mod harness;
 mod indices;
 mod known_values;
 mod layouts;
+mod multi_dot;
 mod nan;
 mod order;
 mod partial;
@@ -62,6 +63,7 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
         indices::tests(),
         known_values::tests(),
         layouts::tests(),
+        multi_dot::tests(),
         nan::tests(),
         order::tests(),
         partial::tests(),
@@ -118,6 +120,7 @@ fn main() -> ExitCode {
             let rig = suite.rig("dispatch", DispatchDevice::autodiff(flex), || None);
             let driver = driver::Driver::of_dispatch(&rig);
             suite.add("dispatch_autodiff", &rig, training::tests_without_a_wrapper());
+            suite.add("dispatch_autodiff", &rig, multi_dot::gradients::tests_without_a_wrapper());
             suite.add_bound("dispatch_autodiff", rig.host, steps::tests(driver));
         }
     }

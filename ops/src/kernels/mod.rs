@@ -16,6 +16,7 @@ pub mod codes;
 pub mod columns;
 pub mod contraction;
 pub mod cube_fold;
+pub mod dot;
 pub mod keeper;
 pub mod rows;
 pub mod scaling;

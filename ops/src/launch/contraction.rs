@@ -162,7 +162,7 @@ impl<R: Runtime> Engine<R> {
     }
 
     /// Sums an axis of any length, in as many passes as it takes.
-    fn sum_into(&self, mut terms: Handle, mut sum: Sum, out: &Handle) {
+    pub(super) fn sum_into(&self, mut terms: Handle, mut sum: Sum, out: &Handle) {
         while sum.len > RADIX {
             let parts = sum.len.div_ceil(RADIX);
             let partial = self.allocate(sum.outer * parts, sum.inner, sum.scalar, false).values;

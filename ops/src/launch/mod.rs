@@ -4,6 +4,7 @@ mod autotune;
 mod blocks;
 mod chains;
 mod contraction;
+mod dot;
 mod feeder;
 mod gradient;
 mod jobs;

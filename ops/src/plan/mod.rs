@@ -6,6 +6,7 @@
 //! and further passes fold those until one is left.
 
 mod choice;
+pub(crate) mod dot;
 mod outline;
 mod runs;
 mod scan;

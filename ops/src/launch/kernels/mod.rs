@@ -11,6 +11,7 @@
 //!   flag leaves unused are never touched.
 
 mod codes;
+mod dot;
 mod folds;
 mod gradients;
 mod teams;
@@ -20,6 +21,7 @@ use cubecl::ir::{AddressType, ElemType, StorageType};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+pub(super) use dot::{Buffers, Multiply, Rescale};
 pub(super) use folds::{Ends, Pass, States};
 pub(super) use gradients::{Load, Store, Sum, Terms};
 pub(super) use teams::{Biases, Gradients};
