@@ -8,12 +8,12 @@ use std::ops::Range;
 use burn::tensor::TensorData;
 use rayon::prelude::*;
 
-use super::Arguments;
-use super::adjoint::{Upstream, differentiate};
+use super::adjoint::{self, Upstream};
 use super::gradient::{Gradient, Share, Usage};
+use super::{Arguments, logs};
 use crate::error::Result;
 use crate::host::float::Float;
-use crate::request::{Floats, Options};
+use crate::request::{Floats, Options, Semiring};
 
 /// A wave has as many chains as hold this many terms between them, or else one for each core.
 const WAVE_TERMS: usize = 1 << 19;
@@ -21,7 +21,7 @@ const WAVE_TERMS: usize = 1 << 19;
 const MOST_TERMS: usize = 1 << 27;
 const MOST_CHAINS: usize = 1 << 12;
 
-/// The gradients that are wanted, in the type that the chains are computed in.
+/// The gradients that are wanted, as `T`s.
 pub fn run<T: Float>(
     arguments: &Arguments,
     upstream: &Upstream,
@@ -32,6 +32,10 @@ pub fn run<T: Float>(
     let wave = (WAVE_TERMS / held).max(rayon::current_num_threads());
     let wave = wave.min(MOST_TERMS / held).clamp(1, MOST_CHAINS);
 
+    let differentiate = match arguments.options.semiring {
+        Semiring::Real => adjoint::differentiate::<T>,
+        Semiring::Log | Semiring::MaxPlus => logs::differentiate::<T>,
+    };
     let chains = arguments.chains();
     for first in (0..chains).step_by(wave) {
         let shares = deal(&mut gradients, first..chains.min(first + wave));
@@ -53,7 +57,7 @@ fn zeros<'a, T: Float>(
     arguments: &Arguments<'a>,
     wanted: Floats<bool>,
 ) -> Result<Floats<Option<Gradient<'a, T>>>> {
-    let Arguments { factors, indices, weights, start, bias, options, .. } = arguments;
+    let Arguments { factors, indices, weights, start, bias, end, options, .. } = arguments;
     let &Options { ref batch, length, size, .. } = *options;
     let (axes, indexed) = (arguments.factor_axes(), indices.is_some());
     let rows = |axes, visits| Usage { axes, width: size, visits, indexed: false };
@@ -62,6 +66,7 @@ fn zeros<'a, T: Float>(
         (weights.as_ref(), rows(2, length)),
         (start.as_ref(), rows(1, 1)),
         (bias.as_ref(), rows(2, length)),
+        (end.as_ref(), rows(1, 1)),
     ];
     let mut gradients = [const { None }; 6];
     for (at, (argument, usage)) in floats.into_iter().enumerate() {

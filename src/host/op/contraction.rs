@@ -6,6 +6,7 @@
 use burn::tensor::ElementConversion;
 
 use super::running::Running;
+use super::state::State;
 use crate::host::float::{Float, narrow};
 use crate::host::matmul::for_size;
 

@@ -2,6 +2,7 @@
 
 use burn::tensor::DType;
 
+use super::running::Running;
 use super::walk::Walk;
 use super::{Arguments, Resident, Strided, fold};
 use crate::error::Result;
@@ -46,12 +47,14 @@ impl<P: Resident> Feeder for HostFeeder<P> {
             lengths: None,
             start: None,
             bias: None,
+            end: None,
             options: &options,
         };
         let product = if arguments.factors.dtype == DType::F64 {
-            fold::product(&Walk::new(&arguments, 0))
+            fold::product::<Running<f64>>(&Walk::new(&arguments, 0))
         } else {
-            let Rows { values, exponents } = fold::product(&Walk::<f32>::new(&arguments, 0));
+            let Rows { values, exponents } =
+                fold::product::<Running<f32>>(&Walk::new(&arguments, 0));
             Rows { values: values.into_iter().map(f64::from).collect(), exponents }
         };
         Ok(self.last.replace(product))

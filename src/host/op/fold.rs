@@ -4,11 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::running::Running;
+use super::state::State;
 use super::walk::{Direction, Walk};
-use crate::host::Rows;
-use crate::host::float::Float;
-use crate::host::matmul::multiply;
 
 /// A chain is cut into at most about this many runs, whatever the number of cores.
 const RUNS: usize = 256;
@@ -22,51 +19,46 @@ pub fn run_length<T>(walk: &Walk<T>) -> usize {
 }
 
 /// The last state of a chain that has no start.
-pub fn product<T: Float>(walk: &Walk<T>) -> Rows<T> {
+pub fn product<S: State>(walk: &Walk<S::Entry>) -> S::Product {
     if walk.steps == 0 {
-        return walk.initial().into_rows();
+        return walk.initial::<S>().into_product();
     }
-    halves(walk, 0..walk.steps, run_length(walk))
+    halves::<S>(walk, 0..walk.steps, run_length(walk))
 }
 
 /// The states of a chain that has no start, after each multiple of `run` steps but for the end.
-pub fn boundaries<T: Float>(walk: &Walk<T>, run: usize) -> Vec<Rows<T>> {
+pub fn boundaries<S: State>(walk: &Walk<S::Entry>, run: usize) -> Vec<S::Product> {
     let ends = (run..walk.steps).into_par_iter().step_by(run);
-    let mut states: Vec<_> = ends.map(|end| fold(walk, end - run..end)).collect();
+    let mut states: Vec<_> = ends.map(|end| fold::<S>(walk, end - run..end)).collect();
     for at in 1..states.len() {
-        states[at] = join(&states[at - 1], &states[at]);
+        states[at] = S::join(&states[at - 1], &states[at], walk.options);
     }
     states
 }
 
-fn halves<T: Float>(walk: &Walk<T>, steps: Range<usize>, run: usize) -> Rows<T> {
+fn halves<S: State>(walk: &Walk<S::Entry>, steps: Range<usize>, run: usize) -> S::Product {
     if steps.len() <= run {
-        return fold(walk, steps);
+        return fold::<S>(walk, steps);
     }
     // Even, so that a factor and its inverse beside it meet first.
     let middle = steps.start + (steps.len() / 2).next_multiple_of(2);
     let (early, late) = rayon::join(
-        || halves(walk, steps.start..middle, run),
-        || halves(walk, middle..steps.end, run),
+        || halves::<S>(walk, steps.start..middle, run),
+        || halves::<S>(walk, middle..steps.end, run),
     );
-    join(&early, &late)
-}
-
-fn join<T: Float>(early: &Rows<T>, late: &Rows<T>) -> Rows<T> {
-    early.times(late).expect("no chain is 2^50 factors long")
+    S::join(&early, &late, walk.options)
 }
 
 /// The product of one or more steps.
-fn fold<T: Float>(walk: &Walk<T>, mut steps: Range<usize>) -> Rows<T> {
+fn fold<S: State>(walk: &Walk<S::Entry>, mut steps: Range<usize>) -> S::Product {
     let mut walk = walk.clone();
     let mut state = if walk.is_markov() {
         walk.initial()
     } else {
-        // The first factor is its own product.
-        let first = walk.matrix(walk.position(steps.start), Direction::Forward).to_vec();
+        let first = walk.factor(walk.position(steps.start), Direction::Forward).entries.to_vec();
         steps.start += 1;
-        Running::new(first, vec![0; walk.options.size], multiply)
+        S::of_factor(first, walk.options)
     };
     walk.traverse(&mut state, steps);
-    state.into_rows()
+    state.into_product()
 }

@@ -9,7 +9,10 @@ mod feeder;
 mod fold;
 mod forward;
 mod gradient;
+mod logs;
+mod replay;
 mod running;
+mod state;
 mod strided;
 mod walk;
 
@@ -38,6 +41,7 @@ struct Arguments<'a> {
     lengths: Option<Strided<'a>>,
     start: Option<Strided<'a>>,
     bias: Option<Strided<'a>>,
+    end: Option<Strided<'a>>,
     options: &'a Options,
 }
 
@@ -53,6 +57,7 @@ impl<'a> Arguments<'a> {
             lengths: request.lengths.as_ref().map(P::strided),
             start: request.start.as_ref().map(P::strided),
             bias: request.bias.as_ref().map(P::strided),
+            end: request.end.as_ref().map(P::strided),
             options: &request.options,
         }
     }
@@ -78,12 +83,12 @@ where
     B: Backend<FloatTensorPrimitive = P, IntTensorPrimitive = P>,
 {
     let (arguments, shapes) = (Arguments::of(request), request.shapes());
-    let (values, exponents) = match arguments.factors.dtype {
+    let (values, integers) = match arguments.factors.dtype {
         DType::F64 => forward::run::<f64>(&arguments, shapes),
         _ => forward::run::<f32>(&arguments, shapes),
     };
     let values = P::of(values.convert_dtype(request.dtype()));
-    Outcome { values, integers: exponents.map(P::of) }
+    Outcome { values, integers: integers.map(P::of) }
 }
 
 /// The backward pass of [`run`], as [`Gradients`](crate::extension::Gradients) describes it.

@@ -1,9 +1,11 @@
 //! Rows on their way through a chain. Like the kernels, they are multiplied by each factor as it is
 //! stored, and the step is done again with care only if a row left the safe range.
 
+use super::state::{Factor, State};
 use crate::host::float::{Float, narrow};
-use crate::host::matmul::Multiply;
+use crate::host::matmul::{Multiply, for_size, multiply};
 use crate::host::rows::{Rows, align, is_zero, normalise, shift, top};
+use crate::request::Options;
 
 /// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. A row at rest
 /// is also within this many powers of two of `2^LEVEL`.
@@ -40,53 +42,8 @@ impl<T: Float> Running<T> {
         running
     }
 
-    pub fn into_rows(self) -> Rows<T> {
-        Rows::new(self.values, self.exponents.into_iter())
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&[T], i64)> {
         self.values.chunks_exact(self.size).zip(self.exponents.iter().copied())
-    }
-
-    /// Writes the plain values, which may overflow or underflow.
-    pub fn write<U: Float>(&self, out: &mut [U]) {
-        for (out, (row, exponent)) in out.chunks_exact_mut(self.size).zip(self.iter()) {
-            let by = narrow(exponent);
-            out.iter_mut().zip(row).for_each(|(out, &x)| *out = U::from_elem(x).shifted(by));
-        }
-    }
-
-    /// Multiplies by a square matrix.
-    pub fn step(&mut self, factor: &[T]) {
-        self.guarded(factor, self.multiply);
-    }
-
-    /// Multiplies by `diag(weights)`.
-    pub fn weigh(&mut self, weights: &[T]) {
-        self.guarded(weights, multiply_diagonal);
-    }
-
-    /// Adds plain rows, each at the scale of the larger of the two.
-    pub fn add(&mut self, addends: &[T]) {
-        let rows = self.values.chunks_exact_mut(self.size).zip(&mut self.exponents);
-        for ((row, exponent), addend) in rows.zip(addends.chunks_exact(self.size)) {
-            if let Some(resting) = top(addend).map(|top| i64::from(top - T::LEVEL))
-                && (resting > *exponent + i64::from(FLOOR) || is_zero(row))
-            {
-                shift(row, narrow(*exponent - resting));
-                *exponent = resting;
-            }
-            let by = narrow(-*exponent);
-            row.iter_mut().zip(addend).for_each(|(x, y)| *x = *x + y.shifted(by));
-
-            // The sum may have grown, or cancelled.
-            if let Some(distance) = top(row).map(|top| T::LEVEL - top)
-                && distance.abs() > FLOOR
-            {
-                shift(row, distance);
-                *exponent -= i64::from(distance);
-            }
-        }
     }
 
     /// Multiplies by a factor of `size` rows, which are as wide as `multiply` takes them to be.
@@ -144,6 +101,78 @@ impl<T: Float> Running<T> {
             let normalised = normalise(row).map_or(0, |excess| *exponent + i64::from(excess));
             shift(row, T::LEVEL);
             *exponent = normalised - i64::from(T::LEVEL);
+        }
+    }
+}
+
+impl<T: Float> State for Running<T> {
+    type Entry = T;
+    type Scale = i64;
+    type Product = Rows<T>;
+
+    const ZERO: f64 = 0.0;
+    const ONE: f64 = 1.0;
+
+    fn of(values: Vec<T>, options: &Options) -> Self {
+        let rows = values.len() / options.size;
+        Self::new(values, vec![0; rows], for_size(options.size))
+    }
+
+    fn of_factor(values: Vec<T>, options: &Options) -> Self {
+        Self::new(values, vec![0; options.size], multiply)
+    }
+
+    fn resume(rows: Rows<T>, options: &Options) -> Self {
+        Self::new(rows.values, rows.exponents, for_size(options.size))
+    }
+
+    fn into_product(self) -> Rows<T> {
+        Rows::new(self.values, self.exponents.into_iter())
+    }
+
+    fn join(early: &Rows<T>, late: &Rows<T>, _: &Options) -> Rows<T> {
+        early.times(late).expect("no chain is 2^50 factors long")
+    }
+
+    fn parts(&mut self) -> (&mut [T], &mut [i64]) {
+        (&mut self.values, &mut self.exponents)
+    }
+
+    fn write<U: Float>(&self, out: &mut [U]) {
+        for (out, (row, exponent)) in out.chunks_exact_mut(self.size).zip(self.iter()) {
+            let by = narrow(exponent);
+            out.iter_mut().zip(row).for_each(|(out, &x)| *out = U::from_elem(x).shifted(by));
+        }
+    }
+
+    fn step(&mut self, factor: Factor<T>) {
+        self.guarded(factor.entries, self.multiply);
+    }
+
+    fn weigh(&mut self, weights: &[T]) {
+        self.guarded(weights, multiply_diagonal);
+    }
+
+    /// Each sum is at the scale of the larger of its two rows.
+    fn add(&mut self, addends: &[T]) {
+        let rows = self.values.chunks_exact_mut(self.size).zip(&mut self.exponents);
+        for ((row, exponent), addend) in rows.zip(addends.chunks_exact(self.size)) {
+            if let Some(resting) = top(addend).map(|top| i64::from(top - T::LEVEL))
+                && (resting > *exponent + i64::from(FLOOR) || is_zero(row))
+            {
+                shift(row, narrow(*exponent - resting));
+                *exponent = resting;
+            }
+            let by = narrow(-*exponent);
+            row.iter_mut().zip(addend).for_each(|(x, y)| *x = *x + y.shifted(by));
+
+            // The sum may have grown, or cancelled.
+            if let Some(distance) = top(row).map(|top| T::LEVEL - top)
+                && distance.abs() > FLOOR
+            {
+                shift(row, distance);
+                *exponent -= i64::from(distance);
+            }
         }
     }
 }

@@ -4,10 +4,9 @@
 //! other position is ever read.
 
 use super::Arguments;
-use super::running::Running;
+use super::state::{Factor, State};
 use super::strided::{Lane, Strided};
 use crate::host::float::Float;
-use crate::host::matmul::for_size;
 use crate::request::Options;
 
 /// One multiplication of a step. A Markov factor has two, which are never multiplied out.
@@ -39,6 +38,7 @@ pub struct Walk<'a, T> {
     weights: Option<Lane<'a>>,
     start: Option<Lane<'a>>,
     bias: Option<Lane<'a>>,
+    end: Option<Lane<'a>>,
     /// The matrix that was read last, and which it is. A transition is read only once.
     matrix: Vec<T>,
     held: Option<(Option<usize>, Direction)>,
@@ -47,7 +47,7 @@ pub struct Walk<'a, T> {
 
 impl<'a, T: Float> Walk<'a, T> {
     pub fn new(arguments: &'a Arguments<'a>, chain: usize) -> Self {
-        let Arguments { factors, indices, weights, lengths, start, bias, options } = arguments;
+        let Arguments { factors, indices, weights, lengths, start, bias, end, options } = arguments;
         let lane = |tensor: &'a Option<Strided<'a>>, inner| {
             tensor.as_ref().map(|tensor| tensor.lane(inner, &options.batch, chain))
         };
@@ -66,6 +66,7 @@ impl<'a, T: Float> Walk<'a, T> {
             weights: lane(weights, 2),
             start: lane(start, 1),
             bias: lane(bias, 2),
+            end: lane(end, 1),
             matrix: Vec::new(),
             held: None,
             row: Vec::new(),
@@ -77,16 +78,21 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// The state before any step.
-    pub fn initial(&self) -> Running<T> {
+    pub fn initial<S: State<Entry = T>>(&self) -> S {
         let size = self.options.size;
         let rows = if self.start.is_some() { 1 } else { size };
-        let mut values = vec![T::zero(); rows * size];
+        let mut values = vec![T::from_elem(S::ZERO); rows * size];
         match self.start {
             _ if !self.valid => values.fill(T::nan()),
             Some(start) => start.read(0, &mut values),
-            None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::one()),
+            None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::from_elem(S::ONE)),
         }
-        Running::new(values, vec![0; rows], for_size(size))
+        S::of(values, self.options)
+    }
+
+    /// The column that the last state meets.
+    pub fn end(&mut self) -> &[T] {
+        self.row(self.end.expect("only a request with an end asks for it"), 0)
     }
 
     pub fn position(&self, step: usize) -> usize {
@@ -111,8 +117,8 @@ impl<'a, T: Float> Walk<'a, T> {
         usize::try_from(indices.integer(position)).ok().filter(|&entry| entry < self.entries)
     }
 
-    /// The matrix at a position, row-major. An index out of range gives NaN.
-    pub fn matrix(&mut self, position: usize, direction: Direction) -> &[T] {
+    /// The matrix at a position. An index out of range gives NaN.
+    pub fn factor(&mut self, position: usize, direction: Direction) -> Factor<'_, T> {
         let entry = self.entry(position);
         if self.held != Some((entry, direction)) {
             self.held = Some((entry, direction));
@@ -123,23 +129,30 @@ impl<'a, T: Float> Walk<'a, T> {
                 (None, _) => self.matrix.fill(T::nan()),
             }
         }
-        &self.matrix
+        let recurs = self.indices.is_some() || self.entries == 1;
+        Factor { entries: &self.matrix, key: entry.filter(|_| recurs) }
     }
 
     /// Multiplies rows by one stage of the factor at a position.
-    pub fn cross(&mut self, rows: &mut Running<T>, position: usize, stage: Stage, way: Direction) {
+    pub fn cross(
+        &mut self,
+        rows: &mut impl State<Entry = T>,
+        position: usize,
+        stage: Stage,
+        way: Direction,
+    ) {
         match (stage, self.weights) {
             (Stage::Weights, Some(weights)) => rows.weigh(self.row(weights, position)),
-            _ => rows.step(self.matrix(position, way)),
+            _ => rows.step(self.factor(position, way)),
         }
     }
 
     /// Takes a step, and shows `watch` the state before each of its stages.
-    pub fn advance(
+    pub fn advance<S: State<Entry = T>>(
         &mut self,
-        state: &mut Running<T>,
+        state: &mut S,
         step: usize,
-        mut watch: impl FnMut(&Running<T>),
+        mut watch: impl FnMut(&mut S),
     ) {
         let position = self.position(step);
         for &stage in self.stages(position) {
@@ -152,7 +165,11 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// Takes several steps.
-    pub fn traverse(&mut self, state: &mut Running<T>, steps: impl Iterator<Item = usize>) {
+    pub fn traverse(
+        &mut self,
+        state: &mut impl State<Entry = T>,
+        steps: impl Iterator<Item = usize>,
+    ) {
         steps.for_each(|step| self.advance(state, step, |_| ()));
     }
 

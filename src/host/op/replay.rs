@@ -1,0 +1,81 @@
+//! A chain's states in reverse. They are computed again, a block of steps at a time, from a
+//! checkpoint before each block.
+
+use super::state::State;
+use super::walk::Walk;
+
+/// A block has `√n` steps, or more while their states have no more entries than this.
+const BLOCK_ENTRIES: usize = 1 << 16;
+
+pub struct Replay<S: State> {
+    pub state: S,
+    block: usize,
+    /// The first step of the block that is on the tape.
+    first: usize,
+    checkpoints: Stack<S>,
+    /// The state before each of the block's stages that is yet to be undone.
+    tape: Stack<S>,
+}
+
+impl<S: State> Replay<S> {
+    /// Takes every step, which leaves the last state.
+    pub fn new(walk: &mut Walk<S::Entry>) -> Self {
+        let mut state: S = walk.initial();
+        let block = walk.steps.isqrt().max(BLOCK_ENTRIES / state.parts().0.len()).max(1);
+        let first = walk.steps.saturating_sub(1) / block * block;
+        let mut checkpoints = Stack::new();
+        for step in (0..first).step_by(block) {
+            checkpoints.push(&mut state);
+            walk.traverse(&mut state, step..step + block);
+        }
+        let mut replay = Self { state, block, first, checkpoints, tape: Stack::new() };
+        replay.record(walk);
+        replay
+    }
+
+    /// Goes back to the state before the stage that made this one.
+    pub fn undo(&mut self, walk: &mut Walk<S::Entry>) {
+        if self.tape.values.is_empty() {
+            self.first -= self.block;
+            self.checkpoints.pop(&mut self.state);
+            self.record(walk);
+        }
+        self.tape.pop(&mut self.state);
+    }
+
+    fn record(&mut self, walk: &mut Walk<S::Entry>) {
+        for step in self.first..walk.steps.min(self.first + self.block) {
+            walk.advance(&mut self.state, step, |state| self.tape.push(state));
+        }
+    }
+}
+
+/// Copies of a state, last in, first out.
+struct Stack<S: State> {
+    values: Vec<S::Entry>,
+    scales: Vec<S::Scale>,
+}
+
+impl<S: State> Stack<S> {
+    fn new() -> Self {
+        Self { values: Vec::new(), scales: Vec::new() }
+    }
+
+    fn push(&mut self, state: &mut S) {
+        let (values, scales) = state.parts();
+        self.values.extend_from_slice(values);
+        self.scales.extend_from_slice(scales);
+    }
+
+    fn pop(&mut self, state: &mut S) {
+        let (values, scales) = state.parts();
+        move_tail(&mut self.values, values);
+        move_tail(&mut self.scales, scales);
+    }
+}
+
+fn move_tail<E: Copy>(stack: &mut Vec<E>, out: &mut [E]) {
+    let rest = stack.len() - out.len();
+    out.copy_from_slice(&stack[rest..]);
+    stack.truncate(rest);
+}
