@@ -9,20 +9,24 @@
 mod batch;
 #[cfg(feature = "dispatch")]
 mod feeder;
+mod logs;
 mod rows;
 mod source;
+mod state;
 mod steps;
 mod table;
+mod walk;
 mod wide;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Float, Int, Tensor};
 
-use crate::request::{Outcome, Request, Yield};
-use crate::scaled::halving::halve;
+use crate::request::{Outcome, Request, Semiring, Yield};
 #[cfg(feature = "dispatch")]
 pub use feeder::ComposedFeeder;
+use rows::Rows;
 use source::Source;
+use state::State;
 
 const CHAINS: usize = 0;
 const POSITIONS: usize = 1;
@@ -33,46 +37,36 @@ const ENTRIES: usize = 4;
 /// The most entries in a temporary tensor, unless one position of the batch needs more.
 const SCRATCH: usize = 1 << 22;
 
-/// Runs a request on its tensors' own device, a chunk of positions at a time.
+/// An outcome's values and integers, before they have their shapes.
+type Results<B> = (Tensor<B, 5>, Option<Tensor<B, 5, Int>>);
+
+/// Runs a request on its tensors' own device.
 pub fn run<B: Backend>(request: Request<B>) -> Outcome<B> {
-    let ((values_shape, exponents_shape), dtype) = (request.shapes(), request.dtype());
-    let (options, affine) = (request.options.clone(), request.bias.is_some());
-    let source = Source::new(request);
-
-    let chains: usize = options.batch.iter().product();
-    let chunk = 1 << (SCRATCH / chains / options.size / options.size).max(1).ilog2();
-    let mut firsts: Vec<_> = (0..options.length).step_by(chunk).collect();
-    if options.reversed {
-        firsts.reverse();
-    }
-
-    let every = options.result == Yield::Every;
-    let mut state = source.start();
-    let mut pieces = Vec::new();
-    for first in firsts {
-        let states = source.steps(first..options.length.min(first + chunk)).walk(&state, every);
-        state = states.last();
-        if every {
-            let values = states.plain();
-            // An affine state may be the sum of two rows: see `Source::bias`.
-            let values = if affine { halve(values, ROWS, 0, |a, b| a + b) } else { values };
-            pieces.push(source.in_order(values).cast(dtype));
-        }
-    }
-    if options.reversed {
-        pieces.reverse();
-    }
-
-    let (values, exponents) = match options.result {
-        Yield::Every => (Tensor::cat(pieces, POSITIONS), None),
-        Yield::Last => (state.plain().cast(dtype), None),
-        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
-        Yield::Scaled => {
-            let exponents_shape = exponents_shape.expect("a scaled outcome has exponents");
-            let (values, stored) = state.stored();
-            (values, Some(batch::reshape::<B, Int>(stored.into_primitive(), exponents_shape)))
-        }
+    let ((values_shape, integers_shape), dtype) = (request.shapes(), request.dtype());
+    let (values, integers) = match request.options.semiring {
+        Semiring::Real => real(request),
+        Semiring::Log | Semiring::MaxPlus => logs::run(request),
     };
-    let values = batch::reshape::<B, Float>(values.into_primitive(), values_shape).tensor();
-    Outcome { values, integers: exponents }
+    let values = values.cast(dtype).into_primitive();
+    let shaped = |(integers, shape): (Tensor<B, 5, Int>, _)| {
+        batch::reshape::<B, Int>(integers.into_primitive(), shape)
+    };
+    Outcome {
+        values: batch::reshape::<B, Float>(values, values_shape).tensor(),
+        integers: integers.zip(integers_shape).map(shaped),
+    }
+}
+
+fn real<B: Backend>(request: Request<B>) -> Results<B> {
+    let (result, dtype) = (request.options.result, request.dtype());
+    let source = Source::new(request);
+    match result {
+        Yield::Every => (source.every::<Rows<B>>(dtype), None),
+        Yield::Last => (source.last::<Rows<B>>().plain(), None),
+        Yield::Scaled => {
+            let (values, stored) = source.last::<Rows<B>>().stored();
+            (values, Some(stored))
+        }
+        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
+    }
 }

@@ -8,8 +8,10 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, Int, Tensor};
 use burn_chain_ops::exponent::EMPTY;
 
+use super::state::{Arrangement, State};
 use super::wide::{FAR, Wide, magnitudes, sizes, zeros};
-use super::{ENTRIES, POSITIONS, ROWS, SCRATCH, TERMS};
+use super::{ENTRIES, ROWS, SCRATCH, TERMS};
+use crate::request::Semiring;
 use crate::scaled::exponents::{reach, shifted};
 use crate::scaled::halving::halve;
 
@@ -50,7 +52,7 @@ macro_rules! each {
 
 impl<B: Backend> Rows<B> {
     /// Normalises plain rows.
-    pub fn new(values: Tensor<B, 5>) -> Self {
+    fn new(values: Tensor<B, 5>) -> Self {
         let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
         Self { values: shifted(values, -excess.clone()), scale: Wide::small(excess), zero }
     }
@@ -58,42 +60,6 @@ impl<B: Backend> Rows<B> {
     fn scaled(values: Tensor<B, 5>, scale: Wide<B>) -> Self {
         let rows = Self::new(values);
         Self { scale: rows.scale.plus(scale), ..rows }
-    }
-
-    /// `self · later`, at each position.
-    pub fn times(&self, later: &Self) -> Self {
-        let (left, scale) = self.aligned(later);
-        let slab = 1 << (SCRATCH / left.shape().num_elements()).max(1).ilog2();
-        let size = left.dims()[ENTRIES];
-        let left = left.swap_dims(TERMS, ENTRIES);
-        let right = later.values.clone().swap_dims(ROWS, TERMS);
-        // Not `matmul`, which rounds to TF32 on CUDA and sums in an order that autotuning picks.
-        let sums = (0..size).step_by(slab).map(|first| {
-            let part =
-                |all: &Tensor<B, 5>| all.clone().narrow(TERMS, first, slab.min(size - first));
-            halve(part(&left) * part(&right), TERMS, 0, |a, b| a + b)
-        });
-        Self::scaled(sums.reduce(|a, b| a + b).expect("a row has an entry"), scale)
-    }
-
-    /// `self · diag(weights)`, where each weight is a row of one entry.
-    pub fn times_diagonal(&self, weights: &Self) -> Self {
-        let (left, scale) = self.aligned(weights);
-        Self::scaled(left * weights.values.clone().swap_dims(ROWS, ENTRIES), scale)
-    }
-
-    /// `diag(weights) · self`, likewise.
-    pub fn weighted(self, weights: Self) -> Self {
-        Self::scaled(self.values * weights.values, self.scale.plus(weights.scale))
-    }
-
-    /// Row by row, `self + other`.
-    pub fn plus(self, other: Self) -> Self {
-        let both = Self::cat(&[self, other], TERMS);
-        let rank = zeros(&both.scale.low).mask_fill(both.zero.clone(), -1);
-        let base = both.scale.clone().largest(TERMS, rank);
-        let terms = shifted(both.values.clone(), both.above(base.clone()));
-        Self::scaled(halve(terms, TERMS, 0, |a, b| a + b), base)
     }
 
     /// Moves the exponent of each of `later`'s rows into the entry of `self` that multiplies it,
@@ -118,9 +84,53 @@ impl<B: Backend> Rows<B> {
         shifts.mask_fill(beyond.bool_and(zero), -FAR)
     }
 
+    /// The mantissas of [settled](Self::settled) rows, and their exponents in the stored form.
+    pub fn stored(self) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
+        let Wide { high, low } = self.scale;
+        (self.values, Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES))
+    }
+}
+
+impl<B: Backend> State<B> for Rows<B> {
+    fn of(values: Tensor<B, 5>, _: Semiring) -> Self {
+        Self::new(values)
+    }
+
+    fn times(&self, later: &Self) -> Self {
+        let (left, scale) = self.aligned(later);
+        let slab = 1 << (SCRATCH / left.shape().num_elements()).max(1).ilog2();
+        let size = left.dims()[ENTRIES];
+        let left = left.swap_dims(TERMS, ENTRIES);
+        let right = later.values.clone().swap_dims(ROWS, TERMS);
+        // Not `matmul`, which rounds to TF32 on CUDA and sums in an order that autotuning picks.
+        let sums = (0..size).step_by(slab).map(|first| {
+            let part =
+                |all: &Tensor<B, 5>| all.clone().narrow(TERMS, first, slab.min(size - first));
+            halve(part(&left) * part(&right), TERMS, 0, |a, b| a + b)
+        });
+        Self::scaled(sums.reduce(|a, b| a + b).expect("a row has an entry"), scale)
+    }
+
+    fn times_diagonal(&self, weights: &Self) -> Self {
+        let (left, scale) = self.aligned(weights);
+        Self::scaled(left * weights.values.clone().swap_dims(ROWS, ENTRIES), scale)
+    }
+
+    fn weighted(self, weights: Self) -> Self {
+        Self::scaled(self.values * weights.values, self.scale.plus(weights.scale))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let both = Self::cat(&[self, other], TERMS);
+        let rank = zeros(&both.scale.low).mask_fill(both.zero.clone(), -1);
+        let base = both.scale.clone().largest(TERMS, rank);
+        let terms = shifted(both.values.clone(), both.above(base.clone()));
+        Self::scaled(halve(terms, TERMS, 0, |a, b| a + b), base)
+    }
+
     /// The same rows, with the zero ones at exponent 0. Their exponents are estimates that gain a
     /// few bits of error with each product, which a tree can afford and a carry cannot.
-    pub fn settled(self) -> Self {
+    fn settled(self) -> Self {
         let Wide { high, low } = self.scale.clone();
         let zero = self.zero.clone();
         let scale =
@@ -129,52 +139,20 @@ impl<B: Backend> Rows<B> {
         Self { values: shifted(self.values, shifts), scale, zero }
     }
 
-    /// The plain values, which may overflow or underflow.
-    pub fn plain(self) -> Tensor<B, 5> {
+    fn plain(self) -> Tensor<B, 5> {
         let shifts = self.above(Wide::small(zeros(&self.scale.low)));
         shifted(self.values, shifts)
     }
 
-    /// The mantissas of [settled](Self::settled) rows, and their exponents in the stored form.
-    pub fn stored(self) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
-        let Wide { high, low } = self.scale;
-        (self.values, Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES))
-    }
-
-    pub fn dims(&self) -> [usize; 5] {
+    fn dims(&self) -> [usize; 5] {
         self.values.dims()
     }
 
-    /// The rows at `len` positions from `first`.
-    pub fn narrow(&self, first: usize, len: usize) -> Self {
-        each!(self, |tensor| tensor.narrow(POSITIONS, first, len))
+    fn arranged(&self, how: Arrangement) -> Self {
+        each!(self, |tensor| how.apply(tensor))
     }
 
-    /// The rows at the last position.
-    pub fn last(&self) -> Self {
-        self.narrow(self.dims()[POSITIONS] - 1, 1)
-    }
-
-    /// The first (0) or the second (1) of each whole pair of positions.
-    pub fn of_pairs(&self, which: usize) -> Self {
-        let [chains, positions, rows, ..] = self.dims();
-        let pairs = positions / 2;
-        each!(self.narrow(0, 2 * pairs), |tensor| {
-            let shape = [chains, pairs, 2, rows, tensor.dims()[ENTRIES]];
-            tensor.reshape(shape).narrow(ROWS, which, 1).swap_dims(ROWS, TERMS)
-        })
-    }
-
-    /// Undoes [`of_pairs`](Self::of_pairs).
-    pub fn interleave(firsts: Self, seconds: Self) -> Self {
-        let [chains, pairs, rows, ..] = firsts.dims();
-        each!(Self::cat(&[firsts, seconds], TERMS), |tensor| {
-            let shape = [chains, 2 * pairs, rows, 1, tensor.dims()[ENTRIES]];
-            tensor.swap_dims(ROWS, TERMS).reshape(shape)
-        })
-    }
-
-    pub fn cat(parts: &[Self], axis: usize) -> Self {
+    fn cat(parts: &[Self], axis: usize) -> Self {
         let parts = || parts.iter().cloned();
         Self {
             values: Tensor::cat(parts().map(|part| part.values).collect(), axis),

@@ -5,20 +5,21 @@ use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{Bool, DType, Int, Tensor, TensorData, TensorMetadata};
+use burn::tensor::{BasicOps, Bool, DType, Int, Tensor, TensorData, TensorMetadata};
 
 use super::batch::{Batch, fill, widen, window};
-use super::rows::Rows;
+use super::state::State;
 use super::steps::Steps;
 use super::table::Table;
-use super::{ENTRIES, POSITIONS, ROWS};
+use super::{ENTRIES, POSITIONS, ROWS, SCRATCH};
 use crate::extension::accumulator;
-use crate::request::{Options, Request};
+use crate::request::{Options, Request, Semiring};
 
 pub struct Source<B: Backend> {
     factors: Factors<B>,
     start: Option<FloatTensor<B>>,
     bias: Option<FloatTensor<B>>,
+    end: Option<FloatTensor<B>>,
     /// −1 where one is out of range.
     lengths: Option<Tensor<B, 5, Int>>,
     identity: Tensor<B, 5>,
@@ -34,9 +35,11 @@ enum Factors<B: Backend> {
 
 impl<B: Backend> Source<B> {
     pub fn new(request: Request<B>) -> Self {
-        let Request { factors, indices, weights, lengths, start, bias, options, .. } = request;
+        let Request { factors, indices, weights, lengths, start, bias, end, options, .. } = request;
         let (batch, size) = (Batch::new(&options.batch), options.size);
-        let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+        let [zero, one] = units(options.semiring);
+        let identity =
+            (0..size * size).map(|at| if at % (size + 1) == 0 { one } else { zero }).collect();
         let identity = Tensor::from_data(
             TensorData::new(identity, [1, 1, size, 1, size]),
             (&B::float_device(&factors), accumulator(factors.dtype())),
@@ -52,33 +55,57 @@ impl<B: Backend> Source<B> {
             _ => Factors::Stack(factors),
         };
         let lengths = lengths.map(|lengths| batch.integers(lengths, &[], options.length + 1));
-        Self { factors, start, bias, lengths, identity, batch, options }
+        Self { factors, start, bias, end, lengths, identity, batch, options }
     }
 
     /// The state before any step. It is NaN for a chain whose length is out of range.
-    pub fn start(&self) -> Rows<B> {
+    pub fn start<S: State<B>>(&self) -> S {
         let size = self.options.size;
         let start = match self.start.clone() {
             Some(start) => self.batch.floats(start, &[size], [1, 1, 1, size]),
             None => self.identity.clone().expand([self.batch.chains(), 1, size, 1, size]),
         };
-        let stray = self.lengths.clone().map(|lengths| lengths.lower_elem(0));
-        let mut start = fill(start, stray.as_ref(), f64::NAN);
+        let mut start = fill(start, self.stray().as_ref(), f64::NAN);
         if self.bias.is_some() && B::ad_enabled(&start.device()) {
             start = Tensor::cat(vec![start.clone(), start.full_like(0.0)], ROWS);
         }
-        Rows::new(start)
+        self.rows(start)
+    }
+
+    /// The column that the last state meets.
+    pub fn end<S: State<B>>(&self) -> Option<S> {
+        let size = self.options.size;
+        Some(self.rows(self.batch.floats(self.end.clone()?, &[size], [1, size, 1, 1])))
+    }
+
+    /// The chunks of positions, in the order of their visits.
+    pub fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
+        let Options { length, size, reversed, .. } = self.options;
+        let chunk = 1 << (SCRATCH / self.batch.chains() / size / size).max(1).ilog2();
+        let count = length.div_ceil(chunk);
+        let first = move |number| chunk * if reversed { count - 1 - number } else { number };
+        (0..count).map(first).map(move |first| first..length.min(first + chunk))
+    }
+
+    /// The chains whose lengths are out of range.
+    pub fn stray(&self) -> Option<Tensor<B, 5, Bool>> {
+        self.lengths.clone().map(|lengths| lengths.lower_elem(0))
+    }
+
+    /// Which of some positions are past each chain's length.
+    pub fn idle(&self, positions: Range<usize>) -> Option<Tensor<B, 5, Bool>> {
+        self.lengths.clone().map(|lengths| {
+            let numbers = self.numbers(positions);
+            let lengths = lengths.expand(numbers.shape());
+            numbers.greater_equal(lengths)
+        })
     }
 
     /// The steps at some positions.
-    pub fn steps(&self, positions: Range<usize>) -> Steps<B> {
+    pub fn steps<S: State<B>>(&self, positions: Range<usize>) -> Steps<S> {
         let (len, size) = (positions.len(), self.options.size);
         let shape = [self.batch.chains(), len, size, 1, size];
-        let idle = self.lengths.clone().map(|lengths| {
-            let numbers = self.numbers(positions.clone());
-            let lengths = lengths.expand(numbers.shape());
-            numbers.greater_equal(lengths)
-        });
+        let idle = self.idle(positions.clone());
         let identity_at = |matrices: Tensor<B, 5>, mask: Option<Tensor<B, 5, Bool>>| match mask {
             Some(mask) => {
                 matrices.mask_where(mask.expand(shape), self.identity.clone().expand(shape))
@@ -100,36 +127,41 @@ impl<B: Backend> Source<B> {
         if self.options.transposed {
             matrices = matrices.swap_dims(ROWS, ENTRIES);
         }
-        let mut matrix = Rows::new(self.in_order(identity_at(matrices, idle.clone())));
+        let mut matrix: S = self.rows(self.in_order(identity_at(matrices, idle.clone())));
 
         let vectors = |tensor: &FloatTensor<B>, axes, neutral| {
             let part = B::float_slice(tensor.clone(), &window(tensor, 1, &positions));
             self.in_order(fill(self.batch.floats(part, &[len, size], axes), idle.as_ref(), neutral))
         };
         if let Factors::Markov { weights, .. } = &self.factors {
-            let weights = Rows::new(vectors(weights, [len, size, 1, 1], 1.0));
+            let [_, one] = units(self.options.semiring);
+            let weights = self.rows(vectors(weights, [len, size, 1, 1], one.into()));
             matrix = match self.options.transposed {
                 true => matrix.weighted(weights),
                 false => matrix.times_diagonal(&weights),
             };
         }
-        let bias = self.bias.as_ref().map(|bias| Self::bias(vectors(bias, [len, 1, 1, size], 0.0)));
-        Steps { matrix, bias }
+        let bias = self.bias.as_ref().map(|bias| vectors(bias, [len, 1, 1, size], 0.0));
+        Steps { matrix, bias: bias.map(|bias| self.rows(Self::bias(bias))) }
     }
 
     /// Turns the order of the positions into that of the visits, or back.
-    pub fn in_order(&self, tensor: Tensor<B, 5>) -> Tensor<B, 5> {
+    pub fn in_order<K: BasicOps<B>>(&self, tensor: Tensor<B, 5, K>) -> Tensor<B, 5, K> {
         if self.options.reversed { tensor.flip([POSITIONS as isize]) } else { tensor }
     }
 
     /// A mantissa's gradient underflows with its row, but a bias's must not, however far the state
     /// has decayed. So under autodiff one row carries the value and a row of zeros the derivative.
-    fn bias(bias: Tensor<B, 5>) -> Rows<B> {
+    fn bias(bias: Tensor<B, 5>) -> Tensor<B, 5> {
         if !B::ad_enabled(&bias.device()) {
-            return Rows::new(bias);
+            return bias;
         }
         let value = bias.clone().detach();
-        Rows::new(Tensor::cat(vec![value.clone(), bias - value], ROWS))
+        Tensor::cat(vec![value.clone(), bias - value], ROWS)
+    }
+
+    fn rows<S: State<B>>(&self, values: Tensor<B, 5>) -> S {
+        S::of(values, self.options.semiring)
     }
 
     /// The positions' own numbers, for each chain.
@@ -138,4 +170,9 @@ impl<B: Backend> Source<B> {
         let numbers = Tensor::<B, 1, Int>::arange(range, (&self.identity.device(), DType::I32));
         numbers.reshape([1, len, 1, 1, 1]).expand([self.batch.chains(), len, 1, 1, 1])
     }
+}
+
+/// A semiring's zero and one.
+fn units(semiring: Semiring) -> [f32; 2] {
+    if semiring == Semiring::Real { [0.0, 1.0] } else { [f32::NEG_INFINITY, 0.0] }
 }

@@ -2,18 +2,21 @@
 
 use burn::tensor::backend::Backend;
 
-use super::rows::Rows;
+use super::state::State;
 use super::{CHAINS, ENTRIES, POSITIONS, SCRATCH};
 
 /// The maps `y → y·matrix + bias` at neighbouring positions, in the order of their visits.
-pub struct Steps<B: Backend> {
-    pub matrix: Rows<B>,
-    pub bias: Option<Rows<B>>,
+pub struct Steps<S> {
+    pub matrix: S,
+    pub bias: Option<S>,
 }
 
-impl<B: Backend> Steps<B> {
+impl<S> Steps<S> {
     /// The state after the last step, or after `every` one.
-    pub fn walk(&self, state: &Rows<B>, every: bool) -> Rows<B> {
+    pub fn walk<B: Backend>(&self, state: &S, every: bool) -> S
+    where
+        S: State<B>,
+    {
         let dims = self.matrix.dims();
         let len = dims[POSITIONS];
         if len == 1 {
@@ -31,20 +34,26 @@ impl<B: Backend> Steps<B> {
         let [firsts, seconds] = [0, 1].map(|which| self.map(|rows| rows.of_pairs(which)));
         let mut states = firsts.then(&seconds).walk(state, every);
         if every {
-            let before = Rows::cat(&[state.clone(), states.clone()], POSITIONS).narrow(0, len / 2);
-            states = Rows::interleave(firsts.push(&before), states);
+            let before = S::cat(&[state.clone(), states.clone()], POSITIONS).narrow(0, len / 2);
+            states = S::interleave(firsts.push(&before), states);
         }
         if len % 2 == 1 { self.narrow(len - 1, 1).after(states, every) } else { states }
     }
 
     /// Walks on from the last of some states.
-    fn after(&self, early: Rows<B>, every: bool) -> Rows<B> {
+    fn after<B: Backend>(&self, early: S, every: bool) -> S
+    where
+        S: State<B>,
+    {
         let late = self.walk(&early.last(), every);
-        if every { Rows::cat(&[early, late], POSITIONS) } else { late }
+        if every { S::cat(&[early, late], POSITIONS) } else { late }
     }
 
     /// Applies each step to the state at its position.
-    fn push(&self, states: &Rows<B>) -> Rows<B> {
+    fn push<B: Backend>(&self, states: &S) -> S
+    where
+        S: State<B>,
+    {
         let states = states.times(&self.matrix).settled();
         match &self.bias {
             Some(bias) => states.plus(bias.clone()),
@@ -53,16 +62,22 @@ impl<B: Backend> Steps<B> {
     }
 
     /// Each step and the one at its position in `later`, as one.
-    fn then(&self, later: &Self) -> Self {
+    fn then<B: Backend>(&self, later: &Self) -> Self
+    where
+        S: State<B>,
+    {
         let bias = self.bias.as_ref().map(|bias| later.push(bias));
         Self { matrix: self.matrix.times(&later.matrix), bias }
     }
 
-    fn narrow(&self, first: usize, len: usize) -> Self {
+    fn narrow<B: Backend>(&self, first: usize, len: usize) -> Self
+    where
+        S: State<B>,
+    {
         self.map(|rows| rows.narrow(first, len))
     }
 
-    fn map(&self, arrange: impl Fn(&Rows<B>) -> Rows<B>) -> Self {
+    fn map(&self, arrange: impl Fn(&S) -> S) -> Self {
         Self { matrix: arrange(&self.matrix), bias: self.bias.as_ref().map(arrange) }
     }
 }

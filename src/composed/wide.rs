@@ -57,9 +57,14 @@ pub fn zeros<B: Backend>(like: &Tensor<B, 5, Int>) -> Tensor<B, 5, Int> {
     like.clone().mul_scalar(0)
 }
 
+/// The largest finite number of a type that is computed in.
+pub fn most(dtype: DType) -> f64 {
+    if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() }
+}
+
 /// `|x|`, with 1 in place of what is not finite, so that it has an exponent and is not zero.
 pub fn sizes<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
-    let most = if x.dtype() == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    let most = most(x.dtype());
     let sizes = x.detach().abs();
     let finite = sizes.clone().lower_equal_elem(most);
     sizes.mask_fill(finite.bool_not(), 1.0)

@@ -2,13 +2,13 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{Element, Numeric, Tensor, TensorMetadata, TensorPrimitive};
+use burn::tensor::{Element, ElementConversion, Numeric, Tensor, TensorMetadata, TensorPrimitive};
 
 /// Reduces `axis` to size 1 by combining its halves. `neutral` pads it to a power of two.
 pub fn halve<B: Backend, const D: usize, K: Numeric<B, Elem: Element>>(
     mut tensor: Tensor<B, D, K>,
     axis: usize,
-    neutral: i32,
+    neutral: impl ElementConversion,
     combine: impl Fn(Tensor<B, D, K>, Tensor<B, D, K>) -> Tensor<B, D, K>,
 ) -> Tensor<B, D, K> {
     let mut padding = tensor.dims();

@@ -3,7 +3,7 @@
 mod complex;
 pub(crate) mod exponents;
 pub(crate) mod halving;
-mod logarithm;
+pub(crate) mod logarithm;
 
 use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
 use burn_chain_ops::exponent;
