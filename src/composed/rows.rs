@@ -91,7 +91,9 @@ impl<B: Backend> Rows<B> {
     }
 }
 
-impl<B: Backend> State<B> for Rows<B> {
+impl<B: Backend> State for Rows<B> {
+    type Backend = B;
+
     fn of(values: Tensor<B, 5>, _: Semiring) -> Self {
         Self::new(values)
     }

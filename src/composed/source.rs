@@ -59,7 +59,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The state before any step. It is NaN for a chain whose length is out of range.
-    pub fn start<S: State<B>>(&self) -> S {
+    pub fn start<S: State<Backend = B>>(&self) -> S {
         let size = self.options.size;
         let start = match self.start.clone() {
             Some(start) => self.batch.floats(start, &[size], [1, 1, 1, size]),
@@ -73,7 +73,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The column that the last state meets.
-    pub fn end<S: State<B>>(&self) -> Option<S> {
+    pub fn end<S: State<Backend = B>>(&self) -> Option<S> {
         let size = self.options.size;
         Some(self.rows(self.batch.floats(self.end.clone()?, &[size], [1, size, 1, 1])))
     }
@@ -102,7 +102,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The steps at some positions.
-    pub fn steps<S: State<B>>(&self, positions: Range<usize>) -> Steps<S> {
+    pub fn steps<S: State<Backend = B>>(&self, positions: Range<usize>) -> Steps<S> {
         let (len, size) = (positions.len(), self.options.size);
         let shape = [self.batch.chains(), len, size, 1, size];
         let idle = self.idle(positions.clone());
@@ -160,7 +160,7 @@ impl<B: Backend> Source<B> {
         Tensor::cat(vec![value.clone(), bias - value], ROWS)
     }
 
-    fn rows<S: State<B>>(&self, values: Tensor<B, 5>) -> S {
+    fn rows<S: State<Backend = B>>(&self, values: Tensor<B, 5>) -> S {
         S::of(values, self.options.semiring)
     }
 

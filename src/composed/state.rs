@@ -7,9 +7,11 @@ use super::{POSITIONS, ROWS, TERMS};
 use crate::request::Semiring;
 
 /// Some rows at each of some positions.
-pub trait State<B: Backend>: Clone {
+pub trait State: Clone {
+    type Backend: Backend;
+
     /// Normalises plain rows.
-    fn of(values: Tensor<B, 5>, semiring: Semiring) -> Self;
+    fn of(values: Tensor<Self::Backend, 5>, semiring: Semiring) -> Self;
 
     /// `self · later`, at each position.
     fn times(&self, later: &Self) -> Self;
@@ -29,7 +31,7 @@ pub trait State<B: Backend>: Clone {
     }
 
     /// The plain values, which may overflow or underflow.
-    fn plain(self) -> Tensor<B, 5>;
+    fn plain(self) -> Tensor<Self::Backend, 5>;
 
     fn dims(&self) -> [usize; 5];
 

@@ -1,7 +1,5 @@
 //! The bracketing: how a state gets through a chunk of steps.
 
-use burn::tensor::backend::Backend;
-
 use super::state::State;
 use super::{CHAINS, ENTRIES, POSITIONS, SCRATCH};
 
@@ -11,12 +9,9 @@ pub struct Steps<S> {
     pub bias: Option<S>,
 }
 
-impl<S> Steps<S> {
+impl<S: State> Steps<S> {
     /// The state after the last step, or after `every` one.
-    pub fn walk<B: Backend>(&self, state: &S, every: bool) -> S
-    where
-        S: State<B>,
-    {
+    pub fn walk(&self, state: &S, every: bool) -> S {
         let dims = self.matrix.dims();
         let len = dims[POSITIONS];
         if len == 1 {
@@ -34,26 +29,20 @@ impl<S> Steps<S> {
         let [firsts, seconds] = [0, 1].map(|which| self.map(|rows| rows.of_pairs(which)));
         let mut states = firsts.then(&seconds).walk(state, every);
         if every {
-            let before = S::cat(&[state.clone(), states.clone()], POSITIONS).narrow(0, len / 2);
+            let before = states.delayed(state);
             states = S::interleave(firsts.push(&before), states);
         }
         if len % 2 == 1 { self.narrow(len - 1, 1).after(states, every) } else { states }
     }
 
     /// Walks on from the last of some states.
-    fn after<B: Backend>(&self, early: S, every: bool) -> S
-    where
-        S: State<B>,
-    {
+    fn after(&self, early: S, every: bool) -> S {
         let late = self.walk(&early.last(), every);
         if every { S::cat(&[early, late], POSITIONS) } else { late }
     }
 
     /// Applies each step to the state at its position.
-    fn push<B: Backend>(&self, states: &S) -> S
-    where
-        S: State<B>,
-    {
+    fn push(&self, states: &S) -> S {
         let states = states.times(&self.matrix).settled();
         match &self.bias {
             Some(bias) => states.plus(bias.clone()),
@@ -62,18 +51,12 @@ impl<S> Steps<S> {
     }
 
     /// Each step and the one at its position in `later`, as one.
-    fn then<B: Backend>(&self, later: &Self) -> Self
-    where
-        S: State<B>,
-    {
+    fn then(&self, later: &Self) -> Self {
         let bias = self.bias.as_ref().map(|bias| later.push(bias));
         Self { matrix: self.matrix.times(&later.matrix), bias }
     }
 
-    fn narrow<B: Backend>(&self, first: usize, len: usize) -> Self
-    where
-        S: State<B>,
-    {
+    fn narrow(&self, first: usize, len: usize) -> Self {
         self.map(|rows| rows.narrow(first, len))
     }
 

@@ -11,13 +11,13 @@ use crate::scaled::halving::halve;
 
 impl<B: Backend> Source<B> {
     /// The last state.
-    pub fn last<S: State<B>>(&self) -> S {
+    pub fn last<S: State<Backend = B>>(&self) -> S {
         self.chunks().fold(self.start(), |state, chunk| self.steps(chunk).walk(&state, false))
     }
 
     /// Shows `watch` each chunk's steps, the state before them and the states after each. Returns
     /// the last state.
-    pub fn scan<S: State<B>>(&self, mut watch: impl FnMut(&Steps<S>, &S, S)) -> S {
+    pub fn scan<S: State<Backend = B>>(&self, mut watch: impl FnMut(&Steps<S>, &S, S)) -> S {
         self.chunks().fold(self.start(), |state, chunk| {
             let steps = self.steps(chunk);
             let states = steps.walk(&state, true);
@@ -28,7 +28,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The plain state after the visit to each position.
-    pub fn every<S: State<B>>(&self, dtype: DType) -> Tensor<B, 5> {
+    pub fn every<S: State<Backend = B>>(&self, dtype: DType) -> Tensor<B, 5> {
         let mut pieces = Vec::new();
         self.scan(|steps, _, states: S| {
             let mut values = states.plain();

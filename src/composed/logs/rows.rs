@@ -70,7 +70,9 @@ impl<B: Backend> Logs<B> {
     }
 }
 
-impl<B: Backend> State<B> for Logs<B> {
+impl<B: Backend> State for Logs<B> {
+    type Backend = B;
+
     fn of(values: Tensor<B, 5>, semiring: Semiring) -> Self {
         let (offset, whole) = Offset::of(peak(fixed(values.clone()), ENTRIES));
         Self { values: values - whole, offset, semiring }
