@@ -1,8 +1,8 @@
 //! The promises of `burn-chain`, tested through its public interface on every backend.
 //!
 //! A test is a function generic over the backend, named in the `tests!` list at the top of its
-//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps` are not generic: they
-//! describe chains as plain data, which `driver` runs and differentiates.
+//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps`, `semirings` and `complex`
+//! are not generic: they describe chains as plain data, which `driver` runs and differentiates.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -19,13 +19,14 @@
 
 #[macro_use]
 mod support;
+#[cfg(feature = "autodiff")]
+#[macro_use]
+mod driver;
 
 mod accuracy;
 mod batches;
 mod cases;
 mod checker;
-#[cfg(feature = "autodiff")]
-mod driver;
 mod extension;
 mod harness;
 mod indices;
@@ -40,6 +41,8 @@ mod range;
 mod refusals;
 mod repeatability;
 mod scaled;
+#[cfg(feature = "autodiff")]
+mod semirings;
 #[cfg(feature = "autodiff")]
 mod steps;
 mod stream;
@@ -81,6 +84,12 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
     files.into_iter().flatten().collect()
 }
 
+#[cfg(feature = "autodiff")]
+fn driven(driver: driver::Driver) -> Vec<harness::Bound> {
+    let folders = [semirings::tests(), steps::tests()];
+    driver::listing::bind(driver, folders.into_iter().flatten().collect())
+}
+
 /// Adds every test of a backend.
 fn add<B: ChainBackend>(
     suite: &mut Suite,
@@ -92,14 +101,14 @@ fn add<B: ChainBackend>(
     let rig = suite.rig::<B>(runtime, device, second_device);
     suite.add(backend, &rig, tests());
     #[cfg(feature = "autodiff")]
-    suite.add_bound(backend, rig.host, steps::tests(driver::Driver::new(&rig)));
+    suite.add_bound(backend, rig.host, driven(driver::Driver::new(&rig)));
 }
 
 fn main() -> ExitCode {
     let mut suite = Suite::from_environment();
     suite.add_host_tests(checker::TESTS);
     #[cfg(feature = "autodiff")]
-    suite.add_host_tests(steps::checker::TESTS);
+    suite.add_host_tests(&[semirings::checker::TESTS, steps::checker::TESTS].concat());
 
     #[cfg(feature = "flex")]
     add::<burn::backend::Flex>(&mut suite, "flex", "flex", Default::default(), || None);
@@ -118,7 +127,7 @@ fn main() -> ExitCode {
             let rig = suite.rig("dispatch", DispatchDevice::autodiff(flex), || None);
             let driver = driver::Driver::of_dispatch(&rig);
             suite.add("dispatch_autodiff", &rig, training::tests_without_a_wrapper());
-            suite.add_bound("dispatch_autodiff", rig.host, steps::tests(driver));
+            suite.add_bound("dispatch_autodiff", rig.host, driven(driver));
         }
     }
 

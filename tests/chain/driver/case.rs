@@ -4,14 +4,22 @@ use super::{Array, View};
 use crate::support::{DType, Side};
 
 /// Something for each float argument.
-pub type Floats<T> = [T; 4];
+pub type Floats<T> = [T; 5];
 
 /// The stack, the table or the transition.
 pub const FACTORS: usize = 0;
 pub const WEIGHTS: usize = 1;
 pub const START: usize = 2;
 pub const BIAS: usize = 3;
-pub const NAMES: Floats<&str> = ["factors", "weights", "start", "bias"];
+pub const END: usize = 4;
+pub const NAMES: Floats<&str> = ["factors", "weights", "start", "bias", "end"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Semiring {
+    Real,
+    Log,
+    MaxPlus,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
@@ -31,15 +39,31 @@ pub enum Ask {
     Affine,
     ScaledProduct(View),
     ScaledApply(View),
+    Total,
+    TotalF64,
+    Marginals,
+    BestPath,
 }
 
 impl Ask {
     pub fn has_start(self) -> bool {
         matches!(self, Self::Apply | Self::States | Self::Affine | Self::ScaledApply(_))
+            || self.has_end()
+    }
+
+    pub fn has_end(self) -> bool {
+        matches!(self, Self::Total | Self::TotalF64 | Self::Marginals | Self::BestPath)
+    }
+
+    pub fn has_gradients(self) -> bool {
+        !matches!(self, Self::TotalF64 | Self::Marginals)
     }
 
     pub fn has_steps(self) -> bool {
-        matches!(self, Self::Prefixes | Self::Suffixes | Self::States | Self::Affine)
+        matches!(
+            self,
+            Self::Prefixes | Self::Suffixes | Self::States | Self::Affine | Self::Marginals
+        )
     }
 
     pub fn is_scaled(self) -> bool {
@@ -72,11 +96,13 @@ pub enum Feed {
 
 #[derive(Clone, Debug)]
 pub struct Case {
+    pub semiring: Semiring,
     pub ask: Ask,
     pub side: Side,
     pub reversed: bool,
     pub checked: bool,
-    /// The result's batch axes: at most two, and for a scaled result exactly two.
+    /// The result's batch axes: at most two, and for a scaled result exactly two, or one for a
+    /// complex product.
     pub batch: Vec<usize>,
     pub floats: Floats<Option<Array>>,
     pub indices: Option<Array>,
@@ -88,9 +114,18 @@ pub struct Case {
     pub twins: Option<[usize; 2]>,
     pub checkpointing: Checkpointing,
     pub feed: Feed,
+    /// Whether a scaled result is viewed at its common scale.
+    pub common_scale: bool,
+    /// Makes the chain complex. Only its floats, upstream, tracking and feed count.
+    pub imaginary: Option<Box<Case>>,
 }
 
 impl Case {
+    /// The case, and its imaginary part if it has one.
+    pub fn parts(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.imaginary.as_deref()).collect()
+    }
+
     pub fn float(&self, argument: usize) -> &Array {
         self.floats[argument].as_ref().expect("the case has this argument")
     }
@@ -139,9 +174,31 @@ impl Case {
         self.lengths.as_ref().map_or(self.length(), |lengths| own(lengths) as usize)
     }
 
+    /// The position that a step visits, and equally the step that visits a position.
+    pub fn position(&self, step: usize) -> usize {
+        if self.is_backwards() { self.length() - 1 - step } else { step }
+    }
+
+    /// Whether a loop meets the last factor first. Suffixes grow from the far end.
+    pub fn is_backwards(&self) -> bool {
+        self.reversed != (self.ask == Ask::Suffixes)
+    }
+
+    /// Whether each factor that a loop meets multiplies on the left.
+    pub fn is_transposed(&self) -> bool {
+        (self.side == Side::Left) != (self.ask == Ask::Suffixes)
+    }
+
     /// The axes of a float argument that are not batch axes.
     pub fn own_axes(&self, argument: usize) -> usize {
-        [if self.source() == Source::Markov { 2 } else { 3 }, 2, 1, 2][argument]
+        [if self.source() == Source::Markov { 2 } else { 3 }, 2, 1, 2, 1][argument]
+    }
+
+    /// How many chains share each entry of a float argument.
+    pub fn sharers(&self, argument: usize) -> usize {
+        let array = self.float(argument);
+        let own = array.block(self.own_axes(argument), &self.batch, 0).len();
+        self.chains() / (array.values.len() / own)
     }
 
     /// A Markov chain whose factor 0 serves every step never meets its transition, which may then
@@ -152,7 +209,11 @@ impl Case {
 
     pub fn result_shape(&self) -> Vec<usize> {
         let (size, mut shape) = (self.size(), self.batch.clone());
-        let width = self.ask.view().width(size);
+        let width = match self.ask {
+            Ask::TotalF64 => return vec![self.chains()],
+            Ask::Total | Ask::BestPath => 1,
+            ask => ask.view().width(size),
+        };
         shape.extend(self.ask.has_steps().then_some(self.length()));
         match (self.ask.has_start(), self.side) {
             (true, _) => shape.push(width),
@@ -165,6 +226,7 @@ impl Case {
     /// Balanced checkpointing differs only where a memory-bound op feeds the chain, so it gets one.
     pub fn under(self, checkpointing: Checkpointing) -> Self {
         let feed = if checkpointing == Checkpointing::None { Feed::Direct } else { Feed::Negated };
-        Self { checkpointing, feed, ..self }
+        let imaginary = self.imaginary.map(|part| Box::new(part.under(checkpointing)));
+        Self { checkpointing, feed, imaginary, ..self }
     }
 }

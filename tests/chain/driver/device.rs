@@ -1,9 +1,10 @@
-//! Runs a case through the public interface. All that is compiled for each backend is here, and it
-//! holds tensors as primitives wherever it can, so as not to be compiled for each rank too.
+//! Runs a case through the public interface. All that is compiled for each backend is here, in
+//! `calls` and in `complex`. It holds tensors as primitives wherever it can, so as not to be compiled
+//! for each rank too.
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{TensorData, TensorMetadata, TensorPrimitive, try_read_sync};
-use burn_chain::{AutodiffChainBackend, Scaled};
+use burn_chain::AutodiffChainBackend;
 
 use super::*;
 
@@ -20,38 +21,91 @@ macro_rules! ranked {
     };
 }
 
-type Arguments<B> = Floats<Option<FloatTensor<B>>>;
+pub type Arguments<B> = Floats<Option<FloatTensor<B>>>;
 
-pub fn run<B: ChainBackend>(device: &B::Device, case: &Case) -> Result<Array, ChainError> {
-    let result = call::<B>(device, case, leaves::<B>(device, case, [false; 4]))?;
-    Ok(read::<B>(result))
+/// What a call gives: a tensor for each part of the result, and whatever has been read already.
+pub struct Returned<B: ChainBackend> {
+    pub parts: Vec<FloatTensor<B>>,
+    pub read: Vec<Array>,
+}
+
+pub fn run<B: ChainBackend>(device: &B::Device, case: &Case) -> Result<Answer, ChainError> {
+    let mut all = Vec::new();
+    for part in case.parts() {
+        all.push(leaves::<B>(device, part, [false; 5]));
+    }
+    Ok(finish(call::<B>(device, case, &all)?, vec![Default::default(); all.len()]))
 }
 
 pub fn train<B: AutodiffChainBackend>(
     device: &B::Device,
     case: &Case,
 ) -> Result<Answer, ChainError> {
-    let leaves = leaves::<B>(device, case, case.tracked);
-    let result = call::<B>(device, case, leaves.clone())?;
-    let mut gradients = [const { None }; 4];
+    let (parts, mut all) = (case.parts(), Vec::new());
+    for part in &parts {
+        all.push(leaves::<B>(device, part, part.tracked));
+    }
+    let returned = call::<B>(device, case, &all)?;
+    let mut gradients = vec![Floats::default(); parts.len()];
     if !case.upstream.values.is_empty() {
         // `backward` seeds every entry with 1, which spares a reduction.
-        let losses = B::float_mul(result.clone(), floats::<B>(device, &case.upstream));
+        let weigh = |at: usize| {
+            B::float_mul(returned.parts[at].clone(), floats::<B>(device, &parts[at].upstream))
+        };
+        let losses =
+            if returned.parts.len() == 1 { weigh(0) } else { B::float_add(weigh(0), weigh(1)) };
         // `Fusion` cannot make those ones in f64. The cast changes no gradient.
         let tape = B::backward(B::float_cast(losses, DType::F32.into()));
-        for (leaf, slot) in leaves.iter().zip(&mut gradients) {
-            if let Some(leaf) = leaf
-                && let Some(gradient) = B::grad(leaf, &tape)
-            {
-                *slot = Some(fed(&read::<B::InnerBackend>(gradient), case.feed));
+        for (at, part) in parts.iter().enumerate() {
+            for (argument, slot) in gradients[at].iter_mut().enumerate() {
+                if let Some(leaf) = &all[at][argument]
+                    && let Some(gradient) = B::grad(leaf, &tape)
+                {
+                    *slot = Some(fed(&read::<B::InnerBackend>(gradient), part.feed));
+                }
             }
         }
     }
-    Ok(Answer { values: read::<B>(result), gradients })
+    Ok(finish(returned, gradients))
+}
+
+fn call<B: ChainBackend>(
+    device: &B::Device,
+    case: &Case,
+    leaves: &[Arguments<B>],
+) -> Result<Returned<B>, ChainError> {
+    let arguments = |at: usize, how| leaves[at].clone().map(|leaf| Some(feed::<B>(leaf?, how)));
+    match &case.imaginary {
+        Some(im) => complex::call(device, case, arguments(0, case.feed), arguments(1, im.feed)),
+        None => calls::call(device, case, arguments(0, case.feed)),
+    }
+}
+
+fn finish<B: ChainBackend>(returned: Returned<B>, gradients: Vec<Floats<Option<Array>>>) -> Answer {
+    let mut values = Vec::new();
+    for part in returned.parts {
+        values.push(read::<B>(part));
+    }
+    assemble(values, returned.read, gradients)
+}
+
+fn assemble(
+    mut values: Vec<Array>,
+    mut integers: Vec<Array>,
+    mut gradients: Vec<Floats<Option<Array>>>,
+) -> Answer {
+    // `total_f64` gives no tensor.
+    if values.is_empty() {
+        values.append(&mut integers);
+    }
+    values.resize(gradients.len(), Array::filled(&[0], 0.0, DType::F32));
+    let imaginary = (values.len() > 1)
+        .then(|| Box::new(assemble(values.split_off(1), Vec::new(), gradients.split_off(1))));
+    Answer { values: values.remove(0), gradients: gradients.remove(0), integers, imaginary }
 }
 
 fn leaves<B: ChainBackend>(device: &B::Device, case: &Case, tracked: Floats<bool>) -> Arguments<B> {
-    let mut leaves = [const { None }; 4];
+    let mut leaves = [const { None }; 5];
     for (argument, array) in case.floats.iter().enumerate() {
         if let Some(array) = array {
             let leaf = floats::<B>(device, &fed(array, case.feed));
@@ -83,95 +137,12 @@ fn feed<B: ChainBackend>(leaf: FloatTensor<B>, feed: Feed) -> FloatTensor<B> {
     }
 }
 
-fn call<B: ChainBackend>(
-    device: &B::Device,
-    case: &Case,
-    leaves: Arguments<B>,
-) -> Result<FloatTensor<B>, ChainError> {
-    let [factors, weights, start, bias] = leaves.map(|leaf| Some(feed::<B>(leaf?, case.feed)));
-    let chain = build::<B>(device, case, factors.expect("every case has factors"), weights);
-    let batch = case.batch.len();
-    let Some(start) = start else {
-        return Ok(match case.ask {
-            Ask::Product => ranked!(D = batch + 2, [2, 3, 4], primitive(chain.product::<D>()?)),
-            Ask::Prefixes => ranked!(D = batch + 3, [3, 4, 5], primitive(chain.prefixes::<D>()?)),
-            Ask::Suffixes => ranked!(D = batch + 3, [3, 4, 5], primitive(chain.suffixes::<D>()?)),
-            Ask::ScaledProduct(view) => look(&chain.scaled_product::<4>()?, view),
-            ask => panic!("{ask:?} needs a start"),
-        });
-    };
-    Ok(match (case.ask, bias) {
-        (Ask::ScaledApply(view), None) => look(&chain.scaled_apply(typed::<B, 3>(start))?, view),
-        (Ask::Apply, None) => {
-            ranked!(V = start.rank(), [1, 2, 3], primitive(chain.apply::<V>(typed(start))?))
-        }
-        (Ask::States, None) => ranked!(V = start.rank(), [1, 2, 3], {
-            ranked!(D = batch + 2, [2, 3, 4], primitive(chain.states::<V, D>(typed(start))?))
-        }),
-        (Ask::Affine, Some(bias)) => ranked!(V = start.rank(), [1, 2, 3], {
-            ranked!(D = bias.rank(), [1, 2, 3, 4], {
-                primitive(chain.affine_states::<V, D>(typed(start), typed(bias))?)
-            })
-        }),
-        (ask, _) => panic!("{ask:?} takes other arguments"),
-    })
-}
-
-fn build<B: ChainBackend>(
-    device: &B::Device,
-    case: &Case,
-    factors: FloatTensor<B>,
-    weights: Option<FloatTensor<B>>,
-) -> Chain<B> {
-    let mut chain = match (&case.indices, weights) {
-        (Some(indices), _) => {
-            let indices = ints::<B>(device, indices);
-            ranked!(D = factors.rank(), [3, 4, 5], {
-                ranked!(I = indices.rank(), [1, 2, 3], {
-                    Chain::indexed::<D, I>(typed(factors), Tensor::from_primitive(indices))
-                })
-            })
-        }
-        (_, Some(weights)) => ranked!(D = factors.rank(), [1, 2, 3, 4], {
-            ranked!(W = weights.rank(), [1, 2, 3, 4], {
-                Chain::markov::<D, W>(typed(factors), typed(weights))
-            })
-        }),
-        _ => ranked!(D = factors.rank(), [3, 4, 5], Chain::new::<D>(typed(factors))),
-    };
-    if let Some(lengths) = &case.lengths {
-        let lengths = ints::<B>(device, lengths);
-        chain = ranked!(
-            L = lengths.rank(),
-            [1, 2],
-            chain.lengths::<L>(Tensor::from_primitive(lengths))
-        );
-    }
-    if case.reversed {
-        chain = chain.reversed();
-    }
-    if !case.checked {
-        chain = chain.unchecked();
-    }
-    chain.side(case.side)
-}
-
-fn look<B: ChainBackend, const D: usize>(scaled: &Scaled<B, D>, view: View) -> FloatTensor<B> {
-    primitive(match view {
-        View::Tensor => scaled.to_tensor(),
-        View::Mantissa => scaled.mantissa(),
-        View::LogAbs => scaled.log_abs(),
-        View::LogSum => scaled.log_sum(),
-        View::LogNorm => scaled.log_norm(),
-    })
-}
-
-fn typed<B: ChainBackend, const D: usize>(tensor: FloatTensor<B>) -> Tensor<B, D> {
+pub fn typed<B: ChainBackend, const D: usize>(tensor: FloatTensor<B>) -> Tensor<B, D> {
     assert_eq!(tensor.rank(), D);
     Tensor::from_primitive(TensorPrimitive::Float(tensor))
 }
 
-fn primitive<B: ChainBackend, const D: usize>(tensor: Tensor<B, D>) -> FloatTensor<B> {
+pub fn primitive<B: ChainBackend, const D: usize>(tensor: Tensor<B, D>) -> FloatTensor<B> {
     tensor.into_primitive().tensor()
 }
 
@@ -186,11 +157,21 @@ fn floats<B: ChainBackend>(device: &B::Device, array: &Array) -> FloatTensor<B> 
     B::float_from_data(data(array), device)
 }
 
-fn ints<B: ChainBackend>(device: &B::Device, array: &Array) -> IntTensor<B> {
+pub fn ints<B: ChainBackend>(device: &B::Device, array: &Array) -> IntTensor<B> {
     if array.values.is_empty() {
         return B::int_empty(array.shape.clone().into(), device, array.dtype.into());
     }
     B::int_from_data(data(array), device)
+}
+
+pub fn read_ints<B: ChainBackend>(tensor: IntTensor<B>) -> Array {
+    let (shape, dtype) = (tensor.shape(), tensor.dtype());
+    let mut values = Vec::new();
+    if !shape.contains(&0) {
+        let data = try_read_sync(B::int_into_data(tensor)).expect("a synchronous read");
+        values = to_f64(data.unwrap());
+    }
+    Array::new(&shape, values, dtype)
 }
 
 fn read<B: ChainBackend>(tensor: FloatTensor<B>) -> Array {

@@ -74,8 +74,7 @@ impl<'a> Reference<'a> {
             if !case.tracked[argument] || array.values.is_empty() || upstream.is_empty() {
                 return None;
             }
-            let sharers = case.chains()
-                / (array.values.len() / array.block(case.own_axes(argument), &case.batch, 0).len());
+            let sharers = case.sharers(argument);
             let relative = bound::gradient(case.length(), case.size(), sharers, array.dtype);
             let errors = sizes[argument].iter().map(|&size| self.error(size, relative)).collect();
             Some(Bounded {
@@ -164,7 +163,7 @@ impl<'a> Reference<'a> {
     /// From the loop's order of entries to the result's, or back.
     fn orient(&self, values: &[f64]) -> Vec<f64> {
         let (ask, size) = (self.case.ask, self.case.size());
-        if ask.has_start() || ask.view().width(size) == 1 || !walk::is_transposed(self.case) {
+        if ask.has_start() || ask.view().width(size) == 1 || !self.case.is_transposed() {
             return values.to_vec();
         }
         let shape = [values.len() / (size * size), size, size];

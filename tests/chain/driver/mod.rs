@@ -3,11 +3,18 @@
 //! A [`Spec`] draws a [`Case`]. A [`Driver`] runs it, and compares the values and gradients with a
 //! [`Reference`]. Tests written this way are compiled once, whatever the number of backends.
 
+#[macro_use]
+mod device;
+#[macro_use]
+pub mod listing;
+
 mod array;
 mod bounded;
+mod calls;
 mod case;
-mod device;
+mod complex;
 mod expected;
+mod padding;
 mod spec;
 mod view;
 mod walk;
@@ -19,6 +26,7 @@ pub use array::Array;
 pub use bounded::Bounded;
 pub use case::*;
 pub use expected::Reference;
+pub use padding::spoil_padding;
 pub use spec::*;
 pub use view::{VIEWS, View};
 
@@ -28,16 +36,29 @@ pub use crate::support::*;
 pub struct Answer {
     pub values: Array,
     pub gradients: Floats<Option<Array>>,
+    /// A best path's `first` and `path`, or the exponents of a scaled complex result.
+    pub integers: Vec<Array>,
+    /// The rest of a complex answer. Its values are empty if the result is real.
+    pub imaginary: Option<Box<Answer>>,
 }
 
-type Run<T> = Box<dyn Fn(&Case) -> Result<T, ChainError> + Send + Sync>;
+type Run = Box<dyn Fn(&Case) -> Result<Answer, ChainError> + Send + Sync>;
 
 /// A backend and its device, with their types erased.
 pub struct Driver {
     pub host: Host,
     has: Box<dyn Fn(DType) -> bool + Send + Sync>,
-    run: Run<Array>,
-    train: Run<Answer>,
+    run: Run,
+    train: Run,
+}
+
+impl Answer {
+    /// The bits of everything in it.
+    pub fn bits(&self) -> Vec<u64> {
+        let arrays = self.gradients.iter().flatten().chain([&self.values]).chain(&self.integers);
+        let own = arrays.flat_map(|array| &array.values).map(|value| value.to_bits());
+        own.chain(self.imaginary.iter().flat_map(|part| part.bits())).collect()
+    }
 }
 
 impl Driver {
@@ -68,7 +89,7 @@ impl Driver {
         Self::with(rig, Box::new(train))
     }
 
-    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run<Answer>) -> Self {
+    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run) -> Self {
         let (host, on, rig) = (rig.host, rig.device.clone(), rig.clone());
         let run = Box::new(move |case: &Case| device::run::<B>(&on, case));
         Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train }
@@ -80,7 +101,7 @@ impl Driver {
 
     /// The result, with no gradients taken.
     pub fn try_run(&self, case: &Case) -> Result<Array, ChainError> {
-        (self.run)(case)
+        Ok((self.run)(case)?.values)
     }
 
     pub fn try_train(&self, case: &Case) -> Result<Answer, ChainError> {
@@ -89,7 +110,13 @@ impl Driver {
 
     #[track_caller]
     pub fn run(&self, case: &Case) -> Array {
-        self.try_run(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+        self.answer(case).values
+    }
+
+    /// [`run`](Self::run), with the result's other parts.
+    #[track_caller]
+    pub fn answer(&self, case: &Case) -> Answer {
+        (self.run)(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
     }
 
     #[track_caller]
@@ -111,6 +138,13 @@ impl Driver {
         assert_answer(&self.train(case), &values, &reference.gradients(), case);
     }
 
+    /// Asserts an error that holds each phrase, with autodiff and without.
+    #[track_caller]
+    pub fn check_refusal(&self, case: &Case, fits: fn(&ChainError) -> bool, phrases: &[&str]) {
+        assert_error(self.try_run(case).err(), fits, phrases);
+        assert_error(self.try_train(case).err(), fits, phrases);
+    }
+
     /// [`check`](Self::check) against finite differences, under both strategies.
     #[track_caller]
     pub fn check_differences(&self, case: &Case) {
@@ -125,7 +159,12 @@ impl Driver {
 }
 
 #[track_caller]
-fn assert_answer(got: &Answer, values: &Bounded, gradients: &Floats<Option<Bounded>>, case: &Case) {
+pub fn assert_answer(
+    got: &Answer,
+    values: &Bounded,
+    gradients: &Floats<Option<Bounded>>,
+    case: &Case,
+) {
     values.assert_holds(&got.values, "the result under autodiff", case);
     for (argument, (got, expected)) in got.gradients.iter().zip(gradients).enumerate() {
         let what = format!("the gradient of the {}", NAMES[argument]);

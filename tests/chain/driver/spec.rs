@@ -1,6 +1,6 @@
 //! Draws seeded cases from a few choices.
 
-use super::{Array, Ask, Case, Checkpointing, Feed, Source, VIEWS, View};
+use super::{Array, Ask, Case, Checkpointing, Feed, Semiring, Source, VIEWS, View};
 use crate::support::{DType, Random, SIDES, Side, flatten, round};
 
 pub const SOURCES: [Source; 3] = [Source::Stack, Source::Table, Source::Markov];
@@ -69,7 +69,8 @@ pub struct Spec {
     pub repeats: bool,
     pub table_len: usize,
     pub batch: Axes,
-    /// In place of `batch`: the axes of the factors, the indices or weights, the start and the bias.
+    /// In place of `batch`: the axes of the factors, the indices or weights, the start, and the bias
+    /// or the end.
     pub axes: Option<[Axes; 4]>,
     /// The shape of the lengths, which are in turn about half of n, n, 0, 1 and n − 1.
     pub lengths: Option<Axes>,
@@ -96,16 +97,21 @@ impl Spec {
         }
     }
 
-    /// The seed, and with it the checkpointing strategy, is a hash of the choices.
-    pub fn draw(self) -> Case {
+    /// A hash of the choices.
+    pub fn seed(self) -> u64 {
         let hash = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        let random = &mut Random::new(format!("{self:?}").bytes().fold(0, hash));
+        format!("{self:?}").bytes().fold(0, hash)
+    }
+
+    /// The checkpointing strategy is drawn too.
+    pub fn draw(self) -> Case {
+        let random = &mut Random::new(self.seed());
         let Self { source, ask, side, reversed, size, length, .. } = self;
         let stored = if self.repeats { 1 } else { length };
         let [factors, steps, start, bias] = self.axes.unwrap_or([self.batch; 4]);
         // These two have the rank of the result.
         let padded = |axes: Axes| [&vec![1; self.batch.len() - axes.len()], axes].concat();
-        let start = if ask.has_steps() { start.to_vec() } else { padded(start) };
+        let start = if ask.has_steps() && !ask.has_end() { start.to_vec() } else { padded(start) };
         let bias = padded(bias);
 
         let count: &[usize] = match source {
@@ -120,6 +126,7 @@ impl Spec {
             ask.has_start().then(|| self.vectors(random, &[&start[..], &[size]].concat(), false)),
             (ask == Ask::Affine)
                 .then(|| self.vectors(random, &[&bias[..], &[length, size]].concat(), true)),
+            ask.has_end().then(|| self.vectors(random, &[&bias[..], &[size]].concat(), false)),
         ];
         let indices = (source == Source::Table).then(|| {
             let shape = [steps, &[stored]].concat();
@@ -134,6 +141,7 @@ impl Spec {
         });
 
         let mut case = Case {
+            semiring: Semiring::Real,
             ask,
             side,
             reversed,
@@ -143,12 +151,16 @@ impl Spec {
             indices,
             lengths,
             upstream: Array::filled(&[0], 0.0, self.dtype),
-            tracked: [true; 4],
+            tracked: [true; 5],
             twins: None,
             checkpointing: Checkpointing::None,
             feed: Feed::Direct,
+            common_scale: false,
+            imaginary: None,
         };
-        case.upstream = self.vectors(random, &case.result_shape(), ask.has_steps());
+        if ask.has_gradients() {
+            case.upstream = self.vectors(random, &case.result_shape(), ask.has_steps());
+        }
         case.under(if random.unit() < 0.5 { Checkpointing::None } else { Checkpointing::Balanced })
     }
 

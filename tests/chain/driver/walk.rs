@@ -5,13 +5,8 @@
 use std::ops::Range;
 
 use super::{Ask, BIAS, Case, FACTORS, Floats, START, Source, WEIGHTS};
+use crate::support::Matrix;
 use crate::support::reference::{add_multiple, push_rows};
-use crate::support::{Matrix, Side};
-
-/// Whether each factor that the loop meets multiplies on the left. Suffixes grow from the far end.
-pub fn is_transposed(case: &Case) -> bool {
-    (case.side == Side::Left) != (case.ask == Ask::Suffixes)
-}
 
 /// The states that the case asks for, chain after chain.
 pub fn forward(case: &Case) -> Vec<f64> {
@@ -21,7 +16,7 @@ pub fn forward(case: &Case) -> Vec<f64> {
         let states = walk.states();
         if case.ask.has_steps() {
             for position in 0..walk.length {
-                result.extend_from_slice(&states[walk.position(position) + 1]);
+                result.extend_from_slice(&states[case.position(position) + 1]);
             }
         } else {
             result.extend_from_slice(&states[walk.length]);
@@ -57,7 +52,7 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(case: &'a Case, chain: usize) -> Self {
-        let (mut floats, mut offsets): (Floats<&[f64]>, _) = ([&[]; 4], [0; 4]);
+        let (mut floats, mut offsets): (Floats<&[f64]>, _) = ([&[]; 5], [0; 5]);
         for (argument, array) in case.floats.iter().enumerate() {
             if let Some(array) = array {
                 let block = array.block(case.own_axes(argument), &case.batch, chain);
@@ -71,12 +66,6 @@ impl<'a> Walk<'a> {
         };
         let (size, length, used) = (case.size(), case.length(), case.used(chain));
         Self { case, size, length, used, floats, offsets, indices }
-    }
-
-    /// The position that a step visits, and equally the step that visits a position.
-    fn position(&self, step: usize) -> usize {
-        let backwards = self.case.reversed != (self.case.ask == Ask::Suffixes);
-        if backwards { self.length - 1 - step } else { step }
     }
 
     /// The number of the factor at a position.
@@ -117,13 +106,13 @@ impl<'a> Walk<'a> {
             start => start.to_vec(),
         }];
         for step in 0..self.length {
-            let position = self.position(step);
+            let position = self.case.position(step);
             if position >= self.used {
                 states.push(states[step].clone());
                 continue;
             }
             let mut state =
-                push_rows(&states[step], &self.factor(position, is_transposed(self.case)));
+                push_rows(&states[step], &self.factor(position, self.case.is_transposed()));
             if self.case.ask == Ask::Affine {
                 add_multiple(&mut state, 1.0, &self.floats[BIAS][self.row(position)]);
             }
@@ -133,11 +122,11 @@ impl<'a> Walk<'a> {
     }
 
     fn backward(&self, upstream: &[f64], sums: &mut Floats<Vec<f64>>) {
-        let (size, states, transposed) = (self.size, self.states(), is_transposed(self.case));
+        let (size, states, transposed) = (self.size, self.states(), self.case.is_transposed());
         let (len, every) = (states[0].len(), self.case.ask.has_steps());
         let mut adjoint = if every { vec![0.0; len] } else { upstream.to_vec() };
         for step in (0..self.length).rev() {
-            let position = self.position(step);
+            let position = self.case.position(step);
             if every {
                 add_multiple(&mut adjoint, 1.0, &upstream[position * len..][..len]);
             }

@@ -95,7 +95,7 @@ fn one_length_changes_no_other_answer(driver: &Driver) {
     });
     let case = stack(Ask::Product, Side::Right, &chains);
     let case = Case { lengths: Some(Array::ints(&[4], &lengths)), ..case };
-    let Answer { values, gradients: [gradient, ..] } = driver.train(&case);
+    let Answer { values, gradients: [gradient, ..], .. } = driver.train(&case);
     assert_matrices(
         &values,
         &[[[5.0, 3.0], [3.0, 2.0]], [[2.0, 3.0], [1.0, 2.0]], A, IDENTITY],

@@ -139,7 +139,7 @@ fn are_repeatable(driver: &Driver) {
             let case = spec.draw();
             let [first, again] =
                 [Checkpointing::None, Checkpointing::Balanced].map(|checkpointing| {
-                    let Answer { values, gradients } =
+                    let Answer { values, gradients, .. } =
                         driver.train(&Case { checkpointing, ..case.clone() });
                     assert!(gradients[FACTORS].is_some(), "{case:?}: no gradient");
                     let arrays = gradients.into_iter().flatten().chain([values]);

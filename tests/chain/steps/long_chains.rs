@@ -1,6 +1,5 @@
 //! A few chains of thousands of steps, which are cut into runs and computed in parallel.
 
-use super::lengths::spoil_padding;
 use crate::driver::*;
 
 driven![

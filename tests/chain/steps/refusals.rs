@@ -28,23 +28,21 @@ fn reshaped(argument: usize, shape: &[usize]) -> Case {
     case
 }
 
-#[track_caller]
-fn check(driver: &Driver, case: &Case, fits: fn(&ChainError) -> bool, phrases: &[&str]) {
-    assert_error(driver.try_run(case).err(), fits, phrases);
-    assert_error(driver.try_train(case).err(), fits, phrases);
-}
-
 fn a_length_out_of_range(driver: &Driver) {
     let fits = |error: &_| matches!(error, ChainError::LengthOutOfRange { .. });
     for (at, Spec { source, ask, .. }) in alternating(&SOURCES, &results()).into_iter().enumerate()
     {
         let (mut case, length) = (spec(source, ask).draw(), [-1, 6, i32::MIN, i32::MAX, 7][at % 5]);
         case.lengths.as_mut().unwrap().values[4..].fill(length.into());
-        check(driver, &case, fits, &["`lengths`", &format!("holds {length} "), "[1, 1]", "0 to 5"]);
+        driver.check_refusal(
+            &case,
+            fits,
+            &["`lengths`", &format!("holds {length} "), "[1, 1]", "0 to 5"],
+        );
     }
     let mut empty = Spec { length: 0, ..spec(Source::Stack, Ask::Product) }.draw();
     empty.lengths.as_mut().unwrap().values[2] = 1.0;
-    check(driver, &empty, fits, &["holds 1 ", "[0, 2]", "0 to 0"]);
+    driver.check_refusal(&empty, fits, &["holds 1 ", "[0, 2]", "0 to 0"]);
     driver.check(&full());
 }
 
@@ -53,7 +51,7 @@ fn a_length_that_would_wrap_into_range(driver: &Driver) -> Outcome {
     let mut case = full();
     case.lengths = Some(Array::filled(&[1], two_to(32) + 2.0, DType::I64));
     let fits = |error: &_| matches!(error, ChainError::LengthOutOfRange { .. });
-    check(driver, &case, fits, &["holds 4294967298 ", "[0]"]);
+    driver.check_refusal(&case, fits, &["holds 4294967298 ", "[0]"]);
     let got = driver.run(&Case { checked: false, ..case });
     assert!(got.values.iter().all(|value| value.is_nan()), "unchecked: {:?}", got.values);
     Ok(())
@@ -67,7 +65,7 @@ fn a_bad_index_within_a_length(driver: &Driver) {
     let indices = &mut case.indices.as_mut().unwrap().values;
     (indices[1], indices[5 + 3]) = (-7.0, 9.0);
     let fits = |error: &_| matches!(error, ChainError::IndexOutOfRange { .. });
-    check(driver, &case, fits, &["`indices`", "holds 9 ", "position [1, 3]", "0 to 3"]);
+    driver.check_refusal(&case, fits, &["`indices`", "holds 9 ", "position [1, 3]", "0 to 3"]);
 }
 
 fn batch_axes_that_do_not_broadcast(driver: &Driver) {
@@ -79,7 +77,7 @@ fn batch_axes_that_do_not_broadcast(driver: &Driver) {
     ];
     for (case, phrase) in cases {
         let fits = |error: &_| matches!(error, ChainError::Broadcast { .. });
-        check(driver, &case, fits, &["`transition` [2, 3]", phrase]);
+        driver.check_refusal(&case, fits, &["`transition` [2, 3]", phrase]);
     }
 }
 
@@ -95,16 +93,16 @@ fn axes_that_do_not_suit_the_factors(driver: &Driver) {
     for (argument, shape, expected) in cases {
         let fits = |error: &_| matches!(error, ChainError::Shape { .. });
         let phrases = [&format!("`{}` has shape {shape:?}", NAMES[argument]), expected];
-        check(driver, &reshaped(argument, shape), fits, &phrases);
+        driver.check_refusal(&reshaped(argument, shape), fits, &phrases);
     }
     let fits = |error: &_| matches!(error, ChainError::NotSquare { .. });
-    check(driver, &reshaped(FACTORS, &[2, 3]), fits, &["`transition`", "2×3"]);
+    driver.check_refusal(&reshaped(FACTORS, &[2, 3]), fits, &["`transition`", "2×3"]);
 }
 
 fn too_few_axes(driver: &Driver) {
     for (argument, name) in [(FACTORS, "`transition`"), (WEIGHTS, "`weights`"), (BIAS, "`bias`")] {
         let fits = |error: &_| matches!(error, ChainError::Rank { .. });
-        check(driver, &reshaped(argument, &[3]), fits, &[name, "rank 1", "at least 2"]);
+        driver.check_refusal(&reshaped(argument, &[3]), fits, &[name, "rank 1", "at least 2"]);
     }
 }
 
@@ -121,7 +119,7 @@ fn a_result_of_the_wrong_rank(driver: &Driver) {
         let axes = Some([&[2, 3][..], &[], &[3], &[3]]);
         let case = Spec { batch: &[3], axes, ..spec(Source::Stack, ask) }.draw();
         let fits = |error: &_| matches!(error, ChainError::ResultRank { .. });
-        check(driver, &case, fits, &[shape]);
+        driver.check_refusal(&case, fits, &[shape]);
     }
 }
 
@@ -133,7 +131,7 @@ fn mixed_types(driver: &Driver) -> Outcome {
         case.float_mut(argument).dtype = dtype;
         let fits = |error: &_| matches!(error, ChainError::MixedTypes { .. });
         let found = format!("`{}` has type {}", NAMES[argument], dtype.name());
-        check(driver, &case, fits, &[&found, "expected f32"]);
+        driver.check_refusal(&case, fits, &[&found, "expected f32"]);
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Every family of kernels, and every float type.
 
-use super::lengths::spoil_padding;
-use super::{Test, path};
+use crate::driver::listing::{Test, path};
 use crate::driver::*;
 
 driven![

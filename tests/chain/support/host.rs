@@ -29,6 +29,8 @@ const HEAVY_FOR_DISPATCH: &[&str] = &[
     "range::a_product_that_comes_back_into_range",
     "repeatability::of_pushed",
     "repeatability::of_streamed_words",
+    "semirings::long_chains::of_thousands",
+    "semirings::million",
     "steps::broadcasts::on_every_argument::stack",
     "steps::broadcasts::on_every_argument::table",
     "steps::cases::no_silent_tf32",
