@@ -150,7 +150,7 @@ pub fn scratch<B: ChainBackend>(device: &B::Device, size: usize, dtype: DType) -
     let problem = Problem::new(size, 1, 1, scalar(dtype).accumulator());
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.admit(&problem)?),
-        None => crate::host::admit(problem.matrix_bytes()),
+        None => crate::host::admit("result", problem.matrix_bytes()),
     }
 }
 
@@ -165,6 +165,6 @@ pub fn fits<B: ChainBackend>(
         shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.hold(what, bytes)?),
-        None => crate::host::admit(bytes),
+        None => crate::host::admit(what, bytes),
     }
 }

@@ -172,7 +172,8 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         Self { reversed: !self.reversed, ..self }
     }
 
-    /// Sets whether products may use tensor cores, which only real ones can. The default is [`Precision::Full`].
+    /// Sets whether products may use tensor cores, which only real ones can. The default is
+    /// [`Precision::Full`].
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }

@@ -7,10 +7,11 @@ use burn::tensor::{Float, Int, TensorMetadata};
 
 use super::batch::{Batch, reshape};
 use super::rows::Rows;
+use super::state::State;
 use crate::multi_dot::Dot;
 use crate::request::Outcome;
 
-/// The most products that a zero row's exponent goes through before it is [settled](Rows::settled).
+/// The most products that a zero row's exponent goes through before it is [settled](State::settled).
 const UNSETTLED: usize = 8;
 
 pub fn run<B: Backend>(dot: Dot<B>) -> Outcome<B> {

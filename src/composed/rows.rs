@@ -52,7 +52,7 @@ macro_rules! each {
 
 impl<B: Backend> Rows<B> {
     /// Normalises plain rows.
-    fn new(values: Tensor<B, 5>) -> Self {
+    pub fn new(values: Tensor<B, 5>) -> Self {
         let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
         Self { values: shifted(values, -excess.clone()), scale: Wide::small(excess), zero }
     }
@@ -100,8 +100,9 @@ impl<B: Backend> State for Rows<B> {
 
     fn times(&self, later: &Self) -> Self {
         let (left, scale) = self.aligned(later);
-        let slab = 1 << (SCRATCH / left.shape().num_elements()).max(1).ilog2();
         let size = left.dims()[ENTRIES];
+        let entries = left.shape().num_elements() / size * later.dims()[ENTRIES];
+        let slab = 1 << (SCRATCH / entries).max(1).ilog2();
         let left = left.swap_dims(TERMS, ENTRIES);
         let right = later.values.clone().swap_dims(ROWS, TERMS);
         // Not `matmul`, which rounds to TF32 on CUDA and sums in an order that autotuning picks.

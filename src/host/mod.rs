@@ -15,11 +15,11 @@ pub use rows::Rows;
 use crate::ChainError;
 use crate::error::Result;
 
-/// Refuses a result that the allocator would, so that it is an error and not an abort.
-pub fn admit(bytes: u128) -> Result<()> {
+/// Refuses a tensor that the allocator would, so that it is an error and not an abort.
+pub fn admit(what: &'static str, bytes: u128) -> Result<()> {
     let mut probe = Vec::<u8>::new();
     let reserved = usize::try_from(bytes).is_ok_and(|bytes| probe.try_reserve_exact(bytes).is_ok());
     // An allocation that nothing uses may be optimised into one that succeeds.
     core::hint::black_box(probe);
-    if reserved { Ok(()) } else { Err(ChainError::TooLarge { what: "result", bytes, limit: None }) }
+    if reserved { Ok(()) } else { Err(ChainError::TooLarge { what, bytes, limit: None }) }
 }

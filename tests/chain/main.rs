@@ -1,8 +1,9 @@
 //! The promises of `burn-chain`, tested through its public interface on every backend.
 //!
 //! A test is a function generic over the backend, named in the `tests!` list at the top of its
-//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps`, `semirings` and `complex`
-//! are not generic: they describe chains as plain data, which `driver` runs and differentiates.
+//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps`, `semirings`, `complex`
+//! and `multi_dot` are not generic: they describe chains as plain data, which `driver` runs and
+//! differentiates.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -27,13 +28,17 @@ mod accuracy;
 mod batches;
 mod cases;
 mod checker;
+#[cfg(feature = "autodiff")]
+mod complex;
 mod extension;
 mod harness;
 mod indices;
 mod known_values;
 mod layouts;
+#[cfg(feature = "autodiff")]
 mod multi_dot;
 mod nan;
+mod operands;
 mod order;
 mod partial;
 mod plans;
@@ -68,8 +73,8 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
         indices::tests(),
         known_values::tests(),
         layouts::tests(),
-        multi_dot::tests(),
         nan::tests(),
+        operands::tests(),
         order::tests(),
         partial::tests(),
         plans::tests(),
@@ -92,7 +97,7 @@ fn tests<B: ChainBackend>() -> Vec<Test<B>> {
 
 #[cfg(feature = "autodiff")]
 fn driven(driver: driver::Driver) -> Vec<harness::Bound> {
-    let folders = [semirings::tests(), steps::tests()];
+    let folders = [complex::tests(), multi_dot::tests(), semirings::tests(), steps::tests()];
     driver::listing::bind(driver, folders.into_iter().flatten().collect())
 }
 
@@ -114,7 +119,15 @@ fn main() -> ExitCode {
     let mut suite = Suite::from_environment();
     suite.add_host_tests(checker::TESTS);
     #[cfg(feature = "autodiff")]
-    suite.add_host_tests(&[semirings::checker::TESTS, steps::checker::TESTS].concat());
+    suite.add_host_tests(
+        &[
+            complex::checker::TESTS,
+            multi_dot::checker::TESTS,
+            semirings::checker::TESTS,
+            steps::checker::TESTS,
+        ]
+        .concat(),
+    );
 
     #[cfg(feature = "flex")]
     add::<burn::backend::Flex>(&mut suite, "flex", "flex", Default::default(), || None);
@@ -133,7 +146,6 @@ fn main() -> ExitCode {
             let rig = suite.rig("dispatch", DispatchDevice::autodiff(flex), || None);
             let driver = driver::Driver::of_dispatch(&rig);
             suite.add("dispatch_autodiff", &rig, training::tests_without_a_wrapper());
-            suite.add("dispatch_autodiff", &rig, multi_dot::gradients::tests_without_a_wrapper());
             suite.add_bound("dispatch_autodiff", rig.host, driven(driver));
         }
     }

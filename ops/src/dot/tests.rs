@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use rand::prelude::*;
 
@@ -72,6 +73,15 @@ fn the_heuristic_multiplies_shared_factors_before_a_batch() {
     let bracketing = Bracketing::new(&shapes);
     assert_keeps_the_order(&bracketing, 200);
     assert_eq!(bracketing.cost(), 198 * 8 * 8 * 8 + 1000 * 2 * 8 * 8);
+}
+
+#[test]
+fn ten_thousand_factors_take_under_a_second() {
+    let shapes = draw(&mut StdRng::seed_from_u64(3), 10_000);
+    let started = Instant::now();
+    let bracketing = Bracketing::new(&shapes);
+    assert!(started.elapsed() < Duration::from_secs(1), "{:?}", started.elapsed());
+    assert_keeps_the_order(&bracketing, 10_000);
 }
 
 #[test]

@@ -21,6 +21,9 @@ use crate::{ChainBackend, Precision, Scaled, ScaledComplex, Side};
 /// Nothing is ever conjugated: [`Side::Left`] is the plain transpose. Gradients are by the real
 /// and by the imaginary parts.
 ///
+/// A table, and on a backend with no kernels for complex factors a stack, is first copied into real
+/// matrices of twice the side. That takes twice the memory of both parts, even of a broadcast view.
+///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
 /// use burn_chain::{Complex, ComplexChain};
@@ -45,6 +48,21 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::indexed`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The table holds i and 2.
+    /// let device = Default::default();
+    /// let re = Tensor::<Flex, 3>::from_data([[[0.]], [[2.]]], &device);
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[0.]]], &device);
+    /// let indices = Tensor::<Flex, 1, Int>::from_data([0, 1, 0], &device);
+    ///
+    /// let prefixes = ComplexChain::indexed(Complex { re, im }, indices).prefixes::<3>()?;
+    /// assert_eq!(prefixes.re.into_data().to_vec::<f32>().unwrap(), [0., 0., -2.]);
+    /// assert_eq!(prefixes.im.into_data().to_vec::<f32>().unwrap(), [1., 2., 0.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn indexed<const D: usize, const I: usize>(
         table: Complex<B, D>,
         indices: Tensor<B, I, Int>,
@@ -95,6 +113,20 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::apply`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{Complex, ComplexChain, Side};
+    /// // Pauli's Y takes the column (1, 0) to (0, i).
+    /// let device = Default::default();
+    /// let y = Tensor::<Flex, 3>::from_data([[[0., -1.], [1., 0.]]], &device);
+    /// let up = Tensor::<Flex, 1>::from_data([1., 0.], &device);
+    ///
+    /// let gates = ComplexChain::new(Complex { re: y.zeros_like(), im: y }).side(Side::Left);
+    /// let state = gates.apply(Complex { im: up.zeros_like(), re: up })?;
+    /// assert_eq!(state.im.into_data().to_vec::<f32>().unwrap(), [0., 1.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn apply<const V: usize>(self, start: Complex<B, V>) -> Result<Complex<B, V>> {
         self.plain(starting(start), Yield::Last, Side::Right)
     }
@@ -108,6 +140,22 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::affine_states`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // h = h·i + 1, from 0, goes round a square.
+    /// let device = Default::default();
+    /// let turn = Tensor::<Flex, 3>::ones([1, 1, 1], &device);
+    /// let (zero, ones) = (Tensor::<Flex, 1>::zeros([1], &device), Tensor::<Flex, 2>::ones([4, 1], &device));
+    ///
+    /// let chain = ComplexChain::new(Complex { re: turn.zeros_like(), im: turn });
+    /// let start = Complex { re: zero.clone(), im: zero };
+    /// let states = chain.affine_states(start, Complex { im: ones.zeros_like(), re: ones })?;
+    /// assert_eq!(states.re.into_data().to_vec::<f32>().unwrap(), [1., 1., 0., 0.]);
+    /// assert_eq!(states.im.into_data().to_vec::<f32>().unwrap(), [0., 1., 1., 0.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn affine_states<const V: usize, const D: usize>(
         self,
         start: Complex<B, V>,
@@ -117,7 +165,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every, Side::Right)
     }
 
-    /// As [`Chain::scaled_product`].
+    /// As [`Chain::scaled_product`]. [`ScaledComplex`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<ScaledComplex<B, D>> {
         let (side, dtype) = (self.re.side, self.im.dtype());
         let outcome = self.run([Vectors::NONE; 2], Yield::Scaled, D)?;
@@ -164,6 +212,7 @@ impl<B: ChainBackend> ComplexChain<B> {
             return submit(request);
         }
         checks::room(&request)?;
+        parts::room::<B>(&request.factors)?;
         request.factors =
             parts::matrices::<B>(request.factors, self.im, request.options.transposed);
         if request.start.is_some() {

@@ -45,6 +45,12 @@ pub fn check<B: ChainBackend>(
     Ok(())
 }
 
+/// Checks that the device can hold the real form of some matrices.
+pub fn room<B: ChainBackend>(re: &FloatTensor<B>) -> Result<()> {
+    let shape = [&re.shape()[..], &[2, 2]].concat();
+    checks::fits::<B>("real form of the factors", &B::float_device(re), &shape, re.dtype())
+}
+
 /// The real form of some rows.
 pub fn rows<B: ChainBackend>(re: FloatTensor<B>, im: FloatTensor<B>) -> FloatTensor<B> {
     join::<B>(re, im, 1)

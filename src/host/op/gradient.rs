@@ -73,7 +73,7 @@ impl<'a, T: Float> Gradient<'a, T> {
 
         // The argument may be a broadcast view, far larger than its memory.
         let bytes = size_of::<T>() + if direct { 0 } else { size_of::<f64>() };
-        admit(owners as u128 * seen as u128 * bytes as u128)?;
+        admit("gradient", owners as u128 * seen as u128 * bytes as u128)?;
         let store = if direct {
             Store::Direct(vec![T::zero(); owners * seen])
         } else {

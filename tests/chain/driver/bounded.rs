@@ -1,5 +1,7 @@
 //! The checker for cases. NaN fails each comparison.
 
+use std::fmt::Debug;
+
 use super::{Array, Case};
 use crate::support::{bound, near};
 
@@ -21,7 +23,7 @@ impl Bounded {
     }
 
     #[track_caller]
-    pub fn assert_holds(&self, got: &Array, what: &str, case: &Case) {
+    pub fn assert_holds(&self, got: &Array, what: &str, case: &dyn Debug) {
         let expected = &self.expected;
         assert_eq!((&got.shape, got.dtype), (&expected.shape, expected.dtype), "{case:?}: {what}");
         if let Some(at) = self.first_outside(&got.values) {

@@ -129,8 +129,11 @@ fn build<B: ChainBackend>(
 }
 
 fn look<B: ChainBackend, const D: usize>(scaled: Scaled<B, D>, case: &Case) -> FloatTensor<B> {
-    let scaled = if case.common_scale { scaled.common_scale() } else { scaled };
-    primitive(match case.ask.view() {
+    show(if case.common_scale { scaled.common_scale() } else { scaled }, case.ask.view())
+}
+
+pub fn show<B: ChainBackend, const D: usize>(scaled: Scaled<B, D>, view: View) -> FloatTensor<B> {
+    primitive(match view {
         View::Tensor => scaled.to_tensor(),
         View::Mantissa => scaled.mantissa(),
         View::LogAbs => scaled.log_abs(),

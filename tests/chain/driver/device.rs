@@ -1,6 +1,6 @@
 //! Runs a case through the public interface. All that is compiled for each backend is here, in
-//! `calls` and in `complex`. It holds tensors as primitives wherever it can, so as not to be compiled
-//! for each rank too.
+//! `calls`, in `complex` and in `dot`. It holds tensors as primitives wherever it can, so as not to be
+//! compiled for each rank too.
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{TensorData, TensorMetadata, TensorPrimitive, try_read_sync};
@@ -120,7 +120,7 @@ fn leaves<B: ChainBackend>(device: &B::Device, case: &Case, tracked: Floats<bool
 }
 
 /// What a feed does, on the host. Several of burn's ops panic on an empty tensor, so none is fed.
-fn fed(array: &Array, feed: Feed) -> Array {
+pub fn fed(array: &Array, feed: Feed) -> Array {
     match feed {
         Feed::Negated => array.map(|value| -value),
         Feed::Transposed if !array.values.is_empty() => array.transposed(),
@@ -128,7 +128,7 @@ fn fed(array: &Array, feed: Feed) -> Array {
     }
 }
 
-fn feed<B: ChainBackend>(leaf: FloatTensor<B>, feed: Feed) -> FloatTensor<B> {
+pub fn feed<B: ChainBackend>(leaf: FloatTensor<B>, feed: Feed) -> FloatTensor<B> {
     match (feed, leaf.rank()) {
         _ if leaf.shape().contains(&0) => leaf,
         (Feed::Negated, _) => B::float_mul_scalar(leaf, (-1.0).into()),
@@ -150,7 +150,7 @@ fn data(array: &Array) -> TensorData {
     TensorData::new(array.values.clone(), array.shape.clone()).convert_dtype(array.dtype)
 }
 
-fn floats<B: ChainBackend>(device: &B::Device, array: &Array) -> FloatTensor<B> {
+pub fn floats<B: ChainBackend>(device: &B::Device, array: &Array) -> FloatTensor<B> {
     if array.values.is_empty() {
         return B::float_empty(array.shape.clone().into(), device, array.dtype.into());
     }
@@ -174,7 +174,7 @@ pub fn read_ints<B: ChainBackend>(tensor: IntTensor<B>) -> Array {
     Array::new(&shape, values, dtype)
 }
 
-fn read<B: ChainBackend>(tensor: FloatTensor<B>) -> Array {
+pub fn read<B: ChainBackend>(tensor: FloatTensor<B>) -> Array {
     let (shape, dtype, device) = (tensor.shape(), tensor.dtype(), B::float_device(&tensor));
     let mut values = Vec::new();
     if !shape.contains(&0) {

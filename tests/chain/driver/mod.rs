@@ -13,7 +13,9 @@ mod bounded;
 mod calls;
 mod case;
 mod complex;
+mod dot;
 mod expected;
+mod list;
 mod padding;
 mod spec;
 mod view;
@@ -26,9 +28,10 @@ pub use array::Array;
 pub use bounded::Bounded;
 pub use case::*;
 pub use expected::Reference;
+pub use list::{List, ListAnswer};
 pub use padding::spoil_padding;
 pub use spec::*;
-pub use view::{VIEWS, View};
+pub use view::{Row, VIEWS, View};
 
 pub use crate::support::*;
 
@@ -43,6 +46,7 @@ pub struct Answer {
 }
 
 type Run = Box<dyn Fn(&Case) -> Result<Answer, ChainError> + Send + Sync>;
+type Multiply = Box<dyn Fn(&List) -> Result<ListAnswer, ChainError> + Send + Sync>;
 
 /// A backend and its device, with their types erased.
 pub struct Driver {
@@ -50,6 +54,8 @@ pub struct Driver {
     has: Box<dyn Fn(DType) -> bool + Send + Sync>,
     run: Run,
     train: Run,
+    multiply: Multiply,
+    train_list: Multiply,
 }
 
 impl Answer {
@@ -71,28 +77,39 @@ impl Driver {
                 device::train::<Autodiff<B, BalancedCheckpointing>>(&on, case)
             }
         };
-        Self::with(rig, Box::new(train))
+        let on = rig.device.clone();
+        let train_list = move |list: &List| match list.checkpointing {
+            Checkpointing::None => dot::train::<Autodiff<B, NoCheckpointing>>(&on, list),
+            Checkpointing::Balanced => dot::train::<Autodiff<B, BalancedCheckpointing>>(&on, list),
+        };
+        Self::with(rig, Box::new(train), Box::new(train_list))
     }
 
     /// Takes gradients on `Dispatch`'s own autodiff devices.
     #[cfg(all(feature = "dispatch", feature = "flex"))]
     pub fn of_dispatch(rig: &Rig<burn::Dispatch>) -> Self {
         use burn::{CheckpointingStrategy, Dispatch, DispatchDevice};
-        let train = |case: &Case| {
-            let strategy = match case.checkpointing {
+        fn on(checkpointing: Checkpointing) -> DispatchDevice {
+            let strategy = match checkpointing {
                 Checkpointing::None => CheckpointingStrategy::None,
                 Checkpointing::Balanced => CheckpointingStrategy::Balanced,
             };
-            let inner = DispatchDevice::Flex(Default::default());
-            device::train::<Dispatch>(&DispatchDevice::autodiff_checkpointed(inner, strategy), case)
-        };
-        Self::with(rig, Box::new(train))
+            DispatchDevice::autodiff_checkpointed(
+                DispatchDevice::Flex(Default::default()),
+                strategy,
+            )
+        }
+        let train = |case: &Case| device::train::<Dispatch>(&on(case.checkpointing), case);
+        let train_list = |list: &List| dot::train::<Dispatch>(&on(list.checkpointing), list);
+        Self::with(rig, Box::new(train), Box::new(train_list))
     }
 
-    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run) -> Self {
+    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run, train_list: Multiply) -> Self {
         let (host, on, rig) = (rig.host, rig.device.clone(), rig.clone());
         let run = Box::new(move |case: &Case| device::run::<B>(&on, case));
-        Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train }
+        let on = rig.device.clone();
+        let multiply = Box::new(move |list: &List| dot::run::<B>(&on, list));
+        Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train, multiply, train_list }
     }
 
     pub fn needs_type(&self, dtype: DType) -> Outcome {
