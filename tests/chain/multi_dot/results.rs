@@ -43,10 +43,19 @@ fn of_blocks(driver: &Driver) {
     check(driver, &Shapes { batches: &[[2, 1], [2, 3]], ..Shapes::new(&[9, 33, 17]) }.draw());
 }
 
+/// Entries of ±1 and ±2. Their sums are exact, so one lost term in a million shows.
+fn whole(sides: &[usize]) -> List {
+    let (mut list, random) = (Shapes::new(sides).draw(), &mut Random::new(1));
+    for array in list.factors.iter_mut().chain([&mut list.upstream]) {
+        array.values.fill_with(|| [-2.0, -1.0, 1.0, 2.0][(4.0 * random.unit()) as usize]);
+    }
+    list
+}
+
 /// Sums that are dealt out in parts, and rows that are scaled in pieces.
 fn of_long_sums(driver: &Driver) {
     for sides in [[1, 9001, 1], [2, 1100, 3], [9, 530, 17]] {
-        check(driver, &Shapes { fill: Fill::Positive, ..Shapes::new(&sides) }.draw());
+        check(driver, &whole(&sides));
     }
 }
 
@@ -54,7 +63,7 @@ fn of_large_factors(driver: &Driver) -> Outcome {
     driver.host.needs_power()?;
     let positive = |sides| Shapes { fill: Fill::Positive, ..Shapes::new(sides) };
     check(driver, &positive(&[300, 1025, 130, 513, 70]).draw());
-    check(driver, &positive(&[1, 300_001, 2]).draw());
+    check(driver, &whole(&[1, 300_001, 2]));
     check(driver, &Shapes { batches: &[[1, 1], [5, 7]], ..positive(&[100, 129, 64, 101]) }.draw());
     Ok(())
 }
