@@ -111,7 +111,7 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
         // A left-hand matrix that the batch shares is copied for each item, so items go in groups.
         let item_bytes = rows * terms.max(parts.parts * columns) * scalar.bytes();
         engine.limits.hold("scratch for a product", item_bytes as u128)?;
-        let budget = engine.limits.buffer_bytes.min(engine.tuning.scratch_bytes as u64) as usize;
+        let budget = engine.limits.buffer_bytes.min(engine.tuning.scratch_bytes) as usize;
         let group = (budget / item_bytes).clamp(1, count);
         let scratch = |size| engine.allocate(group * rows, size, scalar, false).values;
         let aligned = Product { values: scratch(terms), ..out.clone() };
