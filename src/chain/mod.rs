@@ -226,7 +226,8 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         Self { reversed: !self.reversed, ..self }
     }
 
-    /// Sets whether products may use tensor cores, which only real ones can. The default is [`Precision::Full`].
+    /// Sets whether products may use tensor cores, which only real ones can. The default is
+    /// [`Precision::Full`].
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};

@@ -17,6 +17,7 @@ pub mod columns;
 pub mod complex;
 pub mod contraction;
 pub mod cube_fold;
+pub mod dot;
 pub mod keeper;
 pub mod logs;
 pub mod rows;

@@ -5,6 +5,7 @@ mod backward;
 mod blocks;
 mod chains;
 mod contraction;
+mod dot;
 mod feeder;
 mod flow;
 mod gradient;

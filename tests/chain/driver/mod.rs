@@ -3,11 +3,20 @@
 //! A [`Spec`] draws a [`Case`]. A [`Driver`] runs it, and compares the values and gradients with a
 //! [`Reference`]. Tests written this way are compiled once, whatever the number of backends.
 
+#[macro_use]
+mod device;
+#[macro_use]
+pub mod listing;
+
 mod array;
 mod bounded;
+mod calls;
 mod case;
-mod device;
+mod complex;
+mod dot;
 mod expected;
+mod list;
+mod padding;
 mod spec;
 mod view;
 mod walk;
@@ -19,8 +28,10 @@ pub use array::Array;
 pub use bounded::Bounded;
 pub use case::*;
 pub use expected::Reference;
+pub use list::{List, ListAnswer};
+pub use padding::spoil_padding;
 pub use spec::*;
-pub use view::{VIEWS, View};
+pub use view::{Row, VIEWS, View};
 
 pub use crate::support::*;
 
@@ -28,16 +39,32 @@ pub use crate::support::*;
 pub struct Answer {
     pub values: Array,
     pub gradients: Floats<Option<Array>>,
+    /// A best path's `first` and `path`, or the exponents of a scaled complex result.
+    pub integers: Vec<Array>,
+    /// The rest of a complex answer. Its values are empty if the result is real.
+    pub imaginary: Option<Box<Answer>>,
 }
 
-type Run<T> = Box<dyn Fn(&Case) -> Result<T, ChainError> + Send + Sync>;
+type Run = Box<dyn Fn(&Case) -> Result<Answer, ChainError> + Send + Sync>;
+type Multiply = Box<dyn Fn(&List) -> Result<ListAnswer, ChainError> + Send + Sync>;
 
 /// A backend and its device, with their types erased.
 pub struct Driver {
     pub host: Host,
     has: Box<dyn Fn(DType) -> bool + Send + Sync>,
-    run: Run<Array>,
-    train: Run<Answer>,
+    run: Run,
+    train: Run,
+    multiply: Multiply,
+    train_list: Multiply,
+}
+
+impl Answer {
+    /// The bits of everything in it.
+    pub fn bits(&self) -> Vec<u64> {
+        let arrays = self.gradients.iter().flatten().chain([&self.values]).chain(&self.integers);
+        let own = arrays.flat_map(|array| &array.values).map(|value| value.to_bits());
+        own.chain(self.imaginary.iter().flat_map(|part| part.bits())).collect()
+    }
 }
 
 impl Driver {
@@ -50,28 +77,39 @@ impl Driver {
                 device::train::<Autodiff<B, BalancedCheckpointing>>(&on, case)
             }
         };
-        Self::with(rig, Box::new(train))
+        let on = rig.device.clone();
+        let train_list = move |list: &List| match list.checkpointing {
+            Checkpointing::None => dot::train::<Autodiff<B, NoCheckpointing>>(&on, list),
+            Checkpointing::Balanced => dot::train::<Autodiff<B, BalancedCheckpointing>>(&on, list),
+        };
+        Self::with(rig, Box::new(train), Box::new(train_list))
     }
 
     /// Takes gradients on `Dispatch`'s own autodiff devices.
     #[cfg(all(feature = "dispatch", feature = "flex"))]
     pub fn of_dispatch(rig: &Rig<burn::Dispatch>) -> Self {
         use burn::{CheckpointingStrategy, Dispatch, DispatchDevice};
-        let train = |case: &Case| {
-            let strategy = match case.checkpointing {
+        fn on(checkpointing: Checkpointing) -> DispatchDevice {
+            let strategy = match checkpointing {
                 Checkpointing::None => CheckpointingStrategy::None,
                 Checkpointing::Balanced => CheckpointingStrategy::Balanced,
             };
-            let inner = DispatchDevice::Flex(Default::default());
-            device::train::<Dispatch>(&DispatchDevice::autodiff_checkpointed(inner, strategy), case)
-        };
-        Self::with(rig, Box::new(train))
+            DispatchDevice::autodiff_checkpointed(
+                DispatchDevice::Flex(Default::default()),
+                strategy,
+            )
+        }
+        let train = |case: &Case| device::train::<Dispatch>(&on(case.checkpointing), case);
+        let train_list = |list: &List| dot::train::<Dispatch>(&on(list.checkpointing), list);
+        Self::with(rig, Box::new(train), Box::new(train_list))
     }
 
-    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run<Answer>) -> Self {
+    fn with<B: ChainBackend>(rig: &Rig<B>, train: Run, train_list: Multiply) -> Self {
         let (host, on, rig) = (rig.host, rig.device.clone(), rig.clone());
         let run = Box::new(move |case: &Case| device::run::<B>(&on, case));
-        Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train }
+        let on = rig.device.clone();
+        let multiply = Box::new(move |list: &List| dot::run::<B>(&on, list));
+        Self { host, has: Box::new(move |dtype| rig.has(dtype)), run, train, multiply, train_list }
     }
 
     pub fn needs_type(&self, dtype: DType) -> Outcome {
@@ -80,7 +118,7 @@ impl Driver {
 
     /// The result, with no gradients taken.
     pub fn try_run(&self, case: &Case) -> Result<Array, ChainError> {
-        (self.run)(case)
+        Ok((self.run)(case)?.values)
     }
 
     pub fn try_train(&self, case: &Case) -> Result<Answer, ChainError> {
@@ -89,7 +127,13 @@ impl Driver {
 
     #[track_caller]
     pub fn run(&self, case: &Case) -> Array {
-        self.try_run(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+        self.answer(case).values
+    }
+
+    /// [`run`](Self::run), with the result's other parts.
+    #[track_caller]
+    pub fn answer(&self, case: &Case) -> Answer {
+        (self.run)(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
     }
 
     #[track_caller]
@@ -111,6 +155,13 @@ impl Driver {
         assert_answer(&self.train(case), &values, &reference.gradients(), case);
     }
 
+    /// Asserts an error that holds each phrase, with autodiff and without.
+    #[track_caller]
+    pub fn check_refusal(&self, case: &Case, fits: fn(&ChainError) -> bool, phrases: &[&str]) {
+        assert_error(self.try_run(case).err(), fits, phrases);
+        assert_error(self.try_train(case).err(), fits, phrases);
+    }
+
     /// [`check`](Self::check) against finite differences, under both strategies.
     #[track_caller]
     pub fn check_differences(&self, case: &Case) {
@@ -125,7 +176,12 @@ impl Driver {
 }
 
 #[track_caller]
-fn assert_answer(got: &Answer, values: &Bounded, gradients: &Floats<Option<Bounded>>, case: &Case) {
+pub fn assert_answer(
+    got: &Answer,
+    values: &Bounded,
+    gradients: &Floats<Option<Bounded>>,
+    case: &Case,
+) {
     values.assert_holds(&got.values, "the result under autodiff", case);
     for (argument, (got, expected)) in got.gradients.iter().zip(gradients).enumerate() {
         let what = format!("the gradient of the {}", NAMES[argument]);

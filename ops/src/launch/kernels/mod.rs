@@ -11,6 +11,7 @@
 //!   flag leaves unused are never touched.
 
 mod codes;
+mod dot;
 mod folds;
 mod gradients;
 mod logs;
@@ -21,6 +22,7 @@ use cubecl::ir::{AddressType, ElemType, StorageType};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+pub(super) use dot::{Buffers, Multiply, Rescale};
 pub(super) use folds::{Ends, Pass, States};
 pub(super) use gradients::{Load, Shares, Store, Sum, Terms};
 pub(super) use logs::{Adjoints, Close, Leaves, Path};
