@@ -220,7 +220,7 @@ fn measure<R: Runtime>(
         let start = Instant::now();
         let values = result.insert(engine.run(&job)?).values.clone();
         if work.backward {
-            engine.gradients(&job, View::dense(values, &shape, Scalar::F32), None, [true; 4])?;
+            engine.gradients(&job, View::dense(values, &shape, Scalar::F32), None, [true; 6])?;
         }
         cubecl::future::block_on(engine.client().sync())?;
         Ok(start.elapsed().as_secs_f64() * 1e3)

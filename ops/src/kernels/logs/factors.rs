@@ -16,7 +16,7 @@ pub fn factor_quad<F: Float, S: Float, N: Size>(
 ) -> Quad<F> {
     let size = comptime!(source.form.size);
     let value = Quad::<F>::cast_from(source.nearest_quad(factor, row, quad));
-    trimmed::<F>(value, quad, comptime!(size % 4 == 0) || row < size, size)
+    trimmed::<F>(value, quad, comptime!(size.is_multiple_of(4)) || row < size, size)
 }
 
 /// A quad of the diagonal of a factor that is not stored.

@@ -191,7 +191,7 @@ pub fn trimmed<F: Float>(
     #[comptime] size: usize,
 ) -> Quad<F> {
     let nothing = Quad::<F>::new(never::<F>());
-    if comptime!(size % 4 == 0) {
+    if comptime!(size.is_multiple_of(4)) {
         select(inside, value, nothing)
     } else {
         let mut lanes = Quad::<u32>::new(0u32);
