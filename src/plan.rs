@@ -38,6 +38,14 @@ impl ChainPlan {
     ///
     /// For sides up to 1024, at any length and batch, it is under 3 GiB, or 5 GiB with words. It is
     /// `None` on a backend that runs none of this crate's kernels.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::ones([1000, 4, 4], &Default::default());
+    /// assert_eq!(Chain::new(factors).product_plan()?.scratch_bytes(), None);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn scratch_bytes(&self) -> Option<u64> {
         match &self.0 {
             Method::Kernels(outline) => Some(outline.scratch_bytes),

@@ -20,6 +20,7 @@ pub struct Stored {
     factors: u64,
     mantissa: Vec<Exact>,
     exponents: Vec<i64>,
+    checksum: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,10 +39,22 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
     }
 }
 
+fn checksum(partial: &Partial) -> u32 {
+    let head = [u64::from(partial.side == Side::Left), partial.factors];
+    let mantissa = partial.mantissa.iter().map(|value| value.to_bits());
+    let exponents = partial.exponents.iter().map(|value| value.cast_unsigned());
+    let mut hasher = crc32fast::Hasher::new();
+    for word in head.into_iter().chain(mantissa).chain(exponents) {
+        hasher.update(&word.to_le_bytes());
+    }
+    hasher.finalize()
+}
+
 impl From<Partial> for Stored {
     fn from(partial: Partial) -> Self {
         Self {
             version: VERSION,
+            checksum: checksum(&partial),
             side: match partial.side {
                 Side::Right => StoredSide::Right,
                 Side::Left => StoredSide::Left,
@@ -81,6 +94,9 @@ impl TryFrom<Stored> for Partial {
             return Err(
                 "the partial product is damaged: it has no factors, but is not the identity".into(),
             );
+        }
+        if stored.checksum != checksum(&partial) {
+            return Err("the partial product is damaged: it does not match its checksum".into());
         }
         Ok(partial)
     }

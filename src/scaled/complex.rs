@@ -18,6 +18,10 @@ use crate::{ChainBackend, Complex, Side};
 /// let ones = Tensor::<Flex, 3>::ones([4000, 1, 1], &Default::default());
 /// let power = ComplexChain::new(Complex { re: ones.clone(), im: ones }).scaled_product::<2>()?;
 /// assert_eq!((power.mantissa().re.into_scalar(), power.exponents()), (0.5, vec![2001]));
+/// assert!(power.to_tensor().re.into_scalar().is_infinite());
+/// for log in [power.log_abs(), power.log_sum(), power.common_scale().log_norm()] {
+///     assert!((log.into_scalar() - 2000. * 2f32.ln()).abs() < 1e-3);
+/// }
 /// # Ok::<(), burn_chain::ChainError>(())
 /// ```
 #[derive(Debug, Clone)]

@@ -5,7 +5,7 @@ use std::thread;
 
 use crate::driver::*;
 
-tests![get_their_own_results_and_gradients, read_one_table];
+tests![get_their_own_results_and_gradients, read_one_table, feed_their_own_streams];
 
 const THREADS: usize = 8;
 const ROUNDS: usize = 3;
@@ -39,6 +39,20 @@ fn read_one_table<B: ChainBackend>(rig: &Rig<B>) {
     side_by_side(|call| {
         let indices = Random::new(call as u64).indices(4, 300 + call);
         let got = product(Chain::indexed(shared.clone(), rig.indices(&indices, [indices.len()])));
+        assert_exact(&got, &reference::permutation_product(&table, &indices, Side::Right), &call);
+    });
+}
+
+fn feed_their_own_streams<B: ChainBackend>(rig: &Rig<B>) {
+    let table = Random::new(171).permutations(3, 4);
+    side_by_side(|call| {
+        let indices = Random::new(call as u64).indices(4, 20_000 + call);
+        let mut stream = ChainStream::indexed(rig.stack(&table)).unwrap();
+        for piece in indices.chunks(7_000) {
+            stream.push_indices(piece).unwrap();
+            stream.partial().unwrap();
+        }
+        let got = Wide::of(&stream.partial().unwrap()).value();
         assert_exact(&got, &reference::permutation_product(&table, &indices, Side::Right), &call);
     });
 }

@@ -13,13 +13,25 @@ const VERSION_1: &str = include_str!("fixtures/checkpoint-1.json");
 fn a_checkpoint_of_version_1_resumes() {
     let folder = Folder::new();
     folder.write("t.npy", npy::array("<f4", &[2, 2, 2], &[1., 1., 0., 1., 1., 0., 1., 1.]));
-    assert_eq!(plain(&folder.piped(PIPED, "0 1 1").partial()), [3.0, 1.0, 2.0, 1.0]);
+    assert_eq!(plain(&folder.piped(PIPED, "0 1 1\n").partial()), [3.0, 1.0, 2.0, 1.0]);
     assert_eq!(String::from_utf8(folder.read("c")).unwrap(), VERSION_1);
 
     folder.write("c", VERSION_1);
     let run = folder.piped(PIPED, "0 1 1 0");
     run.assert_says(0, "resumed    after 3\n");
     assert_eq!(plain(&run.partial()), [3.0, 4.0, 2.0, 3.0]);
+}
+
+#[test]
+fn a_pipe_that_ends_within_an_index_can_be_replayed() {
+    let (folder, chain) = (Folder::new(), Chain::exact(33, 4, 20));
+    chain.save(&folder);
+    let mut cut = chain.part(0..11);
+    cut.indices[10] = (cut.indices[10] + 1) % 7;
+    cut.assert_is(&folder.piped(PIPED, cut.text().trim_end()).partial(), Right);
+    let run = folder.piped(PIPED, chain.text());
+    run.assert_says(0, "resumed    after 10\n");
+    chain.assert_is(&run.partial(), Right);
 }
 
 #[test]

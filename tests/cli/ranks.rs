@@ -4,8 +4,10 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
+use burn::backend::Flex;
+use burn::tensor::Tensor;
 use burn_chain::Side::{Left, Right};
-use burn_chain::{ChainError, Partial};
+use burn_chain::{ChainError, ChainStream, Partial};
 use mpi::traits::Communicator;
 use serde_json::json;
 
@@ -51,6 +53,15 @@ fn any_number_of_ranks_agrees_with_one_process() {
             assert_eq!(on_ranks(&folder, ranks, INDEXED).partial(), alone, "{ranks} ranks");
         }
     }
+}
+
+#[test]
+fn ranks_without_the_flag_are_told_of_it() {
+    let folder = Folder::new();
+    Chain::exact(55, 2, 0).save(&folder);
+    let run = mpirun(&folder, &program(), &[(2, product_arguments(INDEXED))]);
+    run.assert_says(0, "without --mpi, each rank multiplies the whole chain");
+    run.assert_says(0, "i.npy holds no factors");
 }
 
 #[test]
@@ -141,21 +152,22 @@ fn the_library_gives_every_rank_the_product_or_the_error() {
     }
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
     let (world, rank) = (universe.world(), universe.world().rank() as usize);
-    let stretch = |side: &str, mantissa: &[&str]| -> Partial {
-        let size = mantissa.len().isqrt();
-        let stored = json!({"version": 1, "side": side, "size": size, "factors": 2,
-            "mantissa": mantissa, "exponents": vec![1; size]});
-        serde_json::from_value(stored).unwrap()
+    let stretch = |side, factor: &[f32]| -> Partial {
+        let (size, device) = (factor.len().isqrt(), Default::default());
+        let factor = Tensor::<Flex, 1>::from_floats(factor, &device).reshape([1, size, size]);
+        let mut stream = ChainStream::new(size, &device).unwrap().side(side);
+        stream.push(factor).unwrap();
+        stream.partial().unwrap()
     };
-    let (upper, lower) = (["0.5", "0.5", "0.0", "0.5"], ["0.5", "0.0", "0.5", "0.5"]);
+    let (upper, lower) = ([1.0, 1.0, 0.0, 1.0], [1.0, 0.0, 1.0, 1.0]);
     let mine = [upper, lower, lower][rank];
 
-    let smaller = stretch("right", if rank == 2 { &["0.5"] } else { &mine }).all_reduce(&world);
-    let turned = stretch(if rank == 1 { "left" } else { "right" }, &mine).all_reduce(&world);
-    let [right, left] = ["right", "left"].map(|side| stretch(side, &mine).all_reduce(&world));
+    let smaller = stretch(Right, if rank == 2 { &[1.0] } else { &mine }).all_reduce(&world);
+    let turned = stretch(if rank == 1 { Left } else { Right }, &mine).all_reduce(&world);
+    let [right, left] = [Right, Left].map(|side| stretch(side, &mine).all_reduce(&world));
     assert!(matches!(smaller, Err(ChainError::SizeMismatch { .. })), "{smaller:?}");
     assert!(matches!(turned, Err(ChainError::SideMismatch { .. })), "{turned:?}");
     let (right, left) = (right.unwrap(), left.unwrap());
-    assert_eq!((right.factors(), plain(&right)), (6, vec![3.0, 1.0, 2.0, 1.0]));
-    assert_eq!((left.factors(), plain(&left)), (6, vec![1.0, 1.0, 2.0, 3.0]));
+    assert_eq!((right.factors(), plain(&right)), (3, vec![3.0, 1.0, 2.0, 1.0]));
+    assert_eq!((left.factors(), plain(&left)), (3, vec![1.0, 1.0, 2.0, 3.0]));
 }

@@ -59,6 +59,7 @@ fn a_pipe_is_held_to_its_header() {
     let good = npy::array("<f4", &[2, 2, 2], &[1.0; 8]);
     for (contents, message) in [
         (good[..good.len() - 1].to_vec(), "it is cut off"),
+        (npy::header(1, "<f4", false, &[1, 200_000, 200_000]), "it is cut off"),
         (good.repeat(2), "it has more than one array's data"),
         (npy::header(1, "<f4", true, &[2, 2, 2]), "an array in Fortran order cannot be read"),
     ] {

@@ -45,7 +45,9 @@ fn any_bits_survive_text_and_binary() {
             row[1] >>= 12;
         }
         let exponents: [i64; 4] = rng.random();
-        let fields = (1, "right", 4, 9, &expected, exponents);
+        let words = [&[0, 9], &expected[..], &exponents.map(i64::cast_unsigned)].concat();
+        let bytes: Vec<_> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        let fields = (1, "right", 4, 9, &expected, exponents, crc32fast::hash(&bytes));
         let partial: Partial = rmp_serde::from_slice(&rmp_serde::to_vec(&fields).unwrap()).unwrap();
         let text = serde_json::to_string(&partial).unwrap();
         let back: Partial = serde_json::from_str(&text).unwrap();
@@ -71,6 +73,10 @@ fn a_damaged_one_is_an_error() {
         ("/mantissa/4", json!("one"), "is not a number"),
         ("/mantissa/8", json!("NaN:3fe0000000000000"), "is not a number"),
         ("/exponents", json!([0, 0]), "2 exponents"),
+        ("/factors", json!(7), "does not match its checksum"),
+        ("/mantissa/4", json!("0.2"), "does not match its checksum"),
+        ("/mantissa/4", json!("1e999"), "does not match its checksum"),
+        ("/exponents/0", json!(5), "does not match its checksum"),
     ] {
         let mut stored: serde_json::Value = serde_json::from_str(VERSION_1).unwrap();
         *stored.pointer_mut(field).unwrap() = value;

@@ -23,45 +23,89 @@ fn plan(problem: &Problem, limits: &Limits) -> Plan {
     Plan::new(problem, limits, &Tuning::default()).unwrap()
 }
 
+/// Checks the shared memory and the units of every launch of a product, and of its scans.
+fn assert_fits(problem: &Problem, limits: &Limits) {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    let within = |shared: usize, units: usize| {
+        assert!(shared <= limits.shared_bytes && units <= limits.units, "{problem:?} {limits:?}");
+    };
+    let fits = |fold| match fold {
+        Fold::Unit(_) => {}
+        Fold::Team(shape) => within(shape.team_bytes(bytes), shape.team * shape.strips()),
+        Fold::Cube(shape) => {
+            within(shape.fold_bytes(size, bytes), shape.units);
+            assert!(4 * shape.width() >= size);
+        }
+        Fold::Log(shape) => within(shape.shared_bytes(bytes), shape.units()),
+    };
+    for rows in [1, size] {
+        let scan = ScanPlan::new(problem, rows, true, limits, &Tuning::default()).unwrap();
+        [scan.carry, scan.writers, scan.partials].into_iter().flatten().for_each(fits);
+        scan.team.into_iter().for_each(|shape| within(shape.scan_bytes(bytes), shape.team));
+    }
+    let plan = plan(problem, limits);
+    rivals(&plan, problem, limits).into_iter().for_each(fits);
+    match plan.family {
+        Family::Fold(folds) => folds.into_iter().for_each(fits),
+        Family::Tensor(shape, fold) => {
+            assert!(limits.tensor_cores && problem.fast);
+            within(shape.shared_bytes(), shape.units());
+            fits(fold);
+        }
+        Family::Tree(shape) => within(shape.block_bytes(bytes), shape.units),
+    }
+}
+
 #[test]
 fn every_size_fits_the_smallest_device() {
-    let limits = Limits::PORTABLE;
     for scalar in [Scalar::F32, Scalar::F64] {
         for size in 1..=1024 {
-            let bytes = scalar.bytes();
             let problem = Problem { scalar, ..problem(size, 10, None) };
-            let fits = |fold| {
-                if let Fold::Cube(shape) = fold {
-                    assert!(shape.fold_bytes(size, bytes) <= limits.shared_bytes);
-                    assert!(shape.units <= limits.units && 4 * shape.width() >= size);
-                }
-            };
-            for rows in [1, size] {
-                let scan =
-                    ScanPlan::new(&problem, rows, true, &limits, &Tuning::default()).unwrap();
-                scan.carry.into_iter().chain(scan.partials).for_each(fits);
-            }
-            match plan(&problem, &limits).family {
-                Family::Fold(folds) => folds.into_iter().for_each(fits),
-                Family::Tensor(..) => panic!("it has no tensor cores"),
-                Family::Tree(shape) => {
-                    assert!(shape.block_bytes(bytes) <= limits.shared_bytes);
-                    assert!(shape.units <= limits.units && size > 128);
-                }
-            }
+            assert_fits(&problem, &Limits::PORTABLE);
+            let family = plan(&problem, &Limits::PORTABLE).family;
+            assert!(size > 128 || matches!(family, Family::Fold(_)));
         }
     }
+}
+
+#[test]
+fn any_problem_fits_any_device() {
+    let mut rng = StdRng::seed_from_u64(2);
+    for _ in 0..500 {
+        let (size, chains, length) = (up_to(&mut rng, 9), up_to(&mut rng, 12), up_to(&mut rng, 22));
+        let semirings = [Semiring::Real, Semiring::Real, Semiring::Log, Semiring::MaxPlus];
+        let problem = Problem {
+            semiring: *semirings.choose(&mut rng).unwrap(),
+            fast: rng.random(),
+            coded: rng.random(),
+            ..Problem::new(
+                size,
+                chains,
+                length,
+                if rng.random() { Scalar::F32 } else { Scalar::F64 },
+            )
+        };
+        let limits = Limits {
+            shared_bytes: rng.random_range(16..=228) << 10,
+            units: 256 << rng.random_range(0..3),
+            processors: rng.random_bool(0.5).then_some(up_to(&mut rng, 8)),
+            ..if rng.random() { H100 } else { Limits::PORTABLE }
+        };
+        assert_fits(&problem, &limits);
+    }
+}
+
+/// A number of up to `bits` bits, with short ones as likely as long ones.
+fn up_to(rng: &mut StdRng, bits: u32) -> usize {
+    let bits = rng.random_range(0..=bits);
+    rng.random_range(1..=1usize << bits)
 }
 
 #[test]
 fn segments_and_runs_use_every_factor_once_within_the_scratch() {
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..300 {
-        let mut up_to = |bits: u32| {
-            let bits = rng.random_range(0..=bits);
-            rng.random_range(1..=1usize << bits)
-        };
-        let (size, chains, length, entries) = (up_to(9), up_to(7), up_to(22), up_to(7));
+        let [size, chains, length, entries] = [9, 7, 22, 7].map(|bits| up_to(&mut rng, bits));
         let problem = Problem {
             chains,
             fast: rng.random(),

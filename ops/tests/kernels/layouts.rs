@@ -5,7 +5,8 @@ use cubecl::prelude::*;
 
 use crate::Test;
 use crate::plans::{Kind, shrink};
-use crate::support::{assert_close, download, positive, upload};
+use crate::support::{assert_close, download, plain, positive, upload};
+use crate::upload::{floats, padded};
 
 const CHAINS: usize = 2;
 const LENGTH: usize = 4;
@@ -17,7 +18,23 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         let name = format!("layouts::{kind:?}_{size}_reads_and_writes_only_its_own").to_lowercase();
         (name, Box::new(move |engine| stays_in_bounds(engine, kind, size)))
     };
-    [(Kind::Unit, 3), (Kind::Cube, 10), (Kind::Tree, 10)].map(test).into()
+    let complex = |size: usize| -> Test<R> {
+        let name = format!("layouts::complex_{size}_reads_padded_rows");
+        (name, Box::new(move |engine| complex_parts_may_be_padded(&engine, size)))
+    };
+    let real = [(Kind::Unit, 3), (Kind::Cube, 10), (Kind::Tree, 10)].map(test);
+    real.into_iter().chain([3, 7].map(complex)).collect()
+}
+
+fn complex_parts_may_be_padded<R: Runtime>(engine: &Engine<R>, size: usize) {
+    let parts = [1, 2].map(|seed| positive(seed, CHAINS * LENGTH, size));
+    let [dense, spaced] = [floats, padded].map(|put| {
+        let [re, im] =
+            parts.each_ref().map(|part| put(engine, part, &[CHAINS, LENGTH, size, size]));
+        plain(engine, &Chains::complex(re, im, &[CHAINS]))
+    });
+    assert!(dense.iter().all(|entry| entry.is_normal()));
+    assert_eq!(spaced, dense);
 }
 
 fn stays_in_bounds<R: Runtime>(mut engine: Engine<R>, kind: Kind, size: usize) {

@@ -10,9 +10,22 @@ pub fn floats<R: Runtime>(engine: &Engine<R>, values: &[f64], shape: &[usize]) -
     View::dense(upload(engine, values, Scalar::F32), shape, Scalar::F32)
 }
 
+/// As CUDA stores a tensor: each row takes a power of two of places. The gaps hold NaN.
+pub fn padded<R: Runtime>(engine: &Engine<R>, values: &[f64], shape: &[usize]) -> View<Scalar> {
+    let (&width, outer) = shape.split_last().unwrap();
+    let pitch = width.next_power_of_two();
+    let row = |row: &[f64]| [row, &vec![f64::NAN; pitch - width]].concat();
+    let buffer: Vec<_> = values.chunks(width).flat_map(row).collect();
+    let strides = (1..=outer.len()).map(|axis| pitch * outer[axis..].iter().product::<usize>());
+    let strides: Vec<_> = strides.chain([1]).collect();
+    View::new(upload(engine, &buffer, Scalar::F32), shape, &strides, Scalar::F32)
+}
+
+/// Logarithms have padded rows, which no other test gives them on a software adapter.
 pub fn on_device<R: Runtime>(engine: &Engine<R>, case: &Case, semiring: Semiring) -> (Chains, Job) {
     let Case { batch, length, size, floats: [factors, weights, starts, biases], .. } = case;
     let ([members, owners], length, size) = (*batch, *length, *size);
+    let floats = if semiring == Semiring::Real { floats } else { padded };
     let rows = |values: &[f64]| floats(engine, values, &[members, owners, length, size]);
     let stored =
         || floats(engine, factors, &[owners, factors.len() / (owners * size * size), size, size]);

@@ -71,6 +71,17 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::lengths`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// let two = Tensor::<Flex, 1, Int>::from_data([2], &Default::default());
+    /// assert_eq!(chain.lengths(two).product::<2>()?.re.into_scalar(), -2.);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn lengths<const L: usize>(self, lengths: Tensor<B, L, Int>) -> Self {
         Self { re: self.re.lengths(lengths), ..self }
     }
@@ -81,16 +92,48 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::reversed`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// let prefixes = chain.reversed().prefixes::<3>()?;
+    /// assert_eq!(prefixes.im.into_data().to_vec::<f32>().unwrap(), [-6., 0., 3.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn reversed(self) -> Self {
         Self { re: self.re.reversed(), ..self }
     }
 
     /// As [`Chain::precision`]. Only a table's products can use tensor cores.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain, Precision};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// assert_eq!(chain.precision(Precision::Fast).product::<2>()?.im.into_scalar(), -6.);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn precision(self, precision: Precision) -> Self {
         Self { re: self.re.precision(precision), ..self }
     }
 
     /// As [`Chain::unchecked`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// let too_many = Tensor::<Flex, 1, Int>::from_data([4], &Default::default());
+    /// assert!(chain.lengths(too_many).unchecked().product::<2>()?.re.into_scalar().is_nan());
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn unchecked(self) -> Self {
         Self { re: self.re.unchecked(), ..self }
     }
@@ -108,6 +151,16 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::suffixes`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// assert_eq!(chain.suffixes::<3>()?.re.into_data().to_vec::<f32>().unwrap(), [0., -6., 0.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn suffixes<const D: usize>(self) -> Result<Complex<B, D>> {
         Self { re: self.re.mirrored(), ..self }.prefixes()
     }
@@ -132,6 +185,18 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::states`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// let one = Tensor::<Flex, 1>::ones([1], &Default::default());
+    /// let states = chain.states::<1, 2>(Complex { im: one.zeros_like(), re: one })?;
+    /// assert_eq!(states.im.into_data().to_vec::<f32>().unwrap(), [1., 0., -6.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn states<const V: usize, const D: usize>(
         self,
         start: Complex<B, V>,
@@ -173,6 +238,18 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// As [`Chain::scaled_apply`].
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::{Complex, ComplexChain};
+    /// // The factors are i, 2i and 3i.
+    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
+    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
+    /// let one = Tensor::<Flex, 1>::ones([1], &Default::default());
+    /// let state = chain.scaled_apply(Complex { im: one.zeros_like(), re: one })?;
+    /// assert_eq!((state.mantissa().im.into_scalar(), state.exponents()), (-0.75, vec![3]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
     pub fn scaled_apply<const V: usize>(self, start: Complex<B, V>) -> Result<ScaledComplex<B, V>> {
         let dtype = self.im.dtype();
         let outcome = self.run(starting(start), Yield::Scaled, V)?;

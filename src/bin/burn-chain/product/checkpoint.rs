@@ -24,16 +24,6 @@ pub struct Progress {
     pub product: Partial,
 }
 
-impl Progress {
-    fn checksum(&self) -> u32 {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(&self.product.factors().to_le_bytes());
-        self.product.mantissa().iter().for_each(|value| hasher.update(&value.to_le_bytes()));
-        self.product.exponents().iter().for_each(|value| hasher.update(&value.to_le_bytes()));
-        hasher.finalize()
-    }
-}
-
 /// Read first, so that another version is refused for being one, and not for its other fields.
 #[derive(Deserialize)]
 struct Versioned {
@@ -46,7 +36,6 @@ struct Stored {
     job: Job,
     stamp: Option<String>,
     progress: Progress,
-    checksum: u32,
 }
 
 /// One rank's checkpoint file.
@@ -74,7 +63,6 @@ impl Checkpoint {
             job: self.job.clone(),
             stamp: self.stamp.clone(),
             progress: progress.clone(),
-            checksum: progress.checksum(),
         };
         let json = serde_json::to_string(&stored)? + "\n";
         atomic::write(&self.path, json.as_bytes()).map_err(|error| {
@@ -90,15 +78,12 @@ impl Checkpoint {
         if version != VERSION {
             return self.refuse(&format!("has format version {version}, expected {VERSION}"));
         }
-        let Some(Stored { job, stamp, progress, checksum, .. }) = self.read()? else {
+        let Some(Stored { job, stamp, progress, .. }) = self.read()? else {
             return Ok(None);
         };
         let differences = self.job.differences(&job);
         if !differences.is_empty() {
             return self.refuse(&format!("was made with {}", differences.join(", and with ")));
-        }
-        if checksum != progress.checksum() {
-            return self.refuse("is damaged: its product does not match its checksum");
         }
 
         // Only an input that may have changed is read again.

@@ -47,8 +47,13 @@ impl Feed<'_> {
                 return Err(Interrupted { signal, factors, checkpoint }.into());
             }
             match received {
-                Ok(piece) => {
+                Ok(Read { piece, may_be_cut_off }) => {
                     let Some(piece) = piece? else { return self.finish(digest) };
+                    // With half an index in it, a checkpoint would refuse the pipe's replay.
+                    if may_be_cut_off && self.checkpoint.is_some() {
+                        self.finish(digest)?;
+                        self.checkpoint = None;
+                    }
                     if self.checkpoint.is_some() {
                         digest = piece.digest(digest);
                     }
@@ -74,8 +79,8 @@ impl Feed<'_> {
         Ok(Progress { digest, product: self.earlier.product.then(&self.stream.partial()?)? })
     }
 
-    /// The whole stretch. A checkpoint that fails now is no reason to withhold it.
-    fn finish(mut self, digest: u32) -> Result<Progress> {
+    /// The product so far, with the last checkpoint. If that fails, it is no reason to withhold it.
+    fn finish(&mut self, digest: u32) -> Result<Progress> {
         let progress = self.progress(digest)?;
         if let Some(Err(error)) = self.checkpoint.map(|checkpoint| checkpoint.save(&progress)) {
             self.bar.suspend(|| report("note", &error.to_string()));
@@ -84,8 +89,13 @@ impl Feed<'_> {
     }
 }
 
+struct Read {
+    piece: Result<Option<Piece>>,
+    may_be_cut_off: bool,
+}
+
 /// Reads on a thread of its own, a bounded way ahead. The last message is an error or `None`.
-fn read_ahead(mut input: Reader, count: u64) -> Receiver<Result<Option<Piece>>> {
+fn read_ahead(mut input: Reader, count: u64) -> Receiver<Read> {
     let (sender, receiver) = mpsc::sync_channel(input.pieces_ahead);
     thread::spawn(move || {
         let mut read = 0;
@@ -93,7 +103,8 @@ fn read_ahead(mut input: Reader, count: u64) -> Receiver<Result<Option<Piece>>> 
             // After a short piece, the next makes up the rest, so that pieces end where blocks do.
             let piece = input.next((input.piece_len - read % input.piece_len).min(count - read));
             let length = piece.iter().flatten().map(Piece::len).next();
-            let (Ok(()), Some(length)) = (sender.send(piece), length) else { return };
+            let sent = sender.send(Read { piece, may_be_cut_off: input.may_be_cut_off() });
+            let (Ok(()), Some(length)) = (sent, length) else { return };
             read += length;
         }
     });

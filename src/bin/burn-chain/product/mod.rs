@@ -14,6 +14,7 @@ mod signals;
 mod stream;
 mod team;
 
+use std::env;
 use std::io::{self, Write};
 use std::time::Instant;
 
@@ -32,12 +33,20 @@ use team::{Alone, Team};
 pub fn run(options: &Options) -> Result<()> {
     signals::survive_size_limit()?;
     if !options.mpi {
+        if launched_ranks().is_some_and(|ranks| ranks > 1) {
+            report("note", "without --mpi, each rank multiplies the whole chain");
+        }
         return work(options, &Alone);
     }
     #[cfg(feature = "mpi")]
     return ranks::run(|team| work(options, team));
     #[cfg(not(feature = "mpi"))]
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
+}
+
+/// The size of the MPI job that started this process, as Open MPI or MPICH tells it.
+fn launched_ranks() -> Option<u64> {
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
 fn work(options: &Options, team: &dyn Team) -> Result<()> {
@@ -82,6 +91,9 @@ fn work(options: &Options, team: &dyn Team) -> Result<()> {
     if done == 0 || place.ranks == 1 {
         let rate = (product.factors() - done) as f64 / seconds;
         report("rate", &format!("{} factors a second", HumanCount(rate.round() as u64)));
+    }
+    if product.factors() == 0 {
+        report("note", &format!("{name} holds no factors, so the product is the identity"));
     }
     if !product.mantissa().iter().all(|entry| entry.is_finite()) {
         report("note", "the product holds NaN or infinity");

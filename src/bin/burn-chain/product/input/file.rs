@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::mem;
 use std::path::Path;
 
 use super::named;
@@ -65,8 +66,7 @@ impl Input {
     }
 
     fn recognised(mut self, named_npy: bool) -> Result<Self> {
-        let mut start = Vec::new();
-        self.by_ref().take(NPY_MAGIC.len() as u64).read_to_end(&mut start)?;
+        let start = self.peek(NPY_MAGIC.len() as u64)?;
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Err(format!("it is {what}").into());
         }
@@ -78,11 +78,21 @@ impl Input {
                 "it is not a .npy file, whatever its name: it does not start with \\x93NUMPY".into()
             });
         }
-        self.body = match self.body {
-            Body::File(mut file) => file.rewind().map(|()| Body::File(file))?,
-            Body::Pipe(pipe) => Body::Pipe(Box::new(Cursor::new(start).chain(pipe))),
-        };
         Ok(self)
+    }
+
+    /// The next `count` bytes, or as many as there are, which can then be read again.
+    pub fn peek(&mut self, count: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let found = self.by_ref().take(count).read_to_end(&mut bytes)?;
+        match &mut self.body {
+            Body::File(file) => file.seek_relative(-(found as i64))?,
+            Body::Pipe(pipe) => {
+                let rest = mem::replace(pipe, Box::new(io::empty()));
+                *pipe = Box::new(Cursor::new(bytes.clone()).chain(rest));
+            }
+        }
+        Ok(bytes)
     }
 
     /// Goes to a byte of a regular file. A pipe stays where it is.

@@ -56,6 +56,11 @@ trait Source: Send {
     fn jump(&mut self, _position: u64) -> bool {
         false
     }
+
+    /// Whether the latest piece is a word that only the end of the input ended.
+    fn is_unterminated(&self) -> bool {
+        false
+    }
 }
 
 /// The input of a job. Its errors name the file.
@@ -104,6 +109,11 @@ impl Reader {
         let piece = self.source.next(most.min(self.piece_len)).map_err(named(&self.name))?;
         self.position += piece.as_ref().map_or(0, Piece::len);
         Ok(piece)
+    }
+
+    /// Whether the latest piece may be the start of an index whose producer died.
+    pub fn may_be_cut_off(&self) -> bool {
+        self.stamp.is_none() && self.source.is_unterminated()
     }
 
     /// Reads on to a position, or to the end if that is sooner. Returns the position reached.

@@ -53,6 +53,13 @@ impl Array {
         if fortran && input.bytes.is_none() {
             return Err("an array in Fortran order cannot be read from a pipe".into());
         }
+        // A pipe must bring one slice before anything of that size is allocated for it.
+        if input.bytes.is_none() && claimed > 0 && shape.len() == 3 {
+            let slice = (claimed / u128::from(shape[0])) as u64;
+            if (input.peek(slice)?.len() as u64) < slice {
+                return Err(cut_off(&shape, 0).into());
+            }
+        }
         Ok(Self { shape, element, position: 0, fortran, offset, input })
     }
 
@@ -80,11 +87,7 @@ impl Array {
             self.input.place(self.offset + self.position * slice_bytes)?;
             let found = self.input.by_ref().take(wanted).read_to_end(&mut bytes)? as u64;
             if found < wanted {
-                let (shape, whole) = (&self.shape, self.position + found / slice_bytes);
-                return Err(format!(
-                    "it is cut off: its header claims shape {shape:?}, and it ends after {whole}"
-                )
-                .into());
+                return Err(cut_off(&self.shape, self.position + found / slice_bytes).into());
             }
         }
         self.position += count;
@@ -116,6 +119,10 @@ impl Array {
         }
         Ok(())
     }
+}
+
+fn cut_off(shape: &[u64], slices: u64) -> String {
+    format!("it is cut off: its header claims shape {shape:?}, and it ends after {slices}")
 }
 
 /// The whole header, once it is safe to parse: npyz allocates whatever length a header claims, and

@@ -50,6 +50,10 @@ impl<R: BufRead + Send> Source for Text<R> {
         }
         Ok((!entries.is_empty()).then_some(Piece::Indices(entries)))
     }
+
+    fn is_unterminated(&self) -> bool {
+        self.ended
+    }
 }
 
 #[derive(PartialEq)]
