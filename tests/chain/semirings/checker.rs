@@ -88,14 +88,19 @@ fn notices_the_other_direction_and_nan() {
         for spec in few(semiring) {
             let case = Scores::FINE.draw(semiring, spec);
             let other = answers(&Case { reversed: !case.reversed, ..case.clone() });
+            let mut alike = 0;
             for (right, wrong) in answers(&case).iter().zip(other) {
                 let Array { values, dtype, .. } = &right.expected;
                 let mut got: Vec<_> = values.iter().map(|&value| round(value, *dtype)).collect();
                 assert_eq!(right.first_outside(&got), None, "{case:?}");
-                assert!(right.first_outside(&wrong.expected.values).is_some(), "{case:?}");
+                let differs = *values != wrong.expected.values;
+                assert_eq!(right.first_outside(&wrong.expected.values).is_some(), differs, "{case:?}");
+                alike += usize::from(!differs);
                 got[0] = f64::NAN;
                 assert_eq!(right.first_outside(&got), Some(0), "{case:?}");
             }
+            // Both directions' best paths may start, or end, in the same states.
+            assert!(alike <= usize::from(semiring == MaxPlus), "{case:?}");
         }
     }
 }
