@@ -94,7 +94,11 @@ fn notices_the_other_direction_and_nan() {
                 let mut got: Vec<_> = values.iter().map(|&value| round(value, *dtype)).collect();
                 assert_eq!(right.first_outside(&got), None, "{case:?}");
                 let differs = *values != wrong.expected.values;
-                assert_eq!(right.first_outside(&wrong.expected.values).is_some(), differs, "{case:?}");
+                assert_eq!(
+                    right.first_outside(&wrong.expected.values).is_some(),
+                    differs,
+                    "{case:?}"
+                );
                 alike += usize::from(!differs);
                 got[0] = f64::NAN;
                 assert_eq!(right.first_outside(&got), Some(0), "{case:?}");
