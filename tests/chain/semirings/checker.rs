@@ -82,29 +82,25 @@ fn the_backward_loop_matches_differences() {
 fn notices_the_other_direction_and_nan() {
     let answers = |case: &Case| {
         let values = Expected::looped(case).values;
-        gradients(case).into_iter().flatten().chain([values]).collect::<Vec<_>>()
+        gradients(case).into_iter().chain([Some(values)]).collect::<Vec<_>>()
     };
     for semiring in SEMIRINGS {
         for spec in few(semiring) {
             let case = Scores::FINE.draw(semiring, spec);
             let other = answers(&Case { reversed: !case.reversed, ..case.clone() });
-            let mut alike = 0;
-            for (right, wrong) in answers(&case).iter().zip(other) {
+            for (at, pair) in answers(&case).into_iter().zip(other).enumerate() {
+                let (Some(right), Some(wrong)) = pair else { continue };
                 let Array { values, dtype, .. } = &right.expected;
                 let mut got: Vec<_> = values.iter().map(|&value| round(value, *dtype)).collect();
                 assert_eq!(right.first_outside(&got), None, "{case:?}");
-                let differs = *values != wrong.expected.values;
-                assert_eq!(
-                    right.first_outside(&wrong.expected.values).is_some(),
-                    differs,
-                    "{case:?}"
-                );
-                alike += usize::from(!differs);
+                // Both directions' best paths may start, or end, in the same states.
+                let may_agree = semiring == MaxPlus && [START, END].contains(&at);
+                let agrees = may_agree && *values == wrong.expected.values;
+                let noticed = right.first_outside(&wrong.expected.values).is_some();
+                assert_eq!(noticed, !agrees, "{case:?}: answer {at}");
                 got[0] = f64::NAN;
                 assert_eq!(right.first_outside(&got), Some(0), "{case:?}");
             }
-            // Both directions' best paths may start, or end, in the same states.
-            assert!(alike <= usize::from(semiring == MaxPlus), "{case:?}");
         }
     }
 }
