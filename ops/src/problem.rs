@@ -113,6 +113,8 @@ pub struct Problem {
     pub scalar: Scalar,
     /// The sum and the product.
     pub semiring: Semiring,
+    /// Whether the factors are the real forms of complex ones, of half the side.
+    pub complex: bool,
     /// Whether tensor cores may be used, where the device has them.
     pub fast: bool,
     /// Whether each step is spelled out as a code.
@@ -124,8 +126,14 @@ pub struct Problem {
 impl Problem {
     /// The products of real stacks, in full precision.
     pub fn new(size: usize, chains: usize, length: usize, scalar: Scalar) -> Self {
-        let semiring = Semiring::Real;
-        Self { size, chains, length, scalar, semiring, fast: false, coded: false, table: None }
+        let (semiring, [complex, fast, coded]) = (Semiring::Real, [false; 3]);
+        Self { size, chains, length, scalar, semiring, complex, fast, coded, table: None }
+    }
+
+    /// The rows of a run's product that a fold over the factors computes. The lower half of a complex
+    /// one follows from the upper, but up to 4×4 the memory sets the pace, and a team needs both.
+    pub(crate) fn folded_rows(&self) -> usize {
+        if self.complex && self.size > 4 { self.size / 2 } else { self.size }
     }
 
     /// The larger of the two buffers of one scaled row: its values, or its exponent.

@@ -2,16 +2,41 @@
 
 use cubecl::prelude::*;
 
-use super::source::Source;
+use super::slots::Slots;
+use super::source::{Form, Source};
 use super::{Quad, stored};
 
-/// The sign of `im` in the lower half of the rows, or in the upper.
+/// −1 in the block that holds `-im`, and 1 elsewhere.
 #[cube]
-fn sign<F: Float>(lower: bool, #[comptime] conjugated: Option<bool>) -> F {
-    select(lower == comptime!(conjugated == Some(true)), F::new(1.0), F::new(-1.0))
+pub fn sign<F: Float>(row: usize, column: usize, #[comptime] form: Form) -> F {
+    let (side, conjugated) = (comptime!(form.size / 2), comptime!(form.conjugated == Some(true)));
+    let negated = (row >= side) != conjugated && (column >= side) == conjugated;
+    select(negated, F::new(-1.0), F::new(1.0))
 }
 
-/// An entry of the factor at `base`.
+/// Gives a [`quad`] its signs. Those of a real factor stay as they are.
+#[cube]
+pub fn signed<F: Float>(
+    unsigned: Quad<F>,
+    row: usize,
+    quad: usize,
+    #[comptime] form: Form,
+) -> Quad<F> {
+    if comptime!(form.conjugated.is_none()) {
+        unsigned
+    } else if comptime!(form.size.is_multiple_of(8)) {
+        unsigned * Quad::<F>::new(sign::<F>(row, quad * 4, form))
+    } else {
+        let mut signs = Quad::<F>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            signs[lane] = sign::<F>(row, quad * 4 + lane, form);
+        }
+        unsigned * signs
+    }
+}
+
+/// An entry of the factor at `base`, without its [`sign`].
 #[cube]
 pub fn entry<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
@@ -22,17 +47,15 @@ pub fn entry<F: Float, S: Float, N: Size>(
 ) -> F {
     let side = comptime!(source.form.size / 2);
     let at = base + row % side * source.row + column % side * source.column;
-    let mut value = F::new(0.0);
     if (row >= side) == (column >= side) {
-        value += stored::scalar::<F, S, N>(&source.values, at);
+        stored::scalar::<F, S, N>(&source.values, at)
     } else {
-        let sign = sign::<F>(row >= side, comptime!(source.form.conjugated));
-        value += sign * stored::scalar::<F, S, N>(imaginary, at);
+        stored::scalar::<F, S, N>(imaginary, at)
     }
-    value
 }
 
-/// A quad of one of its rows, with zeros past the end. With vectors, a part's rows are whole quads.
+/// A quad of one of its rows, likewise, with zeros past the end. With vectors, a part's rows are
+/// whole quads.
 #[cube]
 pub fn quad<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
@@ -49,8 +72,7 @@ pub fn quad<F: Float, S: Float, N: Size>(
         if (row >= side) == (quad * 4 >= side) {
             value = Quad::<F>::cast_from(source.values[at]);
         } else {
-            let sign = sign::<F>(row >= side, comptime!(source.form.conjugated));
-            value = Quad::<F>::new(sign) * Quad::<F>::cast_from(imaginary[at]);
+            value = Quad::<F>::cast_from(imaginary[at]);
         }
     } else {
         #[unroll]
@@ -94,6 +116,28 @@ pub fn whole<F: Float, S: Float, N: Size>(
         out[upper + side] = turned;
         out[lower] = -turned;
         out[lower + side] = re[entry];
+    }
+}
+
+/// Fills in the lower half of `count` scaled matrices of each chain from the upper: below `[a, b]`
+/// comes `[-b, a]`. A unit takes an entry of each of `a` and `b`, so the vectors must be of one.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn complete<F: Float, M: Size>(
+    matrices: &mut Slots<F, M>,
+    chains: usize,
+    count: usize,
+    #[define(F)] _type: StorageType,
+) {
+    let (size, side) = (comptime!(matrices.size), comptime!(matrices.size / 2));
+    let (matrix, column) = (ABSOLUTE_POS / side / side, ABSOLUTE_POS % side);
+    if matrix < chains * count {
+        let row = matrices.first_row(matrix / count, matrix % count) + ABSOLUTE_POS / side % side;
+        let (upper, lower) = (row * size + column, (row + side) * size + column);
+        matrices.values[lower] = -matrices.values[upper + side];
+        matrices.values[lower + side] = matrices.values[upper];
+        if column == 0 {
+            matrices.exponents[row + side] = matrices.exponents[row];
+        }
     }
 }
 

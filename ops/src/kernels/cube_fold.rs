@@ -109,7 +109,8 @@ pub fn cube_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         step += 1;
     }
     let mut next = source.locate(runs, chain, origin, min(step, end - 1));
-    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form.by_column));
+    let (form, width) = (comptime!(source.form), N::value());
+    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), form, comptime!(width == 4));
     let mut next_scales = Scales::new(comptime!(if shape.staged { size } else { 1 }), shape.units);
     if comptime!(shape.staged) {
         slab.fetch::<S, N>(source, &next, 0usize, 0usize);

@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::source::{Factor, Source};
-use super::{Quad, near};
+use super::source::{Factor, Form, Source};
+use super::{Quad, complex, near};
 use crate::plan::SlabShape;
 
 /// The row and quad of this unit's `n`th piece of a slab, and whether there is one. Neighbouring units
@@ -35,22 +35,39 @@ pub fn place(
 /// registers while the slab before it is multiplied, which hides the latency of the read.
 #[derive(CubeType)]
 pub struct Slab<F: Float> {
+    /// A complex factor's have yet to be signed.
     pub quads: Array<Quad<F>>,
+    first_row: usize,
+    first_quad: usize,
     #[cube(comptime)]
-    pub shape: SlabShape,
+    shape: SlabShape,
     #[cube(comptime)]
-    pub by_column: bool,
+    form: Form,
+    /// Whether its pieces are those of half the width, each a quad of both parts of a complex factor.
+    /// Then no unit has to choose which part to read.
+    #[cube(comptime)]
+    paired: bool,
 }
 
 #[cube]
 impl<F: Float> Slab<F> {
-    pub fn new(#[comptime] shape: SlabShape, #[comptime] by_column: bool) -> Slab<F> {
-        let mut quads = Array::<Quad<F>>::new(comptime!(shape.share()));
+    /// `vectors` says that the source has vectors of four, and that [`quads`](Self::quads) may be
+    /// in any order.
+    pub fn new(
+        #[comptime] shape: SlabShape,
+        #[comptime] form: Form,
+        #[comptime] vectors: bool,
+    ) -> Slab<F> {
+        let whole = comptime!(vectors && !form.sparse && 4 * shape.width == form.size);
+        let whole = comptime!(whole && form.size.is_multiple_of(shape.rows));
+        let paired = comptime!(whole && form.conjugated.is_some());
+        let share = comptime!(if paired { 2 * shape.half().share() } else { shape.share() });
+        let mut quads = Array::<Quad<F>>::new(share);
         #[unroll]
-        for n in 0..comptime!(shape.share()) {
+        for n in 0..share {
             quads[n] = Quad::<F>::new(F::new(0.0));
         }
-        Slab::<F> { quads, shape, by_column }
+        Slab::<F> { quads, first_row: 0usize, first_quad: 0usize, shape, form, paired }
     }
 
     /// Reads the slab at `first_row` and `first_quad` of a factor. `first_quad` never changes.
@@ -62,9 +79,13 @@ impl<F: Float> Slab<F> {
         first_quad: usize,
     ) {
         let (shape, form, width) = (comptime!(self.shape), comptime!(source.form), N::value());
+        self.first_row = first_row;
+        self.first_quad = first_quad;
         let lines = comptime!(shape.units / shape.width);
         let plain = comptime!(!form.sparse && form.conjugated.is_none());
-        if comptime!(width == 4 && form.size % 4 == 0 && plain && lines > 0) {
+        if comptime!(self.paired) {
+            self.fetch_pairs::<S, N>(source, factor);
+        } else if comptime!(width == 4 && form.size % 4 == 0 && plain && lines > 0) {
             // Whole vectors, evenly spaced. A piece past the last column stays the zero that it began as.
             let (row, quad, _) = place(0usize, shape, false);
             let (row, quad) = (first_row + row, first_quad + quad);
@@ -85,9 +106,27 @@ impl<F: Float> Slab<F> {
         } else {
             #[unroll]
             for n in 0..comptime!(shape.share()) {
-                let (row, quad, inside) = place(n, shape, comptime!(self.by_column));
+                let (row, quad, inside) = place(n, shape, form.by_column);
                 if inside {
-                    self.quads[n] = source.quad::<F>(factor, first_row + row, first_quad + quad);
+                    self.quads[n] =
+                        source.unsigned_quad::<F>(factor, first_row + row, first_quad + quad);
+                }
+            }
+        }
+    }
+
+    fn fetch_pairs<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
+        let (half, size) = (comptime!(self.shape.half()), comptime!(self.form.size));
+        #[comptime]
+        if let ComptimeOption::Some(imaginary) = &source.imaginary {
+            #[unroll]
+            for n in 0..comptime!(half.share()) {
+                let (row, quad, inside) = place(n, half, false);
+                let row = (self.first_row + row) % comptime!(size / 2);
+                let at = (factor.base + row * source.row) / 4 + quad;
+                if inside {
+                    self.quads[2 * n] = Quad::<F>::cast_from(source.values[at]);
+                    self.quads[2 * n + 1] = Quad::<F>::cast_from(imaginary[at]);
                 }
             }
         }
@@ -95,11 +134,34 @@ impl<F: Float> Slab<F> {
 
     /// Writes the slab to `stage`, from `at`.
     pub fn stash(&self, stage: &mut SharedMemory<Quad<F>>, at: usize) {
+        let (shape, form) = (comptime!(self.shape), comptime!(self.form));
+        if comptime!(self.paired) {
+            self.stash_pairs(stage, at);
+        } else {
+            #[unroll]
+            for n in 0..comptime!(shape.share()) {
+                let (row, quad, inside) = place(n, shape, form.by_column);
+                if inside {
+                    let (down, across) = (self.first_row + row, self.first_quad + quad);
+                    stage[near(at) + row * shape.width + quad] =
+                        complex::signed::<F>(self.quads[n], down, across, form);
+                }
+            }
+        }
+    }
+
+    fn stash_pairs(&self, stage: &mut SharedMemory<Quad<F>>, at: usize) {
+        let (half, form) = (comptime!(self.shape.half()), comptime!(self.form));
         #[unroll]
-        for n in 0..comptime!(self.shape.share()) {
-            let (row, quad, inside) = place(n, comptime!(self.shape), comptime!(self.by_column));
+        for n in 0..comptime!(half.share()) {
+            let (row, quad, inside) = place(n, half, false);
+            let (start, down) = (near(at) + 2 * row * half.width + quad, self.first_row + row);
+            let real = select(down < comptime!(form.size / 2), 0usize, half.width);
+            let imaginary = half.width - real;
             if inside {
-                stage[near(at) + row * comptime!(self.shape.width) + quad] = self.quads[n];
+                stage[start + real] = self.quads[2 * n];
+                stage[start + imaginary] =
+                    complex::signed::<F>(self.quads[2 * n + 1], down, imaginary, form);
             }
         }
     }

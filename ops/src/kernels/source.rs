@@ -137,7 +137,8 @@ impl<S: Float, N: Size> Source<S, N> {
         if self.is_stored(factor) {
             #[comptime]
             if let ComptimeOption::Some(imaginary) = &self.imaginary {
-                value = complex::entry::<F, S, N>(self, imaginary, factor.base, row, column);
+                value = complex::entry::<F, S, N>(self, imaginary, factor.base, row, column)
+                    * complex::sign::<F>(row, column, comptime!(self.form));
             } else {
                 value = self.scalar::<F>(factor.base + row * self.row + column * self.column);
             }
@@ -240,6 +241,12 @@ impl<S: Float, N: Size> Source<S, N> {
     /// Columns `4 × quad ..` of a row of a factor, and zero outside the factor. With
     /// vectors, columns are adjacent and rows are aligned.
     pub fn quad<F: Float>(&self, factor: &Factor, row: usize, quad: usize) -> Quad<F> {
+        let form = comptime!(self.form);
+        complex::signed::<F>(self.unsigned_quad::<F>(factor, row, quad), row, quad, form)
+    }
+
+    /// The same, before a complex factor is [`signed`](complex::signed), which waits for the read.
+    pub fn unsigned_quad<F: Float>(&self, factor: &Factor, row: usize, quad: usize) -> Quad<F> {
         let size = comptime!(self.form.size);
         let width = N::value();
         let whole = comptime!(size % 4 == 0);

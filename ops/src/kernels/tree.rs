@@ -205,7 +205,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let mut right = SharedMemory::<Quad<F>>::new(comptime!(2 * right_len));
 
     let mut tile = Tile::<F>::new(shape);
-    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form.by_column));
+    let mut slab = Slab::<F>::new(comptime!(shape.slab_shape()), comptime!(source.form), false);
     let share = comptime!(shape.share());
     let deep = comptime!(shape.slab / 4);
     // A piece of the left-hand slab is one quad of each row of a bundle.

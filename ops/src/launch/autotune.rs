@@ -13,7 +13,7 @@ use cubecl::prelude::*;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet};
 
 use super::blocks::Blocks;
-use super::kernels::{Ends, Pass};
+use super::kernels::Pass;
 use super::operand::Operand;
 use super::words::Words;
 use super::{Chains, Engine};
@@ -107,13 +107,13 @@ impl<R: Runtime> Engine<R> {
 
 /// What decides which shape is fastest, but for the length and the batch.
 fn product_key(chains: &Chains, problem: &Problem, plan: &Plan, own: Fold) -> String {
-    let Problem { size, scalar, coded, .. } = problem;
+    let Problem { size, scalar, coded, complex, .. } = problem;
     let (stored, words) = (chains.factors.elem, plan.word > 1);
     let [(_, column), (_, row)] = [1, 2].map(|axis| chains.factors.axis(axis));
     let markov = chains.weights.is_some();
     format!(
         "size {size}, {stored:?} in {scalar:?}, strides {row} {column}, coded {coded}, \
-         words {words}, markov {markov}, against {own}"
+         words {words}, markov {markov}, complex {complex}, against {own}"
     )
 }
 
@@ -121,6 +121,7 @@ fn product_key(chains: &Chains, problem: &Problem, plan: &Plan, own: Fold) -> St
 struct Trial<R: Runtime> {
     engine: Engine<R>,
     pass: Pass,
+    rows: usize,
     factors: Operand,
     target: Blocks,
 }
@@ -143,6 +144,7 @@ impl<R: Runtime> Trial<R> {
         let trial = Self {
             engine: Engine { client, limits: engine.limits, tuning },
             pass: Pass { chains: count, steps, run, scalar: problem.scalar },
+            rows: problem.folded_rows(),
             factors: engine.operand(chains, words, &(0..count), Segment { steps, ..first }),
             target: engine.scratch(count, steps.div_ceil(run), [problem.size; 2], problem.scalar),
         };
@@ -153,7 +155,7 @@ impl<R: Runtime> Trial<R> {
 
     fn launch(&self, fold: Fold) -> Result<(), Error> {
         self.engine.checked(|| {
-            self.engine.fold(fold, self.pass, &self.factors, Ends::only(&self.target));
+            self.engine.fold_runs((fold, self.rows), self.pass, &self.factors, &self.target);
             Ok(())
         })
     }

@@ -49,6 +49,12 @@ impl Blocks {
         Self { first: self.first + slot, stride, ..self.clone() }
     }
 
+    /// The upper half of the rows of each block.
+    pub fn upper_halves(&self) -> Self {
+        let (first, per_chain, stride) = (2 * self.first, 2 * self.per_chain, 2 * self.stride);
+        Self { rows: self.rows / 2, first, per_chain, stride, ..self.clone() }
+    }
+
     /// The scaled matrices of `chains` chains, as the factors of another pass.
     pub fn into_operand(self, chains: usize) -> Operand {
         let Product { values, scalar, exponents } = self.buffers;

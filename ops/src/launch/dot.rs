@@ -3,12 +3,16 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::arena::Arena;
 use super::kernels::{Buffers, Multiply, Rescale, Sum};
 use super::{Engine, Product, View};
 use crate::dot::{Arithmetic, Axis, Bracketing, Layout, Matrices, Pairing, Reading};
 use crate::kernels::dot::rescale::{NORMAL, PLAIN, RESTING};
 use crate::plan::dot::Parts;
 use crate::{Error, Scalar};
+
+/// A list of more factors than this cuts its scratch from an [`Arena`].
+const LONG_LIST: usize = 128;
 
 impl<R: Runtime> Engine<R> {
     /// The product of some factors: `scaled`, in the type that it is computed in, or else in theirs.
@@ -23,9 +27,9 @@ impl<R: Runtime> Engine<R> {
         scaled: bool,
     ) -> Result<Product, Error> {
         let list = List::new(self, bracketing, factors);
-        self.checked(|| {
+        self.checked(move || {
             let Matrices { storage, layout } = bracketing.product(&list)?;
-            list.copy(&storage, &layout.reading(), scaled)
+            list.result(&storage, &layout.reading(), scaled)
         })
     }
 
@@ -45,9 +49,9 @@ impl<R: Runtime> Engine<R> {
         let list = List::new(self, bracketing, factors);
         let scalar = if exponents.is_some() { list.scalar.accumulator() } else { list.scalar };
         assert!(upstream.shape == bracketing.shape() && upstream.elem == scalar);
-        self.checked(|| {
+        self.checked(move || {
             bracketing.gradients(&list, matrices(&upstream, exponents), wanted, |gradient| {
-                Ok(list.copy(&gradient.storage, &gradient.layout.reading(), false)?.values)
+                Ok(list.result(&gradient.storage, &gradient.layout.reading(), false)?.values)
             })
         })
     }
@@ -64,6 +68,7 @@ struct List<'a, R: Runtime> {
     engine: &'a Engine<R>,
     factors: &'a [View<Scalar>],
     scalar: Scalar,
+    arena: Arena<'a, R>,
 }
 
 impl<'a, R: Runtime> List<'a, R> {
@@ -73,24 +78,46 @@ impl<'a, R: Runtime> List<'a, R> {
         for (factor, shape) in factors.iter().zip(bracketing.shapes()) {
             assert!(factor.shape == *shape && factor.elem == scalar && !shape.contains(&0));
         }
-        Self { engine, factors, scalar }
+        Self {
+            engine,
+            factors,
+            scalar,
+            arena: Arena::new(&engine.client, factors.len() > LONG_LIST),
+        }
     }
 
     /// Room for `rows` rows of `size`: `scaled`, or else in the factors' type.
-    fn allocate(&self, rows: usize, size: usize, scaled: bool) -> Result<Product, Error> {
+    fn allocate(
+        &self,
+        [rows, size]: [usize; 2],
+        scaled: bool,
+        empty: impl Fn(usize) -> Handle,
+    ) -> Result<Product, Error> {
         let scalar = if scaled { self.scalar.accumulator() } else { self.scalar };
         let row_bytes = (size * scalar.bytes()).max(if scaled { 8 } else { 0 });
         self.engine.limits.hold("scratch for a product", rows as u128 * row_bytes as u128)?;
-        Ok(self.engine.allocate(rows, size, scalar, scaled))
+        let values = empty(rows * size * scalar.bytes());
+        Ok(Product { values, scalar, exponents: scaled.then(|| empty(rows * 8)) })
     }
 
     /// A dense copy: normalised if `scaled`, or else plain.
-    fn copy(&self, source: &Buffers, reading: &Reading, scaled: bool) -> Result<Product, Error> {
+    fn copy(
+        &self,
+        (source, reading): (&Buffers, &Reading),
+        scaled: bool,
+        empty: impl Fn(usize) -> Handle,
+    ) -> Result<Product, Error> {
         let rows = Axis::count(&reading.rows);
-        let out = self.allocate(rows, Axis::count(&reading.columns), scaled)?;
+        let out = self.allocate([rows, Axis::count(&reading.columns)], scaled, empty)?;
         let form = if scaled { NORMAL } else { PLAIN };
-        self.engine.rescale(source, Rescale { reading, scales: None, first: 0, rows, form }, &out);
+        let rescale = Rescale { reading, scales: None, first: 0, rows, form };
+        self.engine.rescale(source, rescale, &out, &self.arena);
         Ok(out)
+    }
+
+    /// The same in buffers of its own, for the caller to keep.
+    fn result(&self, source: &Buffers, reading: &Reading, scaled: bool) -> Result<Product, Error> {
+        self.copy((source, reading), scaled, |bytes| self.engine.client.empty(bytes))
     }
 }
 
@@ -105,15 +132,16 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
         let (engine, scalar) = (self.engine, self.scalar.accumulator());
         let ([rows, terms, columns], count) = (pairing.sizes, Axis::count(&pairing.items));
         let parts = Parts::new(pairing, &engine.limits, &engine.tuning);
-        let right = self.copy(right, &pairing.right, true)?;
-        let out = self.allocate(count * rows, columns, true)?;
+        let empty = |bytes| self.arena.empty(bytes);
+        let right = self.copy((right, &pairing.right), true, empty)?;
+        let out = self.allocate([count * rows, columns], true, empty)?;
 
         // A left-hand matrix that the batch shares is copied for each item, so items go in groups.
         let item_bytes = rows * terms.max(parts.parts * columns) * scalar.bytes();
         engine.limits.hold("scratch for a product", item_bytes as u128)?;
         let budget = engine.limits.buffer_bytes.min(engine.tuning.scratch_bytes) as usize;
         let group = (budget / item_bytes).clamp(1, count);
-        let scratch = |size| engine.allocate(group * rows, size, scalar, false).values;
+        let scratch = |size: usize| empty(group * rows * size * scalar.bytes());
         let aligned = Product { values: scratch(terms), ..out.clone() };
         let partial = (parts.parts > 1).then(|| scratch(parts.parts * columns));
 
@@ -126,7 +154,7 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
                 rows: items * rows,
                 form: RESTING,
             };
-            engine.rescale(left, rescale, &aligned);
+            engine.rescale(left, rescale, &aligned, &self.arena);
             let operands = [&aligned.values, &right.values];
             let multiply = Multiply { pairing, parts, first, items, offset, scalar };
             let Some(partial) = &partial else {

@@ -1,5 +1,6 @@
 //! Allocates what a plan needs and launches its kernels.
 
+mod arena;
 mod autotune;
 mod backward;
 mod blocks;

@@ -78,13 +78,12 @@ impl<R: Runtime> Group<'_, R> {
             Family::Tensor(shape, careful) if first_pass => {
                 self.engine.tensor_pass(shape, careful, pass, &factors, &target);
             }
-            Family::Tensor(_, fold) => self.engine.fold(fold, pass, &factors, Ends::only(&target)),
-            Family::Fold(folds) => self.engine.fold(
-                folds[usize::from(!first_pass)],
-                pass,
-                &factors,
-                Ends::only(&target),
-            ),
+            Family::Fold([fold, _]) if first_pass => {
+                self.engine.fold_runs((fold, self.problem.folded_rows()), pass, &factors, &target);
+            }
+            Family::Tensor(_, fold) | Family::Fold([_, fold]) => {
+                self.engine.fold(fold, pass, &factors, Ends::only(&target));
+            }
             Family::Tree(shape) => self.engine.tree_level(shape, pass, &factors, &target),
         }
         drop(factors);

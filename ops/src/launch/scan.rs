@@ -220,7 +220,8 @@ impl<'a, R: Runtime> Walk<'a, R> {
         }
 
         let partials = engine.scratch(chains, runs, [size; 2], pass.scalar);
-        engine.fold(self.plan.partials[level], pass, factors, Ends::only(&partials));
+        let rows = if first_pass { self.chains.problem().folded_rows() } else { size };
+        engine.fold_runs((self.plan.partials[level], rows), pass, factors, &partials);
         let offsets = ends.biases.map(|biases| {
             let (zero, offsets) = (
                 engine.constant(ZERO, [self.plan.rows, size], pass.scalar),

@@ -5,7 +5,8 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Chains, Engine, View};
-use crate::{Error, Family, Plan, Problem, Scalar};
+use crate::plan::words::building;
+use crate::{Error, Family, Problem, Scalar};
 
 /// Every product of `length` entries of a table, numbered with the first as the leading digit.
 pub(super) struct Words {
@@ -57,15 +58,7 @@ impl<R: Runtime> Engine<R> {
         let batch = [&tables[..], &[count]].concat();
         let spelled = Chains::new(table, Some(digits), &batch);
 
-        let problem = Problem { scalar: Scalar::F64, ..spelled.problem() };
-        let tuning = crate::Tuning {
-            word_bytes: 0,
-            unit_shape: None,
-            cube_shape: None,
-            later_shape: None,
-            ..self.tuning
-        };
-        let plan = Plan::new(&problem, &self.limits, &tuning)?;
+        let (problem, plan) = building(&chains.problem(), length, &self.limits, &self.tuning)?;
 
         let allocate = |()| self.allocate(problem.chains * size, size, scalar, true);
         let product = match lasting {

@@ -7,7 +7,7 @@ use crate::{Limits, Problem, Semiring, Tuning};
 /// The kernels for products of `steps` steps.
 pub fn family(problem: &Problem, steps: usize, limits: &Limits, tuning: &Tuning) -> Family {
     let (size, bytes) = (problem.size, problem.scalar.bytes());
-    let folds = folds(size, size, bytes, limits, tuning);
+    let folds = folds(size, problem.folded_rows(), bytes, limits, tuning);
     if let Some(shape) = TensorShape::choose(problem, limits, tuning) {
         let narrow = direct(size, size, bytes, limits);
         match folds.map_or(Fold::Cube(narrow), |[_, later]| later) {
@@ -93,10 +93,10 @@ pub fn folds(
         let first = UnitShape { rows: first.rows.min(rows), ..first };
         return Some([first, UnitShape { depth: first.depth.min(2), ..first }].map(Fold::Unit));
     }
-    if size > tuning.cube_size || rows < size {
+    if size > tuning.cube_size || 2 * rows < size {
         return None;
     }
-    let [first, later] = search::fold_shapes(size, bytes, limits);
+    let [first, later] = search::fold_shapes(size, rows, bytes, limits);
     Some(
         [tuning.cube_shape.or(first)?, tuning.later_shape.or(later).or(tuning.cube_shape)?]
             .map(Fold::Cube),
@@ -177,7 +177,9 @@ pub fn rivals(plan: &Plan, problem: &Problem, limits: &Limits) -> Vec<Fold> {
                 .collect()
         }
         Fold::Log(_) => Vec::new(),
-        Fold::Cube(_) => search::by_throughput(size, bytes, limits).map(Fold::Cube).collect(),
+        Fold::Cube(_) => search::by_throughput(size, problem.folded_rows(), bytes, limits)
+            .map(Fold::Cube)
+            .collect(),
     };
     let finishes = |fold: &Fold| {
         !matches!(fold, Fold::Cube(_))

@@ -16,7 +16,7 @@ mod shape;
 mod tensor;
 #[cfg(test)]
 mod tests;
-mod words;
+pub(crate) mod words;
 
 use std::fmt;
 

@@ -49,7 +49,8 @@ impl Runs {
             _ => (tuning.unit_run, longest, 2),
         };
         Self {
-            filling: partials.map(|fold| fold.filling(size, size, bytes, limits, tuning)),
+            filling: [(partials[0], problem.folded_rows()), (partials[1], size)]
+                .map(|(fold, rows)| fold.filling(size, rows, bytes, limits, tuning)),
             shortest: [shortest; 2],
             longest,
             grain,

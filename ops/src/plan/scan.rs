@@ -65,8 +65,7 @@ impl ScanPlan {
         limits.admit(problem)?;
         let (size, bytes) = (problem.size, problem.scalar.bytes());
         let shapes = |rows| shapes(problem, rows, limits, tuning);
-        let partials = shapes(size)?;
-        let carry = if rows == size { partials } else { shapes(rows)? };
+        let (partials, carry) = (shapes(problem.folded_rows())?, shapes(rows)?);
         let mut runs = Runs::new(problem, partials, &[partials, carry].concat(), limits, tuning);
         runs.shortest[0] = tuning.scan_run;
 
@@ -97,7 +96,7 @@ impl ScanPlan {
             Fold::Cube(shape) => {
                 let shared = shape.fold_bytes(size, bytes) + shape.contraction_bytes(bytes);
                 let whole = shape.staged && shape.height() >= size.next_multiple_of(shape.slab);
-                whole && shared <= limits.shared_bytes
+                rows == size && whole && shared <= limits.shared_bytes
             }
             Fold::Log(shape) => shape.contracts(),
             Fold::Unit(_) | Fold::Team(_) => false,

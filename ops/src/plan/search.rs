@@ -7,23 +7,30 @@ use super::CubeShape;
 use crate::Limits;
 use crate::tuning::{LEAST_STRIP, PLANE, SLAB_WAIT, TILE_UNITS, measured_shape};
 
-/// The side, the size of a value, and a cube's shared memory and units.
-type Key = [usize; 4];
+/// The side, the rows, the size of a value, and a cube's shared memory and units.
+type Key = [usize; 5];
 
 /// A search takes longer than a small product, so each is made once.
 static FOUND: LazyLock<Mutex<HashMap<Key, [Option<CubeShape>; 2]>>> = LazyLock::new(Mutex::default);
 
-/// The shape that does the most work in a given time, and the one whose steps end soonest.
-pub fn fold_shapes(size: usize, bytes: usize, limits: &Limits) -> [Option<CubeShape>; 2] {
+/// The shape that does the most work on `rows` rows in a given time, and the one whose steps on whole
+/// matrices end soonest.
+pub fn fold_shapes(
+    size: usize,
+    rows: usize,
+    bytes: usize,
+    limits: &Limits,
+) -> [Option<CubeShape>; 2] {
     let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = [size, bytes, limits.shared_bytes, limits.units];
+    let key = [size, rows, bytes, limits.shared_bytes, limits.units];
     *found.entry(key).or_insert_with(|| {
         let fits = |shape: &CubeShape| {
             shape.units <= limits.units && shape.fold_bytes(size, bytes) <= limits.shared_bytes
         };
-        let measured = measured_shape(size, bytes, limits).map(|(shape, _)| shape).filter(fits);
+        let measured = measured_shape(size, bytes, limits).map(|(shape, _)| shape);
+        let measured = measured.filter(|shape| rows == size && fits(shape));
         [
-            measured.or_else(|| by_throughput(size, bytes, limits).next()),
+            measured.or_else(|| by_throughput(size, rows, bytes, limits).next()),
             soonest(size, bytes, limits),
         ]
     })
@@ -32,6 +39,7 @@ pub fn fold_shapes(size: usize, bytes: usize, limits: &Limits) -> [Option<CubeSh
 /// The best shape with each tile, from the quickest.
 pub fn by_throughput(
     size: usize,
+    rows: usize,
     bytes: usize,
     limits: &Limits,
 ) -> impl Iterator<Item = CubeShape> {
@@ -46,11 +54,11 @@ pub fn by_throughput(
         let turns = planes.div_ceil(4).max(2);
         let step =
             (turns * shape.plane_cost(size, bytes)).max(size.div_ceil(shape.slab) * SLAB_WAIT);
-        1000 * size.div_ceil(shape.height()) * step / shape.resident(size, bytes, limits)
+        1000 * rows.div_ceil(shape.height()) * step / shape.resident(size, bytes, limits)
     };
     // Each strip reads the whole factor, which thin strips of a large one cannot do fast enough.
     let tall = |shape: &CubeShape| size <= 128 || shape.height() >= LEAST_STRIP;
-    let best = |&tile| fitting(size, bytes, limits, tile, 16).filter(tall).min_by_key(cost);
+    let best = |&tile| fitting([rows, size], bytes, limits, tile, 16).filter(tall).min_by_key(cost);
     let mut shapes: Vec<_> = tiles.iter().filter_map(best).collect();
     shapes.sort_by_key(cost);
     shapes.into_iter()
@@ -62,7 +70,7 @@ fn soonest(size: usize, bytes: usize, limits: &Limits) -> Option<CubeShape> {
         let own = shape.plane_cost(size, bytes) * shape.units.div_ceil(4 * PLANE);
         own + size.div_ceil(shape.slab) * SLAB_WAIT / 2 + total_cost(shape, size, bytes) / 16
     };
-    let shapes = |tile| fitting(size, bytes, limits, tile, 32);
+    let shapes = |tile| fitting([size; 2], bytes, limits, tile, 32);
     [[2, 1], [4, 1], [4, 2]].into_iter().flat_map(shapes).min_by_key(time)
 }
 
@@ -73,14 +81,14 @@ fn total_cost(shape: &CubeShape, size: usize, bytes: usize) -> usize {
 
 /// Every shape with a tile that fits the device, and holds a slab in so many registers a unit.
 fn fitting(
-    size: usize,
+    [rows, size]: [usize; 2],
     bytes: usize,
     limits: &Limits,
     tile: [usize; 2],
     registers: usize,
 ) -> impl Iterator<Item = CubeShape> {
     let column_groups = size.div_ceil(4 * tile[1]);
-    let mut heights: Vec<_> = (1..=size).map(|strips| size.div_ceil(strips * tile[0])).collect();
+    let mut heights: Vec<_> = (1..=rows).map(|strips| rows.div_ceil(strips * tile[0])).collect();
     heights.dedup();
     let units = limits.units.min(TILE_UNITS);
     let shapes = heights.into_iter().flat_map(move |row_groups| {

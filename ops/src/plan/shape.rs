@@ -127,6 +127,11 @@ pub struct SlabShape {
 }
 
 impl SlabShape {
+    /// Its left half.
+    pub fn half(&self) -> Self {
+        Self { width: self.width / 2, ..*self }
+    }
+
     /// The quads that each unit carries.
     pub fn share(&self) -> usize {
         match self.units / self.width {

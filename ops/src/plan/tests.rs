@@ -38,7 +38,7 @@ fn assert_fits(problem: &Problem, limits: &Limits) {
         }
         Fold::Log(shape) => within(shape.shared_bytes(bytes), shape.units()),
     };
-    for rows in [1, size] {
+    for rows in [1, size >> usize::from(problem.complex)] {
         let scan = ScanPlan::new(problem, rows, true, limits, &Tuning::default()).unwrap();
         [scan.carry, scan.writers, scan.partials].into_iter().flatten().for_each(fits);
         scan.team.into_iter().for_each(|shape| within(shape.scan_bytes(bytes), shape.team));
@@ -85,6 +85,8 @@ fn any_problem_fits_any_device() {
                 if rng.random() { Scalar::F32 } else { Scalar::F64 },
             )
         };
+        let complex = problem.semiring == Semiring::Real && size % 2 == 0 && rng.random();
+        let problem = Problem { complex, fast: problem.fast && !complex, ..problem };
         let limits = Limits {
             shared_bytes: rng.random_range(16..=228) << 10,
             units: 256 << rng.random_range(0..3),

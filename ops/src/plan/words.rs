@@ -1,6 +1,7 @@
 //! Chooses how many neighbouring factors to multiply out in advance.
 
-use crate::{Limits, Problem, Tuning};
+use super::Plan;
+use crate::{Error, Limits, Problem, Scalar, Tuning};
 
 /// The word length that makes `problem` cheapest, or 1 for no words.
 ///
@@ -21,4 +22,23 @@ pub fn length(problem: &Problem, limits: &Limits, tuning: &Tuning) -> usize {
         fits.then(|| (folding(word) + built * (word * tuning.word_cost) as u128, word))
     });
     candidates.chain([(folding(1), 1)]).min().map_or(1, |(_, word)| word)
+}
+
+/// The products that build every word of `word` factors from `problem`'s tables, and their plan.
+///
+/// # Panics
+///
+/// If it has no table.
+pub fn building(
+    problem: &Problem,
+    word: usize,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Result<(Problem, Plan), Error> {
+    let table = problem.table.expect("words are built from a table");
+    let chains = table.entries.pow(word as u32) * table.count;
+    let spelled = Problem { coded: true, ..Problem::new(problem.size, chains, word, Scalar::F64) };
+    // A forced shape is for the chain's own type.
+    let tuning = Tuning { unit_shape: None, cube_shape: None, later_shape: None, ..*tuning };
+    Ok((spelled, Plan::new(&spelled, limits, &tuning)?))
 }

@@ -3,6 +3,7 @@
 
 mod autotune;
 mod compilations;
+mod complex;
 mod failures;
 mod layouts;
 mod logs;
@@ -28,6 +29,7 @@ fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
         plans::tests::<R>(),
         scans::tests(),
         logs::tests(),
+        complex::tests(),
         layouts::tests(),
         failures::tests(),
         compilations::tests(runtime),

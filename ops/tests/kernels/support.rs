@@ -44,32 +44,48 @@ pub fn plain<R: Runtime>(engine: &Engine<R>, chains: &Chains) -> Vec<f64> {
 /// A permutation matrix whose entries are signed powers of two: row `i` holds `±2^exponent` in one
 /// column. Such matrices multiply with no rounding, at any length and any scale.
 #[derive(Clone)]
-pub struct Monomial(Vec<(usize, bool, i64)>);
+pub struct Monomial {
+    /// Each row's column, whether it is negative, and its exponent.
+    rows: Vec<(usize, bool, i64)>,
+    size: usize,
+}
 
 impl Monomial {
     /// Exponents are within `spread` of zero.
     pub fn random(rng: &mut StdRng, size: usize, spread: i64) -> Self {
         let mut columns: Vec<_> = (0..size).collect();
         columns.shuffle(rng);
-        Self(
-            columns
-                .into_iter()
-                .map(|at| (at, rng.random(), rng.random_range(-spread..=spread)))
-                .collect(),
-        )
+        let row = |at| (at, rng.random(), rng.random_range(-spread..=spread));
+        Self { rows: columns.into_iter().map(row).collect(), size }
+    }
+
+    /// The real form `[[re, im], [-im, re]]` of one whose entries are each real or imaginary.
+    pub fn complex(rng: &mut StdRng, side: usize, spread: i64) -> Self {
+        let rows = Self::random(rng, side, spread).rows.into_iter();
+        let (upper, lower): (Vec<_>, Vec<_>) = rows
+            .map(|(at, negative, exponent)| match rng.random() {
+                true => ((at, negative, exponent), (side + at, negative, exponent)),
+                false => ((side + at, negative, exponent), (at, !negative, exponent)),
+            })
+            .unzip();
+        Self { rows: [upper, lower].concat(), size: 2 * side }
+    }
+
+    pub fn upper_half(&self) -> Self {
+        Self { rows: self.rows[..self.size / 2].to_vec(), size: self.size }
     }
 
     pub fn times(&self, later: &Self) -> Self {
         let row = |&(at, negative, exponent): &(usize, bool, i64)| {
-            let next = later.0[at];
+            let next = later.rows[at];
             (next.0, negative != next.1, exponent + next.2)
         };
-        Self(self.0.iter().map(row).collect())
+        Self { rows: self.rows.iter().map(row).collect(), size: self.size }
     }
 
     fn entries(&self, value: impl Fn(i64) -> f64) -> Vec<f64> {
-        let mut entries = vec![0.0; self.0.len().pow(2)];
-        for (row, &(at, negative, exponent)) in entries.chunks_mut(self.0.len()).zip(&self.0) {
+        let mut entries = vec![0.0; self.rows.len() * self.size];
+        for (row, &(at, negative, exponent)) in entries.chunks_mut(self.size).zip(&self.rows) {
             row[at] = if negative { -value(exponent) } else { value(exponent) };
         }
         entries
@@ -81,7 +97,7 @@ impl Monomial {
 
     /// What [`scaled`] gives for these products.
     pub fn scaled(products: &[Self]) -> (Vec<f64>, Vec<Option<i64>>) {
-        let rows = products.iter().flat_map(|product| &product.0);
+        let rows = products.iter().flat_map(|product| &product.rows);
         let mantissas = products.iter().flat_map(|product| product.entries(|_| 0.5));
         (mantissas.collect(), rows.map(|row| Some(row.2 + 1)).collect())
     }

@@ -11,6 +11,7 @@ use crate::kernels::dot::multiply::{self, BLOCK, SizesLaunch, UNITS};
 use crate::kernels::dot::rescale::{
     self, ABSENT, EntriesLaunch, INVERSE, MEASURE, PLAIN, PiecesLaunch, STORED, WHOLE, WRITE,
 };
+use crate::launch::arena::Arena;
 use crate::plan::dot::{Parts, Pieces};
 use crate::{Product, Scalar};
 
@@ -56,13 +57,19 @@ fn tensor<R: Runtime>(
 }
 
 impl<R: Runtime> Engine<R> {
-    pub(in crate::launch) fn rescale(&self, source: &Buffers, rescale: Rescale, out: &Product) {
+    pub(in crate::launch) fn rescale(
+        &self,
+        source: &Buffers,
+        rescale: Rescale,
+        out: &Product,
+        arena: &Arena<R>,
+    ) {
         let Rescale { reading, scales, first, rows, form } = rescale;
         let Product { values, scalar, exponents } = &source.stored;
         let columns = Axis::count(&reading.columns);
         let Pieces { pieces, piece_len, lanes } = Pieces::new(reading, rows);
-        let tops = self.client.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
-        let stand_in = self.client.empty(8);
+        let tops = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
+        let stand_in = arena.empty(8);
         let along = |handle: Option<&Handle>, item_bytes, which: usize| {
             let axes = reading.rows.iter().chain(&reading.columns);
             let axes = axes.map(|axis| (axis.len, handle.map_or(0, |_| axis.strides[which])));
@@ -90,7 +97,7 @@ impl<R: Runtime> Engine<R> {
                     ),
                     array(&tops, 8),
                     array(&out.values, out.scalar.bytes()),
-                    self.optional(&out.exponents, 8),
+                    array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
                     PiecesLaunch::new(first, rows, columns, pieces, piece_len, lanes, phase, form),
                     [scalar.accumulator(), *scalar, out.scalar].map(storage),
                 );

@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 use super::{Blocks, Engine, Gradients, Operand, Window, addressing, array, storage};
 use crate::kernels::tensor::fold::SpoiledLaunch;
 use crate::kernels::walk::RunsLaunch;
-use crate::kernels::{cube_fold, tree, unit_fold};
+use crate::kernels::{complex, cube_fold, tree, unit_fold};
 use crate::{CubeShape, Fold, Scalar};
 
 /// One pass over `chains` chains of `steps` steps, in runs of `run`, computed in `scalar`.
@@ -70,6 +70,38 @@ pub(super) fn buffers(factors: &Operand) -> impl Iterator<Item = (&Handle, usize
 }
 
 impl<R: Runtime> Engine<R> {
+    /// Writes each run's product to `products`, computing `rows` of its rows: all, or for complex
+    /// factors and scaled products, half.
+    pub(in crate::launch) fn fold_runs(
+        &self,
+        (fold, rows): (Fold, usize),
+        pass: Pass,
+        factors: &Operand,
+        products: &Blocks,
+    ) {
+        if rows == products.rows {
+            return self.fold(fold, pass, factors, Ends::only(products));
+        }
+        assert!(factors.imaginary.is_some() && products.buffers.exponents.is_some());
+        self.fold(fold, pass, factors, Ends::only(&products.upper_halves()));
+        let count = pass.steps.div_ceil(pass.run);
+        let (cubes, units) = self.flat(pass.chains * count * rows * rows);
+        // SAFETY: see the parent module's documentation.
+        unsafe {
+            complex::complete::launch_unchecked::<R>(
+                &self.client,
+                cubes,
+                units,
+                addressing([products.buffer()]),
+                1,
+                self.slots(products),
+                pass.chains,
+                count,
+                storage(products.buffers.scalar),
+            );
+        }
+    }
+
     pub(in crate::launch) fn fold(&self, fold: Fold, pass: Pass, factors: &Operand, ends: Ends) {
         let Ends { heads, biases, states, last, only, .. } = ends;
         let written = states.as_ref().map(|states| &states.blocks);

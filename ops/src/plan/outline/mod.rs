@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Family, Fold, Plan, ScanPlan};
+use super::{Family, Fold, Plan, ScanPlan, words};
 use crate::{Error, Limits, Problem, Tuning};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -154,19 +154,10 @@ fn word_bytes(
     tuning: &Tuning,
 ) -> Result<[u128; 2], Error> {
     let Some(table) = problem.table.filter(|_| plan.word > 1) else { return Ok([0; 2]) };
-    let words = table.entries.pow(plan.word as u32);
-    let spelled = Problem {
-        chains: words * table.count,
-        length: plan.word,
-        scalar: crate::Scalar::F64,
-        fast: false,
-        table: None,
-        ..*problem
-    };
-    let tuning = Tuning { unit_shape: None, cube_shape: None, later_shape: None, ..tuning.clone() };
-    let folding = product_bytes(&Plan::new(&spelled, limits, &tuning)?, &spelled, &tuning);
+    let (spelled, building) = words::building(problem, plan.word, limits, tuning)?;
+    let digits = code_bytes(problem, spelled.chains / table.count * plan.word);
     let values = spelled.chains as u128 * rows_bytes(problem, problem.size);
-    Ok([values, code_bytes(problem, words * plan.word) + folding])
+    Ok([values, digits + product_bytes(&building, &spelled, tuning)])
 }
 
 fn scan_bytes(plan: &ScanPlan, problem: &Problem, biased: bool) -> u128 {
