@@ -11,7 +11,7 @@ use crate::kernels::dot::rescale::{NORMAL, PLAIN, RESTING};
 use crate::plan::dot::Parts;
 use crate::{Error, Scalar};
 
-/// A list of more factors than this cuts its scratch from an [`Arena`].
+/// A list of more factors than this cuts its small buffers from an [`Arena`].
 const LONG_LIST: usize = 128;
 
 impl<R: Runtime> Engine<R> {
@@ -68,7 +68,9 @@ struct List<'a, R: Runtime> {
     engine: &'a Engine<R>,
     factors: &'a [View<Scalar>],
     scalar: Scalar,
-    arena: Arena<'a, R>,
+    /// Apart from `scratch`, which a product that is kept would keep too.
+    products: Arena<'a, R>,
+    scratch: Arena<'a, R>,
 }
 
 impl<'a, R: Runtime> List<'a, R> {
@@ -78,12 +80,8 @@ impl<'a, R: Runtime> List<'a, R> {
         for (factor, shape) in factors.iter().zip(bracketing.shapes()) {
             assert!(factor.shape == *shape && factor.elem == scalar && !shape.contains(&0));
         }
-        Self {
-            engine,
-            factors,
-            scalar,
-            arena: Arena::new(&engine.client, factors.len() > LONG_LIST),
-        }
+        let arena = || Arena::new(&engine.client, factors.len() > LONG_LIST);
+        Self { engine, factors, scalar, products: arena(), scratch: arena() }
     }
 
     /// Room for `rows` rows of `size`: `scaled`, or else in the factors' type.
@@ -111,7 +109,7 @@ impl<'a, R: Runtime> List<'a, R> {
         let out = self.allocate([rows, Axis::count(&reading.columns)], scaled, empty)?;
         let form = if scaled { NORMAL } else { PLAIN };
         let rescale = Rescale { reading, scales: None, first: 0, rows, form };
-        self.engine.rescale(source, rescale, &out, &self.arena);
+        self.engine.rescale(source, rescale, &out, &self.scratch);
         Ok(out)
     }
 
@@ -132,9 +130,10 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
         let (engine, scalar) = (self.engine, self.scalar.accumulator());
         let ([rows, terms, columns], count) = (pairing.sizes, Axis::count(&pairing.items));
         let parts = Parts::new(pairing, &engine.limits, &engine.tuning);
-        let empty = |bytes| self.arena.empty(bytes);
+        let empty = |bytes| self.scratch.empty(bytes);
         let right = self.copy((right, &pairing.right), true, empty)?;
-        let out = self.allocate([count * rows, columns], true, empty)?;
+        let out =
+            self.allocate([count * rows, columns], true, |bytes| self.products.empty(bytes))?;
 
         // A left-hand matrix that the batch shares is copied for each item, so items go in groups.
         let item_bytes = rows * terms.max(parts.parts * columns) * scalar.bytes();
@@ -154,7 +153,7 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
                 rows: items * rows,
                 form: RESTING,
             };
-            engine.rescale(left, rescale, &aligned, &self.arena);
+            engine.rescale(left, rescale, &aligned, &self.scratch);
             let operands = [&aligned.values, &right.values];
             let multiply = Multiply { pairing, parts, first, items, offset, scalar };
             let Some(partial) = &partial else {
