@@ -8,23 +8,27 @@ use rand::prelude::*;
 use crate::Test;
 use crate::plans::{Kind, product, shrink};
 use crate::support::{Monomial, download, scaled};
-use crate::upload::floats;
+use crate::upload::padded;
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let test = |(kind, side): (Kind, usize)| -> Test<R> {
         let name = format!("complex::{kind:?}_{side}_is_exact").to_lowercase();
         (name, Box::new(move |engine| is_exact(engine, kind, side)))
     };
-    [(Kind::Unit, 3), (Kind::Cube, 5), (Kind::Cube, 8), (Kind::Tree, 4)].map(test).into()
+    let plans =
+        [(Kind::Unit, 3), (Kind::Cube, 5), (Kind::Cube, 8), (Kind::Cube, 12), (Kind::Tree, 4)]
+            .map(test);
+    let crowded: Test<R> = ("complex::needs_no_room_for_real_forms".into(), Box::new(crowded));
+    plans.into_iter().chain([crowded]).collect()
 }
 
-/// The chains of some real forms.
+/// The chains of some real forms, with padded rows.
 fn stack<R: Runtime>(engine: &Engine<R>, factors: &[Monomial], shape: [usize; 4]) -> Chains {
     let side = shape[3];
     let rows: Vec<_> = factors.iter().flat_map(|factor| factor.upper_half().dense()).collect();
     let [re, im] = [0, 1].map(|part| {
         let part: Vec<_> = rows.chunks(side).skip(part).step_by(2).flatten().copied().collect();
-        floats(engine, &part, &shape)
+        padded(engine, &part, &shape)
     });
     Chains::complex(re, im, &shape[..1])
 }
@@ -55,4 +59,18 @@ fn is_exact<R: Runtime>(mut engine: Engine<R>, kind: Kind, side: usize) {
             assert!(download(&engine, got, Scalar::F32) == wanted, "{count} scans of {length}");
         }
     }
+}
+
+/// The results fit one buffer, and their real forms, which are twice as large, do not.
+fn crowded<R: Runtime>(mut engine: Engine<R>) {
+    let (count, length, side) = (64, 5, 3);
+    shrink(&mut engine, Kind::Unit, 2 * side, Scalar::F32);
+    engine.limits.buffer_bytes = (count * 3 * side * side * size_of::<f32>()) as u64;
+    let mut rng = StdRng::seed_from_u64(0);
+    let factors: Vec<_> =
+        (0..count * length).map(|_| Monomial::complex(&mut rng, side, 100)).collect();
+    let chains = stack(&engine, &factors, [count, length, side, side]);
+    let wanted: Vec<_> =
+        factors.chunks(length).map(|chain| product(chain.iter()).upper_half()).collect();
+    assert!(scaled(&engine, &chains) == Monomial::scaled(&wanted));
 }

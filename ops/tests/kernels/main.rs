@@ -4,6 +4,7 @@
 mod autotune;
 mod compilations;
 mod complex;
+mod dot;
 mod failures;
 mod layouts;
 mod logs;
@@ -30,6 +31,7 @@ fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
         scans::tests(),
         logs::tests(),
         complex::tests(),
+        dot::tests(),
         layouts::tests(),
         failures::tests(),
         compilations::tests(runtime),

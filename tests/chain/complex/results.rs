@@ -18,6 +18,7 @@ driven![
     of_size(5),
     of_size(16),
     of_size(70),
+    of_chains_that_load_both_parts_at_once,
     in_type(DType::F64),
     in_type(DType::F16),
     have_gradients_by_either_part_alone,
@@ -107,6 +108,16 @@ fn of_size(driver: &Driver, size: usize) -> Outcome {
         let spec = Spec { size, length: 3, batch: &[2], lengths: Some(&[2]), ..spec };
         check(driver, &padded(spec));
         check(driver, &padded(Spec { length: 9, fill: Fill::Integers, ..spec }));
+    }
+    Ok(())
+}
+
+/// That takes a side that is a multiple of four, and no lengths.
+fn of_chains_that_load_both_parts_at_once(driver: &Driver) -> Outcome {
+    driver.host.needs_power()?;
+    for side in [Side::Left, Side::Right] {
+        let spec = Spec { size: 12, length: 9, ..spec(Source::Stack, Ask::Product, side) };
+        check(driver, &padded(Spec { batch: &[2], lengths: None, fill: Fill::Integers, ..spec }));
     }
     Ok(())
 }
