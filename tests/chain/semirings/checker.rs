@@ -93,8 +93,8 @@ fn notices_the_other_direction_and_nan() {
                 let Array { values, dtype, .. } = &right.expected;
                 let mut got: Vec<_> = values.iter().map(|&value| round(value, *dtype)).collect();
                 assert_eq!(right.first_outside(&got), None, "{case:?}");
-                // Both directions' best paths may start, or end, in the same states.
-                let may_agree = semiring == MaxPlus && [START, END].contains(&at);
+                // These gradients only mark states, which both directions' best paths may share.
+                let may_agree = semiring == MaxPlus && [WEIGHTS, START, END].contains(&at);
                 let agrees = may_agree && *values == wrong.expected.values;
                 let noticed = right.first_outside(&wrong.expected.values).is_some();
                 assert_eq!(noticed, !agrees, "{case:?}: answer {at}");
