@@ -122,7 +122,11 @@ impl Suite {
         }
     }
 
-    pub fn run(self) -> ExitCode {
+    /// Runs a test on every backend before the next. lavapipe keeps only its latest kernels, so a
+    /// bare backend that ran long after its fused twin would compile them all again.
+    pub fn run(mut self) -> ExitCode {
+        let without_backend = |trial: &Trial| Some(trial.name().split_once("::")?.1.to_owned());
+        self.trials.sort_by_cached_key(without_backend);
         libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
     }
 }
