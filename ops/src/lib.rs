@@ -19,7 +19,7 @@ pub use error::Error;
 pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
 pub use plan::{
     CubeShape, Family, Fold, LogShape, Outline, Plan, Runs, ScanPlan, Segment, TensorShape,
-    UnitShape,
+    TrellisShape, UnitShape,
 };
 pub use problem::{Limits, Problem, Scalar, Semiring, Table};
 pub use tuning::Tuning;

@@ -115,6 +115,8 @@ pub struct Problem {
     pub semiring: Semiring,
     /// Whether the factors are the real forms of complex ones, of half the side.
     pub complex: bool,
+    /// Whether the steps are a transition and a diagonal by turns.
+    pub markov: bool,
     /// Whether tensor cores may be used, where the device has them.
     pub fast: bool,
     /// Whether each step is spelled out as a code.
@@ -126,8 +128,8 @@ pub struct Problem {
 impl Problem {
     /// The products of real stacks, in full precision.
     pub fn new(size: usize, chains: usize, length: usize, scalar: Scalar) -> Self {
-        let (semiring, [complex, fast, coded]) = (Semiring::Real, [false; 3]);
-        Self { size, chains, length, scalar, semiring, complex, fast, coded, table: None }
+        let (semiring, [complex, markov, fast, coded]) = (Semiring::Real, [false; 4]);
+        Self { size, chains, length, scalar, semiring, complex, markov, fast, coded, table: None }
     }
 
     /// The rows of a run's product that a fold over the factors computes. The lower half of a complex

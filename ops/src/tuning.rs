@@ -38,7 +38,14 @@ pub struct Tuning {
     pub unit_spare: usize,
     /// Likewise, for the cube fold.
     pub cube_spare: usize,
-    /// The longest run.
+    /// A trellis takes a Markov chain of more steps than this only if the device has no room for
+    /// `trellis_spare` runs of each chain.
+    pub trellis_steps: usize,
+    /// See `trellis_steps`.
+    pub trellis_spare: usize,
+    /// The most steps that a trellis takes in one launch. It is even.
+    pub trellis_run: usize,
+    /// The longest run of the other folds.
     pub longest_run: usize,
     /// The terms of a gradient that one unit adds up.
     pub block_terms: usize,
@@ -83,6 +90,9 @@ impl Default for Tuning {
             scan_run: 32,
             unit_spare: 32,
             cube_spare: 4,
+            trellis_steps: 1024,
+            trellis_spare: 48,
+            trellis_run: 4096,
             longest_run: 256,
             block_terms: 64,
             scratch_bytes: 256 << 20,
@@ -122,6 +132,8 @@ pub const WRITE_BYTES: usize = 64;
 pub const LOG_CUBE_BYTES: usize = 24 << 10;
 /// An estimate of the registers that a unit of such a strip takes in f32.
 pub const LOG_REGISTERS: usize = 96;
+/// The longest row of a trellis. A unit keeps a column and a row of the transition in registers.
+pub const TRELLIS_BYTES: usize = 256;
 /// The loop iterations that one unit may make in one launch. lavapipe silently leaves every loop
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;

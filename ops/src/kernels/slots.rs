@@ -113,8 +113,17 @@ impl<O: Float, M: Size> Slots<O, M> {
 
     /// Writes one entry of a row, times `2^shift`. The vectors must be of one.
     pub fn put_one<F: Float>(&mut self, row: usize, column: usize, value: F, shift: i32) {
-        self.values[row * comptime!(self.size) + column] =
-            Vector::<O, M>::cast_from(shifted::<F>(value, shift, 3usize));
+        self.write_one::<F>(row, column, shifted::<F>(value, shift, 3usize));
+    }
+
+    /// Likewise, as it is.
+    pub fn write_one<F: Float>(&mut self, row: usize, column: usize, value: F) {
+        self.values[row * comptime!(self.size) + column] = Vector::<O, M>::cast_from(value);
+    }
+
+    /// One entry of a row. The vectors must be of one.
+    pub fn get_one<F: Float>(&self, row: usize, column: usize) -> F {
+        F::cast_from(self.values[row * comptime!(self.size) + column])
     }
 
     /// Writes columns `4 × quad ..` of a row, as far as the row goes.

@@ -110,6 +110,16 @@ impl<S: Float, N: Size> Source<S, N> {
         Factor { base, code }
     }
 
+    /// The diagonal or the identity that a code names.
+    pub fn unstored(&self, chain: usize, code: u32) -> Factor {
+        let mut base = 0usize;
+        #[comptime]
+        if let ComptimeOption::Some(weights) = &self.weights {
+            base = weights.place(chain, (code - DIAGONAL) as usize);
+        }
+        Factor { base, code }
+    }
+
     pub fn is_stored(&self, factor: &Factor) -> bool {
         comptime!(!self.form.sparse) || factor.code < DIAGONAL
     }
@@ -211,7 +221,8 @@ impl<S: Float, N: Size> Source<S, N> {
         }
     }
 
-    fn scalar<F: Float>(&self, at: usize) -> F {
+    /// The stored value at an offset.
+    pub fn scalar<F: Float>(&self, at: usize) -> F {
         stored::scalar::<F, S, N>(&self.values, at)
     }
 

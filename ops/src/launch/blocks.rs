@@ -60,7 +60,15 @@ impl Blocks {
         let Product { values, scalar, exponents } = self.buffers;
         let view = View::dense(values, &[chains, self.per_chain, self.size, self.size], scalar);
         let values = Window::new(&view, 3, &[chains], 0, (0, 1));
-        Operand { values, imaginary: None, exponents, codes: None, weights: None, sparse: false }
+        Operand {
+            values,
+            imaginary: None,
+            exponents,
+            codes: None,
+            weights: None,
+            diagonal: 0,
+            sparse: false,
+        }
     }
 }
 

@@ -144,6 +144,7 @@ impl Chains {
             length: self.length * self.cadence(),
             scalar: self.factors.elem.accumulator(),
             complex: self.imaginary.is_some(),
+            markov: self.weights.is_some(),
             // A Markov chain's weights would spoil most runs.
             fast: self.fast && real && self.weights.is_none() && self.imaginary.is_none(),
             coded: !self.is_stack() || self.lengths.is_some(),

@@ -13,7 +13,7 @@ use super::blocks::Blocks;
 use super::contraction::Trace;
 use super::kernels::{Adjoints, Ends, Leaves};
 use super::scan::{Level, Walk};
-use crate::{Fold, LogShape, Segment, Semiring};
+use crate::{Fold, Segment, Semiring};
 
 /// What the flow should leave of the factors' gradient.
 #[derive(Clone, Copy)]
@@ -127,14 +127,16 @@ impl<R: Runtime> Flow<'_, R> {
     }
 
     fn launch(&self, level: &Level, adjoints: Adjoints, leaves: Leaves) {
-        let Fold::Log(shape @ LogShape { semiring, .. }) = level.fold else {
-            unreachable!("only logarithms flow")
-        };
-        if semiring == Semiring::MaxPlus {
-            self.engine.pointer_flow((shape, level.pass), states(level), adjoints);
-        } else {
-            let steps = (&level.factors, states(level));
-            self.engine.log_flow((shape, level.pass), steps, adjoints, leaves);
+        let (engine, steps) = (self.engine, (&level.factors, states(level)));
+        match level.fold {
+            Fold::Log(shape) if shape.semiring == Semiring::MaxPlus => {
+                engine.pointer_flow((shape, level.pass), steps.1, adjoints);
+            }
+            Fold::Log(shape) => engine.log_flow((shape, level.pass), steps, adjoints, leaves),
+            Fold::Trellis(shape) => {
+                engine.trellis_flow((shape, level.pass), steps, adjoints, leaves)
+            }
+            _ => unreachable!("only logarithms flow"),
         }
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct Operand {
     /// `[chains, steps]`.
     pub codes: Option<Handle>,
     pub weights: Option<Window<Scalar>>,
+    /// Which of a Markov factor's two steps takes them.
+    pub diagonal: usize,
     /// Whether a code may stand for the identity or a diagonal.
     pub sparse: bool,
 }
@@ -128,6 +130,7 @@ impl<R: Runtime> Engine<R> {
         let window = |view, walk| Window::new(view, 3, &chains.batch, group.start, walk);
         let weights = chains.weights.as_ref().map(|weights| window(weights, (visits.lowest, 1)));
         let imaginary = chains.imaginary.clone().map(|view| (view, chains.conjugated));
-        Operand { values: window(values, walk), imaginary, exponents, codes, weights, sparse }
+        let (values, diagonal) = (window(values, walk), chains.diagonal_step());
+        Operand { values, imaginary, exponents, codes, weights, diagonal, sparse }
     }
 }

@@ -176,7 +176,7 @@ pub fn rivals(plan: &Plan, problem: &Problem, limits: &Limits) -> Vec<Fold> {
                 .map(make)
                 .collect()
         }
-        Fold::Log(_) => Vec::new(),
+        Fold::Log(_) | Fold::Trellis(_) => Vec::new(),
         Fold::Cube(_) => search::by_throughput(size, problem.folded_rows(), bytes, limits)
             .map(Fold::Cube)
             .collect(),

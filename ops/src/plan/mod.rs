@@ -16,6 +16,7 @@ mod shape;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod trellis;
 pub(crate) mod words;
 
 use std::fmt;
@@ -29,6 +30,7 @@ pub use scan::ScanPlan;
 pub(crate) use shape::SlabShape;
 pub use shape::{CubeShape, Fold, UnitShape};
 pub use tensor::TensorShape;
+pub use trellis::TrellisShape;
 
 use crate::{Error, Limits, Problem, Semiring, Tuning};
 

@@ -4,7 +4,7 @@
 //! Otherwise a segment is parallel in time: fold its runs into partial products, carry the rows
 //! through those in the same way, and fold each run again from the state that it starts in.
 
-use super::{Fold, LogShape, Runs, Segment, UnitShape, choice, cut};
+use super::{Fold, LogShape, Runs, Segment, TrellisShape, UnitShape, choice, cut};
 use crate::{Error, Limits, Problem, Semiring, Tuning};
 
 /// How rows are carried through a batch of chains.
@@ -65,7 +65,7 @@ impl ScanPlan {
         limits.admit(problem)?;
         let (size, bytes) = (problem.size, problem.scalar.bytes());
         let shapes = |rows| shapes(problem, rows, limits, tuning);
-        let (partials, carry) = (shapes(problem.folded_rows())?, shapes(rows)?);
+        let (partials, mut carry) = (shapes(problem.folded_rows())?, shapes(rows)?);
         let mut runs = Runs::new(problem, partials, &[partials, carry].concat(), limits, tuning);
         runs.shortest[0] = tuning.scan_run;
 
@@ -78,14 +78,21 @@ impl ScanPlan {
             tuning.cube_spare
         };
         let team = choice::scan_team(problem, rows, limits, tuning);
+        let trellis = TrellisShape::choose(problem, rows, [group, runs.filling[0]], limits, tuning);
+        carry[0] = trellis.map_or(carry[0], Fold::Trellis);
         let parallel = team.is_none()
+            && trellis.is_none()
             && group * spare <= runs.filling[0]
             && 2 * group <= runs.room
             && problem.length > tuning.scan_run;
-        let mut segment = match team {
-            Some(shape) => runs.codes(problem, group).min(shape.team * shape.depth * runs.longest),
-            None if parallel => runs.segment(problem, group),
-            None => runs.segment(problem, group).min(runs.longest),
+        let codes = runs.codes(problem, group);
+        let mut segment = match (team, trellis) {
+            (Some(shape), _) => codes.min(shape.team * shape.depth * runs.longest),
+            (_, Some(shape)) => {
+                codes.min(tuning.trellis_run).min(limits.loops / shape.loops_per_step() / 2 * 2)
+            }
+            _ if parallel => runs.segment(problem, group),
+            _ => runs.segment(problem, group).min(runs.longest),
         };
         if keeps {
             segment = segment.min((states / group / 2 * 2).max(2));
@@ -99,7 +106,7 @@ impl ScanPlan {
                 rows == size && whole && shared <= limits.shared_bytes
             }
             Fold::Log(shape) => shape.contracts(),
-            Fold::Unit(_) | Fold::Team(_) => false,
+            Fold::Unit(_) | Fold::Team(_) | Fold::Trellis(_) => false,
         };
         Ok(Self {
             rows,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::tuning::{PLANE, READ_COST, REGISTERS, STRETCH, measured_shape};
-use crate::{Limits, LogShape, Tuning};
+use crate::{Limits, LogShape, TrellisShape, Tuning};
 
 /// A shape of the fold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub enum Fold {
     Cube(CubeShape),
     /// The units of a strip hold them, as logarithms.
     Log(LogShape),
+    /// Each unit holds one logarithm of a single row, and its column of a transition.
+    Trellis(TrellisShape),
 }
 
 impl Fold {
@@ -39,6 +41,7 @@ impl Fold {
                 tuning.resident_cubes.unwrap_or_else(|| shape.resident(bytes, limits)),
                 shape.height(),
             ),
+            Self::Trellis(_) => unreachable!("a trellis never cuts a chain"),
         };
         (limits.processors.unwrap_or(tuning.processors) * resident / rows.div_ceil(height)).max(1)
     }
@@ -48,6 +51,7 @@ impl Fold {
         let shape = match self {
             Self::Cube(shape) => shape,
             Self::Log(shape) => return shape.loops_per_step(),
+            Self::Trellis(shape) => return shape.loops_per_step(),
             Self::Unit(_) | Self::Team(_) => return 4,
         };
         // Three tries and a contraction pass over the slabs. For each try, and to absorb exponents, a
@@ -69,6 +73,7 @@ impl fmt::Display for Fold {
             }
             Self::Cube(shape) => write!(formatter, "cube {shape}"),
             Self::Log(shape) => write!(formatter, "log {shape}"),
+            Self::Trellis(shape) => write!(formatter, "trellis {}", shape.units()),
         }
     }
 }

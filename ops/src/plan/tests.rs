@@ -37,6 +37,7 @@ fn assert_fits(problem: &Problem, limits: &Limits) {
             assert!(4 * shape.width() >= size);
         }
         Fold::Log(shape) => within(shape.shared_bytes(bytes), shape.units()),
+        Fold::Trellis(shape) => within(5 * shape.units() * bytes, shape.units()),
     };
     for rows in [1, size >> usize::from(problem.complex)] {
         let scan = ScanPlan::new(problem, rows, true, limits, &Tuning::default()).unwrap();
@@ -78,6 +79,7 @@ fn any_problem_fits_any_device() {
             semiring: *semirings.choose(&mut rng).unwrap(),
             fast: rng.random(),
             coded: rng.random(),
+            markov: rng.random(),
             ..Problem::new(
                 size,
                 chains,

@@ -146,6 +146,9 @@ impl<R: Runtime> Engine<R> {
                 }
             }
             Fold::Log(shape) => self.log_fold(shape, pass, factors, Ends { states, ..ends }),
+            Fold::Trellis(shape) => {
+                self.trellis_fold(shape, pass, factors, Ends { states, ..ends })
+            }
             Fold::Team(shape) => self.team_fold(shape, pass, factors, last),
             // SAFETY: see the parent module's documentation.
             Fold::Cube(shape) => unsafe {

@@ -52,7 +52,7 @@ pub struct Path<'a> {
 }
 
 impl Pass {
-    fn runs<R: Runtime>(&self, cadence: usize) -> RunsLaunch<R> {
+    pub(super) fn runs<R: Runtime>(&self, cadence: usize) -> RunsLaunch<R> {
         RunsLaunch::new(self.chains, self.steps, self.run, self.steps.div_ceil(self.run), cadence)
     }
 }
@@ -70,7 +70,7 @@ impl<R: Runtime> Engine<R> {
     }
 
     /// `blocks`, or else slots of that `shape` with no buffer. One kernel then serves both cases.
-    fn slots_or<O: Float, M: Size>(
+    pub(super) fn slots_or<O: Float, M: Size>(
         &self,
         blocks: Option<&Blocks>,
         content: u32,
@@ -82,12 +82,12 @@ impl<R: Runtime> Engine<R> {
         }
     }
 
-    fn adjoints<F: Float, M: Size>(
+    pub(super) fn adjoints<F: Float, M: Size>(
         &self,
         all: Adjoints,
-        shape: LogShape,
+        shape: [usize; 2],
     ) -> AdjointsLaunch<F, M, R> {
-        let slots = |blocks| self.slots_or(blocks, ZERO, [shape.rows, shape.size]);
+        let slots = |blocks| self.slots_or(blocks, ZERO, shape);
         AdjointsLaunch::new(slots(all.tails), slots(all.biases), slots(all.steps), slots(all.heads))
     }
 
@@ -143,7 +143,7 @@ impl<R: Runtime> Engine<R> {
                 states.width(),
                 self.source(factors, form),
                 self.slots(states),
-                self.adjoints(adjoints, shape),
+                self.adjoints(adjoints, [shape.rows, shape.size]),
                 self.slots_or(terms, ZERO, [shape.rows, shape.size]),
                 pass.runs(0),
                 shape,
@@ -214,7 +214,7 @@ impl<R: Runtime> Engine<R> {
                 addressing([steps.buffer()]),
                 steps.width(),
                 self.slots(steps),
-                self.adjoints(adjoints, shape),
+                self.adjoints(adjoints, [shape.rows, shape.size]),
                 pass.runs(0),
                 shape,
                 storage(pass.scalar),

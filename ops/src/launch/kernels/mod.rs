@@ -17,6 +17,7 @@ mod gradients;
 mod logs;
 mod teams;
 mod tensor;
+mod trellis;
 
 use cubecl::ir::{AddressType, ElemType, StorageType};
 use cubecl::prelude::*;

@@ -28,6 +28,7 @@ enum Layout {
     Whole,
     Strips,
     Unstaged,
+    Trellis,
 }
 
 type Setting = (Semiring, usize, Layout, Source, State, Yield, bool);
@@ -41,6 +42,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Log, 6, Whole, Markov, Ended, Last, true),
         (Log, 9, Strips, Markov, Matrix, Every, false),
         (Log, 13, Unstaged, Stack, Vector, Every, false),
+        (Log, 5, Trellis, Markov, Ended, Marginals, true),
+        (Log, 5, Trellis, Markov, Ended, Last, true),
+        (Log, 35, Trellis, Markov, Vector, Every, false),
         (MaxPlus, 3, Whole, Markov, Ended, Path, false),
         (MaxPlus, 9, Strips, Stack, Matrix, Every, true),
     ];
@@ -57,8 +61,10 @@ fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
     shrink(&mut engine, Kind::Cube, size, Scalar::F32);
     let matrix = engine.tuning.scratch_bytes / 6;
     (engine.tuning.scan_run, engine.tuning.block_terms) = (2, 2);
+    (engine.tuning.trellis_run, engine.tuning.trellis_spare) = (14, 0);
+    engine.tuning.trellis_steps = if layout == Layout::Trellis { usize::MAX } else { 0 };
     engine.limits.shared_bytes = match layout {
-        Layout::Whole => engine.limits.shared_bytes,
+        Layout::Whole | Layout::Trellis => engine.limits.shared_bytes,
         Layout::Strips => 2400,
         Layout::Unstaged => 1300,
     };
@@ -78,9 +84,14 @@ fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
             }
             let rows = if state == State::Matrix { size } else { 1 };
             let plan = ScanPlan::new(&chains.problem(), rows, true, &engine.limits, &engine.tuning);
-            let Fold::Log(shape) = plan.unwrap().carry[0] else { panic!("a real fold") };
-            let wanted = (layout != Layout::Unstaged, layout == Layout::Strips);
-            assert_eq!((shape.staged, shape.strips() > 1), wanted);
+            let planned = match plan.unwrap().carry[0] {
+                Fold::Trellis(_) => Layout::Trellis,
+                Fold::Log(shape) if !shape.staged => Layout::Unstaged,
+                Fold::Log(shape) if shape.strips() > 1 => Layout::Strips,
+                Fold::Log(_) => Layout::Whole,
+                fold => panic!("a real fold: {fold}"),
+            };
+            assert_eq!(planned, layout);
 
             let steps = (result == Yield::Every).then_some(length);
             let rows = (state == State::Matrix).then_some(size);
