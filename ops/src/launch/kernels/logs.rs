@@ -70,7 +70,7 @@ impl<R: Runtime> Engine<R> {
     }
 
     /// `blocks`, or else slots of that `shape` with no buffer. One kernel then serves both cases.
-    pub(super) fn slots_or<O: Float, M: Size>(
+    fn slots_or<O: Float, M: Size>(
         &self,
         blocks: Option<&Blocks>,
         content: u32,
@@ -82,12 +82,12 @@ impl<R: Runtime> Engine<R> {
         }
     }
 
-    pub(super) fn adjoints<F: Float, M: Size>(
+    fn adjoints<F: Float, M: Size>(
         &self,
         all: Adjoints,
-        shape: [usize; 2],
+        shape: LogShape,
     ) -> AdjointsLaunch<F, M, R> {
-        let slots = |blocks| self.slots_or(blocks, ZERO, shape);
+        let slots = |blocks| self.slots_or(blocks, ZERO, [shape.rows, shape.size]);
         AdjointsLaunch::new(slots(all.tails), slots(all.biases), slots(all.steps), slots(all.heads))
     }
 
@@ -143,7 +143,7 @@ impl<R: Runtime> Engine<R> {
                 states.width(),
                 self.source(factors, form),
                 self.slots(states),
-                self.adjoints(adjoints, [shape.rows, shape.size]),
+                self.adjoints(adjoints, shape),
                 self.slots_or(terms, ZERO, [shape.rows, shape.size]),
                 pass.runs(0),
                 shape,
@@ -214,7 +214,7 @@ impl<R: Runtime> Engine<R> {
                 addressing([steps.buffer()]),
                 steps.width(),
                 self.slots(steps),
-                self.adjoints(adjoints, [shape.rows, shape.size]),
+                self.adjoints(adjoints, shape),
                 pass.runs(0),
                 shape,
                 storage(pass.scalar),

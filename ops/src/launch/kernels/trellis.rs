@@ -6,7 +6,7 @@ use super::folds::buffers;
 use super::{Adjoints, Blocks, Ends, Engine, Leaves, Operand, Pass, addressing, storage};
 use crate::TrellisShape;
 use crate::kernels::logs::trellis::{flow, fold};
-use crate::kernels::slots::ZERO;
+use crate::kernels::slots::SCALED;
 use crate::kernels::source::{Form, SourceLaunch};
 
 impl<R: Runtime> Engine<R> {
@@ -36,11 +36,12 @@ impl<R: Runtime> Engine<R> {
                 addressing(buffers(factors).chain(blocks)),
                 self.transition(factors),
                 self.slots(heads.expect("a vector has a start")),
-                self.slots_or(written, ZERO, [1, shape.size]),
+                self.optional_slots(written),
                 self.slots(last),
-                pass.runs(states.as_ref().map_or(0, |states| states.cadence)),
+                pass.runs(0),
                 shape,
                 factors.diagonal,
+                states.as_ref().is_some_and(|states| states.cadence == 0),
                 [pass.scalar, factors.values.view.elem, last.buffers.scalar, state_type]
                     .map(storage),
             );
@@ -55,6 +56,12 @@ impl<R: Runtime> Engine<R> {
         leaves: Leaves,
     ) {
         assert!(pass.run == pass.steps && pass.steps.is_multiple_of(2));
+        let Adjoints { tails: Some(tails), biases, steps: Some(steps), heads: Some(heads) } =
+            adjoints
+        else {
+            unreachable!("a trellis is the only level of its flow")
+        };
+        assert!([tails, steps, heads].into_iter().chain(biases).all(|b| b.content == SCALED));
         let levels = match leaves {
             Leaves::Nothing => None,
             Leaves::Levels(levels) => Some(levels),
@@ -69,8 +76,11 @@ impl<R: Runtime> Engine<R> {
                 addressing(buffers(factors)),
                 self.transition(factors),
                 self.slots(states),
-                self.adjoints(adjoints, [1, shape.size]),
-                self.slots_or(levels, ZERO, [1, shape.size]),
+                self.slots(tails),
+                self.optional_slots(biases),
+                self.slots(steps),
+                self.slots(heads),
+                self.optional_slots(levels),
                 pass.runs(0),
                 shape,
                 factors.diagonal,

@@ -2,38 +2,34 @@
 
 use cubecl::prelude::*;
 
-use super::transition::{Board, Transition, line_quad, total};
+use super::transition::{Board, Transition, has_state, line_quad, total};
 use super::visits::Visits;
-use crate::kernels::logs::flow::Adjoints;
 use crate::kernels::logs::numbers::{exp, exp_share, is_nan, log, never};
 use crate::kernels::logs::step::are_unsafe;
-use crate::kernels::slots::{Slots, ZERO};
+use crate::kernels::slots::Slots;
 use crate::kernels::source::Source;
 use crate::kernels::walk::Runs;
 use crate::kernels::{Quad, scaling, wide};
 use crate::plan::TrellisShape;
 
-/// This unit's entry of a slot of real rows, as a true value. It is zero if there is none.
+/// This unit's entry of a slot of real rows, as a true value. A spare unit's is zero.
 #[cube]
 fn get<F: Float>(slots: &Slots<F, Const<1>>, chain: usize, slot: usize) -> F {
-    let mut value = F::new(0.0);
-    if slots.content != ZERO && (UNIT_POS as usize) < comptime!(slots.size) {
-        let row = slots.first_row(chain, slot);
-        let shift = wide::narrow(slots.exponent(row));
-        value = scaling::shifted::<F>(slots.get_one::<F>(row, UNIT_POS as usize), shift, 2usize);
-    }
-    value
+    let (row, size) = (slots.first_row(chain, slot), comptime!(slots.size));
+    let value = slots.get_one::<F>(row, min(UNIT_POS as usize, size - 1));
+    let scaled = scaling::shifted::<F>(value, wide::narrow(slots.exponents[row]), 2usize);
+    select(has_state(size), scaled, F::new(0.0))
 }
 
-/// Writes such an entry, if the slots have a buffer.
+/// Writes such an entry.
 #[cube]
 fn put<F: Float>(slots: &mut Slots<F, Const<1>>, chain: usize, slot: usize, value: F) {
     let row = slots.first_row(chain, slot);
-    if slots.content != ZERO && (UNIT_POS as usize) < comptime!(slots.size) {
+    if has_state(comptime!(slots.size)) {
         slots.write_one::<F>(row, UNIT_POS as usize, value);
     }
     if UNIT_POS == 0 {
-        slots.note(row, wide::zero());
+        slots.exponents[row] = wide::zero();
     }
 }
 
@@ -46,8 +42,6 @@ struct Retreat<F: Float> {
     /// The gradient by each entry after the step over the sum of its terms, and that sum's level.
     rates: Board<F>,
     levels: Board<F>,
-    /// One more than the last turn at which the real product was not safe.
-    alarm: SharedMemory<Atomic<u32>>,
 }
 
 #[cube]
@@ -58,12 +52,8 @@ impl<F: Float> Retreat<F> {
         #[comptime] shape: TrellisShape,
     ) -> Retreat<F> {
         let transition = Transition::<F>::new::<S, Const<1>>(source, chain, shape);
-        let (mut levels, alarm) =
-            (Board::<F>::new(shape), SharedMemory::<Atomic<u32>>::new(1usize));
+        let mut levels = Board::<F>::new(shape);
         levels.post(transition.level);
-        if UNIT_POS == 0 {
-            alarm[0].store(0u32);
-        }
         sync_cube();
         let mut row = Array::<Quad<F>>::new(comptime!(shape.quads()));
         #[unroll]
@@ -71,45 +61,38 @@ impl<F: Float> Retreat<F> {
             let line = line_quad::<F, S, Const<1>>(source, &transition.factor, quad, false);
             row[quad] = exp::<F>(line - levels.quad(quad));
         }
-        Retreat::<F> { transition, row, rates: Board::<F>::new(shape), levels, alarm }
+        Retreat::<F> { transition, row, rates: Board::<F>::new(shape), levels }
     }
 
     /// From this unit's entry of the state `before` the step and the `flow` through the one after:
-    /// the flow before it, the flow after it with zero at −∞, and that entry's level and sum.
-    fn step<S: Float>(
-        &mut self,
-        source: &Source<S, Const<1>>,
-        before: F,
-        flow: F,
-        turn: u32,
-    ) -> (F, F, F, F) {
+    /// the flow before it, the flow after it with zero at −∞, and that entry's rate and level.
+    fn step<S: Float>(&mut self, source: &Source<S, Const<1>>, before: F, flow: F) -> (F, F, F, F) {
         let (zero, one) = (F::new(0.0), F::new(1.0));
         let weight = self.transition.share(before);
-        // Publishes the state, and ends the last step's reads of the rates, levels and alarm.
+        // Publishes the state, and ends the last step's reads of the rates and levels.
         sync_cube();
         let real = self.transition.real_sum();
         let doubtful = are_unsafe::<F>(Quad::<F>::new(real))[0];
         let sum = select(doubtful, one, real);
-        self.rates.post(flow / sum);
-        // A sum that is too small does no harm where nothing flows.
-        if (doubtful && flow != zero) || is_nan::<F>(real) {
-            self.alarm[0].fetch_max(turn + 1);
-        }
-        // Publishes the rates and the alarm.
+        // A sum that is too small does no harm where nothing flows. Otherwise its rate is NaN, which
+        // sends every unit the exact way.
+        let harmful = (doubtful && flow != zero) || is_nan::<F>(real);
+        self.rates.post(flow / sum * scaling::poison::<F>(harmful));
+        // Publishes the rates.
         sync_cube();
 
         let mut back = weight * self.rates.dot(&self.row);
         let mut kept = flow;
         let mut level = self.transition.level + log::<F>(Quad::<F>::new(sum))[0];
-        let mut divisor = F::new(1.0);
-        if self.alarm[0].load() == turn + 1 {
+        let mut rate = flow;
+        if is_nan::<F>(self.rates.sum()) {
             let (peak, exact) = self.transition.exact_sum::<S, Const<1>>(source);
             kept = select(exact == zero, zero, flow);
-            divisor = select(exact == zero, one, exact);
+            rate = kept / select(exact == zero, one, exact);
             level = peak;
             // Ends the reads of the rates.
             sync_cube();
-            self.rates.post(kept / divisor);
+            self.rates.post(rate);
             self.levels.post(peak);
             // Publishes both, and ends the reads of the state.
             sync_cube();
@@ -122,18 +105,21 @@ impl<F: Float> Retreat<F> {
             }
             back = total::<F>(sums);
         }
-        (back, kept, level, divisor)
+        (back, kept, rate, level)
     }
 }
 
-/// Takes each chain as one run, with the arguments of a [`log_flow`](crate::kernels::logs::flow) that
-/// does not contract. `diagonal` is the step of each factor's two that takes its weights.
+/// Takes each chain as one run, as a [`log_flow`](crate::kernels::logs::flow) that does not contract.
+/// All the slots are scaled. `diagonal` is the step of each factor's two that takes its weights.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn trellis_flow<F: Float, S: Float>(
     source: &Source<S, Const<1>>,
     states: &Slots<F, Const<1>>,
-    adjoints: &mut Adjoints<F, Const<1>>,
-    terms: &mut Slots<F, Const<1>>,
+    tails: &Slots<F, Const<1>>,
+    biases: &ComptimeOption<Slots<F, Const<1>>>,
+    steps: &mut Slots<F, Const<1>>,
+    heads: &mut Slots<F, Const<1>>,
+    levels: &mut ComptimeOption<Slots<F, Const<1>>>,
     runs: &Runs,
     #[comptime] shape: TrellisShape,
     #[comptime] diagonal: usize,
@@ -143,11 +129,10 @@ pub fn trellis_flow<F: Float, S: Float>(
     if chain >= runs.chains {
         terminate!();
     }
-    let (exists, state) =
-        ((UNIT_POS as usize) < shape.size, min(UNIT_POS as usize, shape.size - 1));
+    let (exists, state) = (has_state(shape.size), min(UNIT_POS as usize, shape.size - 1));
     let mut visits = Visits::<F>::new::<S, Const<1>>(source, runs, chain, diagonal, true);
     let mut retreat = Retreat::<F>::new::<S>(source, chain, shape);
-    let mut flow = get::<F>(&adjoints.tails, chain, 0usize);
+    let mut flow = get::<F>(tails, chain, 0usize);
     // The state before each step of a factor is read a factor ahead.
     let (mut ahead, mut befores) = (Array::<F>::new(2usize), Array::<F>::new(2usize));
     #[unroll]
@@ -167,20 +152,32 @@ pub fn trellis_flow<F: Float, S: Float>(
         for later in 0..2usize {
             let half = comptime!(1 - later);
             let (at, before) = (2 * number + half, befores[half]);
-            if comptime!(half != diagonal) && visit.moves() {
-                let (back, kept, level, divisor) =
-                    retreat.step::<S>(source, before, flow, turn as u32);
-                let rate = kept / select(terms.content != ZERO, divisor, F::new(1.0));
-                put::<F>(&mut adjoints.steps, chain, at, rate);
-                put::<F>(terms, chain, at, level);
+            let mut bias = F::new(0.0);
+            #[comptime]
+            if let ComptimeOption::Some(biases) = biases {
+                bias = get::<F>(biases, chain, at);
+            }
+            if comptime!(half == diagonal) {
+                flow = select(before + visit.weight == never::<F>(), F::new(0.0), flow);
+                put::<F>(steps, chain, at, flow);
+            } else if visit.moves() {
+                let (back, kept, rate, level) = retreat.step::<S>(source, before, flow);
+                #[comptime]
+                if let ComptimeOption::Some(levels) = levels {
+                    put::<F>(steps, chain, at, rate);
+                    if exists {
+                        levels.write_one::<F>(levels.first_row(chain, at), state, level);
+                    }
+                } else {
+                    put::<F>(steps, chain, at, kept);
+                }
                 flow = select(exists, back, F::new(0.0));
             } else {
-                let after = before + select(comptime!(half == diagonal), visit.weight, F::new(0.0));
-                flow = select(after == never::<F>(), F::new(0.0), flow);
-                put::<F>(&mut adjoints.steps, chain, at, flow);
+                flow = select(before == never::<F>(), F::new(0.0), flow);
+                put::<F>(steps, chain, at, flow);
             }
-            flow += get::<F>(&adjoints.biases, chain, at);
+            flow += bias;
         }
     }
-    put::<F>(&mut adjoints.heads, chain, 0usize, flow);
+    put::<F>(heads, chain, 0usize, flow);
 }

@@ -2,13 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::transition::{Board, Transition};
+use super::transition::{Board, Transition, has_state};
 use super::visits::Visits;
 use crate::kernels::Quad;
 use crate::kernels::logs::numbers::{log, never, plus_offset, to_offset, whole_part};
 use crate::kernels::logs::step::are_unsafe;
 use crate::kernels::scaling::poison;
-use crate::kernels::slots::{SCALED, Slots, ZERO};
+use crate::kernels::slots::{SCALED, Slots};
 use crate::kernels::source::Source;
 use crate::kernels::walk::Runs;
 use crate::kernels::wide::{self, Wide};
@@ -36,8 +36,8 @@ impl<F: Float> Entry<F> {
 
     fn store<O: Float>(&self, slots: &mut Slots<O, Const<1>>, row: usize) {
         let kept = wide::pick(slots.content == SCALED, wide::zero(), self.offset);
+        let value = plus_offset::<F>(Quad::<F>::new(self.value), kept)[0];
         if self.exists {
-            let value = plus_offset::<F>(Quad::<F>::new(self.value), kept)[0];
             slots.write_one::<F>(row, UNIT_POS as usize, value);
         }
         if UNIT_POS == 0 {
@@ -48,15 +48,18 @@ impl<F: Float> Entry<F> {
 
 /// Folds each chain as one run, with the arguments of [`log_fold`](crate::kernels::logs::fold).
 /// `diagonal` is the step of each factor's two that takes its weights.
+///
+/// It writes the `states` after each factor, or `for_flow` those before each step, with no offsets.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
     source: &Source<S, Const<1>>,
     heads: &Slots<F, Const<1>>,
-    states: &mut Slots<P, Const<1>>,
+    states: &mut ComptimeOption<Slots<P, Const<1>>>,
     ends: &mut Slots<O, Const<1>>,
     runs: &Runs,
     #[comptime] shape: TrellisShape,
     #[comptime] diagonal: usize,
+    #[comptime] for_flow: bool,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let (chain, unit) = (CUBE_POS, UNIT_POS as usize);
@@ -69,7 +72,7 @@ pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
     let mut entry = Entry::<F> {
         value: F::new(0.0),
         offset: wide::zero(),
-        exists: unit < shape.size,
+        exists: has_state(shape.size),
         peaks: Board::<F>::new(shape),
     };
     entry.value = heads.get_one::<F>(head, min(unit, shape.size - 1));
@@ -83,8 +86,14 @@ pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
         let visit = visits.take::<S, Const<1>>(source, runs);
         #[unroll]
         for half in 0..2usize {
-            if states.content != ZERO && runs.cadence == 0 {
-                entry.store::<P>(states, states.first_row(chain, 2 * number + half));
+            #[comptime]
+            if let ComptimeOption::Some(states) = states {
+                let row = states.first_row(chain, 2 * number + half);
+                if for_flow {
+                    if entry.exists {
+                        states.write_one::<F>(row, unit, entry.value);
+                    }
+                }
             }
             if comptime!(half == diagonal) {
                 entry.settle(visit.weight + (poison::<F>(visit.bad()) - F::new(1.0)));
@@ -103,8 +112,11 @@ pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
                 entry.value = select(visit.moves() && entry.exists, moved, entry.value);
             }
         }
-        if states.content != ZERO && runs.cadence != 0 {
-            entry.store::<P>(states, states.first_row(chain, number));
+        #[comptime]
+        if let ComptimeOption::Some(states) = states {
+            if comptime!(!for_flow) {
+                entry.store::<P>(states, states.first_row(chain, number));
+            }
         }
     }
     entry.store::<O>(ends, ends.first_row(chain, 0usize));

@@ -6,6 +6,17 @@ use crate::kernels::Quad;
 use crate::kernels::logs::numbers::{exp, exp_share, finite_or_zero, never, trimmed};
 use crate::kernels::source::{Factor, Source};
 use crate::plan::TrellisShape;
+use crate::tuning::PLANE;
+
+/// Whether this unit has a state. The others fill the cube's last plane.
+#[cube]
+pub fn has_state(#[comptime] size: usize) -> bool {
+    let mut has = true;
+    if comptime!(!size.is_multiple_of(PLANE)) {
+        has = (UNIT_POS as usize) < size;
+    }
+    has
+}
 
 /// One value from each unit of the cube.
 #[derive(CubeType)]
@@ -41,6 +52,15 @@ impl<F: Float> Board<F> {
         #[unroll]
         for quad in 1..comptime!(self.quads) {
             sums = fma(self.quad(quad), line[quad], sums);
+        }
+        total::<F>(sums)
+    }
+
+    pub fn sum(&self) -> F {
+        let mut sums = self.quad(0usize);
+        #[unroll]
+        for quad in 1..comptime!(self.quads) {
+            sums += self.quad(quad);
         }
         total::<F>(sums)
     }
@@ -82,7 +102,7 @@ pub fn line_quad<F: Float, S: Float, N: Size>(
         let (row, across) = if comptime!(column) { (other, own) } else { (own, other) };
         value[lane] = source.scalar::<F>(factor.base + row * source.row + across * source.column);
     }
-    trimmed::<F>(value, quad, (UNIT_POS as usize) < size, size)
+    trimmed::<F>(value, quad, has_state(size), size)
 }
 
 #[derive(CubeType)]
