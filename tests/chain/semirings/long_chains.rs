@@ -30,14 +30,15 @@ fn of_thousands_of_steps(driver: &Driver, semiring: Semiring) {
     }
 }
 
+/// In log space, a Markov chain of up to 512 factors is not cut.
 fn end_on_either_side_of_a_run(driver: &Driver, semiring: Semiring) {
-    let ends = [7, 8, 9, 31, 32, 33, 63, 64, 65, 255, 256, 257];
+    let ends = [7, 8, 9, 31, 32, 33, 63, 64, 65, 255, 256, 257, 513];
     for (&ask, reversed) in inferences(semiring).iter().flat_map(|ask| [(ask, false), (ask, true)])
     {
         let spec =
-            Spec { reversed, length: 257, batch: &[12], ..spec(semiring, Source::Markov, ask) };
+            Spec { reversed, length: 513, batch: &[13], ..spec(semiring, Source::Markov, ask) };
         let case = Scores::WHOLE.draw(semiring, spec);
-        check(driver, &spoil_padding(Case { lengths: Some(Array::ints(&[12], &ends)), ..case }));
+        check(driver, &spoil_padding(Case { lengths: Some(Array::ints(&[13], &ends)), ..case }));
     }
 }
 
