@@ -43,7 +43,7 @@ pub struct Tuning {
     pub trellis_steps: usize,
     /// See `trellis_steps`.
     pub trellis_spare: usize,
-    /// The most steps that a trellis takes in one launch. It is even.
+    /// The most steps that a trellis takes in one launch.
     pub trellis_run: usize,
     /// The longest run of the other folds.
     pub longest_run: usize,

@@ -1,6 +1,7 @@
 //! The plan for carrying given rows through chains.
 //!
-//! If the batch fills the device, each chain is one run at a time, and a vector costs d² a step.
+//! If the batch fills the device, or a trellis takes it, each chain is one run at a time, and a vector
+//! costs d² a step.
 //! Otherwise a segment is parallel in time: fold its runs into partial products, carry the rows
 //! through those in the same way, and fold each run again from the state that it starts in.
 
@@ -89,7 +90,8 @@ impl ScanPlan {
         let mut segment = match (team, trellis) {
             (Some(shape), _) => codes.min(shape.team * shape.depth * runs.longest),
             (_, Some(shape)) => {
-                codes.min(tuning.trellis_run).min(limits.loops / shape.loops_per_step() / 2 * 2)
+                let steps = tuning.trellis_run.min(limits.loops / shape.loops_per_step());
+                codes.min((steps / 2 * 2).max(2))
             }
             _ if parallel => runs.segment(problem, group),
             _ => runs.segment(problem, group).min(runs.longest),

@@ -9,6 +9,7 @@ driven![
     a_mask_of_minus_a_billion(MaxPlus),
     a_mask_of_the_least_f32(Log),
     a_mask_of_the_least_f32(MaxPlus),
+    a_path_that_must_take_a_mask,
     a_left_to_right_model(Log),
     a_left_to_right_model(MaxPlus),
     total_f64_is_not_rounded,
@@ -38,6 +39,22 @@ fn a_mask_of_minus_a_billion(driver: &Driver, semiring: Semiring) {
 
 fn a_mask_of_the_least_f32(driver: &Driver, semiring: Semiring) {
     check_mask(driver, semiring, f32::MIN.into());
+}
+
+/// Only state 1 can be second, and every way into it is masked. Which way is taken is lost in the
+/// mask's rounding, but exactly one is.
+fn a_path_that_must_take_a_mask(driver: &Driver) {
+    for mask in [-1e4, -1e7, -1e9] {
+        let spec = Spec { length: 2, batch: &[1], ..spec(Log, Source::Markov, Ask::Total) };
+        let mut case = Scores { holes: 0.0, ..Scores::FINE }.draw(Log, spec);
+        case.lengths = Some(Array::ints(&[1], &[2]));
+        case.float_mut(FACTORS).values = [0.5, mask, -0.25].repeat(3);
+        case.float_mut(WEIGHTS).values[3..].copy_from_slice(&[NEVER, 0.0, NEVER]);
+        case.upstream.values.fill(1.0);
+        let Answer { gradients: [by_transition, ..], .. } = driver.train(&case);
+        let moves = by_transition.expect("a gradient").values.iter().sum();
+        assert_near(moves, 1.0, bound::scores(2, 4.0, DType::F32), &case);
+    }
 }
 
 /// States only advance. For 100 steps the last is 40 nats a step better than the first, which falls

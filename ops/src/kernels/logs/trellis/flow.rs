@@ -12,6 +12,10 @@ use crate::kernels::walk::Runs;
 use crate::kernels::{Quad, scaling, wide};
 use crate::plan::TrellisShape;
 
+/// A level of 2^this or more, such as a mask's, rounds away too much of a sum's logarithm for the
+/// shares that are worked out from the two to add up to 1.
+const COARSE: i32 = 8;
+
 /// This unit's entry of a slot of real rows, as a true value. A spare unit's is zero.
 #[cube]
 fn get<F: Float>(slots: &Slots<F, Const<1>>, chain: usize, slot: usize) -> F {
@@ -72,9 +76,10 @@ impl<F: Float> Retreat<F> {
         // Publishes the state, and ends the last step's reads of the rates and levels.
         sync_cube();
         let real = self.transition.real_sum();
-        let doubtful = are_unsafe::<F>(Quad::<F>::new(real))[0];
+        let coarse = scaling::magnitude::<F>(self.transition.level) >= COARSE;
+        let doubtful = coarse || are_unsafe::<F>(Quad::<F>::new(real))[0];
         let sum = select(doubtful, one, real);
-        // A sum that is too small does no harm where nothing flows. Otherwise its rate is NaN, which
+        // A doubtful sum does no harm where nothing flows. Otherwise its rate is NaN, which
         // sends every unit the exact way.
         let harmful = (doubtful && flow != zero) || is_nan::<F>(real);
         self.rates.post(flow / sum * scaling::poison::<F>(harmful));

@@ -25,12 +25,15 @@ struct Entry<F: Float> {
 
 #[cube]
 impl<F: Float> Entry<F> {
-    /// As [`Strip::settle`](crate::kernels::logs::strip::Strip::settle) does.
+    /// As [`Strip::settle`](crate::kernels::logs::strip::Strip::settle) does. The entry may not have
+    /// settled since the transition, so the whole part leaves the larger of the two first.
     fn settle(&mut self, addend: F) {
         self.peaks.post(select(self.exists, self.value + addend, never::<F>()));
         sync_cube();
         let whole = whole_part::<F>(self.peaks.largest());
-        self.value = select(self.exists, self.value + (addend - whole), never::<F>());
+        let (own, theirs) = ((self.value - whole) + addend, self.value + (addend - whole));
+        let settled = select(F::abs(self.value) > F::abs(addend), own, theirs);
+        self.value = select(self.exists, settled, never::<F>());
         self.offset = wide::add(self.offset, to_offset::<F>(whole));
     }
 
@@ -118,6 +121,9 @@ pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
                 entry.store::<P>(states, states.first_row(chain, number));
             }
         }
+    }
+    if comptime!(diagonal == 0) {
+        entry.settle(F::new(0.0));
     }
     entry.store::<O>(ends, ends.first_row(chain, 0usize));
 }
