@@ -32,7 +32,8 @@ impl<F: Float> Entry<F> {
         sync_cube();
         let whole = whole_part::<F>(self.peaks.largest());
         let (own, theirs) = ((self.value - whole) + addend, self.value + (addend - whole));
-        let settled = select(F::abs(self.value) > F::abs(addend), own, theirs);
+        // naga refuses `abs` of an f64 constant, which the addend may be.
+        let settled = select(self.value * self.value > addend * addend, own, theirs);
         self.value = select(self.exists, settled, never::<F>());
         self.offset = wide::add(self.offset, to_offset::<F>(whole));
     }
