@@ -1,7 +1,7 @@
 use rand::prelude::*;
 
 use super::*;
-use crate::{Scalar, Table};
+use crate::{Scalar, Semiring, Table};
 
 const H100: Limits = Limits {
     shared_bytes: 227 << 10,
@@ -161,6 +161,18 @@ fn words_are_used_where_they_pay_and_fit() {
     assert_eq!(word(200, 1 << 30, 100, H100), 1, "over the budget");
     assert_eq!(word(2, 1 << 30, 1, H100), 1, "too few words");
     assert_eq!(word(2, 1 << 30, 4, Limits::PORTABLE), 1, "no f64");
+}
+
+#[test]
+fn a_trellis_takes_all_but_a_few_long_chains() {
+    let is_trellis = |chains, length| {
+        let real = Problem::new(32, chains, length, Scalar::F32);
+        let problem = Problem { markov: true, semiring: Semiring::Log, ..real };
+        let scan = ScanPlan::new(&problem, 1, true, &H100, &Tuning::default()).unwrap();
+        matches!(scan.carry[0], Fold::Trellis(_))
+    };
+    assert!(is_trellis(8, 512) && is_trellis(64, 512) && is_trellis(64, 4096));
+    assert!(!is_trellis(8, 1024) && !is_trellis(32, 4096));
 }
 
 #[test]
