@@ -15,6 +15,8 @@ driven![
     on_a_gpu(150),
     in_type(DType::F64),
     in_type(DType::F16),
+    in_f64_on_a_gpu(Log),
+    in_f64_on_a_gpu(MaxPlus),
 ];
 
 fn sized(size: usize, length: usize, spec: Spec) -> Spec {
@@ -77,6 +79,16 @@ fn in_type(driver: &Driver, dtype: DType) -> Outcome {
         {
             check(driver, &Scores::FINE.padded(semiring, Spec { dtype, ..spec }));
         }
+    }
+    Ok(())
+}
+
+/// The sources that `in_type` leaves out there. Each driver compiles 64-bit arithmetic its own way.
+fn in_f64_on_a_gpu(driver: &Driver, semiring: Semiring) -> Outcome {
+    needs(driver.host.gpu, "needs a real GPU and BURN_CHAIN_GPU=1")?;
+    driver.needs_type(DType::F64)?;
+    for &spec in &few(semiring)[1..3] {
+        check(driver, &Scores::FINE.padded(semiring, Spec { dtype: DType::F64, ..spec }));
     }
     Ok(())
 }
