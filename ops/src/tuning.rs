@@ -1,4 +1,5 @@
-//! Every measured constant. The figures behind them are in `docs/performance.md`.
+//! Every tuned constant. `docs/performance.md` plots the sweep of shapes and grids, and says how to
+//! time the rest.
 
 use crate::{CubeShape, Limits, TensorShape, UnitShape};
 

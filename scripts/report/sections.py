@@ -1,10 +1,11 @@
 """Each generated part of the page, by the name in its markers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import algebras
 import targets
 from cells import (
+    at_least,
     figure,
     length,
     looped,
@@ -21,6 +22,17 @@ from results import PEERS, Results, Timing, Workload
 
 BACKENDS = {"cuda": "CUDA", "wgpu": "wgpu"}
 COLD_SECONDS = 3
+# The speed-up over the best peer, by the workload's kind and side.
+SCAN_TARGETS = {
+    ("prefixes", 2): 1,
+    ("prefixes", 4): 1,
+    ("prefixes", 16): 2,
+    ("prefixes", 64): 2,
+    ("train", 16): 5,
+    ("affine", 4): 3,
+}
+# A product's training step may take so many times its input in extra memory.
+TRAINING_MEMORY = 1.3
 BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
 u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients, complex factors and f64 are
@@ -81,11 +93,24 @@ def scans(results: Results) -> str:
     for work in results.workloads("prefixes", "train", "affine"):
         cuda, wgpu = (results.timing(work, place, "ours-dense") for place in BACKENDS)
         best = results.best_peer(work)
-        figures = [milliseconds(cuda), looped(cuda), milliseconds(wgpu), peer(best)]
-        figures.append(times(speed_up(cuda, best)))
+        ratio, target = speed_up(cuda, best), SCAN_TARGETS[work.kind, work.size]
+        figures = [milliseconds(cuda), looped(cuda), milliseconds(wgpu), peer(best), times(ratio)]
+        figures += [f"{target}×", verdict(cuda, at_least(ratio, target))]
         rows.append([label(work), *figures, mebibytes(cuda), mebibytes(best)])
-    header = "<Work | CUDA, ms | In a loop | wgpu | <Best peer | Speed-up | Extra MiB | Peer's"
-    return f"{table(header, rows)}\n\n{MEMORY_LEGEND}"
+    header = "<Work | CUDA, ms | In a loop | wgpu | <Best peer | Speed-up | Target | <Met"
+    header += " | Extra MiB | Peer's"
+    return "\n\n".join([table(header, rows), *training_memory(results), MEMORY_LEGEND])
+
+
+def training_memory(results: Results) -> Iterator[str]:
+    for work in results.workloads("train"):
+        ours = results.timing(work, "cuda", "ours-dense")
+        if ours and ours.extra_bytes is not None:
+            share = ours.extra_bytes / (4 * work.factors * work.size**2)
+            yield (
+                f"The extra memory of `product` and its gradient is {times(share)} its input, "
+                f"against a target of at most {TRAINING_MEMORY}×."
+            )
 
 
 def tenfold(results: Results) -> str:
