@@ -1,7 +1,7 @@
 /// Whether a product may trade the accuracy of small entries for speed.
 ///
 /// Neither choice ever uses TF32, and each gives the same bits for the same input, shapes, options
-/// and device. `docs/accuracy.md` in the repository has the measured errors of both.
+/// and device. `docs/performance.md` in the repository has the measured errors of both.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
