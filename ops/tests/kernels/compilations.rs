@@ -10,23 +10,40 @@ use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 
 use crate::Test;
-use crate::support::upload;
+use crate::support::indices;
 
-const NAME: &str = "compilations::new_lengths_and_batches_compile_nothing";
 /// Set in the child, to the log's path.
 const CHILD: &str = "BURN_CHAIN_KERNEL_LOG";
+/// Half as many as the lengths that are tried. Building words takes most of them.
+const FEW: usize = 12;
+
+/// Makes some calls on so many chains of such a length.
+type Exercise<R> = fn(&Engine<R>, usize, usize);
 
 pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
-    let whole_name = format!("{runtime}::{NAME}");
-    let test = move |engine| match env::var(CHILD) {
-        Ok(log) => count_kernels(&engine, &log),
-        Err(_) => run_child(&whole_name),
-    };
-    vec![(NAME.to_owned(), Box::new(test))]
+    // With the kernels that other lengths and batches may add to those of the first call.
+    let cases: [(&str, Exercise<R>, usize); 5] = [
+        ("nothing", training, 0),
+        ("a_few_at_an_odd_side", product::<R, 3>, FEW),
+        ("a_few_for_cubes", product::<R, 10>, FEW),
+        ("a_few_for_a_table", table, FEW),
+        ("a_few_for_a_recurrence", recurrence, FEW),
+    ];
+    let listed = cases.map(|(case, exercise, more)| -> Test<R> {
+        let name = format!("compilations::new_lengths_and_batches_compile_{case}");
+        let whole_name = format!("{runtime}::{name}");
+        let test = move |engine| match env::var(CHILD) {
+            Ok(log) => count_kernels(&engine, &log, exercise, more),
+            Err(_) => run_child(&whole_name),
+        };
+        (name, Box::new(test))
+    });
+    listed.into()
 }
 
 fn run_child(name: &str) {
-    let log = env::temp_dir().join(format!("burn-chain-{}-{}.log", std::process::id(), &name[..4]));
+    let file = format!("burn-chain-{}-{}.log", std::process::id(), name.replace("::", "-"));
+    let log = env::temp_dir().join(file);
     let mut child = Command::new(env::current_exe().unwrap());
     let output = child
         .args(["--exact", name])
@@ -39,20 +56,35 @@ fn run_child(name: &str) {
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
 }
 
+fn ones<R: Runtime>(engine: &Engine<R>, shape: &[usize]) -> View<Scalar> {
+    let bytes = 1f32.to_ne_bytes().repeat(shape.iter().product());
+    View::dense(engine.client().create_from_slice(&bytes), shape, Scalar::F32)
+}
+
 /// The product and the prefixes of 2×2 factors, and the product's gradient.
-fn exercise<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
-    let ones = |shape: &[usize]| {
-        View::dense(
-            upload(engine, &vec![1.0; shape.iter().product()], Scalar::F32),
-            shape,
-            Scalar::F32,
-        )
-    };
-    let chains = Chains::new(ones(&[count, length, 2, 2]), None, &[count]);
+fn training<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let chains = Chains::new(ones(engine, &[count, length, 2, 2]), None, &[count]);
     engine.run(&Job::new(chains.clone(), Yield::Every)).unwrap();
     let job = Job::new(chains, Yield::Last);
     engine.run(&job).unwrap();
-    engine.gradients(&job, ones(&[count, 2, 2]), None, [true; 6]).unwrap();
+    engine.gradients(&job, ones(engine, &[count, 2, 2]), None, [true; 6]).unwrap();
+}
+
+fn product<R: Runtime, const D: usize>(engine: &Engine<R>, count: usize, length: usize) {
+    let chains = Chains::new(ones(engine, &[count, length, D, D]), None, &[count]);
+    engine.run(&Job::new(chains, Yield::Last)).unwrap();
+}
+
+fn table<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let indices = indices(engine, &vec![1; count * length], &[count, length]);
+    let chains = Chains::new(ones(engine, &[2, 2, 2]), Some(indices), &[count]);
+    engine.run(&Job::new(chains, Yield::Last)).unwrap();
+}
+
+fn recurrence<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let chains = Chains::new(ones(engine, &[count, length, 2, 2]), None, &[count]);
+    let (start, bias) = (ones(engine, &[count, 2]), ones(engine, &[count, length, 2]));
+    engine.run(&Job::vectors(chains, start, Some(bias), Yield::Every)).unwrap();
 }
 
 /// The kernels compiled so far. The log is written in the background, so this compiles a marker,
@@ -75,14 +107,17 @@ fn logged<R: Runtime>(engine: &Engine<R>, log: &str, rank: usize) -> usize {
     panic!("the log never showed the marker");
 }
 
-fn count_kernels<R: Runtime>(engine: &Engine<R>, log: &str) {
+fn count_kernels<R: Runtime>(engine: &Engine<R>, log: &str, exercise: Exercise<R>, more: usize) {
     exercise(engine, 2, 5000);
     let first = logged(engine, log, 1);
     for (count, length) in
         [(1, 1), (1, 2), (3, 7), (1, 33), (5, 100), (64, 129), (1000, 3), (1, 70_001)]
     {
-        exercise(engine, count, length);
+        for extra in 0..3 {
+            exercise(engine, count + extra * (count / 2), length + extra * 37);
+        }
     }
     assert!(first > 0);
-    assert_eq!(logged(engine, log, 2), first);
+    let added = logged(engine, log, 2) - first;
+    assert!(added <= more, "{added} kernels beyond the first {first}");
 }
