@@ -151,3 +151,57 @@ impl Example for Genome {
 fn main() -> ExitCode {
     support::run_on_named_backends::<Genome>()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_case_line_width_and_line_ending_give_the_same_bases() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        for _ in 0..100 {
+            let bases: Vec<u8> =
+                (0..rng.random_range(1..200)).map(|_| rng.random_range(0..=MISSING)).collect();
+            let ending = ["\n", "\r\n", "\r\n\r\n"][rng.random_range(0..3)];
+            let mut text = String::from(">name");
+            for line in bases.chunks(rng.random_range(1..80)) {
+                text += ending;
+                text.extend(line.iter().map(|&base| {
+                    char::from([b"ACGTN", b"acgtn"][rng.random_range(0..2)][usize::from(base)])
+                }));
+            }
+            let records = parse_fasta([&text[..]; 2].join(ending).as_bytes()).unwrap();
+            assert_eq!(records.len(), 2);
+            assert!(records.iter().all(|record| record.name == "name" && record.bases == bases));
+        }
+    }
+
+    #[test]
+    fn what_is_not_fasta_is_refused_by_line() {
+        for (text, said) in [
+            ("", "no records"),
+            ("ACGT", "line 1 is not a FASTA header"),
+            (">a\nAC\nA?", "line 3: `?` is no base"),
+            (">a\n>b\nAC", "`a` has no bases"),
+        ] {
+            let error = parse_fasta(text.as_bytes()).err().unwrap().to_string();
+            assert!(error.contains(said), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_made_up_sequence_has_the_likelihood_of_a_loop_and_its_six_segments() {
+        let bases = made_up().bases;
+        let (likelihood, path) = infer::<burn::backend::Flex>(&bases).unwrap();
+        let (mut before, mut expected) = (START, 0.0);
+        for &base in &bases {
+            let after = [0, 1].map(|state| before[state] * EMISSION[usize::from(base)][state]);
+            let sum = after[0] + after[1];
+            expected += sum.ln();
+            before = [0, 1]
+                .map(|to| (after[0] * TRANSITION[0][to] + after[1] * TRANSITION[1][to]) / sum);
+        }
+        assert!((likelihood - expected).abs() < 0.01, "{likelihood} against {expected}");
+        assert_eq!(path.chunk_by(|a, b| a == b).count(), 6);
+    }
+}
