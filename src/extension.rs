@@ -79,6 +79,22 @@ pub trait ChainBackend: Backend {
 
 /// The one bound that a training loop needs: chains work on the backend and on its inner backend,
 /// which `valid()` and `grad()` return tensors of.
+///
+/// ```
+/// use burn::backend::{Autodiff, Flex};
+/// use burn::tensor::Tensor;
+/// use burn_chain::{AutodiffChainBackend, ChainExt};
+///
+/// fn gradient<B: AutodiffChainBackend>(factors: Tensor<B, 3>) -> Tensor<B::InnerBackend, 3> {
+///     let factors = factors.require_grad();
+///     let product: Tensor<B, 2> = factors.clone().chain_product();
+///     factors.grad(&product.sum().backward()).unwrap()
+/// }
+///
+/// let factors = Tensor::from_floats([[[2.0]], [[3.0]], [[5.0]]], &Default::default());
+/// let rates = gradient::<Autodiff<Flex>>(factors).into_data();
+/// assert_eq!(rates.to_vec::<f32>().unwrap(), [15.0, 10.0, 6.0]);
+/// ```
 pub trait AutodiffChainBackend: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend> {}
 
 impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChainBackend for B {}
