@@ -86,6 +86,11 @@ fn special<F: Float>(half: u32) -> F {
     let bias = bias::<F>();
     let mut field = 1i32;
     field += comptime!(2 * bias);
+    if comptime!(bias == 1023) {
+        // Zero on any grid that we launch, but no compiler knows that. NVIDIA's for Vulkan gives
+        // wrong results, and no error, once it can fold this value in f64 to a constant.
+        field += i32::cast_from((CUBE_COUNT_Y * CUBE_COUNT_Z) >> 30u32);
+    }
     assemble::<F>(field, half)
 }
 
