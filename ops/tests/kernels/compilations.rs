@@ -10,7 +10,7 @@ use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 
 use crate::Test;
-use crate::support::indices;
+use crate::support::{indices, upload};
 
 /// Set in the child, to the log's path.
 const CHILD: &str = "BURN_CHAIN_KERNEL_LOG";
@@ -57,8 +57,7 @@ fn run_child(name: &str) {
 }
 
 fn ones<R: Runtime>(engine: &Engine<R>, shape: &[usize]) -> View<Scalar> {
-    let bytes = 1f32.to_ne_bytes().repeat(shape.iter().product());
-    View::dense(engine.client().create_from_slice(&bytes), shape, Scalar::F32)
+    View::dense(upload(engine, &vec![1.0; shape.iter().product()], Scalar::F32), shape, Scalar::F32)
 }
 
 /// The product and the prefixes of 2×2 factors, and the product's gradient.
