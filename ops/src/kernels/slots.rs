@@ -14,6 +14,8 @@ pub const PLAIN: u32 = 1;
 pub const ZERO: u32 = 2;
 /// No buffer: every block reads as the identity.
 pub const IDENTITY: u32 = 3;
+/// Rows of logarithms, each less an offset that is not kept.
+pub const RELATIVE: u32 = 4;
 
 /// Blocks of `rows × size` values, in the widest vectors that divide a row. Slot `s` of the launch's
 /// chain `c` is block `first + c × per_chain + s × stride`.

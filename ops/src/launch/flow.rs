@@ -13,6 +13,7 @@ use super::blocks::Blocks;
 use super::contraction::Trace;
 use super::kernels::{Adjoints, Ends, Leaves};
 use super::scan::{Level, Walk};
+use crate::kernels::slots::RELATIVE;
 use crate::{Fold, Segment, Semiring};
 
 /// What the flow should leave of the factors' gradient.
@@ -21,7 +22,7 @@ pub(super) enum Wanted<'a> {
     Nothing,
     /// A trace that it can be summed from.
     Terms,
-    /// The gradient of a stack, by position, if the plan contracts.
+    /// The gradient of a stack, by position, if the plan contracts. It holds the states until then.
     Gradient(&'a Blocks),
 }
 
@@ -44,13 +45,22 @@ impl<R: Runtime> Flow<'_, R> {
         let mut adjoint = None;
         for segment in forward.plan.segments().rev() {
             let start = checkpoints.pop().expect("each segment has a checkpoint");
-            let (states, end) = (forward.scratch(count, segment.steps), forward.scratch(count, 1));
+            let (states, end) = (self.room_for_states(segment), forward.scratch(count, 1));
             let levels = forward.levels(self.group, segment, Ends::writing(&start, &states, &end));
             let (tail, head) = (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(count, 1));
             self.segment(segment, levels, [&tail, &head]).into_iter().for_each(&mut each);
             adjoint = Some(head);
         }
         adjoint.expect("a chain has a segment")
+    }
+
+    fn room_for_states(&self, segment: Segment) -> Blocks {
+        let Wanted::Gradient(cells) = self.wanted else {
+            return self.forward.scratch(self.group.len(), segment.steps);
+        };
+        let visits = self.forward.chains.visits(segment);
+        let cells = cells.chains_from(self.group.start).walk(visits.first, visits.direction);
+        Blocks { content: RELATIVE, ..cells }
     }
 
     fn segment(
@@ -63,10 +73,8 @@ impl<R: Runtime> Flow<'_, R> {
         let biases = self.backward.and_then(|walk| walk.addends(self.group, segment));
         let ends =
             Adjoints { tails: Some(tail), biases: biases.as_ref(), steps: None, heads: Some(head) };
-        if let Wanted::Gradient(cells) = self.wanted {
-            let visits = chains.visits(segment);
-            let cells = cells.chains_from(self.group.start).walk(visits.first, visits.direction);
-            self.descend(&levels, ends, Leaves::Gradient(&cells, chains.transposed));
+        if let Wanted::Gradient(_) = self.wanted {
+            self.descend(&levels, ends, Leaves::Gradient(chains.transposed));
             return None;
         }
 

@@ -126,18 +126,17 @@ impl<R: Runtime> Engine<R> {
         let problem = job.chains.problem();
         let plan = |keeps| ScanPlan::new(&problem, job.rows(), keeps, &self.limits, &self.tuning);
         let sharing = Sharing::of(&job.chains);
-        let squares = problem.semiring == Semiring::Real && job.start.is_none();
-        if let Some(gradient) =
-            factors.filter(|_| squares && !sharing.table && sharing.members == 1)
-        {
-            let plan = plan(job.states() > 1)?;
-            if plan.contracts {
-                self.in_place(job, upstream, &plan, gradient);
+        // If the states wait in the gradient's place, only an adjoint's biases take a step's scratch.
+        let lean = plan(job.states() > 1)?;
+        let stack = job.start.is_none() && !sharing.table && sharing.members == 1;
+        let plan = match factors.filter(|_| stack && lean.contracts) {
+            Some(gradient) if problem.semiring == Semiring::Real => {
+                self.in_place(job, upstream, &lean, gradient);
                 return Ok(());
             }
-        }
-
-        let plan = plan(true)?;
+            Some(_) => lean,
+            None => plan(true)?,
+        };
         let walks = [Walk::forward(self, job, &plan), Walk::backward(self, job, &plan, upstream)];
         if let Some(gradient) = factors.filter(|_| sharing.table) {
             self.clear(gradient, problem.scalar);

@@ -74,6 +74,11 @@ impl LogShape {
         (self.jobs * self.lanes).next_multiple_of(PLANE)
     }
 
+    /// Whether a strip has a unit for each 4×4 piece of its factor, which can then wait in registers.
+    pub fn reads_ahead(&self) -> bool {
+        self.staged && self.lanes >= self.quads().pow(2)
+    }
+
     /// The quads of shared memory for `rows` rows. It is odd, to spread strips over the banks.
     fn pitch(&self, rows: usize) -> usize {
         (rows * self.quads() + (rows - 1) / 4) | 1

@@ -16,6 +16,17 @@ pub fn factor_quad<F: Float, S: Float, N: Size>(
 ) -> Quad<F> {
     let size = comptime!(source.form.size);
     let value = Quad::<F>::cast_from(source.nearest_quad(factor, row, quad));
+    inside_factor::<F>(value, row, quad, size)
+}
+
+/// The same, from the stored quad that is nearest.
+#[cube]
+pub fn inside_factor<F: Float>(
+    value: Quad<F>,
+    row: usize,
+    quad: usize,
+    #[comptime] size: usize,
+) -> Quad<F> {
     trimmed::<F>(value, quad, comptime!(size.is_multiple_of(4)) || row < size, size)
 }
 

@@ -33,9 +33,10 @@ pub struct Adjoints<F: Float, M: Size> {
 
 /// Carries the gradient back through every run, given the `states` before each step.
 ///
-/// If it is `contracting`, it writes the gradient of each step's factor to `terms`, transposed or
-/// not. Otherwise, if `terms` has a buffer, it writes a level there for each entry after a stored
-/// factor, and divides that entry of `adjoints.steps` to match, as [`shares::Terms`] takes them.
+/// If it is `contracting`, the states are in `terms` instead, and it replaces each with the gradient of
+/// its step's factor, transposed or not. Otherwise, if `terms` has a buffer, it writes a level there for
+/// each entry after a stored factor, and divides that entry of `adjoints.steps` to match, as
+/// [`shares::Terms`] takes them.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
@@ -69,8 +70,13 @@ pub fn log_flow<F: Float, S: Float, N: Size, M: Size>(
         let at = select(inside, seat.end - 1 - turn, seat.start);
         let factor = source.locate(runs, seat.chain, origin, at);
         let (stored, busy) = (source.is_stored(&factor), seat.owner && inside);
+        strip.request::<S, N>(&seat, source, &factor);
         if busy {
-            strip.load::<M>(&seat, states, at);
+            if comptime!(contracting.is_some()) {
+                strip.resume::<M>(&seat, terms, at);
+            } else {
+                strip.resume::<M>(&seat, states, at);
+            }
         }
         if comptime!(source.form.scaled) {
             strip.absorb::<S, N>(&seat, source, &factor, busy);

@@ -32,6 +32,9 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     strip.load::<M>(&seat, heads, seat.run);
     strip.settle(&seat, Quad::<F>::new(F::new(0.0)), seat.owner, 0usize);
 
+    let mut factor = source.locate(runs, seat.chain, origin, seat.start);
+    strip.request::<S, N>(&seat, source, &factor);
+
     let turns = min(runs.length, runs.steps);
     for turn in 0..turns + 1 {
         let at = seat.start + turn;
@@ -40,7 +43,7 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             strip.store::<P, M>(&seat, states, slot);
         }
         if turn < turns {
-            let factor = source.locate(runs, seat.chain, origin, min(at, runs.steps - 1));
+            let next = source.locate(runs, seat.chain, origin, min(at + 1, runs.steps - 1));
             let (stored, busy) = (source.is_stored(&factor), seat.owner && at < seat.end);
             if comptime!(source.form.scaled) {
                 strip.absorb::<S, N>(&seat, source, &factor, busy);
@@ -48,6 +51,9 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             // The barrier in the last `settle` ended every read of what this overwrites.
             if stored && at < seat.end {
                 strip.share::<S, N>(&seat, source, &factor);
+            }
+            if at + 1 < seat.end {
+                strip.request::<S, N>(&seat, source, &next);
             }
             seat.sync();
 
@@ -60,6 +66,7 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 }
             }
             strip.settle(&seat, addend, busy, 0usize);
+            factor.set(&next);
         }
     }
 

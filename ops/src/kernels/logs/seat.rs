@@ -70,10 +70,24 @@ impl Seat {
         near(self.strip * pitch + row * comptime!(self.shape.quads()) + row / 4 + quad)
     }
 
-    /// Where quad `quad` of the tile's row `i` is, in shared memory that holds states.
+    /// The same, for row `4 × band + k`.
+    pub fn in_band(
+        &self,
+        band: usize,
+        #[comptime] k: usize,
+        quad: usize,
+        #[comptime] pitch: usize,
+    ) -> usize {
+        let quads = comptime!(self.shape.quads());
+        near(self.strip * pitch + band * comptime!(4 * quads + 1) + quad) + comptime!(k * quads)
+    }
+
+    /// Where quad `quad` of the tile's row `i` is, in shared memory that holds states. A tile lies
+    /// within one band.
     pub fn at(&self, #[comptime] i: usize, quad: usize) -> usize {
-        let row = self.group * comptime!(self.shape.tile) + i;
-        self.place(row, quad, comptime!(self.shape.state_pitch()))
+        let shape = comptime!(self.shape);
+        self.place(self.group * shape.tile, quad, comptime!(shape.state_pitch()))
+            + comptime!(i * shape.quads())
     }
 
     /// Whether the state has the tile's row `i`.

@@ -49,7 +49,7 @@ pub fn retreat<F: Float, S: Float, N: Size>(
         for band in 0..comptime!(seat.shape.quads()) {
             #[unroll]
             for k in 0..lanes {
-                lines[k] = strip.operand::<S, N>(seat, source, factor, seat.quad * 4 + k, band);
+                lines[k] = strip.operand::<S, N>(seat, source, factor, seat.quad, k, band);
             }
             #[unroll]
             for i in 0..tile {
@@ -116,7 +116,7 @@ pub fn contract<F: Float, S: Float, N: Size>(
         }
         #[unroll]
         for i in 0..tile {
-            cells[i] *= strip.operand::<S, N>(seat, source, factor, seat.first_row + i, seat.quad);
+            cells[i] *= strip.operand::<S, N>(seat, source, factor, seat.group, i, seat.quad);
         }
     }
 }

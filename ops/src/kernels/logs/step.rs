@@ -41,7 +41,7 @@ pub fn real_sums<F: Float, S: Float, N: Size>(
         }
         #[unroll]
         for k in 0..comptime!(shape.size.min(4)) {
-            let line = strip.operand::<S, N>(seat, source, factor, band * 4 + k, seat.quad);
+            let line = strip.operand::<S, N>(seat, source, factor, band, k, seat.quad);
             #[unroll]
             for i in 0..shape.tile {
                 sums[i] = fma(Quad::<F>::new(left[i][k]), line, sums[i]);
@@ -142,7 +142,7 @@ fn max_step<F: Float, S: Float, N: Size>(
         }
         #[unroll]
         for k in 0..comptime!(shape.size.min(4)) {
-            let line = strip.operand::<S, N>(seat, source, factor, band * 4 + k, seat.quad);
+            let line = strip.operand::<S, N>(seat, source, factor, band, k, seat.quad);
             down += line;
             #[unroll]
             for i in 0..shape.tile {

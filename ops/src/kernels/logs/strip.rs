@@ -2,12 +2,12 @@
 
 use cubecl::prelude::*;
 
-use super::factors::factor_quad;
-use super::numbers::{exp, never, plus_offset, to_offset, whole_part};
+use super::factors::{factor_quad, inside_factor};
+use super::numbers::{exp, never, plus_offset, to_offset, trimmed, whole_part};
 use super::seat::{Seat, zeros};
 use crate::Semiring;
 use crate::kernels::scaling::magnitude;
-use crate::kernels::slots::{SCALED, Slots};
+use crate::kernels::slots::{PLAIN, Slots};
 use crate::kernels::source::{Factor, Source};
 use crate::kernels::wide::{self, Wide};
 use crate::kernels::{Quad, near};
@@ -15,6 +15,8 @@ use crate::plan::LogShape;
 
 /// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's level.
 const MASK: i32 = 16;
+/// The entries of a factor's diagonal whose largest is the guess at its level.
+const GUESSES: usize = 3;
 
 /// [`LogShape::shared_bytes`] adds up its shared memory.
 #[derive(CubeType)]
@@ -31,6 +33,9 @@ pub struct Strip<F: Float> {
     stage: SharedMemory<Quad<F>>,
     /// Two banks, with each tile's largest entry of each row.
     peaks: SharedMemory<F>,
+    /// What this unit has read of the next factor: a few entries of its diagonal, and one piece.
+    guesses: Array<F>,
+    piece: Array<Quad<F>>,
     /// One more than where the staged factor starts, or zero.
     staged: usize,
     /// The guess at that factor's level.
@@ -52,6 +57,8 @@ impl<F: Float> Strip<F> {
             weights: SharedMemory::new(comptime!(if logs { states } else { 1 })),
             stage: SharedMemory::new(comptime!(shape.jobs * shape.stage_pitch())),
             peaks: SharedMemory::new_aligned(comptime!(2 * shape.jobs * shape.peaks()), 16usize),
+            guesses: Array::new(GUESSES),
+            piece: Array::new(4usize),
             staged: 0usize,
             level: F::new(0.0),
             shape,
@@ -69,13 +76,25 @@ impl<F: Float> Strip<F> {
         }
     }
 
+    /// Takes the rows that a fold left in a slot, without their offsets.
+    pub fn resume<M: Size>(&mut self, seat: &Seat, slots: &Slots<F, M>, slot: usize) {
+        let shape = comptime!(self.shape);
+        #[unroll]
+        for i in 0..shape.tile {
+            let row = min(seat.first_row + i, comptime!(shape.rows - 1));
+            let value = slots.get::<F>(slots.first_row(seat.chain, slot) + row, seat.quad);
+            self.values[i] = trimmed::<F>(value, seat.quad, seat.has_row(i), shape.size);
+            self.offsets[i] = wide::zero();
+        }
+    }
+
     /// Writes the rows, which have settled.
     pub fn store<O: Float, M: Size>(&self, seat: &Seat, slots: &mut Slots<O, M>, slot: usize) {
         #[unroll]
         for i in 0..comptime!(self.shape.tile) {
             if seat.has_row(i) {
                 let row = slots.first_row(seat.chain, slot) + seat.first_row + i;
-                let kept = wide::pick(slots.content == SCALED, wide::zero(), self.offsets[i]);
+                let kept = wide::pick(slots.content == PLAIN, self.offsets[i], wide::zero());
                 slots.write::<F>(row, seat.quad, plus_offset::<F>(self.values[i], kept));
                 if seat.quad == 0 {
                     slots.note(row, wide::pick(self.dead[i], wide::empty(), self.offsets[i]));
@@ -156,15 +175,8 @@ impl<F: Float> Strip<F> {
         self.settle(seat, addend, busy, 1usize);
     }
 
-    /// A quad of the factor as the product takes it, from the device's memory.
-    fn fetch<S: Float, N: Size>(
-        &self,
-        source: &Source<S, N>,
-        factor: &Factor,
-        row: usize,
-        quad: usize,
-    ) -> Quad<F> {
-        let value = factor_quad::<F, S, N>(source, factor, row, quad);
+    /// A quad of the factor as the product takes it.
+    fn prepared(&self, value: Quad<F>) -> Quad<F> {
         if comptime!(self.shape.semiring == Semiring::Log) {
             exp::<F>(value - Quad::<F>::new(self.level))
         } else {
@@ -172,23 +184,52 @@ impl<F: Float> Strip<F> {
         }
     }
 
-    /// The same, from wherever is nearest.
+    /// The same, of row `4 × band + k`, from wherever is nearest.
     pub fn operand<S: Float, N: Size>(
         &self,
         seat: &Seat,
         source: &Source<S, N>,
         factor: &Factor,
-        row: usize,
+        band: usize,
+        #[comptime] k: usize,
         quad: usize,
     ) -> Quad<F> {
         if comptime!(self.shape.staged) {
-            self.stage[seat.place(row, quad, comptime!(self.shape.stage_pitch()))]
+            self.stage[seat.in_band(band, k, quad, comptime!(self.shape.stage_pitch()))]
         } else {
-            self.fetch::<S, N>(source, factor, row, quad)
+            self.prepared(factor_quad::<F, S, N>(source, factor, band * 4 + k, quad))
         }
     }
 
-    /// Puts the rows and a stored factor where the strip's units can read them, after a barrier.
+    /// Starts to read the factor that will be shared next, and does not wait for it.
+    pub fn request<S: Float, N: Size>(
+        &mut self,
+        seat: &Seat,
+        source: &Source<S, N>,
+        factor: &Factor,
+    ) {
+        let shape = comptime!(self.shape);
+        let (size, quads) = (shape.size, comptime!(shape.quads()));
+        if source.is_stored(factor) && self.staged != factor.base + 1 {
+            if comptime!(shape.semiring == Semiring::Log && !source.form.scaled) {
+                #[unroll]
+                for guess in 0..GUESSES {
+                    let at = comptime!(guess * (size - 1) / (GUESSES - 1)).runtime();
+                    self.guesses[guess] = source.entry::<F>(factor, at, at);
+                }
+            }
+            if comptime!(shape.reads_ahead()) && seat.lane < quads * quads {
+                #[unroll]
+                for k in 0..comptime!(size.min(4)) {
+                    let value = source.nearest_quad(factor, seat.group * 4 + k, seat.quad);
+                    self.piece[k] = Quad::<F>::cast_from(value);
+                }
+            }
+        }
+    }
+
+    /// Puts the rows and the stored factor that was requested where the strip's units can read them,
+    /// after a barrier.
     pub fn share<S: Float, N: Size>(
         &mut self,
         seat: &Seat,
@@ -197,26 +238,35 @@ impl<F: Float> Strip<F> {
     ) {
         let shape = comptime!(self.shape);
         let (size, quads) = (shape.size, comptime!(shape.quads()));
-        let logs = comptime!(shape.semiring == Semiring::Log);
+        let (logs, pitch) =
+            (comptime!(shape.semiring == Semiring::Log), comptime!(shape.stage_pitch()));
         if self.staged != factor.base + 1 {
             self.staged = factor.base + 1;
             if comptime!(logs && !source.form.scaled) {
-                let mut guess = never::<F>();
+                let mut largest = never::<F>();
                 #[unroll]
-                for half in 0..3usize {
-                    let at = comptime!(half * (size - 1) / 2).runtime();
-                    guess = max(guess, source.entry::<F>(factor, at, at));
+                for guess in 0..GUESSES {
+                    largest = max(largest, self.guesses[guess]);
                 }
-                self.level = select(magnitude::<F>(guess) < MASK, guess, F::new(0.0));
+                self.level = select(magnitude::<F>(largest) < MASK, largest, F::new(0.0));
             }
-            if comptime!(shape.staged) {
+            if comptime!(shape.reads_ahead()) {
+                if seat.lane < quads * quads {
+                    #[unroll]
+                    for k in 0..comptime!(size.min(4)) {
+                        let row = seat.group * 4 + k;
+                        let value = inside_factor::<F>(self.piece[k], row, seat.quad, size);
+                        self.stage[seat.place(row, seat.quad, pitch)] = self.prepared(value);
+                    }
+                }
+            } else if comptime!(shape.staged) {
                 let pieces = select(seat.lane < shape.lanes, comptime!(quads * quads), 0usize);
                 for piece in range_stepped(seat.lane, pieces, shape.lanes) {
                     #[unroll]
                     for k in 0..comptime!(size.min(4)) {
                         let (row, quad) = (piece / quads * 4 + k, piece % quads);
-                        let value = self.fetch::<S, N>(source, factor, row, quad);
-                        self.stage[seat.place(row, quad, comptime!(shape.stage_pitch()))] = value;
+                        let value = factor_quad::<F, S, N>(source, factor, row, quad);
+                        self.stage[seat.place(row, quad, pitch)] = self.prepared(value);
                     }
                 }
             }

@@ -29,8 +29,8 @@ pub struct Adjoints<'a> {
 pub enum Leaves<'a> {
     Nothing,
     Levels(&'a Blocks),
-    /// The gradient itself, and whether the walk takes the factors' transposes.
-    Gradient(&'a Blocks, bool),
+    /// The gradient itself, in the place of the states. Set if the walk takes the factors' transposes.
+    Gradient(bool),
 }
 
 /// The arguments of [`close`](ends::close()).
@@ -126,10 +126,10 @@ impl<R: Runtime> Engine<R> {
         adjoints: Adjoints,
         leaves: Leaves,
     ) {
-        let (terms, contracting) = match leaves {
-            Leaves::Nothing => (None, None),
-            Leaves::Levels(levels) => (Some(levels), None),
-            Leaves::Gradient(cells, transposed) => (Some(cells), Some(transposed)),
+        let (read, terms, contracting) = match leaves {
+            Leaves::Nothing => (Some(states), None, None),
+            Leaves::Levels(levels) => (Some(states), Some(levels), None),
+            Leaves::Gradient(transposed) => (None, Some(states), Some(transposed)),
         };
         let (form, (cubes, units)) = (factors.form(false), self.seats(shape, pass));
         // SAFETY: see the parent module's documentation.
@@ -138,11 +138,11 @@ impl<R: Runtime> Engine<R> {
                 &self.client,
                 cubes,
                 units,
-                addressing(buffers(factors).chain(terms.map(Blocks::buffer))),
+                addressing(buffers(factors).chain([states.buffer()])),
                 form.0,
                 states.width(),
                 self.source(factors, form),
-                self.slots(states),
+                self.slots_or(read, ZERO, [shape.rows, shape.size]),
                 self.adjoints(adjoints, shape),
                 self.slots_or(terms, ZERO, [shape.rows, shape.size]),
                 pass.runs(0),
