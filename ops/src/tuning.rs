@@ -44,6 +44,8 @@ pub struct Tuning {
     pub trellis_steps: usize,
     /// See `trellis_steps`.
     pub trellis_spare: usize,
+    /// The most crews in a trellis, in place of the planner's.
+    pub trellis_crews: Option<usize>,
     /// The most steps that a trellis takes in one launch.
     pub trellis_run: usize,
     /// The longest run of the other folds.
@@ -93,6 +95,7 @@ impl Default for Tuning {
             cube_spare: 4,
             trellis_steps: 512,
             trellis_spare: 24,
+            trellis_crews: None,
             trellis_run: 4096,
             longest_run: 256,
             block_terms: 64,

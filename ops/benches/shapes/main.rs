@@ -24,7 +24,7 @@
 //! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
 //! | `affine=1` | yield the states of a recurrence with a bias, whose error is not checked |
 //! | `spare` | the room for runs that makes a scan parallel in time |
-//! | `trellis` | 1 for a trellis at any length, 0 for none where time can be parallel |
+//! | `trellis`, `crews` | 1 for a trellis at any length, 0 for none where time can be parallel; its most crews |
 //! | `fold` | the largest side that the cube fold takes |
 //! | `resident`, `run`, `radix`, `scan` | what fills a multiprocessor; the longest run, the shortest, and a scan's shortest |
 
@@ -115,6 +115,7 @@ fn run<R: Runtime>(trials: &[String]) {
         tuning.scan_run = number("scan").unwrap_or(tuning.scan_run);
         tuning.unit_spare = number("spare").unwrap_or(tuning.unit_spare);
         tuning.cube_spare = number("spare").unwrap_or(tuning.cube_spare);
+        tuning.trellis_crews = number("crews");
         match number("trellis") {
             Some(0) => (tuning.trellis_steps, tuning.trellis_spare) = (0, 0),
             Some(_) => tuning.trellis_steps = usize::MAX,

@@ -73,7 +73,7 @@ impl fmt::Display for Fold {
             }
             Self::Cube(shape) => write!(formatter, "cube {shape}"),
             Self::Log(shape) => write!(formatter, "log {shape}"),
-            Self::Trellis(shape) => write!(formatter, "trellis {}", shape.units()),
+            Self::Trellis(shape) => write!(formatter, "trellis {}x{}", shape.crews, shape.lanes()),
         }
     }
 }

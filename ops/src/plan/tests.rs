@@ -37,7 +37,7 @@ fn assert_fits(problem: &Problem, limits: &Limits) {
             assert!(4 * shape.width() >= size);
         }
         Fold::Log(shape) => within(shape.shared_bytes(bytes), shape.units()),
-        Fold::Trellis(shape) => within(5 * shape.units() * bytes, shape.units()),
+        Fold::Trellis(shape) => within(shape.shared_bytes(bytes), shape.units()),
     };
     for rows in [1, size >> usize::from(problem.complex)] {
         let scan = ScanPlan::new(problem, rows, true, limits, &Tuning::default()).unwrap();

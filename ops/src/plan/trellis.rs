@@ -1,13 +1,15 @@
 //! The launch shape that carries a vector of logarithms through a Markov chain.
 
-use crate::tuning::{PLANE, TRELLIS_BYTES};
+use crate::tuning::{PLANE, TILE_UNITS, TRELLIS_BYTES};
 use crate::{Limits, Problem, Semiring, Tuning};
 
-/// A cube for each chain, with a unit for each state.
+/// A cube for each chain, in crews that have a unit for each state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TrellisShape {
     /// The states.
     pub size: usize,
+    /// The crews in a cube.
+    pub crews: usize,
 }
 
 impl TrellisShape {
@@ -29,7 +31,17 @@ impl TrellisShape {
             && group.saturating_mul(tuning.trellis_spare) <= filling;
         let processors = limits.processors.unwrap_or(tuning.processors);
         let crowded = problem.size <= 8 && group > 64 * processors;
-        (suits && !long && !crowded).then_some(Self { size: problem.size })
+        if !suits || long || crowded {
+            return None;
+        }
+        // The crews that do not lead are idle most of the time, so they take only room that is spare.
+        let lone = Self { size: problem.size, crews: 1 };
+        let spare = if group <= 2 * processors { TILE_UNITS / lone.lanes() } else { 1 };
+        let powers = 0..=tuning.trellis_crews.unwrap_or(spare).ilog2();
+        powers.rev().map(|power| Self { crews: 1 << power, ..lone }).find(|shape| {
+            shape.shared_bytes(problem.scalar.bytes()) <= limits.shared_bytes
+                && shape.units() <= limits.units
+        })
     }
 
     /// The quads in a row.
@@ -37,9 +49,24 @@ impl TrellisShape {
         self.size.div_ceil(4)
     }
 
-    /// The units in the cube, in whole planes.
-    pub fn units(&self) -> usize {
+    /// The units in a crew, in whole planes.
+    pub fn lanes(&self) -> usize {
         self.size.next_multiple_of(PLANE)
+    }
+
+    /// The units in the cube.
+    pub fn units(&self) -> usize {
+        self.crews * self.lanes()
+    }
+
+    /// The factors that the cube takes at a time.
+    pub fn block(&self) -> usize {
+        4 * self.crews
+    }
+
+    /// The shared memory of the flow, which takes more than the fold, with room to align each array.
+    pub fn shared_bytes(&self, bytes: usize) -> usize {
+        (9 * self.block() + 4) * self.lanes() * bytes + 256
     }
 
     /// The most loop iterations that a unit makes in one step of the fold or the flow.

@@ -1,5 +1,5 @@
 //! Arithmetic on logarithms. Vulkan has no `exp` or `log` in f64, and lets those in f32 err always
-//! one way, which adds up over a long chain. So both are series here, taken a quad at a time, which
+//! one way, which adds up over a long chain. So both are polynomials here, taken a quad at a time, which
 //! keeps a kernel's source short.
 
 use core::f64::consts::{LN_2, LOG2_E, SQRT_2};
@@ -15,6 +15,19 @@ use crate::kernels::wide::{self, Wide};
 const CEILING: f32 = 22.0;
 /// The leading bits of ln 2, whose product with any exponent is exact.
 const LN_2_HIGH: f64 = 355.0 / 512.0;
+/// The coefficients, from the highest down, of the `P` for which `x + x²·P(x)` is nearest to ln(1 + x)
+/// between √½ − 1 and √2 − 1. It errs by at most 1.4e-9, and by 6e-12 on average.
+const LOG_FIT: [f32; 9] = [
+    -0.076_231_7,
+    0.129_147_29,
+    -0.132_475,
+    0.141_805_96,
+    -0.166_084_3,
+    0.200_020_13,
+    -0.250_016_1,
+    0.333_333_25,
+    -0.499_999_88,
+];
 /// An entry of this magnitude stays out of its row's offset, so that offsets cannot overflow.
 const UNSTORED: f32 = (1u64 << 36) as f32;
 /// What an offset's high word is worth.
@@ -164,20 +177,44 @@ pub fn exp_share<F: Float>(x: Quad<F>) -> Quad<F> {
     if comptime!(bytes == 8) { exp::<F>(x) } else { Quad::<F>::exp(x) }
 }
 
+/// ln x, between √½ and √2. In f32, a longer polynomial is quicker than the series' division.
+#[cube]
+fn log_near_one<F: Float>(x: Quad<F>) -> Quad<F> {
+    let (one, bytes) = (Quad::<F>::new(F::new(1.0)), F::type_size());
+    let excess = x - one;
+    if comptime!(bytes == 8) {
+        let ratio = excess / (x + one);
+        series::<F>(ratio * ratio, 10usize, true) * ratio
+    } else {
+        let mut sum = Quad::<F>::new(F::new(comptime!(LOG_FIT[0])));
+        #[unroll]
+        for term in 1..comptime!(LOG_FIT.len()) {
+            sum = fma(sum, excess, Quad::<F>::new(F::new(comptime!(LOG_FIT[term]))));
+        }
+        fma(sum, excess * excess, excess)
+    }
+}
+
 /// ln x, for zero, NaN, or a normal number well inside the type's range.
 #[cube]
 pub fn log<F: Float>(x: Quad<F>) -> Quad<F> {
-    let (bias, bytes) = (bias::<F>(), F::type_size());
-    let (one, middle) = (Quad::<F>::new(F::new(1.0)), Quad::<i32>::new(bias));
+    let bias = bias::<F>();
+    let middle = Quad::<i32>::new(bias);
     let shift = to_fields::<F>(x * constant::<F>(SQRT_2)) - middle;
-    let near_one = x * from_fields::<F>(middle - shift);
-    let ratio = (near_one - one) / (near_one + one);
-    let sum =
-        series::<F>(ratio * ratio, comptime!(if bytes == 8 { 10usize } else { 4usize }), true);
+    let rest = log_near_one::<F>(x * from_fields::<F>(middle - shift));
     let whole = Quad::<F>::cast_from(shift);
-    let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), sum * ratio);
+    let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), rest);
     let value = fma(whole, constant::<F>(LN_2_HIGH), small);
     select_many(x.equal(Quad::<F>::new(F::new(0.0))), Quad::<F>::new(never::<F>()), value)
+}
+
+/// ln 2^shift, for a shift below 2^15, as a whole number and the rest.
+#[cube]
+pub fn log_of_power<F: Float>(shift: i32) -> (F, F) {
+    let count = F::cast_from(shift);
+    let high = count * constant::<F>(LN_2_HIGH)[0];
+    let whole = F::floor(high + F::new(0.5));
+    (whole, fma(count, constant::<F>(comptime!(LN_2 - LN_2_HIGH))[0], high - whole))
 }
 
 /// Lane `at % 4`. Indexing a vector at run time would move it out of the registers.

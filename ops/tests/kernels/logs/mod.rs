@@ -1,6 +1,7 @@
 //! Log space and max-plus, with runs, segments, groups and strips shrunk so that small inputs cross
 //! their boundaries.
 
+mod long;
 mod reference;
 
 use burn_chain_ops::{Engine, Fold, Scalar, ScanPlan, Semiring, Yield};
@@ -28,7 +29,8 @@ enum Layout {
     Whole,
     Strips,
     Unstaged,
-    Trellis,
+    /// With so many crews.
+    Trellis(usize),
 }
 
 type Setting = (Semiring, usize, Layout, Source, State, Yield, bool);
@@ -42,18 +44,23 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Log, 6, Whole, Markov, Ended, Last, true),
         (Log, 9, Strips, Markov, Matrix, Every, false),
         (Log, 13, Unstaged, Stack, Vector, Every, false),
-        (Log, 5, Trellis, Markov, Ended, Marginals, true),
-        (Log, 5, Trellis, Markov, Ended, Last, true),
-        (Log, 35, Trellis, Markov, Vector, Every, false),
+        (Log, 5, Trellis(1), Markov, Ended, Marginals, true),
+        (Log, 5, Trellis(4), Markov, Ended, Last, false),
+        (Log, 7, Trellis(2), Markov, Vector, Every, true),
+        (Log, 35, Trellis(2), Markov, Vector, Every, false),
         (MaxPlus, 3, Whole, Markov, Ended, Path, false),
         (MaxPlus, 9, Strips, Stack, Matrix, Every, true),
     ];
     let test = |setting @ (semiring, size, layout, source, state, result, _): Setting| -> Test<R> {
         let name = format!("logs::{semiring:?}_{size}_{layout:?}_{source:?}_{state:?}_{result:?}");
         let test = move |engine| matches_the_loop(engine, setting);
-        (format!("{name}_matches_the_loop").to_lowercase(), Box::new(test))
+        let name = name.replace(['(', ')'], "").to_lowercase();
+        (format!("{name}_matches_the_loop"), Box::new(test))
     };
-    settings.map(test).into()
+    let long = Box::new(long::a_long_trellis_does_not_drift);
+    let mut tests: Vec<_> = settings.map(test).into();
+    tests.push(("logs::a_long_trellis_does_not_drift".into(), long));
+    tests
 }
 
 fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
@@ -61,10 +68,13 @@ fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
     shrink(&mut engine, Kind::Cube, size, Scalar::F32);
     let matrix = engine.tuning.scratch_bytes / 6;
     (engine.tuning.scan_run, engine.tuning.block_terms) = (2, 2);
-    (engine.tuning.trellis_run, engine.tuning.trellis_spare) = (14, 0);
-    engine.tuning.trellis_steps = if layout == Layout::Trellis { usize::MAX } else { 0 };
+    (engine.tuning.trellis_steps, engine.tuning.trellis_spare) = (0, 0);
+    if let Layout::Trellis(crews) = layout {
+        (engine.tuning.trellis_steps, engine.tuning.trellis_crews) = (usize::MAX, Some(crews));
+    }
     engine.limits.shared_bytes = match layout {
-        Layout::Whole | Layout::Trellis => engine.limits.shared_bytes,
+        Layout::Whole => engine.limits.shared_bytes,
+        Layout::Trellis(_) => 20 << 10,
         Layout::Strips => 2400,
         Layout::Unstaged => 1300,
     };
@@ -75,6 +85,7 @@ fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
     for (batch, length, reach) in shapes {
         for (room, parallel, reversed) in [(6, true, false), (6, false, true), (200, true, true)] {
             engine.tuning.scratch_bytes = room * matrix;
+            engine.tuning.trellis_run = 2 * room as usize + 2;
             engine.tuning.cube_spare = if parallel { 0 } else { usize::from(u16::MAX) << 16 };
             let case = random_case(rng, setting, (batch, length, reach), reversed);
             let end = scores(rng, if state == State::Ended { size } else { 0 }, reach);
@@ -85,7 +96,7 @@ fn matches_the_loop<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
             let rows = if state == State::Matrix { size } else { 1 };
             let plan = ScanPlan::new(&chains.problem(), rows, true, &engine.limits, &engine.tuning);
             let planned = match plan.unwrap().carry[0] {
-                Fold::Trellis(_) => Layout::Trellis,
+                Fold::Trellis(shape) => Layout::Trellis(shape.crews),
                 Fold::Log(shape) if !shape.staged => Layout::Unstaged,
                 Fold::Log(shape) if shape.strips() > 1 => Layout::Strips,
                 Fold::Log(_) => Layout::Whole,

@@ -2,51 +2,102 @@
 
 use cubecl::prelude::*;
 
-use super::transition::{Board, Transition, has_state};
+use super::board::Board;
+use super::place::Place;
+use super::real::{Block, less_whole};
+use super::transition::{Transition, exact_sum};
 use super::visits::Visits;
 use crate::kernels::Quad;
-use crate::kernels::logs::numbers::{log, never, plus_offset, to_offset, whole_part};
+use crate::kernels::logs::numbers::{exp, log, never, plus_offset, to_offset, whole_part};
 use crate::kernels::logs::step::are_unsafe;
-use crate::kernels::scaling::poison;
-use crate::kernels::slots::{SCALED, Slots};
+use crate::kernels::slots::{PLAIN, Slots};
 use crate::kernels::source::Source;
 use crate::kernels::walk::Runs;
 use crate::kernels::wide::{self, Wide};
 use crate::plan::TrellisShape;
 
-/// This unit's entry of the state. A spare unit's is −∞.
+/// The state between blocks, and within one that is done with care. Every unit has the offset, and
+/// each leader its entry. A spare unit's is −∞.
 #[derive(CubeType)]
-struct Entry<F: Float> {
+struct State<F: Float> {
     value: F,
     offset: Wide,
-    exists: bool,
     peaks: Board<F>,
+    logs: Board<F>,
+    exponentials: Board<F>,
 }
 
 #[cube]
-impl<F: Float> Entry<F> {
-    /// As [`Strip::settle`](crate::kernels::logs::strip::Strip::settle) does. The entry may not have
-    /// settled since the transition, so the whole part leaves the larger of the two first.
-    fn settle(&mut self, addend: F) {
-        self.peaks.post(select(self.exists, self.value + addend, never::<F>()));
+impl<F: Float> State<F> {
+    /// As [`Strip::settle`](crate::kernels::logs::strip::Strip::settle) does. A barrier must come
+    /// between two calls.
+    fn settle(&mut self, place: &Place, addend: F) {
+        if place.leads {
+            self.peaks.post(place, 0usize, select(place.exists, self.value + addend, never::<F>()));
+        }
         sync_cube();
-        let whole = whole_part::<F>(self.peaks.largest());
-        let (own, theirs) = ((self.value - whole) + addend, self.value + (addend - whole));
-        // naga refuses `abs` of an f64 constant, which the addend may be.
-        let settled = select(self.value * self.value > addend * addend, own, theirs);
-        self.value = select(self.exists, settled, never::<F>());
+        let whole = whole_part::<F>(self.peaks.largest(0usize));
+        self.value = select(place.exists, less_whole::<F>(self.value, addend, whole), never::<F>());
         self.offset = wide::add(self.offset, to_offset::<F>(whole));
     }
 
-    fn store<O: Float>(&self, slots: &mut Slots<O, Const<1>>, row: usize) {
-        let kept = wide::pick(slots.content == SCALED, wide::zero(), self.offset);
-        let value = plus_offset::<F>(Quad::<F>::new(self.value), kept)[0];
-        if self.exists {
-            slots.write_one::<F>(row, UNIT_POS as usize, value);
+    /// Takes the transition if the pair `moves`. A barrier must come between two calls.
+    fn advance<S: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        place: &Place,
+        transition: &Transition<F>,
+        moves: bool,
+    ) {
+        if place.leads {
+            self.logs.post(place, 0usize, self.value);
+            self.exponentials.post(place, 0usize, exp::<F>(Quad::<F>::new(self.value))[0]);
         }
-        if UNIT_POS == 0 {
-            slots.note(row, self.offset);
+        sync_cube();
+        if place.leads && place.exists && moves {
+            let mut level = transition.level;
+            let mut sum = self.exponentials.dot(0usize, &transition.column);
+            let vacant = transition.barred && sum == F::new(0.0);
+            if are_unsafe::<F>(Quad::<F>::new(sum))[0] && !vacant {
+                let (peak, exact) = exact_sum::<F, S>(source, place, &self.logs, 0usize);
+                level = peak;
+                sum = exact;
+            }
+            self.value = level + log::<F>(Quad::<F>::new(sum))[0];
         }
+    }
+}
+
+/// Writes this unit's entry of a slot.
+#[cube]
+fn store<F: Float, O: Float>(
+    slots: &mut Slots<O, Const<1>>,
+    place: &Place,
+    slot: usize,
+    value: F,
+    offset: Wide,
+) {
+    let row = slots.first_row(place.chain, slot);
+    let kept = wide::pick(slots.content == PLAIN, offset, wide::zero());
+    if place.exists {
+        slots.write_one::<F>(row, place.lane, plus_offset::<F>(Quad::<F>::new(value), kept)[0]);
+    }
+    if place.lane == 0 {
+        slots.note(row, offset);
+    }
+}
+
+/// Writes this unit's entry of the state before a step, if the chain has that step, with no offset.
+#[cube]
+fn leave<F: Float, O: Float>(
+    slots: &mut Slots<O, Const<1>>,
+    place: &Place,
+    step: (usize, bool),
+    value: F,
+) {
+    let (slot, inside) = step;
+    if inside && place.exists {
+        slots.write_one::<F>(slots.first_row(place.chain, slot), place.lane, value);
     }
 }
 
@@ -66,65 +117,110 @@ pub fn trellis_fold<F: Float, S: Float, O: Float, P: Float>(
     #[comptime] for_flow: bool,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
-    let (chain, unit) = (CUBE_POS, UNIT_POS as usize);
-    if chain >= runs.chains {
+    if CUBE_POS >= runs.chains {
         terminate!();
     }
-    let mut visits = Visits::<F>::new::<S, Const<1>>(source, runs, chain, diagonal, false);
-    let mut transition = Transition::<F>::new::<S, Const<1>>(source, chain, shape);
-    let head = heads.first_row(chain, 0usize);
-    let mut entry = Entry::<F> {
+    let place = Place::new(runs, shape, diagonal);
+    let mut visits = Visits::<F>::new::<S>(source, &place, 0usize, 1usize);
+    let transition = Transition::<F>::new::<S>(source, &place);
+    let mut real = Block::<F>::new(&place);
+    let head = heads.first_row(place.chain, 0usize);
+    let mut state = State::<F> {
         value: F::new(0.0),
         offset: wide::zero(),
-        exists: has_state(shape.size),
-        peaks: Board::<F>::new(shape),
+        peaks: Board::<F>::new(shape, 1usize),
+        logs: Board::<F>::new(shape, 1usize),
+        exponentials: Board::<F>::new(shape, 1usize),
     };
-    entry.value = heads.get_one::<F>(head, min(unit, shape.size - 1));
-    entry.offset = wide::or_zero(heads.exponent(head));
-    entry.settle(F::new(0.0));
-    // Ends the reads of the peaks, for a chain that takes its weights first.
-    sync_cube();
+    state.value = heads.get_one::<F>(head, place.state);
+    state.offset = wide::or_zero(heads.exponent(head));
+    state.settle(&place, F::new(0.0));
 
-    // The barrier in each step ends the reads of what the other step posted.
-    for number in 0..runs.steps / 2 {
-        let visit = visits.take::<S, Const<1>>(source, runs);
-        #[unroll]
-        for half in 0..2usize {
+    // A block ends by settling, whose barrier ends the reads of all that the next one overwrites.
+    for block in 0..place.blocks() {
+        let (visit, count) =
+            (visits.take::<S>(source, &place, block + 1, block + 2), place.count(block));
+        real.prepare(&place, &transition, &visit);
+        if real.run(&place, &transition, state.value, count) {
             #[comptime]
             if let ComptimeOption::Some(states) = states {
-                let row = states.first_row(chain, 2 * number + half);
+                let moves = visit.moves();
                 if for_flow {
-                    if entry.exists {
-                        states.write_one::<F>(row, unit, entry.value);
+                    let before = real.before(&place, place.row);
+                    let midway = real.midway(&place, &transition, moves);
+                    #[unroll]
+                    for k in 0..4usize {
+                        leave::<F, P>(
+                            states,
+                            &place,
+                            place.step(block, place.row + k, 0usize),
+                            before[k],
+                        );
+                        leave::<F, P>(
+                            states,
+                            &place,
+                            place.step(block, place.row + k, 1usize),
+                            midway[k],
+                        );
+                    }
+                } else {
+                    let values = if comptime!(diagonal == 1) {
+                        real.before(&place, place.row + 1)
+                    } else {
+                        real.midway(&place, &transition, moves)
+                    };
+                    #[unroll]
+                    for k in 0..4usize {
+                        let row = place.row + k;
+                        let (step, inside) = place.step(block, row, diagonal);
+                        if inside {
+                            let summed =
+                                row + usize::cast_from(comptime!(diagonal == 1) || moves[k]);
+                            let (fraction, gained) = real.scale(row + diagonal, summed);
+                            let offset = wide::add(state.offset, gained);
+                            store::<F, P>(states, &place, step / 2, values[k] + fraction, offset);
+                        }
                     }
                 }
             }
-            if comptime!(half == diagonal) {
-                entry.settle(visit.weight + (poison::<F>(visit.bad()) - F::new(1.0)));
-            } else {
-                transition.share(entry.value);
-                sync_cube();
-                let mut level = transition.level;
-                let mut sum = transition.real_sum();
-                let vacant = transition.barred && sum == F::new(0.0);
-                if are_unsafe::<F>(Quad::<F>::new(sum))[0] && !vacant && visit.moves() {
-                    let (peak, exact) = transition.exact_sum::<S, Const<1>>(source);
-                    level = peak;
-                    sum = exact;
+            let (value, gained) = real.last(&place, count);
+            state.value = value;
+            state.offset = wide::add(state.offset, gained);
+            state.settle(&place, F::new(0.0));
+        } else {
+            for row in 0..count {
+                #[unroll]
+                for half in 0..2usize {
+                    let (step, inside) = place.step(block, row, half);
+                    #[comptime]
+                    if let ComptimeOption::Some(states) = states {
+                        if for_flow {
+                            leave::<F, P>(
+                                states,
+                                &place,
+                                (step, inside && place.leads),
+                                state.value,
+                            );
+                        }
+                    }
+                    if comptime!(half == 0) {
+                        state.advance::<S>(source, &place, &transition, real.moves(row));
+                    } else {
+                        state.settle(&place, real.weights.get(&place, row));
+                    }
+                    #[comptime]
+                    if let ComptimeOption::Some(states) = states {
+                        if comptime!(!for_flow && half == diagonal) {
+                            if inside && place.leads {
+                                store::<F, P>(states, &place, step / 2, state.value, state.offset);
+                            }
+                        }
+                    }
                 }
-                let moved = level + log::<F>(Quad::<F>::new(sum))[0];
-                entry.value = select(visit.moves() && entry.exists, moved, entry.value);
-            }
-        }
-        #[comptime]
-        if let ComptimeOption::Some(states) = states {
-            if comptime!(!for_flow) {
-                entry.store::<P>(states, states.first_row(chain, number));
             }
         }
     }
-    if comptime!(diagonal == 0) {
-        entry.settle(F::new(0.0));
+    if place.leads {
+        store::<F, O>(ends, &place, 0usize, state.value, state.offset);
     }
-    entry.store::<O>(ends, ends.first_row(chain, 0usize));
 }

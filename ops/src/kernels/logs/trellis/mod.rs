@@ -1,11 +1,16 @@
-//! A vector of logarithms through a Markov chain, with a cube for each chain and a unit for each state.
+//! A vector of logarithms through a Markov chain, with a cube for each chain.
 //!
 //! It follows a strip's [`step`](super::step) and [`flow`](super::flow), but each column of the
-//! transition has its own level and stays in registers, the weights are read ahead, and the state
-//! settles once for each factor. So a step is short enough to beat a scan that is parallel in time at
-//! d times the work.
+//! transition has its own level and stays in registers. The steps go in pairs, a transition and then
+//! weights, and the pairs in blocks. The whole cube works out a block's exponentials and logarithms
+//! side by side, which leaves only real arithmetic to be done in order. If that turns out unsafe, the
+//! block is done again with care.
 
+mod board;
 pub mod flow;
 pub mod fold;
+mod place;
+mod real;
+mod retreat;
 mod transition;
 mod visits;

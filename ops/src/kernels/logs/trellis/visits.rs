@@ -2,92 +2,100 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::codes::{BAD, DIAGONAL};
+use super::place::Place;
+use crate::kernels::Quad;
+use crate::kernels::codes::{DIAGONAL, UNUSED};
 use crate::kernels::source::Source;
-use crate::kernels::walk::Runs;
 
-/// One factor, as one state sees it.
+/// A crew's four pairs of one block, as one state sees them.
 #[derive(CubeType)]
 pub struct Visit<F: Float> {
-    /// The code of its transition.
-    code: u32,
-    pub weight: F,
+    /// The codes of their transitions, and of their weights.
+    transitions: Quad<u32>,
+    pub diagonals: Quad<u32>,
+    pub weights: Quad<F>,
 }
 
 #[cube]
 impl<F: Float> Visit<F> {
-    /// Whether it has a transition.
-    pub fn moves(&self) -> bool {
-        self.code < DIAGONAL
-    }
-
-    /// Whether its chain's length was out of range.
-    pub fn bad(&self) -> bool {
-        self.code == BAD
+    /// Which have a transition.
+    pub fn moves(&self) -> Quad<bool> {
+        self.transitions.less_than(Quad::<u32>::new(DIAGONAL))
     }
 }
 
-/// A weight's place depends on its code, so codes are read two factors ahead and weights one.
+/// The codes of one half of those pairs.
+#[cube]
+fn codes<S: Float>(
+    source: &Source<S, Const<1>>,
+    place: &Place,
+    block: usize,
+    #[comptime] half: usize,
+) -> Quad<u32> {
+    let mut codes = Quad::<u32>::empty();
+    #[unroll]
+    for k in 0..4usize {
+        let (step, inside) = place.step(block, place.row + k, half);
+        codes[k] = UNUSED;
+        if inside {
+            codes[k] = source.codes[place.chain * place.steps + step];
+        }
+    }
+    codes
+}
+
+/// A weight's place depends on its code, so those codes are read two blocks ahead, and the rest one.
 #[derive(CubeType)]
 pub struct Visits<F: Float> {
     next: Visit<F>,
-    /// The code of the weights after those of `next`.
-    later: u32,
-    /// How many factors have been asked for.
-    asked: usize,
-    chain: usize,
-    state: usize,
-    /// Which of a factor's two steps is the diagonal.
-    #[cube(comptime)]
-    diagonal: usize,
-    #[cube(comptime)]
-    backwards: bool,
+    /// The codes of the weights after those of `next`.
+    later: Quad<u32>,
 }
 
 #[cube]
 impl<F: Float> Visits<F> {
-    pub fn new<S: Float, N: Size>(
-        source: &Source<S, N>,
-        runs: &Runs,
-        chain: usize,
-        #[comptime] diagonal: usize,
-        #[comptime] backwards: bool,
+    /// For a walk that starts with these two blocks.
+    pub fn new<S: Float>(
+        source: &Source<S, Const<1>>,
+        place: &Place,
+        first: usize,
+        second: usize,
     ) -> Visits<F> {
-        let mut visits = Visits::<F> {
-            next: Visit::<F> { code: 0u32, weight: F::new(0.0) },
-            later: 0u32,
-            asked: 0usize,
-            chain,
-            state: min(UNIT_POS as usize, comptime!(source.form.size - 1)),
-            diagonal,
-            backwards,
-        };
-        visits.later = source.codes[visits.place(runs, 0usize) + diagonal];
-        visits.read::<S, N>(source, runs);
+        let mut visits =
+            Visits::<F> { next: blank::<F>(), later: codes::<S>(source, place, first, 1usize) };
+        visits.take::<S>(source, place, first, second);
         visits
     }
 
-    /// Where the codes of the `number`th factor to be visited start, or else those of the last.
-    fn place(&self, runs: &Runs, number: usize) -> usize {
-        let step = min(2 * number, runs.steps - 2);
-        self.chain * runs.steps + select(comptime!(self.backwards), runs.steps - 2 - step, step)
-    }
-
-    fn read<S: Float, N: Size>(&mut self, source: &Source<S, N>, runs: &Runs) {
-        let diagonal = comptime!(self.diagonal);
-        let factor = source.unstored(self.chain, self.later);
-        self.next.weight = source.weight::<F>(&factor, self.state, F::new(0.0));
-        self.next.code = source.codes[self.place(runs, self.asked) + comptime!(1 - diagonal)];
-        self.asked += 1;
-        self.later = source.codes[self.place(runs, self.asked) + diagonal];
-    }
-
-    /// The next factor.
-    pub fn take<S: Float, N: Size>(&mut self, source: &Source<S, N>, runs: &Runs) -> Visit<F> {
-        let mut visit = Visit::<F> { code: 0u32, weight: F::new(0.0) };
-        visit.code = self.next.code;
-        visit.weight = self.next.weight;
-        self.read::<S, N>(source, runs);
+    /// The block that is due, given the two that follow it.
+    pub fn take<S: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        place: &Place,
+        next: usize,
+        later: usize,
+    ) -> Visit<F> {
+        let mut visit = blank::<F>();
+        visit.transitions = self.next.transitions;
+        visit.diagonals = self.next.diagonals;
+        visit.weights = self.next.weights;
+        #[unroll]
+        for k in 0..4usize {
+            let factor = source.unstored(place.chain, self.later[k]);
+            self.next.weights[k] = source.weight::<F>(&factor, place.state, F::new(0.0));
+        }
+        self.next.transitions = codes::<S>(source, place, next, 0usize);
+        self.next.diagonals = self.later;
+        self.later = codes::<S>(source, place, later, 1usize);
         visit
+    }
+}
+
+#[cube]
+fn blank<F: Float>() -> Visit<F> {
+    Visit::<F> {
+        transitions: Quad::<u32>::new(UNUSED),
+        diagonals: Quad::<u32>::new(UNUSED),
+        weights: Quad::<F>::new(F::new(0.0)),
     }
 }
