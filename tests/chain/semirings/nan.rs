@@ -9,6 +9,7 @@ driven![
     stays_in_its_chain(MaxPlus),
     survives_a_long_chain(Log),
     survives_a_long_chain(MaxPlus),
+    an_infinity_is_not_lost,
     comes_of_an_unchecked_length(Log),
     comes_of_an_unchecked_length(MaxPlus),
     comes_of_an_unchecked_index(Log),
@@ -34,8 +35,12 @@ fn assert_only_spoilt(driver: &Driver, clean: &Case, case: &Case, spoilt: &[usiz
     }
 }
 
-/// Puts a NaN in one entry of a chain's factor.
 fn spoil(case: &mut Case, chain: usize, position: usize, entry: usize) {
+    *entry_of(case, chain, position, entry) = f64::NAN;
+}
+
+/// One entry of a chain's factor.
+fn entry_of(case: &mut Case, chain: usize, position: usize, entry: usize) -> &mut f64 {
     let step = chain * case.length() + position;
     let (argument, at) = match (case.source(), &case.indices) {
         (_, Some(indices)) => (FACTORS, (chain * 4 + indices.values[step] as usize) * 9 + entry),
@@ -43,7 +48,7 @@ fn spoil(case: &mut Case, chain: usize, position: usize, entry: usize) {
         _ if entry.is_multiple_of(2) => (WEIGHTS, step * 3 + entry % 3),
         _ => (FACTORS, chain * 9 + entry),
     };
-    case.float_mut(argument).values[at] = f64::NAN;
+    &mut case.float_mut(argument).values[at]
 }
 
 /// `max` drops a NaN that comes first or one that comes last, and so may a test for −∞.
@@ -68,6 +73,19 @@ fn survives_a_long_chain(driver: &Driver, semiring: Semiring) {
         let mut case = clean.clone();
         spoil(&mut case, 1, [length / 2, 1, length - 1][at % 3], at);
         assert_only_spoilt(driver, &clean, &case, &[1]);
+    }
+}
+
+/// +∞ may become NaN, but never an ordinary value such as −∞.
+fn an_infinity_is_not_lost(driver: &Driver) {
+    for spec in few(Log) {
+        for (position, entry) in [(1, 0), (1, 1), (2, 4), (2, 5)] {
+            let mut case = Scores { holes: 0.0, ..Scores::FINE }.draw(Log, spec);
+            *entry_of(&mut case, 0, position, entry) = f64::INFINITY;
+            let got = driver.run(&case);
+            let own = &got.values[..got.values.len() / got.shape[0]];
+            assert!(own.iter().any(|x| x.is_nan() || *x == f64::INFINITY), "{case:?}: {own:?}");
+        }
     }
 }
 

@@ -179,6 +179,7 @@ pub fn exp_share<F: Float>(x: Quad<F>) -> Quad<F> {
 
 /// ln x, between √½ and √2. In f32, a longer polynomial is quicker than the series' division.
 #[cube]
+#[allow(clippy::needless_range_loop, reason = "a kernel has no iterators")]
 fn log_near_one<F: Float>(x: Quad<F>) -> Quad<F> {
     let (one, bytes) = (Quad::<F>::new(F::new(1.0)), F::type_size());
     let excess = x - one;
@@ -195,13 +196,14 @@ fn log_near_one<F: Float>(x: Quad<F>) -> Quad<F> {
     }
 }
 
-/// ln x, for zero, NaN, or a normal number well inside the type's range.
+/// ln x, for zero, NaN, or a normal number well inside the type's range. ∞ gives NaN.
 #[cube]
 pub fn log<F: Float>(x: Quad<F>) -> Quad<F> {
     let bias = bias::<F>();
     let middle = Quad::<i32>::new(bias);
     let shift = to_fields::<F>(x * constant::<F>(SQRT_2)) - middle;
-    let rest = log_near_one::<F>(x * from_fields::<F>(middle - shift));
+    // ∞ meets a scale of zero.
+    let rest = log_near_one::<F>(x * from_fields::<F>(max(middle - shift, Quad::<i32>::new(0i32))));
     let whole = Quad::<F>::cast_from(shift);
     let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), rest);
     let value = fma(whole, constant::<F>(LN_2_HIGH), small);
