@@ -142,11 +142,18 @@ pub const TRELLIS_BYTES: usize = 256;
 /// after 65,535.
 pub const LOOP_BUDGET: usize = 60_000;
 
-/// A shape of the cube fold that beats the model's choice on an H100, and how many of its cubes a
-/// multiprocessor runs. CUDA offers that card's whole shared memory, and Vulkan 48 KiB of it.
-pub fn measured_shape(size: usize, bytes: usize, limits: &Limits) -> Option<(CubeShape, usize)> {
+/// A shape of the cube fold that beats the model's choice on an H100, and how many of its cubes fill a
+/// multiprocessor. CUDA offers that card's whole shared memory, and Vulkan 48 KiB of it.
+pub fn measured_shape(
+    [rows, size]: [usize; 2],
+    bytes: usize,
+    limits: &Limits,
+) -> Option<(CubeShape, usize)> {
     let roomy = limits.shared_bytes > 64 << 10;
     let (tile, groups, [slab, stretch, buffers], cubes) = match (size, bytes, roomy) {
+        // The upper half of a complex factor of side 16.
+        (32, 4, true) if rows == 16 => ([4, 1], [4, 8], [32, 32, 2], 28),
+        _ if rows != size => return None,
         // CUDA's compiler gives this one so few registers that a third cube fits.
         (100, 4, true) => ([4, 5], [25, 5], [10, 10, 2], 3),
         // A second buffer would leave too little cache for the reads that are in flight.

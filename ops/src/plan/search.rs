@@ -27,8 +27,8 @@ pub fn fold_shapes(
         let fits = |shape: &CubeShape| {
             shape.units <= limits.units && shape.fold_bytes(size, bytes) <= limits.shared_bytes
         };
-        let measured = measured_shape(size, bytes, limits).map(|(shape, _)| shape);
-        let measured = measured.filter(|shape| rows == size && fits(shape));
+        let measured =
+            measured_shape([rows, size], bytes, limits).map(|(shape, _)| shape).filter(fits);
         [
             measured.or_else(|| by_throughput(size, rows, bytes, limits).next()),
             soonest(size, bytes, limits),

@@ -267,9 +267,8 @@ impl CubeShape {
 
     /// An estimate of the cubes that one multiprocessor runs at once.
     pub(super) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
-        if let Some((_, cubes)) =
-            measured_shape(size, bytes, limits).filter(|(shape, _)| shape == self)
-        {
+        let measured = [size, size / 2].map(|rows| measured_shape([rows, size], bytes, limits));
+        if let Some((_, cubes)) = measured.into_iter().flatten().find(|(shape, _)| shape == self) {
             return cubes;
         }
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
