@@ -3,6 +3,7 @@
 use half::f16;
 use npyz::{DType, Endianness, TypeChar};
 
+use super::long_double::LongDouble;
 use crate::Result;
 
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ enum Kind {
     F16,
     F32,
     F64,
+    Long,
 }
 
 /// The type and byte order of an array's entries.
@@ -46,11 +48,7 @@ impl Element {
             (TypeChar::Float, 2) => Kind::F16,
             (TypeChar::Float, 4) => Kind::F32,
             (TypeChar::Float, 8) => Kind::F64,
-            (TypeChar::Float, _) => {
-                return Err("it holds long doubles, whose layout depends on the machine that \
-                            wrote them; save them as float64"
-                    .into());
-            }
+            (TypeChar::Float, 16) => Kind::Long,
             (TypeChar::Complex, _) => return refuse("complex numbers"),
             (TypeChar::Object, _) => return refuse("pickled Python objects"),
             (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("strings"),
@@ -63,6 +61,12 @@ impl Element {
     /// Whether f32 holds every value of the type.
     pub fn fits_f32(self) -> bool {
         self.bytes <= 2 || matches!(self.kind, Kind::F32)
+    }
+
+    /// The entries if they are long doubles, and otherwise none.
+    pub fn long_doubles(self, bytes: &[u8]) -> impl Iterator<Item = LongDouble> {
+        let bytes = if matches!(self.kind, Kind::Long) { bytes } else { &[] };
+        bytes.as_chunks().0.iter().map(move |&entry| LongDouble::new(entry, self.big_endian))
     }
 
     /// Converts whole entries. Each type gets a loop of its own, with the conversion inlined.
@@ -94,6 +98,10 @@ impl Element {
             Kind::F16 => each!(f16, float),
             Kind::F32 => each!(f32, float),
             Kind::F64 => each!(f64, float),
+            Kind::Long => {
+                let values = self.long_doubles(bytes).map(LongDouble::to_f64);
+                values.map(|value| float(value.unwrap_or(f64::NAN))).collect()
+            }
         }
     }
 

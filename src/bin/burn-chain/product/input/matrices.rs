@@ -24,7 +24,7 @@ pub struct Matrices {
 }
 
 impl Matrices {
-    /// Reads only the header. With no `float`, takes the narrowest that loses nothing.
+    /// Reads only the header. With no `float`, takes f32 if that loses nothing, or else f64.
     pub fn open(path: &Path, float: Option<Float>) -> Result<Self> {
         let input = Input::open(path)?;
         let (name, stamp) = (input.name.clone(), input.stamp.clone());

@@ -3,6 +3,7 @@
 mod element;
 mod file;
 mod indices;
+mod long_double;
 mod matrices;
 mod npy;
 mod text;

@@ -6,6 +6,7 @@ use npyz::{NpyHeader, Order};
 
 use super::element::Element;
 use super::file::Input;
+use super::long_double;
 use crate::Result;
 
 /// The header of an array of numbers takes about 128 bytes.
@@ -22,6 +23,7 @@ pub struct Array {
     /// Where the entries start.
     offset: u64,
     input: Input,
+    long_doubles: long_double::Check,
 }
 
 impl Array {
@@ -60,7 +62,8 @@ impl Array {
                 return Err(cut_off(&shape, 0).into());
             }
         }
-        Ok(Self { shape, element, position: 0, fortran, offset, input })
+        let long_doubles = long_double::Check::default();
+        Ok(Self { shape, element, position: 0, fortran, offset, input, long_doubles })
     }
 
     /// Goes to a position on the first axis, unless the input is a pipe.
@@ -90,6 +93,9 @@ impl Array {
                 return Err(cut_off(&self.shape, self.position + found / slice_bytes).into());
             }
         }
+        let starts = (0..).step_by(self.element.bytes);
+        let positions = starts.map(|start: u64| self.position + start / slice_bytes);
+        self.long_doubles.piece(positions.zip(self.element.long_doubles(&bytes)))?;
         self.position += count;
         // A pipe's size is known only now.
         if self.position == self.shape[0] && self.input.bytes.is_none() {
