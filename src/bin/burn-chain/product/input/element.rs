@@ -63,9 +63,13 @@ impl Element {
         self.bytes <= 2 || matches!(self.kind, Kind::F32)
     }
 
+    pub fn is_long_double(self) -> bool {
+        matches!(self.kind, Kind::Long)
+    }
+
     /// The entries if they are long doubles, and otherwise none.
     pub fn long_doubles(self, bytes: &[u8]) -> impl Iterator<Item = LongDouble> {
-        let bytes = if matches!(self.kind, Kind::Long) { bytes } else { &[] };
+        let bytes = if self.is_long_double() { bytes } else { &[] };
         bytes.as_chunks().0.iter().map(move |&entry| LongDouble::new(entry, self.big_endian))
     }
 
