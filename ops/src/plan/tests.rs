@@ -69,33 +69,90 @@ fn every_size_fits_the_smallest_device() {
     }
 }
 
+/// A problem of any kind, and a device of any kind.
+fn any_problem(rng: &mut StdRng) -> (Problem, Limits) {
+    let (size, chains, length) = (up_to(rng, 9), up_to(rng, 12), up_to(rng, 22));
+    let semirings = [Semiring::Real, Semiring::Real, Semiring::Log, Semiring::MaxPlus];
+    let problem = Problem {
+        semiring: *semirings.choose(rng).unwrap(),
+        fast: rng.random(),
+        coded: rng.random(),
+        markov: rng.random(),
+        ..Problem::new(size, chains, length, if rng.random() { Scalar::F32 } else { Scalar::F64 })
+    };
+    let complex = problem.semiring == Semiring::Real && size % 2 == 0 && rng.random();
+    let limits = Limits {
+        shared_bytes: rng.random_range(16..=228) << 10,
+        units: 256 << rng.random_range(0..3),
+        processors: rng.random_bool(0.5).then_some(up_to(rng, 8)),
+        ..if rng.random() { H100 } else { Limits::PORTABLE }
+    };
+    (Problem { complex, fast: problem.fast && !complex, ..problem }, limits)
+}
+
 #[test]
 fn any_problem_fits_any_device() {
     let mut rng = StdRng::seed_from_u64(2);
     for _ in 0..500 {
-        let (size, chains, length) = (up_to(&mut rng, 9), up_to(&mut rng, 12), up_to(&mut rng, 22));
-        let semirings = [Semiring::Real, Semiring::Real, Semiring::Log, Semiring::MaxPlus];
-        let problem = Problem {
-            semiring: *semirings.choose(&mut rng).unwrap(),
-            fast: rng.random(),
-            coded: rng.random(),
-            markov: rng.random(),
-            ..Problem::new(
-                size,
-                chains,
-                length,
-                if rng.random() { Scalar::F32 } else { Scalar::F64 },
-            )
-        };
-        let complex = problem.semiring == Semiring::Real && size % 2 == 0 && rng.random();
-        let problem = Problem { complex, fast: problem.fast && !complex, ..problem };
-        let limits = Limits {
-            shared_bytes: rng.random_range(16..=228) << 10,
-            units: 256 << rng.random_range(0..3),
-            processors: rng.random_bool(0.5).then_some(up_to(&mut rng, 8)),
-            ..if rng.random() { H100 } else { Limits::PORTABLE }
-        };
+        let (problem, limits) = any_problem(&mut rng);
         assert_fits(&problem, &limits);
+    }
+}
+
+#[test]
+fn any_run_ends_within_the_loop_budget() {
+    let mut rng = StdRng::seed_from_u64(3);
+    for _ in 0..500 {
+        let (problem, limits) = any_problem(&mut rng);
+        let limits = Limits { loops: Limits::PORTABLE.loops, ..limits };
+        let ends = |fold: Fold, run: usize, team: usize| {
+            let loops = run.div_ceil(team) * fold.loops_per_step(problem.size);
+            assert!(loops <= limits.loops, "{fold}, run {run}: {problem:?} {limits:?}");
+        };
+        let members = |fold| if let Fold::Team(shape) = fold { shape.team } else { 1 };
+
+        let plan = plan(&problem, &limits);
+        let folds = match plan.family {
+            Family::Fold(folds) => folds.to_vec(),
+            Family::Tensor(_, fold) => vec![fold; 2],
+            Family::Tree(_) => Vec::new(),
+        };
+        for (pass, fold) in folds.into_iter().enumerate() {
+            let run = plan.runs.length(plan.group, plan.segment.min(problem.length), pass == 0);
+            ends(fold, run, members(fold));
+        }
+
+        for rows in [1, problem.folded_rows()] {
+            let scan = ScanPlan::new(&problem, rows, rng.random(), &limits, &Tuning::default());
+            let scan = scan.unwrap();
+            let run = scan.run_length(scan.group, scan.segment.min(problem.length), true);
+            match scan.team {
+                Some(shape) => ends(Fold::Team(shape), run, shape.team),
+                None => [scan.carry[0], scan.writers[0]].into_iter().for_each(|f| ends(f, run, 1)),
+            }
+            if scan.parallel {
+                ends(scan.partials[0], run, members(scan.partials[0]));
+            }
+        }
+    }
+}
+
+#[test]
+fn any_scan_visits_every_factor_once_in_order_from_either_end() {
+    let mut rng = StdRng::seed_from_u64(4);
+    for _ in 0..300 {
+        let (problem, limits) = any_problem(&mut rng);
+        let rows = if rng.random() { 1 } else { problem.folded_rows() };
+        let scan = ScanPlan::new(&problem, rows, rng.random(), &limits, &Tuning::default());
+        let scan = scan.unwrap();
+        let mut done = 0;
+        for segment in scan.segments() {
+            assert_eq!((segment.start, segment.word), (done, 1), "{problem:?}");
+            assert!((1..=scan.segment).contains(&segment.steps), "{problem:?}");
+            done += segment.steps;
+            assert_eq!(scan.mirror(segment).start, problem.length - done, "{problem:?}");
+        }
+        assert_eq!(done, problem.length, "{problem:?}");
     }
 }
 
