@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use burn_chain_ops::{Chains, Engine, Job, Scalar, View, Yield};
+use burn_chain_ops::{Chains, Engine, Job, Scalar, Semiring, View, Yield};
 use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 
@@ -22,12 +22,14 @@ type Exercise<R> = fn(&Engine<R>, usize, usize);
 
 pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
     // With the kernels that other lengths and batches may add to those of the first call.
-    let cases: [(&str, Exercise<R>, usize); 5] = [
+    let cases: [(&str, Exercise<R>, usize); 7] = [
         ("nothing", training, 0),
         ("a_few_at_an_odd_side", product::<R, 3>, FEW),
         ("a_few_for_cubes", product::<R, 10>, FEW),
         ("a_few_for_a_table", table, FEW),
         ("a_few_for_a_recurrence", recurrence, FEW),
+        ("a_few_for_a_crf", crf, FEW),
+        ("a_few_for_complex_factors", complex, FEW),
     ];
     let listed = cases.map(|(case, exercise, more)| -> Test<R> {
         let name = format!("compilations::new_lengths_and_batches_compile_{case}");
@@ -84,6 +86,21 @@ fn recurrence<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
     let chains = Chains::new(ones(engine, &[count, length, 2, 2]), None, &[count]);
     let (start, bias) = (ones(engine, &[count, 2]), ones(engine, &[count, length, 2]));
     engine.run(&Job::vectors(chains, start, Some(bias), Yield::Every)).unwrap();
+}
+
+/// The total of a Markov chain in log space, and its gradients.
+fn crf<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let chains = Chains::markov(ones(engine, &[2, 2]), ones(engine, &[count, length, 2]), &[count]);
+    let edge = ones(engine, &[2]);
+    let job = Job::vectors(chains.in_semiring(Semiring::Log), edge.clone(), None, Yield::Last);
+    let job = job.ending(edge);
+    engine.run(&job).unwrap();
+    engine.gradients(&job, ones(engine, &[count, 1]), None, [true; 6]).unwrap();
+}
+
+fn complex<R: Runtime>(engine: &Engine<R>, count: usize, length: usize) {
+    let part = || ones(engine, &[count, length, 1, 1]);
+    engine.run(&Job::new(Chains::complex(part(), part(), &[count]), Yield::Last)).unwrap();
 }
 
 /// The kernels compiled so far. The log is written in the background, so this compiles a marker,
