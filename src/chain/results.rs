@@ -48,6 +48,8 @@ impl<B: ChainBackend> Chain<B, Real> {
 
     /// The states of the recurrence `h_i = h_(i-1)·M_i + bias_i`, from `start` of shape `[..b, d]`.
     /// The bias and the result have shape `[..b, n, d]`. A chain of one factor serves every step.
+    /// A Markov chain of one factor never meets its transition, which may then get no gradient in
+    /// place of zeros.
     ///
     /// With [`Side::Left`] the recurrence is `h_i = M_i·h_(i-1) + bias_i`.
     ///
