@@ -62,7 +62,7 @@ def rate(results: Results, file: Path) -> None:
 
 def shapes(panels: list[Panel], file: Path) -> None:
     heights = [len(panel.trials) + 1 for panel in panels]
-    plot = Figure(figsize=(7.5, 0.2 * sum(heights) + 0.5 * len(panels)), layout="constrained")
+    plot = Figure(figsize=(10.5, 0.2 * sum(heights) + 0.5 * len(panels)), layout="constrained")
     grid = plot.add_gridspec(len(panels), height_ratios=heights)
     for at, panel in enumerate(panels):
         bars(plot.add_subplot(grid[at]), panel)
