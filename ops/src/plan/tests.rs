@@ -105,11 +105,11 @@ fn any_run_ends_within_the_loop_budget() {
     for _ in 0..500 {
         let (problem, limits) = any_problem(&mut rng);
         let limits = Limits { loops: Limits::PORTABLE.loops, ..limits };
-        let ends = |fold: Fold, run: usize, team: usize| {
-            let loops = run.div_ceil(team) * fold.loops_per_step(problem.size);
+        let ends = |fold: Fold, run: usize| {
+            let members = if let Fold::Team(shape) = fold { shape.team } else { 1 };
+            let loops = run.div_ceil(members) * fold.loops_per_step(problem.size);
             assert!(loops <= limits.loops, "{fold}, run {run}: {problem:?} {limits:?}");
         };
-        let members = |fold| if let Fold::Team(shape) = fold { shape.team } else { 1 };
 
         let plan = plan(&problem, &limits);
         let folds = match plan.family {
@@ -119,7 +119,7 @@ fn any_run_ends_within_the_loop_budget() {
         };
         for (pass, fold) in folds.into_iter().enumerate() {
             let run = plan.runs.length(plan.group, plan.segment.min(problem.length), pass == 0);
-            ends(fold, run, members(fold));
+            ends(fold, run);
         }
 
         for rows in [1, problem.folded_rows()] {
@@ -127,11 +127,11 @@ fn any_run_ends_within_the_loop_budget() {
             let scan = scan.unwrap();
             let run = scan.run_length(scan.group, scan.segment.min(problem.length), true);
             match scan.team {
-                Some(shape) => ends(Fold::Team(shape), run, shape.team),
-                None => [scan.carry[0], scan.writers[0]].into_iter().for_each(|f| ends(f, run, 1)),
+                Some(shape) => ends(Fold::Team(shape), run),
+                None => [scan.carry[0], scan.writers[0]].into_iter().for_each(|f| ends(f, run)),
             }
             if scan.parallel {
-                ends(scan.partials[0], run, members(scan.partials[0]));
+                ends(scan.partials[0], run);
             }
         }
     }
