@@ -13,13 +13,15 @@ mod kernels;
 mod launch;
 mod plan;
 mod problem;
+mod spec;
 mod tuning;
 
 pub use error::Error;
-pub use launch::{Chains, Engine, Feeder, Job, Product, View, Yield};
+pub use launch::{Chains, Engine, Feeder, Job, Product, View};
 pub use plan::{
     CubeShape, Family, Fold, LogShape, Outline, Plan, Runs, ScanPlan, Segment, TensorShape,
     TrellisShape, UnitShape,
 };
 pub use problem::{Limits, Problem, Scalar, Semiring, Table};
+pub use spec::{ChainSpec, Factors, Grads, MOST_ENTRIES, Options, Outputs, Yield};
 pub use tuning::Tuning;

@@ -1,24 +1,7 @@
 //! What to compute: the rows to carry through a batch of chains, and which states to return.
 
 use super::{Chains, View};
-use crate::{Scalar, Semiring};
-
-/// Which states to return.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Yield {
-    /// The last, as true values in the factors' type.
-    Last,
-    /// The last, as rows in `[0.5, 1)` in the type that they were computed in, and their exponents.
-    Scaled,
-    /// The one after the visit to each position, as true values.
-    Every,
-    /// In log space, with an end: the probability of each state after each position, or zero past
-    /// the chain's length.
-    Marginals,
-    /// In max-plus, with an end: the best path's score, its first state, and its state after each
-    /// position.
-    Path,
-}
+use crate::{Scalar, Semiring, Yield};
 
 /// Each chain's state starts as `start`, or else as the identity, and at each position becomes
 /// `state·factor + bias`.

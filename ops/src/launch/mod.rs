@@ -29,11 +29,11 @@ use cubecl::prelude::*;
 pub use blocks::Product;
 pub use chains::Chains;
 pub use feeder::Feeder;
-pub use job::{Job, Yield};
+pub use job::Job;
 pub use view::View;
 
 use crate::tuning::LOOP_BUDGET;
-use crate::{Error, Limits, Scalar, Tuning};
+use crate::{Error, Limits, Scalar, Tuning, Yield};
 
 /// Runs jobs on one device.
 pub struct Engine<R: Runtime> {

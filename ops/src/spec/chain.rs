@@ -1,0 +1,222 @@
+//! The one description of the chain op, for tensors of any kind: `F` holds floats and `I` integers.
+//!
+//! Each chain has a state `y`, which starts as the row `start`, or else as the `d` rows of the
+//! identity. The op visits the positions `0..n`, backwards if `reversed`. At a position `p` below
+//! the chain's length it sets `y = y·M + bias[p]`, where `M` is factor `p`, or its transpose if
+//! `transposed`. At any other it reads nothing and leaves `y` as it is.
+//!
+//! A state has shape `[d]` if there is a start, and `[d, d]` if not. The result is `[..b, state]`, or
+//! `[..b, n, state]` for [`Yield::Every`]. The sum, the product and the identity are those of the
+//! semiring. With an `end`, the last state is multiplied by that column, which leaves `[..b, 1]`.
+//!
+//! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
+//! step on; for a length, from the first.
+
+use super::{Grads, Semiring};
+
+/// The most matrices in a table, and a bound on the length of chains that have lengths.
+pub const MOST_ENTRIES: usize = 1 << 31;
+
+/// A batch of chains that has passed every check, with at least one chain and one position. The
+/// batch axes of each argument broadcast to `options.batch`, and the floats have one type.
+#[derive(Debug, Clone)]
+pub struct ChainSpec<F, I = F> {
+    /// Where the factors come from.
+    pub factors: Factors<F, I>,
+    /// The length of each chain, `[..b]`; or `[1]`, whatever the batch.
+    pub lengths: Option<I>,
+    /// The first state, `[..b, d]`.
+    pub start: Option<F>,
+    /// What each step adds, `[..b, n, d]`. It comes only with `start` and [`Yield::Every`].
+    pub bias: Option<F>,
+    /// The column that the last state meets, `[..b, d]`. It comes only with `start`, outside real
+    /// arithmetic, and not with [`Yield::Every`].
+    pub end: Option<F>,
+    /// Everything that is not a tensor.
+    pub options: Options,
+}
+
+/// Where the factors of a batch of chains come from.
+#[derive(Debug, Clone)]
+pub enum Factors<F, I = F> {
+    /// `[..b, n, d, d]`, or `[..b, 1, d, d]` to serve every position.
+    Stack(F),
+    /// A real stack whose rows have exponents of their own, as [`Yield::Scaled`] gives them. Factor
+    /// `p` is `diag(2^exponents[p])·mantissas[p]`. To a gradient the exponents are constants.
+    Scaled {
+        /// `[..b, n, d, d]`, in the type that the op computes in.
+        mantissas: F,
+        /// `[..b, n, d, 2]`: `i32`s in [`exponent`](super::exponent)'s form, with the batch axes of
+        /// the mantissas.
+        exponents: I,
+    },
+    /// A stack of complex factors. Each stands for the real matrix `[[re, im], [-im, re]]`, whose
+    /// size is `d`. A state is then `[re, im]`, and with no start it has only the first half of the
+    /// identity's rows. `transposed` transposes each part in its place.
+    Complex {
+        /// The real parts, `[..b, n or 1, d / 2, d / 2]`.
+        re: F,
+        /// The imaginary parts, in the same shape.
+        im: F,
+    },
+    /// Factor `p` is `table[indices[p]]`.
+    Table {
+        /// `[..b, k, d, d]`.
+        table: F,
+        /// `[..b, n]`.
+        indices: I,
+    },
+    /// Factor 0 is `diag(weights[0])`, and factor `p` is `transition·diag(weights[p])`.
+    Markov {
+        /// `[..b, d, d]`.
+        transition: F,
+        /// `[..b, n, d]`.
+        weights: F,
+    },
+}
+
+/// The part of a [`ChainSpec`] that is not tensors.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Options {
+    /// The batch axes, `[..b]`.
+    pub batch: Vec<usize>,
+    /// The positions in each chain, `n`.
+    pub length: usize,
+    /// The rows, and the columns, of a factor: `d`.
+    pub size: usize,
+    /// The sum and the product.
+    pub semiring: Semiring,
+    /// Whether each factor is transposed.
+    pub transposed: bool,
+    /// Whether the positions are visited from the last.
+    pub reversed: bool,
+    /// Whether products may use tensor cores, where the device has them.
+    pub fast: bool,
+    /// Which states to return.
+    pub result: Yield,
+}
+
+/// Which states the op returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Yield {
+    /// The last, as true values in the factors' type.
+    Last,
+    /// The last, as rows in `[0.5, 1)` in the type that they were computed in, and their exponents.
+    Scaled,
+    /// The one after each position, as true values.
+    Every,
+    /// In log space, with an end: the probability of each state after each position, or zero past
+    /// the chain's length.
+    Marginals,
+    /// In max-plus, with an end: the best path's score, and the path.
+    Path,
+}
+
+/// What the op returns, or something about each of its results.
+#[derive(Debug, Clone)]
+pub struct Outputs<F, I = F> {
+    /// The states that were asked for, or their products with the end.
+    pub values: F,
+    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](super::exponent)'s form, a pair in place of each
+    /// row. To a gradient, a zero row's exponent is 0.
+    pub exponents: Option<I>,
+    /// For [`Yield::Path`]: the first state and the one after each position, as `[..b, 1 + n]` `i32`s.
+    pub path: Option<I>,
+}
+
+impl<F, I> Factors<F, I> {
+    /// The tensor of matrices: the stack, its mantissas or real parts, the table or the transition.
+    pub fn matrices(&self) -> &F {
+        match self {
+            Self::Stack(matrices)
+            | Self::Scaled { mantissas: matrices, .. }
+            | Self::Complex { re: matrices, .. }
+            | Self::Table { table: matrices, .. }
+            | Self::Markov { transition: matrices, .. } => matrices,
+        }
+    }
+
+    /// The same source, borrowing its tensors.
+    pub fn as_ref(&self) -> Factors<&F, &I> {
+        match self {
+            Self::Stack(stack) => Factors::Stack(stack),
+            Self::Scaled { mantissas, exponents } => Factors::Scaled { mantissas, exponents },
+            Self::Complex { re, im } => Factors::Complex { re, im },
+            Self::Table { table, indices } => Factors::Table { table, indices },
+            Self::Markov { transition, weights } => Factors::Markov { transition, weights },
+        }
+    }
+
+    /// The same source in other tensors.
+    pub fn map<G, J>(
+        self,
+        mut float: impl FnMut(F) -> G,
+        mut int: impl FnMut(I) -> J,
+    ) -> Factors<G, J> {
+        match self {
+            Self::Stack(stack) => Factors::Stack(float(stack)),
+            Self::Scaled { mantissas, exponents } => {
+                Factors::Scaled { mantissas: float(mantissas), exponents: int(exponents) }
+            }
+            Self::Complex { re, im } => Factors::Complex { re: float(re), im: float(im) },
+            Self::Table { table, indices } => {
+                Factors::Table { table: float(table), indices: int(indices) }
+            }
+            Self::Markov { transition, weights } => {
+                Factors::Markov { transition: float(transition), weights: float(weights) }
+            }
+        }
+    }
+}
+
+impl<F, I> ChainSpec<F, I> {
+    /// The same description in other tensors. `float` sees the float arguments in the order of
+    /// [`Grads`]' fields.
+    pub fn map<G, J>(
+        self,
+        mut float: impl FnMut(F) -> G,
+        mut int: impl FnMut(I) -> J,
+    ) -> ChainSpec<G, J> {
+        ChainSpec {
+            factors: self.factors.map(&mut float, &mut int),
+            lengths: self.lengths.map(int),
+            start: self.start.map(&mut float),
+            bias: self.bias.map(&mut float),
+            end: self.end.map(float),
+            options: self.options,
+        }
+    }
+
+    /// Each float argument, under the name of its gradient.
+    pub fn floats(&self) -> Grads<Option<&F>> {
+        let (imaginary, weights) = match &self.factors {
+            Factors::Complex { im, .. } => (Some(im), None),
+            Factors::Markov { weights, .. } => (None, Some(weights)),
+            _ => (None, None),
+        };
+        let [start, bias, end] = [&self.start, &self.bias, &self.end].map(Option::as_ref);
+        Grads { matrices: Some(self.factors.matrices()), imaginary, weights, start, bias, end }
+    }
+
+    /// The rows in a state.
+    pub fn rows(&self) -> usize {
+        match (&self.start, &self.factors) {
+            (Some(_), _) => 1,
+            (None, Factors::Complex { .. }) => self.options.size / 2,
+            (None, _) => self.options.size,
+        }
+    }
+
+    /// The shape of each result.
+    pub fn shapes(&self) -> Outputs<Vec<usize>> {
+        let &Options { ref batch, length, size, result, .. } = &self.options;
+        let steps = matches!(result, Yield::Every | Yield::Marginals).then_some(length);
+        let rows = self.start.is_none().then(|| self.rows());
+        let shape = |last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect();
+        Outputs {
+            values: shape(if self.end.is_some() && steps.is_none() { 1 } else { size }),
+            exponents: (result == Yield::Scaled).then(|| shape(2)),
+            path: (result == Yield::Path).then(|| shape(1 + length)),
+        }
+    }
+}
