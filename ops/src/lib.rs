@@ -3,25 +3,38 @@
 //! This crate is plumbing: it knows cubecl and not burn, and its interface changes with
 //! `burn-chain`'s needs. Depend on `burn-chain` instead.
 //!
-//! A [`Problem`] and a device's [`Limits`] give a [`Plan`], with no device at hand. An [`Engine`]
-//! runs it.
+//! A [`ChainSpec`] says what to compute. With a device's [`Limits`] it gives a [`Plan`], which needs
+//! no device, and [`run`] and [`gradients`] carry that out on a [`Gpu`]. Each module imports only from
+//! those before it in this list:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `spec` | What to compute and what a device can do, as plain data. |
+//! | `device` | The device, and the tensors and buffers on it. |
+//! | `kernels` | A folder for each family: its launch shape, its constants, its kernels and their launches. |
+//! | `algo` | A folder or a file for each algorithm: its plan, its scratch and its run. |
+//! | `plan`, `call`, `stream` | The choice of an algorithm for a call, and the calls themselves. |
 
-pub mod dot;
-mod error;
-pub mod exponent;
+mod algo;
+mod call;
+mod device;
 mod kernels;
-mod launch;
 mod plan;
-mod problem;
 mod spec;
-mod tuning;
+mod stream;
 
-pub use error::Error;
-pub use launch::{Chains, Engine, Feeder, Job, Product, View};
-pub use plan::{
-    CubeShape, Family, Fold, LogShape, Outline, Plan, Runs, ScanPlan, Segment, TensorShape,
-    TrellisShape, UnitShape,
+pub use algo::backward::BackwardPlan;
+pub use algo::common::{Chains, Forced, Tuning, Upstream};
+pub use algo::multi_dot;
+pub use call::{gradients, run, run_into};
+pub use device::{Gpu, Meter, View};
+pub use kernels::indices::first_out_of_range;
+pub use kernels::mma::MmaShape;
+pub use kernels::tiled::TiledShape;
+pub use kernels::unit::UnitShape;
+pub use plan::{ForwardPlan, Plan};
+pub use spec::{
+    ChainSpec, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Scalar, Semiring,
+    Yield, exponent,
 };
-pub use problem::{Limits, Problem, Scalar, Semiring, Table};
-pub use spec::{ChainSpec, Factors, Grads, MOST_ENTRIES, Options, Outputs, Yield};
-pub use tuning::Tuning;
+pub use stream::Pipeline;

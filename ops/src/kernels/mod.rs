@@ -1,57 +1,36 @@
-//! The kernels. None uses float atomics, no cube ever waits on another, and only those for tensor
-//! cores use plane operations.
+//! The kernels, in a folder for each family. None uses float atomics, no cube ever waits on another,
+//! and only those for tensor cores use plane operations.
 //!
-//! There is one primitive, the fold: push rows through a run of neighbouring factors. [`source`]
-//! says where the factors come from, [`slots`] where rows come from and go to, and [`scaling`] keeps
-//! them in range on the way. [`unit_fold`] and [`cube_fold`] are its general shapes. A [`team`] joins
-//! the units of a cube on a long run of small factors, and [`tensor`] uses tensor cores. [`tree`]
-//! serves products whose rows do not stay on the chip. A gradient is the same fold backwards,
-//! followed by [`contraction`]. [`logs`] is the shape for log space and max-plus.
+//! There is one primitive, the fold: push rows through a run of neighbouring factors. A family's
+//! `config` has its launch shape, its cost and its constants, and needs no device. Its `launch` has a
+//! function for each kernel, which is the only unsafe code in the crate.
+//!
+//! | Family | Job | Built on |
+//! |---|---|---|
+//! | [`unit`] | The fold of small factors, with rows in a unit's registers. | |
+//! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
+//! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
+//! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
+//! | [`mma`] | The fold on tensor cores. | `tiled` |
+//! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
+//! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
+//! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
+//! | [`gemm`] | Scaled products of matrices of any shapes. | |
+//! | [`indices`] | Codes from a caller's integers, and tables of words. | |
+//! | [`convert`] | Copies between a caller's tensors and scaled states. | |
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
 
-pub mod ahead;
-pub mod codes;
-pub mod columns;
-pub mod complex;
-pub mod contraction;
-pub mod cube_fold;
-pub mod dot;
-pub mod keeper;
-pub mod logs;
-pub mod rows;
-pub mod scaling;
-pub mod slab;
-pub mod slots;
-pub mod source;
-pub mod stored;
-pub mod strip;
-pub mod sums;
-pub mod team;
-pub mod tensor;
-pub mod tile;
-pub mod transfer;
+pub mod block;
+pub mod common;
+pub mod convert;
+pub mod gemm;
+pub mod hmm;
+pub mod indices;
+pub mod log;
+pub mod mma;
+pub mod reduce;
+pub mod tiled;
 pub mod tree;
-pub mod unit_fold;
-pub mod walk;
-pub mod wide;
-pub mod words;
-
-use cubecl::prelude::*;
-
-/// Four neighbouring entries of a row.
-pub type Quad<F> = Vector<F, Const<4>>;
-
-/// An index into shared memory, unchanged. The mask shows the compiler that adding a constant to it
-/// cannot wrap, so the constant goes into the instruction and not into two more of them.
-#[cube]
-pub fn near(index: usize) -> usize {
-    index & 0xffff
-}
-
-/// `count × stride`, to add to an offset. A negative stride wraps round to the right sum.
-#[cube]
-pub fn along(count: usize, stride: isize) -> usize {
-    count * usize::cast_from(stride)
-}
+pub mod unit;

@@ -1,127 +1,147 @@
-//! From a problem to the passes that compute it. The plan fixes the bracketing, and is a pure
-//! function of the problem, the device's limits and the tuning.
-//!
-//! A batch is taken in groups of chains, and each chain in segments, so that scratch is bounded. A
-//! segment is cut into runs that fill the device; one pass folds each run into a partial product,
-//! and further passes fold those until one is left.
+//! Chooses the algorithm for a call. A plan fixes the bracketing, and is a pure function of the problem, the
+//! device's limits and the tuning.
 
-mod choice;
-pub(crate) mod dot;
-mod logs;
-mod outline;
-mod runs;
-mod scan;
-mod search;
-mod shape;
-mod tensor;
 #[cfg(test)]
 mod tests;
-mod trellis;
-pub(crate) mod words;
 
 use std::fmt;
 
-pub(crate) use choice::rivals;
-pub use logs::LogShape;
-pub use outline::Outline;
-pub(crate) use outline::Route;
-pub use runs::Runs;
-pub use scan::ScanPlan;
-pub(crate) use shape::SlabShape;
-pub use shape::{CubeShape, Fold, UnitShape};
-pub use tensor::TensorShape;
-pub use trellis::TrellisShape;
+use crate::algo::apply::ApplyPlan;
+use crate::algo::backward::BackwardPlan;
+use crate::algo::common::{Chains, Tuning};
+use crate::algo::decode::DecodePlan;
+use crate::algo::product::ProductPlan;
+use crate::algo::scan::{Method, ScanPlan};
+use crate::spec::{Error, Grads, Limits, Problem, Request, Yield};
 
-use crate::{Error, Limits, Problem, Semiring, Tuning};
+/// Room for the stand-ins for arguments that a kernel does not touch.
+const STAND_IN_BYTES: u128 = 1 << 10;
 
-/// Who holds the running product.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Family {
-    /// A fold: one shape for the factors, and one for the partial products.
-    Fold([Fold; 2]),
-    /// Tensor cores take the factors. The fold, whose steps end soon, takes the runs that those
-    /// spoil and the partial products.
-    Tensor(TensorShape, Fold),
-    /// Nobody: each pass multiplies neighbouring pairs, in blocks of this shape.
-    Tree(CubeShape),
-}
-
-/// A stretch of every chain that is reduced to one matrix before the next begins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Segment {
-    /// The position of its first factor.
-    pub start: usize,
-    /// Its length, in words.
-    pub steps: usize,
-    /// The factors in a word.
-    pub word: usize,
-}
-
-/// How a product is computed.
+/// How a call is computed. It displays as one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Plan {
-    /// The kernels and their shapes.
-    pub family: Family,
-    /// The factors in a word; 1 if there is no table of words.
-    pub word: usize,
-    /// The most chains taken at once.
-    pub group: usize,
-    /// The most steps in a segment.
-    pub segment: usize,
-    /// How a pass cuts a segment.
-    pub runs: Runs,
-    length: usize,
+pub enum Plan {
+    /// The op itself.
+    Forward(ForwardPlan),
+    /// Its gradients.
+    Backward(BackwardPlan),
 }
 
-/// `steps` words from position `start` on, in segments of at most `longest`.
-fn cut(
-    start: usize,
-    steps: usize,
-    word: usize,
-    longest: usize,
-) -> impl DoubleEndedIterator<Item = Segment> {
-    (0..steps).step_by(longest).map(move |done| Segment {
-        start: start + done * word,
-        steps: longest.min(steps - done),
-        word,
-    })
+/// The algorithm that gives a result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ForwardPlan {
+    /// Each chain's whole product.
+    Product(ProductPlan),
+    /// The product, and then the start times that.
+    Apply(ApplyPlan),
+    /// A scan, with biases if the flag is set.
+    Scan(ScanPlan, bool),
+    /// Each chain's last state, scaled, which takes so many bytes, and then that times the end.
+    Total(Box<ForwardPlan>, u128),
+    /// The posterior of each state, by forward-backward.
+    Marginals(DecodePlan),
+    /// The best path, by Viterbi's algorithm.
+    Path(DecodePlan),
 }
 
 impl Plan {
-    /// Plans `problem`, which has at least one chain and one factor.
-    pub fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        limits.admit(problem)?;
-        let word = words::length(problem, limits, tuning);
-        let family = match problem.semiring {
-            Semiring::Real => choice::family(problem, problem.length / word, limits, tuning),
-            _ => Family::Fold([Fold::Log(LogShape::choose(problem, problem.size, limits)?); 2]),
-        };
-        let runs = match family {
-            Family::Fold(folds) => Runs::new(problem, folds, &folds, limits, tuning),
-            Family::Tensor(shape, fold) => Runs::new(problem, [fold; 2], &[fold], limits, tuning)
-                .on_tensor_cores(shape, limits, tuning),
-            Family::Tree(_) => Runs::pairs(problem, limits, tuning),
-        };
-        let group = problem.chains.min(runs.room / 2);
-        let segment = runs.segment(problem, group);
-        Ok(Self { family, word, group, segment, runs, length: problem.length })
+    /// How [`run`](crate::run) computes these chains.
+    pub fn forward(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
+        ForwardPlan::new(&chains.problem(), chains.request(), limits, tuning).map(Self::Forward)
     }
 
-    /// The segments of a chain, in order. Factors that do not fill a word come last, one by one.
-    pub fn segments(&self) -> impl Iterator<Item = Segment> + use<> {
-        let (words, rest) = (self.length / self.word, self.length % self.word);
-        cut(0, words, self.word, self.segment).chain(cut(words * self.word, rest, 1, self.segment))
+    /// How [`gradients`](crate::gradients) computes those that are `wanted`.
+    pub fn backward(
+        chains: &Chains,
+        wanted: Grads<bool>,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        BackwardPlan::of(chains, wanted, limits, tuning).map(Self::Backward)
+    }
+
+    /// A bound on the device memory that is in use at once, beyond the arguments and the results.
+    pub fn scratch_bytes(&self) -> u64 {
+        let bytes = match self {
+            Self::Forward(plan) => plan.scratch_bytes(),
+            Self::Backward(plan) => plan.scratch_bytes(),
+        };
+        (bytes + STAND_IN_BYTES).try_into().unwrap_or(u64::MAX)
+    }
+}
+
+impl ForwardPlan {
+    pub(crate) fn new(
+        problem: &Problem,
+        request: Request,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        let Request { rows, has_start, has_bias, has_end, result } = request;
+        match result {
+            Yield::Marginals => {
+                return DecodePlan::new(problem, limits, tuning).map(Self::Marginals);
+            }
+            Yield::Path => return DecodePlan::new(problem, limits, tuning).map(Self::Path),
+            Yield::Last | Yield::Scaled if has_end => {
+                limits
+                    .hold("result", problem.row_bytes().saturating_mul(problem.chains as u128))?;
+                let last =
+                    Self::new(problem, Request { has_end: false, ..request }, limits, tuning)?;
+                return Ok(Self::Total(
+                    Box::new(last),
+                    problem.chains as u128 * problem.scaled_bytes(1),
+                ));
+            }
+            Yield::Last | Yield::Scaled if !has_start && rows == problem.size => {
+                return ProductPlan::new(problem, limits, tuning).map(Self::Product);
+            }
+            _ => {}
+        }
+        let scan = ScanPlan::new(problem, rows, has_bias, limits, tuning)?;
+        let few_chains =
+            matches!(scan.method, Method::ReduceThenScan(_)) && scan.group == problem.chains;
+        let whole = problem.matrix_bytes().saturating_mul(problem.chains as u128);
+        let complex_product = !has_start && whole <= limits.buffer_bytes.into();
+        match result != Yield::Every && !has_bias && (few_chains || complex_product) {
+            true => ApplyPlan::new(problem, rows, limits, tuning).map(Self::Apply),
+            false => Ok(Self::Scan(scan, has_bias)),
+        }
+    }
+
+    fn scratch_bytes(&self) -> u128 {
+        match self {
+            Self::Product(plan) => plan.scratch_bytes(),
+            Self::Apply(plan) => plan.scratch_bytes(),
+            Self::Scan(plan, biased) => plan.scratch_bytes(*biased),
+            Self::Total(plan, last) => plan.scratch_bytes() + last,
+            Self::Marginals(plan) | Self::Path(plan) => plan.scratch_bytes(),
+        }
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.family {
-            Family::Fold([first, _]) => write!(formatter, "{first}")?,
-            Family::Tensor(shape, _) => write!(formatter, "{shape}")?,
-            Family::Tree(shape) => write!(formatter, "tree {shape}")?,
+        match self {
+            Self::Forward(plan) => plan.fmt(formatter),
+            Self::Backward(plan) => plan.fmt(formatter),
+        }?;
+        write!(formatter, ", scratch {} bytes", self.scratch_bytes())
+    }
+}
+
+impl fmt::Display for ForwardPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Product(plan) => plan.fmt(formatter),
+            Self::Apply(plan) => plan.fmt(formatter),
+            Self::Scan(plan, _) => plan.fmt(formatter),
+            Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
+            Self::Marginals(plan) => {
+                write!(formatter, "marginals by forward-backward, with the {plan}")
+            }
+            Self::Path(plan) => {
+                write!(formatter, "best path by Viterbi's traceback, with the {plan}")
+            }
         }
-        let steps = self.segment.min(self.length / self.word);
-        write!(formatter, ", run {}, word {}", self.runs.length(self.group, steps, true), self.word)
     }
 }

@@ -42,7 +42,8 @@ pub enum Factors<F, I = F> {
     /// `[..b, n, d, d]`, or `[..b, 1, d, d]` to serve every position.
     Stack(F),
     /// A real stack whose rows have exponents of their own, as [`Yield::Scaled`] gives them. Factor
-    /// `p` is `diag(2^exponents[p])·mantissas[p]`. To a gradient the exponents are constants.
+    /// `p` is `diag(2^exponents[p])·mantissas[p]`. To a gradient the exponents are constants, so the
+    /// mantissas of a row that is marked as zero have a zero gradient.
     Scaled {
         /// `[..b, n, d, d]`, in the type that the op computes in.
         mantissas: F,
@@ -94,6 +95,23 @@ pub struct Options {
     pub fast: bool,
     /// Which states to return.
     pub result: Yield,
+}
+
+impl Options {
+    /// The plain product of real factors, in order and in full precision.
+    pub fn new(batch: &[usize], length: usize, size: usize) -> Self {
+        let (batch, semiring, result) = (batch.to_vec(), Semiring::Real, Yield::Last);
+        Self {
+            batch,
+            length,
+            size,
+            semiring,
+            transposed: false,
+            reversed: false,
+            fast: false,
+            result,
+        }
+    }
 }
 
 /// Which states the op returns.
@@ -170,6 +188,11 @@ impl<F, I> Factors<F, I> {
 }
 
 impl<F, I> ChainSpec<F, I> {
+    /// Chains that start as the identity and have no lengths of their own.
+    pub fn of(factors: Factors<F, I>, options: Options) -> Self {
+        Self { factors, lengths: None, start: None, bias: None, end: None, options }
+    }
+
     /// The same description in other tensors. `float` sees the float arguments in the order of
     /// [`Grads`]' fields.
     pub fn map<G, J>(

@@ -1,9 +1,16 @@
 //! What to compute and what a device can do, as plain data. Nothing here knows cubecl or burn.
 
 mod chain;
+mod error;
+pub mod exponent;
 mod grads;
+mod limits;
+mod numbers;
+mod problem;
 
 pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Outputs, Yield};
+pub use error::Error;
 pub use grads::Grads;
-
-pub use crate::{Semiring, exponent};
+pub use limits::{LOOP_BUDGET, Limits};
+pub use numbers::{Scalar, Semiring};
+pub use problem::{Problem, Request, SourceKind, Table};

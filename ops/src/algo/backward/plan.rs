@@ -1,0 +1,153 @@
+//! The plan of a backward pass: its method, its scan and its scratch.
+
+use std::fmt;
+
+use super::terms::{Sharing, TermSums};
+use crate::algo::common::{Chains, Fold, Tuning};
+use crate::algo::forward_backward::{self, Kernel};
+use crate::algo::scan::{self, ScanPlan};
+use crate::kernels::block::BlockShape;
+use crate::kernels::log::LogShape;
+use crate::kernels::tiled::TiledShape;
+use crate::spec::{Error, Factors, Grads, Limits, Problem, Request, Yield};
+
+/// How the factors' gradient is made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    InPlace(TiledShape),
+    Adjoint,
+    Fused(BlockShape),
+    LogInPlace(LogShape),
+    Log(Kernel),
+}
+
+/// What the planner needs to know of the gradients that are wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Wanted {
+    /// Whether the gradient by the stored matrices is among them.
+    pub matrices: bool,
+    pub sharing: Sharing,
+    /// The values of gradients that are not returned as they are first written.
+    pub unfinished: u128,
+}
+
+impl Wanted {
+    /// Each chain has its own gradient of its rows until those are summed over the batch axes that they
+    /// broadcast along. A complex factor has the gradient of its real form until that is taken apart.
+    pub fn new(chains: &Chains, wanted: Grads<bool>) -> Self {
+        let (batch, floats) = (&chains.options.batch, chains.floats().zip(wanted));
+        let count = |axes: &[usize]| axes.iter().map(|&len| len as u128).product::<u128>();
+        let Grads { matrices, imaginary, weights, start, bias, end } =
+            floats.map(|(view, wanted)| view.filter(|_| wanted));
+        let summed = [weights, start, bias, end]
+            .into_iter()
+            .flatten()
+            .filter(|view| view.shape[..batch.len()] != batch[..]);
+        let rows: u128 = summed.map(|view| count(batch) * count(&view.shape[batch.len()..])).sum();
+        let complex = matches!(chains.factors, Factors::Complex { .. });
+        let stack = matrices.or(imaginary).filter(|_| complex).map_or(0, |view| count(&view.shape));
+        // The sums on the way take less than their terms, and a part that is not wanted is made too.
+        Self {
+            matrices: matrices.or(imaginary).is_some(),
+            sharing: Sharing::of(chains),
+            unfinished: 2 * rows + 5 * stack,
+        }
+    }
+}
+
+/// How gradients are computed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BackwardPlan {
+    pub(crate) method: Method,
+    pub(crate) scan: ScanPlan,
+    pub(super) sums: TermSums,
+    request: Request,
+    wanted: Wanted,
+}
+
+impl BackwardPlan {
+    pub(crate) fn of(
+        chains: &Chains,
+        wanted: Grads<bool>,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        Self::new(&chains.problem(), chains.request(), Wanted::new(chains, wanted), limits, tuning)
+    }
+
+    pub(crate) fn new(
+        problem: &Problem,
+        request: Request,
+        wanted: Wanted,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        let plan = |keeps| ScanPlan::new(problem, request.rows, keeps, limits, tuning);
+        // If the states wait in the gradient's place, only an adjoint's biases take a step's scratch.
+        let lean = plan(is_biased(problem, request))?;
+        let own_factors = wanted.matrices && wanted.sharing.is_none();
+        let in_place = match lean.fold().filter(|_| own_factors && request.rows == problem.size) {
+            Some(Fold::Tiled(shape))
+                if !request.has_start
+                    && shape.contracts(problem.size, problem.scalar.bytes(), limits) =>
+            {
+                Some(Method::InPlace(shape))
+            }
+            Some(Fold::Log(shape)) if shape.contracts() => Some(Method::LogInPlace(shape)),
+            _ => None,
+        };
+        let scan = if in_place.is_some() && !request.has_start { lean } else { plan(true)? };
+        let method = in_place.unwrap_or(match (Kernel::of(&scan), scan.method) {
+            (Some(kernel), _) => Method::Log(kernel),
+            (None, scan::Method::Block(shape)) if own_factors => Method::Fused(shape),
+            (None, _) => Method::Adjoint,
+        });
+        Ok(Self {
+            method,
+            scan,
+            sums: TermSums::new(wanted.sharing, limits, tuning),
+            request,
+            wanted,
+        })
+    }
+
+    /// A bound on the memory in use at once, beyond the arguments and the gradients.
+    pub(crate) fn scratch_bytes(&self) -> u128 {
+        let (scan, problem) = (&self.scan, &self.scan.problem);
+        let biased = is_biased(problem, self.request);
+        // The forward states' codes are held while the adjoints are scanned.
+        let scans = scan.scratch_bytes(self.request.has_bias) + scan.scratch_bytes(biased);
+        let passes = match self.method {
+            Method::InPlace(_) => {
+                let exponents =
+                    8 * problem.chains as u128 * problem.steps as u128 * problem.size as u128;
+                exponents + scan.scratch_bytes(biased)
+            }
+            Method::Adjoint => scans + scan.kept_bytes(2),
+            Method::Fused(_) => scans + scan.kept_bytes(1),
+            Method::LogInPlace(_) => forward_backward::scratch_bytes(scan, usize::from(biased)),
+            Method::Log(_) => forward_backward::scratch_bytes(scan, 3 + usize::from(biased)),
+        };
+        let sums = if self.wanted.matrices { self.sums.scratch_bytes(scan) } else { 0 };
+        passes + sums + self.wanted.unfinished * problem.scalar.bytes() as u128
+    }
+}
+
+/// Whether states before the last are returned, whose gradients are then the adjoints' biases.
+fn is_biased(problem: &Problem, request: Request) -> bool {
+    request.result == Yield::Every && problem.steps > problem.source.steps_per_factor()
+}
+
+impl fmt::Display for BackwardPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let method = match self.method {
+            Method::InPlace(_) => "adjoints, contracted in place",
+            Method::Adjoint => "adjoints, stored and contracted",
+            Method::Fused(_) => "adjoints, contracted in their scan",
+            Method::LogInPlace(_) => "forward-backward in place",
+            Method::Log(Kernel::Viterbi(_)) => "Viterbi's traceback",
+            Method::Log(_) => "forward-backward",
+        };
+        write!(formatter, "gradients by {method}, with the {}", self.scan)
+    }
+}

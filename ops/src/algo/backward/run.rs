@@ -1,0 +1,189 @@
+//! Runs a backward pass's plan: arranges the chains, allocates the gradients and finishes them.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::plan::Method;
+use super::{BackwardPlan, adjoint, in_place, log};
+use crate::algo::common::{Chains, SegmentAdjoints, Upstream};
+use crate::algo::forward_backward::{Kernel, Leave};
+use crate::algo::scan::{Role, Scan};
+use crate::device::{Axes, Gpu, RowBuffer, States, View};
+use crate::kernels::common::pass::Positions;
+use crate::kernels::{convert, reduce};
+use crate::spec::{Error, Factors, Grads, Problem, Scalar, Semiring, Yield};
+
+impl BackwardPlan {
+    /// Gives each `wanted` gradient dense, in its argument's shape and in the type that it is computed in.
+    pub(crate) fn run<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        chains: &Chains,
+        upstream: Upstream,
+        wanted: Grads<bool>,
+    ) -> Result<Grads<Option<Handle>>, Error> {
+        let (batch, Problem { size, scalar, .. }) = (&chains.options.batch, self.scan.problem);
+        let arguments = chains.floats().zip(wanted).map(|(view, wanted)| view.filter(|_| wanted));
+        let allocate = |shape: Vec<usize>| {
+            let len = shape.iter().fold(1u128, |len, &axis| len.saturating_mul(axis as u128));
+            gpu.limits.hold("gradient", len.saturating_mul(scalar.bytes() as u128))?;
+            Ok::<_, Error>(View::dense(gpu.floats(len as usize, scalar), &shape, scalar))
+        };
+        let real_forms =
+            |view: &View<_>| allocate([&view.shape[..=batch.len()], &[size; 2]].concat());
+        let rows = |view: &View<_>| allocate([batch, &view.shape[batch.len()..]].concat());
+        let gradients = Grads {
+            matrices: arguments.matrices.or(arguments.imaginary).map(real_forms).transpose()?,
+            imaginary: None,
+            weights: arguments.weights.map(rows).transpose()?,
+            start: arguments.start.map(rows).transpose()?,
+            bias: arguments.bias.map(rows).transpose()?,
+            end: arguments.end.map(rows).transpose()?,
+        };
+        self.differentiate(gpu, chains, upstream, &gradients);
+
+        let matrices = gradients.matrices.clone();
+        let finished = Grads { matrices: None, ..gradients }.zip(arguments);
+        let finished =
+            finished.map(|(rows, argument)| Some(reduce::sum_to(gpu, rows?, &argument?.shape)));
+        Ok(match (matrices, &chains.factors) {
+            (Some(whole), Factors::Complex { .. }) => {
+                let [re, im] = convert::take_apart(gpu, &whole, chains.options.transposed);
+                Grads {
+                    matrices: arguments.matrices.map(|_| re),
+                    imaginary: arguments.imaginary.map(|_| im),
+                    ..finished
+                }
+            }
+            (matrices, _) => Grads { matrices: matrices.map(|view| view.handle), ..finished },
+        })
+    }
+
+    fn differentiate<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        chains: &Chains,
+        Upstream { mut values, exponents }: Upstream,
+        gradients: &Grads<Option<View<Scalar>>>,
+    ) {
+        let (batch, problem, rows) = (&chains.options.batch, &self.scan.problem, self.scan.rows);
+        assert_eq!(values.shape, chains.shapes().values);
+        assert!(
+            exponents.iter().all(|all| all.size_in_used() >= (problem.chains * rows * 8) as u64)
+        );
+        if chains.start.is_some() {
+            values = values.widened(1);
+        }
+        if chains.options.result != Yield::Every {
+            values = values.widened(2);
+        }
+
+        // Chains that share their matrices become neighbours.
+        let mut order: Vec<_> = (0..batch.len()).collect();
+        order.sort_by_key(|&axis| chains.factors.matrices().shape[axis] == 1);
+        let axis =
+            |&axis: &usize| (batch[axis], batch[axis + 1..].iter().product::<usize>() * rows);
+        let (axes, upstream) = (Axes::new(order.iter().rev().map(axis)), values.reordered(&order));
+        let sorted = chains.reordered(&order);
+        let (transposes, role) =
+            (sorted.adjoint(&upstream), Role::Adjoints(exponents.as_ref().map(|all| (all, &axes))));
+        let backward = Backward {
+            plan: self,
+            forward: Scan::forward(gpu, &self.scan, &sorted),
+            adjoint: Scan { gpu, plan: &self.scan, chains: &transposes, role },
+            upstream: &upstream,
+            gradients: gradients.clone().map(|view| view.map(|view| view.reordered(&order))),
+        };
+        if let Some(table) = gradients.matrices.as_ref().filter(|_| self.sums.sharing.table) {
+            reduce::clear(gpu, &table.handle, problem.scalar);
+        }
+        backward.run();
+    }
+}
+
+/// A backward pass over chains that have been arranged for it.
+pub struct Backward<'a, R: Runtime> {
+    plan: &'a BackwardPlan,
+    pub forward: Scan<'a, R>,
+    pub adjoint: Scan<'a, R>,
+    /// `[..b, n or 1, rows, d or 1]`.
+    pub upstream: &'a View<Scalar>,
+    /// Each chain has rows of its own, and complex factors have the gradient by their real forms.
+    pub gradients: Grads<Option<View<Scalar>>>,
+}
+
+impl<R: Runtime> Backward<'_, R> {
+    fn run(&self) {
+        let BackwardPlan { method, scan, sums, .. } = self.plan;
+        if let Method::InPlace(shape) = *method {
+            return in_place::run(self, shape);
+        }
+        for group in sums.sharing.groups(scan.problem.chains, scan.group) {
+            let terms =
+                if self.gradients.matrices.is_some() { Leave::Terms } else { Leave::Nothing };
+            let by_start = match *method {
+                Method::Adjoint | Method::InPlace(_) => adjoint::stored(self, &group),
+                Method::Fused(shape) => adjoint::fused(self, &group, shape),
+                Method::LogInPlace(shape) => {
+                    log::run(self, &group, Kernel::Log(shape), Leave::Gradient(&self.stack()))
+                }
+                Method::Log(kernel) => log::run(self, &group, kernel, terms),
+            };
+            self.store(&group, &by_start, &self.gradients.start);
+        }
+    }
+
+    /// The gradient of a stack that no two chains share, with a slot for each position.
+    pub fn stack(&self) -> States {
+        let gradient = self.gradients.matrices.as_ref().expect("the stack's gradient is wanted");
+        States::new(
+            RowBuffer::plain(&gradient.handle, gradient.elem),
+            gradient.axis(3).0,
+            [gradient.axis(1).0; 2],
+        )
+    }
+
+    /// Writes one row of each chain of a group to a gradient, if that is wanted.
+    pub fn store(&self, group: &Range<usize>, rows: &States, gradient: &Option<View<Scalar>>) {
+        let Some(gradient) = gradient else { return };
+        let out = self.forward.chains.window(gradient, group, (0, 1));
+        convert::store_rows(
+            self.forward.gpu,
+            (Positions::single(group.len()), 0),
+            rows,
+            None,
+            None,
+            &out,
+        );
+    }
+
+    /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.
+    pub fn contract(&self, group: &Range<usize>, found: &SegmentAdjoints) {
+        let (Scan { gpu, chains, .. }, Grads { matrices, weights, bias, .. }) =
+            (&self.forward, &self.gradients);
+        if let Some(gradient) = matrices {
+            self.plan.sums.add(gpu, chains, group, found, &gradient.handle);
+        }
+        let (positions, at) = (chains.positions(group, found.segment), chains.place(found.segment));
+        // A logarithm of a weight is added, so its gradient takes nothing from the state.
+        let states = found.states.as_ref().filter(|_| chains.options.semiring == Semiring::Real);
+        let parts = [
+            (weights, chains.diagonal_step(), states),
+            (bias, Some(positions.steps_per_factor - 1), None),
+        ];
+        for (gradient, step, states) in parts {
+            let Some((gradient, step)) = gradient.as_ref().zip(step) else { continue };
+            let out = chains.window(gradient, group, (at.first, at.direction));
+            convert::store_rows(
+                gpu,
+                (positions, step),
+                &found.adjoints,
+                states,
+                found.codes.as_ref(),
+                &out,
+            );
+        }
+    }
+}

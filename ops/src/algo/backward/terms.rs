@@ -1,0 +1,174 @@
+//! Sums the terms of the stored matrices' gradient, in a fixed order and in bounded scratch.
+//!
+//! A matrix gets a term from every step that uses it. One accumulator for them all would lose the later ones,
+//! so they are summed in parts, and the parts are summed in turn.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use crate::algo::common::{Chains, SegmentAdjoints, Tuning, groups};
+use crate::algo::scan::ScanPlan;
+use crate::device::{Gpu, RowBuffer, States};
+use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
+use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
+
+/// How steps share the stored matrices, given that chains with the same source are neighbours.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sharing {
+    /// The chains that share one source: a stack, a table or a transition.
+    pub sharers: usize,
+    /// The matrices in one source.
+    pub entries: usize,
+    /// Whether a step's matrix is not simply that of its position, so that several may have the same.
+    pub table: bool,
+}
+
+impl Sharing {
+    pub fn of(chains: &Chains) -> Self {
+        let (matrices, entries) = (chains.factors.matrices(), chains.factors.matrices().axis(3).0);
+        let shared = chains.options.batch.iter().zip(&matrices.shape).filter(|(_, own)| **own == 1);
+        let stack = matches!(chains.factors, Factors::Stack(_) | Factors::Complex { .. });
+        Self {
+            sharers: shared.map(|(len, _)| len).product(),
+            entries,
+            table: !stack || entries < chains.options.length,
+        }
+    }
+
+    /// Whether each step of each chain has a matrix of its own.
+    pub fn is_none(&self) -> bool {
+        !self.table && self.sharers == 1
+    }
+
+    /// Groups of at most `most` chains, each made of all the sharers of some sources, or some of one's.
+    pub fn groups(self, chains: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+        groups(0..chains, (most / self.sharers).max(1) * self.sharers)
+            .flat_map(move |whole| groups(whole, most))
+    }
+}
+
+/// How the terms are cut into parts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TermSums {
+    pub sharing: Sharing,
+    part_terms: usize,
+    budget: usize,
+}
+
+impl TermSums {
+    pub fn new(sharing: Sharing, limits: &Limits, tuning: &Tuning) -> Self {
+        // A larger table has longer parts, so that clearing and summing their matrices stays in proportion.
+        let part_terms =
+            tuning.part_terms.max(if sharing.table { sharing.entries / 32 } else { 0 });
+        Self { sharing, part_terms, budget: tuning.scratch_budget(limits) }
+    }
+
+    /// The terms in a part, for states of `rows` rows.
+    fn part_len(&self, rows: usize) -> usize {
+        self.part_terms.min(LOOP_BUDGET / (rows + 2))
+    }
+
+    /// The matrices of a source that a segment of `steps` reaches, and the terms that each may get.
+    fn reach(&self, sharers: usize, steps: usize) -> (usize, usize) {
+        if self.sharing.table { (self.sharing.entries, sharers * steps) } else { (steps, sharers) }
+    }
+
+    /// A bound on the parts' sums, and on the sums of those.
+    pub fn scratch_bytes(&self, scan: &ScanPlan) -> u128 {
+        let (problem, sharers) = (&scan.problem, self.sharing.sharers.min(scan.group));
+        let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
+        let parts = terms.div_ceil(self.part_len(scan.rows));
+        let matrices = (scan.group / sharers) as u128 * parts as u128 * reached as u128;
+        if parts > 1 {
+            (matrices * problem.matrix_bytes()).min(self.budget as u128) * 9 / 8
+        } else {
+            0
+        }
+    }
+
+    /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is overwritten by
+    /// the first chain that shares it.
+    pub fn add<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        chains: &Chains,
+        group: &Range<usize>,
+        found: &SegmentAdjoints,
+        gradient: &Handle,
+    ) {
+        let (Sharing { entries, table, .. }, transposed) =
+            (self.sharing, chains.options.transposed);
+        let (adjoints, states) =
+            (&found.adjoints, found.states.as_ref().expect("the terms need the states"));
+        let softmax = found.softmax.as_ref().map(|(factors, entries)| {
+            let mut factors = factors.clone();
+            if transposed {
+                factors.values.view = factors.values.view.transposed();
+            }
+            Softmax {
+                factors,
+                entries,
+                max_plus: chains.options.semiring == Semiring::MaxPlus,
+                transposed,
+            }
+        });
+        let (left, right) = if transposed { (adjoints, states) } else { (states, adjoints) };
+        let products =
+            Products { left, right, codes: found.codes.as_ref(), softmax: softmax.as_ref() };
+
+        let (size, scalar, steps) = (states.size, adjoints.buffer.scalar, found.segment.steps);
+        let sharers = self.sharing.sharers.min(group.len());
+        let (sources, first_source) = (group.len() / sharers, group.start / self.sharing.sharers);
+        // The lowest matrix that the segment reaches, which of those from there step 0 has, and the stride.
+        let at = chains.place(found.segment);
+        let (lowest, slot, stride) = match table {
+            true => (0, 0, isize::from(entries > 1)),
+            false => (at.lowest, at.first - at.lowest, at.direction),
+        };
+        let matrices = |values: &Handle, count| {
+            States::new(RowBuffer::plain(values, scalar), count, [size; 2])
+        };
+        let ((reached, terms), part_len) = (self.reach(sharers, steps), self.part_len(states.rows));
+        let (area, codes_choose) = (size * size, table.then_some(entries));
+        let most_parts = (self.budget / (sources * reached * area * scalar.bytes())).max(1);
+
+        for first in (0..terms).step_by(most_parts * part_len) {
+            let parts = most_parts.min((terms - first).div_ceil(part_len));
+            let add = table || first > 0 || !group.start.is_multiple_of(self.sharing.sharers);
+            let terms = TermParts {
+                sources,
+                sharers,
+                steps,
+                first,
+                parts,
+                part_len,
+                entries: codes_choose,
+                add,
+            };
+            if parts == 1 {
+                let out = matrices(gradient, entries).chains_from(first_source);
+                reduce::contract(gpu, products, terms, &out.slots_from(lowest + slot, stride));
+                continue;
+            }
+            let sums = gpu.floats(sources * parts * reached * area, scalar);
+            if table {
+                reduce::clear(gpu, &sums, scalar);
+            }
+            reduce::contract(
+                gpu,
+                products,
+                TermParts { add: table, ..terms },
+                &matrices(&sums, reached).slots_from(slot, stride),
+            );
+            let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
+            reduce::sum(
+                gpu,
+                sums,
+                Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar },
+                gradient,
+            );
+        }
+    }
+}

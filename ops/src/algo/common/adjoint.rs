@@ -1,0 +1,28 @@
+//! What goes into a backward pass, and what it finds on the way. An adjoint is the gradient by a state.
+
+use cubecl::server::Handle;
+
+use super::Segment;
+use crate::device::{States, View};
+use crate::kernels::common::operand::Operand;
+use crate::spec::Scalar;
+
+/// The gradient by a result.
+pub struct Upstream {
+    /// It has the shape and the type of the result's values.
+    pub values: View<Scalar>,
+    /// A scaled result's own exponents, dense. The gradient is then that by its mantissas.
+    pub exponents: Option<Handle>,
+}
+
+/// What the backward pass found in one segment of a group, with a slot for each forward step.
+pub struct SegmentAdjoints {
+    pub segment: Segment,
+    /// The state before each step, if any gradient needs it.
+    pub states: Option<States>,
+    /// The adjoint of the state after each step.
+    pub adjoints: States,
+    pub codes: Option<Handle>,
+    /// For logarithms: the factors, and the normaliser or the back-pointer of each entry after each step.
+    pub softmax: Option<(Operand, States)>,
+}

@@ -1,0 +1,204 @@
+//! A [`ChainSpec`] whose tensors are on a device, with their shapes checked and their axes aligned.
+
+use std::ops::{Deref, Range};
+
+use cubecl::ir::ElemType;
+
+use super::Segment;
+use crate::device::{View, Window};
+use crate::kernels::common::pass::Positions;
+use crate::spec::{
+    ChainSpec, Factors, MOST_ENTRIES, Options, Problem, Request, Scalar, Semiring, SourceKind,
+    Table, Yield,
+};
+
+type Spec = ChainSpec<View<Scalar>, View<ElemType>>;
+
+/// A batch of chains that kernels can read. Every tensor has as many batch axes as the batch, and then
+/// an axis of positions or entries. Floats have rows and columns after that, so a start is `[..b, 1, 1, d]`.
+#[derive(Debug, Clone)]
+pub struct Chains {
+    spec: Spec,
+    /// Whether the imaginary parts of complex factors are negated.
+    pub(crate) conjugated: bool,
+}
+
+impl Deref for Chains {
+    type Target = Spec;
+
+    fn deref(&self) -> &Spec {
+        &self.spec
+    }
+}
+
+/// The positions that a segment visits.
+#[derive(Debug, Clone, Copy)]
+pub struct Placement {
+    pub lowest: usize,
+    pub first: usize,
+    /// 1, or −1 if they go down.
+    pub direction: isize,
+}
+
+impl Chains {
+    /// Checks a description and aligns its axes.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is as [`ChainSpec`] says. The two parts of complex factors must also have the same
+    /// strides, and a scaled stack must have no gaps.
+    pub fn new(ChainSpec { factors, lengths, start, bias, end, options }: Spec) -> Self {
+        let Options { ref batch, length, size, semiring, result, .. } = options;
+        let matrices = |view: View<Scalar>| view.fitted(3, batch);
+        let rows = |view: View<Scalar>, positions: usize| {
+            let view = matrices(view.widened(1));
+            assert!(view.axis(3).0 == positions && view.axis(1).0 == size);
+            view
+        };
+        let factors = match factors {
+            Factors::Stack(stack) => Factors::Stack(matrices(stack)),
+            Factors::Scaled { mantissas, exponents } => {
+                let (mantissas, exponents) = (matrices(mantissas), exponents.fitted(3, batch));
+                assert!(mantissas.is_dense() && exponents.is_dense() && semiring == Semiring::Real);
+                assert!(
+                    exponents.shape
+                        == [&mantissas.shape[..batch.len()], &[length, size, 2]].concat()
+                );
+                assert!(mantissas.axis(3).0 == length && length < MOST_ENTRIES - 3);
+                Factors::Scaled { mantissas, exponents }
+            }
+            Factors::Complex { re, im } => {
+                assert!((&re.shape, &re.strides, re.elem) == (&im.shape, &im.strides, im.elem));
+                Factors::Complex { re: matrices(re), im: matrices(im) }
+            }
+            Factors::Table { table, indices } => {
+                assert!(table.axis(3).0 <= MOST_ENTRIES && indices.axis(1).0 == length);
+                Factors::Table { table: matrices(table), indices: indices.fitted(1, batch) }
+            }
+            Factors::Markov { transition, weights } => {
+                assert!(weights.elem == transition.elem);
+                let (transition, weights) =
+                    (matrices(transition.widened(2)), rows(weights, length));
+                Factors::Markov { transition, weights }
+            }
+        };
+        let [(columns, _), (height, _), (stored, _)] =
+            [1, 2, 3].map(|n| factors.matrices().axis(n));
+        let complex = matches!(factors, Factors::Complex { .. });
+        assert!(height == columns && size == columns << usize::from(complex));
+        assert!(matches!(factors, Factors::Table { .. }) || stored == 1 || stored == length);
+        assert!(lengths.is_none() || length < MOST_ENTRIES);
+        assert!(bias.is_none() || (start.is_some() && semiring == Semiring::Real));
+        assert!(
+            end.is_none()
+                || (start.is_some() && semiring != Semiring::Real && result != Yield::Every)
+        );
+
+        let lengths = lengths.map(|lengths| lengths.widened(0).fitted(1, batch));
+        let [start, end] = [start, end].map(|row| row.map(|row| rows(row.widened(1), 1)));
+        let bias = bias.map(|bias| rows(bias, length));
+        Self { spec: ChainSpec { factors, lengths, start, bias, end, options }, conjugated: false }
+    }
+
+    /// What the planner needs to know of the chains.
+    pub(crate) fn problem(&self) -> Problem {
+        let &Options { ref batch, length, size, semiring, fast, .. } = &self.options;
+        let source = match &self.factors {
+            Factors::Stack(_) => SourceKind::Stack,
+            Factors::Scaled { .. } => SourceKind::Scaled,
+            Factors::Complex { .. } => SourceKind::Complex,
+            Factors::Markov { .. } => SourceKind::Markov,
+            Factors::Table { table, .. } => {
+                let count = self.distinct_tables().iter().product();
+                SourceKind::Table(Table { entries: table.axis(3).0, count })
+            }
+        };
+        let (chains, steps) = (batch.iter().product(), length * source.steps_per_factor());
+        let (scalar, ragged) = (self.factors.matrices().elem.accumulator(), self.lengths.is_some());
+        Problem { size, chains, steps, scalar, semiring, source, ragged, fast }
+    }
+
+    /// What the planner needs to know of what is asked.
+    pub(crate) fn request(&self) -> Request {
+        let [has_start, has_bias, has_end] =
+            [&self.start, &self.bias, &self.end].map(Option::is_some);
+        Request { rows: self.rows(), has_start, has_bias, has_end, result: self.options.result }
+    }
+
+    /// The matrices as the steps take them.
+    pub(crate) fn oriented(&self) -> View<Scalar> {
+        let matrices = self.factors.matrices().clone();
+        if self.options.transposed { matrices.transposed() } else { matrices }
+    }
+
+    /// The matrices' batch axes, with 1 for each along which they only repeat.
+    pub(crate) fn distinct_tables(&self) -> Vec<usize> {
+        let View { shape, strides, .. } = self.factors.matrices();
+        let axes = shape.iter().zip(strides).take(self.options.batch.len());
+        axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect()
+    }
+
+    /// Which of a factor's two steps is a diagonal, if it has two.
+    pub(crate) fn diagonal_step(&self) -> Option<usize> {
+        match self.factors {
+            Factors::Markov { .. } => Some(usize::from(!self.options.transposed)),
+            Factors::Scaled { .. } => Some(usize::from(self.options.transposed)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn steps_per_factor(&self) -> usize {
+        1 + usize::from(self.diagonal_step().is_some())
+    }
+
+    /// The position that comes after `visited` others, and the direction in which the next lies.
+    pub(crate) fn position(&self, visited: usize) -> (usize, isize) {
+        if self.options.reversed { (self.options.length - 1 - visited, -1) } else { (visited, 1) }
+    }
+
+    pub(crate) fn place(&self, Segment { start, steps, word }: Segment) -> Placement {
+        let [before, count] = [start, steps * word].map(|steps| steps / self.steps_per_factor());
+        let ((first, direction), (last, _)) =
+            (self.position(before), self.position(before + count - 1));
+        Placement { lowest: first.min(last), first, direction }
+    }
+
+    pub(crate) fn positions(&self, group: &Range<usize>, segment: Segment) -> Positions {
+        Positions {
+            chains: group.len(),
+            steps: segment.steps,
+            steps_per_factor: self.steps_per_factor(),
+        }
+    }
+
+    /// One of the tensors, or a gradient with aligned axes, for a `group` from a position on.
+    pub(crate) fn window<T: Copy + Into<ElemType>>(
+        &self,
+        view: &View<T>,
+        group: &Range<usize>,
+        from: (usize, isize),
+    ) -> Window<T> {
+        Window::new(view, &self.options.batch, group.start, from)
+    }
+
+    /// The same chains, numbered with the batch axes in `order`.
+    pub(crate) fn reordered(&self, order: &[usize]) -> Self {
+        let mut spec =
+            self.spec.clone().map(|view| view.reordered(order), |view| view.reordered(order));
+        spec.options.batch = order.iter().map(|&axis| self.options.batch[axis]).collect();
+        Self { spec, ..*self }
+    }
+
+    /// The chains that carry adjoints: the real matrices' transposes, from the other end. They start as
+    /// `upstream` at the last position, and take in the rest of it, if there is more, as their biases.
+    pub(crate) fn adjoint(&self, upstream: &View<Scalar>) -> Self {
+        let Options { transposed, reversed, .. } = self.options;
+        let options =
+            Options { transposed: !transposed, reversed: !reversed, ..self.options.clone() };
+        let (start, bias) =
+            (Some(upstream.clone()), (upstream.axis(3).0 > 1).then(|| upstream.clone()));
+        let (factors, lengths) = (self.factors.clone(), self.lengths.clone());
+        let spec = ChainSpec { factors, lengths, start, bias, end: None, options };
+        Self { spec, conjugated: !self.conjugated }
+    }
+}

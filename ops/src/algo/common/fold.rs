@@ -1,0 +1,139 @@
+//! The choice among the families that can carry any state through a run.
+
+use std::fmt;
+
+use cubecl::prelude::*;
+
+use super::Tuning;
+use crate::device::{Gpu, States};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::{Carry, Pass};
+use crate::kernels::convert;
+use crate::kernels::log::{self, LogShape};
+use crate::kernels::tiled::{self, TiledShape, search};
+use crate::kernels::unit::{self, UnitShape};
+use crate::spec::{Error, Limits, Problem, Semiring};
+
+/// A family of folds, and its launch shape.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fold {
+    Unit(UnitShape),
+    Tiled(TiledShape),
+    Log(LogShape),
+}
+
+impl Fold {
+    /// The real folds that keep `rows` rows on the chip with each factor staged, if any do: one for the
+    /// factors, and one for the few partial products, whose steps should end soon.
+    pub fn on_chip(
+        problem: &Problem,
+        rows: usize,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Option<[Self; 2]> {
+        let (size, bytes, forced) = (problem.size, problem.scalar.bytes(), &tuning.forced);
+        if size <= tuning.unit.largest_size {
+            let first = forced.unit.unwrap_or(UnitShape::choose(size, rows, bytes));
+            let first = UnitShape { rows: first.rows.min(rows), ..first };
+            return Some([first, UnitShape { depth: first.depth.min(2), ..first }].map(Self::Unit));
+        }
+        if size > tuning.tiled.largest_size || 2 * rows < size {
+            return None;
+        }
+        let [first, later] = search::fold_shapes(size, rows, bytes, limits);
+        Some([forced.tiled.or(first)?, forced.later.or(later).or(forced.tiled)?].map(Self::Tiled))
+    }
+
+    /// The folds that carry `rows` rows through the factors and through partial products, in any semiring
+    /// and at any size whose rows fit the device.
+    pub fn carrying(
+        problem: &Problem,
+        rows: usize,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<[Self; 2], Error> {
+        if problem.semiring != Semiring::Real {
+            return Ok([Self::Log(LogShape::choose(problem, rows, limits)?); 2]);
+        }
+        if let Some(folds) = Self::on_chip(problem, rows, limits, tuning) {
+            return Ok(folds);
+        }
+        let (size, bytes) = (problem.size, problem.scalar.bytes());
+        let shape = search::direct(size, rows, bytes, limits);
+        let (bytes, limit) = (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
+        let refusal =
+            Error::TooLarge { what: "row that a scan keeps in shared memory", bytes, limit };
+        if bytes <= limit.into() { Ok([Self::Tiled(shape); 2]) } else { Err(refusal) }
+    }
+
+    /// The runs of `rows` rows that fill the device.
+    pub fn filling(
+        &self,
+        problem: &Problem,
+        rows: usize,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> usize {
+        let bytes = problem.scalar.bytes();
+        let (estimate, height) = match self {
+            Self::Unit(shape) => return shape.filling(rows, tuning.unit.resident, limits),
+            Self::Tiled(shape) => (shape.resident(problem.size, bytes, limits), shape.height()),
+            Self::Log(shape) => (shape.resident(bytes, limits), shape.height()),
+        };
+        let resident = tuning.forced.resident_cubes.unwrap_or(estimate);
+        (limits.processors() * resident / rows.div_ceil(height)).max(1)
+    }
+
+    /// The most loop iterations that a unit makes in one step.
+    pub fn loops_per_step(&self, size: usize) -> usize {
+        match self {
+            Self::Unit(_) => unit::LOOPS_PER_STEP,
+            Self::Tiled(shape) => shape.loops_per_step(size),
+            Self::Log(shape) => shape.loops_per_step(),
+        }
+    }
+
+    /// Folds every run of a pass. Only real folds take `biases`.
+    pub fn run<R: Runtime>(
+        self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+        factors: &Operand,
+        carry: Carry,
+        biases: Option<&States>,
+    ) {
+        match (self, biases) {
+            (Self::Unit(shape), _) => unit::fold(gpu, shape, pass, factors, carry, biases),
+            (Self::Tiled(shape), _) => tiled::fold(gpu, shape, pass, factors, carry, biases),
+            (Self::Log(shape), None) => log::fold(gpu, shape, pass, factors, carry),
+            (Self::Log(_), Some(_)) => panic!("a fold of logarithms takes no biases"),
+        }
+    }
+
+    /// Writes each run's product, computing `rows` of its rows: all, or half of a complex one's.
+    pub fn products<R: Runtime>(
+        self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+        factors: &Operand,
+        rows: usize,
+        out: &States,
+    ) {
+        if rows == out.rows {
+            return self.run(gpu, pass, factors, Carry::products(out), None);
+        }
+        assert!(factors.imaginary.is_some() && 2 * rows == out.rows);
+        self.run(gpu, pass, factors, Carry::products(&out.upper_halves()), None);
+        convert::complete(gpu, pass.by_run(), out);
+    }
+}
+
+impl fmt::Display for Fold {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unit(shape) => shape.fmt(formatter),
+            Self::Tiled(shape) => write!(formatter, "tiled {shape}"),
+            Self::Log(shape) => shape.fmt(formatter),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What the algorithms share.
+//!
+//! A batch is taken in groups of chains, and each chain in segments, so that scratch is bounded. A pass
+//! cuts a segment into runs that fill the device, and a [`Fold`] takes each run in order.
+
+mod adjoint;
+mod chains;
+mod factors;
+mod fold;
+mod runs;
+mod segments;
+mod tuning;
+
+pub use adjoint::{SegmentAdjoints, Upstream};
+pub use chains::Chains;
+pub use fold::Fold;
+pub use runs::Runs;
+pub use segments::{Segment, groups, peak, pieces, segments};
+pub use tuning::{Forced, Tuning};

@@ -1,0 +1,97 @@
+//! The constants that algorithms share, with each family's own.
+
+use crate::kernels::block::BlockParams;
+use crate::kernels::hmm::HmmParams;
+use crate::kernels::mma::{MmaParams, MmaShape};
+use crate::kernels::tiled::{TiledParams, TiledShape};
+use crate::kernels::unit::{UnitParams, UnitShape};
+use crate::spec::Limits;
+
+/// The choices that the planner does not derive. They change the bracketing, and so the last bits of a
+/// result. Tests shrink them to reach every path with small inputs, and `ops/benches/shapes` times them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each family's constants are described in its `config`")]
+pub struct Tuning {
+    pub unit: UnitParams,
+    pub block: BlockParams,
+    pub tiled: TiledParams,
+    pub mma: MmaParams,
+    pub hmm: HmmParams,
+    /// The longest run of a fold.
+    pub longest_run: usize,
+    /// The shortest run of a scan's pass over the factors.
+    pub scan_run: usize,
+    /// The runs of each chain that the device must have room for, for a scan by the unit fold to be
+    /// parallel in time.
+    pub unit_spare: usize,
+    /// The runs of each chain that it must have room for, for any other scan to be parallel in time.
+    pub cube_spare: usize,
+    /// The terms of a gradient that one unit adds up.
+    pub part_terms: usize,
+    /// The size of the largest scratch buffer.
+    pub scratch_bytes: u64,
+    /// The size of the largest table of words.
+    pub word_bytes: u64,
+    /// The fewest words in a table. Fewer would repeat their rounding errors too often.
+    pub fewest_words: usize,
+    /// The most words in a table.
+    pub most_words: usize,
+    /// The steps of a fold that one step of building a word, in f64, is taken to cost.
+    pub word_cost: usize,
+    /// The multiply-adds that a process spends on one kind of product before it autotunes that kind.
+    pub autotune_work: u64,
+    pub forced: Forced,
+}
+
+/// Choices that a test or a benchmark makes in the planner's place.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Forced {
+    /// The shape of the unit fold.
+    pub unit: Option<UnitShape>,
+    /// The shape of the tiled fold's first pass, or of the tree.
+    pub tiled: Option<TiledShape>,
+    /// The shape of the tiled fold's later passes.
+    pub later: Option<TiledShape>,
+    /// The shape of the fold on tensor cores.
+    pub mma: Option<MmaShape>,
+    /// The most plane groups in a cube of the HMM kernels.
+    pub hmm_groups: Option<usize>,
+    /// The cubes that fill one multiprocessor.
+    pub resident_cubes: Option<usize>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            unit: UnitParams::default(),
+            block: BlockParams::default(),
+            tiled: TiledParams::default(),
+            mma: MmaParams::default(),
+            hmm: HmmParams::default(),
+            longest_run: 256,
+            scan_run: 32,
+            unit_spare: 32,
+            cube_spare: 4,
+            part_terms: 64,
+            scratch_bytes: 256 << 20,
+            word_bytes: 1 << 30,
+            fewest_words: 1 << 10,
+            most_words: 1 << 20,
+            word_cost: 4,
+            autotune_work: 1 << 40,
+            forced: Forced::default(),
+        }
+    }
+}
+
+impl Tuning {
+    /// The size of the largest scratch buffer on a device.
+    pub(crate) fn scratch_budget(&self, limits: &Limits) -> usize {
+        self.scratch_bytes.min(limits.buffer_bytes) as usize
+    }
+
+    /// The size of the largest table of words on a device.
+    pub(crate) fn word_budget(&self, limits: &Limits) -> usize {
+        self.word_bytes.min(limits.buffer_bytes) as usize
+    }
+}

@@ -1,0 +1,226 @@
+//! The forward-backward algorithm, and in max-plus Viterbi's.
+//!
+//! The forward pass is a scan: α'[j] = logsumexp over i of α[i] + M[i, j]. The backward pass carries the
+//! gradient g by each state: g[i] = Σ_j g'[j]·exp(α[i] + M[i, j] − α'[j]). Those softmax weights add up
+//! to 1, so g needs no scale; from a total it is the posterior exp(α + β − total). In max-plus all the
+//! weight goes to the largest term, which a back-pointer names.
+//!
+//! The backward pass needs the forward states. So it takes the segments from the last, and scans each again
+//! from a checkpoint. Where that scan is parallel in time it leaves levels: the steps, their runs' products
+//! as steps, and so on. The backward pass takes them from the top, and each gives the one below the gradient
+//! at the end of every run.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+
+use super::common::{Fold, Segment, SegmentAdjoints};
+use super::scan::{Level, Method, Scan, ScanPlan, Steps};
+use crate::device::{RELATIVE, States};
+use crate::kernels::common::pass::{Carry, Emit};
+use crate::kernels::hmm::{self, HmmShape};
+use crate::kernels::log::{self, Adjoints, LogShape};
+use crate::spec::Semiring;
+
+/// The kernel of the backward pass, which follows from that of the scan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kernel {
+    Hmm(HmmShape),
+    Log(LogShape),
+    Viterbi(LogShape),
+}
+
+impl Kernel {
+    /// The kernel that suits a scan, unless that is real.
+    pub fn of(scan: &ScanPlan) -> Option<Self> {
+        match (scan.method, scan.fold()) {
+            (Method::Hmm(shape), _) => Some(Self::Hmm(shape)),
+            (_, Some(Fold::Log(shape))) if shape.semiring == Semiring::MaxPlus => {
+                Some(Self::Viterbi(shape))
+            }
+            (_, Some(Fold::Log(shape))) => Some(Self::Log(shape)),
+            _ => None,
+        }
+    }
+}
+
+/// A bound on the scratch of both passes, if each step keeps `kept` states' worth. Each run of a level has up
+/// to three states more than in the scan, which is under twice what it has there.
+pub fn scratch_bytes(scan: &ScanPlan, kept: usize) -> u128 {
+    3 * scan.scratch_bytes(false) + scan.kept_bytes(kept)
+}
+
+/// What the backward pass leaves for the factors' gradient.
+#[derive(Clone, Copy)]
+pub enum Leave<'a> {
+    Nothing,
+    /// The terms that it can be summed from.
+    Terms,
+    /// A stack's gradient itself, by position, whose slots hold the forward states until then.
+    Gradient(&'a States),
+}
+
+/// Both passes over one group of chains.
+pub struct ForwardBackward<'a, R: Runtime> {
+    pub kernel: Kernel,
+    pub forward: &'a Scan<'a, R>,
+    /// The scan whose biases are the gradients by the states that were returned.
+    pub adjoint: Option<&'a Scan<'a, R>>,
+    pub group: &'a Range<usize>,
+    pub leave: Leave<'a>,
+}
+
+impl<R: Runtime> ForwardBackward<'_, R> {
+    /// Starts from the gradient that `seed` gives for the last state, and returns that by the first. Unless
+    /// it leaves the gradient itself, it shows `each` what it found in each segment.
+    pub fn run(
+        &self,
+        seed: impl Fn(&States) -> States,
+        mut each: impl FnMut(SegmentAdjoints),
+    ) -> States {
+        let (forward, count) = (self.forward, self.group.len());
+        let mut checkpoints = forward.checkpoints(self.group);
+        let mut adjoint = None;
+        for segment in forward.plan.segments().rev() {
+            let start = checkpoints.pop().expect("each segment has a checkpoint");
+            let (emit, end) =
+                (Emit::before_steps(self.room_for_states(segment)), forward.scratch(count, 1));
+            let steps = forward.steps(self.group, segment);
+            let mut levels = forward.segment(&steps, Carry::new(&start, Some(&emit), &end));
+            let Steps { pass, factors, .. } = steps;
+            levels.insert(0, Level { pass, factors, states: emit.states });
+            let (carry_in, carry_out) =
+                (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(count, 1));
+            self.backward(segment, levels, [&carry_in, &carry_out]).into_iter().for_each(&mut each);
+            adjoint = Some(carry_out);
+        }
+        adjoint.expect("a chain has a segment")
+    }
+
+    fn room_for_states(&self, segment: Segment) -> States {
+        let Leave::Gradient(gradient) = self.leave else {
+            return self.forward.scratch(self.group.len(), segment.steps);
+        };
+        let at = self.forward.chains.place(segment);
+        States {
+            content: RELATIVE,
+            ..gradient.chains_from(self.group.start).slots_from(at.first, at.direction)
+        }
+    }
+
+    fn backward(
+        &self,
+        segment: Segment,
+        mut levels: Vec<Level>,
+        [carry_in, carry_out]: [&States; 2],
+    ) -> Option<SegmentAdjoints> {
+        let (gpu, count, steps) = (self.forward.gpu, self.group.len(), segment.steps);
+        let biases = self.adjoint.and_then(|scan| {
+            let rows = scan.biases(self.group, scan.plan.mirror(segment))?;
+            Some(scan.load(&rows, [count, steps], None).slots_from(steps - 1, -1))
+        });
+        let ends = Adjoints {
+            carry_in: Some(carry_in),
+            biases: biases.as_ref(),
+            steps: None,
+            carry_out: Some(carry_out),
+        };
+        if let (Leave::Gradient(_), Kernel::Log(shape)) = (self.leave, self.kernel) {
+            let contraction = (shape, self.forward.chains.options.transposed);
+            self.descend(shape, &levels, ends, &|Level { pass, factors, states }, ends| {
+                log::backward_in_place(gpu, contraction, *pass, (factors, states), ends);
+            });
+            return None;
+        }
+
+        let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(count, steps));
+        let ends = Adjoints { steps: Some(&adjoints), ..ends };
+        let normalisers =
+            || matches!(self.leave, Leave::Terms).then(|| self.forward.scratch(count, steps));
+        let entries = match self.kernel {
+            Kernel::Hmm(shape) => {
+                let (normalisers, Level { pass, factors, .. }) = (normalisers(), &levels[0]);
+                let optional = [biases.as_ref(), normalisers.as_ref()];
+                hmm::backward(
+                    gpu,
+                    shape,
+                    *pass,
+                    (factors, &states),
+                    [carry_in, &adjoints, carry_out],
+                    optional,
+                );
+                normalisers
+            }
+            Kernel::Log(shape) => {
+                let normalisers = normalisers();
+                self.descend(shape, &levels, ends, &|Level { pass, factors, states }, ends| {
+                    log::backward(gpu, shape, *pass, (factors, states), ends, normalisers.as_ref());
+                });
+                normalisers
+            }
+            Kernel::Viterbi(shape) => {
+                self.find_pointers(&mut levels);
+                self.descend(shape, &levels, ends, &|level, ends| self.carry(shape, level, ends));
+                Some(levels[0].states.clone())
+            }
+        };
+        let factors = levels.swap_remove(0).factors;
+        let (codes, softmax) = (factors.codes.clone(), entries.map(|entries| (factors, entries)));
+        Some(SegmentAdjoints { segment, states: Some(states), adjoints, codes, softmax })
+    }
+
+    /// Puts back-pointers in the place of each level's states. Those of a run are composed from its steps'.
+    fn find_pointers(&self, levels: &mut [Level]) {
+        let (gpu, mut below) = (self.forward.gpu, None::<&Level>);
+        for level in levels {
+            let pointers = self.forward.scratch(level.pass.chains, level.pass.steps);
+            match below {
+                None => {
+                    log::back_pointers(gpu, level.pass, (&level.factors, &level.states), &pointers)
+                }
+                Some(below) => log::compose_pointers(gpu, below.pass, &below.states, &pointers),
+            }
+            level.states = pointers;
+            below = Some(level);
+        }
+    }
+
+    /// Goes back through the first of `levels` with `last`, once those above have given each of its runs a
+    /// carry-in. `ends` has one carry-in and one carry-out for each chain.
+    fn descend(
+        &self,
+        shape: LogShape,
+        levels: &[Level],
+        ends: Adjoints,
+        last: &dyn Fn(&Level, Adjoints),
+    ) {
+        let (level, above) = levels.split_first().expect("a scan has a level");
+        let Some(next) = above.first() else { return last(level, ends) };
+        let for_each_run = || self.forward.scratch(next.pass.chains, next.pass.steps);
+        // The pass is linear in its biases. So what a run's biases alone add to the gradient by its first
+        // state can stand as that run's one bias in the level above.
+        let offsets = ends.biases.map(|biases| {
+            let offsets = for_each_run();
+            self.carry(
+                shape,
+                level,
+                Adjoints { biases: Some(biases), carry_out: Some(&offsets), ..Default::default() },
+            );
+            offsets
+        });
+        let run_ends = for_each_run();
+        let upper = Adjoints { biases: offsets.as_ref(), steps: Some(&run_ends), ..ends };
+        self.descend(shape, above, upper, &|level, ends| self.carry(shape, level, ends));
+        last(level, Adjoints { carry_in: Some(&run_ends), carry_out: None, ..ends });
+    }
+
+    /// Carries the gradient through a level, and leaves nothing for its factors.
+    fn carry(&self, shape: LogShape, Level { pass, factors, states }: &Level, ends: Adjoints) {
+        match shape.semiring {
+            Semiring::MaxPlus => {
+                log::viterbi_backward(self.forward.gpu, shape, *pass, states, ends)
+            }
+            _ => log::backward(self.forward.gpu, shape, *pass, (factors, states), ends, None),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The algorithms. Each has a plan, which is a pure function of a problem, the device's limits and the
+//! tuning; a bound on its scratch; and a run, which launches kernels as the plan says.
+//!
+//! | Algorithm | Gives | Built on |
+//! |---|---|---|
+//! | [`product`] | Each chain's whole product. | |
+//! | [`scan`] | A start's last state, or every state. | |
+//! | [`apply`] | A start's last state, by way of the product. | `product`, `scan` |
+//! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |
+//! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
+//! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
+//! | [`multi_dot`] | The product of factors of different shapes, and its gradients. | |
+
+pub mod apply;
+pub mod backward;
+pub mod common;
+pub mod decode;
+pub mod forward_backward;
+pub mod multi_dot;
+pub mod product;
+pub mod scan;

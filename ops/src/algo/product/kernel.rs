@@ -1,0 +1,139 @@
+//! The choice among the families that turn each run into its product.
+
+use std::fmt;
+
+use cubecl::prelude::*;
+
+use crate::algo::common::{Fold, Runs, Tuning};
+use crate::device::{Gpu, States};
+use crate::kernels::block::{self, BlockShape};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::Pass;
+use crate::kernels::mma::{self, MmaShape, Presplit};
+use crate::kernels::tiled::{self, TiledShape, search};
+use crate::kernels::tree;
+use crate::spec::{Error, Limits, Problem, Semiring};
+
+/// The kernels of one pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kernel {
+    Fold(Fold),
+    Block(BlockShape),
+    /// Tensor cores, and then the tiled fold for the runs that they flag.
+    Mma {
+        shape: MmaShape,
+        presplit: Presplit,
+        fallback: TiledShape,
+    },
+    Tree(TiledShape),
+}
+
+/// The kernels for the pass over `steps` factors or words and for later passes, and their runs.
+pub fn choose(
+    problem: &Problem,
+    steps: usize,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Result<([Kernel; 2], Runs), Error> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    let folds = match problem.semiring {
+        Semiring::Real => Fold::on_chip(problem, problem.folded_rows(), limits, tuning),
+        _ => Some(Fold::carrying(problem, size, limits, tuning)?),
+    };
+    if let Some(chosen) = on_tensor_cores(problem, folds, limits, tuning) {
+        return Ok(chosen);
+    }
+    let Some(folds) = folds else {
+        let shape = tuning.forced.tiled.unwrap_or_else(|| tree::shape(size, bytes, limits));
+        return Ok(([Kernel::Tree(shape); 2], Runs::pairs(problem, limits, tuning)));
+    };
+    let runs = Runs::new(problem, folds, &[], limits, tuning);
+    let [Fold::Unit(first), Fold::Unit(later)] = folds else {
+        return Ok((folds.map(Kernel::Fold), runs));
+    };
+    let block = BlockShape::for_reduce(first, bytes, limits, &tuning.block);
+    let Some(BlockShape { chunks, .. }) = block.filter(|shape| steps >= 2 * shape.chunks) else {
+        return Ok((folds.map(Kernel::Fold), runs));
+    };
+    // A chunk's length is even, and is whole batches of loads.
+    let grain = first.depth.next_multiple_of(2);
+    let chunk = (tuning.block.chunk_bytes / (size * size * bytes)).max(tuning.unit.shortest_run);
+    let resident = (tuning.unit.resident / chunks).max(1);
+    let runs = Runs {
+        filling: [first, later].map(|shape| shape.filling(size, resident, limits)),
+        shortest: [chunks * grain; 2],
+        longest: chunks * chunk.min(runs.longest).next_multiple_of(grain),
+        grain: chunks * grain,
+        ..runs
+    };
+    Ok(([first, later].map(|shape| Kernel::Block(BlockShape::new(shape, chunks))), runs))
+}
+
+/// Tensor cores for the pass over the factors, if they may take it and a tiled fold can follow them.
+fn on_tensor_cores(
+    problem: &Problem,
+    folds: Option<[Fold; 2]>,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Option<([Kernel; 2], Runs)> {
+    let (size, bytes) = (problem.size, problem.scalar.bytes());
+    let shape = MmaShape::choose(problem, tuning.forced.mma, limits, &tuning.mma)?;
+    let fallback = match folds {
+        Some([_, Fold::Tiled(later)]) => later,
+        Some(_) => return None,
+        None => search::direct(size, size, bytes, limits),
+    };
+    let mut runs = Runs::new(problem, [Fold::Tiled(fallback); 2], &[], limits, tuning);
+    runs.filling[0] = shape.filling(tuning.forced.resident_cubes, limits);
+    runs.room = runs.room.min(runs.budget / (shape.panels() * shape.scratch_vec4s() * 16)).max(2);
+    let presplit = Presplit { uses: tuning.mma.presplit_uses, bytes: tuning.word_budget(limits) };
+    let kernels = [Kernel::Mma { shape, presplit, fallback }, Kernel::Fold(Fold::Tiled(fallback))];
+    (fallback.fold_bytes(size, bytes) <= limits.shared_bytes).then_some((kernels, runs))
+}
+
+impl Kernel {
+    /// Writes the product of each run. A fold computes `rows` of its rows.
+    pub fn run<R: Runtime>(
+        self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+        factors: &Operand,
+        rows: usize,
+        out: &States,
+    ) {
+        match self {
+            Self::Fold(fold) => fold.products(gpu, pass, factors, rows, out),
+            Self::Block(shape) => block::reduce(gpu, shape, pass, factors, out),
+            Self::Mma { shape, presplit, fallback } => {
+                let flags = mma::fold(gpu, (shape, presplit), pass, factors, out);
+                tiled::redo(gpu, fallback, pass, factors, &flags, out);
+            }
+            Self::Tree(shape) => tree::multiply_pairs(gpu, shape, pass, factors, out),
+        }
+    }
+
+    /// The scratch that one chain of a pass takes besides its partial products.
+    pub fn scratch_bytes(&self, problem: &Problem, pass: Pass) -> u128 {
+        let (for_each_run, for_each_step) = match self {
+            Self::Fold(_) | Self::Block(_) => (0, 0),
+            // Each cube keeps its rows and its flags, and each step may have a scale.
+            Self::Mma { shape, .. } => {
+                (shape.panels() * (16 * shape.scratch_vec4s() + 4 * shape.planes), 8)
+            }
+            // The rows of its copy of a left factor are padded, and each has a multiplier.
+            Self::Tree(_) => (4 * problem.size * problem.scalar.bytes(), 0),
+        };
+        pass.runs() as u128 * for_each_run as u128 + for_each_step * pass.steps as u128
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fold(fold) => fold.fmt(formatter),
+            Self::Block(shape) => shape.fmt(formatter),
+            Self::Mma { shape, .. } => shape.fmt(formatter),
+            Self::Tree(shape) => write!(formatter, "tree {shape}"),
+        }
+    }
+}

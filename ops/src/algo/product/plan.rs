@@ -1,0 +1,115 @@
+//! The plan of a product, and its scratch.
+
+use std::fmt;
+
+use super::kernel::{self, Kernel};
+use super::{autotune, words};
+use crate::algo::common::{Runs, Segment, Tuning, peak, pieces, segments};
+use crate::spec::{Error, Limits, Problem, SourceKind};
+
+/// How each chain is multiplied out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProductPlan {
+    pub(crate) problem: Problem,
+    /// The kernels for the factors, and those for the partial products.
+    pub(crate) kernels: [Kernel; 2],
+    /// The product that builds the table of words, if there is one. Each of its chains is a word.
+    pub(crate) words: Option<Box<ProductPlan>>,
+    /// The most chains taken at once.
+    pub(crate) group: usize,
+    /// The most steps in a segment.
+    pub(crate) segment: usize,
+    pub(crate) runs: Runs,
+    /// The multiply-adds after which the first pass is autotuned, if it ever is.
+    pub(super) autotune_after: Option<u64>,
+}
+
+impl ProductPlan {
+    /// Plans `problem`, which has at least one chain and one factor.
+    pub(crate) fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
+        limits.admit(problem)?;
+        Self::with_words(problem, words::plan(problem, limits, tuning)?, limits, tuning)
+    }
+
+    pub(super) fn with_words(
+        problem: &Problem,
+        words: Option<Self>,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        let word = words.as_ref().map_or(1, |words| words.problem.steps);
+        let (kernels, runs) = kernel::choose(problem, problem.steps / word, limits, tuning)?;
+        let group = problem.chains.min(runs.room / 2);
+        let (words, segment) = (words.map(Box::new), runs.segment(problem, group));
+        let autotune_after = autotune::threshold(limits, tuning);
+        Ok(Self { problem: *problem, kernels, words, group, segment, runs, autotune_after })
+    }
+
+    /// The factors in a word, or 1 if there is no table of words.
+    pub fn word(&self) -> usize {
+        self.words.as_ref().map_or(1, |words| words.problem.steps)
+    }
+
+    /// The words in a chain, and the factors that are left over.
+    fn split(&self) -> (usize, usize) {
+        (self.problem.steps / self.word(), self.problem.steps % self.word())
+    }
+
+    /// The segments of a chain, in order. Factors that do not fill a word come last, one by one.
+    pub(crate) fn segments(&self) -> impl Iterator<Item = Segment> + use<> {
+        let ((words, rest), word) = (self.split(), self.word());
+        segments(0, words, word, self.segment).chain(segments(words * word, rest, 1, self.segment))
+    }
+
+    /// A bound on the memory in use at once, beyond the arguments and the result.
+    pub(crate) fn scratch_bytes(&self) -> u128 {
+        let Some(words) = &self.words else { return self.passes_bytes() };
+        let (all, table) = (&words.problem, self.problem.word_table().expect("words have a table"));
+        let digits = all.code_bytes(all.chains / table.count * all.steps);
+        let building = digits + words.passes_bytes();
+        all.chains as u128 * all.scaled_bytes(all.size) + building.max(self.passes_bytes())
+    }
+
+    fn passes_bytes(&self) -> u128 {
+        let (problem, (words, rest)) = (&self.problem, self.split());
+        let matrix = problem.scaled_bytes(problem.size);
+        // The product so far waits in one pair of slots while the next pair is made.
+        let pairs = if words > self.segment || rest > 0 { 4 * matrix } else { 0 };
+        let split_table = match (self.kernels[0], problem.source) {
+            (Kernel::Mma { shape, presplit, .. }, SourceKind::Table(table)) if !problem.ragged => {
+                let entries = table.entries.pow(self.word() as u32);
+                (entries as u128 * shape.image_bytes() as u128).min(presplit.bytes as u128)
+            }
+            _ => 0,
+        };
+        let lengths = pieces(words, self.segment).chain(pieces(rest, self.segment));
+        let passes = peak([problem.chains, self.group], lengths, |chains, steps| {
+            // Beside the first pass's partial products there are at most as many again: the second
+            // pass's, or a tree's copies of its left factors.
+            let pass = self.runs.pass(chains, steps, true);
+            let products = 2 * pass.runs() as u128 * matrix;
+            problem.code_bytes(steps)
+                + products
+                + self.kernels[0].scratch_bytes(problem, pass)
+                + pairs
+        });
+        passes + split_table
+    }
+}
+
+impl fmt::Display for ProductPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (words, rest) = self.split();
+        let pass = self.runs.pass(self.group, self.segment.min(words), true);
+        let segments = words.div_ceil(self.segment) + rest.div_ceil(self.segment);
+        let groups = self.problem.chains.div_ceil(self.group);
+        write!(
+            formatter,
+            "product by {}, run {}, word {}",
+            self.kernels[0],
+            pass.run,
+            self.word()
+        )?;
+        write!(formatter, ", runs {}, segments {segments}, groups {groups}", pass.runs())
+    }
+}

@@ -1,0 +1,149 @@
+//! Words: the Method of Four Russians, for chains.
+//!
+//! A table of k matrices has only k^w products of w of them. Where a chain is far longer than that, each
+//! such word is multiplied out once, and the chain then takes w factors in one step. The words are
+//! themselves a batch of short chains, multiplied in f64 and rounded once. A device with no f64 gets none,
+//! because words built in f32 repeat their error.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::ProductPlan;
+use super::kernel::Kernel;
+use crate::algo::common::{Chains, Forced, Segment, Tuning};
+use crate::device::{Gpu, RowBuffer, View};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::indices;
+use crate::spec::{ChainSpec, Error, Factors, Limits, Options, Problem, Scalar};
+
+/// The product that builds the words of the cheapest length, if any beat single factors. Their length is
+/// even for the same reason that a run's is.
+pub fn plan(
+    problem: &Problem,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Result<Option<ProductPlan>, Error> {
+    let Some(table) = problem.word_table().filter(|_| limits.f64) else { return Ok(None) };
+    let folding = |word: usize| {
+        problem.chains as u128 * (problem.steps / word + problem.steps % word) as u128
+    };
+    let candidates = (2..=32).step_by(2).filter_map(|word: usize| {
+        let words = table.entries.checked_pow(word as u32)?;
+        let built = words as u128 * table.count as u128;
+        let fits = (tuning.fewest_words..=tuning.most_words).contains(&words)
+            && built * problem.matrix_bytes() <= tuning.word_budget(limits) as u128
+            && words as u128 * word as u128 * 4 <= u128::from(limits.buffer_bytes);
+        fits.then(|| {
+            (folding(word) + built * (word * tuning.word_cost) as u128, word, built as usize)
+        })
+    });
+    let Some((_, steps, chains)) = candidates.min().filter(|&(cost, ..)| cost < folding(1)) else {
+        return Ok(None);
+    };
+    let words = Problem { chains, steps, scalar: Scalar::F64, fast: false, ..*problem };
+    // A forced shape is for the chain's own type.
+    let forced = Forced { unit: None, tiled: None, later: None, ..tuning.forced };
+    limits.admit(&words)?;
+    ProductPlan::with_words(&words, None, limits, &Tuning { forced, ..*tuning }).map(Some)
+}
+
+/// Every product of `length` entries of a table, numbered with the first as the leading digit.
+pub struct Words {
+    length: usize,
+    /// `[..b, k^length, d, d]`.
+    values: View<Scalar>,
+    exponents: Handle,
+}
+
+/// The steps of one segment of a group: factors, or words from the `table`.
+pub fn operand<R: Runtime>(
+    gpu: &Gpu<R>,
+    chains: &Chains,
+    table: Option<&Words>,
+    group: &Range<usize>,
+    segment: Segment,
+) -> Operand {
+    let factors = chains.operand(gpu, group, segment);
+    let Some(Words { values, exponents, .. }) = table.filter(|_| segment.word > 1) else {
+        return factors;
+    };
+    Operand {
+        values: chains.window(values, group, (0, 1)),
+        exponents: Some(exponents.clone()),
+        ..factors
+    }
+}
+
+/// The words that earlier calls built from one table.
+#[derive(Default)]
+pub struct WordCache {
+    words: Option<Words>,
+    lasting: bool,
+}
+
+impl WordCache {
+    /// A cache that will serve many calls. Its words get a buffer of their exact size, and not a slice of
+    /// one of the pool's far larger pages.
+    pub fn lasting() -> Self {
+        Self { words: None, lasting: true }
+    }
+
+    /// Drops the words. A buffer of an exact size serves no other tensor until the pool lets it go.
+    pub fn release<R: Runtime>(&mut self, gpu: &Gpu<R>) {
+        if self.words.take().is_some() && self.lasting {
+            gpu.client.memory_cleanup();
+        }
+    }
+
+    /// The words that `plan` builds from the table of `chains`.
+    pub(super) fn get<R: Runtime>(
+        &mut self,
+        gpu: &Gpu<R>,
+        chains: &Chains,
+        plan: &ProductPlan,
+    ) -> Result<&Words, Error> {
+        let words = match self.words.take_if(|words| words.length == plan.problem.steps) {
+            Some(words) => words,
+            None => {
+                // The old table goes before the new one comes, to stay within the budget.
+                self.release(gpu);
+                self.build(gpu, chains, plan)?
+            }
+        };
+        Ok(self.words.insert(words))
+    }
+
+    fn build<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        chains: &Chains,
+        plan: &ProductPlan,
+    ) -> Result<Words, Error> {
+        let (Problem { size, steps: length, .. }, mut table) = (plan.problem, chains.oriented());
+        let (scalar, indices) =
+            (table.elem.accumulator(), indices::list_words(gpu, table.axis(3).0, length));
+
+        // The words become the innermost batch axis, along which the table only repeats.
+        let tables = chains.distinct_tables();
+        table.shape.splice(..tables.len(), tables.iter().copied().chain([1]));
+        table.strides.insert(tables.len(), 0);
+        let batch = [&tables[..], &[indices.axis(2).0]].concat();
+        let shape = [&batch[..], &[size, size]].concat();
+        let options = Options::new(&batch, length, size);
+        let spelled = Chains::new(ChainSpec::of(Factors::Table { table, indices }, options));
+
+        let allocate = |()| RowBuffer::scaled(gpu, [plan.problem.chains * size, size], scalar);
+        let rows = match self.lasting {
+            true => gpu.client.memory_persistent_allocation((), allocate).map_err(Error::device)?,
+            false => allocate(()),
+        };
+        plan.run(gpu, &spelled, &mut Self::default(), &rows)?;
+        if !matches!(plan.kernels[0], Kernel::Tree(_)) {
+            indices::even_out(gpu, &rows, size);
+        }
+        let exponents = rows.exponents.expect("words are scaled");
+        Ok(Words { length, values: View::dense(rows.values, &shape, scalar), exponents })
+    }
+}

@@ -1,0 +1,25 @@
+//! The block scan: one cube takes each chain through a whole segment, with a Blelloch scan of its units'
+//! chunks in shared memory. It reads the biases where they lie, so it needs no scratch of its own.
+
+use crate::algo::common::{Runs, Tuning};
+use crate::kernels::block::BlockShape;
+use crate::kernels::unit::UnitShape;
+use crate::spec::{Limits, Problem, Semiring};
+
+/// The shape and the most steps in a launch, if the block scan should carry `rows` rows.
+pub fn choose(
+    problem: &Problem,
+    rows: usize,
+    runs: &Runs,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Option<(BlockShape, usize)> {
+    if problem.semiring != Semiring::Real || rows > 1 || problem.size > tuning.unit.largest_size {
+        return None;
+    }
+    let unit =
+        tuning.forced.unit.unwrap_or(UnitShape::choose(problem.size, 1, problem.scalar.bytes()));
+    let shape =
+        BlockShape::for_scan(problem, unit.depth.next_multiple_of(2), limits, &tuning.block)?;
+    Some((shape, shape.chunks * shape.depth * runs.longest))
+}

@@ -1,0 +1,163 @@
+//! The plan of a scan: its method, its groups and segments, and its scratch.
+
+use std::fmt;
+
+use super::reduce_then_scan::ReduceThenScan;
+use super::serial::{Emitter, Serial};
+use super::{block, hmm};
+use crate::algo::common::{Fold, Runs, Segment, Tuning, peak, pieces, segments};
+use crate::kernels::block::BlockShape;
+use crate::kernels::common::pass::Pass;
+use crate::kernels::hmm::HmmShape;
+use crate::kernels::tiled::TiledShape;
+use crate::spec::{Error, Limits, Problem};
+
+/// How a segment is scanned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "one lives on the stack for the length of a call")]
+pub enum Method {
+    Serial(Serial),
+    ReduceThenScan(ReduceThenScan),
+    Block(BlockShape),
+    Hmm(HmmShape),
+}
+
+/// How rows are carried through a batch of chains.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ScanPlan {
+    pub(crate) problem: Problem,
+    /// The rows in a state.
+    pub(crate) rows: usize,
+    pub(crate) method: Method,
+    /// The most chains taken at once.
+    pub(crate) group: usize,
+    /// The most steps in a segment.
+    pub(crate) segment: usize,
+}
+
+impl ScanPlan {
+    /// Plans carrying `rows` rows. If it `keeps`, a state's worth for each step of a segment is to
+    /// fit one scratch buffer.
+    pub(crate) fn new(
+        problem: &Problem,
+        rows: usize,
+        keeps: bool,
+        limits: &Limits,
+        tuning: &Tuning,
+    ) -> Result<Self, Error> {
+        limits.admit(problem)?;
+        let reducers = Fold::carrying(problem, problem.folded_rows(), limits, tuning)?;
+        let folds = Fold::carrying(problem, rows, limits, tuning)?;
+        let mut runs = Runs::new(problem, reducers, &folds, limits, tuning);
+        runs.shortest[0] = tuning.scan_run;
+
+        let states = (runs.budget / (problem.row_bytes() as usize * rows)).max(2);
+        let least = if keeps { problem.steps.clamp(2, runs.longest) } else { 2 };
+        let group = problem.chains.min(states / least).max(1);
+        let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
+        let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
+        let (method, longest) =
+            if let Some((shape, steps)) = block::choose(problem, rows, &runs, limits, tuning) {
+                (Method::Block(shape), steps)
+            } else if let Some((shape, steps)) =
+                hmm::choose(problem, rows, [group, runs.filling[0]], limits, tuning)
+            {
+                (Method::Hmm(shape), steps)
+            } else if parallel.pays(tuning) {
+                (Method::ReduceThenScan(parallel), runs.segment(problem, group))
+            } else {
+                (Method::Serial(scanners[0]), runs.longest)
+            };
+        let kept = if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX };
+        let segment = longest.min(runs.codes(problem, group)).min(kept);
+        Ok(Self { problem: *problem, rows, method, group, segment })
+    }
+
+    /// The fold that carries states through the factors, if the method has one.
+    pub(crate) fn fold(&self) -> Option<Fold> {
+        match self.method {
+            Method::Serial(scanner)
+            | Method::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
+                Some(scanner.fold)
+            }
+            Method::Block(_) | Method::Hmm(_) => None,
+        }
+    }
+
+    /// The same scan by the tiled fold in `shape`, turning the states that it finds in its slots into
+    /// gradients. See [`Emitter::Gradients`].
+    pub(crate) fn contracting(mut self, shape: TiledShape, transposed: bool) -> Self {
+        let (Method::Serial(scanner)
+        | Method::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. })) = &mut self.method
+        else {
+            panic!("only a fold contracts")
+        };
+        scanner.emitter = Emitter::Gradients(shape, transposed);
+        self
+    }
+
+    /// The segments of a chain, in order.
+    pub(crate) fn segments(&self) -> impl DoubleEndedIterator<Item = Segment> + use<> {
+        segments(0, self.problem.steps, 1, self.segment)
+    }
+
+    /// The same steps, as a scan from the other end counts them.
+    pub(crate) fn mirror(&self, segment: Segment) -> Segment {
+        Segment { start: self.problem.steps - segment.start - segment.steps, ..segment }
+    }
+
+    /// The pass over the factors of `chains` chains, in a segment of `steps` steps.
+    pub(crate) fn pass(&self, chains: usize, steps: usize) -> Pass {
+        match &self.method {
+            Method::ReduceThenScan(method) => method.pass(chains, steps, true),
+            _ => Pass { chains, steps, run: steps, scalar: self.problem.scalar },
+        }
+    }
+
+    /// A bound on the memory in use at once, beyond the arguments and the result.
+    pub(crate) fn scratch_bytes(&self, biased: bool) -> u128 {
+        let (problem, state) = (&self.problem, self.problem.scaled_bytes(self.rows));
+        let bias = if biased { state } else { 0 };
+        peak([problem.chains, self.group], pieces(problem.steps, self.segment), |chains, steps| {
+            // The folds take their biases as scaled states.
+            let own = match &self.method {
+                Method::Serial(_) => steps as u128 * bias,
+                Method::ReduceThenScan(method) => {
+                    steps as u128 * bias
+                        + method.scratch_bytes(self.pass(chains, steps), state + bias)
+                }
+                Method::Block(_) | Method::Hmm(_) => 0,
+            };
+            problem.code_bytes(steps) + 2 * state + own
+        })
+    }
+
+    /// The memory of a group's checkpoints, and of `kept` states for each step of a segment.
+    pub(crate) fn kept_bytes(&self, kept: usize) -> u128 {
+        let Problem { steps, .. } = self.problem;
+        let slots = steps.div_ceil(self.segment) + kept * self.segment.min(steps);
+        self.group as u128 * slots as u128 * self.problem.scaled_bytes(self.rows)
+    }
+}
+
+impl fmt::Display for ScanPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Problem { chains, steps, .. } = self.problem;
+        let pass = self.pass(self.group, self.segment.min(steps));
+        match &self.method {
+            Method::Serial(method) => write!(formatter, "serial scan by {}", method.fold),
+            Method::ReduceThenScan(method) => {
+                write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)
+            }
+            Method::Block(shape) => write!(formatter, "scan by {shape}"),
+            Method::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
+        }?;
+        write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;
+        write!(
+            formatter,
+            ", segments {}, groups {}",
+            steps.div_ceil(self.segment),
+            chains.div_ceil(self.group)
+        )
+    }
+}

@@ -1,0 +1,110 @@
+//! The reduce-then-scan, which is parallel in time and in which no cube waits on another.
+//!
+//! A run of steps is an affine map, y ← y·P + o. The first pass reduces each run to its product P, and
+//! with biases to its offset o. Those maps are the steps of a shorter chain, whose scan gives the state
+//! that each run starts in. If states are wanted, a last pass folds every run again from that state.
+
+use cubecl::prelude::*;
+
+use super::serial::Serial;
+use crate::algo::common::{Fold, Runs, Tuning};
+use crate::device::{Gpu, States, ZERO};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::{Carry, Emit, Pass};
+use crate::spec::{Problem, Semiring};
+
+/// Each pair has one for the factors, and one for the levels of partial products above them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ReduceThenScan {
+    pub reducers: [Fold; 2],
+    pub scanners: [Serial; 2],
+    pub runs: Runs,
+    /// The most chains taken at once.
+    pub group: usize,
+    pub problem: Problem,
+}
+
+/// A level of a scan that emitted states.
+pub struct Level {
+    pub pass: Pass,
+    pub factors: Operand,
+    /// The state before each step.
+    pub states: States,
+}
+
+impl ReduceThenScan {
+    /// Whether the chains are long enough to cut, and leave the device room for many runs of each.
+    pub fn pays(&self, tuning: &Tuning) -> bool {
+        let spare = if matches!(self.reducers[0], Fold::Unit(_)) {
+            tuning.unit_spare
+        } else {
+            tuning.cube_spare
+        };
+        self.group * spare <= self.runs.filling[0]
+            && 2 * self.group <= self.runs.room
+            && self.problem.steps > tuning.scan_run
+    }
+
+    /// The pass over `chains` chains of `steps` steps.
+    pub fn pass(&self, chains: usize, steps: usize, first_pass: bool) -> Pass {
+        // A best path and its gradient must round alike, however they group the chains.
+        let planned = if self.problem.semiring == Semiring::Real { chains } else { self.group };
+        let pass = self.runs.pass(planned, steps, first_pass);
+        // Cutting takes two more passes of a run each, so up to three runs are better left whole.
+        let whole = steps <= (3 * pass.run).min(self.runs.longest);
+        Pass { chains, run: if whole { steps } else { pass.run }, ..pass }
+    }
+
+    /// The scratch of one chain's levels, whose runs each keep a product and `kept` bytes of states.
+    pub fn scratch_bytes(&self, pass: Pass, kept: u128) -> u128 {
+        if pass.runs() == 1 {
+            return 0;
+        }
+        let own = pass.runs() as u128 * (self.problem.scaled_bytes(self.problem.size) + kept);
+        own + self.scratch_bytes(self.pass(pass.chains, pass.runs(), false), kept)
+    }
+
+    /// Scans one level: 0 for the factors, or 1 for any above. If states are emitted, returns the levels
+    /// above it, from the next up.
+    pub fn run<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        (level, pass): (usize, Pass),
+        factors: &Operand,
+        carry: Carry,
+        biases: Option<&States>,
+    ) -> Vec<Level> {
+        let (scanner, size) = (&self.scanners[level], self.problem.size);
+        if pass.runs() == 1 {
+            scanner.run(gpu, pass, factors, carry, biases);
+            return Vec::new();
+        }
+        let state = [carry.carry_out.rows, size];
+        let for_each_run = |shape| States::scratch(gpu, pass.by_run(), shape, pass.scalar);
+        let (products, rows) = (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
+        self.reducers[level].products(gpu, pass, factors, rows, &products);
+        let offsets = biases.map(|biases| {
+            let (zero, offsets) = (States::constant(gpu, ZERO, state), for_each_run(state));
+            scanner.run(gpu, pass, factors, Carry::new(&zero, None, &offsets), Some(biases));
+            offsets
+        });
+
+        let starts = carry.emit.map(|_| Emit::before_steps(for_each_run(state)));
+        let (above, products) = (
+            self.pass(pass.chains, pass.runs(), false),
+            Operand::of_products(products, pass.chains),
+        );
+        let mut levels = self.run(
+            gpu,
+            (1, above),
+            &products,
+            Carry { emit: starts.as_ref(), ..carry },
+            offsets.as_ref(),
+        );
+        if let Some(Emit { states, .. }) = starts {
+            scanner.run(gpu, pass, factors, Carry { carry_in: Some(&states), ..carry }, biases);
+            levels.insert(0, Level { pass: above, factors: products, states });
+        }
+        levels
+    }
+}

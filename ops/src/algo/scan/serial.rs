@@ -1,0 +1,53 @@
+//! The serial scan, which is the plain loop: one fold takes each chain through a whole segment, in order.
+
+use cubecl::prelude::*;
+
+use crate::algo::common::Fold;
+use crate::device::{Gpu, States};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::{Carry, Pass};
+use crate::kernels::tiled::{self, TiledShape};
+use crate::spec::Problem;
+
+/// The fold that carries a state through each run of a pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Serial {
+    pub fold: Fold,
+    pub emitter: Emitter,
+}
+
+/// What takes the fold's place where states are emitted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Emitter {
+    States(Fold),
+    /// The states are adjoints, and their slots hold the forward states, which become the factors'
+    /// gradients, transposed or not.
+    Gradients(TiledShape, bool),
+}
+
+impl Serial {
+    pub fn new(fold: Fold, problem: &Problem, rows: usize) -> Self {
+        let emitting = match fold {
+            Fold::Unit(shape) => Fold::Unit(shape.emitting(rows, problem.scalar.bytes())),
+            other => other,
+        };
+        Self { fold, emitter: Emitter::States(emitting) }
+    }
+
+    pub fn run<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+        factors: &Operand,
+        carry: Carry,
+        biases: Option<&States>,
+    ) {
+        match self.emitter {
+            _ if carry.emit.is_none() => self.fold.run(gpu, pass, factors, carry, biases),
+            Emitter::States(fold) => fold.run(gpu, pass, factors, carry, biases),
+            Emitter::Gradients(shape, transposed) => {
+                tiled::fold_gradients(gpu, (shape, transposed), pass, factors, carry, biases);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A device: its limits, its memory, and launches that report their failures.
+
+use std::sync::Arc;
+
+use cubecl::ir::features::{MmaConfig, Plane};
+use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::Meter;
+use crate::spec::{Error, LOOP_BUDGET, Limits, Scalar};
+
+/// The units in a cube of the kernels whose units share nothing.
+pub const FLAT_UNITS: usize = 128;
+
+/// One device.
+#[derive(Clone)]
+pub struct Gpu<R: Runtime> {
+    /// The device's client.
+    pub client: ComputeClient<R>,
+    /// What the planner is told of the device. Tests lower it to stand in for smaller devices.
+    pub limits: Limits,
+    /// What counts the allocations, if anything does.
+    pub meter: Option<Arc<Meter>>,
+}
+
+impl<R: Runtime> Gpu<R> {
+    /// The client's device, with its own limits.
+    pub fn new(client: ComputeClient<R>) -> Self {
+        let properties = client.properties();
+        let hardware = &properties.hardware;
+        let (x, y, z) = hardware.max_cube_count;
+        let has = |elem: ElemType| properties.supports_type(StorageType::from(elem));
+        // cubecl 0.10 leaves f64 off CUDA's list for the sake of its own matmul; the compiler and
+        // every CUDA card have it. Scaling reads an f64's bits, which takes u64.
+        let f64 = (has(Scalar::F64.into()) || R::name(&client) == "cuda")
+            && has(ElemType::UInt(UIntKind::U64));
+        let [half, single] = [Scalar::F16, Scalar::F32].map(|scalar| ElemType::from(scalar).into());
+        let tiles = MmaConfig { a_type: half, b_type: half, cd_type: single, m: 16, n: 8, k: 16 };
+        let tensor_cores = properties.features.matmul.mma.contains(&tiles)
+            && properties.features.matmul.ldmatrix.contains(&half);
+        let limits = Limits {
+            shared_bytes: hardware.max_shared_memory_size,
+            units: hardware.max_units_per_cube.min(hardware.max_cube_dim.0) as usize,
+            grid: [x, y, z],
+            buffer_bytes: properties.memory.max_page_size,
+            processors: hardware.num_streaming_multiprocessors.map(|count| count as usize),
+            // cubecl turns plane operations off on software adapters, and only those have a budget.
+            loops: if properties.features.plane.contains(Plane::Ops) {
+                usize::MAX
+            } else {
+                LOOP_BUDGET
+            },
+            f64,
+            tensor_cores,
+        };
+        Self { client, limits, meter: None }
+    }
+
+    /// Whether kernels on this device can read `elem`.
+    pub fn supports(&self, elem: ElemType) -> bool {
+        match elem {
+            ElemType::Float(FloatKind::F64) => self.limits.f64,
+            _ => self.client.properties().supports_type(StorageType::from(elem)),
+        }
+    }
+
+    /// Runs `launches`, and reports any that failed, without waiting for their kernels.
+    ///
+    /// Left alone, cubecl logs and drops a panic on its server thread, and wgpu's reads ignore a
+    /// kernel that did not compile: either would leave stale memory as the result. On the server
+    /// thread itself a panic comes back to us, and a flush returns the queued errors.
+    pub(crate) fn checked<T: Send + 'static>(
+        &self,
+        launches: impl FnOnce() -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        let outcome = self.client.exclusive(|| {
+            let result = launches();
+            self.client.flush().map_err(Error::device).and(result)
+        });
+        outcome.unwrap_or_else(|_| {
+            // Errors queued before the panic are part of this failure, not of the next call.
+            let _ = self.client.flush();
+            Err(Error::device(
+                "an allocation or a kernel's compilation panicked; see standard error",
+            ))
+        })
+    }
+
+    /// A new buffer, which holds anything.
+    pub(crate) fn empty(&self, bytes: usize) -> Handle {
+        let buffer = self.client.empty(bytes);
+        self.meter.iter().for_each(|meter| meter.record(&buffer));
+        buffer
+    }
+
+    /// A new buffer with room for `len` values.
+    pub(crate) fn floats(&self, len: usize, scalar: Scalar) -> Handle {
+        self.empty(len * scalar.bytes())
+    }
+
+    /// At least `cubes` cubes, spread over the grid's axes.
+    pub(crate) fn grid(&self, cubes: usize) -> CubeCount {
+        let [x, y, _] = self.limits.grid.map(|limit| limit as usize);
+        let z = cubes.div_ceil(x * y);
+        let y = cubes.div_ceil(x * z);
+        CubeCount::Static(cubes.div_ceil(y * z) as u32, y as u32, z as u32)
+    }
+
+    /// At least `units` units that share nothing.
+    pub(crate) fn flat(&self, units: usize) -> (CubeCount, CubeDim) {
+        (self.grid(units.div_ceil(FLAT_UNITS)), CubeDim::new_1d(FLAT_UNITS as u32))
+    }
+}
+
+impl From<Scalar> for ElemType {
+    fn from(scalar: Scalar) -> Self {
+        Self::Float(match scalar {
+            Scalar::F16 => FloatKind::F16,
+            Scalar::BF16 => FloatKind::BF16,
+            Scalar::F32 => FloatKind::F32,
+            Scalar::F64 => FloatKind::F64,
+        })
+    }
+}

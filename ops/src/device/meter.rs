@@ -1,0 +1,34 @@
+//! Measures the memory that calls allocate, so that a plan's bound on its scratch can be tested.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use cubecl::server::Handle;
+
+/// Counts the buffers that a [`Gpu`](super::Gpu) allocates, for as long as anything holds them.
+#[derive(Debug, Default)]
+pub struct Meter(Mutex<Usage>);
+
+#[derive(Debug, Default)]
+struct Usage {
+    live: Vec<Handle>,
+    peak: u64,
+}
+
+impl Meter {
+    /// The most bytes that have been held at once.
+    pub fn peak(&self) -> u64 {
+        self.usage().peak
+    }
+
+    pub(super) fn record(&self, buffer: &Handle) {
+        let mut usage = self.usage();
+        // A handle can be mutated once it has only one holder, which is then this list.
+        usage.live.retain(|buffer| !buffer.can_mut());
+        usage.live.push(buffer.clone());
+        usage.peak = usage.peak.max(usage.live.iter().map(Handle::size_in_used).sum());
+    }
+
+    fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

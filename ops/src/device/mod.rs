@@ -1,0 +1,13 @@
+//! The device, and the tensors and buffers on it.
+
+mod arena;
+mod gpu;
+mod meter;
+mod states;
+mod view;
+
+pub use arena::Arena;
+pub use gpu::{FLAT_UNITS, Gpu};
+pub use meter::Meter;
+pub use states::{IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};
+pub use view::{Axes, View, Window};

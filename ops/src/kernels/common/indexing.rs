@@ -1,0 +1,107 @@
+//! How a launch finds its chains, runs and steps.
+
+use cubecl::prelude::*;
+
+use super::{Vec4, along};
+
+/// Maps a chain's number to an offset, over any batch axes, innermost first.
+#[derive(CubeLaunch, CubeType)]
+pub struct Batch {
+    /// The number, in the whole batch, of the launch's chain 0.
+    pub first: usize,
+    pub sizes: Sequence<usize>,
+    pub strides: Sequence<usize>,
+}
+
+#[cube]
+impl Batch {
+    pub fn offset(&self, chain: usize) -> usize {
+        let inner = comptime!(self.sizes.len() - 1);
+        let mut rest = self.first + chain;
+        let mut offset = 0usize;
+        #[unroll]
+        for axis in 0..inner {
+            offset += rest % self.sizes[axis] * self.strides[axis];
+            rest /= self.sizes[axis];
+        }
+        offset + rest * self.strides[inner]
+    }
+}
+
+/// The number of [`Moment::BeforeStep`](super::pass::Moment::BeforeStep).
+pub const BEFORE_STEP: usize = 0;
+
+/// How a pass cuts each chain into runs.
+#[derive(CubeLaunch, CubeType)]
+pub struct Runs {
+    pub chains: usize,
+    /// The steps in a chain.
+    pub steps: usize,
+    /// The steps in every run but the last.
+    pub length: usize,
+    /// The runs in a chain.
+    pub count: usize,
+    /// The [`Moment`](super::pass::Moment) at which a fold that emits states takes each, as its number.
+    pub moment: usize,
+}
+
+#[cube]
+impl Runs {
+    /// The slot of the state that comes before `step`, and whether the run `start..end` writes it.
+    pub fn state_slot(&self, step: usize, start: usize, end: usize) -> (usize, bool) {
+        let halve = self.moment / 2;
+        let after = step > start && (step & halve) == 0;
+        (
+            select(self.moment == BEFORE_STEP, step, (step - 1) >> halve),
+            select(self.moment == BEFORE_STEP, step < end, after),
+        )
+    }
+}
+
+/// Some whole factors of each chain, for the kernels that take every position by itself.
+#[derive(CubeLaunch, CubeType)]
+pub struct Span {
+    pub chains: usize,
+    /// The steps in a chain, which are `positions × steps_per_factor`.
+    pub steps: usize,
+    pub positions: usize,
+    pub steps_per_factor: usize,
+}
+
+/// `[..b, steps, rows, size]` scalars, at any strides.
+#[derive(CubeLaunch, CubeType)]
+pub struct Strided<S: Float> {
+    pub values: Array<S>,
+    pub batch: Batch,
+    pub offset: usize,
+    pub step: isize,
+    pub row: usize,
+    pub column: usize,
+}
+
+#[cube]
+impl<S: Float> Strided<S> {
+    /// Where a step of a chain starts.
+    pub fn place(&self, chain: usize, step: usize) -> usize {
+        self.offset + self.batch.offset(chain) + along(step, self.step)
+    }
+}
+
+/// A vec4 of the row at `start`, or zeros if it is not `wanted`.
+#[cube]
+pub fn read<F: Float, S: Float>(
+    tensor: &Strided<S>,
+    start: usize,
+    vec4: usize,
+    wanted: bool,
+    #[comptime] size: usize,
+) -> Vec4<F> {
+    let mut value = Vec4::<F>::new(F::new(0.0));
+    #[unroll]
+    for lane in 0..comptime!(size.min(4)) {
+        if wanted && vec4 * 4 + lane < size {
+            value[lane] = F::cast_from(tensor.values[start + (vec4 * 4 + lane) * tensor.column]);
+        }
+    }
+    value
+}

@@ -1,0 +1,42 @@
+//! What every family shares. [`source`] says where the factors come from, [`state_array`] where rows
+//! come from and go to, and [`scaling`] keeps them in range on the way. On the host, [`operand`] and
+//! [`pass`] describe a launch, and [`args`] turns those into a kernel's arguments.
+
+#[allow(unsafe_code)]
+pub mod args;
+pub mod codes;
+pub mod complex;
+pub mod exponents;
+pub mod hardware;
+pub mod indexing;
+pub mod operand;
+pub mod pass;
+pub mod redo;
+pub mod scaling;
+pub mod source;
+pub mod state_array;
+pub mod stored;
+
+use cubecl::prelude::*;
+
+/// Four neighbouring entries of a row.
+pub type Vec4<F> = Vector<F, Const<4>>;
+
+/// An index into shared memory, unchanged. The mask shows the compiler that adding a constant to it
+/// cannot wrap, so the constant goes into the instruction and not into two more of them.
+#[cube]
+pub fn near(index: usize) -> usize {
+    index & 0xffff
+}
+
+/// `count × stride`, to add to an offset. A negative stride wraps round to the right sum.
+#[cube]
+pub fn along(count: usize, stride: isize) -> usize {
+    count * usize::cast_from(stride)
+}
+
+/// The largest magnitude among four entries.
+#[cube]
+pub fn vec4_peak<F: Float>(value: Vec4<F>) -> F {
+    max(max(F::abs(value[0]), F::abs(value[1])), max(F::abs(value[2]), F::abs(value[3])))
+}

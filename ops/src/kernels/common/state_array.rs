@@ -1,0 +1,137 @@
+//! Dense blocks of rows, scaled or plain: what a fold starts from, adds in and writes out.
+
+use cubecl::prelude::*;
+
+use super::exponents::{self, Exponent};
+use super::scaling::{excess, shifted, shifted_vec4};
+use super::{Vec4, along};
+use crate::device::{IDENTITY, SCALED};
+
+/// A kernel's view of [`States`](crate::device::States), in the widest vectors that divide a row.
+#[derive(CubeLaunch, CubeType)]
+pub struct StateArray<O: Float, M: Size> {
+    pub values: Array<Vector<O, M>>,
+    /// One for each row of `values`, if they are scaled.
+    pub exponents: Array<Exponent>,
+    pub first: usize,
+    pub per_chain: usize,
+    pub stride: isize,
+    /// What the states hold: [`SCALED`] or one of its siblings.
+    pub content: u32,
+    #[cube(comptime)]
+    pub rows: usize,
+    #[cube(comptime)]
+    pub size: usize,
+}
+
+#[cube]
+impl<O: Float, M: Size> StateArray<O, M> {
+    /// The number of a slot's first row.
+    pub fn first_row(&self, chain: usize, slot: usize) -> usize {
+        (self.first + chain * self.per_chain + along(slot, self.stride)) * comptime!(self.rows)
+    }
+
+    pub fn exponent(&self, row: usize) -> Exponent {
+        let mut exponent = exponents::zero();
+        if self.content == SCALED {
+            exponent = self.exponents[row];
+        }
+        exponent
+    }
+
+    /// Columns `4 × vec4 ..` of a row, and zero past its end.
+    pub fn get<F: Float>(&self, row: usize, vec4: usize) -> Vec4<F> {
+        let size = comptime!(self.size);
+        let width = M::value();
+        let mut value = Vec4::<F>::new(F::new(0.0));
+        #[unroll]
+        for part in 0..comptime!(size.min(4) / width) {
+            let column = vec4 * 4 + part * width;
+            if column < size {
+                let vector = self.values[row * comptime!(size / width) + column / width];
+                #[unroll]
+                for lane in 0..width {
+                    value[part * width + lane] = F::cast_from(vector[lane]);
+                }
+            }
+        }
+        value
+    }
+
+    /// Like [`get`](Self::get), for row `row` of the block that starts at `top_row`, of any content.
+    pub fn get_any<F: Float>(&self, top_row: usize, row: usize, vec4: usize) -> Vec4<F> {
+        let mut value = Vec4::<F>::new(F::new(0.0));
+        if row < comptime!(self.rows) {
+            if self.content == SCALED {
+                value = self.get::<F>(top_row + row, vec4);
+            } else {
+                #[unroll]
+                for lane in 0..4usize {
+                    value[lane] = F::cast_from(self.content == IDENTITY && vec4 * 4 + lane == row);
+                }
+            }
+        }
+        value
+    }
+
+    /// Records the exponent of a finished row whose largest magnitude is `peak`. Returns the shift
+    /// that [`put`](Self::put) must give its entries, which leaves that magnitude in `[0.5, 1)`.
+    pub fn close<F: Float>(&mut self, row: usize, peak: F, exponent: Exponent) -> i32 {
+        let excess = excess::<F>(peak);
+        if self.content == SCALED {
+            let scale = exponents::offset(exponent, excess);
+            self.exponents[row] = exponents::pick(peak == F::new(0.0), exponents::empty(), scale);
+        }
+        select(self.content == SCALED, -excess, exponents::narrow(exponent))
+    }
+
+    /// Like [`close`](Self::close), but a scaled row stays at rest, and needs no peak.
+    pub fn note(&mut self, row: usize, exponent: Exponent) {
+        if self.content == SCALED {
+            self.exponents[row] = exponent;
+        }
+    }
+
+    /// The shift that [`put`](Self::put) must give a row that was only [`note`](Self::note)d.
+    pub fn noted_shift(&self, exponent: Exponent) -> i32 {
+        select(self.content == SCALED, 0i32, exponents::narrow(exponent))
+    }
+
+    /// Writes columns `4 × vec4 ..` of a row, times `2^shift`.
+    pub fn put<F: Float>(&mut self, row: usize, vec4: usize, value: Vec4<F>, shift: i32) {
+        self.write::<F>(row, vec4, shifted_vec4::<F>(value, shift, 3usize));
+    }
+
+    /// Writes one entry of a row, times `2^shift`. The vectors must be of one.
+    pub fn put_one<F: Float>(&mut self, row: usize, column: usize, value: F, shift: i32) {
+        self.write_one::<F>(row, column, shifted::<F>(value, shift, 3usize));
+    }
+
+    /// Likewise, as it is.
+    pub fn write_one<F: Float>(&mut self, row: usize, column: usize, value: F) {
+        self.values[row * comptime!(self.size) + column] = Vector::<O, M>::cast_from(value);
+    }
+
+    /// One entry of a row. The vectors must be of one.
+    pub fn get_one<F: Float>(&self, row: usize, column: usize) -> F {
+        F::cast_from(self.values[row * comptime!(self.size) + column])
+    }
+
+    /// Writes columns `4 × vec4 ..` of a row, as far as the row goes.
+    pub fn write<F: Float>(&mut self, row: usize, vec4: usize, value: Vec4<F>) {
+        let size = comptime!(self.size);
+        let width = M::value();
+        #[unroll]
+        for part in 0..comptime!(size.min(4) / width) {
+            let column = vec4 * 4 + part * width;
+            let mut vector = Vector::<O, M>::cast_from(value[part * width]);
+            #[unroll]
+            for lane in 1..width {
+                vector[lane] = O::cast_from(value[part * width + lane]);
+            }
+            if column < size {
+                self.values[row * comptime!(size / width) + column / width] = vector;
+            }
+        }
+    }
+}

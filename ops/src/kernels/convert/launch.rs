@@ -1,0 +1,143 @@
+//! Launches the copies of rows and of complex matrices.
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::complex;
+use super::rows::{self, ScalesLaunch};
+use crate::device::{Axes, Gpu, States, View, Window};
+use crate::kernels::common::args::{self, array};
+use crate::kernels::common::operand::BiasRows;
+use crate::kernels::common::pass::Positions;
+use crate::spec::Scalar;
+
+/// Writes each chain's `start` to its slot 0, normalised. With `scales`, each row is divided by two to
+/// the power of its own exponent there, which the axes find.
+pub fn load_start<R: Runtime>(
+    gpu: &Gpu<R>,
+    start: &Window<Scalar>,
+    chains: usize,
+    scales: Option<(&Handle, &Axes)>,
+    out: &States,
+) {
+    let scales = scales.map(|(exponents, axes)| {
+        ScalesLaunch::new(array(exponents, 8), args::batch(axes, start.first_chain))
+    });
+    load(gpu, (start, 1), Positions::single(chains), scales, None, out);
+}
+
+/// Writes each step's bias to its slot, normalised. The `codes` say where each chain ends.
+pub fn load_biases<R: Runtime>(
+    gpu: &Gpu<R>,
+    biases: &BiasRows,
+    [chains, steps]: [usize; 2],
+    codes: Option<&Handle>,
+    out: &States,
+) {
+    let at = Positions { chains, steps, steps_per_factor: biases.steps_per_factor };
+    load(gpu, (&biases.rows, biases.filled), at, None, codes.filter(|_| biases.ragged), out);
+}
+
+fn load<R: Runtime>(
+    gpu: &Gpu<R>,
+    (tensor, filled): (&Window<Scalar>, usize),
+    at: Positions,
+    scales: Option<ScalesLaunch<R>>,
+    codes: Option<&Handle>,
+    out: &States,
+) {
+    let (cubes, units) = gpu.flat(at.chains * at.steps * out.rows);
+    // SAFETY: Each unit writes one row of one step's slot, and reads the tensor only for the steps that
+    // are `filled`. Spare units leave at once.
+    unsafe {
+        rows::load_rows::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing([tensor.view.items()]),
+            out.width(),
+            args::strided(tensor),
+            scales.into(),
+            args::codes(codes, at.by_step()),
+            args::states(gpu, out, at.by_step()),
+            args::span(at),
+            filled,
+            [out.buffer.scalar, tensor.view.elem].map(args::storage),
+        );
+    }
+}
+
+/// Writes a row of true values for each position, from step `phase` of its factor: the sum of the rows
+/// of its adjoint, each multiplied entry by entry with its row of any `states`.
+pub fn store_rows<R: Runtime>(
+    gpu: &Gpu<R>,
+    (at, phase): (Positions, usize),
+    adjoints: &States,
+    states: Option<&States>,
+    codes: Option<&Handle>,
+    out: &Window<Scalar>,
+) {
+    assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
+    let (cubes, units) = gpu.flat(at.chains * at.count() * adjoints.size.div_ceil(4));
+    // SAFETY: Each unit reads one step's slots and code, which `args` has checked, and writes up to four
+    // entries of its position's row. Spare units leave at once.
+    unsafe {
+        rows::store_rows::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing([out.view.items()]),
+            adjoints.width(),
+            args::states(gpu, adjoints, at.by_step()),
+            args::optional(gpu, states, at.by_step()),
+            args::codes(codes, at.by_step()),
+            args::strided(out),
+            args::span(at),
+            phase,
+            args::storage(out.view.elem),
+        );
+    }
+}
+
+/// Fills in the lower half of the real forms of scaled complex `matrices` from the upper.
+pub fn complete<R: Runtime>(gpu: &Gpu<R>, [chains, slots]: [usize; 2], matrices: &States) {
+    assert!(matrices.buffer.exponents.is_some() && matrices.rows == matrices.size);
+    let (cubes, units) = gpu.flat(chains * slots * (matrices.size / 2).pow(2));
+    // SAFETY: Each unit stays within one whole matrix and its exponents, and spare units do nothing.
+    unsafe {
+        complex::complete::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing([matrices.items()]),
+            1,
+            args::states(gpu, matrices, [chains, slots]),
+            chains,
+            slots,
+            args::storage(matrices.buffer.scalar),
+        );
+    }
+}
+
+/// The gradients by the real and the imaginary parts of a stack, from that by its dense real forms.
+pub fn take_apart<R: Runtime>(gpu: &Gpu<R>, whole: &View<Scalar>, transposed: bool) -> [Handle; 2] {
+    let (len, scalar) = (whole.extent() / 4, whole.elem);
+    let (parts, (cubes, units)) = ([(); 2].map(|()| gpu.floats(len, scalar)), gpu.flat(len));
+    // SAFETY: Each unit below `len` reads four entries of `whole`, and writes one of each part.
+    unsafe {
+        complex::take_apart::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing([whole.items()]),
+            array(&whole.handle, scalar.bytes()),
+            array(&parts[0], scalar.bytes()),
+            array(&parts[1], scalar.bytes()),
+            len,
+            whole.axis(1).0 / 2,
+            u32::from(transposed),
+            args::storage(scalar),
+        );
+    }
+    parts
+}

@@ -1,0 +1,120 @@
+//! Moves rows between a caller's tensors and the scaled form that folds use.
+
+use cubecl::prelude::*;
+
+use crate::kernels::common::codes::UNUSED;
+use crate::kernels::common::exponents::{self, Exponent};
+use crate::kernels::common::indexing::{Batch, Span, Strided, read};
+use crate::kernels::common::scaling::{product_scales, shifted_vec4};
+use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Vec4, along, vec4_peak};
+
+/// One exponent for each row of a caller's tensor.
+#[derive(CubeLaunch, CubeType)]
+pub struct Scales {
+    pub values: Array<Exponent>,
+    /// In rows.
+    pub batch: Batch,
+}
+
+/// Fills `[chains, steps]` slots with normalised rows, one row to a unit.
+///
+/// Among the first `filled` steps, the last of each factor takes the tensor's next rows, divided by
+/// `2^scales`. The other steps, and those whose code is [`UNUSED`], take zeros.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn load_rows<F: Float, S: Float, M: Size>(
+    tensor: &Strided<S>,
+    scales: &ComptimeOption<Scales>,
+    codes: &ComptimeOption<Array<u32>>,
+    slots: &mut StateArray<F, M>,
+    span: &Span,
+    filled: usize,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
+    let job = ABSOLUTE_POS / rows;
+    if job >= span.chains * span.steps {
+        terminate!();
+    }
+    let (chain, step, row) = (job / span.steps, job % span.steps, ABSOLUTE_POS % rows);
+    let mut wanted = (step + 1) % span.steps_per_factor == 0 && step < filled;
+    #[comptime]
+    if let ComptimeOption::Some(codes) = codes {
+        wanted = wanted && codes[job] != UNUSED;
+    }
+    let mut exponent = exponents::zero();
+    #[comptime]
+    if let ComptimeOption::Some(scales) = scales {
+        exponent =
+            exponents::minus(exponents::or_zero(scales.values[scales.batch.offset(chain) + row]));
+    }
+
+    let start = tensor.place(chain, step / span.steps_per_factor) + row * tensor.row;
+    let mut peak = F::new(0.0);
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        peak = max(peak, vec4_peak::<F>(read::<F, S>(tensor, start, vec4, wanted, size)));
+    }
+    let at = slots.first_row(chain, step) + row;
+    let shift = slots.close::<F>(at, peak, exponent);
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        slots.put::<F>(at, vec4, read::<F, S>(tensor, start, vec4, wanted, size), shift);
+    }
+}
+
+/// Writes one row of true values for each position of each chain, a vec4 to a unit:
+/// the sum over rows of the adjoint, or with `states` of their products, entry by entry. That is
+/// the gradient of a start or a bias, or of a diagonal factor.
+///
+/// A position reads step `phase` of its factor. A step whose code is [`UNUSED`] gives zero.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn store_rows<F: Float, M: Size>(
+    adjoints: &StateArray<F, M>,
+    states: &ComptimeOption<StateArray<F, M>>,
+    codes: &ComptimeOption<Array<u32>>,
+    out: &mut Strided<F>,
+    span: &Span,
+    phase: usize,
+    #[define(F)] _type: StorageType,
+) {
+    let (rows, size) = (comptime!(adjoints.rows), comptime!(adjoints.size));
+    let vec4s = comptime!(size.div_ceil(4));
+    let job = ABSOLUTE_POS / vec4s;
+    if job >= span.chains * span.positions {
+        terminate!();
+    }
+    let (chain, visit, vec4) = (job / span.positions, job % span.positions, ABSOLUTE_POS % vec4s);
+    let step = visit * span.steps_per_factor + phase;
+    let mut used = true;
+    #[comptime]
+    if let ComptimeOption::Some(codes) = codes {
+        used = codes[chain * span.steps + step] != UNUSED;
+    }
+
+    let mut sum = Vec4::<F>::new(F::new(0.0));
+    if used {
+        let back = adjoints.first_row(chain, step);
+        #[comptime]
+        if let ComptimeOption::Some(states) = states {
+            let forward = states.first_row(chain, step);
+            for row in 0..rows {
+                let exponent =
+                    exponents::add(states.exponents[forward + row], adjoints.exponents[back + row]);
+                let (scale, other) = product_scales::<F>(exponents::narrow(exponent));
+                let state = states.get::<F>(forward + row, vec4) * Vec4::<F>::new(scale);
+                sum = fma(state, adjoints.get::<F>(back + row, vec4) * Vec4::<F>::new(other), sum);
+            }
+        } else {
+            for row in 0..rows {
+                let shift = exponents::narrow(adjoints.exponents[back + row]);
+                sum += shifted_vec4::<F>(adjoints.get::<F>(back + row, vec4), shift, 3usize);
+            }
+        }
+    }
+    let start = out.offset + out.batch.offset(chain) + along(visit, out.step) + vec4 * 4;
+    #[unroll]
+    for lane in 0..comptime!(size.min(4)) {
+        if vec4 * 4 + lane < size {
+            out.values[start + lane] = sum[lane];
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Turns a caller's indices and lengths, of any integer type and strides, into a code for each step.
+
+use cubecl::prelude::*;
+
+use crate::kernels::common::along;
+use crate::kernels::common::codes::{BAD, DIAGONAL, OMITTED, UNUSED};
+use crate::kernels::common::indexing::Batch;
+
+/// An index as a `u32`, and whether it is in `0..entries`. A table has at most 2^31 entries.
+#[cube]
+fn checked<I: Int>(index: I, entries: u32) -> (u32, bool) {
+    let code = u32::cast_from(index);
+    (code, code < entries && I::cast_from(code) == index && index >= I::from_int(0))
+}
+
+/// A caller's integers, which must be below `end`.
+#[derive(CubeLaunch, CubeType)]
+pub struct Integers<I: Int> {
+    pub values: Array<I>,
+    pub batch: Batch,
+    pub offset: usize,
+    pub step: isize,
+    pub end: u32,
+}
+
+#[cube]
+impl<I: Int> Integers<I> {
+    fn get(&self, chain: usize, step: usize) -> (u32, bool) {
+        checked::<I>(
+            self.values[self.offset + self.batch.offset(chain) + along(step, self.step)],
+            self.end,
+        )
+    }
+}
+
+/// The positions that a launch encodes.
+#[derive(CubeLaunch, CubeType)]
+pub struct Encoding {
+    pub chains: usize,
+    /// The steps in a chain.
+    pub steps: usize,
+    /// The indices in one step, which are the digits of a word, the first visited leading.
+    pub word: usize,
+    /// The lowest position, saturated at 2^31.
+    pub low: u32,
+    /// Nonzero if the positions are visited from the highest down.
+    pub backwards: u32,
+    /// 1 if a factor's first step is a diagonal, 2 if its second is, and 0 if it has none.
+    pub diagonal: u32,
+}
+
+/// Writes `[chains, steps]` codes. They count positions from the lowest, except in a `scaled` stack,
+/// whose codes count from 0 as a table's do.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn encode<I: Int, L: Int>(
+    indices: &ComptimeOption<Integers<I>>,
+    lengths: &ComptimeOption<Integers<L>>,
+    codes: &mut Array<u32>,
+    encoding: &Encoding,
+    #[comptime] scaled: bool,
+    #[define(I, L)] _types: [StorageType; 2],
+) {
+    if ABSOLUTE_POS >= encoding.chains * encoding.steps {
+        terminate!();
+    }
+    let (chain, step) = (ABSOLUTE_POS / encoding.steps, ABSOLUTE_POS % encoding.steps);
+    let halve = u32::cast_from(encoding.diagonal > 0);
+    let visit = step as u32 >> halve;
+    let place =
+        select(encoding.backwards == 0, visit, (encoding.steps as u32 >> halve) - 1 - visit);
+
+    let mut code = place;
+    if comptime!(scaled) {
+        code += encoding.low + select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL, 0u32);
+    } else if encoding.diagonal > 0 {
+        let transition = select(encoding.low + place == 0, OMITTED, 0u32);
+        code = select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL + place, transition);
+    }
+    #[comptime]
+    if let ComptimeOption::Some(indices) = indices {
+        let mut good = true;
+        code = 0u32;
+        for letter in 0..encoding.word {
+            let (digit, inside) = indices.get(chain, step * encoding.word + letter);
+            code = code * indices.end + digit;
+            good = good && inside;
+        }
+        code = select(good, code, BAD);
+    }
+    #[comptime]
+    if let ComptimeOption::Some(lengths) = lengths {
+        let (length, inside) = lengths.get(chain, 0usize);
+        code = select(inside, select(encoding.low + place < length, code, UNUSED), BAD);
+    }
+    codes[ABSOLUTE_POS] = code;
+}
+
+/// Lowers `found` to the least position in `0..count` whose index is out of range.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn find_out_of_range<I: Int>(
+    indices: &Array<I>,
+    found: &mut Array<Atomic<u32>>,
+    positions: &Batch,
+    count: usize,
+    entries: u32,
+    #[comptime] share: usize,
+    #[define(I)] _type: StorageType,
+) {
+    let mut least = BAD.runtime();
+    #[unroll]
+    for n in 0..share {
+        let wanted = (CUBE_POS * share + n) * CUBE_DIM as usize + UNIT_POS as usize;
+        let position = min(wanted, count - 1);
+        let (_, inside) = checked::<I>(indices[positions.offset(position)], entries);
+        least = min(least, select(inside, BAD, position as u32));
+    }
+    if least != BAD {
+        found[0].fetch_min(least);
+    }
+}

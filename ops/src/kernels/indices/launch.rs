@@ -1,0 +1,150 @@
+//! Launches the kernels that read integers, and those that help to build words.
+
+use cubecl::ir::{ElemType, UIntKind};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::encode::{self, EncodingLaunch, IntegersLaunch};
+use super::words;
+use crate::device::{FLAT_UNITS, Gpu, RowBuffer, View, Window};
+use crate::kernels::common::args::{self, array};
+use crate::spec::{Error, MOST_ENTRIES};
+
+/// The positions that one launch searches. They are compared as `u32`s.
+const SEARCH: usize = 1 << 30;
+/// The indices that one unit checks.
+const CHECKS_PER_UNIT: usize = 8;
+
+/// The steps to write codes for.
+pub struct Encode {
+    /// The indices from the first visited on, and the entries of their table.
+    pub indices: Option<(Window<ElemType>, usize)>,
+    /// Each chain's length, and one more than the longest that is allowed.
+    pub lengths: Option<(Window<ElemType>, usize)>,
+    pub chains: usize,
+    pub steps: usize,
+    /// The indices in one step.
+    pub word: usize,
+    /// The lowest position that is visited.
+    pub lowest: usize,
+    pub reversed: bool,
+    /// Which of a factor's two steps is a diagonal, if it has two.
+    pub diagonal_step: Option<usize>,
+    /// Whether the factors are a scaled stack.
+    pub scaled: bool,
+}
+
+fn integers<I: Int, R: Runtime>((window, end): &(Window<ElemType>, usize)) -> IntegersLaunch<I, R> {
+    let Window { view, batch, first_chain, offset, step } = window;
+    let (values, batch) = (array(&view.handle, view.elem.size()), args::batch(batch, *first_chain));
+    IntegersLaunch::new(values, batch, *offset, *step, *end as u32)
+}
+
+/// Gives `[chains, steps]` codes.
+pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
+    let &Encode { chains, steps, word, lowest, reversed, diagonal_step, scaled, .. } = what;
+    let (low, diagonal) = (lowest.min(MOST_ENTRIES), diagonal_step.map_or(0, |step| step + 1));
+    let views = [&what.indices, &what.lengths].map(|all| all.as_ref().map(|(all, _)| &all.view));
+    let (codes, (cubes, units)) = (gpu.empty(chains * steps * 4), gpu.flat(chains * steps));
+    // SAFETY: Each unit writes one code, from its own step's indices and its chain's length. Spare units
+    // leave at once.
+    unsafe {
+        encode::encode::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing(views.into_iter().flatten().map(View::items)),
+            what.indices.as_ref().map(integers).into(),
+            what.lengths.as_ref().map(integers).into(),
+            array(&codes, 4),
+            EncodingLaunch::new(chains, steps, word, low as u32, reversed.into(), diagonal as u32),
+            scaled,
+            views.map(|view| view.map_or(ElemType::UInt(UIntKind::U32), |view| view.elem).into()),
+        );
+    }
+    codes
+}
+
+/// The coordinates of the first of some integers that is not in `0..end`. Waits for the device.
+pub fn first_out_of_range<R: Runtime>(
+    gpu: &Gpu<R>,
+    integers: &View<ElemType>,
+    end: usize,
+) -> Result<Option<Vec<usize>>, Error> {
+    // Along an axis that only repeats, the first is at 0.
+    let axes = integers.shape.iter().zip(&integers.strides);
+    let shape: Vec<_> =
+        axes.map(|(&len, &step)| if step == 0 { len.min(1) } else { len }).collect();
+    let (total, axes) = (shape.iter().product::<usize>(), integers.batch_axes(0, &shape));
+    for first in (0..total).step_by(SEARCH) {
+        let count = SEARCH.min(total - first);
+        let found = gpu.checked(|| {
+            let found = gpu.client.create_from_slice(u32::as_bytes(&[u32::MAX]));
+            let (cubes, units) = gpu.flat(count.div_ceil(CHECKS_PER_UNIT));
+            // SAFETY: Units clamp their positions to `count`, which ends within the view's shape.
+            unsafe {
+                encode::find_out_of_range::launch_unchecked::<R>(
+                    &gpu.client,
+                    cubes,
+                    units,
+                    args::addressing([integers.items()]),
+                    array(&integers.handle, integers.elem.size()),
+                    array(&found, 4),
+                    args::batch(&axes, first),
+                    count,
+                    end as u32,
+                    CHECKS_PER_UNIT,
+                    integers.elem.into(),
+                );
+            }
+            Ok(found)
+        })?;
+        let found = u32::from_bytes(&gpu.client.read_one(found).map_err(Error::device)?)[0];
+        if found != u32::MAX {
+            let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>();
+            let coordinate = |axis: usize| (first + found as usize) / stride(axis) % shape[axis];
+            return Ok(Some((0..shape.len()).map(coordinate).collect()));
+        }
+    }
+    Ok(None)
+}
+
+/// Every word of `length` indices below `entries`, in order, as `[words, length]`.
+pub fn list_words<R: Runtime>(gpu: &Gpu<R>, entries: usize, length: usize) -> View<ElemType> {
+    let count = entries.pow(length as u32);
+    let (digits, (cubes, units)) = (gpu.empty(count * length * 4), gpu.flat(count));
+    let (out, [words, base, places]) =
+        (array(&digits, 4), [count, entries, length].map(|n| n as u32));
+    // SAFETY: Each unit below `count` writes its own `length` digits.
+    unsafe {
+        words::list_words::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            out,
+            words,
+            base,
+            places,
+        );
+    }
+    View::dense(digits, &[count, length], ElemType::UInt(UIntKind::U32))
+}
+
+/// Gives all the rows of each scaled matrix of a `table` one exponent, where that loses nothing.
+pub fn even_out<R: Runtime>(gpu: &Gpu<R>, table: &RowBuffer, size: usize) {
+    let exponents = table.exponents.as_ref().expect("words are scaled");
+    let count = exponents.size_in_used() as usize / (8 * size);
+    // SAFETY: Each cube below `count` takes one matrix, and the table has a row for each exponent.
+    unsafe {
+        words::even_out::launch_unchecked::<R>(
+            &gpu.client,
+            gpu.grid(count),
+            CubeDim::new_1d(if size > 8 { FLAT_UNITS as u32 } else { 32 }),
+            array(&table.values, table.scalar.bytes()),
+            array(exponents, 8),
+            count,
+            size,
+            args::storage(table.scalar),
+        );
+    }
+}

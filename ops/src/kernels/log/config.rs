@@ -1,0 +1,138 @@
+//! The launch shape of the kernels for log space and max-plus.
+
+use std::fmt;
+
+use crate::device::FLAT_UNITS;
+use crate::kernels::common::hardware::{PLANE, REGISTERS, TILE_UNITS};
+use crate::spec::{Error, Limits, Problem, Semiring};
+
+/// The shared memory past which a cube takes no more panels of logarithms.
+const LOG_CUBE_BYTES: usize = 24 << 10;
+/// An estimate of the registers that a unit of such a panel takes in f32.
+const LOG_REGISTERS: usize = 96;
+
+/// How a cube spreads panels of rows over its units. A panel is `groups` tiles high, and a tile is
+/// one vec4 of `tile` rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LogShape {
+    pub semiring: Semiring,
+    /// The size of a factor.
+    pub size: usize,
+    /// The rows in a state.
+    pub rows: usize,
+    pub tile: usize,
+    pub groups: usize,
+    /// The units of a panel. Those with no tile help to read its factors.
+    pub lanes: usize,
+    /// The panels in a cube.
+    pub jobs: usize,
+    /// Whether each panel has its whole factor in shared memory.
+    pub staged: bool,
+}
+
+impl LogShape {
+    /// The tallest panels that the device has room for, staged if any can be.
+    pub(crate) fn choose(problem: &Problem, rows: usize, limits: &Limits) -> Result<Self, Error> {
+        let (semiring, size, bytes) = (problem.semiring, problem.size, problem.scalar.bytes());
+        let vec4s = size.div_ceil(4);
+        let most_groups = (limits.units.min(TILE_UNITS) / vec4s).clamp(1, vec4s);
+        let shape = |staged: bool, tile: usize, most: usize| {
+            let (tile, bands) = (tile.min(rows), rows.div_ceil(tile));
+            let groups = bands.div_ceil(bands.div_ceil(most));
+            let lanes = vec4s * if staged && rows == 1 { most_groups } else { groups };
+            Self { semiring, size, rows, tile, groups, lanes, jobs: 1, staged }
+        };
+        let tall = |staged| (1..=most_groups).rev().map(move |most| shape(staged, 4, most));
+        let least = shape(false, 1, 1);
+        let mut shapes = tall(true).chain(tall(false)).chain([shape(false, 2, 1), least]);
+        let fits = |shape: &Self| {
+            shape.shared_bytes(bytes) <= limits.shared_bytes && shape.units() <= limits.units
+        };
+        let panel = shapes.find(fits).ok_or(Error::TooLarge {
+            what: "row of logarithms that one cube holds",
+            bytes: least.shared_bytes(bytes) as u128,
+            limit: limits.shared_bytes.min(limits.units * 14 * bytes) as u64,
+        })?;
+        let cubes = (2..=FLAT_UNITS / panel.lanes).rev().map(|jobs| Self { jobs, ..panel });
+        let mut small = cubes.filter(|shape| shape.shared_bytes(bytes) <= LOG_CUBE_BYTES);
+        let full = |shape: &Self| shape.units() - shape.jobs * shape.lanes < shape.lanes;
+        Ok(small.find(|shape| fits(shape) && full(shape)).unwrap_or(panel))
+    }
+
+    /// The vec4s in a row.
+    pub fn vec4s(&self) -> usize {
+        self.size.div_ceil(4)
+    }
+
+    /// The rows in a panel.
+    pub fn height(&self) -> usize {
+        self.tile * self.groups
+    }
+
+    /// The panels that cover a state.
+    pub fn panels(&self) -> usize {
+        self.rows.div_ceil(self.height())
+    }
+
+    /// The units in the cube, in whole planes.
+    pub fn units(&self) -> usize {
+        (self.jobs * self.lanes).next_multiple_of(PLANE)
+    }
+
+    /// Whether a panel has a unit for each 4×4 piece of its factor, which can then wait in registers.
+    pub fn reads_ahead(&self) -> bool {
+        self.staged && self.lanes >= self.vec4s().pow(2)
+    }
+
+    /// The vec4s of shared memory for `rows` rows. It is odd, to spread panels over the banks.
+    fn pitch(&self, rows: usize) -> usize {
+        (rows * self.vec4s() + (rows - 1) / 4) | 1
+    }
+
+    /// The vec4s of shared memory for one copy of a panel.
+    pub fn state_pitch(&self) -> usize {
+        self.pitch(self.height())
+    }
+
+    /// Likewise, for its factor.
+    pub fn stage_pitch(&self) -> usize {
+        if self.staged { self.pitch(4 * self.vec4s()) } else { 1 }
+    }
+
+    /// The peaks of a panel: one for each vec4.
+    pub fn peaks(&self) -> usize {
+        self.height() * self.vec4s()
+    }
+
+    /// The shared memory of the flow, which takes more than the fold, with room to align each array.
+    pub fn shared_bytes(&self, bytes: usize) -> usize {
+        let floats = 4 * (3 * self.state_pitch() + self.stage_pitch()) + 2 * self.peaks();
+        self.jobs * (floats * bytes + 4) + 256
+    }
+
+    /// Whether one panel is a whole matrix, so that the flow can sum a factor's gradient itself.
+    pub(crate) fn contracts(&self) -> bool {
+        let whole = self.rows == self.size && self.panels() == 1 && self.tile == self.size.min(4);
+        whole && self.semiring == Semiring::Log
+    }
+
+    /// An estimate of the panels that one multiprocessor runs at once.
+    pub(crate) fn resident(&self, bytes: usize, limits: &Limits) -> usize {
+        let registers = (LOG_REGISTERS * bytes / 4).min(256) * self.units();
+        let shared = limits.shared_bytes.max(96 << 10) / self.shared_bytes(bytes);
+        self.jobs * (REGISTERS / registers).min(shared).clamp(1, 32)
+    }
+
+    /// The most loop iterations that a unit makes in one step of the fold or the flow.
+    pub(crate) fn loops_per_step(&self) -> usize {
+        let staging = if self.staged { self.vec4s().pow(2).div_ceil(self.lanes) } else { 0 };
+        7 * self.size + staging + 16
+    }
+}
+
+impl fmt::Display for LogShape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "log {}x{}x{}", self.tile, self.groups, self.jobs)?;
+        if self.staged { Ok(()) } else { write!(formatter, " unstaged") }
+    }
+}

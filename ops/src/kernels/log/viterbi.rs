@@ -1,0 +1,161 @@
+//! The flow in max-plus, where one term has the whole of an entry's gradient.
+//!
+//! An entry's pointer is the number of that term, as a float, or −1 if the entry is −∞. A run's
+//! pointers are its steps' followed back, and not those of its partial product, which could break a
+//! tie another way and so break the path.
+
+use cubecl::prelude::*;
+
+use super::LogShape;
+use super::backward::Adjoints;
+use super::factors::{diagonal_vec4, factor_vec4};
+use super::numbers::{is_possible, lane_of, never};
+use super::unit_map::{Seat, zeros};
+use crate::kernels::common::Vec4;
+use crate::kernels::common::indexing::Runs;
+use crate::kernels::common::source::Source;
+use crate::kernels::common::state_array::StateArray;
+
+/// Finds each step's pointers from the `states` before it, a vec4 to a unit. The lowest wins a tie.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn point<F: Float, S: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    states: &StateArray<F, M>,
+    pointers: &mut StateArray<F, M>,
+    runs: &Runs,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (rows, size) = (comptime!(states.rows), comptime!(states.size));
+    let vec4s = comptime!(size.div_ceil(4));
+    let job = ABSOLUTE_POS / (rows * vec4s);
+    if job >= runs.chains * runs.steps {
+        terminate!();
+    }
+    let (chain, step) = (job / runs.steps, job % runs.steps);
+    let (row, vec4) = (ABSOLUTE_POS / vec4s % rows, ABSOLUTE_POS % vec4s);
+    let factor = source.locate(runs, chain, source.origin(chain), step);
+    let before = states.first_row(chain, step) + row;
+
+    let mut from = Vec4::<F>::new(F::new(-1.0));
+    if source.is_stored(&factor) {
+        let mut best = Vec4::<F>::new(never::<F>());
+        for k in 0..size {
+            let entry = Vec4::<F>::new(lane_of::<F>(states.get::<F>(before, k / 4), k));
+            let term = entry + factor_vec4::<F, S, N>(source, &factor, k, vec4);
+            #[unroll]
+            for lane in 0..comptime!(size.min(4)) {
+                from[lane] = select(term[lane] > best[lane], F::cast_from(k), from[lane]);
+            }
+            best = max(best, term);
+        }
+    } else {
+        let after = states.get::<F>(before, vec4) + diagonal_vec4::<F, S, N>(source, &factor, vec4);
+        #[unroll]
+        for lane in 0..comptime!(size.min(4)) {
+            let possible = is_possible::<F>(after[lane]);
+            from[lane] = select(possible, F::cast_from(vec4 * 4 + lane), from[lane]);
+        }
+    }
+    pointers.write::<F>(pointers.first_row(chain, step) + row, vec4, from);
+}
+
+/// Follows each run's `pointers` back, a vec4 to a unit, and writes where they lead.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn compose<F: Float, M: Size>(
+    pointers: &StateArray<F, M>,
+    composed: &mut StateArray<F, M>,
+    runs: &Runs,
+    #[define(F)] _type: StorageType,
+) {
+    let (rows, size) = (comptime!(pointers.rows), comptime!(pointers.size));
+    let vec4s = comptime!(size.div_ceil(4));
+    let job = ABSOLUTE_POS / (rows * vec4s);
+    if job >= runs.chains * runs.count {
+        terminate!();
+    }
+    let (chain, run) = (job / runs.count, job % runs.count);
+    let (row, vec4) = (ABSOLUTE_POS / vec4s % rows, ABSOLUTE_POS % vec4s);
+    let start = run * runs.length;
+    let end = min(start + runs.length, runs.steps);
+
+    let mut from = pointers.get::<F>(pointers.first_row(chain, end - 1) + row, vec4);
+    for turn in 1..end - start {
+        let line = pointers.first_row(chain, end - 1 - turn) + row;
+        #[unroll]
+        for lane in 0..comptime!(size.min(4)) {
+            let at = usize::cast_from(max(from[lane], F::new(0.0)));
+            let earlier = lane_of::<F>(pointers.get::<F>(line, at / 4), at);
+            from[lane] = select(from[lane] < F::new(0.0), from[lane], earlier);
+        }
+    }
+    composed.write::<F>(composed.first_row(chain, run) + row, vec4, from);
+}
+
+/// Carries the gradient back along the `pointers` of every run.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn viterbi_backward<F: Float, M: Size>(
+    pointers: &StateArray<F, M>,
+    adjoints: &mut Adjoints<F, M>,
+    runs: &Runs,
+    #[comptime] shape: LogShape,
+    #[define(F)] _type: StorageType,
+) {
+    let (tile, lanes) = (shape.tile, comptime!(shape.size.min(4)));
+    let seat = Seat::new(runs, shape);
+    let mut flows = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
+    let mut targets = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
+    let mut flow = zeros::<F>(tile);
+    seat.add::<F, M>(&adjoints.tails, seat.run, &mut flow);
+
+    for turn in 0..min(runs.length, runs.steps) {
+        let busy = seat.owner && seat.start + turn < seat.end;
+        let at = select(busy, seat.end - 1 - turn, seat.start);
+        if busy {
+            #[unroll]
+            for i in 0..tile {
+                let top_row = pointers.first_row(seat.chain, at);
+                let from = pointers.get_any::<F>(top_row, seat.first_row + i, seat.vec4);
+                let mut kept = Vec4::<F>::new(F::new(0.0));
+                #[unroll]
+                for lane in 0..lanes {
+                    kept[lane] = select(from[lane] < F::new(0.0), F::new(0.0), flow[i][lane]);
+                }
+                flow[i] = kept;
+                flows[seat.at(i, seat.vec4)] = kept;
+                targets[seat.at(i, seat.vec4)] = from;
+            }
+            seat.put::<F, M>(&mut adjoints.steps, at, &flow);
+        }
+        seat.sync();
+
+        if busy {
+            #[unroll]
+            for i in 0..tile {
+                flow[i] = Vec4::<F>::new(F::new(0.0));
+            }
+            for band in 0..comptime!(shape.vec4s()) {
+                #[unroll]
+                for i in 0..tile {
+                    let (after, from) = (flows[seat.at(i, band)], targets[seat.at(i, band)]);
+                    #[unroll]
+                    for j in 0..lanes {
+                        let mut share = Vec4::<F>::new(F::new(0.0));
+                        #[unroll]
+                        for lane in 0..lanes {
+                            let mine = from[j] == F::cast_from(seat.vec4 * 4 + lane);
+                            share[lane] = select(mine, after[j], F::new(0.0));
+                        }
+                        flow[i] += share;
+                    }
+                }
+            }
+            seat.add::<F, M>(&adjoints.biases, at, &mut flow);
+        }
+        // Ends the reads of what the next turn overwrites.
+        seat.sync();
+    }
+
+    if seat.owner {
+        seat.put::<F, M>(&mut adjoints.heads, seat.run, &flow);
+    }
+}

@@ -1,0 +1,165 @@
+//! Launches the contraction of states with adjoints, and the sums that finish it.
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::contraction::{self, TermsLaunch};
+use super::sums::{self, RADIX, SumLaunch};
+use crate::device::{Gpu, States, View};
+use crate::kernels::common::args::{self, array};
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::Pass;
+use crate::kernels::log::softmax;
+use crate::spec::Scalar;
+
+/// Each step's term of a gradient is `leftᵀ·right`, or with `softmax` the weights that it describes.
+#[derive(Clone, Copy)]
+pub struct Products<'a> {
+    pub left: &'a States,
+    pub right: &'a States,
+    pub codes: Option<&'a Handle>,
+    pub softmax: Option<&'a Softmax<'a>>,
+}
+
+/// What the terms of a gradient need in log space and max-plus.
+pub struct Softmax<'a> {
+    /// The factors as they are stored.
+    pub factors: Operand,
+    /// For each entry after each step: its normaliser, or in max-plus its back-pointer.
+    pub entries: &'a States,
+    pub max_plus: bool,
+    /// Whether the scan took the factors' transposes.
+    pub transposed: bool,
+}
+
+/// Which terms a launch sums: `parts` parts of `part_len` terms from the `first` on, for each of
+/// `sources` stacks or tables. Each of those is shared by `sharers` neighbouring chains of `steps` steps.
+#[derive(Clone, Copy)]
+pub struct TermParts {
+    pub sources: usize,
+    pub sharers: usize,
+    pub steps: usize,
+    pub first: usize,
+    pub parts: usize,
+    pub part_len: usize,
+    /// The entries of a table, whose codes say which each term belongs to. In a stack its step does.
+    pub entries: Option<usize>,
+    /// Whether to add to the gradient, as a table's terms always are, and not to overwrite it.
+    pub add: bool,
+}
+
+/// Sums each part's terms into a chain of `out`.
+pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, out: &States) {
+    let Products { left, right, codes, softmax } = products;
+    let TermParts { sources, sharers, steps, first, parts, part_len, entries, add } = terms;
+    let (table, scalar) = (entries.is_some(), out.buffer.scalar);
+    let pass = Pass { chains: sources * sharers, steps, run: steps, scalar };
+    // One term is little work, so what counts is that neighbours write neighbouring addresses.
+    let height = if left.rows == 1 && !table { 1 } else { 4 };
+    let tiles = out.size.div_ceil(height) * out.size.div_ceil(4);
+    let (cubes, units) = gpu.flat(sources * parts * if table { 1 } else { steps } * tiles);
+    let stored = softmax.map(|softmax| &softmax.factors);
+    let softmax = softmax.map(|Softmax { factors, entries, max_plus, transposed }| {
+        let source = args::source(gpu, factors, factors.by_row());
+        let entries = args::states(gpu, entries, pass.by_step());
+        softmax::TermsLaunch::new(source, args::runs(pass, None), entries, *max_plus, *transposed)
+    });
+    // SAFETY: Spare units leave at once. Each other reads the slots and codes of its own terms, and
+    // writes one tile of its part's chain of `out`, which has a slot for every entry or step.
+    unsafe {
+        contraction::contract::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing(stored.into_iter().flat_map(Operand::items).chain([out.items()])),
+            stored.map_or(1, |factors| factors.by_row().width),
+            out.width(),
+            args::states(gpu, left, pass.by_step()),
+            args::states(gpu, right, pass.by_step()),
+            args::codes(codes, pass.by_step()),
+            softmax.into(),
+            args::states(gpu, out, [sources * parts, entries.unwrap_or(steps)]),
+            TermsLaunch::new(sources, sharers, steps, first, parts, part_len, u32::from(add)),
+            table,
+            height,
+            [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
+        );
+    }
+}
+
+/// The sum of dense `[outer, len, inner]` terms over their middle axis.
+#[derive(Clone, Copy)]
+pub struct Sum {
+    pub shape: [usize; 3],
+    /// Where the result starts, and how far apart its rows of `inner` are.
+    pub offset: usize,
+    pub pitch: usize,
+    /// Whether to add to what is there.
+    pub add: bool,
+    pub scalar: Scalar,
+}
+
+impl Sum {
+    /// The sum that fills a buffer of its own.
+    pub fn dense(shape: [usize; 3], scalar: Scalar) -> Self {
+        Self { shape, offset: 0, pitch: shape[2], add: false, scalar }
+    }
+}
+
+/// Sums an axis of any length, in as many passes as it takes.
+pub fn sum<R: Runtime>(gpu: &Gpu<R>, terms: Handle, whole: Sum, out: &Handle) {
+    let Sum { shape: [outer, len, inner], scalar, .. } = whole;
+    if len <= RADIX {
+        return sum_parts(gpu, &terms, whole, out);
+    }
+    let shape = [outer, len.div_ceil(RADIX), inner];
+    let parts = gpu.floats(shape.iter().product(), scalar);
+    sum_parts(gpu, &terms, Sum::dense(whole.shape, scalar), &parts);
+    drop(terms);
+    sum(gpu, parts, Sum { shape, ..whole }, out);
+}
+
+/// Sums a dense tensor over the axes where `shape` has 1.
+pub fn sum_to<R: Runtime>(gpu: &Gpu<R>, tensor: View<Scalar>, shape: &[usize]) -> Handle {
+    let View { mut handle, shape: whole, elem: scalar, .. } = tensor;
+    for axis in (0..shape.len()).filter(|&axis| whole[axis] != shape[axis]) {
+        let [outer, inner] = [&shape[..axis], &whole[axis + 1..]].map(|axes| axes.iter().product());
+        let out = gpu.floats(outer * inner, scalar);
+        sum(gpu, handle, Sum::dense([outer, whole[axis], inner], scalar), &out);
+        handle = out;
+    }
+    handle
+}
+
+/// Sums each [`RADIX`] neighbours along the axis.
+fn sum_parts<R: Runtime>(gpu: &Gpu<R>, terms: &Handle, sum: Sum, out: &Handle) {
+    let Sum { shape: [outer, len, inner], offset, pitch, add, scalar } = sum;
+    let (rows, bytes) = (outer * len.div_ceil(RADIX), scalar.bytes());
+    assert!(outer * len * inner * bytes <= terms.size_in_used() as usize);
+    assert!((offset + (rows - 1) * pitch + inner) * bytes <= out.size_in_used() as usize);
+    let (cubes, units) = gpu.flat(rows * inner);
+    // SAFETY: The terms and the last row of the result are within their buffers, and spare units leave.
+    unsafe {
+        sums::sum_axis::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing([(terms, bytes), (out, bytes)]),
+            array(terms, bytes),
+            array(out, bytes),
+            SumLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
+            args::storage(scalar),
+        );
+    }
+}
+
+/// Fills a whole buffer with zeros.
+pub fn clear<R: Runtime>(gpu: &Gpu<R>, buffer: &Handle, scalar: Scalar) {
+    let len = buffer.size_in_used() as usize / scalar.bytes();
+    let ((cubes, units), address) = (gpu.flat(len), args::addressing([(buffer, scalar.bytes())]));
+    let (out, elem) = (array(buffer, scalar.bytes()), args::storage(scalar));
+    // SAFETY: Only units below `len`, the buffer's own length, write.
+    unsafe {
+        sums::clear::launch_unchecked::<R>(&gpu.client, cubes, units, address, out, len, elem)
+    }
+}

@@ -1,0 +1,9 @@
+//! The sums that make gradients. Each is taken in a fixed order and in parts, with no atomics, so that
+//! its bits repeat and no accumulator takes many terms.
+
+mod contraction;
+#[allow(unsafe_code)]
+mod launch;
+mod sums;
+
+pub use launch::{Products, Softmax, Sum, TermParts, clear, contract, sum, sum_to};

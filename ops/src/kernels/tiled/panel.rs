@@ -1,0 +1,244 @@
+//! What all the units of a cube's fold do with their tiles between two steps.
+
+use cubecl::prelude::*;
+
+use super::columns::Columns;
+use super::tile::Tile;
+use crate::kernels::common::exponents::Exponent;
+use crate::kernels::common::scaling::{power, product_scales, shifted_vec4, skew};
+use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Vec4, near};
+
+/// Keepers pass four integers for each row, in blocks of `height`: the shift of the row, the shift of
+/// its bias, the shift that it is written out with, and the one that it does a step again with.
+pub const OWN: usize = 0;
+pub const BIAS: usize = 1;
+pub const OUT: usize = 2;
+pub const AGAIN: usize = 3;
+
+/// Tells the row owners the 1-norm, or the largest magnitude, of this unit's part of each of its rows.
+#[cube]
+pub fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptime] sum: bool) {
+    let shape = comptime!(tile.shape);
+    if tile.active {
+        let corner = near(tile.column_group * comptime!(shape.height()) + tile.row(0usize));
+        #[unroll]
+        for i in 0..shape.rows {
+            let at = corner + comptime!(shape.row_offset(i));
+            if comptime!(sum) {
+                reports[at] = tile.norm(i);
+            } else {
+                reports[at] = tile.peak(i);
+            }
+        }
+    }
+}
+
+/// Brings the tile's rows to rest.
+#[cube]
+pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
+    let shape = comptime!(tile.shape);
+    if tile.active {
+        #[unroll]
+        for i in 0..shape.rows {
+            let scale = power::<F>(shifts[comptime!(OWN * shape.height()) + tile.row(i)]);
+            tile.scale(i, scale);
+        }
+    }
+}
+
+/// Adds rows `first ..` of the block at `top_row` to the tile's, leaving the sums at rest.
+#[cube]
+pub fn add_bias<F: Float, M: Size>(
+    tile: &mut Tile<F>,
+    shifts: &SharedMemory<i32>,
+    biases: &StateArray<F, M>,
+    top_row: usize,
+    first: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = tile.row(i);
+        if tile.active && first + row < comptime!(biases.rows) {
+            let own = shifts[comptime!(OWN * shape.height()) + row];
+            let theirs = shifts[comptime!(BIAS * shape.height()) + row];
+            #[unroll]
+            for j in 0..shape.vec4s {
+                let bias = biases.get::<F>(top_row + first + row, tile.vec4(j));
+                let sum = shifted_vec4::<F>(tile.get(i, j), own, 2usize)
+                    + shifted_vec4::<F>(bias, theirs, 2usize);
+                tile.set(i, j, sum);
+            }
+        }
+    }
+}
+
+/// Takes in how far each of the next factor's row exponents, which are all near, is from the first.
+#[cube]
+pub fn take_skews<F: Float>(
+    tile: &mut Tile<F>,
+    scales: &SharedMemory<Exponent>,
+    first: Exponent,
+    #[comptime] size: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for j in 0..shape.vec4s {
+        let mut skews = Vec4::<F>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            skews[lane] = skew::<F>(scales[min(tile.vec4(j) * 4 + lane, size - 1)], first);
+        }
+        #[unroll]
+        for i in 0..shape.rows {
+            let value = tile.get(i, j) * skews;
+            tile.set(i, j, value);
+        }
+    }
+}
+
+/// Makes the tile's rows the panel.
+#[cube]
+pub fn publish<F: Float, K: Size>(tile: &Tile<F>, panel: &mut Columns<F, K>) {
+    let (shape, pitch) = (comptime!(tile.shape), comptime!(panel.pitch));
+    if tile.active {
+        let corner = near(tile.vec4(0usize) * 4 * pitch + tile.row_group);
+        #[unroll]
+        for own in 0..4 * shape.vec4s {
+            #[unroll]
+            for n in 0..shape.rows / shape.vector_width {
+                let mut vector_width = Vector::<F, K>::empty();
+                #[unroll]
+                for lane in 0..shape.vector_width {
+                    vector_width[lane] = tile.entry(comptime!(n * shape.vector_width + lane), own);
+                }
+                let column = comptime!(shape.vec4_offset(own / 4) * 4 + own % 4);
+                panel.vector_widths[corner + comptime!(column * pitch + n * shape.row_groups)] =
+                    vector_width;
+            }
+        }
+    }
+}
+
+/// Writes the tile's rows, times `taint` and their `OUT` shifts, as rows `first ..` of the block at
+/// `top_row`.
+#[cube]
+pub fn store<F: Float, O: Float, M: Size>(
+    tile: &Tile<F>,
+    shifts: &SharedMemory<i32>,
+    slots: &mut StateArray<O, M>,
+    top_row: usize,
+    first: usize,
+    taint: F,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = tile.row(i);
+        if tile.active && first + row < comptime!(slots.rows) {
+            let shift = shifts[comptime!(OUT * shape.height()) + row];
+            #[unroll]
+            for j in 0..shape.vec4s {
+                let value = tile.get(i, j) * Vec4::<F>::new(taint);
+                slots.put::<F>(top_row + first + row, tile.vec4(j), value, shift);
+            }
+        }
+    }
+}
+
+/// Reads the tile's part of the block at `top_row`, which is one panel.
+#[cube]
+pub fn recall<F: Float, P: Float, M: Size>(
+    tile: &mut Tile<F>,
+    slots: &StateArray<P, M>,
+    top_row: usize,
+) {
+    let shape = comptime!(tile.shape);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = top_row + min(tile.row(i), comptime!(slots.rows - 1));
+        #[unroll]
+        for j in 0..shape.vec4s {
+            let value = slots.get::<F>(row, tile.vec4(j));
+            tile.set(i, j, value);
+        }
+    }
+}
+
+/// Replaces the `forward` state `Y`, in the block at `top_row`, with a factor's gradient, `Yᵀ·A` or
+/// its transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
+/// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
+#[cube]
+pub fn contract<F: Float, K: Size, P: Float, M: Size>(
+    forward: &Tile<F>,
+    adjoint: &Tile<F>,
+    shifts: &SharedMemory<i32>,
+    slots: &mut StateArray<P, M>,
+    top_row: usize,
+    used: bool,
+    #[comptime] transposed: bool,
+) {
+    let shape = comptime!(adjoint.shape);
+    let size = comptime!(slots.size);
+    let (width, side) = (comptime!(shape.width()), comptime!(shape.square_side()));
+    // `TiledShape::contraction_bytes` adds these up.
+    let mut left = Columns::<F, K>::new(comptime!(shape.height()), side);
+    let mut right = SharedMemory::<Vec4<F>>::new(comptime!(shape.height() * width));
+    if adjoint.active {
+        #[unroll]
+        for i in 0..shape.rows {
+            let row = adjoint.row(i);
+            let (scale, other) = product_scales::<F>(shifts[comptime!(OUT * shape.height()) + row]);
+            #[unroll]
+            for j in 0..shape.vec4s {
+                let vec4 = adjoint.vec4(j);
+                let mut state = Vec4::<F>::new(F::new(0.0));
+                let mut back = Vec4::<F>::new(F::new(0.0));
+                if row < size {
+                    state = forward.get(i, j) * Vec4::<F>::new(scale);
+                    back = adjoint.get(i, j) * Vec4::<F>::new(other);
+                }
+                let (rows, columns) =
+                    if comptime!(transposed) { (back, state) } else { (state, back) };
+                right[row * width + vec4] = columns;
+                #[unroll]
+                for n in 0..4 / shape.vector_width {
+                    let mut vector_width = Vector::<F, K>::empty();
+                    #[unroll]
+                    for lane in 0..shape.vector_width {
+                        vector_width[lane] = rows[n * shape.vector_width + lane];
+                    }
+                    left.vector_widths[near((row * side + vec4 * 4) / shape.vector_width) + n] =
+                        vector_width;
+                }
+            }
+        }
+    }
+    // Publishes both operands. The barriers of the next step end their reads.
+    sync_cube();
+    let mut gradient = Tile::<F>::new(shape);
+    gradient.clear();
+    if gradient.active {
+        if used {
+            for index in 0..comptime!(size.div_ceil(shape.k_tile)) {
+                let depth = index * shape.k_tile;
+                gradient.accumulate::<K>(&left, depth, &right, depth * width);
+            }
+        }
+        // A unit overwrites only the entries that it read.
+        #[unroll]
+        for i in 0..shape.rows {
+            if gradient.row(i) < size {
+                #[unroll]
+                for j in 0..shape.vec4s {
+                    slots.write::<F>(
+                        top_row + gradient.row(i),
+                        gradient.vec4(j),
+                        gradient.get(i, j),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! In a cube's fold, unit `r` is the row owner of row `r` of the panel: it holds the row's exponent and
+//! takes every decision about its scale.
+
+use cubecl::prelude::*;
+
+use super::TiledShape;
+use super::columns::Columns;
+use crate::kernels::common::exponents::{self, Exponent};
+use crate::kernels::common::near;
+use crate::kernels::common::scaling::{
+    aligned_exponent, alive, in_range, is_near, raise_top, retry_shift,
+};
+use crate::kernels::common::source::{Factor, Source};
+
+#[derive(CubeType)]
+pub struct RowOwner {
+    /// The row is worth its entries times `2^exponent`.
+    pub exponent: Exponent,
+    /// The row is zero, NaN or infinite, and no level will change that.
+    pub dead: bool,
+    #[cube(comptime)]
+    pub size: usize,
+    #[cube(comptime)]
+    pub shape: TiledShape,
+}
+
+#[cube]
+impl RowOwner {
+    pub fn new(
+        exponent: Exponent,
+        #[comptime] size: usize,
+        #[comptime] shape: TiledShape,
+    ) -> RowOwner {
+        RowOwner { exponent, dead: false, size, shape }
+    }
+
+    /// Where a column group's report of the row is.
+    fn at(&self, k: usize) -> usize {
+        k * comptime!(self.shape.height()) + near(UNIT_POS as usize)
+    }
+
+    /// Combines what each column group reported of the row, by sum or by maximum.
+    pub fn gather<F: Float>(&self, reports: &SharedMemory<F>, #[comptime] sum: bool) -> F {
+        let mut total = reports[self.at(0usize)];
+        #[unroll]
+        for group in 1..comptime!(self.shape.column_groups) {
+            if comptime!(sum) {
+                total += reports[self.at(group)];
+            } else {
+                total = max(total, reports[self.at(group)]);
+            }
+        }
+        total
+    }
+
+    /// The shift to give the row if the step that gave it the 1-norm `after` must be done again, or
+    /// else 0.
+    pub fn relevel<F: Float, K: Size>(
+        &mut self,
+        panel: &Columns<F, K>,
+        after: F,
+        attempt: u32,
+    ) -> i32 {
+        let vec4s = comptime!(self.size.div_ceil(4));
+        let mut shift = 0i32;
+        if !in_range::<F>(after) && !self.dead {
+            let mut before = F::new(0.0);
+            for vec4 in 0..vec4s {
+                #[unroll]
+                for lane in 0..4usize {
+                    before += F::abs(panel.entry(UNIT_POS as usize, vec4 * 4 + lane));
+                }
+            }
+            self.dead = !alive::<F>(before);
+            shift = retry_shift::<F>(before, after, attempt);
+            self.exponent = exponents::offset(self.exponent, -shift);
+        }
+        shift
+    }
+
+    /// The scale of the row's largest term with `factor`, which its entries are to be aligned to. A
+    /// staged fold has the factor's row exponents in `scales`.
+    pub fn absorb<F: Float, K: Size, S: Float, N: Size>(
+        &mut self,
+        panel: &Columns<F, K>,
+        scales: &SharedMemory<Exponent>,
+        source: &Source<S, N>,
+        factor: &Factor,
+    ) -> Exponent {
+        let mut top = exponents::empty();
+        for vec4 in 0..comptime!(self.size.div_ceil(4)) {
+            #[unroll]
+            for lane in 0..4usize {
+                let row = min(vec4 * 4 + lane, comptime!(self.size - 1));
+                let scale = if comptime!(self.shape.staged) {
+                    scales[row]
+                } else {
+                    source.exponent(factor, row)
+                };
+                top = raise_top::<F>(top, panel.entry(UNIT_POS as usize, vec4 * 4 + lane), scale);
+            }
+        }
+        self.exponent = aligned_exponent::<F>(self.exponent, top);
+        top
+    }
+}
+
+/// This unit's share of a factor's row exponents, on their way to shared memory.
+#[derive(CubeType)]
+pub struct Scales {
+    pub first: Exponent,
+    mine: Array<Exponent>,
+    #[cube(comptime)]
+    size: usize,
+    #[cube(comptime)]
+    units: usize,
+}
+
+#[cube]
+impl Scales {
+    pub fn new(#[comptime] size: usize, #[comptime] units: usize) -> Scales {
+        Scales {
+            first: exponents::zero(),
+            mine: Array::new(comptime!(size.div_ceil(units))),
+            size,
+            units,
+        }
+    }
+
+    /// Reads them for a factor.
+    pub fn fetch<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
+        let (size, units) = (comptime!(self.size), comptime!(self.units));
+        self.first = source.exponent(factor, 0usize);
+        #[unroll]
+        for n in 0..comptime!(self.size.div_ceil(self.units)) {
+            self.mine[n] = source.exponent(factor, min(n * units + UNIT_POS as usize, size - 1));
+        }
+    }
+
+    /// Writes them to `scales`. Returns whether any differs from the first, and whether any is far
+    /// from it.
+    pub fn stash(&self, scales: &mut SharedMemory<Exponent>) -> (bool, bool) {
+        let (size, units) = (comptime!(self.size), comptime!(self.units));
+        let mut skewed = false;
+        let mut uneven = exponents::is_empty(self.first);
+        #[unroll]
+        for n in 0..comptime!(self.size.div_ceil(self.units)) {
+            let row = n * units + UNIT_POS as usize;
+            if row < size {
+                scales[row] = self.mine[n];
+            }
+            skewed = skewed || exponents::differ(self.mine[n], self.first);
+            uneven = uneven || !is_near(self.mine[n], self.first);
+        }
+        (skewed, uneven)
+    }
+}

@@ -1,0 +1,203 @@
+//! A unit's share of a block of a product, held in registers.
+
+use cubecl::prelude::*;
+
+use super::TiledShape;
+use super::columns::Columns;
+use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::{Vec4, near};
+
+/// `shape.rows` rows by `shape.vec4s` vec4s of a block. A unit's rows come in vector widths and
+/// its vec4s one by one, interleaved with its neighbours', so that they read adjacent addresses.
+#[derive(CubeType)]
+pub struct Tile<F: Float> {
+    /// Each a variable of its own, since an array makes three statements of every one, to compile.
+    sums: Sequence<RuntimeCell<F>>,
+    pub row_group: usize,
+    pub column_group: usize,
+    /// The cube is rounded up to whole planes; the spare units hold no part of the block.
+    pub active: bool,
+    #[cube(comptime)]
+    pub shape: TiledShape,
+}
+
+#[cube]
+impl<F: Float> Tile<F> {
+    pub fn new(#[comptime] shape: TiledShape) -> Tile<F> {
+        let unit = near(UNIT_POS as usize);
+        let mut row_group = unit % shape.row_groups;
+        let mut column_group = unit / shape.row_groups;
+        if comptime!(shape.row_groups.is_multiple_of(2) && shape.column_groups.is_multiple_of(2)) {
+            // Four neighbours form a 2×2 patch, so each of their reads is shared by two of them.
+            let pairs = comptime!(shape.row_groups / 2);
+            row_group = unit / 4 % pairs * 2 + unit % 2;
+            column_group = unit / 4 / pairs * 2 + unit / 2 % 2;
+        }
+        let mut sums = Sequence::<RuntimeCell<F>>::new();
+        #[unroll]
+        for _ in 0..comptime!(4 * shape.rows * shape.vec4s) {
+            sums.push(RuntimeCell::<F>::new(F::new(0.0)));
+        }
+        Tile::<F> {
+            sums,
+            row_group,
+            column_group,
+            active: unit < shape.row_groups * shape.column_groups,
+            shape,
+        }
+    }
+
+    /// The block's row that is this unit's row `i`.
+    pub fn row(&self, #[comptime] i: usize) -> usize {
+        self.row_group * comptime!(self.shape.vector_width) + comptime!(self.shape.row_offset(i))
+    }
+
+    /// The block's vec4 that is this unit's vec4 `j`.
+    pub fn vec4(&self, #[comptime] j: usize) -> usize {
+        self.column_group + comptime!(self.shape.vec4_offset(j))
+    }
+
+    pub fn get(&self, #[comptime] i: usize, #[comptime] j: usize) -> Vec4<F> {
+        let mut value = Vec4::<F>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            value[lane] = self.entry(i, comptime!(4 * j + lane));
+        }
+        value
+    }
+
+    pub fn set(&mut self, #[comptime] i: usize, #[comptime] j: usize, value: Vec4<F>) {
+        #[unroll]
+        for lane in 0..4usize {
+            self.sums[comptime!((i * self.shape.vec4s + j) * 4 + lane)].store(value[lane]);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        #[unroll]
+        for at in 0..comptime!(4 * self.shape.rows * self.shape.vec4s) {
+            self.sums[at].store(F::new(0.0));
+        }
+    }
+
+    /// Multiplies row `i` by `scale`.
+    pub fn scale(&mut self, #[comptime] i: usize, scale: F) {
+        let width = comptime!(4 * self.shape.vec4s);
+        #[unroll]
+        for at in comptime!(i * width)..comptime!((i + 1) * width) {
+            self.sums[at].store(self.sums[at].clone().consume() * scale);
+        }
+    }
+
+    /// The entry in row `i` and in this unit's `column`th column.
+    pub fn entry(&self, #[comptime] i: usize, #[comptime] column: usize) -> F {
+        self.sums[comptime!(4 * i * self.shape.vec4s + column)].clone().consume()
+    }
+
+    /// Adds one K-tile's terms: of `left`'s columns from `first` on, and of the `[k_tile, width]` vec4s of
+    /// `right` from `right_at` on. Terms are added in order, one by one, so the bits do not depend on
+    /// the shape.
+    pub fn accumulate<K: Size>(
+        &mut self,
+        left: &Columns<F, K>,
+        first: usize,
+        right: &SharedMemory<Vec4<F>>,
+        right_at: usize,
+    ) {
+        let pitch = comptime!(left.pitch);
+        let shape = comptime!(self.shape);
+        let width = comptime!(shape.width());
+        // Only a stretch of the K-tile is written out in full: the time to compile goes by the source.
+        let unroll = comptime!(shape.unroll);
+        let mut row = Array::<Vec4<F>>::new(shape.vec4s);
+        for part in 0..comptime!(shape.k_tile / unroll) {
+            let left_corner = near((first + part * unroll) * pitch + self.row_group);
+            let right_corner = near(right_at + part * unroll * width + self.vec4(0usize));
+            #[unroll]
+            for k in 0..unroll {
+                #[unroll]
+                for j in 0..shape.vec4s {
+                    row[j] = right[right_corner + comptime!(k * width + shape.vec4_offset(j))];
+                }
+                self.add_term::<K>(left, left_corner + k * pitch, &row);
+            }
+        }
+    }
+
+    /// Like [`accumulate`](Self::accumulate), reading rows `first_row ..` of the factor where they
+    /// lie. With one group of rows no two units want the same entries, so staging would gain nothing.
+    pub fn accumulate_direct<K: Size, S: Float, N: Size>(
+        &mut self,
+        panel: &Columns<F, K>,
+        source: &Source<S, N>,
+        factor: &Factor,
+        first_row: usize,
+    ) {
+        let shape = comptime!(self.shape);
+        let pitch = comptime!(panel.pitch);
+        let corner = near(first_row * pitch + self.row_group);
+        let mut row = Array::<Vec4<F>>::new(shape.vec4s);
+        #[unroll]
+        for k in 0..shape.k_tile {
+            #[unroll]
+            for j in 0..shape.vec4s {
+                row[j] = source.vec4::<F>(factor, first_row + k, self.vec4(j));
+            }
+            self.add_term::<K>(panel, corner + k * pitch, &row);
+        }
+    }
+
+    /// Adds the column whose first vector width is at `at`, times `row`.
+    fn add_term<K: Size>(&mut self, left: &Columns<F, K>, at: usize, row: &Array<Vec4<F>>) {
+        let shape = comptime!(self.shape);
+        let mut column = Sequence::<F>::new();
+        #[unroll]
+        for n in 0..shape.rows / shape.vector_width {
+            let vector_width = left.vector_widths[at + n * shape.row_groups];
+            #[unroll]
+            for lane in 0..shape.vector_width {
+                column.push(vector_width[lane]);
+            }
+        }
+        // Down one column and up the next: each multiply-add shares an operand with the one before,
+        // which saves reading a register.
+        #[unroll]
+        for j in 0..shape.vec4s {
+            let vec4 = row[j];
+            #[unroll]
+            for lane in 0..4usize {
+                let entry = vec4[lane];
+                #[unroll]
+                for turn in 0..shape.rows {
+                    let i = comptime!(if lane % 2 == 0 { turn } else { shape.rows - 1 - turn });
+                    let place = comptime!((i * shape.vec4s + j) * 4 + lane);
+                    self.sums[place].store(fma(
+                        column[i],
+                        entry,
+                        self.sums[place].clone().consume(),
+                    ));
+                }
+            }
+        }
+    }
+
+    /// The sum of the magnitudes in this unit's part of row `i`.
+    pub fn norm(&self, #[comptime] i: usize) -> F {
+        let mut sum = F::abs(self.entry(i, 0usize));
+        #[unroll]
+        for column in 1..comptime!(4 * self.shape.vec4s) {
+            sum += F::abs(self.entry(i, column));
+        }
+        sum
+    }
+
+    /// The largest magnitude in this unit's part of row `i`.
+    pub fn peak(&self, #[comptime] i: usize) -> F {
+        let mut peak = F::new(0.0);
+        #[unroll]
+        for column in 0..comptime!(4 * self.shape.vec4s) {
+            peak = max(peak, F::abs(self.entry(i, column)));
+        }
+        peak
+    }
+}

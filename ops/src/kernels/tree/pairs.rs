@@ -1,0 +1,290 @@
+//! One level of the pairwise tree, for factors too large to fold on the chip.
+//!
+//! [`measure`] finds the scale of each row of the right-hand factors, [`align`] moves those scales
+//! into the left-hand ones, and [`multiply`] is then a plain blocked product that cannot leave the
+//! type's range. Its rows are not normalised: [`normalise`] does that for a result, and carries an
+//! odd factor to the next level.
+
+use cubecl::prelude::*;
+
+use crate::kernels::common::exponents::{self, Exponent};
+use crate::kernels::common::indexing::Runs;
+use crate::kernels::common::scaling::{
+    aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
+};
+use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Vec4, near, vec4_peak};
+use crate::kernels::tiled::TiledShape;
+use crate::kernels::tiled::columns::Columns;
+use crate::kernels::tiled::k_tile::{KTile, place};
+use crate::kernels::tiled::tile::Tile;
+
+/// The units that share a row in the kernels that work row by row, as `CUBE_DIM_X`.
+pub const LANES: usize = 32;
+/// The rows that a cube takes in those kernels, as `CUBE_DIM_Y`.
+pub const ROWS: usize = 4;
+
+/// This unit's row among `matrices` matrices: the matrix, the row within it, and whether it exists.
+/// Spare units repeat the last row, so that they reach every barrier.
+#[cube]
+fn my_row(matrices: usize, #[comptime] size: usize) -> (usize, usize, bool) {
+    let wanted = CUBE_POS * ROWS + UNIT_POS_Y as usize;
+    let row = min(wanted, matrices * size - 1);
+    (row / size, row % size, wanted == row)
+}
+
+/// The largest of the exponents that the lanes of a row offer.
+#[cube]
+fn largest_in_row(mine: Exponent) -> Exponent {
+    let mut offers = SharedMemory::<Exponent>::new(comptime!(LANES * ROWS));
+    offers[UNIT_POS as usize] = mine;
+    // Publishes the offers.
+    sync_cube();
+    let mut top = mine;
+    #[unroll]
+    for lane in 0..LANES {
+        top = exponents::larger(top, offers[UNIT_POS_Y as usize * LANES + lane]);
+    }
+    top
+}
+
+/// The largest magnitude in a row of a factor.
+#[cube]
+fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, factor: &Factor, row: usize) -> F {
+    let mut peak = F::new(0.0);
+    #[unroll]
+    for n in 0..comptime!(source.layout.size.div_ceil(4 * LANES)) {
+        let vec4 = n * LANES + UNIT_POS_X as usize;
+        peak = max(peak, vec4_peak::<F>(source.vec4::<F>(factor, row, vec4)));
+    }
+    let mut offers = SharedMemory::<F>::new(comptime!(LANES * ROWS));
+    offers[UNIT_POS as usize] = peak;
+    // Publishes the offers.
+    sync_cube();
+    #[unroll]
+    for lane in 0..LANES {
+        peak = max(peak, offers[UNIT_POS_Y as usize * LANES + lane]);
+    }
+    peak
+}
+
+/// For each row of each pair's right-hand factor: the multiplier that brings its largest entry
+/// near 1, and its exponent after that.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn measure<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    multipliers: &mut Array<F>,
+    scales: &mut Array<Exponent>,
+    runs: &Runs,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let size = comptime!(source.layout.size);
+    let (pair, row, exists) = my_row(runs.chains * runs.count, size);
+    let chain = pair / runs.count;
+    let factor = source.locate(runs, chain, source.origin(chain), pair % runs.count * 2 + 1);
+    let peak = row_peak::<F, S, N>(source, &factor, row);
+    if exists && UNIT_POS_X == 0 {
+        let shift = representable::<F>(-magnitude::<F>(peak));
+        let scale = exponents::offset(source.exponent(&factor, row), -shift);
+        multipliers[pair * size + row] = power::<F>(shift) * poison::<F>(factor.bad());
+        scales[pair * size + row] = exponents::pick(peak == F::new(0.0), exponents::empty(), scale);
+    }
+}
+
+/// Copies each pair's left-hand factor to `lefts`, in rows of whole vec4s, with the right-hand
+/// factor's `scales` moved into it. Writes the exponents of the pair's product.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn align<F: Float, S: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    scales: &Array<Exponent>,
+    lefts: &mut Array<Vec4<F>>,
+    sink: &mut StateArray<F, M>,
+    runs: &Runs,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let size = comptime!(source.layout.size);
+    let vec4s = comptime!(size.div_ceil(4));
+    let share = comptime!(vec4s.div_ceil(LANES));
+    let (pair, row, exists) = my_row(runs.chains * runs.count, size);
+    let (chain, run) = (pair / runs.count, pair % runs.count);
+    let factor = source.locate(runs, chain, source.origin(chain), run * 2);
+
+    let mut values = Array::<Vec4<F>>::new(share);
+    let mut mine = exponents::empty();
+    #[unroll]
+    for n in 0..share {
+        let vec4 = n * LANES + UNIT_POS_X as usize;
+        let value = source.vec4::<F>(&factor, row, vec4);
+        values[n] = value;
+        #[unroll]
+        for lane in 0..4usize {
+            let scale = scales[pair * size + min(vec4 * 4 + lane, size - 1)];
+            mine = raise_top::<F>(mine, value[lane], scale);
+        }
+    }
+    let top = largest_in_row(mine);
+    let taint = poison::<F>(factor.bad());
+    #[unroll]
+    for n in 0..share {
+        let vec4 = n * LANES + UNIT_POS_X as usize;
+        if exists && vec4 < vec4s {
+            let mut value = values[n];
+            #[unroll]
+            for lane in 0..4usize {
+                let scale = scales[pair * size + min(vec4 * 4 + lane, size - 1)];
+                value[lane] = aligned::<F>(value[lane], scale, top, 3usize) * taint;
+            }
+            lefts[(pair * size + row) * vec4s + vec4] = value;
+        }
+    }
+    if exists && UNIT_POS_X == 0 {
+        let at = sink.first_row(chain, run) + row;
+        sink.exponents[at] = aligned_exponent::<F>(source.exponent(&factor, row), top);
+    }
+}
+
+/// Writes the last factor of each chain to the sink.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn normalise<F: Float, S: Float, O: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    sink: &mut StateArray<O, M>,
+    runs: &Runs,
+    #[define(F, S, O)] _types: [StorageType; 3],
+) {
+    let size = comptime!(source.layout.size);
+    let (chain, row, exists) = my_row(runs.chains, size);
+    let factor = source.locate(runs, chain, source.origin(chain), runs.steps - 1);
+    let peak = row_peak::<F, S, N>(source, &factor, row);
+    let at = sink.first_row(chain, runs.steps / 2) + row;
+    let mut shifts = SharedMemory::<i32>::new(ROWS);
+    if exists && UNIT_POS_X == 0 {
+        shifts[UNIT_POS_Y as usize] = sink.close::<F>(at, peak, source.exponent(&factor, row));
+    }
+    // Publishes the shifts.
+    sync_cube();
+    if exists {
+        let taint = Vec4::<F>::new(poison::<F>(factor.bad()));
+        for n in 0..comptime!(size.div_ceil(4 * LANES)) {
+            let vec4 = n * LANES + UNIT_POS_X as usize;
+            let value = source.vec4::<F>(&factor, row, vec4) * taint;
+            sink.put::<F>(at, vec4, value, shifts[UNIT_POS_Y as usize]);
+        }
+    }
+}
+
+/// Multiplies each of `lefts` by its pair's right-hand factor, one block to a cube.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
+    source: &Source<S, N>,
+    multipliers: &Array<F>,
+    lefts: &Array<Vec4<F>>,
+    sink: &mut StateArray<F, M>,
+    runs: &Runs,
+    #[comptime] shape: TiledShape,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let size = comptime!(source.layout.size);
+    let vec4s = comptime!(size.div_ceil(4));
+    let (height, width) = (comptime!(shape.height()), comptime!(shape.width()));
+    let across = comptime!(vec4s.div_ceil(shape.width()));
+    let blocks = comptime!(shape.blocks(size));
+    let pair = CUBE_POS / blocks;
+    if pair >= runs.chains * runs.count {
+        terminate!();
+    }
+    let first_row = CUBE_POS % blocks / across * height;
+    let first_vec4 = CUBE_POS % across * width;
+    let (chain, run) = (pair / runs.count, pair % runs.count);
+    let factor = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
+
+    // `TiledShape::block_bytes` adds these up.
+    let size!(K) = shape.vector_width;
+    let right_len = comptime!(shape.k_tile * shape.width());
+    let mut left = Columns::<F, K>::new(2 * shape.k_tile, height);
+    let mut right = SharedMemory::<Vec4<F>>::new(comptime!(2 * right_len));
+
+    let mut tile = Tile::<F>::new(shape);
+    let mut k_tile =
+        KTile::<F>::new(comptime!(shape.k_tile_shape()), comptime!(source.layout), false);
+    let share = comptime!(shape.share());
+    let deep = comptime!(shape.k_tile / 4);
+    // A piece of the left-hand K-tile is one vec4 of each row of a vector width.
+    let pitch = comptime!(height / shape.vector_width);
+    let pieces = comptime!((pitch * deep).div_ceil(shape.units));
+    let mut left_vec4s = Array::<Vec4<F>>::new(pieces * shape.vector_width);
+    let mut scales = Array::<F>::new(share);
+    tile.clear();
+
+    // Round `index` reads K-tile `index` and multiplies K-tile `index - 1`, from the other stage.
+    let k_tiles = comptime!(size.div_ceil(shape.k_tile));
+    for index in 0..comptime!(k_tiles + 1) {
+        let depth = index * shape.k_tile;
+        k_tile.fetch::<S, N>(
+            source,
+            &factor,
+            min(depth, comptime!((k_tiles - 1) * shape.k_tile)),
+            first_vec4,
+        );
+        #[unroll]
+        for n in 0..share {
+            let (row, _, _) =
+                place(n, comptime!(shape.k_tile_shape()), comptime!(source.layout.by_column));
+            scales[n] = multipliers[pair * size + min(depth + row, size - 1)];
+        }
+        #[unroll]
+        for n in 0..pieces * shape.vector_width {
+            let at = n / shape.vector_width * shape.units + near(UNIT_POS as usize);
+            let row = first_row + at / deep * shape.vector_width + n % shape.vector_width;
+            let vec4 = index * deep + at % deep;
+            left_vec4s[n] = Vec4::<F>::new(F::new(0.0));
+            if at < pitch * deep && row < size && vec4 < vec4s {
+                left_vec4s[n] = lefts[(pair * size + row) * vec4s + vec4];
+            }
+        }
+        let stage = index % 2;
+        if index > 0 {
+            tile.accumulate::<K>(
+                &left,
+                (1 - stage) * shape.k_tile,
+                &right,
+                (1 - stage) * right_len,
+            );
+        }
+        #[unroll]
+        for n in 0..share {
+            k_tile.vec4s[n] *= Vec4::<F>::new(scales[n]);
+        }
+        k_tile.stash(&mut right, stage * right_len);
+        #[unroll]
+        for n in 0..pieces {
+            let at = n * shape.units + near(UNIT_POS as usize);
+            if at < pitch * deep {
+                let corner = near((stage * shape.k_tile + at % deep * 4) * pitch + at / deep);
+                #[unroll]
+                for column in 0..4usize {
+                    let mut vector_width = Vector::<F, K>::empty();
+                    #[unroll]
+                    for lane in 0..shape.vector_width {
+                        vector_width[lane] = left_vec4s[n * shape.vector_width + lane][column];
+                    }
+                    left.vector_widths[corner + column * pitch] = vector_width;
+                }
+            }
+        }
+        // Publishes this stage, and frees the other.
+        sync_cube();
+    }
+
+    let top_row = sink.first_row(chain, run);
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = first_row + tile.row(i);
+        if row < size {
+            #[unroll]
+            for j in 0..shape.vec4s {
+                sink.write::<F>(top_row + row, first_vec4 + tile.vec4(j), tile.get(i, j));
+            }
+        }
+    }
+}

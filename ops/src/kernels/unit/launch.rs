@@ -1,0 +1,45 @@
+//! Launches the unit fold.
+
+use cubecl::prelude::*;
+
+use super::UnitShape;
+use super::fold::unit_fold;
+use crate::device::{Gpu, States};
+use crate::kernels::common::args;
+use crate::kernels::common::operand::Operand;
+use crate::kernels::common::pass::{Carry, Moment, Pass};
+
+/// Folds every run of a pass, adding its slot of `biases` after each step.
+pub fn fold<R: Runtime>(
+    gpu: &Gpu<R>,
+    shape: UnitShape,
+    pass: Pass,
+    factors: &Operand,
+    carry: Carry,
+    biases: Option<&States>,
+) {
+    let (access, [ins, emits, outs]) = (factors.by_factor(), carry.reach(pass));
+    let panels = pass.chains * pass.runs() * carry.carry_out.rows.div_ceil(shape.rows);
+    let ((cubes, units), [out, emitted]) = (gpu.flat(panels * shape.copies), carry.scalars(pass));
+    // SAFETY: Units past the last run leave at once. The others read only their run's factors, and
+    // touch only slots of their run or its steps, which `args` has checked.
+    unsafe {
+        unit_fold::launch_unchecked::<R>(
+            &gpu.client,
+            cubes,
+            units,
+            args::addressing(factors.items().chain(carry.items())),
+            access.width,
+            carry.carry_out.width(),
+            args::source(gpu, factors, access),
+            args::optional(gpu, carry.carry_in, ins),
+            args::optional(gpu, biases, pass.by_step()),
+            args::optional(gpu, carry.emitted(), emits),
+            args::states(gpu, carry.carry_out, outs),
+            args::runs(pass, carry.moment()),
+            shape,
+            carry.moment() == Some(Moment::BeforeStep),
+            [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
+        );
+    }
+}

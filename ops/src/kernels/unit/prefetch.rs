@@ -1,0 +1,84 @@
+//! The factors of a few neighbouring steps, in one unit's registers. They are all read before the
+//! first is used, to keep that many loads in flight.
+
+use cubecl::prelude::*;
+
+use super::UnitShape;
+use super::rows::Rows;
+use crate::kernels::common::exponents::Exponent;
+use crate::kernels::common::indexing::Runs;
+use crate::kernels::common::source::Source;
+
+#[derive(CubeType)]
+pub struct Prefetch<F: Float> {
+    entries: Array<F>,
+    exponents: Array<Exponent>,
+    /// Whether each step's index or length was out of range.
+    pub strays: Array<bool>,
+    #[cube(comptime)]
+    shape: UnitShape,
+    #[cube(comptime)]
+    scaled: bool,
+}
+
+#[cube]
+impl<F: Float> Prefetch<F> {
+    /// Reads the `shape.depth` steps from `first` on. The step before `end` stands in for later ones.
+    pub fn read<S: Float, N: Size>(
+        source: &Source<S, N>,
+        runs: &Runs,
+        place: (usize, usize),
+        first: usize,
+        end: usize,
+        #[comptime] shape: UnitShape,
+    ) -> Prefetch<F> {
+        let (chain, origin) = place;
+        let (size, scaled) = (shape.size, comptime!(source.layout.scaled));
+        let mut entries = Array::<F>::new(shape.depth * size * size);
+        let mut exponents = Array::<Exponent>::new(shape.depth * size);
+        let mut strays = Array::<bool>::new(shape.depth);
+        if comptime!(source.layout.packed) {
+            let area = size * size;
+            source.packed::<F>(
+                origin + first * area,
+                origin + end * area,
+                &mut entries,
+                shape.depth,
+            );
+        }
+        #[unroll]
+        for ahead in 0..shape.depth {
+            let factor = source.locate(runs, chain, origin, min(first + ahead, end - 1));
+            strays[ahead] = factor.bad();
+            if comptime!(!source.layout.packed) {
+                source.whole::<F>(&factor, &mut entries, comptime!(ahead * size * size));
+            }
+            if scaled {
+                #[unroll]
+                for row in 0..size {
+                    exponents[ahead * size + row] = source.exponent(&factor, row);
+                }
+            }
+        }
+        Prefetch::<F> { entries, exponents, strays, shape, scaled }
+    }
+
+    /// Starts `rows` from the first factor, which is not scaled.
+    pub fn start(&self, rows: &mut Rows<F>) {
+        let mut exponents = Array::<Exponent>::new(comptime!(self.shape.size));
+        #[unroll]
+        for row in 0..comptime!(self.shape.size) {
+            exponents[row] = Exponent::new(0i32);
+        }
+        rows.restart(&self.entries, &exponents);
+    }
+
+    /// Multiplies `rows` by one of the factors.
+    pub fn multiply(&self, rows: &mut Rows<F>, #[comptime] ahead: usize) {
+        let size = comptime!(self.shape.size);
+        if comptime!(self.scaled) {
+            rows.absorb(&self.exponents, comptime!(ahead * size));
+        }
+        rows.step(&self.entries, comptime!(ahead * size * size));
+    }
+}

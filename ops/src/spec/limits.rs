@@ -1,0 +1,63 @@
+//! What a device can do.
+
+use super::{Error, Problem};
+
+/// The loop iterations that one unit may make in one launch on a software adapter. lavapipe silently
+/// leaves every loop after 65,535.
+pub const LOOP_BUDGET: usize = 60_000;
+/// The multiprocessors assumed of a device that does not say. An H100 has 132.
+const ASSUMED_PROCESSORS: usize = 128;
+
+/// What a device can do. The planner sees this, and never the device's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The shared memory that one cube may use.
+    pub shared_bytes: usize,
+    /// The units in the largest cube.
+    pub units: usize,
+    /// The cubes along each axis of the largest grid.
+    pub grid: [u32; 3],
+    /// The size of the largest buffer.
+    pub buffer_bytes: u64,
+    /// The multiprocessors, if the device says.
+    pub processors: Option<usize>,
+    /// The loop iterations that one unit may make in one launch.
+    pub loops: usize,
+    /// Whether kernels may compute in f64.
+    pub f64: bool,
+    /// Whether planes of 32 units multiply 16×16 by 16×8 tiles of f16 into f32, in CUDA's layout.
+    pub tensor_cores: bool,
+}
+
+impl Limits {
+    /// The least that WebGPU promises.
+    pub const PORTABLE: Self = Self {
+        shared_bytes: 16 << 10,
+        units: 256,
+        grid: [65_535; 3],
+        buffer_bytes: 128 << 20,
+        processors: None,
+        loops: LOOP_BUDGET,
+        f64: false,
+        tensor_cores: false,
+    };
+
+    /// The multiprocessors to plan for.
+    pub(crate) fn processors(&self) -> usize {
+        self.processors.unwrap_or(ASSUMED_PROCESSORS)
+    }
+
+    /// Refuses a problem whose least scratch does not fit in one buffer.
+    pub(crate) fn admit(&self, problem: &Problem) -> Result<(), Error> {
+        let bytes = problem.padded().matrix_bytes().saturating_mul(2);
+        self.hold("scratch for two partial products", bytes)
+    }
+
+    /// Refuses `bytes` that do not fit in one buffer.
+    pub fn hold(&self, what: &'static str, bytes: u128) -> Result<(), Error> {
+        if bytes > u128::from(self.buffer_bytes) {
+            return Err(Error::TooLarge { what, bytes, limit: self.buffer_bytes });
+        }
+        Ok(())
+    }
+}

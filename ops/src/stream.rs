@@ -1,0 +1,72 @@
+//! Multiplies block after block of host indices into one table, as a double-buffered pipeline: each
+//! block is uploaded while the device works on the one before.
+
+use cubecl::bytes::Bytes;
+use cubecl::ir::{ElemType, UIntKind};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+use cubecl::stream_id::StreamId;
+
+use crate::algo::common::{Chains, Tuning};
+use crate::algo::product::WordCache;
+use crate::call::run_with_words;
+use crate::device::{Gpu, View};
+use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
+
+/// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
+/// the distance is odd to keep the two apart; sharing with another thread costs only the overlap.
+const UPLOAD_STREAM: u64 = 61;
+
+/// A table, its words, and the block that the device is working on.
+pub struct Pipeline<R: Runtime> {
+    gpu: Gpu<R>,
+    table: View<Scalar>,
+    transposed: bool,
+    words: WordCache,
+    /// The block's product, and its indices: cubecl would reuse a buffer of the upload stream while
+    /// a kernel on another stream still reads it.
+    running: Option<(Outputs<Handle>, Handle)>,
+}
+
+impl<R: Runtime> Pipeline<R> {
+    /// A pipeline for a `[k, d, d]` table, or for its matrices' transposes.
+    pub fn new(gpu: Gpu<R>, table: View<Scalar>, transposed: bool) -> Self {
+        Self { gpu, table, transposed, words: WordCache::lasting(), running: None }
+    }
+
+    /// Uploads a block of one or more indices while the device works on the last, then waits for
+    /// that one and starts this one, on tensor cores if it may be `fast`. Returns what [`finish`](Self::finish) does.
+    pub fn push(&mut self, indices: &[u32], fast: bool) -> Result<Option<[Bytes; 2]>, Error> {
+        let client = &self.gpu.client;
+        let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };
+        let upload = || Ok(client.create_from_slice(u32::as_bytes(indices)));
+        let handle = uploads.executes(|| self.gpu.checked(upload))?;
+        let finished = self.finish()?;
+
+        let view = View::dense(handle.clone(), &[indices.len()], ElemType::UInt(UIntKind::U32));
+        let product = Options::new(&[], indices.len(), self.table.axis(1).0);
+        let options =
+            Options { transposed: self.transposed, fast, result: Yield::Scaled, ..product };
+        let factors = Factors::Table { table: self.table.clone(), indices: view };
+        let chains = Chains::new(ChainSpec::of(factors, options));
+        let product = run_with_words(&self.gpu, &Tuning::default(), &chains, &mut self.words)?;
+        self.running = Some((product, handle));
+        Ok(finished)
+    }
+
+    /// Waits for the running block, if there is one, and reads its values and exponents.
+    pub fn finish(&mut self) -> Result<Option<[Bytes; 2]>, Error> {
+        let Some((product, _indices)) = self.running.take() else { return Ok(None) };
+        let handles = [product.values].into_iter().chain(product.exponents).collect();
+        let read = cubecl::future::block_on(self.gpu.client.read_async(handles));
+        Ok(Some(read.map_err(Error::device)?.try_into().expect("a scaled product has two buffers")))
+    }
+}
+
+impl<R: Runtime> Drop for Pipeline<R> {
+    fn drop(&mut self) {
+        // The indices must outlive the kernels that read them. Nobody is left to hear of an error.
+        let _ = self.finish();
+        self.words.release(&self.gpu);
+    }
+}
