@@ -3,15 +3,14 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use crate::algo::backward::BackwardPlan;
-use crate::algo::common::{Chains, Tuning, Upstream};
+use crate::algo::common::{Chains, Group, Tuning, Upstream};
 use crate::algo::decode;
 use crate::algo::product::WordCache;
 use crate::algo::scan::Scan;
 use crate::device::{Gpu, RowBuffer, States};
-use crate::kernels::common::pass::Emit;
+use crate::kernels::common::Emit;
 use crate::kernels::log::Totals;
-use crate::plan::{ForwardPlan, Plan};
+use crate::plan::{self, ForwardPlan, Plan};
 use crate::spec::{Error, Grads, Outputs, Problem, Scalar, Yield};
 
 /// Starts the op, and gives its results dense. A chain with an index or a length out of range gives NaN.
@@ -36,7 +35,7 @@ pub fn run_into<R: Runtime>(
 ) -> Result<(), Error> {
     assert_eq!(out.exponents.is_some(), chains.options.result == Yield::Scaled);
     let plan = plan(gpu, tuning, chains)?;
-    gpu.checked(|| launch(gpu, &plan, chains, &mut WordCache::default(), out))
+    gpu.checked(|| launch(Group::all(gpu, chains), &plan, &mut WordCache::default(), out))
 }
 
 pub(crate) fn run_with_words<R: Runtime>(
@@ -62,7 +61,7 @@ pub(crate) fn run_with_words<R: Runtime>(
             exponents: exponents.map(empty),
             path: path.map(empty),
         };
-        launch(gpu, &plan, chains, cache, &out).map(|()| out)
+        launch(Group::all(gpu, chains), &plan, cache, &out).map(|()| out)
     })
 }
 
@@ -75,13 +74,13 @@ pub fn gradients<R: Runtime>(
     upstream: Upstream,
     wanted: Grads<bool>,
 ) -> Result<Grads<Option<Handle>>, Error> {
-    let plan = BackwardPlan::of(chains, wanted, &gpu.limits, tuning)?;
+    let plan = plan::backward(chains, wanted, &gpu.limits, tuning)?;
     log::debug!("{}", Plan::Backward(plan));
-    gpu.checked(|| plan.run(gpu, chains, upstream, wanted))
+    gpu.checked(|| plan.run(&Group::all(gpu, chains), upstream, wanted))
 }
 
 fn plan<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains) -> Result<ForwardPlan, Error> {
-    let plan = ForwardPlan::new(&chains.problem(), chains.request(), &gpu.limits, tuning)?;
+    let plan = ForwardPlan::of(chains, &gpu.limits, tuning)?;
     log::debug!("{}", Plan::Forward(plan.clone()));
     Ok(plan)
 }
@@ -92,12 +91,12 @@ fn result_scalar(chains: &Chains) -> Scalar {
 }
 
 fn launch<R: Runtime>(
-    gpu: &Gpu<R>,
+    batch: Group<R>,
     plan: &ForwardPlan,
-    chains: &Chains,
     cache: &mut WordCache,
     Outputs { values, exponents, path }: &Outputs<Handle>,
 ) -> Result<(), Error> {
+    let chains = batch.chains;
     let rows = RowBuffer {
         values: values.clone(),
         scalar: result_scalar(chains),
@@ -107,42 +106,34 @@ fn launch<R: Runtime>(
     let width = if chains.end.is_some() && !every { 1 } else { chains.options.size };
     let out =
         States::new(rows, if every { chains.options.length } else { 1 }, [chains.rows(), width]);
-    fill(gpu, plan, chains, cache, &out, path.as_ref())
+    fill(batch, plan, cache, &out, path.as_ref())
 }
 
 /// Runs the plan's algorithm into `out`, and a best path into `path`.
 fn fill<R: Runtime>(
-    gpu: &Gpu<R>,
+    batch: Group<R>,
     plan: &ForwardPlan,
-    chains: &Chains,
     cache: &mut WordCache,
     out: &States,
     path: Option<&Handle>,
 ) -> Result<(), Error> {
+    let Group { gpu, chains, .. } = batch;
     match plan {
-        ForwardPlan::Product(plan) => plan.run(gpu, chains, cache, &out.buffer)?,
-        ForwardPlan::Apply(plan) => plan.run(gpu, chains, cache, out)?,
+        ForwardPlan::Product(plan) => plan.run(&batch, cache, &out.buffer)?,
+        ForwardPlan::Apply(plan) => plan.run(&batch, cache, out)?,
         ForwardPlan::Scan(plan, _) if chains.options.result == Yield::Every => {
             let emit = Emit::after_factors(out.clone(), chains.steps_per_factor());
-            Scan::forward(gpu, plan, chains).whole(Some(&emit), None);
+            Scan::forward(batch, plan).whole(Some(&emit), None);
         }
-        ForwardPlan::Scan(plan, _) => Scan::forward(gpu, plan, chains).whole(None, Some(out)),
+        ForwardPlan::Scan(plan, _) => Scan::forward(batch, plan).whole(None, Some(out)),
         ForwardPlan::Total(plan, _) => {
             let Problem { chains: count, size, scalar, .. } = chains.problem();
             let last = States::scratch(gpu, [count, 1], [1, size], scalar);
-            fill(gpu, plan, chains, cache, &last, None)?;
-            decode::totals(
-                gpu,
-                chains,
-                &(0..count),
-                &last,
-                Totals { values: Some(out), ..Default::default() },
-            );
+            fill(Group { ..batch }, plan, cache, &last, None)?;
+            decode::totals(&batch, &last, Totals { values: Some(out), ..Default::default() });
         }
-        ForwardPlan::Marginals(plan) => plan.marginals(gpu, chains, out),
-        ForwardPlan::Path(plan) => {
-            plan.best_paths(gpu, chains, out, path.expect("a path has a buffer"))
-        }
+        ForwardPlan::Marginals(plan) => plan.marginals(&batch, out),
+        ForwardPlan::Path(plan) => plan.best_paths(&batch, out, path.expect("a path has a buffer")),
     }
     Ok(())
 }

@@ -8,13 +8,13 @@ use std::fmt;
 
 use cubecl::prelude::*;
 
-use super::common::{Chains, Fold, Tuning};
+use super::common::{Context, Fold, Group};
 use super::product::{ProductPlan, WordCache};
 use super::scan::{Role, first_states};
-use crate::device::{Gpu, States};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Pass};
-use crate::spec::{Error, Limits, Problem};
+use crate::device::States;
+
+use crate::kernels::common::{Carry, Input, Operand, Pass};
+use crate::spec::{Error, Problem};
 
 /// The product, and then one step that carries the start through it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,14 +25,9 @@ pub struct ApplyPlan {
 }
 
 impl ApplyPlan {
-    pub(crate) fn new(
-        problem: &Problem,
-        rows: usize,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
-        let [_, fold] = Fold::carrying(problem, rows, limits, tuning)?;
-        Ok(Self { product: ProductPlan::new(problem, limits, tuning)?, fold, rows })
+    pub(crate) fn new(context: Context, rows: usize) -> Result<Self, Error> {
+        let [_, fold] = Fold::carrying(context, rows)?;
+        Ok(Self { product: ProductPlan::new(context)?, fold, rows })
     }
 
     pub(crate) fn scratch_bytes(&self) -> u128 {
@@ -43,20 +38,17 @@ impl ApplyPlan {
 
     pub(crate) fn run<R: Runtime>(
         &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
+        batch: &Group<R>,
         cache: &mut WordCache,
         out: &States,
     ) -> Result<(), Error> {
-        let Problem { size, chains: count, scalar, .. } = self.product.problem;
-        let products = States::scratch(gpu, [count, 1], [size; 2], scalar);
-        self.product.run(gpu, chains, cache, &products.buffer)?;
-        let start = first_states(gpu, chains, Role::States, &(0..count));
-        let (pass, products) = (
-            Pass { chains: count, steps: 1, run: 1, scalar },
-            Operand::of_products(products, count),
-        );
-        self.fold.run(gpu, pass, &products, Carry::new(&start, None, out), None);
+        let (gpu, Problem { size, chains, scalar, .. }) = (batch.gpu, self.product.problem);
+        let products = States::scratch(gpu, [chains, 1], [size; 2], scalar);
+        self.product.run(batch, cache, &products.buffer)?;
+        let (start, factors) =
+            (first_states(batch, Role::States), &Operand::of_products(products, chains));
+        let input = Input { gpu, pass: Pass { chains, steps: 1, run: 1, scalar }, factors };
+        self.fold.run(&input, Carry::new(&start, None, out), None);
         Ok(())
     }
 }

@@ -5,29 +5,22 @@
 //! elsewhere. So both are read from one [forward-backward](super::forward_backward) pass that starts from 1.
 
 use std::fmt;
-use std::ops::Range;
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::common::{Chains, SegmentAdjoints, Tuning, groups};
+use super::common::{Context, Group, SegmentAdjoints};
 use super::forward_backward::{self, ForwardBackward, Kernel, Leave};
 use super::scan::{Scan, ScanPlan};
-use crate::device::{Gpu, States};
-use crate::kernels::common::pass::Positions;
+use crate::device::States;
+use crate::kernels::common::Positions;
 use crate::kernels::log::{self, PathSlots, Totals};
-use crate::spec::{Error, Limits, Problem};
+use crate::spec::Error;
 
 /// Multiplies the `last` state of each chain of a group by its end.
-pub fn totals<R: Runtime>(
-    gpu: &Gpu<R>,
-    chains: &Chains,
-    group: &Range<usize>,
-    last: &States,
-    out: Totals,
-) {
-    let end = chains.window(chains.end.as_ref().expect("the chains have an end"), group, (0, 1));
-    log::totals(gpu, (chains.options.semiring, group.len()), last, &end, out);
+pub fn totals<R: Runtime>(group: &Group<R>, last: &States, out: Totals) {
+    let end = group.window(group.chains.end.as_ref().expect("the chains have an end"), (0, 1));
+    log::totals(group.gpu, (group.chains.options.semiring, group.len), last, &end, out);
 }
 
 /// How marginals or best paths are found.
@@ -38,8 +31,8 @@ pub struct DecodePlan {
 }
 
 impl DecodePlan {
-    pub(crate) fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        let scan = ScanPlan::new(problem, 1, true, limits, tuning)?;
+    pub(crate) fn new(context: Context) -> Result<Self, Error> {
+        let scan = ScanPlan::new(context, 1, true)?;
         Ok(Self { scan, kernel: Kernel::of(&scan).expect("only logarithms are decoded") })
     }
 
@@ -52,78 +45,51 @@ impl DecodePlan {
     }
 
     /// Writes the marginals, with a slot for each position.
-    pub(crate) fn marginals<R: Runtime>(&self, gpu: &Gpu<R>, chains: &Chains, out: &States) {
-        for group in groups(0..self.scan.problem.chains, self.scan.group) {
-            self.run(gpu, chains, &group, None, |positions, (first, direction), found| {
-                let out = out.chains_from(group.start).slots_from(first, direction);
-                log::marginals(gpu, positions, &found.adjoints, found.codes.as_ref(), &out);
+    pub(crate) fn marginals<R: Runtime>(&self, batch: &Group<R>, out: &States) {
+        for group in batch.split(self.scan.group) {
+            self.run(&group, None, |SegmentAdjoints { segment, adjoints, codes, .. }| {
+                let (at, out) = (group.positions(segment), group.slots(out, segment));
+                log::marginals(group.gpu, at, &adjoints, codes.as_ref(), &out);
             });
         }
     }
 
     /// Writes each chain's best score, and its first state and the one after each position to `path`.
-    pub(crate) fn best_paths<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
-        scores: &States,
-        path: &Handle,
-    ) {
-        let pitch = 1 + chains.options.length;
-        for group in groups(0..self.scan.problem.chains, self.scan.group) {
-            let slots = |slot, direction| PathSlots {
-                path,
-                first: group.start * pitch + slot,
-                pitch,
-                direction,
+    pub(crate) fn best_paths<R: Runtime>(&self, batch: &Group<R>, scores: &States, path: &Handle) {
+        let pitch = 1 + batch.chains.options.length;
+        for group in batch.split(self.scan.group) {
+            let trace = |at, adjoints: &States, slot, direction| {
+                let first = group.first * pitch + slot;
+                log::traceback(
+                    group.gpu,
+                    at,
+                    adjoints,
+                    PathSlots { path, first, pitch, direction },
+                );
             };
-            let scores = scores.chains_from(group.start);
-            let first = self.run(
-                gpu,
-                chains,
-                &group,
-                Some(&scores),
-                |positions, (first, direction), found| {
-                    log::traceback(gpu, positions, &found.adjoints, slots(1 + first, direction));
-                },
-            );
-            log::traceback(gpu, Positions::single(group.len()), &first, slots(0, 1));
+            let by_start = self.run(&group, Some(&scores.chains_from(group.first)), |found| {
+                let (position, direction) = group.chains.first_position(found.segment);
+                trace(group.positions(found.segment), &found.adjoints, 1 + position, direction);
+            });
+            trace(Positions::single(group.len), &by_start, 0, 1);
         }
     }
 
-    /// Shows `each` the positions of each segment, the first of them with their direction, and their
-    /// adjoints. Returns the adjoint of the start.
+    /// Writes the totals to any `values`, shows `each` every segment's adjoints, and returns the start's.
     fn run<R: Runtime>(
         &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
-        group: &Range<usize>,
+        group: &Group<R>,
         values: Option<&States>,
-        each: impl Fn(Positions, (usize, isize), &SegmentAdjoints),
+        each: impl Fn(SegmentAdjoints),
     ) -> States {
-        let forward = &Scan::forward(gpu, &self.scan, chains);
+        let forward = &Scan::forward(Group { ..*group }, &self.scan);
         let seed = |last: &States| {
-            let seeds = forward.scratch(group.len(), 1);
-            totals(
-                gpu,
-                chains,
-                group,
-                last,
-                Totals { values, gradients: Some(&seeds), upstream: None },
-            );
+            let seeds = forward.scratch(1);
+            totals(group, last, Totals { values, gradients: Some(&seeds), upstream: None });
             seeds
         };
-        let passes = ForwardBackward {
-            kernel: self.kernel,
-            forward,
-            adjoint: None,
-            group,
-            leave: Leave::Nothing,
-        };
-        passes.run(seed, |found| {
-            let at = chains.place(found.segment);
-            each(chains.positions(group, found.segment), (at.first, at.direction), &found);
-        })
+        ForwardBackward { kernel: self.kernel, forward, adjoint: None, leave: Leave::Nothing }
+            .run(seed, each)
     }
 }
 

@@ -10,14 +10,12 @@
 //! as steps, and so on. The backward pass takes them from the top, and each gives the one below the gradient
 //! at the end of every run.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 
 use super::common::{Fold, Segment, SegmentAdjoints};
-use super::scan::{Level, Method, Scan, ScanPlan, Steps};
+use super::scan::{Level, Method, Scan, ScanPlan};
 use crate::device::{RELATIVE, States};
-use crate::kernels::common::pass::{Carry, Emit};
+use crate::kernels::common::{Carry, Emit, Input};
 use crate::kernels::hmm::{self, HmmShape};
 use crate::kernels::log::{self, Adjoints, LogShape};
 use crate::spec::Semiring;
@@ -66,7 +64,7 @@ pub struct ForwardBackward<'a, R: Runtime> {
     pub forward: &'a Scan<'a, R>,
     /// The scan whose biases are the gradients by the states that were returned.
     pub adjoint: Option<&'a Scan<'a, R>>,
-    pub group: &'a Range<usize>,
+
     pub leave: Leave<'a>,
 }
 
@@ -78,34 +76,30 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         seed: impl Fn(&States) -> States,
         mut each: impl FnMut(SegmentAdjoints),
     ) -> States {
-        let (forward, count) = (self.forward, self.group.len());
-        let mut checkpoints = forward.checkpoints(self.group);
-        let mut adjoint = None;
+        let (forward, mut checkpoints, mut adjoint) =
+            (self.forward, self.forward.checkpoints(), None);
         for segment in forward.plan.segments().rev() {
             let start = checkpoints.pop().expect("each segment has a checkpoint");
-            let (emit, end) =
-                (Emit::before_steps(self.room_for_states(segment)), forward.scratch(count, 1));
-            let steps = forward.steps(self.group, segment);
-            let mut levels = forward.segment(&steps, Carry::new(&start, Some(&emit), &end));
-            let Steps { pass, factors, .. } = steps;
+            let emit = Emit::before_steps(match self.leave {
+                Leave::Gradient(stack) => {
+                    States { content: RELATIVE, ..forward.group.slots(stack, segment) }
+                }
+                _ => forward.scratch(segment.steps),
+            });
+            let (end, pass) =
+                (forward.scratch(1), forward.plan.pass(forward.group.len, segment.steps));
+            let (factors, mut levels) =
+                forward.segment(segment, Carry::new(&start, Some(&emit), &end));
             levels.insert(0, Level { pass, factors, states: emit.states });
-            let (carry_in, carry_out) =
-                (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(count, 1));
+            let (carry_in, carry_out) = (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(1));
             self.backward(segment, levels, [&carry_in, &carry_out]).into_iter().for_each(&mut each);
             adjoint = Some(carry_out);
         }
         adjoint.expect("a chain has a segment")
     }
 
-    fn room_for_states(&self, segment: Segment) -> States {
-        let Leave::Gradient(gradient) = self.leave else {
-            return self.forward.scratch(self.group.len(), segment.steps);
-        };
-        let at = self.forward.chains.place(segment);
-        States {
-            content: RELATIVE,
-            ..gradient.chains_from(self.group.start).slots_from(at.first, at.direction)
-        }
+    fn input<'b>(&'b self, level: &'b Level) -> Input<'b, R> {
+        Input { gpu: self.forward.group.gpu, pass: level.pass, factors: &level.factors }
     }
 
     fn backward(
@@ -114,10 +108,10 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         mut levels: Vec<Level>,
         [carry_in, carry_out]: [&States; 2],
     ) -> Option<SegmentAdjoints> {
-        let (gpu, count, steps) = (self.forward.gpu, self.group.len(), segment.steps);
+        let steps = segment.steps;
         let biases = self.adjoint.and_then(|scan| {
-            let rows = scan.biases(self.group, scan.plan.mirror(segment))?;
-            Some(scan.load(&rows, [count, steps], None).slots_from(steps - 1, -1))
+            let rows = scan.biases(scan.plan.mirror(segment))?;
+            Some(scan.load(&rows, steps, None).slots_from(steps - 1, -1))
         });
         let ends = Adjoints {
             carry_in: Some(carry_in),
@@ -126,44 +120,31 @@ impl<R: Runtime> ForwardBackward<'_, R> {
             carry_out: Some(carry_out),
         };
         if let (Leave::Gradient(_), Kernel::Log(shape)) = (self.leave, self.kernel) {
-            let contraction = (shape, self.forward.chains.options.transposed);
-            self.descend(shape, &levels, ends, &|Level { pass, factors, states }, ends| {
-                log::backward_in_place(gpu, contraction, *pass, (factors, states), ends);
+            let contraction = (shape, self.forward.group.chains.options.transposed);
+            self.descend(shape, &levels, ends, &|level, ends| {
+                log::backward_in_place(&self.input(level), contraction, &level.states, ends);
             });
             return None;
         }
 
-        let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(count, steps));
+        let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(steps));
         let ends = Adjoints { steps: Some(&adjoints), ..ends };
-        let normalisers =
-            || matches!(self.leave, Leave::Terms).then(|| self.forward.scratch(count, steps));
-        let entries = match self.kernel {
+        let summed =
+            matches!(self.leave, Leave::Terms) && !matches!(self.kernel, Kernel::Viterbi(_));
+        let mut entries = summed.then(|| self.forward.scratch(steps));
+        match self.kernel {
             Kernel::Hmm(shape) => {
-                let (normalisers, Level { pass, factors, .. }) = (normalisers(), &levels[0]);
-                let optional = [biases.as_ref(), normalisers.as_ref()];
-                hmm::backward(
-                    gpu,
-                    shape,
-                    *pass,
-                    (factors, &states),
-                    [carry_in, &adjoints, carry_out],
-                    optional,
-                );
-                normalisers
+                hmm::backward(&self.input(&levels[0]), shape, &states, ends, entries.as_ref())
             }
-            Kernel::Log(shape) => {
-                let normalisers = normalisers();
-                self.descend(shape, &levels, ends, &|Level { pass, factors, states }, ends| {
-                    log::backward(gpu, shape, *pass, (factors, states), ends, normalisers.as_ref());
-                });
-                normalisers
-            }
+            Kernel::Log(shape) => self.descend(shape, &levels, ends, &|level, ends| {
+                log::backward(&self.input(level), shape, &level.states, ends, entries.as_ref());
+            }),
             Kernel::Viterbi(shape) => {
                 self.find_pointers(&mut levels);
                 self.descend(shape, &levels, ends, &|level, ends| self.carry(shape, level, ends));
-                Some(levels[0].states.clone())
+                entries = Some(levels[0].states.clone());
             }
-        };
+        }
         let factors = levels.swap_remove(0).factors;
         let (codes, softmax) = (factors.codes.clone(), entries.map(|entries| (factors, entries)));
         Some(SegmentAdjoints { segment, states: Some(states), adjoints, codes, softmax })
@@ -171,13 +152,11 @@ impl<R: Runtime> ForwardBackward<'_, R> {
 
     /// Puts back-pointers in the place of each level's states. Those of a run are composed from its steps'.
     fn find_pointers(&self, levels: &mut [Level]) {
-        let (gpu, mut below) = (self.forward.gpu, None::<&Level>);
+        let (gpu, mut below) = (self.forward.group.gpu, None::<&Level>);
         for level in levels {
-            let pointers = self.forward.scratch(level.pass.chains, level.pass.steps);
+            let pointers = self.forward.scratch(level.pass.steps);
             match below {
-                None => {
-                    log::back_pointers(gpu, level.pass, (&level.factors, &level.states), &pointers)
-                }
+                None => log::back_pointers(&self.input(level), &level.states, &pointers),
                 Some(below) => log::compose_pointers(gpu, below.pass, &below.states, &pointers),
             }
             level.states = pointers;
@@ -196,7 +175,7 @@ impl<R: Runtime> ForwardBackward<'_, R> {
     ) {
         let (level, above) = levels.split_first().expect("a scan has a level");
         let Some(next) = above.first() else { return last(level, ends) };
-        let for_each_run = || self.forward.scratch(next.pass.chains, next.pass.steps);
+        let for_each_run = || self.forward.scratch(next.pass.steps);
         // The pass is linear in its biases. So what a run's biases alone add to the gradient by its first
         // state can stand as that run's one bias in the level above.
         let offsets = ends.biases.map(|biases| {
@@ -215,12 +194,12 @@ impl<R: Runtime> ForwardBackward<'_, R> {
     }
 
     /// Carries the gradient through a level, and leaves nothing for its factors.
-    fn carry(&self, shape: LogShape, Level { pass, factors, states }: &Level, ends: Adjoints) {
+    fn carry(&self, shape: LogShape, level: &Level, ends: Adjoints) {
         match shape.semiring {
             Semiring::MaxPlus => {
-                log::viterbi_backward(self.forward.gpu, shape, *pass, states, ends)
+                log::viterbi_backward(&self.input(level), shape, &level.states, ends)
             }
-            _ => log::backward(self.forward.gpu, shape, *pass, (factors, states), ends, None),
+            _ => log::backward(&self.input(level), shape, &level.states, ends, None),
         }
     }
 }

@@ -4,22 +4,23 @@
 use cubecl::prelude::*;
 
 use super::run::Backward;
+use crate::algo::common::Group;
 use crate::algo::scan::Scan;
 use crate::device::{RowBuffer, States};
-use crate::kernels::common::pass::Emit;
+use crate::kernels::common::Emit;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::Problem;
 
 pub fn run<R: Runtime>(backward: &Backward<R>, shape: TiledShape) {
     let Backward { forward, adjoint, .. } = backward;
     let Problem { chains, steps, size, .. } = forward.plan.problem;
-    let exponents = Some(forward.gpu.empty(chains * steps * size * 8));
+    let exponents = Some(forward.group.gpu.empty(chains * steps * size * 8));
     let slots = Emit::before_steps(States::new(
         RowBuffer { exponents, ..backward.stack().buffer },
         steps,
         [size; 2],
     ));
     forward.whole(Some(&slots), None);
-    let plan = &adjoint.plan.contracting(shape, forward.chains.options.transposed);
-    Scan { plan, ..*adjoint }.whole(Some(&slots), None);
+    let plan = &adjoint.plan.contracting(shape, forward.group.chains.options.transposed);
+    Scan { plan, group: Group { ..adjoint.group }, ..*adjoint }.whole(Some(&slots), None);
 }

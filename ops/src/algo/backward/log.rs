@@ -1,7 +1,5 @@
 //! Gradients in log space and max-plus, from the [forward-backward](crate::algo::forward_backward) passes.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 
 use super::run::Backward;
@@ -11,25 +9,20 @@ use crate::device::States;
 use crate::kernels::log::Totals;
 
 /// Returns the gradient by the first state.
-pub fn run<R: Runtime>(
-    backward: &Backward<R>,
-    group: &Range<usize>,
-    kernel: Kernel,
-    leave: Leave,
-) -> States {
+pub fn run<R: Runtime>(backward: &Backward<R>, kernel: Kernel, leave: Leave) -> States {
     let Backward { forward, adjoint, .. } = backward;
     let seed = |last: &States| {
-        if forward.chains.end.is_none() {
-            return adjoint.start(group);
+        if forward.group.chains.end.is_none() {
+            return adjoint.start();
         }
         // A total's gradient by the last state is also its gradient by the end.
-        let seeds = forward.scratch(group.len(), 1);
-        let upstream = Some(forward.chains.window(backward.upstream, group, (0, 1)));
-        let out = Totals { values: None, gradients: Some(&seeds), upstream };
-        decode::totals(forward.gpu, forward.chains, group, last, out);
-        backward.store(group, &seeds, &backward.gradients.end);
+        let (seeds, upstream) =
+            (forward.scratch(1), forward.group.window(backward.upstream, (0, 1)));
+        let out = Totals { values: None, gradients: Some(&seeds), upstream: Some(upstream) };
+        decode::totals(&forward.group, last, out);
+        backward.store(&seeds, &backward.gradients.end);
         seeds
     };
-    let passes = ForwardBackward { kernel, forward, adjoint: Some(adjoint), group, leave };
-    passes.run(seed, |found| backward.contract(group, &found))
+    let passes = ForwardBackward { kernel, forward, adjoint: Some(adjoint), leave };
+    passes.run(seed, |found| backward.contract(&found))
 }

@@ -19,8 +19,4 @@ mod plan;
 mod run;
 mod terms;
 
-pub use plan::BackwardPlan;
-#[cfg(test)]
-pub use plan::Wanted;
-#[cfg(test)]
-pub use terms::Sharing;
+pub use plan::{BackwardPlan, Wanted};

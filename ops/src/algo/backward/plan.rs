@@ -3,13 +3,13 @@
 use std::fmt;
 
 use super::terms::{Sharing, TermSums};
-use crate::algo::common::{Chains, Fold, Tuning};
+use crate::algo::common::{Chains, Context, Fold};
 use crate::algo::forward_backward::{self, Kernel};
 use crate::algo::scan::{self, ScanPlan};
 use crate::kernels::block::BlockShape;
 use crate::kernels::log::LogShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Factors, Grads, Limits, Problem, Request, Yield};
+use crate::spec::{Error, Factors, Grads, Problem, Request, Yield};
 
 /// How the factors' gradient is made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,23 +66,9 @@ pub struct BackwardPlan {
 }
 
 impl BackwardPlan {
-    pub(crate) fn of(
-        chains: &Chains,
-        wanted: Grads<bool>,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
-        Self::new(&chains.problem(), chains.request(), Wanted::new(chains, wanted), limits, tuning)
-    }
-
-    pub(crate) fn new(
-        problem: &Problem,
-        request: Request,
-        wanted: Wanted,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
-        let plan = |keeps| ScanPlan::new(problem, request.rows, keeps, limits, tuning);
+    pub(crate) fn new(context: Context, request: Request, wanted: Wanted) -> Result<Self, Error> {
+        let Context { problem, limits, tuning } = context;
+        let plan = |keeps| ScanPlan::new(context, request.rows, keeps);
         // If the states wait in the gradient's place, only an adjoint's biases take a step's scratch.
         let lean = plan(is_biased(problem, request))?;
         let own_factors = wanted.matrices && wanted.sharing.is_none();

@@ -1,29 +1,31 @@
 //! Runs a backward pass's plan: arranges the chains, allocates the gradients and finishes them.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::plan::Method;
+use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
-use crate::algo::common::{Chains, SegmentAdjoints, Upstream};
+use crate::algo::common::{Group, SegmentAdjoints, Upstream};
 use crate::algo::forward_backward::{Kernel, Leave};
 use crate::algo::scan::{Role, Scan};
-use crate::device::{Axes, Gpu, RowBuffer, States, View};
-use crate::kernels::common::pass::Positions;
+use crate::device::{Axes, RowBuffer, States, View};
+use crate::kernels::common::Positions;
 use crate::kernels::{convert, reduce};
 use crate::spec::{Error, Factors, Grads, Problem, Scalar, Semiring, Yield};
+
+/// Each chain has rows of its own, and complex factors have the gradient by their real forms.
+type Gradients = Grads<Option<View<Scalar>>>;
 
 impl BackwardPlan {
     /// Gives each `wanted` gradient dense, in its argument's shape and in the type that it is computed in.
     pub(crate) fn run<R: Runtime>(
         &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
+        all: &Group<R>,
         upstream: Upstream,
         wanted: Grads<bool>,
     ) -> Result<Grads<Option<Handle>>, Error> {
+        let &Group { gpu, chains, .. } = all;
         let (batch, Problem { size, scalar, .. }) = (&chains.options.batch, self.scan.problem);
         let arguments = chains.floats().zip(wanted).map(|(view, wanted)| view.filter(|_| wanted));
         let allocate = |shape: Vec<usize>| {
@@ -42,7 +44,7 @@ impl BackwardPlan {
             bias: arguments.bias.map(rows).transpose()?,
             end: arguments.end.map(rows).transpose()?,
         };
-        self.differentiate(gpu, chains, upstream, &gradients);
+        self.differentiate(all, upstream, &gradients);
 
         let matrices = gradients.matrices.clone();
         let finished = Grads { matrices: None, ..gradients }.zip(arguments);
@@ -61,13 +63,8 @@ impl BackwardPlan {
         })
     }
 
-    fn differentiate<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
-        Upstream { mut values, exponents }: Upstream,
-        gradients: &Grads<Option<View<Scalar>>>,
-    ) {
+    fn differentiate<R: Runtime>(&self, all: &Group<R>, upstream: Upstream, gradients: &Gradients) {
+        let (&Group { gpu, chains, .. }, Upstream { mut values, exponents }) = (all, upstream);
         let (batch, problem, rows) = (&chains.options.batch, &self.scan.problem, self.scan.rows);
         assert_eq!(values.shape, chains.shapes().values);
         assert!(
@@ -89,50 +86,56 @@ impl BackwardPlan {
         let sorted = chains.reordered(&order);
         let (transposes, role) =
             (sorted.adjoint(&upstream), Role::Adjoints(exponents.as_ref().map(|all| (all, &axes))));
-        let backward = Backward {
+        let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
+        let backward = |Group { first, len, .. }: Group<R>| Backward {
             plan: self,
-            forward: Scan::forward(gpu, &self.scan, &sorted),
-            adjoint: Scan { gpu, plan: &self.scan, chains: &transposes, role },
+            forward: Scan::forward(Group { gpu, chains: &sorted, first, len }, &self.scan),
+            adjoint: Scan {
+                group: Group { gpu, chains: &transposes, first, len },
+                plan: &self.scan,
+                role,
+            },
             upstream: &upstream,
-            gradients: gradients.clone().map(|view| view.map(|view| view.reordered(&order))),
+            gradients,
         };
-        if let Some(table) = gradients.matrices.as_ref().filter(|_| self.sums.sharing.table) {
-            reduce::clear(gpu, &table.handle, problem.scalar);
+        let Sharing { sharers, table, .. } = self.sums.sharing;
+        if let Some(gradient) = gradients.matrices.as_ref().filter(|_| table) {
+            reduce::clear(gpu, &gradient.handle, problem.scalar);
         }
-        backward.run();
+        // A group is all the sharers of some sources, or some of one's. In place, the scans make their own.
+        let most =
+            if matches!(self.method, Method::InPlace(_)) { all.len } else { self.scan.group };
+        let groups =
+            all.split((most / sharers).max(1) * sharers).flat_map(|sources| sources.split(most));
+        groups.map(backward).for_each(|backward| backward.run());
     }
 }
 
-/// A backward pass over chains that have been arranged for it.
+/// The backward pass over a group of chains that have been arranged for it.
 pub struct Backward<'a, R: Runtime> {
     plan: &'a BackwardPlan,
     pub forward: Scan<'a, R>,
     pub adjoint: Scan<'a, R>,
     /// `[..b, n or 1, rows, d or 1]`.
     pub upstream: &'a View<Scalar>,
-    /// Each chain has rows of its own, and complex factors have the gradient by their real forms.
-    pub gradients: Grads<Option<View<Scalar>>>,
+    pub gradients: &'a Gradients,
 }
 
 impl<R: Runtime> Backward<'_, R> {
     fn run(&self) {
-        let BackwardPlan { method, scan, sums, .. } = self.plan;
-        if let Method::InPlace(shape) = *method {
-            return in_place::run(self, shape);
-        }
-        for group in sums.sharing.groups(scan.problem.chains, scan.group) {
-            let terms =
-                if self.gradients.matrices.is_some() { Leave::Terms } else { Leave::Nothing };
-            let by_start = match *method {
-                Method::Adjoint | Method::InPlace(_) => adjoint::stored(self, &group),
-                Method::Fused(shape) => adjoint::fused(self, &group, shape),
-                Method::LogInPlace(shape) => {
-                    log::run(self, &group, Kernel::Log(shape), Leave::Gradient(&self.stack()))
-                }
-                Method::Log(kernel) => log::run(self, &group, kernel, terms),
-            };
-            self.store(&group, &by_start, &self.gradients.start);
-        }
+        let by_start = match self.plan.method {
+            Method::InPlace(shape) => return in_place::run(self, shape),
+            Method::Adjoint => adjoint::stored(self),
+            Method::Fused(shape) => adjoint::fused(self, shape),
+            Method::LogInPlace(shape) => {
+                log::run(self, Kernel::Log(shape), Leave::Gradient(&self.stack()))
+            }
+            Method::Log(kernel) if self.gradients.matrices.is_some() => {
+                log::run(self, kernel, Leave::Terms)
+            }
+            Method::Log(kernel) => log::run(self, kernel, Leave::Nothing),
+        };
+        self.store(&by_start, &self.gradients.start);
     }
 
     /// The gradient of a stack that no two chains share, with a slot for each position.
@@ -146,27 +149,21 @@ impl<R: Runtime> Backward<'_, R> {
     }
 
     /// Writes one row of each chain of a group to a gradient, if that is wanted.
-    pub fn store(&self, group: &Range<usize>, rows: &States, gradient: &Option<View<Scalar>>) {
-        let Some(gradient) = gradient else { return };
-        let out = self.forward.chains.window(gradient, group, (0, 1));
-        convert::store_rows(
-            self.forward.gpu,
-            (Positions::single(group.len()), 0),
-            rows,
-            None,
-            None,
-            &out,
-        );
+    pub fn store(&self, rows: &States, gradient: &Option<View<Scalar>>) {
+        let (Some(gradient), group) = (gradient, &self.forward.group) else { return };
+        let (at, out) = (Positions::single(group.len), group.window(gradient, (0, 1)));
+        convert::store_rows(group.gpu, (at, 0), rows, None, None, &out);
     }
 
     /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.
-    pub fn contract(&self, group: &Range<usize>, found: &SegmentAdjoints) {
-        let (Scan { gpu, chains, .. }, Grads { matrices, weights, bias, .. }) =
-            (&self.forward, &self.gradients);
+    pub fn contract(&self, found: &SegmentAdjoints) {
+        let (group @ Group { gpu, chains, .. }, Grads { matrices, weights, bias, .. }) =
+            (&self.forward.group, self.gradients);
         if let Some(gradient) = matrices {
-            self.plan.sums.add(gpu, chains, group, found, &gradient.handle);
+            self.plan.sums.add(group, found, &gradient.handle);
         }
-        let (positions, at) = (chains.positions(group, found.segment), chains.place(found.segment));
+        let (positions, first) =
+            (group.positions(found.segment), chains.first_position(found.segment));
         // A logarithm of a weight is added, so its gradient takes nothing from the state.
         let states = found.states.as_ref().filter(|_| chains.options.semiring == Semiring::Real);
         let parts = [
@@ -175,7 +172,7 @@ impl<R: Runtime> Backward<'_, R> {
         ];
         for (gradient, step, states) in parts {
             let Some((gradient, step)) = gradient.as_ref().zip(step) else { continue };
-            let out = chains.window(gradient, group, (at.first, at.direction));
+            let out = group.window(gradient, first);
             convert::store_rows(
                 gpu,
                 (positions, step),

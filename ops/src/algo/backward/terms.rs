@@ -3,16 +3,14 @@
 //! A matrix gets a term from every step that uses it. One accumulator for them all would lose the later ones,
 //! so they are summed in parts, and the parts are summed in turn.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use crate::algo::common::{Chains, SegmentAdjoints, Tuning, groups};
+use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
 use crate::algo::scan::ScanPlan;
-use crate::device::{Gpu, RowBuffer, States};
+use crate::device::{RowBuffer, States};
 use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
-use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
+use crate::spec::{LOOP_BUDGET, Limits, Semiring};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,23 +27,17 @@ impl Sharing {
     pub fn of(chains: &Chains) -> Self {
         let (matrices, entries) = (chains.factors.matrices(), chains.factors.matrices().axis(3).0);
         let shared = chains.options.batch.iter().zip(&matrices.shape).filter(|(_, own)| **own == 1);
-        let stack = matches!(chains.factors, Factors::Stack(_) | Factors::Complex { .. });
+
         Self {
             sharers: shared.map(|(len, _)| len).product(),
             entries,
-            table: !stack || entries < chains.options.length,
+            table: !chains.is_stack() || entries < chains.options.length,
         }
     }
 
     /// Whether each step of each chain has a matrix of its own.
     pub fn is_none(&self) -> bool {
         !self.table && self.sharers == 1
-    }
-
-    /// Groups of at most `most` chains, each made of all the sharers of some sources, or some of one's.
-    pub fn groups(self, chains: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-        groups(0..chains, (most / self.sharers).max(1) * self.sharers)
-            .flat_map(move |whole| groups(whole, most))
     }
 }
 
@@ -90,14 +82,8 @@ impl TermSums {
 
     /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is overwritten by
     /// the first chain that shares it.
-    pub fn add<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
-        group: &Range<usize>,
-        found: &SegmentAdjoints,
-        gradient: &Handle,
-    ) {
+    pub fn add<R: Runtime>(&self, group: &Group<R>, found: &SegmentAdjoints, gradient: &Handle) {
+        let &Group { gpu, chains, .. } = group;
         let (Sharing { entries, table, .. }, transposed) =
             (self.sharing, chains.options.transposed);
         let (adjoints, states) =
@@ -119,13 +105,14 @@ impl TermSums {
             Products { left, right, codes: found.codes.as_ref(), softmax: softmax.as_ref() };
 
         let (size, scalar, steps) = (states.size, adjoints.buffer.scalar, found.segment.steps);
-        let sharers = self.sharing.sharers.min(group.len());
-        let (sources, first_source) = (group.len() / sharers, group.start / self.sharing.sharers);
+        let sharers = self.sharing.sharers.min(group.len);
+        let (sources, first_source) = (group.len / sharers, group.first / self.sharing.sharers);
         // The lowest matrix that the segment reaches, which of those from there step 0 has, and the stride.
-        let at = chains.place(found.segment);
+        let (first, direction) = chains.first_position(found.segment);
+        let lowest = chains.lowest_position(found.segment);
         let (lowest, slot, stride) = match table {
             true => (0, 0, isize::from(entries > 1)),
-            false => (at.lowest, at.first - at.lowest, at.direction),
+            false => (lowest, first - lowest, direction),
         };
         let matrices = |values: &Handle, count| {
             States::new(RowBuffer::plain(values, scalar), count, [size; 2])
@@ -136,7 +123,7 @@ impl TermSums {
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
-            let add = table || first > 0 || !group.start.is_multiple_of(self.sharing.sharers);
+            let add = table || first > 0 || !group.first.is_multiple_of(self.sharing.sharers);
             let terms = TermParts {
                 sources,
                 sharers,

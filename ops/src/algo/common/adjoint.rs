@@ -4,7 +4,7 @@ use cubecl::server::Handle;
 
 use super::Segment;
 use crate::device::{States, View};
-use crate::kernels::common::operand::Operand;
+use crate::kernels::common::Operand;
 use crate::spec::Scalar;
 
 /// The gradient by a result.

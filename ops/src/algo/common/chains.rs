@@ -1,12 +1,12 @@
 //! A [`ChainSpec`] whose tensors are on a device, with their shapes checked and their axes aligned.
 
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 
 use cubecl::ir::ElemType;
 
 use super::Segment;
-use crate::device::{View, Window};
-use crate::kernels::common::pass::Positions;
+use crate::device::View;
+
 use crate::spec::{
     ChainSpec, Factors, MOST_ENTRIES, Options, Problem, Request, Scalar, Semiring, SourceKind,
     Table, Yield,
@@ -29,15 +29,6 @@ impl Deref for Chains {
     fn deref(&self) -> &Spec {
         &self.spec
     }
-}
-
-/// The positions that a segment visits.
-#[derive(Debug, Clone, Copy)]
-pub struct Placement {
-    pub lowest: usize,
-    pub first: usize,
-    /// 1, or −1 if they go down.
-    pub direction: isize,
 }
 
 impl Chains {
@@ -156,29 +147,19 @@ impl Chains {
         if self.options.reversed { (self.options.length - 1 - visited, -1) } else { (visited, 1) }
     }
 
-    pub(crate) fn place(&self, Segment { start, steps, word }: Segment) -> Placement {
-        let [before, count] = [start, steps * word].map(|steps| steps / self.steps_per_factor());
-        let ((first, direction), (last, _)) =
-            (self.position(before), self.position(before + count - 1));
-        Placement { lowest: first.min(last), first, direction }
+    /// The position that a segment visits first, and the direction in which the next lies.
+    pub(crate) fn first_position(&self, segment: Segment) -> (usize, isize) {
+        self.position(segment.start / self.steps_per_factor())
     }
 
-    pub(crate) fn positions(&self, group: &Range<usize>, segment: Segment) -> Positions {
-        Positions {
-            chains: group.len(),
-            steps: segment.steps,
-            steps_per_factor: self.steps_per_factor(),
-        }
+    pub(crate) fn lowest_position(&self, segment: Segment) -> usize {
+        let visited = (segment.start + segment.steps * segment.word) / self.steps_per_factor();
+        self.first_position(segment).0.min(self.position(visited - 1).0)
     }
 
-    /// One of the tensors, or a gradient with aligned axes, for a `group` from a position on.
-    pub(crate) fn window<T: Copy + Into<ElemType>>(
-        &self,
-        view: &View<T>,
-        group: &Range<usize>,
-        from: (usize, isize),
-    ) -> Window<T> {
-        Window::new(view, &self.options.batch, group.start, from)
+    /// Whether each position has a stored matrix, and that is all of its factor.
+    pub(crate) fn is_stack(&self) -> bool {
+        matches!(self.factors, Factors::Stack(_) | Factors::Complex { .. })
     }
 
     /// The same chains, numbered with the batch axes in `order`.

@@ -4,15 +4,15 @@ use std::fmt;
 
 use cubecl::prelude::*;
 
-use super::Tuning;
-use crate::device::{Gpu, States};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Pass};
+use super::Context;
+use crate::device::States;
+
+use crate::kernels::common::{Carry, Input};
 use crate::kernels::convert;
 use crate::kernels::log::{self, LogShape};
 use crate::kernels::tiled::{self, TiledShape, search};
 use crate::kernels::unit::{self, UnitShape};
-use crate::spec::{Error, Limits, Problem, Semiring};
+use crate::spec::{Error, Semiring};
 
 /// A family of folds, and its launch shape.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,12 +25,8 @@ pub enum Fold {
 impl Fold {
     /// The real folds that keep `rows` rows on the chip with each factor staged, if any do: one for the
     /// factors, and one for the few partial products, whose steps should end soon.
-    pub fn on_chip(
-        problem: &Problem,
-        rows: usize,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Option<[Self; 2]> {
+    pub fn on_chip(context: Context, rows: usize) -> Option<[Self; 2]> {
+        let Context { problem, limits, tuning } = context;
         let (size, bytes, forced) = (problem.size, problem.scalar.bytes(), &tuning.forced);
         if size <= tuning.unit.largest_size {
             let first = forced.unit.unwrap_or(UnitShape::choose(size, rows, bytes));
@@ -46,16 +42,12 @@ impl Fold {
 
     /// The folds that carry `rows` rows through the factors and through partial products, in any semiring
     /// and at any size whose rows fit the device.
-    pub fn carrying(
-        problem: &Problem,
-        rows: usize,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<[Self; 2], Error> {
+    pub fn carrying(context: Context, rows: usize) -> Result<[Self; 2], Error> {
+        let Context { problem, limits, .. } = context;
         if problem.semiring != Semiring::Real {
             return Ok([Self::Log(LogShape::choose(problem, rows, limits)?); 2]);
         }
-        if let Some(folds) = Self::on_chip(problem, rows, limits, tuning) {
+        if let Some(folds) = Self::on_chip(context, rows) {
             return Ok(folds);
         }
         let (size, bytes) = (problem.size, problem.scalar.bytes());
@@ -67,13 +59,7 @@ impl Fold {
     }
 
     /// The runs of `rows` rows that fill the device.
-    pub fn filling(
-        &self,
-        problem: &Problem,
-        rows: usize,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> usize {
+    pub fn filling(&self, Context { problem, limits, tuning }: Context, rows: usize) -> usize {
         let bytes = problem.scalar.bytes();
         let (estimate, height) = match self {
             Self::Unit(shape) => return shape.filling(rows, tuning.unit.resident, limits),
@@ -94,37 +80,23 @@ impl Fold {
     }
 
     /// Folds every run of a pass. Only real folds take `biases`.
-    pub fn run<R: Runtime>(
-        self,
-        gpu: &Gpu<R>,
-        pass: Pass,
-        factors: &Operand,
-        carry: Carry,
-        biases: Option<&States>,
-    ) {
+    pub fn run<R: Runtime>(self, input: &Input<R>, carry: Carry, biases: Option<&States>) {
         match (self, biases) {
-            (Self::Unit(shape), _) => unit::fold(gpu, shape, pass, factors, carry, biases),
-            (Self::Tiled(shape), _) => tiled::fold(gpu, shape, pass, factors, carry, biases),
-            (Self::Log(shape), None) => log::fold(gpu, shape, pass, factors, carry),
+            (Self::Unit(shape), _) => unit::fold(input, shape, carry, biases),
+            (Self::Tiled(shape), _) => tiled::fold(input, shape, carry, biases),
+            (Self::Log(shape), None) => log::fold(input, shape, carry),
             (Self::Log(_), Some(_)) => panic!("a fold of logarithms takes no biases"),
         }
     }
 
     /// Writes each run's product, computing `rows` of its rows: all, or half of a complex one's.
-    pub fn products<R: Runtime>(
-        self,
-        gpu: &Gpu<R>,
-        pass: Pass,
-        factors: &Operand,
-        rows: usize,
-        out: &States,
-    ) {
+    pub fn products<R: Runtime>(self, input: &Input<R>, rows: usize, out: &States) {
         if rows == out.rows {
-            return self.run(gpu, pass, factors, Carry::products(out), None);
+            return self.run(input, Carry::products(out), None);
         }
-        assert!(factors.imaginary.is_some() && 2 * rows == out.rows);
-        self.run(gpu, pass, factors, Carry::products(&out.upper_halves()), None);
-        convert::complete(gpu, pass.by_run(), out);
+        assert!(input.factors.imaginary.is_some() && 2 * rows == out.rows);
+        self.run(input, Carry::products(&out.upper_halves()), None);
+        convert::complete(input.gpu, input.pass.by_run(), out);
     }
 }
 

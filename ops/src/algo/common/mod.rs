@@ -5,8 +5,9 @@
 
 mod adjoint;
 mod chains;
-mod factors;
+
 mod fold;
+mod group;
 mod runs;
 mod segments;
 mod tuning;
@@ -14,6 +15,7 @@ mod tuning;
 pub use adjoint::{SegmentAdjoints, Upstream};
 pub use chains::Chains;
 pub use fold::Fold;
+pub use group::Group;
 pub use runs::Runs;
-pub use segments::{Segment, groups, peak, pieces, segments};
-pub use tuning::{Forced, Tuning};
+pub use segments::{Segment, peak, pieces, segments};
+pub use tuning::{Context, Forced, Tuning};

@@ -1,9 +1,8 @@
 //! How a pass cuts its chains into runs.
 
-use super::{Fold, Tuning};
-use crate::kernels::common::hardware::PLANE;
-use crate::kernels::common::pass::Pass;
-use crate::spec::{Limits, Problem, Scalar};
+use super::{Context, Fold};
+use crate::kernels::common::{PLANE, Pass};
+use crate::spec::{Problem, Scalar};
 
 /// Positions within a segment are 32-bit.
 const LONGEST_SEGMENT: usize = 1 << 30;
@@ -26,14 +25,9 @@ pub struct Runs {
 
 impl Runs {
     /// For partial products made by `reducers`, and short enough for the `others` too.
-    pub fn new(
-        problem: &Problem,
-        reducers: [Fold; 2],
-        others: &[Fold],
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Self {
-        let (size, pairs) = (problem.size, Self::pairs(problem, limits, tuning));
+    pub fn new(context: Context, reducers: [Fold; 2], others: &[Fold]) -> Self {
+        let Context { problem, limits, tuning } = context;
+        let (size, pairs) = (problem.size, Self::pairs(context));
         let loops =
             reducers.iter().chain(others).map(|fold| fold.loops_per_step(size)).fold(1, usize::max);
         let shortest = match reducers[0] {
@@ -45,7 +39,7 @@ impl Runs {
         };
         Self {
             filling: [(reducers[0], problem.folded_rows()), (reducers[1], size)]
-                .map(|(fold, rows)| fold.filling(problem, rows, limits, tuning)),
+                .map(|(fold, rows)| fold.filling(context, rows)),
             shortest: [shortest; 2],
             longest: (tuning.longest_run.min(limits.loops / loops) / 2 * 2).max(2),
             room: (pairs.budget / problem.matrix_bytes() as usize).max(2),
@@ -54,7 +48,7 @@ impl Runs {
     }
 
     /// Runs of two, as the tree takes.
-    pub fn pairs(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Self {
+    pub fn pairs(Context { problem, limits, tuning }: Context) -> Self {
         let (budget, scalar) = (tuning.scratch_budget(limits), problem.scalar);
         let room = (budget / problem.padded().matrix_bytes() as usize).max(2);
         Self { filling: [1; 2], shortest: [2; 2], longest: 2, grain: 2, room, budget, scalar }

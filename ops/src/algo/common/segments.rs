@@ -1,6 +1,4 @@
-//! Cuts a batch into groups and a chain into segments.
-
-use std::ops::Range;
+//! Cuts a chain into segments, and bounds the scratch that they take.
 
 /// A stretch of every chain that is finished before the next begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,12 +20,6 @@ pub fn segments(
     let segment =
         move |done| Segment { start: start + done * word, steps: longest.min(steps - done), word };
     (0..steps).step_by(longest).map(segment)
-}
-
-/// `chains`, in groups of at most `most`.
-pub fn groups(chains: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = chains.end;
-    chains.step_by(most).map(move |first| first..end.min(first + most))
 }
 
 /// The distinct sizes of the pieces of `whole`, when they are at most `most`.

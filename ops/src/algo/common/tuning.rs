@@ -5,7 +5,15 @@ use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
 use crate::kernels::tiled::{TiledParams, TiledShape};
 use crate::kernels::unit::{UnitParams, UnitShape};
-use crate::spec::Limits;
+use crate::spec::{Limits, Problem};
+
+/// All that a plan depends on.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub problem: &'a Problem,
+    pub limits: &'a Limits,
+    pub tuning: &'a Tuning,
+}
 
 /// The choices that the planner does not derive. They change the bracketing, and so the last bits of a
 /// result. Tests shrink them to reach every path with small inputs, and `ops/benches/shapes` times them.

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
-use std::ops::Range;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -16,11 +16,11 @@ use cubecl::tune::{LocalTuner, Tunable, TunableSet};
 
 use super::ProductPlan;
 use super::kernel::Kernel;
-use crate::algo::common::{Chains, Fold, Segment, Tuning};
+use super::words::{self, Words};
+use crate::algo::common::{Chains, Fold, Group, Segment, Tuning};
 use crate::device::{Gpu, States};
 use crate::kernels::block::BlockShape;
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::Pass;
+use crate::kernels::common::{Input, Operand, Pass};
 use crate::kernels::tiled::search;
 use crate::spec::{Error, Limits, Problem};
 
@@ -88,11 +88,11 @@ fn step_work(size: usize) -> usize {
 /// The kernels for the first pass: the plan's, or the fastest once this process has done enough such
 /// products to repay compiling the others.
 pub fn first_kernel<R: Runtime>(
-    gpu: &Gpu<R>,
+    batch: &Group<R>,
     plan: &ProductPlan,
-    chains: &Chains,
-    factors: impl Fn(&Range<usize>, Segment) -> Operand,
+    table: Option<&Words>,
 ) -> Result<Kernel, Error> {
+    let &Group { gpu, chains, .. } = batch;
     let (problem, own) = (&plan.problem, plan.kernels[0]);
     let work = [problem.chains, problem.steps / plan.word(), step_work(problem.size)];
     let work = work.into_iter().fold(1, |all: u64, part| all.saturating_mul(part as u64));
@@ -111,7 +111,7 @@ pub fn first_kernel<R: Runtime>(
             let shapes = [vec![own], candidates(plan, &gpu.limits)].concat();
             Progress::Chosen(match shapes.len() {
                 1 => own,
-                _ => Trial::new(gpu, plan, factors)?.fastest(&key, &shapes),
+                _ => Trial::new(batch, plan, table)?.fastest(&key, &shapes),
             })
         }
         chosen => chosen,
@@ -154,9 +154,9 @@ struct Trial<R: Runtime> {
 
 impl<R: Runtime> Trial<R> {
     fn new(
-        gpu: &Gpu<R>,
+        batch: &Group<R>,
         plan: &ProductPlan,
-        factors: impl Fn(&Range<usize>, Segment) -> Operand,
+        table: Option<&Words>,
     ) -> Result<Arc<Self>, Error> {
         let (problem, first) =
             (&plan.problem, plan.segments().next().expect("a plan has a factor"));
@@ -164,12 +164,16 @@ impl<R: Runtime> Trial<R> {
         let count = plan.group.min(budget / first.steps.min(TRIAL_STEPS)).max(1);
         // It is even, so that it does not end inside a Markov factor.
         let steps = first.steps.min((budget / count).next_multiple_of(2));
-        let pass = plan.runs.pass(count, steps, true);
+        let (gpu, pass) = (batch.gpu, plan.runs.pass(count, steps, true));
         let trial = Self {
             gpu: gpu.clone(),
             pass,
             rows: problem.folded_rows(),
-            factors: factors(&(0..count), Segment { steps, ..first }),
+            factors: words::operand(
+                &Group { len: count, ..*batch },
+                table,
+                Segment { steps, ..first },
+            ),
             target: States::scratch(gpu, pass.by_run(), [problem.size; 2], problem.scalar),
         };
         // The tuner discards queued errors. One from building the words would leave them stale.
@@ -179,7 +183,11 @@ impl<R: Runtime> Trial<R> {
 
     fn launch(&self, kernel: Kernel) -> Result<(), Error> {
         self.gpu.checked(|| {
-            kernel.run(&self.gpu, self.pass, &self.factors, self.rows, &self.target);
+            kernel.run(
+                &Input { gpu: &self.gpu, pass: self.pass, factors: &self.factors },
+                self.rows,
+                &self.target,
+            );
             Ok(())
         })
     }

@@ -4,15 +4,15 @@ use std::fmt;
 
 use cubecl::prelude::*;
 
-use crate::algo::common::{Fold, Runs, Tuning};
-use crate::device::{Gpu, States};
+use crate::algo::common::{Context, Fold, Runs};
+use crate::device::States;
 use crate::kernels::block::{self, BlockShape};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::Pass;
+
+use crate::kernels::common::{Input, Pass};
 use crate::kernels::mma::{self, MmaShape, Presplit};
 use crate::kernels::tiled::{self, TiledShape, search};
 use crate::kernels::tree;
-use crate::spec::{Error, Limits, Problem, Semiring};
+use crate::spec::{Error, Problem, Semiring};
 
 /// The kernels of one pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,25 +29,21 @@ pub enum Kernel {
 }
 
 /// The kernels for the pass over `steps` factors or words and for later passes, and their runs.
-pub fn choose(
-    problem: &Problem,
-    steps: usize,
-    limits: &Limits,
-    tuning: &Tuning,
-) -> Result<([Kernel; 2], Runs), Error> {
+pub fn choose(context: Context, steps: usize) -> Result<([Kernel; 2], Runs), Error> {
+    let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let folds = match problem.semiring {
-        Semiring::Real => Fold::on_chip(problem, problem.folded_rows(), limits, tuning),
-        _ => Some(Fold::carrying(problem, size, limits, tuning)?),
+        Semiring::Real => Fold::on_chip(context, problem.folded_rows()),
+        _ => Some(Fold::carrying(context, size)?),
     };
-    if let Some(chosen) = on_tensor_cores(problem, folds, limits, tuning) {
+    if let Some(chosen) = on_tensor_cores(context, folds) {
         return Ok(chosen);
     }
     let Some(folds) = folds else {
         let shape = tuning.forced.tiled.unwrap_or_else(|| tree::shape(size, bytes, limits));
-        return Ok(([Kernel::Tree(shape); 2], Runs::pairs(problem, limits, tuning)));
+        return Ok(([Kernel::Tree(shape); 2], Runs::pairs(context)));
     };
-    let runs = Runs::new(problem, folds, &[], limits, tuning);
+    let runs = Runs::new(context, folds, &[]);
     let [Fold::Unit(first), Fold::Unit(later)] = folds else {
         return Ok((folds.map(Kernel::Fold), runs));
     };
@@ -70,12 +66,8 @@ pub fn choose(
 }
 
 /// Tensor cores for the pass over the factors, if they may take it and a tiled fold can follow them.
-fn on_tensor_cores(
-    problem: &Problem,
-    folds: Option<[Fold; 2]>,
-    limits: &Limits,
-    tuning: &Tuning,
-) -> Option<([Kernel; 2], Runs)> {
+fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Kernel; 2], Runs)> {
+    let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let shape = MmaShape::choose(problem, tuning.forced.mma, limits, &tuning.mma)?;
     let fallback = match folds {
@@ -83,7 +75,7 @@ fn on_tensor_cores(
         Some(_) => return None,
         None => search::direct(size, size, bytes, limits),
     };
-    let mut runs = Runs::new(problem, [Fold::Tiled(fallback); 2], &[], limits, tuning);
+    let mut runs = Runs::new(context, [Fold::Tiled(fallback); 2], &[]);
     runs.filling[0] = shape.filling(tuning.forced.resident_cubes, limits);
     runs.room = runs.room.min(runs.budget / (shape.panels() * shape.scratch_vec4s() * 16)).max(2);
     let presplit = Presplit { uses: tuning.mma.presplit_uses, bytes: tuning.word_budget(limits) };
@@ -93,22 +85,15 @@ fn on_tensor_cores(
 
 impl Kernel {
     /// Writes the product of each run. A fold computes `rows` of its rows.
-    pub fn run<R: Runtime>(
-        self,
-        gpu: &Gpu<R>,
-        pass: Pass,
-        factors: &Operand,
-        rows: usize,
-        out: &States,
-    ) {
+    pub fn run<R: Runtime>(self, input: &Input<R>, rows: usize, out: &States) {
         match self {
-            Self::Fold(fold) => fold.products(gpu, pass, factors, rows, out),
-            Self::Block(shape) => block::reduce(gpu, shape, pass, factors, out),
+            Self::Fold(fold) => fold.products(input, rows, out),
+            Self::Block(shape) => block::reduce(input, shape, out),
             Self::Mma { shape, presplit, fallback } => {
-                let flags = mma::fold(gpu, (shape, presplit), pass, factors, out);
-                tiled::redo(gpu, fallback, pass, factors, &flags, out);
+                let flags = mma::fold(input, shape, presplit, out);
+                tiled::redo(input, fallback, &flags, out);
             }
-            Self::Tree(shape) => tree::multiply_pairs(gpu, shape, pass, factors, out),
+            Self::Tree(shape) => tree::multiply_pairs(input, shape, out),
         }
     }
 

@@ -10,9 +10,7 @@ mod plan;
 mod run;
 mod words;
 
-#[cfg(test)]
 pub use autotune::candidates;
-#[cfg(test)]
 pub use kernel::Kernel;
 pub use plan::ProductPlan;
 pub use words::WordCache;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::kernel::{self, Kernel};
 use super::{autotune, words};
-use crate::algo::common::{Runs, Segment, Tuning, peak, pieces, segments};
-use crate::spec::{Error, Limits, Problem, SourceKind};
+use crate::algo::common::{Context, Runs, Segment, peak, pieces, segments};
+use crate::spec::{Error, Problem, SourceKind};
 
 /// How each chain is multiplied out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,19 +26,15 @@ pub struct ProductPlan {
 
 impl ProductPlan {
     /// Plans `problem`, which has at least one chain and one factor.
-    pub(crate) fn new(problem: &Problem, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        limits.admit(problem)?;
-        Self::with_words(problem, words::plan(problem, limits, tuning)?, limits, tuning)
+    pub(crate) fn new(context: Context) -> Result<Self, Error> {
+        context.limits.admit(context.problem)?;
+        Self::with_words(context, words::plan(context)?)
     }
 
-    pub(super) fn with_words(
-        problem: &Problem,
-        words: Option<Self>,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
+    pub(super) fn with_words(context: Context, words: Option<Self>) -> Result<Self, Error> {
+        let Context { problem, limits, tuning } = context;
         let word = words.as_ref().map_or(1, |words| words.problem.steps);
-        let (kernels, runs) = kernel::choose(problem, problem.steps / word, limits, tuning)?;
+        let (kernels, runs) = kernel::choose(context, problem.steps / word)?;
         let group = problem.chains.min(runs.room / 2);
         let (words, segment) = (words.map(Box::new), runs.segment(problem, group));
         let autotune_after = autotune::threshold(limits, tuning);

@@ -3,28 +3,26 @@
 use cubecl::prelude::*;
 
 use super::kernel::Kernel;
-use super::{ProductPlan, WordCache, autotune, words};
-use crate::algo::common::{Chains, Segment, groups};
-use crate::device::{Gpu, RowBuffer, States};
-use crate::kernels::common::operand::Operand;
+use super::words::{self, WordCache, Words};
+use super::{ProductPlan, autotune};
+use crate::algo::common::Group;
+use crate::device::{RowBuffer, States};
+use crate::kernels::common::{Input, Operand};
 use crate::spec::Error;
 
 impl ProductPlan {
     /// Multiplies each chain out into `out`.
     pub(crate) fn run<R: Runtime>(
         &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
+        batch: &Group<R>,
         cache: &mut WordCache,
         out: &RowBuffer,
     ) -> Result<(), Error> {
-        let table = self.words.as_ref().map(|plan| cache.get(gpu, chains, plan)).transpose()?;
-        let factors = |group: &_, segment| words::operand(gpu, chains, table, group, segment);
-        let first = autotune::first_kernel(gpu, self, chains, factors)?;
-        let out = States::new(out.clone(), 1, [self.problem.size; 2]);
-        for group in groups(0..self.problem.chains, self.group) {
-            let reduction = Reduction { gpu, plan: self, first, chains: group.len() };
-            reduction.segments(|segment| factors(&group, segment), &out.chains_from(group.start));
+        let table = self.words.as_ref().map(|plan| cache.get(batch, plan)).transpose()?;
+        let (first, size) = (autotune::first_kernel(batch, self, table)?, self.problem.size);
+        for group in batch.split(self.group) {
+            let out = States::new(out.clone(), 1, [size; 2]).chains_from(group.first);
+            Reduction { group, plan: self, first }.segments(table, &out);
         }
         Ok(())
     }
@@ -32,23 +30,23 @@ impl ProductPlan {
 
 /// The product of one group of chains.
 struct Reduction<'a, R: Runtime> {
-    gpu: &'a Gpu<R>,
+    group: Group<'a, R>,
     plan: &'a ProductPlan,
     /// The kernels for the factors, which autotuning may have changed.
     first: Kernel,
-    chains: usize,
 }
 
 impl<R: Runtime> Reduction<'_, R> {
     /// Room for `slots` partial products of each chain.
     fn scratch(&self, slots: usize) -> States {
         let problem = &self.plan.problem;
-        States::scratch(self.gpu, [self.chains, slots], [problem.size; 2], problem.scalar)
+        States::scratch(self.group.gpu, [self.group.len, slots], [problem.size; 2], problem.scalar)
     }
 
     /// Multiplies the segments in order. The product so far waits in the first slot of a pair, and
     /// the next segment's joins it in the second.
-    fn segments(&self, factors: impl Fn(Segment) -> Operand, out: &States) {
+    fn segments(&self, table: Option<&Words>, out: &States) {
+        let factors = |segment| words::operand(&self.group, table, segment);
         let mut segments = self.plan.segments().peekable();
         let mut so_far: Option<States> = None;
         while let Some(segment) = segments.next() {
@@ -57,7 +55,7 @@ impl<R: Runtime> Reduction<'_, R> {
                 None => self.passes(factors(segment), segment.steps, true, &next),
                 Some(pair) => {
                     self.passes(factors(segment), segment.steps, true, &pair.slots_from(1, 1));
-                    self.passes(Operand::of_products(pair, self.chains), 2, false, &next);
+                    self.passes(Operand::of_products(pair, self.group.len), 2, false, &next);
                 }
             }
             so_far = Some(next);
@@ -67,7 +65,7 @@ impl<R: Runtime> Reduction<'_, R> {
     /// Multiplies `steps` factors of each chain into one, a pass at a time.
     fn passes(&self, factors: Operand, steps: usize, first_pass: bool, out: &States) {
         let (problem, pass) =
-            (&self.plan.problem, self.plan.runs.pass(self.chains, steps, first_pass));
+            (&self.plan.problem, self.plan.runs.pass(self.group.len, steps, first_pass));
         let (kernel, rows) = match first_pass {
             true => (self.first, problem.folded_rows()),
             false => (self.plan.kernels[1], problem.size),
@@ -75,10 +73,10 @@ impl<R: Runtime> Reduction<'_, R> {
         // The tree's products are not normalised, so it ends with a pass over one factor.
         let last = if matches!(kernel, Kernel::Tree(_)) { steps == 1 } else { pass.runs() == 1 };
         let products = if last { out.clone() } else { self.scratch(pass.runs()) };
-        kernel.run(self.gpu, pass, &factors, rows, &products);
+        kernel.run(&Input { gpu: self.group.gpu, pass, factors: &factors }, rows, &products);
         drop(factors);
         if !last {
-            self.passes(Operand::of_products(products, self.chains), pass.runs(), false, out);
+            self.passes(Operand::of_products(products, self.group.len), pass.runs(), false, out);
         }
     }
 }

@@ -5,26 +5,20 @@
 //! themselves a batch of short chains, multiplied in f64 and rounded once. A device with no f64 gets none,
 //! because words built in f32 repeat their error.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::ProductPlan;
 use super::kernel::Kernel;
-use crate::algo::common::{Chains, Forced, Segment, Tuning};
+use crate::algo::common::{Chains, Context, Forced, Group, Segment, Tuning};
 use crate::device::{Gpu, RowBuffer, View};
-use crate::kernels::common::operand::Operand;
+use crate::kernels::common::Operand;
 use crate::kernels::indices;
-use crate::spec::{ChainSpec, Error, Factors, Limits, Options, Problem, Scalar};
+use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
 /// The product that builds the words of the cheapest length, if any beat single factors. Their length is
 /// even for the same reason that a run's is.
-pub fn plan(
-    problem: &Problem,
-    limits: &Limits,
-    tuning: &Tuning,
-) -> Result<Option<ProductPlan>, Error> {
+pub fn plan(Context { problem, limits, tuning }: Context) -> Result<Option<ProductPlan>, Error> {
     let Some(table) = problem.word_table().filter(|_| limits.f64) else { return Ok(None) };
     let folding = |word: usize| {
         problem.chains as u128 * (problem.steps / word + problem.steps % word) as u128
@@ -45,8 +39,9 @@ pub fn plan(
     let words = Problem { chains, steps, scalar: Scalar::F64, fast: false, ..*problem };
     // A forced shape is for the chain's own type.
     let forced = Forced { unit: None, tiled: None, later: None, ..tuning.forced };
+    let tuning = &Tuning { forced, ..*tuning };
     limits.admit(&words)?;
-    ProductPlan::with_words(&words, None, limits, &Tuning { forced, ..*tuning }).map(Some)
+    ProductPlan::with_words(Context { problem: &words, limits, tuning }, None).map(Some)
 }
 
 /// Every product of `length` entries of a table, numbered with the first as the leading digit.
@@ -58,22 +53,12 @@ pub struct Words {
 }
 
 /// The steps of one segment of a group: factors, or words from the `table`.
-pub fn operand<R: Runtime>(
-    gpu: &Gpu<R>,
-    chains: &Chains,
-    table: Option<&Words>,
-    group: &Range<usize>,
-    segment: Segment,
-) -> Operand {
-    let factors = chains.operand(gpu, group, segment);
+pub fn operand<R: Runtime>(group: &Group<R>, table: Option<&Words>, segment: Segment) -> Operand {
+    let factors = group.operand(segment);
     let Some(Words { values, exponents, .. }) = table.filter(|_| segment.word > 1) else {
         return factors;
     };
-    Operand {
-        values: chains.window(values, group, (0, 1)),
-        exponents: Some(exponents.clone()),
-        ..factors
-    }
+    Operand { values: group.window(values, (0, 1)), exponents: Some(exponents.clone()), ..factors }
 }
 
 /// The words that earlier calls built from one table.
@@ -97,30 +82,25 @@ impl WordCache {
         }
     }
 
-    /// The words that `plan` builds from the table of `chains`.
+    /// The words that `plan` builds from the table of a `batch`.
     pub(super) fn get<R: Runtime>(
         &mut self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
+        batch: &Group<R>,
         plan: &ProductPlan,
     ) -> Result<&Words, Error> {
         let words = match self.words.take_if(|words| words.length == plan.problem.steps) {
             Some(words) => words,
             None => {
                 // The old table goes before the new one comes, to stay within the budget.
-                self.release(gpu);
-                self.build(gpu, chains, plan)?
+                self.release(batch.gpu);
+                self.build(batch, plan)?
             }
         };
         Ok(self.words.insert(words))
     }
 
-    fn build<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        chains: &Chains,
-        plan: &ProductPlan,
-    ) -> Result<Words, Error> {
+    fn build<R: Runtime>(&self, batch: &Group<R>, plan: &ProductPlan) -> Result<Words, Error> {
+        let &Group { gpu, chains, .. } = batch;
         let (Problem { size, steps: length, .. }, mut table) = (plan.problem, chains.oriented());
         let (scalar, indices) =
             (table.elem.accumulator(), indices::list_words(gpu, table.axis(3).0, length));
@@ -139,7 +119,7 @@ impl WordCache {
             true => gpu.client.memory_persistent_allocation((), allocate).map_err(Error::device)?,
             false => allocate(()),
         };
-        plan.run(gpu, &spelled, &mut Self::default(), &rows)?;
+        plan.run(&Group::all(gpu, &spelled), &mut Self::default(), &rows)?;
         if !matches!(plan.kernels[0], Kernel::Tree(_)) {
             indices::even_out(gpu, &rows, size);
         }

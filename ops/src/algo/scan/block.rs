@@ -1,19 +1,14 @@
 //! The block scan: one cube takes each chain through a whole segment, with a Blelloch scan of its units'
 //! chunks in shared memory. It reads the biases where they lie, so it needs no scratch of its own.
 
-use crate::algo::common::{Runs, Tuning};
+use crate::algo::common::{Context, Runs};
 use crate::kernels::block::BlockShape;
 use crate::kernels::unit::UnitShape;
-use crate::spec::{Limits, Problem, Semiring};
+use crate::spec::Semiring;
 
 /// The shape and the most steps in a launch, if the block scan should carry `rows` rows.
-pub fn choose(
-    problem: &Problem,
-    rows: usize,
-    runs: &Runs,
-    limits: &Limits,
-    tuning: &Tuning,
-) -> Option<(BlockShape, usize)> {
+pub fn choose(context: Context, rows: usize, runs: &Runs) -> Option<(BlockShape, usize)> {
+    let Context { problem, limits, tuning } = context;
     if problem.semiring != Semiring::Real || rows > 1 || problem.size > tuning.unit.largest_size {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Scans: carrying a start through chains, y ← y·M + b, to its last state or to every state.
 //!
-//! Every method has one contract. Given the [`Steps`] of one segment of a group of chains and the state
+//! Every method has one contract. Given one segment of a group of chains and the state
 //! that each chain starts it in (the carry-in), it writes the state that each ends it in (the carry-out),
 //! and the states on the way if they are wanted. [`Scan`] takes the segments and the groups in turn.
 //!
@@ -22,4 +22,4 @@ mod serial;
 
 pub use plan::{Method, ScanPlan};
 pub use reduce_then_scan::Level;
-pub use run::{Role, Scan, Steps, first_states};
+pub use run::{Role, Scan, first_states};

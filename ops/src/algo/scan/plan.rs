@@ -5,12 +5,12 @@ use std::fmt;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
 use super::{block, hmm};
-use crate::algo::common::{Fold, Runs, Segment, Tuning, peak, pieces, segments};
+use crate::algo::common::{Context, Fold, Runs, Segment, peak, pieces, segments};
 use crate::kernels::block::BlockShape;
-use crate::kernels::common::pass::Pass;
+use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Limits, Problem};
+use crate::spec::{Error, Problem};
 
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,17 +38,12 @@ pub struct ScanPlan {
 impl ScanPlan {
     /// Plans carrying `rows` rows. If it `keeps`, a state's worth for each step of a segment is to
     /// fit one scratch buffer.
-    pub(crate) fn new(
-        problem: &Problem,
-        rows: usize,
-        keeps: bool,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(context: Context, rows: usize, keeps: bool) -> Result<Self, Error> {
+        let Context { problem, limits, tuning } = context;
         limits.admit(problem)?;
-        let reducers = Fold::carrying(problem, problem.folded_rows(), limits, tuning)?;
-        let folds = Fold::carrying(problem, rows, limits, tuning)?;
-        let mut runs = Runs::new(problem, reducers, &folds, limits, tuning);
+        let reducers = Fold::carrying(context, problem.folded_rows())?;
+        let folds = Fold::carrying(context, rows)?;
+        let mut runs = Runs::new(context, reducers, &folds);
         runs.shortest[0] = tuning.scan_run;
 
         let states = (runs.budget / (problem.row_bytes() as usize * rows)).max(2);
@@ -56,18 +51,15 @@ impl ScanPlan {
         let group = problem.chains.min(states / least).max(1);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
-        let (method, longest) =
-            if let Some((shape, steps)) = block::choose(problem, rows, &runs, limits, tuning) {
-                (Method::Block(shape), steps)
-            } else if let Some((shape, steps)) =
-                hmm::choose(problem, rows, [group, runs.filling[0]], limits, tuning)
-            {
-                (Method::Hmm(shape), steps)
-            } else if parallel.pays(tuning) {
-                (Method::ReduceThenScan(parallel), runs.segment(problem, group))
-            } else {
-                (Method::Serial(scanners[0]), runs.longest)
-            };
+        let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
+            (Method::Block(shape), steps)
+        } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
+            (Method::Hmm(shape), steps)
+        } else if parallel.pays(tuning) {
+            (Method::ReduceThenScan(parallel), runs.segment(problem, group))
+        } else {
+            (Method::Serial(scanners[0]), runs.longest)
+        };
         let kept = if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX };
         let segment = longest.min(runs.codes(problem, group)).min(kept);
         Ok(Self { problem: *problem, rows, method, group, segment })

@@ -8,9 +8,9 @@ use cubecl::prelude::*;
 
 use super::serial::Serial;
 use crate::algo::common::{Fold, Runs, Tuning};
-use crate::device::{Gpu, States, ZERO};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Emit, Pass};
+use crate::device::{States, ZERO};
+
+use crate::kernels::common::{Carry, Emit, Input, Operand, Pass};
 use crate::spec::{Problem, Semiring};
 
 /// Each pair has one for the factors, and one for the levels of partial products above them.
@@ -68,42 +68,36 @@ impl ReduceThenScan {
     /// above it, from the next up.
     pub fn run<R: Runtime>(
         &self,
-        gpu: &Gpu<R>,
-        (level, pass): (usize, Pass),
-        factors: &Operand,
+        level: usize,
+        input: &Input<R>,
         carry: Carry,
         biases: Option<&States>,
     ) -> Vec<Level> {
-        let (scanner, size) = (&self.scanners[level], self.problem.size);
+        let (&Input { gpu, pass, .. }, scanner, size) =
+            (input, &self.scanners[level], self.problem.size);
         if pass.runs() == 1 {
-            scanner.run(gpu, pass, factors, carry, biases);
+            scanner.run(input, carry, biases);
             return Vec::new();
         }
         let state = [carry.carry_out.rows, size];
         let for_each_run = |shape| States::scratch(gpu, pass.by_run(), shape, pass.scalar);
         let (products, rows) = (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
-        self.reducers[level].products(gpu, pass, factors, rows, &products);
+        self.reducers[level].products(input, rows, &products);
         let offsets = biases.map(|biases| {
             let (zero, offsets) = (States::constant(gpu, ZERO, state), for_each_run(state));
-            scanner.run(gpu, pass, factors, Carry::new(&zero, None, &offsets), Some(biases));
+            scanner.run(input, Carry::new(&zero, None, &offsets), Some(biases));
             offsets
         });
 
         let starts = carry.emit.map(|_| Emit::before_steps(for_each_run(state)));
-        let (above, products) = (
-            self.pass(pass.chains, pass.runs(), false),
-            Operand::of_products(products, pass.chains),
-        );
-        let mut levels = self.run(
-            gpu,
-            (1, above),
-            &products,
-            Carry { emit: starts.as_ref(), ..carry },
-            offsets.as_ref(),
-        );
+        let products = Operand::of_products(products, pass.chains);
+        let above =
+            Input { gpu, pass: self.pass(pass.chains, pass.runs(), false), factors: &products };
+        let mut levels =
+            self.run(1, &above, Carry { emit: starts.as_ref(), ..carry }, offsets.as_ref());
         if let Some(Emit { states, .. }) = starts {
-            scanner.run(gpu, pass, factors, Carry { carry_in: Some(&states), ..carry }, biases);
-            levels.insert(0, Level { pass: above, factors: products, states });
+            scanner.run(input, Carry { carry_in: Some(&states), ..carry }, biases);
+            levels.insert(0, Level { pass: above.pass, factors: products, states });
         }
         levels
     }

@@ -1,15 +1,12 @@
 //! Runs a scan's plan: groups, then segments, each by the plan's method.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Level, Method, ScanPlan};
-use crate::algo::common::{Chains, Segment, groups};
-use crate::device::{Axes, Gpu, IDENTITY, States};
-use crate::kernels::common::operand::{BiasRows, Operand};
-use crate::kernels::common::pass::{Carry, Emit, Pass};
+use crate::algo::common::{Group, Segment};
+use crate::device::{Axes, IDENTITY, States};
+use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand};
 use crate::kernels::{block, convert, hmm, log};
 use crate::spec::Semiring;
 
@@ -22,139 +19,117 @@ pub enum Role<'a> {
     Adjoints(Option<(&'a Handle, &'a Axes)>),
 }
 
-/// The steps of one segment of a group.
-pub struct Steps {
-    pub pass: Pass,
-    pub factors: Operand,
-    pub biases: Option<BiasRows>,
-}
-
-/// A scan of some chains on a device.
+/// A scan of some chains.
 pub struct Scan<'a, R: Runtime> {
-    pub gpu: &'a Gpu<R>,
+    pub group: Group<'a, R>,
     pub plan: &'a ScanPlan,
-    pub chains: &'a Chains,
     pub role: Role<'a>,
 }
 
 /// The states that a group of chains starts in.
-pub fn first_states<R: Runtime>(
-    gpu: &Gpu<R>,
-    chains: &Chains,
-    role: Role,
-    group: &Range<usize>,
-) -> States {
+pub fn first_states<R: Runtime>(group: &Group<R>, role: Role) -> States {
+    let &Group { gpu, chains, len, .. } = group;
     let Some(start) = &chains.start else {
         return States::constant(gpu, IDENTITY, [chains.rows(), chains.options.size]);
     };
-    let (shape, scalar) = ([start.axis(2).0, chains.options.size], start.elem.accumulator());
-    let states = States::scratch(gpu, [group.len(), 1], shape, scalar);
-    let start = chains.window(start, group, chains.position(0));
+    let shape = [start.axis(2).0, chains.options.size];
+    let states = States::scratch(gpu, [len, 1], shape, start.elem.accumulator());
+    let start = group.window(start, chains.position(0));
     match (role, chains.options.semiring) {
-        (Role::Adjoints(scales), _) => {
-            convert::load_start(gpu, &start, group.len(), scales, &states)
-        }
-        (Role::States, Semiring::Real) => {
-            convert::load_start(gpu, &start, group.len(), None, &states)
-        }
-        (Role::States, _) => log::initialise(gpu, &start, group.len(), &states),
+        (Role::Adjoints(scales), _) => convert::load_start(gpu, &start, len, scales, &states),
+        (Role::States, Semiring::Real) => convert::load_start(gpu, &start, len, None, &states),
+        (Role::States, _) => log::initialise(gpu, &start, len, &states),
     }
     states
 }
 
 impl<'a, R: Runtime> Scan<'a, R> {
     /// The scan of the chains' own states.
-    pub fn forward(gpu: &'a Gpu<R>, plan: &'a ScanPlan, chains: &'a Chains) -> Self {
-        Self { gpu, plan, chains, role: Role::States }
+    pub fn forward(group: Group<'a, R>, plan: &'a ScanPlan) -> Self {
+        Self { group, plan, role: Role::States }
     }
 
-    /// Room for `slots` states of each of `chains`.
-    pub fn scratch(&self, chains: usize, slots: usize) -> States {
-        let ScanPlan { problem, rows, .. } = self.plan;
-        States::scratch(self.gpu, [chains, slots], [*rows, problem.size], problem.scalar)
+    /// Room for `slots` states of each chain.
+    pub fn scratch(&self, slots: usize) -> States {
+        let (Group { gpu, len, .. }, ScanPlan { problem, rows, .. }) = (&self.group, self.plan);
+        States::scratch(gpu, [*len, slots], [*rows, problem.size], problem.scalar)
     }
 
-    pub fn start(&self, group: &Range<usize>) -> States {
-        first_states(self.gpu, self.chains, self.role, group)
+    pub fn start(&self) -> States {
+        first_states(&self.group, self.role)
     }
 
-    /// Carries every chain to its end. It writes the states of `emit` by position, or else the `last`.
+    /// Carries any number of chains to their ends, a group at a time. It writes the states of `emit` by
+    /// position, or else the `last`.
     pub fn whole(&self, emit: Option<&Emit>, last: Option<&States>) {
-        for group in groups(0..self.plan.problem.chains, self.plan.group) {
-            let mut state = self.start(&group);
+        for scan in self.group.split(self.plan.group).map(|group| Self { group, ..*self }) {
+            let mut state = scan.start();
             let mut segments = self.plan.segments().peekable();
             while let Some(segment) = segments.next() {
-                let at = self.chains.place(segment);
-                let emit = emit.map(|Emit { states, moment }| Emit {
-                    states: states.chains_from(group.start).slots_from(at.first, at.direction),
-                    moment: *moment,
-                });
+                let emit =
+                    emit.map(|all| Emit { states: scan.group.slots(&all.states, segment), ..*all });
                 let next = match last.filter(|_| segments.peek().is_none()) {
-                    Some(last) => last.chains_from(group.start),
-                    None => self.scratch(group.len(), 1),
+                    Some(last) => last.chains_from(scan.group.first),
+                    None => scan.scratch(1),
                 };
-                self.segment(
-                    &self.steps(&group, segment),
-                    Carry::new(&state, emit.as_ref(), &next),
-                );
+                scan.segment(segment, Carry::new(&state, emit.as_ref(), &next));
                 state = next;
             }
         }
     }
 
-    /// The states that a group of chains starts each segment in.
-    pub fn checkpoints(&self, group: &Range<usize>) -> Vec<States> {
-        let mut checkpoints = vec![self.start(group)];
+    /// The states that the chains start each segment in.
+    pub fn checkpoints(&self) -> Vec<States> {
+        let mut checkpoints = vec![self.start()];
         let mut segments = self.plan.segments();
         segments.next_back();
         for segment in segments {
-            let (from, to) = (&checkpoints[checkpoints.len() - 1], self.scratch(group.len(), 1));
-            self.segment(&self.steps(group, segment), Carry::new(from, None, &to));
+            let (from, to) = (&checkpoints[checkpoints.len() - 1], self.scratch(1));
+            self.segment(segment, Carry::new(from, None, &to));
             checkpoints.push(to);
         }
         checkpoints
     }
 
-    pub fn steps(&self, group: &Range<usize>, segment: Segment) -> Steps {
-        let factors = self.chains.operand(self.gpu, group, segment);
-        Steps {
-            pass: self.plan.pass(group.len(), segment.steps),
-            factors,
-            biases: self.biases(group, segment),
-        }
+    /// Scans a segment again from its checkpoint. Returns the state before each step, and the factors.
+    pub fn again(&self, segment: Segment, from: &States) -> (States, Operand) {
+        let emit = Emit::before_steps(self.scratch(segment.steps));
+        let (factors, _) = self.segment(segment, Carry::new(from, Some(&emit), &self.scratch(1)));
+        (emit.states, factors)
     }
 
-    /// Takes a group through a segment. Returns the levels of partial products that emitted states.
-    pub fn segment(&self, Steps { pass, factors, biases }: &Steps, carry: Carry) -> Vec<Level> {
-        let (gpu, pass, biases) = (self.gpu, *pass, biases.as_ref());
-        let loaded =
-            || biases.map(|biases| self.load(biases, pass.by_step(), factors.codes.as_ref()));
+    /// The pass over a segment's `factors`.
+    pub fn input(&self, segment: Segment, factors: &'a Operand) -> Input<'a, R> {
+        Input { gpu: self.group.gpu, pass: self.plan.pass(self.group.len, segment.steps), factors }
+    }
+
+    /// Takes the chains through a segment. Returns its factors, and the levels of partial products above
+    /// them if states were emitted.
+    pub fn segment(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
+        let (factors, biases, mut levels) =
+            (self.group.operand(segment), self.biases(segment), vec![]);
+        let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());
+        let loaded = || biases.as_ref().map(|biases| self.load(biases, segment.steps, codes));
         match &self.plan.method {
-            Method::Serial(method) => method.run(gpu, pass, factors, carry, loaded().as_ref()),
+            Method::Serial(method) => method.run(&input, carry, loaded().as_ref()),
             Method::ReduceThenScan(method) => {
-                return method.run(gpu, (0, pass), factors, carry, loaded().as_ref());
+                levels = method.run(0, &input, carry, loaded().as_ref())
             }
-            Method::Block(shape) => block::scan(gpu, *shape, pass, factors, carry, biases),
-            Method::Hmm(shape) => {
-                assert!(biases.is_none(), "a scan of logarithms takes no biases");
-                hmm::forward(gpu, *shape, pass, factors, carry);
-            }
+            Method::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
+            Method::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
+            Method::Hmm(_) => panic!("a scan of logarithms takes no biases"),
         }
-        Vec::new()
+        (factors, levels)
     }
 
     /// What is added after each step of a segment. After each factor an adjoint takes in the gradient by
     /// the state before that factor, which is one position further on.
-    pub fn biases(&self, group: &Range<usize>, segment: Segment) -> Option<BiasRows> {
-        let (chains, adjoint) = (self.chains, matches!(self.role, Role::Adjoints(_)));
+    pub fn biases(&self, segment: Segment) -> Option<BiasRows> {
+        let (chains, adjoint) = (self.group.chains, matches!(self.role, Role::Adjoints(_)));
         let (length, steps_per_factor) = (chains.options.length, chains.steps_per_factor());
         let before = segment.start / steps_per_factor + usize::from(adjoint);
         Some(BiasRows {
-            rows: chains.window(
-                chains.bias.as_ref()?,
-                group,
-                chains.position(before.min(length - 1)),
-            ),
+            rows: self.group.window(chains.bias.as_ref()?, chains.position(before.min(length - 1))),
             steps_per_factor,
             filled: segment.steps.min((length - before) * steps_per_factor),
             // A state past a chain's length repeats, so it has a gradient though it has no bias.
@@ -162,15 +137,10 @@ impl<'a, R: Runtime> Scan<'a, R> {
         })
     }
 
-    /// Copies biases into a scaled state for each step.
-    pub fn load(
-        &self,
-        biases: &BiasRows,
-        [chains, steps]: [usize; 2],
-        codes: Option<&Handle>,
-    ) -> States {
-        let states = self.scratch(chains, steps);
-        convert::load_biases(self.gpu, biases, [chains, steps], codes, &states);
+    /// Copies biases into a scaled state for each of `steps`.
+    pub fn load(&self, biases: &BiasRows, steps: usize, codes: Option<&Handle>) -> States {
+        let states = self.scratch(steps);
+        convert::load_biases(self.group.gpu, biases, [self.group.len, steps], codes, &states);
         states
     }
 }

@@ -3,9 +3,9 @@
 use cubecl::prelude::*;
 
 use crate::algo::common::Fold;
-use crate::device::{Gpu, States};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Pass};
+use crate::device::States;
+
+use crate::kernels::common::{Carry, Input};
 use crate::kernels::tiled::{self, TiledShape};
 use crate::spec::Problem;
 
@@ -34,19 +34,12 @@ impl Serial {
         Self { fold, emitter: Emitter::States(emitting) }
     }
 
-    pub fn run<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        pass: Pass,
-        factors: &Operand,
-        carry: Carry,
-        biases: Option<&States>,
-    ) {
+    pub fn run<R: Runtime>(&self, input: &Input<R>, carry: Carry, biases: Option<&States>) {
         match self.emitter {
-            _ if carry.emit.is_none() => self.fold.run(gpu, pass, factors, carry, biases),
-            Emitter::States(fold) => fold.run(gpu, pass, factors, carry, biases),
+            _ if carry.emit.is_none() => self.fold.run(input, carry, biases),
+            Emitter::States(fold) => fold.run(input, carry, biases),
             Emitter::Gradients(shape, transposed) => {
-                tiled::fold_gradients(gpu, (shape, transposed), pass, factors, carry, biases);
+                tiled::fold_gradients(input, (shape, transposed), carry, biases);
             }
         }
     }

@@ -5,12 +5,10 @@ use cubecl::prelude::*;
 use super::BlockShape;
 use super::scan::place;
 use super::shared_rows::SharedRows;
-use crate::kernels::common::codes::{DIAGONAL, UNUSED};
-use crate::kernels::common::indexing::{Runs, Strided};
 use crate::kernels::common::scaling::{product_scales, shifted};
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, exponents, near};
+use crate::kernels::common::{
+    DIAGONAL, Runs, Source, StateArray, Strided, UNUSED, Vec4, exponents, near,
+};
 
 /// For a stack that no two chains share. Each has a slot, or a row, for each of the adjoint's steps.
 #[derive(CubeLaunch, CubeType)]

@@ -6,11 +6,8 @@ use super::BlockShape;
 use super::gradients::GradientsLaunch;
 use super::reduce::block_reduce;
 use super::scan::{BiasesLaunch, block_scan};
-use crate::device::{Gpu, States, Window};
-use crate::kernels::common::args;
-use crate::kernels::common::operand::{Access, BiasRows, Operand};
-use crate::kernels::common::pass::{Carry, Pass};
-use crate::kernels::common::source::SourceLayout;
+use crate::device::{States, Window};
+use crate::kernels::common::{Access, BiasRows, Carry, Input, Operand, SourceLayout, args};
 use crate::spec::Scalar;
 
 /// What a scan of adjoints makes gradients from and writes them to, with a slot or a row for each step.
@@ -45,13 +42,8 @@ fn access(factors: &Operand, shape: BlockShape) -> Access {
 }
 
 /// Writes the product of each run of a pass.
-pub fn reduce<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: BlockShape,
-    pass: Pass,
-    factors: &Operand,
-    products: &States,
-) {
+pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States) {
+    let &Input { gpu, pass, factors } = input;
     assert!(pass.run.is_multiple_of(shape.chunks * shape.depth));
     let access = access(factors, shape);
     // SAFETY: Cubes past the last run leave at once. Each chunk starts a whole batch of loads, as
@@ -75,36 +67,36 @@ pub fn reduce<R: Runtime>(
 
 /// Carries a vector through a pass of one run for each chain.
 pub fn scan<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: BlockShape,
-    pass: Pass,
-    factors: &Operand,
+
     carry: Carry,
     biases: Option<&BiasRows>,
 ) {
-    launch_scan(gpu, shape, pass, (factors, biases), carry, None);
+    launch_scan(input, shape, carry, biases, None);
 }
 
 /// Carries an adjoint as [`scan`] does, and writes gradients in place of its states.
 pub fn scan_gradients<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: BlockShape,
-    pass: Pass,
-    steps: (&Operand, Option<&BiasRows>),
+
     [carry_in, carry_out]: [&States; 2],
+    biases: Option<&BiasRows>,
     gradients: &FusedGradients,
 ) {
-    launch_scan(gpu, shape, pass, steps, Carry::new(carry_in, None, carry_out), Some(gradients));
+    launch_scan(input, shape, Carry::new(carry_in, None, carry_out), biases, Some(gradients));
 }
 
 fn launch_scan<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: BlockShape,
-    pass: Pass,
-    (factors, biases): (&Operand, Option<&BiasRows>),
+
     carry: Carry,
+    biases: Option<&BiasRows>,
     gradients: Option<&FusedGradients>,
 ) {
+    let &Input { gpu, pass, factors } = input;
     assert!(pass.run == pass.steps && carry.carry_out.rows == 1);
     let (access, [ins, emits, outs]) = (access(factors, shape), carry.reach(pass));
     let (rows, [out, emitted]) = (biases.map(|biases| &biases.rows.view), carry.scalars(pass));

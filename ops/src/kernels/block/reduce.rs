@@ -5,11 +5,8 @@ use cubecl::prelude::*;
 
 use super::BlockShape;
 use super::shared_rows::SharedRows;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::near;
 use crate::kernels::common::scaling::poison;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Runs, Source, StateArray, near};
 use crate::kernels::unit::prefetch::Prefetch;
 use crate::kernels::unit::rows::Rows;
 

@@ -9,12 +9,11 @@ use cubecl::prelude::*;
 use super::BlockShape;
 use super::gradients::Gradients;
 use super::shared_rows::SharedRows;
-use crate::kernels::common::codes::UNUSED;
-use crate::kernels::common::indexing::{BEFORE_STEP, Runs, Strided, read};
+use crate::kernels::common::indexing::read;
 use crate::kernels::common::scaling::poison;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, along, exponents, near};
+use crate::kernels::common::{
+    BEFORE_STEP, Runs, Source, StateArray, Strided, UNUSED, Vec4, along, exponents, near,
+};
 use crate::kernels::unit::prefetch::Prefetch;
 use crate::kernels::unit::rows::Rows;
 

@@ -2,9 +2,8 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::{excess, level, magnitude, shifted, shifted_vec4};
-use crate::kernels::common::{Vec4, near, vec4_peak};
+use crate::kernels::common::{Exponent, Vec4, exponents, near, vec4_peak};
 use crate::kernels::unit::rows::Rows;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.

@@ -13,10 +13,9 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::indexing::{BatchLaunch, RunsLaunch, SpanLaunch, StridedLaunch};
-use super::operand::{Access, Operand};
-use super::pass::{Moment, Pass, Positions};
 use super::source::SourceLaunch;
-use super::state_array::{StateArray, StateArrayLaunch};
+use super::state_array::StateArrayLaunch;
+use super::{Access, Moment, Operand, Pass, Positions, StateArray};
 use crate::device::{Axes, Gpu, States, Window};
 use crate::spec::Scalar;
 

@@ -2,8 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::source::{Source, SourceLayout};
-use super::{Vec4, stored};
+use super::{Source, SourceLayout, Vec4, stored};
 
 /// −1 in the block that holds `-im`, and 1 elsewhere.
 #[cube]

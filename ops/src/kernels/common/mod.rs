@@ -17,7 +17,16 @@ pub mod source;
 pub mod state_array;
 pub mod stored;
 
+pub use codes::{BAD, DIAGONAL, OMITTED, UNUSED};
 use cubecl::prelude::*;
+pub use exponents::Exponent;
+pub use hardware::{PLANE, REGISTERS, TILE_UNITS};
+pub use indexing::{BEFORE_STEP, Batch, Runs, Span, Strided};
+pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
+pub use pass::{Carry, Emit, Moment, Pass, Positions};
+pub use redo::RedoMask;
+pub use source::{Factor, Source, SourceLayout};
+pub use state_array::StateArray;
 
 /// Four neighbouring entries of a row.
 pub type Vec4<F> = Vector<F, Const<4>>;

@@ -1,13 +1,21 @@
 //! The factors and the biases that a pass reads, and the widest way to read them.
 
+use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::source::SourceLayout;
-use crate::device::{RowBuffer, States, View, Window};
+use super::{Pass, SourceLayout};
+use crate::device::{Gpu, RowBuffer, States, View, Window};
 use crate::spec::Scalar;
 
 /// A whole factor is read in vectors at strides up to this, which covers dense and padded rows.
 const SMALL_STRIDE: usize = 16;
+
+/// A pass over some factors, on a device.
+pub struct Input<'a, R: Runtime> {
+    pub gpu: &'a Gpu<R>,
+    pub pass: Pass,
+    pub factors: &'a Operand,
+}
 
 /// The factors of a pass.
 #[derive(Debug, Clone)]

@@ -10,8 +10,7 @@
 
 use cubecl::prelude::*;
 
-use super::Vec4;
-use super::exponents::{self, Exponent};
+use super::{Exponent, Vec4, exponents};
 
 /// A 1-norm of `2^FLOOR` leaves the largest of 4096 entries at 1 or more.
 const FLOOR: i32 = 12;

@@ -2,10 +2,9 @@
 
 use cubecl::prelude::*;
 
-use super::codes::{BAD, DIAGONAL, OMITTED};
-use super::exponents::{self, Exponent};
-use super::indexing::{Batch, Runs, Strided};
-use super::{Vec4, along, complex, stored};
+use super::{
+    BAD, Batch, DIAGONAL, Exponent, OMITTED, Runs, Strided, Vec4, along, complex, exponents, stored,
+};
 
 /// What a kernel knows about its source when it is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,9 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::exponents::{self, Exponent};
 use super::scaling::{excess, shifted, shifted_vec4};
-use super::{Vec4, along};
+use super::{Exponent, Vec4, along, exponents};
 use crate::device::{IDENTITY, SCALED};
 
 /// A kernel's view of [`States`](crate::device::States), in the widest vectors that divide a row.

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::StateArray;
 
 /// Fills in the lower half of `count` scaled matrices of each chain from the upper: below `[a, b]`
 /// comes `[-b, a]`. A unit takes an entry of each of `a` and `b`, so the vectors must be of one.

@@ -6,9 +6,8 @@ use cubecl::server::Handle;
 use super::complex;
 use super::rows::{self, ScalesLaunch};
 use crate::device::{Axes, Gpu, States, View, Window};
-use crate::kernels::common::args::{self, array};
-use crate::kernels::common::operand::BiasRows;
-use crate::kernels::common::pass::Positions;
+use crate::kernels::common::args::array;
+use crate::kernels::common::{BiasRows, Positions, args};
 use crate::spec::Scalar;
 
 /// Writes each chain's `start` to its slot 0, normalised. With `scales`, each row is divided by two to

@@ -2,12 +2,11 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::codes::UNUSED;
-use crate::kernels::common::exponents::{self, Exponent};
-use crate::kernels::common::indexing::{Batch, Span, Strided, read};
+use crate::kernels::common::indexing::read;
 use crate::kernels::common::scaling::{product_scales, shifted_vec4};
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, along, vec4_peak};
+use crate::kernels::common::{
+    Batch, Exponent, Span, StateArray, Strided, UNUSED, Vec4, along, exponents, vec4_peak,
+};
 
 /// One exponent for each row of a caller's tensor.
 #[derive(CubeLaunch, CubeType)]

@@ -3,8 +3,8 @@
 use cubecl::prelude::*;
 
 use crate::device::FLAT_UNITS;
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::{bias, excess, level, magnitude, shifted};
+use crate::kernels::common::{Exponent, exponents};
 
 /// Exponents that are not read.
 pub const ABSENT: u32 = 0;

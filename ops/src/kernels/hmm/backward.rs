@@ -6,10 +6,7 @@ use super::HmmShape;
 use super::beta::Retreat;
 use super::positions::Visits;
 use super::unit_map::Place;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, exponents, scaling};
+use crate::kernels::common::{Runs, Source, StateArray, Vec4, exponents, scaling};
 
 /// This unit's entry of a slot of real rows, as a true value. A spare unit's is zero.
 #[cube]

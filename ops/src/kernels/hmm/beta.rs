@@ -6,9 +6,8 @@ use super::exchange::{Board, total};
 use super::positions::Visit;
 use super::transition::{Transition, exact_sum, line_vec4};
 use super::unit_map::Place;
-use crate::kernels::common::Vec4;
 use crate::kernels::common::scaling::{magnitude, poison};
-use crate::kernels::common::source::Source;
+use crate::kernels::common::{Source, Vec4};
 use crate::kernels::log::numbers::{exp, exp_share, is_nan, log, never};
 use crate::kernels::log::step::are_unsafe;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::common::hardware::{PLANE, TILE_UNITS};
+use crate::kernels::common::{PLANE, TILE_UNITS};
 use crate::spec::{Limits, Problem, Semiring, SourceKind};
 
 /// The longest row. A unit keeps a column and a row of the transition in registers.
@@ -36,29 +36,19 @@ pub struct HmmShape {
 }
 
 impl HmmShape {
-    /// The shape, if it beats panels at carrying `rows` rows through `group` chains at a time.
-    /// `filling` runs of whole matrices fill the device.
+    /// The shape, if it beats the log fold at carrying a vector through `group` chains at a time.
     pub(crate) fn choose(
         problem: &Problem,
-        rows: usize,
-        [group, filling]: [usize; 2],
+        group: usize,
         forced_groups: Option<usize>,
         limits: &Limits,
-        params: &HmmParams,
     ) -> Option<Self> {
-        // A matrix of side 1 has one row too, but no start.
-        let vector = rows == 1 && problem.size > 1;
         let fits = problem.size * problem.scalar.bytes() <= ROW_BYTES;
-        let suits = problem.source == SourceKind::Markov
-            && problem.semiring == Semiring::Log
-            && vector
-            && fits;
-        // A few long chains are quicker in parallel in time, and many of few states several to a plane.
-        let long =
-            problem.steps > params.long_steps && group.saturating_mul(params.spare_runs) <= filling;
+        let suits =
+            problem.source == SourceKind::Markov && problem.semiring == Semiring::Log && fits;
+        // Many chains of few states are quicker several to a plane.
         let processors = limits.processors();
-        let crowded = problem.size <= 8 && group > 64 * processors;
-        if !suits || long || crowded {
+        if !suits || (problem.size <= 8 && group > 64 * processors) {
             return None;
         }
         // The plane groups that do not lead are idle most of the time, so they take only room that is spare.

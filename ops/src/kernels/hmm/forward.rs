@@ -9,11 +9,7 @@ use super::real::{Block, less_whole};
 use super::transition::{Transition, exact_sum};
 use super::unit_map::Place;
 use crate::device::PLAIN;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::exponents::{self, Exponent};
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Exponent, Runs, Source, StateArray, Vec4, exponents};
 use crate::kernels::log::numbers::{exp, log, never, plus_offset, to_offset, whole_part};
 use crate::kernels::log::step::are_unsafe;
 

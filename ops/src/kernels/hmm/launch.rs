@@ -5,11 +5,11 @@ use cubecl::prelude::*;
 use super::HmmShape;
 use super::backward::hmm_backward;
 use super::forward::hmm_forward;
-use crate::device::{Gpu, SCALED, States};
-use crate::kernels::common::args;
-use crate::kernels::common::operand::{Access, Diagonals, Operand};
-use crate::kernels::common::pass::{Carry, Moment, Pass};
-use crate::kernels::common::source::SourceLayout;
+use crate::device::{SCALED, States};
+use crate::kernels::common::{
+    Access, Carry, Diagonals, Input, Moment, Operand, Pass, SourceLayout, args,
+};
+use crate::kernels::log::Adjoints;
 
 /// How to read the transition, and which step of a factor the weights are. The transition is read
 /// once, so one kernel serves all its layouts.
@@ -25,13 +25,8 @@ fn access(pass: Pass, factors: &Operand) -> (Access, usize) {
 }
 
 /// Carries a vector through a pass of one run for each chain.
-pub fn forward<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: HmmShape,
-    pass: Pass,
-    factors: &Operand,
-    carry: Carry,
-) {
+pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
+    let &Input { gpu, pass, factors } = input;
     assert_eq!(carry.carry_out.rows, 1);
     let ((access, weights_step), [ins, emits, outs]) = (access(pass, factors), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
@@ -56,18 +51,26 @@ pub fn forward<R: Runtime>(
     }
 }
 
-/// Carries a gradient back from `carry_in` to `carry_out`, given the state before each step, and writes
-/// that by the state after each to `steps`. The `biases` and the `normalisers` are those of
-/// [`log::backward`](crate::kernels::log::backward()).
+/// Does for one run of each chain what [`log::backward`](crate::kernels::log::backward()) does for any.
 pub fn backward<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: HmmShape,
-    pass: Pass,
-    (factors, states): (&Operand, &States),
-    [carry_in, steps, carry_out]: [&States; 3],
-    [biases, normalisers]: [Option<&States>; 2],
+
+    states: &States,
+    adjoints: Adjoints,
+    normalisers: Option<&States>,
 ) {
+    let &Input { gpu, pass, factors } = input;
     let (access, weights_step) = access(pass, factors);
+    let Adjoints {
+        carry_in: Some(carry_in),
+        biases,
+        steps: Some(steps),
+        carry_out: Some(carry_out),
+    } = adjoints
+    else {
+        panic!("a chain's only run has every adjoint but the biases")
+    };
     assert!(
         [carry_in, steps, carry_out].into_iter().chain(biases).all(|all| all.content == SCALED)
     );

@@ -3,9 +3,7 @@
 use cubecl::prelude::*;
 
 use super::unit_map::Place;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::codes::{DIAGONAL, UNUSED};
-use crate::kernels::common::source::Source;
+use crate::kernels::common::{DIAGONAL, Source, UNUSED, Vec4};
 
 /// A plane group's four pairs of one block, as one state sees them.
 #[derive(CubeType)]

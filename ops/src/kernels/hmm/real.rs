@@ -12,10 +12,8 @@ use super::exchange::Board;
 use super::positions::Visit;
 use super::transition::Transition;
 use super::unit_map::Place;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::codes::{BAD, OMITTED};
-use crate::kernels::common::exponents::Exponent;
 use crate::kernels::common::scaling::{magnitude, poison, power};
+use crate::kernels::common::{BAD, Exponent, OMITTED, Vec4};
 use crate::kernels::log::numbers::{exp, log, log_of_power, never, to_offset, whole_part};
 use crate::kernels::log::step::are_unsafe;
 

@@ -4,8 +4,7 @@ use cubecl::prelude::*;
 
 use super::exchange::{Board, largest, total};
 use super::unit_map::Place;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::source::Source;
+use crate::kernels::common::{Source, Vec4};
 use crate::kernels::log::numbers::{exp, exp_share, finite_or_zero, never, trimmed};
 
 /// A vec4 of this unit's column of the transition, or else of its row, with −∞ outside it.

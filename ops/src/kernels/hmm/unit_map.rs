@@ -3,8 +3,7 @@
 use cubecl::prelude::*;
 
 use super::HmmShape;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::near;
+use crate::kernels::common::{Runs, near};
 
 /// A plane group has a unit for each state, and four pairs of each block. The first plane group also leads: it does
 /// all that must be done in order, while the others only meet its barriers.

@@ -2,9 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::along;
-use crate::kernels::common::codes::{BAD, DIAGONAL, OMITTED, UNUSED};
-use crate::kernels::common::indexing::Batch;
+use crate::kernels::common::{BAD, Batch, DIAGONAL, OMITTED, UNUSED, along};
 
 /// An index as a `u32`, and whether it is in `0..entries`. A table has at most 2^31 entries.
 #[cube]

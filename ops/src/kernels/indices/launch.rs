@@ -7,7 +7,8 @@ use cubecl::server::Handle;
 use super::encode::{self, EncodingLaunch, IntegersLaunch};
 use super::words;
 use crate::device::{FLAT_UNITS, Gpu, RowBuffer, View, Window};
-use crate::kernels::common::args::{self, array};
+use crate::kernels::common::args;
+use crate::kernels::common::args::array;
 use crate::spec::{Error, MOST_ENTRIES};
 
 /// The positions that one launch searches. They are compared as `u32`s.

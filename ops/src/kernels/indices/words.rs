@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::power;
+use crate::kernels::common::{Exponent, exponents};
 use crate::spec::exponent::HALF;
 
 /// Rows of a word share an exponent if theirs are no further apart than this.

@@ -14,10 +14,7 @@ use super::softmax;
 use super::step::{are_unsafe, real_sums, sum_exactly};
 use super::unit_map::{Seat, zeros};
 use crate::device::ZERO;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Runs, Source, StateArray, Vec4, near};
 
 /// The real rows that go into a flow and come out of it. Any may have no buffer.
 #[derive(CubeLaunch, CubeType)]

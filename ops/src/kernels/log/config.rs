@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::device::FLAT_UNITS;
-use crate::kernels::common::hardware::{PLANE, REGISTERS, TILE_UNITS};
+use crate::kernels::common::{PLANE, REGISTERS, TILE_UNITS};
 use crate::spec::{Error, Limits, Problem, Semiring};
 
 /// The shared memory past which a cube takes no more panels of logarithms.

@@ -6,11 +6,9 @@ use super::numbers::{
     exp_share, finite_or_zero, is_nan, is_possible, log, never, plus_offset, trimmed,
 };
 use crate::device::{SCALED, ZERO};
-use crate::kernels::common::codes::UNUSED;
-use crate::kernels::common::indexing::{Span, Strided, read};
+use crate::kernels::common::indexing::read;
 use crate::kernels::common::scaling::poison;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, along, exponents};
+use crate::kernels::common::{Span, StateArray, Strided, UNUSED, Vec4, along, exponents};
 
 /// Copies each chain's start into a slot, a vec4 to a unit.
 #[cube(launch_unchecked, address_type = "dynamic")]

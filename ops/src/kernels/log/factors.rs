@@ -3,8 +3,7 @@
 use cubecl::prelude::*;
 
 use super::numbers::trimmed;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::{Factor, Source, Vec4};
 
 /// A vec4 of a row of a stored factor, with −∞ outside the factor.
 #[cube]

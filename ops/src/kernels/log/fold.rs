@@ -8,11 +8,8 @@ use super::panel::Panel;
 use super::step;
 use super::unit_map::Seat;
 use crate::device::ZERO;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::indexing::Runs;
 use crate::kernels::common::scaling::poison;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Runs, Source, StateArray, Vec4};
 
 /// Folds every run from its slot of `heads`, as [`unit_fold`](crate::kernels::unit_fold::unit_fold())
 /// does. It writes no states if their content is [`ZERO`].

@@ -6,10 +6,8 @@ use super::backward::{AdjointsLaunch, log_backward};
 use super::fold::log_fold;
 use super::{LogShape, viterbi};
 use crate::device::{Gpu, IDENTITY, States, ZERO};
-use crate::kernels::common::args;
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Pass};
 use crate::kernels::common::state_array::StateArrayLaunch;
+use crate::kernels::common::{Carry, Input, Pass, args};
 
 /// The real rows that go into a backward pass and come out of it.
 #[derive(Clone, Copy, Default)]
@@ -57,13 +55,8 @@ fn adjoint_args<F: Float, M: Size, R: Runtime>(
 }
 
 /// Folds every run of a pass.
-pub fn fold<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: LogShape,
-    pass: Pass,
-    factors: &Operand,
-    carry: Carry,
-) {
+pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
+    let &Input { gpu, pass, factors } = input;
     assert_eq!(carry.carry_out.rows, shape.rows);
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let ((cubes, units), [out, emitted]) = (panels(gpu, shape, pass), carry.scalars(pass));
@@ -91,37 +84,38 @@ pub fn fold<R: Runtime>(
 /// Carries gradients back through every run, given the state before each step. With `normalisers`, it
 /// writes there what [`softmax`](super::softmax) needs to find the factors' gradient.
 pub fn backward<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: LogShape,
-    pass: Pass,
-    steps: (&Operand, &States),
+
+    states: &States,
     adjoints: Adjoints,
     normalisers: Option<&States>,
 ) {
-    launch_backward(gpu, (shape, None), pass, steps, adjoints, [Some(steps.1), normalisers]);
+    launch_backward(input, (shape, None), states, adjoints, [Some(states), normalisers]);
 }
 
 /// Carries gradients as [`backward`] does, and replaces each state with its factor's gradient, or with
 /// the transpose of that.
 pub fn backward_in_place<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     (shape, transposed): (LogShape, bool),
-    pass: Pass,
-    steps: (&Operand, &States),
+
+    states: &States,
     adjoints: Adjoints,
 ) {
     assert!(shape.contracts());
-    launch_backward(gpu, (shape, Some(transposed)), pass, steps, adjoints, [None, Some(steps.1)]);
+    launch_backward(input, (shape, Some(transposed)), states, adjoints, [None, Some(states)]);
 }
 
 fn launch_backward<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     (shape, contraction): (LogShape, Option<bool>),
-    pass: Pass,
-    (factors, states): (&Operand, &States),
+
+    states: &States,
     adjoints: Adjoints,
     [read, written]: [Option<&States>; 2],
 ) {
+    let &Input { gpu, pass, factors } = input;
     let (access, (cubes, units)) = (factors.by_row(), panels(gpu, shape, pass));
     // SAFETY: A panel past the last run has no steps and writes nothing. States that are replaced are
     // passed only as `written`, and `args` has checked every slot of each run and step.
@@ -146,12 +140,8 @@ fn launch_backward<R: Runtime>(
 }
 
 /// Writes the Viterbi back-pointer of each entry after each step, given the state before it.
-pub fn back_pointers<R: Runtime>(
-    gpu: &Gpu<R>,
-    pass: Pass,
-    (factors, states): (&Operand, &States),
-    pointers: &States,
-) {
+pub fn back_pointers<R: Runtime>(input: &Input<R>, states: &States, pointers: &States) {
+    let &Input { gpu, pass, factors } = input;
     let (cubes, units) =
         gpu.flat(pass.chains * pass.steps * pointers.rows * pointers.size.div_ceil(4));
     let access = factors.by_row();
@@ -195,12 +185,13 @@ pub fn compose_pointers<R: Runtime>(gpu: &Gpu<R>, pass: Pass, steps: &States, ru
 
 /// Carries gradients back through every run, along each step's back-`pointers`.
 pub fn viterbi_backward<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: LogShape,
-    pass: Pass,
+
     pointers: &States,
     adjoints: Adjoints,
 ) {
+    let &Input { gpu, pass, .. } = input;
     let (cubes, units) = panels(gpu, shape, pass);
     // SAFETY: A panel past the last run has no steps and writes nothing. The others touch only slots of
     // their run or its steps, which `args` has checked.

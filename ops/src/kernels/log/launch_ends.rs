@@ -6,8 +6,7 @@ use cubecl::server::Handle;
 use super::ends::{self, PathLaunch};
 use super::launch::states_or;
 use crate::device::{Gpu, States, Window, ZERO};
-use crate::kernels::common::args;
-use crate::kernels::common::pass::Positions;
+use crate::kernels::common::{Positions, args};
 use crate::spec::{Scalar, Semiring};
 
 /// Copies each chain's start to its slot 0.

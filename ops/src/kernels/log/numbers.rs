@@ -6,9 +6,8 @@ use core::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::Vec4;
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::{assemble, bias, magnitude};
+use crate::kernels::common::{Exponent, Vec4, exponents};
 use crate::spec::exponent::LOW_BITS;
 
 /// The largest argument of [`exp`], which then stays below 2^32.

@@ -7,11 +7,8 @@ use super::factors::{factor_vec4, inside_factor};
 use super::numbers::{exp, never, plus_offset, to_offset, trimmed, whole_part};
 use super::unit_map::{Seat, zeros};
 use crate::device::PLAIN;
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::magnitude;
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Exponent, Factor, Source, StateArray, Vec4, exponents, near};
 use crate::spec::Semiring;
 
 /// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's level.

@@ -10,10 +10,7 @@ use super::factors::factor_vec4;
 use super::numbers::{exp_share, lane_of, trimmed};
 use super::panel::Panel;
 use super::unit_map::{Seat, zeros};
-use crate::kernels::common::Vec4;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Factor, Runs, Source, StateArray, Vec4};
 
 /// Sums over `j`, which gives the gradient by the tile before the step.
 #[cube]

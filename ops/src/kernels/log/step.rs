@@ -11,8 +11,7 @@ use super::factors::factor_vec4;
 use super::numbers::{are_nan, exp_share, finite_or_zero, lane_of, log, never};
 use super::panel::Panel;
 use super::unit_map::{Seat, zeros};
-use crate::kernels::common::Vec4;
-use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::{Factor, Source, Vec4};
 use crate::spec::Semiring;
 
 const LEAST_SUM: f32 = 1.0 / (1u64 << 40) as f32;

@@ -5,9 +5,7 @@ use cubecl::prelude::*;
 use super::LogShape;
 use super::numbers::{never, trimmed};
 use crate::device::{SCALED, ZERO};
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, exponents, near, scaling};
+use crate::kernels::common::{Runs, StateArray, Vec4, exponents, near, scaling};
 
 /// A cube takes a few panels, each some rows of one run. A panel's units may all help to read a
 /// factor, and the first of them own a tile each: one vec4 of a few rows.

@@ -11,10 +11,7 @@ use super::backward::Adjoints;
 use super::factors::{diagonal_vec4, factor_vec4};
 use super::numbers::{is_possible, lane_of, never};
 use super::unit_map::{Seat, zeros};
-use crate::kernels::common::Vec4;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Runs, Source, StateArray, Vec4};
 
 /// Finds each step's pointers from the `states` before it, a vec4 to a unit. The lowest wins a tie.
 #[cube(launch_unchecked, address_type = "dynamic")]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::common::hardware::{PLANE, REGISTERS};
+use crate::kernels::common::{PLANE, REGISTERS};
 use crate::kernels::tiled::KTileShape;
 use crate::spec::{Limits, Problem, Scalar, SourceKind};
 

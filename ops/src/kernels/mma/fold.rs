@@ -9,11 +9,8 @@ use super::fragments::Fragments;
 use super::gauge::{Gauges, UNSUITED};
 use super::presplit::{Arrival, Octet};
 use super::split::TOP;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::indexing::Runs;
 use crate::kernels::common::scaling::power;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Runs, Source, StateArray, Vec4};
 
 /// Writes each run's product to its slot of `ends`, and for each plane whether it `spoiled` that.
 /// Neighbouring cubes share a run, one panel each. With `images`, the codes name factors that are

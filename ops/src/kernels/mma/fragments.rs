@@ -9,9 +9,7 @@ use cubecl::prelude::*;
 use super::MmaShape;
 use super::split::{FAINT, TOP, nonzero_key, norm_shift};
 use crate::kernels::common::scaling::{magnitude, power};
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, exponents};
+use crate::kernels::common::{Factor, Source, StateArray, Vec4, exponents};
 
 /// A step may leave a row's norm this many powers of two under `2^(2·TOP)`. The split's error does
 /// not shrink with the result: at this limit it may be 24·d·u of it.

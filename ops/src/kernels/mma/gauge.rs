@@ -3,11 +3,10 @@
 use cubecl::prelude::*;
 
 use super::split::{FAINT, TOP, nonzero_key, norm_shift};
-use crate::kernels::common::codes::{BAD, DIAGONAL};
-use crate::kernels::common::indexing::Runs;
 use crate::kernels::common::scaling::{magnitude, power};
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::{Vec4, exponents, near, vec4_peak};
+use crate::kernels::common::{
+    BAD, DIAGONAL, Factor, Runs, Source, Vec4, exponents, near, vec4_peak,
+};
 
 /// The shift that a factor is split at; then its exponent after that, doubled, plus one if it has
 /// entries that the split may lose.

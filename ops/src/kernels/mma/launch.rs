@@ -7,10 +7,9 @@ use super::MmaShape;
 use super::fold::mma_fold;
 use super::gauge::{self, GaugesLaunch, gauge_factors};
 use super::presplit::presplit;
-use crate::device::{Gpu, States};
-use crate::kernels::common::args::{self, array};
-use crate::kernels::common::operand::{Diagonals, Operand};
-use crate::kernels::common::pass::Pass;
+use crate::device::States;
+use crate::kernels::common::args::array;
+use crate::kernels::common::{Diagonals, Input, Operand, Pass, args};
 
 /// When a table's entries are split in advance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,12 +23,13 @@ pub struct Presplit {
 /// Writes the product of each run of a pass. Returns `u32` flags, as many for each run, which say
 /// that the run must be done again.
 pub fn fold<R: Runtime>(
-    gpu: &Gpu<R>,
-    (shape, when): (MmaShape, Presplit),
-    pass: Pass,
-    factors: &Operand,
+    input: &Input<R>,
+    shape: MmaShape,
+    when: Presplit,
+
     products: &States,
 ) -> Handle {
+    let &Input { gpu, pass, factors } = input;
     let entries = factors.values.view.axis(3).0;
     // A table that all the chains share is measured entry by entry, unless there are fewer steps.
     let by_entry = factors.codes.is_some()
@@ -37,16 +37,17 @@ pub fn fold<R: Runtime>(
         && factors.values.batch.0.iter().all(|&(_, stride)| stride == 0)
         && (2..=pass.chains * pass.steps).contains(&entries);
     let table = Operand { codes: None, diagonals: Diagonals::None, ..factors.clone() };
-    let each_entry = Pass { chains: 1, steps: entries, run: 1, ..pass };
+    let entries_input =
+        Input { gpu, pass: Pass { chains: 1, steps: entries, run: 1, ..pass }, factors: &table };
     let gauges = match by_entry {
-        true => measure(gpu, each_entry, &table),
-        false => measure(gpu, Pass { run: 1, ..pass }, factors),
+        true => measure(&entries_input),
+        false => measure(&Input { pass: Pass { run: 1, ..pass }, ..*input }),
     };
     let splits = by_entry
         && matches!(factors.diagonals, Diagonals::None)
         && entries * shape.image_bytes() <= when.bytes
         && pass.chains * pass.steps >= when.uses * entries;
-    let images = splits.then(|| split(gpu, shape, each_entry, &table, &gauges));
+    let images = splits.then(|| split(&entries_input, shape, &gauges));
 
     let (access, cubes) = (factors.by_row(), pass.chains * pass.runs() * shape.panels());
     let scratch = gpu.empty(cubes * shape.scratch_vec4s() * 16);
@@ -77,7 +78,7 @@ pub fn fold<R: Runtime>(
 }
 
 /// Finds the scale of each step's factor.
-fn measure<R: Runtime>(gpu: &Gpu<R>, pass: Pass, factors: &Operand) -> Handle {
+fn measure<R: Runtime>(&Input { gpu, pass, factors }: &Input<R>) -> Handle {
     let (access, gauges) = (factors.by_row(), gpu.empty(pass.chains * pass.steps * 8));
     // SAFETY: Each step has a cube and a pair of integers. Spare cubes leave at once.
     unsafe {
@@ -97,13 +98,8 @@ fn measure<R: Runtime>(gpu: &Gpu<R>, pass: Pass, factors: &Operand) -> Handle {
 }
 
 /// Splits each entry of a table, which is a step of `pass`.
-fn split<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: MmaShape,
-    pass: Pass,
-    table: &Operand,
-    gauges: &Handle,
-) -> Handle {
+fn split<R: Runtime>(input: &Input<R>, shape: MmaShape, gauges: &Handle) -> Handle {
+    let &Input { gpu, pass, factors: table } = input;
     let (access, images) = (table.by_row(), gpu.empty(pass.steps * shape.image_bytes()));
     // SAFETY: Each stage of each entry has a cube and its own part of `images`, and each entry has been
     // measured. Spare cubes leave at once.

@@ -6,10 +6,8 @@ use half::f16;
 use super::MmaShape;
 use super::gauge::Gauge;
 use super::staging::Staging;
-use crate::kernels::common::indexing::Runs;
 use crate::kernels::common::scaling::power;
-use crate::kernels::common::source::{Factor, Source, SourceLayout};
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Factor, Runs, Source, SourceLayout, Vec4, near};
 
 /// Eight f16s of a staged row. As integers they stay two to a register.
 pub type Octet = Vector<u32, Const<4>>;

@@ -5,8 +5,7 @@ use half::f16;
 
 use super::MmaShape;
 use super::split::split;
-use crate::kernels::common::source::{Factor, Source, SourceLayout};
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Factor, Source, SourceLayout, Vec4, near};
 use crate::kernels::tiled::k_tile::place;
 
 /// Nothing touches a vec4 between its read and its split, or the unit would wait for it there. So a

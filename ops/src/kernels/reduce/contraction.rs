@@ -5,10 +5,8 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::codes::DIAGONAL;
 use crate::kernels::common::scaling::product_scales;
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, exponents};
+use crate::kernels::common::{DIAGONAL, StateArray, Vec4, exponents};
 use crate::kernels::log::softmax;
 
 /// The terms of a launch. In a stack, each step is a lane of its own, with the members as its terms

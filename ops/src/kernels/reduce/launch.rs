@@ -6,9 +6,8 @@ use cubecl::server::Handle;
 use super::contraction::{self, TermsLaunch};
 use super::sums::{self, RADIX, SumLaunch};
 use crate::device::{Gpu, States, View};
-use crate::kernels::common::args::{self, array};
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::Pass;
+use crate::kernels::common::args::array;
+use crate::kernels::common::{Operand, Pass, args};
 use crate::kernels::log::softmax;
 use crate::spec::Scalar;
 

@@ -2,10 +2,8 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::exponents::Exponent;
-use crate::kernels::common::near;
 use crate::kernels::common::scaling::{aligned, shifted};
-use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::{Exponent, Factor, Source, near};
 
 /// Each column is `height` rows in vectors of `K`, a tile's vector width. Only CUDA's compiler would join
 /// scalar reads into vectors by itself. Units write whole vectors, since WGSL does not promise that

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::common::hardware::PLANE;
+use crate::kernels::common::PLANE;
 
 /// The multiply-adds that a tile's inner loop is unrolled to. More is no faster on an H100.
 const UNROLLED_WORK: usize = 800;

@@ -1,7 +1,7 @@
 //! A model of what a shape of the tiled fold costs, and the shapes that were measured to beat it.
 
 use super::TiledShape;
-use crate::kernels::common::hardware::REGISTERS;
+use crate::kernels::common::REGISTERS;
 use crate::spec::Limits;
 
 /// The multiply-adds that a multiprocessor issues in the time that one read of shared memory takes.

@@ -11,14 +11,10 @@ use super::panel::{
 };
 use super::row_owner::{RowOwner, Scales};
 use super::tile::Tile;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::codes::UNUSED;
-use crate::kernels::common::exponents::{self, Exponent};
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::redo::RedoMask;
 use crate::kernels::common::scaling::{poison, resting_shift, sum_shifts};
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{
+    Exponent, RedoMask, Runs, Source, StateArray, UNUSED, Vec4, exponents,
+};
 
 /// A signal is raised by storing the number of the current round, so it is never lowered.
 const RETRY: usize = 0;

@@ -3,8 +3,7 @@
 use cubecl::prelude::*;
 
 use super::KTileShape;
-use crate::kernels::common::source::{Factor, Source, SourceLayout};
-use crate::kernels::common::{Vec4, complex, near};
+use crate::kernels::common::{Factor, Source, SourceLayout, Vec4, complex, near};
 
 /// The row and vec4 of this unit's `n`th piece of a K-tile, and whether there is one. Neighbouring units
 /// take neighbouring addresses, and a unit keeps to one column if it can, to keep its addresses cheap.

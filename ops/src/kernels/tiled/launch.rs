@@ -5,91 +5,73 @@ use cubecl::server::Handle;
 
 use super::TiledShape;
 use super::fold::tiled_fold;
-use crate::device::{Gpu, States};
-use crate::kernels::common::args;
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Moment, Pass};
+use crate::device::States;
 use crate::kernels::common::redo::RedoMaskLaunch;
+use crate::kernels::common::{Carry, Input, Moment, args};
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
 pub fn fold<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     shape: TiledShape,
-    pass: Pass,
-    factors: &Operand,
+
     carry: Carry,
     biases: Option<&States>,
 ) {
-    Launch { shape, pass, factors, carry, biases, flags: None, contraction: None }.run(gpu);
+    launch(input, shape, carry, biases, None, None);
 }
 
 /// Folds adjoints. The carry's emitted slots hold the forward states, and each is replaced by its
 /// factor's gradient, or by the transpose of that.
 pub fn fold_gradients<R: Runtime>(
-    gpu: &Gpu<R>,
+    input: &Input<R>,
     (shape, transposed): (TiledShape, bool),
-    pass: Pass,
-    factors: &Operand,
+
     carry: Carry,
     biases: Option<&States>,
 ) {
-    assert!(carry.moment() == Some(Moment::BeforeStep) && shape.height() >= factors.size());
-    let contraction = Some(transposed);
-    Launch { shape, pass, factors, carry, biases, flags: None, contraction }.run(gpu);
+    assert!(carry.moment() == Some(Moment::BeforeStep) && shape.height() >= input.factors.size());
+    launch(input, shape, carry, biases, None, Some(transposed));
 }
 
 /// Writes the product of each run that has a nonzero among its equal share of the `u32` `flags`.
-pub fn redo<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: TiledShape,
-    pass: Pass,
-    factors: &Operand,
-    flags: &Handle,
-    products: &States,
-) {
-    let (carry, flags) = (Carry::products(products), Some(flags));
-    Launch { shape, pass, factors, carry, biases: None, flags, contraction: None }.run(gpu);
+pub fn redo<R: Runtime>(input: &Input<R>, shape: TiledShape, flags: &Handle, products: &States) {
+    launch(input, shape, Carry::products(products), None, Some(flags), None);
 }
 
-struct Launch<'a> {
+fn launch<R: Runtime>(
+    input: &Input<R>,
     shape: TiledShape,
-    pass: Pass,
-    factors: &'a Operand,
-    carry: Carry<'a>,
-    biases: Option<&'a States>,
-    flags: Option<&'a Handle>,
+    carry: Carry,
+    biases: Option<&States>,
+    flags: Option<&Handle>,
     contraction: Option<bool>,
-}
-
-impl Launch<'_> {
-    fn run<R: Runtime>(self, gpu: &Gpu<R>) {
-        let Self { shape, pass, factors, carry, biases, flags, contraction } = self;
-        let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
-        let (runs, [out, emitted]) = (pass.chains * pass.runs(), carry.scalars(pass));
-        let mask = flags.map(|flags| {
-            RedoMaskLaunch::new(args::array(flags, 4), flags.size_in_used() as usize / 4 / runs)
-        });
-        // SAFETY: Cubes past the last run leave at once. The others read only their run's factors and
-        // flags, and touch only slots of their run or its steps, which `args` has checked.
-        unsafe {
-            tiled_fold::launch_unchecked::<R>(
-                &gpu.client,
-                gpu.grid(runs * carry.carry_out.rows.div_ceil(shape.height())),
-                CubeDim::new_1d(shape.units as u32),
-                args::addressing(factors.items().chain(carry.items())),
-                access.width,
-                carry.carry_out.width(),
-                args::source(gpu, factors, access),
-                args::optional(gpu, carry.carry_in, ins),
-                args::optional(gpu, biases, pass.by_step()),
-                args::optional(gpu, carry.emitted(), emits),
-                args::states(gpu, carry.carry_out, outs),
-                args::runs(pass, carry.moment()),
-                mask.into(),
-                shape,
-                contraction,
-                [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
-            );
-        }
+) {
+    let &Input { gpu, pass, factors } = input;
+    let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
+    let (runs, [out, emitted]) = (pass.chains * pass.runs(), carry.scalars(pass));
+    let mask = flags.map(|flags| {
+        RedoMaskLaunch::new(args::array(flags, 4), flags.size_in_used() as usize / 4 / runs)
+    });
+    // SAFETY: Cubes past the last run leave at once. The others read only their run's factors and
+    // flags, and touch only slots of their run or its steps, which `args` has checked.
+    unsafe {
+        tiled_fold::launch_unchecked::<R>(
+            &gpu.client,
+            gpu.grid(runs * carry.carry_out.rows.div_ceil(shape.height())),
+            CubeDim::new_1d(shape.units as u32),
+            args::addressing(factors.items().chain(carry.items())),
+            access.width,
+            carry.carry_out.width(),
+            args::source(gpu, factors, access),
+            args::optional(gpu, carry.carry_in, ins),
+            args::optional(gpu, biases, pass.by_step()),
+            args::optional(gpu, carry.emitted(), emits),
+            args::states(gpu, carry.carry_out, outs),
+            args::runs(pass, carry.moment()),
+            mask.into(),
+            shape,
+            contraction,
+            [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
+        );
     }
 }

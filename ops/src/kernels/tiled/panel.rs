@@ -4,10 +4,8 @@ use cubecl::prelude::*;
 
 use super::columns::Columns;
 use super::tile::Tile;
-use crate::kernels::common::exponents::Exponent;
 use crate::kernels::common::scaling::{power, product_scales, shifted_vec4, skew};
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Exponent, StateArray, Vec4, near};
 
 /// Keepers pass four integers for each row, in blocks of `height`: the shift of the row, the shift of
 /// its bias, the shift that it is written out with, and the one that it does a step again with.

@@ -5,12 +5,10 @@ use cubecl::prelude::*;
 
 use super::TiledShape;
 use super::columns::Columns;
-use crate::kernels::common::exponents::{self, Exponent};
-use crate::kernels::common::near;
 use crate::kernels::common::scaling::{
     aligned_exponent, alive, in_range, is_near, raise_top, retry_shift,
 };
-use crate::kernels::common::source::{Factor, Source};
+use crate::kernels::common::{Exponent, Factor, Source, exponents, near};
 
 #[derive(CubeType)]
 pub struct RowOwner {

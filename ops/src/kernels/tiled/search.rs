@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::TiledShape;
 use super::cost::measured_shape;
-use crate::kernels::common::hardware::{PLANE, TILE_UNITS};
+use crate::kernels::common::{PLANE, TILE_UNITS};
 use crate::spec::Limits;
 
 /// The instructions that a scheduler could issue while a K-tile comes from the device's memory.

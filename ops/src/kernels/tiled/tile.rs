@@ -4,8 +4,7 @@ use cubecl::prelude::*;
 
 use super::TiledShape;
 use super::columns::Columns;
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::{Factor, Source, Vec4, near};
 
 /// `shape.rows` rows by `shape.vec4s` vec4s of a block. A unit's rows come in vector widths and
 /// its vec4s one by one, interleaved with its neighbours', so that they read adjacent addresses.

@@ -3,21 +3,15 @@
 use cubecl::prelude::*;
 
 use super::pairs::{LANES, ROWS, align, measure, multiply, normalise};
-use crate::device::{Gpu, States};
-use crate::kernels::common::args::{self, array};
+use crate::device::States;
+use crate::kernels::common::args::array;
 use crate::kernels::common::indexing::RunsLaunch;
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::Pass;
+use crate::kernels::common::{Input, args};
 use crate::kernels::tiled::TiledShape;
 
 /// Multiplies neighbouring pairs into `products`, and copies an odd last factor after them.
-pub fn multiply_pairs<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: TiledShape,
-    pass: Pass,
-    factors: &Operand,
-    products: &States,
-) {
+pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products: &States) {
+    let &Input { gpu, pass, factors } = input;
     assert_eq!(pass.run, 2);
     let (client, size, bytes) = (&gpu.client, factors.size(), pass.scalar.bytes());
     let (access, width) = (factors.by_row(), products.width());

@@ -7,14 +7,12 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::common::exponents::{self, Exponent};
-use crate::kernels::common::indexing::Runs;
 use crate::kernels::common::scaling::{
     aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
 };
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::state_array::StateArray;
-use crate::kernels::common::{Vec4, near, vec4_peak};
+use crate::kernels::common::{
+    Exponent, Factor, Runs, Source, StateArray, Vec4, exponents, near, vec4_peak,
+};
 use crate::kernels::tiled::TiledShape;
 use crate::kernels::tiled::columns::Columns;
 use crate::kernels::tiled::k_tile::{KTile, place};

@@ -5,11 +5,7 @@ use cubecl::prelude::*;
 use super::UnitShape;
 use super::prefetch::Prefetch;
 use super::rows::Rows;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::exponents::Exponent;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Exponent, Runs, Source, StateArray, Vec4};
 
 /// Folds every run. Neighbouring units share a run, some rows each.
 ///

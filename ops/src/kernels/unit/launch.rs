@@ -4,20 +4,12 @@ use cubecl::prelude::*;
 
 use super::UnitShape;
 use super::fold::unit_fold;
-use crate::device::{Gpu, States};
-use crate::kernels::common::args;
-use crate::kernels::common::operand::Operand;
-use crate::kernels::common::pass::{Carry, Moment, Pass};
+use crate::device::States;
+use crate::kernels::common::{Carry, Input, Moment, args};
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
-pub fn fold<R: Runtime>(
-    gpu: &Gpu<R>,
-    shape: UnitShape,
-    pass: Pass,
-    factors: &Operand,
-    carry: Carry,
-    biases: Option<&States>,
-) {
+pub fn fold<R: Runtime>(input: &Input<R>, shape: UnitShape, carry: Carry, biases: Option<&States>) {
+    let &Input { gpu, pass, factors } = input;
     let (access, [ins, emits, outs]) = (factors.by_factor(), carry.reach(pass));
     let panels = pass.chains * pass.runs() * carry.carry_out.rows.div_ceil(shape.rows);
     let ((cubes, units), [out, emitted]) = (gpu.flat(panels * shape.copies), carry.scalars(pass));

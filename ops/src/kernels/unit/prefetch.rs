@@ -5,9 +5,7 @@ use cubecl::prelude::*;
 
 use super::UnitShape;
 use super::rows::Rows;
-use crate::kernels::common::exponents::Exponent;
-use crate::kernels::common::indexing::Runs;
-use crate::kernels::common::source::Source;
+use crate::kernels::common::{Exponent, Runs, Source};
 
 #[derive(CubeType)]
 pub struct Prefetch<F: Float> {

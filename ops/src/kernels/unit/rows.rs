@@ -3,14 +3,11 @@
 use cubecl::prelude::*;
 
 use super::UnitShape;
-use crate::kernels::common::Vec4;
-use crate::kernels::common::exponents::{self, Exponent};
 use crate::kernels::common::scaling::{
     aligned, aligned_exponent, in_range, is_near, poison, power, raise_top, resting_shift,
     retry_shift, shifted, skew, sum_shifts,
 };
-use crate::kernels::common::source::{Factor, Source};
-use crate::kernels::common::state_array::StateArray;
+use crate::kernels::common::{Exponent, Factor, Source, StateArray, Vec4, exponents};
 
 /// Some rows of a running product: row `i` is worth `entries[i] × 2^(exponents[i] + drift[i])`.
 #[derive(CubeType)]

@@ -1,18 +1,15 @@
 //! Chooses the algorithm for a call. A plan fixes the bracketing, and is a pure function of the problem, the
 //! device's limits and the tuning.
 
-#[cfg(test)]
-mod tests;
-
 use std::fmt;
 
 use crate::algo::apply::ApplyPlan;
-use crate::algo::backward::BackwardPlan;
-use crate::algo::common::{Chains, Tuning};
+use crate::algo::backward::{BackwardPlan, Wanted};
+use crate::algo::common::{Chains, Context, Tuning};
 use crate::algo::decode::DecodePlan;
 use crate::algo::product::ProductPlan;
 use crate::algo::scan::{Method, ScanPlan};
-use crate::spec::{Error, Grads, Limits, Problem, Request, Yield};
+use crate::spec::{Error, Grads, Limits, Request, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
 const STAND_IN_BYTES: u128 = 1 << 10;
@@ -46,7 +43,7 @@ pub enum ForwardPlan {
 impl Plan {
     /// How [`run`](crate::run) computes these chains.
     pub fn forward(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        ForwardPlan::new(&chains.problem(), chains.request(), limits, tuning).map(Self::Forward)
+        ForwardPlan::of(chains, limits, tuning).map(Self::Forward)
     }
 
     /// How [`gradients`](crate::gradients) computes those that are `wanted`.
@@ -56,7 +53,7 @@ impl Plan {
         limits: &Limits,
         tuning: &Tuning,
     ) -> Result<Self, Error> {
-        BackwardPlan::of(chains, wanted, limits, tuning).map(Self::Backward)
+        backward(chains, wanted, limits, tuning).map(Self::Backward)
     }
 
     /// A bound on the device memory that is in use at once, beyond the arguments and the results.
@@ -69,41 +66,50 @@ impl Plan {
     }
 }
 
+pub fn backward(
+    chains: &Chains,
+    wanted: Grads<bool>,
+    limits: &Limits,
+    tuning: &Tuning,
+) -> Result<BackwardPlan, Error> {
+    let context = Context { problem: &chains.problem(), limits, tuning };
+    BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))
+}
+
 impl ForwardPlan {
-    pub(crate) fn new(
-        problem: &Problem,
-        request: Request,
-        limits: &Limits,
-        tuning: &Tuning,
-    ) -> Result<Self, Error> {
+    pub(crate) fn of(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
+        Self::new(Context { problem: &chains.problem(), limits, tuning }, chains.request())
+    }
+
+    pub(crate) fn new(context: Context, request: Request) -> Result<Self, Error> {
+        let Context { problem, limits, .. } = context;
         let Request { rows, has_start, has_bias, has_end, result } = request;
         match result {
             Yield::Marginals => {
-                return DecodePlan::new(problem, limits, tuning).map(Self::Marginals);
+                return DecodePlan::new(context).map(Self::Marginals);
             }
-            Yield::Path => return DecodePlan::new(problem, limits, tuning).map(Self::Path),
+            Yield::Path => return DecodePlan::new(context).map(Self::Path),
             Yield::Last | Yield::Scaled if has_end => {
                 limits
                     .hold("result", problem.row_bytes().saturating_mul(problem.chains as u128))?;
-                let last =
-                    Self::new(problem, Request { has_end: false, ..request }, limits, tuning)?;
+                let last = Self::new(context, Request { has_end: false, ..request })?;
                 return Ok(Self::Total(
                     Box::new(last),
                     problem.chains as u128 * problem.scaled_bytes(1),
                 ));
             }
             Yield::Last | Yield::Scaled if !has_start && rows == problem.size => {
-                return ProductPlan::new(problem, limits, tuning).map(Self::Product);
+                return ProductPlan::new(context).map(Self::Product);
             }
             _ => {}
         }
-        let scan = ScanPlan::new(problem, rows, has_bias, limits, tuning)?;
+        let scan = ScanPlan::new(context, rows, has_bias)?;
         let few_chains =
             matches!(scan.method, Method::ReduceThenScan(_)) && scan.group == problem.chains;
         let whole = problem.matrix_bytes().saturating_mul(problem.chains as u128);
         let complex_product = !has_start && whole <= limits.buffer_bytes.into();
         match result != Yield::Every && !has_bias && (few_chains || complex_product) {
-            true => ApplyPlan::new(problem, rows, limits, tuning).map(Self::Apply),
+            true => ApplyPlan::new(context, rows).map(Self::Apply),
             false => Ok(Self::Scan(scan, has_bias)),
         }
     }

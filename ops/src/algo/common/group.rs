@@ -1,0 +1,110 @@
+//! Some neighbouring chains of a batch, on a device: their windows, their factors and their scratch.
+
+use cubecl::ir::ElemType;
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::{Chains, Segment};
+use crate::device::{Gpu, States, View, Window};
+use crate::kernels::common::{Diagonals, Operand, Positions};
+use crate::kernels::indices::{self, Encode};
+use crate::spec::Factors;
+
+/// The `len` chains of a batch from the `first` on, which are taken at once.
+pub struct Group<'a, R: Runtime> {
+    pub gpu: &'a Gpu<R>,
+    pub chains: &'a Chains,
+    pub first: usize,
+    pub len: usize,
+}
+
+impl<'a, R: Runtime> Group<'a, R> {
+    /// The whole batch.
+    pub fn all(gpu: &'a Gpu<R>, chains: &'a Chains) -> Self {
+        Self { gpu, chains, first: 0, len: chains.options.batch.iter().product() }
+    }
+
+    /// The same chains, in groups of at most `most`.
+    pub fn split(&self, most: usize) -> impl Iterator<Item = Self> + use<'a, R> {
+        let (Self { gpu, chains, first, .. }, end) = (self, self.first + self.len);
+        let (gpu, chains) = (*gpu, *chains);
+        (*first..end).step_by(most).map(move |first| Self {
+            gpu,
+            chains,
+            first,
+            len: most.min(end - first),
+        })
+    }
+
+    /// One of the chains' tensors, or a gradient with aligned axes, from a position on in a direction.
+    pub fn window<T: Copy + Into<ElemType>>(
+        &self,
+        view: &View<T>,
+        from: (usize, isize),
+    ) -> Window<T> {
+        Window::new(view, &self.chains.options.batch, self.first, from)
+    }
+
+    /// Of the whole batch's states, with a slot for each position, those that a segment visits.
+    pub fn slots(&self, states: &States, segment: Segment) -> States {
+        let (position, direction) = self.chains.first_position(segment);
+        states.chains_from(self.first).slots_from(position, direction)
+    }
+
+    pub fn positions(&self, Segment { steps, .. }: Segment) -> Positions {
+        Positions { chains: self.len, steps, steps_per_factor: self.chains.steps_per_factor() }
+    }
+
+    /// The factors of a segment. This launches the kernel that writes their codes, if they need any.
+    pub fn operand(&self, segment: Segment) -> Operand {
+        let (chains, codes) = (self.chains, self.codes(segment));
+        // Codes count a stack's and the weights' positions from the lowest.
+        let lowest = (chains.lowest_position(segment), 1);
+        let from = match (chains.is_stack(), &codes) {
+            (true, None) => chains.first_position(segment),
+            (true, Some(_)) => lowest,
+            (false, _) => (0, 1),
+        };
+        let values = self.window(&chains.oriented(), from);
+        let diagonals =
+            if chains.lengths.is_some() { Diagonals::Identity } else { Diagonals::None };
+        let mut operand = Operand { values, imaginary: None, exponents: None, codes, diagonals };
+        match (&chains.factors, chains.diagonal_step()) {
+            (Factors::Complex { im, .. }, _) => {
+                operand.imaginary = Some((im.clone(), chains.conjugated))
+            }
+            (Factors::Scaled { exponents, .. }, _) => {
+                operand.exponents = Some(exponents.handle.clone());
+                operand.diagonals = Diagonals::Exponents;
+            }
+            (Factors::Markov { weights, .. }, Some(step)) => {
+                operand.diagonals = Diagonals::Weights(self.window(weights, lowest), step);
+            }
+            _ => {}
+        }
+        operand
+    }
+
+    /// The codes of a segment, unless each step simply takes the next matrix.
+    fn codes(&self, segment: Segment) -> Option<Handle> {
+        let chains = self.chains;
+        let window = |view, end| (self.window(view, chains.first_position(segment)), end);
+        let indices = match &chains.factors {
+            Factors::Table { table, indices } => Some(window(indices, table.axis(3).0)),
+            _ if chains.is_stack() && chains.lengths.is_none() => return None,
+            _ => None,
+        };
+        let what = Encode {
+            indices,
+            lengths: chains.lengths.as_ref().map(|all| window(all, chains.options.length + 1)),
+            chains: self.len,
+            steps: segment.steps,
+            word: segment.word,
+            lowest: chains.lowest_position(segment),
+            reversed: chains.options.reversed,
+            diagonal_step: chains.diagonal_step(),
+            scaled: matches!(chains.factors, Factors::Scaled { .. }),
+        };
+        Some(indices::encode(self.gpu, &what))
+    }
+}
