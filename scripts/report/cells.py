@@ -3,7 +3,12 @@
 import math
 from collections.abc import Iterable
 
-from results import Timing, Workload
+import limits
+from results import Results, Timing, Workload
+
+BOTH_BACKENDS = (
+    "CUDA, ms | In a loop | <Rival | Speed-up | <Of the limit | wgpu, ms | wgpu's speed-up"
+)
 
 
 def table(header: str, rows: Iterable[list[str]]) -> str:
@@ -28,7 +33,16 @@ def milliseconds(timing: Timing | None) -> str:
     """The time for the whole workload, scaled up if only its start was run."""
     if timing is None:
         return ""
-    return figure(1e3 * timing.workload.factors / timing.rate) + ("" if timing.is_right else " †")
+    return figure(1e3 * timing.workload.factors / timing.rate) + dagger(timing)
+
+
+def seconds(timing: Timing | None) -> str:
+    return f"{timing.seconds:.2f}{dagger(timing)}" if timing else ""
+
+
+def dagger(timing: Timing) -> str:
+    """The mark of a result that is past its error bound."""
+    return "" if timing.is_right else " †"
 
 
 def looped(timing: Timing | None) -> str:
@@ -40,24 +54,28 @@ def peer(timing: Timing | None) -> str:
     return f"{timing.library} {milliseconds(timing)}" if timing else ""
 
 
-def speed_up(timing: Timing | None, other: Timing | None) -> float | None:
-    """The ratio of their rates in factors a second."""
-    return timing.rate / other.rate if timing and other else None
-
-
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{figure(ratio)}×"
 
 
-def verdict(timing: Timing | None, is_met: bool | None) -> str:
-    """A wrong result meets no target, however fast it is."""
-    if timing is None or is_met is None:
-        return "not measured"
-    return "yes" if is_met and timing.is_right else "**no**"
+def speed_up(timing: Timing | None, other: Timing | None) -> str:
+    """The ratio of their rates in factors a second. A loss is named as one."""
+    if not timing or not other:
+        return ""
+    ratio = timing.rate / other.rate
+    return times(ratio) if ratio >= 1 else f"**slower**, {times(ratio)}"
 
 
-def at_least(value: float | None, target: float) -> bool | None:
-    return None if value is None else value >= target
+def rate_share(timing: Timing | None, other: Timing | None) -> str:
+    return f"{timing.rate / other.rate:.0%}" if timing and other else ""
+
+
+def both_backends(results: Results, work: Workload) -> list[str]:
+    """The cells under `BOTH_BACKENDS`: our method on CUDA and on wgpu, beside the best peer."""
+    cuda, wgpu = (results.timing(work, place, "ours-dense") for place in ("cuda", "wgpu"))
+    best = results.best_peer(work)
+    on_cuda = [milliseconds(cuda), looped(cuda), peer(best), speed_up(cuda, best)]
+    return [*on_cuda, limits.share(cuda), milliseconds(wgpu), speed_up(wgpu, best)]
 
 
 def length(workload: Workload) -> str:

@@ -1,6 +1,6 @@
-"""What an H100 can do at best, and how much of that a product reaches."""
+"""What an H100 can do at best, and how much of that a method reaches."""
 
-from results import Timing
+from results import Timing, Workload
 
 READ_RATE = 3.05e12
 # cuBLAS on 8192³.
@@ -11,36 +11,61 @@ F64_RATE = 60e12
 FAST_RATE = 2 * 404e12 / 3
 
 TABLE_KINDS = ("table", "double", "tenfold", "words")
+GRADIENT_KINDS = ("train", "affine", "log", "crf")
+VECTOR_KINDS = ("affine", "crf")
 INDEX_BYTES = 4
 
 LEGEND = f"""\
-The limit is an H100's, whichever binds: reading the bytes as stored at {READ_RATE / 1e12:.2f} \
-TB/s, or 2d³
-operations for each factor (for each word, where there are words) at the rate that cuBLAS reaches.
-That is {F32_RATE / 1e12:.0f} TFLOP/s in f32, and {F64_RATE / 1e12:.0f} in f64, with tensor cores \
-that cubecl cannot use. For `Fast` it is
-taken as {FAST_RATE / 1e12:.0f}: twice cuBLAS's TF32 rate for f16, over the three products that \
-split operands need."""
+"Of the limit" is the share that a call reaches of an H100's bandwidth or arithmetic, whichever
+binds:
+
+- **Bandwidth** is {READ_RATE / 1e12:.2f} TB/s, the rate of reading. A product reads its input \
+once, as stored. A scan
+  or a gradient also writes as many bytes, which are counted at the same rate.
+- **Arithmetic** is the rate that cuBLAS reaches: {F32_RATE / 1e12:.0f} TFLOP/s in f32, and \
+{F64_RATE / 1e12:.0f} in f64, with tensor cores
+  that cubecl cannot use. For `Fast` it is taken as {FAST_RATE / 1e12:.0f}: twice cuBLAS's TF32 \
+rate for f16, over the
+  three products that split operands need. A factor counts as 2d³ operations, or 2d² if it
+  multiplies a vector; four times that if it is complex, and three times with a gradient. Where
+  there are words, each counts as one factor. Exponentials and logarithms are not counted."""
 
 
-def read_share(timing: Timing) -> float:
+def factor_bytes(work: Workload) -> int:
+    """The bytes that must be read and written for each factor."""
+    if work.kind in TABLE_KINDS:
+        return INDEX_BYTES
+    area = work.size**2
+    # An affine step has a bias too, and a CRF's step has only its emissions.
+    values = {"complex": 2 * area, "affine": area + work.size, "crf": work.size}
+    writes = work.kind == "prefixes" or work.kind in GRADIENT_KINDS
+    return 4 * values.get(work.kind, area) * (2 if writes else 1)
+
+
+def factor_operations(work: Workload) -> int:
+    rows = 1 if work.kind in VECTOR_KINDS else work.size
+    products = 4 if work.kind == "complex" else 3 if work.kind in GRADIENT_KINDS else 1
+    return 2 * rows * work.size**2 * products
+
+
+def bandwidth_share(timing: Timing) -> float:
     work = timing.workload
-    factor_bytes = INDEX_BYTES if work.kind in TABLE_KINDS else 4 * work.size**2
-    return (timing.padded_bytes or work.factors * factor_bytes) / timing.seconds / READ_RATE
+    return (timing.padded_bytes or work.factors * factor_bytes(work)) / timing.seconds / READ_RATE
 
 
 def arithmetic_share(timing: Timing) -> float:
     peak = FAST_RATE if timing.method.endswith("-fast") else F32_RATE
     if timing.workload.kind == "double":
         peak = F64_RATE
-    return 2 * timing.workload.size**3 * timing.rate / (timing.word or 1) / peak
+    return factor_operations(timing.workload) * timing.rate / (timing.word or 1) / peak
 
 
 def share(timing: Timing | None) -> str:
     if timing is None:
         return ""
-    part, limit = max((read_share(timing), "reading"), (arithmetic_share(timing), "arithmetic"))
-    return f"{part:.0%} of {limit}"
+    shares = (bandwidth_share(timing), "bandwidth"), (arithmetic_share(timing), "arithmetic")
+    part, limit = max(shares)
+    return f"under 1% of {limit}" if part < 0.01 else f"{part:.0%} of {limit}"
 
 
 def stack_rate(size: int) -> float:

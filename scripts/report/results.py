@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB"}
-# It has burn-chain's idea of words, so it is shown but is not the tree that the targets name.
+# It has burn-chain's idea of words, so it is shown but never counts as the best peer.
 BORROWER = "torch-pairs"
 MEASURED = [
     "seconds",

@@ -3,36 +3,22 @@
 from collections.abc import Callable, Iterator
 
 import algebras
-import targets
+import limits
+import products
 from cells import (
-    at_least,
-    figure,
+    BOTH_BACKENDS,
+    both_backends,
     length,
-    looped,
     mebibytes,
     milliseconds,
-    peer,
-    speed_up,
+    seconds,
     table,
     times,
     tiny,
-    verdict,
 )
-from results import PEERS, Results, Timing, Workload
+from results import PEERS, Results, Workload
 
 BACKENDS = {"cuda": "CUDA", "wgpu": "wgpu"}
-COLD_SECONDS = 3
-# The speed-up over the best peer, by the workload's kind and side.
-SCAN_TARGETS = {
-    ("prefixes", 2): 1,
-    ("prefixes", 4): 1,
-    ("prefixes", 16): 2,
-    ("prefixes", 64): 2,
-    ("train", 16): 5,
-    ("affine", 4): 3,
-}
-# A product's training step may take so many times its input in extra memory.
-TRAINING_MEMORY = 1.3
 BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
 u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients, complex factors and f64 are
@@ -43,22 +29,6 @@ MEMORY_LEGEND = """\
 Extra memory is the peak on the device beyond the inputs, results included. PyTorch's is
 `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when it allocates
 exact sizes and releases nothing."""
-TABLE_METHODS = [
-    ("cuda", "ours-indexed", "`Chain::indexed`, CUDA"),
-    ("cuda", "ours-indexed-fast", "the same, `Fast`"),
-    ("cuda", "ours-stream", "`ChainStream`, from the host and back, CUDA"),
-    ("cuda", "ours-stream-fast", "the same, `Fast`"),
-    ("wgpu", "ours-indexed", "`Chain::indexed`, wgpu"),
-    ("wgpu", "ours-stream", "`ChainStream`, wgpu"),
-    ("python", "torch-tree", "PyTorch, gather and a `bmm` tree"),
-    ("python", "torch-wide", "the same, in pieces four times as long"),
-    ("python", "torch-pairs", "the same, over a table of all pairs"),
-    ("python", "jax-matmul", "JAX, gather and a `matmul` tree"),
-    ("cuda", "burn-tree", "burn on CUDA, `select` and a `matmul` tree, which uses TF32"),
-    ("cuda", "burn-loop", "burn on CUDA, a loop of `matmul`"),
-    ("wgpu", "burn-tree", "burn on wgpu, `select` and a `matmul` tree"),
-    ("wgpu", "burn-loop", "burn on wgpu, a loop of `matmul`"),
-]
 
 
 def setup(results: Results) -> str:
@@ -66,20 +36,7 @@ def setup(results: Results) -> str:
     known = results.setup
     lines = [f"{name}: {known[part]}" for part, name in names.items() if part in known]
     lines += [known[library] for library in PEERS if library in known]
-    text = "\n".join(f"- {line}" for line in lines)
-    return f"{text}\n\n{BOUND_LEGEND}"
-
-
-def table_methods(results: Results) -> str:
-    work, rows = results.workload("table", 100), []
-    for place, method, label in TABLE_METHODS:
-        if timing := results.timing(work, place, method):
-            if timing.length < timing.workload.length:
-                label += f", scaled from the first {timing.length:,}"
-            rows.append(
-                [label, milliseconds(timing), figure(timing.rate / 1e6), tiny(timing.error)]
-            )
-    return table("<Method | ms | Million factors a second | Relative error", rows)
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def scans(results: Results) -> str:
@@ -91,14 +48,9 @@ def scans(results: Results) -> str:
 
     rows = []
     for work in results.workloads("prefixes", "train", "affine"):
-        cuda, wgpu = (results.timing(work, place, "ours-dense") for place in BACKENDS)
-        best = results.best_peer(work)
-        ratio, target = speed_up(cuda, best), SCAN_TARGETS[work.kind, work.size]
-        figures = [milliseconds(cuda), looped(cuda), milliseconds(wgpu), peer(best), times(ratio)]
-        figures += [f"{target}×", verdict(cuda, at_least(ratio, target))]
-        rows.append([label(work), *figures, mebibytes(cuda), mebibytes(best)])
-    header = "<Work | CUDA, ms | In a loop | wgpu | <Best peer | Speed-up | Target | <Met"
-    header += " | Extra MiB | Peer's"
+        held = results.timing(work, "cuda", "ours-dense"), results.best_peer(work)
+        rows.append([label(work), *both_backends(results, work), *map(mebibytes, held)])
+    header = f"<Work | {BOTH_BACKENDS} | Extra MiB | Rival's"
     return "\n\n".join([table(header, rows), *training_memory(results), MEMORY_LEGEND])
 
 
@@ -107,10 +59,7 @@ def training_memory(results: Results) -> Iterator[str]:
         ours = results.timing(work, "cuda", "ours-dense")
         if ours and ours.extra_bytes is not None:
             share = ours.extra_bytes / (4 * work.factors * work.size**2)
-            yield (
-                f"The extra memory of `product` and its gradient is {times(share)} its input, "
-                f"against a target of at most {TRAINING_MEMORY}×."
-            )
+            yield f"The extra memory of `product` and its gradient is {times(share)} its input."
 
 
 def tenfold(results: Results) -> str:
@@ -118,9 +67,8 @@ def tenfold(results: Results) -> str:
     for place, name in BACKENDS.items():
         short, long = (results.timing(work, place, "ours-indexed") for work in works)
         ratio = long.seconds / short.seconds if short and long else None
-        figures = [milliseconds(short), milliseconds(long), times(ratio)]
-        rows.append([name, *figures, mebibytes(short), mebibytes(long)])
-    return table("<Backend | n, ms | 10 n, ms | Ratio | n, extra MiB | 10 n, extra MiB", rows)
+        rows.append([name, milliseconds(long), times(ratio), mebibytes(short), mebibytes(long)])
+    return table("<Backend | 10 n, ms | Of the time for n | n, extra MiB | 10 n, extra MiB", rows)
 
 
 def product_label(work: Workload) -> str:
@@ -128,19 +76,13 @@ def product_label(work: Workload) -> str:
 
 
 def cold(results: Results) -> str:
-    def seconds(timing: Timing | None) -> str:
-        return f"{timing.seconds:.2f}" if timing else ""
-
     rows = []
     for work in results.workloads("stack", "table"):
         for method, suffix in [("ours-cold", ""), ("ours-cold-fast", ", `Fast`")]:
-            places = [place for place in BACKENDS if (work, place, method) in results.outcomes]
-            calls = [results.timing(work, place, method) for place in places]
-            if calls:
-                is_met = all(c and c.is_right and c.seconds < COLD_SECONDS for c in calls)
+            if any((work, place, method) in results.outcomes for place in BACKENDS):
                 figures = [seconds(results.timing(work, place, method)) for place in BACKENDS]
-                rows.append([product_label(work) + suffix, *figures, verdict(calls[0], is_met)])
-    return table(f"<Work | CUDA, s | wgpu, s | <Under {COLD_SECONDS} s", rows)
+                rows.append([product_label(work) + suffix, *figures])
+    return table("<Work | CUDA, s | wgpu, s", rows)
 
 
 def drift(results: Results) -> str:
@@ -150,19 +92,22 @@ def drift(results: Results) -> str:
         full, fast = (results.timing(work, "cuda", method + suffix) for suffix in ("", "-fast"))
         if full and fast:
             drifts = [tiny(timing.drift, "+") for timing in (full, fast)]
-            errors = [tiny(timing.error) for timing in (full, fast)]
+            # The errors from a table stand beside its times.
+            errors = ["above" if work.kind == "table" else tiny(its.error) for its in (full, fast)]
             rows.append([product_label(work), length(work), *drifts, *errors])
     return table("<Work | n | `Full` drift | `Fast` drift | `Full` error | `Fast` error", rows)
 
 
 SECTIONS: dict[str, Callable[[Results], str]] = {
     "setup": setup,
-    "targets": targets.on_cuda,
-    "wgpu": targets.on_wgpu,
-    "table": table_methods,
+    "legend": lambda _: f"{BOUND_LEGEND}\n\n{limits.LEGEND}",
+    "table": products.from_table,
+    "products": lambda results: products.on_cuda(results, "stack", "batch", "double", "words"),
+    "odd": lambda results: products.on_cuda(results, "odd"),
+    "wgpu": products.on_wgpu,
     "scans": scans,
-    "algebras": algebras.speed,
-    "crf": algebras.crf_memory,
+    "algebras": algebras.products,
+    "crf": algebras.crf,
     "length": tenfold,
     "cold": cold,
     "drift": drift,
