@@ -98,7 +98,7 @@ impl Drop for ColdCall {
     }
 }
 
-/// The child's side.
+/// Makes the cold call, in the child process.
 pub fn call<B: Subject>(case: &Case, method: &str) -> Result<()> {
     let Case { workload, inputs } = case;
     let chain = if workload.kind == Kind::Table {

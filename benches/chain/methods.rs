@@ -13,7 +13,7 @@ use crate::timing::{Measurement, Pass};
 use crate::workload::{Kind, Workload};
 use crate::{Result, matmul, training};
 
-/// Below this side a stack is bound by memory, and tensor cores have nothing to give.
+/// Below this size a stack is bound by memory, and tensor cores have nothing to give.
 const SMALLEST_FAST: usize = 64;
 
 /// Makes its inputs, then measures itself on a case. `None` means that it does not apply there.

@@ -34,7 +34,7 @@ const SOURCES: [(&str, &str); 8] = [
 ];
 /// A method's name starts with its library's.
 const LIBRARIES: [&str; 3] = ["torch", "cub", "jax"];
-/// Up to this side a broadcast product beats a matmul on a GPU, and past it a matmul wins.
+/// Up to this size a broadcast product beats a matmul on a GPU, and past it a matmul wins.
 const LARGEST_BROADCAST: usize = 16;
 
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.

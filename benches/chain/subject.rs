@@ -101,7 +101,7 @@ pub fn dense_stack<B: Subject>(case: &Case) -> Result<Tensor<B, 3>> {
     without_gaps(stack::<B>(case))
 }
 
-/// Likewise, both parts of complex factors.
+/// Both parts of complex factors, with no gaps between their rows.
 pub fn complex_stack<B: Subject>(case: &Case) -> Result<Complex<B, 3>> {
     let im = table_of::<B>(case, &case.inputs.imaginary).select(0, indices::<B>(case));
     Ok(Complex { im: without_gaps(im)?, re: dense_stack(case)? })

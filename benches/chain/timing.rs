@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::reference::Reference;
 
-/// The error that each factor may add under `Precision::Fast`: the drift that it must stay under.
+/// The error that each factor may add under `Precision::Fast`: a bound on its drift.
 const FAST_DRIFT: f64 = 1e-8;
 /// A run longer than this is timed only once, since it has little noise.
 const LONG_SECONDS: f64 = 0.5;

@@ -3,7 +3,7 @@
 use burn::tensor::DType;
 use serde::Serialize;
 
-/// The side, and log2 of the length, of each stack of about 1 GB. All fit wgpu's 2 GiB bindings.
+/// The size, and log2 of the length, of each stack of about 1 GB. All fit wgpu's 2 GiB bindings.
 const STACKS: [(usize, u32); 12] = [
     (2, 26),
     (3, 25),
@@ -18,11 +18,11 @@ const STACKS: [(usize, u32); 12] = [
     (512, 10),
     (1000, 8),
 ];
-/// Likewise, for sides just past those that suit a kernel.
+/// The size and log2 of the length of stacks whose sizes lie just past those that suit a kernel.
 const ODD_STACKS: [(usize, u32); 6] = [(5, 23), (17, 20), (33, 18), (65, 16), (101, 15), (129, 14)];
-/// The sides of the stacks whose prefixes are timed too.
+/// The sizes of the stacks whose prefixes are timed too.
 const PREFIX_SIDES: [usize; 4] = [2, 4, 16, 64];
-/// Likewise, for complex stacks.
+/// The size, and log2 of the length, of each complex stack.
 const COMPLEX_STACKS: [(usize, u32); 2] = [(2, 25), (16, 19)];
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
@@ -48,7 +48,7 @@ pub enum Kind {
     Words,
     /// The product.
     Stack,
-    /// The same, at a side that is compared with the next `Stack` up and not with the peers.
+    /// The product, at a size that is compared with the next `Stack` up and not with the peers.
     Odd,
     /// The products of many short chains.
     Batch,
