@@ -124,6 +124,31 @@ pub struct Outputs<F, I = F> {
     pub path: Option<I>,
 }
 
+impl Options {
+    /// The number of chains in the batch.
+    pub fn chains(&self) -> usize {
+        self.batch.iter().product()
+    }
+}
+
+impl<F, I> Outputs<F, I> {
+    /// The same results in other tensors.
+    pub fn map<G, J>(
+        self,
+        float: impl FnOnce(F) -> G,
+        mut int: impl FnMut(I) -> J,
+    ) -> Outputs<G, J> {
+        let values = float(self.values);
+        Outputs { values, exponents: self.exponents.map(&mut int), path: self.path.map(int) }
+    }
+
+    /// The same results, borrowing their tensors.
+    pub fn as_ref(&self) -> Outputs<&F, &I> {
+        let Self { values, exponents, path } = self;
+        Outputs { values, exponents: exponents.as_ref(), path: path.as_ref() }
+    }
+}
+
 impl<F, I> Factors<F, I> {
     /// The tensor of matrices: the stack, its mantissas or real parts, the table or the transition.
     pub fn matrices(&self) -> &F {
@@ -170,6 +195,18 @@ impl<F, I> Factors<F, I> {
 }
 
 impl<F, I> ChainSpec<F, I> {
+    /// The same description, borrowing its tensors.
+    pub fn as_ref(&self) -> ChainSpec<&F, &I> {
+        ChainSpec {
+            factors: self.factors.as_ref(),
+            lengths: self.lengths.as_ref(),
+            start: self.start.as_ref(),
+            bias: self.bias.as_ref(),
+            end: self.end.as_ref(),
+            options: self.options.clone(),
+        }
+    }
+
     /// The same description in other tensors. `float` sees the float arguments in the order of
     /// [`Grads`]' fields.
     pub fn map<G, J>(

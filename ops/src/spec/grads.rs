@@ -31,6 +31,12 @@ impl<T> Grads<T> {
         }
     }
 
+    /// Borrows each field mutably.
+    pub fn as_mut(&mut self) -> Grads<&mut T> {
+        let Self { matrices, imaginary, weights, start, bias, end } = self;
+        Grads { matrices, imaginary, weights, start, bias, end }
+    }
+
     /// Pairs each field with the field of the same name in `other`.
     pub fn zip<U>(self, other: Grads<U>) -> Grads<(T, U)> {
         let mut others = other.into_iter();
