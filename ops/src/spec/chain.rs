@@ -46,7 +46,7 @@ pub enum Factors<F, I = F> {
     Scaled {
         /// `[..b, n, d, d]`, in the type that the op computes in.
         mantissas: F,
-        /// `[..b, n, d, 2]`: `i32`s in [`exponent`](super::exponent)'s form, with the batch axes of
+        /// `[..b, n, d, 2]`: `i32`s in [`exponent`](crate::exponent)'s form, with the batch axes of
         /// the mantissas.
         exponents: I,
     },
@@ -117,7 +117,7 @@ pub enum Yield {
 pub struct Outputs<F, I = F> {
     /// The states that were asked for, or their products with the end.
     pub values: F,
-    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](super::exponent)'s form, a pair in place of each
+    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](crate::exponent)'s form, a pair in place of each
     /// row. To a gradient, a zero row's exponent is 0.
     pub exponents: Option<I>,
     /// For [`Yield::Path`]: the first state and the one after each position, as `[..b, 1 + n]` `i32`s.

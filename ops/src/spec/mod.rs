@@ -6,4 +6,4 @@ mod grads;
 pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Outputs, Yield};
 pub use grads::Grads;
 
-pub use crate::{Semiring, exponent};
+use crate::Semiring;
