@@ -25,31 +25,29 @@
 //! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
 //!   computed.
 
-mod backends;
-mod chain;
+// Each folder imports only from those above it in this list.
+mod types;
+
+#[cfg_attr(
+    not(all(feature = "autodiff", feature = "fusion")),
+    allow(dead_code, unused_imports, reason = "only `Autodiff` and `Fusion` call an `Op`")
+)]
+mod op;
+
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+mod cpu;
 #[cfg(any(feature = "autodiff", feature = "dispatch"))]
-mod composed;
-mod error;
-mod extension;
+mod fallback;
+
+mod backend;
+
+mod api;
 #[cfg(doctest)]
 mod guide;
-mod host;
-mod multi_dot;
-mod partial;
-mod plan;
-mod precision;
-mod request;
-mod scaled;
-mod side;
-mod stream;
 
-pub use chain::{Algebra, BestPath, Chain, ChainExt, Complex, ComplexChain, Log, MaxPlus, Real};
-pub use error::ChainError;
-pub use extension::{AutodiffChainBackend, ChainBackend};
-pub use multi_dot::{multi_dot, scaled_multi_dot};
-pub use partial::Partial;
-pub use plan::ChainPlan;
-pub use precision::Precision;
-pub use scaled::{Scaled, ScaledComplex};
-pub use side::Side;
-pub use stream::{ChainStream, Index};
+pub use api::{
+    Algebra, BestPath, Chain, ChainExt, ChainStream, Complex, ComplexChain, Index, Log, MaxPlus,
+    Partial, Real, Scaled, ScaledComplex, multi_dot, scaled_multi_dot,
+};
+pub use op::{AutodiffChainBackend, ChainBackend};
+pub use types::{ChainError, ChainPlan, Precision, Side};

@@ -5,10 +5,10 @@ use core::ops::Range;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{Tensor, TensorMetadata};
 
-use crate::chain::checks;
-use crate::chain::results::float;
-use crate::error::Result;
-use crate::{ChainBackend, ChainError, Side};
+use crate::api::checks;
+use crate::op::{ChainBackend, fits};
+use crate::types::tensor::float;
+use crate::types::{ChainError, Result, Side};
 
 /// A complex tensor, as two real ones of the same shape, type and device.
 #[derive(Debug, Clone)]
@@ -35,9 +35,7 @@ pub fn check<B: ChainBackend>(
     im: &FloatTensor<B>,
 ) -> Result<()> {
     checks::same_device::<B>(argument, &B::float_device(im), &B::float_device(re))?;
-    if im.dtype() != re.dtype() {
-        return Err(ChainError::MixedTypes { argument, found: im.dtype(), expected: re.dtype() });
-    }
+    checks::same_type(argument, im.dtype(), re.dtype())?;
     if im.shape() != re.shape() {
         let expected = format!("{:?}, like the real part", &re.shape()[..]);
         return Err(ChainError::Shape { argument, found: im.shape().to_vec(), expected });
@@ -48,7 +46,7 @@ pub fn check<B: ChainBackend>(
 /// Checks that the device can hold the real form of some matrices.
 pub fn room<B: ChainBackend>(re: &FloatTensor<B>) -> Result<()> {
     let shape = [&re.shape()[..], &[2, 2]].concat();
-    checks::fits::<B>("real form of the factors", &B::float_device(re), &shape, re.dtype())
+    fits::<B>("real form of the factors", &B::float_device(re), &shape, re.dtype())
 }
 
 /// The real form of some rows.

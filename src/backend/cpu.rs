@@ -1,108 +1,159 @@
-//! `NdArray`: the host's op. A tensor is read where it lies, unless it is a slice with gaps, whose
-//! memory `ndarray` does not lend as a whole.
+//! `Flex` and `NdArray`: the ops of [`crate::cpu`], reading the tensors where they lie.
 
-use burn::backend::NdArray;
-use burn::backend::ndarray::{
-    FloatNdArrayElement, IntNdArrayElement, NdArrayDevice, NdArrayTensor, QuantElement, SharedArray,
-};
-use burn::tensor::backend::Backend;
+use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorData, TensorMetadata};
-use burn_chain_ops::Limits;
+use burn_chain_ops::Grads;
 
-use crate::error::Result;
-use crate::extension::{Feeder, Gradients};
-use crate::host::{self, HostFeeder, Resident, Strided};
-use crate::multi_dot::{Dot, DotGradients};
-use crate::plan::Method;
-use crate::request::{Outcome, Request};
-use crate::{ChainBackend, ChainPlan, Side};
+use crate::cpu::{self, HostTensor, Strided};
+use crate::op::{ChainBackend, DotOp, Results, Spec};
+use crate::types::{ChainPlan, Method, Result};
 
-impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ChainBackend
-    for NdArray<E, I, Q>
-where
-    NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
-{
-    const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(|request, upstream, wanted| {
-        let (values, integers) = (gapless(upstream.values), upstream.integers.map(gapless));
-        let request = request.map::<Self>(gapless, gapless);
-        host::gradients(request, Outcome { values, integers }, wanted)
-    });
+/// The items of [`ChainBackend`] for a backend whose tensors are [`HostTensor`]s. A blanket impl
+/// would put that private trait in rustdoc, and in the error for a backend that has no impl.
+macro_rules! on_the_cpu {
+    () => {
+        const CHAIN_GRADIENTS: bool = true;
+        const CHAIN_BLOCK_WORK: u64 = 1 << 34;
 
-    fn chain_supports(device: &NdArrayDevice, dtype: DType) -> bool {
-        (dtype.is_float() || dtype.is_int() || dtype.is_uint())
-            && Self::supports_dtype(device, dtype)
-    }
+        fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+            Ok(cpu::chain::run(spec))
+        }
 
-    fn chain_limits(_: &NdArrayDevice) -> Option<Limits> {
-        None
-    }
+        fn chain_gradients(
+            spec: Spec<Self>,
+            upstream: Results<Self>,
+            wanted: Grads<bool>,
+        ) -> Result<Grads<Option<FloatTensor<Self>>>> {
+            cpu::chain::gradients(spec, upstream, wanted)
+        }
 
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        Ok(host::run(&request.map::<Self>(gapless, gapless)))
-    }
+        fn chain_plan(_: Spec<Self>) -> Result<ChainPlan> {
+            Ok(ChainPlan(Method::Cpu))
+        }
 
-    fn chain_plan(_: Request<Self>) -> Result<ChainPlan> {
-        Ok(ChainPlan(Method::Host))
-    }
+        fn chain_first_out_of_range(
+            ints: IntTensor<Self>,
+            end: usize,
+        ) -> Result<Option<Vec<usize>>> {
+            Ok(ints.readable().strided().first_out_of_range(end))
+        }
 
-    fn chain_first_stray(integers: NdArrayTensor, end: usize) -> Result<Option<Vec<usize>>> {
-        Ok(gapless(integers).strided().first_stray(end))
-    }
+        fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
+            cpu::dot::run(op, factors)
+        }
 
-    fn chain_feeder(table: NdArrayTensor, side: Side) -> Box<dyn Feeder> {
-        Box::new(HostFeeder::new(gapless(table), side))
-    }
-
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = Some(|dot, upstream, wanted| {
-        let (values, integers) = (gapless(upstream.values), upstream.integers.map(gapless));
-        host::dot::gradients(dot.map::<Self>(gapless), Outcome { values, integers }, wanted)
-    });
-
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
-        host::dot::run(dot.map(gapless))
-    }
-}
-
-/// Evaluates `$body` with a view of a tensor, whatever its element type.
-macro_rules! with_view {
-    ($tensor:expr, |$view:ident| $body:expr) => {
-        with_view!($tensor, $view, $body, F64 F32 I64 I32 I16 I8 U64 U32 U16 U8 Bool)
-    };
-    ($tensor:expr, $view:ident, $body:expr, $($variant:ident)*) => {
-        match $tensor {
-            $(NdArrayTensor::$variant(storage) => {
-                let $view = storage.view();
-                $body
-            })*
+        fn chain_dot_gradients(
+            op: &DotOp,
+            factors: Vec<FloatTensor<Self>>,
+            upstream: Results<Self>,
+            wanted: &[bool],
+        ) -> Result<Vec<FloatTensor<Self>>> {
+            cpu::dot::gradients(op, factors, upstream, wanted)
         }
     };
 }
 
-/// The tensor, or a copy of it if its entries do not fill one stretch of memory.
-fn gapless(tensor: NdArrayTensor) -> NdArrayTensor {
-    let copy = with_view!(&tensor, |view| {
-        view.to_slice_memory_order().is_none().then(|| view.to_owned().into_shared().into())
-    });
-    copy.unwrap_or(tensor)
+fn is_number(dtype: DType) -> bool {
+    dtype.is_float() || dtype.is_int() || dtype.is_uint()
 }
 
-impl Resident for NdArrayTensor {
-    fn strided(&self) -> Strided<'_> {
-        let dtype = self.dtype();
-        with_view!(self, |view| {
-            let memory = view.to_slice_memory_order().expect("the tensor was made gapless");
-            Strided {
-                bytes: bytemuck::cast_slice(memory),
-                dtype,
-                shape: view.shape().to_vec(),
-                strides: view.strides().to_vec(),
-                // With a negative stride, the first entry is not the lowest in memory.
-                offset: (view.as_ptr().addr() - memory.as_ptr().addr()) / dtype.size(),
-            }
-        })
+#[cfg(feature = "flex")]
+mod flex {
+    use burn::backend::Flex;
+    use burn::backend::flex::{FlexDevice, FlexTensor};
+
+    use super::*;
+
+    impl ChainBackend for Flex {
+        on_the_cpu!();
+
+        fn chain_supports(_: &FlexDevice, dtype: DType) -> bool {
+            is_number(dtype)
+        }
     }
 
-    fn of(data: TensorData) -> Self {
-        Self::from_data(data)
+    impl HostTensor for FlexTensor {
+        fn strided(&self) -> Strided<'_> {
+            let layout = self.layout();
+            Strided {
+                bytes: self.bytes(),
+                dtype: self.dtype(),
+                shape: self.shape().to_vec(),
+                strides: layout.strides().to_vec(),
+                offset: layout.start_offset(),
+            }
+        }
+
+        fn of(data: TensorData) -> Self {
+            Self::from_data(data)
+        }
+    }
+}
+
+#[cfg(feature = "ndarray")]
+mod ndarray {
+    use burn::backend::NdArray;
+    use burn::backend::ndarray::{
+        FloatNdArrayElement, IntNdArrayElement, NdArrayDevice, NdArrayTensor, QuantElement,
+        SharedArray,
+    };
+    use burn::tensor::backend::Backend;
+
+    use super::*;
+
+    impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ChainBackend
+        for NdArray<E, I, Q>
+    where
+        NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
+    {
+        on_the_cpu!();
+
+        fn chain_supports(device: &NdArrayDevice, dtype: DType) -> bool {
+            is_number(dtype) && Self::supports_dtype(device, dtype)
+        }
+    }
+
+    /// Evaluates `$body` with a view of a tensor, whatever its element type.
+    macro_rules! with_view {
+        ($tensor:expr, |$view:ident| $body:expr) => {
+            with_view!($tensor, $view, $body, F64 F32 I64 I32 I16 I8 U64 U32 U16 U8 Bool)
+        };
+        ($tensor:expr, $view:ident, $body:expr, $($variant:ident)*) => {
+            match $tensor {
+                $(NdArrayTensor::$variant(storage) => {
+                    let $view = storage.view();
+                    $body
+                })*
+            }
+        };
+    }
+
+    impl HostTensor for NdArrayTensor {
+        /// `ndarray` does not lend the memory of a slice with gaps, so such a slice is copied.
+        fn readable(self) -> Self {
+            let copy = with_view!(&self, |view| {
+                view.to_slice_memory_order().is_none().then(|| view.to_owned().into_shared().into())
+            });
+            copy.unwrap_or(self)
+        }
+
+        fn strided(&self) -> Strided<'_> {
+            let dtype = self.dtype();
+            with_view!(self, |view| {
+                let memory = view.to_slice_memory_order().expect("the tensor was made readable");
+                Strided {
+                    bytes: bytemuck::cast_slice(memory),
+                    dtype,
+                    shape: view.shape().to_vec(),
+                    strides: view.strides().to_vec(),
+                    // With a negative stride, the first entry is not the lowest in memory.
+                    offset: (view.as_ptr().addr() - memory.as_ptr().addr()) / dtype.size(),
+                }
+            })
+        }
+
+        fn of(data: TensorData) -> Self {
+            Self::from_data(data)
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Every cubecl backend: hands its tensors to the kernels as they are.
 
-use burn::tensor::backend::Backend;
-use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape};
-use burn_chain_ops::{Chains, Engine, Job, Limits, Scalar, View};
+use burn_chain_ops::{
+    ChainSpec, Chains, Engine, Factors, Grads, Job, Limits, Outputs, Product, Scalar, View,
+};
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
@@ -11,19 +11,16 @@ use cubecl::bytes::Bytes;
 use cubecl::ir::ElemType;
 use cubecl::server::Handle;
 
-use crate::error::Result;
-use crate::extension::{Feeder, Gradients, accumulator, scalar};
-use crate::host::Rows;
-use crate::multi_dot::{Dot, DotGradients};
-use crate::plan::Method;
-use crate::request::{Floats, Outcome, Request};
-use crate::{ChainBackend, ChainPlan, Precision, Side};
+use crate::op::{ChainBackend, DotOp, Pipeline, Results, Spec, values_dtype};
+use crate::types::host::ScaledRows;
+use crate::types::{ChainError, ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
 {
-    const CHAIN_GRADIENTS: Option<Gradients<Self>> = Some(gradients::<R, Self>);
+    const CHAIN_GRADIENTS: bool = true;
     const CHAIN_COMPLEX: bool = true;
+    const CHAIN_BLOCK_WORK: u64 = 1 << 42;
 
     fn chain_supports(device: &R::Device, dtype: DType) -> bool {
         let elem = if dtype.is_float() { scalar(dtype).into() } else { dtype.into() };
@@ -34,84 +31,91 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         Some(Engine::new(R::client(device)).limits)
     }
 
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        let ((values, integers), like) = (request.shapes(), &request.factors);
-        let product = Engine::new(like.client.clone()).run(&job(&request))?;
-        Ok(Outcome {
-            values: dense(like, product.values, values.into(), request.dtype()),
-            integers: (product.exponents.zip(integers))
-                .map(|(handle, shape)| dense(like, handle, shape.into(), DType::I32)),
-        })
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        let like = spec.factors.matrices();
+        let product = Engine::new(like.client.clone()).run(&job(&spec)?)?;
+        Ok(results(like, product, spec.shapes(), values_dtype(&spec)))
     }
 
-    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
-        let engine = Engine::new(request.factors.client.clone());
-        Ok(ChainPlan(Method::Kernels(engine.outline(&job(&request))?)))
+    fn chain_gradients(
+        spec: Spec<Self>,
+        upstream: Results<Self>,
+        wanted: Grads<bool>,
+    ) -> Result<Grads<Option<CubeTensor<R>>>> {
+        let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
+        let engine = Engine::new(spec.factors.matrices().client.clone());
+        let Grads { matrices, imaginary, weights, start, bias, end } = wanted;
+        let wanted = [matrices, weights, start, bias, end, imaginary];
+        let [matrices, weights, start, bias, end, imaginary] =
+            engine.gradients(&job(&spec)?, floats(&upstream.values), exponents, wanted)?;
+        let handles = Grads { matrices, imaginary, weights, start, bias, end };
+        Ok(handles.zip(spec.floats()).map(|(handle, argument)| {
+            let (handle, like) = handle.zip(argument)?;
+            let shape = like.meta.shape().clone();
+            Some(cast(dense(like, handle, shape, accumulator(like.dtype)), like.dtype))
+        }))
     }
 
-    fn chain_first_stray(indices: IntTensor<Self>, entries: usize) -> Result<Option<Vec<usize>>> {
-        Ok(Engine::new(indices.client.clone()).first_stray(&integers(&indices), entries)?)
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+        let engine = Engine::new(spec.factors.matrices().client.clone());
+        Ok(ChainPlan(Method::Kernels(engine.outline(&job(&spec)?)?)))
     }
 
-    fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
+    fn chain_first_out_of_range(ints: CubeTensor<R>, end: usize) -> Result<Option<Vec<usize>>> {
+        Ok(Engine::new(ints.client.clone()).first_stray(&integers(&ints), end)?)
+    }
+
+    fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Box<dyn Pipeline> {
         let engine = Engine::new(table.client.clone());
         let blocks = burn_chain_ops::Feeder::new(engine, floats(&table), side == Side::Left);
-        Box::new(DeviceFeeder { blocks, scalar: scalar(table.dtype).accumulator() })
+        Box::new(DevicePipeline { blocks, scalar: scalar(table.dtype).accumulator() })
     }
 
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> =
-        Some(super::dot::cubecl::gradients::<R, Self>);
+    fn chain_dot(op: &DotOp, factors: Vec<CubeTensor<R>>) -> Result<Results<Self>> {
+        let (like, views) = (&factors[0], factors.iter().map(floats).collect::<Vec<_>>());
+        let product = Engine::new(like.client.clone()).dot(&op.bracketing, &views, op.scaled)?;
+        Ok(results(like, product, op.shapes(), op.dtype(like.dtype)))
+    }
 
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
-        super::dot::cubecl::run::<R, Self>(dot)
+    fn chain_dot_gradients(
+        op: &DotOp,
+        factors: Vec<CubeTensor<R>>,
+        upstream: Results<Self>,
+        wanted: &[bool],
+    ) -> Result<Vec<CubeTensor<R>>> {
+        let views: Vec<_> = factors.iter().map(floats).collect();
+        let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
+        let upstream = (floats(&upstream.values), exponents);
+        let engine = Engine::new(factors[0].client.clone());
+        let handles = engine.dot_gradients(&op.bracketing, &views, upstream, wanted)?;
+        let gradients = handles.into_iter().zip(&factors).filter_map(|(handle, like)| {
+            Some(dense(like, handle?, like.meta.shape().clone(), like.dtype))
+        });
+        Ok(gradients.collect())
     }
 }
 
-/// A backend whose tensors are cubecl's.
-pub(super) trait Cubes<R: CubeRuntime>:
-    Backend<FloatTensorPrimitive = CubeTensor<R>, IntTensorPrimitive = CubeTensor<R>>
-{
-}
-
-impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> Cubes<R>
-    for CubeBackend<R, F, I, BT>
-{
-}
-
-fn gradients<R: CubeRuntime, B: Cubes<R>>(
-    request: Request<B>,
-    upstream: Outcome<B>,
-    wanted: Floats<bool>,
-) -> Result<Floats<Option<CubeTensor<R>>>> {
-    let exponents = upstream.integers.map(|pairs| into_contiguous(pairs).handle);
-    let engine = Engine::new(request.factors.client.clone());
-    let mut handles =
-        engine.gradients(&job(&request), floats(&upstream.values), exponents, wanted)?.into_iter();
-    Ok(request.floats().map(|argument| {
-        let (handle, argument) = handles.next().flatten().zip(argument)?;
-        Some(cast(
-            dense(argument, handle, argument.meta.shape().clone(), accumulator(argument.dtype)),
-            argument.dtype,
-        ))
-    }))
-}
-
-fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
-    let Request { factors, indices, weights, lengths, start, bias, end, imaginary, options } =
-        request;
-    let mut chains = match (weights, imaginary) {
-        (Some(weights), _) => Chains::markov(floats(factors), floats(weights), &options.batch),
-        (_, Some(imaginary)) => {
-            let mut parts = [factors, imaginary].map(CubeTensor::clone);
-            if factors.meta.strides() != imaginary.meta.strides() {
+fn job<R: CubeRuntime>(spec: &ChainSpec<CubeTensor<R>>) -> Result<Job> {
+    let ChainSpec { factors, lengths, start, bias, end, options } = spec;
+    let batch = &options.batch;
+    let mut chains = match factors {
+        Factors::Stack(stack) => Chains::new(floats(stack), None, batch),
+        Factors::Scaled { .. } => return Err(ChainError::device("no kernel takes scaled factors")),
+        Factors::Complex { re, im } => {
+            let mut parts = [re, im].map(CubeTensor::clone);
+            if re.meta.strides() != im.meta.strides() {
                 parts = parts.map(into_contiguous);
             }
-            Chains::complex(floats(&parts[0]), floats(&parts[1]), &options.batch)
+            Chains::complex(floats(&parts[0]), floats(&parts[1]), batch)
         }
-        _ => Chains::new(floats(factors), indices.as_ref().map(integers), &options.batch),
+        Factors::Table { table, indices } => {
+            Chains::new(floats(table), Some(integers(indices)), batch)
+        }
+        Factors::Markov { transition, weights } => {
+            Chains::markov(floats(transition), floats(weights), batch)
+        }
     };
-    chains = chains.repeated(options.length).in_semiring(options.semiring);
-    chains = chains.fast(options.precision == Precision::Fast);
+    chains = chains.repeated(options.length).in_semiring(options.semiring).fast(options.fast);
     if let Some(lengths) = lengths {
         chains = chains.with_lengths(integers(lengths));
     }
@@ -127,14 +131,28 @@ fn job<R: CubeRuntime, B: Cubes<R>>(request: &Request<B>) -> Job {
         }
         None => Job::new(chains, options.result),
     };
-    match end {
+    Ok(match end {
         Some(end) => job.ending(floats(end)),
         None => job,
-    }
+    })
+}
+
+/// A product's buffers as tensors on the same device as `like`. Its values have type `dtype`.
+fn results<R: CubeRuntime>(
+    like: &CubeTensor<R>,
+    product: Product,
+    shapes: Outputs<Vec<usize>>,
+    dtype: DType,
+) -> Outputs<CubeTensor<R>> {
+    let mut ints = product.exponents;
+    let int = |shape: Vec<usize>| {
+        dense(like, ints.take().expect("it was asked for"), shape.into(), DType::I32)
+    };
+    shapes.map(|shape| dense(like, product.values, shape.into(), dtype), int)
 }
 
 /// A tensor on the same device as `like`.
-pub(super) fn dense<R: CubeRuntime>(
+fn dense<R: CubeRuntime>(
     like: &CubeTensor<R>,
     handle: Handle,
     shape: Shape,
@@ -143,52 +161,41 @@ pub(super) fn dense<R: CubeRuntime>(
     CubeTensor::new_contiguous(like.client.clone(), like.device.clone(), shape, handle, dtype)
 }
 
-pub(super) fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
-    View::new(
-        tensor.handle.clone(),
-        tensor.meta.shape(),
-        tensor.meta.strides(),
-        scalar(tensor.dtype),
-    )
+fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
+    let CubeTensor { handle, meta, dtype, .. } = tensor;
+    View::new(handle.clone(), meta.shape(), meta.strides(), scalar(*dtype))
 }
 
 fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
-    View::new(
-        tensor.handle.clone(),
-        tensor.meta.shape(),
-        tensor.meta.strides(),
-        tensor.dtype.into(),
-    )
+    let CubeTensor { handle, meta, dtype, .. } = tensor;
+    View::new(handle.clone(), meta.shape(), meta.strides(), (*dtype).into())
 }
 
-struct DeviceFeeder<R: CubeRuntime> {
+/// The pipeline that uploads one block while the device works on the block before.
+struct DevicePipeline<R: CubeRuntime> {
     blocks: burn_chain_ops::Feeder<R>,
     scalar: Scalar,
 }
 
-impl<R: CubeRuntime> DeviceFeeder<R> {
-    fn decode(&self, [values, exponents]: [Bytes; 2]) -> Rows<f64> {
+impl<R: CubeRuntime> DevicePipeline<R> {
+    fn decode(&self, [values, exponents]: [Bytes; 2]) -> ScaledRows<f64> {
         let values = match self.scalar {
             Scalar::F64 => bytemuck::pod_collect_to_vec(&values),
             _ => {
                 bytemuck::pod_collect_to_vec::<_, f32>(&values).into_iter().map(f64::from).collect()
             }
         };
-        Rows::from_stored(values, &bytemuck::pod_collect_to_vec(&exponents))
+        ScaledRows::from_stored(values, &bytemuck::pod_collect_to_vec(&exponents))
     }
 }
 
-impl<R: CubeRuntime> Feeder for DeviceFeeder<R> {
-    fn block_work(&self) -> u64 {
-        1 << 42
-    }
-
-    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
+impl<R: CubeRuntime> Pipeline for DevicePipeline<R> {
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
         self.blocks.fast = precision == Precision::Fast;
         Ok(self.blocks.feed(indices)?.map(|read| self.decode(read)))
     }
 
-    fn finish(&mut self) -> Result<Option<Rows<f64>>> {
+    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
         Ok(self.blocks.finish()?.map(|read| self.decode(read)))
     }
 }

@@ -1,21 +1,17 @@
 //! `Dispatch`: it hides its inner tensors, so the op is made of ordinary ones.
 
+use burn::tensor::DType;
 use burn::tensor::backend::Backend;
-use burn::tensor::ops::IntTensorOps;
-use burn::tensor::{DType, try_read_sync};
 use burn::{Dispatch, DispatchDevice, DispatchTensor};
-use burn_chain_ops::Limits;
 
-use crate::composed::{self, ComposedFeeder};
-use crate::error::Result;
-use crate::extension::{Feeder, Gradients};
-use crate::multi_dot::{Dot, DotGradients};
-use crate::plan::Method;
-use crate::request::{Outcome, Request};
-use crate::{ChainBackend, ChainError, ChainPlan, Side};
+use crate::fallback;
+use crate::op::{ChainBackend, DotOp, Results, Spec};
+use crate::types::tensor::read_integers;
+use crate::types::{ChainPlan, Method, Result};
 
 impl ChainBackend for Dispatch {
-    const CHAIN_GRADIENTS: Option<Gradients<Self>> = None;
+    const CHAIN_GRADIENTS: bool = false;
+    const CHAIN_BLOCK_WORK: u64 = 1 << 28;
 
     fn chain_supports(device: &DispatchDevice, dtype: DType) -> bool {
         // CUDA disowns f64 only for the sake of `matmul`, which is not used. It is known by name,
@@ -24,24 +20,16 @@ impl ChainBackend for Dispatch {
             || (dtype == DType::F64 && Self::name(device).contains("cuda"))
     }
 
-    fn chain_limits(_: &DispatchDevice) -> Option<Limits> {
-        None
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        fallback::run::<Self>(spec)
     }
 
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        Ok(composed::run(request))
+    fn chain_plan(_: Spec<Self>) -> Result<ChainPlan> {
+        Ok(ChainPlan(Method::Fallback))
     }
 
-    fn chain_plan(_: Request<Self>) -> Result<ChainPlan> {
-        Ok(ChainPlan(Method::Composed))
-    }
-
-    fn chain_first_stray(integers: DispatchTensor, end: usize) -> Result<Option<Vec<usize>>> {
-        let data = try_read_sync(Self::int_into_data(integers))
-            .ok_or_else(|| ChainError::Device {
-                reason: "it cannot be read synchronously".to_owned(),
-            })?
-            .map_err(|error| ChainError::Device { reason: error.to_string() })?;
+    fn chain_first_out_of_range(ints: DispatchTensor, end: usize) -> Result<Option<Vec<usize>>> {
+        let data = read_integers::<Self>(ints)?;
         let number = match data.dtype {
             DType::U64 => data.iter::<u64>().position(|value| value >= end as u64),
             _ => data.iter::<i64>().position(|value| !(0..end as i64).contains(&value)),
@@ -53,13 +41,7 @@ impl ChainBackend for Dispatch {
         }))
     }
 
-    fn chain_feeder(table: DispatchTensor, side: Side) -> Box<dyn Feeder> {
-        Box::new(ComposedFeeder::<Self>::new(table, side))
-    }
-
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = None;
-
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
-        Ok(composed::dot::run(dot))
+    fn chain_dot(op: &DotOp, factors: Vec<DispatchTensor>) -> Result<Results<Self>> {
+        Ok(fallback::dot::run::<Self>(op, factors))
     }
 }

@@ -1,26 +1,22 @@
-//! `Fusion`: the op and its backward pass are queued as custom ops, and run when they are needed.
+//! `Fusion`: each pass of any [`Op`] is queued as one custom op, and runs when it is needed.
 
+use core::fmt;
 use core::marker::PhantomData;
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, TensorData};
-use burn_chain_ops::Limits;
+use burn_chain_ops::{Grads, Limits};
 use burn_fusion::stream::{Operation, OperationStreams};
 use burn_fusion::{Fusion, FusionBackend, FusionHandle};
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
-use crate::error::Result;
-use crate::extension::{Feeder, Gradients};
-use crate::multi_dot::{Dot, DotGradients};
-use crate::request::{Floats, Options, Outcome, Request};
-use crate::{ChainBackend, ChainPlan, Side};
+use crate::op::{ChainBackend, ChainOp, DotOp, Op, Pipeline, Results, Spec, Tensors};
+use crate::types::{ChainPlan, Result, Side};
 
 impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
-    const CHAIN_GRADIENTS: Option<Gradients<Self>> = match B::CHAIN_GRADIENTS {
-        Some(_) => Some(gradients::<B>),
-        None => None,
-    };
+    const CHAIN_GRADIENTS: bool = B::CHAIN_GRADIENTS;
     const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX;
+    const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {
         B::chain_supports(device, dtype)
@@ -30,169 +26,154 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         B::chain_limits(device)
     }
 
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        let (values, integers) = request.shapes();
-        let mut outputs = vec![(values.into(), request.dtype())];
-        outputs.extend(integers.map(|shape| (shape.into(), DType::I32)));
-        let mut results = queue::<B, _>("chain", request, None, outputs, Forward).into_iter();
-        Ok(Outcome {
-            values: results.next().expect("the values are an output"),
-            integers: results.next(),
-        })
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        ChainOp::run_with(spec, forward::<B, _>)
     }
 
-    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
-        B::chain_plan(request.map(
+    fn chain_gradients(
+        spec: Spec<Self>,
+        upstream: Results<Self>,
+        wanted: Grads<bool>,
+    ) -> Result<Grads<Option<FloatTensor<Self>>>> {
+        Ok(ChainOp::gradients_with(spec, upstream, wanted, backward::<B, _>))
+    }
+
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+        B::chain_plan(spec.map(
             |tensor| tensor.client.clone().resolve_tensor_float::<B>(tensor),
             |tensor| tensor.client.clone().resolve_tensor_int::<B>(tensor),
         ))
     }
 
-    fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
-        B::chain_first_stray(integers.client.clone().resolve_tensor_int::<B>(integers), end)
+    fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
+        B::chain_first_out_of_range(ints.client.clone().resolve_tensor_int::<B>(ints), end)
     }
 
-    fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
-        B::chain_feeder(table.client.clone().resolve_tensor_float::<B>(table), side)
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+        B::chain_pipeline(table.client.clone().resolve_tensor_float::<B>(table), side)
     }
 
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = match B::CHAIN_DOT_GRADIENTS {
-        Some(_) => Some(super::dot::fusion::gradients::<B>),
-        None => None,
-    };
-
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
-        Ok(super::dot::fusion::run(dot))
+    fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
+        op.run_with(factors, forward::<B, _>)
     }
-}
 
-fn gradients<B: FusionBackend + ChainBackend>(
-    request: Request<Fusion<B>>,
-    upstream: Outcome<Fusion<B>>,
-    wanted: Floats<bool>,
-) -> Result<Floats<Option<FloatTensor<Fusion<B>>>>> {
-    let arguments = request
-        .floats()
-        .into_iter()
-        .zip(wanted)
-        .filter_map(|(float, wanted)| float.filter(|_| wanted));
-    let outputs = arguments.map(|float| (float.shape.clone(), float.dtype)).collect();
-    let mut results =
-        queue::<B, _>("chain_backward", request, Some(upstream), outputs, Reverse(wanted))
-            .into_iter();
-    Ok(wanted.map(|wanted| if wanted { results.next() } else { None }))
-}
-
-/// What a queued op does with its tensors. It gives its float outputs, then its integer one.
-trait Work<B: ChainBackend>: core::fmt::Debug + Send + Sync + 'static {
-    fn run(&self, request: Request<B>, upstream: Option<Outcome<B>>) -> Result<Outputs<B>>;
-}
-
-type Outputs<B> = (Vec<FloatTensor<B>>, Option<IntTensor<B>>);
-
-#[derive(Debug)]
-struct Forward;
-
-impl<B: ChainBackend> Work<B> for Forward {
-    fn run(&self, request: Request<B>, _: Option<Outcome<B>>) -> Result<Outputs<B>> {
-        B::chain_run(request).map(|outcome| (vec![outcome.values], outcome.integers))
+    fn chain_dot_gradients(
+        op: &DotOp,
+        factors: Vec<FloatTensor<Self>>,
+        upstream: Results<Self>,
+        wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<Self>>> {
+        let inputs = Tensors { floats: factors, ints: Vec::new() };
+        Ok(backward::<B, _>(op.clone(), inputs, 0, Tensors::of_results(upstream), wanted.to_vec()))
     }
 }
 
-#[derive(Debug)]
-struct Reverse(Floats<bool>);
-
-impl<B: ChainBackend> Work<B> for Reverse {
-    fn run(&self, request: Request<B>, upstream: Option<Outcome<B>>) -> Result<Outputs<B>> {
-        let (differentiate, upstream) =
-            B::CHAIN_GRADIENTS.zip(upstream).expect("it was queued with both");
-        Ok((differentiate(request, upstream, self.0)?.into_iter().flatten().collect(), None))
-    }
+/// Queues [`Op::forward`].
+fn forward<B: FusionBackend + ChainBackend, O: Op>(
+    op: O,
+    inputs: Tensors<Fusion<B>>,
+) -> Result<Tensors<Fusion<B>>> {
+    let outputs = op.outputs(inputs.floats[0].dtype);
+    Ok(queue::<B, O>(O::NAMES.passes[0], inputs, outputs, move |inputs| op.forward(inputs)))
 }
 
-/// Queues `work`, and returns its outputs, of the given shapes and types.
-fn queue<B: FusionBackend + ChainBackend, W: Work<B>>(
-    name: &'static str,
-    request: Request<Fusion<B>>,
-    upstream: Option<Outcome<Fusion<B>>>,
-    outputs: Vec<(Shape, DType)>,
-    work: W,
+/// Queues [`Op::backward`]. In the queue, the upstream tensors follow the inputs of their kind.
+fn backward<B: FusionBackend + ChainBackend, O: Op>(
+    op: O,
+    mut inputs: Tensors<Fusion<B>>,
+    output: usize,
+    upstream: Tensors<Fusion<B>>,
+    wanted: Vec<bool>,
 ) -> Vec<FloatTensor<Fusion<B>>> {
-    let Request { factors, indices, weights, lengths, start, bias, end, imaginary, options } =
-        request;
-    let client = factors.client.clone();
-    let (gradient, exponents) =
-        upstream.map_or((None, None), |outcome| (Some(outcome.values), outcome.integers));
-    let tensors = [
-        Some(factors),
-        weights,
-        start,
-        bias,
-        end,
-        imaginary,
-        gradient,
-        indices,
-        lengths,
-        exponents,
-    ];
-    let streams = OperationStreams::with_inputs(tensors.iter().flatten());
-    let inputs = tensors.map(|tensor| tensor.map(|tensor| tensor.into_ir()));
+    let gradients = inputs.floats.iter().zip(&wanted).filter(|(_, wanted)| **wanted);
+    let gradients = gradients.map(|(input, _)| (input.shape.clone(), input.dtype)).collect();
+    let (floats, ints) = (inputs.floats.len(), inputs.ints.len());
+    inputs.floats.extend(upstream.floats);
+    inputs.ints.extend(upstream.ints);
+    let pass = move |mut inputs: Tensors<B>| {
+        let upstream =
+            Tensors { floats: inputs.floats.split_off(floats), ints: inputs.ints.split_off(ints) };
+        Ok(Tensors { floats: op.backward(inputs, output, upstream, &wanted)?, ints: Vec::new() })
+    };
+    queue::<B, O>(O::NAMES.passes[1], inputs, gradients, pass).floats
+}
 
+/// Queues one pass of an op, and returns its outputs, which have the given shapes and types.
+fn queue<B: FusionBackend + ChainBackend, O: Op>(
+    name: &'static str,
+    inputs: Tensors<Fusion<B>>,
+    outputs: Vec<(Shape, DType)>,
+    pass: impl Fn(Tensors<B>) -> Result<Tensors<B>> + Send + Sync + 'static,
+) -> Tensors<Fusion<B>> {
+    let client = inputs.floats[0].client.clone();
+    let streams = OperationStreams::with_inputs(inputs.floats.iter().chain(&inputs.ints));
+    let inputs: Vec<_> =
+        inputs.floats.into_iter().chain(inputs.ints).map(|t| t.into_ir()).collect();
     let output = |(shape, dtype)| TensorIr::uninit(client.create_empty_handle(), shape, dtype);
     let outputs: Vec<_> = outputs.into_iter().map(output).collect();
-    let ir = CustomOpIr::new(name, &inputs.iter().flatten().cloned().collect::<Vec<_>>(), &outputs);
-    client.register(
-        streams,
-        OperationIr::Custom(ir),
-        Queued { inputs, outputs, options, work, backend: PhantomData::<B> },
-    )
+
+    let ir = OperationIr::Custom(CustomOpIr::new(name, &inputs, &outputs));
+    let queued = Queued { name, inputs, outputs, pass, types: PhantomData::<(B, O)> };
+    let mut floats = client.register(streams, ir, queued);
+    let ints = floats.split_off(floats.partition_point(|output| output.dtype.is_float()));
+    Tensors { floats, ints }
 }
 
-#[derive(Debug)]
-struct Queued<B, W> {
-    /// In the order of [`queue`]'s tensors.
-    inputs: [Option<TensorIr>; 10],
+/// One pass of an op, as it waits in the queue. In both lists the floats come first.
+struct Queued<B, O, P> {
+    name: &'static str,
+    inputs: Vec<TensorIr>,
     outputs: Vec<TensorIr>,
-    options: Options,
-    work: W,
-    backend: PhantomData<B>,
+    pass: P,
+    types: PhantomData<(B, O)>,
 }
 
-impl<B: FusionBackend + ChainBackend, W: Work<B>> Operation<B::FusionRuntime> for Queued<B, W> {
-    fn execute(&self, handles: &mut HandleContainer<FusionHandle<B::FusionRuntime>>) {
-        // Fetched in the order that they were given up, since one tensor may be two arguments.
-        let [floats @ .., _, _, _] = self.inputs.each_ref();
-        let [.., indices, lengths, exponents] = self.inputs.each_ref();
-        let [floats @ .., gradient] =
-            floats.map(|ir| ir.as_ref().map(|ir| handles.get_float_tensor::<B>(ir)));
-        let [indices, lengths, exponents] = [indices, lengths, exponents]
-            .map(|ir| ir.as_ref().map(|ir| handles.get_int_tensor::<B>(ir)));
-        let request = Request::<B>::of(floats, [indices, lengths], self.options.clone());
-        let device = B::float_device(&request.factors);
+impl<B, O, P> fmt::Debug for Queued<B, O, P> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
 
-        let upstream = gradient.map(|values| Outcome { values, integers: exponents });
-        let (floats, int) = self.work.run(request, upstream).unwrap_or_else(|error| {
-            log::error!("a chain's result is NaN, because {error}");
-            poison::<B>(&self.outputs, &device)
+impl<B: FusionBackend + ChainBackend, O: Op, P> Operation<B::FusionRuntime> for Queued<B, O, P>
+where
+    P: Fn(Tensors<B>) -> Result<Tensors<B>> + Send + Sync,
+{
+    fn execute(&self, handles: &mut HandleContainer<FusionHandle<B::FusionRuntime>>) {
+        // They are fetched in the order that they were given up, since one tensor may be two inputs.
+        let (floats, ints) = by_kind(&self.inputs);
+        let inputs = Tensors::<B> {
+            floats: floats.iter().map(|ir| handles.get_float_tensor::<B>(ir)).collect(),
+            ints: ints.iter().map(|ir| handles.get_int_tensor::<B>(ir)).collect(),
+        };
+        let device = B::float_device(&inputs.floats[0]);
+
+        // Nobody is left to take an error. One uploaded value, repeated, needs no kernel.
+        let (floats, ints) = by_kind(&self.outputs);
+        let outputs = (self.pass)(inputs).unwrap_or_else(|error| {
+            log::error!("{} is NaN, because {error}", O::NAMES.result);
+            let nan = |ir: &TensorIr| {
+                let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
+                B::float_expand(B::float_from_data(value, &device), ir.shape.clone())
+            };
+            let zero = |ir: &TensorIr| {
+                let value = TensorData::from([0i32]).convert_dtype(ir.dtype);
+                B::int_expand(B::int_from_data(value, &device), ir.shape.clone())
+            };
+            Tensors {
+                floats: floats.iter().map(nan).collect(),
+                ints: ints.iter().map(zero).collect(),
+            }
         });
-        for (ir, float) in self.outputs.iter().zip(floats) {
+        for (ir, float) in floats.iter().zip(outputs.floats) {
             handles.register_float_tensor::<B>(&ir.id, float);
         }
-        if let (Some(ir), Some(int)) = (self.outputs.last(), int) {
+        for (ir, int) in ints.iter().zip(outputs.ints) {
             handles.register_int_tensor::<B>(&ir.id, int);
         }
     }
 }
 
-/// NaN for each output. One uploaded value, repeated, needs no kernel and next to no memory.
-pub(super) fn poison<B: ChainBackend>(outputs: &[TensorIr], device: &B::Device) -> Outputs<B> {
-    let nan = |ir: &TensorIr| {
-        let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
-        B::float_expand(B::float_from_data(value, device), ir.shape.clone())
-    };
-    let zero = |ir: &TensorIr| {
-        B::int_expand(B::int_from_data(TensorData::from([0i32]), device), ir.shape.clone())
-    };
-    let floats = outputs.iter().filter(|ir| ir.dtype.is_float());
-    (floats.map(nan).collect(), outputs.iter().find(|ir| ir.dtype.is_int()).map(zero))
+/// Splits a list into its floats and its integers.
+fn by_kind(tensors: &[TensorIr]) -> (&[TensorIr], &[TensorIr]) {
+    tensors.split_at(tensors.partition_point(|ir| ir.dtype.is_float()))
 }

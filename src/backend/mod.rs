@@ -2,13 +2,10 @@
 
 #[cfg(feature = "autodiff")]
 mod autodiff;
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+mod cpu;
 mod cubecl;
 #[cfg(feature = "dispatch")]
 mod dispatch;
-mod dot;
-#[cfg(feature = "flex")]
-mod flex;
 #[cfg(feature = "fusion")]
 mod fusion;
-#[cfg(feature = "ndarray")]
-mod ndarray;

@@ -1,11 +1,12 @@
 //! A tensor in host memory, of any type and strides.
 
 use burn::tensor::{DType, Element};
+use burn_chain_ops::exponent;
 use bytemuck::{Pod, cast_slice};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use crate::host::float::Float;
+use crate::types::host::Float;
 
 #[derive(Debug)]
 pub struct Strided<'a> {
@@ -40,11 +41,16 @@ impl<'a> Strided<'a> {
     }
 
     /// The last `inner` axes, one or more, of item `number` of `batch`.
-    pub fn lane(&self, inner: usize, batch: &[usize], number: usize) -> Lane<'_> {
+    pub fn sequence(&self, inner: usize, batch: &[usize], number: usize) -> Sequence<'_> {
         let (size, across) = self.axis(1);
         let down = if inner > 1 { self.axis(2).1 } else { 0 };
         let (origin, stride) = (self.origin(inner, batch, number), self.axis(inner).1);
-        Lane { tensor: self, origin, stride, size, down, across }
+        Sequence { tensor: self, origin, stride, size, down, across }
+    }
+
+    /// All of one chain's part of a result: an item for each position, or else just one.
+    pub fn of_chain(&self, batch: &[usize], chain: usize) -> Sequence<'_> {
+        self.sequence(self.shape.len() - batch.len(), batch, chain)
     }
 
     /// The integer at an offset.
@@ -62,15 +68,20 @@ impl<'a> Strided<'a> {
         }
     }
 
+    /// Of a scaled result's stored exponents: the one that takes row number `row` to its mantissas.
+    pub fn inverse_exponent(&self, row: usize) -> i64 {
+        -self.sequence(1, &self.shape[..self.shape.len() - 1], row).exponent(0, 0).unwrap_or(0)
+    }
+
     /// The coordinates of the first integer that is not in `0..entries`.
-    pub fn first_stray(&self, entries: usize) -> Option<Vec<usize>> {
-        // An axis that only repeats has its first stray at 0.
+    pub fn first_out_of_range(&self, entries: usize) -> Option<Vec<usize>> {
+        // An axis that only repeats has its first such integer at 0.
         let axes = self.shape.iter().zip(&self.strides);
         let shape: Vec<_> = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
-        let stray = |&number: &usize| {
+        let out_of_range = |&number: &usize| {
             !(0..entries as i128).contains(&self.integer(self.origin(0, &shape, number)))
         };
-        let number = (0..shape.iter().product()).into_par_iter().find_first(stray)?;
+        let number = (0..shape.iter().product()).into_par_iter().find_first(out_of_range)?;
         let coordinate =
             |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
         Some((0..shape.len()).map(coordinate).collect())
@@ -79,7 +90,7 @@ impl<'a> Strided<'a> {
 
 /// What one chain sees of a tensor: a sequence of integers, rows or square matrices.
 #[derive(Debug, Clone, Copy)]
-pub struct Lane<'a> {
+pub struct Sequence<'a> {
     tensor: &'a Strided<'a>,
     origin: isize,
     /// From one item of the sequence to the next.
@@ -89,14 +100,20 @@ pub struct Lane<'a> {
     across: isize,
 }
 
-impl Lane<'_> {
-    /// The same matrices, transposed.
+impl Sequence<'_> {
+    /// The transposes of the matrices.
     pub fn transposed(self) -> Self {
         Self { down: self.across, across: self.down, ..self }
     }
 
     pub fn integer(&self, item: usize) -> i128 {
         self.tensor.integer(self.origin + item as isize * self.stride)
+    }
+
+    /// The stored exponent of one of an item's rows. A row of zeros has none.
+    pub fn exponent(&self, item: usize, row: usize) -> Option<i64> {
+        let high = self.origin + item as isize * self.stride + row as isize * self.down;
+        exponent::join([high, high + self.across].map(|at| self.tensor.integer(at) as i32))
     }
 
     /// Copies as many rows of an item as `out` holds.

@@ -8,7 +8,7 @@ use burn::tensor::{
     BasicOps, Bool, DType, Float, Int, Slice, Tensor, TensorMetadata, TensorPrimitive,
 };
 
-use crate::extension::accumulator;
+use crate::types::accumulator;
 
 /// The batch axes that every argument broadcasts to.
 pub struct Batch(Vec<usize>);
@@ -43,10 +43,10 @@ impl Batch {
         let dtype = tensor.dtype();
         let most = u64::MAX >> (64 - 8 * dtype.size() + usize::from(dtype.is_int()));
         let tensor = self.spread::<B, Int>(tensor, own, [own.iter().product(), 1, 1, 1]);
-        // Compared in their own type, since a cast could wrap a stray into range.
+        // Compared in their own type, since a cast could wrap an out-of-range one into range.
         let above = tensor.clone().greater_elem(most.min(end as u64 - 1));
-        let stray = above.bool_or(tensor.clone().lower_elem(0));
-        tensor.mask_fill(stray.clone(), 0).cast(DType::I32).mask_fill(stray, -1)
+        let out_of_range = above.bool_or(tensor.clone().lower_elem(0));
+        tensor.mask_fill(out_of_range.clone(), 0).cast(DType::I32).mask_fill(out_of_range, -1)
     }
 
     fn spread<B: Backend, K: BasicOps<B>>(

@@ -4,20 +4,19 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, Int, Tensor};
 use burn_chain_ops::exponent::{EMPTY, HALF, LOW_BITS};
 
-use crate::scaled::exponents::reach;
-use crate::scaled::halving::halve;
+use crate::types::tensor::{halve, reach};
 
 /// A shift that takes any float out of range.
 pub const FAR: i32 = 1 << 12;
 
 /// `high × 2^30 + low`, with `low` in `[-2^29, 2^29)`.
 #[derive(Clone)]
-pub struct Wide<B: Backend> {
+pub struct ExponentPair<B: Backend> {
     pub high: Tensor<B, 5, Int>,
     pub low: Tensor<B, 5, Int>,
 }
 
-impl<B: Backend> Wide<B> {
+impl<B: Backend> ExponentPair<B> {
     pub fn small(low: Tensor<B, 5, Int>) -> Self {
         Self { high: zeros(&low), low }
     }

@@ -1,4 +1,5 @@
 //! The op in ordinary burn ops, for `Dispatch`, which hides its tensors, and for burn's own autodiff.
+//! It is frozen: it refuses what was added to the op after it, so that nothing is written three times.
 //!
 //! Every tensor here has the axes `[chains, positions, rows, 1, entries]`. The spare axis is where
 //! the terms of a sum lie, so a product needs no change of rank.
@@ -8,8 +9,7 @@
 
 mod batch;
 pub mod dot;
-#[cfg(feature = "dispatch")]
-mod feeder;
+mod exponent;
 mod logs;
 mod rows;
 mod source;
@@ -17,17 +17,16 @@ mod state;
 mod steps;
 mod table;
 mod walk;
-mod wide;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Float, Int, Tensor};
+use burn::tensor::{Float, Int, Tensor, TensorMetadata};
+use burn_chain_ops::{Factors, Outputs, Semiring, Yield};
 
-use crate::request::{Outcome, Request, Semiring, Yield};
-#[cfg(feature = "dispatch")]
-pub use feeder::ComposedFeeder;
-use rows::Rows;
+use crate::op::{Results, Spec, values_dtype};
+use crate::types::{ChainError, Result};
+use rows::RealRows;
 use source::Source;
-use state::State;
+use state::Batched;
 
 const CHAINS: usize = 0;
 const POSITIONS: usize = 1;
@@ -38,36 +37,49 @@ const ENTRIES: usize = 4;
 /// The most entries in a temporary tensor, unless one position of the batch needs more.
 const SCRATCH: usize = 1 << 22;
 
-/// An outcome's values and integers, before they have their shapes.
-type Results<B> = (Tensor<B, 5>, Option<Tensor<B, 5, Int>>);
+/// The results, before they have their shapes.
+type Unshaped<B> = Outputs<Tensor<B, 5>, Tensor<B, 5, Int>>;
 
-/// Runs a request on its tensors' own device.
-pub fn run<B: Backend>(request: Request<B>) -> Outcome<B> {
-    let ((values_shape, integers_shape), dtype) = (request.shapes(), request.dtype());
-    let (values, integers) = match request.options.semiring {
-        Semiring::Real => real(request),
-        Semiring::Log | Semiring::MaxPlus => logs::run(request),
+/// Runs a batch of chains on its tensors' own device.
+pub fn run<B: Backend>(spec: Spec<B>) -> Result<Results<B>> {
+    if let Factors::Scaled { mantissas, .. } = &spec.factors {
+        let expected = "plain matrices, since this backend takes no scaled ones".to_owned();
+        return Err(ChainError::Shape {
+            argument: "factors",
+            found: mantissas.shape().to_vec(),
+            expected,
+        });
+    }
+    let (shapes, dtype) = (spec.shapes(), values_dtype(&spec));
+    let results = match spec.options.semiring {
+        Semiring::Real => real::<B>(spec),
+        Semiring::Log | Semiring::MaxPlus => logs::run::<B>(spec),
     };
-    let values = values.cast(dtype).into_primitive();
-    let shaped = |(integers, shape): (Tensor<B, 5, Int>, _)| {
-        batch::reshape::<B, Int>(integers.into_primitive(), shape)
-    };
-    Outcome {
-        values: batch::reshape::<B, Float>(values, values_shape).tensor(),
-        integers: integers.zip(integers_shape).map(shaped),
+    Ok(shaped(Outputs { values: results.values.cast(dtype), ..results }, shapes))
+}
+
+fn real<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
+    let (result, dtype) = (spec.options.result, values_dtype(&spec));
+    let source = Source::<B>::new(spec);
+    match result {
+        Yield::Every => plain(source.every::<RealRows<B>>(dtype)),
+        Yield::Last => plain(source.last::<RealRows<B>>().plain()),
+        Yield::Scaled => source.last::<RealRows<B>>().stored(),
+        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
     }
 }
 
-fn real<B: Backend>(request: Request<B>) -> Results<B> {
-    let (result, dtype) = (request.options.result, request.dtype());
-    let source = Source::new(request);
-    match result {
-        Yield::Every => (source.every::<Rows<B>>(dtype), None),
-        Yield::Last => (source.last::<Rows<B>>().plain(), None),
-        Yield::Scaled => {
-            let (values, stored) = source.last::<Rows<B>>().stored();
-            (values, Some(stored))
-        }
-        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
+fn plain<B: Backend>(values: Tensor<B, 5>) -> Unshaped<B> {
+    Outputs { values, exponents: None, path: None }
+}
+
+fn shaped<B: Backend>(results: Unshaped<B>, shapes: Outputs<Vec<usize>>) -> Results<B> {
+    let ints = |(ints, shape): (Tensor<B, 5, Int>, _)| {
+        batch::reshape::<B, Int>(ints.into_primitive(), shape)
+    };
+    Outputs {
+        values: batch::reshape::<B, Float>(results.values.into_primitive(), shapes.values).tensor(),
+        exponents: results.exponents.zip(shapes.exponents).map(ints),
+        path: results.path.zip(shapes.path).map(ints),
     }
 }

@@ -7,77 +7,49 @@
 use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, Int, Tensor};
 use burn_chain_ops::exponent::EMPTY;
+use burn_chain_ops::{Outputs, Semiring};
 
-use super::state::{Arrangement, State};
-use super::wide::{FAR, Wide, magnitudes, sizes, zeros};
-use super::{ENTRIES, ROWS, SCRATCH, TERMS};
-use crate::request::Semiring;
-use crate::scaled::exponents::{reach, shifted};
-use crate::scaled::halving::halve;
+use super::exponent::{ExponentPair, FAR, magnitudes, sizes, zeros};
+use super::state::{Arrangement, Batched};
+use super::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
+use crate::types::tensor::{halve, reach, shifted};
 
 /// `values × 2^scale`. A finite row is zero, or its largest magnitude is in `[0.5, 1)`.
 #[derive(Clone)]
-pub struct Rows<B: Backend> {
+pub struct RealRows<B: Backend> {
     values: Tensor<B, 5>,
-    scale: Wide<B>,
+    scale: ExponentPair<B>,
     zero: Tensor<B, 5, Bool>,
 }
 
-/// The rows whose every tensor is `$body` of the same tensor of `$rows`. A closure has only one type.
-macro_rules! each {
-    ($rows:expr, |$tensor:ident| $body:expr) => {{
-        let Rows { values, scale: Wide { high, low }, zero } = $rows.clone();
-        Rows {
-            values: {
-                let $tensor = values;
-                $body
-            },
-            scale: Wide {
-                high: {
-                    let $tensor = high;
-                    $body
-                },
-                low: {
-                    let $tensor = low;
-                    $body
-                },
-            },
-            zero: {
-                let $tensor = zero;
-                $body
-            },
-        }
-    }};
-}
-
-impl<B: Backend> Rows<B> {
+impl<B: Backend> RealRows<B> {
     /// Normalises plain rows.
     pub fn new(values: Tensor<B, 5>) -> Self {
         let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
-        Self { values: shifted(values, -excess.clone()), scale: Wide::small(excess), zero }
+        Self { values: shifted(values, -excess.clone()), scale: ExponentPair::small(excess), zero }
     }
 
-    fn scaled(values: Tensor<B, 5>, scale: Wide<B>) -> Self {
+    fn scaled(values: Tensor<B, 5>, scale: ExponentPair<B>) -> Self {
         let rows = Self::new(values);
         Self { scale: rows.scale.plus(scale), ..rows }
     }
 
     /// Moves the exponent of each of `later`'s rows into the entry of `self` that multiplies it,
     /// less that of the largest term. Returns those entries, and the scale of the product's rows.
-    fn aligned(&self, later: &Self) -> (Tensor<B, 5>, Wide<B>) {
+    fn aligned(&self, later: &Self) -> (Tensor<B, 5>, ExponentPair<B>) {
         let shape = self.values.dims();
-        let later: Self = each!(later, |tensor| tensor.swap_dims(ROWS, ENTRIES));
+        let later = later.arranged(Arrangement::Transposed);
         let (twos, zero) = magnitudes(sizes(self.values.clone()));
         // Terms with a zero in them have a say only if there are no others.
         let penalty = |zero| zeros(&twos).mask_fill(zero, -1);
         let rank = penalty(zero) + penalty(later.zero.clone().expand(shape));
-        let base = Wide::small(twos).plus(later.scale.clone()).largest(ENTRIES, rank);
+        let base = ExponentPair::small(twos).plus(later.scale.clone()).largest(ENTRIES, rank);
         (shifted(self.values.clone(), later.above(base.clone())), self.scale.clone().plus(base))
     }
 
     /// The shifts that bring the rows to the scale `base`. A zero row that is out of range above it
     /// is shifted away instead: its derivative has overflowed, and ∞ × 0 would spoil the others.
-    fn above(&self, base: Wide<B>) -> Tensor<B, 5, Int> {
+    fn above(&self, base: ExponentPair<B>) -> Tensor<B, 5, Int> {
         let shifts = self.scale.clone().above(base);
         let beyond = shifts.clone().greater_elem(reach(self.values.dtype()));
         let zero = self.zero.clone().expand(shifts.shape());
@@ -85,13 +57,14 @@ impl<B: Backend> Rows<B> {
     }
 
     /// The mantissas of [settled](Self::settled) rows, and their exponents in the stored form.
-    pub fn stored(self) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
-        let Wide { high, low } = self.scale;
-        (self.values, Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES))
+    pub fn stored(self) -> Unshaped<B> {
+        let ExponentPair { high, low } = self.scale;
+        let exponents = Some(Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES));
+        Outputs { values: self.values, exponents, path: None }
     }
 }
 
-impl<B: Backend> State for Rows<B> {
+impl<B: Backend> Batched for RealRows<B> {
     type Backend = B;
 
     fn of(values: Tensor<B, 5>, _: Semiring) -> Self {
@@ -102,13 +75,13 @@ impl<B: Backend> State for Rows<B> {
         let (left, scale) = self.aligned(later);
         let size = left.dims()[ENTRIES];
         let entries = left.shape().num_elements() / size * later.dims()[ENTRIES];
-        let slab = 1 << (SCRATCH / entries).max(1).ilog2();
+        let tile = 1 << (SCRATCH / entries).max(1).ilog2();
         let left = left.swap_dims(TERMS, ENTRIES);
         let right = later.values.clone().swap_dims(ROWS, TERMS);
         // Not `matmul`, which rounds to TF32 on CUDA and sums in an order that autotuning picks.
-        let sums = (0..size).step_by(slab).map(|first| {
+        let sums = (0..size).step_by(tile).map(|first| {
             let part =
-                |all: &Tensor<B, 5>| all.clone().narrow(TERMS, first, slab.min(size - first));
+                |all: &Tensor<B, 5>| all.clone().narrow(TERMS, first, tile.min(size - first));
             halve(part(&left) * part(&right), TERMS, 0, |a, b| a + b)
         });
         Self::scaled(sums.reduce(|a, b| a + b).expect("a row has an entry"), scale)
@@ -131,19 +104,21 @@ impl<B: Backend> State for Rows<B> {
         Self::scaled(halve(terms, TERMS, 0, |a, b| a + b), base)
     }
 
-    /// The same rows, with the zero ones at exponent 0. Their exponents are estimates that gain a
+    /// Moves the zero rows to exponent 0. Their exponents are estimates that gain a
     /// few bits of error with each product, which a tree can afford and a carry cannot.
     fn settled(self) -> Self {
-        let Wide { high, low } = self.scale.clone();
+        let ExponentPair { high, low } = self.scale.clone();
         let zero = self.zero.clone();
-        let scale =
-            Wide { high: high.mask_fill(zero.clone(), 0), low: low.mask_fill(zero.clone(), 0) };
+        let scale = ExponentPair {
+            high: high.mask_fill(zero.clone(), 0),
+            low: low.mask_fill(zero.clone(), 0),
+        };
         let shifts = self.above(scale.clone());
         Self { values: shifted(self.values, shifts), scale, zero }
     }
 
     fn plain(self) -> Tensor<B, 5> {
-        let shifts = self.above(Wide::small(zeros(&self.scale.low)));
+        let shifts = self.above(ExponentPair::small(zeros(&self.scale.low)));
         shifted(self.values, shifts)
     }
 
@@ -152,14 +127,19 @@ impl<B: Backend> State for Rows<B> {
     }
 
     fn arranged(&self, how: Arrangement) -> Self {
-        each!(self, |tensor| how.apply(tensor))
+        let Self { values, scale: ExponentPair { high, low }, zero } = self.clone();
+        Self {
+            values: how.apply(values),
+            scale: ExponentPair { high: how.apply(high), low: how.apply(low) },
+            zero: how.apply(zero),
+        }
     }
 
     fn cat(parts: &[Self], axis: usize) -> Self {
         let parts = || parts.iter().cloned();
         Self {
             values: Tensor::cat(parts().map(|part| part.values).collect(), axis),
-            scale: Wide {
+            scale: ExponentPair {
                 high: Tensor::cat(parts().map(|part| part.scale.high).collect(), axis),
                 low: Tensor::cat(parts().map(|part| part.scale.low).collect(), axis),
             },

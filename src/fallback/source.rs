@@ -1,4 +1,4 @@
-//! Reads a request's arguments, a chunk of positions at a time. What a chain does not use is
+//! Reads a chain's arguments, a chunk of positions at a time. What a chain does not use is
 //! replaced before any arithmetic, so it reaches no result and its gradient is exactly zero.
 
 use core::ops::Range;
@@ -6,17 +6,20 @@ use core::ops::Range;
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{BasicOps, Bool, DType, Int, Tensor, TensorData, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Factors, Options, Semiring};
 
 use super::batch::{Batch, fill, widen, window};
-use super::state::State;
+use super::state::Batched;
 use super::steps::Steps;
-use super::table::Table;
+use super::table::Indices;
 use super::{ENTRIES, POSITIONS, ROWS, SCRATCH};
-use crate::extension::accumulator;
-use crate::request::{Options, Request, Semiring};
+use crate::op::Spec;
+use crate::types::accumulator;
+use crate::types::tensor::float;
 
 pub struct Source<B: Backend> {
-    factors: Factors<B>,
+    /// A table or a transition has five axes already, and is in the type to compute in.
+    factors: Factors<FloatTensor<B>, Indices<B>>,
     start: Option<FloatTensor<B>>,
     bias: Option<FloatTensor<B>>,
     end: Option<FloatTensor<B>>,
@@ -27,45 +30,45 @@ pub struct Source<B: Backend> {
     options: Options,
 }
 
-enum Factors<B: Backend> {
-    Stack(FloatTensor<B>),
-    Table(Table<B>),
-    Markov { transition: Tensor<B, 5>, weights: FloatTensor<B> },
-}
-
 impl<B: Backend> Source<B> {
-    pub fn new(request: Request<B>) -> Self {
-        let Request { factors, indices, weights, lengths, start, bias, end, options, .. } = request;
+    pub fn new(spec: Spec<B>) -> Self {
+        let ChainSpec { factors, lengths, start, bias, end, options } = spec;
         let (batch, size) = (Batch::new(&options.batch), options.size);
         let [zero, one] = units(options.semiring);
         let identity =
             (0..size * size).map(|at| if at % (size + 1) == 0 { one } else { zero }).collect();
         let identity = Tensor::from_data(
             TensorData::new(identity, [1, 1, size, 1, size]),
-            (&B::float_device(&factors), accumulator(factors.dtype())),
+            (&B::float_device(factors.matrices()), accumulator(factors.matrices().dtype())),
         );
-        let factors = match (indices, weights) {
-            (Some(indices), _) => Factors::Table(Table::new(factors, indices, &batch)),
-            (_, Some(weights)) => {
-                let transition = batch.floats(factors, &[size, size], [1, size, 1, size]);
-                Factors::Markov { transition, weights }
-            }
+        let factors = match factors {
             // The gradient of a factor that serves every position is summed in the wider type.
-            _ if factors.shape()[factors.rank() - 3] == 1 => Factors::Stack(widen::<B>(factors)),
-            _ => Factors::Stack(factors),
+            Factors::Stack(stack) if stack.shape()[stack.rank() - 3] == 1 => {
+                Factors::Stack(widen::<B>(stack))
+            }
+            Factors::Stack(stack) => Factors::Stack(stack),
+            Factors::Table { table, indices } => {
+                let (table, indices) = Indices::new(table, indices, &batch);
+                Factors::Table { table, indices }
+            }
+            Factors::Markov { transition, weights } => {
+                let transition = batch.floats::<B>(transition, &[size, size], [1, size, 1, size]);
+                Factors::Markov { transition: transition.into_primitive().tensor(), weights }
+            }
+            _ => unreachable!("scaled factors are refused, and complex ones come as real ones"),
         };
         let lengths = lengths.map(|lengths| batch.integers(lengths, &[], options.length + 1));
         Self { factors, start, bias, end, lengths, identity, batch, options }
     }
 
     /// The state before any step. It is NaN for a chain whose length is out of range.
-    pub fn start<S: State<Backend = B>>(&self) -> S {
+    pub fn start<S: Batched<Backend = B>>(&self) -> S {
         let size = self.options.size;
         let start = match self.start.clone() {
             Some(start) => self.batch.floats(start, &[size], [1, 1, 1, size]),
             None => self.identity.clone().expand([self.batch.chains(), 1, size, 1, size]),
         };
-        let mut start = fill(start, self.stray().as_ref(), f64::NAN);
+        let mut start = fill(start, self.out_of_range().as_ref(), f64::NAN);
         if self.bias.is_some() && B::ad_enabled(&start.device()) {
             start = Tensor::cat(vec![start.clone(), start.full_like(0.0)], ROWS);
         }
@@ -73,12 +76,12 @@ impl<B: Backend> Source<B> {
     }
 
     /// The column that the last state meets.
-    pub fn end<S: State<Backend = B>>(&self) -> Option<S> {
+    pub fn end<S: Batched<Backend = B>>(&self) -> Option<S> {
         let size = self.options.size;
         Some(self.rows(self.batch.floats(self.end.clone()?, &[size], [1, size, 1, 1])))
     }
 
-    /// The chunks of positions, in the order of their visits.
+    /// The chunks of positions, in the order of their steps.
     pub fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
         let Options { length, size, reversed, .. } = self.options;
         let chunk = 1 << (SCRATCH / self.batch.chains() / size / size).max(1).ilog2();
@@ -88,7 +91,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The chains whose lengths are out of range.
-    pub fn stray(&self) -> Option<Tensor<B, 5, Bool>> {
+    pub fn out_of_range(&self) -> Option<Tensor<B, 5, Bool>> {
         self.lengths.clone().map(|lengths| lengths.lower_elem(0))
     }
 
@@ -102,7 +105,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The steps at some positions.
-    pub fn steps<S: State<Backend = B>>(&self, positions: Range<usize>) -> Steps<S> {
+    pub fn steps<S: Batched<Backend = B>>(&self, positions: Range<usize>) -> Steps<S> {
         let (len, size) = (positions.len(), self.options.size);
         let shape = [self.batch.chains(), len, size, 1, size];
         let idle = self.idle(positions.clone());
@@ -118,11 +121,12 @@ impl<B: Backend> Source<B> {
                 let part = B::float_slice(stack.clone(), &window(stack, 2, &positions));
                 self.batch.floats(part, &[len, size, size], [len, size, 1, size])
             }
-            Factors::Table(table) => table.gather(&self.batch, &positions),
+            Factors::Table { table, indices } => indices.gather(table, &self.batch, &positions),
             Factors::Markov { transition, .. } => {
                 let first = (positions.start == 0).then(|| self.numbers(0..len).equal_elem(0));
-                identity_at(transition.clone().expand(shape), first)
+                identity_at(float::<B, 5>(transition.clone()).expand(shape), first)
             }
+            _ => unreachable!("a source holds no other factors"),
         };
         if self.options.transposed {
             matrices = matrices.swap_dims(ROWS, ENTRIES);
@@ -145,7 +149,7 @@ impl<B: Backend> Source<B> {
         Steps { matrix, bias: bias.map(|bias| self.rows(Self::bias(bias))) }
     }
 
-    /// Turns the order of the positions into that of the visits, or back.
+    /// Turns the order of the positions into that of the steps, or back.
     pub fn in_order<K: BasicOps<B>>(&self, tensor: Tensor<B, 5, K>) -> Tensor<B, 5, K> {
         if self.options.reversed { tensor.flip([POSITIONS as isize]) } else { tensor }
     }
@@ -160,7 +164,7 @@ impl<B: Backend> Source<B> {
         Tensor::cat(vec![value.clone(), bias - value], ROWS)
     }
 
-    fn rows<S: State<Backend = B>>(&self, values: Tensor<B, 5>) -> S {
+    fn rows<S: Batched<Backend = B>>(&self, values: Tensor<B, 5>) -> S {
         S::of(values, self.options.semiring)
     }
 

@@ -2,12 +2,12 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{BasicOps, Tensor};
+use burn_chain_ops::Semiring;
 
-use super::{POSITIONS, ROWS, TERMS};
-use crate::request::Semiring;
+use super::{ENTRIES, POSITIONS, ROWS, TERMS};
 
 /// Some rows at each of some positions.
-pub trait State: Clone {
+pub trait Batched: Clone {
     type Backend: Backend;
 
     /// Normalises plain rows.
@@ -19,13 +19,13 @@ pub trait State: Clone {
     /// `self · diag(weights)`, where each weight is a row of one entry.
     fn times_diagonal(&self, weights: &Self) -> Self;
 
-    /// `diag(weights) · self`, likewise.
+    /// `diag(weights) · self`, where each weight is a row of one entry.
     fn weighted(self, weights: Self) -> Self;
 
     /// Row by row, `self + other`.
     fn plus(self, other: Self) -> Self;
 
-    /// The same rows, fit to be carried through any number of products.
+    /// Makes the rows fit to be carried through any number of products.
     fn settled(self) -> Self {
         self
     }
@@ -65,12 +65,13 @@ pub trait State: Clone {
     }
 }
 
-/// A way to move rows between positions. It is not a closure, since it meets tensors of any kind.
+/// A way to move rows about. It is not a closure, since it meets tensors of any kind.
 #[derive(Clone, Copy)]
 pub enum Arrangement {
     Narrow { first: usize, len: usize },
     OfPairs(usize),
     Interleaved,
+    Transposed,
 }
 
 impl Arrangement {
@@ -82,6 +83,7 @@ impl Arrangement {
                 let pairs = tensor.reshape([chains, positions / 2, 2, rows, entries]);
                 pairs.narrow(ROWS, which, 1).swap_dims(ROWS, TERMS)
             }
+            Self::Transposed => tensor.swap_dims(ROWS, ENTRIES),
             Self::Interleaved => {
                 tensor.swap_dims(ROWS, TERMS).reshape([chains, 2 * positions, rows, 1, entries])
             }

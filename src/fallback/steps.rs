@@ -1,15 +1,18 @@
-//! The bracketing: how a state gets through a chunk of steps.
+//! How a state gets through a chunk of steps, by a pairwise (odd-even) scan.
+//!
+//! Neighbouring steps are composed in pairs, and the half as many pairs are scanned in the same way.
+//! The state inside each pair then follows from the state before it in one more product.
 
-use super::state::State;
+use super::state::Batched;
 use super::{CHAINS, ENTRIES, POSITIONS, SCRATCH};
 
-/// The maps `y → y·matrix + bias` at neighbouring positions, in the order of their visits.
+/// The maps `y → y·matrix + bias` at neighbouring positions, in the order of their steps.
 pub struct Steps<S> {
     pub matrix: S,
     pub bias: Option<S>,
 }
 
-impl<S: State> Steps<S> {
+impl<S: Batched> Steps<S> {
     /// The state after the last step, or after `every` one.
     pub fn walk(&self, state: &S, every: bool) -> S {
         let dims = self.matrix.dims();

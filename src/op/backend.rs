@@ -4,48 +4,61 @@ use core::ops::Range;
 
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Slice, TensorMetadata};
-use burn_chain_ops::{Limits, Scalar};
+use burn::tensor::{DType, TensorMetadata};
+use burn_chain_ops::{Grads, Limits};
 
-use crate::error::Result;
-use crate::host::Rows;
-use crate::multi_dot::{Dot, DotGradients};
-use crate::request::{Floats, Outcome, Request};
-use crate::scaled::halving;
-use crate::{ChainPlan, Precision, Side};
+use super::pipeline::PlainPipeline;
+use super::{DotOp, Pipeline, Results, Spec};
+use crate::types::{ChainPlan, Result, Side, host, tensor};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
 pub trait ChainBackend: Backend {
-    /// The backward pass of [`chain_run`](Self::chain_run). Where there is none, `Autodiff`
-    /// differentiates a version made of ordinary ops.
+    /// Whether the backend has its own backward passes. If not, `Autodiff` differentiates versions of
+    /// the ops that are made of ordinary ones.
     #[doc(hidden)]
-    const CHAIN_GRADIENTS: Option<Gradients<Self>>;
+    const CHAIN_GRADIENTS: bool;
 
-    /// Whether a request may have imaginary parts. If not, complex factors come as real ones.
+    /// Whether the chain op takes complex factors. If not, they come as real ones.
     #[doc(hidden)]
     const CHAIN_COMPLEX: bool = false;
+
+    /// About how many multiply-adds make one of a stream's blocks of indices.
+    #[doc(hidden)]
+    const CHAIN_BLOCK_WORK: u64;
 
     /// Whether the op can read tensors of `dtype` on `device`.
     #[doc(hidden)]
     fn chain_supports(device: &Self::Device, dtype: DType) -> bool;
 
-    /// The limits of `device`, if it states any.
+    /// The limits of a device, if it states any.
     #[doc(hidden)]
-    fn chain_limits(device: &Self::Device) -> Option<Limits>;
+    fn chain_limits(_device: &Self::Device) -> Option<Limits> {
+        None
+    }
 
-    /// Starts on a request.
+    /// Starts on a batch of chains.
     #[doc(hidden)]
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>>;
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>>;
 
-    /// How [`chain_run`](Self::chain_run) would compute a request.
+    /// Starts on the gradients that are wanted, each in its argument's shape and type.
     #[doc(hidden)]
-    fn chain_plan(request: Request<Self>) -> Result<ChainPlan>;
+    fn chain_gradients(
+        _spec: Spec<Self>,
+        _upstream: Results<Self>,
+        _wanted: Grads<bool>,
+    ) -> Result<Grads<Option<FloatTensor<Self>>>> {
+        unreachable!("this backend has no backward passes")
+    }
+
+    /// How [`chain_run`](Self::chain_run) would compute a batch of chains.
+    #[doc(hidden)]
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan>;
 
     /// The sums along the last axis, which keeps size 1, in a fixed order.
     #[doc(hidden)]
     fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
-        halving::row_sums::<Self>(rows)
+        tensor::row_sums::<Self>(rows)
     }
 
     /// The entries at `range` of one axis.
@@ -55,26 +68,34 @@ pub trait ChainBackend: Backend {
         axis: usize,
         range: Range<usize>,
     ) -> FloatTensor<Self> {
-        let slices = narrowing(&tensor.shape(), axis, range);
+        let slices = tensor::narrowing(&tensor.shape(), axis, range);
         Self::float_slice(tensor, &slices)
     }
 
     /// The first of some integers that is not in `0..end`. Waits for the device.
     #[doc(hidden)]
-    fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>>;
+    fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>>;
 
-    /// A feeder for a `[k, d, d]` table that has passed every check.
+    /// A pipeline for a `[k, d, d]` table that has passed every check.
     #[doc(hidden)]
-    fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder>;
-
-    /// The backward pass of [`chain_dot`](Self::chain_dot). Where there is none, `Autodiff`
-    /// differentiates a version made of ordinary ops.
-    #[doc(hidden)]
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>>;
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+        Box::new(PlainPipeline::<Self>::new(table, side))
+    }
 
     /// Starts on the product of a list of factors.
     #[doc(hidden)]
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>>;
+    fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>>;
+
+    /// Starts on the gradients of the factors that are wanted, of which there is at least one.
+    #[doc(hidden)]
+    fn chain_dot_gradients(
+        _op: &DotOp,
+        _factors: Vec<FloatTensor<Self>>,
+        _upstream: Results<Self>,
+        _wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<Self>>> {
+        unreachable!("this backend has no backward passes")
+    }
 }
 
 /// The one bound that a training loop needs: chains work on the backend and on its inner backend,
@@ -92,48 +113,24 @@ pub trait ChainBackend: Backend {
 /// }
 ///
 /// let factors = Tensor::from_floats([[[2.0]], [[3.0]], [[5.0]]], &Default::default());
-/// let rates = gradient::<Autodiff<Flex>>(factors).into_data();
-/// assert_eq!(rates.to_vec::<f32>().unwrap(), [15.0, 10.0, 6.0]);
+/// let found = gradient::<Autodiff<Flex>>(factors).into_data();
+/// assert_eq!(found.to_vec::<f32>().unwrap(), [15.0, 10.0, 6.0]);
 /// ```
 pub trait AutodiffChainBackend: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend> {}
 
 impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChainBackend for B {}
 
-/// Takes a request, its outcome with the gradient in place of the values, and the arguments whose
-/// gradients are wanted. Returns those, each with its argument's shape and type.
-pub type Gradients<B> =
-    fn(Request<B>, Outcome<B>, Floats<bool>) -> Result<Floats<Option<FloatTensor<B>>>>;
-
-/// Multiplies block after block of host indices into one table, one block behind its caller.
-pub trait Feeder: Send {
-    /// About how many multiply-adds make a block.
-    fn block_work(&self) -> u64;
-
-    /// Starts on a block of one or more valid indices, and returns the product of the last.
-    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>>;
-
-    /// Waits for the product of the block that was started, if any was.
-    fn finish(&mut self) -> Result<Option<Rows<f64>>>;
-}
-
-/// The kernels' name for a float type. `Flex32` is stored as an f32.
-pub fn scalar(dtype: DType) -> Scalar {
-    match dtype {
-        DType::F16 => Scalar::F16,
-        DType::BF16 => Scalar::BF16,
-        DType::F64 => Scalar::F64,
-        _ => Scalar::F32,
+/// Checks that a tensor of `shape` and `dtype` fits on the device.
+pub fn fits<B: ChainBackend>(
+    what: &'static str,
+    device: &B::Device,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<()> {
+    let bytes =
+        shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
+    match B::chain_limits(device) {
+        Some(limits) => Ok(limits.hold(what, bytes)?),
+        None => host::admit(what, bytes),
     }
-}
-
-/// The type that products of `dtype` are computed in.
-pub fn accumulator(dtype: DType) -> DType {
-    if dtype == DType::F64 { DType::F64 } else { DType::F32 }
-}
-
-/// The slices that take `range` of one axis, and all of the others.
-pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice> {
-    let mut slices: Vec<_> = shape.iter().map(|&len| Slice::from(0..len)).collect();
-    slices[axis] = range.into();
-    slices
 }

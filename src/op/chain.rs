@@ -1,137 +1,93 @@
-//! The one op that a backend runs. Every result of the builder is a case of it.
-//!
-//! Each chain has a state `y`, which starts as the row `start`, or else as the `d` rows of the
-//! identity. The op visits the positions `0..n`, backwards if `reversed`. At a position `p` below
-//! the chain's length it sets `y = y·F + bias[p]`, where `F` is factor `p`, or its transpose if
-//! `transposed`. At any other it reads nothing and leaves `y` as it is.
-//!
-//! A state has shape `[d]` if there is a start, and `[d, d]` if not. The result is `[..b, state]`, or
-//! `[..b, n, state]` for [`Yield::Every`].
-//!
-//! The sum, the product and the identity are those of the request's semiring. With an `end`, the
-//! last state is multiplied by that column, which leaves `[..b, 1]`.
-//!
-//! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
-//! step on; for a length, from the first.
+//! The chain op, of which every result of the builder is a case. [`ChainSpec`] defines it.
 
 use burn::tensor::backend::Backend;
-use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, TensorMetadata};
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{DType, Shape, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Grads, Yield};
 
-pub use burn_chain_ops::{Semiring, Yield};
+use super::{ChainBackend, Names, Op, Results, Spec, Tensors, product_dtype, product_outputs};
+use crate::types::Result;
 
-use crate::Precision;
-use crate::extension::accumulator;
-
-/// A batch of chains that has passed every check, with at least one chain and one position. The
-/// batch axes of each argument broadcast to `options.batch`, and the floats have one type.
-#[derive(Debug, Clone)]
-pub struct Request<B: Backend> {
-    /// With `indices`, a table `[..b, k, d, d]`. With `weights`, a transition `[..b, d, d]`.
-    /// Otherwise a stack `[..b, n, d, d]`, or `[..b, 1, d, d]` to serve every position.
-    pub factors: FloatTensor<B>,
-    /// `[..b, n]`.
-    pub indices: Option<IntTensor<B>>,
-    /// `[..b, n, d]`. Factor 0 is `diag(weights[0])`, and factor `p` is `transition·diag(weights[p])`.
-    pub weights: Option<FloatTensor<B>>,
-    /// `[..b]`; or `[1]`, whatever the batch.
-    pub lengths: Option<IntTensor<B>>,
-    /// `[..b, d]`.
-    pub start: Option<FloatTensor<B>>,
-    /// `[..b, n, d]`. It comes only with `start` and [`Yield::Every`].
-    pub bias: Option<FloatTensor<B>>,
-    /// `[..b, d]`. It comes only with `start`, outside real arithmetic, and not with
-    /// [`Yield::Every`].
-    pub end: Option<FloatTensor<B>>,
-    /// With this, `factors` is the real part of a stack, and each factor stands for the real matrix
-    /// `[[re, im], [-im, re]]`, whose side is `d`. A state is then `[re, im]`, and with no start it has
-    /// only the first half of the identity's rows. `transposed` transposes each part in its place.
-    pub imaginary: Option<FloatTensor<B>>,
-    pub options: Options,
+/// The type of the values that a batch of chains yields.
+pub fn values_dtype<F: TensorMetadata, I>(spec: &ChainSpec<F, I>) -> DType {
+    product_dtype(spec.factors.matrices().dtype(), spec.options.result == Yield::Scaled)
 }
 
-/// The part of a request that is not tensors.
+/// A [`ChainSpec`] without its tensors, which are listed in the order that its `map` meets them.
 #[derive(Debug, Clone)]
-pub struct Options {
-    pub batch: Vec<usize>,
-    /// `n`.
-    pub length: usize,
-    /// `d`.
-    pub size: usize,
-    pub semiring: Semiring,
-    pub transposed: bool,
-    pub reversed: bool,
-    pub precision: Precision,
-    pub result: Yield,
+pub struct ChainOp(ChainSpec<()>);
+
+impl ChainOp {
+    /// Runs a batch of chains by way of `forward`, which serves any op.
+    pub fn run_with<B: Backend>(
+        spec: Spec<B>,
+        forward: impl FnOnce(Self, Tensors<B>) -> Result<Tensors<B>>,
+    ) -> Result<Results<B>> {
+        let (op, inputs) = Self::split(spec);
+        let scaled = op.is_scaled();
+        Ok(forward(op, inputs)?.into_results(scaled))
+    }
+
+    /// Finds the gradients of a batch of chains by way of `backward`, which serves any op.
+    pub fn gradients_with<B: Backend>(
+        spec: Spec<B>,
+        upstream: Results<B>,
+        wanted: Grads<bool>,
+        backward: impl FnOnce(Self, Tensors<B>, usize, Tensors<B>, Vec<bool>) -> Vec<FloatTensor<B>>,
+    ) -> Grads<Option<FloatTensor<B>>> {
+        let listed = spec.floats().zip(wanted).into_iter();
+        let listed = listed.filter_map(|(float, wanted)| float.map(|_| wanted)).collect();
+        let (op, inputs) = Self::split(spec);
+        let mut found = backward(op, inputs, 0, Tensors::of_results(upstream), listed).into_iter();
+        wanted.map(|wanted| if wanted { found.next() } else { None })
+    }
+
+    fn split<B: Backend>(spec: Spec<B>) -> (Self, Tensors<B>) {
+        let (mut floats, mut ints) = (Vec::new(), Vec::new());
+        let op = Self(spec.map(|float| floats.push(float), |int| ints.push(int)));
+        (op, Tensors { floats, ints })
+    }
+
+    fn join<B: Backend>(&self, inputs: Tensors<B>) -> Spec<B> {
+        let (mut floats, mut ints) = (inputs.floats.into_iter(), inputs.ints.into_iter());
+        let listed = "every tensor was listed";
+        self.0.clone().map(|()| floats.next().expect(listed), |()| ints.next().expect(listed))
+    }
+
+    fn is_scaled(&self) -> bool {
+        self.0.options.result == Yield::Scaled
+    }
 }
 
-/// What a request gives.
-#[derive(Debug, Clone)]
-pub struct Outcome<B: Backend> {
-    pub values: FloatTensor<B>,
-    /// If scaled: `i32`s in [`burn_chain_ops::exponent`]'s form, a pair in place of each row. To a
-    /// gradient, a zero row's exponent is 0. For [`Yield::Path`]: `[..b, 1 + n]` states, as `i32`s.
-    pub integers: Option<IntTensor<B>>,
-}
+impl Op for ChainOp {
+    const NAMES: Names = Names {
+        passes: ["chain", "chain_backward"],
+        subject: "a chain",
+        result: "a chain's result",
+    };
 
-/// Something for each float argument, in this order: factors, weights, start, bias, end, imaginary.
-pub type Floats<T> = [T; 6];
-
-impl<B: Backend> Request<B> {
-    /// A request from its tensors, the integers being the indices and the lengths.
-    #[cfg(any(feature = "autodiff", feature = "fusion"))]
-    pub fn of(
-        [factors, weights, start, bias, end, imaginary]: Floats<Option<FloatTensor<B>>>,
-        [indices, lengths]: [Option<IntTensor<B>>; 2],
-        options: Options,
-    ) -> Self {
-        let factors = factors.expect("every request has factors");
-        Self { factors, indices, weights, lengths, start, bias, end, imaginary, options }
+    fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
+        product_outputs(self.0.shapes(), dtype)
     }
 
-    /// The shapes of the outcome's values, and of its integers if it has any.
-    pub fn shapes(&self) -> (Vec<usize>, Option<Vec<usize>>) {
-        let &Options { ref batch, length, size, result, .. } = &self.options;
-        let steps = matches!(result, Yield::Every | Yield::Marginals).then_some(length);
-        let rows = self.start.is_none().then(|| size >> usize::from(self.imaginary.is_some()));
-        let shape = |last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect();
-        let integers = match result {
-            Yield::Scaled => Some(shape(2)),
-            Yield::Path => Some(shape(1 + length)),
-            _ => None,
-        };
-        (shape(if self.end.is_some() && steps.is_none() { 1 } else { size }), integers)
+    fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>> {
+        B::chain_run(self.join(inputs)).map(Tensors::of_results)
     }
 
-    /// The type of the outcome's values.
-    pub fn dtype(&self) -> DType {
-        let dtype = self.factors.dtype();
-        if self.options.result == Yield::Scaled { accumulator(dtype) } else { dtype }
+    fn saved_ints(&self) -> Option<usize> {
+        (self.0.options.result != Yield::Marginals).then_some(usize::from(self.is_scaled()))
     }
 
-    pub fn floats(&self) -> Floats<Option<&FloatTensor<B>>> {
-        let Self { factors, weights, start, bias, end, imaginary, .. } = self;
-        let [weights, start, bias, end, imaginary] =
-            [weights, start, bias, end, imaginary].map(Option::as_ref);
-        [Some(factors), weights, start, bias, end, imaginary]
-    }
-
-    /// The same request in other tensors. The closures see the arguments in the fields' order.
-    pub fn map<C: Backend>(
-        self,
-        mut float: impl FnMut(FloatTensor<B>) -> FloatTensor<C>,
-        mut int: impl FnMut(IntTensor<B>) -> IntTensor<C>,
-    ) -> Request<C> {
-        Request {
-            factors: float(self.factors),
-            indices: self.indices.map(&mut int),
-            weights: self.weights.map(&mut float),
-            lengths: self.lengths.map(int),
-            start: self.start.map(&mut float),
-            bias: self.bias.map(&mut float),
-            end: self.end.map(&mut float),
-            imaginary: self.imaginary.map(float),
-            options: self.options,
-        }
+    fn backward<B: ChainBackend>(
+        &self,
+        inputs: Tensors<B>,
+        _: usize,
+        upstream: Tensors<B>,
+        wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<B>>> {
+        let mut wanted = wanted.iter();
+        let wanted = self.0.floats().map(|float| float.is_some() && wanted.next() == Some(&true));
+        let upstream = upstream.into_results(self.is_scaled());
+        Ok(B::chain_gradients(self.join(inputs), upstream, wanted)?.into_iter().flatten().collect())
     }
 }

@@ -1,66 +1,58 @@
-//! The op that a backend runs for a list of factors: all of its products at once.
+//! The op behind `multi_dot`: all the products of a list of factors at once.
 
 use std::sync::Arc;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, TensorMetadata};
+use burn::tensor::{DType, Shape, TensorMetadata};
+use burn_chain_ops::Outputs;
 use burn_chain_ops::dot::Bracketing;
 
-use crate::ChainBackend;
-use crate::chain::checks::fits;
-use crate::error::Result;
-use crate::extension::accumulator;
-use crate::request::Outcome;
+use super::{ChainBackend, Names, Op, Results, Tensors, fits, product_dtype, product_outputs};
+use crate::types::{Result, accumulator};
 
-/// One or more factors that have passed every check, none of them empty.
+/// The product of one or more factors that have passed every check, none of them empty.
 #[derive(Debug, Clone)]
-pub struct Dot<B: Backend> {
-    pub factors: Vec<FloatTensor<B>>,
+pub struct DotOp {
     pub bracketing: Arc<Bracketing>,
-    /// Whether the outcome has exponents.
+    /// Whether the result has exponents.
     pub scaled: bool,
 }
-
-/// Takes a list, its outcome with the gradient in place of the values, and the factors whose
-/// gradients are wanted: one or more. Returns those, each with its factor's shape and type.
-pub type DotGradients<B> = fn(Dot<B>, Outcome<B>, &[bool]) -> Result<Vec<Option<FloatTensor<B>>>>;
 
 /// The shape of the stored exponents of rows of `shape`.
 pub fn exponents_shape(shape: &[usize]) -> Vec<usize> {
     [&shape[..shape.len() - 1], &[2]].concat()
 }
 
-impl<B: Backend> Dot<B> {
-    pub(super) fn new(factors: Vec<FloatTensor<B>>, shapes: &[Vec<usize>], scaled: bool) -> Self {
-        Self { factors, bracketing: Arc::new(Bracketing::new(shapes)), scaled }
+impl DotOp {
+    /// The shape of each result.
+    pub fn shapes(&self) -> Outputs<Vec<usize>> {
+        let values = self.bracketing.shape().to_vec();
+        Outputs { exponents: self.scaled.then(|| exponents_shape(&values)), values, path: None }
     }
 
-    /// The shapes of the outcome's values, and of its integers if it has any.
-    pub fn shapes(&self) -> (Vec<usize>, Option<Vec<usize>>) {
-        let shape = self.bracketing.shape();
-        (shape.to_vec(), self.scaled.then(|| exponents_shape(shape)))
+    /// The type of the values, for factors of type `factors`.
+    pub fn dtype(&self, factors: DType) -> DType {
+        product_dtype(factors, self.scaled)
     }
 
-    /// The type of the outcome's values.
-    pub fn dtype(&self) -> DType {
-        let dtype = self.factors[0].dtype();
-        if self.scaled { accumulator(dtype) } else { dtype }
+    /// Multiplies the factors by way of `forward`, which serves any op.
+    pub fn run_with<B: Backend>(
+        &self,
+        floats: Vec<FloatTensor<B>>,
+        forward: impl FnOnce(Self, Tensors<B>) -> Result<Tensors<B>>,
+    ) -> Result<Results<B>> {
+        Ok(forward(self.clone(), Tensors { floats, ints: Vec::new() })?.into_results(self.scaled))
     }
 
-    /// The same list in other tensors.
-    pub fn map<C: Backend>(self, float: impl FnMut(FloatTensor<B>) -> FloatTensor<C>) -> Dot<C> {
-        let Self { factors, bracketing, scaled } = self;
-        Dot { factors: factors.into_iter().map(float).collect(), bracketing, scaled }
-    }
-}
-
-impl<B: ChainBackend> Dot<B> {
     /// Checks that the device can hold each factor and product, dense and with an exponent for each
     /// row; or if `transposed`, as the backward pass does, for each column.
-    pub fn fits(&self, transposed: bool) -> Result<()> {
-        let (device, dtype) = (B::float_device(&self.factors[0]), self.factors[0].dtype());
-        let dtype = accumulator(dtype);
+    pub fn fits<B: ChainBackend>(
+        &self,
+        factors: &[FloatTensor<B>],
+        transposed: bool,
+    ) -> Result<()> {
+        let (device, dtype) = (B::float_device(&factors[0]), accumulator(factors[0].dtype()));
         let room = |shape: &Vec<usize>| {
             let mut shape = shape.clone();
             let row = shape.len() - 1 - usize::from(transposed);
@@ -77,7 +69,37 @@ impl<B: ChainBackend> Dot<B> {
         };
         let shapes = self.bracketing.shapes();
         check("result", &shapes[shapes.len() - 1..])?;
-        check("copy of a factor", &shapes[..self.factors.len()])?;
-        check("partial product", &shapes[self.factors.len()..])
+        check("copy of a factor", &shapes[..factors.len()])?;
+        check("partial product", &shapes[factors.len()..])
+    }
+}
+
+impl Op for DotOp {
+    const NAMES: Names = Names {
+        passes: ["multi_dot", "multi_dot_backward"],
+        subject: "multi_dot",
+        result: "a result of multi_dot",
+    };
+
+    fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
+        product_outputs(self.shapes(), dtype)
+    }
+
+    fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>> {
+        B::chain_dot(self, inputs.floats).map(Tensors::of_results)
+    }
+
+    fn saved_ints(&self) -> Option<usize> {
+        Some(usize::from(self.scaled))
+    }
+
+    fn backward<B: ChainBackend>(
+        &self,
+        inputs: Tensors<B>,
+        _: usize,
+        upstream: Tensors<B>,
+        wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<B>>> {
+        B::chain_dot_gradients(self, inputs.floats, upstream.into_results(self.scaled), wanted)
     }
 }

@@ -1,60 +1,69 @@
-//! A stream's blocks of indices, each as a request of its own.
+//! How a stream's blocks of indices reach a backend.
 
+use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, TensorData, TensorMetadata};
+use burn::tensor::{Int, Tensor, TensorData, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Factors, Options, Semiring, Yield};
 
-use crate::error::Result;
-use crate::extension::Feeder;
-use crate::host::Rows;
-use crate::request::{Options, Request, Semiring, Yield};
-use crate::{ChainBackend, Precision, Scaled, Side};
+use super::{ChainBackend, Results};
+use crate::types::host::ScaledRows;
+use crate::types::tensor::{float, untracked};
+use crate::types::{ChainError, Precision, Result, Side};
 
-pub struct ComposedFeeder<B: ChainBackend> {
+/// Multiplies block after block of host indices into one table, one block behind its caller.
+pub trait Pipeline: Send {
+    /// Starts on a block of one or more valid indices, and returns the product of the block before.
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>>;
+
+    /// Waits for the product of the block that was started, if any was.
+    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>>;
+}
+
+/// A pipeline that runs each block as an ordinary call of the chain op.
+pub struct PlainPipeline<B: Backend> {
     table: FloatTensor<B>,
     side: Side,
-    running: Option<Scaled<B, 2>>,
+    running: Option<Results<B>>,
 }
 
-impl<B: ChainBackend> ComposedFeeder<B> {
+impl<B: Backend> PlainPipeline<B> {
     pub fn new(table: FloatTensor<B>, side: Side) -> Self {
         // A stream has no gradients, so its blocks must not build a graph.
-        let table = B::float_set_require_grad(B::float_detach(table), false);
-        Self { table, side, running: None }
+        Self { table: untracked::<B>(table), side, running: None }
     }
 }
 
-impl<B: ChainBackend> Feeder for ComposedFeeder<B> {
-    fn block_work(&self) -> u64 {
-        1 << 28
+impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
+        let options = Options {
+            batch: Vec::new(),
+            length: indices.len(),
+            size: self.table.shape()[2],
+            semiring: Semiring::Real,
+            transposed: self.side == Side::Left,
+            reversed: false,
+            fast: precision == Precision::Fast,
+            result: Yield::Scaled,
+        };
+        // A valid index is below 2^31, so it has the same bits as an `i32`.
+        let indices =
+            TensorData::new(bytemuck::cast_slice::<_, i32>(indices).to_vec(), [indices.len()]);
+        let indices = B::int_from_data(indices, &B::float_device(&self.table));
+        let factors = Factors::Table { table: self.table.clone(), indices };
+        let spec =
+            ChainSpec { factors, lengths: None, start: None, bias: None, end: None, options };
+        self.running.replace(B::chain_run(spec)?).map(read_rows::<B>).transpose()
     }
 
-    fn feed(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Rows<f64>>> {
-        let data = TensorData::from(indices).convert_dtype(DType::I32);
-        let outcome = super::run::<B>(Request {
-            factors: self.table.clone(),
-            indices: Some(B::int_from_data(data, &B::float_device(&self.table))),
-            weights: None,
-            lengths: None,
-            start: None,
-            bias: None,
-            end: None,
-            imaginary: None,
-            options: Options {
-                semiring: Semiring::Real,
-                batch: Vec::new(),
-                length: indices.len(),
-                size: self.table.shape()[2],
-                transposed: self.side == Side::Left,
-                reversed: false,
-                precision,
-                result: Yield::Scaled,
-            },
-        });
-        let started = Scaled::of(outcome, Some(self.side), self.table.dtype());
-        self.running.replace(started).map(Scaled::read).transpose()
+    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
+        self.running.take().map(read_rows::<B>).transpose()
     }
+}
 
-    fn finish(&mut self) -> Result<Option<Rows<f64>>> {
-        self.running.take().map(Scaled::read).transpose()
-    }
+/// Waits for one scaled matrix, and reads it back.
+pub fn read_rows<B: Backend>(product: Results<B>) -> Result<ScaledRows<f64>> {
+    let stored = Tensor::<B, 2, Int>::from_primitive(product.exponents.expect("it is scaled"));
+    let values = float::<B, 2>(product.values).try_into_data().map_err(ChainError::device)?;
+    let stored: Vec<i32> = stored.try_into_data().map_err(ChainError::device)?.iter().collect();
+    Ok(ScaledRows::from_stored(values.iter().collect(), &stored))
 }

@@ -2,7 +2,7 @@
 
 use burn::tensor::DType;
 
-use crate::Side;
+use super::Side;
 
 pub(crate) type Result<T> = core::result::Result<T, ChainError>;
 

@@ -25,9 +25,9 @@ pub struct ChainPlan(pub(crate) Method);
 pub(crate) enum Method {
     Kernels(Outline),
     #[cfg(any(feature = "flex", feature = "ndarray"))]
-    Host,
+    Cpu,
     #[cfg(any(feature = "autodiff", feature = "dispatch"))]
-    Composed,
+    Fallback,
     Nothing,
 }
 
@@ -36,7 +36,7 @@ impl ChainPlan {
     /// and its result: partial products, codes and the table of words. A backward pass is not
     /// counted, nor is what cubecl's pools reserve and leave unused.
     ///
-    /// For sides up to 1024, at any length and batch, it is under 3 GiB, or 5 GiB with words. It is
+    /// For sizes up to 1024, at any length and batch, it is under 3 GiB, or 5 GiB with words. It is
     /// `None` on a backend that runs none of this crate's kernels.
     ///
     /// ```
@@ -59,9 +59,9 @@ impl fmt::Display for ChainPlan {
         match &self.0 {
             Method::Kernels(outline) => outline.fmt(formatter),
             #[cfg(any(feature = "flex", feature = "ndarray"))]
-            Method::Host => formatter.write_str("loops on the CPU, with no kernels and no words"),
+            Method::Cpu => formatter.write_str("loops on the CPU, with no kernels and no words"),
             #[cfg(any(feature = "autodiff", feature = "dispatch"))]
-            Method::Composed => formatter.write_str("ordinary burn ops, with no words"),
+            Method::Fallback => formatter.write_str("ordinary burn ops, with no words"),
             Method::Nothing => formatter.write_str("nothing to compute: the result is empty"),
         }
     }

@@ -1,4 +1,4 @@
-use crate::request::Semiring;
+use burn_chain_ops::Semiring;
 
 /// The sum and product that a chain's entries obey. Sealed.
 pub trait Algebra: sealed::Sealed + Clone + core::fmt::Debug {}

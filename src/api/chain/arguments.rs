@@ -3,12 +3,12 @@
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Tensor, TensorMetadata};
-use burn_chain_ops::Chains;
+use burn_chain_ops::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
 
-use super::{Algebra, Chain, checks};
-use crate::error::Result;
-use crate::request::{Options, Request, Yield};
-use crate::{ChainBackend, ChainError, Side};
+use super::{Algebra, Chain};
+use crate::api::checks;
+use crate::op::{ChainBackend, Spec};
+use crate::types::{ChainError, Precision, Result, Side};
 
 /// The rows that a result takes beside its chain.
 pub struct Vectors<B: ChainBackend> {
@@ -33,48 +33,42 @@ impl<B: ChainBackend> Vectors<B> {
     }
 }
 
-/// The request that a chain makes for a result of `rank` axes, or of any. It may still be empty.
+/// The description of a chain, for a result of `rank` axes, or of any. It may still be empty.
 pub fn check<B: ChainBackend, A: Algebra>(
     chain: Chain<B, A>,
     Vectors { start, bias, end }: Vectors<B>,
     result: Yield,
     rank: Option<usize>,
-) -> Result<Request<B>> {
-    let Chain { factors, indices, weights, lengths, side, reversed, precision, checked, .. } =
-        chain;
-    let mut seen = Seen::<B> {
-        device: B::float_device(&factors),
-        dtype: factors.dtype(),
-        batches: Vec::new(),
-    };
+) -> Result<Spec<B>> {
+    let Chain { factors, lengths, side, reversed, precision, checked, .. } = chain;
+    let matrices = factors.matrices();
+    let (device, dtype) = (B::float_device(matrices), matrices.dtype());
+    let mut seen = Seen::<B> { device, dtype, batches: Vec::new() };
 
     // The source gives the size and the length.
-    let (name, [count, size, columns]) = match (&indices, &weights) {
-        (Some(_), _) => ("table", seen.float("table", &factors, "[..b, k, d, d]")?),
-        (_, Some(_)) => {
-            let [rows, columns] = seen.float("transition", &factors, "[..b, d, d]")?;
+    let (name, [count, size, columns]) = match &factors {
+        Factors::Table { .. } => ("table", seen.float("table", matrices, "[..b, k, d, d]")?),
+        Factors::Markov { .. } => {
+            let [rows, columns] = seen.float("transition", matrices, "[..b, d, d]")?;
             ("transition", [1, rows, columns])
         }
-        _ => ("factors", seen.float("factors", &factors, "[..b, n, d, d]")?),
+        _ => ("factors", seen.float("factors", matrices, "[..b, n, d, d]")?),
     };
     checks::square(name, size, columns)?;
-    checks::supported::<B>(name, &seen.device, seen.dtype)?;
+    checks::supported::<B>(name, &seen.device, dtype)?;
     let mut length = count;
-    if let Some(indices) = &indices {
+    if let Factors::Table { indices, .. } = &factors {
         checks::table_len(count)?;
         [length] = seen.int("indices", indices, "[..b, n]")?;
     }
     let refusal = |argument, tensor: &FloatTensor<B>, expected| {
         Err(ChainError::Shape { argument, found: tensor.shape().to_vec(), expected })
     };
-    if let Some(weights) = &weights {
+    if let Factors::Markov { weights, .. } = &factors {
         let [steps, width] = seen.float("weights", weights, "[..b, n, d]")?;
         if width != size {
-            return refusal(
-                "weights",
-                weights,
-                format!("[..b, n, {size}], to suit the transition"),
-            );
+            let expected = format!("[..b, n, {size}], to suit the transition");
+            return refusal("weights", weights, expected);
         }
         length = steps;
     }
@@ -102,13 +96,10 @@ pub fn check<B: ChainBackend, A: Algebra>(
         if lengths.shape()[..] == [1] && rank.is_none_or(|rank| rank <= own_axes) {
             seen.batches.pop();
         }
-        if length >= Chains::MOST_ENTRIES {
-            let expected = format!("none, on chains of {} factors or more", Chains::MOST_ENTRIES);
-            return Err(ChainError::Shape {
-                argument: "lengths",
-                found: lengths.shape().to_vec(),
-                expected,
-            });
+        if length >= MOST_ENTRIES {
+            let expected = format!("none, on chains of {MOST_ENTRIES} factors or more");
+            let found = lengths.shape().to_vec();
+            return Err(ChainError::Shape { argument: "lengths", found, expected });
         }
     }
 
@@ -119,20 +110,19 @@ pub fn check<B: ChainBackend, A: Algebra>(
         semiring: A::SEMIRING,
         transposed: side == Side::Left,
         reversed,
-        precision,
+        fast: precision == Precision::Fast,
         result,
     };
-    let request =
-        Request { factors, indices, weights, lengths, start, bias, end, imaginary: None, options };
-    let (shape, _) = request.shapes();
+    let spec = ChainSpec { factors, lengths, start, bias, end, options };
+    let shape = spec.shapes().values;
     if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
         return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
     }
-    checks::room(&request)?;
+    checks::room::<B>(&spec)?;
     if checked {
-        checks::integers::<B>(&request, count)?;
+        checks::integers::<B>(&spec, count)?;
     }
-    Ok(request)
+    Ok(spec)
 }
 
 /// What the arguments so far have settled.
@@ -151,17 +141,11 @@ impl<B: ChainBackend> Seen<B> {
         axes: &'static str,
     ) -> Result<[usize; N]> {
         checks::same_device::<B>(argument, &B::float_device(tensor), &self.device)?;
-        if tensor.dtype() != self.dtype {
-            return Err(ChainError::MixedTypes {
-                argument,
-                found: tensor.dtype(),
-                expected: self.dtype,
-            });
-        }
+        checks::same_type(argument, tensor.dtype(), self.dtype)?;
         self.split(argument, &tensor.shape(), axes)
     }
 
-    /// Likewise, an integer argument.
+    /// Admits an integer argument whose own `N` axes are the end of `axes`, and returns those.
     fn int<const N: usize>(
         &mut self,
         argument: &'static str,
@@ -179,12 +163,8 @@ impl<B: ChainBackend> Seen<B> {
         shape: &[usize],
         axes: &'static str,
     ) -> Result<[usize; N]> {
-        let (batch, own) = shape.split_last_chunk().ok_or(ChainError::Rank {
-            argument,
-            found: shape.len(),
-            least: N,
-            axes,
-        })?;
+        let too_few = ChainError::Rank { argument, found: shape.len(), least: N, axes };
+        let (batch, own) = shape.split_last_chunk().ok_or(too_few)?;
         self.batches.push((argument, batch.to_vec()));
         Ok(*own)
     }

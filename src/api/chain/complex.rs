@@ -1,19 +1,18 @@
-//! The builder for complex factors, which are real ones of twice the side.
-
-mod parts;
+//! The builder for complex factors, which are real ones of twice the size.
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{Int, Tensor, TensorMetadata};
+use burn_chain_ops::{Factors, Yield};
 
-pub use parts::Complex;
-
+use super::Chain;
 use super::arguments::{self, Vectors};
-use super::results::{float, submit};
-use super::{Chain, checks};
-use crate::error::Result;
-use crate::extension::narrowing;
-use crate::request::{Outcome, Yield};
-use crate::{ChainBackend, Precision, Scaled, ScaledComplex, Side};
+use super::results::submit;
+use crate::api::checks;
+use crate::api::complex::{self, Complex};
+use crate::api::scaled::{Scaled, ScaledComplex};
+use crate::op::{ChainBackend, Results};
+use crate::types::tensor::{float, narrowing};
+use crate::types::{Precision, Result, Side};
 
 /// A batch of chains of complex matrices. Its shapes, options, results and errors are those of
 /// [`Chain`], with a [`Complex`] in place of each float tensor.
@@ -22,7 +21,7 @@ use crate::{ChainBackend, Precision, Scaled, ScaledComplex, Side};
 /// and by the imaginary parts.
 ///
 /// A table, and on a backend with no kernels for complex factors a stack, is first copied into real
-/// matrices of twice the side. That takes twice the memory of both parts, even of a broadcast view.
+/// matrices of twice the size. That takes twice the memory of both parts, even of a broadcast view.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -42,12 +41,12 @@ pub struct ComplexChain<B: ChainBackend> {
 }
 
 impl<B: ChainBackend> ComplexChain<B> {
-    /// As [`Chain::new`].
+    /// The chains in a stack of shape `[..b, n, d, d]`. See [`Chain::new`].
     pub fn new<const D: usize>(factors: Complex<B, D>) -> Self {
         Self { re: Chain::new(factors.re), im: factors.im.into_primitive().tensor() }
     }
 
-    /// As [`Chain::indexed`].
+    /// The chains whose factor `i` is `table[indices[i]]`. See [`Chain::indexed`].
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
@@ -70,102 +69,50 @@ impl<B: ChainBackend> ComplexChain<B> {
         Self { re: Chain::indexed(table.re, indices), im: table.im.into_primitive().tensor() }
     }
 
-    /// As [`Chain::lengths`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// let two = Tensor::<Flex, 1, Int>::from_data([2], &Default::default());
-    /// assert_eq!(chain.lengths(two).product::<2>()?.re.into_scalar(), -2.);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// Gives each chain its own length. See [`Chain::lengths`].
     pub fn lengths<const L: usize>(self, lengths: Tensor<B, L, Int>) -> Self {
         Self { re: self.re.lengths(lengths), ..self }
     }
 
-    /// As [`Chain::side`].
+    /// Sets where each later factor multiplies. See [`Chain::side`].
     pub fn side(self, side: Side) -> Self {
         Self { re: self.re.side(side), ..self }
     }
 
-    /// As [`Chain::reversed`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// let prefixes = chain.reversed().prefixes::<3>()?;
-    /// assert_eq!(prefixes.im.into_data().to_vec::<f32>().unwrap(), [-6., 0., 3.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// Walks from the last used factor to the first. See [`Chain::reversed`].
     pub fn reversed(self) -> Self {
         Self { re: self.re.reversed(), ..self }
     }
 
-    /// As [`Chain::precision`]. Only a table's products can use tensor cores.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain, Precision};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// assert_eq!(chain.precision(Precision::Fast).product::<2>()?.im.into_scalar(), -6.);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// Sets whether products may use tensor cores. See [`Chain::precision`].
+    /// Only a table's can, and it counts as a real table of twice the size.
     pub fn precision(self, precision: Precision) -> Self {
         Self { re: self.re.precision(precision), ..self }
     }
 
-    /// As [`Chain::unchecked`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// let too_many = Tensor::<Flex, 1, Int>::from_data([4], &Default::default());
-    /// assert!(chain.lengths(too_many).unchecked().product::<2>()?.re.into_scalar().is_nan());
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// Skips the check of the indices and lengths. See [`Chain::unchecked`].
     pub fn unchecked(self) -> Self {
         Self { re: self.re.unchecked(), ..self }
     }
 
-    /// As [`Chain::product`].
+    /// The products M1…Mn. See [`Chain::product`].
     pub fn product<const D: usize>(self) -> Result<Complex<B, D>> {
         let side = self.re.side;
         self.plain([Vectors::NONE; 2], Yield::Last, side)
     }
 
-    /// As [`Chain::prefixes`].
+    /// The products M1…Mi for each `i`. See [`Chain::prefixes`].
     pub fn prefixes<const D: usize>(self) -> Result<Complex<B, D>> {
         let side = self.re.side;
         self.plain([Vectors::NONE; 2], Yield::Every, side)
     }
 
-    /// As [`Chain::suffixes`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// assert_eq!(chain.suffixes::<3>()?.re.into_data().to_vec::<f32>().unwrap(), [0., -6., 0.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// The products Mi…Mn for each `i`. See [`Chain::suffixes`].
     pub fn suffixes<const D: usize>(self) -> Result<Complex<B, D>> {
         Self { re: self.re.mirrored(), ..self }.prefixes()
     }
 
-    /// As [`Chain::apply`].
+    /// The vectors `start·M1…Mn`. See [`Chain::apply`].
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -184,19 +131,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         self.plain(starting(start), Yield::Last, Side::Right)
     }
 
-    /// As [`Chain::states`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// let one = Tensor::<Flex, 1>::ones([1], &Default::default());
-    /// let states = chain.states::<1, 2>(Complex { im: one.zeros_like(), re: one })?;
-    /// assert_eq!(states.im.into_data().to_vec::<f32>().unwrap(), [1., 0., -6.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// The vectors `start·M1…Mi` for each `i`. See [`Chain::states`].
     pub fn states<const V: usize, const D: usize>(
         self,
         start: Complex<B, V>,
@@ -204,7 +139,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         self.plain(starting(start), Yield::Every, Side::Right)
     }
 
-    /// As [`Chain::affine_states`].
+    /// The states of `h_i = h_(i-1)·M_i + bias_i`. See [`Chain::affine_states`].
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -230,30 +165,19 @@ impl<B: ChainBackend> ComplexChain<B> {
         self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every, Side::Right)
     }
 
-    /// As [`Chain::scaled_product`]. [`ScaledComplex`] has an example.
+    /// The products, with an exponent for each row. See [`Chain::scaled_product`].
+    /// [`ScaledComplex`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<ScaledComplex<B, D>> {
         let (side, dtype) = (self.re.side, self.im.dtype());
-        let outcome = self.run([Vectors::NONE; 2], Yield::Scaled, D)?;
-        Ok(ScaledComplex::of(Scaled::of(outcome, Some(Side::Right), dtype), side))
+        let results = self.run([Vectors::NONE; 2], Yield::Scaled, D)?;
+        Ok(ScaledComplex::of(Scaled::of(results, Some(Side::Right), dtype), side))
     }
 
-    /// As [`Chain::scaled_apply`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The factors are i, 2i and 3i.
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[2.]], [[3.]]], &Default::default());
-    /// let chain = ComplexChain::new(Complex { re: im.zeros_like(), im });
-    /// let one = Tensor::<Flex, 1>::ones([1], &Default::default());
-    /// let state = chain.scaled_apply(Complex { im: one.zeros_like(), re: one })?;
-    /// assert_eq!((state.mantissa().im.into_scalar(), state.exponents()), (-0.75, vec![3]));
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// The vectors `start·M1…Mn`, with an exponent for each. See [`Chain::scaled_apply`].
     pub fn scaled_apply<const V: usize>(self, start: Complex<B, V>) -> Result<ScaledComplex<B, V>> {
         let dtype = self.im.dtype();
-        let outcome = self.run(starting(start), Yield::Scaled, V)?;
-        Ok(ScaledComplex::of(Scaled::of(outcome, None, dtype), Side::Right))
+        let results = self.run(starting(start), Yield::Scaled, V)?;
+        Ok(ScaledComplex::of(Scaled::of(results, None, dtype), Side::Right))
     }
 
     fn plain<const D: usize>(
@@ -265,44 +189,52 @@ impl<B: ChainBackend> ComplexChain<B> {
         Ok(Complex::of_rows(float(self.run(vectors, result, D)?.values), side))
     }
 
-    /// Checks the arguments and runs the op. Each row of the outcome is `[re, im]`.
-    fn run(self, [re, im]: [Vectors<B>; 2], result: Yield, rank: usize) -> Result<Outcome<B>> {
-        let mut request = arguments::check(self.re, re, result, Some(rank))?;
-        let is_stack = request.indices.is_none();
+    /// Checks the arguments and runs the op. Each row of the results is `[re, im]`.
+    fn run(self, [re, im]: [Vectors<B>; 2], result: Yield, rank: usize) -> Result<Results<B>> {
+        let mut spec = arguments::check(self.re, re, result, Some(rank))?;
+        let is_stack = matches!(spec.factors, Factors::Stack(_));
         let name = if is_stack { "factors.im" } else { "table.im" };
-        parts::check::<B>(name, &request.factors, &self.im)?;
+        complex::check::<B>(name, spec.factors.matrices(), &self.im)?;
         for (name, re, im) in
-            [("start.im", &mut request.start, im.start), ("bias.im", &mut request.bias, im.bias)]
+            [("start.im", &mut spec.start, im.start), ("bias.im", &mut spec.bias, im.bias)]
         {
             if let Some((real, imaginary)) = re.take().zip(im) {
-                parts::check::<B>(name, &real, &imaginary)?;
-                *re = Some(parts::rows::<B>(real, imaginary));
+                complex::check::<B>(name, &real, &imaginary)?;
+                *re = Some(complex::rows::<B>(real, imaginary));
             }
         }
 
-        let size = request.options.size;
-        request.options.size *= 2;
+        let size = spec.options.size;
+        spec.options.size *= 2;
         // A table is small, and as a real one it has words and tensor cores.
-        if B::CHAIN_COMPLEX && is_stack && request.options.length > 0 {
-            request.imaginary = Some(self.im);
-            checks::room(&request)?;
-            return submit(request);
+        if B::CHAIN_COMPLEX
+            && spec.options.length > 0
+            && let Factors::Stack(re) = spec.factors
+        {
+            spec.factors = Factors::Complex { re, im: self.im };
+            checks::room::<B>(&spec)?;
+            return submit::<B>(spec);
         }
-        checks::room(&request)?;
-        parts::room::<B>(&request.factors)?;
-        request.factors =
-            parts::matrices::<B>(request.factors, self.im, request.options.transposed);
-        if request.start.is_some() {
-            return submit(request);
+        checks::room::<B>(&spec)?;
+        complex::room::<B>(spec.factors.matrices())?;
+        let (mut im, transposed) = (Some(self.im), spec.options.transposed);
+        let real_form = |re| {
+            complex::matrices::<B>(
+                re,
+                im.take().expect("a stack or a table is one tensor"),
+                transposed,
+            )
+        };
+        spec.factors = spec.factors.map(real_form, |indices| indices);
+        if spec.start.is_some() {
+            return submit::<B>(spec);
         }
         // The lower half of a real form says nothing new.
-        let Outcome { values, integers } = submit(request)?;
         let upper = |pairs: IntTensor<B>| {
             let slices = narrowing(&pairs.shape(), rank - 2, 0..size);
             if pairs.shape().contains(&0) { pairs } else { B::int_slice(pairs, &slices) }
         };
-        let values = parts::narrow::<B>(values, rank - 2, 0..size);
-        Ok(Outcome { values, integers: integers.map(upper) })
+        Ok(submit::<B>(spec)?.map(|values| complex::narrow::<B>(values, rank - 2, 0..size), upper))
     }
 }
 

@@ -1,14 +1,14 @@
 //! What an HMM or a CRF asks of a chain: the total over all paths, the marginals and the best path.
 
 use burn::tensor::{Int, Tensor, get_device_settings};
-use burn_chain_ops::exponent;
+use burn_chain_ops::{Outputs, Yield, exponent};
 
 use super::arguments::{self, Vectors};
-use super::results::{float, submit};
+use super::results::submit;
 use super::{Chain, Log, MaxPlus};
-use crate::error::Result;
-use crate::request::{Outcome, Yield};
-use crate::{ChainBackend, ChainError};
+use crate::op::ChainBackend;
+use crate::types::tensor::float;
+use crate::types::{ChainError, Result};
 
 /// The best path through each chain, from [`Chain::best_path`].
 #[derive(Debug, Clone)]
@@ -68,13 +68,13 @@ impl<B: ChainBackend> Chain<B, Log> {
         start: Tensor<B, V>,
         end: Tensor<B, V>,
     ) -> Result<Vec<f64>> {
-        let Outcome { values, integers } =
+        let Outputs { values, exponents, .. } =
             self.run(Vectors::from(start).to(end), Yield::Scaled, V)?;
         let rests = float::<B, V>(values);
         if rests.dims().contains(&0) {
             return Ok(Vec::new());
         }
-        let offsets = Tensor::<B, V, Int>::from_primitive(integers.expect("it was scaled"));
+        let offsets = Tensor::<B, V, Int>::from_primitive(exponents.expect("it was scaled"));
         let offsets: Vec<i32> =
             offsets.try_into_data().map_err(ChainError::device)?.iter().collect();
         let offsets = offsets.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));
@@ -134,10 +134,10 @@ impl<B: ChainBackend> Chain<B, MaxPlus> {
         start: Tensor<B, V>,
         end: Tensor<B, V>,
     ) -> Result<BestPath<B, V>> {
-        let request = arguments::check(self, Vectors::from(start).to(end), Yield::Path, Some(V))?;
-        let length = request.options.length;
-        let Outcome { values, integers } = submit(request)?;
-        let states = Tensor::<B, V, Int>::from_primitive(integers.expect("a path has states"));
+        let spec = arguments::check(self, Vectors::from(start).to(end), Yield::Path, Some(V))?;
+        let length = spec.options.length;
+        let Outputs { values, path, .. } = submit::<B>(spec)?;
+        let states = Tensor::<B, V, Int>::from_primitive(path.expect("a path has states"));
         let device = states.device();
         let dtype = get_device_settings::<B>(&device).int_dtype;
         let part = |from: usize, len: usize| {

@@ -2,7 +2,6 @@
 
 mod algebra;
 mod arguments;
-pub(crate) mod checks;
 mod complex;
 mod inference;
 mod plans;
@@ -12,12 +11,14 @@ use core::marker::PhantomData;
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{Int, Tensor};
+use burn_chain_ops::Factors;
 
 pub use algebra::{Algebra, Log, MaxPlus, Real};
-pub use complex::{Complex, ComplexChain};
+pub use complex::ComplexChain;
 pub use inference::BestPath;
 
-use crate::{ChainBackend, Precision, Side};
+use crate::op::ChainBackend;
+use crate::types::{Precision, Side};
 
 /// A batch of chains of square matrices, and the options for multiplying them.
 ///
@@ -52,9 +53,7 @@ use crate::{ChainBackend, Precision, Side};
 #[derive(Debug, Clone)]
 #[must_use = "a chain does nothing until a result is asked for"]
 pub struct Chain<B: ChainBackend, A: Algebra = Real> {
-    factors: FloatTensor<B>,
-    indices: Option<IntTensor<B>>,
-    weights: Option<FloatTensor<B>>,
+    factors: Factors<FloatTensor<B>, IntTensor<B>>,
     lengths: Option<IntTensor<B>>,
     side: Side,
     reversed: bool,
@@ -76,10 +75,12 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn new<const D: usize>(factors: Tensor<B, D>) -> Self {
+        Self::of(Factors::Stack(factors.into_primitive().tensor()))
+    }
+
+    fn of(factors: Factors<FloatTensor<B>, IntTensor<B>>) -> Self {
         Self {
-            factors: factors.into_primitive().tensor(),
-            indices: None,
-            weights: None,
+            factors,
             lengths: None,
             side: Side::Right,
             reversed: false,
@@ -107,7 +108,8 @@ impl<B: ChainBackend> Chain<B, Real> {
         table: Tensor<B, D>,
         indices: Tensor<B, I, Int>,
     ) -> Self {
-        Self { indices: Some(indices.into_primitive()), ..Self::new(table) }
+        let (table, indices) = (table.into_primitive().tensor(), indices.into_primitive());
+        Self::of(Factors::Table { table, indices })
     }
 
     /// The chains of an HMM or CRF, for a transition of shape `[..b, d, d]` and weights of shape
@@ -130,10 +132,11 @@ impl<B: ChainBackend> Chain<B, Real> {
         transition: Tensor<B, D>,
         weights: Tensor<B, W>,
     ) -> Self {
-        Self { weights: Some(weights.into_primitive().tensor()), ..Self::new(transition) }
+        let transition = transition.into_primitive().tensor();
+        Self::of(Factors::Markov { transition, weights: weights.into_primitive().tensor() })
     }
 
-    /// The same chains, read as logarithms: the sum is logsumexp and the product is +. Starts, ends
+    /// Reads the chains as logarithms: the sum is logsumexp and the product is +. Starts, ends
     /// and results are logarithms too, and −∞ is an ordinary value, whose gradient is zero.
     ///
     /// No entry is lost to underflow, however far below the others it lies. Entries of +∞ have no
@@ -151,7 +154,7 @@ impl<B: ChainBackend> Chain<B, Real> {
         self.read_as()
     }
 
-    /// The same chains, in which the sum is max and the product is +. −∞ is an ordinary value. Each
+    /// Reads the chains in max-plus: the sum is max and the product is +. −∞ is an ordinary value. Each
     /// entry of a result has the gradient of one best path to it.
     ///
     /// ```
@@ -167,10 +170,8 @@ impl<B: ChainBackend> Chain<B, Real> {
     }
 
     fn read_as<A: Algebra>(self) -> Chain<B, A> {
-        let Self { factors, indices, weights, lengths, side, reversed, precision, checked, .. } =
-            self;
-        let algebra = PhantomData;
-        Chain { factors, indices, weights, lengths, side, reversed, precision, checked, algebra }
+        let Self { factors, lengths, side, reversed, precision, checked, .. } = self;
+        Chain { factors, lengths, side, reversed, precision, checked, algebra: PhantomData }
     }
 }
 
@@ -196,17 +197,6 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// Sets where each later factor multiplies. The default is [`Side::Right`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::{Chain, Side};
-    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
-    /// let factors = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
-    ///
-    /// let b_times_a: Tensor<Flex, 2> = Chain::new(factors).side(Side::Left).product()?;
-    /// assert_eq!(b_times_a.into_data().to_vec::<f32>().unwrap(), [1., 1., 1., 2.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn side(self, side: Side) -> Self {
         Self { side, ..self }
     }
@@ -228,15 +218,6 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 
     /// Sets whether products may use tensor cores, which only real ones can. The default is
     /// [`Precision::Full`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::{Chain, Precision};
-    /// let factors = Tensor::<Flex, 3>::full([10, 32, 32], 1. / 32., &Default::default());
-    /// let product: Tensor<Flex, 2> = Chain::new(factors).precision(Precision::Fast).product()?;
-    /// assert!((product.sum().into_scalar() - 32.).abs() < 1e-3);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }

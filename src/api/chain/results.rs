@@ -1,15 +1,14 @@
 //! What the builder can compute, each as a case of the backends' one op.
 
-use burn::tensor::ops::FloatTensor;
-use burn::tensor::{
-    DType, Tensor, TensorData, TensorMetadata, TensorPrimitive, get_device_settings,
-};
+use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, get_device_settings};
+use burn_chain_ops::{Factors, Yield};
 
 use super::arguments::{self, Vectors};
 use super::{Algebra, Chain, Real};
-use crate::error::Result;
-use crate::request::{Outcome, Request, Yield};
-use crate::{ChainBackend, Scaled, Side};
+use crate::api::scaled::Scaled;
+use crate::op::{ChainBackend, Results, Spec, values_dtype};
+use crate::types::tensor::float;
+use crate::types::{Result, Side};
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
@@ -24,7 +23,7 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
-        let (side, dtype) = (self.side, self.factors.dtype());
+        let (side, dtype) = (self.side, self.factors.matrices().dtype());
         Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
     }
 
@@ -42,7 +41,7 @@ impl<B: ChainBackend> Chain<B, Real> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
-        let dtype = self.factors.dtype();
+        let dtype = self.factors.matrices().dtype();
         Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
     }
 
@@ -164,67 +163,63 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// Checks the arguments and runs the op, whose result is to have `rank` axes.
-    pub(super) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Outcome<B>> {
-        submit(arguments::check(self, vectors, result, Some(rank))?)
+    pub(super) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Results<B>> {
+        submit::<B>(arguments::check(self, vectors, result, Some(rank))?)
     }
 }
 
-/// Runs a request that has been checked, and may be empty.
-pub(super) fn submit<B: ChainBackend>(request: Request<B>) -> Result<Outcome<B>> {
-    let (values, integers) = request.shapes();
-    if !values.contains(&0) {
-        return B::chain_run(regular(request));
+/// Runs a chain that has been checked, and may be empty.
+pub(super) fn submit<B: ChainBackend>(spec: Spec<B>) -> Result<Results<B>> {
+    let shapes = spec.shapes();
+    if !shapes.values.contains(&0) {
+        return B::chain_run(regular::<B>(spec));
     }
-    let device = B::float_device(&request.factors);
-    Ok(Outcome {
-        values: B::float_empty(values.into(), &device, request.dtype().into()),
-        integers: integers.map(|shape| B::int_empty(shape.into(), &device, DType::I32.into())),
-    })
+    let device = B::float_device(spec.factors.matrices());
+    Ok(shapes.map(
+        |shape| B::float_empty(shape.into(), &device, values_dtype(&spec).into()),
+        |shape| B::int_empty(shape.into(), &device, DType::I32.into()),
+    ))
 }
 
 /// Restates the two cases that backends do not see: no factors, and a table's or a Markov chain's
 /// one factor serving every step.
-pub(super) fn regular<B: ChainBackend>(mut request: Request<B>) -> Request<B> {
-    let (device, dtype) = (B::float_device(&request.factors), request.factors.dtype());
-    let (size, length) = (request.options.size, request.options.length);
+pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
+    let (device, dtype) =
+        (B::float_device(spec.factors.matrices()), spec.factors.matrices().dtype());
+    let (size, length) = (spec.options.size, spec.options.length);
     let zero = || B::int_zeros([1].into(), &device, DType::I32.into());
     // `Fusion` panics on `zeros` in f64, but not on `full`.
     let zeros = |shape: &[usize]| B::float_full(shape.into(), 0.0.into(), &device, dtype.into());
     if length == 0 {
         // One factor that is not used, so that a table or a transition still gets a zero gradient.
-        match (&mut request.indices, &mut request.weights) {
-            (Some(indices), _) => *indices = zero(),
-            (_, Some(weights)) => *weights = zeros(&[1, size]),
-            _ => request.factors = zeros(&[1, size, size]),
+        match &mut spec.factors {
+            Factors::Table { indices, .. } => *indices = zero(),
+            Factors::Markov { weights, .. } => *weights = zeros(&[1, size]),
+            factors => *factors = Factors::Stack(zeros(&[1, size, size])),
         }
         // An unchecked length that is out of range stays so.
         let truth = get_device_settings::<B>(&device).bool_dtype;
-        let lengths = request.lengths.take().map_or_else(zero, |lengths| {
-            B::int_mask_fill(
-                lengths.clone(),
-                B::int_not_equal_elem(lengths, 0.into(), truth),
-                2.into(),
-            )
+        let lengths = spec.lengths.take().map_or_else(zero, |lengths| {
+            let is_nonzero = B::int_not_equal_elem(lengths.clone(), 0.into(), truth);
+            B::int_mask_fill(lengths, is_nonzero, 2.into())
         });
-        (request.lengths, request.options.length) = (Some(lengths), 1);
-    } else if let Some(indices) =
-        request.indices.take_if(|indices| indices.shape().last() != Some(&length))
-    {
-        let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
-        request.indices = Some(B::int_expand(indices, shape.into()));
-    } else if let Some(weights) =
-        request.weights.take_if(|weights| weights.shape()[weights.rank() - 2] != length)
-    {
-        let batch = weights.shape()[..weights.rank() - 2].to_vec();
-        let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
-        let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
-        let identity = TensorData::new(identity, [size, size]).convert_dtype(dtype);
-        let identity = B::float_expand(B::float_from_data(identity, &device), shape(size));
-        request.factors = B::float_mul(identity, B::float_reshape(weights, shape(1)));
+        (spec.lengths, spec.options.length) = (Some(lengths), 1);
+        return spec;
     }
-    request
-}
-
-pub(super) fn float<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
-    Tensor::from_primitive(TensorPrimitive::Float(primitive))
+    spec.factors = match spec.factors {
+        Factors::Table { table, indices } if indices.shape().last() != Some(&length) => {
+            let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
+            Factors::Table { table, indices: B::int_expand(indices, shape.into()) }
+        }
+        Factors::Markov { weights, .. } if weights.shape()[weights.rank() - 2] != length => {
+            let batch = weights.shape()[..weights.rank() - 2].to_vec();
+            let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
+            let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+            let identity = TensorData::new(identity, [size, size]).convert_dtype(dtype);
+            let identity = B::float_expand(B::float_from_data(identity, &device), shape(size));
+            Factors::Stack(B::float_mul(identity, B::float_reshape(weights, shape(1))))
+        }
+        factors => factors,
+    };
+    spec
 }

@@ -3,9 +3,9 @@
 use burn::tensor::TensorMetadata;
 use burn::tensor::ops::FloatTensor;
 
-use crate::chain::checks::{same_device, supported};
-use crate::error::Result;
-use crate::{ChainBackend, ChainError};
+use crate::api::checks::{same_device, same_type, supported};
+use crate::op::ChainBackend;
+use crate::types::{ChainError, Result};
 
 const ARGUMENT: &str = "factors";
 
@@ -22,10 +22,7 @@ pub fn product_shape<B: ChainBackend>(
     let (device, expected) = (B::float_device(first), first.dtype());
     for factor in factors {
         same_device::<B>(ARGUMENT, &B::float_device(factor), &device)?;
-        if factor.dtype() != expected {
-            let found = factor.dtype();
-            return Err(ChainError::MixedTypes { argument: ARGUMENT, found, expected });
-        }
+        same_type(ARGUMENT, factor.dtype(), expected)?;
     }
     supported::<B>(ARGUMENT, &device, expected)?;
     meet(shapes)

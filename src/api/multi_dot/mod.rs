@@ -1,25 +1,25 @@
 //! Products of factors of different shapes.
 
 mod checks;
-mod request;
+
+use std::sync::Arc;
 
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, TensorPrimitive};
-use burn_chain_ops::exponent;
+use burn::tensor::{DType, Tensor, TensorData, TensorMetadata};
+use burn_chain_ops::dot::Bracketing;
+use burn_chain_ops::{Outputs, exponent};
 
-pub(crate) use request::{Dot, DotGradients};
-
-use crate::chain::checks::fits;
-use crate::error::Result;
-use crate::extension::accumulator;
-use crate::request::Outcome;
-use crate::{Chain, ChainBackend, Scaled, Side};
+use super::chain::Chain;
+use super::scaled::Scaled;
+use crate::op::{ChainBackend, DotOp, Results, exponents_shape, fits};
+use crate::types::tensor::float;
+use crate::types::{Result, Side, accumulator};
 
 /// The product of factors of shapes `[..b, r_i, r_(i+1)]`, in order, bracketed so as to take the
 /// fewest multiplications. Batch axes broadcast, and a vector is a matrix of one row or one column.
 ///
 /// It keeps the promises of [`Chain::product`]: it is differentiable, never uses TF32, accumulates
-/// f16 and bf16 in f32, and gives the same bits each time. Rows carry their own exponents on the way,
+/// f16 and bf16 in f32, and gives the same bits each time. ScaledRows carry their own exponents on the way,
 /// so only the result need be in range. Factors that all have one square shape are stacked, and
 /// multiplied as a [`Chain`].
 ///
@@ -64,7 +64,7 @@ pub fn multi_dot<B: ChainBackend, const D: usize>(
 ) -> Result<Tensor<B, D>> {
     match start::<B>(primitives(factors), false)? {
         Route::Squares(chain) => chain.product(),
-        Route::Started(outcome) => Ok(tensor(outcome.values)),
+        Route::Started(results) => Ok(float(results.values)),
     }
 }
 
@@ -90,7 +90,7 @@ pub fn scaled_multi_dot<B: ChainBackend, const D: usize>(
     let dtype = checks::first::<B>(&factors)?.dtype();
     match start::<B>(factors, true)? {
         Route::Squares(chain) => chain.scaled_product(),
-        Route::Started(outcome) => Ok(Scaled::of(outcome, Some(Side::Right), dtype)),
+        Route::Started(results) => Ok(Scaled::of(results, Some(Side::Right), dtype)),
     }
 }
 
@@ -98,11 +98,7 @@ pub fn scaled_multi_dot<B: ChainBackend, const D: usize>(
 #[allow(clippy::large_enum_variant, reason = "it is only ever returned")]
 enum Route<B: ChainBackend> {
     Squares(Chain<B>),
-    Started(Outcome<B>),
-}
-
-fn tensor<B: ChainBackend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
-    Tensor::from_primitive(TensorPrimitive::Float(primitive))
+    Started(Results<B>),
 }
 
 fn primitives<B: ChainBackend, const D: usize>(factors: Vec<Tensor<B, D>>) -> Vec<FloatTensor<B>> {
@@ -114,11 +110,11 @@ fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<
     let shape = checks::product_shape::<B>(&factors, &shapes)?;
     let (device, dtype) = (B::float_device(&factors[0]), factors[0].dtype());
     if shapes.iter().any(|shape| shape.contains(&0)) {
-        return zeros(shape, &device, dtype, scaled).map(Route::Started);
+        return zeros::<B>(shape, &device, dtype, scaled).map(Route::Started);
     }
 
-    let (batch, sides) = shape.split_at(shape.len() - 2);
-    let stack = [batch, &[factors.len()], sides].concat();
+    let (batch, sizes) = shape.split_at(shape.len() - 2);
+    let stack = [batch, &[factors.len()], sizes].concat();
     // Factors of one shape that meet are square.
     let squares = factors.len() > 1 && shapes.iter().all(|other| *other == shapes[0]);
     if squares && fits::<B>("stack", &device, &stack, accumulator(dtype)).is_ok() {
@@ -126,13 +122,13 @@ fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<
         // By way of one axis, because burn can give a view the wrong strides when its rank rises.
         let flat = B::float_reshape(rows, [stack.iter().product::<usize>()].into());
         // `D + 1` cannot be written, but a chain takes its rank from the primitive, not the type.
-        let stack = tensor::<B, 3>(B::float_reshape(flat, stack.into()));
+        let stack = float::<B, 3>(B::float_reshape(flat, stack.into()));
         return Ok(Route::Squares(Chain::new(stack)));
     }
 
-    let dot = Dot::new(factors, &shapes, scaled);
-    dot.fits(false)?;
-    B::chain_dot(dot).map(Route::Started)
+    let op = DotOp { bracketing: Arc::new(Bracketing::new(&shapes)), scaled };
+    op.fits::<B>(&factors, false)?;
+    B::chain_dot(&op, factors).map(Route::Started)
 }
 
 /// A product that has no entries, or whose sums have no terms.
@@ -141,9 +137,9 @@ fn zeros<B: ChainBackend>(
     device: &B::Device,
     dtype: DType,
     scaled: bool,
-) -> Result<Outcome<B>> {
+) -> Result<Results<B>> {
     let dtype = if scaled { accumulator(dtype) } else { dtype };
-    let pairs = request::exponents_shape(&shape);
+    let pairs = exponents_shape(&shape);
     fits::<B>("result", device, &shape, dtype)?;
     let values = match shape.contains(&0) {
         true => B::float_empty(shape.into(), device, dtype.into()),
@@ -151,15 +147,15 @@ fn zeros<B: ChainBackend>(
         false => B::float_full(shape.into(), 0.0.into(), device, dtype.into()),
     };
     if !scaled {
-        return Ok(Outcome { values, integers: None });
+        return Ok(Outputs { values, exponents: None, path: None });
     }
     fits::<B>("result", device, &pairs, DType::I32)?;
-    let integers = match pairs.contains(&0) {
+    let stored = match pairs.contains(&0) {
         true => B::int_empty(pairs.into(), device, DType::I32.into()),
         false => {
             let none = exponent::split(None).repeat(pairs.iter().product::<usize>() / 2);
             B::int_from_data(TensorData::new(none, pairs), device)
         }
     };
-    Ok(Outcome { values, integers: Some(integers) })
+    Ok(Outputs { values, exponents: Some(stored), path: None })
 }

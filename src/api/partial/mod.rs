@@ -5,12 +5,13 @@ mod ranks;
 mod stored;
 
 use burn::tensor::{DType, TensorData, get_device_settings};
+use burn_chain_ops::Outputs;
 
-use crate::error::Result;
-use crate::extension::accumulator;
-use crate::host::Rows;
-use crate::request::Outcome;
-use crate::{ChainBackend, ChainError, Scaled, Side};
+use crate::api::checks;
+use crate::api::scaled::Scaled;
+use crate::op::ChainBackend;
+use crate::types::host::ScaledRows;
+use crate::types::{ChainError, Result, Side, accumulator};
 
 /// The product of a stretch of a chain, held on the host in f64 with an exponent for each row.
 ///
@@ -42,8 +43,8 @@ pub struct Partial {
 }
 
 impl Partial {
-    /// From rows that are transposed on the left.
-    pub(crate) fn new(rows: Rows<f64>, factors: u64, side: Side) -> Self {
+    /// Makes a product of rows that are transposed on the left.
+    pub(crate) fn new(rows: ScaledRows<f64>, factors: u64, side: Side) -> Self {
         let mantissa = oriented(&rows.values, rows.size(), side);
         Self { factors, side, mantissa, exponents: rows.exponents }
     }
@@ -54,8 +55,8 @@ impl Partial {
         Self { factors: 0, side, mantissa: mantissa.collect(), exponents: vec![1; size] }
     }
 
-    fn rows(&self) -> Rows<f64> {
-        Rows {
+    fn rows(&self) -> ScaledRows<f64> {
+        ScaledRows {
             values: oriented(&self.mantissa, self.size(), self.side),
             exponents: self.exponents.clone(),
         }
@@ -66,7 +67,7 @@ impl Partial {
         self.factors
     }
 
-    /// The side of the matrix.
+    /// The rows, and the columns, of the matrix.
     pub fn size(&self) -> usize {
         self.exponents.len()
     }
@@ -107,21 +108,8 @@ impl Partial {
     ///
     /// If `later` has another size or side, or a count or exponent would pass 64 bits.
     pub fn then(&self, later: &Partial) -> Result<Partial> {
-        let argument = "later";
-        if later.size() != self.size() {
-            return Err(ChainError::SizeMismatch {
-                argument,
-                found: later.size(),
-                expected: self.size(),
-            });
-        }
-        if later.side != self.side {
-            return Err(ChainError::SideMismatch {
-                argument,
-                found: later.side,
-                expected: self.side,
-            });
-        }
+        checks::same_size("later", later.size(), self.size())?;
+        checks::same_side("later", later.side, self.side)?;
         if self.factors == 0 || later.factors == 0 {
             return Ok(if self.factors == 0 { later } else { self }.clone());
         }
@@ -152,18 +140,16 @@ impl Partial {
         if dtype != DType::F64 {
             // Rounding may carry a row's largest entry up to 1.
             let rounded = rows.values.iter().map(|&x| f64::from(x as f32)).collect();
-            rows = Rows::new(
-                rounded,
-                rows.exponents.iter().map(|&exponent| exponent.min(i64::MAX - 1)),
-            );
+            let exponents = rows.exponents.iter().map(|&exponent| exponent.min(i64::MAX - 1));
+            rows = ScaledRows::new(rounded, exponents);
         }
         let stored = TensorData::new(rows.stored_exponents().collect(), [size, 2]);
         let values = TensorData::new(rows.values, [size, size]).convert_dtype(accumulator(dtype));
-        let outcome = Outcome {
-            values: B::float_from_data(values, device),
-            integers: Some(B::int_from_data(stored, device)),
-        };
-        Scaled::of(outcome, Some(self.side), dtype)
+        let results = Outputs { values, exponents: Some(stored), path: None }.map(
+            |values| B::float_from_data(values, device),
+            |ints| B::int_from_data(ints, device),
+        );
+        Scaled::of(results, Some(self.side), dtype)
     }
 }
 

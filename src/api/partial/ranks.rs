@@ -3,8 +3,7 @@
 use mpi::traits::{Communicator, Root};
 
 use super::Partial;
-use crate::Side;
-use crate::error::Result;
+use crate::types::{Result, Side};
 
 impl Partial {
     /// The product of every rank's stretch, in rank order: rank 0's, then rank 1's, and so on.
@@ -32,7 +31,7 @@ impl Partial {
     ///
     /// # Errors
     ///
-    /// As [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error, so none
+    /// Those of [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error, so none
     /// is left waiting.
     pub fn all_reduce(&self, communicator: &impl Communicator) -> Result<Partial> {
         let mut whole = self.broadcast(communicator, 0);

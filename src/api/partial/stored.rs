@@ -5,7 +5,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Partial;
-use crate::Side;
+use crate::types::Side;
 
 const VERSION: u32 = 1;
 

@@ -2,10 +2,11 @@
 
 use burn::tensor::Tensor;
 
-use super::exponents::reach;
-use super::logarithm::log_abs;
 use super::{Scaled, row_sums};
-use crate::{ChainBackend, Complex, Side};
+use crate::api::complex::Complex;
+use crate::op::ChainBackend;
+use crate::types::Side;
+use crate::types::tensor::{log_abs, reach};
 
 /// Complex matrices or vectors worth `mantissa × 2^exponent`, as in [`Scaled`]. A row's real and
 /// imaginary parts share its exponent.
@@ -42,12 +43,12 @@ impl<B: ChainBackend, const D: usize> ScaledComplex<B, D> {
         Complex::of_rows(self.rows.mantissa(), self.side)
     }
 
-    /// As [`Scaled::exponents`].
+    /// The exponents, one for each row. See [`Scaled::exponents`].
     pub fn exponents(&self) -> Vec<i64> {
         self.rows.exponents()
     }
 
-    /// As [`Scaled::common_scale`].
+    /// Puts every row of a matrix at the largest row's exponent. See [`Scaled::common_scale`].
     #[must_use]
     pub fn common_scale(self) -> Self {
         Self { rows: self.rows.common_scale(), ..self }

@@ -3,10 +3,10 @@
 use core::f64::consts::LN_2;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Bool, DType, FloatDType, Int, Tensor, TensorData};
+use burn::tensor::{Bool, FloatDType, Int, Tensor};
 use burn_chain_ops::exponent::{EMPTY, HALF, HIGH_LIMIT, LOW_BITS};
 
-use super::halving::halve;
+use crate::types::tensor::{halve, look_up, reach, shifted, table};
 
 /// `high × 2^30 + low` for each row, both with a last axis of 1.
 pub struct Exponents<B: Backend, const D: usize> {
@@ -49,27 +49,6 @@ impl<B: Backend, const D: usize> Exponents<B, D> {
     }
 }
 
-/// The largest `k` for which `2^k` and `2^-k` are both normal numbers.
-pub fn reach(dtype: DType) -> i32 {
-    (if dtype == DType::F64 { f64::MAX_EXP } else { f32::MAX_EXP }) - 2
-}
-
-/// `values × 2^shifts`, exactly. `powf` promises no exact powers of two, so they come from a table.
-pub fn shifted<B: Backend, const D: usize>(
-    mut values: Tensor<B, D>,
-    mut shifts: Tensor<B, D, Int>,
-) -> Tensor<B, D> {
-    let reach = reach(values.dtype());
-    let powers = table((-reach..=reach).map(|shift| libm::scalbn(1.0, shift)), &values);
-    // Three factors take any mantissa out of range, either way.
-    for _ in 0..3 {
-        let shift = shifts.clone().clamp(-reach, reach);
-        values = values * look_up(&powers, shift.clone() + reach);
-        shifts = shifts - shift;
-    }
-    values
-}
-
 /// Integers in `[-2^29, 2^29)`, rounded once to floats that can be added to `like`.
 fn float_like<B: Backend, const D: usize>(
     integers: Tensor<B, D, Int>,
@@ -87,21 +66,4 @@ fn float_like<B: Backend, const D: usize>(
     let lower = [upper.clone() - top.clone() * BASE, whole - upper * BASE];
     let top = look_up(&digits, top) - BASE / 2;
     lower.into_iter().fold(top, |sum, digit| sum * BASE + look_up(&digits, digit))
-}
-
-/// Constants with the type and the device of `like`.
-fn table<B: Backend, const D: usize>(
-    entries: impl Iterator<Item = f64>,
-    like: &Tensor<B, D>,
-) -> Tensor<B, 1> {
-    let entries: Vec<_> = entries.collect();
-    Tensor::from_data(TensorData::from(&entries[..]), (&like.device(), like.dtype()))
-}
-
-fn look_up<B: Backend, const D: usize>(
-    table: &Tensor<B, 1>,
-    indices: Tensor<B, D, Int>,
-) -> Tensor<B, D> {
-    let shape = indices.shape();
-    table.clone().select(0, indices.reshape([-1])).reshape(shape)
 }

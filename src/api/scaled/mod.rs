@@ -1,20 +1,16 @@
 //! Results that carry their own exponents.
 
 mod complex;
-pub(crate) mod exponents;
-pub(crate) mod halving;
-pub(crate) mod logarithm;
+mod exponents;
 
-use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
-use burn_chain_ops::exponent;
+use burn::tensor::{DType, Int, Tensor};
+use burn_chain_ops::{Outputs, exponent};
 
-use crate::error::Result;
-use crate::host::Rows;
-use crate::request::Outcome;
-use crate::{ChainBackend, ChainError, Side};
+use crate::op::{ChainBackend, Results};
+use crate::types::Side;
+use crate::types::tensor::{float, log_abs};
 pub use complex::ScaledComplex;
 use exponents::Exponents;
-use logarithm::log_abs;
 
 /// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
 /// integers, so the values can be far outside the range of their float type.
@@ -30,6 +26,7 @@ use logarithm::log_abs;
 ///
 /// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0., 0., 0.5]);
 /// assert_eq!(product.exponents(), [10_001, -999]);
+/// assert_eq!(product.to_tensor().into_data().to_vec::<f32>().unwrap(), [f32::INFINITY, 0., 0., 0.]);
 /// # Ok::<(), burn_chain::ChainError>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -47,23 +44,12 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
 }
 
 impl<B: ChainBackend, const D: usize> Scaled<B, D> {
-    pub(crate) fn of(outcome: Outcome<B>, side: Option<Side>, dtype: DType) -> Self {
-        let rows = Tensor::from_primitive(TensorPrimitive::Float(outcome.values));
-        let stored =
-            Tensor::from_primitive(outcome.integers.expect("a scaled outcome has exponents"));
-        Self { rows, stored, side, dtype, common: false }
+    pub(crate) fn of(results: Results<B>, side: Option<Side>, dtype: DType) -> Self {
+        let stored = Tensor::from_primitive(results.exponents.expect("it is scaled"));
+        Self { rows: float(results.values), stored, side, dtype, common: false }
     }
 
     /// The mantissas. Each row's largest magnitude is in `[0.5, 1)`, or the row is zero.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
-    /// let product = Chain::new(factors).scaled_product::<2>()?;
-    /// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, -0.375, 0., 0.5]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn mantissa(&self) -> Tensor<B, D> {
         self.present(self.size(), |rows, exponents| {
             let rows = if self.common { exponents.below_largest().apply(rows) } else { rows };
@@ -81,15 +67,6 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// The exponents, exactly: one for each row, in the order of the batch. A row of zeros has 0.
     /// Waits for the device.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
-    /// let product = Chain::new(factors).scaled_product::<2>()?;
-    /// assert_eq!(product.exponents(), [4, 1]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn exponents(&self) -> Vec<i64> {
         if self.is_empty() {
             return Vec::new();
@@ -106,7 +83,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         exponents.into_iter().map(|exponent| exponent.unwrap_or(0)).collect()
     }
 
-    /// The same values with every row of a matrix at the largest row's exponent, so that entries of
+    /// Puts every row of a matrix at the largest row's exponent, so that entries of
     /// different rows compare. The mantissas of much smaller rows become zero.
     ///
     /// ```
@@ -124,15 +101,6 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     }
 
     /// The plain values, which may overflow or underflow.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
-    /// let product = Chain::new(factors).scaled_product::<2>()?;
-    /// assert_eq!(product.to_tensor().into_data().to_vec::<f32>().unwrap(), [8., -6., 0., 1.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn to_tensor(&self) -> Tensor<B, D> {
         self.present(self.size(), |rows, exponents| exponents.apply(rows))
     }
@@ -212,17 +180,13 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         self.side.unwrap_or_default().orient(result)
     }
 
-    /// Reads the rows back, transposed on the left.
-    pub(crate) fn read(self) -> Result<Rows<f64>> {
-        let values = self.rows.try_into_data().map_err(ChainError::device)?;
-        let stored = self.stored.try_into_data().map_err(ChainError::device)?;
-        let stored: Vec<i32> = stored.iter().collect();
-        Ok(Rows::from_stored(values.iter().collect(), &stored))
+    /// The rows, transposed on the left, and their exponents, as the op gave them.
+    pub(crate) fn into_results(self) -> Results<B> {
+        let exponents = Some(self.stored.into_primitive());
+        Outputs { values: self.rows.into_primitive().tensor(), exponents, path: None }
     }
 }
 
 fn row_sums<B: ChainBackend, const D: usize>(rows: Tensor<B, D>) -> Tensor<B, D> {
-    Tensor::from_primitive(TensorPrimitive::Float(B::chain_row_sums(
-        rows.into_primitive().tensor(),
-    )))
+    float(B::chain_row_sums(rows.into_primitive().tensor()))
 }

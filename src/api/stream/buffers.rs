@@ -1,13 +1,14 @@
-//! The two ways that factors reach a stream. Each holds back what does not fill a block, so that
-//! blocks start at the same positions whatever the sizes of the pushes.
+//! A stream's input buffers, one for indices and one for whole factors. Each holds back what does not
+//! fill a block, so that blocks start at the same positions whatever the sizes of the pushes.
 
 use burn::tensor::Tensor;
 
 use super::Index;
-use crate::error::Result;
-use crate::extension::{Feeder, scalar};
-use crate::host::Rows;
-use crate::{Chain, ChainBackend, Partial, Precision, Scaled, Side};
+use crate::api::chain::Chain;
+use crate::api::partial::Partial;
+use crate::op::{ChainBackend, Pipeline, Results, read_rows};
+use crate::types::host::ScaledRows;
+use crate::types::{Precision, Result, Side, scalar};
 
 /// The fewest and the most indices in a block.
 const INDEX_BLOCK: [u64; 2] = [1 << 8, 1 << 22];
@@ -17,30 +18,36 @@ const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
 const MOST_PIECES: usize = 256;
 
 /// Multiplies `done` by the product of a block of `factors`, if one has finished.
-fn join(done: &mut Partial, block: Option<Rows<f64>>, factors: usize) -> Result<()> {
+fn join(done: &mut Partial, block: Option<ScaledRows<f64>>, factors: usize) -> Result<()> {
     if let Some(rows) = block {
         *done = done.then(&Partial::new(rows, factors as u64, done.side()))?;
     }
     Ok(())
 }
 
-pub trait Lane {
+/// The indices in a block, for factors of `size`.
+pub fn index_block<B: ChainBackend>(size: usize) -> usize {
+    let block = B::CHAIN_BLOCK_WORK / (size as u64).saturating_pow(3);
+    1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
+}
+
+pub trait InputBuffer {
     /// Waits for the running block, and multiplies `done` by it. Returns the product of what is held
     /// back, which stays held.
     fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial>;
 }
 
-pub struct IndexLane {
-    feeder: Box<dyn Feeder>,
-    pub block: usize,
+pub struct IndexBuffer {
+    pipeline: Box<dyn Pipeline>,
+    block: usize,
     pub held: Vec<u32>,
 }
 
-impl IndexLane {
-    pub fn new(feeder: Box<dyn Feeder>, size: usize) -> Self {
-        let block = (feeder.block_work() / (size as u64).saturating_pow(3))
-            .clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]);
-        Self { feeder, block: 1 << block.ilog2(), held: Vec::new() }
+impl IndexBuffer {
+    pub fn new<B: ChainBackend>(table: Tensor<B, 3>, side: Side) -> Self {
+        let block = index_block::<B>(table.dims()[2]);
+        let pipeline = B::chain_pipeline(table.into_primitive().tensor(), side);
+        Self { pipeline, block, held: Vec::new() }
     }
 
     pub fn push<I: Index>(
@@ -54,7 +61,7 @@ impl IndexLane {
             I::append(piece, &mut self.held);
             indices = rest;
             if self.held.len() == self.block {
-                join(done, self.feeder.feed(&self.held, precision)?, self.block)?;
+                join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
                 self.held.clear();
             }
         }
@@ -62,26 +69,26 @@ impl IndexLane {
     }
 }
 
-impl Lane for IndexLane {
+impl InputBuffer for IndexBuffer {
     fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         let mut tail = Partial::identity(done.size(), done.side());
         if !self.held.is_empty() {
-            join(done, self.feeder.feed(&self.held, precision)?, self.block)?;
-            join(&mut tail, self.feeder.finish()?, self.held.len())?;
+            join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
+            join(&mut tail, self.pipeline.finish()?, self.held.len())?;
         }
-        join(done, self.feeder.finish()?, self.block)?;
+        join(done, self.pipeline.finish()?, self.block)?;
         Ok(tail)
     }
 }
 
-pub struct FactorLane<B: ChainBackend> {
+pub struct FactorBuffer<B: ChainBackend> {
     pub block: usize,
     held: Vec<Tensor<B, 3>>,
-    running: Option<Scaled<B, 2>>,
+    running: Option<Results<B>>,
 }
 
-impl<B: ChainBackend> FactorLane<B> {
-    /// A lane for factors like `first`.
+impl<B: ChainBackend> FactorBuffer<B> {
+    /// A buffer for factors like `first`.
     pub fn new(first: &Tensor<B, 3>) -> Self {
         // Padding may double a block, and it must fit in one buffer.
         let largest =
@@ -103,8 +110,9 @@ impl<B: ChainBackend> FactorLane<B> {
         self.held[0].clone()
     }
 
-    fn start(&mut self, side: Side, precision: Precision) -> Result<Scaled<B, 2>> {
-        Chain::new(self.gather()).side(side).precision(precision).scaled_product()
+    fn start(&mut self, side: Side, precision: Precision) -> Result<Results<B>> {
+        let chain = Chain::new(self.gather()).side(side).precision(precision);
+        Ok(chain.scaled_product::<2>()?.into_results())
     }
 
     pub fn push(
@@ -125,7 +133,7 @@ impl<B: ChainBackend> FactorLane<B> {
             at += count;
             if count == room {
                 // A read waits for everything before it, so the last block is read before this starts.
-                let finished = self.running.take().map(Scaled::read).transpose()?;
+                let finished = self.running.take().map(read_rows::<B>).transpose()?;
                 self.running = Some(self.start(done.side(), precision)?);
                 self.held.clear();
                 join(done, finished, self.block)?;
@@ -137,12 +145,13 @@ impl<B: ChainBackend> FactorLane<B> {
     }
 }
 
-impl<B: ChainBackend> Lane for FactorLane<B> {
+impl<B: ChainBackend> InputBuffer for FactorBuffer<B> {
     fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
-        join(done, self.running.take().map(Scaled::read).transpose()?, self.block)?;
+        join(done, self.running.take().map(read_rows::<B>).transpose()?, self.block)?;
         let mut tail = Partial::identity(done.size(), done.side());
         if !self.held.is_empty() {
-            join(&mut tail, Some(self.start(done.side(), precision)?.read()?), self.held_len())?;
+            let block = read_rows::<B>(self.start(done.side(), precision)?)?;
+            join(&mut tail, Some(block), self.held_len())?;
         }
         Ok(tail)
     }

@@ -5,7 +5,7 @@ pub(super) mod sealed {
     /// The methods work on slices, so that their loops are compiled once, here.
     pub trait Sealed: Sized {
         /// The position and value of the first index that is not in `0..entries`.
-        fn first_stray(indices: &[Self], entries: usize) -> Option<(usize, i128)>;
+        fn first_out_of_range(indices: &[Self], entries: usize) -> Option<(usize, i128)>;
 
         /// Appends indices that are in range.
         fn append(indices: &[Self], held: &mut Vec<u32>);
@@ -17,16 +17,16 @@ macro_rules! indices {
         impl Index for $int {}
 
         impl sealed::Sealed for $int {
-            fn first_stray(indices: &[Self], entries: usize) -> Option<(usize, i128)> {
-                let stray = |&index: &Self| usize::try_from(index).map_or(true, |at| at >= entries);
+            fn first_out_of_range(indices: &[Self], entries: usize) -> Option<(usize, i128)> {
+                let out_of_range = |&index: &Self| usize::try_from(index).map_or(true, |at| at >= entries);
                 // A loop with no early exit vectorises; the search runs only on a refusal.
                 let (least, most) = indices.iter().fold((0, 0), |(least, most), &index| {
                     (index.min(least), index.max(most))
                 });
-                if !stray(&least) && !stray(&most) {
+                if !out_of_range(&least) && !out_of_range(&most) {
                     return None;
                 }
-                let position = indices.iter().position(stray)?;
+                let position = indices.iter().position(out_of_range)?;
                 Some((position, i128::try_from(indices[position]).unwrap_or(i128::MAX)))
             }
 

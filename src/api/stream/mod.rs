@@ -1,18 +1,21 @@
 //! One chain that is too long for any tensor.
 
+mod buffers;
 mod index;
-mod lanes;
 
 use core::fmt;
 
-use burn::tensor::{DType, Int, Tensor, TensorPrimitive};
+use burn::tensor::{DType, Int, Tensor};
 
 pub use index::Index;
 
-use crate::chain::checks;
-use crate::error::Result;
-use crate::{Chain, ChainBackend, ChainError, ChainPlan, Partial, Precision, Side};
-use lanes::{FactorLane, IndexLane, Lane};
+use crate::api::chain::Chain;
+use crate::api::checks;
+use crate::api::partial::Partial;
+use crate::op::ChainBackend;
+use crate::types::tensor::float;
+use crate::types::{ChainError, ChainPlan, Precision, Result, Side};
+use buffers::{FactorBuffer, IndexBuffer, InputBuffer, index_block};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
 ///
@@ -40,9 +43,9 @@ pub struct ChainStream<B: ChainBackend> {
     table: Option<Tensor<B, 3>>,
     /// The product of the finished blocks.
     done: Partial,
-    /// At most one of the lanes has factors that are not in `done`.
-    indices: Option<IndexLane>,
-    factors: Option<FactorLane<B>>,
+    /// At most one of the buffers has factors that are not in `done`.
+    indices: Option<IndexBuffer>,
+    factors: Option<FactorBuffer<B>>,
     /// The side that was last asked for, which differs from `done`'s if that was too late.
     side: Side,
     precision: Precision,
@@ -52,16 +55,6 @@ pub struct ChainStream<B: ChainBackend> {
 
 impl<B: ChainBackend> ChainStream<B> {
     /// A stream of indices into a table of shape `[k, d, d]`. It takes whole factors too.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::ChainStream;
-    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
-    /// let mut stream = ChainStream::indexed(table)?;
-    /// stream.push_indices(&[0, 1, 1])?;
-    /// assert_eq!(stream.partial()?.factors(), 3);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     ///
     /// # Errors
     ///
@@ -76,7 +69,7 @@ impl<B: ChainBackend> ChainStream<B> {
         Ok(stream)
     }
 
-    /// A stream of factors of side `size`, whose type is that of the first push.
+    /// A stream of factors with `size` rows and columns, whose type is that of the first push.
     ///
     /// ```
     /// # use burn::backend::Flex;
@@ -132,16 +125,6 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// Sets whether products may use tensor cores. The default is [`Precision::Full`]. After a push,
     /// it applies from the block that is being gathered, and so to some earlier factors too.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::{ChainStream, Precision};
-    /// let table = Tensor::<Flex, 3>::full([2, 32, 32], 1. / 32., &Default::default());
-    /// let mut stream = ChainStream::indexed(table)?.precision(Precision::Fast);
-    /// stream.push_indices(&[0, 1, 1])?;
-    /// assert_eq!(stream.partial()?.factors(), 3);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
@@ -167,8 +150,8 @@ impl<B: ChainBackend> ChainStream<B> {
     pub fn push_indices<I: Index>(&mut self, indices: &[I]) -> Result<()> {
         self.usable()?;
         let table = self.table.clone().ok_or(ChainError::NoTable)?;
-        let [table_len, size, _] = table.dims();
-        if let Some((position, index)) = I::first_stray(indices, table_len) {
+        let table_len = table.dims()[0];
+        if let Some((position, index)) = I::first_out_of_range(indices, table_len) {
             return Err(ChainError::IndexOutOfRange { position: vec![position], index, table_len });
         }
         if indices.is_empty() {
@@ -180,9 +163,9 @@ impl<B: ChainBackend> ChainStream<B> {
                 stream.done = stream.done.then(&tail)?;
                 stream.factors = None;
             }
-            let feeder = || B::chain_feeder(table.into_primitive().tensor(), stream.side);
-            let lane = stream.indices.get_or_insert_with(|| IndexLane::new(feeder(), size));
-            lane.push(indices, &mut stream.done, stream.precision)
+            let new = || IndexBuffer::new(table, stream.side);
+            let buffer = stream.indices.get_or_insert_with(new);
+            buffer.push(indices, &mut stream.done, stream.precision)
         })
     }
 
@@ -216,14 +199,14 @@ impl<B: ChainBackend> ChainStream<B> {
         // A tape that no backward pass will free must not keep the blocks.
         let factors = factors.detach().set_require_grad(false);
         self.working(|stream| {
-            // The lane of indices stays, for its table of words.
+            // The buffer of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
                 let tail = other.settle(&mut stream.done, stream.precision)?;
                 stream.done = stream.done.then(&tail)?;
                 other.held.clear();
             }
-            let lane = stream.factors.get_or_insert_with(|| FactorLane::new(&factors));
-            lane.push(factors, &mut stream.done, stream.precision)
+            let buffer = stream.factors.get_or_insert_with(|| FactorBuffer::new(&factors));
+            buffer.push(factors, &mut stream.done, stream.precision)
         })
     }
 
@@ -248,8 +231,8 @@ impl<B: ChainBackend> ChainStream<B> {
         self.usable()?;
         self.working(|stream| {
             let tail = match (&mut stream.factors, &mut stream.indices) {
-                (Some(lane), _) => lane.settle(&mut stream.done, stream.precision)?,
-                (None, Some(lane)) => lane.settle(&mut stream.done, stream.precision)?,
+                (Some(buffer), _) => buffer.settle(&mut stream.done, stream.precision)?,
+                (None, Some(buffer)) => buffer.settle(&mut stream.done, stream.precision)?,
                 (None, None) => return Ok(stream.done.clone()),
             };
             stream.done.then(&tail)
@@ -259,14 +242,6 @@ impl<B: ChainBackend> ChainStream<B> {
     /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
     /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
     ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::ChainStream;
-    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
-    /// println!("{}", ChainStream::indexed(table)?.plan()?);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
-    ///
     /// # Errors
     ///
     /// If the device cannot run such a block.
@@ -274,24 +249,20 @@ impl<B: ChainBackend> ChainStream<B> {
         // One entry that is never read stands for the whole block.
         let size = self.done.size();
         let chain = if let Some(table) = self.table.clone() {
-            let feeder = B::chain_feeder(table.clone().into_primitive().tensor(), self.side);
             let index = Tensor::<B, 1, Int>::empty([1], (&self.device, DType::I32));
-            Chain::indexed(table, index.expand([IndexLane::new(feeder, size).block]))
+            Chain::indexed(table, index.expand([index_block::<B>(size)]))
         } else {
             let dtype = self.dtype.unwrap_or(DType::F32);
             let factor = B::float_empty([1, size, size].into(), &self.device, dtype.into());
-            let factor = Tensor::<B, 3>::from_primitive(TensorPrimitive::Float(factor));
-            let block = FactorLane::new(&factor).block;
+            let factor = float::<B, 3>(factor);
+            let block = FactorBuffer::new(&factor).block;
             Chain::new(factor.expand([block, size, size]))
         };
         chain.side(self.side).precision(self.precision).product_plan()
     }
 
     fn usable(&self) -> Result<()> {
-        let (found, expected) = (self.side, self.done.side());
-        if found != expected {
-            return Err(ChainError::SideMismatch { argument: "side", found, expected });
-        }
+        checks::same_side("side", self.side, self.done.side())?;
         self.failure.clone().map_or(Ok(()), Err)
     }
 
@@ -304,17 +275,9 @@ impl<B: ChainBackend> ChainStream<B> {
     fn admit(&self, argument: &'static str, matrices: &Tensor<B, 3>) -> Result<DType> {
         let ([_, rows, columns], dtype) = (matrices.dims(), matrices.dtype());
         checks::square(argument, rows, columns)?;
-        if rows != self.done.size() {
-            return Err(ChainError::SizeMismatch {
-                argument,
-                found: rows,
-                expected: self.done.size(),
-            });
-        }
+        checks::same_size(argument, rows, self.done.size())?;
         checks::same_device::<B>(argument, &matrices.device(), &self.device)?;
-        if let Some(expected) = self.dtype.filter(|&expected| expected != dtype) {
-            return Err(ChainError::MixedTypes { argument, found: dtype, expected });
-        }
+        checks::same_type(argument, dtype, self.dtype.unwrap_or(dtype))?;
         checks::supported::<B>(argument, &self.device, dtype)?;
         checks::scratch::<B>(&self.device, rows, dtype)?;
         Ok(dtype)

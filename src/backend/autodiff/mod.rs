@@ -1,28 +1,31 @@
-//! `Autodiff`: one node for the whole op, which keeps only its arguments.
+//! `Autodiff`: each op is one node, which keeps only its inputs. Over a backend with no backward
+//! passes of its own, burn differentiates the fallback's ordinary ops.
+
+mod node;
+#[cfg(all(test, feature = "flex"))]
+mod tests;
 
 use core::ops::Range;
 
+use burn::backend::autodiff::Autodiff;
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind, unary};
-use burn::backend::autodiff::{Autodiff, NodeId};
-use burn::tensor::backend::AutodiffBackend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::Limits;
+use burn_chain_ops::{Grads, Limits, Options, Yield};
 
-use crate::chain::checks;
-use crate::error::Result;
-use crate::extension::{Feeder, Gradients, accumulator, narrowing};
-use crate::multi_dot::{Dot, DotGradients};
-use crate::plan::Method;
-use crate::request::{Floats, Options, Outcome, Request, Yield};
-use crate::{ChainBackend, ChainPlan, Side, composed};
+use crate::fallback;
+use crate::op::{ChainBackend, ChainOp, DotOp, Pipeline, Results, Spec, fits};
+use crate::types::tensor::narrowing;
+use crate::types::{ChainPlan, Method, Result, Side, accumulator};
+use node::record;
 
 impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
-    const CHAIN_GRADIENTS: Option<Gradients<Self>> = None;
-    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && B::CHAIN_GRADIENTS.is_some();
+    const CHAIN_GRADIENTS: bool = false;
+    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && B::CHAIN_GRADIENTS;
+    const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {
         B::chain_supports(device, dtype)
@@ -32,35 +35,17 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         B::chain_limits(device)
     }
 
-    fn chain_run(request: Request<Self>) -> Result<Outcome<Self>> {
-        if const { B::CHAIN_GRADIENTS.is_none() } {
-            return Ok(composed::run(request));
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return fallback::run::<Self>(spec);
         }
-        let inner = request.clone().map::<B>(|tensor| tensor.primitive, |tensor| tensor);
-        if request.options.result == Yield::Marginals {
-            let values = Self::from_inner(B::chain_run(inner)?.values);
-            return Ok(Outcome { values, integers: None });
+        if spec.options.result != Yield::Marginals {
+            gradients_fit::<B, C>(&spec)?;
         }
-        gradients_fit(&request)?;
-        let Outcome { values, integers } = B::chain_run(inner)?;
-
-        // A node has a fixed number of parents, so the factors stand in for absent arguments.
-        let parents = request.floats().map(|float| float.unwrap_or(&request.factors).node.clone());
-        let values =
-            match Backward::<B, 6>::prepare::<C>(ChainNode, parents).compute_bound().stateful() {
-                OpsKind::UnTracked(node) => node.finish(values),
-                OpsKind::Tracked(mut node) => {
-                    let floats =
-                        request.floats().map(|float| float.map(|tensor| node.checkpoint(tensor)));
-                    let Request { indices, lengths, options, .. } = request;
-                    let exponents = integers.clone().filter(|_| options.result == Yield::Scaled);
-                    node.finish(Saved { floats, indices, lengths, exponents, options }, values)
-                }
-            };
-        Ok(Outcome { values, integers })
+        ChainOp::run_with(spec, record::<B, C, _>)
     }
 
-    /// One node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in f64.
+    /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in f64.
     fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
         let shape = rows.primitive.shape();
         let sums = B::chain_row_sums(rows.primitive);
@@ -70,7 +55,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         }
     }
 
-    /// Likewise.
+    /// This has a backward pass of its own, since burn's calls `zeros`, which `Fusion` lacks in f64.
     fn chain_narrow(
         tensor: FloatTensor<Self>,
         axis: usize,
@@ -85,83 +70,56 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         }
     }
 
-    fn chain_plan(request: Request<Self>) -> Result<ChainPlan> {
-        if const { B::CHAIN_GRADIENTS.is_none() } {
-            return Ok(ChainPlan(Method::Composed));
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return Ok(ChainPlan(Method::Fallback));
         }
-        B::chain_plan(request.map(|tensor| tensor.primitive, |tensor| tensor))
+        B::chain_plan(spec.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
-    fn chain_first_stray(integers: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
-        B::chain_first_stray(integers, end)
+    fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
+        B::chain_first_out_of_range(ints, end)
     }
 
-    fn chain_feeder(table: FloatTensor<Self>, side: Side) -> Box<dyn Feeder> {
-        B::chain_feeder(table.primitive, side)
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+        B::chain_pipeline(table.primitive, side)
     }
 
-    const CHAIN_DOT_GRADIENTS: Option<DotGradients<Self>> = None;
-
-    fn chain_dot(dot: Dot<Self>) -> Result<Outcome<Self>> {
-        super::dot::autodiff::run(dot)
+    fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return Ok(fallback::dot::run::<Self>(op, factors));
+        }
+        if factors.iter().any(|factor| factor.is_tracked()) {
+            // A backward pass cannot refuse.
+            op.fits::<Self>(&factors, true)?;
+        }
+        op.run_with(factors, record::<B, C, _>)
     }
 }
 
 /// Refuses now the gradients that a device could not hold, since a backward pass cannot refuse. Each
-/// chain has its own gradient of its rows until they are summed, and a complex
-/// factor has that of its real matrix.
+/// chain has its own gradient of its vectors until they are summed, and a complex factor has that of
+/// its real matrix.
 fn gradients_fit<B: ChainBackend, C: CheckpointStrategy>(
-    request: &Request<Autodiff<B, C>>,
+    spec: &Spec<Autodiff<B, C>>,
 ) -> Result<()> {
-    let device = B::float_device(&request.factors.primitive);
+    let device = B::float_device(&spec.factors.matrices().primitive);
     if B::chain_limits(&device).is_none() {
         return Ok(());
     }
-    let own_axes = [None, Some(2), Some(1), Some(2), Some(1), None];
-    for (float, own_axes) in request.floats().into_iter().zip(own_axes) {
-        let Some(float) = float.filter(|float| float.is_tracked()) else { continue };
-        let own = float.primitive.shape().to_vec();
-        let shape = match own_axes {
-            Some(axes) => [&request.options.batch, &own[own.len() - axes..]].concat(),
-            None => [&own[..own.len() - 2], &[request.options.size; 2]].concat(),
-        };
-        checks::fits::<B>("gradient", &device, &shape, accumulator(float.primitive.dtype()))?;
+    let Options { batch, size, .. } = &spec.options;
+    let check = |float: Option<&FloatTensor<Autodiff<B, C>>>,
+                 room: &dyn Fn(&[usize]) -> Vec<usize>| {
+        let Some(float) = float.filter(|float| float.is_tracked()) else { return Ok(()) };
+        fits::<B>("gradient", &device, &room(&float.shape()), accumulator(float.dtype()))
+    };
+    let real_matrices = |own: &[usize]| [&own[..own.len() - 2], &[*size; 2]].concat();
+    let Grads { matrices, imaginary, weights, start, bias, end } = spec.floats();
+    check(matrices, &real_matrices)?;
+    for (vectors, axes) in [(weights, 2), (start, 1), (bias, 2), (end, 1)] {
+        check(vectors, &|own| [batch, &own[own.len() - axes..]].concat())?;
     }
-    Ok(())
-}
-
-#[derive(Debug)]
-struct ChainNode;
-
-#[derive(Debug, Clone)]
-struct Saved<B: ChainBackend> {
-    floats: Floats<Option<NodeId>>,
-    indices: Option<IntTensor<B>>,
-    lengths: Option<IntTensor<B>>,
-    exponents: Option<IntTensor<B>>,
-    options: Options,
-}
-
-impl<B: ChainBackend> Backward<B, 6> for ChainNode {
-    type State = Saved<B>;
-
-    fn backward(self, ops: Ops<Saved<B>, 6>, tape: &mut Tape, checkpointer: &mut Checkpointer) {
-        let Saved { floats, indices, lengths, exponents, options } = ops.state;
-        let wanted = core::array::from_fn(|at| floats[at].is_some() && ops.parents[at].is_some());
-        let floats = floats.map(|id| id.map(|id| checkpointer.retrieve_node_output(id)));
-        let request = Request::of(floats, [indices, lengths], options);
-        let upstream = Outcome { values: tape.consume::<B>(&ops.node), integers: exponents };
-
-        let differentiate = B::CHAIN_GRADIENTS.expect("only such a backend makes this node");
-        // A backward pass has no way to return an error.
-        let gradients = differentiate(request, upstream, wanted)
-            .unwrap_or_else(|error| panic!("the gradient of a chain: {error}"));
-        for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
-            if let (Some(parent), Some(gradient)) = (parent, gradient) {
-                tape.register::<B>(parent.id, gradient);
-            }
-        }
-    }
+    check(imaginary, &real_matrices)
 }
 
 #[derive(Debug)]

@@ -1,101 +1,115 @@
-//! `Autodiff`: one node for the whole list, which keeps only the factors.
+//! Records any [`Op`] in autodiff's graph, keeping only its inputs and the integers that it saves.
 //!
-//! A node has a fixed number of parents. So a shallow tree of [`Link`]s, which do nothing, makes every
-//! factor an ancestor of that node, and it gives each its gradient directly.
-
-use std::sync::Arc;
+//! In burn a node has one float output and a fixed number of parents. So each float output is a node
+//! of its own, whose backward pass has only that output's upstream gradient; by linearity their sum
+//! is the whole. Where there are too many inputs, a shallow tree of [`Link`]s, which do nothing,
+//! makes each an ancestor of the node, and the node gives each its gradient directly.
 
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::autodiff::{Autodiff, NodeId};
+use burn::tensor::backend::AutodiffBackend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn_chain_ops::dot::Bracketing;
 
-use crate::error::Result;
-use crate::multi_dot::Dot;
-use crate::request::Outcome;
-use crate::{ChainBackend, composed};
+use crate::op::{ChainBackend, Op, Tensors};
+use crate::types::Result;
 
-/// The parents of a link.
-const FAN: usize = 16;
+/// The parents of a node or of a link. The first stands in for any that are missing.
+const PARENTS: usize = 6;
 
-pub fn run<B: ChainBackend, C: CheckpointStrategy>(
-    dot: Dot<Autodiff<B, C>>,
-) -> Result<Outcome<Autodiff<B, C>>> {
-    if const { B::CHAIN_DOT_GRADIENTS.is_none() } {
-        return Ok(composed::dot::run(dot));
+/// Runs an op on the inner backend, and makes a node of each float output.
+pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
+    op: O,
+    inputs: Tensors<Autodiff<B, C>>,
+) -> Result<Tensors<Autodiff<B, C>>> {
+    let floats = inputs.floats.iter().map(|input| input.primitive.clone()).collect();
+    let Tensors { floats, ints } =
+        op.forward::<B>(Tensors { floats, ints: inputs.ints.clone() })?;
+    let Some(saved_ints) = op.saved_ints() else {
+        return Ok(Tensors {
+            floats: floats.into_iter().map(Autodiff::<B, C>::from_inner).collect(),
+            ints,
+        });
+    };
+
+    let (mut links, mut parents): (Vec<_>, _);
+    parents = &inputs.floats;
+    while parents.len() > PARENTS {
+        links = parents.chunks(PARENTS).map(link::<B, C>).collect();
+        parents = &links;
     }
-    let wanted: Vec<_> = dot.factors.iter().map(|factor| factor.is_tracked()).collect();
-    if wanted.contains(&true) {
-        // A backward pass cannot refuse.
-        dot.fits(true)?;
-    }
-    let Outcome { values, integers } = B::chain_dot(dot.clone().map(|factor| factor.primitive))?;
-
-    let mut links = dot.factors.clone();
-    while links.len() > 1 {
-        links = links.chunks(FAN).map(link::<B, C>).collect();
-    }
-    let node = Backward::<B, 1>::prepare::<C>(DotNode, [links[0].node.clone()]);
-    let values = match node.compute_bound().stateful() {
-        OpsKind::UnTracked(node) => node.finish(values),
-        OpsKind::Tracked(mut node) => {
-            let factors = dot.factors.iter().map(|factor| node.checkpoint(factor)).collect();
-            let (bracketing, exponents) = (dot.bracketing, integers.clone());
-            node.finish(Saved { factors, wanted, bracketing, exponents }, values)
+    let node = |(output, values)| {
+        let nodes = padded(parents).map(|parent| parent.node.clone());
+        match Backward::<B, PARENTS>::prepare::<C>(Node(op.clone()), nodes)
+            .compute_bound()
+            .stateful()
+        {
+            OpsKind::UnTracked(node) => node.finish(values),
+            OpsKind::Tracked(mut node) => {
+                let saved = Saved {
+                    floats: inputs.floats.iter().map(|input| node.checkpoint(input)).collect(),
+                    wanted: inputs.floats.iter().map(|input| input.is_tracked()).collect(),
+                    ints: inputs.ints.clone(),
+                    output,
+                    output_ints: ints[..saved_ints].to_vec(),
+                };
+                node.finish(saved, values)
+            }
         }
     };
-    Ok(Outcome { values, integers })
+    Ok(Tensors { floats: floats.into_iter().enumerate().map(node).collect(), ints })
+}
+
+fn padded<T>(parents: &[T]) -> [&T; PARENTS] {
+    core::array::from_fn(|at| parents.get(at).unwrap_or(&parents[0]))
 }
 
 /// A child of all the `parents`. Its value is never read.
 fn link<B: ChainBackend, C: CheckpointStrategy>(
     parents: &[FloatTensor<Autodiff<B, C>>],
 ) -> FloatTensor<Autodiff<B, C>> {
-    let nodes = core::array::from_fn(|at| parents[at % parents.len()].node.clone());
-    let node = Backward::<B, FAN>::prepare::<C>(Link, nodes);
+    let nodes = padded(parents).map(|parent| parent.node.clone());
+    let node = Backward::<B, PARENTS>::prepare::<C>(Link, nodes);
     node.compute_bound().stateless(parents[0].primitive.clone())
 }
 
 #[derive(Debug)]
 struct Link;
 
-impl<B: ChainBackend> Backward<B, FAN> for Link {
+impl<B: ChainBackend> Backward<B, PARENTS> for Link {
     type State = ();
 
-    fn backward(self, _: Ops<(), FAN>, _: &mut Tape, _: &mut Checkpointer) {}
+    fn backward(self, _: Ops<(), PARENTS>, _: &mut Tape, _: &mut Checkpointer) {}
 }
 
 #[derive(Debug)]
-struct DotNode;
+struct Node<O>(O);
 
+/// The arguments of [`Op::backward`], but for the upstream gradient.
 #[derive(Debug, Clone)]
 struct Saved<B: ChainBackend> {
-    factors: Vec<NodeId>,
+    floats: Vec<NodeId>,
     wanted: Vec<bool>,
-    bracketing: Arc<Bracketing>,
-    exponents: Option<IntTensor<B>>,
+    ints: Vec<IntTensor<B>>,
+    output: usize,
+    output_ints: Vec<IntTensor<B>>,
 }
 
-impl<B: ChainBackend> Backward<B, 1> for DotNode {
+impl<B: ChainBackend, O: Op> Backward<B, PARENTS> for Node<O> {
     type State = Saved<B>;
 
-    fn backward(self, ops: Ops<Saved<B>, 1>, tape: &mut Tape, checkpointer: &mut Checkpointer) {
-        let Saved { factors: ids, wanted, bracketing, exponents } = ops.state;
-        let factors = ids.iter().map(|&id| checkpointer.retrieve_node_output(id)).collect();
-        let dot = Dot { factors, bracketing, scaled: exponents.is_some() };
-        let upstream = Outcome { values: tape.consume::<B>(&ops.node), integers: exponents };
-
-        let differentiate = B::CHAIN_DOT_GRADIENTS.expect("only such a backend makes this node");
+    fn backward(self, ops: Ops<Saved<B>, PARENTS>, tape: &mut Tape, inputs: &mut Checkpointer) {
+        let Saved { floats: ids, wanted, ints, output, output_ints } = ops.state;
+        let floats = ids.iter().map(|&id| inputs.retrieve_node_output(id)).collect();
+        let upstream = Tensors { floats: vec![tape.consume::<B>(&ops.node)], ints: output_ints };
         // A backward pass has no way to return an error.
-        let gradients = differentiate(dot, upstream, &wanted)
-            .unwrap_or_else(|error| panic!("the gradient of multi_dot: {error}"));
-        for (id, gradient) in ids.into_iter().zip(gradients) {
-            if let Some(gradient) = gradient {
-                tape.register::<B>(id, gradient);
-            }
-        }
+        let gradients = (self.0.backward::<B>(Tensors { floats, ints }, output, upstream, &wanted))
+            .unwrap_or_else(|error| panic!("the gradient of {}: {error}", O::NAMES.subject));
+
+        // Where one tensor is several inputs, this order decides the bits of its gradient.
+        let ids = ids.into_iter().zip(wanted).filter_map(|(id, wanted)| wanted.then_some(id));
+        ids.zip(gradients).for_each(|(id, gradient)| tape.register::<B>(id, gradient));
     }
 }

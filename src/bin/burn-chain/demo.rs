@@ -25,7 +25,7 @@ const PUSH_LEN: u64 = 1 << 18;
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 
 /// Reads how much memory a device holds, where its backend keeps count.
-type Gauge<D> = fn(&D) -> Result<Option<Memory>>;
+type MemoryProbe<D> = fn(&D) -> Result<Option<Memory>>;
 
 /// Runs the demo and prints its report. A product past the tolerance is an error.
 pub fn run(
@@ -57,7 +57,7 @@ pub fn run(
 fn measure<B: ChainBackend>(
     length: Option<u64>,
     precision: Precision,
-    gauge: Gauge<B::Device>,
+    probe: MemoryProbe<B::Device>,
 ) -> Result<Report> {
     let device = B::Device::default();
     let mut known = Mod101::new(TABLE_SEED);
@@ -81,7 +81,7 @@ fn measure<B: ChainBackend>(
         known.track(pushed);
         progress.inc(pushed.len() as u64);
         if Instant::now() >= next_sample {
-            memory = gauge(&device)?.map(|now| memory.map_or(now, |peak| now.max(peak)));
+            memory = probe(&device)?.map(|now| memory.map_or(now, |peak| now.max(peak)));
             next_sample = Instant::now() + SAMPLE_EVERY;
         }
         Ok(())

@@ -13,7 +13,7 @@ use cudarc::driver::result as driver;
 
 /// burn's `Cuda` without `Fusion`, which has nothing to fuse here and takes minutes to compile.
 pub type BareCuda = CubeBackend<CudaRuntime, f32, i32, u8>;
-/// burn's `Wgpu`, likewise.
+/// burn's `Wgpu` without `Fusion`.
 pub type BareWgpu = CubeBackend<WgpuRuntime, f32, i32, u32>;
 
 /// A backend as it is named on the command line.
@@ -99,13 +99,20 @@ fn open_cuda() -> Result<Device, String> {
     Ok(Device { backend: BackendName::Cuda, name, is_gpu: true })
 }
 
-fn open_wgpu() -> Result<Device, String> {
+/// The adapters of the graphics API that cubecl uses.
+pub fn adapters() -> Vec<wgpu::AdapterInfo> {
     let api = AutoGraphicsApi::backend();
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: api.into(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     });
-    if cubecl::future::block_on(instance.enumerate_adapters(api.into())).is_empty() {
+    let adapters = cubecl::future::block_on(instance.enumerate_adapters(api.into()));
+    adapters.iter().map(wgpu::Adapter::get_info).collect()
+}
+
+fn open_wgpu() -> Result<Device, String> {
+    let api = AutoGraphicsApi::backend();
+    if adapters().is_empty() {
         return Err(format!("no {api:?} adapter was found; install a {api:?} driver"));
     }
 

@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 const PRIME: usize = 101;
-/// The side of each matrix.
+/// The rows, and the columns, of each matrix.
 pub const SIZE: usize = PRIME - 1;
 /// The number of matrices in the table.
 pub const TABLE_LEN: usize = 100;
@@ -82,7 +82,7 @@ impl Mod101 {
         assert_eq!(product.len(), SIZE * SIZE, "expected a {SIZE}×{SIZE} product");
         let exact = self.matrix(self.tracked);
         let squares: f64 = product.iter().zip(exact).map(|(x, y)| (x - y).powi(2)).sum();
-        // An orthogonal matrix's squared norm is its side.
+        // An orthogonal matrix's squared norm is its size.
         if squares.is_nan() { f64::INFINITY } else { (squares / SIZE as f64).sqrt() }
     }
 

@@ -3,17 +3,16 @@
 //! The size of a wave bounds the memory, and changes no bits: each chain's sums start from zero, and
 //! join the total in the order of the chains.
 
-use std::ops::Range;
-
 use burn::tensor::TensorData;
+use burn_chain_ops::{Factors, Grads, Options, Outputs, Semiring};
 use rayon::prelude::*;
 
-use super::adjoint::{self, Upstream};
-use super::gradient::{Gradient, Share, Usage};
-use super::{Arguments, logs};
-use crate::error::Result;
-use crate::host::float::Float;
-use crate::request::{Floats, Options, Semiring};
+use super::gradient::{Contributions, Gradient, Usage};
+use super::walk::matrix_axes;
+use super::{HostSpec, logs, real};
+use crate::cpu::Strided;
+use crate::types::Result;
+use crate::types::host::Float;
 
 /// A wave has as many chains as hold this many terms between them, or else one for each core.
 const WAVE_TERMS: usize = 1 << 19;
@@ -23,67 +22,64 @@ const MOST_CHAINS: usize = 1 << 12;
 
 /// The gradients that are wanted, as `T`s.
 pub fn run<T: Float>(
-    arguments: &Arguments,
-    upstream: &Upstream,
-    wanted: Floats<bool>,
-) -> Result<Floats<Option<TensorData>>> {
-    let mut gradients = zeros::<T>(arguments, wanted)?;
-    let held = gradients.iter().flatten().map(Gradient::held).sum::<usize>().max(1);
+    spec: &HostSpec,
+    upstream: &Outputs<Strided>,
+    wanted: Grads<bool>,
+) -> Result<Grads<Option<TensorData>>> {
+    let mut gradients = zeros::<T>(spec, wanted)?;
+    let held = gradients.as_mut().into_iter().flatten().map(|gradient| gradient.held());
+    let held = held.sum::<usize>().max(1);
     let wave = (WAVE_TERMS / held).max(rayon::current_num_threads());
     let wave = wave.min(MOST_TERMS / held).clamp(1, MOST_CHAINS);
 
-    let differentiate = match arguments.options.semiring {
-        Semiring::Real => adjoint::differentiate::<T>,
+    let differentiate = match spec.options.semiring {
+        Semiring::Real => real::differentiate::<T>,
         Semiring::Log | Semiring::MaxPlus => logs::differentiate::<T>,
     };
-    let chains = arguments.chains();
+    let chains = spec.options.chains();
     for first in (0..chains).step_by(wave) {
-        let shares = deal(&mut gradients, first..chains.min(first + wave));
-        let finish = |(number, mut shares): (usize, Floats<Option<Share<T>>>)| {
-            differentiate(arguments, upstream, first + number, &mut shares);
-            shares.map(|share| share?.into_spans())
+        let wave = first..chains.min(first + wave);
+        let mut lists = (gradients.as_mut())
+            .map(|gradient| Some(gradient.as_mut()?.contributions(wave.clone()).into_iter()));
+        let empty: Vec<_> =
+            wave.map(|_| lists.as_mut().map(|list| list.as_mut()?.next())).collect();
+        let fill = |(number, mut own): (usize, Contributions<T>)| {
+            differentiate(spec, upstream, first + number, &mut own);
+            own.map(|contribution| contribution?.into_spans())
         };
-        let found: Vec<_> = shares.into_par_iter().enumerate().map(finish).collect();
-        for (at, gradient) in gradients.iter_mut().enumerate() {
-            let Some(gradient) = gradient else { continue };
-            let spans: Vec<_> = found.iter().filter_map(|spans| spans[at].as_ref()).collect();
-            gradient.absorb(&spans);
+        let mut found = Grads::<Vec<_>>::default();
+        for spans in empty.into_par_iter().enumerate().map(fill).collect::<Vec<_>>() {
+            found.as_mut().zip(spans).map(|(found, spans)| found.extend(spans));
+        }
+        drop(lists);
+        for (gradient, spans) in gradients.as_mut().zip(found) {
+            gradient.iter_mut().for_each(|gradient| gradient.add_spans(&spans));
         }
     }
     Ok(gradients.map(|gradient| gradient.map(Gradient::into_data)))
 }
 
 fn zeros<'a, T: Float>(
-    arguments: &Arguments<'a>,
-    wanted: Floats<bool>,
-) -> Result<Floats<Option<Gradient<'a, T>>>> {
-    let Arguments { factors, indices, weights, start, bias, end, options, .. } = arguments;
-    let &Options { ref batch, length, size, .. } = *options;
-    let (axes, indexed) = (arguments.factor_axes(), indices.is_some());
-    let rows = |axes, visits| Usage { axes, width: size, visits, indexed: false };
-    let floats = [
-        (Some(factors), Usage { axes, width: size * size, visits: length, indexed }),
-        (weights.as_ref(), rows(2, length)),
-        (start.as_ref(), rows(1, 1)),
-        (bias.as_ref(), rows(2, length)),
-        (end.as_ref(), rows(1, 1)),
-    ];
-    let mut gradients = [const { None }; 6];
-    for (at, (argument, usage)) in floats.into_iter().enumerate() {
-        if let Some(argument) = argument.filter(|_| wanted[at]) {
-            gradients[at] = Some(Gradient::new(argument, usage, batch)?);
-        }
-    }
-    Ok(gradients)
-}
-
-/// Each chain's share of every gradient.
-fn deal<'a, T: Float>(
-    gradients: &'a mut Floats<Option<Gradient<T>>>,
-    chains: Range<usize>,
-) -> Vec<Floats<Option<Share<'a, T>>>> {
-    let mut piles = gradients
-        .each_mut()
-        .map(|gradient| Some(gradient.as_mut()?.shares(chains.clone()).into_iter()));
-    chains.map(|_| piles.each_mut().map(|pile| pile.as_mut()?.next())).collect()
+    spec: &'a HostSpec,
+    wanted: Grads<bool>,
+) -> Result<Grads<Option<Gradient<'a, T>>>> {
+    let &Options { ref batch, length, size, .. } = &spec.options;
+    let (axes, indexed) =
+        (matrix_axes(&spec.factors), matches!(spec.factors, Factors::Table { .. }));
+    let rows = |axes, uses| Usage { axes, width: size, uses, indexed: false };
+    let zeros = |(argument, wanted): (Option<&Strided>, bool), usage| {
+        argument
+            .filter(|_| wanted)
+            .map(|argument| Gradient::new(argument, usage, batch))
+            .transpose()
+    };
+    let Grads { matrices, weights, start, bias, end, .. } = spec.floats().zip(wanted);
+    Ok(Grads {
+        matrices: zeros(matrices, Usage { axes, width: size * size, uses: length, indexed })?,
+        imaginary: None,
+        weights: zeros(weights, rows(2, length))?,
+        start: zeros(start, rows(1, 1))?,
+        bias: zeros(bias, rows(2, length))?,
+        end: zeros(end, rows(1, 1))?,
+    })
 }

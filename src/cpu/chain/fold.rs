@@ -1,4 +1,7 @@
-//! The product of one chain's factors, parallel in time: runs are folded apart, and then joined.
+//! The product of one chain's factors, as a parallel reduction.
+//!
+//! The product is associative, so the chain is cut into runs, each run is folded in order on a core of
+//! its own, and the runs' products are joined in a binary tree. The cuts depend only on the chain.
 
 use std::ops::Range;
 
@@ -52,7 +55,7 @@ fn halves<S: State>(walk: &Walk<S::Entry>, steps: Range<usize>, run: usize) -> S
 /// The product of one or more steps.
 fn fold<S: State>(walk: &Walk<S::Entry>, mut steps: Range<usize>) -> S::Product {
     let mut walk = walk.clone();
-    let mut state = if walk.is_markov() {
+    let mut state = if walk.has_diagonals() {
         walk.initial()
     } else {
         let first = walk.factor(walk.position(steps.start), Direction::Forward).entries.to_vec();

@@ -1,67 +1,45 @@
 //! The results of a batch of chains, which go to different cores.
+//!
+//! A vector takes the plain loop, `y = y·M` at each step. The prefixes of a lone chain of matrices are
+//! a reduce-then-scan: the runs' products give the state before each run, and then all runs are scanned
+//! at once.
 
 use burn::tensor::TensorData;
+use burn_chain_ops::{Outputs, Semiring};
 use rayon::prelude::*;
 
-use super::running::Running;
 use super::state::State;
 use super::walk::Walk;
-use super::{Arguments, fold, logs};
-use crate::host::float::{Float, narrow};
-use crate::request::{Semiring, Yield};
+use super::{HostSpec, fold, logs, real};
+use crate::types::host::Float;
 
-/// The values, as `T`s, and the integers if there are any.
-pub fn run<T: Float>(
-    arguments: &Arguments,
-    (values_shape, integers_shape): (Vec<usize>, Option<Vec<usize>>),
-) -> (TensorData, Option<TensorData>) {
-    let yielded = match arguments.options.semiring {
-        Semiring::Real => real::<T>,
+/// The results, whose values are `T`s.
+pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
+    let one_chain = match spec.options.semiring {
+        Semiring::Real => real::run::<T>,
         Semiring::Log | Semiring::MaxPlus => logs::run::<T>,
     };
-    let mut values = vec![T::zero(); values_shape.iter().product()];
-    let share = values.len() / arguments.chains();
-    let slots = values.par_chunks_mut(share).enumerate();
-    let integers = match integers_shape {
-        None => {
-            slots.for_each(|(chain, out)| yielded(arguments, chain, out, &mut []));
-            None
-        }
-        Some(shape) => {
-            let mut integers = vec![0; shape.iter().product()];
-            let share = integers.len() / arguments.chains();
-            let slots = slots.zip(integers.par_chunks_mut(share));
-            slots.for_each(|((chain, out), integers)| yielded(arguments, chain, out, integers));
-            Some(TensorData::new(integers, shape))
-        }
-    };
-    (TensorData::new(values, values_shape), integers)
-}
-
-/// Writes one real chain's values, and its stored exponents if it is scaled.
-fn real<T: Float>(arguments: &Arguments, chain: usize, out: &mut [T], halves: &mut [i32]) {
-    match arguments.options.result {
-        Yield::Every => every::<Running<T>, T>(arguments, chain, out),
-        Yield::Last => {
-            let state = last::<Running<T>>(arguments, chain);
-            for (out, (row, exponent)) in out.chunks_exact_mut(state.size()).zip(state.iter()) {
-                let shift = narrow(exponent);
-                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.shifted(shift));
-            }
-        }
-        Yield::Scaled => {
-            let state = last::<Running<T>>(arguments, chain);
-            out.copy_from_slice(&state.values);
-            halves.iter_mut().zip(state.stored_exponents()).for_each(|(out, half)| *out = half);
-        }
-        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
+    let (shapes, chains) = (spec.shapes(), spec.options.chains());
+    let mut values = vec![T::zero(); shapes.values.iter().product()];
+    // A result has exponents or a path, or neither, and never both.
+    let ints = shapes.exponents.as_ref().or(shapes.path.as_ref());
+    let mut ints = vec![0; ints.map_or(0, |shape| shape.iter().product())];
+    let (values_each, ints_each) = (values.len() / chains, ints.len() / chains);
+    let outs = values.par_chunks_mut(values_each).enumerate();
+    if ints.is_empty() {
+        outs.for_each(|(chain, out)| one_chain(spec, chain, out, &mut []));
+    } else {
+        let outs = outs.zip(ints.par_chunks_mut(ints_each));
+        outs.for_each(|((chain, out), ints)| one_chain(spec, chain, out, ints));
     }
+    let ints = |shape| TensorData::new(std::mem::take(&mut ints), shape);
+    shapes.map(|shape| TensorData::new(values, shape), ints)
 }
 
 /// A chain's final state.
-pub fn last<S: State>(arguments: &Arguments, chain: usize) -> S::Product {
-    let mut walk = Walk::new(arguments, chain);
-    if arguments.start.is_none() {
+pub fn last<S: State>(spec: &HostSpec, chain: usize) -> S::Product {
+    let mut walk = Walk::new(spec, chain);
+    if spec.start.is_none() {
         return fold::product::<S>(&walk);
     }
     let mut state: S = walk.initial();
@@ -69,20 +47,20 @@ pub fn last<S: State>(arguments: &Arguments, chain: usize) -> S::Product {
     state.into_product()
 }
 
-/// Writes a chain's state after the visit to each position.
-pub fn every<S: State, T: Float>(arguments: &Arguments, chain: usize, out: &mut [T]) {
-    let walk = Walk::new(arguments, chain);
-    let (steps, width) = (walk.steps, arguments.rows() * arguments.options.size);
+/// Writes a chain's state after the step at each position.
+pub fn every<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) {
+    let walk = Walk::new(spec, chain);
+    let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
     let (used, unused) = out.split_at_mut(steps * width);
 
-    // The positions past the length are visited either before every step or after them all.
-    let before = arguments.options.reversed || steps == 0;
+    // The positions past the length come either before every step or after them all.
+    let before = spec.options.reversed || steps == 0;
     let initial: S = walk.initial();
     if before {
         unused.chunks_exact_mut(width).for_each(|out| initial.write(out));
     }
     // Cutting a scan in time doubles its arithmetic, so only a lone chain of matrices is cut.
-    if arguments.start.is_none() && arguments.chains() == 1 {
+    if spec.start.is_none() && spec.options.chains() == 1 {
         scan_in_runs(&walk, initial, used);
     } else {
         scan(walk, initial, 0, used);

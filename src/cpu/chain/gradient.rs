@@ -6,12 +6,12 @@
 use std::ops::Range;
 
 use burn::tensor::TensorData;
+use burn_chain_ops::Grads;
 use rayon::prelude::*;
 
-use super::Strided;
-use crate::error::Result;
-use crate::host::admit;
-use crate::host::float::Float;
+use crate::cpu::Strided;
+use crate::types::Result;
+use crate::types::host::{Float, admit};
 
 /// The fewest sums that are worth a core of their own.
 const PIECE: usize = 1 << 14;
@@ -23,7 +23,7 @@ pub struct Usage {
     /// The entries in an item.
     pub width: usize,
     /// The most times that the chain uses an item, all items together.
-    pub visits: usize,
+    pub uses: usize,
     /// Whether indices choose the items.
     pub indexed: bool,
 }
@@ -33,9 +33,9 @@ pub struct Gradient<'a, T> {
     layout: Strided<'static>,
     batch: &'a [usize],
     axes: usize,
-    /// The entries that one chain sees, and the most that it visits.
+    /// The entries that one chain sees, and the most that it uses.
     seen: usize,
-    visited: usize,
+    used: usize,
     store: Store<T>,
 }
 
@@ -44,19 +44,22 @@ enum Store<T> {
     Summed(Vec<f64>),
 }
 
+/// One chain's part of each gradient that is wanted.
+pub type Contributions<'a, T> = Grads<Option<Contribution<'a, T>>>;
+
 /// One chain's part of a gradient.
-pub enum Share<'a, T> {
+pub enum Contribution<'a, T> {
     Direct(&'a mut [T]),
     /// A sum for every item that the chain sees.
     Dense(Spans),
-    /// A span for each visit, where a table has more items than that. The table starts at `origin`.
+    /// A span for each use, where a table has more items than that. The table starts at `origin`.
     Sparse {
         origin: usize,
         spans: Spans,
     },
 }
 
-/// Equally long runs of terms, and where in the gradient each belongs.
+/// Equally long spans of terms, and where in the gradient each belongs.
 pub struct Spans {
     offsets: Vec<usize>,
     terms: Vec<f64>,
@@ -67,54 +70,57 @@ impl<'a, T: Float> Gradient<'a, T> {
     pub fn new(argument: &Strided, usage: Usage, batch: &'a [usize]) -> Result<Self> {
         let shape = &argument.shape;
         let seen: usize = shape[shape.len() - usage.axes..].iter().product();
-        let owners: usize = shape[..shape.len() - usage.axes].iter().product();
-        let visited = usage.visits.saturating_mul(usage.width);
-        let direct = !usage.indexed && visited == seen && owners == batch.iter().product::<usize>();
+        let copies: usize = shape[..shape.len() - usage.axes].iter().product();
+        let used = usage.uses.saturating_mul(usage.width);
+        let direct = !usage.indexed && used == seen && copies == batch.iter().product::<usize>();
 
         // The argument may be a broadcast view, far larger than its memory.
         let bytes = size_of::<T>() + if direct { 0 } else { size_of::<f64>() };
-        admit("gradient", owners as u128 * seen as u128 * bytes as u128)?;
+        admit("gradient", copies as u128 * seen as u128 * bytes as u128)?;
         let store = if direct {
-            Store::Direct(vec![T::zero(); owners * seen])
+            Store::Direct(vec![T::zero(); copies * seen])
         } else {
-            Store::Summed(vec![0.0; owners * seen])
+            Store::Summed(vec![0.0; copies * seen])
         };
         let layout = Strided::dense(&[], T::dtype(), shape);
-        Ok(Self { layout, batch, axes: usage.axes, seen, visited, store })
+        Ok(Self { layout, batch, axes: usage.axes, seen, used, store })
     }
 
-    /// The terms that a chain's share holds until it is absorbed.
+    /// The terms that a chain's contribution holds until it is added in.
     pub fn held(&self) -> usize {
         match self.store {
             Store::Direct(_) => 0,
-            Store::Summed(_) => self.seen.min(self.visited),
+            Store::Summed(_) => self.seen.min(self.used),
         }
     }
 
-    pub fn shares(&mut self, chains: Range<usize>) -> Vec<Share<'_, T>> {
+    pub fn contributions(&mut self, chains: Range<usize>) -> Vec<Contribution<'_, T>> {
         if let Store::Direct(values) = &mut self.store {
             let values = &mut values[chains.start * self.seen..chains.end * self.seen];
-            return values.chunks_exact_mut(self.seen).map(Share::Direct).collect();
+            return values.chunks_exact_mut(self.seen).map(Contribution::Direct).collect();
         }
-        let share = |chain| {
+        let contribution = |chain| {
             let origin = self.layout.origin(self.axes, self.batch, chain) as usize;
-            if self.seen <= self.visited {
-                return Share::Dense(Spans { offsets: vec![origin], terms: vec![0.0; self.seen] });
+            if self.seen <= self.used {
+                return Contribution::Dense(Spans {
+                    offsets: vec![origin],
+                    terms: vec![0.0; self.seen],
+                });
             }
-            let spans = Spans { offsets: Vec::new(), terms: Vec::with_capacity(self.visited) };
-            Share::Sparse { origin, spans }
+            let spans = Spans { offsets: Vec::new(), terms: Vec::with_capacity(self.used) };
+            Contribution::Sparse { origin, spans }
         };
-        chains.map(share).collect()
+        chains.map(contribution).collect()
     }
 
     /// Adds in what some chains found. Each entry takes its terms in the order given, whichever
     /// core it falls to.
-    pub fn absorb(&mut self, chains: &[&Spans]) {
+    pub fn add_spans(&mut self, chains: &[Spans]) {
         let Store::Summed(sums) = &mut self.store else { return };
         let piece = sums.len().div_ceil(rayon::current_num_threads()).max(PIECE);
         sums.par_chunks_mut(piece).enumerate().for_each(|(number, sums)| {
             let first = number * piece;
-            for (offset, terms) in chains.iter().flat_map(|spans| spans.iter()) {
+            for (offset, terms) in chains.iter().flat_map(Spans::iter) {
                 let start = offset.max(first);
                 if start < (offset + terms.len()).min(first + sums.len()) {
                     add(&mut sums[start - first..], &terms[start - offset..]);
@@ -132,8 +138,8 @@ impl<'a, T: Float> Gradient<'a, T> {
     }
 }
 
-impl<T: Float> Share<'_, T> {
-    /// Adds the terms of one visit to an item.
+impl<T: Float> Contribution<'_, T> {
+    /// Adds the terms of one use of an item.
     pub fn add(&mut self, item: usize, terms: &[f64]) {
         let at = item * terms.len();
         match self {
@@ -148,7 +154,7 @@ impl<T: Float> Share<'_, T> {
         }
     }
 
-    /// What is left to absorb.
+    /// The terms that are not in the gradient yet.
     pub fn into_spans(self) -> Option<Spans> {
         match self {
             Self::Direct(_) => None,

@@ -1,112 +1,50 @@
-//! The one op and its backward pass, for backends whose tensors lie in host memory.
-//!
-//! No result's bits depend on the number of cores.
+//! The chain op and its backward pass. One [walk](walk::Walk) serves every semiring, each of which
+//! is a [`State`](state::State).
 
-mod adjoint;
 mod backward;
-mod contraction;
-mod feeder;
 mod fold;
 mod forward;
 mod gradient;
 mod logs;
+mod real;
 mod replay;
-mod running;
 mod state;
-mod strided;
 mod walk;
 
-use burn::tensor::backend::Backend;
-use burn::tensor::{DType, TensorData};
+use burn::tensor::DType;
+use burn_chain_ops::{ChainSpec, Grads, Outputs};
 
-pub use feeder::HostFeeder;
-pub use strided::Strided;
+use super::{HostTensor, Strided};
+use crate::op::values_dtype;
+use crate::types::Result;
 
-use crate::error::Result;
-use crate::request::{Floats, Options, Outcome, Request};
-use adjoint::Upstream;
+/// A batch of chains in host memory. Its factors are never complex.
+type HostSpec<'a> = ChainSpec<Strided<'a>>;
 
-/// A backend's tensor, of floats or integers, that can be read where it lies.
-pub trait Resident: Send + 'static {
-    fn strided(&self) -> Strided<'_>;
-
-    fn of(data: TensorData) -> Self;
-}
-
-/// A [`Request`], in host memory.
-struct Arguments<'a> {
-    factors: Strided<'a>,
-    indices: Option<Strided<'a>>,
-    weights: Option<Strided<'a>>,
-    lengths: Option<Strided<'a>>,
-    start: Option<Strided<'a>>,
-    bias: Option<Strided<'a>>,
-    end: Option<Strided<'a>>,
-    options: &'a Options,
-}
-
-impl<'a> Arguments<'a> {
-    fn of<B, P: Resident>(request: &'a Request<B>) -> Self
-    where
-        B: Backend<FloatTensorPrimitive = P, IntTensorPrimitive = P>,
-    {
-        Self {
-            factors: request.factors.strided(),
-            indices: request.indices.as_ref().map(P::strided),
-            weights: request.weights.as_ref().map(P::strided),
-            lengths: request.lengths.as_ref().map(P::strided),
-            start: request.start.as_ref().map(P::strided),
-            bias: request.bias.as_ref().map(P::strided),
-            end: request.end.as_ref().map(P::strided),
-            options: &request.options,
-        }
-    }
-
-    fn chains(&self) -> usize {
-        self.options.batch.iter().product()
-    }
-
-    /// The rows in a chain's state.
-    fn rows(&self) -> usize {
-        if self.start.is_some() { 1 } else { self.options.size }
-    }
-
-    /// How many of the factors' axes are not batch axes.
-    fn factor_axes(&self) -> usize {
-        if self.weights.is_some() { 2 } else { 3 }
-    }
-}
-
-/// Runs a request.
-pub fn run<B, P: Resident>(request: &Request<B>) -> Outcome<B>
-where
-    B: Backend<FloatTensorPrimitive = P, IntTensorPrimitive = P>,
-{
-    let (arguments, shapes) = (Arguments::of(request), request.shapes());
-    let (values, integers) = match arguments.factors.dtype {
-        DType::F64 => forward::run::<f64>(&arguments, shapes),
-        _ => forward::run::<f32>(&arguments, shapes),
+/// Runs a batch of chains.
+pub fn run<P: HostTensor>(spec: ChainSpec<P>) -> Outputs<P> {
+    let (dtype, tensors) = (values_dtype(&spec), spec.map(P::readable, P::readable));
+    let spec = tensors.as_ref().map(P::strided, P::strided);
+    let results = match dtype {
+        DType::F64 => forward::run::<f64>(&spec),
+        _ => forward::run::<f32>(&spec),
     };
-    let values = P::of(values.convert_dtype(request.dtype()));
-    Outcome { values, integers: integers.map(P::of) }
+    results.map(|values| P::of(values.convert_dtype(dtype)), P::of)
 }
 
-/// The backward pass of [`run`], as [`Gradients`](crate::extension::Gradients) describes it.
-pub fn gradients<B, P: Resident>(
-    request: Request<B>,
-    upstream: Outcome<B>,
-    wanted: Floats<bool>,
-) -> Result<Floats<Option<P>>>
-where
-    B: Backend<FloatTensorPrimitive = P, IntTensorPrimitive = P>,
-{
-    let arguments = Arguments::of(&request);
-    let exponents = upstream.integers.as_ref().map(P::strided);
-    let upstream = Upstream { values: upstream.values.strided(), exponents };
-    let dtype = arguments.factors.dtype;
+/// The backward pass of [`run`].
+pub fn gradients<P: HostTensor>(
+    spec: ChainSpec<P>,
+    upstream: Outputs<P>,
+    wanted: Grads<bool>,
+) -> Result<Grads<Option<P>>> {
+    let tensors = (spec.map(P::readable, P::readable), upstream.map(P::readable, P::readable));
+    let spec = tensors.0.as_ref().map(P::strided, P::strided);
+    let upstream = tensors.1.as_ref().map(P::strided, P::strided);
+    let dtype = spec.factors.matrices().dtype;
     let gradients = match dtype {
-        DType::F64 => backward::run::<f64>(&arguments, &upstream, wanted),
-        _ => backward::run::<f32>(&arguments, &upstream, wanted),
+        DType::F64 => backward::run::<f64>(&spec, &upstream, wanted),
+        _ => backward::run::<f32>(&spec, &upstream, wanted),
     }?;
     Ok(gradients.map(|gradient| gradient.map(|data| P::of(data.convert_dtype(dtype)))))
 }

@@ -1,5 +1,7 @@
-//! A chain's states in reverse. They are computed again, a block of steps at a time, from a
-//! checkpoint before each block.
+//! A chain's states in reverse order, by checkpointing.
+//!
+//! A first pass keeps the state before each block of about `√n` steps. The states inside a block are
+//! computed again when they are needed, so two forward passes cost `O(√n)` states of memory.
 
 use super::state::State;
 use super::walk::Walk;

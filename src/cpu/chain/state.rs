@@ -1,7 +1,8 @@
 //! What a walk asks of the rows that it pushes through a chain, whatever their semiring.
 
-use crate::host::float::Float;
-use crate::request::Options;
+use burn_chain_ops::Options;
+
+use crate::types::host::Float;
 
 /// A square matrix, row-major.
 #[derive(Clone, Copy)]
@@ -22,10 +23,10 @@ pub trait State: Sized + Send {
     const ZERO: f64;
     const ONE: f64;
 
-    /// From plain rows.
+    /// Makes a state of plain rows.
     fn of(values: Vec<Self::Entry>, options: &Options) -> Self;
 
-    /// From the first factor of a run, which is its own product.
+    /// Makes a state of the first factor of a run, which is its own product.
     fn of_factor(values: Vec<Self::Entry>, options: &Options) -> Self {
         Self::of(values, options)
     }
@@ -49,6 +50,13 @@ pub trait State: Sized + Send {
     /// Multiplies by `diag(weights)`.
     fn weigh(&mut self, weights: &[Self::Entry]);
 
+    /// Multiplies by `diag(2^exponents)`. A column with no exponent is zero, or is about to meet zeros.
+    fn scale(&mut self, _exponents: impl Iterator<Item = Option<i64>>) {
+        unreachable!("only real chains have scaled factors")
+    }
+
     /// Adds plain rows.
-    fn add(&mut self, addends: &[Self::Entry]);
+    fn add(&mut self, _addends: &[Self::Entry]) {
+        unreachable!("only real chains have a bias")
+    }
 }

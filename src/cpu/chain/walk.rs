@@ -1,13 +1,14 @@
-//! One chain of a request, as the steps that a state takes through it.
+//! One chain of a batch, as the steps that a state takes through it.
 //!
-//! A step is a visit to a position below the chain's length, counted in the order of the visits. No
-//! other position is ever read.
+//! There is a step for each position below the chain's length, and steps are counted in the order in
+//! which they are taken. No other position is ever read.
 
-use super::Arguments;
+use burn_chain_ops::{ChainSpec, Factors, Options};
+
+use super::HostSpec;
 use super::state::{Factor, State};
-use super::strided::{Lane, Strided};
-use crate::host::float::Float;
-use crate::request::Options;
+use crate::cpu::strided::{Sequence, Strided};
+use crate::types::host::Float;
 
 /// One multiplication of a step. A Markov factor has two, which are never multiplied out.
 #[derive(Debug, Clone, Copy)]
@@ -30,51 +31,67 @@ pub struct Walk<'a, T> {
     pub steps: usize,
     /// Whether the length is in range.
     pub valid: bool,
-    /// As the state meets them, so transposed if the request is.
-    factors: Lane<'a>,
+    /// The matrices are as the state meets them, so transposed if the chain is.
+    factors: Factors<Sequence<'a>>,
     /// How many matrices `factors` has.
     entries: usize,
-    indices: Option<Lane<'a>>,
-    weights: Option<Lane<'a>>,
-    start: Option<Lane<'a>>,
-    bias: Option<Lane<'a>>,
-    end: Option<Lane<'a>>,
+    start: Option<Sequence<'a>>,
+    bias: Option<Sequence<'a>>,
+    end: Option<Sequence<'a>>,
     /// The matrix that was read last, and which it is. A transition is read only once.
     matrix: Vec<T>,
     held: Option<(Option<usize>, Direction)>,
     row: Vec<T>,
 }
 
+/// How many of the axes of a source's matrices are not batch axes.
+pub fn matrix_axes<F>(factors: &Factors<F>) -> usize {
+    if matches!(factors, Factors::Markov { .. }) { 2 } else { 3 }
+}
+
 impl<'a, T: Float> Walk<'a, T> {
-    pub fn new(arguments: &'a Arguments<'a>, chain: usize) -> Self {
-        let Arguments { factors, indices, weights, lengths, start, bias, end, options } = arguments;
-        let lane = |tensor: &'a Option<Strided<'a>>, inner| {
-            tensor.as_ref().map(|tensor| tensor.lane(inner, &options.batch, chain))
-        };
+    pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
+        let ChainSpec { factors, lengths, start, bias, end, options } = spec;
+        let own = |tensor: &'a Strided<'a>, inner| tensor.sequence(inner, &options.batch, chain);
         let steps = lengths.as_ref().map_or(Some(options.length), |lengths| {
             let length = lengths.integer(lengths.origin(0, &options.batch, chain));
             usize::try_from(length).ok().filter(|&length| length <= options.length)
         });
-        let matrices = factors.lane(arguments.factor_axes(), &options.batch, chain);
+        let axes = matrix_axes(factors);
+        let matrices = own(factors.matrices(), axes);
+        let matrices = if options.transposed { matrices.transposed() } else { matrices };
         Self {
             options,
             steps: steps.unwrap_or(0),
             valid: steps.is_some(),
-            factors: if options.transposed { matrices.transposed() } else { matrices },
-            entries: if weights.is_some() { 1 } else { factors.axis(3).0 },
-            indices: lane(indices, 1),
-            weights: lane(weights, 2),
-            start: lane(start, 1),
-            bias: lane(bias, 2),
-            end: lane(end, 1),
+            factors: match factors {
+                Factors::Stack(_) => Factors::Stack(matrices),
+                Factors::Scaled { exponents, .. } => {
+                    Factors::Scaled { mantissas: matrices, exponents: own(exponents, 3) }
+                }
+                Factors::Table { indices, .. } => {
+                    Factors::Table { table: matrices, indices: own(indices, 1) }
+                }
+                Factors::Markov { weights, .. } => {
+                    Factors::Markov { transition: matrices, weights: own(weights, 2) }
+                }
+                Factors::Complex { .. } => {
+                    unreachable!("the CPU takes complex factors as real ones")
+                }
+            },
+            entries: if axes == 2 { 1 } else { factors.matrices().axis(3).0 },
+            start: start.as_ref().map(|start| own(start, 1)),
+            bias: bias.as_ref().map(|bias| own(bias, 2)),
+            end: end.as_ref().map(|end| own(end, 1)),
             matrix: Vec::new(),
             held: None,
             row: Vec::new(),
         }
     }
 
-    pub fn is_markov(&self) -> bool {
-        self.weights.is_some()
+    /// Whether a factor is more than its matrix: a diagonal of weights or of powers of two meets that.
+    pub fn has_diagonals(&self) -> bool {
+        matches!(self.factors, Factors::Markov { .. } | Factors::Scaled { .. })
     }
 
     /// The state before any step.
@@ -92,7 +109,7 @@ impl<'a, T: Float> Walk<'a, T> {
 
     /// The column that the last state meets.
     pub fn end(&mut self) -> &[T] {
-        self.row(self.end.expect("only a request with an end asks for it"), 0)
+        self.row(self.end.expect("only a chain with an end asks for it"), 0)
     }
 
     pub fn position(&self, step: usize) -> usize {
@@ -101,20 +118,30 @@ impl<'a, T: Float> Walk<'a, T> {
 
     /// The stages of the factor at a position, in the order that the state meets them.
     pub fn stages(&self, position: usize) -> &'static [Stage] {
-        match self.weights {
-            None => &[Stage::Matrix],
-            Some(_) if position == 0 => &[Stage::Weights],
-            Some(_) if self.options.transposed => &[Stage::Weights, Stage::Matrix],
-            Some(_) => &[Stage::Matrix, Stage::Weights],
+        match self.factors {
+            Factors::Markov { .. } if position == 0 => &[Stage::Weights],
+            Factors::Markov { .. } if self.options.transposed => &[Stage::Weights, Stage::Matrix],
+            Factors::Markov { .. } => &[Stage::Matrix, Stage::Weights],
+            _ => &[Stage::Matrix],
         }
     }
 
     /// Which of the factors a position uses. None if its index is out of range.
     pub fn entry(&self, position: usize) -> Option<usize> {
-        let Some(indices) = &self.indices else {
+        let Factors::Table { indices, .. } = &self.factors else {
             return Some(if self.entries == 1 { 0 } else { position });
         };
         usize::try_from(indices.integer(position)).ok().filter(|&entry| entry < self.entries)
+    }
+
+    /// The exponents of the rows of the factor at a position, if the factors are scaled.
+    pub fn exponents(
+        &self,
+        position: usize,
+    ) -> Option<impl Iterator<Item = Option<i64>> + use<'a, T>> {
+        let Factors::Scaled { exponents, .. } = self.factors else { return None };
+        let entry = self.entry(position)?;
+        Some((0..self.options.size).map(move |row| exponents.exponent(entry, row)))
     }
 
     /// The matrix at a position. An index out of range gives NaN.
@@ -123,13 +150,14 @@ impl<'a, T: Float> Walk<'a, T> {
         if self.held != Some((entry, direction)) {
             self.held = Some((entry, direction));
             self.matrix.resize(self.options.size.pow(2), T::zero());
+            let matrices = self.factors.matrices();
             match (entry, direction) {
-                (Some(entry), Direction::Forward) => self.factors.read(entry, &mut self.matrix),
-                (Some(entry), _) => self.factors.transposed().read(entry, &mut self.matrix),
+                (Some(entry), Direction::Forward) => matrices.read(entry, &mut self.matrix),
+                (Some(entry), _) => matrices.transposed().read(entry, &mut self.matrix),
                 (None, _) => self.matrix.fill(T::nan()),
             }
         }
-        let recurs = self.indices.is_some() || self.entries == 1;
+        let recurs = matches!(self.factors, Factors::Table { .. }) || self.entries == 1;
         Factor { entries: &self.matrix, key: entry.filter(|_| recurs) }
     }
 
@@ -141,9 +169,19 @@ impl<'a, T: Float> Walk<'a, T> {
         stage: Stage,
         way: Direction,
     ) {
-        match (stage, self.weights) {
-            (Stage::Weights, Some(weights)) => rows.weigh(self.row(weights, position)),
-            _ => rows.step(self.factor(position, way)),
+        if let (Stage::Weights, &Factors::Markov { weights, .. }) = (stage, &self.factors) {
+            return rows.weigh(self.row(weights, position));
+        }
+        // A scaled factor is `D·M` for a diagonal `D` of powers of two, and its transpose is `Mᵀ·D`.
+        let mut exponents = self.exponents(position);
+        if let Some(exponents) =
+            exponents.take_if(|_| self.options.transposed == (way == Direction::Backward))
+        {
+            rows.scale(exponents);
+        }
+        rows.step(self.factor(position, way));
+        if let Some(exponents) = exponents {
+            rows.scale(exponents);
         }
     }
 
@@ -173,9 +211,9 @@ impl<'a, T: Float> Walk<'a, T> {
         steps.for_each(|step| self.advance(state, step, |_| ()));
     }
 
-    fn row(&mut self, lane: Lane, position: usize) -> &[T] {
+    fn row(&mut self, rows: Sequence, position: usize) -> &[T] {
         self.row.resize(self.options.size, T::zero());
-        lane.read(position, &mut self.row);
+        rows.read(position, &mut self.row);
         &self.row
     }
 }

@@ -1,9 +1,11 @@
-//! The three steps of one product, which [`burn_chain_ops::dot`] describes.
+//! One product of scaled matrices. The right factor's rows are normalised, their exponents move into
+//! the columns of the left factor, whose rows are rescaled, and the two are multiplied as plain numbers.
 
 use burn_chain_ops::dot::{Axis, Pairing, Reading};
 use rayon::prelude::*;
 
-use crate::host::float::{Float, narrow};
+use crate::types::host::matmul::gemm;
+use crate::types::host::{Float, narrow};
 
 /// The rows of a product that one core takes.
 const STRIP: usize = 64;
@@ -54,7 +56,8 @@ impl<T: Float> Dense<T> {
             strips.enumerate().for_each(|(strip, (out, exponents))| {
                 let mut left = vec![T::zero(); exponents.len() * terms];
                 for (at, row) in left.chunks_mut(terms).enumerate() {
-                    exponents[at] = reader.rescale(item * rows + strip * STRIP + at, T::LEVEL, row);
+                    exponents[at] =
+                        reader.rescale(item * rows + strip * STRIP + at, T::TARGET, row);
                 }
                 multiply(out, &left, right, [exponents.len(), terms, columns]);
             });
@@ -107,54 +110,26 @@ impl<'a, T: Float> Reader<'a, T> {
         }
     }
 
-    /// Writes a row with its largest magnitude just under `2^level`, and returns its exponent. An
+    /// Writes a row with its largest magnitude just under `2^target`, and returns its exponent. An
     /// entry that is not finite counts as 0.5, so that it does not flush its neighbours.
-    fn rescale(&self, row: usize, level: i32, out: &mut [T]) -> Option<i64> {
+    fn rescale(&self, row: usize, target: i32, out: &mut [T]) -> Option<i64> {
         let sizes = self.entries(row).filter(|(x, _)| !x.is_zero()).filter_map(|(x, exponent)| {
             Some(exponent? + if x.is_finite() { i64::from(x.magnitude()) + 1 } else { 0 })
         });
-        let base = sizes.max().map(|top| top - i64::from(level));
+        let base = sizes.max().map(|largest| largest - i64::from(target));
         self.write(row, base.unwrap_or(0), out);
         base
     }
 }
 
 /// Sets `out`, which is zero, to `left · right`.
-#[allow(unsafe_code, reason = "gemm takes pointers")]
 fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], [rows, terms, columns]: [usize; 3]) {
-    assert!(left.len() == rows * terms && right.len() == terms * columns);
-    assert!(out.len() == rows * columns);
-    if rows * terms * columns <= SMALL {
-        for (out, left) in out.chunks_mut(columns).zip(left.chunks(terms)) {
-            for (&x, row) in left.iter().zip(right.chunks(columns)) {
-                out.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
-            }
-        }
-        return;
+    if rows * terms * columns > SMALL {
+        return gemm(out, left, right, [rows, terms, columns]);
     }
-    // SAFETY: the three slices hold row-major matrices of these sizes, and `out` is borrowed apart
-    // from the others. `T` is f32 or f64.
-    unsafe {
-        gemm::gemm(
-            rows,
-            columns,
-            terms,
-            out.as_mut_ptr(),
-            1,
-            columns as isize,
-            false,
-            left.as_ptr(),
-            1,
-            terms as isize,
-            right.as_ptr(),
-            1,
-            columns as isize,
-            T::zero(),
-            T::one(),
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
+    for (out, left) in out.chunks_mut(columns).zip(left.chunks(terms)) {
+        for (&x, row) in left.iter().zip(right.chunks(columns)) {
+            out.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
+        }
     }
 }

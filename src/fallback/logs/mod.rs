@@ -6,32 +6,27 @@ mod rows;
 mod sum;
 
 use burn::tensor::backend::Backend;
+use burn_chain_ops::Yield;
 
-use super::Results;
 use super::source::Source;
-use super::state::State;
-use crate::request::{Request, Yield};
-use rows::Logs;
+use super::state::Batched;
+use super::{Unshaped, plain};
+use crate::op::{Spec, values_dtype};
+use rows::LogRows;
 
-pub fn run<B: Backend>(request: Request<B>) -> Results<B> {
-    let dtype = request.dtype();
-    match request.options.result {
-        Yield::Every => (Source::new(request).every::<Logs<B>>(dtype), None),
-        Yield::Last => (last(&Source::new(request)).plain(), None),
-        Yield::Scaled => {
-            let (values, stored) = last(&Source::new(request)).stored();
-            (values, Some(stored))
-        }
-        Yield::Marginals => (inference::marginals(request), None),
-        Yield::Path => {
-            let (score, states) = inference::path(request);
-            (score, Some(states))
-        }
+pub fn run<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
+    let dtype = values_dtype(&spec);
+    match spec.options.result {
+        Yield::Every => plain(Source::<B>::new(spec).every::<LogRows<B>>(dtype)),
+        Yield::Last => plain(last(&Source::new(spec)).plain()),
+        Yield::Scaled => last(&Source::new(spec)).stored(),
+        Yield::Marginals => plain(inference::marginals(spec)),
+        Yield::Path => inference::path(spec),
     }
 }
 
 /// The last state, times the end if there is one.
-fn last<B: Backend>(source: &Source<B>) -> Logs<B> {
-    let state: Logs<B> = source.last();
+fn last<B: Backend>(source: &Source<B>) -> LogRows<B> {
+    let state: LogRows<B> = source.last();
     source.end().map_or_else(|| state.clone(), |end| state.times(&end))
 }

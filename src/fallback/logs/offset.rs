@@ -1,12 +1,13 @@
 //! The whole number that is added to a row of logarithms. It is a constant to autodiff.
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Int, IntDType, Tensor};
+use burn::tensor::{IntDType, Tensor};
+use burn_chain_ops::Outputs;
 use burn_chain_ops::exponent::LOW_BITS;
 
-use super::sum::{dead, finite, peak};
-use crate::composed::ENTRIES;
-use crate::composed::wide::{Wide, most};
+use super::sum::{finite, impossible, peak};
+use crate::fallback::exponent::{ExponentPair, most};
+use crate::fallback::{ENTRIES, Unshaped};
 
 const UNIT_BITS: i32 = 22;
 const UNIT: f64 = (1 << UNIT_BITS) as f64;
@@ -27,7 +28,7 @@ impl<B: Backend> Offset<B> {
     pub fn of(peaks: Tensor<B, 5>) -> (Self, Tensor<B, 5>) {
         let whole = finite(peaks.clone()).round();
         let Self { high, low } = Self::split(whole.clone());
-        (Self { high: high.mask_fill(dead(&peaks), f64::NEG_INFINITY), low }, whole)
+        (Self { high: high.mask_fill(impossible(&peaks), f64::NEG_INFINITY), low }, whole)
     }
 
     /// The sum, broadcast.
@@ -55,15 +56,16 @@ impl<B: Backend> Offset<B> {
     }
 
     /// The offsets as stored exponents, and the values, which take in any that is too large.
-    pub fn stored(self, values: Tensor<B, 5>) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
+    pub fn stored(self, values: Tensor<B, 5>) -> Unshaped<B> {
         let kept = self.high.clone().mask_fill(self.high.clone().abs().greater_elem(STORED), 0.0);
         let values = values + (self.high - kept.clone()) * UNIT;
         let units = f64::from(1 << (LOW_BITS - UNIT_BITS));
         let high = (kept.clone() * (1.0 / units)).round();
         let middle = (kept - high.clone() * units) * UNIT;
         let [high, middle, low] = [high, middle, self.low].map(|part| part.cast(IntDType::I32));
-        let Wide { high, low } = Wide { high, low: middle }.plus(Wide::small(low));
-        (values, Tensor::cat(vec![high, low], ENTRIES))
+        let ExponentPair { high, low } =
+            ExponentPair { high, low: middle }.plus(ExponentPair::small(low));
+        Outputs { values, exponents: Some(Tensor::cat(vec![high, low], ENTRIES)), path: None }
     }
 
     pub fn map(&self, arrange: impl Fn(Tensor<B, 5>) -> Tensor<B, 5>) -> Self {

@@ -4,23 +4,23 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{BasicOps, DType, Int, Tensor};
+use burn_chain_ops::Semiring;
 
 use super::offset::Offset;
 use super::sum::{fixed, peak, sealed, sum};
-use crate::composed::state::{Arrangement, State};
-use crate::composed::{ENTRIES, ROWS, SCRATCH, TERMS};
-use crate::request::Semiring;
-use crate::scaled::halving::halve;
+use crate::fallback::state::{Arrangement, Batched};
+use crate::fallback::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
+use crate::types::tensor::halve;
 
 /// `values + offset`. A row's largest value is within 0.5 of zero, unless it is not finite.
 #[derive(Clone)]
-pub struct Logs<B: Backend> {
+pub struct LogRows<B: Backend> {
     pub values: Tensor<B, 5>,
     offset: Offset<B>,
     semiring: Semiring,
 }
 
-impl<B: Backend> Logs<B> {
+impl<B: Backend> LogRows<B> {
     /// For each entry of `self · later`, the lowest number of a largest term.
     pub fn choices(&self, later: &Self) -> Tensor<B, 5, Int> {
         let size = self.dims()[ENTRIES] as i64;
@@ -35,7 +35,7 @@ impl<B: Backend> Logs<B> {
     }
 
     /// The values, and the offsets as stored exponents.
-    pub fn stored(self) -> (Tensor<B, 5>, Tensor<B, 5, Int>) {
+    pub fn stored(self) -> Unshaped<B> {
         self.offset.stored(self.values)
     }
 
@@ -53,24 +53,24 @@ impl<B: Backend> Logs<B> {
         (self.values.clone() + gaps, self.offset.clone().plus(base))
     }
 
-    /// What `reduce` makes of the terms of `left · later`, a slab of columns at a time.
+    /// What `reduce` makes of the terms of `left · later`, a tile of columns at a time.
     fn contract<K: BasicOps<B>>(
         left: Tensor<B, 5>,
         later: &Self,
         reduce: impl Fn(Tensor<B, 5>) -> Tensor<B, 5, K>,
     ) -> Tensor<B, 5, K> {
-        let slab = (SCRATCH / left.shape().num_elements()).max(1);
+        let tile = (SCRATCH / left.shape().num_elements()).max(1);
         let size = later.dims()[ENTRIES];
         let left = left.swap_dims(TERMS, ENTRIES);
         let right = later.values.clone().swap_dims(ROWS, TERMS);
-        let slabs = (0..size).step_by(slab).map(|first| {
-            reduce(left.clone() + right.clone().narrow(ENTRIES, first, slab.min(size - first)))
+        let tiles = (0..size).step_by(tile).map(|first| {
+            reduce(left.clone() + right.clone().narrow(ENTRIES, first, tile.min(size - first)))
         });
-        Tensor::cat(slabs.collect(), ENTRIES)
+        Tensor::cat(tiles.collect(), ENTRIES)
     }
 }
 
-impl<B: Backend> State for Logs<B> {
+impl<B: Backend> Batched for LogRows<B> {
     type Backend = B;
 
     fn of(values: Tensor<B, 5>, semiring: Semiring) -> Self {

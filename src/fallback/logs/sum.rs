@@ -4,12 +4,10 @@ use core::f64::consts::{LN_2, LOG2_E};
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, IntDType, Tensor};
+use burn_chain_ops::Semiring;
 
-use crate::composed::wide::most;
-use crate::request::Semiring;
-use crate::scaled::exponents::shifted;
-use crate::scaled::halving::halve;
-use crate::scaled::logarithm::log_abs;
+use crate::fallback::exponent::most;
+use crate::types::tensor::{halve, log_abs, shifted};
 
 /// The semiring's sum along `axis`, which keeps size 1.
 pub fn sum<B: Backend>(terms: Tensor<B, 5>, axis: usize, semiring: Semiring) -> Tensor<B, 5> {
@@ -20,8 +18,8 @@ pub fn sum<B: Backend>(terms: Tensor<B, 5>, axis: usize, semiring: Semiring) -> 
     log_abs(mass) + shift
 }
 
-/// Each term's share in its logsumexp along `axis`. A sum of −∞ gives none.
-pub fn shares<B: Backend>(terms: Tensor<B, 5>, axis: usize) -> Tensor<B, 5> {
+/// Each term's weight in its logsumexp along `axis`. A sum of −∞ gives none.
+pub fn softmax<B: Backend>(terms: Tensor<B, 5>, axis: usize) -> Tensor<B, 5> {
     let (parts, mass, _) = masses(terms, axis);
     parts / mass.clone().mask_fill(mass.lower_equal_elem(0.0), 1.0)
 }
@@ -35,7 +33,7 @@ pub fn peak<B: Backend>(terms: Tensor<B, 5>, axis: usize) -> Tensor<B, 5> {
     })
 }
 
-/// The same values, as a constant to autodiff.
+/// Makes `x` a constant to autodiff.
 pub fn fixed<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
     x.detach().set_require_grad(false)
 }
@@ -53,14 +51,14 @@ pub fn finite<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
 }
 
 /// Where `x` is −∞.
-pub fn dead<B: Backend>(x: &Tensor<B, 5>) -> Tensor<B, 5, Bool> {
+pub fn impossible<B: Backend>(x: &Tensor<B, 5>) -> Tensor<B, 5, Bool> {
     x.clone().lower_elem(-most(x.dtype()))
 }
 
 /// `x`, whose entries of −∞ pass on no gradient, not even NaN.
 pub fn sealed<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
-    let dead = dead(&x);
-    x.mask_fill(dead, f64::NEG_INFINITY)
+    let impossible = impossible(&x);
+    x.mask_fill(impossible, f64::NEG_INFINITY)
 }
 
 /// `exp(terms − shift)`, its sum along `axis`, and the shift, which is the largest term.

@@ -5,8 +5,8 @@ use burn::tensor::Element;
 pub trait Float: num_traits::Float + Element + core::iter::Sum {
     /// The largest power of two is `2^BIAS`.
     const BIAS: i32;
-    /// Rows rest near `2^LEVEL`, half-way up the range, so that a step has room both ways.
-    const LEVEL: i32 = Self::BIAS / 2 - 1;
+    /// Rows are kept near `2^TARGET`, half-way up the range, so that a step has room both ways.
+    const TARGET: i32 = Self::BIAS / 2 - 1;
 
     /// `self × 2^shift`, rounded once.
     fn shifted(self, shift: i32) -> Self;

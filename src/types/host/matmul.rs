@@ -1,10 +1,10 @@
-//! Rows times a square matrix, both dense and row-major.
+//! Products of dense row-major matrices.
 
 use rayon::prelude::*;
 
 use super::float::Float;
 
-/// Up to this side, a plain loop beats the cost of calling `gemm`.
+/// Up to this size, a plain loop beats the cost of calling `gemm`.
 const SMALL: usize = 6;
 /// From twice this many rows, strips of them go to different cores.
 const STRIP: usize = 128;
@@ -17,14 +17,14 @@ pub fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
     if size <= SMALL {
         for_size(size)(out, left, right, size);
     } else if left.len() < 2 * STRIP * size {
-        blocked(out, left, right, size);
+        gemm(out, left, right, [left.len() / size, size, size]);
     } else {
         let strips = out.par_chunks_mut(STRIP * size).zip(left.par_chunks(STRIP * size));
-        strips.for_each(|(out, left)| blocked(out, left, right, size));
+        strips.for_each(|(out, left)| gemm(out, left, right, [left.len() / size, size, size]));
     }
 }
 
-/// [`multiply`], or for a small side a plain loop, which unlike `gemm` never allocates.
+/// [`multiply`], or for a small size a plain loop, which unlike `gemm` never allocates.
 pub fn for_size<T: Float>(size: usize) -> Multiply<T> {
     match size {
         1 => unrolled::<T, 1>,
@@ -50,27 +50,29 @@ fn unrolled<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], _:
     }
 }
 
+/// Sets `out` to `left · right` on one core, where `left` is `rows × terms` and `right` is
+/// `terms × columns`.
 #[allow(unsafe_code, reason = "gemm takes pointers")]
-fn blocked<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
-    assert!(out.len() == left.len() && right.len() == size * size);
-    let (rows, pitch) = (left.len() / size, size as isize);
-    // SAFETY: `out` and `left` hold `rows × size` values and `right` holds `size × size`, all with
-    // these strides, and `out` is borrowed apart from the others. `T` is f32 or f64.
+pub fn gemm<T: Float>(out: &mut [T], left: &[T], right: &[T], [rows, terms, columns]: [usize; 3]) {
+    assert!(left.len() == rows * terms && right.len() == terms * columns);
+    assert!(out.len() == rows * columns);
+    // SAFETY: by the assertions, each slice holds exactly the row-major matrix that its pointer, sizes
+    // and strides describe. `out` is borrowed mutably, so it overlaps neither input. `T` is f32 or f64.
     unsafe {
         gemm::gemm(
             rows,
-            size,
-            size,
+            columns,
+            terms,
             out.as_mut_ptr(),
             1,
-            pitch,
+            columns as isize,
             false,
             left.as_ptr(),
             1,
-            pitch,
+            terms as isize,
             right.as_ptr(),
             1,
-            pitch,
+            columns as isize,
             T::zero(),
             T::one(),
             false,

@@ -1,19 +1,13 @@
-//! The same arithmetic on the CPU: for backends without cubecl, and for partial products.
+//! Scaled arithmetic on the CPU: for backends without cubecl, and for partial products.
 
-#[cfg(any(feature = "flex", feature = "ndarray"))]
-pub mod dot;
 mod float;
-mod matmul;
-#[cfg(any(feature = "flex", feature = "ndarray"))]
-mod op;
-mod rows;
+pub mod matmul;
+pub mod rows;
 
+use super::{ChainError, Result};
 #[cfg(any(feature = "flex", feature = "ndarray"))]
-pub use op::{HostFeeder, Resident, Strided, gradients, run};
-pub use rows::Rows;
-
-use crate::ChainError;
-use crate::error::Result;
+pub use float::{Float, narrow};
+pub use rows::ScaledRows;
 
 /// Refuses a tensor that the allocator would, so that it is an error and not an abort.
 pub fn admit(what: &'static str, bytes: u128) -> Result<()> {

@@ -8,13 +8,13 @@ use super::matmul::multiply;
 /// Row `i` is worth `values[i] × 2^exponents[i]`, and its largest magnitude is in `[0.5, 1)`. A row
 /// that is zero has exponent 0; one that is not finite has no particular scale.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Rows<T> {
+pub struct ScaledRows<T> {
     pub values: Vec<T>,
     pub exponents: Vec<i64>,
 }
 
 /// `floor(log2)` of the largest finite magnitude in a row. None if that is zero.
-pub fn top<T: Float>(row: &[T]) -> Option<i32> {
+pub fn largest_exponent<T: Float>(row: &[T]) -> Option<i32> {
     let peak = row.iter().filter(|x| x.is_finite()).fold(T::zero(), |peak, x| peak.max(x.abs()));
     (!peak.is_zero()).then(|| peak.magnitude())
 }
@@ -31,25 +31,25 @@ pub fn shift<T: Float>(row: &mut [T], by: i32) {
 /// Brings a row's largest finite magnitude into `[0.5, 1)`, and returns the exponent that it took
 /// out. None if that magnitude is zero.
 pub fn normalise<T: Float>(row: &mut [T]) -> Option<i32> {
-    let excess = top(row)? + 1;
+    let excess = largest_exponent(row)? + 1;
     shift(row, -excess);
     Some(excess)
 }
 
 /// Readies a row to multiply normalised rows whose exponents are `scales`, so that the largest term
-/// is near `2^LEVEL`, and returns the exponent that it took out. A zero row has no scale, and so no
+/// is near `2^TARGET`, and returns the exponent that it took out. A zero row has no scale, and so no
 /// say in the scale of a sum.
 pub fn align<T: Float>(row: &mut [T], scales: &[Option<i128>]) -> i128 {
     let terms = row.iter().zip(scales).filter(|(x, _)| x.is_finite() && !x.is_zero());
-    let top = terms.filter_map(|(x, &scale)| Some(scale? + i128::from(x.magnitude()))).max();
-    let base = top.unwrap_or(0) - i128::from(T::LEVEL);
+    let largest = terms.filter_map(|(x, &scale)| Some(scale? + i128::from(x.magnitude()))).max();
+    let base = largest.unwrap_or(0) - i128::from(T::TARGET);
     for (x, scale) in row.iter_mut().zip(scales) {
         *x = x.shifted(scale.map_or(0, |scale| narrow(scale - base)));
     }
     base
 }
 
-impl<T: Float> Rows<T> {
+impl<T: Float> ScaledRows<T> {
     /// Normalises rows of any scale. None if an exponent does not fit.
     pub fn checked(
         mut values: Vec<T>,
@@ -94,7 +94,7 @@ impl<T: Float> Rows<T> {
     pub fn is_normalised(&self) -> bool {
         self.iter().all(|(row, exponent)| match row.iter().all(|x| x.is_finite()) {
             true if is_zero(row) => exponent == 0,
-            true => top(row) == Some(-1),
+            true => largest_exponent(row) == Some(-1),
             false => true,
         })
     }

@@ -2,7 +2,7 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{Element, ElementConversion, Numeric, Tensor, TensorMetadata, TensorPrimitive};
+use burn::tensor::{Element, ElementConversion, Numeric, Tensor, TensorMetadata};
 
 /// Reduces `axis` to size 1 by combining its halves. `neutral` pads it to a power of two.
 pub fn halve<B: Backend, const D: usize, K: Numeric<B, Elem: Element>>(
@@ -30,8 +30,7 @@ pub fn row_sums<B: Backend>(rows: FloatTensor<B>) -> FloatTensor<B> {
     let mut shape = rows.shape().to_vec();
     let size = shape.pop().expect("a row has an axis");
     let flat = B::float_reshape(rows, [shape.iter().product(), size].into());
-    let sums =
-        halve(Tensor::<B, 2>::from_primitive(TensorPrimitive::Float(flat)), 1, 0, |a, b| a + b);
+    let sums = halve(super::float::<B, 2>(flat), 1, 0, |a, b| a + b);
     shape.push(1);
     B::float_reshape(sums.into_primitive().tensor(), shape.into())
 }

@@ -11,12 +11,12 @@ pub fn log_abs<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
     // `NdArray` finds NaN equal to anything, but not less.
     let zero = fixed.clone().abs().lower_equal_elem(0.0);
     let divisor = fixed.clone().mask_fill(zero.clone(), 1.0);
-    let wide = fixed.dtype() == DType::F64;
-    let mut log = if wide { series(divisor.clone().abs()) } else { divisor.clone().abs().log() };
+    let is_f64 = fixed.dtype() == DType::F64;
+    let mut log = if is_f64 { series(divisor.clone().abs()) } else { divisor.clone().abs().log() };
     if B::ad_enabled(&fixed.device()) {
         // A zero that carries the gradient. burn's own for `log` uses `recip`, which `NdArray` only
         // estimates, and that for `abs` uses `zeros`, which `Fusion` lacks in f64.
-        let largest = if wide { f64::MAX } else { f32::MAX.into() };
+        let largest = if is_f64 { f64::MAX } else { f32::MAX.into() };
         let slope = divisor.full_like(1.0) / divisor;
         let (above, below) =
             (slope.clone().greater_elem(largest), slope.clone().lower_elem(-largest));

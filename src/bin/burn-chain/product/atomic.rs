@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const DRAFT_END: &str = ".draft";
-/// As many as Linux follows. Links may form a loop.
+/// Links may form a loop, so only as many are followed as Linux follows.
 const MOST_LINKS: usize = 40;
 
 /// Writes a draft beside `path`, flushes it to the disk, and renames it.

@@ -2,17 +2,17 @@
 
 mod atomic;
 mod checkpoint;
-mod feed;
+mod group;
 mod input;
 mod job;
 mod options;
 mod output;
+mod pipeline;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod setup;
 mod signals;
 mod stream;
-mod team;
 
 use std::env;
 use std::io::{self, Write};
@@ -25,9 +25,9 @@ pub use signals::exit_code;
 
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
-use feed::Feed;
+use group::{Alone, Group};
+use pipeline::Pipeline;
 use setup::Setup;
-use team::{Alone, Team};
 
 /// Computes the product and writes it. Everything but the result goes to standard error.
 pub fn run(options: &Options) -> Result<()> {
@@ -39,7 +39,7 @@ pub fn run(options: &Options) -> Result<()> {
         return work(options, &Alone);
     }
     #[cfg(feature = "mpi")]
-    return ranks::run(|team| work(options, team));
+    return ranks::run(|group| work(options, group));
     #[cfg(not(feature = "mpi"))]
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
 }
@@ -49,10 +49,10 @@ fn launched_ranks() -> Option<u64> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
-fn work(options: &Options, team: &dyn Team) -> Result<()> {
-    let place = team.place();
+fn work(options: &Options, group: &dyn Group) -> Result<()> {
+    let place = group.place();
     let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
-    team.agree(&job)?;
+    group.agree(&job)?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
     report("device", &format!("{whose}{device}"));
 
@@ -74,11 +74,11 @@ fn work(options: &Options, team: &dyn Team) -> Result<()> {
     let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
     let count = length.map(|length| length.saturating_sub(done));
     let name = input.name.clone();
-    let stretch = Feed { stream, earlier, checkpoint, every, bar }.run(input, count)?;
+    let stretch = Pipeline { stream, earlier, checkpoint, every, bar }.run(input, count)?;
     if length.is_some_and(|length| length != stretch.product.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }
-    let product = team.join(stretch.product)?;
+    let product = group.join(stretch.product)?;
     if place.rank > 0 {
         return Ok(());
     }

@@ -10,9 +10,9 @@ use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Root};
 
+use super::group::{Group, Place};
 use super::job::Job;
 use super::signals::{Interrupted, exit_code};
-use super::team::{Place, Team};
 use crate::Result;
 
 /// The status of a Rust program that panics.
@@ -22,13 +22,13 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 
 /// Does this rank's work. If that fails before the join it ends every rank, since the others would
 /// wait for this one for ever.
-pub fn run(work: impl FnOnce(&dyn Team) -> Result<()>) -> Result<()> {
+pub fn run(work: impl FnOnce(&dyn Group) -> Result<()>) -> Result<()> {
     // There are other threads, but only this one calls MPI.
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
     let world = universe.world();
-    let seat = world.split_shared(world.rank()).rank() as usize;
-    let ranks = Ranks { world, seat, joined: Cell::new(false) };
+    let local_rank = world.split_shared(world.rank()).rank() as usize;
+    let ranks = Ranks { world, local_rank, joined: Cell::new(false) };
 
     let error = match panic::catch_unwind(AssertUnwindSafe(|| work(&ranks))) {
         Ok(Ok(())) => return Ok(()),
@@ -49,13 +49,17 @@ pub fn run(work: impl FnOnce(&dyn Team) -> Result<()>) -> Result<()> {
 
 struct Ranks {
     world: SimpleCommunicator,
-    seat: usize,
+    local_rank: usize,
     joined: Cell<bool>,
 }
 
-impl Team for Ranks {
+impl Group for Ranks {
     fn place(&self) -> Place {
-        Place { rank: self.world.rank() as u64, ranks: self.world.size() as u64, seat: self.seat }
+        Place {
+            rank: self.world.rank() as u64,
+            ranks: self.world.size() as u64,
+            local_rank: self.local_rank,
+        }
     }
 
     fn agree(&self, job: &Job) -> Result<()> {

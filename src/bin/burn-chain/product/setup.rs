@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::checkpoint::Checkpoint;
+use super::group::Place;
 use super::input::{Matrices, Numbering, Reader};
 use super::job::{Job, Table};
 use super::options::{Float, Options, spelling};
 use super::stream::{Card, Stream};
-use super::team::Place;
 use super::{atomic, report};
 use crate::Result;
 use crate::devices::Device;
@@ -46,12 +46,12 @@ impl Setup {
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
             None => Device::best(|reason| {
-                if place.seat == 0 {
+                if place.local_rank == 0 {
                     report("note", reason);
                 }
             }),
         };
-        let (card, card_name) = Card::choose(&default, place.seat)?;
+        let (card, card_name) = Card::choose(&default, place.local_rank)?;
         let most = card.buffer_bytes();
         if least_buffer > most {
             return Err(format!(

@@ -11,7 +11,7 @@ use cudarc::driver::result as driver;
 use super::input::Piece;
 use super::options::Options;
 use crate::Result;
-use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
+use crate::devices::{BackendName, BareCuda, BareWgpu, Device, adapters};
 
 pub trait Stream {
     fn push(&mut self, piece: Piece) -> Result<()>;
@@ -26,18 +26,19 @@ pub enum Card {
 }
 
 impl Card {
-    /// The card for the `seat`-th process on this machine, and its name. They take a backend's cards
-    /// in turn.
-    pub fn choose(default: &Device, seat: usize) -> Result<(Self, String)> {
+    /// The card for one of the processes on this machine, and its name. They take a backend's cards in
+    /// turn.
+    pub fn choose(default: &Device, local_rank: usize) -> Result<(Self, String)> {
         let (card, name) = match default.backend {
             BackendName::Cuda => {
                 let failed = |error: driver::DriverError| format!("CUDA failed ({:?})", error.0);
-                let index = seat % driver::device::get_count().map_err(failed)?.max(1) as usize;
+                let index =
+                    local_rank % driver::device::get_count().map_err(failed)?.max(1) as usize;
                 let name = driver::device::get(index as i32).and_then(driver::device::get_name);
                 let name = format!("{} (card {index})", name.map_err(failed)?);
                 (Self::Cuda(CudaDevice::new(index)), Some(name))
             }
-            BackendName::Wgpu => match other_adapter(seat) {
+            BackendName::Wgpu => match other_adapter(local_rank) {
                 Some((index, name)) => (Self::Wgpu(WgpuDevice::DiscreteGpu(index)), Some(name)),
                 None => (Self::Wgpu(WgpuDevice::default()), None),
             },
@@ -55,7 +56,7 @@ impl Card {
         }
     }
 
-    /// A stream of matrices of side `size`, which takes indices if it has a table.
+    /// A stream of matrices with `size` rows, which takes indices if it has a table.
     pub fn stream(
         self,
         size: usize,
@@ -70,20 +71,14 @@ impl Card {
     }
 }
 
-/// The number and name of a seat's discrete adapter, unless that is the first, which is the default.
-fn other_adapter(seat: usize) -> Option<(usize, String)> {
-    if seat == 0 {
+/// The number and name of a process's discrete adapter, unless that is the first, the default.
+fn other_adapter(local_rank: usize) -> Option<(usize, String)> {
+    if local_rank == 0 {
         return None;
     }
-    let api = AutoGraphicsApi::backend();
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends: api.into(),
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    });
-    let adapters = cubecl::future::block_on(instance.enumerate_adapters(api.into()));
-    let mut cards: Vec<_> = adapters.iter().map(wgpu::Adapter::get_info).collect();
+    let (api, mut cards) = (AutoGraphicsApi::backend(), adapters());
     cards.retain(|card| card.device_type == wgpu::DeviceType::DiscreteGpu);
-    let index = seat.checked_rem(cards.len()).filter(|&index| index > 0)?;
+    let index = local_rank.checked_rem(cards.len()).filter(|&index| index > 0)?;
     Some((index, format!("{} ({api:?}, card {index})", cards[index].name)))
 }
 

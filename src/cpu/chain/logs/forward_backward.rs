@@ -1,70 +1,73 @@
-//! The backward pass of one chain of logarithms.
+//! The forward-backward algorithm, as the backward pass of one chain of logarithms.
 //!
-//! The gradient by an entry of a state flows back to the terms that the entry summed, each in its
-//! share. The shares add up to 1, so the flow needs no scale, and none reaches an entry of −∞. From
-//! a total, the flow through a state is its marginals, or in max-plus the best path's one entry.
+//! Each entry of a state is a logsumexp, whose derivative by each of its terms is that term's softmax
+//! weight. So the adjoint of an entry goes back to its terms in those proportions. The weights add up to
+//! 1, so the adjoint needs no scale, and none reaches an entry of −∞. Starting from a total, the adjoint
+//! of a state is its marginals. In max-plus the best term has all the weight, so the adjoint marks the
+//! best path, and the pass is Viterbi's traceback.
+
+use burn_chain_ops::{Grads, Outputs, Yield};
 
 use super::product::{Multiplier, transpose};
-use super::{Logs, sum};
-use crate::host::float::Float;
-use crate::host::op::Arguments;
-use crate::host::op::adjoint::Upstream;
-use crate::host::op::gradient::Share;
-use crate::host::op::replay::Replay;
-use crate::host::op::state::State;
-use crate::host::op::walk::{Direction, Stage, Walk};
-use crate::request::{Floats, Yield};
+use super::{LogState, sum};
+use crate::cpu::Strided;
+use crate::cpu::chain::HostSpec;
+use crate::cpu::chain::gradient::{Contribution, Contributions};
+use crate::cpu::chain::replay::Replay;
+use crate::cpu::chain::state::State;
+use crate::cpu::chain::walk::{Direction, Stage, Walk};
+use crate::types::host::Float;
 
-pub struct Flow<'a> {
+pub struct ForwardBackward<'a> {
     pub walk: Walk<'a, f64>,
     /// The gradient by the replay's state.
-    pub rows: Vec<f64>,
-    replay: Replay<Logs>,
+    pub adjoint: Vec<f64>,
+    replay: Replay<LogState>,
     multiplier: Multiplier,
     fresh: Vec<f64>,
     terms: Vec<f64>,
-    turned: Vec<f64>,
+    transposed: Vec<f64>,
 }
 
-impl<'a> Flow<'a> {
-    /// No flow, at the last state.
-    pub fn new(arguments: &'a Arguments<'a>, chain: usize) -> Self {
-        let mut walk = Walk::new(arguments, chain);
-        let rows = vec![0.0; arguments.rows() * arguments.options.size];
+impl<'a> ForwardBackward<'a> {
+    /// Runs the forward pass, which leaves the last state and an adjoint of zero.
+    pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
+        let mut walk = Walk::new(spec, chain);
+        let adjoint = vec![0.0; spec.rows() * spec.options.size];
         Self {
             replay: Replay::new(&mut walk),
-            multiplier: Multiplier::new(arguments.options),
-            fresh: rows.clone(),
+            multiplier: Multiplier::new(&spec.options),
+            fresh: adjoint.clone(),
             terms: Vec::new(),
-            turned: Vec::new(),
+            transposed: Vec::new(),
             walk,
-            rows,
+            adjoint,
         }
     }
 
-    /// Starts a flow of 1 from the last state's product with the end, and returns that product as a
+    /// Starts from an adjoint of 1 on the last state's product with the end, and returns that product as a
     /// whole number and the rest.
-    pub fn open(&mut self) -> (f64, f64) {
+    pub fn start_at_end(&mut self) -> (f64, f64) {
         let (state, semiring) = (&self.replay.state, self.walk.options.semiring);
         let end = self.walk.end();
-        sum::share_out(semiring, state.terms(end), |at, share| self.rows[at] = share);
+        sum::softmax(semiring, state.terms(end), |at, weight| self.adjoint[at] = weight);
         state.total(end, semiring)
     }
 
-    /// Goes back across the last step that remains, and gives its terms to the shares.
-    pub fn retreat<T: Float>(
+    /// Goes back across the last step that remains, and adds its terms to the contributions.
+    pub fn step_back<T: Float>(
         &mut self,
         position: usize,
-        mut factors: Option<&mut Share<T>>,
-        mut weights: Option<&mut Share<T>>,
+        mut matrices: Option<&mut Contribution<T>>,
+        mut weights: Option<&mut Contribution<T>>,
     ) {
         let size = self.walk.options.size;
         for &stage in self.walk.stages(position).iter().rev() {
             self.replay.undo(&mut self.walk);
             match (stage, &mut weights) {
-                (Stage::Matrix, _) => self.cross_matrix(position, factors.as_deref_mut()),
+                (Stage::Matrix, _) => self.cross_matrix(position, matrices.as_deref_mut()),
                 (Stage::Weights, Some(weights)) => {
-                    let column = |at: usize| self.rows[at..].iter().step_by(size).sum::<f64>();
+                    let column = |at: usize| self.adjoint[at..].iter().step_by(size).sum::<f64>();
                     self.terms.clear();
                     self.terms.extend((0..size).map(column));
                     weights.add(position, &self.terms);
@@ -74,78 +77,79 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn cross_matrix<T: Float>(&mut self, position: usize, factors: Option<&mut Share<T>>) {
-        let (options, share) = (self.walk.options, factors.zip(self.walk.entry(position)));
-        let terms = share.is_some().then(|| {
+    fn cross_matrix<T: Float>(&mut self, position: usize, matrices: Option<&mut Contribution<T>>) {
+        let (options, wanted) = (self.walk.options, matrices.zip(self.walk.entry(position)));
+        let terms = wanted.is_some().then(|| {
             self.terms.resize(options.size.pow(2), 0.0);
             &mut self.terms[..]
         });
         let factor = self.walk.factor(position, Direction::Forward);
         let operands = (&self.replay.state.rows.values[..], factor);
-        self.multiplier.backward(operands, &self.rows, (&mut self.fresh, terms));
-        std::mem::swap(&mut self.rows, &mut self.fresh);
+        self.multiplier.backward(operands, &self.adjoint, (&mut self.fresh, terms));
+        std::mem::swap(&mut self.adjoint, &mut self.fresh);
 
-        let Some((factors, entry)) = share else { return };
+        let Some((matrices, entry)) = wanted else { return };
         if options.transposed {
-            transpose(&mut self.turned, &self.terms, options.size);
-            std::mem::swap(&mut self.terms, &mut self.turned);
+            transpose(&mut self.transposed, &self.terms, options.size);
+            std::mem::swap(&mut self.terms, &mut self.transposed);
         }
-        factors.add(entry, &self.terms);
+        matrices.add(entry, &self.terms);
     }
 }
 
-/// Gives one chain's terms to each share. A result of −∞ passes on nothing of its upstream.
+/// Adds one chain's terms to its contribution to each gradient. A result of −∞ passes on nothing of
+/// its upstream gradient.
 pub fn differentiate<T: Float>(
-    arguments: &Arguments,
-    upstream: &Upstream,
+    spec: &HostSpec,
+    upstream: &Outputs<Strided>,
     chain: usize,
-    [factors, weights, start, _, end, _]: &mut Floats<Option<Share<T>>>,
+    Grads { matrices, weights, start, end, .. }: &mut Contributions<T>,
 ) {
-    let options = arguments.options;
-    let mut flow = Flow::new(arguments, chain);
-    if !flow.walk.valid {
+    let options = &spec.options;
+    let mut pass = ForwardBackward::new(spec, chain);
+    if !pass.walk.valid {
         // No factor was read, and the state was NaN from the first.
-        for share in [start, end].into_iter().flatten() {
-            share.add(0, &vec![f64::NAN; options.size]);
+        for wanted in [start, end].into_iter().flatten() {
+            wanted.add(0, &vec![f64::NAN; options.size]);
         }
         return;
     }
-    let lane = upstream.lane(options, chain);
-    let (mut addends, mut results) = (flow.rows.clone(), vec![T::zero(); flow.rows.len()]);
-    let mut receive = |flow: &mut Flow, item| {
-        lane.read(item, &mut addends);
-        flow.replay.state.write(&mut results);
-        let live = flow.rows.iter_mut().zip(&addends).zip(&results);
+    let incoming = upstream.values.of_chain(&options.batch, chain);
+    let (mut addends, mut results) = (pass.adjoint.clone(), vec![T::zero(); pass.adjoint.len()]);
+    let mut receive = |pass: &mut ForwardBackward, item| {
+        incoming.read(item, &mut addends);
+        pass.replay.state.write(&mut results);
+        let live = pass.adjoint.iter_mut().zip(&addends).zip(&results);
         live.filter(|(_, result)| **result != T::neg_infinity()).for_each(|((x, y), _)| *x += y);
     };
 
     // Past the length, the results repeat the last state, or the first if the walk is reversed.
     let every = options.result == Yield::Every;
-    let unused = flow.walk.steps..options.length;
-    if arguments.end.is_some() {
-        let (whole, rest) = flow.open();
-        let mut adjoint = [0.0];
+    let unused = pass.walk.steps..options.length;
+    if spec.end.is_some() {
+        let (whole, rest) = pass.start_at_end();
+        let mut by_total = [0.0];
         if T::from_elem(whole + rest) != T::neg_infinity() {
-            lane.read(0, &mut adjoint);
+            incoming.read(0, &mut by_total);
         }
-        flow.rows.iter_mut().for_each(|x| *x *= adjoint[0]);
-        end.iter_mut().for_each(|end| end.add(0, &flow.rows));
+        pass.adjoint.iter_mut().for_each(|x| *x *= by_total[0]);
+        end.iter_mut().for_each(|end| end.add(0, &pass.adjoint));
     } else if !every {
-        receive(&mut flow, 0);
+        receive(&mut pass, 0);
     } else if !options.reversed {
-        unused.clone().for_each(|position| receive(&mut flow, position));
+        unused.clone().for_each(|position| receive(&mut pass, position));
     }
-    for step in (0..flow.walk.steps).rev() {
-        let position = flow.walk.position(step);
+    for step in (0..pass.walk.steps).rev() {
+        let position = pass.walk.position(step);
         if every {
-            receive(&mut flow, position);
+            receive(&mut pass, position);
         }
-        flow.retreat(position, factors.as_mut(), weights.as_mut());
+        pass.step_back(position, matrices.as_mut(), weights.as_mut());
     }
     if let Some(start) = start {
         if every && options.reversed {
-            unused.for_each(|position| receive(&mut flow, position));
+            unused.for_each(|position| receive(&mut pass, position));
         }
-        start.add(0, &flow.rows);
+        start.add(0, &pass.adjoint);
     }
 }

@@ -1,16 +1,20 @@
-//! Log space and max-plus. Both are computed in f64, whatever the factors' type.
+//! Log space and max-plus, whose forward pass is the forward algorithm of HMMs, or Viterbi's.
+//!
+//! After each step the whole part of a row's largest entry moves into the row's offset, so a long chain
+//! loses no digits to its total. Both semirings are computed in f64, whatever the factors' type.
 
-mod flow;
+mod forward_backward;
 mod product;
 mod results;
 mod sum;
 
-pub use flow::differentiate;
+pub use forward_backward::differentiate;
 pub use results::run;
 
+use burn_chain_ops::{Options, Semiring};
+
 use super::state::{Factor, State};
-use crate::host::float::Float;
-use crate::request::{Options, Semiring};
+use crate::types::host::Float;
 use product::Multiplier;
 
 /// Entry `j` of row `i` is worth `values[i][j] + offsets[i]`. An offset is a whole number.
@@ -21,14 +25,14 @@ pub struct OffsetRows {
 }
 
 /// Rows on their way through a chain. A row's largest finite value is within 0.5 of zero.
-pub struct Logs {
+pub struct LogState {
     rows: OffsetRows,
     size: usize,
     multiplier: Multiplier,
     fresh: Vec<f64>,
 }
 
-impl Logs {
+impl LogState {
     /// The terms of the product of the one row and a column, less the row's offset.
     fn terms<'a>(&'a self, end: &'a [f64]) -> impl Iterator<Item = f64> + Clone + 'a {
         self.rows.values.iter().zip(end).map(|(x, y)| x + y)
@@ -51,7 +55,7 @@ impl Logs {
     }
 }
 
-impl State for Logs {
+impl State for LogState {
     type Entry = f64;
     type Scale = f64;
     type Product = OffsetRows;
@@ -110,10 +114,6 @@ impl State for Logs {
             row.iter_mut().zip(weights).for_each(|(x, weight)| *x += weight);
         }
         self.normalise();
-    }
-
-    fn add(&mut self, _: &[f64]) {
-        unreachable!("only real chains have a bias")
     }
 }
 

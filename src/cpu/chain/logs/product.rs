@@ -1,15 +1,15 @@
 //! Normalised rows of logarithms times a square matrix, and the derivative of that.
 //!
-//! In log space both sides are exponentiated, with each of the matrix's columns shifted by its
+//! In log space both operands are exponentiated, with each of the matrix's columns shifted by its
 //! largest entry, and multiplied as real numbers. A sum so small that it may have lost a term to
 //! underflow is taken again from the logarithms.
 
+use burn_chain_ops::{Options, Semiring};
 use rayon::prelude::*;
 
 use super::sum;
-use crate::host::matmul::for_size;
-use crate::host::op::state::Factor;
-use crate::request::{Options, Semiring};
+use crate::cpu::chain::state::Factor;
+use crate::types::host::matmul::for_size;
 
 /// Beside a sum of at least this, a term that underflowed is under 1e-200.
 const SAFE: f64 = 1e-100;
@@ -29,7 +29,7 @@ pub struct Multiplier {
     sums: Vec<f64>,
     /// Each entry's adjoint over its sum.
     ratios: Vec<f64>,
-    turned: Vec<f64>,
+    transposed: Vec<f64>,
 }
 
 /// `exp(matrix[i][j] − shifts[j])`, and once a derivative has needed it, its transpose.
@@ -38,13 +38,13 @@ struct Exponentials {
     key: Option<usize>,
     shifts: Vec<f64>,
     entries: Vec<f64>,
-    turned: Vec<f64>,
+    transposed: Vec<f64>,
 }
 
 impl Multiplier {
     pub fn new(&Options { semiring, size, .. }: &Options) -> Self {
-        let [left, sums, ratios, turned] = Default::default();
-        Self { semiring, size, kept: Vec::new(), left, sums, ratios, turned }
+        let [left, sums, ratios, transposed] = Default::default();
+        Self { semiring, size, kept: Vec::new(), left, sums, ratios, transposed }
     }
 
     /// Sets `out` to `rows · factor`.
@@ -75,7 +75,7 @@ impl Multiplier {
         let (size, exponentiated) = (self.size, self.semiring == Semiring::Log);
         if exponentiated {
             let slot = self.multiply(rows, factor);
-            self.share_safe_sums(slot, after, by_rows, by_factor.as_deref_mut());
+            self.differentiate_safe_sums(slot, after, by_rows, by_factor.as_deref_mut());
         } else {
             by_rows.fill(0.0);
             by_factor.iter_mut().for_each(|by_factor| by_factor.fill(0.0));
@@ -84,10 +84,10 @@ impl Multiplier {
             if adjoint != 0.0 && (!exponentiated || self.sums[at] < SAFE) {
                 let (first, column) = (at - at % size, at % size);
                 let terms = terms(&rows[first..][..size], factor.entries, column);
-                sum::share_out(self.semiring, terms, |term, share| {
-                    by_rows[first + term] += adjoint * share;
+                sum::softmax(self.semiring, terms, |term, weight| {
+                    by_rows[first + term] += adjoint * weight;
                     if let Some(by_factor) = &mut by_factor {
-                        by_factor[term * size + column] += adjoint * share;
+                        by_factor[term * size + column] += adjoint * weight;
                     }
                 });
             }
@@ -112,9 +112,9 @@ impl Multiplier {
         slot
     }
 
-    /// [`backward`](Self::backward), for the sums that are safe. A term's share of its sum is
+    /// [`backward`](Self::backward), for the sums that are safe. A term's softmax weight is
     /// `left[r][i] × right[i][j] / sums[r][j]`.
-    fn share_safe_sums(
+    fn differentiate_safe_sums(
         &mut self,
         slot: usize,
         after: &[f64],
@@ -125,10 +125,10 @@ impl Multiplier {
         let ratio = |(adjoint, &sum): (&f64, &f64)| if sum < SAFE { 0.0 } else { adjoint / sum };
         self.ratios.clear();
         self.ratios.extend(after.iter().zip(&self.sums).map(ratio));
-        if right.turned.is_empty() {
-            transpose(&mut right.turned, &right.entries, size);
+        if right.transposed.is_empty() {
+            transpose(&mut right.transposed, &right.entries, size);
         }
-        multiply(by_rows, &self.ratios, &right.turned, size);
+        multiply(by_rows, &self.ratios, &right.transposed, size);
         by_rows.iter_mut().zip(&self.left).for_each(|(out, x)| *out *= x);
 
         let Some(by_factor) = by_factor else { return };
@@ -137,8 +137,8 @@ impl Multiplier {
                 out.iter_mut().zip(&self.ratios).for_each(|(out, ratio)| *out = x * ratio);
             }
         } else {
-            transpose(&mut self.turned, &self.left, size);
-            multiply(by_factor, &self.turned, &self.ratios, size);
+            transpose(&mut self.transposed, &self.left, size);
+            multiply(by_factor, &self.transposed, &self.ratios, size);
         }
         by_factor.iter_mut().zip(&right.entries).for_each(|(out, x)| *out *= x);
     }
@@ -157,7 +157,7 @@ impl Exponentials {
         for row in entries.chunks_exact(size) {
             self.entries.extend(row.iter().zip(&self.shifts).map(|(x, shift)| (x - shift).exp()));
         }
-        self.turned.clear();
+        self.transposed.clear();
     }
 }
 

@@ -1,6 +1,6 @@
-//! One sum of logarithms, exactly, and its derivative.
+//! One logsumexp or maximum, and its derivative.
 
-use crate::request::Semiring;
+use burn_chain_ops::Semiring;
 
 /// The larger of two numbers. Unlike `max`, it keeps a NaN.
 #[inline]
@@ -22,10 +22,10 @@ pub fn of(semiring: Semiring, terms: impl Iterator<Item = f64> + Clone) -> f64 {
     peak + mass(terms, peak).ln()
 }
 
-/// Tells `give` the number of each term that has a share in the sum, and that share. They add up to
-/// 1, however the terms were rounded, but a sum of −∞ has none. In max-plus the first of the
-/// largest terms has it all.
-pub fn share_out(
+/// Tells `give` the number of each term that counts in the sum, and the sum's derivative by it: its
+/// softmax weight. The weights add up to 1, however the terms were rounded, but a sum of −∞ has none.
+/// In max-plus the first of the largest terms has all the weight.
+pub fn softmax(
     semiring: Semiring,
     terms: impl Iterator<Item = f64> + Clone,
     mut give: impl FnMut(usize, f64),

@@ -1,19 +1,23 @@
-//! Rows on their way through a chain. Like the kernels, they are multiplied by each factor as it is
-//! stored, and the step is done again with care only if a row left the safe range.
+//! Real rows on their way through a chain, in block floating point: each row has one exponent.
+//!
+//! A step multiplies the rows by the factor as it is stored, and then shifts each row back towards
+//! `2^TARGET`, which rounds nothing. Only if a row overflowed or came near to underflow is the step done
+//! again, with the scale of each of the factor's rows taken out first.
 
-use super::state::{Factor, State};
-use crate::host::float::{Float, narrow};
-use crate::host::matmul::{Multiply, for_size, multiply};
-use crate::host::rows::{Rows, align, is_zero, normalise, shift, top};
-use crate::request::Options;
+use burn_chain_ops::Options;
 
-/// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. A row at rest
-/// is also within this many powers of two of `2^LEVEL`.
+use crate::cpu::chain::state::{Factor, State};
+use crate::types::host::matmul::{Multiply, for_size, multiply};
+use crate::types::host::rows::{align, is_zero, largest_exponent, normalise, shift};
+use crate::types::host::{Float, ScaledRows, narrow};
+
+/// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. Between steps, a
+/// row is also within this many powers of two of `2^TARGET`.
 const FLOOR: i32 = 12;
 
-/// Row `i` is worth `values[i] × 2^exponents[i]`, and rests near `2^LEVEL` unless it is zero or not
+/// Row `i` is worth `values[i] × 2^exponents[i]`, and is near `2^TARGET` unless it is zero or not
 /// finite. The other buffers are scratch, kept so that a step need not allocate.
-pub struct Running<T> {
+pub struct RealState<T> {
     pub values: Vec<T>,
     pub exponents: Vec<i64>,
     pub size: usize,
@@ -25,10 +29,10 @@ pub struct Running<T> {
     scales: Vec<Option<i128>>,
 }
 
-impl<T: Float> Running<T> {
+impl<T: Float> RealState<T> {
     /// From rows of any scale.
     pub fn new(values: Vec<T>, exponents: Vec<i64>, multiply: Multiply<T>) -> Self {
-        let mut running = Self {
+        let mut state = Self {
             size: values.len() / exponents.len(),
             fresh: vec![T::zero(); values.len()],
             shifts: vec![0; exponents.len()],
@@ -38,8 +42,8 @@ impl<T: Float> Running<T> {
             exponents,
             multiply,
         };
-        running.lift();
-        running
+        state.lift();
+        state
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[T], i64)> {
@@ -60,13 +64,13 @@ impl<T: Float> Running<T> {
         }
     }
 
-    /// Finds the shift that brings each fresh row back to rest. Fails if one lost anything.
+    /// Finds the shift that brings each fresh row back to the target. Fails if one lost anything.
     fn choose_shifts(&mut self) -> bool {
         let rows = self.values.chunks_exact(self.size).zip(self.fresh.chunks_exact(self.size));
         for ((before, after), shift) in rows.zip(&mut self.shifts) {
             let after = norm(after);
             if after.is_normal() && after.magnitude() >= FLOOR {
-                let distance = T::LEVEL - after.magnitude();
+                let distance = T::TARGET - after.magnitude();
                 *shift = if distance.abs() > FLOOR { distance } else { 0 };
             } else if norm(before).is_normal() {
                 return false;
@@ -78,7 +82,7 @@ impl<T: Float> Running<T> {
         true
     }
 
-    /// The step as [`Rows::times`] takes it, with the scale of each of the factor's rows taken out.
+    /// The step as [`ScaledRows::times`] takes it, with the scale of each of the factor's rows taken out.
     fn carefully(&mut self, factor: &[T], multiply: Multiply<T>) {
         factor.clone_into(&mut self.mantissas);
         self.scales.clear();
@@ -95,20 +99,20 @@ impl<T: Float> Running<T> {
         self.lift();
     }
 
-    /// Brings rows of any scale to rest.
+    /// Brings rows of any scale to the target.
     fn lift(&mut self) {
         for (row, exponent) in self.values.chunks_exact_mut(self.size).zip(&mut self.exponents) {
             let normalised = normalise(row).map_or(0, |excess| *exponent + i64::from(excess));
-            shift(row, T::LEVEL);
-            *exponent = normalised - i64::from(T::LEVEL);
+            shift(row, T::TARGET);
+            *exponent = normalised - i64::from(T::TARGET);
         }
     }
 }
 
-impl<T: Float> State for Running<T> {
+impl<T: Float> State for RealState<T> {
     type Entry = T;
     type Scale = i64;
-    type Product = Rows<T>;
+    type Product = ScaledRows<T>;
 
     const ZERO: f64 = 0.0;
     const ONE: f64 = 1.0;
@@ -122,15 +126,15 @@ impl<T: Float> State for Running<T> {
         Self::new(values, vec![0; options.size], multiply)
     }
 
-    fn resume(rows: Rows<T>, options: &Options) -> Self {
+    fn resume(rows: ScaledRows<T>, options: &Options) -> Self {
         Self::new(rows.values, rows.exponents, for_size(options.size))
     }
 
-    fn into_product(self) -> Rows<T> {
-        Rows::new(self.values, self.exponents.into_iter())
+    fn into_product(self) -> ScaledRows<T> {
+        ScaledRows::new(self.values, self.exponents.into_iter())
     }
 
-    fn join(early: &Rows<T>, late: &Rows<T>, _: &Options) -> Rows<T> {
+    fn join(early: &ScaledRows<T>, late: &ScaledRows<T>, _: &Options) -> ScaledRows<T> {
         early.times(late).expect("no chain is 2^50 factors long")
     }
 
@@ -153,21 +157,30 @@ impl<T: Float> State for Running<T> {
         self.guarded(weights, multiply_diagonal);
     }
 
+    fn scale(&mut self, exponents: impl Iterator<Item = Option<i64>>) {
+        self.scales.clear();
+        self.scales.extend(exponents.map(|exponent| exponent.map(i128::from)));
+        for (row, exponent) in self.values.chunks_exact_mut(self.size).zip(&mut self.exponents) {
+            *exponent += align(row, &self.scales) as i64;
+        }
+    }
+
     /// Each sum is at the scale of the larger of its two rows.
     fn add(&mut self, addends: &[T]) {
         let rows = self.values.chunks_exact_mut(self.size).zip(&mut self.exponents);
         for ((row, exponent), addend) in rows.zip(addends.chunks_exact(self.size)) {
-            if let Some(resting) = top(addend).map(|top| i64::from(top - T::LEVEL))
-                && (resting > *exponent + i64::from(FLOOR) || is_zero(row))
+            if let Some(needed) =
+                largest_exponent(addend).map(|largest| i64::from(largest - T::TARGET))
+                && (needed > *exponent + i64::from(FLOOR) || is_zero(row))
             {
-                shift(row, narrow(*exponent - resting));
-                *exponent = resting;
+                shift(row, narrow(*exponent - needed));
+                *exponent = needed;
             }
             let by = narrow(-*exponent);
             row.iter_mut().zip(addend).for_each(|(x, y)| *x = *x + y.shifted(by));
 
             // The sum may have grown, or cancelled.
-            if let Some(distance) = top(row).map(|top| T::LEVEL - top)
+            if let Some(distance) = largest_exponent(row).map(|largest| T::TARGET - largest)
                 && distance.abs() > FLOOR
             {
                 shift(row, distance);
@@ -184,16 +197,16 @@ fn multiply_diagonal<T: Float>(out: &mut [T], left: &[T], weights: &[T], size: u
     }
 }
 
-/// The 1-norm, summed in lanes so that it vectorises.
+/// The 1-norm, summed in eight parts so that it vectorises.
 fn norm<T: Float>(row: &[T]) -> T {
     let (chunks, rest) = row.as_chunks::<8>();
     let mut total: T = rest.iter().map(|x| x.abs()).sum();
     if !chunks.is_empty() {
-        let mut lanes = [T::zero(); 8];
+        let mut parts = [T::zero(); 8];
         for chunk in chunks {
-            lanes.iter_mut().zip(chunk).for_each(|(sum, x)| *sum = *sum + x.abs());
+            parts.iter_mut().zip(chunk).for_each(|(sum, x)| *sum = *sum + x.abs());
         }
-        total = total + lanes.into_iter().sum();
+        total = total + parts.into_iter().sum();
     }
     total
 }

@@ -15,7 +15,7 @@ const PIECE_WORK: u64 = 1 << 34;
 /// The fewest and the most indices in a piece.
 const PIECE_LEN: [u64; 2] = [1 << 8, 1 << 16];
 
-/// The indices in a piece, for matrices of side `size`. A power of two.
+/// The indices in a piece, for matrices with `size` rows. A power of two.
 pub fn piece_len(size: usize) -> u64 {
     1 << (PIECE_WORK / (size as u64).saturating_pow(3)).clamp(PIECE_LEN[0], PIECE_LEN[1]).ilog2()
 }
@@ -71,15 +71,16 @@ struct Binary {
 
 impl Source for Binary {
     fn next(&mut self, most: u64) -> Result<Option<Piece>> {
-        /// No table is this long. Marking strays keeps early exits out of the loops, which vectorise.
-        const STRAY: u32 = u32::MAX;
+        /// No table is this long. Marking bad indices with it keeps early exits out of the loops,
+        /// so that they vectorise.
+        const OUT_OF_RANGE: u32 = u32::MAX;
 
         let (first, element, numbering) = (self.array.position, self.array.element, self.numbering);
         let bytes = self.array.read(most)?;
-        let entry = |index| numbering.entry(index).unwrap_or(STRAY);
-        let entries = element.convert(&bytes, entry, |x| whole(x).map_or(STRAY, entry));
-        if entries.iter().fold(0, |most, &entry| entry.max(most)) == STRAY {
-            let at = entries.iter().take_while(|&&entry| entry != STRAY).count();
+        let entry = |index| numbering.entry(index).unwrap_or(OUT_OF_RANGE);
+        let entries = element.convert(&bytes, entry, |x| whole(x).map_or(OUT_OF_RANGE, entry));
+        if entries.iter().fold(0, |most, &entry| entry.max(most)) == OUT_OF_RANGE {
+            let at = entries.iter().take_while(|&&entry| entry != OUT_OF_RANGE).count();
             let index = element.convert(&bytes, Some, whole)[at];
             let (value, position) = (element.show(&bytes, at), first + at as u64);
             let expected = numbering.expected(index);

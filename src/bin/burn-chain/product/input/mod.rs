@@ -18,7 +18,7 @@ pub use matrices::Matrices;
 use crate::Result;
 use file::Input;
 
-/// As many as a stream's largest block, so that reading goes on while a push waits for the device.
+/// A stream's largest block is read ahead, so that reading goes on while a push waits for the device.
 const INDICES_AHEAD: u64 = 1 << 22;
 
 /// Some neighbouring factors.
@@ -92,7 +92,7 @@ impl Reader {
         }
     }
 
-    /// Indices into a table of matrices of side `size`. The contents tell .npy from text.
+    /// Indices into a table of matrices with `size` rows. The contents tell .npy from text.
     pub fn indices(path: &Path, numbering: Numbering, size: usize) -> Result<Self> {
         let input = Input::open(path)?;
         let (name, stamp) = (input.name.clone(), input.stamp.clone());
@@ -125,7 +125,7 @@ impl Reader {
         Ok(self.position)
     }
 
-    /// As [`read_to`](Self::read_to), but with no reading where the format allows.
+    /// Goes on to a position as [`read_to`](Self::read_to) does, but jumps where the format allows.
     pub fn skip_to(&mut self, position: u64) -> Result<u64> {
         if self.length.is_some_and(|length| position <= length) && self.source.jump(position) {
             self.position = position;

@@ -1,28 +1,26 @@
 //! The checks that look at one argument at a time.
 
 use burn::tensor::ops::IntTensor;
-use burn::tensor::{DType, Slice, TensorData, TensorMetadata, get_device_settings, try_read_sync};
-use burn_chain_ops::{Chains, Problem};
+use burn::tensor::{DType, Slice, TensorData, TensorMetadata, get_device_settings};
+use burn_chain_ops::{Factors, MOST_ENTRIES, Problem};
 
-use crate::error::Result;
-use crate::extension::scalar;
-use crate::request::Request;
-use crate::{ChainBackend, ChainError};
+use crate::op::{ChainBackend, Spec, fits, values_dtype};
+use crate::types::tensor::read_integers;
+use crate::types::{ChainError, Result, Side, host, scalar};
 
-/// Checks the values of a request's lengths, and of the indices that it uses. Waits for the device.
-pub fn integers<B: ChainBackend>(request: &Request<B>, table_len: usize) -> Result<()> {
-    let factors = request.options.length;
-    if let Some(lengths) = &request.lengths
-        && let Some((position, length)) = stray::<B>(lengths, factors + 1)?
+/// Checks the values of a chain's lengths, and of the indices that it uses. Waits for the device.
+pub fn integers<B: ChainBackend>(spec: &Spec<B>, table_len: usize) -> Result<()> {
+    let factors = spec.options.length;
+    if let Some(lengths) = &spec.lengths
+        && let Some((position, length)) = out_of_range::<B>(lengths, factors + 1)?
     {
         return Err(ChainError::LengthOutOfRange { position, length, factors });
     }
-    let Some(indices) = &request.indices else { return Ok(()) };
-    let mut found = stray::<B>(indices, table_len)?;
-    if let (Some(_), Some(lengths)) = (&found, &request.lengths) {
-        let used =
-            without_padding::<B>(indices.clone(), lengths, &B::float_device(&request.factors))?;
-        found = stray::<B>(&used, table_len)?;
+    let Factors::Table { table, indices } = &spec.factors else { return Ok(()) };
+    let mut found = out_of_range::<B>(indices, table_len)?;
+    if let (Some(_), Some(lengths)) = (&found, &spec.lengths) {
+        let used = without_padding::<B>(indices.clone(), lengths, &B::float_device(table))?;
+        found = out_of_range::<B>(&used, table_len)?;
     }
     found.map_or(Ok(()), |(position, index)| {
         Err(ChainError::IndexOutOfRange { position, index, table_len })
@@ -47,7 +45,7 @@ fn without_padding<B: ChainBackend>(
     }
     let mut longest = vec![0i32; ends.iter().product()];
     if !own.contains(&0) {
-        for (mut number, length) in read::<B>(lengths.clone())?.iter::<i32>().enumerate() {
+        for (mut number, length) in read_integers::<B>(lengths.clone())?.iter::<i32>().enumerate() {
             let (mut at, mut stride) = (0, 1);
             for (&end, &len) in ends.iter().rev().skip(1).zip(own.iter().rev()) {
                 at += number % len % end * stride;
@@ -65,23 +63,19 @@ fn without_padding<B: ChainBackend>(
     Ok(B::int_mask_fill(indices, padding, 0.into()))
 }
 
-fn read<B: ChainBackend>(integers: IntTensor<B>) -> Result<TensorData> {
-    try_read_sync(B::int_into_data(integers))
-        .ok_or_else(|| ChainError::Device { reason: "it cannot be read synchronously".to_owned() })?
-        .map_err(|error| ChainError::Device { reason: error.to_string() })
-}
-
 /// The position and value of the first integer that is not in `0..end`.
-fn stray<B: ChainBackend>(
+fn out_of_range<B: ChainBackend>(
     indices: &IntTensor<B>,
     end: usize,
 ) -> Result<Option<(Vec<usize>, i128)>> {
     if indices.shape().contains(&0) {
         return Ok(None);
     }
-    let Some(position) = B::chain_first_stray(indices.clone(), end)? else { return Ok(None) };
+    let Some(position) = B::chain_first_out_of_range(indices.clone(), end)? else {
+        return Ok(None);
+    };
     let slices: Vec<_> = position.iter().map(|&at| Slice::from(at..at + 1)).collect();
-    let data = read::<B>(B::int_slice(indices.clone(), &slices))?;
+    let data = read_integers::<B>(B::int_slice(indices.clone(), &slices))?;
     let index = match data.dtype {
         DType::U64 => data.iter::<u64>().map(i128::from).sum(),
         _ => data.iter::<i64>().map(i128::from).sum(),
@@ -99,8 +93,8 @@ pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()>
 pub fn table_len(found: usize) -> Result<()> {
     match found {
         0 => Err(ChainError::EmptyTable),
-        1..=Chains::MOST_ENTRIES => Ok(()),
-        _ => Err(ChainError::LongTable { found, most: Chains::MOST_ENTRIES }),
+        1..=MOST_ENTRIES => Ok(()),
+        _ => Err(ChainError::LongTable { found, most: MOST_ENTRIES }),
     }
 }
 
@@ -112,6 +106,27 @@ pub fn same_device<B: ChainBackend>(
     if found != expected {
         let (found, expected) = (format!("{found:?}"), format!("{expected:?}"));
         return Err(ChainError::DeviceMismatch { argument, found, expected });
+    }
+    Ok(())
+}
+
+pub fn same_type(argument: &'static str, found: DType, expected: DType) -> Result<()> {
+    if found != expected {
+        return Err(ChainError::MixedTypes { argument, found, expected });
+    }
+    Ok(())
+}
+
+pub fn same_size(argument: &'static str, found: usize, expected: usize) -> Result<()> {
+    if found != expected {
+        return Err(ChainError::SizeMismatch { argument, found, expected });
+    }
+    Ok(())
+}
+
+pub fn same_side(argument: &'static str, found: Side, expected: Side) -> Result<()> {
+    if found != expected {
+        return Err(ChainError::SideMismatch { argument, found, expected });
     }
     Ok(())
 }
@@ -135,14 +150,15 @@ pub fn supported<B: ChainBackend>(
     Err(ChainError::UnsupportedType { argument, dtype, device: format!("{device:?}"), expected })
 }
 
-/// Checks that a request's outcome and its least scratch fit on the device.
-pub fn room<B: ChainBackend>(request: &Request<B>) -> Result<()> {
-    let (device, (values, integers)) = (B::float_device(&request.factors), request.shapes());
-    fits::<B>("result", &device, &values, request.dtype())?;
-    if let Some(integers) = integers {
-        fits::<B>("result", &device, &integers, DType::I32)?;
+/// Checks that a chain's results and its least scratch fit on the device.
+pub fn room<B: ChainBackend>(spec: &Spec<B>) -> Result<()> {
+    let (matrices, shapes) = (spec.factors.matrices(), spec.shapes());
+    let device = B::float_device(matrices);
+    fits::<B>("result", &device, &shapes.values, values_dtype(spec))?;
+    for shape in shapes.exponents.iter().chain(&shapes.path) {
+        fits::<B>("result", &device, shape, DType::I32)?;
     }
-    scratch::<B>(&device, request.options.size, request.factors.dtype())
+    scratch::<B>(&device, spec.options.size, matrices.dtype())
 }
 
 /// Checks that the least scratch for chains of `size` in `dtype` fits on the device.
@@ -150,21 +166,6 @@ pub fn scratch<B: ChainBackend>(device: &B::Device, size: usize, dtype: DType) -
     let problem = Problem::new(size, 1, 1, scalar(dtype).accumulator());
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.admit(&problem)?),
-        None => crate::host::admit("result", problem.matrix_bytes()),
-    }
-}
-
-/// Checks that a tensor of `shape` and `dtype` fits on the device.
-pub fn fits<B: ChainBackend>(
-    what: &'static str,
-    device: &B::Device,
-    shape: &[usize],
-    dtype: DType,
-) -> Result<()> {
-    let bytes =
-        shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
-    match B::chain_limits(device) {
-        Some(limits) => Ok(limits.hold(what, bytes)?),
-        None => crate::host::admit(what, bytes),
+        None => host::admit("result", problem.matrix_bytes()),
     }
 }

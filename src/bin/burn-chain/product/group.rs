@@ -11,25 +11,25 @@ pub struct Place {
     pub rank: u64,
     pub ranks: u64,
     /// Its number among the ranks on the same machine.
-    pub seat: usize,
+    pub local_rank: usize,
 }
 
-/// Every member calls `agree` and then `join`, or else fails.
-pub trait Team {
+/// Every process calls `agree` and then `join`, or else fails.
+pub trait Group {
     fn place(&self) -> Place;
 
-    /// Checks that this member has the same job as the first.
+    /// Checks that this process has the same job as the first.
     fn agree(&self, job: &Job) -> Result<()>;
 
-    /// The product of all members' stretches.
+    /// The product of all processes' stretches.
     fn join(&self, stretch: Partial) -> Result<Partial>;
 }
 
 pub struct Alone;
 
-impl Team for Alone {
+impl Group for Alone {
     fn place(&self) -> Place {
-        Place { rank: 0, ranks: 1, seat: 0 }
+        Place { rank: 0, ranks: 1, local_rank: 0 }
     }
 
     fn agree(&self, _: &Job) -> Result<()> {

@@ -1,0 +1,154 @@
+//! What no public function reaches yet: several float outputs, and scaled factors as an input.
+
+use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
+use burn::backend::{Autodiff, Flex};
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{DType, Int, Shape, Tensor, TensorData};
+use burn_chain_ops::{ChainSpec, Factors, Options, Semiring, Yield, exponent};
+
+use super::node::record;
+use crate::op::{ChainBackend, Names, Op, Tensors};
+use crate::types::Result;
+use crate::types::tensor::float;
+
+type Ad = Autodiff<Flex>;
+
+/// Takes `x` and `y` to `x·y` and `x + y`.
+#[derive(Debug, Clone)]
+struct ProductAndSum;
+
+impl Op for ProductAndSum {
+    const NAMES: Names = Names { passes: ["", ""], subject: "", result: "" };
+
+    fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
+        vec![([1].into(), dtype); 2]
+    }
+
+    fn forward<B: ChainBackend>(&self, Tensors { floats, ints }: Tensors<B>) -> Result<Tensors<B>> {
+        let both = [B::float_mul, B::float_add].map(|op| op(floats[0].clone(), floats[1].clone()));
+        Ok(Tensors { floats: both.into(), ints })
+    }
+
+    fn saved_ints(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    fn backward<B: ChainBackend>(
+        &self,
+        inputs: Tensors<B>,
+        output: usize,
+        upstream: Tensors<B>,
+        _: &[bool],
+    ) -> Result<Vec<FloatTensor<B>>> {
+        let by = || upstream.floats[0].clone();
+        let gradient = |other| if output == 0 { B::float_mul(by(), other) } else { by() };
+        Ok(inputs.floats.into_iter().rev().map(gradient).collect())
+    }
+}
+
+#[test]
+fn each_float_output_passes_on_its_own_gradient() {
+    for (with_product, expected) in [(true, [15.0, 13.0]), (false, [10.0, 10.0])] {
+        let inputs = [3.0, 5.0].map(|x| Tensor::<Ad, 1>::from([x]).require_grad());
+        let floats = inputs.iter().map(|x| x.clone().into_primitive().tensor()).collect();
+        let outputs =
+            record::<Flex, NoCheckpointing, _>(ProductAndSum, Tensors { floats, ints: vec![] });
+        let outputs = outputs.unwrap().floats;
+        let [product, sum] = [0, 1].map(|at| float::<Ad, 1>(outputs[at].clone()));
+        let tape = if with_product { product + sum * 10 } else { sum * 10 }.backward();
+        assert_eq!(inputs.map(|x| x.grad(&tape).unwrap().into_scalar()), expected);
+    }
+}
+
+/// Three 2×2 factors, of which the second has a zero row. Their products are exact in f32.
+const MANTISSAS: [f64; 12] = [0.5, -0.25, 0.75, 0.5, 0.0, 0.0, -0.5, 0.75, 0.25, 0.5, 0.5, -0.75];
+const EXPONENTS: [Option<i64>; 6] = [Some(300), Some(302), None, Some(-299), Some(1), Some(-2)];
+
+/// The state after each position in f64, by a plain loop from the row `start` or the identity.
+fn plain_loop(mantissas: &[f64], start: &[f64], length: usize, options: &Options) -> Vec<Vec<f64>> {
+    let (mut state, mut states) = (start.to_vec(), vec![Vec::new(); 3]);
+    for position in if options.reversed { [2, 1, 0] } else { [0, 1, 2] } {
+        let entry = |i: usize, j: usize| {
+            let (i, j) = if options.transposed { (j, i) } else { (i, j) };
+            let shift = EXPONENTS[2 * position + i].unwrap_or(0) as i32;
+            libm::scalbn(mantissas[4 * position + 2 * i + j], shift)
+        };
+        let times = |row: &[f64]| [0, 1].map(|j| row[0] * entry(0, j) + row[1] * entry(1, j));
+        if position < length {
+            state = state.chunks(2).flat_map(times).collect();
+        }
+        states[position] = state.clone();
+    }
+    if options.result == Yield::Every { states } else { vec![state] }
+}
+
+/// Compares one call's results and its gradient with those of the plain loop.
+fn check_scaled_factors(options: &Options, vector: bool, length: usize) {
+    let device = Default::default();
+    let mantissas = Tensor::<Ad, 3>::from(TensorData::new(MANTISSAS.to_vec(), [3, 2, 2]));
+    let mantissas = mantissas.require_grad();
+    let stored = TensorData::new(EXPONENTS.map(exponent::split).concat(), [3, 2, 2]);
+    let exponents = Tensor::<Ad, 3, Int>::from_data(stored, (&device, DType::I32)).into_primitive();
+    let start: &[f64] = if vector { &[1.0, 2.0] } else { &[1.0, 0.0, 0.0, 1.0] };
+    let spec = ChainSpec {
+        factors: Factors::Scaled {
+            mantissas: mantissas.clone().into_primitive().tensor(),
+            exponents,
+        },
+        lengths: Some(Tensor::<Ad, 1, Int>::from([length as i32]).into_primitive()),
+        start: vector.then(|| Tensor::<Ad, 1>::from(start).into_primitive().tensor()),
+        bias: None,
+        end: None,
+        options: options.clone(),
+    };
+    let results = Ad::chain_run(spec).unwrap();
+    let stored =
+        results.exponents.map(|pairs| Tensor::<Ad, 1, Int>::from_primitive(pairs).into_data());
+    let stored: Vec<i32> = stored.map_or(vec![0; 12], |pairs| pairs.iter().collect());
+    let shift = |at: usize| exponent::join(stored.as_chunks().0[at / 2]).unwrap_or(0) as i32;
+    let expected = |mantissas: &[f64]| {
+        let values = plain_loop(mantissas, start, length, options).concat().into_iter();
+        values.enumerate().map(|(at, x)| libm::scalbn(x, -shift(at))).collect::<Vec<_>>()
+    };
+    let case = format!("{options:?}, vector {vector}, length {length}");
+    let assert_rounds_to = |found: TensorData, expected: Vec<f64>| {
+        let expected: Vec<_> = expected.into_iter().map(|x| x as f32).collect();
+        assert_eq!(found.to_vec::<f32>().unwrap(), expected, "{case}");
+    };
+    let values = float::<Ad, 1>(results.values);
+    assert_rounds_to(values.to_data(), expected(&MANTISSAS));
+
+    // The sum of the results is linear in each factor, plus the states that come before it.
+    let slope = |at: usize| {
+        let [one, zero] = [1.0, 0.0].map(|x| {
+            let mut changed = MANTISSAS;
+            changed[at / 4 * 4..][..4].fill(0.0);
+            changed[at] = x;
+            expected(&changed)
+        });
+        one.iter().zip(zero).map(|(one, zero)| one - zero).sum()
+    };
+    let gradient = mantissas.grad(&values.backward()).unwrap();
+    assert_rounds_to(gradient.into_data(), (0..12).map(slope).collect());
+}
+
+#[test]
+fn scaled_factors_agree_with_a_plain_loop() {
+    for result in [Yield::Last, Yield::Scaled, Yield::Every] {
+        for case in 0..8 {
+            let [transposed, reversed, vector] = [1, 2, 4].map(|bit| case & bit != 0);
+            let (batch, semiring) = (Vec::new(), Semiring::Real);
+            let options = Options {
+                batch,
+                length: 3,
+                size: 2,
+                semiring,
+                transposed,
+                reversed,
+                fast: false,
+                result,
+            };
+            (0..=3).for_each(|length| check_scaled_factors(&options, vector, length));
+        }
+    }
+}
