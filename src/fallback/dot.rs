@@ -2,21 +2,23 @@
 
 use core::convert::Infallible;
 
-use burn::tensor::TensorMetadata;
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
+use burn::tensor::{Float, Int, TensorMetadata};
+use burn_chain_ops::Outputs;
 
-use super::batch::Batch;
+use super::batch::{Batch, reshape};
+use super::plain;
 use super::rows::RealRows;
-use super::state::Batched;
-use super::{plain, shaped};
+use super::state::TensorRows;
 use crate::op::{DotOp, Results};
 
-/// The most products that a zero row's exponent goes through before it is [settled](Batched::settled).
+/// The most products that a zero row's exponent goes through before it is
+/// [settled](TensorRows::settled).
 const UNSETTLED: usize = 8;
 
 pub fn run<B: Backend>(op: &DotOp, factors: Vec<FloatTensor<B>>) -> Results<B> {
-    let shape = op.bracketing.shape();
+    let Outputs { values: shape, exponents: exponents_shape, .. } = op.shapes();
     let axes = shape.len() - 2;
     let batch = Batch::new(&shape[..axes]);
     let factor = |at: usize| {
@@ -29,9 +31,12 @@ pub fn run<B: Backend>(op: &DotOp, factors: Vec<FloatTensor<B>>) -> Results<B> {
         Ok::<_, Infallible>(if depth < UNSETTLED { (rows, depth) } else { (rows.settled(), 0) })
     });
 
-    let results = match op.scaled {
+    let Outputs { values, exponents, .. } = match op.scaled {
         true => rows.settled().stored(),
         false => plain(rows.plain().cast(factors[0].dtype())),
     };
-    shaped(results, op.shapes())
+    let exponents = (exponents.zip(exponents_shape))
+        .map(|(pairs, shape)| reshape::<B, Int>(pairs.into_primitive(), shape));
+    let values = reshape::<B, Float>(values.into_primitive(), shape).tensor();
+    Outputs { values, exponents, path: None }
 }

@@ -1,4 +1,5 @@
-//! Exponents as pairs of `i32` tensors, and the exact exponents of floats. All are constants to autodiff.
+//! Exponents as pairs of `i32` tensors, and the exact exponents of floats. All are constants to
+//! autodiff.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, Int, Tensor};
@@ -69,8 +70,8 @@ pub fn sizes<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
     sizes.mask_fill(finite.bool_not(), 1.0)
 }
 
-/// The `k` that puts each of [`sizes`] in `[0.5, 1) × 2^k`, and which of them are zero, with `k = 0`.
-/// It is found by comparisons: no logarithm is exact, and Vulkan has none for f64.
+/// The `k` that puts each of [`sizes`] in `[0.5, 1) × 2^k`, and which of them are zero, with
+/// `k = 0`. It is found by comparisons: no logarithm is exact, and Vulkan has none for f64.
 pub fn magnitudes<B: Backend>(mut sizes: Tensor<B, 5>) -> (Tensor<B, 5, Int>, Tensor<B, 5, Bool>) {
     let reach = reach(sizes.dtype());
     let zero = sizes.clone().equal_elem(0.0);

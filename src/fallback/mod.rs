@@ -1,5 +1,6 @@
-//! The op in ordinary burn ops, for `Dispatch`, which hides its tensors, and for burn's own autodiff.
-//! It is frozen: it refuses what was added to the op after it, so that nothing is written three times.
+//! The op in ordinary burn ops, for `Dispatch`, which hides its tensors, and for burn's own
+//! autodiff. It is frozen: it refuses what was added to the op after it, so that nothing is written
+//! three times.
 //!
 //! Every tensor here has the axes `[chains, positions, rows, 1, entries]`. The spare axis is where
 //! the terms of a sum lie, so a product needs no change of rank.
@@ -26,7 +27,7 @@ use crate::op::{Results, Spec, values_dtype};
 use crate::types::{ChainError, Result};
 use rows::RealRows;
 use source::Source;
-use state::Batched;
+use state::TensorRows;
 
 const CHAINS: usize = 0;
 const POSITIONS: usize = 1;
@@ -55,7 +56,15 @@ pub fn run<B: Backend>(spec: Spec<B>) -> Result<Results<B>> {
         Semiring::Real => real::<B>(spec),
         Semiring::Log | Semiring::MaxPlus => logs::run::<B>(spec),
     };
-    Ok(shaped(Outputs { values: results.values.cast(dtype), ..results }, shapes))
+    let values = results.values.cast(dtype).into_primitive();
+    let shaped = |(ints, shape): (Tensor<B, 5, Int>, _)| {
+        batch::reshape::<B, Int>(ints.into_primitive(), shape)
+    };
+    Ok(Outputs {
+        values: batch::reshape::<B, Float>(values, shapes.values).tensor(),
+        exponents: results.exponents.zip(shapes.exponents).map(shaped),
+        path: results.path.zip(shapes.path).map(shaped),
+    })
 }
 
 fn real<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
@@ -71,15 +80,4 @@ fn real<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
 
 fn plain<B: Backend>(values: Tensor<B, 5>) -> Unshaped<B> {
     Outputs { values, exponents: None, path: None }
-}
-
-fn shaped<B: Backend>(results: Unshaped<B>, shapes: Outputs<Vec<usize>>) -> Results<B> {
-    let ints = |(ints, shape): (Tensor<B, 5, Int>, _)| {
-        batch::reshape::<B, Int>(ints.into_primitive(), shape)
-    };
-    Outputs {
-        values: batch::reshape::<B, Float>(results.values.into_primitive(), shapes.values).tensor(),
-        exponents: results.exponents.zip(shapes.exponents).map(ints),
-        path: results.path.zip(shapes.path).map(ints),
-    }
 }

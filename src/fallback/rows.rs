@@ -10,7 +10,7 @@ use burn_chain_ops::exponent::EMPTY;
 use burn_chain_ops::{Outputs, Semiring};
 
 use super::exponent::{ExponentPair, FAR, magnitudes, sizes, zeros};
-use super::state::{Arrangement, Batched};
+use super::state::{Arrangement, TensorRows};
 use super::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
 use crate::types::tensor::{halve, reach, shifted};
 
@@ -64,7 +64,7 @@ impl<B: Backend> RealRows<B> {
     }
 }
 
-impl<B: Backend> Batched for RealRows<B> {
+impl<B: Backend> TensorRows for RealRows<B> {
     type Backend = B;
 
     fn of(values: Tensor<B, 5>, _: Semiring) -> Self {

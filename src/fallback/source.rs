@@ -9,7 +9,7 @@ use burn::tensor::{BasicOps, Bool, DType, Int, Tensor, TensorData, TensorMetadat
 use burn_chain_ops::{ChainSpec, Factors, Options, Semiring};
 
 use super::batch::{Batch, fill, widen, window};
-use super::state::Batched;
+use super::state::TensorRows;
 use super::steps::Steps;
 use super::table::Indices;
 use super::{ENTRIES, POSITIONS, ROWS, SCRATCH};
@@ -62,7 +62,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The state before any step. It is NaN for a chain whose length is out of range.
-    pub fn start<S: Batched<Backend = B>>(&self) -> S {
+    pub fn start<S: TensorRows<Backend = B>>(&self) -> S {
         let size = self.options.size;
         let start = match self.start.clone() {
             Some(start) => self.batch.floats(start, &[size], [1, 1, 1, size]),
@@ -76,7 +76,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The column that the last state meets.
-    pub fn end<S: Batched<Backend = B>>(&self) -> Option<S> {
+    pub fn end<S: TensorRows<Backend = B>>(&self) -> Option<S> {
         let size = self.options.size;
         Some(self.rows(self.batch.floats(self.end.clone()?, &[size], [1, size, 1, 1])))
     }
@@ -105,7 +105,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The steps at some positions.
-    pub fn steps<S: Batched<Backend = B>>(&self, positions: Range<usize>) -> Steps<S> {
+    pub fn steps<S: TensorRows<Backend = B>>(&self, positions: Range<usize>) -> Steps<S> {
         let (len, size) = (positions.len(), self.options.size);
         let shape = [self.batch.chains(), len, size, 1, size];
         let idle = self.idle(positions.clone());
@@ -164,7 +164,7 @@ impl<B: Backend> Source<B> {
         Tensor::cat(vec![value.clone(), bias - value], ROWS)
     }
 
-    fn rows<S: Batched<Backend = B>>(&self, values: Tensor<B, 5>) -> S {
+    fn rows<S: TensorRows<Backend = B>>(&self, values: Tensor<B, 5>) -> S {
         S::of(values, self.options.semiring)
     }
 

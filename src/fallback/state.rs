@@ -7,7 +7,7 @@ use burn_chain_ops::Semiring;
 use super::{ENTRIES, POSITIONS, ROWS, TERMS};
 
 /// Some rows at each of some positions.
-pub trait Batched: Clone {
+pub trait TensorRows: Clone {
     type Backend: Backend;
 
     /// Normalises plain rows.

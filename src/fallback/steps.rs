@@ -3,7 +3,7 @@
 //! Neighbouring steps are composed in pairs, and the half as many pairs are scanned in the same way.
 //! The state inside each pair then follows from the state before it in one more product.
 
-use super::state::Batched;
+use super::state::TensorRows;
 use super::{CHAINS, ENTRIES, POSITIONS, SCRATCH};
 
 /// The maps `y → y·matrix + bias` at neighbouring positions, in the order of their steps.
@@ -12,7 +12,7 @@ pub struct Steps<S> {
     pub bias: Option<S>,
 }
 
-impl<S: Batched> Steps<S> {
+impl<S: TensorRows> Steps<S> {
     /// The state after the last step, or after `every` one.
     pub fn walk(&self, state: &S, every: bool) -> S {
         let dims = self.matrix.dims();

@@ -4,20 +4,20 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Tensor};
 
 use super::source::Source;
-use super::state::Batched;
+use super::state::TensorRows;
 use super::steps::Steps;
 use super::{POSITIONS, ROWS};
 use crate::types::tensor::halve;
 
 impl<B: Backend> Source<B> {
     /// The last state.
-    pub fn last<S: Batched<Backend = B>>(&self) -> S {
+    pub fn last<S: TensorRows<Backend = B>>(&self) -> S {
         self.chunks().fold(self.start(), |state, chunk| self.steps(chunk).walk(&state, false))
     }
 
     /// Shows `watch` each chunk's steps, the state before them and the states after each. Returns
     /// the last state.
-    pub fn scan<S: Batched<Backend = B>>(&self, mut watch: impl FnMut(&Steps<S>, &S, S)) -> S {
+    pub fn scan<S: TensorRows<Backend = B>>(&self, mut watch: impl FnMut(&Steps<S>, &S, S)) -> S {
         self.chunks().fold(self.start(), |state, chunk| {
             let steps = self.steps(chunk);
             let states = steps.walk(&state, true);
@@ -28,7 +28,7 @@ impl<B: Backend> Source<B> {
     }
 
     /// The plain state after the step at each position.
-    pub fn every<S: Batched<Backend = B>>(&self, dtype: DType) -> Tensor<B, 5> {
+    pub fn every<S: TensorRows<Backend = B>>(&self, dtype: DType) -> Tensor<B, 5> {
         let mut pieces = Vec::new();
         self.scan(|steps, _, states: S| {
             let mut values = states.plain();

@@ -14,8 +14,8 @@ use crate::types::{ChainPlan, Result, Side, host, tensor};
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
 pub trait ChainBackend: Backend {
-    /// Whether the backend has its own backward passes. If not, `Autodiff` differentiates versions of
-    /// the ops that are made of ordinary ones.
+    /// Whether the backend has its own backward passes. If not, `Autodiff` differentiates versions
+    /// of the ops that are made of ordinary ones.
     #[doc(hidden)]
     const CHAIN_GRADIENTS: bool;
 

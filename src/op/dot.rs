@@ -80,6 +80,7 @@ impl Op for DotOp {
         subject: "multi_dot",
         result: "a result of multi_dot",
     };
+    const VARIADIC: bool = true;
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
         product_outputs(self.shapes(), dtype)

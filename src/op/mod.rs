@@ -1,8 +1,8 @@
 //! The ops that a backend runs, and the trait by which it runs them.
 //!
 //! Each op has a typed description, which [`ChainBackend`]'s methods take, and an [`Op`], which is
-//! that description with its tensors taken out. `Fusion` and `Autodiff` see only the latter, so a new
-//! op needs no new code for either beyond a call.
+//! that description with its tensors taken out. `Fusion` and `Autodiff` see only the latter, so a
+//! new op needs no new code for either beyond a call.
 
 mod backend;
 mod chain;
@@ -32,6 +32,9 @@ pub type Results<B> = Outputs<FloatTensor<B>, IntTensor<B>>;
 pub trait Op: Clone + Debug + Send + Sync + 'static {
     /// What the op is called in `Fusion`'s queue and in messages.
     const NAMES: Names;
+
+    /// Whether the float inputs are a list of any length.
+    const VARIADIC: bool = false;
 
     /// The shape and type of each output, the floats first, where the first input has type `dtype`.
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)>;
@@ -77,7 +80,8 @@ impl<B: Backend> Tensors<B> {
         Self { floats: vec![values], ints: exponents.into_iter().chain(path).collect() }
     }
 
-    /// Names a product's results. An integer among them is the exponents if `scaled`, or else a path.
+    /// Names a product's results. An integer among them is the exponents if `scaled`, or else a
+    /// path.
     fn into_results(mut self, scaled: bool) -> Results<B> {
         let values = self.floats.pop().expect("a product has values");
         Outputs { values, exponents: self.ints.pop_if(|_| scaled), path: self.ints.pop() }

@@ -57,7 +57,8 @@ pub enum ChainError {
     #[error("`factors` is empty, expected at least one matrix")]
     NoFactors,
 
-    /// Two factors of a list do not meet, or their batch axes do not broadcast. Positions count from 0.
+    /// Two factors of a list do not meet, or their batch axes do not broadcast. Positions count
+    /// from 0.
     #[error(
         "`factors[{first}]` has shape {first_shape:?} and `factors[{second}]` has shape {second_shape:?}, expected {expected}"
     )]

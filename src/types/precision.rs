@@ -14,8 +14,9 @@ pub enum Precision {
     /// It applies on CUDA, to f32, f16 and bf16 factors: to the products of stacks of size 64 and
     /// up and of tables of size 32 and up, and to such a product inside
     /// [`apply`](crate::Chain::apply) and its scaled form. A complex table counts as a real one of
-    /// twice its size. Everything else is computed as in [`Full`](Self::Full): scans, gradients, f64,
-    /// Markov chains, complex stacks, smaller factors, and all work on a backend without tensor cores.
+    /// twice its size. Everything else is computed as in [`Full`](Self::Full): scans, gradients,
+    /// f64, Markov chains, complex stacks, smaller factors, and all work on a backend without
+    /// tensor cores.
     ///
     /// - Each step is accurate in norm, row by row. An entry under a thousandth of its row's largest
     ///   may keep only nine bits, which shows if it later comes to dominate. Chains like an HMM's

@@ -31,7 +31,8 @@ use crate::types::{Precision, Side};
 ///
 /// Each result gives a [`ChainError`](crate::ChainError) for a shape, rank, index, length, type or
 /// device that does not suit, for a result that is too large for the device, and for a kernel that
-/// fails. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result NaN.
+/// fails. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result
+/// NaN.
 ///
 /// # Example
 ///
@@ -113,8 +114,9 @@ impl<B: ChainBackend> Chain<B, Real> {
     }
 
     /// The chains of an HMM or CRF, for a transition of shape `[..b, d, d]` and weights of shape
-    /// `[..b, n, d]`: factor 0 is `diag(weights[0])`, and factor `i` is `transition·diag(weights[i])`.
-    /// The factors are the same on either [`side`](Self::side), and are never multiplied out.
+    /// `[..b, n, d]`: factor 0 is `diag(weights[0])`, and factor `i` is
+    /// `transition·diag(weights[i])`. The factors are the same on either [`side`](Self::side), and
+    /// are never multiplied out.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -154,8 +156,8 @@ impl<B: ChainBackend> Chain<B, Real> {
         self.read_as()
     }
 
-    /// Reads the chains in max-plus: the sum is max and the product is +. −∞ is an ordinary value. Each
-    /// entry of a result has the gradient of one best path to it.
+    /// Reads the chains in max-plus: the sum is max and the product is +. −∞ is an ordinary value.
+    /// Each entry of a result has the gradient of one best path to it.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};

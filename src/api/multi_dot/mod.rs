@@ -19,9 +19,9 @@ use crate::types::{Result, Side, accumulator};
 /// fewest multiplications. Batch axes broadcast, and a vector is a matrix of one row or one column.
 ///
 /// It keeps the promises of [`Chain::product`]: it is differentiable, never uses TF32, accumulates
-/// f16 and bf16 in f32, and gives the same bits each time. ScaledRows carry their own exponents on the way,
-/// so only the result need be in range. Factors that all have one square shape are stacked, and
-/// multiplied as a [`Chain`].
+/// f16 and bf16 in f32, and gives the same bits each time. Rows carry their own exponents on the
+/// way, so only the result need be in range. Factors that all have one square shape are stacked,
+/// and multiplied as a [`Chain`].
 ///
 /// # Limits
 ///
@@ -39,9 +39,9 @@ use crate::types::{Result, Side, accumulator};
 /// # Errors
 ///
 /// A [`ChainError`](crate::ChainError) for an empty list, a rank under 2, mixed types or devices,
-/// shapes that do not meet or broadcast, and a factor, partial product or result that is too large for
-/// the device. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result
-/// NaN.
+/// shapes that do not meet or broadcast, and a factor, partial product or result that is too large
+/// for the device. `Fusion` runs the op later, so there a kernel's failure is logged and makes the
+/// result NaN.
 ///
 /// # Example
 ///

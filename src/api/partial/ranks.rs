@@ -31,8 +31,8 @@ impl Partial {
     ///
     /// # Errors
     ///
-    /// Those of [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error, so none
-    /// is left waiting.
+    /// Those of [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error,
+    /// so none is left waiting.
     pub fn all_reduce(&self, communicator: &impl Communicator) -> Result<Partial> {
         let mut whole = self.broadcast(communicator, 0);
         for rank in 1..communicator.size() {

@@ -1,5 +1,5 @@
-//! The stored form of a [`Partial`], which `docs/formats.md` describes. Every later release must read
-//! what this one writes.
+//! The stored form of a [`Partial`], which `docs/formats.md` describes. Every later release must
+//! read what this one writes.
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};

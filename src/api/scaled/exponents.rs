@@ -1,4 +1,5 @@
-//! Arithmetic on a result's exponents, in ordinary burn ops, so that one version serves every backend.
+//! Arithmetic on a result's exponents, in ordinary burn ops, so that one version serves every
+//! backend.
 
 use core::f64::consts::LN_2;
 

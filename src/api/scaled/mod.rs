@@ -12,8 +12,8 @@ use crate::types::tensor::{float, log_abs};
 pub use complex::ScaledComplex;
 use exponents::Exponents;
 
-/// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents are 64-bit
-/// integers, so the values can be far outside the range of their float type.
+/// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents
+/// are 64-bit integers, so the values can be far outside the range of their float type.
 ///
 /// With [`Side::Left`], read "column" for "row" throughout. A vector is one row, on either side.
 ///

@@ -1,5 +1,5 @@
-//! A stream's input buffers, one for indices and one for whole factors. Each holds back what does not
-//! fill a block, so that blocks start at the same positions whatever the sizes of the pushes.
+//! A stream's input buffers, one for indices and one for whole factors. Each holds back what does
+//! not fill a block, so that blocks start at the same positions whatever the sizes of the pushes.
 
 use burn::tensor::Tensor;
 
@@ -132,7 +132,8 @@ impl<B: ChainBackend> FactorBuffer<B> {
             });
             at += count;
             if count == room {
-                // A read waits for everything before it, so the last block is read before this starts.
+                // A read waits for everything before it, so the last block is read before this
+                // starts.
                 let finished = self.running.take().map(read_rows::<B>).transpose()?;
                 self.running = Some(self.start(done.side(), precision)?);
                 self.held.clear();

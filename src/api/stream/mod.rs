@@ -186,9 +186,9 @@ impl<B: ChainBackend> ChainStream<B> {
     ///
     /// # Errors
     ///
-    /// If its size, type or device is not the stream's; the push then changes nothing. If the device
-    /// fails; the stream is then of no more use. Under `Fusion` a kernel's failure is only logged, and
-    /// makes the product NaN.
+    /// If its size, type or device is not the stream's; the push then changes nothing. If the
+    /// device fails; the stream is then of no more use. Under `Fusion` a kernel's failure is only
+    /// logged, and makes the product NaN.
     pub fn push(&mut self, factors: Tensor<B, 3>) -> Result<()> {
         self.usable()?;
         let dtype = self.admit("factors", &factors)?;

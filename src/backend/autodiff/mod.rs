@@ -45,7 +45,8 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         ChainOp::run_with(spec, record::<B, C, _>)
     }
 
-    /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in f64.
+    /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in
+    /// f64.
     fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
         let shape = rows.primitive.shape();
         let sums = B::chain_row_sums(rows.primitive);

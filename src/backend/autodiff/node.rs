@@ -1,9 +1,13 @@
 //! Records any [`Op`] in autodiff's graph, keeping only its inputs and the integers that it saves.
 //!
-//! In burn a node has one float output and a fixed number of parents. So each float output is a node
-//! of its own, whose backward pass has only that output's upstream gradient; by linearity their sum
-//! is the whole. Where there are too many inputs, a shallow tree of [`Link`]s, which do nothing,
-//! makes each an ancestor of the node, and the node gives each its gradient directly.
+//! In burn a node has one float output and a fixed number of parents. So each float output is a
+//! node of its own, whose backward pass has only that output's upstream gradient; by linearity
+//! their sum is the whole. Where the inputs are a list, or too many, a shallow tree of [`Link`]s,
+//! which do nothing, makes each an ancestor of the node, and the node gives each its gradient
+//! directly.
+
+use core::array::from_fn;
+use std::borrow::Cow;
 
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
@@ -16,8 +20,10 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use crate::op::{ChainBackend, Op, Tensors};
 use crate::types::Result;
 
-/// The parents of a node or of a link. The first stands in for any that are missing.
+/// The parents of a node. The first stands in for any that are missing.
 const PARENTS: usize = 6;
+/// The parents of a link.
+const FAN: usize = 16;
 
 /// Runs an op on the inner backend, and makes a node of each float output.
 pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
@@ -28,24 +34,18 @@ pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
     let Tensors { floats, ints } =
         op.forward::<B>(Tensors { floats, ints: inputs.ints.clone() })?;
     let Some(saved_ints) = op.saved_ints() else {
-        return Ok(Tensors {
-            floats: floats.into_iter().map(Autodiff::<B, C>::from_inner).collect(),
-            ints,
-        });
+        let floats = floats.into_iter().map(Autodiff::<B, C>::from_inner).collect();
+        return Ok(Tensors { floats, ints });
     };
 
-    let (mut links, mut parents): (Vec<_>, _);
-    parents = &inputs.floats;
-    while parents.len() > PARENTS {
-        links = parents.chunks(PARENTS).map(link::<B, C>).collect();
-        parents = &links;
+    let mut parents = Cow::from(&inputs.floats);
+    while parents.len() > if O::VARIADIC { 1 } else { PARENTS } {
+        parents = parents.chunks(FAN).map(link::<B, C>).collect();
     }
     let node = |(output, values)| {
-        let nodes = padded(parents).map(|parent| parent.node.clone());
-        match Backward::<B, PARENTS>::prepare::<C>(Node(op.clone()), nodes)
-            .compute_bound()
-            .stateful()
-        {
+        let nodes = from_fn(|at| parents.get(at).unwrap_or(&parents[0]).node.clone());
+        let node = Backward::<B, PARENTS>::prepare::<C>(Node(op.clone()), nodes);
+        match node.compute_bound().stateful() {
             OpsKind::UnTracked(node) => node.finish(values),
             OpsKind::Tracked(mut node) => {
                 let saved = Saved {
@@ -62,26 +62,22 @@ pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
     Ok(Tensors { floats: floats.into_iter().enumerate().map(node).collect(), ints })
 }
 
-fn padded<T>(parents: &[T]) -> [&T; PARENTS] {
-    core::array::from_fn(|at| parents.get(at).unwrap_or(&parents[0]))
-}
-
 /// A child of all the `parents`. Its value is never read.
 fn link<B: ChainBackend, C: CheckpointStrategy>(
     parents: &[FloatTensor<Autodiff<B, C>>],
 ) -> FloatTensor<Autodiff<B, C>> {
-    let nodes = padded(parents).map(|parent| parent.node.clone());
-    let node = Backward::<B, PARENTS>::prepare::<C>(Link, nodes);
+    let nodes = from_fn(|at| parents[at % parents.len()].node.clone());
+    let node = Backward::<B, FAN>::prepare::<C>(Link, nodes);
     node.compute_bound().stateless(parents[0].primitive.clone())
 }
 
 #[derive(Debug)]
 struct Link;
 
-impl<B: ChainBackend> Backward<B, PARENTS> for Link {
+impl<B: ChainBackend> Backward<B, FAN> for Link {
     type State = ();
 
-    fn backward(self, _: Ops<(), PARENTS>, _: &mut Tape, _: &mut Checkpointer) {}
+    fn backward(self, _: Ops<(), FAN>, _: &mut Tape, _: &mut Checkpointer) {}
 }
 
 #[derive(Debug)]

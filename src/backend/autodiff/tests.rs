@@ -101,6 +101,7 @@ fn check_scaled_factors(options: &Options, vector: bool, length: usize) {
         end: None,
         options: options.clone(),
     };
+    assert!(crate::fallback::run::<Ad>(spec.clone()).is_err());
     let results = Ad::chain_run(spec).unwrap();
     let stored =
         results.exponents.map(|pairs| Tensor::<Ad, 1, Int>::from_primitive(pairs).into_data());

@@ -16,7 +16,7 @@ use crate::types::host::Float;
 
 /// A wave has as many chains as hold this many terms between them, or else one for each core.
 const WAVE_TERMS: usize = 1 << 19;
-/// It has fewer than that, down to one, where they would hold more than this: 1 GiB.
+/// A wave has fewer chains, down to one, where they would hold more terms than this: 1 GiB.
 const MOST_TERMS: usize = 1 << 27;
 const MOST_CHAINS: usize = 1 << 12;
 
@@ -64,14 +64,12 @@ fn zeros<'a, T: Float>(
     wanted: Grads<bool>,
 ) -> Result<Grads<Option<Gradient<'a, T>>>> {
     let &Options { ref batch, length, size, .. } = &spec.options;
-    let (axes, indexed) =
-        (matrix_axes(&spec.factors), matches!(spec.factors, Factors::Table { .. }));
+    let indexed = matches!(spec.factors, Factors::Table { .. });
+    let axes = matrix_axes(&spec.factors);
     let rows = |axes, uses| Usage { axes, width: size, uses, indexed: false };
     let zeros = |(argument, wanted): (Option<&Strided>, bool), usage| {
-        argument
-            .filter(|_| wanted)
-            .map(|argument| Gradient::new(argument, usage, batch))
-            .transpose()
+        let argument = argument.filter(|_| wanted);
+        argument.map(|argument| Gradient::new(argument, usage, batch)).transpose()
     };
     let Grads { matrices, weights, start, bias, end, .. } = spec.floats().zip(wanted);
     Ok(Grads {

@@ -1,7 +1,8 @@
 //! The product of one chain's factors, as a parallel reduction.
 //!
-//! The product is associative, so the chain is cut into runs, each run is folded in order on a core of
-//! its own, and the runs' products are joined in a binary tree. The cuts depend only on the chain.
+//! The product is associative, so the chain is cut into runs, each run is folded in order on a core
+//! of its own, and the runs' products are joined in a binary tree. The cuts depend only on the
+//! chain.
 
 use std::ops::Range;
 

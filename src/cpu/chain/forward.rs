@@ -1,8 +1,8 @@
 //! The results of a batch of chains, which go to different cores.
 //!
-//! A vector takes the plain loop, `y = y·M` at each step. The prefixes of a lone chain of matrices are
-//! a reduce-then-scan: the runs' products give the state before each run, and then all runs are scanned
-//! at once.
+//! A vector takes the plain loop, `y = y·M` at each step. The prefixes of a lone chain of matrices
+//! are a reduce-then-scan: the runs' products give the state before each run, and then all runs are
+//! scanned at once.
 
 use burn::tensor::TensorData;
 use burn_chain_ops::{Outputs, Semiring};

@@ -50,7 +50,8 @@ pub trait State: Sized + Send {
     /// Multiplies by `diag(weights)`.
     fn weigh(&mut self, weights: &[Self::Entry]);
 
-    /// Multiplies by `diag(2^exponents)`. A column with no exponent is zero, or is about to meet zeros.
+    /// Multiplies by `diag(2^exponents)`. A column with no exponent is zero, or is about to meet
+    /// zeros.
     fn scale(&mut self, _exponents: impl Iterator<Item = Option<i64>>) {
         unreachable!("only real chains have scaled factors")
     }

@@ -89,7 +89,8 @@ impl<'a, T: Float> Walk<'a, T> {
         }
     }
 
-    /// Whether a factor is more than its matrix: a diagonal of weights or of powers of two meets that.
+    /// Whether a factor is more than its matrix: a diagonal of weights or of powers of two meets
+    /// that.
     pub fn has_diagonals(&self) -> bool {
         matches!(self.factors, Factors::Markov { .. } | Factors::Scaled { .. })
     }

@@ -1,5 +1,6 @@
-//! One product of scaled matrices. The right factor's rows are normalised, their exponents move into
-//! the columns of the left factor, whose rows are rescaled, and the two are multiplied as plain numbers.
+//! One product of scaled matrices. The right factor's rows are normalised, their exponents move
+//! into the columns of the left factor, whose rows are rescaled, and the two are multiplied as
+//! plain numbers.
 
 use burn_chain_ops::dot::{Axis, Pairing, Reading};
 use rayon::prelude::*;

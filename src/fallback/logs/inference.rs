@@ -1,7 +1,7 @@
 //! Marginals by the forward-backward algorithm, and best paths by Viterbi's.
 //!
-//! A marginal is the softmax of the forward state plus the backward state at one position, and each of
-//! those is a scan. A best path follows back-pointers, which are composed by pointer doubling.
+//! A marginal is the softmax of the forward state plus the backward state at one position, and each
+//! of those is a scan. A best path follows back-pointers, which are composed by pointer doubling.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Int, Tensor};
@@ -11,7 +11,7 @@ use super::rows::LogRows;
 use super::sum::{impossible, sealed, slope, softmax};
 use crate::fallback::batch::fill;
 use crate::fallback::source::Source;
-use crate::fallback::state::Batched;
+use crate::fallback::state::TensorRows;
 use crate::fallback::{ENTRIES, POSITIONS, ROWS, Unshaped};
 use crate::op::Spec;
 use crate::types::tensor::{halve, untracked};
@@ -19,7 +19,8 @@ use crate::types::tensor::{halve, untracked};
 /// The probability of each state after the step at each position.
 pub fn marginals<B: Backend>(spec: Spec<B>) -> Tensor<B, 5> {
     let spec = spec.map(untracked::<B>, |ints| ints);
-    // The mirror is the chain from its other end. Its state before a step sums what follows that position.
+    // The mirror is the chain from its other end. Its state before a step sums what follows that
+    // position.
     let mut mirror = ChainSpec { start: spec.end.clone(), end: None, ..spec.clone() };
     mirror.options.reversed ^= true;
     mirror.options.transposed ^= true;
@@ -82,7 +83,8 @@ fn traceback<B: Backend>(
     pointers.gather(ENTRIES, after.expand([chains, len, 1, 1, 1]))
 }
 
-/// A zero for each chain, with a gradient of 1 at each entry on a path of states, in the order of the steps.
+/// A zero for each chain, with a gradient of 1 at each entry on a path of states, in the order of
+/// the steps.
 fn along<B: Backend>(source: &Source<B>, states: &Tensor<B, 5, Int>) -> Tensor<B, 5> {
     let at = |first, len| states.clone().narrow(POSITIONS, first, len);
     let mut picked = vec![source.start::<LogRows<B>>().values.gather(ENTRIES, at(0, 1))];

@@ -9,7 +9,7 @@ use burn::tensor::backend::Backend;
 use burn_chain_ops::Yield;
 
 use super::source::Source;
-use super::state::Batched;
+use super::state::TensorRows;
 use super::{Unshaped, plain};
 use crate::op::{Spec, values_dtype};
 use rows::LogRows;

@@ -8,7 +8,7 @@ use burn_chain_ops::Semiring;
 
 use super::offset::Offset;
 use super::sum::{fixed, peak, sealed, sum};
-use crate::fallback::state::{Arrangement, Batched};
+use crate::fallback::state::{Arrangement, TensorRows};
 use crate::fallback::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
 use crate::types::tensor::halve;
 
@@ -70,7 +70,7 @@ impl<B: Backend> LogRows<B> {
     }
 }
 
-impl<B: Backend> Batched for LogRows<B> {
+impl<B: Backend> TensorRows for LogRows<B> {
     type Backend = B;
 
     fn of(values: Tensor<B, 5>, semiring: Semiring) -> Self {

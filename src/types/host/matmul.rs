@@ -56,8 +56,9 @@ fn unrolled<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], _:
 pub fn gemm<T: Float>(out: &mut [T], left: &[T], right: &[T], [rows, terms, columns]: [usize; 3]) {
     assert!(left.len() == rows * terms && right.len() == terms * columns);
     assert!(out.len() == rows * columns);
-    // SAFETY: by the assertions, each slice holds exactly the row-major matrix that its pointer, sizes
-    // and strides describe. `out` is borrowed mutably, so it overlaps neither input. `T` is f32 or f64.
+    // SAFETY: by the assertions, each slice holds exactly the row-major matrix that its pointer,
+    // sizes and strides describe. `out` is borrowed mutably, so it overlaps neither input. `T` is
+    // f32 or f64.
     unsafe {
         gemm::gemm(
             rows,

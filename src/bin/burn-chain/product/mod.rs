@@ -26,7 +26,7 @@ pub use signals::exit_code;
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
 use group::{Alone, Group};
-use pipeline::Pipeline;
+use pipeline::InputPipeline;
 use setup::Setup;
 
 /// Computes the product and writes it. Everything but the result goes to standard error.
@@ -74,7 +74,7 @@ fn work(options: &Options, group: &dyn Group) -> Result<()> {
     let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
     let count = length.map(|length| length.saturating_sub(done));
     let name = input.name.clone();
-    let stretch = Pipeline { stream, earlier, checkpoint, every, bar }.run(input, count)?;
+    let stretch = InputPipeline { stream, earlier, checkpoint, every, bar }.run(input, count)?;
     if length.is_some_and(|length| length != stretch.product.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }

@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// the device, while any other also computes part of a block, which is later computed again.
 const WHOLE_BLOCKS: u64 = 1 << 22;
 
-pub struct Pipeline<'a> {
+pub struct InputPipeline<'a> {
     pub stream: Box<dyn Stream>,
     /// What was done before the stream's first factor.
     pub earlier: Progress,
@@ -28,7 +28,7 @@ pub struct Pipeline<'a> {
     pub bar: ProgressBar,
 }
 
-impl Pipeline<'_> {
+impl InputPipeline<'_> {
     /// Multiplies the next `count` factors of the input, or all that it has.
     pub fn run(mut self, input: Reader, count: Option<u64>) -> Result<Progress> {
         let signals = self.checkpoint.map(|_| Signals::hold()).transpose()?;

@@ -26,8 +26,8 @@ pub enum Card {
 }
 
 impl Card {
-    /// The card for one of the processes on this machine, and its name. They take a backend's cards in
-    /// turn.
+    /// The card for one of the processes on this machine, and its name. They take a backend's cards
+    /// in turn.
     pub fn choose(default: &Device, local_rank: usize) -> Result<(Self, String)> {
         let (card, name) = match default.backend {
             BackendName::Cuda => {

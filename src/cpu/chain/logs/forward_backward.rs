@@ -1,10 +1,10 @@
 //! The forward-backward algorithm, as the backward pass of one chain of logarithms.
 //!
-//! Each entry of a state is a logsumexp, whose derivative by each of its terms is that term's softmax
-//! weight. So the adjoint of an entry goes back to its terms in those proportions. The weights add up to
-//! 1, so the adjoint needs no scale, and none reaches an entry of −∞. Starting from a total, the adjoint
-//! of a state is its marginals. In max-plus the best term has all the weight, so the adjoint marks the
-//! best path, and the pass is Viterbi's traceback.
+//! Each entry of a state is a logsumexp, whose derivative by each of its terms is that term's
+//! softmax weight. So the adjoint of an entry goes back to its terms in those proportions. The
+//! weights add up to 1, so the adjoint needs no scale, and none reaches an entry of −∞. Starting
+//! from a total, the adjoint of a state is its marginals. In max-plus the best term has all the
+//! weight, so the adjoint marks the best path, and the pass is Viterbi's traceback.
 
 use burn_chain_ops::{Grads, Outputs, Yield};
 
@@ -45,8 +45,8 @@ impl<'a> ForwardBackward<'a> {
         }
     }
 
-    /// Starts from an adjoint of 1 on the last state's product with the end, and returns that product as a
-    /// whole number and the rest.
+    /// Starts from an adjoint of 1 on the last state's product with the end, and returns that
+    /// product as a whole number and the rest.
     pub fn start_at_end(&mut self) -> (f64, f64) {
         let (state, semiring) = (&self.replay.state, self.walk.options.semiring);
         let end = self.walk.end();

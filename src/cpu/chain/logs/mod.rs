@@ -1,7 +1,8 @@
 //! Log space and max-plus, whose forward pass is the forward algorithm of HMMs, or Viterbi's.
 //!
-//! After each step the whole part of a row's largest entry moves into the row's offset, so a long chain
-//! loses no digits to its total. Both semirings are computed in f64, whatever the factors' type.
+//! After each step the whole part of a row's largest entry moves into the row's offset, so a long
+//! chain loses no digits to its total. Both semirings are computed in f64, whatever the factors'
+//! type.
 
 mod forward_backward;
 mod product;
@@ -38,7 +39,7 @@ impl LogState {
         self.rows.values.iter().zip(end).map(|(x, y)| x + y)
     }
 
-    /// That product, as a whole number and the rest.
+    /// The product of the one row and a column, as a whole number and the rest.
     fn total(&self, end: &[f64], semiring: Semiring) -> (f64, f64) {
         let total = sum::of(semiring, self.terms(end));
         let whole = whole_part(total);

@@ -23,8 +23,8 @@ pub fn of(semiring: Semiring, terms: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 /// Tells `give` the number of each term that counts in the sum, and the sum's derivative by it: its
-/// softmax weight. The weights add up to 1, however the terms were rounded, but a sum of −∞ has none.
-/// In max-plus the first of the largest terms has all the weight.
+/// softmax weight. The weights add up to 1, however the terms were rounded, but a sum of −∞ has
+/// none. In max-plus the first of the largest terms has all the weight.
 pub fn softmax(
     semiring: Semiring,
     terms: impl Iterator<Item = f64> + Clone,

@@ -36,8 +36,8 @@ impl FactorGradient {
         self.multiply()
     }
 
-    /// `diag(2^exponents) · leftᵀ · right`, the gradient by a scaled factor's mantissas. The exponents
-    /// may cancel those of the rows, so here the left side takes all of them.
+    /// `diag(2^exponents) · leftᵀ · right`, the gradient by a scaled factor's mantissas. The
+    /// exponents may cancel those of the rows, so here `left` takes all of them.
     pub fn mantissas<T: Float>(
         &mut self,
         left: &RealState<T>,

@@ -1,8 +1,8 @@
 //! Real rows on their way through a chain, in block floating point: each row has one exponent.
 //!
 //! A step multiplies the rows by the factor as it is stored, and then shifts each row back towards
-//! `2^TARGET`, which rounds nothing. Only if a row overflowed or came near to underflow is the step done
-//! again, with the scale of each of the factor's rows taken out first.
+//! `2^TARGET`, which rounds nothing. Only if a row overflowed or came near to underflow is the step
+//! done again, with the scale of each of the factor's rows taken out first.
 
 use burn_chain_ops::Options;
 
@@ -11,8 +11,8 @@ use crate::types::host::matmul::{Multiply, for_size, multiply};
 use crate::types::host::rows::{align, is_zero, largest_exponent, normalise, shift};
 use crate::types::host::{Float, ScaledRows, narrow};
 
-/// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. Between steps, a
-/// row is also within this many powers of two of `2^TARGET`.
+/// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. Between
+/// steps, a row is also within this many powers of two of `2^TARGET`.
 const FLOOR: i32 = 12;
 
 /// Row `i` is worth `values[i] × 2^exponents[i]`, and is near `2^TARGET` unless it is zero or not
@@ -82,7 +82,8 @@ impl<T: Float> RealState<T> {
         true
     }
 
-    /// The step as [`ScaledRows::times`] takes it, with the scale of each of the factor's rows taken out.
+    /// Takes the step as [`ScaledRows::times`] does, with the scale of each of the factor's rows
+    /// taken out.
     fn carefully(&mut self, factor: &[T], multiply: Multiply<T>) {
         factor.clone_into(&mut self.mantissas);
         self.scales.clear();

@@ -18,7 +18,8 @@ pub use matrices::Matrices;
 use crate::Result;
 use file::Input;
 
-/// A stream's largest block is read ahead, so that reading goes on while a push waits for the device.
+/// A stream's largest block is read ahead, so that reading goes on while a push waits for the
+/// device.
 const INDICES_AHEAD: u64 = 1 << 22;
 
 /// Some neighbouring factors.

@@ -100,7 +100,8 @@ impl Parser {
                 }
                 b',' | b';' => {
                     self.end_word(entries)?;
-                    // That is how a missing value is written, and the heading of a column of row numbers.
+                    // That is how a missing value is written, and the heading of a column of row
+                    // numbers.
                     if self.field_is_empty {
                         return Err("has an empty field, expected an index in each".into());
                     }
