@@ -34,7 +34,7 @@ pub use kernels::tiled::TiledShape;
 pub use kernels::unit::UnitShape;
 pub use plan::{ForwardPlan, Plan};
 pub use spec::{
-    ChainSpec, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Scalar, Semiring,
-    Yield, exponent,
+    ChainSpec, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem, Scalar,
+    Semiring, Yield, exponent,
 };
 pub use stream::Pipeline;

@@ -47,7 +47,7 @@ pub enum Factors<F, I = F> {
     Scaled {
         /// `[..b, n, d, d]`, in the type that the op computes in.
         mantissas: F,
-        /// `[..b, n, d, 2]`: `i32`s in [`exponent`](super::exponent)'s form, with the batch axes of
+        /// `[..b, n, d, 2]`: `i32`s in [`exponent`](crate::exponent)'s form, with the batch axes of
         /// the mantissas.
         exponents: I,
     },
@@ -135,11 +135,36 @@ pub enum Yield {
 pub struct Outputs<F, I = F> {
     /// The states that were asked for, or their products with the end.
     pub values: F,
-    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](super::exponent)'s form, a pair in place of each
+    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](crate::exponent)'s form, a pair in place of each
     /// row. To a gradient, a zero row's exponent is 0.
     pub exponents: Option<I>,
     /// For [`Yield::Path`]: the first state and the one after each position, as `[..b, 1 + n]` `i32`s.
     pub path: Option<I>,
+}
+
+impl Options {
+    /// The number of chains in the batch.
+    pub fn chains(&self) -> usize {
+        self.batch.iter().product()
+    }
+}
+
+impl<F, I> Outputs<F, I> {
+    /// The same results in other tensors.
+    pub fn map<G, J>(
+        self,
+        float: impl FnOnce(F) -> G,
+        mut int: impl FnMut(I) -> J,
+    ) -> Outputs<G, J> {
+        let values = float(self.values);
+        Outputs { values, exponents: self.exponents.map(&mut int), path: self.path.map(int) }
+    }
+
+    /// The same results, borrowing their tensors.
+    pub fn as_ref(&self) -> Outputs<&F, &I> {
+        let Self { values, exponents, path } = self;
+        Outputs { values, exponents: exponents.as_ref(), path: path.as_ref() }
+    }
 }
 
 impl<F, I> Factors<F, I> {
@@ -191,6 +216,18 @@ impl<F, I> ChainSpec<F, I> {
     /// Chains that start as the identity and have no lengths of their own.
     pub fn of(factors: Factors<F, I>, options: Options) -> Self {
         Self { factors, lengths: None, start: None, bias: None, end: None, options }
+    }
+
+    /// The same description, borrowing its tensors.
+    pub fn as_ref(&self) -> ChainSpec<&F, &I> {
+        ChainSpec {
+            factors: self.factors.as_ref(),
+            lengths: self.lengths.as_ref(),
+            start: self.start.as_ref(),
+            bias: self.bias.as_ref(),
+            end: self.end.as_ref(),
+            options: self.options.clone(),
+        }
     }
 
     /// The same description in other tensors. `float` sees the float arguments in the order of

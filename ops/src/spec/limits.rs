@@ -48,7 +48,7 @@ impl Limits {
     }
 
     /// Refuses a problem whose least scratch does not fit in one buffer.
-    pub(crate) fn admit(&self, problem: &Problem) -> Result<(), Error> {
+    pub fn admit(&self, problem: &Problem) -> Result<(), Error> {
         let bytes = problem.padded().matrix_bytes().saturating_mul(2);
         self.hold("scratch for two partial products", bytes)
     }

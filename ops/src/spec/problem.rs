@@ -34,13 +34,14 @@ pub struct Table {
 pub struct Problem {
     /// The rows, and the columns, of a factor.
     pub size: usize,
+    /// The chains in the batch.
     pub chains: usize,
     /// The steps in each chain.
     pub steps: usize,
     /// The type to compute in.
     pub scalar: Scalar,
-    pub semiring: Semiring,
-    pub source: SourceKind,
+    pub(crate) semiring: Semiring,
+    pub(crate) source: SourceKind,
     /// Whether the chains have lengths of their own.
     pub ragged: bool,
     /// Whether tensor cores may be used, where the device has them.
@@ -48,13 +49,19 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// Real stacks of whole chains, in full precision.
+    pub fn new(size: usize, chains: usize, steps: usize, scalar: Scalar) -> Self {
+        let (semiring, source) = (Semiring::Real, SourceKind::Stack);
+        Self { size, chains, steps, scalar, semiring, source, ragged: false, fast: false }
+    }
+
     /// Whether each step names its factor by a code.
     pub fn is_coded(&self) -> bool {
         self.ragged || !matches!(self.source, SourceKind::Stack | SourceKind::Complex)
     }
 
     /// The tables, if words may be built from them. A chain's own length may end inside a word.
-    pub fn word_table(&self) -> Option<Table> {
+    pub(crate) fn word_table(&self) -> Option<Table> {
         let SourceKind::Table(table) = self.source else { return None };
         (self.semiring == Semiring::Real && !self.ragged).then_some(table)
     }

@@ -10,7 +10,9 @@ mod plan;
 mod run;
 mod words;
 
+#[cfg(test)]
 pub use autotune::candidates;
+#[cfg(test)]
 pub use kernel::Kernel;
 pub use plan::ProductPlan;
 pub use words::WordCache;

@@ -1,0 +1,225 @@
+//! What the builder can compute, each as a case of the backends' one op.
+
+use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, get_device_settings};
+use burn_chain_ops::{Factors, Yield};
+
+use super::arguments::{self, Vectors};
+use super::{Algebra, Chain, Real};
+use crate::api::scaled::Scaled;
+use crate::op::{ChainBackend, Results, Spec, values_dtype};
+use crate::types::tensor::float;
+use crate::types::{Result, Side};
+
+impl<B: ChainBackend> Chain<B, Real> {
+    /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
+    /// overflow nor underflow.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let halves = Tensor::<Flex, 3>::full([1000, 1, 1], 0.5, &Default::default());
+    /// let product = Chain::new(halves).scaled_product::<2>()?;
+    /// assert_eq!((product.mantissa().into_scalar(), product.exponents()), (0.5, vec![-999]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
+        let (side, dtype) = (self.side, self.factors.matrices().dtype());
+        Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
+    }
+
+    /// [`apply`](Self::apply), with an exponent for each vector.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 2, 2], &device));
+    ///
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([2], &device))?;
+    /// assert_eq!(vector.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0.5]);
+    /// assert_eq!(vector.exponents(), [1001]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
+        let dtype = self.factors.matrices().dtype();
+        Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
+    }
+
+    /// The states of the recurrence `h_i = h_(i-1)·M_i + bias_i`, from `start` of shape `[..b, d]`.
+    /// The bias and the result have shape `[..b, n, d]`. A chain of one factor serves every step.
+    /// A Markov chain of one factor never meets its transition, which may then get no gradient in
+    /// place of zeros.
+    ///
+    /// With [`Side::Left`] the recurrence is `h_i = M_i·h_(i-1) + bias_i`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let decay = Tensor::<Flex, 3>::from_data([[[0.5]]], &device);
+    /// let inputs = Tensor::<Flex, 2>::from_data([[4.], [0.], [1.]], &device);
+    ///
+    /// let states = Chain::new(decay).affine_states(Tensor::<Flex, 1>::zeros([1], &device), inputs)?;
+    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [4., 2., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn affine_states<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+        bias: Tensor<B, D>,
+    ) -> Result<Tensor<B, D>> {
+        Ok(float(self.run(Vectors::from(start).adding(bias), Yield::Every, D)?.values))
+    }
+}
+
+impl<B: ChainBackend, A: Algebra> Chain<B, A> {
+    /// The products M1…Mn, of shape `[..b, d, d]`. A chain of no factors gives the identity.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 10], &Default::default());
+    /// let fibonacci: Tensor<Flex, 2> = Chain::new(factors).product()?;
+    /// assert_eq!(fibonacci.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn product<const D: usize>(self) -> Result<Tensor<B, D>> {
+        self.matrices(Yield::Last)
+    }
+
+    /// The products M1…Mi for each `i`, of shape `[..b, n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
+    /// let prefixes: Tensor<Flex, 3> = Chain::new(factors).prefixes()?;
+    /// assert_eq!(prefixes.into_data().to_vec::<f32>().unwrap(), [2., 6., 30.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn prefixes<const D: usize>(self) -> Result<Tensor<B, D>> {
+        self.matrices(Yield::Every)
+    }
+
+    /// The products Mi…Mn for each `i`, of shape `[..b, n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
+    /// let suffixes: Tensor<Flex, 3> = Chain::new(factors).suffixes()?;
+    /// assert_eq!(suffixes.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn suffixes<const D: usize>(self) -> Result<Tensor<B, D>> {
+        self.mirrored().prefixes()
+    }
+
+    /// The vectors `start·M1…Mn`; both have shape `[..b, d]`. With [`Side::Left`], `Mn…M1·start`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
+    ///
+    /// let last = chain.apply(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
+    /// assert_eq!(last.into_data().to_vec::<f32>().unwrap(), [3., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, V>> {
+        Ok(float(self.run(Vectors::from(start), Yield::Last, V)?.values))
+    }
+
+    /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
+    ///
+    /// let states: Tensor<Flex, 2> = chain.states(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
+    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [1., 1., 2., 1., 3., 2.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn states<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+    ) -> Result<Tensor<B, D>> {
+        Ok(float(self.run(Vectors::from(start), Yield::Every, D)?.values))
+    }
+
+    /// The chain whose prefixes are this one's suffixes: walking from the other end, each factor
+    /// multiplies on the other side.
+    pub(super) fn mirrored(self) -> Self {
+        let side = if self.side == Side::Right { Side::Left } else { Side::Right };
+        self.reversed().side(side)
+    }
+
+    fn matrices<const D: usize>(self, result: Yield) -> Result<Tensor<B, D>> {
+        let side = self.side;
+        Ok(side.orient(float(self.run(Vectors::NONE, result, D)?.values)))
+    }
+
+    /// Checks the arguments and runs the op, whose result is to have `rank` axes.
+    pub(super) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Results<B>> {
+        submit::<B>(arguments::check(self, vectors, result, Some(rank))?)
+    }
+}
+
+/// Runs a chain that has been checked, and may be empty.
+pub(super) fn submit<B: ChainBackend>(spec: Spec<B>) -> Result<Results<B>> {
+    let shapes = spec.shapes();
+    if !shapes.values.contains(&0) {
+        return B::chain_run(regular::<B>(spec));
+    }
+    let device = B::float_device(spec.factors.matrices());
+    Ok(shapes.map(
+        |shape| B::float_empty(shape.into(), &device, values_dtype(&spec).into()),
+        |shape| B::int_empty(shape.into(), &device, DType::I32.into()),
+    ))
+}
+
+/// Restates the two cases that backends do not see: no factors, and a table's or a Markov chain's
+/// one factor serving every step.
+pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
+    let (device, dtype) =
+        (B::float_device(spec.factors.matrices()), spec.factors.matrices().dtype());
+    let (size, length) = (spec.options.size, spec.options.length);
+    let zero = || B::int_zeros([1].into(), &device, DType::I32.into());
+    // `Fusion` panics on `zeros` in f64, but not on `full`.
+    let zeros = |shape: &[usize]| B::float_full(shape.into(), 0.0.into(), &device, dtype.into());
+    if length == 0 {
+        // One factor that is not used, so that a table or a transition still gets a zero gradient.
+        match &mut spec.factors {
+            Factors::Table { indices, .. } => *indices = zero(),
+            Factors::Markov { weights, .. } => *weights = zeros(&[1, size]),
+            factors => *factors = Factors::Stack(zeros(&[1, size, size])),
+        }
+        // An unchecked length that is out of range stays so.
+        let truth = get_device_settings::<B>(&device).bool_dtype;
+        let lengths = spec.lengths.take().map_or_else(zero, |lengths| {
+            let is_nonzero = B::int_not_equal_elem(lengths.clone(), 0.into(), truth);
+            B::int_mask_fill(lengths, is_nonzero, 2.into())
+        });
+        (spec.lengths, spec.options.length) = (Some(lengths), 1);
+        return spec;
+    }
+    spec.factors = match spec.factors {
+        Factors::Table { table, indices } if indices.shape().last() != Some(&length) => {
+            let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
+            Factors::Table { table, indices: B::int_expand(indices, shape.into()) }
+        }
+        Factors::Markov { weights, .. } if weights.shape()[weights.rank() - 2] != length => {
+            let batch = weights.shape()[..weights.rank() - 2].to_vec();
+            let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
+            let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+            let identity = TensorData::new(identity, [size, size]).convert_dtype(dtype);
+            let identity = B::float_expand(B::float_from_data(identity, &device), shape(size));
+            Factors::Stack(B::float_mul(identity, B::float_reshape(weights, shape(1))))
+        }
+        factors => factors,
+    };
+    spec
+}

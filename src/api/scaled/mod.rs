@@ -1,0 +1,192 @@
+//! Results that carry their own exponents.
+
+mod complex;
+mod exponents;
+
+use burn::tensor::{DType, Int, Tensor};
+use burn_chain_ops::{Outputs, exponent};
+
+use crate::op::{ChainBackend, Results};
+use crate::types::Side;
+use crate::types::tensor::{float, log_abs};
+pub use complex::ScaledComplex;
+use exponents::Exponents;
+
+/// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents
+/// are 64-bit integers, so the values can be far outside the range of their float type.
+///
+/// With [`Side::Left`], read "column" for "row" throughout. A vector is one row, on either side.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::Chain;
+///
+/// let factor = Tensor::<Flex, 3>::from_data([[[1024., 0.], [0., 0.5]]], &Default::default());
+/// let product = Chain::new(factor.expand([1000, 2, 2])).scaled_product::<2>()?;
+///
+/// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0., 0., 0.5]);
+/// assert_eq!(product.exponents(), [10_001, -999]);
+/// assert_eq!(product.to_tensor().into_data().to_vec::<f32>().unwrap(), [f32::INFINITY, 0., 0., 0.]);
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Scaled<B: ChainBackend, const D: usize> {
+    /// In the type that it was computed in, and transposed on the left, so that it is scaled by row.
+    rows: Tensor<B, D>,
+    /// A pair in place of each row, in the kernels' form.
+    stored: Tensor<B, D, Int>,
+    /// None for vectors.
+    side: Option<Side>,
+    /// The type of every tensor that is returned.
+    dtype: DType,
+    /// The rows keep their own exponents even so, so that their logarithms lose nothing.
+    common: bool,
+}
+
+impl<B: ChainBackend, const D: usize> Scaled<B, D> {
+    pub(crate) fn of(results: Results<B>, side: Option<Side>, dtype: DType) -> Self {
+        let stored = Tensor::from_primitive(results.exponents.expect("it is scaled"));
+        Self { rows: float(results.values), stored, side, dtype, common: false }
+    }
+
+    /// The mantissas. Each row's largest magnitude is in `[0.5, 1)`, or the row is zero.
+    pub fn mantissa(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| {
+            let rows = if self.common { exponents.below_largest().apply(rows) } else { rows };
+            // Rounding to half precision must not reach 1.
+            let below_one = match self.dtype {
+                DType::F16 => 1.0 - 0.5 * half::f16::EPSILON.to_f64(),
+                DType::BF16 => 1.0 - 0.5 * half::bf16::EPSILON.to_f64(),
+                _ => return rows,
+            };
+            let size = rows.clone().abs();
+            let close = size.clone().greater_elem(below_one).bool_and(size.lower_elem(1.0));
+            rows.clone().mask_where(close, rows * below_one)
+        })
+    }
+
+    /// The exponents, exactly: one for each row, in the order of the batch. A row of zeros has 0.
+    /// Waits for the device.
+    pub fn exponents(&self) -> Vec<i64> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let stored: Vec<i32> = self.stored.to_data().iter().collect();
+        let mut exponents: Vec<_> =
+            stored.as_chunks().0.iter().map(|&pair| exponent::join(pair)).collect();
+        if self.common {
+            for matrix in exponents.chunks_mut(self.rows.dims()[D - 2]) {
+                let largest = matrix.iter().copied().max().flatten();
+                matrix.fill(largest);
+            }
+        }
+        exponents.into_iter().map(|exponent| exponent.unwrap_or(0)).collect()
+    }
+
+    /// Puts every row of a matrix at the largest row's exponent, so that entries of
+    /// different rows compare. The mantissas of much smaller rows become zero.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let factors = Tensor::<Flex, 3>::from_data([[[8., -6.], [0., 1.]]], &Default::default());
+    /// let product = Chain::new(factors).scaled_product::<2>()?.common_scale();
+    /// assert_eq!(product.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, -0.375, 0., 0.0625]);
+    /// assert_eq!(product.exponents(), [4, 4]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    #[must_use]
+    pub fn common_scale(self) -> Self {
+        Self { common: self.side.is_some(), ..self }
+    }
+
+    /// The plain values, which may overflow or underflow.
+    pub fn to_tensor(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| exponents.apply(rows))
+    }
+
+    /// `ln |value|`, entry by entry.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let tens = Tensor::<Flex, 3>::full([101, 1, 1], -10., &Default::default());
+    /// let product = Chain::new(tens).scaled_product::<2>()?;
+    /// assert!((product.log_abs().into_scalar() - 101. * 10f32.ln()).abs() < 1e-3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn log_abs(&self) -> Tensor<B, D> {
+        self.present(self.size(), |rows, exponents| exponents.add_to_log(log_abs(rows)))
+    }
+
+    /// `ln |sum|` of each row. The summed axis keeps size 1.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 4, 4], &device));
+    ///
+    /// // Each of the four entries is 4^1000.
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
+    /// assert!((vector.log_sum().into_scalar() - 1001. * 4f32.ln()).abs() < 1e-2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn log_sum(&self) -> Tensor<B, D> {
+        self.present(1, |rows, exponents| exponents.add_to_log(log_abs(row_sums(rows))))
+    }
+
+    /// `ln` of each row's 2-norm. The summed axis keeps size 1.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 4, 4], &device));
+    ///
+    /// // Each of the four entries is 4^1000.
+    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
+    /// assert!((vector.log_norm().into_scalar() - 1000.5 * 4f32.ln()).abs() < 1e-2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn log_norm(&self) -> Tensor<B, D> {
+        self.present(1, |rows, exponents| {
+            exponents.add_to_log(log_abs(row_sums(rows.clone() * rows)) * 0.5)
+        })
+    }
+
+    fn size(&self) -> usize {
+        self.rows.dims()[D - 1]
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rows.dims().contains(&0)
+    }
+
+    /// What `compute` makes of the rows, `width` entries for each, as the caller is to see it.
+    fn present(
+        &self,
+        width: usize,
+        compute: impl FnOnce(Tensor<B, D>, Exponents<B, D>) -> Tensor<B, D>,
+    ) -> Tensor<B, D> {
+        let result = if self.is_empty() {
+            // Several of burn's ops panic on an empty tensor.
+            let mut shape = self.rows.dims();
+            shape[D - 1] = width;
+            Tensor::empty(shape, (&self.rows.device(), self.dtype))
+        } else {
+            compute(self.rows.clone(), Exponents::new(self.stored.clone())).cast(self.dtype)
+        };
+        self.side.unwrap_or_default().orient(result)
+    }
+
+    /// The rows, transposed on the left, and their exponents, as the op gave them.
+    pub(crate) fn into_results(self) -> Results<B> {
+        let exponents = Some(self.stored.into_primitive());
+        Outputs { values: self.rows.into_primitive().tensor(), exponents, path: None }
+    }
+}
+
+fn row_sums<B: ChainBackend, const D: usize>(rows: Tensor<B, D>) -> Tensor<B, D> {
+    float(B::chain_row_sums(rows.into_primitive().tensor()))
+}

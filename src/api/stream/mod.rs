@@ -1,0 +1,294 @@
+//! One chain that is too long for any tensor.
+
+mod buffers;
+mod index;
+
+use core::fmt;
+
+use burn::tensor::{DType, Int, Tensor};
+
+pub use index::Index;
+
+use crate::api::chain::Chain;
+use crate::api::checks;
+use crate::api::partial::Partial;
+use crate::op::ChainBackend;
+use crate::types::tensor::float;
+use crate::types::{ChainError, ChainPlan, Precision, Result, Side};
+use buffers::{FactorBuffer, IndexBuffer, InputBuffer, index_block};
+
+/// One real chain, fed in pieces, in bounded memory. It has no gradients.
+///
+/// The stream gathers its pushes into blocks. The device works on one block while the next is
+/// gathered and uploaded, and the blocks' products are joined on the host in f64. The result's bits
+/// do not depend on the sizes of the pushes.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::ChainStream;
+///
+/// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[0.25]]], &Default::default());
+/// let mut stream = ChainStream::indexed(table)?;
+/// for _ in 0..1000 {
+///     stream.push_indices(&[0u8, 1, 0, 0])?;
+/// }
+/// let product = stream.partial()?;
+/// assert_eq!((product.mantissa(), product.exponents()), (&[0.5][..], &[1001][..]));
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+pub struct ChainStream<B: ChainBackend> {
+    device: B::Device,
+    /// Known from the table, or else from the first push.
+    dtype: Option<DType>,
+    table: Option<Tensor<B, 3>>,
+    /// The product of the finished blocks.
+    done: Partial,
+    /// At most one of the buffers has factors that are not in `done`.
+    indices: Option<IndexBuffer>,
+    factors: Option<FactorBuffer<B>>,
+    /// The side that was last asked for, which differs from `done`'s if that was too late.
+    side: Side,
+    precision: Precision,
+    /// After a device failure some factors are lost, so every later call fails too.
+    failure: Option<ChainError>,
+}
+
+impl<B: ChainBackend> ChainStream<B> {
+    /// A stream of indices into a table of shape `[k, d, d]`. It takes whole factors too.
+    ///
+    /// # Errors
+    ///
+    /// If the table is empty, its matrices are not square, or the device lacks its type.
+    pub fn indexed(table: Tensor<B, 3>) -> Result<Self> {
+        let [entries, rows, columns] = table.dims();
+        checks::square("table", rows, columns)?;
+        checks::table_len(entries)?;
+        let mut stream = Self::new(rows, &table.device())?;
+        stream.dtype = Some(stream.admit("table", &table)?);
+        stream.table = Some(table);
+        Ok(stream)
+    }
+
+    /// A stream of factors with `size` rows and columns, whose type is that of the first push.
+    ///
+    /// ```
+    /// # use burn::backend::Flex;
+    /// # use burn_chain::ChainStream;
+    /// let mut stream = ChainStream::<Flex>::new(3, &Default::default())?;
+    /// let identity = stream.partial()?;
+    /// assert_eq!((identity.size(), identity.factors()), (3, 0));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `size` is zero, or too large for the device.
+    pub fn new(size: usize, device: &B::Device) -> Result<Self> {
+        checks::square("size", size, size)?;
+        checks::scratch::<B>(device, size, DType::F32)?;
+        Ok(Self {
+            device: device.clone(),
+            dtype: None,
+            table: None,
+            done: Partial::identity(size, Side::Right),
+            indices: None,
+            factors: None,
+            side: Side::Right,
+            precision: Precision::Full,
+            failure: None,
+        })
+    }
+
+    /// Sets where each later factor multiplies. Call it before the first push: a change after that
+    /// makes the following calls fail.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::{ChainStream, Side};
+    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
+    /// let table = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?.side(Side::Left);
+    /// stream.push_indices(&[0, 1])?;
+    ///
+    /// // b·a is [[1, 1], [1, 2]], with an exponent for each column.
+    /// let product = stream.partial()?;
+    /// assert_eq!((product.mantissa(), product.exponents()), (&[0.5, 0.25, 0.5, 0.5][..], &[1, 2][..]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    #[must_use]
+    pub fn side(mut self, side: Side) -> Self {
+        if self.indices.is_none() && self.factors.is_none() {
+            self.done = Partial::identity(self.done.size(), side);
+        }
+        Self { side, ..self }
+    }
+
+    /// Sets whether products may use tensor cores. The default is [`Precision::Full`]. After a push,
+    /// it applies from the block that is being gathered, and so to some earlier factors too.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0u8, 1])?;
+    /// assert!(stream.push_indices(&[1i64, 2]).is_err());
+    /// assert_eq!(stream.partial()?.factors(), 2);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no table or an index is out of range; the push then changes nothing. If the
+    /// device fails; the stream is then of no more use.
+    pub fn push_indices<I: Index>(&mut self, indices: &[I]) -> Result<()> {
+        self.usable()?;
+        let table = self.table.clone().ok_or(ChainError::NoTable)?;
+        let table_len = table.dims()[0];
+        if let Some((position, index)) = I::first_out_of_range(indices, table_len) {
+            return Err(ChainError::IndexOutOfRange { position: vec![position], index, table_len });
+        }
+        if indices.is_empty() {
+            return Ok(());
+        }
+        self.working(|stream| {
+            if let Some(other) = &mut stream.factors {
+                let tail = other.settle(&mut stream.done, stream.precision)?;
+                stream.done = stream.done.then(&tail)?;
+                stream.factors = None;
+            }
+            let new = || IndexBuffer::new(table, stream.side);
+            let buffer = stream.indices.get_or_insert_with(new);
+            buffer.push(indices, &mut stream.done, stream.precision)
+        })
+    }
+
+    /// Appends a stack of shape `[n, d, d]`.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let device = Default::default();
+    /// let mut stream = ChainStream::<Flex>::new(2, &device)?;
+    /// for _ in 0..10 {
+    ///     stream.push(Tensor::ones([100, 2, 2], &device))?;
+    /// }
+    /// let product = stream.partial()?;
+    /// assert_eq!((product.mantissa(), product.exponents()), (&[0.5; 4][..], &[1000; 2][..]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If its size, type or device is not the stream's; the push then changes nothing. If the
+    /// device fails; the stream is then of no more use. Under `Fusion` a kernel's failure is only
+    /// logged, and makes the product NaN.
+    pub fn push(&mut self, factors: Tensor<B, 3>) -> Result<()> {
+        self.usable()?;
+        let dtype = self.admit("factors", &factors)?;
+        if factors.dims()[0] == 0 {
+            return Ok(());
+        }
+        self.dtype = Some(dtype);
+        // A tape that no backward pass will free must not keep the blocks.
+        let factors = factors.detach().set_require_grad(false);
+        self.working(|stream| {
+            // The buffer of indices stays, for its table of words.
+            if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
+                let tail = other.settle(&mut stream.done, stream.precision)?;
+                stream.done = stream.done.then(&tail)?;
+                other.held.clear();
+            }
+            let buffer = stream.factors.get_or_insert_with(|| FactorBuffer::new(&factors));
+            buffer.push(factors, &mut stream.done, stream.precision)
+        })
+    }
+
+    /// The product so far. Waits for the device. Asking changes no later result.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0, 0])?;
+    /// assert_eq!(stream.partial()?.exponents(), [3]);
+    /// stream.push_indices(&[0])?;
+    /// assert_eq!(stream.partial()?.exponents(), [4]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or has failed.
+    pub fn partial(&mut self) -> Result<Partial> {
+        self.usable()?;
+        self.working(|stream| {
+            let tail = match (&mut stream.factors, &mut stream.indices) {
+                (Some(buffer), _) => buffer.settle(&mut stream.done, stream.precision)?,
+                (None, Some(buffer)) => buffer.settle(&mut stream.done, stream.precision)?,
+                (None, None) => return Ok(stream.done.clone()),
+            };
+            stream.done.then(&tail)
+        })
+    }
+
+    /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
+    /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the device cannot run such a block.
+    pub fn plan(&self) -> Result<ChainPlan> {
+        // One entry that is never read stands for the whole block.
+        let size = self.done.size();
+        let chain = if let Some(table) = self.table.clone() {
+            let index = Tensor::<B, 1, Int>::empty([1], (&self.device, DType::I32));
+            Chain::indexed(table, index.expand([index_block::<B>(size)]))
+        } else {
+            let dtype = self.dtype.unwrap_or(DType::F32);
+            let factor = B::float_empty([1, size, size].into(), &self.device, dtype.into());
+            let factor = float::<B, 3>(factor);
+            let block = FactorBuffer::new(&factor).block;
+            Chain::new(factor.expand([block, size, size]))
+        };
+        chain.side(self.side).precision(self.precision).product_plan()
+    }
+
+    fn usable(&self) -> Result<()> {
+        checks::same_side("side", self.side, self.done.side())?;
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Does work that cannot be undone, and remembers its failure.
+    fn working<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    /// Checks that some matrices belong in this stream, and returns their type.
+    fn admit(&self, argument: &'static str, matrices: &Tensor<B, 3>) -> Result<DType> {
+        let ([_, rows, columns], dtype) = (matrices.dims(), matrices.dtype());
+        checks::square(argument, rows, columns)?;
+        checks::same_size(argument, rows, self.done.size())?;
+        checks::same_device::<B>(argument, &matrices.device(), &self.device)?;
+        checks::same_type(argument, dtype, self.dtype.unwrap_or(dtype))?;
+        checks::supported::<B>(argument, &self.device, dtype)?;
+        checks::scratch::<B>(&self.device, rows, dtype)?;
+        Ok(dtype)
+    }
+}
+
+impl<B: ChainBackend> fmt::Debug for ChainStream<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("ChainStream");
+        fields.field("size", &self.done.size()).field("side", &self.side);
+        fields.field("precision", &self.precision);
+        fields.field("dtype", &self.dtype).field("device", &self.device).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! `Autodiff`: each op is one node, which keeps only its inputs. Over a backend with no backward
+//! passes of its own, burn differentiates the fallback's ordinary ops.
+
+mod node;
+#[cfg(all(test, feature = "flex"))]
+mod tests;
+
+use core::ops::Range;
+
+use burn::backend::autodiff::Autodiff;
+use burn::backend::autodiff::checkpoint::base::Checkpointer;
+use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
+use burn::backend::autodiff::grads::Gradients as Tape;
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind, unary};
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, Shape, Slice, TensorMetadata};
+use burn_chain_ops::{Grads, Limits, Options, Yield};
+
+use crate::fallback;
+use crate::op::{ChainBackend, ChainOp, DotOp, Pipeline, Results, Spec, fits};
+use crate::types::tensor::narrowing;
+use crate::types::{ChainPlan, Method, Result, Side, accumulator};
+use node::record;
+
+impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
+    const CHAIN_GRADIENTS: bool = false;
+    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && B::CHAIN_GRADIENTS;
+    const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
+
+    fn chain_supports(device: &B::Device, dtype: DType) -> bool {
+        B::chain_supports(device, dtype)
+    }
+
+    fn chain_limits(device: &B::Device) -> Option<Limits> {
+        B::chain_limits(device)
+    }
+
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return fallback::run::<Self>(spec);
+        }
+        if spec.options.result != Yield::Marginals {
+            gradients_fit::<B, C>(&spec)?;
+        }
+        ChainOp::run_with(spec, record::<B, C, _>)
+    }
+
+    /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in
+    /// f64.
+    fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
+        let shape = rows.primitive.shape();
+        let sums = B::chain_row_sums(rows.primitive);
+        match Backward::<B, 1>::prepare::<C>(RowSums, [rows.node]).compute_bound().stateful() {
+            OpsKind::UnTracked(node) => node.finish(sums),
+            OpsKind::Tracked(node) => node.finish(shape, sums),
+        }
+    }
+
+    /// This has a backward pass of its own, since burn's calls `zeros`, which `Fusion` lacks in f64.
+    fn chain_narrow(
+        tensor: FloatTensor<Self>,
+        axis: usize,
+        range: Range<usize>,
+    ) -> FloatTensor<Self> {
+        let shape = tensor.primitive.shape();
+        let slices = narrowing(&shape, axis, range.clone());
+        let part = B::chain_narrow(tensor.primitive, axis, range);
+        match Backward::<B, 1>::prepare::<C>(Narrow, [tensor.node]).compute_bound().stateful() {
+            OpsKind::UnTracked(node) => node.finish(part),
+            OpsKind::Tracked(node) => node.finish((shape, slices), part),
+        }
+    }
+
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return Ok(ChainPlan(Method::Fallback));
+        }
+        B::chain_plan(spec.map(|tensor| tensor.primitive, |tensor| tensor))
+    }
+
+    fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
+        B::chain_first_out_of_range(ints, end)
+    }
+
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+        B::chain_pipeline(table.primitive, side)
+    }
+
+    fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
+        if const { !B::CHAIN_GRADIENTS } {
+            return Ok(fallback::dot::run::<Self>(op, factors));
+        }
+        if factors.iter().any(|factor| factor.is_tracked()) {
+            // A backward pass cannot refuse.
+            op.fits::<Self>(&factors, true)?;
+        }
+        op.run_with(factors, record::<B, C, _>)
+    }
+}
+
+/// Refuses now the gradients that a device could not hold, since a backward pass cannot refuse. Each
+/// chain has its own gradient of its vectors until they are summed, and a complex factor has that of
+/// its real matrix.
+fn gradients_fit<B: ChainBackend, C: CheckpointStrategy>(
+    spec: &Spec<Autodiff<B, C>>,
+) -> Result<()> {
+    let device = B::float_device(&spec.factors.matrices().primitive);
+    if B::chain_limits(&device).is_none() {
+        return Ok(());
+    }
+    let Options { batch, size, .. } = &spec.options;
+    let check = |float: Option<&FloatTensor<Autodiff<B, C>>>,
+                 room: &dyn Fn(&[usize]) -> Vec<usize>| {
+        let Some(float) = float.filter(|float| float.is_tracked()) else { return Ok(()) };
+        fits::<B>("gradient", &device, &room(&float.shape()), accumulator(float.dtype()))
+    };
+    let real_matrices = |own: &[usize]| [&own[..own.len() - 2], &[*size; 2]].concat();
+    let Grads { matrices, imaginary, weights, start, bias, end } = spec.floats();
+    check(matrices, &real_matrices)?;
+    for (vectors, axes) in [(weights, 2), (start, 1), (bias, 2), (end, 1)] {
+        check(vectors, &|own| [batch, &own[own.len() - axes..]].concat())?;
+    }
+    check(imaginary, &real_matrices)
+}
+
+#[derive(Debug)]
+struct RowSums;
+
+impl<B: ChainBackend> Backward<B, 1> for RowSums {
+    type State = Shape;
+
+    fn backward(self, ops: Ops<Shape, 1>, tape: &mut Tape, _: &mut Checkpointer) {
+        unary::<B, _>(ops.parents, ops.node, tape, |gradient| B::float_expand(gradient, ops.state));
+    }
+}
+
+#[derive(Debug)]
+struct Narrow;
+
+impl<B: ChainBackend> Backward<B, 1> for Narrow {
+    type State = (Shape, Vec<Slice>);
+
+    fn backward(self, ops: Ops<Self::State, 1>, tape: &mut Tape, _: &mut Checkpointer) {
+        let (shape, slices) = ops.state;
+        unary::<B, _>(ops.parents, ops.node, tape, |part| {
+            let (device, dtype) = (B::float_device(&part), part.dtype());
+            let zeros = B::float_full(shape, 0.0.into(), &device, dtype.into());
+            B::float_slice_assign(zeros, &slices, part)
+        });
+    }
+}

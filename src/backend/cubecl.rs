@@ -1,0 +1,179 @@
+//! Every cubecl backend: hands its tensors to the kernels as they are.
+
+use burn::tensor::{DType, Shape};
+use burn_chain_ops::{
+    ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, Upstream, View,
+    multi_dot,
+};
+use burn_cubecl::kernel::{cast, into_contiguous};
+use burn_cubecl::tensor::CubeTensor;
+use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
+use cubecl::bytes::Bytes;
+use cubecl::ir::ElemType;
+use cubecl::server::Handle;
+
+use crate::op::{ChainBackend, DotOp, Pipeline, Results, Spec, values_dtype};
+use crate::types::host::ScaledRows;
+use crate::types::{ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
+
+impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
+    for CubeBackend<R, F, I, BT>
+{
+    const CHAIN_GRADIENTS: bool = true;
+    const CHAIN_COMPLEX: bool = true;
+    const CHAIN_BLOCK_WORK: u64 = 1 << 42;
+
+    fn chain_supports(device: &R::Device, dtype: DType) -> bool {
+        let elem = if dtype.is_float() { scalar(dtype).into() } else { dtype.into() };
+        Gpu::new(R::client(device)).supports(elem)
+    }
+
+    fn chain_limits(device: &R::Device) -> Option<Limits> {
+        Some(Gpu::new(R::client(device)).limits)
+    }
+
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+        let like = spec.factors.matrices();
+        let buffers = burn_chain_ops::run(&gpu(like), &Tuning::default(), &chains(&spec))?;
+        Ok(results(like, buffers, spec.shapes(), values_dtype(&spec)))
+    }
+
+    fn chain_gradients(
+        spec: Spec<Self>,
+        upstream: Results<Self>,
+        wanted: Grads<bool>,
+    ) -> Result<Grads<Option<CubeTensor<R>>>> {
+        let (gpu, tuning) = (gpu(spec.factors.matrices()), Tuning::default());
+        let handles =
+            burn_chain_ops::gradients(&gpu, &tuning, &chains(&spec), views(upstream), wanted)?;
+        Ok(handles.zip(spec.floats()).map(|(handle, argument)| {
+            let (handle, like) = handle.zip(argument)?;
+            let shape = like.meta.shape().clone();
+            Some(cast(dense(like, handle, shape, accumulator(like.dtype)), like.dtype))
+        }))
+    }
+
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+        let limits = gpu(spec.factors.matrices()).limits;
+        let plan = Plan::forward(&chains(&spec), &limits, &Tuning::default())?;
+        Ok(ChainPlan(Method::Kernels {
+            line: plan.to_string(),
+            scratch_bytes: plan.scratch_bytes(),
+        }))
+    }
+
+    fn chain_first_out_of_range(ints: CubeTensor<R>, end: usize) -> Result<Option<Vec<usize>>> {
+        Ok(burn_chain_ops::first_out_of_range(&gpu(&ints), &integers(&ints), end)?)
+    }
+
+    fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Box<dyn Pipeline> {
+        let blocks = burn_chain_ops::Pipeline::new(gpu(&table), floats(&table), side == Side::Left);
+        Box::new(DevicePipeline { blocks, scalar: scalar(table.dtype).accumulator() })
+    }
+
+    fn chain_dot(op: &DotOp, factors: Vec<CubeTensor<R>>) -> Result<Results<Self>> {
+        let (like, views) = (&factors[0], factors.iter().map(floats).collect::<Vec<_>>());
+        let product =
+            multi_dot::product(&gpu(like), &Tuning::default(), &op.bracketing, &views, op.scaled)?;
+        Ok(results(like, product, op.shapes(), op.dtype(like.dtype)))
+    }
+
+    fn chain_dot_gradients(
+        op: &DotOp,
+        factors: Vec<CubeTensor<R>>,
+        upstream: Results<Self>,
+        wanted: &[bool],
+    ) -> Result<Vec<CubeTensor<R>>> {
+        let (gpu, tuning, list) =
+            (gpu(&factors[0]), Tuning::default(), factors.iter().map(floats).collect::<Vec<_>>());
+        let handles =
+            multi_dot::gradients(&gpu, &tuning, &op.bracketing, &list, views(upstream), wanted)?;
+        let gradients = handles.into_iter().zip(&factors).filter_map(|(handle, like)| {
+            Some(dense(like, handle?, like.meta.shape().clone(), like.dtype))
+        });
+        Ok(gradients.collect())
+    }
+}
+
+fn gpu<R: CubeRuntime>(tensor: &CubeTensor<R>) -> Gpu<R> {
+    Gpu::new(tensor.client.clone())
+}
+
+/// The kernels read a tensor at any strides, but the two parts of some factors must lie alike.
+fn chains<R: CubeRuntime>(spec: &ChainSpec<CubeTensor<R>>) -> Chains {
+    let mut views = spec.as_ref().map(floats, integers);
+    let alike = matches!(&spec.factors, Factors::Complex { re, im } if re.meta.strides() == im.meta.strides());
+    if matches!(spec.factors, Factors::Complex { .. } | Factors::Scaled { .. }) && !alike {
+        let dense = spec.factors.clone().map(into_contiguous, into_contiguous);
+        views.factors = dense.as_ref().map(floats, integers);
+    }
+    Chains::new(views)
+}
+
+fn views<R: CubeRuntime>(upstream: Outputs<CubeTensor<R>>) -> Upstream {
+    let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
+    Upstream { values: floats(&upstream.values), exponents }
+}
+
+/// The results' buffers as tensors on the same device as `like`. The values have type `dtype`.
+fn results<R: CubeRuntime>(
+    like: &CubeTensor<R>,
+    buffers: Outputs<Handle>,
+    shapes: Outputs<Vec<usize>>,
+    dtype: DType,
+) -> Outputs<CubeTensor<R>> {
+    let int = |(handle, shape): (_, Vec<_>)| dense(like, handle, shape.into(), DType::I32);
+    Outputs {
+        values: dense(like, buffers.values, shapes.values.into(), dtype),
+        exponents: buffers.exponents.zip(shapes.exponents).map(int),
+        path: buffers.path.zip(shapes.path).map(int),
+    }
+}
+
+/// A tensor on the same device as `like`.
+fn dense<R: CubeRuntime>(
+    like: &CubeTensor<R>,
+    handle: Handle,
+    shape: Shape,
+    dtype: DType,
+) -> CubeTensor<R> {
+    CubeTensor::new_contiguous(like.client.clone(), like.device.clone(), shape, handle, dtype)
+}
+
+fn floats<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<Scalar> {
+    let CubeTensor { handle, meta, dtype, .. } = tensor;
+    View::new(handle.clone(), meta.shape(), meta.strides(), scalar(*dtype))
+}
+
+fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
+    let CubeTensor { handle, meta, dtype, .. } = tensor;
+    View::new(handle.clone(), meta.shape(), meta.strides(), (*dtype).into())
+}
+
+/// The pipeline that uploads one block while the device works on the block before.
+struct DevicePipeline<R: CubeRuntime> {
+    blocks: burn_chain_ops::Pipeline<R>,
+    scalar: Scalar,
+}
+
+impl<R: CubeRuntime> DevicePipeline<R> {
+    fn decode(&self, [values, exponents]: [Bytes; 2]) -> ScaledRows<f64> {
+        let values = match self.scalar {
+            Scalar::F64 => bytemuck::pod_collect_to_vec(&values),
+            _ => {
+                bytemuck::pod_collect_to_vec::<_, f32>(&values).into_iter().map(f64::from).collect()
+            }
+        };
+        ScaledRows::from_stored(values, &bytemuck::pod_collect_to_vec(&exponents))
+    }
+}
+
+impl<R: CubeRuntime> Pipeline for DevicePipeline<R> {
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
+        Ok(self.blocks.push(indices, precision == Precision::Fast)?.map(|read| self.decode(read)))
+    }
+
+    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
+        Ok(self.blocks.finish()?.map(|read| self.decode(read)))
+    }
+}

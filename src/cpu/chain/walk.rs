@@ -1,0 +1,220 @@
+//! One chain of a batch, as the steps that a state takes through it.
+//!
+//! There is a step for each position below the chain's length, and steps are counted in the order in
+//! which they are taken. No other position is ever read.
+
+use burn_chain_ops::{ChainSpec, Factors, Options};
+
+use super::HostSpec;
+use super::state::{Factor, State};
+use crate::cpu::strided::{Sequence, Strided};
+use crate::types::host::Float;
+
+/// One multiplication of a step. A Markov factor has two, which are never multiplied out.
+#[derive(Debug, Clone, Copy)]
+pub enum Stage {
+    Matrix,
+    Weights,
+}
+
+/// Which way rows cross a stage. Backward, they meet its transpose.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+#[derive(Clone)]
+pub struct Walk<'a, T> {
+    pub options: &'a Options,
+    /// The chain's length, or 0 if that is out of range.
+    pub steps: usize,
+    /// Whether the length is in range.
+    pub valid: bool,
+    /// The matrices are as the state meets them, so transposed if the chain is.
+    factors: Factors<Sequence<'a>>,
+    /// How many matrices `factors` has.
+    entries: usize,
+    start: Option<Sequence<'a>>,
+    bias: Option<Sequence<'a>>,
+    end: Option<Sequence<'a>>,
+    /// The matrix that was read last, and which it is. A transition is read only once.
+    matrix: Vec<T>,
+    held: Option<(Option<usize>, Direction)>,
+    row: Vec<T>,
+}
+
+/// How many of the axes of a source's matrices are not batch axes.
+pub fn matrix_axes<F>(factors: &Factors<F>) -> usize {
+    if matches!(factors, Factors::Markov { .. }) { 2 } else { 3 }
+}
+
+impl<'a, T: Float> Walk<'a, T> {
+    pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
+        let ChainSpec { factors, lengths, start, bias, end, options } = spec;
+        let own = |tensor: &'a Strided<'a>, inner| tensor.sequence(inner, &options.batch, chain);
+        let steps = lengths.as_ref().map_or(Some(options.length), |lengths| {
+            let length = lengths.integer(lengths.origin(0, &options.batch, chain));
+            usize::try_from(length).ok().filter(|&length| length <= options.length)
+        });
+        let axes = matrix_axes(factors);
+        let matrices = own(factors.matrices(), axes);
+        let matrices = if options.transposed { matrices.transposed() } else { matrices };
+        Self {
+            options,
+            steps: steps.unwrap_or(0),
+            valid: steps.is_some(),
+            factors: match factors {
+                Factors::Stack(_) => Factors::Stack(matrices),
+                Factors::Scaled { exponents, .. } => {
+                    Factors::Scaled { mantissas: matrices, exponents: own(exponents, 3) }
+                }
+                Factors::Table { indices, .. } => {
+                    Factors::Table { table: matrices, indices: own(indices, 1) }
+                }
+                Factors::Markov { weights, .. } => {
+                    Factors::Markov { transition: matrices, weights: own(weights, 2) }
+                }
+                Factors::Complex { .. } => {
+                    unreachable!("the CPU takes complex factors as real ones")
+                }
+            },
+            entries: if axes == 2 { 1 } else { factors.matrices().axis(3).0 },
+            start: start.as_ref().map(|start| own(start, 1)),
+            bias: bias.as_ref().map(|bias| own(bias, 2)),
+            end: end.as_ref().map(|end| own(end, 1)),
+            matrix: Vec::new(),
+            held: None,
+            row: Vec::new(),
+        }
+    }
+
+    /// Whether a factor is more than its matrix: a diagonal of weights or of powers of two meets
+    /// that.
+    pub fn has_diagonals(&self) -> bool {
+        matches!(self.factors, Factors::Markov { .. } | Factors::Scaled { .. })
+    }
+
+    /// The state before any step.
+    pub fn initial<S: State<Entry = T>>(&self) -> S {
+        let size = self.options.size;
+        let rows = if self.start.is_some() { 1 } else { size };
+        let mut values = vec![T::from_elem(S::ZERO); rows * size];
+        match self.start {
+            _ if !self.valid => values.fill(T::nan()),
+            Some(start) => start.read(0, &mut values),
+            None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::from_elem(S::ONE)),
+        }
+        S::of(values, self.options)
+    }
+
+    /// The column that the last state meets.
+    pub fn end(&mut self) -> &[T] {
+        self.row(self.end.expect("only a chain with an end asks for it"), 0)
+    }
+
+    pub fn position(&self, step: usize) -> usize {
+        if self.options.reversed { self.steps - 1 - step } else { step }
+    }
+
+    /// The stages of the factor at a position, in the order that the state meets them.
+    pub fn stages(&self, position: usize) -> &'static [Stage] {
+        match self.factors {
+            Factors::Markov { .. } if position == 0 => &[Stage::Weights],
+            Factors::Markov { .. } if self.options.transposed => &[Stage::Weights, Stage::Matrix],
+            Factors::Markov { .. } => &[Stage::Matrix, Stage::Weights],
+            _ => &[Stage::Matrix],
+        }
+    }
+
+    /// Which of the factors a position uses. None if its index is out of range.
+    pub fn entry(&self, position: usize) -> Option<usize> {
+        let Factors::Table { indices, .. } = &self.factors else {
+            return Some(if self.entries == 1 { 0 } else { position });
+        };
+        usize::try_from(indices.integer(position)).ok().filter(|&entry| entry < self.entries)
+    }
+
+    /// The exponents of the rows of the factor at a position, if the factors are scaled.
+    pub fn exponents(
+        &self,
+        position: usize,
+    ) -> Option<impl Iterator<Item = Option<i64>> + use<'a, T>> {
+        let Factors::Scaled { exponents, .. } = self.factors else { return None };
+        let entry = self.entry(position)?;
+        Some((0..self.options.size).map(move |row| exponents.exponent(entry, row)))
+    }
+
+    /// The matrix at a position. An index out of range gives NaN.
+    pub fn factor(&mut self, position: usize, direction: Direction) -> Factor<'_, T> {
+        let entry = self.entry(position);
+        if self.held != Some((entry, direction)) {
+            self.held = Some((entry, direction));
+            self.matrix.resize(self.options.size.pow(2), T::zero());
+            let matrices = self.factors.matrices();
+            match (entry, direction) {
+                (Some(entry), Direction::Forward) => matrices.read(entry, &mut self.matrix),
+                (Some(entry), _) => matrices.transposed().read(entry, &mut self.matrix),
+                (None, _) => self.matrix.fill(T::nan()),
+            }
+        }
+        let recurs = matches!(self.factors, Factors::Table { .. }) || self.entries == 1;
+        Factor { entries: &self.matrix, key: entry.filter(|_| recurs) }
+    }
+
+    /// Multiplies rows by one stage of the factor at a position.
+    pub fn cross(
+        &mut self,
+        rows: &mut impl State<Entry = T>,
+        position: usize,
+        stage: Stage,
+        way: Direction,
+    ) {
+        if let (Stage::Weights, &Factors::Markov { weights, .. }) = (stage, &self.factors) {
+            return rows.weigh(self.row(weights, position));
+        }
+        // A scaled factor is `D·M` for a diagonal `D` of powers of two, and its transpose is `Mᵀ·D`.
+        let mut exponents = self.exponents(position);
+        if let Some(exponents) =
+            exponents.take_if(|_| self.options.transposed == (way == Direction::Backward))
+        {
+            rows.scale(exponents);
+        }
+        rows.step(self.factor(position, way));
+        if let Some(exponents) = exponents {
+            rows.scale(exponents);
+        }
+    }
+
+    /// Takes a step, and shows `watch` the state before each of its stages.
+    pub fn advance<S: State<Entry = T>>(
+        &mut self,
+        state: &mut S,
+        step: usize,
+        mut watch: impl FnMut(&mut S),
+    ) {
+        let position = self.position(step);
+        for &stage in self.stages(position) {
+            watch(state);
+            self.cross(state, position, stage, Direction::Forward);
+        }
+        if let Some(bias) = self.bias {
+            state.add(self.row(bias, position));
+        }
+    }
+
+    /// Takes several steps.
+    pub fn traverse(
+        &mut self,
+        state: &mut impl State<Entry = T>,
+        steps: impl Iterator<Item = usize>,
+    ) {
+        steps.for_each(|step| self.advance(state, step, |_| ()));
+    }
+
+    fn row(&mut self, rows: Sequence, position: usize) -> &[T] {
+        self.row.resize(self.options.size, T::zero());
+        rows.read(position, &mut self.row);
+        &self.row
+    }
+}

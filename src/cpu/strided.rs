@@ -1,0 +1,144 @@
+//! A tensor in host memory, of any type and strides.
+
+use burn::tensor::{DType, Element};
+use burn_chain_ops::exponent;
+use bytemuck::{Pod, cast_slice};
+use half::{bf16, f16};
+use rayon::prelude::*;
+
+use crate::types::host::Float;
+
+#[derive(Debug)]
+pub struct Strided<'a> {
+    pub bytes: &'a [u8],
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub strides: Vec<isize>,
+    pub offset: usize,
+}
+
+impl<'a> Strided<'a> {
+    pub fn dense(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Self {
+        let strides =
+            (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as isize);
+        Self { bytes, dtype, shape: shape.to_vec(), strides: strides.collect(), offset: 0 }
+    }
+
+    /// The `n`th axis from the right, from 1, as a length and a stride.
+    pub fn axis(&self, n: usize) -> (usize, isize) {
+        (self.shape[self.shape.len() - n], self.strides[self.shape.len() - n])
+    }
+
+    /// Where item `number` of `batch` starts, with the axes before the last `inner` broadcast to it.
+    pub fn origin(&self, inner: usize, batch: &[usize], number: usize) -> isize {
+        let own = self.shape.iter().zip(&self.strides).rev().skip(inner);
+        let (mut origin, mut rest) = (self.offset as isize, number);
+        for ((&len, stride), whole) in own.zip(batch.iter().rev()) {
+            origin += (rest % whole % len) as isize * stride;
+            rest /= whole;
+        }
+        origin
+    }
+
+    /// The last `inner` axes, one or more, of item `number` of `batch`.
+    pub fn sequence(&self, inner: usize, batch: &[usize], number: usize) -> Sequence<'_> {
+        let (size, across) = self.axis(1);
+        let down = if inner > 1 { self.axis(2).1 } else { 0 };
+        let (origin, stride) = (self.origin(inner, batch, number), self.axis(inner).1);
+        Sequence { tensor: self, origin, stride, size, down, across }
+    }
+
+    /// All of one chain's part of a result: an item for each position, or else just one.
+    pub fn of_chain(&self, batch: &[usize], chain: usize) -> Sequence<'_> {
+        self.sequence(self.shape.len() - batch.len(), batch, chain)
+    }
+
+    /// The integer at an offset.
+    pub fn integer(&self, at: isize) -> i128 {
+        let (bytes, at) = (self.bytes, at as usize);
+        match self.dtype {
+            DType::I64 => cast_slice::<_, i64>(bytes)[at].into(),
+            DType::I32 => cast_slice::<_, i32>(bytes)[at].into(),
+            DType::I16 => cast_slice::<_, i16>(bytes)[at].into(),
+            DType::I8 => cast_slice::<_, i8>(bytes)[at].into(),
+            DType::U64 => cast_slice::<_, u64>(bytes)[at].into(),
+            DType::U32 => cast_slice::<_, u32>(bytes)[at].into(),
+            DType::U16 => cast_slice::<_, u16>(bytes)[at].into(),
+            _ => bytes[at].into(),
+        }
+    }
+
+    /// Of a scaled result's stored exponents: the one that takes row number `row` to its mantissas.
+    pub fn inverse_exponent(&self, row: usize) -> i64 {
+        -self.sequence(1, &self.shape[..self.shape.len() - 1], row).exponent(0, 0).unwrap_or(0)
+    }
+
+    /// The coordinates of the first integer that is not in `0..entries`.
+    pub fn first_out_of_range(&self, entries: usize) -> Option<Vec<usize>> {
+        // An axis that only repeats has its first such integer at 0.
+        let axes = self.shape.iter().zip(&self.strides);
+        let shape: Vec<_> = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
+        let out_of_range = |&number: &usize| {
+            !(0..entries as i128).contains(&self.integer(self.origin(0, &shape, number)))
+        };
+        let number = (0..shape.iter().product()).into_par_iter().find_first(out_of_range)?;
+        let coordinate =
+            |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+        Some((0..shape.len()).map(coordinate).collect())
+    }
+}
+
+/// What one chain sees of a tensor: a sequence of integers, rows or square matrices.
+#[derive(Debug, Clone, Copy)]
+pub struct Sequence<'a> {
+    tensor: &'a Strided<'a>,
+    origin: isize,
+    /// From one item of the sequence to the next.
+    stride: isize,
+    size: usize,
+    down: isize,
+    across: isize,
+}
+
+impl Sequence<'_> {
+    /// The transposes of the matrices.
+    pub fn transposed(self) -> Self {
+        Self { down: self.across, across: self.down, ..self }
+    }
+
+    pub fn integer(&self, item: usize) -> i128 {
+        self.tensor.integer(self.origin + item as isize * self.stride)
+    }
+
+    /// The stored exponent of one of an item's rows. A row of zeros has none.
+    pub fn exponent(&self, item: usize, row: usize) -> Option<i64> {
+        let high = self.origin + item as isize * self.stride + row as isize * self.down;
+        exponent::join([high, high + self.across].map(|at| self.tensor.integer(at) as i32))
+    }
+
+    /// Copies as many rows of an item as `out` holds.
+    pub fn read<T: Float>(&self, item: usize, out: &mut [T]) {
+        let origin = self.origin + item as isize * self.stride;
+        match self.tensor.dtype {
+            DType::F64 => self.copy::<f64, T>(origin, out),
+            DType::F16 => self.copy::<f16, T>(origin, out),
+            DType::BF16 => self.copy::<bf16, T>(origin, out),
+            _ => self.copy::<f32, T>(origin, out),
+        }
+    }
+
+    fn copy<E: Element + Pod, T: Float>(&self, origin: isize, out: &mut [T]) {
+        let values: &[E] = cast_slice(self.tensor.bytes);
+        for (row, out) in out.chunks_exact_mut(self.size).enumerate() {
+            let start = origin + row as isize * self.down;
+            if self.across == 1 {
+                let row = &values[start as usize..][..self.size];
+                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.elem());
+            } else {
+                for (column, out) in out.iter_mut().enumerate() {
+                    *out = values[(start + column as isize * self.across) as usize].elem();
+                }
+            }
+        }
+    }
+}

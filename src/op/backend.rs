@@ -1,0 +1,136 @@
+//! What a backend provides. Everything here but the trait's name is plumbing.
+
+use core::ops::Range;
+
+use burn::tensor::backend::{AutodiffBackend, Backend};
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, TensorMetadata};
+use burn_chain_ops::{Grads, Limits};
+
+use super::pipeline::PlainPipeline;
+use super::{DotOp, Pipeline, Results, Spec};
+use crate::types::{ChainPlan, Result, Side, host, tensor};
+
+/// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
+/// and `Dispatch`; and `Autodiff` of any of them.
+pub trait ChainBackend: Backend {
+    /// Whether the backend has its own backward passes. If not, `Autodiff` differentiates versions
+    /// of the ops that are made of ordinary ones.
+    #[doc(hidden)]
+    const CHAIN_GRADIENTS: bool;
+
+    /// Whether the chain op takes complex factors. If not, they come as real ones.
+    #[doc(hidden)]
+    const CHAIN_COMPLEX: bool = false;
+
+    /// About how many multiply-adds make one of a stream's blocks of indices.
+    #[doc(hidden)]
+    const CHAIN_BLOCK_WORK: u64;
+
+    /// Whether the op can read tensors of `dtype` on `device`.
+    #[doc(hidden)]
+    fn chain_supports(device: &Self::Device, dtype: DType) -> bool;
+
+    /// The limits of a device, if it states any.
+    #[doc(hidden)]
+    fn chain_limits(_device: &Self::Device) -> Option<Limits> {
+        None
+    }
+
+    /// Starts on a batch of chains.
+    #[doc(hidden)]
+    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>>;
+
+    /// Starts on the gradients that are wanted, each in its argument's shape and type.
+    #[doc(hidden)]
+    fn chain_gradients(
+        _spec: Spec<Self>,
+        _upstream: Results<Self>,
+        _wanted: Grads<bool>,
+    ) -> Result<Grads<Option<FloatTensor<Self>>>> {
+        unreachable!("this backend has no backward passes")
+    }
+
+    /// How [`chain_run`](Self::chain_run) would compute a batch of chains.
+    #[doc(hidden)]
+    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan>;
+
+    /// The sums along the last axis, which keeps size 1, in a fixed order.
+    #[doc(hidden)]
+    fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
+        tensor::row_sums::<Self>(rows)
+    }
+
+    /// The entries at `range` of one axis.
+    #[doc(hidden)]
+    fn chain_narrow(
+        tensor: FloatTensor<Self>,
+        axis: usize,
+        range: Range<usize>,
+    ) -> FloatTensor<Self> {
+        let slices = tensor::narrowing(&tensor.shape(), axis, range);
+        Self::float_slice(tensor, &slices)
+    }
+
+    /// The first of some integers that is not in `0..end`. Waits for the device.
+    #[doc(hidden)]
+    fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>>;
+
+    /// A pipeline for a `[k, d, d]` table that has passed every check.
+    #[doc(hidden)]
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+        Box::new(PlainPipeline::<Self>::new(table, side))
+    }
+
+    /// Starts on the product of a list of factors.
+    #[doc(hidden)]
+    fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>>;
+
+    /// Starts on the gradients of the factors that are wanted, of which there is at least one.
+    #[doc(hidden)]
+    fn chain_dot_gradients(
+        _op: &DotOp,
+        _factors: Vec<FloatTensor<Self>>,
+        _upstream: Results<Self>,
+        _wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<Self>>> {
+        unreachable!("this backend has no backward passes")
+    }
+}
+
+/// The one bound that a training loop needs: chains work on the backend and on its inner backend,
+/// which `valid()` and `grad()` return tensors of.
+///
+/// ```
+/// use burn::backend::{Autodiff, Flex};
+/// use burn::tensor::Tensor;
+/// use burn_chain::{AutodiffChainBackend, ChainExt};
+///
+/// fn gradient<B: AutodiffChainBackend>(factors: Tensor<B, 3>) -> Tensor<B::InnerBackend, 3> {
+///     let factors = factors.require_grad();
+///     let product: Tensor<B, 2> = factors.clone().chain_product();
+///     factors.grad(&product.sum().backward()).unwrap()
+/// }
+///
+/// let factors = Tensor::from_floats([[[2.0]], [[3.0]], [[5.0]]], &Default::default());
+/// let found = gradient::<Autodiff<Flex>>(factors).into_data();
+/// assert_eq!(found.to_vec::<f32>().unwrap(), [15.0, 10.0, 6.0]);
+/// ```
+pub trait AutodiffChainBackend: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend> {}
+
+impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChainBackend for B {}
+
+/// Checks that a tensor of `shape` and `dtype` fits on the device.
+pub fn fits<B: ChainBackend>(
+    what: &'static str,
+    device: &B::Device,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<()> {
+    let bytes =
+        shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
+    match B::chain_limits(device) {
+        Some(limits) => Ok(limits.hold(what, bytes)?),
+        None => host::admit(what, bytes),
+    }
+}

@@ -1,0 +1,93 @@
+//! The chain op, of which every result of the builder is a case. [`ChainSpec`] defines it.
+
+use burn::tensor::backend::Backend;
+use burn::tensor::ops::FloatTensor;
+use burn::tensor::{DType, Shape, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Grads, Yield};
+
+use super::{ChainBackend, Names, Op, Results, Spec, Tensors, product_dtype, product_outputs};
+use crate::types::Result;
+
+/// The type of the values that a batch of chains yields.
+pub fn values_dtype<F: TensorMetadata, I>(spec: &ChainSpec<F, I>) -> DType {
+    product_dtype(spec.factors.matrices().dtype(), spec.options.result == Yield::Scaled)
+}
+
+/// A [`ChainSpec`] without its tensors, which are listed in the order that its `map` meets them.
+#[derive(Debug, Clone)]
+pub struct ChainOp(ChainSpec<()>);
+
+impl ChainOp {
+    /// Runs a batch of chains by way of `forward`, which serves any op.
+    pub fn run_with<B: Backend>(
+        spec: Spec<B>,
+        forward: impl FnOnce(Self, Tensors<B>) -> Result<Tensors<B>>,
+    ) -> Result<Results<B>> {
+        let (op, inputs) = Self::split(spec);
+        let scaled = op.is_scaled();
+        Ok(forward(op, inputs)?.into_results(scaled))
+    }
+
+    /// Finds the gradients of a batch of chains by way of `backward`, which serves any op.
+    pub fn gradients_with<B: Backend>(
+        spec: Spec<B>,
+        upstream: Results<B>,
+        wanted: Grads<bool>,
+        backward: impl FnOnce(Self, Tensors<B>, usize, Tensors<B>, Vec<bool>) -> Vec<FloatTensor<B>>,
+    ) -> Grads<Option<FloatTensor<B>>> {
+        let listed = spec.floats().zip(wanted).into_iter();
+        let listed = listed.filter_map(|(float, wanted)| float.map(|_| wanted)).collect();
+        let (op, inputs) = Self::split(spec);
+        let mut found = backward(op, inputs, 0, Tensors::of_results(upstream), listed).into_iter();
+        wanted.map(|wanted| if wanted { found.next() } else { None })
+    }
+
+    fn split<B: Backend>(spec: Spec<B>) -> (Self, Tensors<B>) {
+        let (mut floats, mut ints) = (Vec::new(), Vec::new());
+        let op = Self(spec.map(|float| floats.push(float), |int| ints.push(int)));
+        (op, Tensors { floats, ints })
+    }
+
+    fn join<B: Backend>(&self, inputs: Tensors<B>) -> Spec<B> {
+        let (mut floats, mut ints) = (inputs.floats.into_iter(), inputs.ints.into_iter());
+        let listed = "every tensor was listed";
+        self.0.clone().map(|()| floats.next().expect(listed), |()| ints.next().expect(listed))
+    }
+
+    fn is_scaled(&self) -> bool {
+        self.0.options.result == Yield::Scaled
+    }
+}
+
+impl Op for ChainOp {
+    const NAMES: Names = Names {
+        passes: ["chain", "chain_backward"],
+        subject: "a chain",
+        result: "a chain's result",
+    };
+
+    fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
+        product_outputs(self.0.shapes(), dtype)
+    }
+
+    fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>> {
+        B::chain_run(self.join(inputs)).map(Tensors::of_results)
+    }
+
+    fn saved_ints(&self) -> Option<usize> {
+        (self.0.options.result != Yield::Marginals).then_some(usize::from(self.is_scaled()))
+    }
+
+    fn backward<B: ChainBackend>(
+        &self,
+        inputs: Tensors<B>,
+        _: usize,
+        upstream: Tensors<B>,
+        wanted: &[bool],
+    ) -> Result<Vec<FloatTensor<B>>> {
+        let mut wanted = wanted.iter();
+        let wanted = self.0.floats().map(|float| float.is_some() && wanted.next() == Some(&true));
+        let upstream = upstream.into_results(self.is_scaled());
+        Ok(B::chain_gradients(self.join(inputs), upstream, wanted)?.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,164 @@
+//! What can go wrong, in words that name the argument, its value and what was expected.
+
+use burn::tensor::DType;
+
+use super::Side;
+
+pub(crate) type Result<T> = core::result::Result<T, ChainError>;
+
+/// Why a chain was refused, or could not be computed.
+///
+/// Every variant but [`Device`](Self::Device) is raised before any arithmetic, and leaves the
+/// device and any stream as they were.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields mean")]
+pub enum ChainError {
+    /// An argument has too few axes.
+    #[error("`{argument}` has rank {found}, expected at least {least}: {axes}")]
+    #[non_exhaustive]
+    Rank { argument: &'static str, found: usize, least: usize, axes: &'static str },
+
+    /// The rank asked of the result is not the one that the arguments give.
+    #[error(
+        "the result was asked for with rank {found}, expected rank {expected}: its shape is {shape:?}"
+    )]
+    #[non_exhaustive]
+    ResultRank { found: usize, expected: usize, shape: Vec<usize> },
+
+    /// The factors are not square, or have no rows.
+    #[error("`{argument}` holds {rows}×{columns} matrices, expected square ones of side 1 or more")]
+    #[non_exhaustive]
+    NotSquare { argument: &'static str, rows: usize, columns: usize },
+
+    /// Matrices of two sizes met in one chain.
+    #[error("`{argument}` has size {found}×{found}, expected {expected}×{expected}")]
+    #[non_exhaustive]
+    SizeMismatch { argument: &'static str, found: usize, expected: usize },
+
+    /// An argument's own axes do not suit the chain.
+    #[error("`{argument}` has shape {found:?}, expected {expected}")]
+    #[non_exhaustive]
+    Shape { argument: &'static str, found: Vec<usize>, expected: String },
+
+    /// The batch axes of two arguments do not broadcast.
+    #[error(
+        "the batch axes of `{first}` {first_axes:?} and `{second}` {second_axes:?} do not broadcast: expected each pair, from the right, to be equal or to hold a 1"
+    )]
+    #[non_exhaustive]
+    Broadcast {
+        first: &'static str,
+        first_axes: Vec<usize>,
+        second: &'static str,
+        second_axes: Vec<usize>,
+    },
+
+    /// A list of factors is empty, so its product has no shape.
+    #[error("`factors` is empty, expected at least one matrix")]
+    NoFactors,
+
+    /// Two factors of a list do not meet, or their batch axes do not broadcast. Positions count
+    /// from 0.
+    #[error(
+        "`factors[{first}]` has shape {first_shape:?} and `factors[{second}]` has shape {second_shape:?}, expected {expected}"
+    )]
+    #[non_exhaustive]
+    FactorShapes {
+        first: usize,
+        first_shape: Vec<usize>,
+        second: usize,
+        second_shape: Vec<usize>,
+        expected: &'static str,
+    },
+
+    /// The table holds no matrix.
+    #[error("`table` is empty, expected at least one matrix")]
+    EmptyTable,
+
+    /// The table holds more matrices than an index can name.
+    #[error("`table` holds {found} matrices, expected at most {most}")]
+    #[non_exhaustive]
+    LongTable { found: usize, most: usize },
+
+    /// An index is negative or past the table. `position` has one coordinate for each axis of the
+    /// indices; in a stream it counts from the start of the refused push.
+    #[error("`indices` holds {index} at position {position:?}, expected 0 to {} for a table of {table_len}", table_len - 1)]
+    #[non_exhaustive]
+    IndexOutOfRange { position: Vec<usize>, index: i128, table_len: usize },
+
+    /// A length is negative or past the chain's end. `position` has one coordinate for each axis of
+    /// the lengths.
+    #[error(
+        "`lengths` holds {length} at position {position:?}, expected 0 to {factors}, the number of factors"
+    )]
+    #[non_exhaustive]
+    LengthOutOfRange { position: Vec<usize>, length: i128, factors: usize },
+
+    /// Indices were pushed to a stream that has no table.
+    #[error(
+        "`indices` were pushed to a stream with no table, expected one made by `ChainStream::indexed`"
+    )]
+    NoTable,
+
+    /// Parts of one chain multiply on different sides.
+    #[error(
+        "`{argument}` multiplies on the {found:?} side, expected {expected:?} like the factors before it"
+    )]
+    #[non_exhaustive]
+    SideMismatch { argument: &'static str, found: Side, expected: Side },
+
+    /// The arguments are on two devices.
+    #[error("`{argument}` is on device {found}, expected {expected} like the rest of the chain")]
+    #[non_exhaustive]
+    DeviceMismatch { argument: &'static str, found: String, expected: String },
+
+    /// The arguments have two float types.
+    #[error("`{argument}` has type {}, expected {} like the rest of the chain", found.name(), expected.name())]
+    #[non_exhaustive]
+    MixedTypes { argument: &'static str, found: DType, expected: DType },
+
+    /// The device cannot compute with an argument's type.
+    #[error("`{argument}` has type {}, which device {device} lacks; expected {expected}", dtype.name())]
+    #[non_exhaustive]
+    UnsupportedType { argument: &'static str, dtype: DType, device: String, expected: String },
+
+    /// The result, or the least scratch that it needs, does not fit in one buffer. The CPU states
+    /// no `limit`: there an allocation failed.
+    #[error("the {what} is too large: it takes {bytes} bytes, expected {}", within(*limit))]
+    #[non_exhaustive]
+    TooLarge { what: &'static str, bytes: u128, limit: Option<u64> },
+
+    /// A count of factors or a power-of-two exponent left the range of its 64-bit integer.
+    #[error("the {what} of the combined product does not fit in 64 bits")]
+    #[non_exhaustive]
+    Overflow { what: &'static str },
+
+    /// A kernel failed to compile or launch, or the device ran out of memory.
+    #[error("the device failed: {reason}")]
+    #[non_exhaustive]
+    Device { reason: String },
+}
+
+impl ChainError {
+    pub(crate) fn device(reason: impl ToString) -> Self {
+        Self::Device { reason: reason.to_string() }
+    }
+}
+
+fn within(limit: Option<u64>) -> String {
+    match limit {
+        Some(limit) => format!("at most the device's largest buffer of {limit}"),
+        None => "no more than can be allocated".to_owned(),
+    }
+}
+
+impl From<burn_chain_ops::Error> for ChainError {
+    fn from(error: burn_chain_ops::Error) -> Self {
+        match error {
+            burn_chain_ops::Error::TooLarge { what, bytes, limit } => {
+                Self::TooLarge { what, bytes, limit: Some(limit) }
+            }
+            burn_chain_ops::Error::Device(reason) => Self::Device { reason },
+        }
+    }
+}
