@@ -63,7 +63,7 @@ impl ProductPlan {
         let (all, table) = (&words.problem, self.problem.word_table().expect("words have a table"));
         let digits = all.code_bytes(all.chains / table.count * all.steps);
         let building = digits + words.passes_bytes();
-        all.chains as u128 * all.scaled_bytes(all.size) + building.max(self.passes_bytes())
+        all.chains as u128 * self.problem.scaled_bytes(all.size) + building.max(self.passes_bytes())
     }
 
     fn passes_bytes(&self) -> u128 {
