@@ -20,6 +20,9 @@ mod call;
 mod device;
 mod kernels;
 mod plan;
+#[cfg(test)]
+#[path = "../tests/planner/mod.rs"]
+mod planner_tests;
 mod spec;
 mod stream;
 

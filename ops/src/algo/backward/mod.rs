@@ -20,3 +20,5 @@ mod run;
 mod terms;
 
 pub use plan::{BackwardPlan, Wanted};
+#[cfg(test)]
+pub use terms::Sharing;

@@ -28,7 +28,7 @@ impl Bracketing {
 
     /// The better of two: one that ignores the batches, and one that first multiplies out each run
     /// of factors with the same batch axes.
-    pub(super) fn near(shapes: &[Vec<usize>]) -> Self {
+    pub(crate) fn near(shapes: &[Vec<usize>]) -> Self {
         let ((sides, batches), end) = (sides_and_batches(shapes), shapes.len());
         let is_bound = |&at: &usize| at == 0 || at == end || batches[at - 1] != batches[at];
         let runs: Vec<_> = (0..=end).filter(is_bound).collect();
@@ -73,7 +73,7 @@ impl Bracketing {
     }
 
     /// The multiplications of numbers in all the products.
-    pub(super) fn cost(&self) -> u128 {
+    pub(crate) fn cost(&self) -> u128 {
         self.products().fold(0, |cost, (node, [left, _])| {
             let terms = self.shapes[left][self.shapes[left].len() - 1];
             cost.saturating_add(count(&self.shapes[node]).saturating_mul(terms as u128))

@@ -12,8 +12,6 @@ mod bracketing;
 mod passes;
 mod run;
 mod splits;
-#[cfg(test)]
-mod tests;
 
 pub use bracketing::Bracketing;
 pub use passes::{Arithmetic, Matrices};

@@ -1,0 +1,99 @@
+//! The plans of particular problems.
+
+use super::{H100, context, product};
+use crate::Semiring::{Log, MaxPlus, Real};
+use crate::Yield::{Every, Last, Marginals, Path};
+use crate::algo::backward::{Sharing, Wanted};
+use crate::algo::product::ProductPlan;
+use crate::algo::scan::{Method, ScanPlan};
+use crate::spec::SourceKind::{self, Markov, Stack};
+use crate::spec::{Request, Table};
+use crate::{BackwardPlan, Error, ForwardPlan, Limits, Plan, Problem, Scalar};
+
+fn table(size: usize, steps: usize, entries: usize) -> Problem {
+    let source = SourceKind::Table(Table { entries, count: 1 });
+    Problem { source, ..Problem::new(size, 1, steps, Scalar::F32) }
+}
+
+fn printed(problem: &Problem, limits: &Limits) -> String {
+    Plan::Forward(ForwardPlan::Product(product(problem, limits))).to_string()
+}
+
+#[test]
+fn every_algorithm_is_reached_and_prints_as_one_line() {
+    // The sizes are d, the chains, the steps and a state's rows. Logarithms that have a start have an end.
+    let stored = "adjoints, stored and contracted";
+    let examples = [
+        ("training", Real, Stack, [32, 8, 99, 32], Last, "product by", "contracted in place"),
+        ("a long vector", Real, Stack, [32, 1, 9999, 1], Last, "start times the product", stored),
+        ("many vectors", Real, Stack, [32, 9999, 9, 1], Last, "serial scan by", stored),
+        ("prefixes", Real, Stack, [8, 1, 9999, 8], Every, "reduce-then-scan by", stored),
+        ("a recurrence", Real, Stack, [4, 999, 999, 1], Every, "scan by block", "in their scan"),
+        ("a parser", Log, Stack, [16, 8, 99, 16], Last, "product by log", "backward in place"),
+        ("a CRF", Log, Markov, [32, 64, 512, 1], Last, "total after the forward", "backward, with"),
+        ("posteriors", Log, Markov, [32, 64, 512, 1], Marginals, "marginals by", "by hmm"),
+        ("a tagger", MaxPlus, Markov, [32, 64, 512, 1], Path, "best path by", "by Viterbi's"),
+    ];
+    for (name, semiring, source, [size, chains, steps, rows], result, starts, holds) in examples {
+        let problem =
+            Problem { semiring, source, ..Problem::new(size, chains, steps, Scalar::F32) };
+        let (has_start, has_end) = (rows == 1, rows == 1 && semiring != Real);
+        let request = Request { rows, has_start, has_bias: false, has_end, result };
+        let sharing = Sharing { sharers: 1, entries: steps, table: source != Stack };
+        let (wanted, context) =
+            (Wanted { matrices: true, sharing, unfinished: 0 }, context(&problem, &H100));
+        let forward = Plan::Forward(ForwardPlan::new(context, request).unwrap()).to_string();
+        let backward =
+            Plan::Backward(BackwardPlan::new(context, request, wanted).unwrap()).to_string();
+        assert!(forward.starts_with(starts) && !forward.contains('\n'), "{name}: {forward}");
+        assert!(backward.contains(holds) && !backward.contains('\n'), "{name}: {backward}");
+    }
+}
+
+#[test]
+fn only_a_fast_product_uses_tensor_cores_and_only_where_there_are_some() {
+    for (fast, tensor_cores) in [(true, true), (true, false), (false, true)] {
+        let plan =
+            printed(&Problem { fast, ..table(100, 999, 9) }, &Limits { tensor_cores, ..H100 });
+        assert_eq!(plan.starts_with("product by mma"), fast && tensor_cores, "{plan}");
+    }
+}
+
+#[test]
+fn words_are_used_where_they_pay_and_fit() {
+    let word = |size, steps, entries, limits| product(&table(size, steps, entries), &limits).word();
+    assert_eq!(word(100, 1 << 22, 100, H100), 2);
+    assert_eq!(word(16, 1 << 28, 4, H100), 8);
+    assert_eq!(word(100, 1000, 100, H100), 1, "too short to pay");
+    assert_eq!(word(200, 1 << 30, 100, H100), 1, "over the budget");
+    assert_eq!(word(2, 1 << 30, 1, H100), 1, "too few words");
+    assert_eq!(word(2, 1 << 30, 4, Limits::PORTABLE), 1, "no f64");
+}
+
+#[test]
+fn a_product_counts_its_segments_and_its_table_of_words() {
+    let problem = table(100, (1 << 24) + 1, 100);
+    let (plan, text) = (product(&problem, &H100), printed(&problem, &H100));
+    let (runs, segments) = (plan.runs.pass(1, plan.segment, true).runs(), plan.segments().count());
+    assert!(text.contains(&format!("word 2, runs {runs}, segments {segments},")), "{text}");
+    assert!(plan.scratch_bytes() > (100 * 100 + runs as u128) * 40_000, "{text}");
+}
+
+#[test]
+fn the_hmm_kernels_take_all_but_a_few_long_chains() {
+    let is_hmm = |chains, steps| {
+        let real = Problem::new(32, chains, steps, Scalar::F32);
+        let problem = Problem { source: Markov, semiring: Log, ..real };
+        matches!(ScanPlan::new(context(&problem, &H100), 1, true).unwrap().method, Method::Hmm(_))
+    };
+    assert!(is_hmm(8, 512) && is_hmm(64, 512) && is_hmm(64, 4096));
+    assert!(!is_hmm(8, 1024) && !is_hmm(32, 4096));
+}
+
+#[test]
+fn a_size_past_the_largest_buffer_is_refused() {
+    let (problem, what) =
+        (Problem::new(8192, 1, 2, Scalar::F32), "scratch for two partial products");
+    let refusal = Error::TooLarge { what, bytes: 512 << 20, limit: 128 << 20 };
+    assert_eq!(ProductPlan::new(context(&problem, &Limits::PORTABLE)), Err(refusal));
+}
