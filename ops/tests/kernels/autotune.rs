@@ -2,43 +2,40 @@
 //! reads it once, so each step is a child process in a folder of its own.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
-use burn_chain_ops::{Chains, Engine, Scalar, View};
 use cubecl::prelude::*;
 
-use crate::Test;
-use crate::support::{assert_close, plain, positive, upload};
+use crate::exact::{assert_close, positive};
+use crate::rig::Rig;
+use crate::{Test, run_child};
 
 const NAME: &str = "autotune::is_cached_and_changes_no_bit";
-/// Set in a child, to the sizes that it multiplies.
+/// A child finds the sizes that it multiplies in this variable.
 const CHILD: &str = "BURN_CHAIN_AUTOTUNE_SIZES";
 const WINNER: &str = "\"fastest_index\":";
 
 pub fn tests<R: Runtime>(runtime: &str) -> Vec<Test<R>> {
     let whole_name = format!("{runtime}::{NAME}");
-    let test = move |mut engine| match env::var(CHILD) {
-        Ok(sizes) => sizes.split(',').for_each(|size| compare(&mut engine, size.parse().unwrap())),
+    let test = move |mut rig| match env::var(CHILD) {
+        Ok(sizes) => sizes.split(',').for_each(|size| compare(&mut rig, size.parse().unwrap())),
         Err(_) => run_children(&whole_name),
     };
-    vec![(NAME.to_owned(), Box::new(test))]
+    vec![Test::new(NAME, test)]
 }
 
-/// A product before tuning, the one that tunes, and one of another length after it.
-fn compare<R: Runtime>(engine: &mut Engine<R>, size: usize) {
+/// It compares a product before tuning, the one that tunes, and one of another length after it.
+fn compare<R: Runtime>(rig: &mut Rig<R>, size: usize) {
     // No measured device leaves its processors unsaid.
-    engine.limits.processors = None;
+    rig.gpu.limits.processors = None;
     for length in [37, 21] {
         let values = positive(5, length, size);
-        let handle = upload(engine, &values, Scalar::F32);
-        let chains =
-            Chains::new(View::dense(handle, &[length, size, size], Scalar::F32), None, &[]);
-        engine.tuning.autotune_work = u64::MAX;
-        let untuned = plain(engine, &chains);
-        assert_close(&untuned, values.chunks(size * size), Scalar::F32);
-        engine.tuning.autotune_work = 0;
-        assert!(plain(engine, &chains) == untuned, "size {size}, length {length}");
+        let spec = rig.stack(&values, 1, size);
+        rig.tuning.autotune_work = u64::MAX;
+        let untuned = rig.values(&spec);
+        assert_close(&untuned, &values, rig.scalar);
+        rig.tuning.autotune_work = 0;
+        assert!(rig.values(&spec) == untuned, "size {size}, length {length}");
     }
 }
 
@@ -54,11 +51,9 @@ fn run_children(name: &str) {
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("Cargo.toml"), "").unwrap();
     let run = |sizes: &str, switch: &str| {
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", name]).current_dir(&folder);
-        let output = child.env(CHILD, sizes).env("BURN_CHAIN_AUTOTUNE", switch).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && said.contains("1 passed"), "{output:?}");
+        run_child(name, |child| {
+            child.current_dir(&folder).env(CHILD, sizes).env("BURN_CHAIN_AUTOTUNE", switch)
+        });
     };
 
     run("3", "0");
@@ -70,7 +65,7 @@ fn run_children(name: &str) {
     assert_eq!(cache.matches(WINNER).count(), 2, "one for each size, whatever the length: {cache}");
     assert_eq!(cache.matches("\"Ok\"").count(), 8, "four shapes of each were timed: {cache}");
 
-    // A rival wins whatever the timing said; and then a shape that does not exist.
+    // Another candidate wins whatever the timing said, and then one that does not exist.
     for (winner, sizes) in [(1, "3,17"), (99, "3")] {
         let replace = |rest: &str| format!("{WINNER}{winner}{}", &rest[1..]);
         let (head, entries) = cache.split_once(WINNER).unwrap();

@@ -1,76 +1,75 @@
 //! Complex stacks under forced plans. The factors have one entry in each row, a power of two times a
 //! power of i, so nothing rounds.
 
-use burn_chain_ops::{Chains, Engine, Job, Scalar, Yield};
+use burn_chain_ops::{Factors, Options, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
 use crate::Test;
-use crate::plans::{Kind, product, shrink};
-use crate::support::{Monomial, download, scaled};
-use crate::upload::padded;
+use crate::exact::Monomial;
+use crate::rig::Family::{self, Tiled, Tree, Unit};
+use crate::rig::{Rig, Spec, yielding};
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
-    let test = |(kind, side): (Kind, usize)| -> Test<R> {
-        let name = format!("complex::{kind:?}_{side}_is_exact").to_lowercase();
-        (name, Box::new(move |engine| is_exact(engine, kind, side)))
+    let test = |(family, size): (Family, usize)| {
+        let name = format!("complex::{family:?}_{size}_is_exact");
+        Test::new(name, move |rig| is_exact(rig, family, size))
     };
-    let plans =
-        [(Kind::Unit, 3), (Kind::Cube, 5), (Kind::Cube, 8), (Kind::Cube, 12), (Kind::Tree, 4)]
-            .map(test);
-    let crowded: Test<R> = ("complex::needs_no_room_for_real_forms".into(), Box::new(crowded));
-    plans.into_iter().chain([crowded]).collect()
+    let plans = [(Unit, 3), (Tiled, 5), (Tiled, 8), (Tiled, 12), (Tree, 4)].map(test);
+    plans.into_iter().chain([Test::new("complex::needs_no_room_for_real_forms", crowded)]).collect()
 }
 
-/// The chains of some real forms, with padded rows.
-fn stack<R: Runtime>(engine: &Engine<R>, factors: &[Monomial], shape: [usize; 4]) -> Chains {
-    let side = shape[3];
-    let rows: Vec<_> = factors.iter().flat_map(|factor| factor.upper_half().dense()).collect();
+/// Chains whose rows are padded, and the real forms of their factors.
+fn draw<R: Runtime>(
+    rig: &Rig<R>,
+    rng: &mut StdRng,
+    shape: [usize; 3],
+    spread: i64,
+) -> (Spec, Vec<Monomial>) {
+    let [count, length, size] = shape;
+    let factors: Vec<_> =
+        (0..count * length).map(|_| Monomial::complex(rng, size, spread)).collect();
+    let rows = Monomial::dense(&factors.iter().map(Monomial::upper_half).collect::<Vec<_>>());
     let [re, im] = [0, 1].map(|part| {
-        let part: Vec<_> = rows.chunks(side).skip(part).step_by(2).flatten().copied().collect();
-        padded(engine, &part, &shape)
+        let part: Vec<_> = rows.chunks(size).skip(part).step_by(2).flatten().copied().collect();
+        rig.padded(&part, &[count, length, size, size])
     });
-    Chains::complex(re, im, &shape[..1])
+    (Spec::of(Factors::Complex { re, im }, Options::new(&[count], length, 2 * size)), factors)
 }
 
-fn is_exact<R: Runtime>(mut engine: Engine<R>, kind: Kind, side: usize) {
-    shrink(&mut engine, kind, 2 * side, Scalar::F32);
-    (engine.tuning.scan_run, engine.tuning.unit_spare, engine.tuning.cube_spare) = (2, 0, 0);
-    let mut rng = StdRng::seed_from_u64(side as u64);
+fn product(factors: &[Monomial]) -> Monomial {
+    Monomial::product(factors).upper_half()
+}
+
+fn assert_products<R: Runtime>(rig: &Rig<R>, rng: &mut StdRng, shape: [usize; 3]) {
+    let (spec, factors) = draw(rig, rng, shape, 100);
+    let wanted: Vec<_> = factors.chunks(shape[1]).map(product).collect();
+    assert!(rig.scaled(&spec) == Monomial::scaled(&wanted), "{shape:?}");
+}
+
+fn is_exact<R: Runtime>(mut rig: Rig<R>, family: Family, size: usize) {
+    rig.shrink(family, 2 * size);
+    (rig.tuning.scan_run, rig.tuning.unit_spare, rig.tuning.cube_spare) = (2, 0, 0);
+    let rng = &mut StdRng::seed_from_u64(size as u64);
     for (count, length) in [(1, 1), (1, 2), (1, 5), (1, 25), (1, 49), (2, 13), (7, 17)] {
-        let mut draw = |spread| {
-            let factors: Vec<_> =
-                (0..count * length).map(|_| Monomial::complex(&mut rng, side, spread)).collect();
-            (stack(&engine, &factors, [count, length, side, side]), factors)
-        };
-        let upper = |factors: &[Monomial]| product(factors.iter()).upper_half();
-
-        let (chains, factors) = draw(100);
-        let wanted: Vec<_> = factors.chunks(length).map(upper).collect();
-        assert!(scaled(&engine, &chains) == Monomial::scaled(&wanted), "{count} of {length}");
-
+        assert_products(&rig, rng, [count, length, size]);
         // A scan has many kernels to compile, so one setting takes it.
-        if side == 8 {
-            let (chains, factors) = draw(2);
-            let prefixes =
-                factors.chunks(length).flat_map(|chain| (1..=length).map(|n| &chain[..n]));
-            let wanted: Vec<_> = prefixes.flat_map(|prefix| upper(prefix).dense()).collect();
-            let got = engine.run(&Job::new(chains, Yield::Every)).unwrap().values;
-            assert!(download(&engine, got, Scalar::F32) == wanted, "{count} scans of {length}");
+        if size == 8 {
+            let (spec, factors) = draw(&rig, rng, [count, length, size], 2);
+            let prefixes = factors.chunks(length).flat_map(|all| (1..=length).map(|n| &all[..n]));
+            let wanted = Monomial::dense(&prefixes.map(product).collect::<Vec<_>>());
+            assert!(
+                rig.values(&yielding(spec, Yield::Every)) == wanted,
+                "{count} scans of {length}"
+            );
         }
     }
 }
 
 /// The results fit one buffer, and their real forms, which are twice as large, do not.
-fn crowded<R: Runtime>(mut engine: Engine<R>) {
-    let (count, length, side) = (64, 5, 3);
-    shrink(&mut engine, Kind::Unit, 2 * side, Scalar::F32);
-    engine.limits.buffer_bytes = (count * 3 * side * side * size_of::<f32>()) as u64;
-    let mut rng = StdRng::seed_from_u64(0);
-    let factors: Vec<_> =
-        (0..count * length).map(|_| Monomial::complex(&mut rng, side, 100)).collect();
-    let chains = stack(&engine, &factors, [count, length, side, side]);
-    let wanted: Vec<_> =
-        factors.chunks(length).map(|chain| product(chain.iter()).upper_half()).collect();
-    assert!(scaled(&engine, &chains) == Monomial::scaled(&wanted));
+fn crowded<R: Runtime>(mut rig: Rig<R>) {
+    let (count, length, size) = (64, 5, 3);
+    rig.shrink(Unit, 2 * size);
+    rig.gpu.limits.buffer_bytes = (count * 3 * size * size * size_of::<f32>()) as u64;
+    assert_products(&rig, &mut StdRng::seed_from_u64(0), [count, length, size]);
 }

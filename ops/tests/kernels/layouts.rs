@@ -1,44 +1,45 @@
 //! Strided inputs with NaN in every gap, and outputs with guards on both sides.
 
-use burn_chain_ops::{Chains, Engine, Job, Product, Scalar, View, Yield};
+use burn_chain_ops::{Chains, Factors, Options, Outputs, View, run_into};
 use cubecl::prelude::*;
 
 use crate::Test;
-use crate::plans::{Kind, shrink};
-use crate::support::{assert_close, download, plain, positive, upload};
-use crate::upload::{floats, padded};
+use crate::exact::{assert_close, positive};
+use crate::rig::{Family, Rig, Spec};
 
 const CHAINS: usize = 2;
 const LENGTH: usize = 4;
-/// The f32s in each guard; a multiple of every device's alignment.
+/// Each guard has so many f32s, which is a multiple of every device's alignment.
 const GUARD: usize = 256;
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
-    let test = |(kind, size): (Kind, usize)| -> Test<R> {
-        let name = format!("layouts::{kind:?}_{size}_reads_and_writes_only_its_own").to_lowercase();
-        (name, Box::new(move |engine| stays_in_bounds(engine, kind, size)))
+    let test = |(family, size): (Family, usize)| {
+        let name = format!("layouts::{family:?}_{size}_reads_and_writes_only_its_own");
+        Test::new(name, move |rig| stays_in_bounds(rig, family, size))
     };
-    let complex = |size: usize| -> Test<R> {
+    let complex = |size: usize| {
         let name = format!("layouts::complex_{size}_reads_padded_rows");
-        (name, Box::new(move |engine| complex_parts_may_be_padded(&engine, size)))
+        Test::new(name, move |rig| complex_parts_may_be_padded(&rig, size))
     };
-    let real = [(Kind::Unit, 3), (Kind::Cube, 10), (Kind::Tree, 10)].map(test);
+    let real = [(Family::Unit, 3), (Family::Tiled, 10), (Family::Tree, 10)].map(test);
     real.into_iter().chain([3, 7].map(complex)).collect()
 }
 
-fn complex_parts_may_be_padded<R: Runtime>(engine: &Engine<R>, size: usize) {
+fn complex_parts_may_be_padded<R: Runtime>(rig: &Rig<R>, size: usize) {
     let parts = [1, 2].map(|seed| positive(seed, CHAINS * LENGTH, size));
-    let [dense, spaced] = [floats, padded].map(|put| {
-        let [re, im] =
-            parts.each_ref().map(|part| put(engine, part, &[CHAINS, LENGTH, size, size]));
-        plain(engine, &Chains::complex(re, im, &[CHAINS]))
+    let [dense, spaced] = [Rig::floats, Rig::padded].map(|put| {
+        let [re, im] = parts.each_ref().map(|part| put(rig, part, &[CHAINS, LENGTH, size, size]));
+        rig.values(&Spec::of(
+            Factors::Complex { re, im },
+            Options::new(&[CHAINS], LENGTH, 2 * size),
+        ))
     });
     assert!(dense.iter().all(|entry| entry.is_normal()));
     assert_eq!(spaced, dense);
 }
 
-fn stays_in_bounds<R: Runtime>(mut engine: Engine<R>, kind: Kind, size: usize) {
-    shrink(&mut engine, kind, size, Scalar::F32);
+fn stays_in_bounds<R: Runtime>(mut rig: Rig<R>, family: Family, size: usize) {
+    rig.shrink(family, size);
     let values = positive(1, CHAINS * LENGTH, size);
     let (area, pitch) = (size * size, size.next_power_of_two());
     let layouts = [
@@ -52,25 +53,24 @@ fn stays_in_bounds<R: Runtime>(mut engine: Engine<R>, kind: Kind, size: usize) {
     for (name, strides) in layouts {
         let mut buffer = vec![f64::NAN; CHAINS * LENGTH * size * pitch * 2 + 4];
         for (at, &value) in values.iter().enumerate() {
-            let place = [at / area / LENGTH, at / area % LENGTH, at / size % size, at % size];
-            buffer[place.iter().zip(strides).map(|(a, b)| a * b).sum::<usize>()] = value;
+            let index = [at / area / LENGTH, at / area % LENGTH, at / size % size, at % size];
+            buffer[index.iter().zip(strides).map(|(a, b)| a * b).sum::<usize>()] = value;
         }
-        let handle = upload(&engine, &buffer, Scalar::F32);
-        let stack = View::new(handle, &[CHAINS, LENGTH, size, size], &strides, Scalar::F32);
+        let stack =
+            View::new(rig.upload(&buffer), &[CHAINS, LENGTH, size, size], &strides, rig.scalar);
+        let spec = Spec::of(Factors::Stack(stack), Options::new(&[CHAINS], LENGTH, size));
 
-        let guarded = upload(&engine, &vec![-7.0; GUARD + CHAINS * area + GUARD], Scalar::F32);
+        let guarded = rig.upload(&vec![-7.0; GUARD + CHAINS * area + GUARD]);
         let inside = guarded.clone().offset_start(4 * GUARD as u64);
-        let product = Product { values: inside, scalar: Scalar::F32, exponents: None };
-        engine
-            .run_into(&Job::new(Chains::new(stack, None, &[CHAINS]), Yield::Last), &product)
-            .unwrap();
+        let out = Outputs { values: inside, exponents: None, path: None };
+        run_into(&rig.gpu, &rig.tuning, &Chains::new(spec), &out).unwrap();
 
-        let all = download(&engine, guarded, Scalar::F32);
+        let all = rig.download(guarded);
         let (before, rest) = all.split_at(GUARD);
         let (result, after) = rest.split_at(CHAINS * area);
         assert!(before.iter().chain(after).all(|&x| x == -7.0), "{name}: a guard was written");
         for (got, factors) in result.chunks(area).zip(values.chunks(LENGTH * area)) {
-            assert_close(got, factors.chunks(area), Scalar::F32);
+            assert_close(got, factors, rig.scalar);
         }
         results.push(result.to_vec());
     }

@@ -1,59 +1,109 @@
-//! Every kernel family under forced plans and odd layouts. `BURN_CHAIN_BACKENDS` names the runtimes
-//! to use, `flex,wgpu` by default; the tests of any other are reported as ignored.
+//! Every kernel family under forced plans and odd layouts, with each call's memory held to its plan's bound.
+//!
+//! `BURN_CHAIN_BACKENDS` names the runtimes to use, `flex,wgpu` by default. The tests of any other, and
+//! those that need what the device lacks, are reported as ignored. `BURN_CHAIN_SHARD=i/n` keeps every
+//! n-th test from the i-th, which counts from 0.
+
+#![cfg_attr(not(any(feature = "wgpu", feature = "cuda")), allow(dead_code, unused_mut))]
 
 mod autotune;
-mod compilations;
 mod complex;
-mod dot;
+mod exact;
 mod failures;
 mod layouts;
-mod logs;
-mod plans;
+mod long_hmm;
+mod mma;
+mod multi_dot;
+mod products;
 mod reference;
+mod rig;
 mod scans;
-mod support;
-mod tensor_cores;
-mod upload;
+mod workloads;
 
-use burn_chain_ops::Engine;
+use std::env;
+use std::process::Command;
+
 use cubecl::prelude::*;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
-/// A test, given an engine with the device's own limits.
-type Test<R> = (String, Box<dyn FnOnce(Engine<R>) + Send>);
+use rig::Rig;
 
-#[allow(dead_code, reason = "unused when no runtime's feature is on")]
-fn trials<R: Runtime>(runtime: &str) -> impl Iterator<Item = Trial> {
-    let chosen = std::env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
+/// What a test needs of a device.
+#[derive(Clone, Copy)]
+enum Needs {
+    Nothing,
+    F64,
+    TensorCores,
+}
+
+/// A test, which is given the device's own limits and the default tuning.
+struct Test<R: Runtime> {
+    name: String,
+    needs: Needs,
+    run: Box<dyn FnOnce(Rig<R>) + Send>,
+}
+
+impl<R: Runtime> Test<R> {
+    fn new(name: impl AsRef<str>, run: impl FnOnce(Rig<R>) + Send + 'static) -> Self {
+        Self { name: name.as_ref().to_lowercase(), needs: Needs::Nothing, run: Box::new(run) }
+    }
+
+    fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+}
+
+/// Runs one test in a child process, which `prepare` sets up.
+fn run_child(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
+    let mut child = Command::new(env::current_exe().unwrap());
+    let output = prepare(child.args(["--exact", name]).env_remove("BURN_CHAIN_SHARD")).output();
+    let output = output.unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("1 passed"), "{output:?}");
+}
+
+fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
+    let chosen = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
     let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
     let tests = [
-        plans::tests::<R>(),
+        products::tests::<R>(),
         scans::tests(),
-        logs::tests(),
+        long_hmm::tests(),
         complex::tests(),
-        dot::tests(),
+        multi_dot::tests(),
         layouts::tests(),
         failures::tests(),
-        compilations::tests(runtime),
-        tensor_cores::tests(runtime),
+        workloads::tests(runtime),
+        mma::tests(),
         autotune::tests(runtime),
     ];
-    tests.into_iter().flatten().map(move |(name, test)| {
+    tests.into_iter().flatten().map(move |Test { name, needs, run }| {
         let run = move || {
             let client = R::client(&Default::default());
-            test(Engine::new(client.clone()));
-            Ok(cubecl::future::block_on(client.sync())?)
+            let rig = Rig::new(client.clone());
+            match needs {
+                Needs::F64 if !rig.gpu.limits.f64 => return Ok(Completion::ignored_with("no f64")),
+                Needs::TensorCores if runtime != "cuda" => {
+                    return Ok(Completion::ignored_with("only CUDA has tensor cores"));
+                }
+                _ => run(rig),
+            }
+            cubecl::future::block_on(client.sync())?;
+            Ok(Completion::Completed)
         };
-        Trial::test(format!("{runtime}::{name}"), run).with_ignored_flag(ignored)
+        Trial::ignorable_test(format!("{runtime}::{name}"), run).with_ignored_flag(ignored)
     })
 }
 
 fn main() {
-    #[allow(unused_mut, reason = "unchanged when no runtime's feature is on")]
     let mut all = Vec::new();
     #[cfg(feature = "wgpu")]
     all.extend(trials::<cubecl::wgpu::WgpuRuntime>("wgpu"));
     #[cfg(feature = "cuda")]
     all.extend(trials::<cubecl::cuda::CudaRuntime>("cuda"));
-    libtest_mimic::run(&Arguments::from_args(), all).exit();
+    let shard = env::var("BURN_CHAIN_SHARD").unwrap_or_else(|_| "0/1".to_owned());
+    let parsed = shard.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
+    let (i, n) = parsed.filter(|(i, n)| i < n).expect("BURN_CHAIN_SHARD is i/n, with i below n");
+    let kept = all.into_iter().skip(i).step_by(n).collect();
+    libtest_mimic::run(&Arguments::from_args(), kept).exit();
 }

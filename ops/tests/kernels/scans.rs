@@ -1,159 +1,239 @@
-//! Scans and gradients, with runs, segments, groups and blocks shrunk so that small inputs cross
-//! their boundaries. The inputs are signed permutations and small integers, so nothing rounds.
+//! Scans and gradients in every semiring, with runs, segments, groups and panels shrunk so that small
+//! inputs cross their boundaries. Real inputs are signed permutations and small integers, so nothing rounds.
 
-use burn_chain_ops::{Engine, Scalar, ScanPlan, Semiring, UnitShape, Yield};
+use burn_chain_ops::{Grads, Options, Semiring, UnitShape, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
 use crate::Test;
-use crate::plans::{Kind, shrink};
+use crate::exact::Monomial;
 use crate::reference::{Case, Source};
-use crate::support::{Monomial, download};
-use crate::upload::{floats, on_device};
+use crate::rig::{Family, Rig, Spec, yielding};
 
-/// What a state is, and whether a bias joins it.
+/// What a state is, and whether a bias joins it or an end follows it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum State {
     Matrix,
     Vector,
     Affine,
+    Ended,
 }
 
-/// What a test fixes, which is all that decides its kernels.
-#[derive(Debug, Clone, Copy)]
-struct Setting {
-    kind: Kind,
-    size: usize,
-    source: Source,
-    state: State,
-    result: Yield,
-    transposed: bool,
-    ragged: bool,
+/// The kernels that carry a state: a real family, a layout of the log fold, or the HMM's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kernels {
+    By(Family),
+    Whole,
+    Panels,
+    Unstaged,
+    /// It has so many plane groups.
+    Hmm(usize),
 }
+
+/// A test fixes these, the size, whether factors are transposed, and whether chains have lengths.
+type Setting = (Semiring, Kernels, usize, Source, State, Yield, bool, bool);
+
+/// A batch, a length, and the largest score if the factors are logarithms.
+type Shape = ([usize; 2], usize, i32);
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
-    use {Kind::*, Source::*, State::*, Yield::*};
+    use Yield::{Every, Last, Marginals, Path};
+    use {Family::*, Kernels::*, Semiring::*, Source::*, State::*};
     let settings = [
-        (Unit, 2, Stack, Matrix, Every, false, false),
-        (Unit, 2, Table, Affine, Every, true, true),
-        (Unit, 2, Markov, Affine, Every, false, true),
-        (Unit, 2, Markov, Vector, Last, true, true),
-        (Unit, 2, Repeated, Affine, Every, false, true),
-        (Team, 3, Stack, Affine, Every, false, false),
-        (Team, 2, Stack, Affine, Every, true, true),
-        (Team, 2, Markov, Affine, Every, true, true),
-        (Team, 2, Table, Vector, Last, false, true),
-        (Cube, 6, Stack, Matrix, Last, false, false),
-        (Cube, 6, Stack, Matrix, Every, true, true),
-        (Cube, 6, Markov, Affine, Every, true, true),
-        (Tree, 6, Table, Matrix, Every, false, false),
-        (Tree, 6, Stack, Vector, Last, false, false),
+        (Real, By(Unit), 2, Stack, Matrix, Every, false, false),
+        (Real, By(Unit), 2, Table, Affine, Every, true, true),
+        (Real, By(Unit), 2, Markov, Affine, Every, false, true),
+        (Real, By(Unit), 2, Markov, Vector, Last, true, true),
+        (Real, By(Unit), 2, Repeated, Affine, Every, false, true),
+        (Real, By(Unit), 2, Scaled, Vector, Last, true, false),
+        (Real, By(Block), 3, Stack, Affine, Every, false, false),
+        (Real, By(Block), 2, Stack, Affine, Every, true, true),
+        (Real, By(Block), 2, Markov, Affine, Every, true, true),
+        (Real, By(Block), 2, Table, Vector, Last, false, true),
+        (Real, By(Block), 2, Scaled, Affine, Every, false, true),
+        (Real, By(Tiled), 6, Stack, Matrix, Last, false, false),
+        (Real, By(Tiled), 6, Stack, Matrix, Every, true, true),
+        (Real, By(Tiled), 6, Markov, Affine, Every, true, true),
+        (Real, By(Tiled), 6, Scaled, Matrix, Every, true, true),
+        (Real, By(Tree), 6, Table, Matrix, Every, false, false),
+        (Real, By(Tree), 6, Stack, Vector, Last, false, false),
+        (Real, By(Tree), 6, Scaled, Matrix, Last, false, false),
+        (Log, Whole, 3, Markov, Ended, Marginals, false, true),
+        (Log, Whole, 3, Table, Matrix, Every, true, true),
+        (Log, Whole, 6, Stack, Matrix, Last, true, true),
+        (Log, Whole, 6, Markov, Ended, Last, true, true),
+        (Log, Panels, 9, Markov, Matrix, Every, false, true),
+        (Log, Unstaged, 13, Stack, Vector, Every, false, true),
+        (Log, Hmm(1), 5, Markov, Ended, Marginals, true, true),
+        (Log, Hmm(4), 5, Markov, Ended, Last, false, true),
+        (Log, Hmm(2), 7, Markov, Vector, Every, true, true),
+        (Log, Hmm(2), 35, Markov, Vector, Every, false, true),
+        (MaxPlus, Whole, 3, Markov, Ended, Path, false, true),
+        (MaxPlus, Panels, 9, Stack, Matrix, Every, true, true),
     ];
-    let test = |(kind, size, source, state, result, transposed, ragged)| -> Test<R> {
-        let setting = Setting { kind, size, source, state, result, transposed, ragged };
-        let name = format!(
-            "scans::{kind:?}_{size}_{source:?}_{state:?}_{result:?}_is_exact_with_its_gradients"
-        );
-        (name.to_lowercase(), Box::new(move |engine| is_exact(engine, setting)))
+    let test = |setting @ (semiring, kernels, size, source, state, result, ..): Setting| {
+        let name =
+            format!("scans::{semiring:?}_{kernels:?}_{size}_{source:?}_{state:?}_{result:?}");
+        let name = name.replace('(', "_").replace(')', "") + "_matches_the_loop";
+        Test::new(name, move |rig| matches_the_loop(rig, setting))
     };
     settings.map(test).into()
 }
 
-fn is_exact<R: Runtime>(mut engine: Engine<R>, setting: Setting) {
-    shrink(&mut engine, setting.kind, setting.size, Scalar::F32);
-    let matrix = engine.tuning.scratch_bytes / 6;
-    (engine.tuning.scan_run, engine.tuning.block_terms) = (2, 2);
-    let mut rng = StdRng::seed_from_u64(setting.size as u64);
-    let mut lengths = vec![1, 2, 3, 4, 5, 8, 9, 17, 37];
-    let mut batches = vec![([1, 3], 9), ([3, 1], 9), ([5, 2], 13), ([70, 1], 2)];
-    if matches!(setting.kind, Kind::Team) {
-        // A round is 32 steps, or 64 where four factors make whole vectors.
-        let (size, depth) = (setting.size, 2 + setting.size % 2 * 2);
-        engine.tuning.unit_shape = Some(UnitShape { size, rows: size, depth, copies: 1, team: 1 });
-        engine.tuning.team_rounds = 100;
-        lengths = vec![16, 31, 32, 33, 41, 64, 65, 150];
-        batches = vec![([1, 3], 36), ([3, 1], 36), ([5, 2], 20)];
+/// Leaves the planner these kernels, and returns the shapes to try them on.
+fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Shape> {
+    rig.shrink(if let Kernels::By(family) = kernels { family } else { Family::Tiled }, size);
+    let (tuning, limits) = (&mut rig.tuning, &mut rig.gpu.limits);
+    (tuning.scan_run, tuning.part_terms, tuning.hmm.long_steps, tuning.hmm.spare_runs) =
+        (2, 2, 0, 0);
+    let real = |lengths: &[usize], batches: &[Shape]| {
+        lengths.iter().map(|&length| ([1, 1], length, 0)).chain(batches.iter().copied()).collect()
+    };
+    match kernels {
+        Kernels::By(Family::Block) => {
+            // A round is 32 steps, or 64 where four factors make whole vectors.
+            let shape = UnitShape { size, rows: size, depth: 2 + size % 2 * 2, copies: 1 };
+            (tuning.forced.unit, tuning.block.rounds) = (Some(shape), 100);
+            let batches = [([1, 3], 36, 0), ([3, 1], 36, 0), ([5, 2], 20, 0)];
+            return real(&[16, 31, 32, 33, 41, 64, 65, 150], &batches);
+        }
+        Kernels::By(_) => {
+            let batches = [([1, 3], 9, 0), ([3, 1], 9, 0), ([5, 2], 13, 0), ([70, 1], 2, 0)];
+            return real(&[1, 2, 3, 4, 5, 8, 9, 17, 37], &batches);
+        }
+        Kernels::Whole => {}
+        Kernels::Panels => limits.shared_bytes = 2400,
+        Kernels::Unstaged => limits.shared_bytes = 1300,
+        Kernels::Hmm(groups) => {
+            (tuning.hmm.long_steps, tuning.forced.hmm_groups) = (usize::MAX, Some(groups));
+            limits.shared_bytes = 20 << 10;
+        }
     }
-    let lengths = lengths.into_iter().map(|length| ([1, 1], length));
-    for (batch, length) in lengths.chain(batches) {
+    // Scores within 4 of zero suit the real product, and those within 256 do not.
+    vec![([1, 1], 1, 4), ([1, 1], 37, 4), ([1, 2], 19, 256), ([3, 1], 9, 4), ([5, 2], 6, 256)]
+}
+
+fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parallel: bool) {
+    let Options { length, size, .. } = spec.options;
+    if let Kernels::By(family) = kernels {
+        let vector = Spec { start: Some(rig.ones(&[size])), bias: None, ..spec.clone() };
+        let plan = rig.plan(&yielding(vector, Yield::Every)).to_string();
+        let method = if parallel { "reduce-then-scan" } else { "serial scan" };
+        let method = if family == Family::Block { "scan by block" } else { method };
+        let checked = spec.options.chains() == 1 && length > 2;
+        return assert!(!checked || plan.starts_with(method), "{plan}");
+    }
+    let plan = rig.backward_plan(spec).to_string();
+    let (_, shape) = plan.rsplit_once(" by ").unwrap();
+    let number = |word: &str| word.parse::<usize>().unwrap();
+    let planned = match shape.split([' ', 'x', ',']).collect::<Vec<_>>()[..] {
+        ["hmm", groups, ..] => Kernels::Hmm(number(groups)),
+        ["log", _, _, _, "unstaged", ..] => Kernels::Unstaged,
+        ["log", tile, groups, ..] if number(tile) * number(groups) < spec.rows() => Kernels::Panels,
+        ["log", ..] => Kernels::Whole,
+        _ => panic!("a real fold: {plan}"),
+    };
+    assert_eq!(planned, kernels, "{plan}");
+}
+
+fn matches_the_loop<R: Runtime>(mut rig: Rig<R>, setting: Setting) {
+    let (semiring, kernels, size, _, _, result, ..) = setting;
+    let shapes = force(&mut rig, kernels, size);
+    let (matrix, rng) = (rig.tuning.scratch_bytes / 6, &mut StdRng::seed_from_u64(size as u64));
+    for shape @ (batch, length, reach) in shapes {
         for (room, parallel, reversed) in [(6, true, false), (6, false, true), (200, true, true)] {
-            engine.tuning.scratch_bytes = room * matrix;
             let spare = if parallel { 0 } else { usize::from(u16::MAX) << 16 };
-            (engine.tuning.unit_spare, engine.tuning.cube_spare) = (spare, spare);
-            let case = random_case(&mut rng, setting, batch, length, reversed);
-            let (chains, job) = on_device(&engine, &case, Semiring::Real);
-            if batch == [1, 1] && length > 2 {
-                let plan =
-                    ScanPlan::new(&chains.problem(), 1, false, &engine.limits, &engine.tuning);
-                let ScanPlan { team, parallel: cut, .. } = plan.unwrap();
-                match setting.kind {
-                    Kind::Team => assert!(team.is_some()),
-                    _ => assert_eq!((team, cut), (None, parallel)),
+            (rig.tuning.unit_spare, rig.tuning.cube_spare) = (spare, spare);
+            (rig.tuning.scratch_bytes, rig.tuning.hmm.longest_run) =
+                (room * matrix, 2 * room as usize + 2);
+            let case = random_case(rng, setting, shape, reversed);
+            let spec = case.upload(&rig);
+            assert_forced(&rig, &spec, kernels, parallel);
+
+            // Marginals are the gradients of a total, so the loop takes a total's upstream for them.
+            let seen = if result == Yield::Marginals { Yield::Last } else { result };
+            let shape = yielding(spec.clone(), seen).shapes().values;
+            let least = if semiring == Semiring::Real { -3 } else { 1 };
+            let upstream = integers(rng, shape.iter().product(), least);
+            let solution = case.solve(&upstream);
+            let label = format!("{batch:?} chains of {length}, room {room}, parallel {parallel}");
+            // Log space may err by a few n·u times the largest score. The other semirings are exact.
+            let drift = 4.0 * (length + 2) as f64 * f64::from(reach) * f64::from(f32::EPSILON);
+            let drift = if semiring == Semiring::Log { drift } else { 0.0 };
+            let check = |got: Option<_>, wanted: &[f64], error: &dyn Fn(f64) -> f64, what: &str| {
+                let got = got.map_or(Vec::new(), |got| rig.download(got));
+                assert_eq!(got.len(), wanted.len(), "{label}: {what}");
+                for (at, (&got, &wanted)) in got.iter().zip(wanted).enumerate() {
+                    let close = got == wanted || (got - wanted).abs() <= error(wanted);
+                    assert!(close, "{label}: {what} {at} is {got}, not {wanted}");
+                }
+            };
+
+            let out = rig.run(&spec);
+            check(Some(out.values), &solution.values, &|_| drift, "value");
+            if result == Yield::Path {
+                assert_eq!(rig.download_integers(out.path.unwrap()), solution.path, "{label}");
+            }
+            if result != Yield::Marginals {
+                let pairs =
+                    rig.gradients(&spec, rig.floats(&upstream, &shape)).zip(solution.gradients);
+                for (at, (got, wanted)) in pairs.into_iter().enumerate() {
+                    check(got, &wanted, &|wanted| drift * (wanted + 1e-9), &format!("by {at},"));
                 }
             }
-
-            let steps = (case.result == Yield::Every).then_some(length);
-            let rows = (setting.state == State::Matrix).then_some(case.size);
-            let shape: Vec<_> =
-                batch.into_iter().chain(steps).chain(rows).chain([case.size]).collect();
-            let upstream = integers(&mut rng, shape.iter().product());
-            let (results, gradients) = case.solve(&upstream);
-            let label = format!("{batch:?} chains of {length}, room {room}, parallel {parallel}");
-            assert_eq!(
-                download(&engine, engine.run(&job).unwrap().values, Scalar::F32),
-                results,
-                "{label}"
-            );
-
-            let got = engine
-                .gradients(&job, floats(&engine, &upstream, &shape), None, [true; 6])
-                .unwrap();
-            let got = got.map(|handle| {
-                handle.map_or(Vec::new(), |handle| download(&engine, handle, Scalar::F32))
-            });
-            assert_eq!(got[..4], gradients, "{label}");
         }
     }
 }
 
-fn integers(rng: &mut StdRng, count: usize) -> Vec<f64> {
-    (0..count).map(|_| f64::from(rng.random_range(-3..=3))).collect()
+fn integers(rng: &mut StdRng, count: usize, least: i32) -> Vec<f64> {
+    (0..count).map(|_| f64::from(rng.random_range(least..=3))).collect()
 }
 
-fn random_case(
-    rng: &mut StdRng,
-    setting: Setting,
-    batch: [usize; 2],
-    length: usize,
-    reversed: bool,
-) -> Case {
-    let Setting { size, source, state, result, transposed, .. } = setting;
-    let (chains, rows) = (batch[0] * batch[1], batch[0] * batch[1] * length * size);
+/// A tenth are −∞. The others are so finely spaced that few paths tie, and still add up exactly.
+fn scores(rng: &mut StdRng, count: usize, reach: i32) -> Vec<f64> {
+    let mut score =
+        || f64::from(rng.random_range(-(1 << 15)..=1 << 15) * reach) / f64::from(1 << 15);
+    let scores: Vec<_> = (0..count).map(|_| score()).collect();
+    scores.into_iter().map(|x| if rng.random_bool(0.1) { f64::NEG_INFINITY } else { x }).collect()
+}
+
+fn random_case(rng: &mut StdRng, setting: Setting, shape: Shape, reversed: bool) -> Case {
+    let (semiring, _, size, source, state, result, transposed, ragged) = setting;
+    let (batch, length, reach) = shape;
+    let (chains, real) = (batch[0] * batch[1], semiring == Semiring::Real);
     let stored = match source {
-        Source::Stack => length,
-        Source::Table => 3,
-        Source::Repeated | Source::Markov => 1,
+        Source::Stack | Source::Scaled => batch[1] * length,
+        Source::Table => batch[1] * 3,
+        Source::Repeated | Source::Markov => batch[1],
     };
-    let factors =
-        (0..batch[1] * stored).flat_map(|_| Monomial::random(rng, size, 0).dense()).collect();
-    let signs = if source == Source::Markov { rows } else { 0 };
-    let weights = (0..signs).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
-    let starts = integers(rng, if state == State::Matrix { 0 } else { batch[0] * size });
-    let biases = integers(rng, if state == State::Affine { rows } else { 0 });
-    let indices = (0..chains * length).map(|_| rng.random_range(0..3)).collect();
-    let lengths = setting.ragged.then(|| {
-        (0..chains).map(|_| rng.random_range(0..=2 * length).min(length) as i32).collect()
-    });
-    Case {
-        source,
-        batch,
-        length,
-        size,
-        transposed,
-        reversed,
-        result,
-        floats: [factors, weights, starts, biases],
-        indices,
-        lengths,
+    let weights = if source == Source::Markov { chains * length * size } else { 0 };
+    let starts = if state == State::Matrix { 0 } else { batch[0] * size };
+    let biases = if state == State::Affine { chains * length * size } else { 0 };
+    let (mut floats, mut exponents) = (Grads::<Vec<f64>>::default(), Vec::new());
+    if real {
+        let factors =
+            Monomial::many(rng, stored, size, if source == Source::Scaled { 20 } else { 0 });
+        // A row's exponent undoes its mantissa's, and about half the stacks have a row marked as zero.
+        // Where only the whole product is seen, the states on the way are near 2^±300.
+        let far = if result == Yield::Last && !ragged { 300 } else { 0 };
+        for (at, factor) in factors.iter().enumerate().filter(|_| source == Source::Scaled) {
+            let shift = far * (i64::from(at % length == 0) - i64::from(at % length == length - 1));
+            let mut kept = |_: &i64| !rng.random_ratio(1, 2 * (length * size) as u32);
+            let own = factor.rows.iter().map(|row| Some(shift - row.2.filter(&mut kept)?));
+            exponents.extend(own);
+        }
+        floats.matrices = Monomial::dense(&factors);
+        floats.weights = (0..weights).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
+        [floats.start, floats.bias] = [starts, biases].map(|count| integers(rng, count, -3));
+    } else {
+        [floats.matrices, floats.weights, floats.start] =
+            [stored * size * size, weights, starts].map(|count| scores(rng, count, reach));
     }
+    let indices = (0..chains * length).map(|_| rng.random_range(0..3)).collect();
+    let (count, longest) = (if ragged { chains } else { 0 }, length * if real { 2 } else { 3 });
+    let lengths = (0..count).map(|_| rng.random_range(0..=longest).min(length) as i32).collect();
+    floats.end = scores(rng, if state == State::Ended { size } else { 0 }, reach);
+    let options =
+        Options { semiring, transposed, reversed, result, ..Options::new(&batch, length, size) };
+    Case { source, options, floats, exponents, indices, lengths }
 }
