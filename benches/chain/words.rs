@@ -2,7 +2,10 @@
 
 use burn::tensor::{DType, Tensor, TensorPrimitive};
 use burn_chain::Precision;
-use burn_chain_ops::{Chains, Engine, Job, Plan, Scalar, View, Yield};
+use burn_chain_ops::{
+    ChainSpec, Chains, Factors, ForwardPlan, Gpu, Options, Plan, Scalar, Tuning, View,
+    first_out_of_range, run,
+};
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
 use cubecl::ir::ElemType;
@@ -18,9 +21,11 @@ pub fn length<R: CubeRuntime, Bool: BoolElement>(
     precision: Precision,
 ) -> Result<usize> {
     let (table, indices) = primitives(chain);
-    let engine = Engine::new(table.client.clone());
-    let problem = chains(&table, indices).fast(precision == Precision::Fast).problem();
-    Ok(Plan::new(&problem, &engine.limits, &engine.tuning)?.word)
+    let (gpu, chains) = (Gpu::new(table.client.clone()), chains(chain, &table, indices, precision));
+    match Plan::forward(&chains, &gpu.limits, &Tuning::default())? {
+        Plan::Forward(ForwardPlan::Product(plan)) => Ok(plan.word()),
+        plan => Err(format!("a product was planned as a {plan}").into()),
+    }
 }
 
 /// What `Chain::indexed(..).product()` does, its check included, with no room for words.
@@ -29,12 +34,12 @@ pub fn product_without<R: CubeRuntime, Bool: BoolElement>(
 ) -> Result<Tensor<Cubes<R, Bool>, 2>> {
     let (table, indices) = primitives(chain);
     let [entries, size, _] = chain.table.dims();
-    let mut engine = Engine::new(table.client.clone());
-    engine.tuning.word_bytes = 0;
-    if engine.first_stray(&indices, entries)?.is_some() {
+    let (gpu, tuning) =
+        (Gpu::new(table.client.clone()), Tuning { word_bytes: 0, ..Tuning::default() });
+    if first_out_of_range(&gpu, &indices, entries)?.is_some() {
         return Err("an index is out of range".into());
     }
-    let values = engine.run(&Job::new(chains(&table, indices), Yield::Last))?.values;
+    let values = run(&gpu, &tuning, &chains(chain, &table, indices, Precision::Full))?.values;
     let CubeTensor { client, device, dtype, .. } = table;
     let product = CubeTensor::new_contiguous(client, device, [size, size].into(), values, dtype);
     Ok(Tensor::from_primitive(TensorPrimitive::Float(product)))
@@ -47,9 +52,16 @@ fn primitives<R: CubeRuntime, Bool: BoolElement>(
     (chain.table.clone().into_primitive().tensor(), view(&indices, indices.dtype.into()))
 }
 
-fn chains<R: CubeRuntime>(table: &CubeTensor<R>, indices: View<ElemType>) -> Chains {
+fn chains<R: CubeRuntime, Bool: BoolElement>(
+    chain: &Indexed<Cubes<R, Bool>>,
+    table: &CubeTensor<R>,
+    indices: View<ElemType>,
+    precision: Precision,
+) -> Chains {
     let scalar = if table.dtype == DType::F64 { Scalar::F64 } else { Scalar::F32 };
-    Chains::new(view(table, scalar), Some(indices), &[])
+    let ([length], [_, size, _]) = (chain.indices.dims(), chain.table.dims());
+    let options = Options { fast: precision == Precision::Fast, ..Options::new(&[], length, size) };
+    Chains::new(ChainSpec::of(Factors::Table { table: view(table, scalar), indices }, options))
 }
 
 fn view<R: CubeRuntime, T: Copy + Into<ElemType>>(tensor: &CubeTensor<R>, elem: T) -> View<T> {

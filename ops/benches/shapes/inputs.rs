@@ -1,10 +1,12 @@
 //! The chains that a trial multiplies.
 
-use burn_chain_ops::{Chains, Scalar, View};
+use burn_chain_ops::{ChainSpec, Factors, Options, Scalar, View};
 use cubecl::bytes::Bytes;
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use rand::prelude::*;
+
+pub type Spec = ChainSpec<View<Scalar>, View<ElemType>>;
 
 /// Where the factors come from.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,12 +47,12 @@ impl Input {
     }
 
     /// The first row of a product, by an f64 loop.
-    fn first_row(&self, table: &[Vec<f32>], letters: &[u32]) -> Vec<f64> {
+    fn first_row(&self, table: &[Vec<f32>], indices: &[u32]) -> Vec<f64> {
         let mut row: Vec<f64> = (0..self.size).map(|at| f64::from(at == 0)).collect();
         let mut next = row.clone();
-        for &letter in letters {
+        for &index in indices {
             next.fill(0.0);
-            for (x, line) in row.iter().zip(table[letter as usize].chunks(self.pitch)) {
+            for (x, line) in row.iter().zip(table[index as usize].chunks(self.pitch)) {
                 next.iter_mut().zip(line).for_each(|(sum, &y)| *sum += x * f64::from(y));
             }
             std::mem::swap(&mut row, &mut next);
@@ -58,13 +60,13 @@ impl Input {
         row
     }
 
-    /// The chains; and unless they are Markov's, the first row of the first product.
-    pub fn prepare<R: Runtime>(&self, client: &ComputeClient<R>) -> (Chains, Option<Vec<f64>>) {
+    /// Gives the chains and, unless they are Markov chains, the first row of the first product.
+    pub fn prepare<R: Runtime>(&self, client: &ComputeClient<R>) -> (Spec, Option<Vec<f64>>) {
         let Self { size, length, chains, source, pitch, scalar, .. } = *self;
         let mut rng = StdRng::seed_from_u64(0);
         let entries = if let Source::Table(entries) = source { entries } else { 64 };
         let table = self.reflections(&mut rng, entries);
-        let letters: Vec<u32> =
+        let indices: Vec<u32> =
             (0..chains * length).map(|_| rng.random_range(0..entries as u32)).collect();
 
         let upload = |values: Vec<f32>| {
@@ -78,31 +80,33 @@ impl Input {
             View::new(upload(values), &[tables, count, size, size], &strides, scalar)
         };
         let stack = || {
-            let stack: Vec<_> = letters.iter().map(|&letter| &table[letter as usize][..]).collect();
+            let stack: Vec<_> = indices.iter().map(|&index| &table[index as usize][..]).collect();
             view(stack.concat(), chains, length)
         };
-        let made = match source {
-            Source::Stack => Chains::new(stack(), None, &[chains]),
+        let factors = match source {
+            Source::Stack => Factors::Stack(stack()),
             Source::Table(_) => {
-                let handle = client.create_from_slice(u32::as_bytes(&letters));
+                let handle = client.create_from_slice(u32::as_bytes(&indices));
                 let indices = View::dense(handle, &[chains, length], ElemType::UInt(UIntKind::U32));
-                Chains::new(view(table.concat(), 1, entries), Some(indices), &[chains])
+                Factors::Table { table: view(table.concat(), 1, entries), indices }
             }
             Source::Complex => {
-                let zeros = view(vec![0.0; letters.len() * size * pitch], chains, length);
-                Chains::complex(stack(), zeros, &[chains])
+                let zeros = view(vec![0.0; indices.len() * size * pitch], chains, length);
+                Factors::Complex { re: stack(), im: zeros }
             }
             Source::Markov => {
-                let weights = (0..letters.len() * size).map(|_| rng.random_range(0.5..1.5));
+                let weights = (0..indices.len() * size).map(|_| rng.random_range(0.5..1.5));
                 let weights =
                     View::dense(upload(weights.collect()), &[chains, length, size], scalar);
                 let transition = upload(table[0].clone());
                 let transition = View::new(transition, &[size, size], &[pitch, 1], scalar);
-                Chains::markov(transition, weights, &[chains])
+                Factors::Markov { transition, weights }
             }
         };
-        let row = (source != Source::Markov).then(|| self.first_row(&table, &letters[..length]));
+        let row = (source != Source::Markov).then(|| self.first_row(&table, &indices[..length]));
+        let options =
+            Options::new(&[chains], length, size << usize::from(source == Source::Complex));
         // A reflection is symmetric, so this changes the reads and not the answer.
-        (if self.left { made.transposed() } else { made }, row)
+        (Spec::of(factors, Options { transposed: self.left, ..options }), row)
     }
 }

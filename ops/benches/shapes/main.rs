@@ -1,4 +1,4 @@
-//! Times the kernels alone under chosen launch shapes: the evidence for `tuning.rs`.
+//! Times the kernels alone under chosen launch shapes: the evidence for each family's constants.
 //!
 //! ```sh
 //! cargo bench -p burn-chain-ops --features cuda,wgpu --bench shapes -- cuda d=64 d=64,shape=4x4x16x4x16
@@ -8,7 +8,7 @@
 //!
 //! | Setting | Meaning |
 //! |---|---|
-//! | `d` | the side of a factor |
+//! | `d` | the size of a factor |
 //! | `n` | the length; by default about 1 GB of factors |
 //! | `b` | the chains in the batch |
 //! | `k` | draw the factors from a table of this many |
@@ -16,16 +16,16 @@
 //! | `log=1`, `total=1` | multiply in log space; do so from a start to an end. The error is not checked |
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
-//! | `shape` | rows × quads × row groups × column groups × slab (× stretch × buffers), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
-//! | `later` | the cube fold's shape for partial products |
+//! | `shape` | rows × vec4s × row groups × column groups × K-tile (× unroll × buffers), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
+//! | `later` | the tiled fold's shape for partial products |
 //! | `fast=1`, `f64=1` | use tensor cores; multiply in f64, with no backward pass |
-//! | `team`, `member` | the members of a team, and the bytes that each folds |
+//! | `chunks`, `chunk_bytes` | the chunks of a block reduce or scan, and the bytes of factors in each |
 //! | `warm` | the milliseconds to run before timing |
 //! | `prefixes=1`, `backward=1` | yield every prefix; follow each run with its backward pass |
 //! | `affine=1` | yield the states of a recurrence with a bias, whose error is not checked |
 //! | `spare` | the room for runs that makes a scan parallel in time |
-//! | `trellis`, `crews` | 1 for a trellis at any length, 0 for none where time can be parallel; its most crews |
-//! | `fold` | the largest side that the cube fold takes |
+//! | `hmm`, `plane_groups` | 1 for the HMM kernels at any length, 0 for none where time can be parallel; their most plane groups |
+//! | `fold` | the largest size that the tiled fold takes |
 //! | `resident`, `run`, `radix`, `scan` | what fills a multiprocessor; the longest run, the shortest, and a scan's shortest |
 
 mod inputs;
@@ -33,26 +33,26 @@ mod timing;
 
 use std::collections::HashMap;
 
-use burn_chain_ops::{Chains, CubeShape, Engine, Scalar, Semiring, TensorShape, UnitShape};
+use burn_chain_ops::{Gpu, MmaShape, Scalar, Semiring, TiledShape, Tuning, UnitShape};
 use cubecl::prelude::*;
 
-use inputs::{Input, Source};
+use inputs::{Input, Source, Spec};
 use timing::{Goal, Work};
 
-fn cube_shape(numbers: &[usize], scalar: Scalar) -> CubeShape {
-    let &[rows, quads, down, across, slab, ref rest @ ..] = numbers else {
+fn tiled_shape(numbers: &[usize], scalar: Scalar) -> TiledShape {
+    let &[rows, vec4s, down, across, k_tile, ref rest @ ..] = numbers else {
         panic!("a shape has two or three numbers, or five to seven")
     };
-    let shape = CubeShape::new([rows, quads], [down, across], slab);
-    let stretch = rest.first().copied().unwrap_or(shape.stretch);
-    CubeShape { stretch, buffers: rest.get(1).copied().unwrap_or(shape.buffers), ..shape }
+    let shape = TiledShape::new([rows, vec4s], [down, across], k_tile);
+    let unroll = rest.first().copied().unwrap_or(shape.unroll);
+    TiledShape { unroll, buffers: rest.get(1).copied().unwrap_or(shape.buffers), ..shape }
         .for_bytes(scalar.bytes())
 }
 
 #[allow(dead_code, reason = "unused when no runtime's feature is on")]
 fn run<R: Runtime>(trials: &[String]) {
-    let client = R::client(&Default::default());
-    let mut prepared: Option<(Input, Chains, Option<Vec<f64>>)> = None;
+    let gpu = Gpu::new(R::client(&Default::default()));
+    let mut prepared: Option<(Input, Spec, Option<Vec<f64>>)> = None;
     for trial in trials {
         let settings: HashMap<_, _> =
             trial.split(',').filter_map(|pair| pair.split_once('=')).collect();
@@ -80,59 +80,60 @@ fn run<R: Runtime>(trials: &[String]) {
             scalar: if is_set("f64") { Scalar::F64 } else { Scalar::F32 },
         };
         prepared.take_if(|(last, ..)| *last != input);
-        let (_, chains, row) = prepared.get_or_insert_with(|| {
-            let (chains, row) = input.prepare(&client);
-            (input, chains, row)
+        let (_, spec, row) = prepared.get_or_insert_with(|| {
+            let (spec, row) = input.prepare(&gpu.client);
+            (input, spec, row)
         });
 
-        let mut engine = Engine::new(client.clone());
-        let tuning = &mut engine.tuning;
+        let mut tuning = Tuning::default();
         match numbers("shape").as_deref() {
             Some(&[rows, depth]) => {
-                (tuning.unit_shape, tuning.unit_size) =
-                    (Some(UnitShape { size, rows, depth, copies: 1, team: 1 }), size)
+                (tuning.forced.unit, tuning.unit.largest_size) =
+                    (Some(UnitShape { size, rows, depth, copies: 1 }), size)
             }
             Some(&[planes, tiles, depth]) => {
-                tuning.tensor_shape = Some(TensorShape::new(size, planes, tiles, depth));
+                tuning.forced.mma = Some(MmaShape::new(size, planes, tiles, depth));
             }
             Some(numbers) => {
-                (tuning.cube_shape, tuning.unit_size) = (Some(cube_shape(numbers, input.scalar)), 0)
+                (tuning.forced.tiled, tuning.unit.largest_size) =
+                    (Some(tiled_shape(numbers, input.scalar)), 0)
             }
             None => {}
         }
-        tuning.later_shape = numbers("later").map(|numbers| cube_shape(&numbers, input.scalar));
-        tuning.team = number("team").unwrap_or(tuning.team);
-        tuning.member_bytes = number("member").unwrap_or(tuning.member_bytes);
+        tuning.forced.later = numbers("later").map(|numbers| tiled_shape(&numbers, input.scalar));
+        tuning.block.chunks = number("chunks").unwrap_or(tuning.block.chunks);
+        tuning.block.chunk_bytes = number("chunk_bytes").unwrap_or(tuning.block.chunk_bytes);
         if is_set("fast") {
-            tuning.tensor_sizes = [0; 2];
+            (tuning.mma.least_stack_size, tuning.mma.least_table_size) = (0, 0);
         }
-        tuning.cube_size = number("fold").unwrap_or(tuning.cube_size);
-        tuning.resident_cubes = number("resident");
-        tuning.resident_units = number("resident").unwrap_or(tuning.resident_units);
+        tuning.tiled.largest_size = number("fold").unwrap_or(tuning.tiled.largest_size);
+        tuning.forced.resident_cubes = number("resident");
+        tuning.unit.resident = number("resident").unwrap_or(tuning.unit.resident);
         tuning.longest_run = number("run").unwrap_or(tuning.longest_run);
-        tuning.unit_run = number("radix").unwrap_or(tuning.unit_run);
-        tuning.cube_run = number("radix").unwrap_or(tuning.cube_run);
+        tuning.unit.shortest_run = number("radix").unwrap_or(tuning.unit.shortest_run);
+        tuning.tiled.shortest_run = number("radix").unwrap_or(tuning.tiled.shortest_run);
         tuning.scan_run = number("scan").unwrap_or(tuning.scan_run);
         tuning.unit_spare = number("spare").unwrap_or(tuning.unit_spare);
         tuning.cube_spare = number("spare").unwrap_or(tuning.cube_spare);
-        tuning.trellis_crews = number("crews");
-        match number("trellis") {
-            Some(0) => (tuning.trellis_steps, tuning.trellis_spare) = (0, 0),
-            Some(_) => tuning.trellis_steps = usize::MAX,
+        tuning.forced.hmm_groups = number("plane_groups");
+        match number("hmm") {
+            Some(0) => (tuning.hmm.long_steps, tuning.hmm.spare_runs) = (0, 0),
+            Some(_) => tuning.hmm.long_steps = usize::MAX,
             None => {}
         }
         let goals =
             [("prefixes", Goal::Prefixes), ("affine", Goal::Affine), ("total", Goal::Total)];
         let work = Work {
-            side: size,
+            scalar: input.scalar,
             goal: goals.into_iter().find(|(key, _)| is_set(key)).map_or(Goal::Product, |set| set.1),
             backward: is_set("backward"),
             warm_up: number("warm").unwrap_or(0) as f64,
         };
         let real = !is_set("log") && !is_set("total");
         let semiring = if real { Semiring::Real } else { Semiring::Log };
-        let chains = chains.clone().fast(is_set("fast")).in_semiring(semiring);
-        match work.measure(&engine, chains, row.as_deref().filter(|_| real)) {
+        let mut spec = spec.clone();
+        (spec.options.fast, spec.options.semiring) = (is_set("fast"), semiring);
+        match work.measure(&gpu, &tuning, spec, row.as_deref().filter(|_| real)) {
             Ok(figures) => println!("{trial:52} {figures}"),
             Err(error) => println!("{trial:52} failed: {error}"),
         }

@@ -4,9 +4,11 @@ use std::error::Error;
 use std::fs::File;
 use std::time::Instant;
 
-use burn_chain_ops::{Chains, Engine, Job, Scalar, View, Yield};
+use burn_chain_ops::{Chains, Gpu, Plan, Scalar, Tuning, Upstream, View, Yield, gradients, run};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
+
+use crate::inputs::Spec;
 
 /// What a trial computes.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,60 +21,50 @@ pub enum Goal {
 
 /// What a trial times.
 pub struct Work {
-    /// The side of a factor, which for a complex one is half that of its real form.
-    pub side: usize,
+    pub scalar: Scalar,
     pub goal: Goal,
     pub backward: bool,
     pub warm_up: f64,
 }
 
 impl Work {
-    /// The job, and the shape of its result.
-    fn job<R: Runtime>(&self, client: &ComputeClient<R>, chains: Chains) -> (Job, Vec<usize>) {
-        let problem = chains.problem();
+    /// The call that reaches the goal through these factors.
+    fn call<R: Runtime>(&self, client: &ComputeClient<R>, mut spec: Spec) -> Spec {
         let ones = |shape: &[usize]| {
             let values = vec![1.0; shape.iter().product()];
-            View::dense(client.create_from_slice(f32::as_bytes(&values)), shape, Scalar::F32)
+            Some(View::dense(client.create_from_slice(f32::as_bytes(&values)), shape, Scalar::F32))
         };
-        let (count, length, size) = (problem.chains, problem.length, problem.size);
+        let (count, length, size) = (spec.options.chains(), spec.options.length, spec.options.size);
         match self.goal {
-            Goal::Product => (Job::new(chains, Yield::Last), vec![count, self.side, size]),
-            Goal::Prefixes => {
-                (Job::new(chains, Yield::Every), vec![count, length, self.side, size])
-            }
-            Goal::Affine => {
-                let shape = vec![count, length, size];
-                (Job::vectors(chains, ones(&[size]), Some(ones(&shape)), Yield::Every), shape)
-            }
-            Goal::Total => {
-                let job = Job::vectors(chains, ones(&[size]), None, Yield::Last);
-                (job.ending(ones(&[size])), vec![count, 1])
-            }
+            Goal::Product | Goal::Prefixes => {}
+            Goal::Affine => (spec.start, spec.bias) = (ones(&[size]), ones(&[count, length, size])),
+            Goal::Total => (spec.start, spec.end) = (ones(&[size]), ones(&[size])),
         }
+        if matches!(self.goal, Goal::Prefixes | Goal::Affine) {
+            spec.options.result = Yield::Every;
+        }
+        spec
     }
 
     /// The times, the plan, and the error against the first `row` of the first product.
     pub fn measure<R: Runtime>(
         &self,
-        engine: &Engine<R>,
-        chains: Chains,
+        gpu: &Gpu<R>,
+        tuning: &Tuning,
+        spec: Spec,
         row: Option<&[f64]>,
     ) -> Result<String, Box<dyn Error>> {
-        let (client, problem) = (engine.client(), chains.problem());
-        let (job, shape) = self.job(client, chains);
+        let (client, chains) = (&gpu.client, Chains::new(self.call(&gpu.client, spec)));
+        let (shape, wanted) = (chains.shapes().values, chains.floats().map(|_| true));
         let mut result = None;
         let mut time = || -> Result<f64, Box<dyn Error>> {
             // This wakes cubecl's device thread, which may have gone to sleep during the last run.
             cubecl::future::block_on(client.sync())?;
             let start = Instant::now();
-            let values = result.insert(engine.run(&job)?).values.clone();
+            let values = result.insert(run(gpu, tuning, &chains)?).values.clone();
             if self.backward {
-                engine.gradients(
-                    &job,
-                    View::dense(values, &shape, Scalar::F32),
-                    None,
-                    [true; 6],
-                )?;
+                let values = View::dense(values, &shape, Scalar::F32);
+                gradients(gpu, tuning, &chains, Upstream { values, exponents: None }, wanted)?;
             }
             cubecl::future::block_on(client.sync())?;
             Ok(start.elapsed().as_secs_f64() * 1e3)
@@ -93,13 +85,13 @@ impl Work {
         let mut figures = format!("{:8.3} ms  cold {cold:5.0}", times[times.len() / 2]);
         if let Some(row) = row.filter(|_| matches!(self.goal, Goal::Product | Goal::Prefixes)) {
             // The first chain's product is its last state.
-            let state = if self.goal == Goal::Prefixes { problem.length - 1 } else { 0 };
+            let state = if self.goal == Goal::Prefixes { chains.options.length - 1 } else { 0 };
             let values = result.expect("there were runs").values;
-            let first = state * self.side * problem.size;
+            let first = state * chains.rows() * chains.options.size;
             figures +=
-                &format!("  error {:.0e}", error(client, (values, problem.scalar), first, row)?);
+                &format!("  error {:.0e}", error(client, (values, self.scalar), first, row)?);
         }
-        Ok(format!("{figures}  {}", engine.outline(&job)?))
+        Ok(format!("{figures}  {}", Plan::forward(&chains, &gpu.limits, tuning)?))
     }
 }
 
