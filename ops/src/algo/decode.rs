@@ -71,7 +71,7 @@ impl DecodePlan {
                 let (position, direction) = group.chains.first_position(found.segment);
                 trace(group.positions(found.segment), &found.adjoints, 1 + position, direction);
             });
-            trace(Positions::single(group.len), &by_start, 0, 1);
+            trace(Positions::new(group.len, 1, 1), &by_start, 0, 1);
         }
     }
 

@@ -1,13 +1,15 @@
-//! The kernels, in a folder for each family. None uses float atomics, no cube ever waits on another,
-//! and only those for tensor cores use plane operations.
+//! The kernels, in a folder for each family. None uses float atomics, no cube ever waits on
+//! another, and only those for tensor cores use plane operations. The words unit, plane and cube
+//! are cubecl's, for CUDA's thread, warp and thread block.
 //!
-//! There is one primitive, the fold: push rows through a run of neighbouring factors. A family's
-//! `config` has its launch shape, its cost and its constants, and needs no device. Its `launch` has a
-//! function for each kernel, which is the only unsafe code in the crate.
+//! There is one primitive, the fold: `y ← y·M` for each factor `M` of a run of neighbouring steps.
+//! It starts from a carry-in, may emit its states on the way, and ends in a carry-out. A family's
+//! `config` has its launch shape, its cost and its constants, and needs no device. Its `launch` has
+//! a function for each kernel. Those and [`common::args`] are the only unsafe code in the crate.
 //!
 //! | Family | Job | Built on |
 //! |---|---|---|
-//! | [`unit`] | The fold of small factors, with rows in a unit's registers. | |
+//! | [`unit`](mod@unit) | The fold of small factors, with rows in a unit's registers. | |
 //! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |

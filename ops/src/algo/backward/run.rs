@@ -151,7 +151,7 @@ impl<R: Runtime> Backward<'_, R> {
     /// Writes one row of each chain of a group to a gradient, if that is wanted.
     pub fn store(&self, rows: &States, gradient: &Option<View<Scalar>>) {
         let (Some(gradient), group) = (gradient, &self.forward.group) else { return };
-        let (at, out) = (Positions::single(group.len), group.window(gradient, (0, 1)));
+        let (at, out) = (Positions::new(group.len, 1, 1), group.window(gradient, (0, 1)));
         convert::store_rows(group.gpu, (at, 0), rows, None, None, &out);
     }
 

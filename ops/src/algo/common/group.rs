@@ -52,7 +52,7 @@ impl<'a, R: Runtime> Group<'a, R> {
     }
 
     pub fn positions(&self, Segment { steps, .. }: Segment) -> Positions {
-        Positions { chains: self.len, steps, steps_per_factor: self.chains.steps_per_factor() }
+        Positions::new(self.len, steps, self.chains.steps_per_factor())
     }
 
     /// The factors of a segment. This launches the kernel that writes their codes, if they need any.

@@ -34,7 +34,7 @@ impl Runs {
             // A step of these takes far longer than a launch.
             Fold::Tiled(_) if size > 128 => 2,
             Fold::Tiled(shape) if shape.units > PLANE => tuning.tiled.shortest_run,
-            Fold::Log(shape) if shape.lanes > PLANE => tuning.tiled.shortest_run,
+            Fold::Log(shape) if shape.panel_units > PLANE => tuning.tiled.shortest_run,
             _ => tuning.unit.shortest_run,
         };
         Self {

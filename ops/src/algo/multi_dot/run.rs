@@ -7,7 +7,8 @@ use super::{Arithmetic, Bracketing, Matrices};
 use crate::algo::common::{Tuning, Upstream};
 use crate::device::{Arena, Gpu, RowBuffer, View};
 use crate::kernels::gemm::{
-    self, Axis, Buffers, Layout, Multiply, NORMAL, PLAIN, Pairing, Parts, RESTING, Reading, Rescale,
+    self, Axis, Buffers, Layout, Multiply, NORMAL, ON_TARGET, PLAIN, Pairing, Parts, Reading,
+    Rescale,
 };
 use crate::kernels::reduce::{self, Sum};
 use crate::spec::{Error, Outputs, Scalar};
@@ -166,7 +167,7 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
                 scales: right.exponents.as_ref(),
                 first: first * rows,
                 rows: items * rows,
-                form: RESTING,
+                form: ON_TARGET,
             };
             gemm::rescale(gpu, left, rescale, &aligned, &self.scratch);
             let operands = [&aligned.values, &right.values];

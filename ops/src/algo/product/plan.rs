@@ -74,7 +74,7 @@ impl ProductPlan {
         let split_table = match (self.kernels[0], problem.source) {
             (Kernel::Mma { shape, presplit, .. }, SourceKind::Table(table)) if !problem.ragged => {
                 let entries = table.entries.pow(self.word() as u32);
-                (entries as u128 * shape.image_bytes() as u128).min(presplit.bytes as u128)
+                (entries as u128 * shape.presplit_bytes() as u128).min(presplit.bytes as u128)
             }
             _ => 0,
         };

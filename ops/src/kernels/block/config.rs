@@ -6,8 +6,8 @@ use crate::device::FLAT_UNITS;
 use crate::kernels::unit::UnitShape;
 use crate::spec::{Limits, Problem};
 
-/// The block kernels' constants. On an H100 these kernels beat the unit fold 1.35 times on products
-/// at d = 2, 1.19 times at d = 4, and 1.76 times on an affine scan. `benches/sweep.txt` has the trials.
+/// The block kernels' constants. On an H100 these kernels beat the unit fold 1.35 times on products at
+/// d = 2, 1.19 times at d = 4, and 1.76 times on an affine scan. `benches/sweep.txt` has the trials.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BlockParams {
     /// The most chunks in a run of factors up to 4×4. Those of 5×5 have a quarter as many.
@@ -69,7 +69,8 @@ impl BlockShape {
         let shape = |chunks| Self { size: problem.size, rows: 1, depth, chunks };
         let fits = |shape: &Self| shape.scan_bytes(problem.scalar.bytes()) <= limits.shared_bytes;
         let shape = halvings(params.chunks.min(FLAT_UNITS)).map(shape).find(fits)?;
-        // A chain must give a fair part of a cube work, and only a few rounds may leave the device idle.
+        // A chain must give a fair part of a cube work, and only a few rounds may leave the device
+        // idle.
         let (round, fills) = (shape.chunks * depth, problem.chains >= limits.processors());
         let suits = problem.steps >= round / 4 && (fills || problem.steps <= params.rounds * round);
         (problem.size <= 4 && suits).then_some(shape)
@@ -102,8 +103,8 @@ impl BlockShape {
     }
 }
 
-/// The possible numbers of chunks, from `most` down. lavapipe runs units that a cube does not have, to
-/// fill its vectors of up to 16, so there are never fewer.
+/// The possible numbers of chunks, from `most` down. lavapipe runs units that a cube does not have,
+/// to fill its vectors of up to 16, so there are never fewer.
 fn halvings(most: usize) -> impl Iterator<Item = usize> {
     (4..=most.max(1).ilog2()).rev().map(|power| 1 << power)
 }

@@ -1,18 +1,13 @@
-//! Turns the adjoints of a team's scan into gradients while they are still on the chip.
+//! Turns the adjoints of a block scan into gradients on the chip. For a step `y·M + b`, with
+//! adjoint `a` after it, the gradient by `M` is the outer product `yᵀ·a`; by `b` it is `a`.
 
-use cubecl::prelude::*;
+use super::scan::step_row;
+use super::{BlockShape, SharedRows};
+use crate::kernels::common::prelude::*;
 
-use super::BlockShape;
-use super::scan::place;
-use super::shared_rows::SharedRows;
-use crate::kernels::common::scaling::{product_scales, shifted};
-use crate::kernels::common::{
-    DIAGONAL, Runs, Source, StateArray, Strided, UNUSED, Vec4, exponents, near,
-};
-
-/// For a stack that no two chains share. Each has a slot, or a row, for each of the adjoint's steps.
+/// The gradients of a stack that no two chains share. Each array has a slot or a row for each step.
 #[derive(CubeLaunch, CubeType)]
-pub struct Gradients<F: Float, M: Size> {
+pub struct GradientArrays<F: Float, M: Size> {
     /// The state that each factor was applied to.
     pub forward: StateArray<F, M>,
     pub factors: StateArray<F, M>,
@@ -23,25 +18,25 @@ pub struct Gradients<F: Float, M: Size> {
 }
 
 #[cube]
-impl<F: Float, M: Size> Gradients<F, M> {
-    /// Writes those of a round, one row of a factor's to a unit, and one entry of a bias's.
+impl<F: Float, M: Size> GradientArrays<F, M> {
+    /// Writes a round's gradients. A unit takes one row of a factor's and one entry of a bias's.
     pub fn write<S: Float, N: Size>(
         &mut self,
         adjoints: &SharedRows<F>,
         source: &Source<S, N>,
-        runs: &Runs,
+        runs: &RunLayout,
         round: usize,
         #[comptime] shape: BlockShape,
     ) {
         let size = shape.size;
         for part in 0..size {
             // All are read before any is written, since a write might be to what the next read reads.
-            let mut states = Array::<Vec4<F>>::new(shape.depth);
+            let mut states = Vec4s::<F>::new(shape.depth);
             let mut exponents = Array::<exponents::Exponent>::new(shape.depth);
             #[unroll]
             for n in 0..shape.depth {
-                let step =
-                    ((part * shape.depth + n) * shape.chunks + near(UNIT_POS as usize)) / size;
+                let task = (part * shape.depth + n) * shape.chunks + near(UNIT_POS as usize);
+                let step = task / size;
                 let at = self.forward.first_row(CUBE_POS, min(round + step, runs.steps - 1));
                 states[n] = self.forward.get::<F>(at, 0usize);
                 exponents[n] = self.forward.exponents[at];
@@ -51,16 +46,14 @@ impl<F: Float, M: Size> Gradients<F, M> {
                 let task = (part * shape.depth + n) * shape.chunks + near(UNIT_POS as usize);
                 let (step, row) = (round + task / size, task % size);
                 if step < runs.steps {
-                    let at = place(task / size / shape.depth, task / size % shape.depth, shape);
+                    let at = step_row(task / size / shape.depth, task / size % shape.depth, shape);
                     let (adjoint, exponent) = (adjoints.vec4s[at], adjoints.exponents[at]);
                     let mut code = 0u32;
                     if comptime!(source.layout.coded) {
                         code = source.codes[CUBE_POS * runs.steps + step];
                     }
-                    let (scale, other) = product_scales::<F>(exponents::narrow(exponents::add(
-                        exponents[n],
-                        exponent,
-                    )));
+                    let sum = exponents::narrow(exponents::add(exponents[n], exponent));
+                    let (scale, other) = product_scales::<F>(sum);
                     let mut line = Vec4::<F>::new(F::new(0.0));
                     if code < DIAGONAL {
                         if comptime!(self.transposed) {
@@ -71,16 +64,13 @@ impl<F: Float, M: Size> Gradients<F, M> {
                                 * (adjoint * Vec4::<F>::new(other));
                         }
                     }
-                    let top_row = self.factors.first_row(CUBE_POS, step);
-                    self.factors.write::<F>(top_row + row, 0usize, line);
+                    let base_row = self.factors.first_row(CUBE_POS, step);
+                    self.factors.write::<F>(base_row + row, 0usize, line);
                     #[comptime]
                     if let ComptimeOption::Some(biases) = &mut self.biases {
-                        let value = shifted::<F>(
-                            lane::<F>(adjoint, row),
-                            exponents::narrow(exponent),
-                            3usize,
-                        );
-                        let start = biases.place(CUBE_POS, step);
+                        let entry = lane::<F>(adjoint, row);
+                        let value = shifted::<F>(entry, exponents::narrow(exponent), 3usize);
+                        let start = biases.start(CUBE_POS, step);
                         biases.values[start + row] = select(code == UNUSED, F::new(0.0), value);
                     }
                 }
@@ -89,7 +79,7 @@ impl<F: Float, M: Size> Gradients<F, M> {
     }
 }
 
-/// Indexing a vector at run time would move it out of the registers.
+/// Lane `at` of a vec4. Indexing a vector at run time would move it out of the registers.
 #[cube]
 fn lane<F: Float>(vec4: Vec4<F>, at: usize) -> F {
     select(at < 2, select(at == 0, vec4[0], vec4[1]), select(at == 2, vec4[2], vec4[3]))

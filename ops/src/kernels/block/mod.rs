@@ -1,5 +1,7 @@
-//! Cube-wide reduce and scan of a long run of small factors, as CUB's BlockReduce and BlockScan are.
-//! Each unit folds a chunk of neighbouring steps, and the chunks meet in a tree in shared memory.
+//! Cube-wide reduce and scan of a long run of small factors, like CUB's BlockReduce and BlockScan.
+//!
+//! Matrix products are associative, so a run can be cut into chunks of neighbouring steps. Each
+//! unit folds one chunk in registers, and their products meet in a pairwise tree in shared memory.
 
 mod config;
 mod gradients;
@@ -11,3 +13,4 @@ mod shared_rows;
 
 pub use config::{BlockParams, BlockShape};
 pub use launch::{FusedGradients, reduce, scan, scan_gradients};
+use shared_rows::SharedRows;

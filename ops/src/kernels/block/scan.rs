@@ -1,21 +1,14 @@
-//! Carries one small vector through a chain, parallel in time within a cube, reading each factor once.
+//! The block scan: Blelloch's scan of one small vector through a chain, reading each factor once.
 //!
-//! In a round, each unit holds a few neighbouring steps and multiplies them out as a map, `x·P + o`.
-//! The maps meet in a pairwise tree, the vector goes down that tree to the start of each unit's
-//! steps, and the units take their steps again.
+//! In a round, each unit holds a few neighbouring steps and multiplies them out as an affine map,
+//! `x·P + o`. The up-sweep composes the maps in a pairwise tree. The down-sweep sends the vector
+//! through that tree to the start of each unit's steps, and the units then take their steps again.
 
-use cubecl::prelude::*;
-
-use super::BlockShape;
-use super::gradients::Gradients;
-use super::shared_rows::SharedRows;
+use super::gradients::GradientArrays;
+use super::{BlockShape, SharedRows};
 use crate::kernels::common::indexing::read;
-use crate::kernels::common::scaling::poison;
-use crate::kernels::common::{
-    BEFORE_STEP, Runs, Source, StateArray, Strided, UNUSED, Vec4, along, exponents, near,
-};
-use crate::kernels::unit::prefetch::Prefetch;
-use crate::kernels::unit::rows::Rows;
+use crate::kernels::common::prelude::*;
+use crate::kernels::unit::{Prefetch, UnitRows};
 
 /// A caller's biases: every `steps_per_factor`th of the first `filled` steps takes the next row.
 #[derive(CubeLaunch, CubeType)]
@@ -29,25 +22,26 @@ pub struct Biases<S: Float> {
 
 /// Where the row of a round's step is. Neither a unit's steps nor neighbouring steps share a bank.
 #[cube]
-pub fn place(member: usize, ahead: usize, #[comptime] shape: BlockShape) -> usize {
-    ahead * comptime!(shape.chunks + 2) + member
+pub fn step_row(unit: usize, nth: usize, #[comptime] shape: BlockShape) -> usize {
+    nth * comptime!(shape.chunks + 2) + unit
 }
 
-/// Like [`unit_fold`](crate::kernels::unit::fold) with one run for each chain, of a side up to 4. With
-/// `gradients`, the vector is an adjoint, and they are written in place of its states.
+/// Carries a vector of size up to 4 from `carry_in` to `carry_out`, one chain to a cube, adding any
+/// `biases` and emitting any `states`. With `gradients`, the vector is an adjoint, and they are
+/// written instead of its states.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    heads: &StateArray<F, M>,
+    carry_in: &StateArray<F, M>,
     biases: &ComptimeOption<Biases<T>>,
     states: &mut ComptimeOption<StateArray<P, M>>,
-    gradients: &mut ComptimeOption<Gradients<F, M>>,
-    ends: &mut StateArray<O, M>,
-    runs: &Runs,
+    gradients: &mut ComptimeOption<GradientArrays<F, M>>,
+    carry_out: &mut StateArray<O, M>,
+    runs: &RunLayout,
     #[comptime] shape: BlockShape,
     #[define(F, S, T, O, P)] _types: [StorageType; 5],
 ) {
-    let (size, team, depth) = (shape.size, shape.chunks, shape.depth);
+    let (size, chunks, depth) = (shape.size, shape.chunks, shape.depth);
     let (chain, unit) = (CUBE_POS, near(UNIT_POS as usize));
     if chain >= runs.chains {
         terminate!();
@@ -57,26 +51,21 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
     let adding = biases.is_some();
 
     // `BlockShape::scan_bytes` adds these up. A step's row is first its bias, then its state.
-    let mut steps = SharedRows::<F>::new(comptime!(depth * (team + 2)), size);
+    let mut steps = SharedRows::<F>::new(comptime!(depth * (chunks + 2)), size);
     // The maps as a heap, `size + 1` rows each, and then the vector that each unit starts from.
-    let starts = comptime!(2 * team * (size + 1));
-    let mut maps = SharedRows::<F>::new(comptime!(starts + team), size);
-    let mut row = Rows::<F>::new(0usize, comptime!(shape.unit(1)));
+    let starts = comptime!(2 * chunks * (size + 1));
+    let mut maps = SharedRows::<F>::new(comptime!(starts + chunks), size);
+    let mut row = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
     if unit == 0 {
-        row.load::<M>(heads, heads.first_row(chain, 0usize));
+        row.load::<M>(carry_in, carry_in.first_row(chain, 0usize));
         maps.put(starts.runtime(), &row, 0usize, F::new(1.0), true);
     }
 
-    for round in range_stepped(0usize, runs.steps, comptime!(team * depth)) {
+    for round in range_stepped(0usize, runs.steps, comptime!(chunks * depth)) {
         let first = round + unit * depth;
-        let factors = Prefetch::<F>::read::<S, N>(
-            source,
-            runs,
-            (chain, origin),
-            first,
-            runs.steps,
-            unit_shape,
-        );
+        let end = runs.steps;
+        let factors =
+            Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), first, end, unit_shape);
         #[comptime]
         if let ComptimeOption::Some(biases) = biases {
             stage_biases::<F, S, T, N>(&mut steps, source, biases, runs, round, shape);
@@ -85,40 +74,40 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
         sync_cube();
 
         // No map is needed of the last unit with steps to take, or of any after it.
-        let members = min((runs.steps - round + comptime!(depth - 1)) / depth, team);
-        if unit + 1 < members {
+        let busy = min((runs.steps - round + comptime!(depth - 1)) / depth, chunks);
+        if unit + 1 < busy {
             own_map::<F>(&factors, &steps, &mut maps, adding, shape);
         }
-        sweep::<F>(&mut maps, members, adding, shape);
+        sweep::<F>(&mut maps, busy, adding, shape);
 
-        if unit < members {
+        if unit < busy {
             maps.take(starts + unit, &mut row);
             let mut bad = false;
             #[unroll]
-            for ahead in 0..depth {
-                if first + ahead < runs.steps {
-                    let at = place(unit, ahead.runtime(), shape);
-                    let mut kept = Rows::<F>::new(0usize, comptime!(shape.unit(1)));
+            for nth in 0..depth {
+                if first + nth < runs.steps {
+                    let at = step_row(unit, nth.runtime(), shape);
+                    let mut kept = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
                     kept.copy(&row);
-                    let kept_taint = poison::<F>(bad);
-                    bad = bad || factors.strays[ahead];
-                    factors.multiply(&mut row, ahead);
+                    let kept_mask = nan_if::<F>(bad);
+                    bad = bad || factors.invalid[nth];
+                    factors.multiply(&mut row, nth);
                     if adding {
                         steps.add(at, &mut row);
                     }
                     if runs.moment == BEFORE_STEP {
-                        steps.put(at, &kept, 0usize, kept_taint, false);
+                        steps.put(at, &kept, 0usize, kept_mask, false);
                     } else {
-                        steps.put(at, &row, 0usize, poison::<F>(bad), false);
+                        steps.put(at, &row, 0usize, nan_if::<F>(bad), false);
                     }
                 }
             }
             if first + depth >= runs.steps {
-                let top_row = ends.first_row(chain, 0usize);
-                row.store::<O, M>(ends, top_row, bad, true);
-            } else if unit + 1 == team {
+                let base_row = carry_out.first_row(chain, 0usize);
+                row.store::<O, M>(carry_out, base_row, bad, true);
+            } else if unit + 1 == chunks {
                 // The heap leaves row 0 free.
-                maps.put(0usize, &row, 0usize, poison::<F>(bad), true);
+                maps.put(0usize, &row, 0usize, nan_if::<F>(bad), true);
             }
         }
         // Publishes the states and the next round's start.
@@ -140,19 +129,20 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
     }
 }
 
-/// Fills `steps` with a round's biases. A unit takes the rows that it takes in [`write_states`].
+/// Fills `steps` with a round's biases. A unit takes the rows that it takes in [`write_states()`],
+/// so no barrier is needed between the two.
 #[cube]
 fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
     steps: &mut SharedRows<F>,
     source: &Source<S, N>,
     biases: &Biases<T>,
-    runs: &Runs,
+    runs: &RunLayout,
     round: usize,
     #[comptime] shape: BlockShape,
 ) {
     let halve = biases.steps_per_factor - 1;
-    let origin = biases.rows.place(CUBE_POS, 0usize);
-    let mut rows = Array::<Vec4<F>>::new(shape.depth);
+    let origin = biases.rows.start(CUBE_POS, 0usize);
+    let mut rows = Vec4s::<F>::new(shape.depth);
     #[unroll]
     for n in 0..shape.depth {
         let step = round + n * shape.chunks + UNIT_POS as usize;
@@ -167,22 +157,19 @@ fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
     #[unroll]
     for n in 0..shape.depth {
         let step = n * shape.chunks + near(UNIT_POS as usize);
-        let mut row = Array::<Vec4<F>>::new(1usize);
+        let mut row = Vec4s::<F>::new(1usize);
         row[0] = rows[n];
-        steps.put_normalised(
-            place(step / shape.depth, step % shape.depth, shape),
-            &row,
-            exponents::zero(),
-        );
+        let at = step_row(step / shape.depth, step % shape.depth, shape);
+        steps.put_normalised(at, &row, exponents::zero());
     }
 }
 
-/// Writes a round's states, neighbouring units to neighbouring addresses.
+/// Writes a round's states. Neighbouring units take neighbouring addresses, to coalesce the writes.
 #[cube]
 fn write_states<F: Float, P: Float, M: Size>(
     steps: &SharedRows<F>,
     states: &mut StateArray<P, M>,
-    runs: &Runs,
+    runs: &RunLayout,
     round: usize,
     #[comptime] shape: BlockShape,
 ) {
@@ -192,10 +179,10 @@ fn write_states<F: Float, P: Float, M: Size>(
         let (slot, wanted) =
             runs.state_slot(round + step + min(runs.moment, 1), 0usize, runs.steps);
         if wanted && round + step < runs.steps {
-            let at = place(step / shape.depth, step % shape.depth, shape);
+            let at = step_row(step / shape.depth, step % shape.depth, shape);
             let (row, exponent) = (states.first_row(CUBE_POS, slot), steps.exponents[at]);
-            states.note(row, exponent);
-            let shift = states.noted_shift(exponent);
+            states.set_exponent(row, exponent);
+            let shift = states.output_shift(exponent);
             states.put::<F>(row, 0usize, steps.vec4s[at], shift);
         }
     }
@@ -212,58 +199,58 @@ fn own_map<F: Float>(
 ) {
     let unit = near(UNIT_POS as usize);
     let leaf = (shape.chunks + unit) * comptime!(shape.size + 1);
-    let mut product = Rows::<F>::new(0usize, comptime!(shape.unit(shape.size)));
-    let mut offset = Rows::<F>::new(0usize, comptime!(shape.unit(1)));
-    let mut bad = factors.strays[0];
+    let mut product = UnitRows::<F>::new(0usize, comptime!(shape.unit(shape.size)));
+    let mut offset = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
+    let mut bad = factors.invalid[0];
     factors.start(&mut product);
     if adding {
-        steps.take(place(unit, 0usize, shape), &mut offset);
+        steps.take(step_row(unit, 0usize, shape), &mut offset);
     }
     #[unroll]
-    for ahead in 1..shape.depth {
-        bad = bad || factors.strays[ahead];
-        factors.multiply(&mut product, ahead);
+    for nth in 1..shape.depth {
+        bad = bad || factors.invalid[nth];
+        factors.multiply(&mut product, nth);
         if adding {
-            factors.multiply(&mut offset, ahead);
-            steps.add(place(unit, ahead.runtime(), shape), &mut offset);
+            factors.multiply(&mut offset, nth);
+            steps.add(step_row(unit, nth.runtime(), shape), &mut offset);
         }
     }
     #[unroll]
     for i in 0..shape.size {
-        maps.put(leaf + i, &product, i, poison::<F>(bad), true);
+        maps.put(leaf + i, &product, i, nan_if::<F>(bad), true);
     }
     if adding {
         maps.put(leaf + shape.size, &offset, 0usize, F::new(1.0), true);
     }
 }
 
-/// Goes up the heap, joining pairs of maps, then down it with the vector, to the start of each of
-/// the first `members` units. Either way, a task is to send one row through one map.
+/// Goes up the heap, composing pairs of maps, then down it with the vector, to the start of each of
+/// the first `busy` units. Either way, a task is to send one row through one map.
 #[cube]
 fn sweep<F: Float>(
     maps: &mut SharedRows<F>,
-    members: usize,
+    busy: usize,
     #[comptime] adding: bool,
     #[comptime] shape: BlockShape,
 ) {
-    let (team, pitch) = (shape.chunks, comptime!(shape.size + 1));
+    let (chunks, pitch) = (shape.chunks, comptime!(shape.size + 1));
     let rows = comptime!(shape.size + usize::from(adding));
-    let (levels, starts) = (comptime!(team.ilog2() as usize), comptime!(2 * team * pitch));
+    let (levels, starts) = (comptime!(chunks.ilog2() as usize), comptime!(2 * chunks * pitch));
     for stage in 1..comptime!(2 * levels) {
         // Publishes the last stage.
         sync_cube();
         let up = stage < levels;
         // The nodes that are made, or passed through, each cover `2^level` units. Only those that
-        // end before the last member count.
+        // end before the last busy unit count.
         let level = select(up, stage, comptime!(2 * levels - 1) - stage);
-        let nodes = (members - 1) >> level;
+        let nodes = (busy - 1) >> level;
         let tasks = select(up, nodes * rows, nodes - nodes / 2);
-        for task in range_stepped(near(UNIT_POS as usize), tasks, team) {
+        for task in range_stepped(near(UNIT_POS as usize), tasks, chunks) {
             let mut from = starts + (task << (level + 1));
-            let mut through = ((team >> level) + 2 * task) * pitch;
+            let mut through = ((chunks >> level) + 2 * task) * pitch;
             let mut to = from + (1usize << level);
             if up {
-                let node = (team >> level) + task / rows;
+                let node = (chunks >> level) + task / rows;
                 from = 2 * node * pitch + task % rows;
                 through = (2 * node + 1) * pitch;
                 to = node * pitch + task % rows;

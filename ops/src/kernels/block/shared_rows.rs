@@ -1,15 +1,12 @@
-//! Scaled rows in shared memory, through which the units of a team pass their work to each other.
+//! Scaled rows in shared memory, through which the units of a cube pass their work to each other.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::scaling::{excess, level, magnitude, shifted, shifted_vec4};
-use crate::kernels::common::{Exponent, Vec4, exponents, near, vec4_peak};
-use crate::kernels::unit::rows::Rows;
+use crate::kernels::common::prelude::*;
+use crate::kernels::unit::UnitRows;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
 const NOWHERE: i32 = -(1 << 30);
 
-/// Row `r` is worth its vec4s times `2^exponents[r]`. `UnitShape::shelf_bytes` adds these up.
+/// Row `r` is worth its vec4s times `2^exponents[r]`. `BlockShape::rows_bytes` adds these up.
 #[derive(CubeType)]
 pub struct SharedRows<F: Float> {
     pub vec4s: SharedMemory<Vec4<F>>,
@@ -21,28 +18,25 @@ pub struct SharedRows<F: Float> {
 #[cube]
 impl<F: Float> SharedRows<F> {
     pub fn new(#[comptime] rows: usize, #[comptime] size: usize) -> SharedRows<F> {
-        SharedRows::<F> {
-            vec4s: SharedMemory::new(comptime!(rows * size.div_ceil(4))),
-            exponents: SharedMemory::new(rows),
-            size,
-        }
+        let vec4s = SharedMemory::<Vec4<F>>::new(comptime!(rows * size.div_ceil(4)));
+        SharedRows::<F> { vec4s, exponents: SharedMemory::new(rows), size }
     }
 
-    /// Stores row `i` of `rows`, times `taint`: `normalised`, as a factor's row or a bias must be, or
-    /// else as it rests.
+    /// Stores row `i` of `rows`, times `nan_mask`: `normalised`, as a factor's row or a bias must
+    /// be, or else as it stands.
     pub fn put(
         &mut self,
         at: usize,
-        rows: &Rows<F>,
+        rows: &UnitRows<F>,
         #[comptime] i: usize,
-        taint: F,
+        nan_mask: F,
         #[comptime] normalised: bool,
     ) {
         let width = comptime!(self.size.div_ceil(4));
-        let mut vec4s = Array::<Vec4<F>>::new(width);
+        let mut vec4s = Vec4s::<F>::new(width);
         #[unroll]
         for vec4 in 0..width {
-            vec4s[vec4] = rows.vec4(i, vec4, taint);
+            vec4s[vec4] = rows.vec4(i, vec4, nan_mask);
         }
         if comptime!(normalised) {
             self.put_normalised(at, &vec4s, rows.exponent(i));
@@ -56,7 +50,7 @@ impl<F: Float> SharedRows<F> {
     }
 
     /// Stores `vec4s × 2^exponent` with its largest magnitude in `[0.5, 1)`.
-    pub fn put_normalised(&mut self, at: usize, vec4s: &Array<Vec4<F>>, exponent: Exponent) {
+    pub fn put_normalised(&mut self, at: usize, vec4s: &Vec4s<F>, exponent: Exponent) {
         let width = comptime!(self.size.div_ceil(4));
         let mut peak = vec4_peak::<F>(vec4s[0]);
         #[unroll]
@@ -64,11 +58,8 @@ impl<F: Float> SharedRows<F> {
             peak = max(peak, vec4_peak::<F>(vec4s[vec4]));
         }
         let over = excess::<F>(peak);
-        self.exponents[at] = exponents::pick(
-            peak == F::new(0.0),
-            exponents::empty(),
-            exponents::offset(exponent, over),
-        );
+        let (zero, empty) = (peak == F::new(0.0), exponents::empty());
+        self.exponents[at] = exponents::pick(zero, empty, exponents::offset(exponent, over));
         #[unroll]
         for vec4 in 0..width {
             self.vec4s[near(at * width) + vec4] = shifted_vec4::<F>(vec4s[vec4], -over, 2usize);
@@ -99,7 +90,7 @@ impl<F: Float> SharedRows<F> {
     }
 
     /// Starts the one row of `row` from row `at`.
-    pub fn take(&self, at: usize, row: &mut Rows<F>) {
+    pub fn take(&self, at: usize, row: &mut UnitRows<F>) {
         let mut entries = Array::<F>::new(comptime!(self.size));
         let mut exponents = Array::<Exponent>::new(1usize);
         self.read(at, &mut entries, &mut exponents, 1usize);
@@ -107,18 +98,18 @@ impl<F: Float> SharedRows<F> {
     }
 
     /// Multiplies `rows` by the matrix whose rows start at `at`.
-    pub fn multiply(&self, at: usize, rows: &mut Rows<F>) {
+    pub fn multiply(&self, at: usize, rows: &mut UnitRows<F>) {
         let size = comptime!(self.size);
         let mut entries = Array::<F>::new(size * size);
         let mut exponents = Array::<Exponent>::new(size);
         self.read(at, &mut entries, &mut exponents, size);
-        rows.absorb(&exponents, 0usize);
+        rows.align_exponents(&exponents, 0usize);
         rows.step(&entries, 0usize);
     }
 
     /// Row `to` becomes row `from` times the matrix at `through`, plus the row after that if
-    /// `biased`. All are single vec4s, normalised, so the product need not be guarded and done again.
-    /// The matrix is of a few hundred factors, so its exponents are small.
+    /// `biased`. All are single vec4s, normalised, so the product need not be guarded and done
+    /// again. The matrix is of a few hundred factors, so its exponents are small.
     pub fn send(
         &mut self,
         from: usize,
@@ -127,7 +118,7 @@ impl<F: Float> SharedRows<F> {
         biased: bool,
         #[comptime] ever_biased: bool,
     ) {
-        let (size, level) = (comptime!(self.size), level::<F>());
+        let (size, target) = (comptime!(self.size), target_exponent::<F>());
         let (row, own, through) = (self.vec4s[from], self.exponents[from], near(through));
         let mut exponents = Array::<i32>::new(size);
         let mut largest = NOWHERE.runtime();
@@ -138,39 +129,33 @@ impl<F: Float> SharedRows<F> {
             let term = magnitude::<F>(row[k]) + exponents[k];
             largest = max(largest, select(row[k] != F::new(0.0), term, NOWHERE));
         }
-        let mut top = exponents::pick(
-            largest > NOWHERE / 2,
-            exponents::offset(own, largest),
-            exponents::empty(),
-        );
-        let mut sum = Array::<Vec4<F>>::new(1usize);
+        let (nonzero, found) = (largest > NOWHERE / 2, exponents::offset(own, largest));
+        let mut max_exp = exponents::pick(nonzero, found, exponents::empty());
+        let mut sum = Vec4s::<F>::new(1usize);
         sum[0] = Vec4::<F>::new(F::new(0.0));
         if ever_biased {
             if biased {
                 let exponent = self.exponents[through + size];
-                top = exponents::larger(top, exponent);
-                let scale =
-                    shifted::<F>(F::new(1.0), exponents::gap(exponent, top) + level, 2usize);
+                max_exp = exponents::larger(max_exp, exponent);
+                let shift = exponents::gap(exponent, max_exp) + target;
+                let scale = shifted::<F>(F::new(1.0), shift, 2usize);
                 sum[0] = self.vec4s[through + size] * Vec4::<F>::new(scale);
             }
         }
-        let lift = exponents::gap(own, top) + level;
+        let lift = exponents::gap(own, max_exp) + target;
         #[unroll]
         for k in 0..size {
             let entry = shifted::<F>(row[k], exponents[k] + lift, 2usize);
             sum[0] = fma(Vec4::<F>::new(entry), self.vec4s[through + k], sum[0]);
         }
-        self.put_normalised(
-            to,
-            &sum,
-            exponents::offset(exponents::or_zero(top), comptime!(-level)),
-        );
+        let exponent = exponents::offset(exponents::or_zero(max_exp), comptime!(-target));
+        self.put_normalised(to, &sum, exponent);
     }
 
     /// Adds row `at` to the one row of `row`.
-    pub fn add(&self, at: usize, row: &mut Rows<F>) {
+    pub fn add(&self, at: usize, row: &mut UnitRows<F>) {
         let width = comptime!(self.size.div_ceil(4));
-        let mut vec4s = Array::<Vec4<F>>::new(width);
+        let mut vec4s = Vec4s::<F>::new(width);
         let mut exponents = Array::<Exponent>::new(1usize);
         exponents[0] = self.exponents[at];
         #[unroll]

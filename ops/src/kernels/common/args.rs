@@ -1,23 +1,23 @@
 //! Turns the host's descriptions into kernels' arguments, and checks their sizes on the way.
 //!
-//! The kernels do no bounds checks, so each launch's safety rests on what is established here:
+//! The kernels do no bounds checks, so each launch's safety rests on these facts:
 //!
-//! - A [`View`](crate::device::View) lies within its buffer, and vectors are used only where an
-//!   [`Access`] found the last one whole.
+//! - A [`View`] lies within its buffer, and vectors are used only where an [`Access`] found the last
+//!   one whole.
 //! - A code names a stored matrix only once its index has been compared with the table's length.
 //! - [`states`] and [`codes`] panic unless a buffer holds every slot that the launch reaches.
 //! - A buffer that a launch both reads and writes is one argument of it. A stand-in is never touched.
+//!
+//! Two things are left to the caller, and are not checked. An [`Operand`], with its codes, and any
+//! other [`Window`] must have the launch's chains and steps. States whose exponents a kernel uses
+//! without asking for their content, such as biases, must be [`SCALED`].
 
 use cubecl::ir::{AddressType, ElemType, StorageType};
-use cubecl::prelude::*;
-use cubecl::server::Handle;
 
-use super::indexing::{BatchLaunch, RunsLaunch, SpanLaunch, StridedLaunch};
+use super::indexing::{BatchLaunch, PositionsLaunch, RunLayoutLaunch, StridedLaunch};
+use super::prelude::*;
 use super::source::SourceLaunch;
 use super::state_array::StateArrayLaunch;
-use super::{Access, Moment, Operand, Pass, Positions, StateArray};
-use crate::device::{Axes, Gpu, States, Window};
-use crate::spec::Scalar;
 
 pub fn storage(scalar: Scalar) -> StorageType {
     ElemType::from(scalar).into()
@@ -31,19 +31,42 @@ pub fn array<R: Runtime>(handle: &Handle, item_bytes: usize) -> ArrayArg<R> {
 }
 
 /// A buffer, or a stand-in for an argument that the kernel does not touch.
-fn array_or_stand_in<R: Runtime>(
-    gpu: &Gpu<R>,
-    handle: &Option<Handle>,
-    bytes: usize,
-) -> ArrayArg<R> {
+fn or_stand_in<R: Runtime>(gpu: &Gpu<R>, handle: &Option<Handle>, bytes: usize) -> ArrayArg<R> {
     array(&handle.clone().unwrap_or_else(|| gpu.empty(16)), bytes)
 }
 
-/// 32-bit offsets, unless a buffer, given with the size of its items, is too long for them.
-pub fn addressing<'a>(buffers: impl IntoIterator<Item = (&'a Handle, usize)>) -> AddressType {
+/// What every launch starts with: the client, the grid, and the width of the kernel's offsets.
+pub type Grid<'a, R> = (&'a ComputeClient<R>, CubeCount, CubeDim, AddressType);
+
+/// At least `count` cubes of `units` units. Offsets are 32-bit, unless one of the `buffers`, each
+/// given with the size of its items, is too long for them.
+pub fn cubes<'a, 'b, R: Runtime>(
+    gpu: &'a Gpu<R>,
+    [count, units]: [usize; 2],
+    buffers: impl IntoIterator<Item = (&'b Handle, usize)>,
+) -> Grid<'a, R> {
     let long = |(handle, item): (&Handle, usize)| handle.size_in_used() / item as u64 >= 1 << 31;
-    if buffers.into_iter().any(long) { AddressType::U64 } else { AddressType::U32 }
+    let address = if buffers.into_iter().any(long) { AddressType::U64 } else { AddressType::U32 };
+    (&gpu.client, gpu.grid(count), CubeDim::new_1d(units as u32), address)
 }
+
+/// The [`cubes`] for at least `units` units that share nothing.
+pub fn flat<'a, 'b, R: Runtime>(
+    gpu: &'a Gpu<R>,
+    units: usize,
+    buffers: impl IntoIterator<Item = (&'b Handle, usize)>,
+) -> Grid<'a, R> {
+    cubes(gpu, [units.div_ceil(FLAT_UNITS), FLAT_UNITS], buffers)
+}
+
+/// `launch!(kernel(grid, arguments..))` launches a kernel on a [`Grid`], with no bounds checks.
+macro_rules! launch {
+    ($($kernel:ident)::+($grid:expr, $($argument:expr),+ $(,)?)) => {{
+        let (client, cubes, units, address) = $grid;
+        $($kernel)::+::launch_unchecked(client, cubes, units, address, $($argument),+)
+    }};
+}
+pub(crate) use launch;
 
 pub fn batch<R: Runtime>(axes: &Axes, first: usize) -> BatchLaunch<R> {
     let (mut sizes, mut strides) = (SequenceArg::new(), SequenceArg::new());
@@ -56,18 +79,18 @@ pub fn batch<R: Runtime>(axes: &Axes, first: usize) -> BatchLaunch<R> {
 
 pub fn strided<S: Float, R: Runtime>(window: &Window<Scalar>) -> StridedLaunch<S, R> {
     let Window { view, first_chain, offset, step, .. } = window;
-    let (values, batch) =
-        (array(&view.handle, view.elem.bytes()), batch(&window.batch, *first_chain));
+    let values = array(&view.handle, view.elem.bytes());
+    let batch = batch(&window.batch, *first_chain);
     StridedLaunch::new(values, batch, *offset, *step, view.axis(2).1, view.axis(1).1)
 }
 
-pub fn runs<R: Runtime>(pass: Pass, moment: Option<Moment>) -> RunsLaunch<R> {
+pub fn runs<R: Runtime>(pass: Pass, moment: Option<Moment>) -> RunLayoutLaunch<R> {
     let moment = moment.unwrap_or(Moment::BeforeStep) as usize;
-    RunsLaunch::new(pass.chains, pass.steps, pass.run, pass.runs(), moment)
+    RunLayoutLaunch::new(pass.chains, pass.steps, pass.run, pass.runs(), moment)
 }
 
-pub fn span<R: Runtime>(at: Positions) -> SpanLaunch<R> {
-    SpanLaunch::new(at.chains, at.steps, at.count(), at.steps_per_factor)
+pub fn positions<R: Runtime>(at: Positions) -> PositionsLaunch<R> {
+    PositionsLaunch::new(at.chains, at.steps, at.count, at.steps_per_factor)
 }
 
 /// Any codes, of which the launch reads `steps` for each of `chains`.
@@ -89,8 +112,8 @@ pub fn source<S: Float, N: Size, R: Runtime>(
     SourceLaunch::new(
         array(&view.handle, vector_bytes),
         factors.imaginary.as_ref().map(|(view, _)| array(&view.handle, vector_bytes)).into(),
-        array_or_stand_in(gpu, &factors.exponents, 8),
-        array_or_stand_in(gpu, &factors.codes, 4),
+        or_stand_in(gpu, &factors.exponents, 8),
+        or_stand_in(gpu, &factors.codes, 4),
         factors.weights().map(strided).into(),
         batch(axes, *first_chain),
         *offset,
@@ -110,7 +133,7 @@ pub fn states<O: Float, M: Size, R: Runtime>(
     assert!(states.hold(reach), "a launch reaches {reach:?} of {states:?}");
     let &States { ref buffer, rows, size, first, per_chain, stride, content } = states;
     let values = array(&buffer.values, states.width() * buffer.scalar.bytes());
-    let exponents = array_or_stand_in(gpu, &buffer.exponents, 8);
+    let exponents = or_stand_in(gpu, &buffer.exponents, 8);
     StateArrayLaunch::new(values, exponents, first, per_chain, stride, content, rows, size)
 }
 

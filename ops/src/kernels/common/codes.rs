@@ -1,6 +1,6 @@
 //! A code is a `u32` that names one step's factor, so that folds never read a caller's integers.
 //!
-//! A code below [`DIAGONAL`] names a stored matrix: a table's entry, a word, or a place in a stack.
+//! A code below [`DIAGONAL`] names a stored matrix: a table's entry, a word, or a position in a stack.
 
 /// This plus a position names that position's diagonal matrix: of weights, or of powers of two.
 pub const DIAGONAL: u32 = 1 << 31;

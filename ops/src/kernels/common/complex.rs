@@ -1,19 +1,17 @@
 //! A complex factor as the real matrix `[[re, im], [-im, re]]`, read from its two parts where they lie.
 
-use cubecl::prelude::*;
+use super::prelude::*;
 
-use super::{Source, SourceLayout, Vec4, stored};
-
-/// −1 in the block that holds `-im`, and 1 elsewhere.
+/// The sign of an entry: −1 in the quadrant that holds `-im`, and 1 elsewhere.
 #[cube]
 pub fn sign<F: Float>(row: usize, column: usize, #[comptime] layout: SourceLayout) -> F {
-    let (side, conjugated) =
-        (comptime!(layout.size / 2), comptime!(layout.conjugated == Some(true)));
-    let negated = (row >= side) != conjugated && (column >= side) == conjugated;
+    let half = comptime!(layout.size / 2);
+    let conjugated = comptime!(layout.conjugated == Some(true));
+    let negated = (row >= half) != conjugated && (column >= half) == conjugated;
     select(negated, F::new(-1.0), F::new(1.0))
 }
 
-/// Gives a [`vec4`] its signs. Those of a real factor stay as they are.
+/// Gives a [`vec4()`] its signs. Those of a real factor stay as they are.
 #[cube]
 pub fn signed<F: Float>(
     unsigned: Vec4<F>,
@@ -35,7 +33,7 @@ pub fn signed<F: Float>(
     }
 }
 
-/// An entry of the factor at `base`, without its [`sign`].
+/// An entry of the factor at `base`, without its [`sign()`].
 #[cube]
 pub fn entry<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
@@ -44,17 +42,17 @@ pub fn entry<F: Float, S: Float, N: Size>(
     row: usize,
     column: usize,
 ) -> F {
-    let side = comptime!(source.layout.size / 2);
-    let at = base + row % side * source.row + column % side * source.column;
-    if (row >= side) == (column >= side) {
+    let half = comptime!(source.layout.size / 2);
+    let at = base + row % half * source.row + column % half * source.column;
+    if (row >= half) == (column >= half) {
         stored::scalar::<F, S, N>(&source.values, at)
     } else {
         stored::scalar::<F, S, N>(imaginary, at)
     }
 }
 
-/// A vec4 of one of its rows, likewise, with zeros past the end. With vectors, a part's rows are
-/// whole vec4s.
+/// A vec4 of a row of the factor at `base`, without its signs, and with zeros past the row's end.
+/// Vectors are used only if a part's rows are whole vec4s.
 #[cube]
 pub fn vec4<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
@@ -64,11 +62,11 @@ pub fn vec4<F: Float, S: Float, N: Size>(
     vec4: usize,
 ) -> Vec4<F> {
     let (size, width) = (comptime!(source.layout.size), N::value());
-    let side = comptime!(size / 2);
+    let half = comptime!(size / 2);
     let mut value = Vec4::<F>::new(F::new(0.0));
     if comptime!(width == 4) {
-        let at = (base + row % side * source.row) / 4 + vec4 % comptime!(side / 4);
-        if (row >= side) == (vec4 * 4 >= side) {
+        let at = (base + row % half * source.row) / 4 + vec4 % comptime!(half / 4);
+        if (row >= half) == (vec4 * 4 >= half) {
             value = Vec4::<F>::cast_from(source.values[at]);
         } else {
             value = Vec4::<F>::cast_from(imaginary[at]);
@@ -84,7 +82,7 @@ pub fn vec4<F: Float, S: Float, N: Size>(
     value
 }
 
-/// All of it, into `out`, row-major from `at`.
+/// Reads all of the factor at `base` into `out`, with its signs, row-major from `at`.
 #[cube]
 pub fn whole<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
@@ -94,34 +92,20 @@ pub fn whole<F: Float, S: Float, N: Size>(
     #[comptime] at: usize,
 ) {
     let layout = comptime!(source.layout);
-    let (size, side) = (layout.size, comptime!(layout.size / 2));
-    let (mut re, mut im) = (Array::<F>::new(side * side), Array::<F>::new(side * side));
-    let (row, column) = (source.row, source.column);
-    stored::square::<F, S, N>(
-        &source.values,
-        (base, row, column),
-        &mut re,
-        0usize,
-        side,
-        layout.strides,
-    );
-    stored::square::<F, S, N>(
-        imaginary,
-        (base, row, column),
-        &mut im,
-        0usize,
-        side,
-        layout.strides,
-    );
+    let (size, half) = (layout.size, comptime!(layout.size / 2));
+    let (mut re, mut im) = (Array::<F>::new(half * half), Array::<F>::new(half * half));
+    let (at_base, strides) = ((base, source.row, source.column), layout.strides);
+    stored::square::<F, S, N>(&source.values, at_base, &mut re, 0usize, half, strides);
+    stored::square::<F, S, N>(imaginary, at_base, &mut im, 0usize, half, strides);
     #[unroll]
-    for entry in 0..side * side {
-        let upper = comptime!(at + entry / side * size + entry % side);
-        let lower = comptime!(upper + side * size);
+    for entry in 0..half * half {
+        let upper = comptime!(at + entry / half * size + entry % half);
+        let lower = comptime!(upper + half * size);
         let turned =
             if comptime!(layout.conjugated == Some(true)) { -im[entry] } else { im[entry] };
         out[upper] = re[entry];
-        out[upper + side] = turned;
+        out[upper + half] = turned;
         out[lower] = -turned;
-        out[lower + side] = re[entry];
+        out[lower + half] = re[entry];
     }
 }

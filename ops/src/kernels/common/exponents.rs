@@ -1,7 +1,7 @@
-//! Arithmetic on exponents in the stored form that [`crate::exponent`] describes.
+//! Arithmetic on 64-bit exponents. WGSL has no 64-bit integers, so each is two `i32`s, as
+//! [`crate::exponent`] describes.
 
-use cubecl::prelude::*;
-
+use super::prelude::*;
 use crate::spec::exponent::{EMPTY, HALF, HIGH_LIMIT, LOW_BITS};
 
 /// An exponent: `[high, low]`.
@@ -11,10 +11,10 @@ pub type Exponent = Vector<i32, Const<2>>;
 #[cube]
 pub fn carried(high: i32, low: i32) -> Exponent {
     let carry = (low + HALF) >> LOW_BITS;
-    let mut wide = Exponent::empty();
-    wide[0] = high + carry;
-    wide[1] = low - carry * comptime!(1i32 << LOW_BITS);
-    wide
+    let mut pair = Exponent::empty();
+    pair[0] = high + carry;
+    pair[1] = low - carry * comptime!(1i32 << LOW_BITS);
+    pair
 }
 
 #[cube]
@@ -25,10 +25,10 @@ pub fn zero() -> Exponent {
 /// The exponent of a row of zeros.
 #[cube]
 pub fn empty() -> Exponent {
-    let mut wide = Exponent::empty();
-    wide[0] = EMPTY;
-    wide[1] = 0i32;
-    wide
+    let mut pair = Exponent::empty();
+    pair[0] = EMPTY;
+    pair[1] = 0i32;
+    pair
 }
 
 #[cube]
@@ -77,10 +77,10 @@ pub fn differ(a: Exponent, b: Exponent) -> bool {
 
 #[cube]
 pub fn pick(first: bool, a: Exponent, b: Exponent) -> Exponent {
-    let mut wide = Exponent::empty();
-    wide[0] = select(first, a[0], b[0]);
-    wide[1] = select(first, a[1], b[1]);
-    wide
+    let mut pair = Exponent::empty();
+    pair[0] = select(first, a[0], b[0]);
+    pair[1] = select(first, a[1], b[1]);
+    pair
 }
 
 #[cube]

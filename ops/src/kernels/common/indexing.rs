@@ -1,8 +1,6 @@
 //! How a launch finds its chains, runs and steps.
 
-use cubecl::prelude::*;
-
-use super::{Vec4, along};
+use super::prelude::*;
 
 /// Maps a chain's number to an offset, over any batch axes, innermost first.
 #[derive(CubeLaunch, CubeType)]
@@ -17,23 +15,23 @@ pub struct Batch {
 impl Batch {
     pub fn offset(&self, chain: usize) -> usize {
         let inner = comptime!(self.sizes.len() - 1);
-        let mut rest = self.first + chain;
+        let mut remaining = self.first + chain;
         let mut offset = 0usize;
         #[unroll]
         for axis in 0..inner {
-            offset += rest % self.sizes[axis] * self.strides[axis];
-            rest /= self.sizes[axis];
+            offset += remaining % self.sizes[axis] * self.strides[axis];
+            remaining /= self.sizes[axis];
         }
-        offset + rest * self.strides[inner]
+        offset + remaining * self.strides[inner]
     }
 }
 
-/// The number of [`Moment::BeforeStep`](super::pass::Moment::BeforeStep).
+/// The number of [`Moment::BeforeStep`].
 pub const BEFORE_STEP: usize = 0;
 
 /// How a pass cuts each chain into runs.
 #[derive(CubeLaunch, CubeType)]
-pub struct Runs {
+pub struct RunLayout {
     pub chains: usize,
     /// The steps in a chain.
     pub steps: usize,
@@ -41,12 +39,12 @@ pub struct Runs {
     pub length: usize,
     /// The runs in a chain.
     pub count: usize,
-    /// The [`Moment`](super::pass::Moment) at which a fold that emits states takes each, as its number.
+    /// The [`Moment`] at which a fold that emits states takes each, as its number.
     pub moment: usize,
 }
 
 #[cube]
-impl Runs {
+impl RunLayout {
     /// The slot of the state that comes before `step`, and whether the run `start..end` writes it.
     pub fn state_slot(&self, step: usize, start: usize, end: usize) -> (usize, bool) {
         let halve = self.moment / 2;
@@ -59,13 +57,24 @@ impl Runs {
 }
 
 /// Some whole factors of each chain, for the kernels that take every position by itself.
-#[derive(CubeLaunch, CubeType)]
-pub struct Span {
+#[derive(Debug, Clone, Copy, CubeLaunch, CubeType)]
+pub struct Positions {
     pub chains: usize,
-    /// The steps in a chain, which are `positions × steps_per_factor`.
+    /// The steps in a chain, which are `count × steps_per_factor`.
     pub steps: usize,
-    pub positions: usize,
+    pub count: usize,
     pub steps_per_factor: usize,
+}
+
+impl Positions {
+    pub fn new(chains: usize, steps: usize, steps_per_factor: usize) -> Self {
+        Self { chains, steps, count: steps / steps_per_factor, steps_per_factor }
+    }
+
+    /// The chains, and the slots of each, of states that have one for each step.
+    pub fn by_step(&self) -> [usize; 2] {
+        [self.chains, self.steps]
+    }
 }
 
 /// `[..b, steps, rows, size]` scalars, at any strides.
@@ -82,7 +91,7 @@ pub struct Strided<S: Float> {
 #[cube]
 impl<S: Float> Strided<S> {
     /// Where a step of a chain starts.
-    pub fn place(&self, chain: usize, step: usize) -> usize {
+    pub fn start(&self, chain: usize, step: usize) -> usize {
         self.offset + self.batch.offset(chain) + along(step, self.step)
     }
 }

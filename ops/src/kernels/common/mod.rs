@@ -1,6 +1,6 @@
-//! What every family shares. [`source`] says where the factors come from, [`state_array`] where rows
-//! come from and go to, and [`scaling`] keeps them in range on the way. On the host, [`operand`] and
-//! [`pass`] describe a launch, and [`args`] turns those into a kernel's arguments.
+//! What every family shares. [`source`] says where the factors come from, [`state_array`] where
+//! rows come from and go to, and [`scaling`] keeps them in range on the way. On the host,
+//! [`operand`] and [`pass`] describe a launch, and [`args`] turns those into a kernel's arguments.
 
 #[allow(unsafe_code)]
 pub mod args;
@@ -11,6 +11,7 @@ pub mod hardware;
 pub mod indexing;
 pub mod operand;
 pub mod pass;
+pub mod prelude;
 pub mod redo;
 pub mod scaling;
 pub mod source;
@@ -21,15 +22,17 @@ pub use codes::{BAD, DIAGONAL, OMITTED, UNUSED};
 use cubecl::prelude::*;
 pub use exponents::Exponent;
 pub use hardware::{PLANE, REGISTERS, TILE_UNITS};
-pub use indexing::{BEFORE_STEP, Batch, Runs, Span, Strided};
+pub use indexing::{BEFORE_STEP, Batch, Positions, RunLayout, Strided};
 pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
-pub use pass::{Carry, Emit, Moment, Pass, Positions};
+pub use pass::{Carry, Emit, Moment, Pass};
 pub use redo::RedoMask;
 pub use source::{Factor, Source, SourceLayout};
 pub use state_array::StateArray;
 
 /// Four neighbouring entries of a row.
 pub type Vec4<F> = Vector<F, Const<4>>;
+/// An array of them, in registers or in global memory.
+pub type Vec4s<F> = Array<Vec4<F>>;
 
 /// An index into shared memory, unchanged. The mask shows the compiler that adding a constant to it
 /// cannot wrap, so the constant goes into the instruction and not into two more of them.
@@ -42,6 +45,17 @@ pub fn near(index: usize) -> usize {
 #[cube]
 pub fn along(count: usize, stride: isize) -> usize {
     count * usize::cast_from(stride)
+}
+
+/// An array of `len` vec4s of zeros.
+#[cube]
+pub fn zeros<F: Float>(#[comptime] len: usize) -> Vec4s<F> {
+    let mut vec4s = Vec4s::<F>::new(len);
+    #[unroll]
+    for i in 0..len {
+        vec4s[i] = Vec4::<F>::new(F::new(0.0));
+    }
+    vec4s
 }
 
 /// The largest magnitude among four entries.

@@ -1,11 +1,6 @@
 //! The factors and the biases that a pass reads, and the widest way to read them.
 
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-
-use super::{Pass, SourceLayout};
-use crate::device::{Gpu, RowBuffer, States, View, Window};
-use crate::spec::Scalar;
+use super::prelude::*;
 
 /// A whole factor is read in vectors at strides up to this, which covers dense and padded rows.
 const SMALL_STRIDE: usize = 16;
@@ -38,7 +33,7 @@ pub enum Diagonals {
     None,
     /// The identity stands past a chain's length.
     Identity,
-    /// A Markov chain's weights are the given one of each factor's two steps.
+    /// A Markov chain's weights, and which of each factor's two steps they are.
     Weights(Window<Scalar>, usize),
     /// Each stored matrix's exponents are a step of their own.
     Exponents,
@@ -54,8 +49,8 @@ pub struct Access {
 impl Operand {
     /// The scaled matrices of `chains` chains, as the factors of another pass.
     pub fn of_products(products: States, chains: usize) -> Self {
-        let States { buffer: RowBuffer { values, scalar, exponents }, per_chain, size, .. } =
-            products;
+        let States { buffer, per_chain, size, .. } = products;
+        let RowBuffer { values, scalar, exponents } = buffer;
         let view = View::dense(values, &[chains, per_chain, size, size], scalar);
         let values = Window::new(&view, &[chains], 0, (0, 1));
         Self { values, imaginary: None, exponents, codes: None, diagonals: Diagonals::None }

@@ -1,9 +1,6 @@
 //! What one launch of a fold covers, and the states that go into it and come out.
 
-use cubecl::server::Handle;
-
-use crate::device::States;
-use crate::spec::Scalar;
+use super::prelude::*;
 
 /// One pass over `chains` chains of `steps` steps, in runs of `run` steps, computed in `scalar`.
 #[derive(Debug, Clone, Copy)]
@@ -52,8 +49,7 @@ impl Emit {
     }
 
     pub fn after_factors(states: States, steps_per_factor: usize) -> Self {
-        let moment =
-            if steps_per_factor == 1 { Moment::AfterStep } else { Moment::AfterSecondStep };
+        let moment = [Moment::AfterStep, Moment::AfterSecondStep][steps_per_factor - 1];
         Self { states, moment }
     }
 }
@@ -87,7 +83,7 @@ impl<'a> Carry<'a> {
         self.emit.map(|emit| emit.moment)
     }
 
-    /// The chains and the slots that a pass touches of the carry-in, the emitted states and the carry-out.
+    /// The slots that a pass touches: of the carry-in, the emitted states and the carry-out.
     pub fn reach(&self, pass: Pass) -> [[usize; 2]; 3] {
         let emitted = pass.steps >> usize::from(self.moment() == Some(Moment::AfterSecondStep));
         let out = if self.emit.is_some() { 1 } else { pass.runs() };
@@ -103,30 +99,5 @@ impl<'a> Carry<'a> {
     /// The buffers that are written, each with the size of its items.
     pub fn items(&self) -> impl Iterator<Item = (&'a Handle, usize)> + use<'a> {
         self.emitted().into_iter().chain([self.carry_out]).map(States::items)
-    }
-}
-
-/// `steps` steps of `chains` chains, which make whole factors.
-#[derive(Debug, Clone, Copy)]
-pub struct Positions {
-    pub chains: usize,
-    pub steps: usize,
-    pub steps_per_factor: usize,
-}
-
-impl Positions {
-    /// One position of one step in each chain.
-    pub fn single(chains: usize) -> Self {
-        Self { chains, steps: 1, steps_per_factor: 1 }
-    }
-
-    /// The positions in each chain.
-    pub fn count(&self) -> usize {
-        self.steps / self.steps_per_factor
-    }
-
-    /// The chains, and the slots of each, of states that have one for each step.
-    pub fn by_step(&self) -> [usize; 2] {
-        [self.chains, self.steps]
     }
 }

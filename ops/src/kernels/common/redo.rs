@@ -1,7 +1,7 @@
-//! Lets a second launch redo the runs that a quick kernel could not get right, with no read-back: its
-//! cubes leave at once unless their run is flagged.
+//! Lets a second launch redo the runs that a quick kernel could not get right, with no read-back:
+//! its cubes leave at once unless their run is flagged.
 
-use cubecl::prelude::*;
+use super::prelude::*;
 
 /// `per_run` flags for each run, any of which asks for the run to be done again.
 #[derive(CubeLaunch, CubeType)]

@@ -1,22 +1,20 @@
 //! Keeps a running row in range. Every scale is a power of two, so none of them rounds.
 //!
-//! Between steps a row's 1-norm sits near `2^level`, half-way up the type's range, and its true
-//! scale is in a separate exponent. A step multiplies by the factor as it is stored, then checks the
-//! new norm. If that is finite and at least `2^FLOOR`, then nothing overflowed, and whatever
-//! underflowed was below the smallest normal number times the row's largest entry. Otherwise the
-//! old row is moved to another level and the step is done again, at most twice.
+//! Between steps a row is on target: its 1-norm is near two to the [`target_exponent()`], half-way up
+//! the type's range, and its true scale is in a separate exponent. A step multiplies by the factor as
+//! it is stored, then checks the new norm. If that is finite and at least `2^FLOOR`, then nothing
+//! overflowed, and whatever underflowed was below the smallest normal number times the row's largest
+//! entry. Otherwise the old row is scaled up or down and the step is done again, at most twice.
 //!
 //! The 1-norm serves because a sum keeps the NaN that `max` would drop.
 
-use cubecl::prelude::*;
-
-use super::{Exponent, Vec4, exponents};
+use super::prelude::*;
 
 /// A 1-norm of `2^FLOOR` leaves the largest of 4096 entries at 1 or more.
 const FLOOR: i32 = 12;
-/// From this level no finite factor overflows a row.
-const BASEMENT: i32 = -14;
-/// A resting row moved this far either way neither overflows nor loses an entry that counts.
+/// No finite factor overflows a row whose 1-norm has this exponent.
+const LOWEST_TARGET: i32 = -14;
+/// A row on target, moved this far either way, neither overflows nor loses an entry that counts.
 const NEAR: i32 = 24;
 
 /// The exponent bias of `F`: its largest power of two is `2^bias`.
@@ -26,9 +24,9 @@ pub fn bias<F: Float>() -> comptime_type!(i32) {
     comptime!(if bytes == 8 { 1023i32 } else { 127i32 })
 }
 
-/// Where rows rest between steps.
+/// The exponent that a row's 1-norm is kept near between steps.
 #[cube]
-pub fn level<F: Float>() -> comptime_type!(i32) {
+pub fn target_exponent<F: Float>() -> comptime_type!(i32) {
     let bias = bias::<F>();
     comptime!(bias / 2 - 1)
 }
@@ -56,11 +54,11 @@ pub fn excess<F: Float>(peak: F) -> i32 {
 #[cube]
 pub fn assemble<F: Float>(field: i32, half: u32) -> F {
     let bytes = F::type_size();
-    let top = u32::cast_from(field) * 2 + half;
+    let bits = u32::cast_from(field) * 2 + half;
     if comptime!(bytes == 8) {
-        F::reinterpret(u64::cast_from(top) << 51u64)
+        F::reinterpret(u64::cast_from(bits) << 51u64)
     } else {
-        F::reinterpret(top << 22u32)
+        F::reinterpret(bits << 22u32)
     }
 }
 
@@ -71,7 +69,7 @@ pub fn representable<F: Float>(shift: i32) -> i32 {
     clamp(shift, comptime!(1 - bias), comptime!(bias - 1))
 }
 
-/// `2^shift`, for a [`representable`] shift.
+/// `2^shift`, for a shift that is [`representable()`].
 #[cube]
 pub fn power<F: Float>(shift: i32) -> F {
     let bias = bias::<F>();
@@ -82,33 +80,33 @@ pub fn power<F: Float>(shift: i32) -> F {
 #[cube]
 pub fn shifted<F: Float>(x: F, shift: i32, #[comptime] terms: usize) -> F {
     let mut value = x;
-    let mut rest = shift;
+    let mut remaining = shift;
     #[unroll]
     for _ in 0..terms {
-        let term = representable::<F>(rest);
+        let term = representable::<F>(remaining);
         value *= power::<F>(term);
-        rest -= term;
+        remaining -= term;
     }
     value
 }
 
-/// Like [`shifted`], for each entry of a vec4.
+/// Each entry of a vec4 times `2^shift`, with the shift limited as [`shifted()`] limits it.
 #[cube]
 pub fn shifted_vec4<F: Float>(vec4: Vec4<F>, shift: i32, #[comptime] terms: usize) -> Vec4<F> {
     let mut value = vec4;
-    let mut rest = shift;
+    let mut remaining = shift;
     #[unroll]
     for _ in 0..terms {
-        let term = representable::<F>(rest);
+        let term = representable::<F>(remaining);
         value *= Vec4::<F>::new(power::<F>(term));
-        rest -= term;
+        remaining -= term;
     }
     value
 }
 
 /// NaN if `bad`, else 1. Built from bits at run time, because WGSL has no NaN constant.
 #[cube]
-pub fn poison<F: Float>(bad: bool) -> F {
+pub fn nan_if<F: Float>(bad: bool) -> F {
     let bias = bias::<F>();
     assemble::<F>(select(bad, comptime!(2 * bias + 1), bias), u32::cast_from(bad))
 }
@@ -130,89 +128,84 @@ pub fn alive<F: Float>(norm: F) -> bool {
 }
 
 /// The shift to give a row before doing a step again, or zero to accept the step. `before` and
-/// `after` are its 1-norms on either side, and `attempt` counts the earlier tries.
+/// `after` are its 1-norms around the step, and `attempt` counts the earlier tries.
 #[cube]
 pub fn retry_shift<F: Float>(before: F, after: F, attempt: u32) -> i32 {
     let bias = bias::<F>();
-    let level = level::<F>();
+    let target = target_exponent::<F>();
     let from = magnitude::<F>(before);
     let reached = magnitude::<F>(after);
-    // A row overflows from the top of the range only when large terms cancel: it goes back to rest.
-    let lower = select(from > comptime!(level + 16), level, select(from > FLOOR, FLOOR, BASEMENT));
+    // A row overflows from high in the range only when large terms cancel: it goes back on target.
+    let lower =
+        select(from > comptime!(target + 16), target, select(from > FLOOR, FLOOR, LOWEST_TARGET));
     let higher = select(reached < FLOOR && attempt == 0, comptime!(bias - 1), from);
-    let target = select(reached > bias, lower, higher);
-    select(alive::<F>(before) && attempt < 2, target - from, 0i32)
+    let to = select(reached > bias, lower, higher);
+    select(alive::<F>(before) && attempt < 2, to - from, 0i32)
 }
 
-/// The shift that brings a row with this 1-norm back to rest.
+/// The shift that puts a row with this 1-norm on target.
 #[cube]
-pub fn resting_shift<F: Float>(norm: F) -> i32 {
-    let level = level::<F>();
-    representable::<F>(level - magnitude::<F>(norm))
+pub fn target_shift<F: Float>(norm: F) -> i32 {
+    let target = target_exponent::<F>();
+    representable::<F>(target - magnitude::<F>(norm))
 }
 
-/// Whether a factor's row has an exponent so near its `first` row's that a resting row can take in
-/// the difference, as a [`skew`], and lose nothing.
+/// Whether a factor's row has an exponent so near its `first` row's that an entry on target can be
+/// multiplied by their [`exponent_ratio()`] and lose nothing.
 #[cube]
 pub fn is_near(exponent: Exponent, first: Exponent) -> bool {
     exponent[0] == first[0] && i32::abs(exponent[1] - first[1]) <= NEAR
 }
 
-/// The multiplier that stands for that difference.
+/// `2^(exponent − first)`, for exponents that are near each other.
 #[cube]
-pub fn skew<F: Float>(exponent: Exponent, first: Exponent) -> F {
+pub fn exponent_ratio<F: Float>(exponent: Exponent, first: Exponent) -> F {
     power::<F>(exponent[1] - first[1])
 }
 
-/// `top`, raised to the scale of `x` times a factor's row whose exponent is `exponent`.
-///
-/// Taken over a whole row, starting from [`exponents::empty`], this gives the scale of its largest term.
-/// Zero entries and zero rows have no say.
+/// `max_exp`, raised to the exponent of the term `x × 2^exponent`. Over a whole row, from
+/// [`exponents::empty()`], this finds its largest term. Zero entries and zero rows have no say.
 #[cube]
-pub fn raise_top<F: Float>(top: Exponent, x: F, exponent: Exponent) -> Exponent {
+pub fn raise_max<F: Float>(max_exp: Exponent, x: F, exponent: Exponent) -> Exponent {
     let scale = exponents::offset(exponent, magnitude::<F>(x));
-    exponents::pick(x != F::new(0.0), exponents::larger(top, scale), top)
+    exponents::pick(x != F::new(0.0), exponents::larger(max_exp, scale), max_exp)
 }
 
-/// `x` with the exponent of the row that it multiplies moved into it, such that a term of scale
-/// `top` comes to rest. Two `terms` reach from a resting entry to zero, and three from any entry.
+/// `x` with the exponent `own` of the row that it multiplies moved in, such that a term at
+/// `max_exp` is on target. Two `terms` reach from there to zero, and three from any entry.
 #[cube]
-pub fn aligned<F: Float>(x: F, exponent: Exponent, top: Exponent, #[comptime] terms: usize) -> F {
-    let level = level::<F>();
-    shifted::<F>(x, exponents::gap(exponent, top) + level, terms)
+pub fn aligned<F: Float>(x: F, own: Exponent, max_exp: Exponent, #[comptime] terms: usize) -> F {
+    let target = target_exponent::<F>();
+    shifted::<F>(x, exponents::gap(own, max_exp) + target, terms)
 }
 
-/// A row's exponent once its entries are [`aligned`] to `top`.
+/// A row's exponent once its entries are [`aligned()`] to `max_exp`.
 #[cube]
-pub fn aligned_exponent<F: Float>(exponent: Exponent, top: Exponent) -> Exponent {
-    let level = level::<F>();
-    let moved = exponents::offset(exponents::add(exponent, top), comptime!(-level));
-    exponents::pick(exponents::is_empty(top), exponent, moved)
+pub fn aligned_exponent<F: Float>(exponent: Exponent, max_exp: Exponent) -> Exponent {
+    let target = target_exponent::<F>();
+    let moved = exponents::offset(exponents::add(exponent, max_exp), comptime!(-target));
+    exponents::pick(exponents::is_empty(max_exp), exponent, moved)
 }
 
-/// How to add a bias, whose row is normalised, to a row with this 1-norm: the shift for each, of two
-/// terms, and the exponent of the sum. The larger of the two comes to rest.
+/// How to add a bias, whose row is normalised, to a row with this 1-norm: the shift for each, of
+/// two terms, and the exponent of the sum. The larger of the two ends up on target.
 #[cube]
-pub fn sum_shifts<F: Float>(
-    norm: F,
-    exponent: Exponent,
-    bias_exponent: Exponent,
-) -> (i32, i32, Exponent) {
-    let level = level::<F>();
-    let largest = raise_top::<F>(bias_exponent, norm, exponent);
-    let top = exponents::pick(exponents::is_empty(largest), exponents::zero(), largest);
-    let rest = exponents::offset(top, comptime!(-level));
-    (exponents::gap(exponent, rest), exponents::gap(bias_exponent, rest), rest)
+pub fn sum_shifts<F: Float>(norm: F, own: Exponent, bias: Exponent) -> (i32, i32, Exponent) {
+    let target = target_exponent::<F>();
+    let largest = raise_max::<F>(bias, norm, own);
+    let max_exp = exponents::pick(exponents::is_empty(largest), exponents::zero(), largest);
+    let sum = exponents::offset(max_exp, comptime!(-target));
+    (exponents::gap(own, sum), exponents::gap(bias, sum), sum)
 }
 
-/// Two multipliers, one for each of two resting rows, that make their products true values.
+/// Two multipliers, one for each of two rows on target, that make their products true values.
 /// `exponent` is the sum of the rows' own, narrowed. Neither row overflows, so that a zero row,
 /// whose exponent means nothing, gives zero.
 #[cube]
 pub fn product_scales<F: Float>(exponent: i32) -> (F, F) {
     let bias = bias::<F>();
-    let level = level::<F>();
-    let most = comptime!(bias - level - 2);
+    let target = target_exponent::<F>();
+    let most = comptime!(bias - target - 2);
     let half = clamp(exponent >> 1, comptime!(1 - bias), most);
     let other = min(exponent - half, most);
     let second =

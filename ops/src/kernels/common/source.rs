@@ -1,18 +1,14 @@
 //! Where a fold's factors come from: a stack, a table, or a transition and weights, at any strides.
 
-use cubecl::prelude::*;
-
-use super::{
-    BAD, Batch, DIAGONAL, Exponent, OMITTED, Runs, Strided, Vec4, along, complex, exponents, stored,
-};
+use super::prelude::*;
 
 /// What a kernel knows about its source when it is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SourceLayout {
-    /// The side of a factor.
+    /// The size of a factor.
     pub size: usize,
-    /// Set if a factor is `[[re, im], [-im, re]]`, or if true `[[re, -im], [im, re]]`, with each part
-    /// stored apart. The strides are then a part's.
+    /// Set if a factor is `[[re, im], [-im, re]]`, or if true `[[re, -im], [im, re]]`, with each
+    /// part stored apart. The strides are then a part's.
     pub conjugated: Option<bool>,
     /// Steps name their factors through `codes`.
     pub coded: bool,
@@ -48,10 +44,8 @@ impl Factor {
 
     /// This factor if `mine`, else `other`.
     pub fn or(&self, mine: bool, other: &Factor) -> Factor {
-        Factor {
-            base: select(mine, self.base, other.base),
-            code: select(mine, self.code, other.code),
-        }
+        let base = select(mine, self.base, other.base);
+        Factor { base, code: select(mine, self.code, other.code) }
     }
 
     /// The stored matrix that its code names, or else 0.
@@ -71,9 +65,9 @@ pub struct Source<S: Float, N: Size> {
     pub values: Array<Vector<S, N>>,
     /// The imaginary parts, if the values are the real ones.
     pub imaginary: ComptimeOption<Array<Vector<S, N>>>,
-    /// One for each row of `values`, if the form is scaled.
+    /// One for each row of `values`, if the layout is scaled.
     pub exponents: Array<Exponent>,
-    /// `[chains, steps]`, if the form is coded.
+    /// `[chains, steps]`, if the layout is coded.
     pub codes: Array<u32>,
     /// The diagonals of a Markov chain.
     pub weights: ComptimeOption<Strided<S>>,
@@ -94,7 +88,7 @@ impl<S: Float, N: Size> Source<S, N> {
     }
 
     /// The factor of a step. A bad one reads entry 0, or is the identity.
-    pub fn locate(&self, runs: &Runs, chain: usize, origin: usize, step: usize) -> Factor {
+    pub fn locate(&self, runs: &RunLayout, chain: usize, origin: usize, step: usize) -> Factor {
         let mut entry = step;
         let mut code = 0u32;
         if comptime!(self.layout.coded) {
@@ -108,7 +102,7 @@ impl<S: Float, N: Size> Source<S, N> {
         #[comptime]
         if let ComptimeOption::Some(weights) = &self.weights {
             if code >= DIAGONAL {
-                base = weights.place(chain, (code - DIAGONAL) as usize);
+                base = weights.start(chain, (code - DIAGONAL) as usize);
             }
         }
         Factor { base, code }
@@ -119,7 +113,7 @@ impl<S: Float, N: Size> Source<S, N> {
         let mut base = 0usize;
         #[comptime]
         if let ComptimeOption::Some(weights) = &self.weights {
-            base = weights.place(chain, (code - DIAGONAL) as usize);
+            base = weights.start(chain, (code - DIAGONAL) as usize);
         }
         Factor { base, code }
     }
@@ -137,7 +131,7 @@ impl<S: Float, N: Size> Source<S, N> {
         }
     }
 
-    /// The same in any semiring, given the identity's.
+    /// An entry of a diagonal of weights, in any semiring. The identity's entries are `one`.
     pub fn weight<F: Float>(&self, factor: &Factor, row: usize, one: F) -> F {
         let mut value = one;
         #[comptime]
@@ -170,11 +164,8 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn exponent(&self, factor: &Factor, row: usize) -> Exponent {
         if comptime!(self.layout.exponent_steps) {
             let own = self.exponents[factor.base / comptime!(self.layout.size) + row];
-            exponents::pick(
-                factor.code >= DIAGONAL && factor.code < OMITTED,
-                own,
-                exponents::zero(),
-            )
+            let diagonal = factor.code >= DIAGONAL && factor.code < OMITTED;
+            exponents::pick(diagonal, own, exponents::zero())
         } else if comptime!(self.layout.scaled) {
             self.exponents[factor.base / comptime!(self.layout.size) + row]
         } else {
@@ -190,15 +181,9 @@ impl<S: Float, N: Size> Source<S, N> {
             if let ComptimeOption::Some(imaginary) = &self.imaginary {
                 complex::whole::<F, S, N>(self, imaginary, factor.base, out, at);
             } else {
-                let place = (factor.base, self.row, self.column);
-                stored::square::<F, S, N>(
-                    &self.values,
-                    place,
-                    out,
-                    at,
-                    size,
-                    comptime!(self.layout.strides),
-                );
+                let at_base = (factor.base, self.row, self.column);
+                let strides = comptime!(self.layout.strides);
+                stored::square::<F, S, N>(&self.values, at_base, out, at, size, strides);
             }
         } else {
             #[unroll]
@@ -221,7 +206,8 @@ impl<S: Float, N: Size> Source<S, N> {
         out: &mut Array<F>,
         #[comptime] count: usize,
     ) {
-        let area = comptime!(self.layout.size * self.layout.size);
+        let (size, strides) = (comptime!(self.layout.size), comptime!(self.layout.strides));
+        let area = comptime!(size * size);
         #[unroll]
         for index in 0..count * area / 4 {
             let vector = self.values[min(base / 4 + index, (end - 1) / 4)];
@@ -229,10 +215,9 @@ impl<S: Float, N: Size> Source<S, N> {
             for lane in 0..4usize {
                 // Dense strides swap an entry's row and column or leave them, so they undo themselves.
                 let at = comptime!(index * 4 + lane);
-                out[comptime!(
-                    at / area * area
-                        + stored::place(self.layout.size, self.layout.strides, at % area)
-                )] = F::cast_from(vector[lane]);
+                let to =
+                    comptime!(at / area * area + stored::entry_offset(size, strides, at % area));
+                out[to] = F::cast_from(vector[lane]);
             }
         }
     }
@@ -242,7 +227,8 @@ impl<S: Float, N: Size> Source<S, N> {
         stored::scalar::<F, S, N>(&self.values, at)
     }
 
-    /// The stored vec4 that is nearest to `vec4` of `row`, with anything in its lanes past the row's end.
+    /// The stored vec4 that is nearest to `vec4` of `row`, with anything in its lanes past the row's
+    /// end.
     pub fn nearest_vec4(&self, factor: &Factor, row: usize, vec4: usize) -> Vec4<S> {
         let size = comptime!(self.layout.size);
         let start = factor.base + min(row, size - 1) * self.row;
@@ -272,7 +258,8 @@ impl<S: Float, N: Size> Source<S, N> {
         complex::signed::<F>(self.unsigned_vec4::<F>(factor, row, vec4), row, vec4, layout)
     }
 
-    /// The same, before a complex factor is [`signed`](complex::signed), which waits for the read.
+    /// Those columns without a complex factor's signs. A prefetch leaves [`complex::signed()`]
+    /// until later, since it would wait for the read.
     pub fn unsigned_vec4<F: Float>(&self, factor: &Factor, row: usize, vec4: usize) -> Vec4<F> {
         let size = comptime!(self.layout.size);
         let width = N::value();

@@ -1,12 +1,8 @@
-//! Dense blocks of rows, scaled or plain: what a fold starts from, adds in and writes out.
+//! Dense states, scaled or plain: what a fold starts from, adds in and writes out.
 
-use cubecl::prelude::*;
+use super::prelude::*;
 
-use super::scaling::{excess, shifted, shifted_vec4};
-use super::{Exponent, Vec4, along, exponents};
-use crate::device::{IDENTITY, SCALED};
-
-/// A kernel's view of [`States`](crate::device::States), in the widest vectors that divide a row.
+/// A kernel's view of [`States`], in the widest vectors that divide a row.
 #[derive(CubeLaunch, CubeType)]
 pub struct StateArray<O: Float, M: Size> {
     pub values: Array<Vector<O, M>>,
@@ -57,12 +53,12 @@ impl<O: Float, M: Size> StateArray<O, M> {
         value
     }
 
-    /// Like [`get`](Self::get), for row `row` of the block that starts at `top_row`, of any content.
-    pub fn get_any<F: Float>(&self, top_row: usize, row: usize, vec4: usize) -> Vec4<F> {
+    /// Reads a vec4 of row `row` of the state at `base_row`, which may have no buffer.
+    pub fn get_any<F: Float>(&self, base_row: usize, row: usize, vec4: usize) -> Vec4<F> {
         let mut value = Vec4::<F>::new(F::new(0.0));
         if row < comptime!(self.rows) {
             if self.content == SCALED {
-                value = self.get::<F>(top_row + row, vec4);
+                value = self.get::<F>(base_row + row, vec4);
             } else {
                 #[unroll]
                 for lane in 0..4usize {
@@ -75,7 +71,7 @@ impl<O: Float, M: Size> StateArray<O, M> {
 
     /// Records the exponent of a finished row whose largest magnitude is `peak`. Returns the shift
     /// that [`put`](Self::put) must give its entries, which leaves that magnitude in `[0.5, 1)`.
-    pub fn close<F: Float>(&mut self, row: usize, peak: F, exponent: Exponent) -> i32 {
+    pub fn normalise_row<F: Float>(&mut self, row: usize, peak: F, exponent: Exponent) -> i32 {
         let excess = excess::<F>(peak);
         if self.content == SCALED {
             let scale = exponents::offset(exponent, excess);
@@ -84,15 +80,15 @@ impl<O: Float, M: Size> StateArray<O, M> {
         select(self.content == SCALED, -excess, exponents::narrow(exponent))
     }
 
-    /// Like [`close`](Self::close), but a scaled row stays at rest, and needs no peak.
-    pub fn note(&mut self, row: usize, exponent: Exponent) {
+    /// Records the exponent of a row that is written as it stands, and not normalised.
+    pub fn set_exponent(&mut self, row: usize, exponent: Exponent) {
         if self.content == SCALED {
             self.exponents[row] = exponent;
         }
     }
 
-    /// The shift that [`put`](Self::put) must give a row that was only [`note`](Self::note)d.
-    pub fn noted_shift(&self, exponent: Exponent) -> i32 {
+    /// The shift that [`put`](Self::put) must give such a row: none, unless the states are plain.
+    pub fn output_shift(&self, exponent: Exponent) -> i32 {
         select(self.content == SCALED, 0i32, exponents::narrow(exponent))
     }
 
@@ -101,12 +97,7 @@ impl<O: Float, M: Size> StateArray<O, M> {
         self.write::<F>(row, vec4, shifted_vec4::<F>(value, shift, 3usize));
     }
 
-    /// Writes one entry of a row, times `2^shift`. The vectors must be of one.
-    pub fn put_one<F: Float>(&mut self, row: usize, column: usize, value: F, shift: i32) {
-        self.write_one::<F>(row, column, shifted::<F>(value, shift, 3usize));
-    }
-
-    /// Likewise, as it is.
+    /// Writes one entry of a row, as it is. The vectors must be of one.
     pub fn write_one<F: Float>(&mut self, row: usize, column: usize, value: F) {
         self.values[row * comptime!(self.size) + column] = Vector::<O, M>::cast_from(value);
     }

@@ -1,9 +1,9 @@
 //! Reads the entries of a stored matrix from a buffer of vectors.
 
-use cubecl::prelude::*;
+use super::prelude::*;
 
-/// The offset of an entry, given its row-major number and the matrix's side and strides.
-pub fn place(size: usize, strides: Option<(usize, usize)>, entry: usize) -> usize {
+/// The offset of an entry, given its row-major number and the matrix's size and strides.
+pub fn entry_offset(size: usize, strides: Option<(usize, usize)>, entry: usize) -> usize {
     let (down, across) = strides.expect("vectors come with strides");
     entry / size * down + entry % size * across
 }
@@ -26,8 +26,8 @@ pub fn scalar<F: Float, S: Float, N: Size>(values: &Array<Vector<S, N>>, at: usi
     }
 }
 
-/// Reads a whole matrix into `out`, row-major from `at`. `layout` is where it starts, and its row and
-/// column strides. With vectors, those must also be known as `strides`.
+/// Reads a whole matrix into `out`, row-major from `at`. `layout` is where it starts, and its row
+/// and column strides. With vectors, those must also be known as `strides`.
 #[cube]
 pub fn square<F: Float, S: Float, N: Size>(
     values: &Array<Vector<S, N>>,
@@ -47,15 +47,16 @@ pub fn square<F: Float, S: Float, N: Size>(
         }
     } else {
         // Each vector is named once; read lane by lane, it would compile to scalar loads.
-        let vectors = comptime!(place(size, strides, size * size - 1) / width + 1);
+        let vectors = comptime!(entry_offset(size, strides, size * size - 1) / width + 1);
         #[unroll]
         for index in 0..vectors {
-            if comptime!((0..size * size).any(|entry| place(size, strides, entry) / width == index))
-            {
+            if comptime!(
+                (0..size * size).any(|entry| entry_offset(size, strides, entry) / width == index)
+            ) {
                 let vector = values[base / width + index];
                 #[unroll]
                 for entry in 0..size * size {
-                    let offset = comptime!(place(size, strides, entry));
+                    let offset = comptime!(entry_offset(size, strides, entry));
                     if comptime!(offset / width == index) {
                         out[at + entry] = F::cast_from(vector[comptime!(offset % width)]);
                     }

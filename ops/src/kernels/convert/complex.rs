@@ -1,8 +1,6 @@
 //! Converts between complex matrices and their real forms, `[[re, im], [-im, re]]`.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::StateArray;
+use crate::kernels::common::prelude::*;
 
 /// Fills in the lower half of `count` scaled matrices of each chain from the upper: below `[a, b]`
 /// comes `[-b, a]`. A unit takes an entry of each of `a` and `b`, so the vectors must be of one.
@@ -13,37 +11,38 @@ pub fn complete<F: Float, M: Size>(
     count: usize,
     #[define(F)] _type: StorageType,
 ) {
-    let (size, side) = (comptime!(matrices.size), comptime!(matrices.size / 2));
-    let (matrix, column) = (ABSOLUTE_POS / side / side, ABSOLUTE_POS % side);
+    let (size, half) = (comptime!(matrices.size), comptime!(matrices.size / 2));
+    let (matrix, column) = (ABSOLUTE_POS / half / half, ABSOLUTE_POS % half);
     if matrix < chains * count {
-        let row = matrices.first_row(matrix / count, matrix % count) + ABSOLUTE_POS / side % side;
-        let (upper, lower) = (row * size + column, (row + side) * size + column);
-        matrices.values[lower] = -matrices.values[upper + side];
-        matrices.values[lower + side] = matrices.values[upper];
+        let row = matrices.first_row(matrix / count, matrix % count) + ABSOLUTE_POS / half % half;
+        let (upper, lower) = (row * size + column, (row + half) * size + column);
+        matrices.values[lower] = -matrices.values[upper + half];
+        matrices.values[lower + half] = matrices.values[upper];
         if column == 0 {
-            matrices.exponents[row + side] = matrices.exponents[row];
+            matrices.exponents[row + half] = matrices.exponents[row];
         }
     }
 }
 
-/// Takes the gradient of dense real matrices apart, an entry of each part to a unit. If `transposed`
-/// is nonzero, they are the transposes of the matrices of the transposed parts.
+/// Turns the gradient `[[a, b], [c, d]]` of each dense real form into those of its parts, `a + d`
+/// and `b − c`, an entry of each to a unit. If `transposed` is nonzero, the forms are transposes,
+/// which negates the second.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn take_apart<F: Float>(
     whole: &Array<F>,
     re: &mut Array<F>,
     im: &mut Array<F>,
     len: usize,
-    side: usize,
+    half: usize,
     transposed: u32,
     #[define(F)] _type: StorageType,
 ) {
     if ABSOLUTE_POS < len {
-        let (row, area) = (ABSOLUTE_POS / side, side * side);
-        let upper = ABSOLUTE_POS / area * 4 * area + row % side * 2 * side + ABSOLUTE_POS % side;
+        let (row, area) = (ABSOLUTE_POS / half, half * half);
+        let upper = ABSOLUTE_POS / area * 4 * area + row % half * 2 * half + ABSOLUTE_POS % half;
         let lower = upper + 2 * area;
-        let turned = whole[upper + side] - whole[lower];
-        re[ABSOLUTE_POS] = whole[upper] + whole[lower + side];
+        let turned = whole[upper + half] - whole[lower];
+        re[ABSOLUTE_POS] = whole[upper] + whole[lower + half];
         im[ABSOLUTE_POS] = select(transposed == 0, turned, -turned);
     }
 }

@@ -1,17 +1,11 @@
 //! Launches the copies of rows and of complex matrices.
 
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-
 use super::complex;
-use super::rows::{self, ScalesLaunch};
-use crate::device::{Axes, Gpu, States, View, Window};
-use crate::kernels::common::args::array;
-use crate::kernels::common::{BiasRows, Positions, args};
-use crate::spec::Scalar;
+use super::rows::{self, RowExponentsLaunch};
+use crate::kernels::common::prelude::*;
 
-/// Writes each chain's `start` to its slot 0, normalised. With `scales`, each row is divided by two to
-/// the power of its own exponent there, which the axes find.
+/// Writes each chain's `start` to its slot 0, normalised. With `scales`, each row is divided by two
+/// to the power of its own exponent there, which the axes find.
 pub fn load_start<R: Runtime>(
     gpu: &Gpu<R>,
     start: &Window<Scalar>,
@@ -20,9 +14,9 @@ pub fn load_start<R: Runtime>(
     out: &States,
 ) {
     let scales = scales.map(|(exponents, axes)| {
-        ScalesLaunch::new(array(exponents, 8), args::batch(axes, start.first_chain))
+        RowExponentsLaunch::new(array(exponents, 8), args::batch(axes, start.first_chain))
     });
-    load(gpu, (start, 1), Positions::single(chains), scales, None, out);
+    load(gpu, (start, 1), Positions::new(chains, 1, 1), scales, None, out);
 }
 
 /// Writes each step's bias to its slot, normalised. The `codes` say where each chain ends.
@@ -33,7 +27,7 @@ pub fn load_biases<R: Runtime>(
     codes: Option<&Handle>,
     out: &States,
 ) {
-    let at = Positions { chains, steps, steps_per_factor: biases.steps_per_factor };
+    let at = Positions::new(chains, steps, biases.steps_per_factor);
     load(gpu, (&biases.rows, biases.filled), at, None, codes.filter(|_| biases.ragged), out);
 }
 
@@ -41,33 +35,30 @@ fn load<R: Runtime>(
     gpu: &Gpu<R>,
     (tensor, filled): (&Window<Scalar>, usize),
     at: Positions,
-    scales: Option<ScalesLaunch<R>>,
+    scales: Option<RowExponentsLaunch<R>>,
     codes: Option<&Handle>,
     out: &States,
 ) {
-    let (cubes, units) = gpu.flat(at.chains * at.steps * out.rows);
-    // SAFETY: Each unit writes one row of one step's slot, and reads the tensor only for the steps that
-    // are `filled`. Spare units leave at once.
+    // SAFETY: Each unit writes one row of one step's slot and reads that step's code, which `args`
+    // has checked. It reads the tensor only for the steps that are `filled`, and any `scales` at a
+    // row of its chain, which the caller has. Spare units leave at once.
     unsafe {
-        rows::load_rows::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([tensor.view.items()]),
+        launch!(rows::load_rows(
+            args::flat(gpu, at.chains * at.steps * out.rows, [tensor.view.items()]),
             out.width(),
             args::strided(tensor),
             scales.into(),
             args::codes(codes, at.by_step()),
             args::states(gpu, out, at.by_step()),
-            args::span(at),
+            args::positions(at),
             filled,
             [out.buffer.scalar, tensor.view.elem].map(args::storage),
-        );
+        ));
     }
 }
 
-/// Writes a row of true values for each position, from step `phase` of its factor: the sum of the rows
-/// of its adjoint, each multiplied entry by entry with its row of any `states`.
+/// Writes a row of true values for each position, from step `phase` of its factor: the sum of the
+/// rows of its adjoint, each multiplied entry by entry with its row of any `states`.
 pub fn store_rows<R: Runtime>(
     gpu: &Gpu<R>,
     (at, phase): (Positions, usize),
@@ -77,58 +68,47 @@ pub fn store_rows<R: Runtime>(
     out: &Window<Scalar>,
 ) {
     assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
-    let (cubes, units) = gpu.flat(at.chains * at.count() * adjoints.size.div_ceil(4));
-    // SAFETY: Each unit reads one step's slots and code, which `args` has checked, and writes up to four
-    // entries of its position's row. Spare units leave at once.
+    // SAFETY: Each unit reads one step's slots and code, which `args` has checked, and writes up to
+    // four neighbouring entries of its position's row, which is dense. Spare units leave.
     unsafe {
-        rows::store_rows::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([out.view.items()]),
+        launch!(rows::store_rows(
+            args::flat(gpu, at.chains * at.count * adjoints.size.div_ceil(4), [out.view.items()]),
             adjoints.width(),
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),
             args::strided(out),
-            args::span(at),
+            args::positions(at),
             phase,
             args::storage(out.view.elem),
-        );
+        ));
     }
 }
 
 /// Fills in the lower half of the real forms of scaled complex `matrices` from the upper.
 pub fn complete<R: Runtime>(gpu: &Gpu<R>, [chains, slots]: [usize; 2], matrices: &States) {
     assert!(matrices.buffer.exponents.is_some() && matrices.rows == matrices.size);
-    let (cubes, units) = gpu.flat(chains * slots * (matrices.size / 2).pow(2));
     // SAFETY: Each unit stays within one whole matrix and its exponents, and spare units do nothing.
     unsafe {
-        complex::complete::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([matrices.items()]),
+        launch!(complex::complete(
+            args::flat(gpu, chains * slots * (matrices.size / 2).pow(2), [matrices.items()]),
             1,
             args::states(gpu, matrices, [chains, slots]),
             chains,
             slots,
             args::storage(matrices.buffer.scalar),
-        );
+        ));
     }
 }
 
 /// The gradients by the real and the imaginary parts of a stack, from that by its dense real forms.
 pub fn take_apart<R: Runtime>(gpu: &Gpu<R>, whole: &View<Scalar>, transposed: bool) -> [Handle; 2] {
     let (len, scalar) = (whole.extent() / 4, whole.elem);
-    let (parts, (cubes, units)) = ([(); 2].map(|()| gpu.floats(len, scalar)), gpu.flat(len));
+    let parts = [(); 2].map(|()| gpu.floats(len, scalar));
     // SAFETY: Each unit below `len` reads four entries of `whole`, and writes one of each part.
     unsafe {
-        complex::take_apart::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([whole.items()]),
+        launch!(complex::take_apart(
+            args::flat(gpu, len, [whole.items()]),
             array(&whole.handle, scalar.bytes()),
             array(&parts[0], scalar.bytes()),
             array(&parts[1], scalar.bytes()),
@@ -136,7 +116,7 @@ pub fn take_apart<R: Runtime>(gpu: &Gpu<R>, whole: &View<Scalar>, transposed: bo
             whole.axis(1).0 / 2,
             u32::from(transposed),
             args::storage(scalar),
-        );
+        ));
     }
     parts
 }

@@ -1,16 +1,12 @@
-//! Moves rows between a caller's tensors and the scaled form that folds use.
-
-use cubecl::prelude::*;
+//! Moves rows between a caller's tensors and scaled states, whose rows are worth their entries
+//! times a power of two.
 
 use crate::kernels::common::indexing::read;
-use crate::kernels::common::scaling::{product_scales, shifted_vec4};
-use crate::kernels::common::{
-    Batch, Exponent, Span, StateArray, Strided, UNUSED, Vec4, along, exponents, vec4_peak,
-};
+use crate::kernels::common::prelude::*;
 
 /// One exponent for each row of a caller's tensor.
 #[derive(CubeLaunch, CubeType)]
-pub struct Scales {
+pub struct RowExponents {
     pub values: Array<Exponent>,
     /// In rows.
     pub batch: Batch,
@@ -23,20 +19,20 @@ pub struct Scales {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn load_rows<F: Float, S: Float, M: Size>(
     tensor: &Strided<S>,
-    scales: &ComptimeOption<Scales>,
+    scales: &ComptimeOption<RowExponents>,
     codes: &ComptimeOption<Array<u32>>,
     slots: &mut StateArray<F, M>,
-    span: &Span,
+    at: &Positions,
     filled: usize,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
     let job = ABSOLUTE_POS / rows;
-    if job >= span.chains * span.steps {
+    if job >= at.chains * at.steps {
         terminate!();
     }
-    let (chain, step, row) = (job / span.steps, job % span.steps, ABSOLUTE_POS % rows);
-    let mut wanted = (step + 1) % span.steps_per_factor == 0 && step < filled;
+    let (chain, step, row) = (job / at.steps, job % at.steps, ABSOLUTE_POS % rows);
+    let mut wanted = (step + 1) % at.steps_per_factor == 0 && step < filled;
     #[comptime]
     if let ComptimeOption::Some(codes) = codes {
         wanted = wanted && codes[job] != UNUSED;
@@ -44,19 +40,19 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
     let mut exponent = exponents::zero();
     #[comptime]
     if let ComptimeOption::Some(scales) = scales {
-        exponent =
-            exponents::minus(exponents::or_zero(scales.values[scales.batch.offset(chain) + row]));
+        let stored = scales.values[scales.batch.offset(chain) + row];
+        exponent = exponents::minus(exponents::or_zero(stored));
     }
 
-    let start = tensor.place(chain, step / span.steps_per_factor) + row * tensor.row;
+    let start = tensor.start(chain, step / at.steps_per_factor) + row * tensor.row;
     let mut peak = F::new(0.0);
     for vec4 in 0..comptime!(size.div_ceil(4)) {
         peak = max(peak, vec4_peak::<F>(read::<F, S>(tensor, start, vec4, wanted, size)));
     }
-    let at = slots.first_row(chain, step) + row;
-    let shift = slots.close::<F>(at, peak, exponent);
+    let row_at = slots.first_row(chain, step) + row;
+    let shift = slots.normalise_row::<F>(row_at, peak, exponent);
     for vec4 in 0..comptime!(size.div_ceil(4)) {
-        slots.put::<F>(at, vec4, read::<F, S>(tensor, start, vec4, wanted, size), shift);
+        slots.put::<F>(row_at, vec4, read::<F, S>(tensor, start, vec4, wanted, size), shift);
     }
 }
 
@@ -71,22 +67,22 @@ pub fn store_rows<F: Float, M: Size>(
     states: &ComptimeOption<StateArray<F, M>>,
     codes: &ComptimeOption<Array<u32>>,
     out: &mut Strided<F>,
-    span: &Span,
+    at: &Positions,
     phase: usize,
     #[define(F)] _type: StorageType,
 ) {
     let (rows, size) = (comptime!(adjoints.rows), comptime!(adjoints.size));
     let vec4s = comptime!(size.div_ceil(4));
     let job = ABSOLUTE_POS / vec4s;
-    if job >= span.chains * span.positions {
+    if job >= at.chains * at.count {
         terminate!();
     }
-    let (chain, visit, vec4) = (job / span.positions, job % span.positions, ABSOLUTE_POS % vec4s);
-    let step = visit * span.steps_per_factor + phase;
+    let (chain, position, vec4) = (job / at.count, job % at.count, ABSOLUTE_POS % vec4s);
+    let step = position * at.steps_per_factor + phase;
     let mut used = true;
     #[comptime]
     if let ComptimeOption::Some(codes) = codes {
-        used = codes[chain * span.steps + step] != UNUSED;
+        used = codes[chain * at.steps + step] != UNUSED;
     }
 
     let mut sum = Vec4::<F>::new(F::new(0.0));
@@ -109,7 +105,7 @@ pub fn store_rows<F: Float, M: Size>(
             }
         }
     }
-    let start = out.offset + out.batch.offset(chain) + along(visit, out.step) + vec4 * 4;
+    let start = out.offset + out.batch.offset(chain) + along(position, out.step) + vec4 * 4;
     #[unroll]
     for lane in 0..comptime!(size.min(4)) {
         if vec4 * 4 + lane < size {

@@ -2,18 +2,14 @@
 //!
 //! Their operands are tensors, whose axes are run-time data. [`tensor`] checks each against its buffer.
 
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-
 use super::config::{Parts, Pieces};
 use super::layout::{Axis, Pairing, Reading};
-use super::multiply::{self, BLOCK, SizesLaunch, UNITS};
+use super::multiply::{self, CUBE_TILE, SizesLaunch, UNITS};
 use super::rescale::{
-    self, ABSENT, EntriesLaunch, INVERSE, MEASURE, PLAIN, PiecesLaunch, STORED, WHOLE, WRITE,
+    self, ABSENT, EntriesLaunch, INVERSE, MEASURE, PLAIN, RescaleRowsLaunch, STORED, WHOLE, WRITE,
 };
-use crate::device::{Arena, Gpu, RowBuffer};
-use crate::kernels::common::args::{addressing, array, storage};
-use crate::spec::Scalar;
+use crate::kernels::common::args::storage;
+use crate::kernels::common::prelude::*;
 
 /// The values and the exponents of a batch of matrices.
 #[derive(Clone)]
@@ -67,8 +63,8 @@ pub fn rescale<R: Runtime>(
     let Rescale { reading, scales, first, rows, form } = rescale;
     let RowBuffer { values, scalar, exponents } = &source.stored;
     let columns = Axis::count(&reading.columns);
-    let Pieces { pieces, piece_len, lanes } = Pieces::new(reading, rows);
-    let tops = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
+    let Pieces { pieces, piece_len, units } = Pieces::new(reading, rows);
+    let max_exps = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
     let stand_in = arena.empty(8);
     let along = |handle: Option<&Handle>, item_bytes, which: usize| {
         let axes = reading.rows.iter().chain(&reading.columns);
@@ -77,17 +73,15 @@ pub fn rescale<R: Runtime>(
     };
     let exponent_kind = if source.inverse { INVERSE } else { STORED };
     let buffers = [(values, scalar.bytes()), (&out.values, out.scalar.bytes())];
+    let buffers = buffers.into_iter().chain(out.exponents.iter().map(|all| (all, 8)));
     let phases = if pieces > 1 && form != PLAIN { &[MEASURE, WRITE][..] } else { &[WHOLE] };
     for &phase in phases {
-        let (cubes, units) = gpu.flat(rows * pieces * lanes);
         // SAFETY: `tensor` has checked what is read. The caller has allocated `rows` rows of `out`,
-        // each piece has its place in `tops`, and a stand-in is never touched.
+        // with exponents unless the form is plain. Where `max_exps` is used it has an item for each
+        // piece. Spare units reread the last piece and write nothing.
         unsafe {
-            rescale::rescale::launch_unchecked::<R>(
-                &gpu.client,
-                cubes,
-                units,
-                addressing(buffers.into_iter().chain(out.exponents.iter().map(|e| (e, 8)))),
+            launch!(rescale::rescale(
+                args::flat(gpu, rows * pieces * units, buffers.clone()),
                 EntriesLaunch::new(
                     along(Some(values), scalar.bytes(), 0),
                     along(exponents.as_ref(), 8, 1),
@@ -96,49 +90,36 @@ pub fn rescale<R: Runtime>(
                     if exponents.is_some() { exponent_kind } else { ABSENT },
                     if scales.is_some() { STORED } else { ABSENT },
                 ),
-                array(&tops, 8),
+                array(&max_exps, 8),
                 array(&out.values, out.scalar.bytes()),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
-                PiecesLaunch::new(first, rows, columns, pieces, piece_len, lanes, phase, form),
+                RescaleRowsLaunch::new(first, rows, columns, pieces, piece_len, units, phase, form,),
                 [scalar.accumulator(), *scalar, out.scalar].map(storage),
-            );
+            ));
         }
     }
 }
 
 /// Multiplies dense left-hand matrices, one for each item, by the right-hand ones that they pair with.
-pub fn multiply<R: Runtime>(
-    gpu: &Gpu<R>,
-    [left, right]: [&Handle; 2],
-    multiply: Multiply,
-    out: &Handle,
-) {
-    let Multiply { pairing, parts, first, items, offset, scalar } = multiply;
+pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply, out: &Handle) {
+    let Multiply { pairing, parts, first, items, offset, scalar } = what;
     let (Parts { tiled, parts, depth }, [rows, terms, columns]) = (parts, pairing.sizes);
-    let bytes = scalar.bytes();
-    let address = addressing([left, right, out].map(|handle| (handle, bytes)));
+    let ([left, right], bytes) = (operands, scalar.bytes());
+    let buffers = [left, right, out].map(|handle| (handle, bytes));
     let axes = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
     let right = tensor((right, bytes), axes, terms * columns);
     let (left, out) = (array(left, bytes), array(out, bytes));
     let sizes = SizesLaunch::new(first, items, rows, terms, columns, parts, depth, offset);
-    let (client, elem) = (&gpu.client, storage(scalar));
+    let elem = storage(scalar);
     if tiled {
-        let cubes = gpu.grid(items * parts * rows.div_ceil(BLOCK) * columns.div_ceil(BLOCK));
-        let units = CubeDim::new_1d(UNITS as u32);
-        // SAFETY: `tensor` has checked the right-hand matrices. The caller has allocated the left-hand
-        // ones, and each part of the product, for every item. Spare cubes leave at once.
-        unsafe {
-            multiply::tiled::launch_unchecked::<R>(
-                client, cubes, units, address, left, right, out, sizes, elem,
-            );
-        }
+        let cubes = items * parts * rows.div_ceil(CUBE_TILE) * columns.div_ceil(CUBE_TILE);
+        let grid = args::cubes(gpu, [cubes, UNITS], buffers);
+        // SAFETY: `tensor` has checked the right-hand matrices. The caller has allocated the
+        // left-hand ones, and each part of the product, for every item. Spare cubes leave at once.
+        unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, elem)) };
     } else {
-        let (cubes, units) = gpu.flat(items * rows * parts * columns);
+        let grid = args::flat(gpu, items * rows * parts * columns, buffers);
         // SAFETY: The buffers are those of the tiled kernel, and spare units leave at once.
-        unsafe {
-            multiply::thin::launch_unchecked::<R>(
-                client, cubes, units, address, left, right, out, sizes, elem,
-            );
-        }
+        unsafe { launch!(multiply::thin(grid, left, right, out, sizes, elem)) };
     }
 }

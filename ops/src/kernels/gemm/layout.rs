@@ -75,7 +75,7 @@ fn dense_strides(shape: &[usize]) -> impl Iterator<Item = usize> {
 pub struct Reading {
     /// The axes that number the rows: one or more.
     pub rows: Vec<Axis>,
-    /// Likewise, the entries of a row.
+    /// The axes that number the entries of a row: one or more.
     pub columns: Vec<Axis>,
 }
 
@@ -89,8 +89,8 @@ pub struct Pairing {
     pub left: Reading,
     /// The rows of each distinct right-hand matrix in turn.
     pub right: Reading,
-    /// The axes that number the products: one or more. An offset in the scales is also the number of
-    /// a right-hand matrix's first row.
+    /// The axes that number the products: one or more. An offset in the scales is also the number
+    /// of a right-hand matrix's first row.
     pub items: Vec<Axis>,
     /// `[rows, terms, columns]`.
     pub sizes: [usize; 3],
@@ -101,8 +101,8 @@ pub struct Pairing {
 impl Pairing {
     /// # Panics
     ///
-    /// Unless the operands meet, and along each batch axis either both broadcast to `batch`, or both
-    /// have one length and `batch` has 1. Every launch's safety rests on this check.
+    /// Unless the operands meet, and along each batch axis either both broadcast to `batch`, or
+    /// both have one length and `batch` has 1. Every launch's safety rests on this check.
     pub(crate) fn new(Layout(left): &Layout, Layout(right): &Layout, batch: &[usize]) -> Self {
         let axes = batch.len();
         assert!(left.len() == axes + 2 && right.len() == axes + 2);

@@ -1,22 +1,20 @@
-//! Multiplies dense matrices. A sum's terms may be dealt into parts, which a later launch adds up.
+//! A GEMM of dense matrices. It is split-K: a later launch adds up the parts of each sum.
 
-use cubecl::prelude::*;
+use crate::kernels::common::prelude::*;
 
-use crate::kernels::common::Vec4;
-
-/// The side of the block of the result that one cube of [`tiled`] computes.
-pub const BLOCK: usize = 64;
+/// The rows, and the columns, of the result that one cube of [`tiled()`] computes.
+pub const CUBE_TILE: usize = 64;
 /// The terms that it stages at a time.
-pub const SLAB: usize = 16;
+pub const K_TILE: usize = 16;
 /// Its units, each of which holds two vec4s of rows by one of columns.
 pub const UNITS: usize = 128;
-/// The vec4s along a block's side. Lane `n` of vec4 `q` is row or column `q + n × QUADS`, so that
-/// neighbouring units touch neighbouring addresses.
-const QUADS: usize = BLOCK / 4;
+/// The vec4s across a cube tile. Lane `n` of vec4 `q` is row or column `q + n × VEC4S`, so that the
+/// units' reads and writes are coalesced.
+const VEC4S: usize = CUBE_TILE / 4;
 /// The vec4s from one term of the left-hand K-tile to the next. It is odd, to spread them over banks.
-const PITCH: usize = QUADS + 1;
+const PITCH: usize = VEC4S + 1;
 /// How far apart a unit's two vec4s are: of the rows, and of each K-tile that it stages.
-const HALF: usize = UNITS / QUADS;
+const HALF: usize = UNITS / VEC4S;
 
 /// `[items, rows, terms]` by `[terms, columns]`, giving `[items, rows, parts, columns]`.
 #[derive(CubeLaunch, CubeType)]
@@ -37,18 +35,18 @@ pub struct Sizes {
 /// Where an item's matrix starts in `right`, whose axes are those that number the items.
 #[cube]
 fn origin<F: Float>(right: &Tensor<F>, item: usize) -> usize {
-    let mut rest = item;
+    let mut remaining = item;
     let mut offset = 0usize;
     for back in 1..right.rank() {
         let axis = right.rank() - back;
-        offset += rest % right.shape(axis) * right.stride(axis);
-        rest /= right.shape(axis);
+        offset += remaining % right.shape(axis) * right.stride(axis);
+        remaining /= right.shape(axis);
     }
-    offset + rest * right.stride(0)
+    offset + remaining * right.stride(0)
 }
 
-/// One part of one entry to a unit, for results too narrow to fill a block. The parts take the terms
-/// in turn, so that neighbouring units read neighbouring addresses of both operands.
+/// One part of one entry to a unit, for results too narrow to fill a cube tile. The parts take the
+/// terms in turn, so that the reads of both operands are coalesced.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn thin<F: Float>(
     left: &Array<F>,
@@ -62,15 +60,15 @@ pub fn thin<F: Float>(
     if row >= sizes.items * sizes.rows {
         terminate!();
     }
-    let top = origin::<F>(right, sizes.first + row / sizes.rows) + ABSOLUTE_POS % sizes.columns;
+    let start = origin::<F>(right, sizes.first + row / sizes.rows) + ABSOLUTE_POS % sizes.columns;
     let mut sum = F::new(0.0);
     for term in range_stepped(line % sizes.parts, sizes.terms, sizes.parts) {
-        sum = fma(left[row * sizes.terms + term], right[top + term * sizes.columns], sum);
+        sum = fma(left[row * sizes.terms + term], right[start + term * sizes.columns], sum);
     }
     out[sizes.offset + ABSOLUTE_POS] = sum;
 }
 
-/// One part of one block to a cube. Each part is a stretch of the terms.
+/// A tiled GEMM, with one part of one cube tile to a cube. Each part is a stretch of the terms.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn tiled<F: Float>(
     left: &Array<F>,
@@ -79,31 +77,28 @@ pub fn tiled<F: Float>(
     sizes: &Sizes,
     #[define(F)] _type: StorageType,
 ) {
-    let across = (sizes.columns + comptime!(BLOCK - 1)) / BLOCK;
-    let down = (sizes.rows + comptime!(BLOCK - 1)) / BLOCK;
+    let across = (sizes.columns + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
+    let down = (sizes.rows + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
     let job = CUBE_POS / (across * down);
     let (item, part) = (job / sizes.parts, job % sizes.parts);
     if item >= sizes.items {
         terminate!();
     }
-    let (x, y) = (UNIT_POS as usize % QUADS, UNIT_POS as usize / QUADS);
-    let (row, column) = (CUBE_POS / across % down * BLOCK + y, CUBE_POS % across * BLOCK + x);
-    let top = origin::<F>(right, sizes.first + item);
+    let (x, y) = (UNIT_POS as usize % VEC4S, UNIT_POS as usize / VEC4S);
+    let (row, column) =
+        (CUBE_POS / across % down * CUBE_TILE + y, CUBE_POS % across * CUBE_TILE + x);
+    let right_at = origin::<F>(right, sizes.first + item);
     let start = part * sizes.depth;
     let end = min(start + sizes.depth, sizes.terms);
 
-    let mut lefts = SharedMemory::<Vec4<F>>::new(comptime!(SLAB * PITCH));
-    let mut rights = SharedMemory::<Vec4<F>>::new(comptime!(SLAB * QUADS));
-    let mut fetched = Array::<Vec4<F>>::new(4usize);
-    let mut sums = Array::<Vec4<F>>::new(8usize);
-    #[unroll]
-    for n in 0..8usize {
-        sums[n] = Vec4::<F>::new(F::new(0.0));
-    }
+    let mut lefts = SharedMemory::<Vec4<F>>::new(comptime!(K_TILE * PITCH));
+    let mut rights = SharedMemory::<Vec4<F>>::new(comptime!(K_TILE * VEC4S));
+    let mut fetched = Vec4s::<F>::new(4usize);
+    let mut sums = zeros::<F>(8usize);
 
     // Each round fetches a K-tile while it multiplies the one before.
-    for round in 0..(end - start + comptime!(2 * SLAB - 1)) / SLAB {
-        let first = start + round * SLAB;
+    for round in 0..(end - start + comptime!(2 * K_TILE - 1)) / K_TILE {
+        let first = start + round * K_TILE;
         #[unroll]
         for half in 0..2usize {
             // Terms past the end are zero. Rows and columns past the edge repeat the last.
@@ -113,15 +108,15 @@ pub fn tiled<F: Float>(
             if left_term < end {
                 #[unroll]
                 for lane in 0..4usize {
-                    let at = min(row + half * HALF + lane * QUADS, sizes.rows - 1);
+                    let at = min(row + half * HALF + lane * VEC4S, sizes.rows - 1);
                     left_vec4[lane] = left[(item * sizes.rows + at) * sizes.terms + left_term];
                 }
             }
             if right_term < end {
                 #[unroll]
                 for lane in 0..4usize {
-                    let at = min(column + lane * QUADS, sizes.columns - 1);
-                    right_vec4[lane] = right[top + right_term * sizes.columns + at];
+                    let at = min(column + lane * VEC4S, sizes.columns - 1);
+                    right_vec4[lane] = right[right_at + right_term * sizes.columns + at];
                 }
             }
             fetched[half] = left_vec4;
@@ -135,7 +130,7 @@ pub fn tiled<F: Float>(
         #[unroll]
         for half in 0..2usize {
             lefts[x * PITCH + y + half * HALF] = fetched[half];
-            rights[(y + half * HALF) * QUADS + x] = fetched[half + 2];
+            rights[(y + half * HALF) * VEC4S + x] = fetched[half + 2];
         }
         // Publishes this one.
         sync_cube();
@@ -143,13 +138,13 @@ pub fn tiled<F: Float>(
 
     #[unroll]
     for n in 0..8usize {
-        let at = row + comptime!(n / 4 * HALF + n % 4 * QUADS);
+        let at = row + comptime!(n / 4 * HALF + n % 4 * VEC4S);
         let line = sizes.offset + ((item * sizes.rows + at) * sizes.parts + part) * sizes.columns;
         let sum = sums[n];
         #[unroll]
         for lane in 0..4usize {
-            if at < sizes.rows && column + lane * QUADS < sizes.columns {
-                out[line + column + lane * QUADS] = sum[lane];
+            if at < sizes.rows && column + lane * VEC4S < sizes.columns {
+                out[line + column + lane * VEC4S] = sum[lane];
             }
         }
     }
@@ -158,15 +153,15 @@ pub fn tiled<F: Float>(
 /// Adds the staged terms to the sums of the unit at `(x, y)`.
 #[cube]
 fn accumulate<F: Float>(
-    sums: &mut Array<Vec4<F>>,
+    sums: &mut Vec4s<F>,
     lefts: &SharedMemory<Vec4<F>>,
     rights: &SharedMemory<Vec4<F>>,
     x: usize,
     y: usize,
 ) {
     #[unroll]
-    for term in 0..SLAB {
-        let line = rights[term * QUADS + x];
+    for term in 0..K_TILE {
+        let line = rights[term * VEC4S + x];
         #[unroll]
         for half in 0..2usize {
             let entries = lefts[term * PITCH + y + half * HALF];

@@ -1,10 +1,7 @@
-//! Copies an operand into dense rows, each with one exponent or none.
+//! Copies an operand into dense rows, each with one exponent or none. A row's exponent is that of
+//! its largest entry, so a row is read twice: to find that, and to scale the entries by it.
 
-use cubecl::prelude::*;
-
-use crate::device::FLAT_UNITS;
-use crate::kernels::common::scaling::{bias, excess, level, magnitude, shifted};
-use crate::kernels::common::{Exponent, exponents};
+use crate::kernels::common::prelude::*;
 
 /// Exponents that are not read.
 pub const ABSENT: u32 = 0;
@@ -15,19 +12,19 @@ pub const INVERSE: u32 = 2;
 
 /// Rows whose largest magnitude is in `[0.5, 1)`.
 pub const NORMAL: u32 = 0;
-/// Rows whose largest magnitude is half-way up the range.
-pub const RESTING: u32 = 1;
+/// Rows whose largest magnitude is at the target exponent, half-way up the range.
+pub const ON_TARGET: u32 = 1;
 /// True values, with no exponents.
 pub const PLAIN: u32 = 2;
 
 /// Finds each row's scale and writes the row, which is one piece.
 pub const WHOLE: u32 = 0;
-/// Only writes the scale of each piece to `tops`.
+/// Only writes the largest exponent of each piece to `max_exps`.
 pub const MEASURE: u32 = 1;
 /// Writes each piece, after a launch that measured them.
 pub const WRITE: u32 = 2;
 
-/// A [`Reading`](crate::dot::Reading): three tensors of one shape.
+/// A [`Reading`](super::Reading): three tensors of one shape.
 #[derive(CubeLaunch, CubeType)]
 pub struct Entries<S: Float> {
     pub values: Tensor<S>,
@@ -45,22 +42,22 @@ pub struct Entries<S: Float> {
 impl<S: Float> Entries<S> {
     /// The offsets, in the three tensors, of item `number` of the axes `from..to`.
     fn offsets(&self, number: usize, from: usize, to: usize) -> (usize, usize, usize) {
-        let mut rest = number;
+        let mut remaining = number;
         let mut value = 0usize;
         let mut exponent = 0usize;
         let mut scale = 0usize;
         for back in 1..to - from {
             let axis = to - back;
-            let at = rest % self.values.shape(axis);
+            let at = remaining % self.values.shape(axis);
             value += at * self.values.stride(axis);
             exponent += at * self.exponents.stride(axis);
             scale += at * self.scales.stride(axis);
-            rest /= self.values.shape(axis);
+            remaining /= self.values.shape(axis);
         }
         (
-            value + rest * self.values.stride(from),
-            exponent + rest * self.exponents.stride(from),
-            scale + rest * self.scales.stride(from),
+            value + remaining * self.values.stride(from),
+            exponent + remaining * self.exponents.stride(from),
+            scale + remaining * self.scales.stride(from),
         )
     }
 
@@ -82,9 +79,9 @@ impl<S: Float> Entries<S> {
     }
 }
 
-/// The rows of a launch, each cut into `pieces` that `lanes` neighbouring units share.
+/// The rows of a launch, each cut into `pieces` that `units` neighbouring units share.
 #[derive(CubeLaunch, CubeType)]
-pub struct Pieces {
+pub struct RescaleRows {
     /// The first row to read, and the first exponent to write. The values are written from 0.
     pub first: usize,
     pub rows: usize,
@@ -92,15 +89,15 @@ pub struct Pieces {
     pub pieces: usize,
     pub piece_len: usize,
     /// A power of two, at most the units in a cube.
-    pub lanes: usize,
+    pub units: usize,
     /// [`WHOLE`], [`MEASURE`] or [`WRITE`].
     pub phase: u32,
-    /// [`NORMAL`], [`RESTING`] or [`PLAIN`].
+    /// [`NORMAL`], [`ON_TARGET`] or [`PLAIN`].
     pub form: u32,
 }
 
-/// The exponent that leaves `x × 2^exponent` in `[0.5, 1)`. An `x` that is not finite counts as 0.5,
-/// so that it does not flush its neighbours.
+/// The exponent that leaves `x × 2^exponent` in `[0.5, 1)`. An `x` that is not finite counts as
+/// 0.5, so that it does not flush its neighbours.
 #[cube]
 fn size<F: Float>(x: F, exponent: Exponent) -> Exponent {
     let bias = bias::<F>();
@@ -109,9 +106,9 @@ fn size<F: Float>(x: F, exponent: Exponent) -> Exponent {
     exponents::pick(finite && x == F::new(0.0), exponents::empty(), size)
 }
 
-/// The largest of the exponents that the lanes of a piece offer.
+/// The largest of the exponents that the `units` of a piece offer.
 #[cube]
-fn largest(mine: Exponent, lanes: usize) -> Exponent {
+fn largest(mine: Exponent, units: usize) -> Exponent {
     let unit = UNIT_POS as usize;
     let mut offers = SharedMemory::<Exponent>::new(FLAT_UNITS);
     offers[unit] = mine;
@@ -120,63 +117,64 @@ fn largest(mine: Exponent, lanes: usize) -> Exponent {
         let step = comptime!(FLAT_UNITS >> (round + 1));
         // Publishes the last round's offers.
         sync_cube();
-        if step < lanes && unit % lanes < step {
+        if step < units && unit % units < step {
             offers[unit] = exponents::larger(offers[unit], offers[unit + step]);
         }
     }
     // Publishes the largest.
     sync_cube();
-    offers[unit - unit % lanes]
+    offers[unit - unit % units]
 }
 
+/// Copies the rows that `cut` names to `values` and `exponents`, or only measures their pieces.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn rescale<F: Float, S: Float, O: Float>(
     entries: &Entries<S>,
-    tops: &mut Array<Exponent>,
+    max_exps: &mut Array<Exponent>,
     values: &mut Array<O>,
     exponents: &mut Array<Exponent>,
-    cut: &Pieces,
+    cut: &RescaleRows,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
-    let lane = UNIT_POS as usize % cut.lanes;
+    let unit = UNIT_POS as usize % cut.units;
     // Spare units repeat the last piece, so that they reach every barrier.
-    let wanted = CUBE_POS * (FLAT_UNITS / cut.lanes) + UNIT_POS as usize / cut.lanes;
+    let wanted = CUBE_POS * (FLAT_UNITS / cut.units) + UNIT_POS as usize / cut.units;
     let piece = min(wanted, cut.rows * cut.pieces - 1);
     let row = piece / cut.pieces;
     let origin = entries.offsets(cut.first + row, 0usize, entries.split);
-    let start = piece % cut.pieces * cut.piece_len + lane;
-    let end = min(start - lane + cut.piece_len, cut.columns);
+    let start = piece % cut.pieces * cut.piece_len + unit;
+    let end = min(start - unit + cut.piece_len, cut.columns);
 
     let mut mine = exponents::empty();
     if cut.phase == WRITE {
-        for other in range_stepped(lane, cut.pieces, cut.lanes) {
-            mine = exponents::larger(mine, tops[row * cut.pieces + other]);
+        for other in range_stepped(unit, cut.pieces, cut.units) {
+            mine = exponents::larger(mine, max_exps[row * cut.pieces + other]);
         }
     } else if cut.form != PLAIN {
-        for column in range_stepped(start, end, cut.lanes) {
+        for column in range_stepped(start, end, cut.units) {
             let (x, exponent) = entries.get(origin, column);
             mine = exponents::larger(mine, size::<F>(F::cast_from(x), exponent));
         }
     }
-    let top = largest(mine, cut.lanes);
+    let max_exp = largest(mine, cut.units);
 
     if piece == wanted {
         if cut.phase == MEASURE {
-            if lane == 0 {
-                tops[piece] = top;
+            if unit == 0 {
+                max_exps[piece] = max_exp;
             }
         } else {
-            let level = level::<F>();
-            let lift = select(cut.form == RESTING, comptime!(-level), 0i32);
-            let base = exponents::offset(exponents::or_zero(top), lift);
-            for column in range_stepped(start, end, cut.lanes) {
+            let target = target_exponent::<F>();
+            let lift = select(cut.form == ON_TARGET, comptime!(-target), 0i32);
+            let base = exponents::offset(exponents::or_zero(max_exp), lift);
+            for column in range_stepped(start, end, cut.units) {
                 let (x, exponent) = entries.get(origin, column);
                 let value = shifted::<F>(F::cast_from(x), exponents::gap(exponent, base), 3usize);
                 values[row * cut.columns + column] = O::cast_from(value);
             }
             if start == 0 && cut.form != PLAIN {
                 exponents[cut.first + row] =
-                    exponents::pick(exponents::is_empty(top), exponents::empty(), base);
+                    exponents::pick(exponents::is_empty(max_exp), exponents::empty(), base);
             }
         }
     }

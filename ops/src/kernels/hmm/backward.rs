@@ -1,73 +1,71 @@
-//! Carries the gradient by the state backwards.
+//! The backward (β) pass. It takes the rounds from the last to the first, gives each the forward
+//! states that it needs, and writes out the gradient by the state after each step.
 
-use cubecl::prelude::*;
-
-use super::HmmShape;
-use super::beta::Retreat;
-use super::positions::Visits;
-use super::unit_map::Place;
-use crate::kernels::common::{Runs, Source, StateArray, Vec4, exponents, scaling};
+use super::beta::BetaRound;
+use super::{HmmMap, HmmShape, HmmStates, Markov, PairPrefetch};
+use crate::kernels::common::prelude::*;
 
 /// This unit's entry of a slot of real rows, as a true value. A spare unit's is zero.
 #[cube]
-fn get<F: Float>(slots: &StateArray<F, Const<1>>, place: &Place, slot: usize) -> F {
-    let row = slots.first_row(place.chain, slot);
-    let value = slots.get_one::<F>(row, place.state);
-    let scaled = scaling::shifted::<F>(value, exponents::narrow(slots.exponents[row]), 2usize);
-    select(place.exists, scaled, F::new(0.0))
+fn get<F: Float>(slots: &HmmStates<F>, map: &HmmMap, slot: usize) -> F {
+    let row = slots.first_row(map.chain, slot);
+    let value = slots.get_one::<F>(row, map.state);
+    let scaled = shifted::<F>(value, exponents::narrow(slots.exponents[row]), 2usize);
+    select(map.exists, scaled, F::new(0.0))
 }
 
-/// Writes such an entry.
+/// Writes this unit's entry of a slot of real rows, with an exponent of zero.
 #[cube]
-fn put<F: Float>(slots: &mut StateArray<F, Const<1>>, place: &Place, slot: usize, value: F) {
-    let row = slots.first_row(place.chain, slot);
-    if place.exists {
-        slots.write_one::<F>(row, place.lane, value);
+fn put<F: Float>(slots: &mut HmmStates<F>, map: &HmmMap, slot: usize, value: F) {
+    let row = slots.first_row(map.chain, slot);
+    if map.exists {
+        slots.write_one::<F>(row, map.unit, value);
     }
-    if place.lane == 0 {
+    if map.unit == 0 {
         slots.exponents[row] = exponents::zero();
     }
 }
 
-/// This unit's entry of the state before one `half` of each of the plane group's pairs, or zero if the chain
-/// has no such step.
+/// This unit's entry of the state before one `half` of each of the plane group's pairs, or zero if
+/// the chain has no such step.
 #[cube]
 fn states_before<F: Float>(
-    states: &StateArray<F, Const<1>>,
-    place: &Place,
-    block: usize,
+    states: &HmmStates<F>,
+    map: &HmmMap,
+    round: usize,
     #[comptime] half: usize,
 ) -> Vec4<F> {
     let mut values = Vec4::<F>::empty();
     #[unroll]
     for k in 0..4usize {
-        let (step, inside) = place.step(block, place.row + k, half);
+        let (step, inside) = map.step(round, map.row + k, half);
         values[k] = F::new(0.0);
         if inside {
-            values[k] = states.get_one::<F>(states.first_row(place.chain, step), place.state);
+            values[k] = states.get_one::<F>(states.first_row(map.chain, step), map.state);
         }
     }
     values
 }
 
-/// The block before this one, or else the first.
+/// The round before this one, or else the first.
 #[cube]
-fn earlier(block: usize) -> usize {
-    max(block, 1usize) - 1
+fn earlier(round: usize) -> usize {
+    max(round, 1usize) - 1
 }
 
-/// Takes each chain as one run, as a [`log_backward`](crate::kernels::logs::flow) that does not contract.
-/// All the slots are scaled. `diagonal` is the step of each factor's two that takes its weights.
+/// Carries the gradient back from `carry_in` to `carry_out`, one chain to a cube. It writes the
+/// gradient by the state after each of the `steps`, and any `normalisers` that the transition's
+/// gradient needs. All the slots are scaled. The weights are step `diagonal` of each factor.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn hmm_backward<F: Float, S: Float>(
-    source: &Source<S, Const<1>>,
-    states: &StateArray<F, Const<1>>,
-    tails: &StateArray<F, Const<1>>,
-    biases: &ComptimeOption<StateArray<F, Const<1>>>,
-    steps: &mut StateArray<F, Const<1>>,
-    heads: &mut StateArray<F, Const<1>>,
-    levels: &mut ComptimeOption<StateArray<F, Const<1>>>,
-    runs: &Runs,
+    source: &Markov<S>,
+    states: &HmmStates<F>,
+    carry_in: &HmmStates<F>,
+    biases: &ComptimeOption<HmmStates<F>>,
+    steps: &mut HmmStates<F>,
+    carry_out: &mut HmmStates<F>,
+    normalisers: &mut ComptimeOption<HmmStates<F>>,
+    runs: &RunLayout,
     #[comptime] shape: HmmShape,
     #[comptime] diagonal: usize,
     #[define(F, S)] _types: [StorageType; 2],
@@ -75,62 +73,62 @@ pub fn hmm_backward<F: Float, S: Float>(
     if CUBE_POS >= runs.chains {
         terminate!();
     }
-    let (place, pairs) = (Place::new(runs, shape, diagonal), comptime!(shape.block()));
-    let last = place.blocks() - 1;
-    let mut visits = Visits::<F>::new::<S>(source, &place, last, earlier(last));
-    // The states are read a block ahead too.
-    let (mut ahead, mut due) = (Array::<Vec4<F>>::new(2usize), Array::<Vec4<F>>::new(2usize));
+    let (map, pairs) = (HmmMap::new(runs, shape, diagonal), comptime!(shape.round_pairs()));
+    let last = map.rounds() - 1;
+    let mut prefetch = PairPrefetch::<F>::new::<S>(source, &map, last, earlier(last));
+    // The states are prefetched one round early too.
+    let (mut early, mut due) = (Vec4s::<F>::new(2usize), Vec4s::<F>::new(2usize));
     #[unroll]
     for half in 0..2usize {
-        ahead[half] = states_before::<F>(states, &place, last, half);
+        early[half] = states_before::<F>(states, &map, last, half);
     }
-    let (biased, levelled) = (comptime!(biases.is_some()), comptime!(levels.is_some()));
-    let mut retreat = Retreat::<F>::new::<S>(source, &place, biased, levelled);
-    let mut flow = get::<F>(tails, &place, 0usize);
+    let (biased, normalising) = (comptime!(biases.is_some()), comptime!(normalisers.is_some()));
+    let mut beta = BetaRound::<F>::new::<S>(source, &map, biased, normalising);
+    let mut grad = get::<F>(carry_in, &map, 0usize);
 
     for turn in 0..last + 1 {
-        let block = last - turn;
-        let next = earlier(block);
-        let visit = visits.take::<S>(source, &place, next, earlier(next));
+        let round = last - turn;
+        let next = earlier(round);
+        let loaded = prefetch.take::<S>(source, &map, next, earlier(next));
         #[unroll]
         for half in 0..2usize {
-            due[half] = ahead[half];
-            ahead[half] = states_before::<F>(states, &place, next, half);
+            due[half] = early[half];
+            early[half] = states_before::<F>(states, &map, next, half);
             #[comptime]
             if let ComptimeOption::Some(biases) = biases {
                 #[unroll]
                 for k in 0..4usize {
-                    let (step, inside) = place.step(block, place.row + k, half);
-                    let bias = get::<F>(biases, &place, select(inside, step, 0usize));
-                    let row = half * pairs + place.row + k;
-                    retreat.biases.post(&place, row, select(inside, bias, F::new(0.0)));
+                    let (step, inside) = map.step(round, map.row + k, half);
+                    let bias = get::<F>(biases, &map, select(inside, step, 0usize));
+                    let row = half * pairs + map.row + k;
+                    beta.biases.put(&map, row, select(inside, bias, F::new(0.0)));
                 }
             }
         }
-        retreat.prepare(&place, &visit, due[0], due[1]);
-        flow = retreat.run::<S>(source, &place, flow, place.count(block));
+        beta.prepare(&map, &loaded, due[0], due[1]);
+        grad = beta.run::<S>(source, &map, grad, map.count(round));
 
         #[unroll]
         for k in 0..4usize {
-            let row = place.row + k;
+            let row = map.row + k;
             #[unroll]
             for half in 0..2usize {
-                let (step, inside) = place.step(block, row, half);
+                let (step, inside) = map.step(round, row, half);
                 if inside {
-                    put::<F>(steps, &place, step, retreat.flows.get(&place, half * pairs + row));
+                    put::<F>(steps, &map, step, beta.grads.get(&map, half * pairs + row));
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(levels) = levels {
-                let (step, inside) = place.step(block, row, 0usize);
-                if inside && place.exists {
-                    let level = retreat.levels.get(&place, row);
-                    levels.write_one::<F>(levels.first_row(place.chain, step), place.lane, level);
+            if let ComptimeOption::Some(out) = normalisers {
+                let (step, inside) = map.step(round, row, 0usize);
+                if inside && map.exists {
+                    let pivot = beta.pivots.get(&map, row);
+                    out.write_one::<F>(out.first_row(map.chain, step), map.unit, pivot);
                 }
             }
         }
     }
-    if place.leads {
-        put::<F>(heads, &place, 0usize, flow);
+    if map.is_leader {
+        put::<F>(carry_out, &map, 0usize, grad);
     }
 }

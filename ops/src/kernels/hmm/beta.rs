@@ -1,27 +1,28 @@
-//! A block of pairs, backwards.
+//! One round of the backward pass.
+//!
+//! With `e` the exponentials of the state before a transition `T`, and `s = e·T` their sums, the
+//! gradient `g` after it goes back as `e[i] × Σ_j T[i][j] × g[j] / s[j]`. The whole cube finds `e`
+//! and `1 / s` for all the round's pairs at once, and the leader then takes the pairs in order. If
+//! a sum that matters is unsafe, the round is done again with exact sums where they are needed.
 
-use cubecl::prelude::*;
-
-use super::exchange::{Board, total};
-use super::positions::Visit;
-use super::transition::{Transition, exact_sum, line_vec4};
-use super::unit_map::Place;
-use crate::kernels::common::scaling::{magnitude, poison};
-use crate::kernels::common::{Source, Vec4};
-use crate::kernels::log::numbers::{exp, exp_share, is_nan, log, never};
+use super::exchange::total;
+use super::transition::{exact_sum, line_vec4};
+use super::{Exchange, HmmMap, Markov, Pairs, Transition};
+use crate::kernels::common::prelude::*;
+use crate::kernels::log::numbers::{exp, exp_weight, is_nan, log, neg_inf};
 use crate::kernels::log::step::are_unsafe;
 
-/// A level of 2^this or more, such as a mask's, rounds away too much of a sum's logarithm for the
-/// shares that are worked out from the two to add up to 1.
+/// A pivot of 2^this or more, such as a mask's, rounds away too much of a sum's logarithm for the
+/// softmax weights that are worked out from the two to add up to 1.
 const COARSE: i32 = 8;
 
 /// The marks of one entry of one pair. It is −∞ after the weights, or before a missing transition.
 const DEAD_AFTER: u32 = 1;
 const DEAD_BEFORE: u32 = 2;
-/// There is a transition; its real sum is good only where nothing flows; that sum is NaN.
+/// There is a transition; its real sum is good only where the gradient is zero; that sum is NaN.
 const MOVES: u32 = 4;
 const DOUBTFUL: u32 = 8;
-const SPOILT: u32 = 16;
+const NAN_SUM: u32 = 16;
 
 #[cube]
 fn mark(set: bool, bit: u32) -> u32 {
@@ -34,192 +35,187 @@ fn has(marks: u32, bit: u32) -> bool {
 }
 
 #[derive(CubeType)]
-pub struct Retreat<F: Float> {
+pub struct BetaRound<F: Float> {
     transition: Transition<F>,
-    /// The exponentials of this unit's row of the transition, each less its column's level.
-    line: Array<Vec4<F>>,
+    /// The exponentials of this unit's row of the transition, each less its column's pivot.
+    line: Vec4s<F>,
     /// For each pair: the state before it, its exponentials, and one over each of its real sums.
-    logs: Board<F>,
-    exponentials: Board<F>,
-    inverses: Board<F>,
-    marks: Board<u32>,
-    /// For each half of each pair: what the gradient by the state before it takes in besides, if the
-    /// flow is `biased`, and the gradient by the state after it. Those of the weights follow those of
-    /// all the transitions.
-    pub biases: Board<F>,
-    pub flows: Board<F>,
-    /// The level of each entry after a transition. If the flow is `levelled`, its gradient matches that.
-    pub levels: Board<F>,
+    logs: Exchange<F>,
+    exponentials: Exchange<F>,
+    inverses: Exchange<F>,
+    marks: Exchange<u32>,
+    /// For each half of each pair: what the gradient by the state before it takes in besides, if
+    /// the pass is `biased`, and the gradient by the state after it. Those of the weights follow
+    /// those of all the transitions.
+    pub biases: Exchange<F>,
+    pub grads: Exchange<F>,
+    /// The normaliser of each entry after a transition, or its pivot if its sum was taken exactly.
+    /// If the pass is `normalising`, the entry's gradient matches that.
+    pub pivots: Exchange<F>,
     /// The gradient by each entry after a transition over the sum of its terms: two banks from real
     /// sums, and one from exact ones.
-    rates: Board<F>,
-    votes: Board<F>,
+    ratios: Exchange<F>,
+    votes: Exchange<F>,
     #[cube(comptime)]
     biased: bool,
     #[cube(comptime)]
-    levelled: bool,
+    normalising: bool,
 }
 
 #[cube]
-impl<F: Float> Retreat<F> {
+impl<F: Float> BetaRound<F> {
     pub fn new<S: Float>(
-        source: &Source<S, Const<1>>,
-        place: &Place,
+        source: &Markov<S>,
+        map: &HmmMap,
         #[comptime] biased: bool,
-        #[comptime] levelled: bool,
-    ) -> Retreat<F> {
-        let (shape, pairs) = (comptime!(place.shape), comptime!(place.shape.block()));
-        let transition = Transition::<F>::new::<S>(source, place);
-        let mut levels = Board::<F>::new(shape, pairs);
-        if place.leads {
-            levels.post(place, 0usize, transition.level);
+        #[comptime] normalising: bool,
+    ) -> BetaRound<F> {
+        let (shape, pairs) = (comptime!(map.shape), comptime!(map.shape.round_pairs()));
+        let transition = Transition::<F>::new::<S>(source, map);
+        let mut pivots = Exchange::<F>::new(shape, pairs);
+        if map.is_leader {
+            pivots.put(map, 0usize, transition.pivot);
         }
+        // Publishes the pivots.
         sync_cube();
-        let mut line = Array::<Vec4<F>>::new(comptime!(shape.vec4s()));
+        let mut line = Vec4s::<F>::new(comptime!(shape.vec4s()));
         #[unroll]
         for vec4 in 0..comptime!(shape.vec4s()) {
-            let entries = line_vec4::<F, S>(source, place, vec4, false);
-            line[vec4] = exp::<F>(entries - levels.vec4(0usize, vec4));
+            let entries = line_vec4::<F, S>(source, map, vec4, false);
+            line[vec4] = exp::<F>(entries - pivots.vec4(0usize, vec4));
         }
-        Retreat::<F> {
+        BetaRound::<F> {
             transition,
             line,
-            logs: Board::<F>::new(shape, pairs),
-            exponentials: Board::<F>::new(shape, pairs),
-            inverses: Board::<F>::new(shape, pairs),
-            marks: Board::<u32>::new(shape, pairs),
-            biases: Board::<F>::new(shape, comptime!(if biased { 2 * pairs } else { 1 })),
-            flows: Board::<F>::new(shape, comptime!(2 * pairs)),
-            levels,
-            rates: Board::<F>::new(shape, 3usize),
-            votes: Board::<F>::new(shape, 1usize),
+            logs: Exchange::<F>::new(shape, pairs),
+            exponentials: Exchange::<F>::new(shape, pairs),
+            inverses: Exchange::<F>::new(shape, pairs),
+            marks: Exchange::<u32>::new(shape, pairs),
+            biases: Exchange::<F>::new(shape, comptime!(if biased { 2 * pairs } else { 1 })),
+            grads: Exchange::<F>::new(shape, comptime!(2 * pairs)),
+            pivots,
+            ratios: Exchange::<F>::new(shape, 3usize),
+            votes: Exchange::<F>::new(shape, 1usize),
             biased,
-            levelled,
+            normalising,
         }
     }
 
-    /// Works out the plane group's real sums, from the states `before` each pair and `midway` through it. All
-    /// units take part.
-    pub fn prepare(&mut self, place: &Place, visit: &Visit<F>, before: Vec4<F>, midway: Vec4<F>) {
-        let logs = select(place.exists, before, Vec4::<F>::new(never::<F>()));
-        self.logs.post_four(place, logs);
-        self.exponentials.post_four(place, exp::<F>(logs));
+    /// Works out the plane group's real sums, from the states `before` each pair and `midway`
+    /// through it. All units take part.
+    pub fn prepare(&mut self, map: &HmmMap, loaded: &Pairs<F>, before: Vec4<F>, midway: Vec4<F>) {
+        let logs = select(map.exists, before, Vec4::<F>::new(neg_inf::<F>()));
+        self.logs.put_four(map, logs);
+        self.exponentials.put_four(map, exp::<F>(logs));
+        // Publishes the exponentials.
         sync_cube();
 
-        let (moves, level) = (visit.moves(), self.transition.level);
+        let (moves, pivot) = (loaded.moves(), self.transition.pivot);
         let mut sums = Vec4::<F>::empty();
         #[unroll]
         for k in 0..4usize {
-            let real = self.exponentials.dot(place.row + k, &self.transition.column);
+            let real = self.exponentials.dot(map.row + k, &self.transition.column);
             let doubtful =
-                magnitude::<F>(level) >= COARSE || are_unsafe::<F>(Vec4::<F>::new(real))[0];
+                magnitude::<F>(pivot) >= COARSE || are_unsafe::<F>(Vec4::<F>::new(real))[0];
             sums[k] = select(doubtful, F::new(1.0), real);
-            let moving = MOVES | mark(doubtful, DOUBTFUL) | mark(is_nan::<F>(real), SPOILT);
-            let marks = select(moves[k], moving, mark(logs[k] == never::<F>(), DEAD_BEFORE));
-            let after = mark(midway[k] + visit.weights[k] == never::<F>(), DEAD_AFTER);
-            self.marks.post(place, place.row + k, marks | after);
+            let moving = MOVES | mark(doubtful, DOUBTFUL) | mark(is_nan::<F>(real), NAN_SUM);
+            let marks = select(moves[k], moving, mark(logs[k] == neg_inf::<F>(), DEAD_BEFORE));
+            let after = mark(midway[k] + loaded.weights[k] == neg_inf::<F>(), DEAD_AFTER);
+            self.marks.put(map, map.row + k, marks | after);
         }
-        self.inverses.post_four(place, Vec4::<F>::new(F::new(1.0)) / sums);
-        if comptime!(self.levelled) {
-            self.levels.post_four(place, Vec4::<F>::new(level) + log::<F>(sums));
+        self.inverses.put_four(map, Vec4::<F>::new(F::new(1.0)) / sums);
+        if comptime!(self.normalising) {
+            self.pivots.put_four(map, Vec4::<F>::new(pivot) + log::<F>(sums));
         }
+        // Publishes the marks, the inverses and the normalisers.
         sync_cube();
     }
 
-    /// Carries a leader's entry of the gradient back through `count` pairs, and publishes the flows and
-    /// the levels. All units take part.
-    pub fn run<S: Float>(
-        &mut self,
-        source: &Source<S, Const<1>>,
-        place: &Place,
-        tail: F,
-        count: usize,
-    ) -> F {
-        let (hasty, harmed) = self.pass::<S>(source, place, tail, count, false);
-        let mut head = hasty;
-        if self.votes.any(place, harmed) {
-            let (careful, _) = self.pass::<S>(source, place, tail, count, true);
-            head = careful;
+    /// Carries the leader's entry of the gradient back through `count` pairs, and publishes the
+    /// gradients and the normalisers. All units take part.
+    pub fn run<S: Float>(&mut self, source: &Markov<S>, map: &HmmMap, after: F, count: usize) -> F {
+        let (fast, harmed) = self.pass::<S>(source, map, after, count, false);
+        let mut before = fast;
+        if self.votes.any(map, harmed) {
+            let (fallback, _) = self.pass::<S>(source, map, after, count, true);
+            before = fallback;
+            // Publishes what the second pass wrote.
             sync_cube();
         }
-        head
+        before
     }
 
-    /// Also says whether a real sum did harm. If the pass is `careful`, that makes its rate NaN, which
-    /// sends every unit the exact way.
+    /// Takes the pairs in order, and also says whether an unsafe real sum did harm. In the
+    /// `fallback` pass that makes its ratio NaN, which sends every unit the exact way.
     fn pass<S: Float>(
         &mut self,
-        source: &Source<S, Const<1>>,
-        place: &Place,
-        tail: F,
+        source: &Markov<S>,
+        map: &HmmMap,
+        after: F,
         count: usize,
-        #[comptime] careful: bool,
+        #[comptime] fallback: bool,
     ) -> (F, bool) {
-        let (zero, pairs) = (F::new(0.0), comptime!(place.shape.block()));
-        let (mut flow, mut harmed) = (tail, false);
+        let (zero, pairs) = (F::new(0.0), comptime!(map.shape.round_pairs()));
+        let (mut grad, mut harmed) = (after, false);
         for turn in 0..count {
             let (row, bank) = (count - 1 - turn, turn % 2);
-            let marks = self.marks.get(place, row);
-            if place.leads {
-                flow = select(has(marks, DEAD_AFTER), zero, flow);
-                self.flows.post(place, pairs + row, flow);
+            let marks = self.marks.get(map, row);
+            if map.is_leader {
+                grad = select(has(marks, DEAD_AFTER), zero, grad);
+                self.grads.put(map, pairs + row, grad);
                 if comptime!(self.biased) {
-                    flow += self.biases.get(place, pairs + row);
+                    grad += self.biases.get(map, pairs + row);
                 }
-                flow = select(has(marks, DEAD_BEFORE), zero, flow);
-                self.flows.post(place, row, flow);
-                let harm = has(marks, SPOILT) || (has(marks, DOUBTFUL) && flow != zero);
-                let mut rate = flow * self.inverses.get(place, row);
-                if careful {
-                    rate *= poison::<F>(harm);
+                grad = select(has(marks, DEAD_BEFORE), zero, grad);
+                self.grads.put(map, row, grad);
+                let harm = has(marks, NAN_SUM) || (has(marks, DOUBTFUL) && grad != zero);
+                let mut ratio = grad * self.inverses.get(map, row);
+                if fallback {
+                    ratio *= nan_if::<F>(harm);
                 }
-                self.rates.post(place, bank, rate);
+                self.ratios.put(map, bank, ratio);
                 harmed = harmed || harm;
             }
+            // Publishes the ratios. The banks take turns, so their reads need no other barrier.
             sync_cube();
 
             let mut back = F::new(0.0);
-            if place.leads {
-                back = self.exponentials.get(place, row) * self.rates.dot(bank, &self.line);
+            if map.is_leader {
+                back = self.exponentials.get(map, row) * self.ratios.dot(bank, &self.line);
             }
-            if careful {
-                if has(marks, MOVES) && is_nan::<F>(self.rates.sum(bank)) {
-                    back = self.exactly::<S>(source, place, row, flow);
+            if fallback {
+                if has(marks, MOVES) && is_nan::<F>(self.ratios.sum(bank)) {
+                    back = self.exactly::<S>(source, map, row, grad);
                 }
             }
-            flow = select(has(marks, MOVES), select(place.exists, back, zero), flow);
+            grad = select(has(marks, MOVES), select(map.exists, back, zero), grad);
             if comptime!(self.biased) {
-                flow += self.biases.get(place, row);
+                grad += self.biases.get(map, row);
             }
         }
-        (flow, harmed)
+        (grad, harmed)
     }
 
-    /// The flow before a transition from that after it, with a level for each entry. All units take part.
-    fn exactly<S: Float>(
-        &mut self,
-        source: &Source<S, Const<1>>,
-        place: &Place,
-        row: usize,
-        flow: F,
-    ) -> F {
+    /// Takes the gradient back through a transition, a pivot to each entry. All units take part.
+    fn exactly<S: Float>(&mut self, source: &Markov<S>, map: &HmmMap, row: usize, grad: F) -> F {
         let zero = F::new(0.0);
-        if place.leads {
-            let (peak, sum) = exact_sum::<F, S>(source, place, &self.logs, row);
-            let kept = select(sum == zero, zero, flow);
-            let rate = kept / select(sum == zero, F::new(1.0), sum);
-            self.flows.post(place, row, if comptime!(self.levelled) { rate } else { kept });
-            self.rates.post(place, 2usize, rate);
-            self.levels.post(place, row, peak);
+        if map.is_leader {
+            let (peak, sum) = exact_sum::<F, S>(source, map, &self.logs, row);
+            let kept = select(sum == zero, zero, grad);
+            let ratio = kept / select(sum == zero, F::new(1.0), sum);
+            self.grads.put(map, row, if comptime!(self.normalising) { ratio } else { kept });
+            self.ratios.put(map, 2usize, ratio);
+            self.pivots.put(map, row, peak);
         }
+        // Publishes the ratios and the pivots.
         sync_cube();
         let mut sums = Vec4::<F>::new(zero);
-        if place.leads {
-            let before = Vec4::<F>::new(self.logs.get(place, row));
-            for vec4 in 0..comptime!(place.shape.vec4s()) {
-                let terms = before + line_vec4::<F, S>(source, place, vec4, false);
-                let shares = exp_share::<F>(terms - self.levels.vec4(row, vec4));
-                sums = fma(self.rates.vec4(2usize, vec4), shares, sums);
+        if map.is_leader {
+            let before = Vec4::<F>::new(self.logs.get(map, row));
+            for vec4 in 0..comptime!(map.shape.vec4s()) {
+                let terms = before + line_vec4::<F, S>(source, map, vec4, false);
+                let weights = exp_weight::<F>(terms - self.pivots.vec4(row, vec4));
+                sums = fma(self.ratios.vec4(2usize, vec4), weights, sums);
             }
         }
         total::<F>(sums)

@@ -51,9 +51,9 @@ impl HmmShape {
         if !suits || (problem.size <= 8 && group > 64 * processors) {
             return None;
         }
-        // The plane groups that do not lead are idle most of the time, so they take only room that is spare.
+        // Only the leader is always busy, so other plane groups take only room that is spare.
         let lone = Self { size: problem.size, plane_groups: 1 };
-        let spare = if group <= 2 * processors { TILE_UNITS / lone.lanes() } else { 1 };
+        let spare = if group <= 2 * processors { TILE_UNITS / lone.group_units() } else { 1 };
         let powers = 0..=forced_groups.unwrap_or(spare).ilog2();
         powers.rev().map(|power| Self { plane_groups: 1 << power, ..lone }).find(|shape| {
             shape.shared_bytes(problem.scalar.bytes()) <= limits.shared_bytes
@@ -67,26 +67,26 @@ impl HmmShape {
     }
 
     /// The units in a plane group, in whole planes.
-    pub fn lanes(&self) -> usize {
+    pub fn group_units(&self) -> usize {
         self.size.next_multiple_of(PLANE)
     }
 
     /// The units in the cube.
     pub fn units(&self) -> usize {
-        self.plane_groups * self.lanes()
+        self.plane_groups * self.group_units()
     }
 
-    /// The factors that the cube takes at a time.
-    pub fn block(&self) -> usize {
+    /// The pairs in a round.
+    pub fn round_pairs(&self) -> usize {
         4 * self.plane_groups
     }
 
-    /// The shared memory of the flow, which takes more than the fold, with room to align each array.
+    /// The shared memory of the backward pass, which takes the most, with room for alignment.
     pub fn shared_bytes(&self, bytes: usize) -> usize {
-        (9 * self.block() + 4) * self.lanes() * bytes + 256
+        (9 * self.round_pairs() + 4) * self.group_units() * bytes + 256
     }
 
-    /// The most loop iterations that a unit makes in one step of the fold or the flow.
+    /// The most loop iterations that a unit makes in one step, forwards or backwards.
     pub(crate) fn loops_per_step(&self) -> usize {
         2 * self.vec4s() + 4
     }
@@ -94,6 +94,6 @@ impl HmmShape {
 
 impl fmt::Display for HmmShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "hmm {}x{}", self.plane_groups, self.lanes())
+        write!(formatter, "hmm {}x{}", self.plane_groups, self.group_units())
     }
 }

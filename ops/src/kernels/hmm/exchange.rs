@@ -1,55 +1,52 @@
-//! What a trellis's units share.
+//! The exchange buffers in shared memory, through which a cube's units see each other's entries.
 
-use cubecl::prelude::*;
+use super::{HmmMap, HmmShape};
+use crate::kernels::common::prelude::*;
 
-use super::HmmShape;
-use super::unit_map::Place;
-use crate::kernels::common::{Vec4, near};
-
-/// Rows of one value from each unit of a plane group. Others may read what one posts after a barrier.
+/// Rows of one value from each unit of a plane group. Others may read a value after a barrier.
 /// [`HmmShape::shared_bytes`] adds them up.
 #[derive(CubeType)]
-pub struct Board<E: Numeric> {
+pub struct Exchange<E: Numeric> {
     values: SharedMemory<E>,
     #[cube(comptime)]
     shape: HmmShape,
 }
 
 #[cube]
-impl<E: Numeric> Board<E> {
-    pub fn new(#[comptime] shape: HmmShape, #[comptime] rows: usize) -> Board<E> {
-        let values = SharedMemory::new_aligned(comptime!(rows * shape.lanes()), 16usize);
-        Board::<E> { values, shape }
+impl<E: Numeric> Exchange<E> {
+    pub fn new(#[comptime] shape: HmmShape, #[comptime] rows: usize) -> Exchange<E> {
+        let values = SharedMemory::new_aligned(comptime!(rows * shape.group_units()), 16usize);
+        Exchange::<E> { values, shape }
     }
 
-    fn at(&self, row: usize, lane: usize) -> usize {
-        near(row * comptime!(self.shape.lanes()) + lane)
+    fn at(&self, row: usize, unit: usize) -> usize {
+        near(row * comptime!(self.shape.group_units()) + unit)
     }
 
-    pub fn post(&mut self, place: &Place, row: usize, value: E) {
-        let at = self.at(row, place.lane);
+    pub fn put(&mut self, map: &HmmMap, row: usize, value: E) {
+        let at = self.at(row, map.unit);
         self.values[at] = value;
     }
 
     /// The value of this unit's state.
-    pub fn get(&self, place: &Place, row: usize) -> E {
-        self.values[self.at(row, place.lane)]
+    pub fn get(&self, map: &HmmMap, row: usize) -> E {
+        self.values[self.at(row, map.unit)]
     }
 
-    /// Posts to the plane group's four rows.
-    pub fn post_four(&mut self, place: &Place, values: Vec4<E>) {
+    /// Writes to the plane group's four rows.
+    pub fn put_four(&mut self, map: &HmmMap, values: Vec4<E>) {
         #[unroll]
         for k in 0..4usize {
-            self.post(place, place.row + k, values[k]);
+            self.put(map, map.row + k, values[k]);
         }
     }
 
     /// The values of this unit's state in four rows.
-    pub fn four(&self, place: &Place, first: usize) -> Vec4<E> {
+    pub fn four(&self, map: &HmmMap, first: usize) -> Vec4<E> {
         let mut values = Vec4::<E>::empty();
         #[unroll]
         for k in 0..4usize {
-            values[k] = self.get(place, first + k);
+            values[k] = self.get(map, first + k);
         }
         values
     }
@@ -64,7 +61,8 @@ impl<E: Numeric> Board<E> {
         values
     }
 
-    pub fn dot(&self, row: usize, line: &Array<Vec4<E>>) -> E {
+    /// The dot product of a row with `line`.
+    pub fn dot(&self, row: usize, line: &Vec4s<E>) -> E {
         let mut sums = self.vec4(row, 0usize) * line[0];
         #[unroll]
         for vec4 in 1..comptime!(self.shape.vec4s()) {
@@ -91,10 +89,10 @@ impl<E: Numeric> Board<E> {
         largest::<E>(peaks)
     }
 
-    /// Whether any of the leaders' `votes` is true. All units take part, and meet a barrier.
-    pub fn any(&mut self, place: &Place, vote: bool) -> bool {
-        if place.leads {
-            self.post(place, 0usize, E::cast_from(vote && place.exists));
+    /// Whether any of the leader's units votes yes. All units take part, and meet a barrier.
+    pub fn any(&mut self, map: &HmmMap, vote: bool) -> bool {
+        if map.is_leader {
+            self.put(map, 0usize, E::cast_from(vote && map.exists));
         }
         sync_cube();
         self.sum(0usize) != E::from_int(0)

@@ -1,14 +1,9 @@
 //! Launches the forward and the backward pass. Their units read and write single values.
 
-use cubecl::prelude::*;
-
 use super::HmmShape;
 use super::backward::hmm_backward;
 use super::forward::hmm_forward;
-use crate::device::{SCALED, States};
-use crate::kernels::common::{
-    Access, Carry, Diagonals, Input, Moment, Operand, Pass, SourceLayout, args,
-};
+use crate::kernels::common::prelude::*;
 use crate::kernels::log::Adjoints;
 
 /// How to read the transition, and which step of a factor the weights are. The transition is read
@@ -18,10 +13,8 @@ fn access(pass: Pass, factors: &Operand) -> (Access, usize) {
     let Diagonals::Weights(_, step) = factors.diagonals else {
         panic!("a Markov chain has weights")
     };
-    (
-        Access { width: 1, layout: SourceLayout { by_column: false, ..factors.by_row().layout } },
-        step,
-    )
+    let layout = SourceLayout { by_column: false, ..factors.by_row().layout };
+    (Access { width: 1, layout }, step)
 }
 
 /// Carries a vector through a pass of one run for each chain.
@@ -30,14 +23,12 @@ pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
     assert_eq!(carry.carry_out.rows, 1);
     let ((access, weights_step), [ins, emits, outs]) = (access(pass, factors), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
-    // SAFETY: Cubes past the last chain leave at once. The others read whole factors of their chain,
-    // and touch only its slots, which `args` has checked.
+    // SAFETY: Cubes past the last chain leave at once. The others read their chain's transition,
+    // codes and weights, and touch only its slots, which `args` has checked. Spare units read the
+    // last state's entries and write none.
     unsafe {
-        hmm_forward::launch_unchecked::<R>(
-            &gpu.client,
-            gpu.grid(pass.chains),
-            CubeDim::new_1d(shape.units() as u32),
-            args::addressing(factors.items().chain(carry.items())),
+        launch!(hmm_forward(
+            args::cubes(gpu, [pass.chains, shape.units()], factors.items().chain(carry.items())),
             args::source(gpu, factors, access),
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
             args::optional(gpu, carry.emitted(), emits),
@@ -47,41 +38,30 @@ pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
             weights_step,
             carry.moment() == Some(Moment::BeforeStep),
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
-        );
+        ));
     }
 }
 
-/// Does for one run of each chain what [`log::backward`](crate::kernels::log::backward()) does for any.
+/// Carries gradients back through a pass of one run for each chain, given the state before each
+/// step. With `normalisers`, it writes there what the transition's gradient needs.
 pub fn backward<R: Runtime>(
     input: &Input<R>,
     shape: HmmShape,
-
     states: &States,
     adjoints: Adjoints,
     normalisers: Option<&States>,
 ) {
     let &Input { gpu, pass, factors } = input;
     let (access, weights_step) = access(pass, factors);
-    let Adjoints {
-        carry_in: Some(carry_in),
-        biases,
-        steps: Some(steps),
-        carry_out: Some(carry_out),
-    } = adjoints
-    else {
-        panic!("a chain's only run has every adjoint but the biases")
-    };
-    assert!(
-        [carry_in, steps, carry_out].into_iter().chain(biases).all(|all| all.content == SCALED)
-    );
-    // SAFETY: Cubes past the last chain leave at once. The others touch only their chain's slots, which
-    // `args` has checked, and every adjoint has the exponent that the kernel reads or writes.
+    let Adjoints { carry_in, biases, steps, carry_out } = adjoints;
+    let needed = [carry_in, steps, carry_out].map(|all| all.expect("only biases are optional"));
+    assert!(needed.into_iter().chain(biases).all(|all| all.content == SCALED));
+    let [carry_in, steps, carry_out] = needed;
+    // SAFETY: Cubes past the last chain leave at once. The others touch only their chain's slots,
+    // which `args` has checked, and every adjoint has the exponent that the kernel reads or writes.
     unsafe {
-        hmm_backward::launch_unchecked::<R>(
-            &gpu.client,
-            gpu.grid(pass.chains),
-            CubeDim::new_1d(shape.units() as u32),
-            args::addressing(factors.items()),
+        launch!(hmm_backward(
+            args::cubes(gpu, [pass.chains, shape.units()], factors.items()),
             args::source(gpu, factors, access),
             args::states(gpu, states, pass.by_step()),
             args::states(gpu, carry_in, pass.by_run()),
@@ -93,6 +73,6 @@ pub fn backward<R: Runtime>(
             shape,
             weights_step,
             [pass.scalar, factors.scalar()].map(args::storage),
-        );
+        ));
     }
 }

@@ -1,30 +1,25 @@
-//! A block of pairs, forwards, in real arithmetic.
+//! One round of the forward pass in real arithmetic: the scaled forward algorithm.
 //!
-//! A pair sums the state's exponentials through the transition, divides by a power of two near their
-//! total, and multiplies by a gain: the exponential of the weight and the column's level, less the
-//! whole part of the largest of those. The scaled sum and the gain are both under 2, so a gain that
-//! underflows is a term that cannot count in a safe sum. The state's logarithms come from the sums and
-//! the gains' own logarithms, and lose nothing to that.
+//! A pair sums the state's exponentials through the transition, divides by a power of two near
+//! their total, and multiplies by a gain: the exponential of the weight and the column's pivot,
+//! less the whole part of the largest of those. The scaled sum and the gain are both under 2, so a
+//! gain that underflows is a term that cannot count in a safe sum. The state's logarithms come from
+//! the sums and the gains' own logarithms, and lose nothing to that.
 
-use cubecl::prelude::*;
-
-use super::exchange::Board;
-use super::positions::Visit;
-use super::transition::Transition;
-use super::unit_map::Place;
-use crate::kernels::common::scaling::{magnitude, poison, power};
-use crate::kernels::common::{BAD, Exponent, OMITTED, Vec4};
-use crate::kernels::log::numbers::{exp, log, log_of_power, never, to_offset, whole_part};
+use super::{Exchange, HmmMap, Pairs, Transition};
+use crate::kernels::common::prelude::*;
+use crate::kernels::log::numbers::{exp, log, log_of_power, neg_inf, to_offset, whole_part};
 use crate::kernels::log::step::are_unsafe;
 
 /// What a pair does: nothing, its weights alone, or a transition too.
 const IDLE: u32 = 0;
 const WEIGHS: u32 = 1;
 const MOVES: u32 = 2;
-/// A block's whole parts add up exactly if each is below 2^this.
+/// A round's whole parts add up exactly if each is below 2^this.
 const EXACT: i32 = 16;
 
-/// `a + b − whole`. The whole part leaves the larger of the two first, so that it does not round the other.
+/// `a + b − whole`. The whole part leaves the larger of the two first, so that it does not round the
+/// other.
 #[cube]
 pub fn less_whole<F: Float>(a: F, b: F, whole: F) -> F {
     // naga refuses `abs` of an f64 constant, which either may be.
@@ -32,39 +27,39 @@ pub fn less_whole<F: Float>(a: F, b: F, whole: F) -> F {
 }
 
 #[derive(CubeType)]
-pub struct Block<F: Float> {
+pub struct RealRound<F: Float> {
     /// For each pair: what it does, its weights, its whole part and its gains.
     kinds: SharedMemory<u32>,
-    pub weights: Board<F>,
+    pub weights: Exchange<F>,
     wholes: SharedMemory<F>,
-    gains: Board<F>,
+    gains: Exchange<F>,
     /// The state before each pair and after the last is `bases + ln sums`, once the `taken` whole
     /// parts and `shifts` times ln 2 are added back.
-    bases: Board<F>,
-    sums: Board<F>,
+    bases: Exchange<F>,
+    sums: Exchange<F>,
     taken: SharedMemory<F>,
     shifts: SharedMemory<i32>,
     /// Two banks of the state's exponentials.
-    exponentials: Board<F>,
-    votes: Board<F>,
+    exponentials: Exchange<F>,
+    votes: Exchange<F>,
 }
 
 #[cube]
-impl<F: Float> Block<F> {
-    pub fn new(place: &Place) -> Block<F> {
-        let (shape, pairs) = (comptime!(place.shape), comptime!(place.shape.block()));
+impl<F: Float> RealRound<F> {
+    pub fn new(map: &HmmMap) -> RealRound<F> {
+        let (shape, pairs) = (comptime!(map.shape), comptime!(map.shape.round_pairs()));
         let states = comptime!(pairs + 1);
-        Block::<F> {
+        RealRound::<F> {
             kinds: SharedMemory::new(pairs),
-            weights: Board::<F>::new(shape, pairs),
+            weights: Exchange::<F>::new(shape, pairs),
             wholes: SharedMemory::new(pairs),
-            gains: Board::<F>::new(shape, pairs),
-            bases: Board::<F>::new(shape, states),
-            sums: Board::<F>::new(shape, states),
+            gains: Exchange::<F>::new(shape, pairs),
+            bases: Exchange::<F>::new(shape, states),
+            sums: Exchange::<F>::new(shape, states),
             taken: SharedMemory::new(states),
             shifts: SharedMemory::new(states),
-            exponentials: Board::<F>::new(shape, 2usize),
-            votes: Board::<F>::new(shape, 1usize),
+            exponentials: Exchange::<F>::new(shape, 2usize),
+            votes: Exchange::<F>::new(shape, 1usize),
         }
     }
 
@@ -74,60 +69,55 @@ impl<F: Float> Block<F> {
     }
 
     /// Works out the plane group's gains. All units take part.
-    pub fn prepare(&mut self, place: &Place, transition: &Transition<F>, visit: &Visit<F>) {
-        let (moves, zero) = (visit.moves(), F::new(0.0));
-        let level = select(transition.barred, never::<F>(), transition.level);
-        let levels = select_many(moves, Vec4::<F>::new(level), Vec4::<F>::new(zero));
+    pub fn prepare(&mut self, map: &HmmMap, transition: &Transition<F>, loaded: &Pairs<F>) {
+        let (moves, zero) = (loaded.moves(), F::new(0.0));
+        let pivot = select(transition.unreachable, neg_inf::<F>(), transition.pivot);
+        let pivots = select_many(moves, Vec4::<F>::new(pivot), Vec4::<F>::new(zero));
         let mut weights = Vec4::<F>::empty();
         #[unroll]
         for k in 0..4usize {
-            let code = visit.diagonals[k];
-            let weight = visit.weights[k] + (poison::<F>(code == BAD) - F::new(1.0));
-            weights[k] = select(place.exists, weight, never::<F>());
-            if place.lane == 0 {
+            let code = loaded.diagonals[k];
+            let weight = loaded.weights[k] + (nan_if::<F>(code == BAD) - F::new(1.0));
+            weights[k] = select(map.exists, weight, neg_inf::<F>());
+            if map.unit == 0 {
                 let still = select(code < OMITTED || code == BAD, WEIGHS, IDLE);
-                self.kinds[place.row + k] = select(moves[k], MOVES, still);
+                self.kinds[map.row + k] = select(moves[k], MOVES, still);
             }
         }
-        self.weights.post_four(place, weights);
-        self.sums.post_four(place, weights + levels);
+        self.weights.put_four(map, weights);
+        self.sums.put_four(map, weights + pivots);
+        // Publishes the sums, for their largest.
         sync_cube();
 
         let mut bases = Vec4::<F>::empty();
         #[unroll]
         for k in 0..4usize {
-            let whole = whole_part::<F>(self.sums.largest(place.row + k));
-            bases[k] = less_whole::<F>(levels[k], weights[k], whole);
-            self.bases.post(place, place.row + k + 1, bases[k]);
-            if place.lane == 0 {
-                self.wholes[place.row + k] = whole;
+            let whole = whole_part::<F>(self.sums.largest(map.row + k));
+            bases[k] = less_whole::<F>(pivots[k], weights[k], whole);
+            self.bases.put(map, map.row + k + 1, bases[k]);
+            if map.unit == 0 {
+                self.wholes[map.row + k] = whole;
             }
         }
-        self.gains.post_four(place, exp::<F>(bases));
+        self.gains.put_four(map, exp::<F>(bases));
     }
 
-    /// Carries a state through `count` pairs, from this unit's `entry`, and says whether that was safe.
+    /// Carries a state through `len` pairs, from this unit's `entry`, and says if that was safe.
     /// All units take part.
-    pub fn run(
-        &mut self,
-        place: &Place,
-        transition: &Transition<F>,
-        entry: F,
-        count: usize,
-    ) -> bool {
+    pub fn run(&mut self, map: &HmmMap, transition: &Transition<F>, entry: F, len: usize) -> bool {
         let zero = F::new(0.0);
         let mut exponential = exp::<F>(Vec4::<F>::new(entry))[0];
         let (mut base, mut kept) = (entry, F::new(1.0));
         let (mut taken, mut shifts, mut doubt) = (F::new(0.0), 0i32, false);
-        for row in 0..count {
-            if place.leads {
-                self.exponentials.post(place, row % 2, exponential);
+        for row in 0..len {
+            if map.is_leader {
+                self.exponentials.put(map, row % 2, exponential);
             }
             // The first of these also ends the reads of `prepare`, and publishes the gains.
             sync_cube();
-            if place.leads {
+            if map.is_leader {
                 let (kind, whole) = (self.kinds[row], self.wholes[row]);
-                let (gain, own) = (self.gains.get(place, row), self.bases.get(place, row + 1));
+                let (gain, own) = (self.gains.get(map, row), self.bases.get(map, row + 1));
                 let moved = self.exponentials.dot(row % 2, &transition.column);
                 let sum = select(kind == MOVES, moved, exponential);
                 let shift =
@@ -135,57 +125,58 @@ impl<F: Float> Block<F> {
                 let scaled = sum * power::<F>(-shift);
                 exponential = scaled * gain;
 
-                self.record(place, row, (base, kept), (taken, shifts));
-                let vacant = kind == MOVES && transition.barred && sum == zero;
-                let faint = are_unsafe::<F>(Vec4::<F>::new(sum))[0] && !vacant;
-                doubt = doubt || (kind != IDLE && faint) || magnitude::<F>(whole) >= EXACT;
+                self.record(map, row, (base, kept), (taken, shifts));
+                let vacant = kind == MOVES && transition.unreachable && sum == zero;
+                let too_small = are_unsafe::<F>(Vec4::<F>::new(sum))[0] && !vacant;
+                doubt = doubt || (kind != IDLE && too_small) || magnitude::<F>(whole) >= EXACT;
                 base = select(kind == IDLE, base, own);
                 kept = select(kind == IDLE, kept, scaled);
                 taken += whole;
                 shifts += shift;
             }
         }
-        if place.leads {
-            self.record(place, count, (base, kept), (taken, shifts));
+        if map.is_leader {
+            self.record(map, len, (base, kept), (taken, shifts));
         }
-        !self.votes.any(place, doubt)
+        !self.votes.any(map, doubt)
     }
 
-    fn record(&mut self, place: &Place, row: usize, entry: (F, F), scale: (F, i32)) {
+    /// Keeps the state before pair `row`, as its base and sum, and its scale.
+    fn record(&mut self, map: &HmmMap, row: usize, entry: (F, F), scale: (F, i32)) {
         let (base, sum) = entry;
         let (taken, shifts) = scale;
-        self.bases.post(place, row, base);
-        self.sums.post(place, row, sum);
-        if place.lane == 0 {
+        self.bases.put(map, row, base);
+        self.sums.put(map, row, sum);
+        if map.unit == 0 {
             self.taken[row] = taken;
             self.shifts[row] = shifts;
         }
     }
 
     /// This unit's entry of the state before each of four pairs, less its scale.
-    pub fn before(&self, place: &Place, first: usize) -> Vec4<F> {
-        self.bases.four(place, first) + log::<F>(self.sums.four(place, first))
+    pub fn before(&self, map: &HmmMap, first: usize) -> Vec4<F> {
+        self.bases.four(map, first) + log::<F>(self.sums.four(map, first))
     }
 
-    /// Likewise, after the transition of each of the plane group's pairs, if it `moves`.
-    pub fn midway(&self, place: &Place, transition: &Transition<F>, moves: Vec4<bool>) -> Vec4<F> {
-        let (own, next) = (self.sums.four(place, place.row), self.sums.four(place, place.row + 1));
-        let level = Vec4::<F>::new(transition.level);
-        select_many(moves, level, self.bases.four(place, place.row))
+    /// This unit's entry after the transition of each of its pairs that `moves`, less its scale.
+    pub fn midway(&self, map: &HmmMap, transition: &Transition<F>, moves: Vec4<bool>) -> Vec4<F> {
+        let (own, next) = (self.sums.four(map, map.row), self.sums.four(map, map.row + 1));
+        let pivot = Vec4::<F>::new(transition.pivot);
+        select_many(moves, pivot, self.bases.four(map, map.row))
             + log::<F>(select_many(moves, next, own))
     }
 
-    /// What an entry lacks, as a fraction and an offset, after the weights of `weighed` pairs and the
-    /// sums of `summed`.
+    /// What an entry lacks, as a fraction and an offset, after the weights of `weighed` pairs and
+    /// the sums of `summed`.
     pub fn scale(&self, weighed: usize, summed: usize) -> (F, Exponent) {
         let (whole, fraction) = log_of_power::<F>(self.shifts[summed]);
         (fraction, to_offset::<F>(self.taken[weighed] + whole))
     }
 
     /// This unit's entry after `count` pairs, and the offset that it has gained.
-    pub fn last(&self, place: &Place, count: usize) -> (F, Exponent) {
+    pub fn last(&self, map: &HmmMap, count: usize) -> (F, Exponent) {
         let (fraction, offset) = self.scale(count, count);
-        let sum = log::<F>(Vec4::<F>::new(self.sums.get(place, count)))[0];
-        (self.bases.get(place, count) + sum + fraction, offset)
+        let sum = log::<F>(Vec4::<F>::new(self.sums.get(map, count)))[0];
+        (self.bases.get(map, count) + sum + fraction, offset)
     }
 }

@@ -1,8 +1,6 @@
 //! Turns a caller's indices and lengths, of any integer type and strides, into a code for each step.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::{BAD, Batch, DIAGONAL, OMITTED, UNUSED, along};
+use crate::kernels::common::prelude::*;
 
 /// An index as a `u32`, and whether it is in `0..entries`. A table has at most 2^31 entries.
 #[cube]
@@ -24,10 +22,8 @@ pub struct Integers<I: Int> {
 #[cube]
 impl<I: Int> Integers<I> {
     fn get(&self, chain: usize, step: usize) -> (u32, bool) {
-        checked::<I>(
-            self.values[self.offset + self.batch.offset(chain) + along(step, self.step)],
-            self.end,
-        )
+        let at = self.offset + self.batch.offset(chain) + along(step, self.step);
+        checked::<I>(self.values[at], self.end)
     }
 }
 
@@ -37,18 +33,18 @@ pub struct Encoding {
     pub chains: usize,
     /// The steps in a chain.
     pub steps: usize,
-    /// The indices in one step, which are the digits of a word, the first visited leading.
+    /// The indices in one step. They are the digits of a word, and the earliest is the highest.
     pub word: usize,
     /// The lowest position, saturated at 2^31.
     pub low: u32,
-    /// Nonzero if the positions are visited from the highest down.
+    /// Nonzero if the steps take the positions from the highest down.
     pub backwards: u32,
     /// 1 if a factor's first step is a diagonal, 2 if its second is, and 0 if it has none.
     pub diagonal: u32,
 }
 
-/// Writes `[chains, steps]` codes. They count positions from the lowest, except in a `scaled` stack,
-/// whose codes count from 0 as a table's do.
+/// Writes `[chains, steps]` codes. They count positions from the lowest, except in a `scaled`
+/// stack, whose codes count from 0 as a table's do.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn encode<I: Int, L: Int>(
     indices: &ComptimeOption<Integers<I>>,
@@ -63,23 +59,22 @@ pub fn encode<I: Int, L: Int>(
     }
     let (chain, step) = (ABSOLUTE_POS / encoding.steps, ABSOLUTE_POS % encoding.steps);
     let halve = u32::cast_from(encoding.diagonal > 0);
-    let visit = step as u32 >> halve;
-    let place =
-        select(encoding.backwards == 0, visit, (encoding.steps as u32 >> halve) - 1 - visit);
+    let nth = step as u32 >> halve;
+    let position = select(encoding.backwards == 0, nth, (encoding.steps as u32 >> halve) - 1 - nth);
 
-    let mut code = place;
+    let mut code = position;
     if comptime!(scaled) {
         code += encoding.low + select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL, 0u32);
     } else if encoding.diagonal > 0 {
-        let transition = select(encoding.low + place == 0, OMITTED, 0u32);
-        code = select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL + place, transition);
+        let transition = select(encoding.low + position == 0, OMITTED, 0u32);
+        code = select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL + position, transition);
     }
     #[comptime]
     if let ComptimeOption::Some(indices) = indices {
         let mut good = true;
         code = 0u32;
-        for letter in 0..encoding.word {
-            let (digit, inside) = indices.get(chain, step * encoding.word + letter);
+        for symbol in 0..encoding.word {
+            let (digit, inside) = indices.get(chain, step * encoding.word + symbol);
             code = code * indices.end + digit;
             good = good && inside;
         }
@@ -88,7 +83,7 @@ pub fn encode<I: Int, L: Int>(
     #[comptime]
     if let ComptimeOption::Some(lengths) = lengths {
         let (length, inside) = lengths.get(chain, 0usize);
-        code = select(inside, select(encoding.low + place < length, code, UNUSED), BAD);
+        code = select(inside, select(encoding.low + position < length, code, UNUSED), BAD);
     }
     codes[ABSOLUTE_POS] = code;
 }
@@ -101,13 +96,13 @@ pub fn find_out_of_range<I: Int>(
     positions: &Batch,
     count: usize,
     entries: u32,
-    #[comptime] share: usize,
+    #[comptime] per_unit: usize,
     #[define(I)] _type: StorageType,
 ) {
     let mut least = BAD.runtime();
     #[unroll]
-    for n in 0..share {
-        let wanted = (CUBE_POS * share + n) * CUBE_DIM as usize + UNIT_POS as usize;
+    for n in 0..per_unit {
+        let wanted = (CUBE_POS * per_unit + n) * CUBE_DIM as usize + UNIT_POS as usize;
         let position = min(wanted, count - 1);
         let (_, inside) = checked::<I>(indices[positions.offset(position)], entries);
         least = min(least, select(inside, BAD, position as u32));

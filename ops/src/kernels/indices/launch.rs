@@ -1,15 +1,10 @@
 //! Launches the kernels that read integers, and those that help to build words.
 
 use cubecl::ir::{ElemType, UIntKind};
-use cubecl::prelude::*;
-use cubecl::server::Handle;
 
 use super::encode::{self, EncodingLaunch, IntegersLaunch};
 use super::words;
-use crate::device::{FLAT_UNITS, Gpu, RowBuffer, View, Window};
-use crate::kernels::common::args;
-use crate::kernels::common::args::array;
-use crate::spec::{Error, MOST_ENTRIES};
+use crate::kernels::common::prelude::*;
 
 /// The positions that one launch searches. They are compared as `u32`s.
 const SEARCH: usize = 1 << 30;
@@ -18,7 +13,7 @@ const CHECKS_PER_UNIT: usize = 8;
 
 /// The steps to write codes for.
 pub struct Encode {
-    /// The indices from the first visited on, and the entries of their table.
+    /// The indices from the first step's on, and the entries of their table.
     pub indices: Option<(Window<ElemType>, usize)>,
     /// Each chain's length, and one more than the longest that is allowed.
     pub lengths: Option<(Window<ElemType>, usize)>,
@@ -26,7 +21,7 @@ pub struct Encode {
     pub steps: usize,
     /// The indices in one step.
     pub word: usize,
-    /// The lowest position that is visited.
+    /// The lowest position that a step takes.
     pub lowest: usize,
     pub reversed: bool,
     /// Which of a factor's two steps is a diagonal, if it has two.
@@ -46,22 +41,19 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     let &Encode { chains, steps, word, lowest, reversed, diagonal_step, scaled, .. } = what;
     let (low, diagonal) = (lowest.min(MOST_ENTRIES), diagonal_step.map_or(0, |step| step + 1));
     let views = [&what.indices, &what.lengths].map(|all| all.as_ref().map(|(all, _)| &all.view));
-    let (codes, (cubes, units)) = (gpu.empty(chains * steps * 4), gpu.flat(chains * steps));
-    // SAFETY: Each unit writes one code, from its own step's indices and its chain's length. Spare units
-    // leave at once.
+    let (codes, buffers) = (gpu.empty(chains * steps * 4), views.into_iter().flatten());
+    // SAFETY: Each unit writes one of the codes allocated above. It reads its own step's `word`
+    // indices and its chain's length, which the caller's windows have. Spare units leave at once.
     unsafe {
-        encode::encode::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(views.into_iter().flatten().map(View::items)),
+        launch!(encode::encode(
+            args::flat(gpu, chains * steps, buffers.map(View::items)),
             what.indices.as_ref().map(integers).into(),
             what.lengths.as_ref().map(integers).into(),
             array(&codes, 4),
             EncodingLaunch::new(chains, steps, word, low as u32, reversed.into(), diagonal as u32),
             scaled,
             views.map(|view| view.map_or(ElemType::UInt(UIntKind::U32), |view| view.elem).into()),
-        );
+        ));
     }
     codes
 }
@@ -81,14 +73,10 @@ pub fn first_out_of_range<R: Runtime>(
         let count = SEARCH.min(total - first);
         let found = gpu.checked(|| {
             let found = gpu.client.create_from_slice(u32::as_bytes(&[u32::MAX]));
-            let (cubes, units) = gpu.flat(count.div_ceil(CHECKS_PER_UNIT));
             // SAFETY: Units clamp their positions to `count`, which ends within the view's shape.
             unsafe {
-                encode::find_out_of_range::launch_unchecked::<R>(
-                    &gpu.client,
-                    cubes,
-                    units,
-                    args::addressing([integers.items()]),
+                launch!(encode::find_out_of_range(
+                    args::flat(gpu, count.div_ceil(CHECKS_PER_UNIT), [integers.items()]),
                     array(&integers.handle, integers.elem.size()),
                     array(&found, 4),
                     args::batch(&axes, first),
@@ -96,7 +84,7 @@ pub fn first_out_of_range<R: Runtime>(
                     end as u32,
                     CHECKS_PER_UNIT,
                     integers.elem.into(),
-                );
+                ));
             }
             Ok(found)
         })?;
@@ -114,20 +102,12 @@ pub fn first_out_of_range<R: Runtime>(
 pub fn list_words<R: Runtime>(gpu: &Gpu<R>, entries: usize, length: usize) -> View<ElemType> {
     let count = entries.pow(length as u32);
     let (digits, (cubes, units)) = (gpu.empty(count * length * 4), gpu.flat(count));
-    let (out, [words, base, places]) =
-        (array(&digits, 4), [count, entries, length].map(|n| n as u32));
-    // SAFETY: Each unit below `count` writes its own `length` digits.
+    let (client, out) = (&gpu.client, array(&digits, 4));
+    let [words, base, len] = [count, entries, length].map(|n| n as u32);
+    // SAFETY: Each unit below `count` writes its own `length` digits, in the buffer allocated above.
     unsafe {
-        words::list_words::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            out,
-            words,
-            base,
-            places,
-        );
-    }
+        words::list_words::launch_unchecked::<R>(client, cubes, units, out, words, base, len)
+    };
     View::dense(digits, &[count, length], ElemType::UInt(UIntKind::U32))
 }
 

@@ -1,4 +1,7 @@
 //! The kernels that read a caller's integers, and those that help to build a table of words.
+//!
+//! A word is the product of `w` neighbouring entries of a table of `k`. With all `k^w` words
+//! multiplied out in advance, a step takes `w` indices: the method of Four Russians.
 
 mod encode;
 #[allow(unsafe_code)]

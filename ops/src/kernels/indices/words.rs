@@ -1,23 +1,20 @@
 //! What building a table of words needs besides the fold.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::scaling::power;
-use crate::kernels::common::{Exponent, exponents};
+use crate::kernels::common::prelude::*;
 use crate::spec::exponent::HALF;
 
 /// Rows of a word share an exponent if theirs are no further apart than this.
 const SPREAD: i32 = 32;
 
-/// Writes the `length` digits, in base `letters`, of each of the numbers `0..words`.
+/// Writes the `length` digits, in base `entries`, of each of the numbers `0..words`.
 #[cube(launch_unchecked)]
-pub fn list_words(digits: &mut Array<u32>, words: u32, letters: u32, length: u32) {
+pub fn list_words(digits: &mut Array<u32>, words: u32, entries: u32, length: u32) {
     let word = ABSOLUTE_POS as u32;
     if word < words {
-        let mut rest = word;
-        for place in 0..length {
-            digits[(word * length + length - 1 - place) as usize] = rest % letters;
-            rest /= letters;
+        let mut remaining = word;
+        for digit in 0..length {
+            digits[(word * length + length - 1 - digit) as usize] = remaining % entries;
+            remaining /= entries;
         }
     }
 }

@@ -1,174 +1,164 @@
-//! The gradient by a state of logarithms, carried back through a run.
+//! The backward (β) pass of the forward-backward algorithm, as the gradient of a fold in log space.
 //!
-//! The gradient by an entry flows to the terms that the entry summed, each in its share. The shares
-//! are worked out afresh and add up to 1, so the flow needs no scale, and none passes an entry of −∞.
-//! From a total, the flow through a state is its marginals.
+//! An entry after a step is the logsumexp of its terms, so its gradient goes back to each term in
+//! proportion to that term's softmax weight. The weights are worked out afresh and add up to 1, so
+//! the gradient needs no scale, and none passes an entry of −∞. The gradient of a total by a state
+//! is that state's marginals.
 
-use cubecl::prelude::*;
-
-use super::LogShape;
-use super::factors::diagonal_vec4;
-use super::numbers::{are_nan, log, never};
-use super::panel::Panel;
-use super::softmax;
+use super::numbers::{are_nan, log, neg_inf};
+use super::softmax::{self, factor_gradient, state_gradient};
 use super::step::{are_unsafe, real_sums, sum_exactly};
-use super::unit_map::{Seat, zeros};
-use crate::device::ZERO;
-use crate::kernels::common::{Runs, Source, StateArray, Vec4, near};
+use super::{LogMap, LogShape, Panel, diagonal_vec4};
+use crate::kernels::common::prelude::*;
 
-/// The real rows that go into a flow and come out of it. Any may have no buffer.
+/// The real rows that go into a backward pass and come out of it. Any may have no buffer.
 #[derive(CubeLaunch, CubeType)]
-pub struct Adjoints<F: Float, M: Size> {
+pub struct AdjointArrays<F: Float, M: Size> {
     /// For each run, the gradient by its last state.
-    pub tails: StateArray<F, M>,
+    pub carry_in: StateArray<F, M>,
     /// For each step, what the gradient by the state before it takes in besides.
     pub biases: StateArray<F, M>,
     /// For each step, the gradient by the state after it, with zero where that state is −∞.
     pub steps: StateArray<F, M>,
     /// For each run, the gradient by its first state.
-    pub heads: StateArray<F, M>,
+    pub carry_out: StateArray<F, M>,
 }
 
 /// Carries the gradient back through every run, given the `states` before each step.
 ///
-/// If it is `contracting`, the states are in `terms` instead, and it replaces each with the gradient of
-/// its step's factor, transposed or not. Otherwise, if `terms` has a buffer, it writes a level there for
-/// each entry after a stored factor, and divides that entry of `adjoints.steps` to match, as
-/// [`softmax::Terms`] takes them.
+/// If it is `contracting`, the states are in `terms` instead, and it replaces each with the
+/// gradient of its step's factor, transposed or not. Otherwise, if `terms` has a buffer, it writes
+/// a normaliser there for each entry after a stored factor, and divides that entry of
+/// `adjoints.steps` to match, as [`softmax::SoftmaxTerms`] takes them.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn log_backward<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     states: &StateArray<F, M>,
-    adjoints: &mut Adjoints<F, M>,
+    adjoints: &mut AdjointArrays<F, M>,
     terms: &mut StateArray<F, M>,
-    runs: &Runs,
+    runs: &RunLayout,
     #[comptime] shape: LogShape,
     #[comptime] contracting: Option<bool>,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (tile, lanes) = (shape.tile, comptime!(shape.size.min(4)));
     let (zero, one) = (Vec4::<F>::new(F::new(0.0)), Vec4::<F>::new(F::new(1.0)));
-    let seat = Seat::new(runs, shape);
-    let origin = source.origin(seat.chain);
-    let levelled = comptime!(contracting.is_none()) && terms.content != ZERO;
+    let map = LogMap::new(runs, shape);
+    let origin = source.origin(map.chain);
+    let normalising = comptime!(contracting.is_none()) && terms.content != ZERO;
     let mut panel = Panel::<F>::new(shape);
     // The gradient by each entry of the panel, over the sum of its terms.
-    let mut rates = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
+    let mut ratios = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
     // For each panel, one more than the last turn at which its real product was not safe.
     let alarms = SharedMemory::<Atomic<u32>>::new(shape.jobs);
-    let alarm = near(seat.panel);
-    if seat.lane == 0 {
+    let alarm = near(map.panel);
+    if map.unit == 0 {
         alarms[alarm].store(0u32);
     }
-    let mut flow = zeros::<F>(tile);
-    seat.add::<F, M>(&adjoints.tails, seat.run, &mut flow);
+    let mut grad = zeros::<F>(tile);
+    map.add::<F, M>(&adjoints.carry_in, map.run, &mut grad);
 
     for turn in 0..min(runs.length, runs.steps) {
-        let inside = seat.start + turn < seat.end;
-        let at = select(inside, seat.end - 1 - turn, seat.start);
-        let factor = source.locate(runs, seat.chain, origin, at);
-        let (stored, busy) = (source.is_stored(&factor), seat.owner && inside);
-        panel.request::<S, N>(&seat, source, &factor);
+        let inside = map.start + turn < map.end;
+        let at = select(inside, map.end - 1 - turn, map.start);
+        let factor = source.locate(runs, map.chain, origin, at);
+        let (stored, busy) = (source.is_stored(&factor), map.has_tile && inside);
+        panel.fetch::<S, N>(&map, source, &factor);
         if busy {
             if comptime!(contracting.is_some()) {
-                panel.resume::<M>(&seat, terms, at);
+                panel.resume::<M>(&map, terms, at);
             } else {
-                panel.resume::<M>(&seat, states, at);
+                panel.resume::<M>(&map, states, at);
             }
         }
         if comptime!(source.layout.scaled) {
-            panel.absorb::<S, N>(&seat, source, &factor, busy);
+            panel.align_exponents::<S, N>(&map, source, &factor, busy);
         }
         if stored && inside {
-            panel.share::<S, N>(&seat, source, &factor);
+            panel.stage::<S, N>(&map, source, &factor);
         }
-        seat.sync();
+        // Publishes the rows and the factor.
+        map.sync();
 
-        let (mut levels, mut sums) = (zeros::<F>(tile), zeros::<F>(tile));
+        let (mut pivots, mut sums) = (zeros::<F>(tile), zeros::<F>(tile));
         if busy && stored {
-            let real = real_sums::<F, S, N>(&panel, &seat, source, &factor);
+            let real = real_sums::<F, S, N>(&panel, &map, source, &factor);
             let mut safe = true;
             #[unroll]
             for i in 0..tile {
-                // A sum that is too small does no harm where nothing flows.
+                // A sum that is too small does no harm where the gradient is zero.
                 let doubts = are_unsafe::<F>(real[i]);
-                let harms = doubts.and(flow[i].not_equal(zero)).or(are_nan::<F>(real[i]));
+                let harms = doubts.and(grad[i].not_equal(zero)).or(are_nan::<F>(real[i]));
                 #[unroll]
                 for lane in 0..lanes {
                     safe = safe && !harms[lane];
                 }
                 sums[i] = select_many(doubts, one, real[i]);
-                rates[seat.at(i, seat.vec4)] = flow[i] / sums[i];
+                ratios[map.at(i, map.vec4)] = grad[i] / sums[i];
             }
             if !safe {
                 alarms[alarm].fetch_max(turn as u32 + 1);
             }
         }
-        // Ends the reads of `weights`, whose place the levels may take.
-        seat.sync();
+        // Ends the reads of `exps`, which the pivots may overwrite, and publishes the alarms.
+        map.sync();
 
         let exact = alarms[alarm].load() == turn as u32 + 1;
         if busy && exact {
-            sum_exactly::<F, S, N>(&panel, &seat, source, &factor, &mut levels, &mut sums);
+            sum_exactly::<F, S, N>(&panel, &map, source, &factor, &mut pivots, &mut sums);
             #[unroll]
             for i in 0..tile {
                 let dead = sums[i].equal(zero);
-                let kept = select_many(dead, zero, flow[i]);
-                let rate = kept / select_many(dead, one, sums[i]);
-                rates[seat.at(i, seat.vec4)] = rate;
-                panel.weights[seat.at(i, seat.vec4)] = levels[i];
-                flow[i] = select(levelled, rate, kept);
+                let kept = select_many(dead, zero, grad[i]);
+                let ratio = kept / select_many(dead, one, sums[i]);
+                ratios[map.at(i, map.vec4)] = ratio;
+                panel.exps[map.at(i, map.vec4)] = pivots[i];
+                grad[i] = select(normalising, ratio, kept);
             }
         }
-        seat.sync();
+        // Publishes the ratios and the pivots of the exact sums.
+        map.sync();
 
         if busy {
             if !stored {
-                let weights = diagonal_vec4::<F, S, N>(source, &factor, seat.vec4);
+                let weights = diagonal_vec4::<F, S, N>(source, &factor, map.vec4);
                 #[unroll]
                 for i in 0..tile {
-                    let dead = (panel.values[i] + weights).equal(Vec4::<F>::new(never::<F>()));
-                    flow[i] = select_many(dead, zero, flow[i]);
+                    let dead = (panel.values[i] + weights).equal(Vec4::<F>::new(neg_inf::<F>()));
+                    grad[i] = select_many(dead, zero, grad[i]);
                 }
             }
-            seat.put::<F, M>(&mut adjoints.steps, at, &flow);
+            map.put::<F, M>(&mut adjoints.steps, at, &grad);
 
             if comptime!(contracting.is_some()) {
-                let mut cells = zeros::<F>(tile);
+                let mut out = zeros::<F>(tile);
                 if stored {
-                    softmax::contract::<F, S, N>(
-                        &panel, &seat, &rates, source, &factor, exact, &mut cells,
+                    factor_gradient::<F, S, N>(
+                        &panel, &map, &ratios, source, &factor, exact, &mut out,
                     );
                 }
-                softmax::put::<F, M>(
-                    &seat,
-                    terms,
-                    at,
-                    &cells,
-                    comptime!(contracting == Some(true)),
-                );
-            } else if levelled && stored {
+                let transposed = comptime!(contracting == Some(true));
+                softmax::put::<F, M>(&map, terms, at, &out, transposed);
+            } else if normalising && stored {
                 if !exact {
                     #[unroll]
                     for i in 0..tile {
-                        levels[i] = Vec4::<F>::new(panel.level) + log::<F>(sums[i]);
+                        pivots[i] = Vec4::<F>::new(panel.pivot) + log::<F>(sums[i]);
                     }
                 }
-                seat.put::<F, M>(terms, at, &levels);
+                map.put::<F, M>(terms, at, &pivots);
             }
 
             if stored {
-                softmax::retreat::<F, S, N>(
-                    &panel, &seat, &rates, source, &factor, exact, &mut flow,
-                );
+                state_gradient::<F, S, N>(&panel, &map, &ratios, source, &factor, exact, &mut grad);
             }
-            seat.add::<F, M>(&adjoints.biases, at, &mut flow);
+            map.add::<F, M>(&adjoints.biases, at, &mut grad);
         }
         // Ends the reads of all that the next turn overwrites.
-        seat.sync();
+        map.sync();
     }
 
-    if seat.owner {
-        seat.put::<F, M>(&mut adjoints.heads, seat.run, &flow);
+    if map.has_tile {
+        map.put::<F, M>(&mut adjoints.carry_out, map.run, &grad);
     }
 }

@@ -23,7 +23,7 @@ pub struct LogShape {
     pub tile: usize,
     pub groups: usize,
     /// The units of a panel. Those with no tile help to read its factors.
-    pub lanes: usize,
+    pub panel_units: usize,
     /// The panels in a cube.
     pub jobs: usize,
     /// Whether each panel has its whole factor in shared memory.
@@ -39,8 +39,8 @@ impl LogShape {
         let shape = |staged: bool, tile: usize, most: usize| {
             let (tile, bands) = (tile.min(rows), rows.div_ceil(tile));
             let groups = bands.div_ceil(bands.div_ceil(most));
-            let lanes = vec4s * if staged && rows == 1 { most_groups } else { groups };
-            Self { semiring, size, rows, tile, groups, lanes, jobs: 1, staged }
+            let panel_units = vec4s * if staged && rows == 1 { most_groups } else { groups };
+            Self { semiring, size, rows, tile, groups, panel_units, jobs: 1, staged }
         };
         let tall = |staged| (1..=most_groups).rev().map(move |most| shape(staged, 4, most));
         let least = shape(false, 1, 1);
@@ -53,9 +53,10 @@ impl LogShape {
             bytes: least.shared_bytes(bytes) as u128,
             limit: limits.shared_bytes.min(limits.units * 14 * bytes) as u64,
         })?;
-        let cubes = (2..=FLAT_UNITS / panel.lanes).rev().map(|jobs| Self { jobs, ..panel });
+        let cubes = (2..=FLAT_UNITS / panel.panel_units).rev().map(|jobs| Self { jobs, ..panel });
         let mut small = cubes.filter(|shape| shape.shared_bytes(bytes) <= LOG_CUBE_BYTES);
-        let full = |shape: &Self| shape.units() - shape.jobs * shape.lanes < shape.lanes;
+        let full =
+            |shape: &Self| shape.units() - shape.jobs * shape.panel_units < shape.panel_units;
         Ok(small.find(|shape| fits(shape) && full(shape)).unwrap_or(panel))
     }
 
@@ -76,12 +77,12 @@ impl LogShape {
 
     /// The units in the cube, in whole planes.
     pub fn units(&self) -> usize {
-        (self.jobs * self.lanes).next_multiple_of(PLANE)
+        (self.jobs * self.panel_units).next_multiple_of(PLANE)
     }
 
     /// Whether a panel has a unit for each 4×4 piece of its factor, which can then wait in registers.
-    pub fn reads_ahead(&self) -> bool {
-        self.staged && self.lanes >= self.vec4s().pow(2)
+    pub fn prefetches(&self) -> bool {
+        self.staged && self.panel_units >= self.vec4s().pow(2)
     }
 
     /// The vec4s of shared memory for `rows` rows. It is odd, to spread panels over the banks.
@@ -94,7 +95,7 @@ impl LogShape {
         self.pitch(self.height())
     }
 
-    /// Likewise, for its factor.
+    /// The vec4s of shared memory for a panel's factor.
     pub fn stage_pitch(&self) -> usize {
         if self.staged { self.pitch(4 * self.vec4s()) } else { 1 }
     }
@@ -104,28 +105,28 @@ impl LogShape {
         self.height() * self.vec4s()
     }
 
-    /// The shared memory of the flow, which takes more than the fold, with room to align each array.
+    /// The shared memory of the backward pass, which takes the most, with room for alignment.
     pub fn shared_bytes(&self, bytes: usize) -> usize {
         let floats = 4 * (3 * self.state_pitch() + self.stage_pitch()) + 2 * self.peaks();
         self.jobs * (floats * bytes + 4) + 256
     }
 
-    /// Whether one panel is a whole matrix, so that the flow can sum a factor's gradient itself.
+    /// Whether one panel is a whole matrix, so the backward pass can sum a factor's gradient.
     pub(crate) fn contracts(&self) -> bool {
         let whole = self.rows == self.size && self.panels() == 1 && self.tile == self.size.min(4);
         whole && self.semiring == Semiring::Log
     }
 
-    /// An estimate of the panels that one multiprocessor runs at once.
+    /// An estimate of the occupancy: the panels that one multiprocessor runs at once.
     pub(crate) fn resident(&self, bytes: usize, limits: &Limits) -> usize {
         let registers = (LOG_REGISTERS * bytes / 4).min(256) * self.units();
         let shared = limits.shared_bytes.max(96 << 10) / self.shared_bytes(bytes);
         self.jobs * (REGISTERS / registers).min(shared).clamp(1, 32)
     }
 
-    /// The most loop iterations that a unit makes in one step of the fold or the flow.
+    /// The most loop iterations that a unit makes in one step, forwards or backwards.
     pub(crate) fn loops_per_step(&self) -> usize {
-        let staging = if self.staged { self.vec4s().pow(2).div_ceil(self.lanes) } else { 0 };
+        let staging = if self.staged { self.vec4s().pow(2).div_ceil(self.panel_units) } else { 0 };
         7 * self.size + staging + 16
     }
 }

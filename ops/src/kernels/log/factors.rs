@@ -1,9 +1,7 @@
 //! Reads factors of logarithms, whose zero is −∞ and whose one is 0.
 
-use cubecl::prelude::*;
-
 use super::numbers::trimmed;
-use crate::kernels::common::{Factor, Source, Vec4};
+use crate::kernels::common::prelude::*;
 
 /// A vec4 of a row of a stored factor, with −∞ outside the factor.
 #[cube]
@@ -15,17 +13,6 @@ pub fn factor_vec4<F: Float, S: Float, N: Size>(
 ) -> Vec4<F> {
     let size = comptime!(source.layout.size);
     let value = Vec4::<F>::cast_from(source.nearest_vec4(factor, row, vec4));
-    inside_factor::<F>(value, row, vec4, size)
-}
-
-/// The same, from the stored vec4 that is nearest.
-#[cube]
-pub fn inside_factor<F: Float>(
-    value: Vec4<F>,
-    row: usize,
-    vec4: usize,
-    #[comptime] size: usize,
-) -> Vec4<F> {
     trimmed::<F>(value, vec4, comptime!(size.is_multiple_of(4)) || row < size, size)
 }
 

@@ -1,74 +1,73 @@
-//! The fold for logarithms, at every size.
+//! The fold in log space and max-plus, at every size. Each step multiplies a panel of rows by a
+//! factor, and then moves the whole part of each row's largest entry into its offset.
 
-use cubecl::prelude::*;
+use super::step::{log_step, max_step};
+use super::{LogMap, LogShape, Panel, diagonal_vec4};
+use crate::kernels::common::prelude::*;
 
-use super::LogShape;
-use super::factors::diagonal_vec4;
-use super::panel::Panel;
-use super::step;
-use super::unit_map::Seat;
-use crate::device::ZERO;
-use crate::kernels::common::scaling::poison;
-use crate::kernels::common::{Runs, Source, StateArray, Vec4};
-
-/// Folds every run from its slot of `heads`, as [`unit_fold`](crate::kernels::unit_fold::unit_fold())
-/// does. It writes no states if their content is [`ZERO`].
+/// Folds every run from its slot of `carry_in` to its slot of `carry_out`. It emits `states` unless
+/// their content is [`ZERO`], and then only a chain's last run has a carry-out, in slot 0.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    heads: &StateArray<F, M>,
+    carry_in: &StateArray<F, M>,
     states: &mut StateArray<P, M>,
-    ends: &mut StateArray<O, M>,
-    runs: &Runs,
+    carry_out: &mut StateArray<O, M>,
+    runs: &RunLayout,
     #[comptime] shape: LogShape,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
-    let seat = Seat::new(runs, shape);
-    let origin = source.origin(seat.chain);
-    let scanning = states.content != ZERO;
+    let map = LogMap::new(runs, shape);
+    let origin = source.origin(map.chain);
+    let emitting = states.content != ZERO;
     let mut panel = Panel::<F>::new(shape);
-    panel.load::<M>(&seat, heads, seat.run);
-    panel.settle(&seat, Vec4::<F>::new(F::new(0.0)), seat.owner, 0usize);
+    panel.load::<M>(&map, carry_in, map.run);
+    panel.recentre(&map, Vec4::<F>::new(F::new(0.0)), map.has_tile, 0usize);
 
-    let mut factor = source.locate(runs, seat.chain, origin, seat.start);
-    panel.request::<S, N>(&seat, source, &factor);
+    let mut factor = source.locate(runs, map.chain, origin, map.start);
+    panel.fetch::<S, N>(&map, source, &factor);
 
     let turns = min(runs.length, runs.steps);
     for turn in 0..turns + 1 {
-        let at = seat.start + turn;
-        let (slot, wanted) = runs.state_slot(at, seat.start, seat.end);
-        if scanning && wanted && seat.owner && at <= seat.end {
-            panel.store::<P, M>(&seat, states, slot);
+        let at = map.start + turn;
+        let (slot, wanted) = runs.state_slot(at, map.start, map.end);
+        if emitting && wanted && map.has_tile && at <= map.end {
+            panel.store::<P, M>(&map, states, slot);
         }
         if turn < turns {
-            let next = source.locate(runs, seat.chain, origin, min(at + 1, runs.steps - 1));
-            let (stored, busy) = (source.is_stored(&factor), seat.owner && at < seat.end);
+            let next = source.locate(runs, map.chain, origin, min(at + 1, runs.steps - 1));
+            let (stored, busy) = (source.is_stored(&factor), map.has_tile && at < map.end);
             if comptime!(source.layout.scaled) {
-                panel.absorb::<S, N>(&seat, source, &factor, busy);
+                panel.align_exponents::<S, N>(&map, source, &factor, busy);
             }
-            // The barrier in the last `settle` ended every read of what this overwrites.
-            if stored && at < seat.end {
-                panel.share::<S, N>(&seat, source, &factor);
+            // The barrier in the last `recentre` ended every read of what this overwrites.
+            if stored && at < map.end {
+                panel.stage::<S, N>(&map, source, &factor);
             }
-            if at + 1 < seat.end {
-                panel.request::<S, N>(&seat, source, &next);
+            if at + 1 < map.end {
+                panel.fetch::<S, N>(&map, source, &next);
             }
-            seat.sync();
+            // Publishes the rows and the factor.
+            map.sync();
 
-            let mut addend = Vec4::<F>::new(poison::<F>(factor.bad()) - F::new(1.0));
+            let mut addend = Vec4::<F>::new(nan_if::<F>(factor.bad()) - F::new(1.0));
             if busy {
                 if stored {
-                    step::step::<F, S, N>(&mut panel, &seat, source, &factor);
+                    if comptime!(shape.semiring == Semiring::Log) {
+                        log_step::<F, S, N>(&mut panel, &map, source, &factor);
+                    } else {
+                        max_step::<F, S, N>(&mut panel, &map, source, &factor);
+                    }
                 } else {
-                    addend += diagonal_vec4::<F, S, N>(source, &factor, seat.vec4);
+                    addend += diagonal_vec4::<F, S, N>(source, &factor, map.vec4);
                 }
             }
-            panel.settle(&seat, addend, busy, 0usize);
+            panel.recentre(&map, addend, busy, 0usize);
             factor.set(&next);
         }
     }
 
-    if seat.owner && (!scanning || seat.end == runs.steps) {
-        panel.store::<O, M>(&seat, ends, select(scanning, 0usize, seat.run));
+    if map.has_tile && (!emitting || map.end == runs.steps) {
+        panel.store::<O, M>(&map, carry_out, select(emitting, 0usize, map.run));
     }
 }

@@ -1,13 +1,11 @@
-//! Launches the fold in log space and max-plus, and its backward passes.
+//! Launches the fold in log space and max-plus, its backward passes, and the kernels around them.
 
-use cubecl::prelude::*;
-
-use super::backward::{AdjointsLaunch, log_backward};
+use super::backward::{AdjointArraysLaunch, log_backward};
 use super::fold::log_fold;
+use super::totals::{self, PathLaunch};
 use super::{LogShape, viterbi};
-use crate::device::{Gpu, IDENTITY, States, ZERO};
+use crate::kernels::common::prelude::*;
 use crate::kernels::common::state_array::StateArrayLaunch;
-use crate::kernels::common::{Carry, Input, Pass, args};
 
 /// The real rows that go into a backward pass and come out of it.
 #[derive(Clone, Copy, Default)]
@@ -22,9 +20,9 @@ pub struct Adjoints<'a> {
     pub carry_out: Option<&'a States>,
 }
 
-/// The `given` states, or else ones with no buffer that read as `content`, so that one compiled kernel
-/// serves both cases.
-pub(super) fn states_or<O: Float, M: Size, R: Runtime>(
+/// The `given` states, or else ones with no buffer that read as `content`, so that one compiled
+/// kernel serves both cases.
+fn states_or<O: Float, M: Size, R: Runtime>(
     gpu: &Gpu<R>,
     (given, reach): (Option<&States>, [usize; 2]),
     content: u32,
@@ -36,10 +34,10 @@ pub(super) fn states_or<O: Float, M: Size, R: Runtime>(
     }
 }
 
-/// A panel for some rows of each run.
-fn panels<R: Runtime>(gpu: &Gpu<R>, shape: LogShape, pass: Pass) -> (CubeCount, CubeDim) {
+/// The cubes, and the units in each, that have a panel for some rows of each run.
+fn grid(shape: LogShape, pass: Pass) -> [usize; 2] {
     let panels = pass.chains * pass.runs() * shape.panels();
-    (gpu.grid(panels.div_ceil(shape.jobs)), CubeDim::new_1d(shape.units() as u32))
+    [panels.div_ceil(shape.jobs), shape.units()]
 }
 
 fn adjoint_args<F: Float, M: Size, R: Runtime>(
@@ -47,11 +45,11 @@ fn adjoint_args<F: Float, M: Size, R: Runtime>(
     shape: LogShape,
     pass: Pass,
     all: Adjoints,
-) -> AdjointsLaunch<F, M, R> {
+) -> AdjointArraysLaunch<F, M, R> {
     let states = |given, reach| states_or(gpu, (given, reach), ZERO, [shape.rows, shape.size]);
     let [carry_in, carry_out] = [all.carry_in, all.carry_out].map(|s| states(s, pass.by_run()));
     let [biases, steps] = [all.biases, all.steps].map(|s| states(s, pass.by_step()));
-    AdjointsLaunch::new(carry_in, biases, steps, carry_out)
+    AdjointArraysLaunch::new(carry_in, biases, steps, carry_out)
 }
 
 /// Folds every run of a pass.
@@ -59,15 +57,13 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
     let &Input { gpu, pass, factors } = input;
     assert_eq!(carry.carry_out.rows, shape.rows);
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
-    let ((cubes, units), [out, emitted]) = (panels(gpu, shape, pass), carry.scalars(pass));
-    // SAFETY: A panel past the last run has no steps and writes nothing. The others touch only slots of
-    // their run or its steps, which `args` has checked.
+    let [out, emitted] = carry.scalars(pass);
+    // SAFETY: A panel past the last run rereads that run's start, has no steps and writes nothing.
+    // The others touch only slots of their run or its steps, which `args` has checked. The kernel
+    // tests the content of states that may have no buffer.
     unsafe {
-        log_fold::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(factors.items().chain(carry.items())),
+        launch!(log_fold(
+            args::cubes(gpu, grid(shape, pass), factors.items().chain(carry.items())),
             access.width,
             carry.carry_out.width(),
             args::source(gpu, factors, access),
@@ -77,16 +73,15 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
             args::runs(pass, carry.moment()),
             shape,
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
-        );
+        ));
     }
 }
 
-/// Carries gradients back through every run, given the state before each step. With `normalisers`, it
-/// writes there what [`softmax`](super::softmax) needs to find the factors' gradient.
+/// Carries gradients back through every run, given the state before each step. With `normalisers`,
+/// it writes there what [`softmax`](super::softmax) needs to find the factors' gradient.
 pub fn backward<R: Runtime>(
     input: &Input<R>,
     shape: LogShape,
-
     states: &States,
     adjoints: Adjoints,
     normalisers: Option<&States>,
@@ -94,12 +89,11 @@ pub fn backward<R: Runtime>(
     launch_backward(input, (shape, None), states, adjoints, [Some(states), normalisers]);
 }
 
-/// Carries gradients as [`backward`] does, and replaces each state with its factor's gradient, or with
-/// the transpose of that.
+/// Carries gradients as [`backward`] does, and replaces each state with its factor's gradient, or
+/// with the transpose of that.
 pub fn backward_in_place<R: Runtime>(
     input: &Input<R>,
     (shape, transposed): (LogShape, bool),
-
     states: &States,
     adjoints: Adjoints,
 ) {
@@ -110,21 +104,19 @@ pub fn backward_in_place<R: Runtime>(
 fn launch_backward<R: Runtime>(
     input: &Input<R>,
     (shape, contraction): (LogShape, Option<bool>),
-
     states: &States,
     adjoints: Adjoints,
     [read, written]: [Option<&States>; 2],
 ) {
     let &Input { gpu, pass, factors } = input;
-    let (access, (cubes, units)) = (factors.by_row(), panels(gpu, shape, pass));
-    // SAFETY: A panel past the last run has no steps and writes nothing. States that are replaced are
-    // passed only as `written`, and `args` has checked every slot of each run and step.
+    let access = factors.by_row();
+    // SAFETY: A panel past the last run rereads that run's start and writes nothing. States that
+    // are replaced are passed only as `written`, and then `read` is not touched. The kernel tests
+    // the content of other states that may have no buffer, and `args` has checked every slot of
+    // each run and step.
     unsafe {
-        log_backward::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(factors.items().chain([states.items()])),
+        launch!(log_backward(
+            args::cubes(gpu, grid(shape, pass), factors.items().chain([states.items()])),
             access.width,
             states.width(),
             args::source(gpu, factors, access),
@@ -135,23 +127,19 @@ fn launch_backward<R: Runtime>(
             shape,
             contraction,
             [pass.scalar, factors.scalar()].map(args::storage),
-        );
+        ));
     }
 }
 
 /// Writes the Viterbi back-pointer of each entry after each step, given the state before it.
 pub fn back_pointers<R: Runtime>(input: &Input<R>, states: &States, pointers: &States) {
     let &Input { gpu, pass, factors } = input;
-    let (cubes, units) =
-        gpu.flat(pass.chains * pass.steps * pointers.rows * pointers.size.div_ceil(4));
-    let access = factors.by_row();
-    // SAFETY: Each unit takes four entries of one step's slot, and spare units leave at once.
+    let (access, vec4s) = (factors.by_row(), pointers.rows * pointers.size.div_ceil(4));
+    // SAFETY: Each unit reads one step's factor and a row of its state, and writes four entries of
+    // its slot of `pointers`. `args` has checked both slots, and spare units leave at once.
     unsafe {
-        viterbi::point::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(factors.items()),
+        launch!(viterbi::back_pointers(
+            args::flat(gpu, pass.chains * pass.steps * vec4s, factors.items()),
             access.width,
             states.width(),
             args::source(gpu, factors, access),
@@ -159,27 +147,24 @@ pub fn back_pointers<R: Runtime>(input: &Input<R>, states: &States, pointers: &S
             args::states(gpu, pointers, pass.by_step()),
             args::runs(pass, None),
             [pass.scalar, factors.scalar()].map(args::storage),
-        );
+        ));
     }
 }
 
 /// Composes the back-pointers of each run's `steps` into one for each entry of its slot of `runs`.
 pub fn compose_pointers<R: Runtime>(gpu: &Gpu<R>, pass: Pass, steps: &States, runs: &States) {
-    let (cubes, units) = gpu.flat(pass.chains * pass.runs() * runs.rows * runs.size.div_ceil(4));
-    // SAFETY: Each unit takes four entries of one run's slot, and spare units leave at once. It follows
-    // only pointers that name an entry.
+    let vec4s = runs.rows * runs.size.div_ceil(4);
+    // SAFETY: Each unit reads its run's steps and writes four entries of its slot, which `args` has
+    // checked. A pointer is below the size, and −1 is followed as 0. Spare units leave at once.
     unsafe {
-        viterbi::compose::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([steps.items()]),
+        launch!(viterbi::compose(
+            args::flat(gpu, pass.chains * pass.runs() * vec4s, [steps.items()]),
             steps.width(),
             args::states(gpu, steps, pass.by_step()),
             args::states(gpu, runs, pass.by_run()),
             args::runs(pass, None),
             args::storage(pass.scalar),
-        );
+        ));
     }
 }
 
@@ -187,26 +172,128 @@ pub fn compose_pointers<R: Runtime>(gpu: &Gpu<R>, pass: Pass, steps: &States, ru
 pub fn viterbi_backward<R: Runtime>(
     input: &Input<R>,
     shape: LogShape,
-
     pointers: &States,
     adjoints: Adjoints,
 ) {
     let &Input { gpu, pass, .. } = input;
-    let (cubes, units) = panels(gpu, shape, pass);
-    // SAFETY: A panel past the last run has no steps and writes nothing. The others touch only slots of
-    // their run or its steps, which `args` has checked.
+    // SAFETY: A panel past the last run rereads that run's carry-in and writes nothing. The others
+    // touch only slots of their run or its steps, which `args` has checked.
     unsafe {
-        viterbi::viterbi_backward::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([pointers.items()]),
+        launch!(viterbi::viterbi_backward(
+            args::cubes(gpu, grid(shape, pass), [pointers.items()]),
             pointers.width(),
             args::states(gpu, pointers, pass.by_step()),
             adjoint_args(gpu, shape, pass, adjoints),
             args::runs(pass, None),
             shape,
             args::storage(pass.scalar),
-        );
+        ));
+    }
+}
+
+/// Copies each chain's start to its slot 0.
+pub fn initialise<R: Runtime>(gpu: &Gpu<R>, start: &Window<Scalar>, chains: usize, out: &States) {
+    let units = chains * out.rows * out.size.div_ceil(4);
+    // SAFETY: Each unit copies up to four entries of one chain's row, and spare units do nothing.
+    unsafe {
+        launch!(totals::initialise(
+            args::flat(gpu, units, [start.view.items(), out.items()]),
+            out.width(),
+            args::strided(start),
+            args::states(gpu, out, [chains, 1]),
+            chains,
+            [out.buffer.scalar, start.view.elem].map(args::storage),
+        ));
+    }
+}
+
+/// What becomes of the product of each chain's last state with its end.
+#[derive(Default)]
+pub struct Totals<'a> {
+    /// Where the product goes.
+    pub values: Option<&'a States>,
+    /// Where its gradient by the state goes.
+    pub gradients: Option<&'a States>,
+    /// What that gradient is multiplied by, if not 1.
+    pub upstream: Option<Window<Scalar>>,
+}
+
+/// Multiplies the `last` state of each of `chains` by its `end`.
+pub fn totals<R: Runtime>(
+    gpu: &Gpu<R>,
+    (semiring, chains): (Semiring, usize),
+    last: &States,
+    end: &Window<Scalar>,
+    Totals { values, gradients, upstream }: Totals,
+) {
+    assert!(upstream.iter().all(|upstream| upstream.view.elem == end.view.elem));
+    let (scalar, reach) = (last.buffer.scalar, [chains, 1]);
+    let total = values.map_or(scalar, |values| values.buffer.scalar);
+    let windows = upstream.iter().chain([end]).map(|window| window.view.items());
+    // SAFETY: Each unit reads one chain's end and upstream gradient, and touches only its slot 0 of
+    // the states that have a buffer. Spare units leave at once.
+    unsafe {
+        launch!(totals::log_total(
+            args::flat(gpu, chains, windows.chain([last.items()])),
+            last.width(),
+            args::states(gpu, last, reach),
+            args::strided(end),
+            upstream.as_ref().map(args::strided).into(),
+            states_or(gpu, (values, reach), ZERO, [1, 1]),
+            states_or(gpu, (gradients, reach), ZERO, [1, last.size]),
+            chains,
+            semiring == Semiring::MaxPlus,
+            [scalar, end.view.elem, total].map(args::storage),
+        ));
+    }
+}
+
+/// Writes the total's gradient by the state after each position, scaled to add up to 1.
+pub fn marginals<R: Runtime>(
+    gpu: &Gpu<R>,
+    at: Positions,
+    adjoints: &States,
+    codes: Option<&Handle>,
+    out: &States,
+) {
+    // SAFETY: Each unit reads one step's slot and code and writes one position's slot, which `args`
+    // has checked. Spare units leave at once.
+    unsafe {
+        launch!(totals::marginals(
+            args::flat(gpu, at.chains * at.count, [out.items()]),
+            adjoints.width(),
+            args::states(gpu, adjoints, at.by_step()),
+            args::codes(codes, at.by_step()),
+            args::states(gpu, out, [at.chains, at.count]),
+            args::positions(at),
+            [adjoints.buffer.scalar, out.buffer.scalar].map(args::storage),
+        ));
+    }
+}
+
+/// Position `p` of chain `c` goes to the `i32` at `first + c × pitch + p × direction` in `path`.
+pub struct PathSlots<'a> {
+    pub path: &'a Handle,
+    pub first: usize,
+    pub pitch: usize,
+    pub direction: isize,
+}
+
+/// Writes the state that the best path is in after each position: the one with a nonzero adjoint.
+pub fn traceback<R: Runtime>(gpu: &Gpu<R>, at: Positions, adjoints: &States, slots: PathSlots) {
+    let PathSlots { path, first, pitch, direction } = slots;
+    let last = first.strict_add_signed((at.count as isize - 1) * direction);
+    assert!(4 * (first.max(last) + (at.chains - 1) * pitch) < path.size_in_used() as usize);
+    // SAFETY: Each unit reads one step's slot and writes one integer, and the first and the last of
+    // those are within the path. Spare units leave at once.
+    unsafe {
+        launch!(totals::traceback(
+            args::flat(gpu, at.chains * at.count, [(path, 4)]),
+            adjoints.width(),
+            args::states(gpu, adjoints, at.by_step()),
+            PathLaunch::new(array(path, 4), first, pitch, direction),
+            args::positions(at),
+            args::storage(adjoints.buffer.scalar),
+        ));
     }
 }

@@ -1,21 +1,18 @@
 //! Arithmetic on logarithms. Vulkan has no `exp` or `log` in f64, and lets those in f32 err always
-//! one way, which adds up over a long chain. So both are polynomials here, taken a vec4 at a time, which
-//! keeps a kernel's source short.
+//! one way, which adds up over a long chain. So both are polynomials here, taken a vec4 at a time,
+//! which keeps a kernel's source short.
 
 use core::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::scaling::{assemble, bias, magnitude};
-use crate::kernels::common::{Exponent, Vec4, exponents};
+use crate::kernels::common::prelude::*;
 use crate::spec::exponent::LOW_BITS;
 
-/// The largest argument of [`exp`], which then stays below 2^32.
+/// The largest argument of [`exp()`], which then stays below 2^32.
 const CEILING: f32 = 22.0;
 /// The leading bits of ln 2, whose product with any exponent is exact.
 const LN_2_HIGH: f64 = 355.0 / 512.0;
-/// The coefficients, from the highest down, of the `P` for which `x + x²·P(x)` is nearest to ln(1 + x)
-/// between √½ − 1 and √2 − 1. It errs by at most 1.4e-9, and by 6e-12 on average.
+/// The coefficients, from the highest down, of the `P` for which `x + x²·P(x)` is nearest to ln(1 +
+/// x) between √½ − 1 and √2 − 1. It errs by at most 1.4e-9, and by 6e-12 on average.
 const LOG_FIT: [f32; 9] = [
     -0.076_231_7,
     0.129_147_29,
@@ -34,14 +31,15 @@ const HIGH: f32 = (1u32 << LOW_BITS) as f32;
 
 /// Three f32s that add up to an f64.
 fn parts(value: f64) -> [f32; 3] {
-    let mut rest = value;
+    let mut remaining = value;
     [(); 3].map(|()| {
-        let part = rest as f32;
-        rest -= f64::from(part);
+        let part = remaining as f32;
+        remaining -= f64::from(part);
         part
     })
 }
 
+/// The coefficient of `x^k` in a [`series()`].
 fn coefficient(k: usize, odd: bool) -> f64 {
     if odd { 2.0 / (2 * k + 1) as f64 } else { (1..=k).map(|n| 1.0 / n as f64).product() }
 }
@@ -51,9 +49,8 @@ fn coefficient(k: usize, odd: bool) -> f64 {
 fn constant<F: Float>(#[comptime] value: f64) -> Vec4<F> {
     let (bytes, high) = (F::type_size(), F::new(comptime!(parts(value)[0])));
     if comptime!(bytes == 8) {
-        Vec4::<F>::new(
-            high + (F::new(comptime!(parts(value)[1])) + F::new(comptime!(parts(value)[2]))),
-        )
+        let low = F::new(comptime!(parts(value)[1])) + F::new(comptime!(parts(value)[2]));
+        Vec4::<F>::new(high + low)
     } else {
         Vec4::<F>::new(high)
     }
@@ -108,11 +105,11 @@ fn special<F: Float>(half: u32) -> F {
 
 /// −∞.
 #[cube]
-pub fn never<F: Float>() -> F {
+pub fn neg_inf<F: Float>() -> F {
     -special::<F>(0u32)
 }
 
-/// By the bits, since a shader's compiler may take `x != x` for false.
+/// Whether `x` is NaN. It tests the bits, since a shader's compiler may take `x != x` for false.
 #[cube]
 pub fn is_nan<F: Float>(x: F) -> bool {
     let bytes = F::type_size();
@@ -139,7 +136,7 @@ pub fn finite_or_zero<F: Float>(x: Vec4<F>) -> Vec4<F> {
     select_many(finite, x, Vec4::<F>::new(F::new(0.0)))
 }
 
-/// [`is_nan`], for each lane.
+/// Whether each lane is NaN, by its bits.
 #[cube]
 pub fn are_nan<F: Float>(x: Vec4<F>) -> Vec4<bool> {
     let bytes = F::type_size();
@@ -162,16 +159,16 @@ pub fn exp<F: Float>(x: Vec4<F>) -> Vec4<F> {
     let fields = Vec4::<i32>::cast_from(fma(bounded, constant::<F>(LOG2_E), half_up));
     let whole = Vec4::<F>::cast_from(fields - Vec4::<i32>::new(bias));
     let nearly = fma(whole, constant::<F>(comptime!(-LN_2_HIGH)), bounded);
-    let rest = fma(whole, constant::<F>(comptime!(LN_2_HIGH - LN_2)), nearly);
-    let sum = series::<F>(rest, comptime!(if bytes == 8 { 13usize } else { 7usize }), false);
-    let spoilt = x.greater_than(ceiling).or(are_nan::<F>(x));
-    select_many(spoilt, Vec4::<F>::new(special::<F>(1u32)), sum * from_fields::<F>(fields))
+    let remaining = fma(whole, constant::<F>(comptime!(LN_2_HIGH - LN_2)), nearly);
+    let sum = series::<F>(remaining, comptime!(if bytes == 8 { 13usize } else { 7usize }), false);
+    let has_nan = x.greater_than(ceiling).or(are_nan::<F>(x));
+    select_many(has_nan, Vec4::<F>::new(special::<F>(1u32)), sum * from_fields::<F>(fields))
 }
 
-/// e^x for a share of a sum, whose `x` is at most zero. The device's own serves, if it has one: the
-/// largest share is exact, and the others count for less the more they err.
+/// e^x for a softmax weight, whose `x` is at most zero. The device's own `exp` serves, if it has
+/// one: the largest weight is exact, and the others count for less the more they err.
 #[cube]
-pub fn exp_share<F: Float>(x: Vec4<F>) -> Vec4<F> {
+pub fn exp_weight<F: Float>(x: Vec4<F>) -> Vec4<F> {
     let bytes = F::type_size();
     if comptime!(bytes == 8) { exp::<F>(x) } else { Vec4::<F>::exp(x) }
 }
@@ -202,14 +199,14 @@ pub fn log<F: Float>(x: Vec4<F>) -> Vec4<F> {
     let middle = Vec4::<i32>::new(bias);
     let shift = to_fields::<F>(x * constant::<F>(SQRT_2)) - middle;
     // ∞ meets a scale of zero.
-    let rest = log_near_one::<F>(x * from_fields::<F>(max(middle - shift, Vec4::<i32>::new(0i32))));
+    let near = log_near_one::<F>(x * from_fields::<F>(max(middle - shift, Vec4::<i32>::new(0i32))));
     let whole = Vec4::<F>::cast_from(shift);
-    let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), rest);
+    let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), near);
     let value = fma(whole, constant::<F>(LN_2_HIGH), small);
-    select_many(x.equal(Vec4::<F>::new(F::new(0.0))), Vec4::<F>::new(never::<F>()), value)
+    select_many(x.equal(Vec4::<F>::new(F::new(0.0))), Vec4::<F>::new(neg_inf::<F>()), value)
 }
 
-/// ln 2^shift, for a shift below 2^15, as a whole number and the rest.
+/// ln 2^shift, for a shift below 2^15, as a whole number and a fraction.
 #[cube]
 pub fn log_of_power<F: Float>(shift: i32) -> (F, F) {
     let count = F::cast_from(shift);
@@ -225,25 +222,20 @@ pub fn lane_of<F: Float>(vec4: Vec4<F>, at: usize) -> F {
     select(at % 4 < 2, select(odd, vec4[1], vec4[0]), select(odd, vec4[3], vec4[2]))
 }
 
-/// Vec4 `vec4` of a row of `size`, with −∞ past the row's end, and throughout unless `inside`.
+/// Vec4 `vec4` of a row of `size`, with −∞ past the row's end, and throughout unless `keep`.
 #[cube]
-pub fn trimmed<F: Float>(
-    value: Vec4<F>,
-    vec4: usize,
-    inside: bool,
-    #[comptime] size: usize,
-) -> Vec4<F> {
-    let nothing = Vec4::<F>::new(never::<F>());
+pub fn trimmed<F: Float>(x: Vec4<F>, vec4: usize, keep: bool, #[comptime] size: usize) -> Vec4<F> {
+    let nothing = Vec4::<F>::new(neg_inf::<F>());
     if comptime!(size.is_multiple_of(4)) {
-        select(inside, value, nothing)
+        select(keep, x, nothing)
     } else {
         let mut lanes = Vec4::<u32>::new(0u32);
         #[unroll]
         for lane in 1..4usize {
             lanes[lane] = lane as u32;
         }
-        let count = select(inside, (size - vec4 * 4) as u32, 0u32);
-        select_many(lanes.less_than(Vec4::<u32>::new(count)), value, nothing)
+        let count = select(keep, (size - vec4 * 4) as u32, 0u32);
+        select_many(lanes.less_than(Vec4::<u32>::new(count)), x, nothing)
     }
 }
 
@@ -254,16 +246,16 @@ pub fn whole_part<F: Float>(peak: F) -> F {
     select(stored, F::floor(peak + F::new(0.5)), F::new(0.0))
 }
 
-/// A [`whole_part`] as an offset.
+/// A [`whole_part()`] as an offset.
 #[cube]
 pub fn to_offset<F: Float>(whole: F) -> Exponent {
     let high = i32::cast_from(whole * F::new(comptime!(1.0 / HIGH)));
     exponents::carried(high, i32::cast_from(whole - F::cast_from(high) * F::new(HIGH)))
 }
 
-/// `offset + rest`, rounded.
+/// `offset + value`, rounded.
 #[cube]
-pub fn plus_offset<F: Float>(rest: Vec4<F>, offset: Exponent) -> Vec4<F> {
-    Vec4::<F>::new(F::cast_from(offset[0]) * F::new(HIGH))
-        + (Vec4::<F>::cast_from(offset[1]) + rest)
+pub fn plus_offset<F: Float>(value: Vec4<F>, offset: Exponent) -> Vec4<F> {
+    let high = Vec4::<F>::new(F::cast_from(offset[0]) * F::new(HIGH));
+    high + (Vec4::<F>::cast_from(offset[1]) + value)
 }

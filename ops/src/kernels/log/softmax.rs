@@ -1,29 +1,26 @@
-//! Sums of the shares that a step's terms have in the gradient by the state after it.
+//! The gradients of one step in log space, which are sums of softmax weights.
 //!
-//! The term `y[r][i] + M[i][j]` has the rate of entry `[r][j]`, times its exponential less that
-//! entry's level. After a safe real product, one level serves all, and the sums are real products
-//! too. After an exact one, each entry has its own, in the place of the panel's `weights`.
+//! An entry's ratio is its gradient over the sum of `exp(term − pivot)` for its terms. The gradient
+//! by the term `y[r][i] + M[i][j]` is then the ratio of entry `[r][j]` times `exp(term − pivot)`.
+//! After a safe real product, one pivot serves all the entries, and the sums here are real products
+//! too. After an exact one, each entry has its own, which is stored over the panel's `exps`.
 
-use cubecl::prelude::*;
-
-use super::factors::factor_vec4;
-use super::numbers::{exp_share, lane_of, trimmed};
-use super::panel::Panel;
-use super::unit_map::{Seat, zeros};
-use crate::kernels::common::{Factor, Runs, Source, StateArray, Vec4};
+use super::numbers::{exp_weight, lane_of, trimmed};
+use super::{LogMap, Panel, factor_vec4};
+use crate::kernels::common::prelude::*;
 
 /// Sums over `j`, which gives the gradient by the tile before the step.
 #[cube]
-pub fn retreat<F: Float, S: Float, N: Size>(
+pub fn state_gradient<F: Float, S: Float, N: Size>(
     panel: &Panel<F>,
-    seat: &Seat,
-    rates: &SharedMemory<Vec4<F>>,
+    map: &LogMap,
+    ratios: &SharedMemory<Vec4<F>>,
     source: &Source<S, N>,
     factor: &Factor,
     exact: bool,
-    flow: &mut Array<Vec4<F>>,
+    grad: &mut Vec4s<F>,
 ) {
-    let (tile, size) = (comptime!(seat.shape.tile), comptime!(seat.shape.size));
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
     let lanes = comptime!(size.min(4));
     let mut sums = zeros::<F>(tile);
     if exact {
@@ -31,26 +28,26 @@ pub fn retreat<F: Float, S: Float, N: Size>(
             let mut entries = Vec4::<F>::new(F::new(0.0));
             #[unroll]
             for k in 0..lanes {
-                entries[k] = source.entry::<F>(factor, min(seat.vec4 * 4 + k, size - 1), j);
+                entries[k] = source.entry::<F>(factor, min(map.vec4 * 4 + k, size - 1), j);
             }
-            let column = trimmed::<F>(entries, seat.vec4, true, size);
+            let column = trimmed::<F>(entries, map.vec4, true, size);
             #[unroll]
             for i in 0..tile {
-                let rate = Vec4::<F>::new(lane_of::<F>(rates[seat.at(i, j / 4)], j));
-                let level = Vec4::<F>::new(lane_of::<F>(panel.weights[seat.at(i, j / 4)], j));
-                sums[i] = fma(rate, exp_share::<F>(panel.values[i] + column - level), sums[i]);
+                let ratio = Vec4::<F>::new(lane_of::<F>(ratios[map.at(i, j / 4)], j));
+                let pivot = Vec4::<F>::new(lane_of::<F>(panel.exps[map.at(i, j / 4)], j));
+                sums[i] = fma(ratio, exp_weight::<F>(panel.values[i] + column - pivot), sums[i]);
             }
         }
     } else {
-        let mut lines = Array::<Vec4<F>>::new(lanes);
-        for band in 0..comptime!(seat.shape.vec4s()) {
+        let mut lines = Vec4s::<F>::new(lanes);
+        for band in 0..comptime!(map.shape.vec4s()) {
             #[unroll]
             for k in 0..lanes {
-                lines[k] = panel.operand::<S, N>(seat, source, factor, seat.vec4, k, band);
+                lines[k] = panel.operand::<S, N>(map, source, factor, map.vec4, k, band);
             }
             #[unroll]
             for i in 0..tile {
-                let rate = rates[seat.at(i, band)];
+                let ratio = ratios[map.at(i, band)];
                 #[unroll]
                 for j in 0..lanes {
                     let mut column = Vec4::<F>::new(F::new(0.0));
@@ -58,62 +55,62 @@ pub fn retreat<F: Float, S: Float, N: Size>(
                     for k in 0..lanes {
                         column[k] = lines[k][j];
                     }
-                    sums[i] = fma(Vec4::<F>::new(rate[j]), column, sums[i]);
+                    sums[i] = fma(Vec4::<F>::new(ratio[j]), column, sums[i]);
                 }
             }
         }
         #[unroll]
         for i in 0..tile {
-            sums[i] *= panel.weights[seat.at(i, seat.vec4)];
+            sums[i] *= panel.exps[map.at(i, map.vec4)];
         }
     }
     #[unroll]
     for i in 0..tile {
-        flow[i] = sums[i];
+        grad[i] = sums[i];
     }
 }
 
 /// Sums over `r`, which gives a tile of the factor's gradient. The panel is a whole matrix.
 #[cube]
-pub fn contract<F: Float, S: Float, N: Size>(
+pub fn factor_gradient<F: Float, S: Float, N: Size>(
     panel: &Panel<F>,
-    seat: &Seat,
-    rates: &SharedMemory<Vec4<F>>,
+    map: &LogMap,
+    ratios: &SharedMemory<Vec4<F>>,
     source: &Source<S, N>,
     factor: &Factor,
     exact: bool,
-    cells: &mut Array<Vec4<F>>,
+    out: &mut Vec4s<F>,
 ) {
-    let (tile, size) = (comptime!(seat.shape.tile), comptime!(seat.shape.size));
-    let pitch = comptime!(seat.shape.state_pitch());
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
+    let pitch = comptime!(map.shape.state_pitch());
     if exact {
-        let mut lines = Array::<Vec4<F>>::new(tile);
+        let mut lines = Vec4s::<F>::new(tile);
         #[unroll]
         for i in 0..tile {
-            lines[i] = factor_vec4::<F, S, N>(source, factor, seat.first_row + i, seat.vec4);
+            lines[i] = factor_vec4::<F, S, N>(source, factor, map.first_row + i, map.vec4);
         }
         for row in 0..size {
-            let (left, right) =
-                (seat.place(row, seat.group, pitch), seat.place(row, seat.vec4, pitch));
-            let (before, rate, level) = (panel.logs[left], rates[right], panel.weights[right]);
+            let left = map.offset(row, map.group, pitch);
+            let right = map.offset(row, map.vec4, pitch);
+            let (before, ratio, pivot) = (panel.logs[left], ratios[right], panel.exps[right]);
             #[unroll]
             for i in 0..tile {
                 let term = Vec4::<F>::new(before[i]) + lines[i];
-                cells[i] = fma(rate, exp_share::<F>(term - level), cells[i]);
+                out[i] = fma(ratio, exp_weight::<F>(term - pivot), out[i]);
             }
         }
     } else {
         for row in 0..size {
-            let before = panel.weights[seat.place(row, seat.group, pitch)];
-            let rate = rates[seat.place(row, seat.vec4, pitch)];
+            let before = panel.exps[map.offset(row, map.group, pitch)];
+            let ratio = ratios[map.offset(row, map.vec4, pitch)];
             #[unroll]
             for i in 0..tile {
-                cells[i] = fma(Vec4::<F>::new(before[i]), rate, cells[i]);
+                out[i] = fma(Vec4::<F>::new(before[i]), ratio, out[i]);
             }
         }
         #[unroll]
         for i in 0..tile {
-            cells[i] *= panel.operand::<S, N>(seat, source, factor, seat.group, i, seat.vec4);
+            out[i] *= panel.operand::<S, N>(map, source, factor, map.group, i, map.vec4);
         }
     }
 }
@@ -121,64 +118,63 @@ pub fn contract<F: Float, S: Float, N: Size>(
 /// Writes a tile of a factor's gradient, or of its transpose.
 #[cube]
 pub fn put<F: Float, M: Size>(
-    seat: &Seat,
+    map: &LogMap,
     slots: &mut StateArray<F, M>,
     slot: usize,
-    cells: &Array<Vec4<F>>,
+    out: &Vec4s<F>,
     #[comptime] transposed: bool,
 ) {
-    let (tile, size) = (comptime!(seat.shape.tile), comptime!(seat.shape.size));
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
     if transposed {
         #[unroll]
         for lane in 0..tile {
             let mut column = Vec4::<F>::new(F::new(0.0));
             #[unroll]
             for i in 0..tile {
-                column[i] = cells[i][lane];
+                column[i] = out[i][lane];
             }
-            if seat.vec4 * 4 + lane < size {
-                let row = slots.first_row(seat.chain, slot) + seat.vec4 * 4 + lane;
-                slots.write::<F>(row, seat.group, column);
+            if map.vec4 * 4 + lane < size {
+                let row = slots.first_row(map.chain, slot) + map.vec4 * 4 + lane;
+                slots.write::<F>(row, map.group, column);
             }
         }
     } else {
-        seat.put::<F, M>(slots, slot, cells);
+        map.put::<F, M>(slots, slot, out);
     }
 }
 
-/// What [`contraction`](crate::kernels::contraction) needs of logarithms, beside the states and the
-/// rates.
+/// What [`reduce`](crate::kernels::reduce) needs of logarithms, besides the states and the ratios.
 #[derive(CubeLaunch, CubeType)]
-pub struct Terms<F: Float, S: Float, N: Size, M: Size> {
+pub struct SoftmaxTerms<F: Float, S: Float, N: Size, M: Size> {
     /// The factors as they are stored.
     pub source: Source<S, N>,
-    pub runs: Runs,
-    /// For each entry after each step: its level, or in max-plus its pointer.
-    pub levels: StateArray<F, M>,
+    pub runs: RunLayout,
+    /// For each entry after each step: its normaliser, or in max-plus its back-pointer.
+    pub normalisers: StateArray<F, M>,
     #[cube(comptime)]
     pub pointers: bool,
-    /// Whether the walk takes the factors' transposes.
+    /// Whether the scan took the factors' transposes.
     #[cube(comptime)]
     pub transposed: bool,
 }
 
 #[cube]
-impl<F: Float, S: Float, N: Size, M: Size> Terms<F, S, N, M> {
-    /// Adds a step's shares to `height` rows of a vec4 of its factor's gradient. The rows of the
+impl<F: Float, S: Float, N: Size, M: Size> SoftmaxTerms<F, S, N, M> {
+    /// Adds a step's weights to `height` rows of a vec4 of its factor's gradient. The rows of the
     /// gradient go with the entries of `left`, and its columns with those of `right`.
     pub fn add(
         &self,
         left: &StateArray<F, M>,
         right: &StateArray<F, M>,
-        place: (usize, usize),
+        at: (usize, usize),
         corner: (usize, usize),
-        sums: &mut Array<Vec4<F>>,
+        sums: &mut Vec4s<F>,
         #[comptime] height: usize,
     ) {
-        let (chain, step) = place;
+        let (chain, step) = at;
         let (first_row, vec4) = corner;
         let (size, transposed) = (comptime!(left.size), comptime!(self.transposed));
-        let mut lines = Array::<Vec4<F>>::new(height);
+        let mut lines = Vec4s::<F>::new(height);
         if comptime!(!self.pointers) {
             let factor = self.source.locate(&self.runs, chain, self.source.origin(chain), step);
             #[unroll]
@@ -190,25 +186,26 @@ impl<F: Float, S: Float, N: Size, M: Size> Terms<F, S, N, M> {
             let column = left.get::<F>(left.first_row(chain, step) + row, first_row / 4);
             let line = right.get::<F>(right.first_row(chain, step) + row, vec4);
             let after = select(transposed, first_row / 4, vec4);
-            let levels = self.levels.get::<F>(self.levels.first_row(chain, step) + row, after);
+            let stored = self.normalisers.first_row(chain, step) + row;
+            let normalisers = self.normalisers.get::<F>(stored, after);
             #[unroll]
             for i in 0..height {
                 let entry = Vec4::<F>::new(lane_of::<F>(column, first_row + i));
-                let own = Vec4::<F>::new(lane_of::<F>(levels, first_row + i));
-                let (before, rate, level) =
-                    if transposed { (line, entry, own) } else { (entry, line, levels) };
-                let mut share = Vec4::<F>::new(F::new(0.0));
+                let own = Vec4::<F>::new(lane_of::<F>(normalisers, first_row + i));
+                let (before, ratio, normaliser) =
+                    if transposed { (line, entry, own) } else { (entry, line, normalisers) };
+                let mut weight = Vec4::<F>::new(F::new(0.0));
                 if comptime!(self.pointers) {
                     #[unroll]
                     for lane in 0..comptime!(size.min(4)) {
                         let from = select(transposed, vec4 * 4 + lane, first_row + i);
-                        share[lane] = F::cast_from(level[lane] == F::cast_from(from));
+                        weight[lane] = F::cast_from(normaliser[lane] == F::cast_from(from));
                     }
                 } else {
-                    // Rounding may leave a term above its level.
-                    share = exp_share::<F>(min(before + lines[i] - level, share));
+                    // Rounding may leave a term above its normaliser.
+                    weight = exp_weight::<F>(min(before + lines[i] - normaliser, weight));
                 }
-                sums[i] = fma(rate, share, sums[i]);
+                sums[i] = fma(ratio, weight, sums[i]);
             }
         }
     }

@@ -1,18 +1,13 @@
 //! One step of a panel through a stored factor.
 //!
 //! In log space a step first tries a real product: of the rows' exponentials, and those of the
-//! factor less a guess at its level. Neither may exceed 2^32, so a term that underflows is below
-//! 2^-94, and cannot count in a sum of at least [`LEAST_SUM`]. Where a sum is less, or is NaN, the
-//! terms are summed again from their own largest, which is exact at any range.
+//! factor less its pivot. Neither may exceed 2^32, so a term that underflows is below 2^-94, and
+//! cannot count in a sum of at least [`LEAST_SUM`]. Where a sum is less, or is NaN, the step falls
+//! back on a logsumexp with each entry's largest term as its pivot, which is exact at any range.
 
-use cubecl::prelude::*;
-
-use super::factors::factor_vec4;
-use super::numbers::{are_nan, exp_share, finite_or_zero, lane_of, log, never};
-use super::panel::Panel;
-use super::unit_map::{Seat, zeros};
-use crate::kernels::common::{Factor, Source, Vec4};
-use crate::spec::Semiring;
+use super::numbers::{are_nan, exp_weight, finite_or_zero, lane_of, log, neg_inf};
+use super::{LogMap, Panel, factor_vec4};
+use crate::kernels::common::prelude::*;
 
 const LEAST_SUM: f32 = 1.0 / (1u64 << 40) as f32;
 
@@ -26,21 +21,21 @@ pub fn are_unsafe<F: Float>(sums: Vec4<F>) -> Vec4<bool> {
 #[cube]
 pub fn real_sums<F: Float, S: Float, N: Size>(
     panel: &Panel<F>,
-    seat: &Seat,
+    map: &LogMap,
     source: &Source<S, N>,
     factor: &Factor,
-) -> Array<Vec4<F>> {
-    let shape = comptime!(seat.shape);
+) -> Vec4s<F> {
+    let shape = comptime!(map.shape);
     let mut sums = zeros::<F>(shape.tile);
-    let mut left = Array::<Vec4<F>>::new(shape.tile);
+    let mut left = Vec4s::<F>::new(shape.tile);
     for band in 0..comptime!(shape.vec4s()) {
         #[unroll]
         for i in 0..shape.tile {
-            left[i] = panel.weights[seat.at(i, band)];
+            left[i] = panel.exps[map.at(i, band)];
         }
         #[unroll]
         for k in 0..comptime!(shape.size.min(4)) {
-            let line = panel.operand::<S, N>(seat, source, factor, band, k, seat.vec4);
+            let line = panel.operand::<S, N>(map, source, factor, band, k, map.vec4);
             #[unroll]
             for i in 0..shape.tile {
                 sums[i] = fma(Vec4::<F>::new(left[i][k]), line, sums[i]);
@@ -50,28 +45,28 @@ pub fn real_sums<F: Float, S: Float, N: Size>(
     sums
 }
 
-/// Finds each entry's largest term, or zero if that is not finite, and the sum of the terms'
-/// exponentials once it is taken from them.
+/// Finds each entry's largest term, or zero if that is not finite, and the sum of
+/// `exp(term − largest)`.
 #[cube]
 pub fn sum_exactly<F: Float, S: Float, N: Size>(
     panel: &Panel<F>,
-    seat: &Seat,
+    map: &LogMap,
     source: &Source<S, N>,
     factor: &Factor,
-    peaks: &mut Array<Vec4<F>>,
-    sums: &mut Array<Vec4<F>>,
+    peaks: &mut Vec4s<F>,
+    sums: &mut Vec4s<F>,
 ) {
-    let (tile, size) = (comptime!(seat.shape.tile), comptime!(seat.shape.size));
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
     #[unroll]
     for i in 0..tile {
-        peaks[i] = Vec4::<F>::new(never::<F>());
+        peaks[i] = Vec4::<F>::new(neg_inf::<F>());
         sums[i] = Vec4::<F>::new(F::new(0.0));
     }
     for k in 0..size {
-        let line = factor_vec4::<F, S, N>(source, factor, k, seat.vec4);
+        let line = factor_vec4::<F, S, N>(source, factor, k, map.vec4);
         #[unroll]
         for i in 0..tile {
-            let entry = Vec4::<F>::new(lane_of::<F>(panel.logs[seat.at(i, k / 4)], k));
+            let entry = Vec4::<F>::new(lane_of::<F>(panel.logs[map.at(i, k / 4)], k));
             peaks[i] = max(peaks[i], entry + line);
         }
     }
@@ -80,37 +75,38 @@ pub fn sum_exactly<F: Float, S: Float, N: Size>(
         peaks[i] = finite_or_zero::<F>(peaks[i]);
     }
     for k in 0..size {
-        let line = factor_vec4::<F, S, N>(source, factor, k, seat.vec4);
+        let line = factor_vec4::<F, S, N>(source, factor, k, map.vec4);
         #[unroll]
         for i in 0..tile {
-            let entry = Vec4::<F>::new(lane_of::<F>(panel.logs[seat.at(i, k / 4)], k));
-            sums[i] += exp_share::<F>(entry + line - peaks[i]);
+            let entry = Vec4::<F>::new(lane_of::<F>(panel.logs[map.at(i, k / 4)], k));
+            sums[i] += exp_weight::<F>(entry + line - peaks[i]);
         }
     }
 }
 
+/// Multiplies the rows by the factor in log space. They have yet to be recentred.
 #[cube]
-fn log_step<F: Float, S: Float, N: Size>(
+pub fn log_step<F: Float, S: Float, N: Size>(
     panel: &mut Panel<F>,
-    seat: &Seat,
+    map: &LogMap,
     source: &Source<S, N>,
     factor: &Factor,
 ) {
-    let (tile, size) = (comptime!(seat.shape.tile), comptime!(seat.shape.size));
-    let mut sums = real_sums::<F, S, N>(panel, seat, source, factor);
-    let mut peaks = Array::<Vec4<F>>::new(tile);
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
+    let mut sums = real_sums::<F, S, N>(panel, map, source, factor);
+    let mut peaks = Vec4s::<F>::new(tile);
     let mut safe = true;
     #[unroll]
     for i in 0..tile {
-        peaks[i] = Vec4::<F>::new(panel.level);
+        peaks[i] = Vec4::<F>::new(panel.pivot);
         let doubts = are_unsafe::<F>(sums[i]);
         #[unroll]
         for lane in 0..comptime!(size.min(4)) {
-            safe = safe && !(doubts[lane] && seat.has(i, lane));
+            safe = safe && !(doubts[lane] && map.has(i, lane));
         }
     }
     if !safe {
-        sum_exactly::<F, S, N>(panel, seat, source, factor, &mut peaks, &mut sums);
+        sum_exactly::<F, S, N>(panel, map, source, factor, &mut peaks, &mut sums);
     }
     #[unroll]
     for i in 0..tile {
@@ -118,30 +114,31 @@ fn log_step<F: Float, S: Float, N: Size>(
     }
 }
 
-/// `max` drops a NaN, so the sums of each row and column keep it.
+/// Multiplies the rows by the factor in max-plus. `max` drops a NaN, so the sums of each row and
+/// column are taken too, which keep it.
 #[cube]
-fn max_step<F: Float, S: Float, N: Size>(
+pub fn max_step<F: Float, S: Float, N: Size>(
     panel: &mut Panel<F>,
-    seat: &Seat,
+    map: &LogMap,
     source: &Source<S, N>,
     factor: &Factor,
 ) {
-    let shape = comptime!(seat.shape);
+    let shape = comptime!(map.shape);
     let (mut across, mut down) = (zeros::<F>(shape.tile), Vec4::<F>::new(F::new(0.0)));
-    let mut left = Array::<Vec4<F>>::new(shape.tile);
+    let mut left = Vec4s::<F>::new(shape.tile);
     #[unroll]
     for i in 0..shape.tile {
-        panel.values[i] = Vec4::<F>::new(never::<F>());
+        panel.values[i] = Vec4::<F>::new(neg_inf::<F>());
     }
     for band in 0..comptime!(shape.vec4s()) {
         #[unroll]
         for i in 0..shape.tile {
-            left[i] = panel.logs[seat.at(i, band)];
+            left[i] = panel.logs[map.at(i, band)];
             across[i] += left[i];
         }
         #[unroll]
         for k in 0..comptime!(shape.size.min(4)) {
-            let line = panel.operand::<S, N>(seat, source, factor, band, k, seat.vec4);
+            let line = panel.operand::<S, N>(map, source, factor, band, k, map.vec4);
             down += line;
             #[unroll]
             for i in 0..shape.tile {
@@ -154,20 +151,5 @@ fn max_step<F: Float, S: Float, N: Size>(
         let row = across[i][0] + across[i][1] + across[i][2] + across[i][3];
         let sums = Vec4::<F>::new(row) + down;
         panel.values[i] = select_many(are_nan::<F>(sums), sums, panel.values[i]);
-    }
-}
-
-/// Multiplies the rows by the factor that was shared. They have yet to settle.
-#[cube]
-pub fn step<F: Float, S: Float, N: Size>(
-    panel: &mut Panel<F>,
-    seat: &Seat,
-    source: &Source<S, N>,
-    factor: &Factor,
-) {
-    if comptime!(seat.shape.semiring == Semiring::Log) {
-        log_step::<F, S, N>(panel, seat, source, factor);
-    } else {
-        max_step::<F, S, N>(panel, seat, source, factor);
     }
 }

@@ -1,25 +1,21 @@
-//! The flow in max-plus, where one term has the whole of an entry's gradient.
+//! Viterbi's traceback, as the gradient in max-plus: an entry's largest term has all of its gradient.
 //!
-//! An entry's pointer is the number of that term, as a float, or −1 if the entry is −∞. A run's
-//! pointers are its steps' followed back, and not those of its partial product, which could break a
-//! tie another way and so break the path.
+//! An entry's back-pointer is the number of that term, as a float, or −1 if the entry is −∞. A
+//! run's pointers are its steps' followed back, and not those of its partial product, which could
+//! break a tie another way and so break the path.
 
-use cubecl::prelude::*;
-
-use super::LogShape;
-use super::backward::Adjoints;
-use super::factors::{diagonal_vec4, factor_vec4};
-use super::numbers::{is_possible, lane_of, never};
-use super::unit_map::{Seat, zeros};
-use crate::kernels::common::{Runs, Source, StateArray, Vec4};
+use super::backward::AdjointArrays;
+use super::numbers::{is_possible, lane_of, neg_inf};
+use super::{LogMap, LogShape, diagonal_vec4, factor_vec4};
+use crate::kernels::common::prelude::*;
 
 /// Finds each step's pointers from the `states` before it, a vec4 to a unit. The lowest wins a tie.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn point<F: Float, S: Float, N: Size, M: Size>(
+pub fn back_pointers<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     states: &StateArray<F, M>,
     pointers: &mut StateArray<F, M>,
-    runs: &Runs,
+    runs: &RunLayout,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (rows, size) = (comptime!(states.rows), comptime!(states.size));
@@ -35,7 +31,7 @@ pub fn point<F: Float, S: Float, N: Size, M: Size>(
 
     let mut from = Vec4::<F>::new(F::new(-1.0));
     if source.is_stored(&factor) {
-        let mut best = Vec4::<F>::new(never::<F>());
+        let mut best = Vec4::<F>::new(neg_inf::<F>());
         for k in 0..size {
             let entry = Vec4::<F>::new(lane_of::<F>(states.get::<F>(before, k / 4), k));
             let term = entry + factor_vec4::<F, S, N>(source, &factor, k, vec4);
@@ -61,7 +57,7 @@ pub fn point<F: Float, S: Float, N: Size, M: Size>(
 pub fn compose<F: Float, M: Size>(
     pointers: &StateArray<F, M>,
     composed: &mut StateArray<F, M>,
-    runs: &Runs,
+    runs: &RunLayout,
     #[define(F)] _type: StorageType,
 ) {
     let (rows, size) = (comptime!(pointers.rows), comptime!(pointers.size));
@@ -92,67 +88,68 @@ pub fn compose<F: Float, M: Size>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn viterbi_backward<F: Float, M: Size>(
     pointers: &StateArray<F, M>,
-    adjoints: &mut Adjoints<F, M>,
-    runs: &Runs,
+    adjoints: &mut AdjointArrays<F, M>,
+    runs: &RunLayout,
     #[comptime] shape: LogShape,
     #[define(F)] _type: StorageType,
 ) {
     let (tile, lanes) = (shape.tile, comptime!(shape.size.min(4)));
-    let seat = Seat::new(runs, shape);
-    let mut flows = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
+    let map = LogMap::new(runs, shape);
+    let mut grads = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
     let mut targets = SharedMemory::<Vec4<F>>::new(comptime!(shape.jobs * shape.state_pitch()));
-    let mut flow = zeros::<F>(tile);
-    seat.add::<F, M>(&adjoints.tails, seat.run, &mut flow);
+    let mut grad = zeros::<F>(tile);
+    map.add::<F, M>(&adjoints.carry_in, map.run, &mut grad);
 
     for turn in 0..min(runs.length, runs.steps) {
-        let busy = seat.owner && seat.start + turn < seat.end;
-        let at = select(busy, seat.end - 1 - turn, seat.start);
+        let busy = map.has_tile && map.start + turn < map.end;
+        let at = select(busy, map.end - 1 - turn, map.start);
         if busy {
             #[unroll]
             for i in 0..tile {
-                let top_row = pointers.first_row(seat.chain, at);
-                let from = pointers.get_any::<F>(top_row, seat.first_row + i, seat.vec4);
+                let base_row = pointers.first_row(map.chain, at);
+                let from = pointers.get_any::<F>(base_row, map.first_row + i, map.vec4);
                 let mut kept = Vec4::<F>::new(F::new(0.0));
                 #[unroll]
                 for lane in 0..lanes {
-                    kept[lane] = select(from[lane] < F::new(0.0), F::new(0.0), flow[i][lane]);
+                    kept[lane] = select(from[lane] < F::new(0.0), F::new(0.0), grad[i][lane]);
                 }
-                flow[i] = kept;
-                flows[seat.at(i, seat.vec4)] = kept;
-                targets[seat.at(i, seat.vec4)] = from;
+                grad[i] = kept;
+                grads[map.at(i, map.vec4)] = kept;
+                targets[map.at(i, map.vec4)] = from;
             }
-            seat.put::<F, M>(&mut adjoints.steps, at, &flow);
+            map.put::<F, M>(&mut adjoints.steps, at, &grad);
         }
-        seat.sync();
+        // Publishes the gradients and their pointers.
+        map.sync();
 
         if busy {
             #[unroll]
             for i in 0..tile {
-                flow[i] = Vec4::<F>::new(F::new(0.0));
+                grad[i] = Vec4::<F>::new(F::new(0.0));
             }
             for band in 0..comptime!(shape.vec4s()) {
                 #[unroll]
                 for i in 0..tile {
-                    let (after, from) = (flows[seat.at(i, band)], targets[seat.at(i, band)]);
+                    let (after, from) = (grads[map.at(i, band)], targets[map.at(i, band)]);
                     #[unroll]
                     for j in 0..lanes {
-                        let mut share = Vec4::<F>::new(F::new(0.0));
+                        let mut weight = Vec4::<F>::new(F::new(0.0));
                         #[unroll]
                         for lane in 0..lanes {
-                            let mine = from[j] == F::cast_from(seat.vec4 * 4 + lane);
-                            share[lane] = select(mine, after[j], F::new(0.0));
+                            let mine = from[j] == F::cast_from(map.vec4 * 4 + lane);
+                            weight[lane] = select(mine, after[j], F::new(0.0));
                         }
-                        flow[i] += share;
+                        grad[i] += weight;
                     }
                 }
             }
-            seat.add::<F, M>(&adjoints.biases, at, &mut flow);
+            map.add::<F, M>(&adjoints.biases, at, &mut grad);
         }
         // Ends the reads of what the next turn overwrites.
-        seat.sync();
+        map.sync();
     }
 
-    if seat.owner {
-        seat.put::<F, M>(&mut adjoints.heads, seat.run, &flow);
+    if map.has_tile {
+        map.put::<F, M>(&mut adjoints.carry_out, map.run, &grad);
     }
 }

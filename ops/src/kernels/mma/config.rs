@@ -9,8 +9,8 @@ use crate::spec::{Limits, Problem, Scalar, SourceKind};
 /// The constants of the fold on tensor cores. `benches/sweep.txt` has their trials.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct MmaParams {
-    /// The least size of a stack that it takes. It reads a stack twice, so on an H100 it gains only 2%
-    /// on the tiled fold at 64, and 1.3 to 1.5 times from 128 up.
+    /// The least size of a stack that it takes. It reads a stack twice, so on an H100 it gains only
+    /// 2% on the tiled fold at 64, and 1.3 to 1.5 times from 128 up.
     pub least_stack_size: usize,
     /// The least size of a table that it takes. At 100 it gains 1.64 times.
     pub least_table_size: usize,
@@ -24,7 +24,7 @@ impl Default for MmaParams {
     }
 }
 
-/// A cube has `planes` planes of sixteen rows each. It makes `blocks` passes over them in a step,
+/// A cube has `planes` planes of sixteen rows each. It makes `sweeps` sweeps over them in a step,
 /// each for `tiles` tiles of eight columns. Every shape for a size gives the same bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields are described above")]
@@ -32,7 +32,7 @@ pub struct MmaShape {
     /// The size of a factor.
     pub size: usize,
     pub planes: usize,
-    pub blocks: usize,
+    pub sweeps: usize,
     pub tiles: usize,
     /// The bands of sixteen rows of a factor that are in shared memory at once.
     pub depth: usize,
@@ -43,10 +43,10 @@ impl MmaShape {
     pub fn new(size: usize, planes: usize, tiles: usize, depth: usize) -> Self {
         let even = |total: usize, most: usize| total.div_ceil(total.div_ceil(most));
         let (bands, tiles) = (size.div_ceil(16), even(size.div_ceil(8), tiles));
-        let blocks = size.div_ceil(8 * tiles);
-        // A step's first two K-tiles of rows are read ahead, from blocks that the step before has finished.
-        let depth = if blocks > 1 { depth.min(tiles * (blocks - 1) / 4).max(1) } else { depth };
-        Self { size, planes: even(bands, planes), blocks, tiles, depth: even(bands, depth) }
+        let sweeps = size.div_ceil(8 * tiles);
+        // A step's first two K-tiles of rows are prefetched, from the last step's finished sweeps.
+        let depth = if sweeps > 1 { depth.min(tiles * (sweeps - 1) / 4).max(1) } else { depth };
+        Self { size, planes: even(bands, planes), sweeps, tiles, depth: even(bands, depth) }
     }
 
     /// The shape for a problem, if tensor cores may take it and would be faster.
@@ -82,20 +82,20 @@ impl MmaShape {
 
     /// The tiles across a row.
     pub fn all_tiles(&self) -> usize {
-        self.blocks * self.tiles
+        self.sweeps * self.tiles
     }
 
     /// The vec4s of scratch that a cube keeps its rows in.
     pub fn scratch_vec4s(&self) -> usize {
-        self.blocks.min(2) * self.all_tiles() * self.units()
+        self.sweeps.min(2) * self.all_tiles() * self.units()
     }
 
     /// The tiles of its rows that a plane has in registers.
     pub(crate) fn held_tiles(&self) -> usize {
-        if self.blocks > 1 { 4 * self.depth } else { self.tiles }
+        if self.sweeps > 1 { 4 * self.depth } else { self.tiles }
     }
 
-    /// Whether the last block's `tile` reaches past the matrix.
+    /// Whether the last sweep's `tile` reaches past the matrix.
     pub(crate) fn overhangs(&self, tile: usize) -> bool {
         8 * (self.all_tiles() - self.tiles + tile + 1) > self.size
     }
@@ -106,21 +106,21 @@ impl MmaShape {
 
     /// The K-tiles down a factor.
     pub(crate) fn k_tiles(&self) -> usize {
-        self.size.div_ceil(16 * self.depth).next_multiple_of(self.blocks.min(2))
+        self.size.div_ceil(16 * self.depth).next_multiple_of(self.sweeps.min(2))
     }
 
     /// The K-tiles whose rows are in registers at once, and which are unrolled together.
     pub(crate) fn turns(&self) -> usize {
-        if self.blocks > 1 { 2 } else { self.k_tiles() }
+        if self.sweeps > 1 { 2 } else { self.k_tiles() }
     }
 
     /// The K-tiles in a factor.
     pub(crate) fn stages(&self) -> usize {
-        self.k_tiles() * self.blocks
+        self.k_tiles() * self.sweeps
     }
 
     /// The size of a factor that has been split in advance.
-    pub fn image_bytes(&self) -> usize {
+    pub fn presplit_bytes(&self) -> usize {
         8 * self.stages() * self.stage_vec4s()
     }
 
@@ -142,7 +142,7 @@ impl MmaShape {
     /// The runs that fill the device.
     pub(crate) fn filling(&self, resident: Option<usize>, limits: &Limits) -> usize {
         let registers =
-            (8 * self.tiles + 4 * (self.held_tiles() + self.k_tile().share()) + 64).min(256);
+            (8 * self.tiles + 4 * (self.held_tiles() + self.k_tile().per_unit()) + 64).min(256);
         let fit =
             (REGISTERS / (registers * self.units())).min(limits.shared_bytes / self.shared_bytes());
         let resident = resident.unwrap_or(fit.max(1));

@@ -1,24 +1,24 @@
-//! The three products of split operands that stand for one of f32s.
+//! The three products of split operands that stand for one of f32s: high by high, which is exact,
+//! and the two with a low part, which are summed apart.
 
 use cubecl::cmma::{MatrixIdent, MmaDefinition};
-use cubecl::prelude::*;
 use half::f16;
 
-use super::MmaShape;
+use super::fragments::Fragments;
 use super::split::{Pair, split};
-use crate::kernels::common::{Vec4, near};
+use crate::kernels::common::prelude::*;
 
 /// Adds the terms of two tiles of the rows and the sixteen rows of the stage from `at` on.
 #[cube]
 pub fn multiply(
-    left: &Array<Vec4<f32>>,
-    scales: &Array<f32>,
+    left: &Vec4s<f32>,
+    rows: &Fragments,
     stage: &SharedMemory<Vec4<f16>>,
     at: usize,
-    large: &mut Array<Vec4<f32>>,
-    small: &mut Array<Vec4<f32>>,
-    #[comptime] shape: MmaShape,
+    large: &mut Vec4s<f32>,
+    small: &mut Vec4s<f32>,
 ) {
+    let shape = comptime!(rows.shape);
     let core = MmaDefinition::<f16, f16, f32>::new(16usize, 8usize, 16usize);
     let mut high = Array::<Pair<f16>>::new(4usize);
     let mut low = Array::<Pair<f16>>::new(4usize);
@@ -27,7 +27,7 @@ pub fn multiply(
     #[unroll]
     for register in 0..4usize {
         let (value, half) = (left[register / 2], comptime!(register % 2));
-        let (upper, lower) = split(value[2 * half], value[2 * half + 1], scales[half]);
+        let (upper, lower) = split(value[2 * half], value[2 * half + 1], rows.scales[half]);
         high[register] = upper;
         low[register] = lower;
         whole[register] = upper + lower;
@@ -39,8 +39,8 @@ pub fn multiply(
     for tile in 0..shape.tiles {
         let line = stage.slice(corner + 2 * tile, corner + 2 * tile + 2);
         let parts = core.load_matrix::<_, Const<2>>(&line, MatrixIdent::B, 4usize, true);
-        let (mut upper, mut lower) =
-            (Array::<Pair<f16>>::new(2usize), Array::<Pair<f16>>::new(2usize));
+        let mut upper = Array::<Pair<f16>>::new(2usize);
+        let mut lower = Array::<Pair<f16>>::new(2usize);
         #[unroll]
         for register in 0..2usize {
             upper[register] = parts[register];
@@ -60,7 +60,7 @@ fn accumulate(
     right: &Array<Pair<f16>>,
     sums: Vec4<f32>,
 ) -> Vec4<f32> {
-    let mut registers = Array::<Vec4<f32>>::new(1usize);
+    let mut registers = Vec4s::<f32>::new(1usize);
     registers[0] = sums;
     core.execute_inplace(left, right, &mut registers);
     registers[0]

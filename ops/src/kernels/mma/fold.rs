@@ -1,29 +1,28 @@
-//! The kernel that takes the runs.
+//! The kernel of the fold on tensor cores. It is a software pipeline over the stages of a run, each
+//! of which is one K-tile of one sweep of one factor.
 
-use cubecl::prelude::*;
 use half::f16;
 
 use super::MmaShape;
 use super::cores::multiply;
 use super::fragments::Fragments;
-use super::gauge::{Gauges, UNSUITED};
-use super::presplit::{Arrival, Octet};
-use super::split::TOP;
-use crate::kernels::common::scaling::power;
-use crate::kernels::common::{Runs, Source, StateArray, Vec4};
+use super::measure::{FactorScales, UNSUITED};
+use super::presplit::{KTileLoader, Octet};
+use super::split::NORM_EXP;
+use crate::kernels::common::prelude::*;
 
-/// Writes each run's product to its slot of `ends`, and for each plane whether it `spoiled` that.
-/// Neighbouring cubes share a run, one panel each. With `images`, the codes name factors that are
-/// split already.
+/// Writes each run's product to its slot of `carry_out`, and for each plane a flag that asks for
+/// the run to be done again. Neighbouring cubes share a run, one panel each. With a `split_table`,
+/// the codes name factors that are split already.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    gauges: &Gauges,
-    images: &ComptimeOption<Array<Octet>>,
-    scratch: &mut Array<Vec4<f32>>,
-    ends: &mut StateArray<O, M>,
-    spoiled: &mut Array<u32>,
-    runs: &Runs,
+    scales: &FactorScales,
+    split_table: &ComptimeOption<Array<Octet>>,
+    scratch: &mut Vec4s<f32>,
+    carry_out: &mut StateArray<O, M>,
+    flags: &mut Array<u32>,
+    runs: &RunLayout,
     #[comptime] shape: MmaShape,
     #[define(S, O)] _types: [StorageType; 2],
 ) {
@@ -40,49 +39,49 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     let last = min(start + runs.length, runs.steps) - 1;
     let steps = chain * runs.steps;
 
-    // The factors of a step and of the next three, and the gauges of the first two.
+    // The factors of a step and of the next three, and the scales of the first two.
     let mut current = source.locate(runs, chain, origin, start);
     let mut next = source.locate(runs, chain, origin, min(start + 1, last));
     let mut second = source.locate(runs, chain, origin, min(start + 2, last));
     let mut third = source.locate(runs, chain, origin, min(start + 3, last));
-    let mut gauge = gauges.of(&current, steps + start);
-    let mut next_gauge = gauges.of(&next, steps + min(start + 1, last));
+    let mut this_scale = scales.of(&current, steps + start);
+    let mut next_scale = scales.of(&next, steps + min(start + 1, last));
 
     let mut rows = Fragments::new(CUBE_POS % panels * comptime!(16 * shape.planes), shape);
-    rows.load::<S, N>(source, &current, power::<f32>(gauge[0]), scratch);
-    // The first factor is not split at its own scale, so its rows may be far smaller than that. What
-    // its faint entries lose shows in the next step's result.
-    let mut lossy = gauge[1] & 1;
-    rows.settle(gauge[1] >> 1, (1 - lossy) as u32, comptime!(-TOP));
+    rows.load::<S, N>(source, &current, power::<f32>(this_scale[0]), scratch);
+    // The first factor is not split at its own scale, so its rows may be far smaller than that.
+    // What its smallest entries lose shows in the next step's result.
+    let mut lossy = this_scale[1] & 1;
+    rows.end_step(this_scale[1] >> 1, (1 - lossy) as u32, comptime!(-NORM_EXP));
     rows.begin(scratch);
-    rows.spoiled = rows.spoiled || gauge[0] == UNSUITED;
+    rows.flagged = rows.flagged || this_scale[0] == UNSUITED;
 
     // A K-tile is read two stages before it is multiplied, and split into shared memory one before.
     // The compiler moves a read up to its use, unless a barrier lies between them.
     let stage_len = comptime!(shape.stage_vec4s());
     let mut stage = SharedMemory::<Vec4<f16>>::new_aligned(2 * stage_len, 16usize);
     let mut stage_at = 0usize;
-    let mut k_tile = Arrival::<S>::new(shape, comptime!(source.layout));
-    k_tile.read::<N>(source, images, &next, 0usize);
-    k_tile.write(images, &mut stage, 0usize, power::<f32>(next_gauge[0]));
+    let mut k_tile = KTileLoader::<S>::new(shape, comptime!(source.layout));
+    k_tile.read::<N>(source, split_table, &next, 0usize);
+    k_tile.write(split_table, &mut stage, 0usize, power::<f32>(next_scale[0]));
     let factor = next.or(comptime!(stages > 1).runtime(), &second);
-    k_tile.read::<N>(source, images, &factor, comptime!(1 % stages).runtime());
+    k_tile.read::<N>(source, split_table, &factor, comptime!(1 % stages).runtime());
     // Planes that share a tensor core take turns: one splits while the other multiplies.
     let splits_first = UNIT_POS >= 128;
 
-    let mut large = Array::<Vec4<f32>>::new(shape.tiles);
-    let mut small = Array::<Vec4<f32>>::new(shape.tiles);
+    let mut large = Vec4s::<f32>::new(shape.tiles);
+    let mut small = Vec4s::<f32>::new(shape.tiles);
     for step in start + 1..last + 1 {
         current.set(&next);
         next.set(&second);
         second.set(&third);
         third.set(&source.locate(runs, chain, origin, min(step + 3, last)));
-        gauge = next_gauge;
-        next_gauge = gauges.of(&next, steps + min(step + 1, last));
-        lossy |= gauge[1] & 1;
+        this_scale = next_scale;
+        next_scale = scales.of(&next, steps + min(step + 1, last));
+        lossy |= this_scale[1] & 1;
 
-        #[unroll(shape.blocks == 1)]
-        for block in 0..shape.blocks {
+        #[unroll(shape.sweeps == 1)]
+        for sweep in 0..shape.sweeps {
             #[unroll]
             for tile in 0..shape.tiles {
                 large[tile] = Vec4::<f32>::new(0.0f32);
@@ -95,13 +94,15 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                     let index = round * turns + turn;
                     // Publishes this stage, and ends every read of the other.
                     sync_cube();
-                    let now = block * k_tiles + index;
-                    let scale = power::<f32>(select(now + 1 < stages, gauge[0], next_gauge[0]));
-                    let factor =
-                        current.or(now + 2 < stages, &next.or(now + 2 < 2 * stages, &second));
+                    let now = sweep * k_tiles + index;
+                    let scale =
+                        power::<f32>(select(now + 1 < stages, this_scale[0], next_scale[0]));
+                    let within = now + 2 < stages;
+                    let later = next.or(now + 2 < 2 * stages, &second);
+                    let factor = current.or(within, &later);
                     if splits_first {
-                        k_tile.write(images, &mut stage, stage_len - stage_at, scale);
-                        k_tile.read::<N>(source, images, &factor, (now + 2) % stages);
+                        k_tile.write(split_table, &mut stage, stage_len - stage_at, scale);
+                        k_tile.read::<N>(source, split_table, &factor, (now + 2) % stages);
                     }
                     #[unroll]
                     for part in 0..shape.depth {
@@ -111,21 +112,13 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                         {
                             let at = stage_at + comptime!(part * 16 * shape.pitch());
                             let left = rows.band(band, comptime!(turn * shape.depth + part));
-                            multiply(
-                                &left,
-                                &rows.scales,
-                                &stage,
-                                at,
-                                &mut large,
-                                &mut small,
-                                shape,
-                            );
+                            multiply(&left, &rows, &stage, at, &mut large, &mut small);
                         }
                     }
                     rows.advance(turn, (index + 2) % k_tiles, now + 2 >= stages, scratch);
                     if !splits_first {
-                        k_tile.write(images, &mut stage, stage_len - stage_at, scale);
-                        k_tile.read::<N>(source, images, &factor, (now + 2) % stages);
+                        k_tile.write(split_table, &mut stage, stage_len - stage_at, scale);
+                        k_tile.read::<N>(source, split_table, &factor, (now + 2) % stages);
                     }
                     stage_at = stage_len - stage_at;
                 }
@@ -134,18 +127,18 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
             for tile in 0..shape.tiles {
                 let sums = (large[tile], small[tile]);
                 let overhangs = comptime!(shape.overhangs(tile));
-                rows.put(block * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
+                rows.put(sweep * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
             }
         }
-        rows.settle(gauge[1] >> 1, 1u32, comptime!(2 * TOP));
-        rows.spoiled = rows.spoiled || gauge[0] == UNSUITED;
+        rows.end_step(this_scale[1] >> 1, 1u32, comptime!(2 * NORM_EXP));
+        rows.flagged = rows.flagged || this_scale[0] == UNSUITED;
         lossy = 0i32;
     }
 
-    let top_row = ends.first_row(chain, run);
-    rows.store::<O, M>(ends, top_row, scratch);
-    let any = plane_any(rows.spoiled);
+    let base_row = carry_out.first_row(chain, run);
+    rows.store::<O, M>(carry_out, base_row, scratch);
+    let any = plane_any(rows.flagged);
     if UNIT_POS_PLANE == 0 {
-        spoiled[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
+        flags[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
     }
 }

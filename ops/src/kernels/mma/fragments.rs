@@ -1,27 +1,24 @@
 //! A plane's sixteen rows of a running product, in the layout of a tensor core's accumulators.
 //!
 //! Unit `u` of the plane holds, of each tile of eight columns, columns `2·(u % 4)` and the next in
-//! rows `u / 4` and `u / 4 + 8`: one vec4. That is also what it gives a tensor core as the left-hand
-//! operand, so no unit ever reads another's entries.
-
-use cubecl::prelude::*;
+//! rows `u / 4` and `u / 4 + 8`: one vec4. That is also what it gives a tensor core as the
+//! left-hand operand, so no unit ever reads another's entries.
 
 use super::MmaShape;
-use super::split::{FAINT, TOP, nonzero_key, norm_shift};
-use crate::kernels::common::scaling::{magnitude, power};
-use crate::kernels::common::{Factor, Source, StateArray, Vec4, exponents};
+use super::split::{NORM_EXP, UNDERFLOW, nonzero_key, norm_shift};
+use crate::kernels::common::prelude::*;
 
-/// A step may leave a row's norm this many powers of two under `2^(2·TOP)`. The split's error does
-/// not shrink with the result: at this limit it may be 24·d·u of it.
+/// A step may leave a row's norm this many powers of two under `2^(2·NORM_EXP)`. The split's error
+/// does not shrink with the result: at this limit it may be 24·d·u of it.
 const SHORTFALL: i32 = 4;
 
-/// A unit's entries. With several blocks of columns they are in scratch, in two sets: one is read
-/// while the other is written. With one block they stay in registers, and pass through scratch only
-/// at the ends of a run, which keeps the code for those short.
+/// A unit's entries. With several sweeps they are in scratch, in two sets: one is read while the
+/// other is written. With one sweep they stay in registers, and pass through scratch only when a
+/// run starts and ends, which keeps the code for that short.
 #[derive(CubeType)]
 pub struct Fragments {
     /// All the tiles; or those for two K-tiles of a factor, which take turns.
-    registers: Array<Vec4<f32>>,
+    registers: Vec4s<f32>,
     /// Where the set that is being read starts, and the other.
     current: usize,
     spare: usize,
@@ -31,13 +28,13 @@ pub struct Fragments {
     /// For each of the two rows: what its entries are to be multiplied by, and its exponent after that.
     pub scales: Array<f32>,
     exponents: Array<i32>,
-    /// Of the entries written since the last step ended: the sum of squares, and the faintest.
+    /// Of the entries written since the last step ended: the sum of squares, and the smallest.
     squares: Array<f32>,
-    faintest: Array<u32>,
+    smallest: Array<u32>,
     /// Whether the run must be done again without tensor cores.
-    pub spoiled: bool,
+    pub flagged: bool,
     #[cube(comptime)]
-    shape: MmaShape,
+    pub shape: MmaShape,
 }
 
 #[cube]
@@ -55,21 +52,21 @@ impl Fragments {
             scales: Array::new(2usize),
             exponents: Array::new(2usize),
             squares: Array::new(2usize),
-            faintest: Array::new(2usize),
-            spoiled: false,
+            smallest: Array::new(2usize),
+            flagged: false,
             shape,
         };
         #[unroll]
         for half in 0..2usize {
             rows.exponents[half] = 0i32;
             rows.squares[half] = 0.0f32;
-            rows.faintest[half] = u32::MAX;
+            rows.smallest[half] = u32::MAX;
         }
         rows
     }
 
     /// The row and column of a lane of a tile's vec4, and whether the matrix has it.
-    fn place(&self, tile: usize, #[comptime] lane: usize) -> (usize, usize, bool) {
+    fn coordinates(&self, tile: usize, #[comptime] lane: usize) -> (usize, usize, bool) {
         let size = comptime!(self.shape.size);
         let (row, column) = (self.row + lane / 2 * 8, tile * 8 + self.column + lane % 2);
         (row, column, row < size && column < size)
@@ -81,14 +78,14 @@ impl Fragments {
         source: &Source<S, N>,
         factor: &Factor,
         scale: f32,
-        scratch: &mut Array<Vec4<f32>>,
+        scratch: &mut Vec4s<f32>,
     ) {
         let shape = comptime!(self.shape);
         for tile in 0..comptime!(shape.all_tiles()) {
             let mut value = Vec4::<f32>::new(0.0f32);
             #[unroll]
             for lane in 0..4usize {
-                let (row, column, inside) = self.place(tile, lane);
+                let (row, column, inside) = self.coordinates(tile, lane);
                 if inside {
                     value[lane] = source.entry::<f32>(factor, row, column) * scale;
                 }
@@ -100,30 +97,30 @@ impl Fragments {
 
     /// A tile's vec4 in scratch: of the rows as they stand or, if `fresh`, of those being written.
     /// The last tile stands in for later ones.
-    fn get(&self, tile: usize, fresh: bool, scratch: &Array<Vec4<f32>>) -> Vec4<f32> {
+    fn get(&self, tile: usize, fresh: bool, scratch: &Vec4s<f32>) -> Vec4<f32> {
         let at = min(tile, comptime!(self.shape.all_tiles() - 1));
         scratch[select(fresh, self.spare, self.current) + at * comptime!(self.shape.units())]
     }
 
     /// Fills the registers for the first step.
-    pub fn begin(&mut self, scratch: &Array<Vec4<f32>>) {
+    pub fn begin(&mut self, scratch: &Vec4s<f32>) {
         #[unroll]
         for tile in 0..comptime!(self.shape.held_tiles()) {
             self.registers[tile] = self.get(tile, false, scratch);
         }
     }
 
-    /// Reads the tiles for a factor's `k_tile` in place of those that a `turn` has used. If it is the
-    /// next step's they are `fresh`: they are in blocks that are done.
+    /// Reads the tiles for a factor's `k_tile` over those that a `turn` has used. If it is the next
+    /// step's they are `fresh`: they come from sweeps of this step that are done.
     pub fn advance(
         &mut self,
         #[comptime] turn: usize,
         k_tile: usize,
         fresh: bool,
-        scratch: &Array<Vec4<f32>>,
+        scratch: &Vec4s<f32>,
     ) {
         let tiles = comptime!(2 * self.shape.depth);
-        if comptime!(self.shape.blocks > 1) {
+        if comptime!(self.shape.sweeps > 1) {
             #[unroll]
             for tile in 0..tiles {
                 self.registers[turn * tiles + tile] =
@@ -133,9 +130,9 @@ impl Fragments {
     }
 
     /// The two tiles that meet a `band` of sixteen of a factor's rows: the `held`th two in registers.
-    pub fn band(&self, band: usize, #[comptime] held: usize) -> Array<Vec4<f32>> {
+    pub fn band(&self, band: usize, #[comptime] held: usize) -> Vec4s<f32> {
         let shape = comptime!(self.shape);
-        let mut tiles = Array::<Vec4<f32>>::new(2usize);
+        let mut tiles = Vec4s::<f32>::new(2usize);
         #[unroll]
         for half in 0..2usize {
             tiles[half] = self.registers[comptime!((2 * held + half).min(shape.held_tiles() - 1))];
@@ -148,6 +145,7 @@ impl Fragments {
         tiles
     }
 
+    /// Adds a tile's entries to their rows' sums of squares.
     fn count(&mut self, value: Vec4<f32>) {
         #[unroll]
         for lane in 0..4usize {
@@ -155,29 +153,29 @@ impl Fragments {
         }
     }
 
-    /// Writes a tile of a step's result, from its two sums. If both are faint, the entry is not one
-    /// that cancelled, and it has lost its digits. So has a zero, unless `exact_zeros` is 1.
+    /// Writes a tile of a step's result, from its two sums. If both are tiny, the entry did not
+    /// cancel, and has lost its digits to underflow. So has a zero, unless `exact_zeros` is 1.
     pub fn put(
         &mut self,
         tile: usize,
         sums: (Vec4<f32>, Vec4<f32>),
         exact_zeros: u32,
         #[comptime] overhangs: bool,
-        scratch: &mut Array<Vec4<f32>>,
+        scratch: &mut Vec4s<f32>,
     ) {
         let (large, small) = sums;
         #[unroll]
         for lane in 0..4usize {
             let mut key = nonzero_key(f32::abs(large[lane]) + f32::abs(small[lane]), exact_zeros);
             if overhangs {
-                let (_, column, _) = self.place(tile, lane);
+                let (_, column, _) = self.coordinates(tile, lane);
                 key = select(column < comptime!(self.shape.size), key, u32::MAX);
             }
-            self.faintest[lane / 2] = min(self.faintest[lane / 2], key);
+            self.smallest[lane / 2] = min(self.smallest[lane / 2], key);
         }
         let value = large + small;
         self.count(value);
-        if comptime!(self.shape.blocks == 1) {
+        if comptime!(self.shape.sweeps == 1) {
             self.registers[tile] = value;
         } else {
             scratch[self.spare + tile * comptime!(self.shape.units())] = value;
@@ -186,7 +184,7 @@ impl Fragments {
 
     /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms should
     /// be about `2^nominal`, or zero if `exact_zeros` is 1.
-    pub fn settle(&mut self, exponent: i32, exact_zeros: u32, #[comptime] nominal: i32) {
+    pub fn end_step(&mut self, exponent: i32, exact_zeros: u32, #[comptime] nominal: i32) {
         #[unroll]
         for half in 0..2usize {
             let mut squared = self.squares[half];
@@ -194,14 +192,15 @@ impl Fragments {
             squared += plane_shuffle_xor(squared, 2u32);
             let weak = (squared != 0.0f32 || exact_zeros == 0)
                 && magnitude::<f32>(squared) < comptime!(2 * (nominal - SHORTFALL));
-            let faint = self.faintest[half] < nonzero_key(power::<f32>(TOP + FAINT), 1u32);
+            let underflows =
+                self.smallest[half] < nonzero_key(power::<f32>(NORM_EXP + UNDERFLOW), 1u32);
             let exists = self.row + half * 8 < comptime!(self.shape.size);
-            self.spoiled = self.spoiled || (exists && (weak || faint));
+            self.flagged = self.flagged || (exists && (weak || underflows));
             let shift = norm_shift(squared);
             self.scales[half] = power::<f32>(shift);
             self.exponents[half] += exponent - shift;
             self.squares[half] = 0.0f32;
-            self.faintest[half] = u32::MAX;
+            self.smallest[half] = u32::MAX;
         }
         // cubecl's `let` names a variable again without copying it, so the swap goes by way of a sum.
         let both = self.current + self.spare;
@@ -209,15 +208,15 @@ impl Fragments {
         self.spare = both - self.spare;
     }
 
-    /// Writes the rows to the block at `top_row`.
+    /// Writes the rows to the state at `base_row`.
     pub fn store<O: Float, M: Size>(
         &self,
-        ends: &mut StateArray<O, M>,
-        top_row: usize,
-        scratch: &mut Array<Vec4<f32>>,
+        carry_out: &mut StateArray<O, M>,
+        base_row: usize,
+        scratch: &mut Vec4s<f32>,
     ) {
         let shape = comptime!(self.shape);
-        if comptime!(shape.blocks == 1) {
+        if comptime!(shape.sweeps == 1) {
             #[unroll]
             for tile in 0..shape.tiles {
                 scratch[self.current + tile * comptime!(shape.units())] = self.registers[tile];
@@ -237,14 +236,16 @@ impl Fragments {
                 // The four units of a row write the same exponent.
                 let scale = self.scales[half];
                 let exponent = exponents::offset(exponents::zero(), self.exponents[half]);
-                let shift = ends.close::<f32>(top_row + row, peak * scale, exponent);
+                let shift = carry_out.normalise_row::<f32>(base_row + row, peak * scale, exponent);
                 for tile in 0..comptime!(shape.all_tiles()) {
                     let value = self.get(tile, false, scratch);
                     #[unroll]
                     for lane in comptime!(2 * half)..comptime!(2 * half + 2) {
-                        let (_, column, inside) = self.place(tile, lane);
+                        let (_, column, inside) = self.coordinates(tile, lane);
                         if inside {
-                            ends.put_one::<f32>(top_row + row, column, value[lane] * scale, shift);
+                            let at = base_row + row;
+                            let entry = shifted::<f32>(value[lane] * scale, shift, 3usize);
+                            carry_out.write_one::<f32>(at, column, entry);
                         }
                     }
                 }

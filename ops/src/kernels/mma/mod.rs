@@ -1,16 +1,17 @@
-//! The fold on tensor cores. Each plane keeps sixteen rows, and each factor streams past them
-//! through shared memory, [`split`] on the way.
+//! The fold on tensor cores, by an Ozaki split: each f32 becomes a high and a low f16, and three
+//! products of those stand for one of f32s. Each plane keeps sixteen rows, and each factor streams
+//! past them through shared memory, and is [`split`] on the way.
 //!
-//! It takes only tame runs. Where a factor is not finite, or a row or an entry is too faint for the
-//! split, it says so, and the cube fold does that run again.
+//! It takes only runs that stay in range. Where a factor is not finite, or a row or an entry is too
+//! small for the split, it flags the run, and the tiled fold does that run again.
 
 mod config;
 mod cores;
 mod fold;
 mod fragments;
-mod gauge;
 #[allow(unsafe_code)]
 mod launch;
+mod measure;
 mod presplit;
 mod split;
 mod staging;

@@ -1,35 +1,35 @@
-//! The gradients of stored factors, from the states before their steps and the adjoints after.
+//! The gradient of a stored factor is the sum of `yᵀ·a` over the steps that use it, where `y` is
+//! the state before a step and `a` the adjoint after it. This kernel takes those sums.
 //!
-//! The chains that share a stack or table are neighbours: an owner's members. A unit sums one block
-//! of an owner's terms, in order, into cells that no other unit touches, so there are no atomics.
+//! A source is one stack or table, and the chains that share it, its sharers, are neighbours. A
+//! unit sums one part of a source's terms, in order, into entries that no other unit touches, so
+//! there are no atomics.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::scaling::product_scales;
-use crate::kernels::common::{DIAGONAL, StateArray, Vec4, exponents};
+use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
 
-/// The terms of a launch. In a stack, each step is a lane of its own, with the members as its terms
-/// and the step as its cell. In a table there is one lane, with every step of every member as a
-/// term, and the codes as the cells.
+/// The terms that a launch sums: `parts` parts of each sequence. A stack has a sequence for each
+/// step, with a term for each sharer, and all go to that step's slot. A table has one sequence, of
+/// every step of every sharer, and each term goes to the slot that its code names.
 #[derive(CubeLaunch, CubeType)]
-pub struct Terms {
-    pub owners: usize,
-    pub members: usize,
+pub struct TermRange {
+    pub sources: usize,
+    pub sharers: usize,
     pub steps: usize,
-    /// The first term of each lane that this launch takes.
+    /// The first term of each sequence that this launch takes.
     pub first: usize,
-    pub blocks: usize,
-    pub block_len: usize,
-    /// Nonzero to add to the cells; zero to overwrite them, in a stack.
+    pub parts: usize,
+    pub part_len: usize,
+    /// Nonzero to add to the slots; zero to overwrite them, in a stack.
     pub add: u32,
 }
 
+/// Writes or adds `sums` to the tile at `corner` of the slot at `base_row`, and clears them.
 #[cube]
 fn flush<F: Float, M: Size>(
-    sums: &mut Array<Vec4<F>>,
-    cells: &mut StateArray<F, M>,
-    top_row: usize,
+    sums: &mut Vec4s<F>,
+    out: &mut StateArray<F, M>,
+    base_row: usize,
     corner: (usize, usize),
     add: bool,
     #[comptime] height: usize,
@@ -37,12 +37,12 @@ fn flush<F: Float, M: Size>(
     let (first, vec4) = corner;
     #[unroll]
     for i in 0..height {
-        if first + i < comptime!(cells.size) {
+        if first + i < comptime!(out.size) {
             let mut sum = sums[i];
             if add {
-                sum += cells.get::<F>(top_row + first + i, vec4);
+                sum += out.get::<F>(base_row + first + i, vec4);
             }
-            cells.write::<F>(top_row + first + i, vec4, sum);
+            out.write::<F>(base_row + first + i, vec4, sum);
         }
         sums[i] = Vec4::<F>::new(F::new(0.0));
     }
@@ -53,12 +53,12 @@ fn flush<F: Float, M: Size>(
 fn add_products<F: Float, M: Size>(
     left: &StateArray<F, M>,
     right: &StateArray<F, M>,
-    place: (usize, usize),
+    at: (usize, usize),
     corner: (usize, usize),
-    sums: &mut Array<Vec4<F>>,
+    sums: &mut Vec4s<F>,
     #[comptime] height: usize,
 ) {
-    let (chain, step) = place;
+    let (chain, step) = at;
     let (first_row, right_vec4) = corner;
     let (left_row, right_row) = (left.first_row(chain, step), right.first_row(chain, step));
     for row in 0..comptime!(left.rows) {
@@ -79,45 +79,41 @@ fn add_products<F: Float, M: Size>(
     }
 }
 
-/// Sums `leftᵀ·right` over each block's terms, or with `logs` their shares, `height` rows of a vec4 to
-/// a unit: 1 or 4. A block of an owner counts as a chain of `cells`. Steps whose codes name no stored
-/// matrix add nothing.
+/// Sums `leftᵀ·right` over each part's terms, or with `logs` their softmax weights. A unit takes a
+/// vec4 of `height` rows, 1 or 4. Each part of each source is one chain of `out`. Steps whose codes
+/// name no stored matrix add nothing.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn contract<F: Float, S: Float, N: Size, M: Size>(
     left: &StateArray<F, M>,
     right: &StateArray<F, M>,
     codes: &ComptimeOption<Array<u32>>,
-    logs: &ComptimeOption<softmax::Terms<F, S, N, M>>,
-    cells: &mut StateArray<F, M>,
-    terms: &Terms,
+    logs: &ComptimeOption<softmax::SoftmaxTerms<F, S, N, M>>,
+    out: &mut StateArray<F, M>,
+    terms: &TermRange,
     #[comptime] table: bool,
     #[comptime] height: usize,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
-    let vec4s = comptime!(cells.size.div_ceil(4));
-    let bands = comptime!(cells.size.div_ceil(height));
-    let (lanes, per_member) = if comptime!(table) {
+    let vec4s = comptime!(out.size.div_ceil(4));
+    let bands = comptime!(out.size.div_ceil(height));
+    let (sequences, per_sharer) = if comptime!(table) {
         (1usize.runtime(), terms.steps)
     } else {
         (terms.steps, 1usize.runtime())
     };
     let job = ABSOLUTE_POS / (bands * vec4s);
-    if job >= terms.owners * terms.blocks * lanes {
+    if job >= terms.sources * terms.parts * sequences {
         terminate!();
     }
-    let (first_row, right_vec4) = (ABSOLUTE_POS / vec4s % bands * height, ABSOLUTE_POS % vec4s);
-    let (holder, lane) = (job / lanes, job % lanes);
-    let first = terms.first + holder % terms.blocks * terms.block_len;
+    let corner = (ABSOLUTE_POS / vec4s % bands * height, ABSOLUTE_POS % vec4s);
+    let (out_chain, sequence) = (job / sequences, job % sequences);
+    let first = terms.first + out_chain % terms.parts * terms.part_len;
 
-    let mut sums = Array::<Vec4<F>>::new(height);
-    #[unroll]
-    for i in 0..height {
-        sums[i] = Vec4::<F>::new(F::new(0.0));
-    }
-    let mut cell = lane;
-    for term in first..min(first + terms.block_len, terms.members * per_member) {
-        let chain = holder / terms.blocks * terms.members + term / per_member;
-        let step = lane + term % per_member;
+    let mut sums = zeros::<F>(height);
+    let mut slot = sequence;
+    for term in first..min(first + terms.part_len, terms.sharers * per_sharer) {
+        let chain = out_chain / terms.parts * terms.sharers + term / per_sharer;
+        let step = sequence + term % per_sharer;
         let mut code = 0u32;
         #[comptime]
         if let ComptimeOption::Some(codes) = codes {
@@ -125,13 +121,12 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
         }
         if code < DIAGONAL {
             if comptime!(table) {
-                if code as usize != cell {
-                    let top_row = cells.first_row(holder, cell);
-                    flush::<F, M>(&mut sums, cells, top_row, (first_row, right_vec4), true, height);
-                    cell = code as usize;
+                if code as usize != slot {
+                    let base_row = out.first_row(out_chain, slot);
+                    flush::<F, M>(&mut sums, out, base_row, corner, true, height);
+                    slot = code as usize;
                 }
             }
-            let corner = (first_row, right_vec4);
             #[comptime]
             if let ComptimeOption::Some(logs) = logs {
                 logs.add(left, right, (chain, step), corner, &mut sums, height);
@@ -140,6 +135,6 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
             }
         }
     }
-    let top_row = cells.first_row(holder, cell);
-    flush::<F, M>(&mut sums, cells, top_row, (first_row, right_vec4), terms.add != 0, height);
+    let base_row = out.first_row(out_chain, slot);
+    flush::<F, M>(&mut sums, out, base_row, corner, terms.add != 0, height);
 }

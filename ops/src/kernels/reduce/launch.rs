@@ -1,15 +1,9 @@
 //! Launches the contraction of states with adjoints, and the sums that finish it.
 
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-
-use super::contraction::{self, TermsLaunch};
-use super::sums::{self, RADIX, SumLaunch};
-use crate::device::{Gpu, States, View};
-use crate::kernels::common::args::array;
-use crate::kernels::common::{Operand, Pass, args};
+use super::contraction::{self, TermRangeLaunch};
+use super::sums::{self, RADIX, SumShapeLaunch};
+use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
-use crate::spec::Scalar;
 
 /// Each step's term of a gradient is `leftᵀ·right`, or with `softmax` the weights that it describes.
 #[derive(Clone, Copy)]
@@ -32,7 +26,8 @@ pub struct Softmax<'a> {
 }
 
 /// Which terms a launch sums: `parts` parts of `part_len` terms from the `first` on, for each of
-/// `sources` stacks or tables. Each of those is shared by `sharers` neighbouring chains of `steps` steps.
+/// `sources` stacks or tables. Each of those is shared by `sharers` neighbouring chains of `steps`
+/// steps.
 #[derive(Clone, Copy)]
 pub struct TermParts {
     pub sources: usize,
@@ -53,24 +48,28 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
     let TermParts { sources, sharers, steps, first, parts, part_len, entries, add } = terms;
     let (table, scalar) = (entries.is_some(), out.buffer.scalar);
     let pass = Pass { chains: sources * sharers, steps, run: steps, scalar };
-    // One term is little work, so what counts is that neighbours write neighbouring addresses.
+    // One term is little work, so what counts is that the writes are coalesced.
     let height = if left.rows == 1 && !table { 1 } else { 4 };
     let tiles = out.size.div_ceil(height) * out.size.div_ceil(4);
-    let (cubes, units) = gpu.flat(sources * parts * if table { 1 } else { steps } * tiles);
     let stored = softmax.map(|softmax| &softmax.factors);
+    let buffers = stored.into_iter().flat_map(Operand::items).chain([out.items()]);
     let softmax = softmax.map(|Softmax { factors, entries, max_plus, transposed }| {
         let source = args::source(gpu, factors, factors.by_row());
         let entries = args::states(gpu, entries, pass.by_step());
-        softmax::TermsLaunch::new(source, args::runs(pass, None), entries, *max_plus, *transposed)
+        softmax::SoftmaxTermsLaunch::new(
+            source,
+            args::runs(pass, None),
+            entries,
+            *max_plus,
+            *transposed,
+        )
     });
-    // SAFETY: Spare units leave at once. Each other reads the slots and codes of its own terms, and
-    // writes one tile of its part's chain of `out`, which has a slot for every entry or step.
+    // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its
+    // own terms. It writes one tile of each slot that those name, in its part's chain of `out`,
+    // which `args` has checked to have a slot for every entry or step.
     unsafe {
-        contraction::contract::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(stored.into_iter().flat_map(Operand::items).chain([out.items()])),
+        launch!(contraction::contract(
+            args::flat(gpu, sources * parts * if table { 1 } else { steps } * tiles, buffers),
             stored.map_or(1, |factors| factors.by_row().width),
             out.width(),
             args::states(gpu, left, pass.by_step()),
@@ -78,11 +77,11 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
             args::codes(codes, pass.by_step()),
             softmax.into(),
             args::states(gpu, out, [sources * parts, entries.unwrap_or(steps)]),
-            TermsLaunch::new(sources, sharers, steps, first, parts, part_len, u32::from(add)),
+            TermRangeLaunch::new(sources, sharers, steps, first, parts, part_len, u32::from(add)),
             table,
             height,
             [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
-        );
+        ));
     }
 }
 
@@ -136,29 +135,22 @@ fn sum_parts<R: Runtime>(gpu: &Gpu<R>, terms: &Handle, sum: Sum, out: &Handle) {
     let (rows, bytes) = (outer * len.div_ceil(RADIX), scalar.bytes());
     assert!(outer * len * inner * bytes <= terms.size_in_used() as usize);
     assert!((offset + (rows - 1) * pitch + inner) * bytes <= out.size_in_used() as usize);
-    let (cubes, units) = gpu.flat(rows * inner);
     // SAFETY: The terms and the last row of the result are within their buffers, and spare units leave.
     unsafe {
-        sums::sum_axis::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing([(terms, bytes), (out, bytes)]),
+        launch!(sums::sum_axis(
+            args::flat(gpu, rows * inner, [(terms, bytes), (out, bytes)]),
             array(terms, bytes),
             array(out, bytes),
-            SumLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
+            SumShapeLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
             args::storage(scalar),
-        );
+        ));
     }
 }
 
 /// Fills a whole buffer with zeros.
 pub fn clear<R: Runtime>(gpu: &Gpu<R>, buffer: &Handle, scalar: Scalar) {
     let len = buffer.size_in_used() as usize / scalar.bytes();
-    let ((cubes, units), address) = (gpu.flat(len), args::addressing([(buffer, scalar.bytes())]));
-    let (out, elem) = (array(buffer, scalar.bytes()), args::storage(scalar));
+    let grid = args::flat(gpu, len, [(buffer, scalar.bytes())]);
     // SAFETY: Only units below `len`, the buffer's own length, write.
-    unsafe {
-        sums::clear::launch_unchecked::<R>(&gpu.client, cubes, units, address, out, len, elem)
-    }
+    unsafe { launch!(sums::clear(grid, array(buffer, scalar.bytes()), len, args::storage(scalar))) }
 }

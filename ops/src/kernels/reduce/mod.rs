@@ -1,5 +1,5 @@
-//! The sums that make gradients. Each is taken in a fixed order and in parts, with no atomics, so that
-//! its bits repeat and no accumulator takes many terms.
+//! The sums that make gradients. Each is taken in a fixed order and in parts, with no atomics, so
+//! that its bits repeat and no accumulator takes many terms.
 
 mod contraction;
 #[allow(unsafe_code)]

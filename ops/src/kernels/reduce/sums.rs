@@ -1,13 +1,13 @@
-//! Sums along one axis of a dense tensor, in a fixed order.
+//! Sums along one axis of a dense tensor, as a tree of a fixed radix with a launch for each level.
 
-use cubecl::prelude::*;
+use crate::kernels::common::prelude::*;
 
 /// The terms that one unit adds.
 pub const RADIX: usize = 32;
 
 /// The shape of one pass: `[outer, len, inner]` to `[outer, len / RADIX rounded up, inner]`.
 #[derive(CubeLaunch, CubeType)]
-pub struct Sum {
+pub struct SumShape {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
@@ -22,7 +22,7 @@ pub struct Sum {
 pub fn sum_axis<F: Float>(
     terms: &Array<F>,
     out: &mut Array<F>,
-    sum: &Sum,
+    sum: &SumShape,
     #[define(F)] _type: StorageType,
 ) {
     let parts = (sum.len + comptime!(RADIX - 1)) / RADIX;

@@ -1,19 +1,16 @@
-//! The left-hand operand of a cube's product: a block in shared memory, column by column.
+//! The left-hand operand of a cube's product: some rows in shared memory, stored column by column.
 
-use cubecl::prelude::*;
+use crate::kernels::common::prelude::*;
 
-use crate::kernels::common::scaling::{aligned, shifted};
-use crate::kernels::common::{Exponent, Factor, Source, near};
-
-/// Each column is `height` rows in vectors of `K`, a tile's vector width. Only CUDA's compiler would join
-/// scalar reads into vectors by itself. Units write whole vectors, since WGSL does not promise that
-/// a write to one lane leaves the others alone.
+/// Each column is `height` rows in vectors of `K`, a tile's vector width. Only CUDA's compiler
+/// would join scalar reads into vectors by itself. Units write whole vectors, since WGSL does not
+/// promise that a write to one lane leaves the others alone.
 #[derive(CubeType)]
 pub struct Columns<F: Float, K: Size> {
-    pub vector_widths: SharedMemory<Vector<F, K>>,
+    pub vectors: SharedMemory<Vector<F, K>>,
     #[cube(comptime)]
     count: usize,
-    /// The vector widths in a column.
+    /// The vectors in a column.
     #[cube(comptime)]
     pub pitch: usize,
 }
@@ -21,66 +18,60 @@ pub struct Columns<F: Float, K: Size> {
 #[cube]
 impl<F: Float, K: Size> Columns<F, K> {
     pub fn new(#[comptime] count: usize, #[comptime] height: usize) -> Columns<F, K> {
-        let vector_width = K::value();
-        let pitch = comptime!(height / vector_width);
-        Columns::<F, K> {
-            vector_widths: SharedMemory::new_aligned(count * pitch, 16usize),
-            count,
-            pitch,
-        }
+        let lanes = K::value();
+        let pitch = comptime!(height / lanes);
+        Columns::<F, K> { vectors: SharedMemory::new_aligned(count * pitch, 16usize), count, pitch }
     }
 
     /// One entry.
     pub fn entry(&self, row: usize, column: usize) -> F {
         let lanes = K::value();
-        let vector_width = self.vector_widths[column * comptime!(self.pitch) + row / lanes];
-        let mut value = vector_width[0];
+        let vector = self.vectors[column * comptime!(self.pitch) + row / lanes];
+        let mut value = vector[0];
         #[unroll]
         for lane in 1..lanes {
-            value = select(row % lanes == lane, vector_width[lane], value);
+            value = select(row % lanes == lane, vector[lane], value);
         }
         value
     }
 
-    /// Multiplies each row by its power of two, of those from `shifts[first]` on. All `units` take part.
+    /// Multiplies each row by its power of two, of those from `shifts[first]` on. All `units` take
+    /// part.
     pub fn shift(&mut self, shifts: &SharedMemory<i32>, first: usize, #[comptime] units: usize) {
         let (lanes, pitch) = (K::value(), comptime!(self.pitch));
         for at in range_stepped(near(UNIT_POS as usize), comptime!(self.count * pitch), units) {
-            let mut vector_width = self.vector_widths[at];
+            let mut vector = self.vectors[at];
             #[unroll]
             for lane in 0..lanes {
-                vector_width[lane] = shifted::<F>(
-                    vector_width[lane],
-                    shifts[first + at % pitch * lanes + lane],
-                    2usize,
-                );
+                let (entry, shift) = (vector[lane], shifts[first + at % pitch * lanes + lane]);
+                vector[lane] = shifted::<F>(entry, shift, 2usize);
             }
-            self.vector_widths[at] = vector_width;
+            self.vectors[at] = vector;
         }
     }
 
-    /// Makes each entry [`aligned`] to the exponent of its column's row of `factor`, and to its own
-    /// row's top, whose two halves are the first two blocks of `tops`. All `units` take part.
+    /// Moves `factor`'s row exponents into the columns, as [`aligned()`] does. `max_exps` has the
+    /// high word of each row's largest exponent, and then each low word. All `units` take part.
     pub fn align<S: Float, N: Size>(
         &mut self,
         source: &Source<S, N>,
         factor: &Factor,
-        tops: &SharedMemory<i32>,
+        max_exps: &SharedMemory<i32>,
         #[comptime] units: usize,
     ) {
         let (lanes, pitch) = (K::value(), comptime!(self.pitch));
         let len = comptime!(source.layout.size * pitch);
         for at in range_stepped(near(UNIT_POS as usize), len, units) {
             let exponent = source.exponent(factor, at / pitch);
-            let mut vector_width = self.vector_widths[at];
+            let mut vector = self.vectors[at];
             #[unroll]
             for lane in 0..lanes {
-                let mut top = Exponent::empty();
-                top[0] = tops[at % pitch * lanes + lane];
-                top[1] = tops[(pitch + at % pitch) * lanes + lane];
-                vector_width[lane] = aligned::<F>(vector_width[lane], exponent, top, 2usize);
+                let mut max_exp = Exponent::empty();
+                max_exp[0] = max_exps[at % pitch * lanes + lane];
+                max_exp[1] = max_exps[(pitch + at % pitch) * lanes + lane];
+                vector[lane] = aligned::<F>(vector[lane], exponent, max_exp, 2usize);
             }
-            self.vector_widths[at] = vector_width;
+            self.vectors[at] = vector;
         }
     }
 }

@@ -38,7 +38,7 @@ impl KTileShape {
     }
 
     /// The vec4s that each unit carries.
-    pub fn share(&self) -> usize {
+    pub fn per_unit(&self) -> usize {
         match self.units / self.width {
             0 => (self.rows * self.width).div_ceil(self.units),
             lines => self.rows.div_ceil(lines),
@@ -46,8 +46,8 @@ impl KTileShape {
     }
 }
 
-/// How a cube spreads a block of a product over its units: a grid of `row_groups` by
-/// `column_groups` tiles, each `rows` rows by `vec4s` groups of four columns.
+/// How a cube spreads its part of a product, the cube tile, over its units: a grid of `row_groups`
+/// by `column_groups` tiles, each `rows` rows by `vec4s` groups of four columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields are described above")]
 pub struct TiledShape {
@@ -61,8 +61,8 @@ pub struct TiledShape {
     pub k_tile: usize,
     /// The rows of a K-tile that are unrolled together. It divides the K-tile.
     pub unroll: usize,
-    /// The K-tiles that shared memory has room for. With 1, a K-tile may be twice as deep, but takes a
-    /// second barrier.
+    /// The K-tiles that shared memory has room for. With 1, a K-tile may be twice as deep, but
+    /// takes a second barrier.
     pub buffers: usize,
     /// Whether K-tiles pass through shared memory. If not, there is one row group.
     pub staged: bool,
@@ -94,18 +94,18 @@ impl TiledShape {
         }
     }
 
-    /// The same shape for values of so many bytes.
+    /// Narrows the shape's vectors to suit values of so many bytes.
     #[must_use]
     pub fn for_bytes(self, bytes: usize) -> Self {
         Self { vector_width: self.vector_width.min(16 / bytes), ..self }
     }
 
-    /// The rows in the block.
+    /// The rows in the cube tile.
     pub fn height(&self) -> usize {
         self.rows * self.row_groups
     }
 
-    /// The vec4s across the block.
+    /// The vec4s across the cube tile.
     pub fn width(&self) -> usize {
         self.vec4s * self.column_groups
     }
@@ -120,35 +120,27 @@ impl TiledShape {
         j * self.column_groups
     }
 
-    /// The vec4s of a K-tile that each unit carries.
-    pub fn share(&self) -> usize {
-        self.k_tile_shape().share()
-    }
-
     pub(crate) fn k_tile_shape(&self) -> KTileShape {
         KTileShape { rows: self.k_tile, width: self.width(), units: self.units }
     }
 
-    /// The blocks that cover a matrix.
-    pub fn blocks(&self, size: usize) -> usize {
+    /// The cube tiles that cover a matrix.
+    pub fn cube_tiles(&self, size: usize) -> usize {
         size.div_ceil(self.height()) * size.div_ceil(4 * self.width())
     }
 
-    /// The vec4s of shared memory that the cube fold stages K-tiles in.
+    /// The vec4s of shared memory that the fold stages K-tiles in.
     pub fn staged_vec4s(&self, size: usize) -> usize {
-        if self.staged {
-            size.div_ceil(self.k_tile).min(self.buffers) * self.k_tile * self.width()
-        } else {
-            0
-        }
+        let stages = if self.staged { size.div_ceil(self.k_tile).min(self.buffers) } else { 0 };
+        stages * self.k_tile * self.width()
     }
 
-    /// The longer side of the block, in scalars.
-    pub fn square_side(&self) -> usize {
+    /// The larger of the cube tile's height and width, in scalars.
+    pub fn longer_edge(&self) -> usize {
         self.height().max(4 * self.width())
     }
 
-    /// The shared memory of the cube fold, with room to align each array.
+    /// The shared memory of the fold, with room to align each array.
     pub fn fold_bytes(&self, size: usize, bytes: usize) -> usize {
         let floats =
             (4 * self.width() + self.column_groups) * self.height() + 4 * self.staged_vec4s(size);
@@ -157,11 +149,11 @@ impl TiledShape {
 
     /// The shared memory that contracting within the fold adds.
     pub fn contraction_bytes(&self, bytes: usize) -> usize {
-        self.height() * (self.square_side() + 4 * self.width()) * bytes + 64
+        self.height() * (self.longer_edge() + 4 * self.width()) * bytes + 64
     }
 
     /// The shared memory of the tree's product.
-    pub fn block_bytes(&self, bytes: usize) -> usize {
+    pub fn gemm_bytes(&self, bytes: usize) -> usize {
         2 * self.k_tile * (self.height() + 4 * self.width()) * bytes
     }
 }

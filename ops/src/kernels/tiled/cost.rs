@@ -8,7 +8,7 @@ use crate::spec::Limits;
 const READ_COST: usize = 10;
 
 impl TiledShape {
-    /// An estimate of the cubes that one multiprocessor runs at once.
+    /// An estimate of the occupancy: the cubes that one multiprocessor runs at once.
     pub(crate) fn resident(&self, size: usize, bytes: usize, limits: &Limits) -> usize {
         let measured = [size, size / 2].map(|rows| measured_shape([rows, size], bytes, limits));
         if let Some((_, cubes)) = measured.into_iter().flatten().find(|(shape, _)| shape == self) {
@@ -16,34 +16,31 @@ impl TiledShape {
         }
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.vec4s * bytes;
-        let registers =
-            (sums * 13 / 4 + 20).next_multiple_of(8).min(256).min(REGISTERS / self.units);
+        let wanted = (sums * 13 / 4 + 20).next_multiple_of(8);
+        let registers = wanted.min(256).min(REGISTERS / self.units);
         // A device that allows a cube little shared memory has enough for about two such cubes.
         let shared = limits.shared_bytes.max(96 << 10);
-        (REGISTERS / (registers * self.units))
-            .min(shared / self.fold_bytes(size, bytes))
-            .clamp(1, 32)
+        let by_shared = shared / self.fold_bytes(size, bytes);
+        (REGISTERS / (registers * self.units)).min(by_shared).clamp(1, 32)
     }
 
-    /// The instructions that one plane issues for one step of the cube fold, roughly.
+    /// The instructions that one plane issues for one step of the fold, roughly.
     pub(crate) fn plane_cost(&self, size: usize, bytes: usize) -> usize {
         let k_tiles = size.div_ceil(self.k_tile);
         let sums = self.rows * self.vec4s * bytes;
         let reads = (self.rows.div_ceil(4) + self.vec4s) * bytes / 4;
         let multiplying = k_tiles * self.k_tile * (sums + reads).max(reads * READ_COST);
-        multiplying
-            + k_tiles * (48 / self.buffers + 8 * self.share() + 16 * (self.k_tile / self.unroll))
-            + 3 * sums
-            + 120
+        let staging = 48 / self.buffers + 8 * self.k_tile_shape().per_unit();
+        multiplying + k_tiles * (staging + 16 * (self.k_tile / self.unroll)) + 3 * sums + 120
     }
 
     /// The most loop iterations that a unit makes in one step.
     pub(crate) fn loops_per_step(&self, size: usize) -> usize {
-        // Three tries and a contraction pass over the K-tiles. For each try, and to align exponents, a
-        // row owner passes over its row and every unit over its share of the panel.
-        let share = 4 * self.rows * self.vec4s / self.vector_width;
+        // Three tries and a contraction pass over the K-tiles. For each try, and to align
+        // exponents, a row owner passes over its row and every unit over its part of the panel.
+        let per_unit = 4 * self.rows * self.vec4s / self.vector_width;
         let multiplying = size.div_ceil(self.k_tile) * (self.k_tile / self.unroll + 2);
-        4 * (multiplying + size.div_ceil(4) + share + 4)
+        4 * (multiplying + size.div_ceil(4) + per_unit + 4)
     }
 
     /// Whether a fold of whole matrices can turn states into gradients as it goes.
@@ -54,7 +51,7 @@ impl TiledShape {
     }
 }
 
-/// A shape of the cube fold that beats the model's choice on an H100, and how many of its cubes fill a
+/// A shape that beats the model's choice on an H100, and how many of its cubes fill a
 /// multiprocessor. CUDA offers that card's whole shared memory, and Vulkan 48 KiB of it.
 pub fn measured_shape(
     [rows, size]: [usize; 2],
@@ -63,7 +60,7 @@ pub fn measured_shape(
 ) -> Option<(TiledShape, usize)> {
     let roomy = limits.shared_bytes > 64 << 10;
     let (tile, groups, [k_tile, unroll, buffers], cubes) = match (size, bytes, roomy) {
-        // The upper half of a complex factor of side 16.
+        // The upper half of a complex factor of size 16.
         (32, 4, true) if rows == 16 => ([4, 1], [4, 8], [32, 32, 2], 28),
         _ if rows != size => return None,
         // CUDA's compiler gives this one so few registers that a third cube fits.

@@ -1,14 +1,13 @@
-//! The K-tile of a factor that is on its way to shared memory.
-
-use cubecl::prelude::*;
+//! Prefetches a K-tile, which is a few whole rows of a factor, from global memory into registers,
+//! and later stores it to shared memory.
 
 use super::KTileShape;
-use crate::kernels::common::{Factor, Source, SourceLayout, Vec4, complex, near};
+use crate::kernels::common::prelude::*;
 
-/// The row and vec4 of this unit's `n`th piece of a K-tile, and whether there is one. Neighbouring units
-/// take neighbouring addresses, and a unit keeps to one column if it can, to keep its addresses cheap.
+/// The row and vec4 of this unit's `n`th piece of a K-tile, and whether there is one. The reads are
+/// coalesced, and a unit keeps to one column if it can, to keep its addresses cheap.
 #[cube]
-pub fn place(
+pub fn piece_at(
     #[comptime] n: usize,
     #[comptime] shape: KTileShape,
     #[comptime] by_column: bool,
@@ -30,28 +29,27 @@ pub fn place(
     }
 }
 
-/// This unit's share of `shape.rows` rows by `shape.width` vec4s of a factor. It waits in
-/// registers while the K-tile before it is multiplied, which hides the latency of the read.
+/// This unit's pieces of `shape.rows` rows by `shape.width` vec4s of a factor. They wait in
+/// registers while the K-tile before is multiplied, which hides the latency of the read.
 #[derive(CubeType)]
 pub struct KTile<F: Float> {
-    /// A complex factor's have yet to be signed.
-    pub vec4s: Array<Vec4<F>>,
+    /// The pieces. Those of a complex factor do not have their signs yet.
+    pub vec4s: Vec4s<F>,
     first_row: usize,
     first_vec4: usize,
     #[cube(comptime)]
     shape: KTileShape,
     #[cube(comptime)]
     layout: SourceLayout,
-    /// Whether its pieces are those of half the width, each a vec4 of both parts of a complex factor.
-    /// Then no unit has to choose which part to read.
+    /// Whether its pieces are those of half the width, each a vec4 of both parts of a complex
+    /// factor. Then no unit has to choose which part to read.
     #[cube(comptime)]
     paired: bool,
 }
 
 #[cube]
 impl<F: Float> KTile<F> {
-    /// `vectors` says that the source has vectors of four, and that [`vec4s`](Self::vec4s) may be
-    /// in any order.
+    /// With `vectors`, the source has vectors of four, and `vec4s` may have any order.
     pub fn new(
         #[comptime] shape: KTileShape,
         #[comptime] layout: SourceLayout,
@@ -60,12 +58,9 @@ impl<F: Float> KTile<F> {
         let whole = comptime!(vectors && !layout.sparse && 4 * shape.width == layout.size);
         let whole = comptime!(whole && layout.size.is_multiple_of(shape.rows));
         let paired = comptime!(whole && layout.conjugated.is_some());
-        let share = comptime!(if paired { 2 * shape.half().share() } else { shape.share() });
-        let mut vec4s = Array::<Vec4<F>>::new(share);
-        #[unroll]
-        for n in 0..share {
-            vec4s[n] = Vec4::<F>::new(F::new(0.0));
-        }
+        let per_unit =
+            comptime!(if paired { 2 * shape.half().per_unit() } else { shape.per_unit() });
+        let vec4s = zeros::<F>(per_unit);
         KTile::<F> { vec4s, first_row: 0usize, first_vec4: 0usize, shape, layout, paired }
     }
 
@@ -85,14 +80,15 @@ impl<F: Float> KTile<F> {
         if comptime!(self.paired) {
             self.fetch_pairs::<S, N>(source, factor);
         } else if comptime!(width == 4 && layout.size % 4 == 0 && plain && lines > 0) {
-            // Whole vectors, evenly spaced. A piece past the last column stays the zero that it began as.
-            let (row, vec4, _) = place(0usize, shape, false);
+            // Whole vectors, evenly spaced. A piece past the last column stays the zero that it began
+            // as.
+            let (row, vec4, _) = piece_at(0usize, shape, false);
             let (row, vec4) = (first_row + row, first_vec4 + vec4);
-            let (start, apart) =
-                ((factor.base + row * source.row) / 4 + vec4, lines * source.row / 4);
+            let start = (factor.base + row * source.row) / 4 + vec4;
+            let apart = lines * source.row / 4;
             #[unroll]
-            for n in 0..comptime!(shape.share()) {
-                let (_, _, inside) = place(n, shape, false);
+            for n in 0..comptime!(shape.per_unit()) {
+                let (_, _, inside) = piece_at(n, shape, false);
                 let mut wanted = inside && vec4 < comptime!(layout.size / 4);
                 if comptime!(layout.size % shape.rows != 0) {
                     self.vec4s[n] = Vec4::<F>::new(F::new(0.0));
@@ -104,8 +100,8 @@ impl<F: Float> KTile<F> {
             }
         } else {
             #[unroll]
-            for n in 0..comptime!(shape.share()) {
-                let (row, vec4, inside) = place(n, shape, layout.by_column);
+            for n in 0..comptime!(shape.per_unit()) {
+                let (row, vec4, inside) = piece_at(n, shape, layout.by_column);
                 if inside {
                     self.vec4s[n] =
                         source.unsigned_vec4::<F>(factor, first_row + row, first_vec4 + vec4);
@@ -119,8 +115,8 @@ impl<F: Float> KTile<F> {
         #[comptime]
         if let ComptimeOption::Some(imaginary) = &source.imaginary {
             #[unroll]
-            for n in 0..comptime!(half.share()) {
-                let (row, vec4, inside) = place(n, half, false);
+            for n in 0..comptime!(half.per_unit()) {
+                let (row, vec4, inside) = piece_at(n, half, false);
                 let row = (self.first_row + row) % comptime!(size / 2);
                 let at = (factor.base + row * source.row) / 4 + vec4;
                 if inside {
@@ -132,14 +128,14 @@ impl<F: Float> KTile<F> {
     }
 
     /// Writes the K-tile to `stage`, from `at`.
-    pub fn stash(&self, stage: &mut SharedMemory<Vec4<F>>, at: usize) {
+    pub fn store_shared(&self, stage: &mut SharedMemory<Vec4<F>>, at: usize) {
         let (shape, layout) = (comptime!(self.shape), comptime!(self.layout));
         if comptime!(self.paired) {
-            self.stash_pairs(stage, at);
+            self.store_pairs(stage, at);
         } else {
             #[unroll]
-            for n in 0..comptime!(shape.share()) {
-                let (row, vec4, inside) = place(n, shape, layout.by_column);
+            for n in 0..comptime!(shape.per_unit()) {
+                let (row, vec4, inside) = piece_at(n, shape, layout.by_column);
                 if inside {
                     let (down, across) = (self.first_row + row, self.first_vec4 + vec4);
                     stage[near(at) + row * shape.width + vec4] =
@@ -149,11 +145,11 @@ impl<F: Float> KTile<F> {
         }
     }
 
-    fn stash_pairs(&self, stage: &mut SharedMemory<Vec4<F>>, at: usize) {
+    fn store_pairs(&self, stage: &mut SharedMemory<Vec4<F>>, at: usize) {
         let (half, layout) = (comptime!(self.shape.half()), comptime!(self.layout));
         #[unroll]
-        for n in 0..comptime!(half.share()) {
-            let (row, vec4, inside) = place(n, half, false);
+        for n in 0..comptime!(half.per_unit()) {
+            let (row, vec4, inside) = piece_at(n, half, false);
             let (start, down) = (near(at) + 2 * row * half.width + vec4, self.first_row + row);
             let real = select(down < comptime!(layout.size / 2), 0usize, half.width);
             let imaginary = half.width - real;

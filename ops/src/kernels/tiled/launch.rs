@@ -1,23 +1,13 @@
 //! Launches the tiled fold, in each of its three uses.
 
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-
 use super::TiledShape;
 use super::fold::tiled_fold;
-use crate::device::States;
+use crate::kernels::common::prelude::*;
 use crate::kernels::common::redo::RedoMaskLaunch;
-use crate::kernels::common::{Carry, Input, Moment, args};
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
-pub fn fold<R: Runtime>(
-    input: &Input<R>,
-    shape: TiledShape,
-
-    carry: Carry,
-    biases: Option<&States>,
-) {
-    launch(input, shape, carry, biases, None, None);
+pub fn fold(input: &Input<impl Runtime>, shape: TiledShape, carry: Carry, biases: Option<&States>) {
+    launch_fold(input, shape, carry, biases, None, None);
 }
 
 /// Folds adjoints. The carry's emitted slots hold the forward states, and each is replaced by its
@@ -25,20 +15,19 @@ pub fn fold<R: Runtime>(
 pub fn fold_gradients<R: Runtime>(
     input: &Input<R>,
     (shape, transposed): (TiledShape, bool),
-
     carry: Carry,
     biases: Option<&States>,
 ) {
     assert!(carry.moment() == Some(Moment::BeforeStep) && shape.height() >= input.factors.size());
-    launch(input, shape, carry, biases, None, Some(transposed));
+    launch_fold(input, shape, carry, biases, None, Some(transposed));
 }
 
-/// Writes the product of each run that has a nonzero among its equal share of the `u32` `flags`.
+/// Writes the product of each run that is flagged. Each run has an equal part of the `u32` `flags`.
 pub fn redo<R: Runtime>(input: &Input<R>, shape: TiledShape, flags: &Handle, products: &States) {
-    launch(input, shape, Carry::products(products), None, Some(flags), None);
+    launch_fold(input, shape, Carry::products(products), None, Some(flags), None);
 }
 
-fn launch<R: Runtime>(
+fn launch_fold<R: Runtime>(
     input: &Input<R>,
     shape: TiledShape,
     carry: Carry,
@@ -49,17 +38,16 @@ fn launch<R: Runtime>(
     let &Input { gpu, pass, factors } = input;
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let (runs, [out, emitted]) = (pass.chains * pass.runs(), carry.scalars(pass));
+    let panels = runs * carry.carry_out.rows.div_ceil(shape.height());
     let mask = flags.map(|flags| {
-        RedoMaskLaunch::new(args::array(flags, 4), flags.size_in_used() as usize / 4 / runs)
+        RedoMaskLaunch::new(array(flags, 4), flags.size_in_used() as usize / 4 / runs)
     });
     // SAFETY: Cubes past the last run leave at once. The others read only their run's factors and
-    // flags, and touch only slots of their run or its steps, which `args` has checked.
+    // flags, and touch only slots of their run or its steps, which `args` has checked. Rows past a
+    // state's last are clamped or skipped.
     unsafe {
-        tiled_fold::launch_unchecked::<R>(
-            &gpu.client,
-            gpu.grid(runs * carry.carry_out.rows.div_ceil(shape.height())),
-            CubeDim::new_1d(shape.units as u32),
-            args::addressing(factors.items().chain(carry.items())),
+        launch!(tiled_fold(
+            args::cubes(gpu, [panels, shape.units], factors.items().chain(carry.items())),
             access.width,
             carry.carry_out.width(),
             args::source(gpu, factors, access),
@@ -72,6 +60,6 @@ fn launch<R: Runtime>(
             shape,
             contraction,
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
-        );
+        ));
     }
 }

@@ -1,7 +1,8 @@
-//! The fold of larger factors, as a tiled matrix product for each step. A cube keeps a panel of rows in
-//! shared memory, each factor streams past it in K-tiles, and each unit sums one tile in registers.
+//! The fold of larger factors, `Y ← Y·M + B`, as a tiled GEMM for each step. A cube keeps a panel
+//! of the rows of `Y` in shared memory, `M` streams past it in K-tiles, and each unit sums one tile
+//! of the product in registers. Rows never mix, so the panels of one state go to different cubes.
 
-pub mod columns;
+mod columns;
 mod config;
 mod cost;
 mod fold;
@@ -11,7 +12,10 @@ mod launch;
 mod panel;
 mod row_owner;
 pub mod search;
-pub mod tile;
+mod tile;
 
+pub use columns::Columns;
 pub use config::{KTileShape, TiledParams, TiledShape};
+pub use k_tile::KTile;
 pub use launch::{fold, fold_gradients, redo};
+pub use tile::Tile;

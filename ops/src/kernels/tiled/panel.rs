@@ -1,14 +1,10 @@
-//! What all the units of a cube's fold do with their tiles between two steps.
+//! What all the units of the tiled fold do with their tiles between two steps.
 
-use cubecl::prelude::*;
+use super::{Columns, Tile};
+use crate::kernels::common::prelude::*;
 
-use super::columns::Columns;
-use super::tile::Tile;
-use crate::kernels::common::scaling::{power, product_scales, shifted_vec4, skew};
-use crate::kernels::common::{Exponent, StateArray, Vec4, near};
-
-/// Keepers pass four integers for each row, in blocks of `height`: the shift of the row, the shift of
-/// its bias, the shift that it is written out with, and the one that it does a step again with.
+/// The row owners pass on four arrays of `height` integers: the shift of each row, the shift of its
+/// bias, the shift that it is written out with, and the one that it retries a step with.
 pub const OWN: usize = 0;
 pub const BIAS: usize = 1;
 pub const OUT: usize = 2;
@@ -32,7 +28,7 @@ pub fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptim
     }
 }
 
-/// Brings the tile's rows to rest.
+/// Puts the tile's rows on target.
 #[cube]
 pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
     let shape = comptime!(tile.shape);
@@ -45,13 +41,13 @@ pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
     }
 }
 
-/// Adds rows `first ..` of the block at `top_row` to the tile's, leaving the sums at rest.
+/// Adds rows `first ..` of the bias at `base_row` to the tile's, leaving the sums on target.
 #[cube]
 pub fn add_bias<F: Float, M: Size>(
     tile: &mut Tile<F>,
     shifts: &SharedMemory<i32>,
     biases: &StateArray<F, M>,
-    top_row: usize,
+    base_row: usize,
     first: usize,
 ) {
     let shape = comptime!(tile.shape);
@@ -63,7 +59,7 @@ pub fn add_bias<F: Float, M: Size>(
             let theirs = shifts[comptime!(BIAS * shape.height()) + row];
             #[unroll]
             for j in 0..shape.vec4s {
-                let bias = biases.get::<F>(top_row + first + row, tile.vec4(j));
+                let bias = biases.get::<F>(base_row + first + row, tile.vec4(j));
                 let sum = shifted_vec4::<F>(tile.get(i, j), own, 2usize)
                     + shifted_vec4::<F>(bias, theirs, 2usize);
                 tile.set(i, j, sum);
@@ -72,9 +68,10 @@ pub fn add_bias<F: Float, M: Size>(
     }
 }
 
-/// Takes in how far each of the next factor's row exponents, which are all near, is from the first.
+/// Multiplies each column by two to the power of how far the next factor's row exponent is from its
+/// `first`. They are all near it.
 #[cube]
-pub fn take_skews<F: Float>(
+pub fn apply_ratios<F: Float>(
     tile: &mut Tile<F>,
     scales: &SharedMemory<Exponent>,
     first: Exponent,
@@ -83,22 +80,23 @@ pub fn take_skews<F: Float>(
     let shape = comptime!(tile.shape);
     #[unroll]
     for j in 0..shape.vec4s {
-        let mut skews = Vec4::<F>::empty();
+        let mut ratios = Vec4::<F>::empty();
         #[unroll]
         for lane in 0..4usize {
-            skews[lane] = skew::<F>(scales[min(tile.vec4(j) * 4 + lane, size - 1)], first);
+            ratios[lane] =
+                exponent_ratio::<F>(scales[min(tile.vec4(j) * 4 + lane, size - 1)], first);
         }
         #[unroll]
         for i in 0..shape.rows {
-            let value = tile.get(i, j) * skews;
+            let value = tile.get(i, j) * ratios;
             tile.set(i, j, value);
         }
     }
 }
 
-/// Makes the tile's rows the panel.
+/// Stores the tile's rows in the panel.
 #[cube]
-pub fn publish<F: Float, K: Size>(tile: &Tile<F>, panel: &mut Columns<F, K>) {
+pub fn store_panel<F: Float, K: Size>(tile: &Tile<F>, panel: &mut Columns<F, K>) {
     let (shape, pitch) = (comptime!(tile.shape), comptime!(panel.pitch));
     if tile.active {
         let corner = near(tile.vec4(0usize) * 4 * pitch + tile.row_group);
@@ -106,29 +104,28 @@ pub fn publish<F: Float, K: Size>(tile: &Tile<F>, panel: &mut Columns<F, K>) {
         for own in 0..4 * shape.vec4s {
             #[unroll]
             for n in 0..shape.rows / shape.vector_width {
-                let mut vector_width = Vector::<F, K>::empty();
+                let mut vector = Vector::<F, K>::empty();
                 #[unroll]
                 for lane in 0..shape.vector_width {
-                    vector_width[lane] = tile.entry(comptime!(n * shape.vector_width + lane), own);
+                    vector[lane] = tile.entry(comptime!(n * shape.vector_width + lane), own);
                 }
                 let column = comptime!(shape.vec4_offset(own / 4) * 4 + own % 4);
-                panel.vector_widths[corner + comptime!(column * pitch + n * shape.row_groups)] =
-                    vector_width;
+                let offset = comptime!(column * pitch + n * shape.row_groups);
+                panel.vectors[corner + offset] = vector;
             }
         }
     }
 }
 
-/// Writes the tile's rows, times `taint` and their `OUT` shifts, as rows `first ..` of the block at
-/// `top_row`.
+/// Writes the tile's rows, times `nan_mask` and their `OUT` shifts, from `base_row + first` on.
 #[cube]
 pub fn store<F: Float, O: Float, M: Size>(
     tile: &Tile<F>,
     shifts: &SharedMemory<i32>,
     slots: &mut StateArray<O, M>,
-    top_row: usize,
+    base_row: usize,
     first: usize,
-    taint: F,
+    nan_mask: F,
 ) {
     let shape = comptime!(tile.shape);
     #[unroll]
@@ -138,34 +135,30 @@ pub fn store<F: Float, O: Float, M: Size>(
             let shift = shifts[comptime!(OUT * shape.height()) + row];
             #[unroll]
             for j in 0..shape.vec4s {
-                let value = tile.get(i, j) * Vec4::<F>::new(taint);
-                slots.put::<F>(top_row + first + row, tile.vec4(j), value, shift);
+                let value = tile.get(i, j) * Vec4::<F>::new(nan_mask);
+                slots.put::<F>(base_row + first + row, tile.vec4(j), value, shift);
             }
         }
     }
 }
 
-/// Reads the tile's part of the block at `top_row`, which is one panel.
+/// Reads the tile's part of the state at `at`, which is one panel.
 #[cube]
-pub fn recall<F: Float, P: Float, M: Size>(
-    tile: &mut Tile<F>,
-    slots: &StateArray<P, M>,
-    top_row: usize,
-) {
+pub fn reload<F: Float, P: Float, M: Size>(tile: &mut Tile<F>, from: &StateArray<P, M>, at: usize) {
     let shape = comptime!(tile.shape);
     #[unroll]
     for i in 0..shape.rows {
-        let row = top_row + min(tile.row(i), comptime!(slots.rows - 1));
+        let row = at + min(tile.row(i), comptime!(from.rows - 1));
         #[unroll]
         for j in 0..shape.vec4s {
-            let value = slots.get::<F>(row, tile.vec4(j));
+            let value = from.get::<F>(row, tile.vec4(j));
             tile.set(i, j, value);
         }
     }
 }
 
-/// Replaces the `forward` state `Y`, in the block at `top_row`, with a factor's gradient, `Yᵀ·A` or
-/// its transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
+/// Replaces the `forward` state `Y`, at `base_row`, with a factor's gradient, `Yᵀ·A` or its
+/// transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
 /// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
 #[cube]
 pub fn contract<F: Float, K: Size, P: Float, M: Size>(
@@ -173,15 +166,15 @@ pub fn contract<F: Float, K: Size, P: Float, M: Size>(
     adjoint: &Tile<F>,
     shifts: &SharedMemory<i32>,
     slots: &mut StateArray<P, M>,
-    top_row: usize,
+    base_row: usize,
     used: bool,
     #[comptime] transposed: bool,
 ) {
     let shape = comptime!(adjoint.shape);
     let size = comptime!(slots.size);
-    let (width, side) = (comptime!(shape.width()), comptime!(shape.square_side()));
+    let (width, edge) = (comptime!(shape.width()), comptime!(shape.longer_edge()));
     // `TiledShape::contraction_bytes` adds these up.
-    let mut left = Columns::<F, K>::new(comptime!(shape.height()), side);
+    let mut left = Columns::<F, K>::new(comptime!(shape.height()), edge);
     let mut right = SharedMemory::<Vec4<F>>::new(comptime!(shape.height() * width));
     if adjoint.active {
         #[unroll]
@@ -202,13 +195,12 @@ pub fn contract<F: Float, K: Size, P: Float, M: Size>(
                 right[row * width + vec4] = columns;
                 #[unroll]
                 for n in 0..4 / shape.vector_width {
-                    let mut vector_width = Vector::<F, K>::empty();
+                    let mut vector = Vector::<F, K>::empty();
                     #[unroll]
                     for lane in 0..shape.vector_width {
-                        vector_width[lane] = rows[n * shape.vector_width + lane];
+                        vector[lane] = rows[n * shape.vector_width + lane];
                     }
-                    left.vector_widths[near((row * side + vec4 * 4) / shape.vector_width) + n] =
-                        vector_width;
+                    left.vectors[near((row * edge + vec4 * 4) / shape.vector_width) + n] = vector;
                 }
             }
         }
@@ -230,11 +222,8 @@ pub fn contract<F: Float, K: Size, P: Float, M: Size>(
             if gradient.row(i) < size {
                 #[unroll]
                 for j in 0..shape.vec4s {
-                    slots.write::<F>(
-                        top_row + gradient.row(i),
-                        gradient.vec4(j),
-                        gradient.get(i, j),
-                    );
+                    let row = base_row + gradient.row(i);
+                    slots.write::<F>(row, gradient.vec4(j), gradient.get(i, j));
                 }
             }
         }

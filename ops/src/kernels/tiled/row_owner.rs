@@ -1,20 +1,14 @@
-//! In a cube's fold, unit `r` is the row owner of row `r` of the panel: it holds the row's exponent and
-//! takes every decision about its scale.
+//! In the tiled fold, unit `r` is the row owner of row `r` of the panel: it holds the row's
+//! exponent and takes every decision about its scale.
 
-use cubecl::prelude::*;
-
-use super::TiledShape;
-use super::columns::Columns;
-use crate::kernels::common::scaling::{
-    aligned_exponent, alive, in_range, is_near, raise_top, retry_shift,
-};
-use crate::kernels::common::{Exponent, Factor, Source, exponents, near};
+use super::{Columns, TiledShape};
+use crate::kernels::common::prelude::*;
 
 #[derive(CubeType)]
 pub struct RowOwner {
     /// The row is worth its entries times `2^exponent`.
     pub exponent: Exponent,
-    /// The row is zero, NaN or infinite, and no level will change that.
+    /// The row is zero, NaN or infinite, and no rescaling will change that.
     pub dead: bool,
     #[cube(comptime)]
     pub size: usize,
@@ -24,12 +18,8 @@ pub struct RowOwner {
 
 #[cube]
 impl RowOwner {
-    pub fn new(
-        exponent: Exponent,
-        #[comptime] size: usize,
-        #[comptime] shape: TiledShape,
-    ) -> RowOwner {
-        RowOwner { exponent, dead: false, size, shape }
+    pub fn new(#[comptime] size: usize, #[comptime] shape: TiledShape) -> RowOwner {
+        RowOwner { exponent: exponents::zero(), dead: false, size, shape }
     }
 
     /// Where a column group's report of the row is.
@@ -51,14 +41,8 @@ impl RowOwner {
         total
     }
 
-    /// The shift to give the row if the step that gave it the 1-norm `after` must be done again, or
-    /// else 0.
-    pub fn relevel<F: Float, K: Size>(
-        &mut self,
-        panel: &Columns<F, K>,
-        after: F,
-        attempt: u32,
-    ) -> i32 {
+    /// The shift to retry a step with, if the 1-norm `after` it is out of range, or else 0.
+    pub fn retry<F: Float, K: Size>(&mut self, panel: &Columns<F, K>, after: F, tries: u32) -> i32 {
         let vec4s = comptime!(self.size.div_ceil(4));
         let mut shift = 0i32;
         if !in_range::<F>(after) && !self.dead {
@@ -70,22 +54,22 @@ impl RowOwner {
                 }
             }
             self.dead = !alive::<F>(before);
-            shift = retry_shift::<F>(before, after, attempt);
+            shift = retry_shift::<F>(before, after, tries);
             self.exponent = exponents::offset(self.exponent, -shift);
         }
         shift
     }
 
-    /// The scale of the row's largest term with `factor`, which its entries are to be aligned to. A
-    /// staged fold has the factor's row exponents in `scales`.
-    pub fn absorb<F: Float, K: Size, S: Float, N: Size>(
+    /// The exponent of the row's largest term with `factor`, which its entries are to be aligned
+    /// to. A staged fold has the factor's row exponents in `scales`.
+    pub fn align_exponents<F: Float, K: Size, S: Float, N: Size>(
         &mut self,
         panel: &Columns<F, K>,
         scales: &SharedMemory<Exponent>,
         source: &Source<S, N>,
         factor: &Factor,
     ) -> Exponent {
-        let mut top = exponents::empty();
+        let mut max_exp = exponents::empty();
         for vec4 in 0..comptime!(self.size.div_ceil(4)) {
             #[unroll]
             for lane in 0..4usize {
@@ -95,17 +79,18 @@ impl RowOwner {
                 } else {
                     source.exponent(factor, row)
                 };
-                top = raise_top::<F>(top, panel.entry(UNIT_POS as usize, vec4 * 4 + lane), scale);
+                max_exp =
+                    raise_max::<F>(max_exp, panel.entry(UNIT_POS as usize, vec4 * 4 + lane), scale);
             }
         }
-        self.exponent = aligned_exponent::<F>(self.exponent, top);
-        top
+        self.exponent = aligned_exponent::<F>(self.exponent, max_exp);
+        max_exp
     }
 }
 
-/// This unit's share of a factor's row exponents, on their way to shared memory.
+/// This unit's part of a factor's row exponents, on their way to shared memory.
 #[derive(CubeType)]
-pub struct Scales {
+pub struct ExponentPrefetch {
     pub first: Exponent,
     mine: Array<Exponent>,
     #[cube(comptime)]
@@ -115,14 +100,10 @@ pub struct Scales {
 }
 
 #[cube]
-impl Scales {
-    pub fn new(#[comptime] size: usize, #[comptime] units: usize) -> Scales {
-        Scales {
-            first: exponents::zero(),
-            mine: Array::new(comptime!(size.div_ceil(units))),
-            size,
-            units,
-        }
+impl ExponentPrefetch {
+    pub fn new(#[comptime] size: usize, #[comptime] units: usize) -> ExponentPrefetch {
+        let first = exponents::zero();
+        ExponentPrefetch { first, mine: Array::new(comptime!(size.div_ceil(units))), size, units }
     }
 
     /// Reads them for a factor.
@@ -137,19 +118,19 @@ impl Scales {
 
     /// Writes them to `scales`. Returns whether any differs from the first, and whether any is far
     /// from it.
-    pub fn stash(&self, scales: &mut SharedMemory<Exponent>) -> (bool, bool) {
+    pub fn store_shared(&self, scales: &mut SharedMemory<Exponent>) -> (bool, bool) {
         let (size, units) = (comptime!(self.size), comptime!(self.units));
-        let mut skewed = false;
-        let mut uneven = exponents::is_empty(self.first);
+        let mut unequal = false;
+        let mut far_apart = exponents::is_empty(self.first);
         #[unroll]
         for n in 0..comptime!(self.size.div_ceil(self.units)) {
             let row = n * units + UNIT_POS as usize;
             if row < size {
                 scales[row] = self.mine[n];
             }
-            skewed = skewed || exponents::differ(self.mine[n], self.first);
-            uneven = uneven || !is_near(self.mine[n], self.first);
+            unequal = unequal || exponents::differ(self.mine[n], self.first);
+            far_apart = far_apart || !is_near(self.mine[n], self.first);
         }
-        (skewed, uneven)
+        (unequal, far_apart)
     }
 }

@@ -1,4 +1,4 @@
-//! Searches the cube fold's shapes for the one that a model of the card says is quickest.
+//! Searches the tiled fold's shapes for the one that a model of the card says is quickest.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -13,33 +13,27 @@ const K_TILE_WAIT: usize = 1000;
 /// The fewest rows in a panel of a factor above 128×128. The tree is faster than thinner ones.
 const LEAST_PANEL: usize = 24;
 
-/// The side, the rows, the size of a value, and a cube's shared memory and units.
+/// The size, the rows, the bytes in a value, and a cube's shared memory and units.
 type Key = [usize; 5];
 
-/// A search takes longer than a small product, so each is made once.
-static FOUND: LazyLock<Mutex<HashMap<Key, [Option<TiledShape>; 2]>>> =
-    LazyLock::new(Mutex::default);
+/// The shape with the most throughput, and the one with the least latency.
+type Best = [Option<TiledShape>; 2];
 
-/// The shape that does the most work on `rows` rows in a given time, and the one whose steps on whole
-/// matrices end soonest.
-pub fn fold_shapes(
-    size: usize,
-    rows: usize,
-    bytes: usize,
-    limits: &Limits,
-) -> [Option<TiledShape>; 2] {
+/// A search takes longer than a small product, so each is made once.
+static FOUND: LazyLock<Mutex<HashMap<Key, Best>>> = LazyLock::new(Mutex::default);
+
+/// The shape that does the most work on `rows` rows in a given time, and the one whose steps on
+/// whole matrices end soonest.
+pub fn fold_shapes(size: usize, rows: usize, bytes: usize, limits: &Limits) -> Best {
     let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
     let key = [size, rows, bytes, limits.shared_bytes, limits.units];
     *found.entry(key).or_insert_with(|| {
         let fits = |shape: &TiledShape| {
             shape.units <= limits.units && shape.fold_bytes(size, bytes) <= limits.shared_bytes
         };
-        let measured =
-            measured_shape([rows, size], bytes, limits).map(|(shape, _)| shape).filter(fits);
-        [
-            measured.or_else(|| by_throughput(size, rows, bytes, limits).next()),
-            soonest(size, bytes, limits),
-        ]
+        let measured = measured_shape([rows, size], bytes, limits).map(|(shape, _)| shape);
+        let modelled = || by_throughput(size, rows, bytes, limits).next();
+        [measured.filter(fits).or_else(modelled), soonest(size, bytes, limits)]
     })
 }
 
@@ -71,6 +65,7 @@ pub fn by_throughput(
     shapes.into_iter()
 }
 
+/// The shape with the least latency, for late passes that have too few runs to fill the device.
 fn soonest(size: usize, bytes: usize, limits: &Limits) -> Option<TiledShape> {
     // A multiprocessor issues for four planes at once, and a late pass has some tens of runs.
     let time = |shape: &TiledShape| {
@@ -108,7 +103,7 @@ fn fitting(
     shapes.filter(move |shape| {
         // The last K-tile may overhang the factor, but not the panel.
         size.next_multiple_of(shape.k_tile) <= 4 * shape.width()
-            && shape.share() * bytes <= registers
+            && shape.k_tile_shape().per_unit() * bytes <= registers
             && shape.units <= units
             && shape.fold_bytes(size, bytes) <= limits.shared_bytes
     })
@@ -124,11 +119,8 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> TiledS
             k_tile * height * vec4s <= 32 && size.next_multiple_of(*k_tile) <= 4 * vec4s * groups
         };
         let k_tile = [16, 12, 8].into_iter().find(fits).unwrap_or(4);
-        TiledShape {
-            staged: false,
-            unroll: k_tile,
-            ..TiledShape::new([height, vec4s], [1, groups], k_tile).for_bytes(bytes)
-        }
+        let shape = TiledShape::new([height, vec4s], [1, groups], k_tile).for_bytes(bytes);
+        TiledShape { staged: false, unroll: k_tile, ..shape }
     };
     let mut taller =
         [8, 4, 2].into_iter().filter(|&height| height <= rows && height * vec4s <= 16).map(shape);

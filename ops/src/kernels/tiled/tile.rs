@@ -1,20 +1,19 @@
-//! A unit's share of a block of a product, held in registers.
+//! The register tile of a GEMM: the entries of a product that one unit sums, as outer products of a
+//! column of the left-hand operand with a row of the right-hand one.
 
-use cubecl::prelude::*;
+use super::{Columns, TiledShape};
+use crate::kernels::common::prelude::*;
 
-use super::TiledShape;
-use super::columns::Columns;
-use crate::kernels::common::{Factor, Source, Vec4, near};
-
-/// `shape.rows` rows by `shape.vec4s` vec4s of a block. A unit's rows come in vector widths and
-/// its vec4s one by one, interleaved with its neighbours', so that they read adjacent addresses.
+/// `shape.rows` rows by `shape.vec4s` vec4s of a cube tile. A unit's rows come in vectors and its
+/// vec4s one by one, interleaved with its neighbours', so that they read adjacent addresses.
 #[derive(CubeType)]
 pub struct Tile<F: Float> {
-    /// Each a variable of its own, since an array makes three statements of every one, to compile.
+    /// Each sum is a variable of its own. An array would take three statements for each, which is
+    /// slow to compile.
     sums: Sequence<RuntimeCell<F>>,
     pub row_group: usize,
     pub column_group: usize,
-    /// The cube is rounded up to whole planes; the spare units hold no part of the block.
+    /// The cube is rounded up to whole planes, and the spare units have no tile.
     pub active: bool,
     #[cube(comptime)]
     pub shape: TiledShape,
@@ -37,21 +36,16 @@ impl<F: Float> Tile<F> {
         for _ in 0..comptime!(4 * shape.rows * shape.vec4s) {
             sums.push(RuntimeCell::<F>::new(F::new(0.0)));
         }
-        Tile::<F> {
-            sums,
-            row_group,
-            column_group,
-            active: unit < shape.row_groups * shape.column_groups,
-            shape,
-        }
+        let active = unit < shape.row_groups * shape.column_groups;
+        Tile::<F> { sums, row_group, column_group, active, shape }
     }
 
-    /// The block's row that is this unit's row `i`.
+    /// The cube tile's row that is this unit's row `i`.
     pub fn row(&self, #[comptime] i: usize) -> usize {
         self.row_group * comptime!(self.shape.vector_width) + comptime!(self.shape.row_offset(i))
     }
 
-    /// The block's vec4 that is this unit's vec4 `j`.
+    /// The cube tile's vec4 that is this unit's vec4 `j`.
     pub fn vec4(&self, #[comptime] j: usize) -> usize {
         self.column_group + comptime!(self.shape.vec4_offset(j))
     }
@@ -93,9 +87,9 @@ impl<F: Float> Tile<F> {
         self.sums[comptime!(4 * i * self.shape.vec4s + column)].clone().consume()
     }
 
-    /// Adds one K-tile's terms: of `left`'s columns from `first` on, and of the `[k_tile, width]` vec4s of
-    /// `right` from `right_at` on. Terms are added in order, one by one, so the bits do not depend on
-    /// the shape.
+    /// Adds one K-tile's terms: of `left`'s columns from `first` on, and of the `[k_tile, width]`
+    /// vec4s of `right` from `right_at` on. Terms are added in order, one by one, so the bits do
+    /// not depend on the shape.
     pub fn accumulate<K: Size>(
         &mut self,
         left: &Columns<F, K>,
@@ -106,9 +100,9 @@ impl<F: Float> Tile<F> {
         let pitch = comptime!(left.pitch);
         let shape = comptime!(self.shape);
         let width = comptime!(shape.width());
-        // Only a stretch of the K-tile is written out in full: the time to compile goes by the source.
+        // Only a stretch of the K-tile is unrolled, since long sources are slow to compile.
         let unroll = comptime!(shape.unroll);
-        let mut row = Array::<Vec4<F>>::new(shape.vec4s);
+        let mut row = Vec4s::<F>::new(shape.vec4s);
         for part in 0..comptime!(shape.k_tile / unroll) {
             let left_corner = near((first + part * unroll) * pitch + self.row_group);
             let right_corner = near(right_at + part * unroll * width + self.vec4(0usize));
@@ -123,8 +117,8 @@ impl<F: Float> Tile<F> {
         }
     }
 
-    /// Like [`accumulate`](Self::accumulate), reading rows `first_row ..` of the factor where they
-    /// lie. With one group of rows no two units want the same entries, so staging would gain nothing.
+    /// Adds the terms of rows `first_row ..` of the factor, straight from global memory. With one
+    /// group of rows no two units want the same entries, so staging would gain nothing.
     pub fn accumulate_direct<K: Size, S: Float, N: Size>(
         &mut self,
         panel: &Columns<F, K>,
@@ -135,7 +129,7 @@ impl<F: Float> Tile<F> {
         let shape = comptime!(self.shape);
         let pitch = comptime!(panel.pitch);
         let corner = near(first_row * pitch + self.row_group);
-        let mut row = Array::<Vec4<F>>::new(shape.vec4s);
+        let mut row = Vec4s::<F>::new(shape.vec4s);
         #[unroll]
         for k in 0..shape.k_tile {
             #[unroll]
@@ -146,16 +140,16 @@ impl<F: Float> Tile<F> {
         }
     }
 
-    /// Adds the column whose first vector width is at `at`, times `row`.
-    fn add_term<K: Size>(&mut self, left: &Columns<F, K>, at: usize, row: &Array<Vec4<F>>) {
+    /// Adds the outer product of `row` and the column whose first vector is at `at`.
+    fn add_term<K: Size>(&mut self, left: &Columns<F, K>, at: usize, row: &Vec4s<F>) {
         let shape = comptime!(self.shape);
         let mut column = Sequence::<F>::new();
         #[unroll]
         for n in 0..shape.rows / shape.vector_width {
-            let vector_width = left.vector_widths[at + n * shape.row_groups];
+            let vector = left.vectors[at + n * shape.row_groups];
             #[unroll]
             for lane in 0..shape.vector_width {
-                column.push(vector_width[lane]);
+                column.push(vector[lane]);
             }
         }
         // Down one column and up the next: each multiply-add shares an operand with the one before,
@@ -169,12 +163,8 @@ impl<F: Float> Tile<F> {
                 #[unroll]
                 for turn in 0..shape.rows {
                     let i = comptime!(if lane % 2 == 0 { turn } else { shape.rows - 1 - turn });
-                    let place = comptime!((i * shape.vec4s + j) * 4 + lane);
-                    self.sums[place].store(fma(
-                        column[i],
-                        entry,
-                        self.sums[place].clone().consume(),
-                    ));
+                    let at = comptime!((i * shape.vec4s + j) * 4 + lane);
+                    self.sums[at].store(fma(column[i], entry, self.sums[at].clone().consume()));
                 }
             }
         }

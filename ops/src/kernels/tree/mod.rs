@@ -1,4 +1,5 @@
-//! Products whose rows do not stay on the chip: each pass multiplies neighbouring pairs of factors.
+//! Products whose rows do not stay on the chip, by a pairwise tree. Each level multiplies
+//! neighbouring pairs of factors with a tiled GEMM, and so halves the chain.
 
 mod config;
 #[allow(unsafe_code)]

@@ -1,25 +1,16 @@
 //! One level of the pairwise tree, for factors too large to fold on the chip.
 //!
-//! [`measure`] finds the scale of each row of the right-hand factors, [`align`] moves those scales
-//! into the left-hand ones, and [`multiply`] is then a plain blocked product that cannot leave the
-//! type's range. Its rows are not normalised: [`normalise`] does that for a result, and carries an
-//! odd factor to the next level.
+//! Write a right-hand factor as `D·R`, where the diagonal `D` holds a power of two for each row.
+//! [`measure()`] finds `D`, [`align()`] forms `L·D` with each row scaled to its largest term, and
+//! [`multiply()`] is then a plain tiled GEMM that cannot leave the type's range. Its rows are not
+//! normalised: [`normalise()`] does that for a result, and carries an odd factor to the next level.
 
-use cubecl::prelude::*;
-
-use crate::kernels::common::scaling::{
-    aligned, aligned_exponent, magnitude, poison, power, raise_top, representable,
-};
-use crate::kernels::common::{
-    Exponent, Factor, Runs, Source, StateArray, Vec4, exponents, near, vec4_peak,
-};
-use crate::kernels::tiled::TiledShape;
-use crate::kernels::tiled::columns::Columns;
-use crate::kernels::tiled::k_tile::{KTile, place};
-use crate::kernels::tiled::tile::Tile;
+use crate::kernels::common::prelude::*;
+use crate::kernels::tiled::k_tile::piece_at;
+use crate::kernels::tiled::{Columns, KTile, Tile, TiledShape};
 
 /// The units that share a row in the kernels that work row by row, as `CUBE_DIM_X`.
-pub const LANES: usize = 32;
+pub const ROW_UNITS: usize = 32;
 /// The rows that a cube takes in those kernels, as `CUBE_DIM_Y`.
 pub const ROWS: usize = 4;
 
@@ -32,19 +23,19 @@ fn my_row(matrices: usize, #[comptime] size: usize) -> (usize, usize, bool) {
     (row / size, row % size, wanted == row)
 }
 
-/// The largest of the exponents that the lanes of a row offer.
+/// The largest of the exponents that the units of a row offer.
 #[cube]
 fn largest_in_row(mine: Exponent) -> Exponent {
-    let mut offers = SharedMemory::<Exponent>::new(comptime!(LANES * ROWS));
+    let mut offers = SharedMemory::<Exponent>::new(comptime!(ROW_UNITS * ROWS));
     offers[UNIT_POS as usize] = mine;
     // Publishes the offers.
     sync_cube();
-    let mut top = mine;
+    let mut max_exp = mine;
     #[unroll]
-    for lane in 0..LANES {
-        top = exponents::larger(top, offers[UNIT_POS_Y as usize * LANES + lane]);
+    for unit in 0..ROW_UNITS {
+        max_exp = exponents::larger(max_exp, offers[UNIT_POS_Y as usize * ROW_UNITS + unit]);
     }
-    top
+    max_exp
 }
 
 /// The largest magnitude in a row of a factor.
@@ -52,17 +43,17 @@ fn largest_in_row(mine: Exponent) -> Exponent {
 fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, factor: &Factor, row: usize) -> F {
     let mut peak = F::new(0.0);
     #[unroll]
-    for n in 0..comptime!(source.layout.size.div_ceil(4 * LANES)) {
-        let vec4 = n * LANES + UNIT_POS_X as usize;
+    for n in 0..comptime!(source.layout.size.div_ceil(4 * ROW_UNITS)) {
+        let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
         peak = max(peak, vec4_peak::<F>(source.vec4::<F>(factor, row, vec4)));
     }
-    let mut offers = SharedMemory::<F>::new(comptime!(LANES * ROWS));
+    let mut offers = SharedMemory::<F>::new(comptime!(ROW_UNITS * ROWS));
     offers[UNIT_POS as usize] = peak;
     // Publishes the offers.
     sync_cube();
     #[unroll]
-    for lane in 0..LANES {
-        peak = max(peak, offers[UNIT_POS_Y as usize * LANES + lane]);
+    for unit in 0..ROW_UNITS {
+        peak = max(peak, offers[UNIT_POS_Y as usize * ROW_UNITS + unit]);
     }
     peak
 }
@@ -74,7 +65,7 @@ pub fn measure<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
     multipliers: &mut Array<F>,
     scales: &mut Array<Exponent>,
-    runs: &Runs,
+    runs: &RunLayout,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let size = comptime!(source.layout.size);
@@ -85,7 +76,7 @@ pub fn measure<F: Float, S: Float, N: Size>(
     if exists && UNIT_POS_X == 0 {
         let shift = representable::<F>(-magnitude::<F>(peak));
         let scale = exponents::offset(source.exponent(&factor, row), -shift);
-        multipliers[pair * size + row] = power::<F>(shift) * poison::<F>(factor.bad());
+        multipliers[pair * size + row] = power::<F>(shift) * nan_if::<F>(factor.bad());
         scales[pair * size + row] = exponents::pick(peak == F::new(0.0), exponents::empty(), scale);
     }
 }
@@ -96,89 +87,90 @@ pub fn measure<F: Float, S: Float, N: Size>(
 pub fn align<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     scales: &Array<Exponent>,
-    lefts: &mut Array<Vec4<F>>,
-    sink: &mut StateArray<F, M>,
-    runs: &Runs,
+    lefts: &mut Vec4s<F>,
+    products: &mut StateArray<F, M>,
+    runs: &RunLayout,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let size = comptime!(source.layout.size);
     let vec4s = comptime!(size.div_ceil(4));
-    let share = comptime!(vec4s.div_ceil(LANES));
+    let per_unit = comptime!(vec4s.div_ceil(ROW_UNITS));
     let (pair, row, exists) = my_row(runs.chains * runs.count, size);
     let (chain, run) = (pair / runs.count, pair % runs.count);
     let factor = source.locate(runs, chain, source.origin(chain), run * 2);
 
-    let mut values = Array::<Vec4<F>>::new(share);
+    let mut values = Vec4s::<F>::new(per_unit);
     let mut mine = exponents::empty();
     #[unroll]
-    for n in 0..share {
-        let vec4 = n * LANES + UNIT_POS_X as usize;
+    for n in 0..per_unit {
+        let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
         let value = source.vec4::<F>(&factor, row, vec4);
         values[n] = value;
         #[unroll]
         for lane in 0..4usize {
             let scale = scales[pair * size + min(vec4 * 4 + lane, size - 1)];
-            mine = raise_top::<F>(mine, value[lane], scale);
+            mine = raise_max::<F>(mine, value[lane], scale);
         }
     }
-    let top = largest_in_row(mine);
-    let taint = poison::<F>(factor.bad());
+    let max_exp = largest_in_row(mine);
+    let nan_mask = nan_if::<F>(factor.bad());
     #[unroll]
-    for n in 0..share {
-        let vec4 = n * LANES + UNIT_POS_X as usize;
+    for n in 0..per_unit {
+        let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
         if exists && vec4 < vec4s {
             let mut value = values[n];
             #[unroll]
             for lane in 0..4usize {
                 let scale = scales[pair * size + min(vec4 * 4 + lane, size - 1)];
-                value[lane] = aligned::<F>(value[lane], scale, top, 3usize) * taint;
+                value[lane] = aligned::<F>(value[lane], scale, max_exp, 3usize) * nan_mask;
             }
             lefts[(pair * size + row) * vec4s + vec4] = value;
         }
     }
     if exists && UNIT_POS_X == 0 {
-        let at = sink.first_row(chain, run) + row;
-        sink.exponents[at] = aligned_exponent::<F>(source.exponent(&factor, row), top);
+        let at = products.first_row(chain, run) + row;
+        products.exponents[at] = aligned_exponent::<F>(source.exponent(&factor, row), max_exp);
     }
 }
 
-/// Writes the last factor of each chain to the sink.
+/// Writes the last factor of each chain, normalised, to its last slot of `products`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn normalise<F: Float, S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    sink: &mut StateArray<O, M>,
-    runs: &Runs,
+    products: &mut StateArray<O, M>,
+    runs: &RunLayout,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
     let size = comptime!(source.layout.size);
     let (chain, row, exists) = my_row(runs.chains, size);
     let factor = source.locate(runs, chain, source.origin(chain), runs.steps - 1);
     let peak = row_peak::<F, S, N>(source, &factor, row);
-    let at = sink.first_row(chain, runs.steps / 2) + row;
+    let at = products.first_row(chain, runs.steps / 2) + row;
     let mut shifts = SharedMemory::<i32>::new(ROWS);
     if exists && UNIT_POS_X == 0 {
-        shifts[UNIT_POS_Y as usize] = sink.close::<F>(at, peak, source.exponent(&factor, row));
+        shifts[UNIT_POS_Y as usize] =
+            products.normalise_row::<F>(at, peak, source.exponent(&factor, row));
     }
     // Publishes the shifts.
     sync_cube();
     if exists {
-        let taint = Vec4::<F>::new(poison::<F>(factor.bad()));
-        for n in 0..comptime!(size.div_ceil(4 * LANES)) {
-            let vec4 = n * LANES + UNIT_POS_X as usize;
-            let value = source.vec4::<F>(&factor, row, vec4) * taint;
-            sink.put::<F>(at, vec4, value, shifts[UNIT_POS_Y as usize]);
+        let nan_mask = Vec4::<F>::new(nan_if::<F>(factor.bad()));
+        for n in 0..comptime!(size.div_ceil(4 * ROW_UNITS)) {
+            let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
+            let value = source.vec4::<F>(&factor, row, vec4) * nan_mask;
+            products.put::<F>(at, vec4, value, shifts[UNIT_POS_Y as usize]);
         }
     }
 }
 
-/// Multiplies each of `lefts` by its pair's right-hand factor, one block to a cube.
+/// Multiplies each of `lefts` by its pair's right-hand factor, one cube tile to a cube.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     multipliers: &Array<F>,
-    lefts: &Array<Vec4<F>>,
-    sink: &mut StateArray<F, M>,
-    runs: &Runs,
+    lefts: &Vec4s<F>,
+    products: &mut StateArray<F, M>,
+    runs: &RunLayout,
     #[comptime] shape: TiledShape,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
@@ -186,48 +178,43 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let vec4s = comptime!(size.div_ceil(4));
     let (height, width) = (comptime!(shape.height()), comptime!(shape.width()));
     let across = comptime!(vec4s.div_ceil(shape.width()));
-    let blocks = comptime!(shape.blocks(size));
-    let pair = CUBE_POS / blocks;
+    let cube_tiles = comptime!(shape.cube_tiles(size));
+    let pair = CUBE_POS / cube_tiles;
     if pair >= runs.chains * runs.count {
         terminate!();
     }
-    let first_row = CUBE_POS % blocks / across * height;
+    let first_row = CUBE_POS % cube_tiles / across * height;
     let first_vec4 = CUBE_POS % across * width;
     let (chain, run) = (pair / runs.count, pair % runs.count);
     let factor = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
 
-    // `TiledShape::block_bytes` adds these up.
+    // `TiledShape::gemm_bytes` adds these up.
     let size!(K) = shape.vector_width;
     let right_len = comptime!(shape.k_tile * shape.width());
     let mut left = Columns::<F, K>::new(2 * shape.k_tile, height);
     let mut right = SharedMemory::<Vec4<F>>::new(comptime!(2 * right_len));
 
     let mut tile = Tile::<F>::new(shape);
-    let mut k_tile =
-        KTile::<F>::new(comptime!(shape.k_tile_shape()), comptime!(source.layout), false);
-    let share = comptime!(shape.share());
+    let (k_shape, layout) = (comptime!(shape.k_tile_shape()), comptime!(source.layout));
+    let mut k_tile = KTile::<F>::new(k_shape, layout, false);
+    let per_unit = comptime!(k_shape.per_unit());
     let deep = comptime!(shape.k_tile / 4);
-    // A piece of the left-hand K-tile is one vec4 of each row of a vector width.
+    // A piece of the left-hand K-tile is one vec4 of each of the rows that share a vector.
     let pitch = comptime!(height / shape.vector_width);
     let pieces = comptime!((pitch * deep).div_ceil(shape.units));
-    let mut left_vec4s = Array::<Vec4<F>>::new(pieces * shape.vector_width);
-    let mut scales = Array::<F>::new(share);
+    let mut left_vec4s = Vec4s::<F>::new(pieces * shape.vector_width);
+    let mut scales = Array::<F>::new(per_unit);
     tile.clear();
 
     // Round `index` reads K-tile `index` and multiplies K-tile `index - 1`, from the other stage.
     let k_tiles = comptime!(size.div_ceil(shape.k_tile));
     for index in 0..comptime!(k_tiles + 1) {
         let depth = index * shape.k_tile;
-        k_tile.fetch::<S, N>(
-            source,
-            &factor,
-            min(depth, comptime!((k_tiles - 1) * shape.k_tile)),
-            first_vec4,
-        );
+        let row = min(depth, comptime!((k_tiles - 1) * shape.k_tile));
+        k_tile.fetch::<S, N>(source, &factor, row, first_vec4);
         #[unroll]
-        for n in 0..share {
-            let (row, _, _) =
-                place(n, comptime!(shape.k_tile_shape()), comptime!(source.layout.by_column));
+        for n in 0..per_unit {
+            let (row, _, _) = piece_at(n, k_shape, layout.by_column);
             scales[n] = multipliers[pair * size + min(depth + row, size - 1)];
         }
         #[unroll]
@@ -242,18 +229,14 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         }
         let stage = index % 2;
         if index > 0 {
-            tile.accumulate::<K>(
-                &left,
-                (1 - stage) * shape.k_tile,
-                &right,
-                (1 - stage) * right_len,
-            );
+            let (first, right_at) = ((1 - stage) * shape.k_tile, (1 - stage) * right_len);
+            tile.accumulate::<K>(&left, first, &right, right_at);
         }
         #[unroll]
-        for n in 0..share {
+        for n in 0..per_unit {
             k_tile.vec4s[n] *= Vec4::<F>::new(scales[n]);
         }
-        k_tile.stash(&mut right, stage * right_len);
+        k_tile.store_shared(&mut right, stage * right_len);
         #[unroll]
         for n in 0..pieces {
             let at = n * shape.units + near(UNIT_POS as usize);
@@ -261,12 +244,12 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
                 let corner = near((stage * shape.k_tile + at % deep * 4) * pitch + at / deep);
                 #[unroll]
                 for column in 0..4usize {
-                    let mut vector_width = Vector::<F, K>::empty();
+                    let mut vector = Vector::<F, K>::empty();
                     #[unroll]
                     for lane in 0..shape.vector_width {
-                        vector_width[lane] = left_vec4s[n * shape.vector_width + lane][column];
+                        vector[lane] = left_vec4s[n * shape.vector_width + lane][column];
                     }
-                    left.vector_widths[corner + column * pitch] = vector_width;
+                    left.vectors[corner + column * pitch] = vector;
                 }
             }
         }
@@ -274,14 +257,14 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
         sync_cube();
     }
 
-    let top_row = sink.first_row(chain, run);
+    let base_row = products.first_row(chain, run);
     #[unroll]
     for i in 0..shape.rows {
         let row = first_row + tile.row(i);
         if row < size {
             #[unroll]
             for j in 0..shape.vec4s {
-                sink.write::<F>(top_row + row, first_vec4 + tile.vec4(j), tile.get(i, j));
+                products.write::<F>(base_row + row, first_vec4 + tile.vec4(j), tile.get(i, j));
             }
         }
     }

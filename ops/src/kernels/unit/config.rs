@@ -48,7 +48,7 @@ impl UnitShape {
         // A vector leaves registers for twice as many bytes in flight.
         let factor = size * size * bytes;
         let depth = if rows == 1 { (256 / factor).max(1) } else { 128usize.div_ceil(factor) };
-        // Four factors of an odd side are whole vectors.
+        // Four factors of an odd size are whole vectors.
         let depth = if size % 2 == 1 && factor <= 100 { depth.max(4) } else { depth };
         let rows = if size <= 4 { size } else { 2 };
         Self { size, rows, depth: 1 << depth.min(8).ilog2(), copies: 1 }

@@ -1,32 +1,31 @@
-//! The fold for small factors: a unit keeps whole rows in its registers and shares nothing.
-
-use cubecl::prelude::*;
+//! The unit fold's kernel. Row `i` of `Y·M` needs only row `i` of `Y`, so units that hold different
+//! rows of one run need no barrier and no shared memory.
 
 use super::UnitShape;
 use super::prefetch::Prefetch;
-use super::rows::Rows;
-use crate::kernels::common::{Exponent, Runs, Source, StateArray, Vec4};
+use super::rows::UnitRows;
+use crate::kernels::common::prelude::*;
 
 /// Folds every run. Neighbouring units share a run, some rows each.
 ///
-/// A run starts from its slot of `heads`, or else from its first factor. After each step it adds
-/// that step's slot of `biases`. It writes its last state to its slot of `ends`; but if it writes
-/// `states` on the way, only a chain's last run does that, to slot 0. `before` says whether
-/// it takes the state before each step.
+/// A run starts from its slot of `carry_in`, or else from its first factor. After each step it adds
+/// that step's slot of `biases`. It writes its last state to its slot of `carry_out`; but if it
+/// emits `states` on the way, only a chain's last run does that, to slot 0. `before` says whether
+/// it emits the state before each step.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    heads: &ComptimeOption<StateArray<F, M>>,
+    carry_in: &ComptimeOption<StateArray<F, M>>,
     biases: &ComptimeOption<StateArray<F, M>>,
     states: &mut ComptimeOption<StateArray<P, M>>,
-    ends: &mut StateArray<O, M>,
-    runs: &Runs,
+    carry_out: &mut StateArray<O, M>,
+    runs: &RunLayout,
     #[comptime] shape: UnitShape,
     #[comptime] before: bool,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let size = shape.size;
-    let panels = comptime!(ends.rows.div_ceil(shape.rows));
+    let panels = comptime!(carry_out.rows.div_ceil(shape.rows));
     let (job, copy) = (ABSOLUTE_POS / panels / shape.copies, ABSOLUTE_POS / panels % shape.copies);
     if job >= runs.chains * runs.count {
         terminate!();
@@ -36,52 +35,52 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let start = run * runs.length;
     let end = min(start + runs.length, runs.steps);
 
-    let mut rows = Rows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
+    let mut rows = UnitRows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
     let mut bad = false;
     let mut from = start;
     #[comptime]
-    if let ComptimeOption::Some(heads) = heads {
-        rows.load::<M>(heads, heads.first_row(chain, run));
+    if let ComptimeOption::Some(carry_in) = carry_in {
+        rows.load::<M>(carry_in, carry_in.first_row(chain, run));
     } else {
-        let head = source.locate(runs, chain, origin, start);
-        rows.load_factor::<S, N>(source, &head);
-        bad = head.bad();
+        let factor = source.locate(runs, chain, origin, start);
+        rows.load_factor::<S, N>(source, &factor);
+        bad = factor.bad();
         from += 1;
     }
 
-    // A first factor is read again and skipped, so that each batch of loads is aligned.
-    let mut bias_vec4s =
-        Array::<Vec4<F>>::new(comptime!(shape.depth * shape.rows * size.div_ceil(4)));
+    // A first factor is read again and skipped, so that each prefetch is aligned.
+    let vec4s = comptime!(shape.depth * shape.rows * size.div_ceil(4));
+    let mut bias_vec4s = Vec4s::<F>::new(vec4s);
     let mut bias_scales = Array::<Exponent>::new(shape.depth * shape.rows);
     // The state that this copy is to write, and whether it is bad.
-    let mut held = Rows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
+    let mut held = UnitRows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
     let mut held_bad = false;
-    let scanning = states.is_some();
+    let emitting = states.is_some();
     let adding = biases.is_some();
-    let mut batch = start;
-    while batch < end {
-        let factors = Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), batch, end, shape);
+    let mut at = start;
+    while at < end {
+        let factors = Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), at, end, shape);
         #[comptime]
         if let ComptimeOption::Some(biases) = biases {
             #[unroll]
-            for ahead in 0..shape.depth {
-                let top_row = biases.first_row(chain, min(batch + ahead, end - 1));
-                rows.fetch::<M>(biases, top_row, &mut bias_vec4s, &mut bias_scales, ahead);
+            for nth in 0..shape.depth {
+                let base_row = biases.first_row(chain, min(at + nth, end - 1));
+                rows.fetch::<M>(biases, base_row, &mut bias_vec4s, &mut bias_scales, nth);
             }
         }
         #[unroll]
-        for ahead in 0..shape.depth {
-            let step = batch + ahead;
+        for nth in 0..shape.depth {
+            let step = at + nth;
             if step >= from && step < end {
-                let mine = scanning && copy == ahead % shape.copies;
+                let mine = emitting && copy == nth % shape.copies;
                 if mine && before {
                     held.copy(&rows);
                     held_bad = bad;
                 }
-                bad = bad || factors.strays[ahead];
-                factors.multiply(&mut rows, ahead);
+                bad = bad || factors.invalid[nth];
+                factors.multiply(&mut rows, nth);
                 if adding {
-                    rows.add(&bias_vec4s, &bias_scales, ahead);
+                    rows.add(&bias_vec4s, &bias_scales, nth);
                 }
                 if mine && !before {
                     held.copy(&rows);
@@ -90,21 +89,21 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
             #[comptime]
             if let ComptimeOption::Some(states) = states {
-                if comptime!((ahead + 1) % shape.copies == 0) {
-                    let own = batch + comptime!(ahead + 1 - shape.copies) + copy;
+                if comptime!((nth + 1) % shape.copies == 0) {
+                    let own = at + comptime!(nth + 1 - shape.copies) + copy;
                     let (slot, wanted) = runs.state_slot(own + min(runs.moment, 1), start, end);
                     if wanted && own < end {
-                        let top_row = states.first_row(chain, slot);
-                        held.store::<P, M>(states, top_row, held_bad, false);
+                        let base_row = states.first_row(chain, slot);
+                        held.store::<P, M>(states, base_row, held_bad, false);
                     }
                 }
             }
         }
-        batch += shape.depth;
+        at += shape.depth;
     }
 
-    if comptime!(!scanning) || (end == runs.steps && copy == 0) {
-        let top_row = ends.first_row(chain, select(scanning, 0usize, run));
-        rows.store::<O, M>(ends, top_row, bad, true);
+    if comptime!(!emitting) || (end == runs.steps && copy == 0) {
+        let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
+        rows.store::<O, M>(carry_out, base_row, bad, true);
     }
 }

@@ -1,26 +1,20 @@
 //! Launches the unit fold.
 
-use cubecl::prelude::*;
-
 use super::UnitShape;
 use super::fold::unit_fold;
-use crate::device::States;
-use crate::kernels::common::{Carry, Input, Moment, args};
+use crate::kernels::common::prelude::*;
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
 pub fn fold<R: Runtime>(input: &Input<R>, shape: UnitShape, carry: Carry, biases: Option<&States>) {
     let &Input { gpu, pass, factors } = input;
     let (access, [ins, emits, outs]) = (factors.by_factor(), carry.reach(pass));
     let panels = pass.chains * pass.runs() * carry.carry_out.rows.div_ceil(shape.rows);
-    let ((cubes, units), [out, emitted]) = (gpu.flat(panels * shape.copies), carry.scalars(pass));
+    let [out, emitted] = carry.scalars(pass);
     // SAFETY: Units past the last run leave at once. The others read only their run's factors, and
-    // touch only slots of their run or its steps, which `args` has checked.
+    // touch only slots of that run or its steps, which `args` has checked.
     unsafe {
-        unit_fold::launch_unchecked::<R>(
-            &gpu.client,
-            cubes,
-            units,
-            args::addressing(factors.items().chain(carry.items())),
+        launch!(unit_fold(
+            args::flat(gpu, panels * shape.copies, factors.items().chain(carry.items())),
             access.width,
             carry.carry_out.width(),
             args::source(gpu, factors, access),
@@ -32,6 +26,6 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: UnitShape, carry: Carry, biases
             shape,
             carry.moment() == Some(Moment::BeforeStep),
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
-        );
+        ));
     }
 }

@@ -1,12 +1,14 @@
-//! The fold of small factors. A unit keeps whole rows in its registers and shares nothing, and it
-//! prefetches several factors at a time, so that memory sets the pace.
+//! The fold of small factors, `Y ← Y·M + B`, with the rows of `Y` in registers. A step is so little
+//! arithmetic that memory sets the pace, so a unit prefetches several factors at a time.
 
 mod config;
 mod fold;
 #[allow(unsafe_code)]
 mod launch;
-pub mod prefetch;
-pub mod rows;
+mod prefetch;
+mod rows;
 
 pub use config::{LOOPS_PER_STEP, UnitParams, UnitShape};
 pub use launch::fold;
+pub use prefetch::Prefetch;
+pub use rows::UnitRows;

@@ -1,18 +1,16 @@
 //! The factors of a few neighbouring steps, in one unit's registers. They are all read before the
 //! first is used, to keep that many loads in flight.
 
-use cubecl::prelude::*;
-
 use super::UnitShape;
-use super::rows::Rows;
-use crate::kernels::common::{Exponent, Runs, Source};
+use super::rows::UnitRows;
+use crate::kernels::common::prelude::*;
 
 #[derive(CubeType)]
 pub struct Prefetch<F: Float> {
     entries: Array<F>,
     exponents: Array<Exponent>,
     /// Whether each step's index or length was out of range.
-    pub strays: Array<bool>,
+    pub invalid: Array<bool>,
     #[cube(comptime)]
     shape: UnitShape,
     #[cube(comptime)]
@@ -24,45 +22,41 @@ impl<F: Float> Prefetch<F> {
     /// Reads the `shape.depth` steps from `first` on. The step before `end` stands in for later ones.
     pub fn read<S: Float, N: Size>(
         source: &Source<S, N>,
-        runs: &Runs,
-        place: (usize, usize),
+        runs: &RunLayout,
+        chain_origin: (usize, usize),
         first: usize,
         end: usize,
         #[comptime] shape: UnitShape,
     ) -> Prefetch<F> {
-        let (chain, origin) = place;
+        let (chain, origin) = chain_origin;
         let (size, scaled) = (shape.size, comptime!(source.layout.scaled));
         let mut entries = Array::<F>::new(shape.depth * size * size);
         let mut exponents = Array::<Exponent>::new(shape.depth * size);
-        let mut strays = Array::<bool>::new(shape.depth);
+        let mut invalid = Array::<bool>::new(shape.depth);
         if comptime!(source.layout.packed) {
             let area = size * size;
-            source.packed::<F>(
-                origin + first * area,
-                origin + end * area,
-                &mut entries,
-                shape.depth,
-            );
+            let (from, to) = (origin + first * area, origin + end * area);
+            source.packed::<F>(from, to, &mut entries, shape.depth);
         }
         #[unroll]
-        for ahead in 0..shape.depth {
-            let factor = source.locate(runs, chain, origin, min(first + ahead, end - 1));
-            strays[ahead] = factor.bad();
+        for nth in 0..shape.depth {
+            let factor = source.locate(runs, chain, origin, min(first + nth, end - 1));
+            invalid[nth] = factor.bad();
             if comptime!(!source.layout.packed) {
-                source.whole::<F>(&factor, &mut entries, comptime!(ahead * size * size));
+                source.whole::<F>(&factor, &mut entries, comptime!(nth * size * size));
             }
             if scaled {
                 #[unroll]
                 for row in 0..size {
-                    exponents[ahead * size + row] = source.exponent(&factor, row);
+                    exponents[nth * size + row] = source.exponent(&factor, row);
                 }
             }
         }
-        Prefetch::<F> { entries, exponents, strays, shape, scaled }
+        Prefetch::<F> { entries, exponents, invalid, shape, scaled }
     }
 
     /// Starts `rows` from the first factor, which is not scaled.
-    pub fn start(&self, rows: &mut Rows<F>) {
+    pub fn start(&self, rows: &mut UnitRows<F>) {
         let mut exponents = Array::<Exponent>::new(comptime!(self.shape.size));
         #[unroll]
         for row in 0..comptime!(self.shape.size) {
@@ -71,12 +65,12 @@ impl<F: Float> Prefetch<F> {
         rows.restart(&self.entries, &exponents);
     }
 
-    /// Multiplies `rows` by one of the factors.
-    pub fn multiply(&self, rows: &mut Rows<F>, #[comptime] ahead: usize) {
+    /// Multiplies `rows` by the `nth` of the factors.
+    pub fn multiply(&self, rows: &mut UnitRows<F>, #[comptime] nth: usize) {
         let size = comptime!(self.shape.size);
         if comptime!(self.scaled) {
-            rows.absorb(&self.exponents, comptime!(ahead * size));
+            rows.align_exponents(&self.exponents, comptime!(nth * size));
         }
-        rows.step(&self.entries, comptime!(ahead * size * size));
+        rows.step(&self.entries, comptime!(nth * size * size));
     }
 }

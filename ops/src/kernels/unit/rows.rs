@@ -1,27 +1,23 @@
-//! Whole rows of a running product, in one unit's registers.
-
-use cubecl::prelude::*;
+//! Whole rows of a running product, in one unit's registers. Every operation keeps them in range as
+//! [`scaling`](crate::kernels::common::scaling) describes.
 
 use super::UnitShape;
-use crate::kernels::common::scaling::{
-    aligned, aligned_exponent, in_range, is_near, poison, power, raise_top, resting_shift,
-    retry_shift, shifted, skew, sum_shifts,
-};
-use crate::kernels::common::{Exponent, Factor, Source, StateArray, Vec4, exponents};
+use crate::kernels::common::prelude::*;
 
 /// Some rows of a running product: row `i` is worth `entries[i] × 2^(exponents[i] + drift[i])`.
 #[derive(CubeType)]
-pub struct Rows<F: Float> {
+pub struct UnitRows<F: Float> {
     entries: Array<F>,
     exponents: Array<Exponent>,
     /// What rescaling has added within this run, which is short enough for 32 bits.
     drift: Array<i32>,
-    /// The number of row 0 in its block. Rows past the block's last are not written.
+    /// The number of row 0 in its state. Rows past the state's last are not written.
     first: usize,
     #[cube(comptime)]
     shape: UnitShape,
 }
 
+/// The 1-norm of a row.
 #[cube]
 fn norm<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: usize) -> F {
     let mut sum = F::abs(entries[row * size]);
@@ -33,20 +29,15 @@ fn norm<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: 
 }
 
 #[cube]
-impl<F: Float> Rows<F> {
-    pub fn new(first: usize, #[comptime] shape: UnitShape) -> Rows<F> {
+impl<F: Float> UnitRows<F> {
+    pub fn new(first: usize, #[comptime] shape: UnitShape) -> UnitRows<F> {
         let mut drift = Array::<i32>::new(shape.rows);
         #[unroll]
         for i in 0..shape.rows {
             drift[i] = 0i32;
         }
-        Rows::<F> {
-            entries: Array::new(shape.rows * shape.size),
-            exponents: Array::new(shape.rows),
-            drift,
-            first,
-            shape,
-        }
+        let entries = Array::<F>::new(shape.rows * shape.size);
+        UnitRows::<F> { entries, exponents: Array::new(shape.rows), drift, first, shape }
     }
 
     /// Starts from a factor.
@@ -62,27 +53,27 @@ impl<F: Float> Rows<F> {
             }
             self.exponents[i] = source.exponent(factor, row);
         }
-        self.settle(&loaded);
+        self.rescale(&loaded);
     }
 
-    /// Starts from the block at `top_row`.
-    pub fn load<M: Size>(&mut self, heads: &StateArray<F, M>, top_row: usize) {
+    /// Starts from the state at `base_row`.
+    pub fn load<M: Size>(&mut self, carry_in: &StateArray<F, M>, base_row: usize) {
         let (size, rows) = (comptime!(self.shape.size), comptime!(self.shape.rows));
         let mut loaded = Array::<F>::new(rows * size);
         #[unroll]
         for i in 0..rows {
-            let row = min(self.first + i, comptime!(heads.rows - 1));
+            let row = min(self.first + i, comptime!(carry_in.rows - 1));
             #[unroll]
             for vec4 in 0..comptime!(size.div_ceil(4)) {
-                let value = heads.get_any::<F>(top_row, row, vec4);
+                let value = carry_in.get_any::<F>(base_row, row, vec4);
                 #[unroll]
                 for lane in 0..comptime!((size - vec4 * 4).min(4)) {
                     loaded[i * size + vec4 * 4 + lane] = value[lane];
                 }
             }
-            self.exponents[i] = exponents::or_zero(heads.exponent(top_row + row));
+            self.exponents[i] = exponents::or_zero(carry_in.exponent(base_row + row));
         }
-        self.settle(&loaded);
+        self.rescale(&loaded);
     }
 
     /// Starts again, from the first rows of `entries` and `exponents`.
@@ -92,11 +83,11 @@ impl<F: Float> Rows<F> {
             self.exponents[i] = exponents::or_zero(exponents[i]);
             self.drift[i] = 0i32;
         }
-        self.settle(entries);
+        self.rescale(entries);
     }
 
     /// Takes the values of `other`.
-    pub fn copy(&mut self, other: &Rows<F>) {
+    pub fn copy(&mut self, other: &UnitRows<F>) {
         #[unroll]
         for at in 0..comptime!(self.shape.rows * self.shape.size) {
             self.entries[at] = other.entries[at];
@@ -112,57 +103,50 @@ impl<F: Float> Rows<F> {
         exponents::offset(self.exponents[i], self.drift[i])
     }
 
-    /// Columns `4 × vec4 ..` of row `i`, times `taint`, and zero past its end.
-    pub fn vec4(&self, #[comptime] i: usize, #[comptime] vec4: usize, taint: F) -> Vec4<F> {
+    /// Columns `4 × vec4 ..` of row `i`, times `nan_mask`, and zero past its end.
+    pub fn vec4(&self, #[comptime] i: usize, #[comptime] vec4: usize, nan_mask: F) -> Vec4<F> {
         let size = comptime!(self.shape.size);
         let mut value = Vec4::<F>::new(F::new(0.0));
         #[unroll]
         for lane in 0..comptime!((size - vec4 * 4).min(4)) {
-            value[lane] = self.entries[i * size + vec4 * 4 + lane] * taint;
+            value[lane] = self.entries[i * size + vec4 * 4 + lane] * nan_mask;
         }
         value
     }
 
-    /// Reads these rows of the block at `top_row` into `ahead`'s place in `vec4s` and `exponents`.
+    /// Reads these rows of the bias at `base_row` into the `nth` part of `vec4s` and `exponents`.
     pub fn fetch<M: Size>(
         &self,
         biases: &StateArray<F, M>,
-        top_row: usize,
-        vec4s: &mut Array<Vec4<F>>,
+        base_row: usize,
+        vec4s: &mut Vec4s<F>,
         exponents: &mut Array<Exponent>,
-        #[comptime] ahead: usize,
+        #[comptime] nth: usize,
     ) {
         let (rows, width) = (comptime!(self.shape.rows), comptime!(self.shape.size.div_ceil(4)));
         #[unroll]
         for i in 0..rows {
-            let row = top_row + min(self.first + i, comptime!(biases.rows - 1));
-            exponents[ahead * rows + i] = biases.exponents[row];
+            let row = base_row + min(self.first + i, comptime!(biases.rows - 1));
+            exponents[nth * rows + i] = biases.exponents[row];
             #[unroll]
             for vec4 in 0..width {
-                vec4s[(ahead * rows + i) * width + vec4] = biases.get::<F>(row, vec4);
+                vec4s[(nth * rows + i) * width + vec4] = biases.get::<F>(row, vec4);
             }
         }
     }
 
     /// Adds the rows that [`fetch`](Self::fetch) read.
-    pub fn add(
-        &mut self,
-        vec4s: &Array<Vec4<F>>,
-        exponents: &Array<Exponent>,
-        #[comptime] ahead: usize,
-    ) {
+    pub fn add(&mut self, vec4s: &Vec4s<F>, exponents: &Array<Exponent>, #[comptime] nth: usize) {
         let (rows, size) = (comptime!(self.shape.rows), comptime!(self.shape.size));
         let width = comptime!(size.div_ceil(4));
         #[unroll]
         for i in 0..rows {
-            let (own, theirs, exponent) = sum_shifts::<F>(
-                norm::<F>(&self.entries, i, size),
-                self.exponent(i),
-                exponents[ahead * rows + i],
-            );
+            let (norm, own_exponent) = (norm::<F>(&self.entries, i, size), self.exponent(i));
+            let (own, theirs, exponent) =
+                sum_shifts::<F>(norm, own_exponent, exponents[nth * rows + i]);
             #[unroll]
             for vec4 in 0..width {
-                let bias = vec4s[(ahead * rows + i) * width + vec4];
+                let bias = vec4s[(nth * rows + i) * width + vec4];
                 #[unroll]
                 for lane in 0..comptime!((size - vec4 * 4).min(4)) {
                     let at = i * size + vec4 * 4 + lane;
@@ -175,12 +159,12 @@ impl<F: Float> Rows<F> {
         }
     }
 
-    /// Takes `fresh` as the new entries, brought to rest.
-    fn settle(&mut self, fresh: &Array<F>) {
+    /// Takes `fresh` as the new entries, and puts each row on target.
+    fn rescale(&mut self, fresh: &Array<F>) {
         let size = comptime!(self.shape.size);
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
-            let shift = resting_shift::<F>(norm::<F>(fresh, i, size));
+            let shift = target_shift::<F>(norm::<F>(fresh, i, size));
             let scale = power::<F>(shift);
             self.drift[i] -= shift;
             #[unroll]
@@ -190,32 +174,33 @@ impl<F: Float> Rows<F> {
         }
     }
 
-    /// Takes in the row exponents of the next factor, which start at `scales[at]`.
-    pub fn absorb(&mut self, scales: &Array<Exponent>, #[comptime] at: usize) {
+    /// Moves the next factor's row exponents, which start at `scales[at]`, into the entries that
+    /// those rows multiply. If they are far apart, each row is aligned to its largest term.
+    pub fn align_exponents(&mut self, scales: &Array<Exponent>, #[comptime] at: usize) {
         let size = comptime!(self.shape.size);
-        let mut uneven = exponents::is_empty(scales[at]);
+        let mut far_apart = exponents::is_empty(scales[at]);
         #[unroll]
         for k in 1..size {
-            uneven = uneven || !is_near(scales[at + k], scales[at]);
+            far_apart = far_apart || !is_near(scales[at + k], scales[at]);
         }
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
-            if uneven {
-                let mut top = exponents::empty();
+            if far_apart {
+                let mut max_exp = exponents::empty();
                 #[unroll]
                 for k in 0..size {
-                    top = raise_top::<F>(top, self.entries[i * size + k], scales[at + k]);
+                    max_exp = raise_max::<F>(max_exp, self.entries[i * size + k], scales[at + k]);
                 }
                 #[unroll]
                 for k in 0..size {
                     self.entries[i * size + k] =
-                        aligned::<F>(self.entries[i * size + k], scales[at + k], top, 2usize);
+                        aligned::<F>(self.entries[i * size + k], scales[at + k], max_exp, 2usize);
                 }
-                self.exponents[i] = aligned_exponent::<F>(self.exponents[i], top);
+                self.exponents[i] = aligned_exponent::<F>(self.exponents[i], max_exp);
             } else {
                 #[unroll]
                 for k in 1..size {
-                    self.entries[i * size + k] *= skew::<F>(scales[at + k], scales[at]);
+                    self.entries[i * size + k] *= exponent_ratio::<F>(scales[at + k], scales[at]);
                 }
                 self.exponents[i] = exponents::add(self.exponents[i], scales[at]);
             }
@@ -246,16 +231,16 @@ impl<F: Float> Rows<F> {
             if fine {
                 break;
             }
-            if !self.relevel(&fresh, attempt) {
+            if !self.retry(&fresh, attempt) {
                 break;
             }
             attempt += 1;
         }
-        self.settle(&fresh);
+        self.rescale(&fresh);
     }
 
-    /// Moves the rows that `fresh` shows to be at a bad level. Returns whether there were any.
-    fn relevel(&mut self, fresh: &Array<F>, attempt: u32) -> bool {
+    /// Shifts the rows whose products in `fresh` left the range. Returns whether there were any.
+    fn retry(&mut self, fresh: &Array<F>, attempt: u32) -> bool {
         let size = comptime!(self.shape.size);
         let mut moved = false;
         #[unroll]
@@ -273,34 +258,34 @@ impl<F: Float> Rows<F> {
         moved
     }
 
-    /// Writes the rows to the block at `top_row`: `normalised`, or else as they rest.
+    /// Writes the rows to the state at `base_row`: `normalised`, or else as they stand.
     pub fn store<O: Float, M: Size>(
         &self,
         slots: &mut StateArray<O, M>,
-        top_row: usize,
+        base_row: usize,
         bad: bool,
         #[comptime] normalised: bool,
     ) {
         let size = comptime!(self.shape.size);
-        let taint = poison::<F>(bad);
+        let nan_mask = nan_if::<F>(bad);
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
             if self.first + i < comptime!(slots.rows) {
-                let row = top_row + self.first + i;
-                let mut shift = slots.noted_shift(self.exponent(i));
+                let row = base_row + self.first + i;
+                let mut shift = slots.output_shift(self.exponent(i));
                 if comptime!(normalised) {
                     let mut peak = F::new(0.0);
                     #[unroll]
                     for column in 0..size {
                         peak = max(peak, F::abs(self.entries[i * size + column]));
                     }
-                    shift = slots.close::<F>(row, peak, self.exponent(i));
+                    shift = slots.normalise_row::<F>(row, peak, self.exponent(i));
                 } else {
-                    slots.note(row, self.exponent(i));
+                    slots.set_exponent(row, self.exponent(i));
                 }
                 #[unroll]
                 for vec4 in 0..comptime!(size.div_ceil(4)) {
-                    slots.put::<F>(row, vec4, self.vec4(i, vec4, taint), shift);
+                    slots.put::<F>(row, vec4, self.vec4(i, vec4, nan_mask), shift);
                 }
             }
         }

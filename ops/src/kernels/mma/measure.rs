@@ -1,16 +1,12 @@
-//! Finds the scale at which tensor cores take each factor, or that it does not suit them.
+//! Finds the scale at which tensor cores take each factor, or that it does not suit them. The scale
+//! is the power of two that brings the largest 2-norm of a column to at most `2^NORM_EXP`.
 
-use cubecl::prelude::*;
-
-use super::split::{FAINT, TOP, nonzero_key, norm_shift};
-use crate::kernels::common::scaling::{magnitude, power};
-use crate::kernels::common::{
-    BAD, DIAGONAL, Factor, Runs, Source, Vec4, exponents, near, vec4_peak,
-};
+use super::split::{NORM_EXP, UNDERFLOW, nonzero_key, norm_shift};
+use crate::kernels::common::prelude::*;
 
 /// The shift that a factor is split at; then its exponent after that, doubled, plus one if it has
 /// entries that the split may lose.
-pub type Gauge = Vector<i32, Const<2>>;
+pub type FactorScale = Vector<i32, Const<2>>;
 
 /// The shift of a factor that does not suit.
 pub const UNSUITED: i32 = 127;
@@ -21,12 +17,12 @@ const DEPTH: usize = 8;
 /// The squared norms that are trusted lie within this power of two of 1.
 const REACH: i32 = 96;
 
-/// Gauges the factor of each step, one to a cube. Its largest column has the last word.
+/// Finds the scale of each step's factor, one to a cube.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn gauge_factors<S: Float, N: Size>(
+pub fn measure_factors<S: Float, N: Size>(
     source: &Source<S, N>,
-    gauges: &mut Array<Gauge>,
-    runs: &Runs,
+    scales: &mut Array<FactorScale>,
+    runs: &RunLayout,
     #[define(S)] _type: StorageType,
 ) {
     let size = comptime!(source.layout.size);
@@ -53,11 +49,8 @@ pub fn gauge_factors<S: Float, N: Size>(
             for first in range_stepped(unit / across, size.runtime(), comptime!(down * DEPTH)) {
                 #[unroll]
                 for n in 0..DEPTH {
-                    let value = source.vec4::<f32>(
-                        &factor,
-                        first + n * down,
-                        band * across + unit % across,
-                    );
+                    let (row, vec4) = (first + n * down, band * across + unit % across);
+                    let value = source.vec4::<f32>(&factor, row, vec4);
                     squares = fma(value, value, squares);
                     #[unroll]
                     for lane in 0..4usize {
@@ -83,11 +76,8 @@ pub fn gauge_factors<S: Float, N: Size>(
     let exponent = source.exponent(&factor, 0usize);
     if comptime!(source.layout.scaled) {
         for row in range_stepped(unit, size.runtime(), UNITS) {
-            largest = select(
-                exponents::differ(source.exponent(&factor, row), exponent),
-                u32::MAX,
-                largest,
-            );
+            let differs = exponents::differ(source.exponent(&factor, row), exponent);
+            largest = select(differs, u32::MAX, largest);
         }
     }
     let (largest, least) = (plane_max(largest), plane_min(least));
@@ -101,32 +91,33 @@ pub fn gauge_factors<S: Float, N: Size>(
     if unit == 0 {
         let squared = f32::reinterpret(extremes[0].load());
         let (shift, own) = (norm_shift(squared), exponents::narrow(exponent));
-        let lossy = u32::MAX - extremes[1].load() < nonzero_key(power::<f32>(FAINT - shift), 1u32);
+        let lossy =
+            u32::MAX - extremes[1].load() < nonzero_key(power::<f32>(UNDERFLOW - shift), 1u32);
         let suits = i32::abs(magnitude::<f32>(squared)) < REACH && i32::abs(own) < 65_536;
-        let mut found = Gauge::empty();
+        let mut found = FactorScale::empty();
         found[0] = select(suits && !factor.bad(), shift, UNSUITED);
         found[1] = select(suits, own - shift, 0i32) * 2 + i32::cast_from(lossy);
-        gauges[CUBE_POS] = found;
+        scales[CUBE_POS] = found;
     }
 }
 
-/// What [`gauge_factors`] found: for each step, or for each entry of the one table.
+/// What [`measure_factors()`] found: for each step, or for each entry of the one table.
 #[derive(CubeLaunch, CubeType)]
-pub struct Gauges {
-    pub values: Array<Gauge>,
+pub struct FactorScales {
+    pub values: Array<FactorScale>,
     pub by_entry: u32,
 }
 
 #[cube]
-impl Gauges {
-    /// The gauge of the `step`th of all the chains' steps. An identity needs none stored.
-    pub fn of(&self, factor: &Factor, step: usize) -> Gauge {
+impl FactorScales {
+    /// The scale of the `step`th of all the chains' steps. An identity needs none stored.
+    pub fn of(&self, factor: &Factor, step: usize) -> FactorScale {
         let stored = factor.code < DIAGONAL;
-        let mut gauge = self.values[select(self.by_entry == 0, step, factor.entry())];
+        let mut this_scale = self.values[select(self.by_entry == 0, step, factor.entry())];
         if !stored {
-            gauge[0] = select(factor.code == BAD, UNSUITED, TOP);
-            gauge[1] = comptime!(-2 * TOP);
+            this_scale[0] = select(factor.code == BAD, UNSUITED, NORM_EXP);
+            this_scale[1] = comptime!(-2 * NORM_EXP);
         }
-        gauge
+        this_scale
     }
 }
