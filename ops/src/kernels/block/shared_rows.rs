@@ -129,8 +129,8 @@ impl<F: Float> SharedRows<F> {
             let term = magnitude::<F>(row[k]) + exponents[k];
             largest = max(largest, select(row[k] != F::new(0.0), term, NOWHERE));
         }
-        let (nonzero, found) = (largest > NOWHERE / 2, exponents::offset(own, largest));
-        let mut max_exp = exponents::pick(nonzero, found, exponents::empty());
+        let any = largest > NOWHERE / 2;
+        let mut max_exp = exponents::pick(any, exponents::offset(own, largest), exponents::empty());
         let mut sum = Vec4s::<F>::new(1usize);
         sum[0] = Vec4::<F>::new(F::new(0.0));
         if ever_biased {

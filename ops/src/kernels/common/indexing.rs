@@ -47,11 +47,11 @@ pub struct RunLayout {
 impl RunLayout {
     /// The slot of the state that comes before `step`, and whether the run `start..end` writes it.
     pub fn state_slot(&self, step: usize, start: usize, end: usize) -> (usize, bool) {
-        let halve = self.moment / 2;
+        let (halve, before) = (self.moment / 2, comptime!(BEFORE_STEP));
         let after = step > start && (step & halve) == 0;
         (
-            select(self.moment == BEFORE_STEP, step, (step - 1) >> halve),
-            select(self.moment == BEFORE_STEP, step < end, after),
+            select(self.moment == before, step, (step - 1) >> halve),
+            select(self.moment == before, step < end, after),
         )
     }
 }

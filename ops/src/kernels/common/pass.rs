@@ -30,6 +30,7 @@ impl Pass {
 
 /// When a fold takes the states that it emits. Kernels compute with the numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "`Before` alone would not say before what")]
 pub enum Moment {
     BeforeStep = 0,
     AfterStep = 1,

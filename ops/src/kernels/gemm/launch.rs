@@ -93,7 +93,7 @@ pub fn rescale<R: Runtime>(
                 array(&max_exps, 8),
                 array(&out.values, out.scalar.bytes()),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
-                RescaleRowsLaunch::new(first, rows, columns, pieces, piece_len, units, phase, form,),
+                RescaleRowsLaunch::new(first, rows, columns, pieces, piece_len, units, phase, form),
                 [scalar.accumulator(), *scalar, out.scalar].map(storage),
             ));
         }

@@ -127,8 +127,8 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
 
     // A round ends by recentring, whose barrier ends the reads of all that the next one overwrites.
     for round in 0..map.rounds() {
-        let loaded = prefetch.take::<S>(source, &map, round + 1, round + 2);
-        let count = map.count(round);
+        let (loaded, count) =
+            (prefetch.take::<S>(source, &map, round + 1, round + 2), map.count(round));
         real.prepare(&map, &transition, &loaded);
         if real.run(&map, &transition, state.value, count) {
             #[comptime]

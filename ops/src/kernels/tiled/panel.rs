@@ -110,8 +110,7 @@ pub fn store_panel<F: Float, K: Size>(tile: &Tile<F>, panel: &mut Columns<F, K>)
                     vector[lane] = tile.entry(comptime!(n * shape.vector_width + lane), own);
                 }
                 let column = comptime!(shape.vec4_offset(own / 4) * 4 + own % 4);
-                let offset = comptime!(column * pitch + n * shape.row_groups);
-                panel.vectors[corner + offset] = vector;
+                panel.vectors[corner + comptime!(column * pitch + n * shape.row_groups)] = vector;
             }
         }
     }

@@ -141,9 +141,11 @@ impl<F: Float> UnitRows<F> {
         let width = comptime!(size.div_ceil(4));
         #[unroll]
         for i in 0..rows {
-            let (norm, own_exponent) = (norm::<F>(&self.entries, i, size), self.exponent(i));
-            let (own, theirs, exponent) =
-                sum_shifts::<F>(norm, own_exponent, exponents[nth * rows + i]);
+            let (own, theirs, exponent) = sum_shifts::<F>(
+                norm::<F>(&self.entries, i, size),
+                self.exponent(i),
+                exponents[nth * rows + i],
+            );
             #[unroll]
             for vec4 in 0..width {
                 let bias = vec4s[(nth * rows + i) * width + vec4];
