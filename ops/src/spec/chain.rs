@@ -42,8 +42,8 @@ pub enum Factors<F, I = F> {
     /// `[..b, n, d, d]`, or `[..b, 1, d, d]` to serve every position.
     Stack(F),
     /// A real stack whose rows have exponents of their own, as [`Yield::Scaled`] gives them. Factor
-    /// `p` is `diag(2^exponents[p])·mantissas[p]`. To a gradient the exponents are constants, so the
-    /// mantissas of a row that is marked as zero have a zero gradient.
+    /// `p` is `diag(2^exponents[p])·mantissas[p]`. To a gradient the exponents are constants, and
+    /// a zero row's is 0.
     Scaled {
         /// `[..b, n, d, d]`, in the type that the op computes in.
         mantissas: F,

@@ -172,7 +172,10 @@ impl Case {
                 let (_, slopes) =
                     product(self.options.semiring, [before[row + i], matrix.0, weight.0]);
                 adjoint[row + i] += by_term * slopes[0];
-                matrix.1.into_iter().for_each(|at| by.matrices[at] += by_term * slopes[1]);
+                // To its own gradient, a row that is marked as zero has the exponent 0.
+                let marked = |at: usize| self.exponents.get(at / size) == Some(&None);
+                let slope = |at| if marked(at) { before[row + i] } else { slopes[1] };
+                matrix.1.into_iter().for_each(|at| by.matrices[at] += by_term * slope(at));
                 weight.1.into_iter().for_each(|at| by.weights[at] += by_term * slopes[2]);
             }
         }

@@ -218,7 +218,7 @@ fn random_case(rng: &mut StdRng, setting: Setting, shape: Shape, reversed: bool)
         let far = if result == Yield::Last && !ragged { 300 } else { 0 };
         for (at, factor) in factors.iter().enumerate().filter(|_| source == Source::Scaled) {
             let shift = far * (i64::from(at % length == 0) - i64::from(at % length == length - 1));
-            let mut kept = |_: &i64| !rng.random_ratio(1, 2 * (length * size) as u32);
+            let mut kept = |_: &i64| shift != 0 || !rng.random_ratio(1, 2 * (length * size) as u32);
             let own = factor.rows.iter().map(|row| Some(shift - row.2.filter(&mut kept)?));
             exponents.extend(own);
         }

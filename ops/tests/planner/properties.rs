@@ -81,7 +81,7 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
                 within(shape.shared_bytes(), shape.units());
                 fits(Fold::Tiled(fallback));
             }
-            Kernel::Tree(shape) => within(shape.block_bytes(bytes), shape.units),
+            Kernel::Tree(shape) => within(shape.gemm_bytes(bytes), shape.units),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
 use crate::algo::scan::ScanPlan;
 use crate::device::{RowBuffer, States};
 use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
-use crate::spec::{LOOP_BUDGET, Limits, Semiring};
+use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,12 +101,16 @@ impl TermSums {
             }
         });
         let (left, right) = if transposed { (adjoints, states) } else { (states, adjoints) };
-        let products =
-            Products { left, right, codes: found.codes.as_ref(), softmax: softmax.as_ref() };
 
         let (size, scalar, steps) = (states.size, adjoints.buffer.scalar, found.segment.steps);
         let sharers = self.sharing.sharers.min(group.len);
         let (sources, first_source) = (group.len / sharers, group.first / self.sharing.sharers);
+        let scaled = match &chains.factors {
+            Factors::Scaled { exponents, .. } => Some((&exponents.handle, first_source)),
+            _ => None,
+        };
+        let (codes, softmax) = (found.codes.as_ref(), softmax.as_ref());
+        let products = Products { left, right, codes, softmax, scaled };
         // The lowest matrix that the segment reaches, which of those from there step 0 has, and the stride.
         let (first, direction) = chains.first_position(found.segment);
         let lowest = chains.lowest_position(found.segment);

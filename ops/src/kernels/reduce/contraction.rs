@@ -79,6 +79,45 @@ fn add_products<F: Float, M: Size>(
     }
 }
 
+/// The exponents of the rows of scaled stacks, from the launch's `first` source on.
+#[derive(CubeLaunch, CubeType)]
+pub struct RowExponents {
+    pub values: Array<Exponent>,
+    pub first: usize,
+    /// The matrices in one stack.
+    pub entries: usize,
+}
+
+/// Adds one step's term to four rows of the gradient by mantissas, whose exponents start at `base`.
+/// `left` is taken from the other step of the factor, which is beyond the diagonal of exponents.
+/// That diagonal would turn a row that is marked as zero into zeros, though it has a gradient.
+#[cube]
+fn add_scaled_products<F: Float, M: Size>(
+    left: &StateArray<F, M>,
+    right: &StateArray<F, M>,
+    stored: &Array<Exponent>,
+    base: usize,
+    at: (usize, usize),
+    corner: (usize, usize),
+    sums: &mut Vec4s<F>,
+) {
+    let (chain, step) = at;
+    let (first_row, right_vec4) = corner;
+    let (left_row, right_row) = (left.first_row(chain, step ^ 1), right.first_row(chain, step));
+    for row in 0..comptime!(left.rows) {
+        let both = exponents::add(left.exponents[left_row + row], right.exponents[right_row + row]);
+        let column = left.get::<F>(left_row + row, first_row / 4);
+        let line = right.get::<F>(right_row + row, right_vec4);
+        #[unroll]
+        for i in 0..4usize {
+            let own =
+                exponents::or_zero(stored[base + min(first_row + i, comptime!(left.size - 1))]);
+            let (scale, other) = product_scales::<F>(exponents::narrow(exponents::add(both, own)));
+            sums[i] = fma(Vec4::<F>::new(column[i] * scale), line * Vec4::<F>::new(other), sums[i]);
+        }
+    }
+}
+
 /// Sums `leftᵀ·right` over each part's terms, or with `logs` their softmax weights. A unit takes a
 /// vec4 of `height` rows, 1 or 4. Each part of each source is one chain of `out`. Steps whose codes
 /// name no stored matrix add nothing.
@@ -88,6 +127,7 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
     right: &StateArray<F, M>,
     codes: &ComptimeOption<Array<u32>>,
     logs: &ComptimeOption<softmax::SoftmaxTerms<F, S, N, M>>,
+    scaled: &ComptimeOption<RowExponents>,
     out: &mut StateArray<F, M>,
     terms: &TermRange,
     #[comptime] table: bool,
@@ -131,7 +171,22 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
             if let ComptimeOption::Some(logs) = logs {
                 logs.add(left, right, (chain, step), corner, &mut sums, height);
             } else {
-                add_products::<F, M>(left, right, (chain, step), corner, &mut sums, height);
+                #[comptime]
+                if let ComptimeOption::Some(scaled) = scaled {
+                    let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
+                    let (stored, base) = (&scaled.values, matrix * comptime!(out.size));
+                    add_scaled_products::<F, M>(
+                        left,
+                        right,
+                        stored,
+                        base,
+                        (chain, step),
+                        corner,
+                        &mut sums,
+                    );
+                } else {
+                    add_products::<F, M>(left, right, (chain, step), corner, &mut sums, height);
+                }
             }
         }
     }

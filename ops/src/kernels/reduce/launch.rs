@@ -1,6 +1,6 @@
 //! Launches the contraction of states with adjoints, and the sums that finish it.
 
-use super::contraction::{self, TermRangeLaunch};
+use super::contraction::{self, RowExponentsLaunch, TermRangeLaunch};
 use super::sums::{self, RADIX, SumShapeLaunch};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
@@ -12,6 +12,8 @@ pub struct Products<'a> {
     pub right: &'a States,
     pub codes: Option<&'a Handle>,
     pub softmax: Option<&'a Softmax<'a>>,
+    /// The exponents of scaled stacks, and the number of the launch's first stack.
+    pub scaled: Option<(&'a Handle, usize)>,
 }
 
 /// What the terms of a gradient need in log space and max-plus.
@@ -44,7 +46,7 @@ pub struct TermParts {
 
 /// Sums each part's terms into a chain of `out`.
 pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, out: &States) {
-    let Products { left, right, codes, softmax } = products;
+    let Products { left, right, codes, softmax, scaled } = products;
     let TermParts { sources, sharers, steps, first, parts, part_len, entries, add } = terms;
     let (table, scalar) = (entries.is_some(), out.buffer.scalar);
     let pass = Pass { chains: sources * sharers, steps, run: steps, scalar };
@@ -64,6 +66,10 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
             *transposed,
         )
     });
+    let scaled = scaled.zip(entries).map(|((exponents, first), entries)| {
+        assert!(8 * (first + sources) * entries * out.size <= exponents.size_in_used() as usize);
+        RowExponentsLaunch::new(args::array(exponents, 8), first, entries)
+    });
     // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its
     // own terms. It writes one tile of each slot that those name, in its part's chain of `out`,
     // which `args` has checked to have a slot for every entry or step.
@@ -76,6 +82,7 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
             args::states(gpu, right, pass.by_step()),
             args::codes(codes, pass.by_step()),
             softmax.into(),
+            scaled.into(),
             args::states(gpu, out, [sources * parts, entries.unwrap_or(steps)]),
             TermRangeLaunch::new(sources, sharers, steps, first, parts, part_len, u32::from(add)),
             table,

@@ -55,12 +55,16 @@ impl<F: Float> Prefetch<F> {
         Prefetch::<F> { entries, exponents, invalid, shape, scaled }
     }
 
-    /// Starts `rows` from the first factor, which is not scaled.
+    /// Starts `rows` from the first factor.
     pub fn start(&self, rows: &mut UnitRows<F>) {
         let mut exponents = Array::<Exponent>::new(comptime!(self.shape.size));
         #[unroll]
         for row in 0..comptime!(self.shape.size) {
-            exponents[row] = Exponent::new(0i32);
+            if comptime!(self.scaled) {
+                exponents[row] = self.exponents[row];
+            } else {
+                exponents[row] = Exponent::new(0i32);
+            }
         }
         rows.restart(&self.entries, &exponents);
     }
