@@ -2,67 +2,55 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use burn_chain::ChainExt;
-
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
     chain_product_sits_between_ordinary_ops,
     chain_product_panics_with_the_text_of_the_error,
-    a_product_feeds_another_chain,
-    the_factors_are_left_as_they_were,
+    a_product_feeds_another_chain(sized(FAMILIES)),
+    the_factors_are_left_as_they_were(sized(FAMILIES), [1, 5]),
     a_cloned_builder_has_its_own_options,
     the_result_is_on_the_device_of_the_factors,
-    chains_run_on_several_threads_at_once,
+    a_training_loop_takes_a_step(STRATEGIES)
 ];
 
-fn chain_product_sits_between_ordinary_ops<B: ChainBackend>(rig: &Rig<B>) {
+fn chain_product_sits_between_ordinary_ops(driver: &Driver) {
     let mut random = Random::new(110);
     let chains = [random.permutations(3, 5), random.permutations(3, 5)];
-    let product: Tensor<B, 3> = rig.batch(&chains).mul_scalar(2.0).chain_product();
+    let product = driver.op(driver.op(driver.batch(&chains), Op::Times(2.0)), Op::ChainProduct);
     let expected = chains
         .map(|factors| reference::product(&factors, Side::Right).map(|entry| 32.0 * entry + 1.0));
-    assert_all_exact(&matrices(product.add_scalar(1.0)), &expected, &"2x, product, + 1");
+    assert_all_exact(&driver.op(product, Op::Plus(1.0)).matrices(), &expected, &"2x, product, + 1");
 }
 
-fn chain_product_panics_with_the_text_of_the_error<B: ChainBackend>(rig: &Rig<B>) {
-    let oblong = rig.floats(vec![1.0; 24], [4, 2, 3], DType::F32);
-    let Err(error) = Chain::new(oblong.clone()).product::<2>() else {
-        panic!("2×3 factors were accepted");
-    };
-    let shorthand = AssertUnwindSafe(|| {
-        let _: Tensor<B, 2> = oblong.chain_product();
-    });
+fn chain_product_panics_with_the_text_of_the_error(driver: &Driver) {
+    let oblong = driver.floats(vec![1.0; 24], &[4, 2, 3]);
+    let error = Chain::new(oblong.clone()).product(2).err().expect("2×3 factors were accepted");
+    let shorthand = AssertUnwindSafe(|| drop(driver.op(oblong, Op::ChainProduct)));
     let payload = catch_unwind(shorthand).expect_err("2×3 factors were accepted");
     let text = payload.downcast_ref::<String>().expect("a panic with a message");
     assert!(text.contains(&error.to_string()), "\"{text}\" does not say \"{error}\"");
-    rig.assert_still_works();
+    driver.assert_still_works();
 }
 
-fn a_product_feeds_another_chain<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let factors = Random::new(111).permutations(size, 6);
-        let thirds: Tensor<B, 3> = rig.shaped(&factors, [3, 2, size, size]).chain_product();
-        let whole: Tensor<B, 2> = thirds.chain_product();
-        assert_exact(&matrices(whole)[0], &reference::product(&factors, Side::Right), &size);
-    }
+fn a_product_feeds_another_chain(driver: &Driver, size: usize) {
+    let factors = Random::new(111).permutations(size, 6);
+    let thirds = driver.op(driver.shaped(&factors, &[3, 2, size, size]), Op::ChainProduct);
+    let whole = driver.op(thirds, Op::ChainProduct);
+    assert_exact(&whole.matrices()[0], &reference::product(&factors, Side::Right), &size);
 }
 
-fn the_factors_are_left_as_they_were<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        for length in [1, 5] {
-            let factors = Random::new(112).permutations(size, length);
-            let expected = reference::product(&factors, Side::Right);
-            let tensor = rig.stack(&factors);
-            let got = scaled_product(Chain::new(tensor.clone()), Side::Right);
-            assert_wide(&got, &Wide::plain(&expected), &(size, length));
-            assert_all_exact(&matrices(tensor), &factors, &(size, length));
-        }
-    }
+fn the_factors_are_left_as_they_were(driver: &Driver, size: usize, length: usize) {
+    let factors = Random::new(112).permutations(size, length);
+    let expected = reference::product(&factors, Side::Right);
+    let tensor = driver.stack(&factors);
+    let got = scaled_product(Chain::new(tensor.clone()), Side::Right);
+    assert_scaled(&got, &ScaledMatrix::plain(&expected), &(size, length));
+    assert_all_exact(&tensor.matrices(), &factors, &(size, length));
 }
 
-fn a_cloned_builder_has_its_own_options<B: ChainBackend>(rig: &Rig<B>) {
-    let chain = Chain::new(rig.stack(&abc()));
+fn a_cloned_builder_has_its_own_options(driver: &Driver) {
+    let chain = Chain::new(driver.stack(&abc()));
     let left = chain.clone().side(Side::Left);
     let back = left.clone().side(Side::Right);
     for (chain, side) in [(left, Side::Left), (chain, Side::Right), (back, Side::Right)] {
@@ -70,26 +58,30 @@ fn a_cloned_builder_has_its_own_options<B: ChainBackend>(rig: &Rig<B>) {
     }
 }
 
-fn the_result_is_on_the_device_of_the_factors<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    let other = rig.elsewhere()?;
-    let got: Tensor<B, 2> = other.stack(&abc()).chain_product();
-    assert_eq!(got.device(), other.device);
-    assert_exact(&matrices(got)[0], &reference::product(&abc(), Side::Right), &"elsewhere");
-    B::sync(&other.device).unwrap();
-    Ok(())
+fn the_result_is_on_the_device_of_the_factors(driver: &Driver) {
+    let other = driver.elsewhere();
+    let got = other.op(other.stack(&abc()), Op::ChainProduct);
+    assert!(other.holds(got.clone()));
+    assert_exact(&got.matrices()[0], &reference::product(&abc(), Side::Right), &"elsewhere");
+    other.sync();
 }
 
-fn chains_run_on_several_threads_at_once<B: ChainBackend>(rig: &Rig<B>) {
-    let work = |seed| {
-        let factors = Random::new(seed).permutations(17, 33);
-        let expected = reference::product(&factors, Side::Right);
-        for _ in 0..4 {
-            assert_exact(&product(rig.chain(&factors, Side::Right)), &expected, &seed);
-        }
-        B::sync(&rig.device).unwrap();
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(|| work(113));
-        work(114);
-    });
+/// The factors are the device's own, since `tanh` differs between devices.
+fn a_training_loop_takes_a_step(driver: &Driver, checkpointing: Checkpointing) {
+    let mixed = (driver.host.backend, checkpointing) == ("dispatch_autodiff", STRATEGIES[1]);
+    skip_unless(!mixed, "burn's `inner` keeps the balanced strategy, which new tensors lack");
+    let mut case =
+        Spec { batch: &[2], ..Spec::new(Source::Stack, Ask::Product, Side::Right) }.draw();
+    let [factors, products, validated, mut gradient] =
+        driver.tape(checkpointing).training_step(case.float(FACTORS));
+    for (gradient, tanh) in gradient.values.iter_mut().zip(&factors.values) {
+        *gradient /= 1.0 - tanh * tanh;
+    }
+    case.floats[FACTORS] = Some(factors);
+    case.upstream.values.fill(1.0);
+    let expected = Expected::new(&case);
+    expected.values.assert_holds(&products, "the products", &case);
+    expected.values.assert_holds(&validated, "the inner backend's products", &case);
+    let differences = expected.differences().remove(FACTORS).expect("the factors are tracked");
+    differences.assert_holds(&gradient, "the gradient", &case);
 }

@@ -1,153 +1,83 @@
 //! The promises of `burn-chain`, tested through its public interface on every backend.
 //!
-//! A test is a function generic over the backend, named in the `tests!` list at the top of its
-//! file. It runs as `<backend>::<file>::<test>`. The tests under `steps`, `semirings`, `complex`
-//! and `multi_dot` are not generic: they describe chains as plain data, which `driver` runs and
-//! differentiates.
+//! A test is an ordinary function of a [`driver::Driver`], which is a backend with its type erased,
+//! so it is compiled once. The `tests!` list at the top of its file makes it a trial on each
+//! backend, named `<backend>::<file>::<test>::<arguments>`. Most tests describe a call as a
+//! [`case::Case`], and the driver compares its result and gradients with the loop in [`reference`].
 //!
 //! | Variable | Meaning |
 //! |---|---|
 //! | `BURN_CHAIN_BACKENDS` | Which of `flex`, `ndarray`, `dispatch`, `wgpu` and `cuda` run; all but `cuda` by default. |
 //! | `BURN_CHAIN_GPU=1` | The device is a real GPU, so the heavy tests run too. |
+//! | `BURN_CHAIN_LONG=1` | Also run what an unoptimised build or a software GPU leaves out only to save time. |
 //! | `BURN_CHAIN_SHARD=i/n` | Run every n-th test, from the i-th; i counts from 0. |
 //!
-//! A chosen backend whose device is missing fails. A test that does not apply is ignored, with the
-//! reason.
+//! A chosen backend whose device is missing fails. A trial runs whole or is reported as ignored,
+//! with the reason: a test never picks its inputs by the machine, but lists them with what each
+//! needs.
 //!
 //! Each new size, type, layout and source of factors compiles kernels, which takes a second or two
 //! on a software GPU. Reuse the sizes in [`support`], and keep clear of burn's `matmul` and
 //! reductions, which autotune for far longer.
 
 #[macro_use]
-mod support;
-#[cfg(feature = "autodiff")]
+mod harness;
 #[macro_use]
+mod support;
+mod case;
 mod driver;
+mod reference;
+
+/// What every file of tests imports.
+mod prelude {
+    pub use crate::case::*;
+    pub use crate::driver::*;
+    pub use crate::harness::*;
+    pub(crate) use crate::reference::{self, Expected};
+    pub use crate::support::*;
+}
 
 mod accuracy;
 mod batches;
 mod cases;
-mod checker;
-#[cfg(feature = "autodiff")]
 mod complex;
 mod extension;
-mod harness;
 mod indices;
 mod known_values;
 mod layouts;
-#[cfg(feature = "autodiff")]
 mod multi_dot;
 mod nan;
-mod operands;
 mod order;
 mod partial;
 mod plans;
 mod precision;
+mod random_calls;
 mod range;
 mod refusals;
 mod repeatability;
 mod scaled;
-#[cfg(feature = "autodiff")]
 mod semirings;
-#[cfg(feature = "autodiff")]
 mod steps;
 mod stream;
 mod stream_refusals;
-#[cfg(feature = "autodiff")]
 mod threads;
-#[cfg(feature = "autodiff")]
-mod training;
 mod types;
 
-use std::process::ExitCode;
-
-use burn_chain::ChainBackend;
-use harness::{Suite, Test};
-
-fn tests<B: ChainBackend>() -> Vec<Test<B>> {
-    let files = [
-        accuracy::tests(),
-        batches::tests(),
-        cases::tests(),
-        extension::tests(),
-        indices::tests(),
-        known_values::tests(),
-        layouts::tests(),
-        nan::tests(),
-        operands::tests(),
-        order::tests(),
-        partial::tests(),
-        plans::tests(),
-        precision::tests(),
-        precision::range::tests(),
-        range::tests(),
-        refusals::tests(),
-        repeatability::tests(),
-        scaled::tests(),
-        stream::tests(),
-        stream_refusals::tests(),
-        #[cfg(feature = "autodiff")]
-        threads::tests(),
-        #[cfg(feature = "autodiff")]
-        training::tests(),
-        types::tests(),
-    ];
-    files.into_iter().flatten().collect()
-}
-
-#[cfg(feature = "autodiff")]
-fn driven(driver: driver::Driver) -> Vec<harness::Bound> {
-    let folders = [complex::tests(), multi_dot::tests(), semirings::tests(), steps::tests()];
-    driver::listing::bind(driver, folders.into_iter().flatten().collect())
-}
-
-/// Adds every test of a backend.
-fn add<B: ChainBackend>(
-    suite: &mut Suite,
-    runtime: &'static str,
-    backend: &str,
-    device: B::Device,
-    second_device: fn() -> Option<B::Device>,
-) {
-    let rig = suite.rig::<B>(runtime, device, second_device);
-    suite.add(backend, &rig, tests());
-    #[cfg(feature = "autodiff")]
-    suite.add_bound(backend, rig.host, driven(driver::Driver::new(&rig)));
-}
-
-fn main() -> ExitCode {
-    let mut suite = Suite::from_environment();
-    suite.add_host_tests(checker::TESTS);
-    #[cfg(feature = "autodiff")]
-    suite.add_host_tests(
-        &[
-            complex::checker::TESTS,
-            multi_dot::checker::TESTS,
-            semirings::checker::TESTS,
-            steps::checker::TESTS,
-        ]
-        .concat(),
-    );
+fn main() -> std::process::ExitCode {
+    let mut suite = harness::Suite::from_environment();
 
     #[cfg(feature = "flex")]
-    add::<burn::backend::Flex>(&mut suite, "flex", "flex", Default::default(), || None);
+    suite.add::<burn::backend::Flex>("flex", Default::default(), || None);
 
     #[cfg(feature = "ndarray")]
-    add::<burn::backend::NdArray>(&mut suite, "ndarray", "ndarray", Default::default(), || None);
+    suite.add::<burn::backend::NdArray>("ndarray", Default::default(), || None);
 
-    #[cfg(all(feature = "dispatch", feature = "flex"))]
+    #[cfg(feature = "dispatch")]
     {
-        use burn::{Dispatch, DispatchDevice};
-        let flex = DispatchDevice::Flex(Default::default());
-        add::<Dispatch>(&mut suite, "dispatch", "dispatch", flex.clone(), || None);
-
+        let flex = burn::DispatchDevice::Flex(Default::default());
+        suite.add::<burn::Dispatch>("dispatch", flex, || None);
         #[cfg(feature = "autodiff")]
-        {
-            let rig = suite.rig("dispatch", DispatchDevice::autodiff(flex), || None);
-            let driver = driver::Driver::of_dispatch(&rig);
-            suite.add("dispatch_autodiff", &rig, training::tests_without_a_wrapper());
-            suite.add_bound("dispatch_autodiff", rig.host, driven(driver));
-        }
+        suite.add_driver(driver::Driver::of_dispatch(suite.host("dispatch_autodiff")));
     }
 
     #[cfg(feature = "wgpu")]
@@ -163,8 +93,8 @@ fn main() -> ExitCode {
                 .into_iter()
                 .find(|device| Bare::device_count(device.to_id().type_id) > 0)
         }
-        add::<burn::backend::Wgpu>(&mut suite, "wgpu", "wgpu", Default::default(), second);
-        add::<Bare>(&mut suite, "wgpu", "wgpu_bare", Default::default(), second);
+        suite.add::<burn::backend::Wgpu>("wgpu", Default::default(), second);
+        suite.add::<Bare>("wgpu_bare", Default::default(), second);
     }
 
     #[cfg(feature = "cuda")]
@@ -176,8 +106,8 @@ fn main() -> ExitCode {
             use burn::tensor::backend::Backend;
             (Bare::device_count(0) > 1).then(|| CudaDevice::new(1))
         }
-        add::<burn::backend::Cuda>(&mut suite, "cuda", "cuda", Default::default(), second);
-        add::<Bare>(&mut suite, "cuda", "cuda_bare", Default::default(), second);
+        suite.add::<burn::backend::Cuda>("cuda", Default::default(), second);
+        suite.add::<Bare>("cuda_bare", Default::default(), second);
     }
 
     suite.run()

@@ -1,13 +1,13 @@
 //! A NaN in a used factor puts NaN in that chain's result, and in no other chain's.
 
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
-    stays_in_its_chain,
-    survives_a_zero_factor,
+    stays_in_its_chain(sized(FAMILIES), SIDES),
+    survives_a_zero_factor(sized(FAMILIES)),
     reaches_every_view_of_a_scaled_result,
-    counts_only_where_a_table_entry_is_used,
-    counts_only_where_a_word_is_used,
+    counts_only_where_a_table_entry_is_used(sized(FAMILIES)),
+    counts_only_where_a_word_is_used(WORDS),
     reaches_a_partial,
 ];
 
@@ -24,7 +24,7 @@ fn assert_nan_or_exact(got: &[Matrix], expected: &[Option<Matrix>], case: &dyn s
 }
 
 /// Five chains, with a NaN in the first, a middle and the last factor of three of them.
-fn poisoned_chains(size: usize, side: Side) -> (Vec<Vec<Matrix>>, Vec<Option<Matrix>>) {
+fn spoilt_chains(size: usize, side: Side) -> (Vec<Vec<Matrix>>, Vec<Option<Matrix>>) {
     let (mut random, length) = (Random::new(60), affordable_length(size).min(101));
     let places = [Some((0, 0)), None, Some((length / 2, 1)), None, Some((length - 1, size - 1))];
     let chains = places.into_iter().map(|place| {
@@ -38,51 +38,39 @@ fn poisoned_chains(size: usize, side: Side) -> (Vec<Vec<Matrix>>, Vec<Option<Mat
     chains.unzip()
 }
 
-fn stays_in_its_chain<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        for side in SIDES {
-            let (chains, expected) = poisoned_chains(size, side);
-            let got = products(Chain::new(rig.batch(&chains)).side(side));
-            assert_nan_or_exact(&got, &expected, &(size, side));
-        }
-    }
+fn stays_in_its_chain(driver: &Driver, size: usize, side: Side) {
+    let (chains, expected) = spoilt_chains(size, side);
+    let got = products(Chain::new(driver.batch(&chains)).side(side));
+    assert_nan_or_exact(&got, &expected, &(size, side));
 }
 
 /// A row that is all zero must not be skipped, nor a NaN lost in the `max` that finds its scale.
-fn survives_a_zero_factor<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let mut lone_nan = Matrix::filled(size, 0.0);
-        lone_nan.set(1, 2, f64::NAN);
-        let chains = [0, 2, 4].map(|at| {
-            let mut factors = vec![Matrix::filled(size, 0.0); 5];
-            factors[at] = lone_nan.clone();
-            factors
-        });
-        assert_nan_or_exact(&products(Chain::new(rig.batch(&chains))), &[None, None, None], &size);
-    }
+fn survives_a_zero_factor(driver: &Driver, size: usize) {
+    let mut lone_nan = Matrix::filled(size, 0.0);
+    lone_nan.set(1, 2, f64::NAN);
+    let chains = [0, 2, 4].map(|at| {
+        let mut factors = vec![Matrix::filled(size, 0.0); 5];
+        factors[at] = lone_nan.clone();
+        factors
+    });
+    assert_nan_or_exact(&products(Chain::new(driver.batch(&chains))), &[None, None, None], &size);
 }
 
-fn reaches_every_view_of_a_scaled_result<B: ChainBackend>(rig: &Rig<B>) {
-    let (chains, expected) = poisoned_chains(3, Side::Right);
-    let scaled = Chain::new(rig.batch(&chains)).scaled_product::<3>().unwrap();
-    let views = [
-        ("mantissa", values(scaled.mantissa())),
-        ("to_tensor", values(scaled.to_tensor())),
-        ("log_abs", values(scaled.log_abs())),
-        ("log_sum", values(scaled.log_sum())),
-        ("log_norm", values(scaled.log_norm())),
-        ("common_scale", values(scaled.common_scale().mantissa())),
-    ];
-    let poisoned: Vec<_> = expected.iter().map(Option::is_none).collect();
-    for (view, values) in views {
-        let chains = values.chunks(values.len() / poisoned.len());
+fn reaches_every_view_of_a_scaled_result(driver: &Driver) {
+    let (chains, expected) = spoilt_chains(3, Side::Right);
+    let scaled = Chain::new(driver.batch(&chains)).scaled_product(3).unwrap();
+    let mut views = VIEWS.map(|view| scaled.view(view).values()).to_vec();
+    views.push(scaled.common_scale().view(View::Mantissa).values());
+    let spoilt: Vec<_> = expected.iter().map(Option::is_none).collect();
+    for (view, values) in views.iter().enumerate() {
+        let chains = values.chunks(values.len() / spoilt.len());
         let got: Vec<_> = chains.map(|chain| chain.iter().any(|value| value.is_nan())).collect();
-        assert_eq!(got, poisoned, "{view}: which chains hold a NaN");
+        assert_eq!(got, spoilt, "view {view}: which chains hold a NaN");
     }
 }
 
 /// Entry 0 of the table holds a NaN, and only the second chain uses it, once.
-fn check_table<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize) {
+fn check_table(driver: &Driver, size: usize, length: usize) {
     let mut random = Random::new(61);
     let mut table = random.permutations(size, 4);
     let clean: Vec<_> = random.indices(3, length).iter().map(|index| index + 1).collect();
@@ -91,26 +79,25 @@ fn check_table<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize) {
     let mut indices = clean.repeat(2);
     indices[length + length / 2] = 0;
 
-    let got = products(Chain::indexed(rig.stack(&table), rig.indices(&indices, [2, length])));
+    let got =
+        products(Chain::indexed(driver.stack(&table), driver.indices(&indices, &[2, length])));
     assert_nan_or_exact(&got, &[Some(expected), None], &size);
 }
 
-fn counts_only_where_a_table_entry_is_used<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        check_table(rig, size, affordable_length(size));
-    }
+fn counts_only_where_a_table_entry_is_used(driver: &Driver, size: usize) {
+    check_table(driver, size, affordable_length(size));
 }
 
-fn counts_only_where_a_word_is_used<B: ChainBackend>(rig: &Rig<B>) {
-    check_table(rig, 3, rig.words_length());
+fn counts_only_where_a_word_is_used(driver: &Driver, length: usize) {
+    check_table(driver, 3, length);
 }
 
-fn reaches_a_partial<B: ChainBackend>(rig: &Rig<B>) {
-    let (chains, _) = poisoned_chains(3, Side::Right);
-    let poisoned = rig.partial(&chains[2], Side::Right);
-    let zero = rig.partial(&[Matrix::filled(3, 0.0)], Side::Right);
-    let joined = [zero.then(&poisoned).unwrap(), poisoned.then(&zero).unwrap()];
-    for partial in joined.iter().chain([&poisoned]) {
-        assert!(Wide::of(partial).mantissa.has_nan(), "{partial:?}");
+fn reaches_a_partial(driver: &Driver) {
+    let (chains, _) = spoilt_chains(3, Side::Right);
+    let spoilt = driver.partial(&chains[2], Side::Right);
+    let zero = driver.partial(&[Matrix::filled(3, 0.0)], Side::Right);
+    let joined = [zero.then(&spoilt).unwrap(), spoilt.then(&zero).unwrap()];
+    for partial in joined.iter().chain([&spoilt]) {
+        assert!(ScaledMatrix::of(partial).mantissa.has_nan(), "{partial:?}");
     }
 }

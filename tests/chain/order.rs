@@ -1,19 +1,18 @@
 //! The factors' order is kept. Signed permutations multiply with no rounding, so every comparison
 //! is exact.
 
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
-    at_every_size,
-    at_every_size_on_the_left,
-    at_size_1024,
-    at_every_length_of_a_stack,
-    at_every_length_of_indices,
-    in_a_long_stack,
-    in_a_long_chain_of_tiles,
-    through_words,
-    through_words_in_a_batch,
-    no_factors_give_identity,
+    at_every_size(sized(SIZES), SIDES),
+    at_every_size(sized([1024]), [Side::Right]),
+    at_every_length_of_a_stack(sized(FAMILIES), SIDES),
+    at_every_length_of_indices(sized(FAMILIES), SIDES),
+    in_a_long_stack(SIDES),
+    through_words_in_a_batch(WORDS),
+    no_factors_give_identity(sized(FAMILIES)),
+    of_indices([(17, Need::FastDispatch)], [10_001], [Side::Right]),
+    of_indices([3], WORDS, SIDES)
 ];
 
 /// Both sides of the powers of two at which runs and blocks end, as far as `size` affords.
@@ -32,101 +31,65 @@ fn ending_dense(size: usize, length: usize) -> Vec<Matrix> {
     factors
 }
 
-fn check_stack<B: ChainBackend>(rig: &Rig<B>, factors: &[Matrix], side: Side) {
+fn check_stack(driver: &Driver, factors: &[Matrix], side: Side) {
     let expected = reference::product(factors, side);
     let case = (expected.size, factors.len(), side);
-    assert_exact(&product(rig.chain(factors, side)), &expected, &case);
+    assert_exact(&product(driver.chain(factors, side)), &expected, &case);
 }
 
-fn check_indexed<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize, side: Side) {
-    let mut random = Random::new(length as u64);
-    let (table, indices) = (random.permutations(size, 4), random.indices(4, length));
+fn of_indices(driver: &Driver, size: usize, length: usize, side: Side) {
+    let (table, indices) = Random::new(length as u64).table(size, length);
     let expected = reference::permutation_product(&table, &indices, side);
-    assert_exact(&product(rig.indexed(&table, &indices, side)), &expected, &(size, length, side));
+    let got = product(driver.indexed(&table, &indices, side));
+    assert_exact(&got, &expected, &(size, length, side));
 }
 
-fn at_every_size<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&SIZES) {
-        check_stack(rig, &ending_dense(size, 11), Side::Right);
+fn at_every_size(driver: &Driver, size: usize, side: Side) {
+    check_stack(driver, &ending_dense(size, if size < 1024 { 11 } else { 3 }), side);
+}
+
+fn at_every_length_of_a_stack(driver: &Driver, size: usize, side: Side) {
+    let lengths = lengths(size);
+    let factors = Random::new(31).permutations(size, lengths[lengths.len() - 1]);
+    for length in lengths {
+        check_stack(driver, &factors[..length], side);
     }
 }
 
-fn at_every_size_on_the_left<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&SIZES) {
-        check_stack(rig, &ending_dense(size, 11), Side::Left);
-    }
-}
-
-fn at_size_1024<B: ChainBackend>(rig: &Rig<B>) {
-    check_stack(rig, &ending_dense(1024, 3), Side::Right);
-}
-
-fn at_every_length_of_a_stack<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let lengths = lengths(size);
-        let factors = Random::new(31).permutations(size, lengths[lengths.len() - 1]);
-        for length in lengths {
-            for side in SIDES {
-                check_stack(rig, &factors[..length], side);
-            }
-        }
-    }
-}
-
-fn at_every_length_of_indices<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        for length in lengths(size) {
-            for side in SIDES {
-                check_indexed(rig, size, length, side);
-            }
-        }
+fn at_every_length_of_indices(driver: &Driver, size: usize, side: Side) {
+    for length in lengths(size) {
+        of_indices(driver, size, length, side);
     }
 }
 
 /// Longer than the 65,535 iterations after which lavapipe silently ends a loop.
-fn in_a_long_stack<B: ChainBackend>(rig: &Rig<B>) {
+fn in_a_long_stack(driver: &Driver, side: Side) {
     let mut random = Random::new(32);
     let (table, indices) = (random.permutations(4, 50), random.indices(50, 70_001));
-    let factors: Vec<_> = indices.iter().map(|&index| table[index as usize].clone()).collect();
-    let chain = Chain::new(rig.stack(&factors));
-    for side in SIDES {
-        let expected = reference::permutation_product(&table, &indices, side);
-        assert_exact(&product(chain.clone().side(side)), &expected, &side);
-    }
-}
-
-fn in_a_long_chain_of_tiles<B: ChainBackend>(rig: &Rig<B>) {
-    check_indexed(rig, 17, 10_001, Side::Right);
-}
-
-fn through_words<B: ChainBackend>(rig: &Rig<B>) {
-    for side in SIDES {
-        check_indexed(rig, 3, rig.words_length(), side);
-    }
+    let expected = reference::permutation_product(&table, &indices, side);
+    assert_exact(&product(driver.chain(&gather(&table, &indices), side)), &expected, &side);
 }
 
 /// Each chain has its own table, and so its own words.
-fn through_words_in_a_batch<B: ChainBackend>(rig: &Rig<B>) {
+fn through_words_in_a_batch(driver: &Driver, length: usize) {
     let mut random = Random::new(33);
     let tables = [random.permutations(3, 4), random.permutations(3, 4)];
-    let indices = random.indices(4, rig.words_length());
-    let chain = Chain::indexed(rig.batch(&tables), rig.indices(&indices, [indices.len()]));
+    let indices = random.indices(4, length);
+    let chain = Chain::indexed(driver.batch(&tables), driver.list(&indices));
     let expected =
         tables.map(|table| reference::permutation_product(&table, &indices, Side::Right));
     assert_all_exact(&products(chain), &expected, &"two tables");
 }
 
-fn no_factors_give_identity<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let identity = Matrix::identity(size);
-        let stack = Chain::new(rig.shaped(&[], [0, size, size]));
-        let indexed = rig.indexed(&[Matrix::filled(size, 7.0)], &[], Side::Right);
-        for (source, chain) in [("stack", stack), ("table", indexed)] {
-            assert_exact(&product(chain.clone()), &identity, &(source, size));
-            let scaled = scaled_product(chain, Side::Left);
-            assert_wide(&scaled, &Wide::plain(&identity), &(source, size));
-        }
-        let batch = products(Chain::new(rig.shaped(&[], [2, 0, size, size])));
-        assert_all_exact(&batch, &vec![identity; 2], &size);
+fn no_factors_give_identity(driver: &Driver, size: usize) {
+    let identity = Matrix::identity(size);
+    let stack = Chain::new(driver.shaped(&[], &[0, size, size]));
+    let indexed = driver.indexed(&[Matrix::filled(size, 7.0)], &[], Side::Right);
+    for (source, chain) in [("stack", stack), ("table", indexed)] {
+        assert_exact(&product(chain.clone()), &identity, &(source, size));
+        let scaled = scaled_product(chain, Side::Left);
+        assert_scaled(&scaled, &ScaledMatrix::plain(&identity), &(source, size));
     }
+    let batch = products(Chain::new(driver.shaped(&[], &[2, 0, size, size])));
+    assert_all_exact(&batch, &vec![identity; 2], &size);
 }

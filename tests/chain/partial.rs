@@ -1,15 +1,15 @@
 //! A `Partial` joins others in order, survives serde, and goes back to a device.
 
-use serde_json::{Value, json};
+use serde_json::{from_value, json};
 
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
-    then_keeps_the_order,
-    then_keeps_each_row_in_range,
+    then_keeps_the_order(SIDES),
+    then_keeps_each_row_in_range(SIDES),
     then_refuses_another_size_or_side,
     then_refuses_to_overflow,
-    a_resumed_job_agrees_to_rounding,
+    a_resumed_job_agrees_to_rounding(SIDES),
     serde_keeps_every_bit,
     serde_refuses_another_version,
     serde_refuses_inconsistent_lengths,
@@ -21,103 +21,93 @@ fn through_json(partial: &Partial) -> Partial {
     serde_json::from_str(&serde_json::to_string(partial).unwrap()).unwrap()
 }
 
-fn then_keeps_the_order<B: ChainBackend>(rig: &Rig<B>) {
+fn then_keeps_the_order(driver: &Driver, side: Side) {
     let factors = Random::new(140).permutations(17, 9);
-    for side in SIDES {
-        let [a, b, c] = [0..2, 2..3, 3..9].map(|piece| rig.partial(&factors[piece], side));
-        let nothing = rig.stream(17, side).partial().unwrap();
-        let expected = reference::product(&factors, side);
-        let joined = [
-            a.then(&b).unwrap().then(&c),
-            a.then(&b.then(&c).unwrap()),
-            nothing.then(&a).unwrap().then(&b).unwrap().then(&c).unwrap().then(&nothing),
-        ];
-        for (bracketing, got) in joined.into_iter().map(Result::unwrap).enumerate() {
-            assert_eq!((got.size(), got.side()), (17, side));
-            assert_partial(&got, &expected, 9, &(side, bracketing));
-        }
+    let [a, b, c] = [0..2, 2..3, 3..9].map(|piece| driver.partial(&factors[piece], side));
+    let nothing = driver.stream(17, side).partial().unwrap();
+    let expected = reference::product(&factors, side);
+    let joined = [
+        a.then(&b).unwrap().then(&c),
+        a.then(&b.then(&c).unwrap()),
+        nothing.then(&a).unwrap().then(&b).unwrap().then(&c).unwrap().then(&nothing),
+    ];
+    for (bracketing, got) in joined.into_iter().map(Result::unwrap).enumerate() {
+        assert_eq!((got.size(), got.side()), (17, side));
+        assert_partial(&got, &expected, 9, &(side, bracketing));
     }
 }
 
 /// Row 0 meets a zero row and a tiny one, and has a zero where the huge one is.
-fn then_keeps_each_row_in_range<B: ChainBackend>(rig: &Rig<B>) {
+fn then_keeps_each_row_in_range(driver: &Driver, side: Side) {
     let first = Matrix::new([[1.0, 1.0, 0.0], [0.0, 0.0, 3.0], [5.0, 0.0, 0.0]]);
     let later = vec![Matrix::diagonal(&[0.0, two_to(-100), two_to(100)]); 30];
     let rows = Matrix::new([[0.0, 1.0, 0.0], [0.0, 0.0, 3.0], [0.0; 3]]);
-    for side in SIDES {
-        let got = rig.partial(&[first.on(side)], side).then(&rig.partial(&later, side)).unwrap();
-        assert_wide(&Wide::of(&got), &Wide::new(&rows, &[-3000, 3000, 0]), &side);
-    }
+    let got = driver.partial(&[first.on(side)], side).then(&driver.partial(&later, side)).unwrap();
+    assert_scaled(&ScaledMatrix::of(&got), &ScaledMatrix::new(&rows, &[-3000, 3000, 0]), &side);
 }
 
-fn then_refuses_another_size_or_side<B: ChainBackend>(rig: &Rig<B>) {
-    let first = rig.partial(&abc(), Side::Right);
-    let larger = first.then(&rig.partial(&[Matrix::identity(3)], Side::Right));
-    assert_refused!(larger, ChainError::SizeMismatch { .. }, ["`later`", "3×3", "expected 2×2"]);
-    let left = first.then(&rig.partial(&abc(), Side::Left));
-    assert_refused!(left, ChainError::SideMismatch { .. }, ["`later`", "Left", "expected Right"]);
+fn then_refuses_another_size_or_side(driver: &Driver) {
+    let first = driver.partial(&abc(), Side::Right);
+    let larger = first.then(&driver.partial(&[Matrix::identity(3)], Side::Right));
+    assert_refused(larger, is!(SizeMismatch), &["`later`", "3×3", "expected 2×2"]);
+    let left = first.then(&driver.partial(&abc(), Side::Left));
+    assert_refused(left, is!(SideMismatch), &["`later`", "Left", "expected Right"]);
 }
 
-fn then_refuses_to_overflow<B: ChainBackend>(rig: &Rig<B>) {
+fn then_refuses_to_overflow(driver: &Driver) {
     // The last squarings that fit: 2^63 factors, and an exponent of ±100·2^56.
     for (shift, squarings, what) in
         [(0, 63, "factors"), (100, 56, "exponent"), (-100, 56, "exponent")]
     {
         let factor = Matrix::diagonal(&[two_to(shift); 2]);
         let square = |power: Partial, _| power.then(&power).unwrap();
-        let last = (0..squarings).fold(rig.partial(&[factor], Side::Right), square);
+        let last = (0..squarings).fold(driver.partial(&[factor], Side::Right), square);
         assert_eq!(last.factors(), 1 << squarings);
         assert_eq!(last.exponents(), [(shift << squarings) + 1; 2]);
-        assert_refused!(last.then(&last), ChainError::Overflow { .. }, [what, "64 bits"]);
+        assert_refused(last.then(&last), is!(Overflow), &[what, "64 bits"]);
     }
 }
 
-fn a_resumed_job_agrees_to_rounding<B: ChainBackend>(rig: &Rig<B>) {
+fn a_resumed_job_agrees_to_rounding(driver: &Driver, side: Side) {
     let factors = Random::new(141).positive(17, 101, DType::F32);
-    for side in SIDES {
-        let saved = through_json(&rig.partial(&factors[..37], side));
-        let resumed = saved.then(&rig.partial(&factors[37..], side)).unwrap();
-        assert_eq!(resumed.factors(), 101);
-        let (got, expected) = (Wide::of(&resumed).value(), reference::product(&factors, side));
-        assert_entries(&got.on(side), &expected, bound::linear(101, 17, DType::F32), &side);
-    }
+    let saved = through_json(&driver.partial(&factors[..37], side));
+    let resumed = saved.then(&driver.partial(&factors[37..], side)).unwrap();
+    assert_eq!(resumed.factors(), 101);
+    let (got, expected) = (ScaledMatrix::of(&resumed).value(), reference::product(&factors, side));
+    assert_entries(&got.on(side), &expected, bound::linear(101, 17, DType::F32), &side);
 }
 
-fn serde_keeps_every_bit<B: ChainBackend>(rig: &Rig<B>) {
+fn serde_keeps_every_bit(driver: &Driver) {
     let factors = Random::new(142).orthogonal(17, 3, DType::F32);
     for side in SIDES {
         // Joining on the host fills all 53 bits of each entry.
         let square = |power: Partial, _| power.then(&power).unwrap();
-        let dense = (0..55).fold(rig.partial(&factors, side), square);
+        let dense = (0..55).fold(driver.partial(&factors, side), square);
         assert_same_partial(&through_json(&dense), &dense, &side);
         assert_eq!(through_json(&dense), dense.clone());
     }
     for special in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
-        let partial = rig.partial(&[Matrix::diagonal(&[special, 1.0])], Side::Right);
+        let partial = driver.partial(&[Matrix::diagonal(&[special, 1.0])], Side::Right);
         assert!(partial.mantissa().iter().any(|entry| !entry.is_finite()), "{partial:?}");
         assert_same_partial(&through_json(&partial), &partial, &special);
     }
 }
 
-fn read(json: Value) -> serde_json::Result<Partial> {
-    serde_json::from_value(json)
-}
-
-fn serde_refuses_another_version<B: ChainBackend>(rig: &Rig<B>) {
-    let mut json = serde_json::to_value(rig.partial(&abc(), Side::Right)).unwrap();
+fn serde_refuses_another_version(driver: &Driver) {
+    let mut json = serde_json::to_value(driver.partial(&abc(), Side::Right)).unwrap();
     assert_eq!(json["version"], 1);
     for version in [0, 2] {
         json["version"] = json!(version);
-        let message = read(json.clone()).unwrap_err().to_string();
+        let message = from_value::<Partial>(json.clone()).unwrap_err().to_string();
         assert!(message.contains("version") && message.contains(&version.to_string()), "{message}");
     }
     json.as_object_mut().unwrap().remove("version");
-    assert!(read(json).is_err(), "a partial with no version was accepted");
+    assert!(from_value::<Partial>(json).is_err(), "a partial with no version was accepted");
 }
 
-fn serde_refuses_inconsistent_lengths<B: ChainBackend>(rig: &Rig<B>) {
+fn serde_refuses_inconsistent_lengths(driver: &Driver) {
     let [small, large] = [2, 3].map(|size| {
-        serde_json::to_value(rig.partial(&[Matrix::filled(size, 1.0)], Side::Right)).unwrap()
+        serde_json::to_value(driver.partial(&[Matrix::filled(size, 1.0)], Side::Right)).unwrap()
     });
     // The fields that differ are those that depend on the size.
     let fields = small.as_object().unwrap().keys();
@@ -127,29 +117,30 @@ fn serde_refuses_inconsistent_lengths<B: ChainBackend>(rig: &Rig<B>) {
         for (base, other) in [(&small, &large), (&large, &small)] {
             let mut json = base.clone();
             json[field] = other[field].clone();
-            assert!(read(json).is_err(), "`{field}` of another size was accepted");
+            assert!(from_value::<Partial>(json).is_err(), "`{field}` of another size was accepted");
         }
     }
 }
 
-fn to_scaled_holds_the_same_value<B: ChainBackend>(rig: &Rig<B>) {
+fn to_scaled_holds_the_same_value(driver: &Driver) {
     let dense = Random::new(143).integers(3);
     let mut factors = vec![Matrix::diagonal(&[two_to(100), 0.0, two_to(-100)]); 30];
     factors.push(dense);
     for side in SIDES {
-        let partial = rig.partial(&mirrored(&factors, side), side);
-        let scaled = partial.to_scaled::<B>(&rig.device);
-        assert_eq!(scaled.mantissa().dtype(), DType::F32);
-        assert_eq!(scaled.log_norm().dims(), if side == Side::Right { [3, 1] } else { [1, 3] });
-        assert_wide(&Wide::read(&scaled, side)[0], &Wide::of(&partial), &side);
+        let partial = driver.partial(&mirrored(&factors, side), side);
+        let scaled = driver.to_scaled(&partial);
+        assert_eq!(scaled.view(View::Mantissa).dtype, DType::F32);
+        let shape = if side == Side::Right { [3, 1] } else { [1, 3] };
+        assert_eq!(scaled.view(View::LogNorm).shape, shape);
+        assert_scaled(&ScaledMatrix::read(&scaled, side)[0], &ScaledMatrix::of(&partial), &side);
     }
 }
 
 /// (1 - 2^-20)(1 + 2^-20) is below 1 in f64, and 1 in f32.
-fn to_scaled_stays_normal_when_it_rounds_up<B: ChainBackend>(rig: &Rig<B>) {
+fn to_scaled_stays_normal_when_it_rounds_up(driver: &Driver) {
     let [below, above] = [1.0 - two_to(-20), 1.0 + two_to(-20)]
-        .map(|value| rig.partial(&[Matrix::diagonal(&[value; 2])], Side::Right));
-    let scaled = below.then(&above).unwrap().to_scaled::<B>(&rig.device);
-    let got = Wide::read(&scaled, Side::Right)[0].value();
+        .map(|value| driver.partial(&[Matrix::diagonal(&[value; 2])], Side::Right));
+    let scaled = driver.to_scaled(&below.then(&above).unwrap());
+    let got = ScaledMatrix::read(&scaled, Side::Right)[0].value();
     assert_entries(&got, &Matrix::identity(2), bound::linear(2, 2, DType::F32), &"1 - 2^-40");
 }

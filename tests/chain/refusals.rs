@@ -2,7 +2,7 @@
 //!
 //! Indices out of range are in [`indices`](crate::indices).
 
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
     factors_with_too_few_axes,
@@ -18,108 +18,95 @@ tests![
     a_result_whose_size_overflows,
 ];
 
-/// Asserts that both results of a chain, at rank `D`, are refused alike.
+/// Asserts that both results of a chain, at a rank, are refused alike.
 #[track_caller]
-fn check<B: ChainBackend, const D: usize>(
-    rig: &Rig<B>,
-    chain: Chain<B>,
-    fits: fn(&ChainError) -> bool,
-    phrases: &[&str],
-) {
-    assert_error(chain.clone().product::<D>().err(), fits, phrases);
-    assert_error(chain.clone().side(Side::Left).unchecked().product::<D>().err(), fits, phrases);
-    assert_error(chain.scaled_product::<D>().err(), fits, phrases);
-    rig.assert_still_works();
+fn check(driver: &Driver, rank: usize, chain: Chain, fits: Fits, phrases: &[&str]) {
+    assert_refused(chain.clone().product(rank), fits, phrases);
+    assert_refused(chain.clone().side(Side::Left).unchecked().product(rank), fits, phrases);
+    assert_refused(chain.scaled_product(rank), fits, phrases);
+    driver.assert_still_works();
 }
 
-fn factors_with_too_few_axes<B: ChainBackend>(rig: &Rig<B>) {
-    let fits = |error: &_| matches!(error, ChainError::Rank { .. });
-    let matrix = Chain::new(rig.shaped(&abc()[..1], [2, 2]));
-    check::<B, 2>(rig, matrix, fits, &["`factors`", "rank 2", "at least 3"]);
-    let vector = Chain::new(rig.shaped(&abc()[..1], [4]));
-    check::<B, 2>(rig, vector, fits, &["`factors`", "rank 1", "at least 3"]);
+fn factors_with_too_few_axes(driver: &Driver) {
+    let matrix = Chain::new(driver.shaped(&abc()[..1], &[2, 2]));
+    check(driver, 2, matrix, is!(Rank), &["`factors`", "rank 2", "at least 3"]);
+    let vector = Chain::new(driver.shaped(&abc()[..1], &[4]));
+    check(driver, 2, vector, is!(Rank), &["`factors`", "rank 1", "at least 3"]);
 }
 
-fn a_table_with_too_few_axes<B: ChainBackend>(rig: &Rig<B>) {
-    let chain = Chain::indexed(rig.shaped(&abc()[..1], [2, 2]), rig.indices(&[0], [1]));
-    let fits = |error: &_| matches!(error, ChainError::Rank { .. });
-    check::<B, 2>(rig, chain, fits, &["`table`", "rank 2", "at least 3"]);
+fn a_table_with_too_few_axes(driver: &Driver) {
+    let chain = Chain::indexed(driver.shaped(&abc()[..1], &[2, 2]), driver.list(&[0]));
+    check(driver, 2, chain, is!(Rank), &["`table`", "rank 2", "at least 3"]);
 }
 
-fn a_result_of_the_wrong_rank<B: ChainBackend>(rig: &Rig<B>) {
-    let fits = |error: &_| matches!(error, ChainError::ResultRank { .. });
-    let single = rig.chain(&abc(), Side::Right);
-    check::<B, 3>(rig, single, fits, &["with rank 3", "expected rank 2", "[2, 2]"]);
-    let batch = Chain::indexed(rig.stack(&abc()), rig.indices(&[0; 10], [5, 2]));
-    check::<B, 2>(rig, batch, fits, &["with rank 2", "expected rank 3", "[5, 2, 2]"]);
+fn a_result_of_the_wrong_rank(driver: &Driver) {
+    let single = driver.chain(&abc(), Side::Right);
+    check(driver, 3, single, is!(ResultRank), &["with rank 3", "expected rank 2", "[2, 2]"]);
+    let batch = Chain::indexed(driver.stack(&abc()), driver.indices(&[0; 10], &[5, 2]));
+    check(driver, 2, batch, is!(ResultRank), &["with rank 2", "expected rank 3", "[5, 2, 2]"]);
 }
 
-fn matrices_that_are_not_square<B: ChainBackend>(rig: &Rig<B>) {
-    let fits = |error: &_| matches!(error, ChainError::NotSquare { .. });
-    let wide = rig.floats(vec![1.0; 24], [4, 2, 3], DType::F32);
-    check::<B, 2>(rig, Chain::new(wide), fits, &["`factors`", "2×3", "square"]);
-    let tall = rig.floats(vec![1.0; 24], [4, 3, 2], DType::F32);
-    let chain = Chain::indexed(tall, rig.indices(&[0], [1]));
-    check::<B, 2>(rig, chain, fits, &["`table`", "3×2", "square"]);
+fn matrices_that_are_not_square(driver: &Driver) {
+    let wide = driver.floats(vec![1.0; 24], &[4, 2, 3]);
+    check(driver, 2, Chain::new(wide), is!(NotSquare), &["`factors`", "2×3", "square"]);
+    let tall = driver.floats(vec![1.0; 24], &[4, 3, 2]);
+    let chain = Chain::indexed(tall, driver.list(&[0]));
+    check(driver, 2, chain, is!(NotSquare), &["`table`", "3×2", "square"]);
 }
 
-fn matrices_with_no_rows<B: ChainBackend>(rig: &Rig<B>) {
-    let chain = Chain::new(rig.shaped(&[], [4, 0, 0]));
-    let fits = |error: &_| matches!(error, ChainError::NotSquare { .. });
-    check::<B, 2>(rig, chain, fits, &["`factors`", "0×0", "1 or more"]);
+fn matrices_with_no_rows(driver: &Driver) {
+    let chain = Chain::new(driver.shaped(&[], &[4, 0, 0]));
+    check(driver, 2, chain, is!(NotSquare), &["`factors`", "0×0", "1 or more"]);
 }
 
-fn batch_axes_that_do_not_broadcast<B: ChainBackend>(rig: &Rig<B>) {
-    let chain = Chain::indexed(rig.shaped(&abc(), [3, 1, 2, 2]), rig.indices(&[0; 10], [2, 5]));
-    let fits = |error: &_| matches!(error, ChainError::Broadcast { .. });
-    check::<B, 3>(rig, chain, fits, &["`table` [3]", "`indices` [2]"]);
+fn batch_axes_that_do_not_broadcast(driver: &Driver) {
+    let chain =
+        Chain::indexed(driver.shaped(&abc(), &[3, 1, 2, 2]), driver.indices(&[0; 10], &[2, 5]));
+    check(driver, 3, chain, is!(Broadcast), &["`table` [3]", "`indices` [2]"]);
 }
 
-fn an_empty_table<B: ChainBackend>(rig: &Rig<B>) {
+fn an_empty_table(driver: &Driver) {
     for indices in [&[0, 0][..], &[]] {
-        let chain =
-            Chain::indexed(rig.shaped(&[], [0, 2, 2]), rig.indices(indices, [indices.len()]));
-        let fits = |error: &_| matches!(error, ChainError::EmptyTable);
-        check::<B, 2>(rig, chain, fits, &["`table`", "empty"]);
+        let table = driver.shaped(&[], &[0, 2, 2]);
+        let chain = Chain::indexed(table, driver.list(indices));
+        check(driver, 2, chain, is!(EmptyTable), &["`table`", "empty"]);
     }
 }
 
-fn tensors_on_two_devices<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    let other = rig.elsewhere()?;
-    let chain = Chain::indexed(rig.stack(&abc()), other.indices(&[0, 1], [2]));
-    let fits = |error: &_| matches!(error, ChainError::DeviceMismatch { .. });
-    let (found, expected) = (format!("{:?}", other.device), format!("{:?}", rig.device));
-    check::<B, 2>(rig, chain, fits, &["`indices`", &found, &expected]);
-    Ok(())
+fn tensors_on_two_devices(driver: &Driver) {
+    let other = driver.elsewhere();
+    let chain = Chain::indexed(driver.stack(&abc()), other.list(&[0, 1]));
+    let (found, expected) = (other.name(), driver.name());
+    check(driver, 2, chain, is!(DeviceMismatch), &["`indices`", &found, &expected]);
 }
 
-fn a_type_that_the_device_lacks<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    let dtype = rig.missing_type()?;
-    let matrices = rig.stack_as(&abc(), dtype);
-    let fits = |error: &_| matches!(error, ChainError::UnsupportedType { .. });
-    check::<B, 2>(rig, Chain::new(matrices.clone()), fits, &["`factors`", dtype.name()]);
-    let chain = Chain::indexed(matrices, rig.indices(&[0], [1]));
-    check::<B, 2>(rig, chain, fits, &["`table`", dtype.name()]);
-    Ok(())
+fn a_type_that_the_device_lacks(driver: &Driver) {
+    let dtype = driver.missing_type();
+    let matrices = driver.stack_as(&abc(), dtype);
+    check(
+        driver,
+        2,
+        Chain::new(matrices.clone()),
+        is!(UnsupportedType),
+        &["`factors`", dtype.name()],
+    );
+    let chain = Chain::indexed(matrices, driver.list(&[0]));
+    check(driver, 2, chain, is!(UnsupportedType), &["`table`", dtype.name()]);
 }
 
 /// 2^44 chains that share their factors: 256 TiB of products.
-fn a_result_too_large_for_the_device<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    rig.needs_views()?;
-    let shape = Shape::new([1 << 22, 1 << 22, 3, 2, 2]);
-    let factors: Tensor<B, 5> = rig.shaped(&abc(), [1, 1, 3, 2, 2]).expand(shape);
-    let fits = |error: &_| matches!(error, ChainError::TooLarge { .. });
-    check::<B, 4>(rig, Chain::new(factors), fits, &["too large", "bytes"]);
-    Ok(())
+fn a_result_too_large_for_the_device(driver: &Driver) {
+    driver.needs(Need::Views);
+    let shape = Op::Expand(&[1 << 22, 1 << 22, 3, 2, 2]);
+    let factors = driver.op(driver.shaped(&abc(), &[1, 1, 3, 2, 2]), shape);
+    check(driver, 4, Chain::new(factors), is!(TooLarge), &["too large", "bytes"]);
 }
 
 /// 2^31 tables against 2^31 lists of indices: 2^64 entries, which wraps to none.
-fn a_result_whose_size_overflows<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    rig.needs_views()?;
-    let shape = Shape::new([1 << 31, 1, 3, 2, 2]);
-    let tables: Tensor<B, 5> = rig.shaped(&abc(), [1, 1, 3, 2, 2]).expand(shape);
-    let indices: Tensor<B, 2, Int> = rig.indices(&[0], [1, 1]).expand(Shape::new([1 << 31, 1]));
-    let fits = |error: &_| matches!(error, ChainError::TooLarge { .. });
-    check::<B, 4>(rig, Chain::indexed(tables, indices), fits, &["too large", "bytes"]);
-    Ok(())
+fn a_result_whose_size_overflows(driver: &Driver) {
+    driver.needs(Need::Views);
+    let shape = Op::Expand(&[1 << 31, 1, 3, 2, 2]);
+    let tables = driver.op(driver.shaped(&abc(), &[1, 1, 3, 2, 2]), shape);
+    let indices = driver.op(driver.indices(&[0], &[1, 1]), Op::Expand(&[1 << 31, 1]));
+    check(driver, 4, Chain::indexed(tables, indices), is!(TooLarge), &["too large", "bytes"]);
 }

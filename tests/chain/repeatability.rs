@@ -1,38 +1,37 @@
 //! The same input gives the same bits. The factors are dense, so any other bracketing would show.
 
-use crate::support::*;
+use crate::prelude::*;
 
 tests![
-    of_a_stack,
-    of_indices,
-    of_words,
-    of_pushed_factors_whatever_the_pushes,
-    of_blocks_of_factors_whatever_the_pushes,
-    of_pushed_indices_whatever_the_pushes,
-    of_streamed_words_whatever_the_pushes,
-    of_a_long_stream_whatever_the_pushes,
+    of_a_stack(sized(FAMILIES)),
+    of_indices(sized(FAMILIES)),
+    of_a_long_table([3], WORDS),
+    of_pushed([Source::Stack, Source::Table], [3], [20_001]),
+    of_pushed([Source::Stack, Source::Table], [17], [301]),
+    of_pushed([Source::Stack, Source::Table], [129], [7]),
+    of_pushed([Source::Table], [3], WORDS),
+    of_pushed([Source::Table], [3], [(40_000_001, Need::Gpu)]),
+    of_pushed([Source::Table], [100], [(9_000_001, Need::Gpu)]),
+    of_blocks_of_factors_whatever_the_pushes(SEVERAL_BLOCKS),
 ];
 
 /// Computes a chain three times, with other work between to leave NaN in freed scratch memory.
-fn check_chain<B: ChainBackend>(rig: &Rig<B>, size: usize, chain: Chain<B>) {
+fn check_chain(driver: &Driver, size: usize, chain: Chain) {
     let first = scaled_product(chain.clone(), Side::Right);
     assert!(!first.mantissa.has_nan(), "size {size}");
     for _ in 0..2 {
-        let nan = Matrix::filled(size, f64::NAN);
-        assert!(
-            product(Chain::new(rig.repeated(nan, affordable_length(size), DType::F32))).has_nan()
-        );
+        let nan =
+            driver.repeated(Matrix::filled(size, f64::NAN), affordable_length(size), DType::F32);
+        assert!(product(Chain::new(nan)).has_nan());
         let again = scaled_product(chain.clone(), Side::Right);
         assert_same_bits(&again.mantissa.entries, &first.mantissa.entries, &size);
         assert_eq!(again.exponents, first.exponents, "size {size}");
     }
 }
 
-fn of_a_stack<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let factors = Random::new(150).positive(size, affordable_length(size), DType::F32);
-        check_chain(rig, size, rig.chain(&factors, Side::Right));
-    }
+fn of_a_stack(driver: &Driver, size: usize) {
+    let factors = Random::new(150).positive(size, affordable_length(size), DType::F32);
+    check_chain(driver, size, driver.chain(&factors, Side::Right));
 }
 
 /// A table of four, and indices into it. A product of orthogonal factors forgets no rounding; the
@@ -43,96 +42,53 @@ fn dense_table(size: usize, length: usize) -> (Vec<Matrix>, Vec<u32>) {
     (draw(&mut random, size, 4, DType::F32), random.indices(4, length))
 }
 
-fn of_indices<B: ChainBackend>(rig: &Rig<B>) {
-    for size in rig.host.sizes(&FAMILIES) {
-        let (table, indices) = dense_table(size, affordable_length(size));
-        check_chain(rig, size, rig.indexed(&table, &indices, Side::Right));
-    }
+fn of_indices(driver: &Driver, size: usize) {
+    of_a_long_table(driver, size, affordable_length(size));
 }
 
-fn of_words<B: ChainBackend>(rig: &Rig<B>) {
-    let (table, indices) = dense_table(3, rig.words_length());
-    check_chain(rig, 3, rig.indexed(&table, &indices, Side::Right));
-}
-
-/// Pairs of a push size and whether to ask for the product after each push. The first is one push.
-fn schedules(length: usize) -> [(usize, bool); 4] {
-    [(length, false), (length / 50 + 1, false), (length - 1, false), (length / 3 + 1, true)]
-}
-
-#[track_caller]
-fn assert_all_same(partials: &[Partial], length: usize) {
-    assert_eq!(partials[0].factors(), length as u64);
-    assert!(!Wide::of(&partials[0]).mantissa.has_nan());
-    for (partial, schedule) in partials.iter().zip(schedules(length)).skip(1) {
-        assert_same_partial(partial, &partials[0], &(partial.size(), schedule));
-    }
-}
-
-fn of_pushed_factors_whatever_the_pushes<B: ChainBackend>(rig: &Rig<B>) {
-    for (size, length) in [(3, 20_001), (17, 301), (129, 7)] {
-        let (table, indices) = dense_table(size, length);
-        let factors: Vec<_> = indices.iter().map(|&index| table[index as usize].clone()).collect();
-        let partials = schedules(length).map(|(push, peek)| {
-            let mut stream = rig.stream(size, Side::Right);
-            for piece in factors.chunks(push) {
-                stream.push(rig.stack(piece)).unwrap();
-                if peek {
-                    stream.partial().unwrap();
-                }
-            }
-            stream.partial().unwrap()
-        });
-        assert_all_same(&partials, length);
-    }
-}
-
-fn of_blocks_of_factors_whatever_the_pushes<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    rig.needs_speed()?;
-    let (table, indices) = dense_table(3, 50_001);
-    let factors: Vec<_> = indices.iter().map(|&index| table[index as usize].clone()).collect();
-    let [whole, split] = [50_001, 30_000].map(|push| {
-        let pieces: Vec<_> = factors.chunks(push).map(|piece| rig.stack(piece)).collect();
-        let mut stream = rig.stream(3, Side::Right);
-        for piece in pieces.iter().cycle().take(rig.several_blocks() / 50_000 * pieces.len()) {
-            stream.push(piece.clone()).unwrap();
-        }
-        stream.partial().unwrap()
-    });
-    assert!(!Wide::of(&whole).mantissa.has_nan());
-    assert_same_partial(&split, &whole, &"two pushes for one");
-    Ok(())
-}
-
-fn check_pushed_indices<B: ChainBackend>(rig: &Rig<B>, size: usize, length: usize) {
+fn of_a_long_table(driver: &Driver, size: usize, length: usize) {
     let (table, indices) = dense_table(size, length);
-    let partials = schedules(length).map(|(push, peek)| {
-        let mut stream = rig.indexed_stream(&table, Side::Right);
+    check_chain(driver, size, driver.indexed(&table, &indices, Side::Right));
+}
+
+/// Pushes one chain whole and in pieces of three sizes, and once asks for the product as it goes.
+fn of_pushed(driver: &Driver, source: Source, size: usize, length: usize) {
+    let (table, indices) = dense_table(size, length);
+    let streamed = |push: usize, peek: bool| {
+        let mut stream = match source {
+            Source::Stack => driver.stream(size, Side::Right),
+            _ => driver.indexed_stream(&table, Side::Right),
+        };
         for piece in indices.chunks(push) {
-            stream.push_indices(piece).unwrap();
+            match source {
+                Source::Stack => stream.push(driver.stack(&gather(&table, piece))).unwrap(),
+                _ => stream.push_indices(piece).unwrap(),
+            }
             if peek {
                 stream.partial().unwrap();
             }
         }
         stream.partial().unwrap()
-    });
-    assert_all_same(&partials, length);
-}
-
-fn of_pushed_indices_whatever_the_pushes<B: ChainBackend>(rig: &Rig<B>) {
-    for (size, length) in [(3, 20_001), (17, 301), (129, 7)] {
-        check_pushed_indices(rig, size, length);
+    };
+    let whole = streamed(length, false);
+    assert_eq!(whole.factors(), length as u64);
+    assert!(!ScaledMatrix::of(&whole).mantissa.has_nan());
+    for (push, peek) in [(length / 50 + 1, false), (length - 1, false), (length / 3 + 1, true)] {
+        assert_same_partial(&streamed(push, peek), &whole, &(push, peek));
     }
 }
 
-fn of_streamed_words_whatever_the_pushes<B: ChainBackend>(rig: &Rig<B>) {
-    check_pushed_indices(rig, 3, rig.words_length());
-}
-
-/// Long enough for several of the stream's blocks.
-fn of_a_long_stream_whatever_the_pushes<B: ChainBackend>(rig: &Rig<B>) -> Outcome {
-    rig.needs_gpu()?;
-    check_pushed_indices(rig, 3, 40_000_001);
-    check_pushed_indices(rig, 100, 9_000_001);
-    Ok(())
+fn of_blocks_of_factors_whatever_the_pushes(driver: &Driver, length: usize) {
+    let (table, indices) = dense_table(3, 50_001);
+    let factors = gather(&table, &indices);
+    let [whole, split] = [50_001, 30_000].map(|push| {
+        let pieces: Vec<_> = factors.chunks(push).map(|piece| driver.stack(piece)).collect();
+        let mut stream = driver.stream(3, Side::Right);
+        for piece in pieces.iter().cycle().take(length / 50_000 * pieces.len()) {
+            stream.push(piece.clone()).unwrap();
+        }
+        stream.partial().unwrap()
+    });
+    assert!(!ScaledMatrix::of(&whole).mantissa.has_nan());
+    assert_same_partial(&split, &whole, &"two pushes for one");
 }

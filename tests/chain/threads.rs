@@ -3,9 +3,14 @@
 use std::sync::Barrier;
 use std::thread;
 
-use crate::driver::*;
+use crate::prelude::*;
 
-tests![get_their_own_results_and_gradients, read_one_table, feed_their_own_streams];
+tests![
+    get_their_own_results_and_gradients,
+    read_one_table,
+    feed_their_own_streams,
+    multiply_their_own_tiles,
+];
 
 const THREADS: usize = 8;
 const ROUNDS: usize = 3;
@@ -23,36 +28,42 @@ fn side_by_side(work: impl Fn(usize) + Sync) {
     });
 }
 
-fn get_their_own_results_and_gradients<B: ChainBackend>(rig: &Rig<B>) {
-    check_cases(&Driver::new(rig));
-}
-
 /// A case's values come from its sizes, so no two calls have the same answer.
-fn check_cases(driver: &Driver) {
+fn get_their_own_results_and_gradients(driver: &Driver) {
+    // Only the trial's own thread can report that autodiff is missing.
+    driver.tape(Checkpointing::None);
     side_by_side(|call| driver.check(&Spec { length: 2 + call / 3, ..cover()[call % 3] }.draw()));
 }
 
-fn read_one_table<B: ChainBackend>(rig: &Rig<B>) {
+fn multiply_their_own_tiles(driver: &Driver) {
+    side_by_side(|call| {
+        let factors = Random::new(113 + call as u64).permutations(17, 33);
+        let expected = reference::product(&factors, Side::Right);
+        assert_exact(&product(driver.chain(&factors, Side::Right)), &expected, &call);
+    });
+}
+
+fn read_one_table(driver: &Driver) {
     let table = Random::new(170).permutations(3, 4);
-    let shared = rig.stack(&table);
-    B::sync(&rig.device).unwrap();
+    let shared = driver.stack(&table);
+    driver.sync();
     side_by_side(|call| {
         let indices = Random::new(call as u64).indices(4, 300 + call);
-        let got = product(Chain::indexed(shared.clone(), rig.indices(&indices, [indices.len()])));
+        let got = product(Chain::indexed(shared.clone(), driver.list(&indices)));
         assert_exact(&got, &reference::permutation_product(&table, &indices, Side::Right), &call);
     });
 }
 
-fn feed_their_own_streams<B: ChainBackend>(rig: &Rig<B>) {
+fn feed_their_own_streams(driver: &Driver) {
     let table = Random::new(171).permutations(3, 4);
     side_by_side(|call| {
         let indices = Random::new(call as u64).indices(4, 20_000 + call);
-        let mut stream = ChainStream::indexed(rig.stack(&table)).unwrap();
+        let mut stream = driver.table_stream(driver.stack(&table)).unwrap();
         for piece in indices.chunks(7_000) {
             stream.push_indices(piece).unwrap();
             stream.partial().unwrap();
         }
-        let got = Wide::of(&stream.partial().unwrap()).value();
+        let got = ScaledMatrix::of(&stream.partial().unwrap()).value();
         assert_exact(&got, &reference::permutation_product(&table, &indices, Side::Right), &call);
     });
 }

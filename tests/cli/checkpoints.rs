@@ -5,7 +5,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-const PIPED: &str = "--table t.npy --indices - --checkpoint c";
 /// Three factors of the job in `a_checkpoint_of_version_1_resumes`.
 const VERSION_1: &str = include_str!("fixtures/checkpoint-1.json");
 
@@ -24,8 +23,7 @@ fn a_checkpoint_of_version_1_resumes() {
 
 #[test]
 fn a_pipe_that_ends_within_an_index_can_be_replayed() {
-    let (folder, chain) = (Folder::new(), Chain::exact(33, 4, 20));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(33, 4, 20).in_folder();
     let mut cut = chain.part(0..11);
     cut.indices[10] = (cut.indices[10] + 1) % 7;
     cut.assert_is(&folder.piped(PIPED, cut.text().trim_end()).partial(), Right);
@@ -62,8 +60,7 @@ fn a_job_goes_on_from_the_middle_of_a_file_or_of_its_copy() {
 
 #[test]
 fn a_finished_checkpoint_gives_the_result_on_any_backend_and_in_any_form() {
-    let (folder, chain) = (Folder::new(), Chain::exact(31, 4, 40));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(31, 4, 40).in_folder();
     folder.product(&format!("{INDEXED} --checkpoint c --out r.npy")).assert_says(0, "factors");
     for backend in backends() {
         let run = folder.product(&format!("{INDEXED} --checkpoint c --backend {backend}"));
@@ -74,8 +71,7 @@ fn a_finished_checkpoint_gives_the_result_on_any_backend_and_in_any_form() {
 
 #[test]
 fn other_options_or_inputs_are_refused_by_name() {
-    let (folder, chain) = (Folder::new(), Chain::exact(32, 4, 40));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(32, 4, 40).in_folder();
     chain.save_factors(&folder);
     folder.product(&format!("{INDEXED} --checkpoint c")).partial();
     let saved = folder.read("c");

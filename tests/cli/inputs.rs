@@ -7,22 +7,23 @@ use crate::support::*;
 const TYPES: [&str; 11] = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"];
 
 #[test]
-fn both_sources_sides_and_types_are_right_on_every_backend() {
-    let folder = Folder::new();
+fn both_sources_and_sides_are_right_on_every_backend() {
+    let (folder, chain) = Chain::exact(1, 4, 300).in_folder();
+    chain.save_factors(&folder);
     for backend in backends() {
-        let exact = Chain::exact(1, 4, 300);
-        exact.save(&folder);
-        exact.save_factors(&folder);
         let run = |flags| folder.product(&format!("{flags} --backend {backend}")).partial();
-        exact.assert_is(&run(INDEXED), Right);
-        exact.assert_is(&run("--factors f.npy --side left --precision fast"), Left);
+        chain.assert_is(&run(INDEXED), Right);
+        chain.assert_is(&run("--factors f.npy --side left --precision fast"), Left);
+    }
+}
 
-        // Metal has no f64.
-        if backend != "wgpu" || !cfg!(target_os = "macos") {
-            let dense = Chain::dense(2, 3, 30);
-            dense.save(&folder);
-            dense.assert_is(&run("--table t.npy --indices i.npy --side left"), Left);
-        }
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "Metal has no f64")]
+fn f64_is_right_on_every_backend() {
+    let (folder, chain) = Chain::dense(2, 3, 30).in_folder();
+    for backend in backends() {
+        let run = folder.product(&format!("{INDEXED} --side left --backend {backend}"));
+        chain.assert_is(&run.partial(), Left);
     }
 }
 
@@ -94,8 +95,7 @@ fn text_comes_from_a_file_or_a_pipe_and_may_count_from_one() {
 
 #[test]
 fn no_factors_give_the_identity() {
-    let (folder, chain) = (Folder::new(), Chain::exact(5, 3, 0));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(5, 3, 0).in_folder();
     chain.save_factors(&folder);
     for flags in [INDEXED, "--factors f.npy", "--table t.npy --indices -"] {
         chain.assert_is(&folder.product(flags).partial(), Right);
@@ -104,8 +104,7 @@ fn no_factors_give_the_identity() {
 
 #[test]
 fn indices_of_several_pieces_keep_their_order() {
-    let (folder, chain) = (Folder::new(), Chain::exact(6, 4, 140_000));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(6, 4, 140_000).in_folder();
     let from_file = folder.product(INDEXED).partial();
     chain.assert_is(&from_file, Right);
     assert_eq!(folder.piped("--table t.npy --indices -", chain.text()).partial(), from_file);

@@ -11,8 +11,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-const PIPED: &str = "--table t.npy --indices - --checkpoint c";
-
 /// The product in the checkpoint. Panics if the file is there and is not whole.
 fn saved(folder: &Folder) -> Option<Partial> {
     let product = || folder.json("c")["progress"]["product"].take();
@@ -80,7 +78,7 @@ fn a_job_from_files_killed_at_random_moments_gives_the_uninterrupted_answer() {
         assert!(saved_len(&folder) >= done);
     }
     folder.product(&flags).assert_says(0, "resumed");
-    chain.assert_is(&serde_json::from_value(folder.json("r.json")).unwrap(), Right);
+    chain.assert_is(&folder.partial("r.json"), Right);
     assert_eq!(folder.names(), ["c", "i.npy", "r.json", "t.npy"]);
 }
 
@@ -113,8 +111,7 @@ fn a_signal_saves_the_progress_while_the_input_is_quiet() {
 
 #[test]
 fn a_full_disk_is_an_error_that_keeps_the_last_checkpoint() {
-    let (folder, chain) = (Folder::new(), Chain::exact(46, 20, 30));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(46, 20, 30).in_folder();
     folder.piped(PIPED, chain.part(0..10).text()).partial();
     let (last_good, flags) = (folder.read("c"), format!("{INDEXED} --checkpoint c"));
 
@@ -137,8 +134,7 @@ fn a_full_disk_is_an_error_that_keeps_the_last_checkpoint() {
 
 #[test]
 fn a_draft_that_a_killed_job_left_is_cleared() {
-    let folder = Folder::new();
-    Chain::exact(47, 2, 3).save(&folder);
+    let (folder, _) = Chain::exact(47, 2, 3).in_folder();
     folder.write(".c.12345.draft", "{");
     folder.write(".c.notes.draft", "not the command's");
     folder.product(&format!("{INDEXED} --checkpoint c")).partial();

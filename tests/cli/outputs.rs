@@ -1,12 +1,8 @@
 //! The result goes where it was asked for, or else somewhere safe.
 
-use burn_chain::{Partial, Side};
+use burn_chain::Side;
 
 use crate::support::*;
-
-fn stored(folder: &Folder, name: &str) -> Partial {
-    serde_json::from_value(folder.json(name)).unwrap()
-}
 
 #[test]
 fn json_holds_the_partial_and_npy_the_plain_product() {
@@ -22,7 +18,7 @@ fn json_holds_the_partial_and_npy_the_plain_product() {
             run.assert_says(0, "factors    8\n");
             assert_eq!(run.stdout, "");
         }
-        chain.assert_is(&stored(&folder, "r.json"), side);
+        chain.assert_is(&folder.partial("r.json"), side);
 
         let bytes = folder.read("r.npy");
         let file = npyz::NpyFile::new(&bytes[..]).unwrap();
@@ -59,7 +55,7 @@ fn a_product_out_of_range_goes_to_json_and_overwrites_nothing() {
             run.assert_refused(1, fault);
             run.assert_says(1, &format!("the result is in {spare}"));
             let exponent = count as i64 * factor.log2() as i64 + 1;
-            assert_eq!(stored(&folder, spare).exponents(), [exponent]);
+            assert_eq!(folder.partial(spare).exponents(), [exponent]);
         }
         assert_eq!(folder.read("r.npy"), last_good);
     }
@@ -75,8 +71,7 @@ fn a_nan_is_written_and_pointed_out() {
 
 #[test]
 fn a_file_that_cannot_be_written_is_refused_before_the_work() {
-    let folder = Folder::new();
-    Chain::exact(21, 3, 8).save(&folder);
+    let (folder, _) = Chain::exact(21, 3, 8).in_folder();
     for (flags, message) in [
         ("--out absent/r.json", "cannot write absent/r.json"),
         ("--checkpoint absent/c", "cannot write absent/c"),
@@ -95,15 +90,14 @@ fn a_file_that_cannot_be_written_is_refused_before_the_work() {
 #[test]
 #[cfg(unix)]
 fn a_symbolic_link_is_written_through() {
-    let (folder, chain) = (Folder::new(), Chain::exact(23, 3, 8));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(23, 3, 8).in_folder();
     std::fs::create_dir(folder.0.join("disk")).unwrap();
     folder.write("disk/r.json", "an older result");
     for name in ["c", "r.json"] {
         std::os::unix::fs::symlink(format!("disk/{name}"), folder.0.join(name)).unwrap();
     }
     folder.product(&format!("{INDEXED} --checkpoint c --out r.json")).assert_says(0, "factors");
-    chain.assert_is(&stored(&folder, "disk/r.json"), Side::Right);
+    chain.assert_is(&folder.partial("disk/r.json"), Side::Right);
     assert_eq!(folder.json("disk/c")["progress"]["product"], folder.json("r.json"));
     assert!(folder.0.join("c").is_symlink() && folder.0.join("r.json").is_symlink());
 }
@@ -111,8 +105,7 @@ fn a_symbolic_link_is_written_through() {
 #[test]
 #[cfg(unix)]
 fn with_no_room_for_the_result_it_is_printed() {
-    let (folder, chain) = (Folder::new(), Chain::exact(22, 20, 8));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(22, 20, 8).in_folder();
     let run = folder.cramped(&format!("{INDEXED} --out r.npy"));
     run.assert_says(1, "the result is on standard output instead");
     chain.assert_is(&serde_json::from_str(&run.stdout).unwrap(), Side::Right);

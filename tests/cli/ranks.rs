@@ -57,8 +57,7 @@ fn any_number_of_ranks_agrees_with_one_process() {
 
 #[test]
 fn ranks_without_the_flag_are_told_of_it() {
-    let folder = Folder::new();
-    Chain::exact(55, 2, 0).save(&folder);
+    let (folder, _) = Chain::exact(55, 2, 0).in_folder();
     let run = mpirun(&folder, &program(), &[(2, product_arguments(INDEXED))]);
     run.assert_says(0, "without --mpi, each rank multiplies the whole chain");
     run.assert_says(0, "i.npy holds no factors");
@@ -66,8 +65,7 @@ fn ranks_without_the_flag_are_told_of_it() {
 
 #[test]
 fn ranks_share_text_and_factors_and_an_empty_chain() {
-    let (folder, chain) = (Folder::new(), Chain::dense(51, 4, 23));
-    chain.save(&folder);
+    let (folder, chain) = Chain::dense(51, 4, 23).in_folder();
     folder.write("i.txt", format!("state\n{}", chain.text()));
     chain.assert_is(&on_ranks(&folder, 3, "--table t.npy --indices i.txt").partial(), Right);
 
@@ -81,12 +79,11 @@ fn ranks_share_text_and_factors_and_an_empty_chain() {
 
 #[test]
 fn two_ranks_are_right_on_every_backend() {
-    let (folder, chain) = (Folder::new(), Chain::exact(52, 4, 300));
-    chain.save(&folder);
+    let (folder, chain) = Chain::exact(52, 4, 300).in_folder();
     for backend in backends() {
         let run = on_ranks(&folder, 2, &format!("{INDEXED} --backend {backend} --out r.json"));
         run.assert_says(0, &format!("rank 1: {backend}"));
-        chain.assert_is(&serde_json::from_value(folder.json("r.json")).unwrap(), Right);
+        chain.assert_is(&folder.partial("r.json"), Right);
     }
 }
 

@@ -88,18 +88,11 @@ fn a_damaged_header_is_refused_or_read_but_never_a_crash() {
 
 #[test]
 fn an_index_outside_the_table_is_refused_with_its_place() {
-    let folder = Folder::new();
-    Chain::exact(11, 2, 0).save(&folder);
+    let (folder, _) = Chain::exact(11, 2, 0).in_folder();
     let range = "expected a whole number from 0 to 6 for a table of 7";
+    let hint = "if the indices count from 1, pass --one-based";
     for (descr, value, flag, message) in [
-        (
-            "|u1",
-            7.0,
-            "",
-            &*format!(
-                "7 at position 70000, {range}; if the indices count from 1, pass --one-based"
-            ),
-        ),
+        ("|u1", 7.0, "", &*format!("7 at position 70000, {range}; {hint}")),
         ("|u1", 8.0, "", &format!("8 at position 70000, {range}\n")),
         ("|u1", 0.0, "--one-based", "if the indices count from 0, leave out --one-based"),
         ("|i1", -1.0, "", "holds -1 at"),

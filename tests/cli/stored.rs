@@ -25,10 +25,8 @@ fn version_1_is_read_and_written_bit_for_bit() {
             [f64::from_bits(1), 0.1, f64::NEG_INFINITY],
             [-0.0, 0.0, f64::from_bits(0xfff8_0000_0000_0abc)],
         ];
-        assert_eq!(
-            bits(&partial),
-            expected.as_flattened().iter().map(|x| x.to_bits()).collect::<Vec<_>>()
-        );
+        let expected = expected.as_flattened().iter().map(|x| x.to_bits()).collect::<Vec<_>>();
+        assert_eq!(bits(&partial), expected);
         assert_eq!(serde_json::to_string(&partial).unwrap(), VERSION_1.trim_end());
         assert_eq!(rmp_serde::to_vec(&partial).unwrap(), VERSION_1_BINARY);
     }

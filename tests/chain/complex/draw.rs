@@ -1,7 +1,8 @@
 //! Which cases to try, and the numbers that fill them.
 
-use super::reference::Number;
-use crate::driver::*;
+pub use num_complex::Complex64;
+
+use crate::prelude::*;
 
 /// Five chains of five factors, with lengths 3, 5, 0, 1 and 4.
 pub fn spec(source: Source, ask: Ask, side: Side) -> Spec {
@@ -38,12 +39,13 @@ pub fn all() -> Vec<Spec> {
     specs.into_iter().flat_map(turn).collect()
 }
 
-/// [`all`] where that is cheap, and otherwise the first `most` of [`few`].
-pub fn affordable(host: Host, most: usize) -> Vec<Spec> {
-    if host.is_cpu() && !host.is_slow_dispatch() {
-        return all();
+/// The specs that a trial of some breadth tries. A quick one takes the first `quick` of [`few`].
+pub fn specs(breadth: Breadth, quick: usize) -> Vec<Spec> {
+    match breadth {
+        Quick => few()[..quick].to_vec(),
+        Broad => few(),
+        Exhaustive => all(),
     }
-    few().into_iter().take(if host.gpu { usize::MAX } else { most }).collect()
 }
 
 /// Of [`Fill::Integers`], each factor is a permutation with entries of ±1 and ±i.
@@ -51,35 +53,36 @@ pub fn draw(spec: Spec) -> Case {
     // The other direction has the same shapes, and another seed.
     let (mut case, mut im) = (spec.draw(), Spec { reversed: !spec.reversed, ..spec }.draw());
     if spec.fill == Fill::Integers {
-        let random = &mut Random::new(spec.seed());
+        let random = &mut Random::of(&spec);
         for (re, im) in
             case.float_mut(FACTORS).values.iter_mut().zip(&mut im.float_mut(FACTORS).values)
         {
             (*re, *im) = if random.unit() < 0.5 { (*re, 0.0) } else { (0.0, *re) };
         }
     }
-    let checkpointing = case.checkpointing;
-    Case { imaginary: Some(Box::new(im)), ..case }.under(checkpointing)
+    case.floats.extend(im.floats);
+    Case { algebra: Algebra::Complex, imaginary_upstream: Some(im.upstream), ..case }
+        .tracking(|_| true)
 }
 
-/// With NaN and stray indices past each length.
+/// With NaN and out-of-range indices past each length.
 pub fn padded(spec: Spec) -> Case {
     spoil_padding(draw(spec))
 }
 
-pub fn imaginary(case: &mut Case) -> &mut Case {
-    case.imaginary.as_mut().expect("the case is complex")
-}
-
 /// One chain that uses all of these 2×2 factors, each of which is row-major.
-pub fn stack(ask: Ask, factors: &[[Number; 4]]) -> Case {
+pub fn stack(ask: Ask, factors: &[[Complex64; 4]]) -> Case {
     let (length, spec) = (factors.len(), spec(Source::Stack, ask, Side::Left));
-    let mut case = draw(Spec { length, batch: &[1], lengths: Some(&[1]), ..spec });
-    let part = |part: fn(&Number) -> f64| -> Vec<f64> {
+    let mut case = draw(Spec { length, ..spec.ragged(&[1]) });
+    let part = |part: fn(&Complex64) -> f64| -> Vec<f64> {
         factors.iter().flatten().map(|number| round(part(number), DType::F32)).collect()
     };
-    case.lengths = Some(Array::ints(&[1], &[length as i32]));
     case.float_mut(FACTORS).values = part(|number| number.re);
-    imaginary(&mut case).float_mut(FACTORS).values = part(|number| number.im);
-    case
+    case.float_mut(IMAGINARY + FACTORS).values = part(|number| number.im);
+    case.with_lengths(&[length as i32])
+}
+
+/// The real and the imaginary parts of a result.
+pub fn parts(got: &Answer) -> (&[f64], &[f64]) {
+    (&got.values.values, &got.imaginary.as_ref().expect("a complex result").values)
 }

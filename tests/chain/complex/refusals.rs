@@ -2,13 +2,14 @@
 //! checks speak of the complex shapes.
 
 use super::draw::*;
-use super::reference::check;
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
+tests![
     parts_of_two_shapes,
-    parts_of_two_types,
+    parts_of_two_types([DType::F64, DType::F16]),
     axes_that_do_not_suit,
+    parts_on_two_devices,
+    a_real_form_too_large_for_the_device,
     a_length_or_an_index_out_of_range,
 ];
 
@@ -24,57 +25,52 @@ fn full(source: Source) -> Case {
     draw(spec(source, Ask::Affine, Side::Right)).under(Checkpointing::None)
 }
 
-fn reshaped(mut case: Case, argument: usize, shape: &[usize]) -> Case {
-    case.floats[argument] = Some(Array::filled(shape, 1.0, DType::F32));
-    imaginary(&mut case).floats[argument] = case.floats[argument].clone();
-    case
+fn reshaped(argument: usize, shape: &[usize]) -> Case {
+    full(Source::Stack).reshaped(argument, shape).reshaped(IMAGINARY + argument, shape)
 }
 
 /// The parts do not broadcast against each other.
 fn parts_of_two_shapes(driver: &Driver) {
-    let fits = |error: &_| matches!(error, ChainError::Shape { .. });
     for (source, argument, name) in PARTS {
-        let mut case = full(source);
+        let case = full(source);
         let real = case.float(argument).shape.clone();
         let shape = [&[1], &real[1..]].concat();
-        imaginary(&mut case).floats[argument] = Some(Array::filled(&shape, 1.0, DType::F32));
         let phrase = format!("{name} has shape {shape:?}, expected {real:?}");
-        driver.check_refusal(&case, fits, &[&phrase]);
+        driver.check_refusal(&case.reshaped(IMAGINARY + argument, &shape), is!(Shape), &[&phrase]);
     }
-    check(driver, &draw(few()[0]));
+    driver.check(&draw(few()[0]));
 }
 
-fn parts_of_two_types(driver: &Driver) -> Outcome {
-    let dtype = if driver.needs_type(DType::F64).is_ok() { DType::F64 } else { DType::F16 };
-    driver.needs_type(dtype)?;
-    let fits = |error: &_| matches!(error, ChainError::MixedTypes { .. });
+fn parts_of_two_types(driver: &Driver, dtype: DType) {
     for (source, argument, name) in PARTS {
         let mut case = full(source);
-        imaginary(&mut case).float_mut(argument).dtype = dtype;
+        case.float_mut(IMAGINARY + argument).dtype = dtype;
         let phrase = format!("{name} has type {}, expected f32", dtype.name());
-        driver.check_refusal(&case, fits, &[&phrase]);
+        driver.check_refusal(&case, is!(MixedTypes), &[&phrase]);
     }
-    Ok(())
 }
 
 fn axes_that_do_not_suit(driver: &Driver) {
-    let case = full(Source::Stack);
-    let fits = |error: &_| matches!(error, ChainError::NotSquare { .. });
-    driver.check_refusal(&reshaped(case.clone(), FACTORS, &[5, 5, 2, 3]), fits, &["2×3"]);
-    let fits = |error: &_| matches!(error, ChainError::Shape { .. });
-    driver.check_refusal(&reshaped(case.clone(), START, &[5, 4]), fits, &["[5, 4]", "[..b, 2]"]);
-    let fits = |error: &_| matches!(error, ChainError::Broadcast { .. });
-    driver.check_refusal(&reshaped(case.clone(), BIAS, &[3, 5, 2]), fits, &["`bias` [3]"]);
-    let fits = |error: &_| matches!(error, ChainError::ResultRank { .. });
-    driver.check_refusal(&reshaped(case, FACTORS, &[3, 5, 5, 2, 2]), fits, &["[3, 5, 5, 2]"]);
+    driver.check_refusal(&reshaped(FACTORS, &[5, 5, 2, 3]), is!(NotSquare), &["2×3"]);
+    driver.check_refusal(&reshaped(START, &[5, 4]), is!(Shape), &["[5, 4]", "[..b, 2]"]);
+    driver.check_refusal(&reshaped(BIAS, &[3, 5, 2]), is!(Broadcast), &["`bias` [3]"]);
+    driver.check_refusal(&reshaped(FACTORS, &[3, 5, 5, 2, 2]), is!(ResultRank), &["[3, 5, 5, 2]"]);
+}
+
+fn parts_on_two_devices(driver: &Driver) {
+    let chain =
+        driver.complex_chain([driver.stack(&abc()), driver.elsewhere().stack(&abc())], None);
+    assert_refused(chain.product(2), is!(DeviceMismatch), &["`factors.im`"]);
+}
+
+/// It would take 256 TiB.
+fn a_real_form_too_large_for_the_device(driver: &Driver) {
+    driver.needs(Need::Views);
+    let part = driver.repeated(Matrix::identity(1 << 8), 1 << 28, DType::F32);
+    let chain = driver.complex_chain([part.clone(), part], Some(driver.list(&[0])));
+    assert_refused(chain.product(2), is!(TooLarge), &["real form of the factors"]);
 }
 
 fn a_length_or_an_index_out_of_range(driver: &Driver) {
-    let mut case = full(Source::Table);
-    case.indices.as_mut().unwrap().values[7] = 4.0;
-    let fits = |error: &_| matches!(error, ChainError::IndexOutOfRange { .. });
-    driver.check_refusal(&case, fits, &["holds 4 ", "[1, 2]"]);
-    case.lengths.as_mut().unwrap().values[3] = 6.0;
-    let fits = |error: &_| matches!(error, ChainError::LengthOutOfRange { .. });
-    driver.check_refusal(&case, fits, &["holds 6 ", "[3]"]);
+    driver.check_out_of_range(full(Source::Table));
 }

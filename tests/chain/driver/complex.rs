@@ -1,87 +1,86 @@
-//! The call of `ComplexChain` that a case stands for. A start or a bias has every batch axis.
+//! The calls of `ComplexChain` and `ScaledComplex`. A start or a bias has every batch axis, and a
+//! scaled result has rank 3.
 
-use burn::tensor::TensorMetadata;
-use burn::tensor::ops::FloatTensor;
-use burn_chain::{Complex, ComplexChain, ScaledComplex};
+use std::sync::Arc;
 
-use super::device::{Arguments, Returned, ints, primitive, typed};
-use super::*;
+use burn_chain::{ChainBackend, Complex, ComplexChain, ScaledComplex};
 
-type Parts<B> = (FloatTensor<B>, FloatTensor<B>);
+use super::chain::{AnyChain, AnyScaled, Chain, Query, Returned, Setting};
+use crate::prelude::*;
 
-pub fn call<B: ChainBackend>(
-    device: &B::Device,
-    case: &Case,
-    mut re: Arguments<B>,
-    mut im: Arguments<B>,
-) -> Result<Returned<B>, ChainError> {
-    let mut take = |at: usize| re[at].take().zip(im[at].take()).expect("both parts");
-    let chain = build::<B>(device, case, take(FACTORS));
-    Ok(match case.ask {
-        Ask::ScaledProduct(_) => look(chain.scaled_product()?, case),
-        Ask::ScaledApply(_) => look(chain.scaled_apply(join(take(START)))?, case),
-        ask => ranked!(V = case.batch.len() + 1, [1, 2, 3], {
-            const D: usize = V + 1;
-            match ask {
-                Ask::Product => split(chain.product::<D>()?),
-                Ask::Prefixes => split(chain.prefixes::<{ D + 1 }>()?),
-                Ask::Suffixes => split(chain.suffixes::<{ D + 1 }>()?),
-                Ask::Apply => split(chain.apply::<V>(join(take(START)))?),
-                Ask::States => split(chain.states::<V, D>(join(take(START)))?),
-                Ask::Affine => {
-                    split(chain.affine_states::<V, D>(join(take(START)), join(take(BIAS)))?)
-                }
-                ask => panic!("a complex chain has no {ask:?}"),
-            }
-        }),
-    })
-}
-
-fn build<B: ChainBackend>(device: &B::Device, case: &Case, factors: Parts<B>) -> ComplexChain<B> {
-    let mut chain = ranked!(D = factors.0.rank(), [3, 4, 5], {
-        match &case.indices {
-            Some(indices) => ranked!(I = indices.shape.len(), [1, 2, 3], {
-                let indices = Tensor::from_primitive(ints::<B>(device, indices));
-                ComplexChain::indexed::<D, I>(join(factors), indices)
+pub fn start<B: ChainBackend>([re, im]: [Tensor; 2], indices: Option<Tensor>) -> Chain {
+    Chain(Arc::new(ranked!(D = re.rank(), [3, 4, 5], {
+        let factors = Complex::<B, D> { re: re.float(), im: im.float() };
+        match indices {
+            Some(indices) => ranked!(I = indices.rank(), [1, 2, 3], {
+                ComplexChain::indexed::<D, I>(factors, indices.int())
             }),
-            None => ComplexChain::new::<D>(join(factors)),
+            None => ComplexChain::new(factors),
         }
-    });
-    if let Some(lengths) = &case.lengths {
-        chain = ranked!(L = lengths.shape.len(), [1, 2], {
-            chain.lengths::<L>(Tensor::from_primitive(ints::<B>(device, lengths)))
-        });
+    })))
+}
+
+impl<B: ChainBackend> AnyChain for ComplexChain<B> {
+    fn set(self: Arc<Self>, setting: Setting) -> Chain {
+        let chain = Arc::unwrap_or_clone(self);
+        Chain(Arc::new(match setting {
+            Setting::Lengths(all) => ranked!(L = all.rank(), [1, 2], chain.lengths::<L>(all.int())),
+            Setting::Side(side) => chain.side(side),
+            Setting::Reversed => chain.reversed(),
+            Setting::Unchecked => chain.unchecked(),
+            Setting::Precision(precision) => chain.precision(precision),
+        }))
     }
-    if case.reversed {
-        chain = chain.reversed();
+
+    fn ask(self: Arc<Self>, Query { ask, axes, mut vectors, .. }: Query) -> Result<Returned> {
+        let (chain, vectors) = (Arc::unwrap_or_clone(self), &mut vectors);
+        Ok(match ask {
+            Ask::ScaledProduct(_) => Returned::Scaled(Box::new(chain.scaled_product::<3>()?)),
+            Ask::ScaledApply(_) => {
+                Returned::Scaled(Box::new(chain.scaled_apply::<3>(next(vectors))?))
+            }
+            _ => Returned::Parts(ranked!(V = axes + 1, [1, 2, 3], {
+                const D: usize = V + 1;
+                match ask {
+                    Ask::Product => split(chain.product::<D>()?),
+                    Ask::Prefixes => split(chain.prefixes::<{ D + 1 }>()?),
+                    Ask::Suffixes => split(chain.suffixes::<{ D + 1 }>()?),
+                    Ask::Apply => split(chain.apply::<V>(next(vectors))?),
+                    Ask::States => split(chain.states::<V, D>(next(vectors))?),
+                    Ask::Affine => {
+                        split(chain.affine_states::<V, D>(next(vectors), next(vectors))?)
+                    }
+                    _ => panic!("a complex chain has no {ask:?}"),
+                }
+            })),
+        })
     }
-    if !case.checked {
-        chain = chain.unchecked();
+}
+
+impl<B: ChainBackend> AnyScaled for ScaledComplex<B, 3> {
+    fn parts(&self, view: View) -> Vec<Tensor> {
+        match view {
+            View::Tensor => split(self.to_tensor()),
+            View::Mantissa => split(self.mantissa()),
+            View::LogAbs => vec![Tensor::of(self.log_abs())],
+            View::LogSum => vec![Tensor::of(self.log_sum())],
+            View::LogNorm => vec![Tensor::of(self.log_norm())],
+        }
     }
-    chain.side(case.side)
+
+    fn exponents(&self) -> Vec<i64> {
+        self.exponents()
+    }
+
+    fn common_scale(self: Box<Self>) -> Scaled {
+        Box::new((*self).common_scale())
+    }
 }
 
-fn look<B: ChainBackend>(scaled: ScaledComplex<B, 3>, case: &Case) -> Returned<B> {
-    let scaled = if case.common_scale { scaled.common_scale() } else { scaled };
-    let parts = match case.ask.view() {
-        View::Tensor => split(scaled.to_tensor()).parts,
-        View::Mantissa => split(scaled.mantissa()).parts,
-        View::LogAbs => vec![primitive(scaled.log_abs())],
-        View::LogSum => vec![primitive(scaled.log_sum())],
-        View::LogNorm => vec![primitive(scaled.log_norm())],
-    };
-    Returned { parts, read: vec![listed(&scaled.exponents())] }
+fn next<B: ChainBackend, const D: usize>(parts: &mut Vec<Tensor>) -> Complex<B, D> {
+    Complex { re: parts.remove(0).float(), im: parts.remove(0).float() }
 }
 
-fn listed(exponents: &[i64]) -> Array {
-    let values = exponents.iter().map(|&exponent| exponent as f64).collect();
-    Array::new(&[exponents.len()], values, DType::I64)
-}
-
-fn join<B: ChainBackend, const D: usize>((re, im): Parts<B>) -> Complex<B, D> {
-    Complex { re: typed(re), im: typed(im) }
-}
-
-fn split<B: ChainBackend, const D: usize>(Complex { re, im }: Complex<B, D>) -> Returned<B> {
-    Returned { parts: vec![primitive(re), primitive(im)], read: Vec::new() }
+fn split<B: ChainBackend, const D: usize>(Complex { re, im }: Complex<B, D>) -> Vec<Tensor> {
+    vec![Tensor::of(re), Tensor::of(im)]
 }

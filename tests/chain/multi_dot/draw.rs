@@ -1,12 +1,11 @@
 //! Draws seeded lists from a few choices.
 
-use super::reference::result_shape;
-use crate::driver::*;
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shapes<'a> {
-    /// Factor `i` is `sides[i] × sides[i + 1]`.
-    pub sides: &'a [usize],
+    /// Factor `i` is `sizes[i] × sizes[i + 1]`.
+    pub sizes: &'a [usize],
     /// The batch axes of each factor in turn, round and round. None for matrices alone.
     pub batches: &'a [[usize; 2]],
     pub view: Option<View>,
@@ -15,37 +14,23 @@ pub struct Shapes<'a> {
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(sides: &'a [usize]) -> Self {
-        Self { sides, batches: &[], view: None, fill: Fill::Signed, dtype: DType::F32 }
+    pub fn new(sizes: &'a [usize]) -> Self {
+        Self { sizes, batches: &[], view: None, fill: Fill::Signed, dtype: DType::F32 }
     }
 
-    pub fn scaled(sides: &'a [usize], view: View) -> Self {
-        Self { batches: &[[1, 2]], view: Some(view), ..Self::new(sides) }
+    pub fn scaled(sizes: &'a [usize], view: View) -> Self {
+        Self { batches: &[[1, 2]], view: Some(view), ..Self::new(sizes) }
     }
 
-    pub fn draw(self) -> List {
-        let seed = format!("{self:?}")
-            .bytes()
-            .fold(0u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-        let random = &mut Random::new(seed);
-        let mut batches = self.batches.iter().cycle();
-        let factor = |sides: &[usize]| {
-            self.matrices(
-                random,
-                &[batches.next().map_or(&[][..], |axes| &axes[..]), sides].concat(),
-            )
+    pub fn draw(self) -> Case {
+        let (random, mut batches) = (&mut Random::of(&self), self.batches.iter().cycle());
+        let factor = |sizes: &[usize]| {
+            let batch = batches.next().map_or(&[][..], |axes| &axes[..]);
+            self.matrices(random, &[batch, sizes].concat())
         };
-        let factors: Vec<_> = self.sides.windows(2).map(factor).collect();
-        let balanced = random.unit() < 0.5;
-        List {
-            upstream: self.matrices(random, &result_shape(&factors, self.view)),
-            tracked: vec![true; factors.len()],
-            factors,
-            view: self.view,
-            twins: None,
-            checkpointing: if balanced { Checkpointing::Balanced } else { Checkpointing::None },
-            feed: if balanced { Feed::Negated } else { Feed::Direct },
-        }
+        let mut list = of_factors(self.sizes.windows(2).map(factor).collect(), self.view);
+        list.upstream = self.matrices(random, &list.result_shape());
+        list.under(random.pick(&STRATEGIES))
     }
 
     /// The magnitudes in each row add up to about 1. Of integers, a row has just one, which is ±1.
@@ -64,4 +49,14 @@ impl<'a> Shapes<'a> {
         }
         Array::new(shape, values, self.dtype)
     }
+}
+
+/// The product of these factors, which is scaled if it has a view. They have rank 1, 2 or 4, and
+/// for a scaled result 4.
+pub fn of_factors(factors: Vec<Array>, view: Option<View>) -> Case {
+    let axes = factors.first().map_or(0, |factor| factor.shape.len().saturating_sub(2));
+    let length = |axis: usize| factors.iter().map(|factor| factor.shape[axis]).find(|&n| n != 1);
+    let batch: Vec<_> = (0..axes).map(|axis| length(axis).unwrap_or(1)).collect();
+    let ask = view.map_or(Ask::Product, Ask::ScaledProduct);
+    Case::new(Source::List, ask, &batch, factors.into_iter().map(Some).collect())
 }

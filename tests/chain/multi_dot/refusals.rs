@@ -1,41 +1,32 @@
 //! A list that has no product gets an error that says why, with autodiff too.
 
-use super::draw::Shapes;
-use super::reference::check;
-use crate::driver::*;
+use super::draw::*;
+use crate::prelude::*;
 
-driven![
+tests![
     an_empty_list,
     shapes_that_do_not_meet,
     batch_axes_that_do_not_broadcast,
     too_few_axes,
-    mixed_types,
+    mixed_types([DType::F64, DType::F16]),
+    factors_on_two_devices,
+    a_result_or_a_copy_too_large_for_the_device,
 ];
 
-fn of_shapes(shapes: &[&[usize]]) -> List {
-    let factors = shapes.iter().map(|shape| Array::filled(shape, 1.0, DType::F32)).collect();
-    let list = Shapes::new(&[2, 3]).draw();
-    List { factors, tracked: vec![true; shapes.len()], feed: Feed::Direct, ..list }
-}
-
-/// The driver scales only lists of rank 4.
+/// Lists of ones. The driver scales only those of rank 4.
 #[track_caller]
-fn check_refusal(driver: &Driver, list: &List, fits: fn(&ChainError) -> bool, phrases: &[&str]) {
-    let scales = list.factors.iter().all(|factor| factor.shape.len() == 4);
-    for view in [None, scales.then_some(View::Mantissa)] {
-        let list = List { view, ..list.clone() };
-        assert_error(driver.multiply(&list).err(), fits, phrases);
-        assert_error(driver.train_list(&list).err(), fits, phrases);
+fn check_refusal(driver: &Driver, shapes: &[&[usize]], fits: Fits, phrases: &[&str]) {
+    let factors = || shapes.iter().map(|shape| Array::filled(shape, 1.0, DType::F32)).collect();
+    for view in [None, shapes.iter().all(|shape| shape.len() == 4).then_some(View::Mantissa)] {
+        driver.check_refusal(&of_factors(factors(), view), fits, phrases);
     }
 }
 
 fn an_empty_list(driver: &Driver) {
-    let fits = |error: &_| matches!(error, ChainError::NoFactors);
-    check_refusal(driver, &of_shapes(&[]), fits, &["`factors` is empty"]);
+    check_refusal(driver, &[], is!(NoFactors), &["`factors` is empty"]);
 }
 
 fn shapes_that_do_not_meet(driver: &Driver) {
-    let fits = |error: &_| matches!(error, ChainError::FactorShapes { .. });
     let turns: [(&[&[usize]], _); 4] = [
         (
             &[&[2, 3], &[3, 4], &[5, 6], &[6, 2]],
@@ -48,30 +39,42 @@ fn shapes_that_do_not_meet(driver: &Driver) {
         (&[&[2, 0], &[3, 2]], "`factors[0]` has shape [2, 0] and `factors[1]` has shape [3, 2]"),
     ];
     for (shapes, phrase) in turns {
-        check_refusal(driver, &of_shapes(shapes), fits, &[phrase, "columns"]);
+        check_refusal(driver, shapes, is!(FactorShapes), &[phrase, "columns"]);
     }
-    check(driver, &Shapes::new(&[2, 3, 4]).draw());
+    driver.check(&Shapes::new(&[2, 3, 4]).draw());
 }
 
 /// The two that clash need not be neighbours.
 fn batch_axes_that_do_not_broadcast(driver: &Driver) {
-    let list = of_shapes(&[&[1, 1, 2, 3], &[1, 2, 3, 3], &[5, 1, 3, 3], &[5, 3, 3, 4]]);
+    let shapes: &[&[_]] = &[&[1, 1, 2, 3], &[1, 2, 3, 3], &[5, 1, 3, 3], &[5, 3, 3, 4]];
     let phrase = "`factors[1]` has shape [1, 2, 3, 3] and `factors[3]` has shape [5, 3, 3, 4]";
-    let fits = |error: &_| matches!(error, ChainError::FactorShapes { .. });
-    check_refusal(driver, &list, fits, &[phrase, "batch axes"]);
+    check_refusal(driver, shapes, is!(FactorShapes), &[phrase, "batch axes"]);
 }
 
 fn too_few_axes(driver: &Driver) {
-    let fits = |error: &_| matches!(error, ChainError::Rank { .. });
-    check_refusal(driver, &of_shapes(&[&[3], &[3]]), fits, &["`factors` has rank 1", "at least 2"]);
+    check_refusal(driver, &[&[3], &[3]], is!(Rank), &["`factors` has rank 1", "at least 2"]);
 }
 
-fn mixed_types(driver: &Driver) -> Outcome {
-    let dtype = if driver.needs_type(DType::F64).is_ok() { DType::F64 } else { DType::F16 };
-    driver.needs_type(dtype)?;
-    let mut list = of_shapes(&[&[1, 1, 2, 3], &[1, 1, 3, 4]]);
-    list.factors[1].dtype = dtype;
-    let fits = |error: &_| matches!(error, ChainError::MixedTypes { .. });
-    check_refusal(driver, &list, fits, &[&format!("has type {}", dtype.name()), "expected f32"]);
-    Ok(())
+fn mixed_types(driver: &Driver, dtype: DType) {
+    let factors =
+        [Array::filled(&[1, 1, 2, 3], 1.0, DType::F32), Array::filled(&[1, 1, 3, 4], 1.0, dtype)];
+    let phrases = [&format!("has type {}", dtype.name()), "expected f32"];
+    for view in [None, Some(View::Mantissa)] {
+        driver.check_refusal(&of_factors(factors.to_vec(), view), is!(MixedTypes), &phrases);
+    }
+}
+
+fn factors_on_two_devices(driver: &Driver) {
+    let factors = [driver, &driver.elsewhere()].map(|on| on.shaped(&abc()[..1], &[2, 2]));
+    assert_refused(driver.multi_dot(factors.into(), false), is!(DeviceMismatch), &["`factors`"]);
+}
+
+/// Each would take 256 TiB or more.
+fn a_result_or_a_copy_too_large_for_the_device(driver: &Driver) {
+    driver.needs(Need::Views);
+    let ones = |shape: [usize; 2]| driver.op(driver.floats(vec![1.0], &[1, 1]), Op::Expand(&shape));
+    let outer = driver.multi_dot(vec![ones([1 << 23, 1]), ones([1, 1 << 23])], false);
+    assert_refused(outer, is!(TooLarge), &["the result is too large"]);
+    let copied = driver.multi_dot(vec![ones([1, 1 << 23]), ones([1 << 23, 1 << 23])], false);
+    assert_refused(copied, is!(TooLarge), &["the copy of a factor is too large"]);
 }

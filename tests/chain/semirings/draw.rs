@@ -1,32 +1,27 @@
 //! Which cases to try, and the scores that fill them.
 
-use super::reference::has_ties;
-use crate::driver::*;
+use crate::prelude::*;
 
-pub use crate::driver::Semiring::{Log, MaxPlus};
-
-pub const SEMIRINGS: [Semiring; 2] = [Log, MaxPlus];
-
-pub const NEVER: f64 = f64::NEG_INFINITY;
+pub const SEMIRINGS: [Algebra; 2] = [Log, MaxPlus];
 
 const COMMON: [Ask; 5] = [Ask::Product, Ask::Prefixes, Ask::Suffixes, Ask::Apply, Ask::States];
 
 /// The results that take an end. The first is differentiable.
-pub fn inferences(semiring: Semiring) -> &'static [Ask] {
-    if semiring == Log { &[Ask::Total, Ask::TotalF64, Ask::Marginals] } else { &[Ask::BestPath] }
+pub fn inferences(algebra: Algebra) -> &'static [Ask] {
+    if algebra == Log { &[Ask::Total, Ask::TotalF64, Ask::Marginals] } else { &[Ask::BestPath] }
 }
 
-/// Five chains of five factors, with lengths 3, 5, 0, 1 and 4. Each source of a semiring keeps to
+/// Five chains of five factors, with lengths 3, 5, 0, 1 and 4. Each source of an algebra keeps to
 /// one side's kernels, which for suffixes are the other side's.
-pub fn spec(semiring: Semiring, source: Source, ask: Ask) -> Spec {
-    let left = source == if semiring == Log { Source::Table } else { Source::Stack };
+pub fn spec(algebra: Algebra, source: Source, ask: Ask) -> Spec {
+    let left = source == if algebra == Log { Source::Table } else { Source::Stack };
     let side = SIDES[usize::from(left != (ask == Ask::Suffixes))];
     Spec { batch: &[5], lengths: Some(&[5]), ..Spec::new(source, ask, side) }
 }
 
 /// Every source, every result and both sides, in few kernels. The first three hold every source.
-pub fn few(semiring: Semiring) -> Vec<Spec> {
-    let (first, others) = inferences(semiring).split_first().expect("a result");
+pub fn few(algebra: Algebra) -> Vec<Spec> {
+    let (first, others) = inferences(algebra).split_first().expect("a result");
     let pairs = [
         (Source::Markov, *first),
         (Source::Stack, Ask::Product),
@@ -36,25 +31,26 @@ pub fn few(semiring: Semiring) -> Vec<Spec> {
         (Source::Markov, Ask::Prefixes),
     ];
     let pairs = pairs.into_iter().chain(others.iter().map(|&ask| (Source::Markov, ask)));
-    let turn = |(at, (source, ask))| Spec { reversed: at % 3 == 2, ..spec(semiring, source, ask) };
+    let turn = |(at, (source, ask))| Spec { reversed: at % 3 == 2, ..spec(algebra, source, ask) };
     pairs.enumerate().map(turn).collect()
 }
 
 /// Each source with each result, on both sides and in both directions.
-pub fn all(semiring: Semiring) -> Vec<Spec> {
-    let specs = cross(&SOURCES, &[&COMMON, inferences(semiring)].concat());
+pub fn all(algebra: Algebra) -> Vec<Spec> {
+    let specs = cross(&SOURCES, &[&COMMON, inferences(algebra)].concat());
     let turn = |Spec { source, ask, side, .. }| {
-        [false, true].map(|reversed| Spec { side, reversed, ..spec(semiring, source, ask) })
+        [false, true].map(|reversed| Spec { side, reversed, ..spec(algebra, source, ask) })
     };
     specs.into_iter().flat_map(turn).collect()
 }
 
-/// [`all`] where that is cheap, and otherwise [`few`].
-pub fn affordable(host: Host, semiring: Semiring) -> Vec<Spec> {
-    if host.is_cpu() && !host.is_slow_dispatch() { all(semiring) } else { few(semiring) }
+/// The specs that a trial of some breadth tries.
+pub fn specs(breadth: Breadth, algebra: Algebra) -> Vec<Spec> {
+    if breadth == Exhaustive { all(algebra) } else { few(algebra) }
 }
 
-/// Multiples of `grain` from `-reach` to `reach`. Where the grain is a power of two, sums are exact.
+/// Multiples of `grain` from `-reach` to `reach`. Where the grain is a power of two, sums are
+/// exact.
 #[derive(Clone, Copy)]
 pub struct Scores {
     pub grain: f64,
@@ -80,21 +76,25 @@ impl Scores {
     /// Within one factor, most entries underflow beside the largest.
     pub const WIDE: Self = Self { grain: 1.0 / 64.0, reach: 512.0, ..Self::FINE };
 
-    pub fn draw(self, semiring: Semiring, spec: Spec) -> Case {
-        let random = &mut Random::new(spec.seed());
-        let mut case = Case { semiring, ..spec.draw() };
+    pub fn draw(self, algebra: Algebra, spec: Spec) -> Case {
+        let random = &mut Random::of(&spec);
+        let mut case = Case { algebra, ..spec.draw() };
         for _ in 0..20 {
             self.fill(&mut case, random);
-            if self.ties || semiring == Log || spec.ask == Ask::BestPath || !has_ties(&case) {
+            if self.ties
+                || algebra == Log
+                || spec.ask == Ask::BestPath
+                || !reference::has_ties(&case)
+            {
                 return case;
             }
         }
         panic!("{case:?}: every draw has ties");
     }
 
-    /// With NaN and stray indices past each length.
-    pub fn padded(self, semiring: Semiring, spec: Spec) -> Case {
-        spoil_padding(self.draw(semiring, spec))
+    /// With NaN and out-of-range indices past each length.
+    pub fn padded(self, algebra: Algebra, spec: Spec) -> Case {
+        spoil_padding(self.draw(algebra, spec))
     }
 
     fn fill(self, case: &mut Case, random: &mut Random) {
@@ -111,7 +111,7 @@ impl Scores {
         }
         // Quarters add up exactly. Following a few hundred paths leaves a chance of meeting no tie.
         let count = case.upstream.values.len();
-        let density = if case.semiring == MaxPlus { 300.0 / count as f64 } else { 1.0 };
+        let density = if case.algebra == MaxPlus { 300.0 / count as f64 } else { 1.0 };
         for (value, quarters) in case.upstream.values.iter_mut().zip(random.shifts(7, count)) {
             *value = if random.unit() < density { (quarters | 1) as f64 / 4.0 } else { 0.0 };
         }

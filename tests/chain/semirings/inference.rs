@@ -1,39 +1,32 @@
 //! Totals, marginals and best paths, against a list of all paths.
 
 use super::draw::*;
-use super::reference::{Expected, paths};
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
-    matches_enumeration(Log, Source::Stack),
-    matches_enumeration(Log, Source::Table),
-    matches_enumeration(Log, Source::Markov),
-    matches_enumeration(MaxPlus, Source::Stack),
-    matches_enumeration(MaxPlus, Source::Table),
-    matches_enumeration(MaxPlus, Source::Markov),
-    of_an_impossible_sequence(Log),
-    of_an_impossible_sequence(MaxPlus),
+tests![
+    matches_enumeration(SEMIRINGS, SOURCES),
+    of_an_impossible_sequence(SEMIRINGS, [5, 37]),
+    of_an_impossible_sequence(SEMIRINGS, [(515, Need::FastDispatch)]),
     breaks_ties_from_the_end,
     holds_the_state_past_a_length,
 ];
 
-fn matches_enumeration(driver: &Driver, semiring: Semiring, source: Source) {
-    for spec in all(semiring).into_iter().filter(|spec| spec.source == source && spec.ask.has_end())
+fn matches_enumeration(driver: &Driver, algebra: Algebra, source: Source) {
+    for spec in all(algebra).into_iter().filter(|spec| spec.source == source && spec.ask.has_end())
     {
         for (scores, length) in [(Scores::FINE, 5), (Scores::WHOLE, 4), (Scores::SPARSE, 3)] {
-            let case = scores.padded(semiring, Spec { length, ..spec });
-            Expected::enumerated(&case).assert_holds(&driver.answer(&case), &case);
+            let case = scores.padded(algebra, Spec { length, ..spec });
+            Expected::enumerated(&case).assert_result(&driver.answer(&case));
         }
     }
 }
 
 /// Chain 0 cannot start, 1 cannot pass its middle, 2 and 3 cannot end, and 4 is possible.
-fn of_an_impossible_sequence(driver: &Driver, semiring: Semiring) {
-    let length = if driver.host.is_slow_dispatch() { 37 } else { 515 };
-    for (&ask, length) in inferences(semiring).iter().flat_map(|ask| [(ask, 5), (ask, length)]) {
+fn of_an_impossible_sequence(driver: &Driver, algebra: Algebra, length: usize) {
+    for &ask in inferences(algebra) {
         for source in [Source::Markov, Source::Stack] {
             let mut case =
-                Scores::FINE.draw(semiring, Spec { length, ..spec(semiring, source, ask) });
+                Scores::FINE.draw(algebra, Spec { length, ..spec(algebra, source, ask) });
             let (argument, width) =
                 if source == Source::Stack { (FACTORS, 9) } else { (WEIGHTS, 3) };
             case.float_mut(START).values[..3].fill(NEVER);
@@ -44,15 +37,13 @@ fn of_an_impossible_sequence(driver: &Driver, semiring: Semiring) {
             let all_are = |array: &Array, expected: f64| {
                 array.values[..array.values.len() / 5 * 4].iter().all(|&value| value == expected)
             };
-            assert!(
-                all_are(&got.values, if ask == Ask::Marginals { 0.0 } else { NEVER }),
-                "{case:?}"
-            );
+            let nothing = if ask == Ask::Marginals { 0.0 } else { NEVER };
+            assert!(all_are(&got.values, nothing), "{case:?}");
             assert_eq!(got.gradients[argument].is_some(), ask.has_gradients(), "{case:?}");
-            for array in got.gradients.iter().flatten().chain(&got.integers) {
+            for array in got.gradients.iter().flatten().chain(&got.states) {
                 assert!(all_are(array, 0.0), "{case:?}: a gradient or a path is not zero");
             }
-            Expected::looped(&case).assert_holds(&got, &case);
+            Expected::new(&case).assert_result(&got);
         }
     }
 }
@@ -63,26 +54,22 @@ fn breaks_ties_from_the_end(driver: &Driver) {
     let swap = [NEVER, NEVER, NEVER, NEVER, NEVER, 1.0, NEVER, 1.0, NEVER];
     for (length, reversed) in [(1, false), (5, true), (515, false), (515, true)] {
         let spec = spec(MaxPlus, Source::Stack, Ask::BestPath);
-        let spec = Spec { length, reversed, batch: &[1], lengths: Some(&[1]), ..spec };
-        let mut case = Scores::WHOLE.draw(MaxPlus, spec);
-        case.lengths = Some(Array::ints(&[1], &[length as i32]));
+        let spec = Spec { length, reversed, ..spec.ragged(&[1]) };
+        let mut case = Scores::WHOLE.draw(MaxPlus, spec).with_lengths(&[length as i32]);
         case.float_mut(FACTORS).values = swap.repeat(length);
         [START, END].into_iter().for_each(|argument| case.float_mut(argument).values.fill(0.0));
-        assert_eq!(
-            paths(&driver.answer(&case), &case),
-            [[2, 1].repeat(length / 2 + 1)],
-            "{case:?}"
-        );
+        let expected = [2, 1].repeat(length / 2 + 1);
+        assert_eq!(driver.answer(&case).paths(&case), [expected], "{case:?}");
     }
 }
 
 /// The only path is 2, 0, 1, through the first two of four factors.
 fn holds_the_state_past_a_length(driver: &Driver) {
     for (reversed, expected) in [(false, [0.0, 1.0, 1.0, 1.0]), (true, [1.0, 0.0, 2.0, 2.0])] {
-        for (semiring, ask) in [(MaxPlus, Ask::BestPath), (Log, Ask::Marginals)] {
-            let spec = spec(semiring, Source::Stack, ask);
-            let spec = Spec { length: 4, reversed, batch: &[1], lengths: Some(&[1]), ..spec };
-            let mut case = Scores::WHOLE.draw(semiring, spec);
+        for (algebra, ask) in [(MaxPlus, Ask::BestPath), (Log, Ask::Marginals)] {
+            let spec = spec(algebra, Source::Stack, ask);
+            let spec = Spec { length: 4, reversed, ..spec.ragged(&[1]) };
+            let mut case = Scores::WHOLE.draw(algebra, spec);
             let next =
                 Matrix::from_fn(3, |from, to| if to == (from + 1) % 3 { 0.0 } else { NEVER });
             case.lengths = Some(Array::ints(&[1], &[2]));
@@ -92,17 +79,14 @@ fn holds_the_state_past_a_length(driver: &Driver) {
 
             let got = driver.answer(&case);
             if ask == Ask::BestPath {
-                assert_eq!(got.integers[0].values, [2.0], "{case:?}");
-                assert_eq!(got.integers[1].values, expected, "{case:?}");
+                assert_eq!(got.states[0].values, [2.0], "{case:?}");
+                assert_eq!(got.states[1].values, expected, "{case:?}");
             } else {
                 let certain = |at: usize| f64::from(at < 6 && (at % 3) as f64 == expected[at / 3]);
                 let expected: Vec<_> = (0..12).map(certain).collect();
                 let tolerance = bound::scores(2, 1.0, DType::F32);
-                assert_eq!(
-                    first_outside(&got.values.values, &expected, tolerance),
-                    None,
-                    "{case:?}"
-                );
+                let wrong = first_outside(&got.values.values, &expected, tolerance);
+                assert_eq!(wrong, None, "{case:?}");
             }
         }
     }

@@ -1,18 +1,14 @@
 //! Batch axes broadcast on every argument, and gradients are summed across them.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
-    on_every_argument(Source::Stack),
-    on_every_argument(Source::Table),
-    on_every_argument(Source::Markov),
+tests![
+    on_every_argument(SOURCES),
     one_chain_serves_many_starts,
     no_batch_axis_or_one,
     an_empty_batch,
     many_short_chains,
-    chains_past_the_grid_limit(Source::Stack),
-    chains_past_the_grid_limit(Source::Table),
-    chains_past_the_grid_limit(Source::Markov),
+    chains_past_the_grid_limit(SOURCES),
 ];
 
 /// The axes of the factors, the indices or weights, the start and the bias; and of the lengths. The
@@ -44,13 +40,13 @@ fn one_chain_serves_many_starts(driver: &Driver) {
 fn no_batch_axis_or_one(driver: &Driver) {
     for spec in alternating(&SOURCES, &PLAIN) {
         driver.check(&Spec { batch: &[], ..spec }.draw());
-        driver.check(&Spec { batch: &[1], lengths: Some(&[1]), ..spec }.draw());
+        driver.check(&spec.ragged(&[1]).draw());
     }
 }
 
 fn an_empty_batch(driver: &Driver) {
     for spec in alternating(&SOURCES, &[&PLAIN[..], &views()].concat()) {
-        driver.check(&Spec { batch: &[0, 2], lengths: Some(&[0, 2]), ..spec }.draw());
+        driver.check(&spec.ragged(&[0, 2]).draw());
     }
 }
 
@@ -66,9 +62,8 @@ fn many_short_chains(driver: &Driver) {
     }
 }
 
-fn chains_past_the_grid_limit(driver: &Driver, source: Source) -> Outcome {
-    driver.host.needs_power()?;
+fn chains_past_the_grid_limit(driver: &Driver, source: Source) {
+    driver.needs(Need::Power);
     let spec = cover().into_iter().find(|spec| spec.source == source).expect("every source");
     driver.check(&sharing(Spec { length: 2, ..spec }, &[3, 21_847]).draw());
-    Ok(())
 }

@@ -1,15 +1,15 @@
 //! Inputs that broke the scans and gradients of other libraries, with their answers written out.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
+tests![
     left_and_right_are_not_swapped,
     order_holds_across_the_edge_of_a_block,
     suffixes_keep_the_order_of_their_factors,
     a_reverse_scan_of_odd_length,
     the_gradient_does_not_divide_by_an_input,
     one_length_changes_no_other_answer,
-    no_silent_tf32,
+    no_silent_tf32([(10, Need::Nothing), (16, Need::FastCompiler)]),
     overflow_does_not_turn_into_nan,
 ];
 
@@ -18,8 +18,8 @@ fn stack(ask: Ask, side: Side, chains: &[Vec<Matrix>]) -> Case {
     let (size, length) = (chains[0][0].size, chains[0].len());
     let spec = Spec { size, length, batch: &[1, 1], ..Spec::new(Source::Stack, ask, side) };
     let mut case = Case { batch: vec![1, chains.len()], ..spec.draw() };
-    case.floats[FACTORS] =
-        Some(Array::of(&[1, chains.len(), length, size, size], &chains.concat()));
+    let shape = [1, chains.len(), length, size, size];
+    case.floats[FACTORS] = Some(Array::new(&shape, flatten(&chains.concat()), DType::F32));
     case.upstream = Array::filled(&case.result_shape(), 1.0, DType::F32);
     case
 }
@@ -93,23 +93,18 @@ fn one_length_changes_no_other_answer(driver: &Driver) {
         chain[length as usize..].fill(Matrix::filled(2, f64::NAN));
         chain
     });
-    let case = stack(Ask::Product, Side::Right, &chains);
-    let case = Case { lengths: Some(Array::ints(&[4], &lengths)), ..case };
-    let Answer { values, gradients: [gradient, ..], .. } = driver.train(&case);
-    assert_matrices(
-        &values,
-        &[[[5.0, 3.0], [3.0, 2.0]], [[2.0, 3.0], [1.0, 2.0]], A, IDENTITY],
-        &case,
-    );
-    for (chain, length) in gradient.expect("a gradient").values.chunks(16).zip(lengths) {
+    let case = stack(Ask::Product, Side::Right, &chains).with_lengths(&lengths);
+    let got = driver.train(&case);
+    let expected = [[[5.0, 3.0], [3.0, 2.0]], [[2.0, 3.0], [1.0, 2.0]], A, IDENTITY];
+    assert_matrices(&got.values, &expected, &case);
+    for (chain, length) in got.gradient(FACTORS).chunks(16).zip(lengths) {
         assert!(chain[4 * length as usize..].iter().all(|&value| value == 0.0), "{chain:?}");
     }
     driver.check(&case);
 }
 
 /// pytorch #61890. TF32 rounds 1 + 2^-12 to 1, and then no state grows.
-fn no_silent_tf32(driver: &Driver) {
-    let size = if driver.host.is_software_gpu() { 10 } else { 16 };
+fn no_silent_tf32(driver: &Driver, size: usize) {
     let mut case = Spec { size, length: 4096, repeats: true, batch: &[], ..cover()[0] }.draw();
     case.float_mut(FACTORS).values = Matrix::diagonal(&vec![1.0 + two_to(-12); size]).entries;
     case.float_mut(START).values.fill(1.0);

@@ -1,14 +1,14 @@
 //! What is asked of gradients beyond their values on ordinary chains.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
+tests![
     pass_through_singular_factors,
     pass_through_a_zero_factor,
     reach_only_the_tracked_arguments,
     of_one_tensor_used_as_two_arguments,
     of_an_unused_table_entry_are_zero,
-    of_a_table_are_summed_in_blocks,
+    of_a_table_are_summed_in_blocks([(16, Need::Nothing), (20, Need::Speed), (23, Need::Gpu)]),
     are_repeatable,
 ];
 
@@ -54,9 +54,8 @@ fn reach_only_the_tracked_arguments(driver: &Driver) {
     for spec in alternating(&SOURCES, &[Ask::Affine]) {
         let case = spec.draw();
         for argument in (0..4).filter(|&argument| case.floats[argument].is_some()) {
-            let tracked = std::array::from_fn(|other| other == argument);
-            for checkpointing in [Checkpointing::None, Checkpointing::Balanced] {
-                driver.check(&Case { tracked, ..case.clone() }.under(checkpointing));
+            for checkpointing in STRATEGIES {
+                driver.check(&case.tracking(|other| other == argument).under(checkpointing));
             }
         }
     }
@@ -77,7 +76,7 @@ fn of_one_tensor_used_as_two_arguments(driver: &Driver) {
         let mut case = Case { twins: Some(twins), ..spec.draw() };
         assert_eq!(case.float(first).shape, case.float(second).shape);
         case.floats[second] = case.floats[first].clone();
-        for checkpointing in [Checkpointing::None, Checkpointing::Balanced] {
+        for checkpointing in STRATEGIES {
             driver.check(&case.clone().under(checkpointing));
         }
     }
@@ -96,18 +95,12 @@ fn of_an_unused_table_entry_are_zero(driver: &Driver) {
 
 /// Each repeat of the identity adds the same 0.1. One running sum of m such terms drifts by about
 /// m·u/6, and √m blocks of √m terms by at most 2√m·u.
-fn of_a_table_are_summed_in_blocks(driver: &Driver) {
-    let log = if driver.host.is_slow() {
-        16
-    } else if driver.host.gpu {
-        23
-    } else {
-        20
-    };
+fn of_a_table_are_summed_in_blocks(driver: &Driver, log: usize) {
     let (length, term) = ((1 << log) + 3, round(0.1, DType::F32));
     let mut case =
         Spec { batch: &[], ..Spec::new(Source::Table, Ask::Product, Side::Right) }.draw();
-    case.floats[FACTORS] = Some(Array::of(&[2, 3, 3], &vec![Matrix::identity(3); 2]));
+    case.floats[FACTORS] =
+        Some(Array::new(&[2, 3, 3], Matrix::identity(3).entries.repeat(2), DType::F32));
     case.upstream.values.fill(term);
     let mut indices = Array::filled(&[length], 1.0, DType::I32);
     indices.values[length / 2] = 0.0;
@@ -128,25 +121,8 @@ fn are_repeatable(driver: &Driver) {
             let batch = &[3, 5];
             let factors: &[usize] = if spec.source == Source::Stack { &[3, 1] } else { &[] };
             let lengths = (!spec.ask.has_start()).then_some(&batch[..]);
-            let spec = Spec {
-                size,
-                length,
-                batch,
-                axes: Some([factors, batch, &[5], &[]]),
-                lengths,
-                ..*spec
-            };
-            let case = spec.draw();
-            let [first, again] =
-                [Checkpointing::None, Checkpointing::Balanced].map(|checkpointing| {
-                    let Answer { values, gradients, .. } =
-                        driver.train(&Case { checkpointing, ..case.clone() });
-                    assert!(gradients[FACTORS].is_some(), "{case:?}: no gradient");
-                    let arrays = gradients.into_iter().flatten().chain([values]);
-                    arrays.flat_map(|array| array.values).collect::<Vec<_>>()
-                });
-            assert!(first.iter().all(|value| value.is_finite()), "{case:?}");
-            assert_same_bits(&again, &first, &case);
+            let axes = Some([factors, batch, &[5], &[]]);
+            driver.check_repeatable(&Spec { size, length, batch, axes, lengths, ..*spec }.draw());
         }
     }
 }

@@ -1,15 +1,13 @@
 //! A few chains of thousands of steps, which are cut into runs and computed in parallel.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
-    are_exact_on_integers(Source::Stack),
-    are_exact_on_integers(Source::Table),
-    are_exact_on_integers(Source::Markov),
+tests![
+    are_exact_on_integers(SOURCES),
     are_accurate_on_dense_factors,
     end_on_either_side_of_a_run,
-    of_tiles,
-    of_large_factors,
+    of_size([10], [(515, Need::Nothing), (LENGTH, Need::Power)]),
+    of_size([130], [(67, Need::Power)]),
 ];
 
 const LENGTH: usize = 2051;
@@ -39,19 +37,9 @@ fn end_on_either_side_of_a_run(driver: &Driver) {
     }
 }
 
-fn check_cover(driver: &Driver, specs: &[Spec], size: usize, length: usize) {
-    for (at, &spec) in specs.iter().enumerate() {
+fn of_size(driver: &Driver, size: usize, length: usize) {
+    for (at, &spec) in cover()[..4].iter().enumerate() {
         let spec = Spec { size, length, fill: Fill::Integers, lengths: Some(spec.batch), ..spec };
         driver.check(&spoil_padding(Spec { reversed: at % 2 == 1, ..spec }.draw()));
     }
-}
-
-fn of_tiles(driver: &Driver) {
-    check_cover(driver, &cover()[..4], 10, if driver.host.is_powerful() { LENGTH } else { 515 });
-}
-
-fn of_large_factors(driver: &Driver) -> Outcome {
-    driver.host.needs_power()?;
-    check_cover(driver, &cover()[..4], 130, 67);
-    Ok(())
 }

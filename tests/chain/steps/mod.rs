@@ -1,14 +1,12 @@
-//! Every source, result and option, forwards and backwards, as cases for a [`Driver`].
+//! Every source, result and option, forwards and backwards.
 //!
 //! On a software GPU each size, type, source, side and kind of result compiles its own kernels. So
 //! there only d = 3 in f32 meets every combination, and other sizes and types keep to [`cover`].
 //!
-//! [`Driver`]: crate::driver::Driver
-//! [`cover`]: crate::driver::cover
+//! [`cover`]: crate::case::cover
 
 mod broadcasts;
 mod cases;
-pub mod checker;
 mod gradients;
 mod lengths;
 mod long_chains;
@@ -16,21 +14,3 @@ mod range;
 mod refusals;
 mod results;
 mod sizes;
-
-use crate::driver::listing::Test;
-
-pub fn tests() -> Vec<Test> {
-    let files = [
-        broadcasts::tests(),
-        cases::tests(),
-        gradients::tests(),
-        lengths::tests(),
-        long_chains::tests(),
-        range::tests(),
-        refusals::tests(),
-        results::tests(),
-        sizes::tests(),
-        sizes::crosses(),
-    ];
-    files.into_iter().flatten().collect()
-}

@@ -1,8 +1,8 @@
 //! Only an answer need be within f32's range. Nothing on the way to it overflows or underflows.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
+tests![
     a_product_leaves_the_range_and_comes_back,
     steps_leave_the_range_and_come_back,
     states_stay_in_range_while_runs_do_not,
@@ -80,10 +80,9 @@ fn states_stay_in_range_while_runs_do_not(driver: &Driver) {
 }
 
 /// Some states times their gradients are 2^-180.
-fn gradients_stay_in_range_while_their_terms_do_not(driver: &Driver) -> Outcome {
-    needs(driver.host.runtime != "dispatch", "burn's own gradients carry no exponents")?;
+fn gradients_stay_in_range_while_their_terms_do_not(driver: &Driver) {
+    skip_unless(driver.host.runtime != "dispatch", "burn's own gradients carry no exponents");
     for_each_swinging_case(|case| driver.check(case));
-    Ok(())
 }
 
 /// The product is 2^±400, and the gradients of its logarithms are ordinary.

@@ -1,21 +1,16 @@
 //! Every result of every source on either side, at d = 3.
 
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
-    match_finite_differences(Source::Stack),
-    match_finite_differences(Source::Table),
-    match_finite_differences(Source::Markov),
-    of_a_reversed_chain(Source::Stack),
-    of_a_reversed_chain(Source::Table),
-    of_a_reversed_chain(Source::Markov),
+tests![
+    match_finite_differences(SOURCES),
+    of_a_reversed_chain(SOURCES),
     of_no_factors,
     of_one_factor,
-    of_one_factor_that_serves_every_step(Source::Stack),
-    of_one_factor_that_serves_every_step(Source::Table),
-    of_one_factor_that_serves_every_step(Source::Markov),
+    of_one_factor_that_serves_every_step(SOURCES, [Quick]),
     of_transposed_views,
     keep_a_nan_in_its_chain,
+    of_one_factor_that_serves_every_step([Source::Markov], [Broad]),
 ];
 
 fn match_finite_differences(driver: &Driver, source: Source) {
@@ -46,23 +41,21 @@ fn of_one_factor(driver: &Driver) {
     }
 }
 
-fn of_one_factor_that_serves_every_step(driver: &Driver, source: Source) {
+fn of_one_factor_that_serves_every_step(driver: &Driver, source: Source, breadth: Breadth) {
     for spec in cross(&[source], &[Ask::Affine]) {
         let short = Spec { repeats: true, fill: Fill::Signed, ..spec };
-        let ragged = Spec { reversed: true, batch: &[2, 3], lengths: Some(&[2, 3]), ..short };
+        let ragged = Spec { reversed: true, ..short.ragged(&[2, 3]) };
         let long = Spec { length: 515, fill: Fill::Integers, ..short };
         for spec in [short, ragged, long] {
-            let mut case = spec.draw();
-            // This one gradient takes a reduction of burn's, which would autotune for long.
-            case.tracked[WEIGHTS] = !driver.host.is_software_gpu();
-            driver.check(&case);
+            // The weights' gradient takes a reduction of burn's, which autotunes for long.
+            driver.check(&spec.draw().tracking(|argument| argument != WEIGHTS || breadth == Broad));
         }
     }
 }
 
 fn of_transposed_views(driver: &Driver) {
     for spec in alternating(&SOURCES, &[Ask::Prefixes, Ask::Apply, Ask::Affine]) {
-        driver.check(&Case { feed: Feed::Transposed, ..spec.draw() });
+        driver.check(&Case { feeds: [Feed::Transposed; 2], ..spec.draw() });
     }
 }
 
@@ -70,7 +63,7 @@ fn of_transposed_views(driver: &Driver) {
 fn keep_a_nan_in_its_chain(driver: &Driver) {
     for spec in alternating(&SOURCES, &results()) {
         let clean = Spec { batch: &[1, 3], length: 21, table_len: 1, ..spec }.draw();
-        let expected = Reference::new(&clean).values();
+        let expected = Expected::new(&clean).values;
         for argument in (0..4).filter(|&argument| clean.floats[argument].is_some()) {
             let mut case = clean.clone();
             let values = &mut case.float_mut(argument).values;

@@ -1,36 +1,16 @@
 //! Every family of kernels, and every float type.
 
-use crate::driver::listing::{Test, path};
-use crate::driver::*;
+use crate::prelude::*;
 
-driven![
-    of_tiles,
-    of_large_factors,
+tests![
+    of_size([10], [DType::F32], [7]),
+    of_size(sized([130]), [DType::F32], [5]),
+    of_size([10, 130], OTHER_TYPES, [(2, Need::Power)]),
     of_huge_factors,
-    in_type(DType::F64),
-    in_type(DType::F16),
-    in_type(DType::BF16),
-    of_every_family_in_type(DType::F64),
-    of_every_family_in_type(DType::F16),
-    of_every_family_in_type(DType::BF16),
-    are_accumulated_in_f32(DType::F16),
-    are_accumulated_in_f32(DType::BF16),
+    in_type(OTHER_TYPES, QUICK_AND_ALL),
+    are_accumulated_in_f32([DType::F16, DType::BF16]),
+    every_result(EVERY_SIZE, SOURCES, [Broad, Exhaustive]),
 ];
-
-/// A test for each size and source.
-pub fn crosses() -> Vec<Test> {
-    let mut tests = Vec::new();
-    for (turn, size) in [1, 2, 4, 8, 16, 33, 64, 100, 130].into_iter().enumerate() {
-        for (offset, source) in SOURCES.into_iter().enumerate() {
-            let side = SIDES[(turn + offset) % 2];
-            tests.push(Test {
-                path: path(concat!(module_path!(), "::every_result"), &[&size, &source]),
-                run: Box::new(move |driver| every_result(driver, size, source, side)),
-            });
-        }
-    }
-    tests
-}
 
 /// Checks two chains of a length that the f64 loop affords, of which one may be cut short.
 fn check(driver: &Driver, specs: &[Spec], size: usize, dtype: DType) {
@@ -42,29 +22,26 @@ fn check(driver: &Driver, specs: &[Spec], size: usize, dtype: DType) {
     }
 }
 
-/// A GPU keeps to one side, which halves its kernels. Suffixes share theirs with the other side's
-/// prefixes.
-fn every_result(driver: &Driver, size: usize, source: Source, side: Side) -> Outcome {
-    needs(!driver.host.is_software_gpu(), "compiles too many kernels for a software GPU")?;
-    if size > 33 {
-        driver.host.needs_power()?;
-    }
+const EVERY_SIZE: [usize; 9] = [1, 2, 4, 8, 16, 33, 64, 100, 130];
+
+/// The broad trial keeps to one side, which halves a GPU's kernels, and the exhaustive one takes
+/// the other side. Suffixes share their kernels with the other side's prefixes.
+fn every_result(driver: &Driver, size: usize, source: Source, breadth: Breadth) {
+    driver.needs(if size > 33 { Need::Power } else { Need::Nothing });
+    let turn = EVERY_SIZE.partition_point(|&other| other < size) + source as usize;
+    let side = SIDES[(turn + usize::from(breadth == Exhaustive)) % 2];
     let mut specs = cross(&[source], &results());
-    specs.retain(|spec| !driver.host.gpu || (spec.side == side) != (spec.ask == Ask::Suffixes));
+    specs.retain(|spec| (spec.side == side) != (spec.ask == Ask::Suffixes));
     check(driver, &specs, size, DType::F32);
-    Ok(())
 }
 
-fn of_tiles(driver: &Driver) {
-    check(driver, &cover(), 10, DType::F32);
+/// Checks the first `results` specs of [`cover`].
+fn of_size(driver: &Driver, size: usize, dtype: DType, results: usize) {
+    check(driver, &cover()[..results], size, dtype);
 }
 
-fn of_large_factors(driver: &Driver) {
-    check(driver, &cover()[..5], 130, DType::F32);
-}
-
-fn of_huge_factors(driver: &Driver) -> Outcome {
-    driver.host.needs_power()?;
+fn of_huge_factors(driver: &Driver) {
+    driver.needs(Need::Power);
     for spec in &cover()[..3] {
         let spec = Spec { size: 1024, length: 3, table_len: 2, batch: &[1, 1], ..*spec };
         if spec.ask.has_start() {
@@ -74,33 +51,19 @@ fn of_huge_factors(driver: &Driver) -> Outcome {
             driver.check_values(&Spec { fill: Fill::Integers, ..spec }.draw());
         }
     }
-    Ok(())
 }
 
-/// Where that is cheap, every source with every result.
-fn in_type(driver: &Driver, dtype: DType) -> Outcome {
-    driver.needs_type(dtype)?;
-    let specs = if driver.host.is_cpu() && !driver.host.is_slow_dispatch() {
+fn in_type(driver: &Driver, dtype: DType, breadth: Breadth) {
+    let specs = if breadth == Exhaustive {
         alternating(&SOURCES, &[&PLAIN[..], &views()].concat())
     } else {
         cover()[..3].to_vec()
     };
     check(driver, &specs, 3, dtype);
-    Ok(())
-}
-
-fn of_every_family_in_type(driver: &Driver, dtype: DType) -> Outcome {
-    driver.needs_type(dtype)?;
-    driver.host.needs_power()?;
-    for size in [10, 130] {
-        check(driver, &cover()[..2], size, dtype);
-    }
-    Ok(())
 }
 
 /// The states and their gradients are sums of 4/u equal terms, which a half type would stop adding.
-fn are_accumulated_in_f32(driver: &Driver, dtype: DType) -> Outcome {
-    driver.needs_type(dtype)?;
+fn are_accumulated_in_f32(driver: &Driver, dtype: DType) {
     let length = (4.0 / bound::roundoff(dtype)) as usize;
     let mut case = Spec { length, dtype, repeats: true, batch: &[], ..cover()[0] }.draw();
     case.float_mut(FACTORS).values = Matrix::identity(3).entries;
@@ -108,5 +71,4 @@ fn are_accumulated_in_f32(driver: &Driver, dtype: DType) -> Outcome {
     case.float_mut(BIAS).values.fill(two_to(-12));
     case.upstream.values.fill(two_to(-12));
     driver.check(&case);
-    Ok(())
 }

@@ -35,23 +35,20 @@ pub fn logarithm(expected: f64, relative: f64, dtype: DType) -> f64 {
     relative + FEW * 2.0 * roundoff(dtype) * expected.abs().max(1.0)
 }
 
-/// The relative error of each entry of a gradient on a non-negative chain. That is a few passes over
-/// the chain (forwards, backwards, and through a logarithm's argument), and a sum over the chains
-/// that share the argument.
-#[cfg(feature = "autodiff")]
+/// The relative error of each entry of a gradient on a non-negative chain. That is a few passes
+/// over the chain (forwards, backwards, and through a logarithm's argument), and a sum over the
+/// chains that share the argument.
 pub fn gradient(length: usize, size: usize, sharers: usize, dtype: DType) -> f64 {
     linear(FEW as usize * (length + 1), size + 2, dtype) + sharers as f64 * step(dtype)
 }
 
 /// What the steps of a log-space or max-plus chain add to a result's one ulp: a few n·u times the
 /// largest finite entry. The start and the end are steps too.
-#[cfg(feature = "autodiff")]
 pub fn scores(length: usize, largest: f64, dtype: DType) -> f64 {
     FEW * (length + 2) as f64 * step(dtype) * largest
 }
 
 /// The least and the greatest normal magnitude. A GPU may flush anything less to zero.
-#[cfg(feature = "autodiff")]
 pub fn normal_range(dtype: DType) -> (f64, f64) {
     match dtype {
         DType::F64 => (f64::MIN_POSITIVE, f64::MAX),

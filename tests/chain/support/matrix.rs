@@ -99,6 +99,15 @@ pub fn mirrored(factors: &[Matrix], side: Side) -> Vec<Matrix> {
     factors.iter().map(|factor| factor.on(side)).collect()
 }
 
+/// The factors that some indices pick from a table.
+pub fn gather(table: &[Matrix], indices: &[u32]) -> Vec<Matrix> {
+    indices.iter().map(|&index| table[index as usize].clone()).collect()
+}
+
+pub fn widen(indices: &[u32]) -> Vec<f64> {
+    indices.iter().map(|&index| index.into()).collect()
+}
+
 /// Every entry of every matrix, row-major.
 pub fn flatten(matrices: &[Matrix]) -> Vec<f64> {
     matrices.iter().map(|matrix| &matrix.entries[..]).collect::<Vec<_>>().concat()

@@ -1,28 +1,28 @@
-//! What the tests share: host matrices, generators, the f64 reference and the checker.
-//!
-//! Only [`Rig`] and the functions that read a tensor are generic over the backend, since whatever
-//! is generic is compiled for each of them.
+//! What the tests share on the host: arrays and matrices, generators, bounds and comparisons.
 
+mod array;
 pub mod bound;
 mod check;
-mod host;
 mod matrix;
 #[path = "../../../src/bin/burn-chain/mod101.rs"]
 pub mod mod101;
 mod random;
-pub mod reference;
-mod rig;
-mod wide;
+mod scaled_matrix;
 
-pub use burn::tensor::{DType, Int, Shape, Tensor};
-pub use burn_chain::{Chain, ChainBackend, ChainError, ChainStream, Partial, Side};
+pub use burn::tensor::DType;
+pub use burn_chain::{ChainError, Partial, Side};
 
+pub use array::Array;
 pub use check::*;
-pub use host::*;
 pub use matrix::*;
 pub use random::Random;
-pub use rig::*;
-pub use wide::*;
+pub use scaled_matrix::*;
+
+/// The score of what is impossible, in log space and max-plus.
+pub const NEVER: f64 = f64::NEG_INFINITY;
+
+/// The float types other than f32.
+pub const OTHER_TYPES: [DType; 3] = [DType::F64, DType::F16, DType::BF16];
 
 pub const SIDES: [Side; 2] = [Side::Right, Side::Left];
 
@@ -37,21 +37,9 @@ pub fn affordable_length(size: usize) -> usize {
     (1_000_000 / size.pow(3)).clamp(5, 1001) | 1
 }
 
-/// Lists a file's tests.
-macro_rules! tests {
-    ($($test:ident),+ $(,)?) => {
-        pub fn tests<B: burn_chain::ChainBackend>() -> Vec<crate::harness::Test<B>> {
-            vec![$(crate::harness::Test {
-                path: concat!(module_path!(), "::", stringify!($test)),
-                run: |rig| crate::harness::IntoOutcome::into_outcome($test(rig)),
-            }),+]
-        }
-    };
-}
-
-/// Asserts that a result is the given error, and that its message holds each of the given phrases.
-macro_rules! assert_refused {
-    ($result:expr, $variant:pat, $phrases:expr $(,)?) => {
-        crate::support::assert_error($result.err(), |error| matches!(error, $variant), &$phrases)
+/// A function that tells whether an error is of the given kind.
+macro_rules! is {
+    ($variant:ident $(, $field:ident: $value:pat)?) => {
+        |error| matches!(error, ChainError::$variant { $($field: $value,)? .. })
     };
 }

@@ -6,13 +6,29 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Matrix, reference};
+use super::Matrix;
+use crate::reference;
 
 pub struct Random(Xoshiro256PlusPlus);
 
 impl Random {
     pub fn new(seed: u64) -> Self {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// Seeded by a hash of some choices.
+    pub fn of(choices: &dyn std::fmt::Debug) -> Self {
+        let hash = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        Self::new(format!("{choices:?}").bytes().fold(0, hash))
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.0.random_range(0..choices.len())]
+    }
+
+    /// A table of four signed permutations, and indices into it.
+    pub fn table(&mut self, size: usize, length: usize) -> (Vec<Matrix>, Vec<u32>) {
+        (self.permutations(size, 4), self.indices(4, length))
     }
 
     pub fn indices(&mut self, table_len: usize, count: usize) -> Vec<u32> {

@@ -1,10 +1,11 @@
-//! Chains for the command to multiply, and their products by a plain f64 loop.
+//! Chains for the command to multiply, and their products by the reference loop of `tests/chain`.
 
 use burn_chain::{Partial, Side};
 pub use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
+use super::semiring::{identity, multiply};
 use super::{Folder, npy};
 
 const TABLE_LEN: usize = 7;
@@ -45,11 +46,8 @@ impl Chain {
             (0..size * size).map(|at| entry(at / size, at % size)).collect()
         };
         let table = (0..TABLE_LEN).map(reflection).collect();
-        Self {
-            table,
-            tolerance: (length * size) as f64 * f64::EPSILON,
-            ..Self::exact(seed, size, length)
-        }
+        let tolerance = (length * size) as f64 * f64::EPSILON;
+        Self { table, tolerance, ..Self::exact(seed, size, length) }
     }
 
     pub fn part(&self, range: std::ops::Range<usize>) -> Self {
@@ -79,6 +77,13 @@ impl Chain {
         folder.write("i.npy", npy::array("|u1", &[self.indices.len()], &self.numbers()));
     }
 
+    /// The chain, and a new folder in which it is saved.
+    pub fn in_folder(self) -> (Folder, Self) {
+        let folder = Folder::new();
+        self.save(&folder);
+        (folder, self)
+    }
+
     /// Writes the factors to `f.npy`.
     pub fn save_factors(&self, folder: &Folder) {
         let shape = [self.indices.len(), self.size, self.size];
@@ -86,22 +91,11 @@ impl Chain {
     }
 
     pub fn product(&self, side: Side) -> Vec<f64> {
-        let size = self.size;
-        let mut product: Vec<_> =
-            (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
-        for &index in &self.indices {
-            let factor = &self.table[index];
-            let (left, right) =
-                if side == Side::Right { (&product, factor) } else { (factor, &product) };
-            let mut next = vec![0.0; size * size];
-            for (at, &x) in left.iter().enumerate().filter(|&(_, &x)| x != 0.0) {
-                for j in 0..size {
-                    next[at / size * size + j] += x * right[at % size * size + j];
-                }
-            }
-            product = next;
-        }
-        product
+        let factors = self.indices.iter().map(|&index| &self.table[index]);
+        factors.fold(identity(self.size), |product, factor| match side {
+            Side::Right => multiply(&product, factor, self.size),
+            Side::Left => multiply(factor, &product, self.size),
+        })
     }
 
     #[track_caller]

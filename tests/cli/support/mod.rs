@@ -2,7 +2,10 @@
 
 mod chain;
 pub mod npy;
+#[path = "../../chain/reference/semiring.rs"]
+mod semiring;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{self, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -17,16 +20,19 @@ pub use chain::{Chain, Random, plain};
 /// The flags for the files that [`Chain::save`] writes.
 pub const INDEXED: &str = "--table t.npy --indices i.npy";
 
+/// The flags for a job that reads its indices from a pipe and keeps a checkpoint.
+pub const PIPED: &str = "--table t.npy --indices - --checkpoint c";
+
 pub fn program() -> PathBuf {
     let built = || env!("CARGO_BIN_EXE_burn-chain").into();
     path::absolute(env::var_os("BURN_CHAIN_COMMAND").unwrap_or_else(built)).unwrap()
 }
 
-/// The backends under test, by the command's names for them.
-pub fn backends() -> Vec<String> {
+/// The backends under test, by the command's names for them. `cpu` stands for every CPU backend.
+pub fn backends() -> BTreeSet<String> {
     let names = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".into());
-    let names = names.split(',').map(|name| name.trim().replace("flex", "cpu"));
-    names.filter(|name| !["ndarray", "dispatch"].contains(&name.as_str())).collect()
+    let own = |name| if ["flex", "ndarray", "dispatch"].contains(&name) { "cpu" } else { name };
+    names.split(',').map(|name| own(name.trim()).to_owned()).collect()
 }
 
 /// The arguments of `product`, on the CPU unless the flags name a backend.
@@ -101,6 +107,10 @@ impl Folder {
 
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    pub fn partial(&self, name: &str) -> Partial {
+        serde_json::from_value(self.json(name)).unwrap()
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -1,0 +1,147 @@
+//! Runs a case through the public interface, with autodiff or without.
+
+use super::chain::{Query, Returned, Setting};
+use super::device::{Calls, Tape};
+use crate::prelude::*;
+
+pub struct Answer {
+    pub values: Array,
+    /// The imaginary part of a complex result.
+    pub imaginary: Option<Array>,
+    /// The gradient of each float argument that got one.
+    pub gradients: Vec<Option<Array>>,
+    /// The exponents of a scaled result.
+    pub exponents: Vec<i64>,
+    /// A best path's `first` and `path`.
+    pub states: Vec<Array>,
+}
+
+impl Driver {
+    pub fn try_run(&self, case: &Case) -> Result<Answer> {
+        answer(&*self.device, None, case)
+    }
+
+    pub fn try_train(&self, case: &Case) -> Result<Answer> {
+        let tape = self.tape(case.checkpointing);
+        answer(tape, Some(tape), case)
+    }
+
+    /// The result, with no gradients taken.
+    #[track_caller]
+    pub fn answer(&self, case: &Case) -> Answer {
+        self.try_run(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+    }
+
+    /// The values of the result alone.
+    #[track_caller]
+    pub fn run(&self, case: &Case) -> Array {
+        self.answer(case).values
+    }
+
+    /// The result under autodiff, and the gradients.
+    #[track_caller]
+    pub fn train(&self, case: &Case) -> Answer {
+        self.try_train(case).unwrap_or_else(|error| panic!("{case:?}: {error}"))
+    }
+}
+
+fn answer(calls: &dyn Calls, tape: Option<&dyn Tape>, case: &Case) -> Result<Answer> {
+    let leaf = |(at, array): (usize, &Option<Array>)| {
+        let leaf = calls.upload(&case.feed(at).apply(array.as_ref()?));
+        Some(if let Some(tape) = tape.filter(|_| case.tracked[at]) {
+            tape.track(leaf)
+        } else {
+            leaf
+        })
+    };
+    let mut leaves: Vec<_> = case.floats.iter().enumerate().map(leaf).collect();
+    if let Some([first, second]) = case.twins {
+        leaves[second] = leaves[first].clone();
+    }
+    let fed = |at: usize| Some(calls.feed(leaves[at].clone()?, case.feed(at)));
+
+    let (mut exponents, mut states) = (Vec::new(), Vec::new());
+    let parts = match call(calls, case, (0..leaves.len()).map(fed).collect())? {
+        Returned::Parts(parts) => parts,
+        Returned::Scaled(scaled) => {
+            let scaled = if case.common_scale { scaled.common_scale() } else { scaled };
+            let parts = scaled.parts(case.ask.view());
+            exponents = scaled.exponents();
+            parts
+        }
+        Returned::Totals(totals) => {
+            let values = Array::new(&[totals.len()], totals, DType::F64);
+            let gradients = vec![None; leaves.len()];
+            return Ok(Answer { values, imaginary: None, gradients, exponents, states });
+        }
+        Returned::Path(score, path) => {
+            states = path;
+            vec![score]
+        }
+    };
+
+    let mut gradients = vec![None; leaves.len()];
+    if let Some(tape) = tape.filter(|_| !case.upstream.values.is_empty()) {
+        let pairs = parts.iter().zip(case.upstreams());
+        let pairs = pairs.map(|(part, upstream)| [part.clone(), calls.upload(upstream)]);
+        for (at, gradient) in tape.gradients(pairs.collect(), &leaves).into_iter().enumerate() {
+            gradients[at] = gradient.map(|gradient| case.feed(at).apply(&gradient));
+        }
+    }
+    let mut parts = parts.into_iter().map(Tensor::read);
+    let values = parts.next().expect("a result");
+    Ok(Answer { values, imaginary: parts.next(), gradients, exponents, states })
+}
+
+fn call(calls: &dyn Calls, case: &Case, mut floats: Vec<Option<Tensor>>) -> Result<Returned> {
+    if case.source == Source::List {
+        return calls.multi_dot(floats.into_iter().flatten().collect(), case.ask.is_scaled());
+    }
+    let mut take = |at: usize| floats.get_mut(at)?.take();
+    let factors = take(FACTORS).expect("every case has factors");
+    let steps = case.indices.as_ref().map(|indices| calls.upload(indices)).or(take(WEIGHTS));
+    let mut chain = match take(IMAGINARY + FACTORS) {
+        Some(imaginary) => calls.complex_chain([factors, imaginary], steps),
+        None => (factors.chain)(factors, steps),
+    };
+    let settings = [
+        case.lengths.as_ref().map(|lengths| Setting::Lengths(calls.upload(lengths))),
+        case.reversed.then_some(Setting::Reversed),
+        (!case.checked).then_some(Setting::Unchecked),
+        Some(Setting::Side(case.side)),
+    ];
+    for setting in settings.into_iter().flatten() {
+        chain = chain.0.set(setting);
+    }
+    let vectors = [START, IMAGINARY + START, BIAS, IMAGINARY + BIAS, END];
+    let vectors = vectors.into_iter().filter_map(take).collect();
+    chain.0.ask(Query { algebra: case.algebra, ask: case.ask, axes: case.batch.len(), vectors })
+}
+
+impl Answer {
+    /// Each chain's best path, if there is one, as its state before any step and after each.
+    #[track_caller]
+    pub fn paths(&self, case: &Case) -> Vec<Vec<usize>> {
+        if case.ask != Ask::BestPath {
+            return Vec::new();
+        }
+        let (length, size) = (case.length(), case.size() as f64);
+        let [first, path] = &self.states[..] else { panic!("{case:?}: no path") };
+        for (array, width) in [(first, 1), (path, length)] {
+            assert_eq!(array.shape, [&case.batch[..], &[width]].concat(), "{case:?}");
+            let outside = array.values.iter().find(|&&state| !(0.0..size).contains(&state));
+            assert_eq!(outside, None, "{case:?}: a state out of range");
+        }
+        let states = |chain: usize| {
+            let steps = (0..length).map(|step| path.values[chain * length + case.position(step)]);
+            [first.values[chain]].into_iter().chain(steps).map(|state| state as usize).collect()
+        };
+        (0..case.chains()).map(states).collect()
+    }
+
+    /// The values of one argument's gradient.
+    #[track_caller]
+    pub fn gradient(&self, argument: usize) -> &[f64] {
+        &self.gradients[argument].as_ref().expect("a gradient").values
+    }
+}

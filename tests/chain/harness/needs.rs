@@ -1,0 +1,178 @@
+//! What a trial may need of the machine, and which trials belong to the longer run.
+
+use crate::prelude::*;
+
+/// The reason why a trial does not run.
+pub struct Skip(pub String);
+
+/// Ends the trial, which is then reported as ignored.
+pub fn skip(reason: &str) -> ! {
+    std::panic::resume_unwind(Box::new(Skip(reason.into())))
+}
+
+pub fn skip_unless(met: bool, reason: &str) {
+    if !met {
+        skip(reason)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Host {
+    /// The first part of each trial's name, such as `wgpu_bare`.
+    pub backend: &'static str,
+    pub runtime: &'static str,
+    /// The device is a real GPU.
+    pub gpu: bool,
+    /// The longer run was asked for.
+    pub long: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Need {
+    Nothing,
+    Type(DType),
+    /// Any backend but an unoptimised `Dispatch`, which spells out each product in ordinary ops.
+    FastDispatch,
+    /// Any backend but an unoptimised CPU one, which takes microseconds over the smallest factor.
+    Speed,
+    /// Any device but a software GPU, which takes a second or two to compile each kernel.
+    FastCompiler,
+    /// Both `FastDispatch` and `FastCompiler`.
+    ManyCalls,
+    /// A CPU backend, which compiles no kernels, with `FastDispatch`.
+    Cpu,
+    /// A real GPU, or an optimised CPU backend.
+    Power,
+    Gpu,
+    TensorCores,
+    NoTensorCores,
+    /// A backend that expands a tensor without copying it, even far past the size of memory.
+    Views,
+}
+
+impl Driver {
+    /// Ends the trial as ignored unless the need is met.
+    pub fn needs(&self, need: Need) {
+        let Host { runtime, gpu, long, .. } = self.host;
+        let (cpu, cuda) = (self.host.is_cpu(), runtime == "cuda");
+        let slow = cpu && cfg!(debug_assertions);
+        let (met, reason) = match need {
+            Need::Nothing => return,
+            Need::Type(dtype) => (self.has(dtype), &*format!("the device lacks {}", dtype.name())),
+            Need::FastDispatch => (long || !slow || runtime != "dispatch", RELEASE),
+            Need::Speed => (!slow, "needs --release on the CPU"),
+            Need::FastCompiler => (long || cpu || gpu, REAL_GPU),
+            Need::ManyCalls => {
+                self.needs(Need::FastDispatch);
+                return self.needs(Need::FastCompiler);
+            }
+            Need::Cpu if cpu => return self.needs(Need::FastDispatch),
+            Need::Cpu => (false, "every combination is too many kernels for a GPU to compile"),
+            Need::Power if cpu => return self.needs(Need::Speed),
+            Need::Power | Need::Gpu => (gpu, "needs a real GPU and BURN_CHAIN_GPU=1"),
+            Need::TensorCores => (cuda, "only CUDA has kernels for tensor cores"),
+            Need::NoTensorCores => (!cuda, "CUDA has kernels for tensor cores"),
+            Need::Views => (runtime != "ndarray", "NdArray copies what it expands"),
+        };
+        skip_unless(met, reason);
+    }
+}
+
+pub const RELEASE: &str = "needs --release or BURN_CHAIN_LONG=1";
+const REAL_GPU: &str = "needs a real GPU and BURN_CHAIN_GPU=1, or BURN_CHAIN_LONG=1";
+
+/// How many combinations of source, result, side and direction a trial tries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Breadth {
+    /// So few that every machine affords them.
+    Quick,
+    /// As many as a real GPU affords.
+    Broad,
+    /// All of them.
+    Exhaustive,
+}
+
+pub use Breadth::{Broad, Exhaustive, Quick};
+
+pub const BREADTHS: [Breadth; 3] = [Quick, Broad, Exhaustive];
+pub const QUICK_AND_BROAD: [Breadth; 2] = [Quick, Broad];
+pub const QUICK_AND_ALL: [Breadth; 2] = [Quick, Exhaustive];
+
+impl Breadth {
+    pub(super) fn need(self) -> Need {
+        [Need::Nothing, Need::ManyCalls, Need::Cpu][self as usize]
+    }
+}
+
+/// Sizes as arguments. `Dispatch` has no families of kernels for the large ones to reach.
+pub fn sized<const N: usize>(sizes: [usize; N]) -> [(usize, Need); N] {
+    sizes.map(|size| (size, if size > 20 { Need::FastDispatch } else { Need::Nothing }))
+}
+
+/// A length for every machine, and one that is too long for an unoptimised `Dispatch`.
+pub fn short_and_long(short: usize, long: usize) -> [(usize, Need); 2] {
+    [(short, Need::Nothing), (long, Need::FastDispatch)]
+}
+
+/// At the second length the kernels multiply a table of four small matrices out into words, with a
+/// tail that fills no word. The CPU has no words, and unoptimised it affords only the first.
+pub const WORDS: [(usize, Need); 2] = [(32_771, Need::Nothing), (1_048_579, Need::Speed)];
+
+/// How many 3×3 factors fill more than two of a stream's blocks: on a software GPU, whose buffers
+/// are small, and on any device.
+pub const SEVERAL_BLOCKS: [(usize, Need); 2] =
+    [(2_000_000, Need::Speed), (16_000_000, Need::Power)];
+
+/// The starts of the names of the trials that all need [`Need::FastDispatch`].
+const HEAVY_FOR_DISPATCH: &[&str] = &[
+    "accuracy::",
+    "batches::each_chain_gets_its_own_product",
+    "cases::batches_pass_the_grid_limit",
+    "cases::no_silent_tf32",
+    "cases::odd_sizes",
+    "known_values::a_dense",
+    "layouts::a_strided_table",
+    "order::at_every_length",
+    "order::in_a_long",
+    "range::a_product_that_comes_back_into_range",
+    "repeatability::of_pushed",
+    "semirings::long_chains::of_",
+    "steps::broadcasts::on_every_argument::stack",
+    "steps::broadcasts::on_every_argument::table",
+    "steps::cases::no_silent_tf32",
+    "steps::lengths::hide_nan_and_bad_indices::stack",
+    "steps::long_chains::are_",
+    "steps::long_chains::of_",
+    "steps::range::in_every_family",
+    "steps::sizes::are_accumulated_in_f32::f16",
+];
+
+/// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
+/// each kind of call, gradient and refusal, which is where the glue of the two differs.
+const SMOKE: &[&str] = &[
+    "extension::",
+    "refusals::",
+    "stream::m",
+    "threads::",
+    "multi_dot::results::gradients_",
+    "complex::results::match_the_loop",
+    "semirings::gradients::match_the_loop",
+    "steps::gradients::",
+];
+
+impl Host {
+    pub fn is_cpu(self) -> bool {
+        !matches!(self.runtime, "wgpu" | "cuda")
+    }
+
+    /// Ends a trial as ignored if it belongs to the longer run. Where time is short, `wgpu` leaves
+    /// most trials to `wgpu_bare`, and `dispatch_autodiff` leaves them to `dispatch`.
+    pub(super) fn needs_time_for(self, test: &str) {
+        let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
+        skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
+        if self.runtime == "dispatch" && cfg!(debug_assertions) && !self.long {
+            let heavy = HEAVY_FOR_DISPATCH.iter().any(|start| test.starts_with(start));
+            skip_unless(!heavy && (in_smoke || self.backend == "dispatch"), RELEASE);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What a call should give, by one plain loop that shares nothing with the library or with burn.
+//!
+//! A [`Lattice`] lays one chain of a case out as a graph. The loop in `recurrence` sums over its
+//! paths in any [`Semiring`], forwards for the result and backwards for the gradients. [`Expected`]
+//! adds the views of a scaled result and the tolerances. The loop is itself checked against a list
+//! of all paths and against finite differences.
+
+mod algebras;
+pub mod enumeration;
+mod expected;
+mod lattice;
+mod products;
+mod recurrence;
+mod self_checks;
+mod semiring;
+mod tolerance;
+mod view;
+mod wide;
+
+pub use expected::Expected;
+pub use lattice::Lattice;
+pub use products::*;
+pub use recurrence::has_ties;
+pub use semiring::{Semiring, add_multiple};
+pub use tolerance::drift;
