@@ -95,7 +95,8 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
                     if adding {
                         steps.add(at, &mut row);
                     }
-                    if runs.moment == BEFORE_STEP {
+                    // Moment 0 is before the step.
+                    if runs.moment == 0 {
                         steps.put(at, &kept, 0usize, kept_mask, false);
                     } else {
                         steps.put(at, &row, 0usize, nan_if::<F>(bad), false);

@@ -26,9 +26,6 @@ impl Batch {
     }
 }
 
-/// The number of [`Moment::BeforeStep`].
-pub const BEFORE_STEP: usize = 0;
-
 /// How a pass cuts each chain into runs.
 #[derive(CubeLaunch, CubeType)]
 pub struct RunLayout {
@@ -40,6 +37,7 @@ pub struct RunLayout {
     /// The runs in a chain.
     pub count: usize,
     /// The [`Moment`] at which a fold that emits states takes each, as its number.
+    /// That of [`Moment::BeforeStep`] is 0.
     pub moment: usize,
 }
 
@@ -47,11 +45,11 @@ pub struct RunLayout {
 impl RunLayout {
     /// The slot of the state that comes before `step`, and whether the run `start..end` writes it.
     pub fn state_slot(&self, step: usize, start: usize, end: usize) -> (usize, bool) {
-        let (halve, before) = (self.moment / 2, comptime!(BEFORE_STEP));
+        let halve = self.moment / 2;
         let after = step > start && (step & halve) == 0;
         (
-            select(self.moment == before, step, (step - 1) >> halve),
-            select(self.moment == before, step < end, after),
+            select(self.moment == 0, step, (step - 1) >> halve),
+            select(self.moment == 0, step < end, after),
         )
     }
 }

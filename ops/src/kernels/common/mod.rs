@@ -22,7 +22,7 @@ pub use codes::{BAD, DIAGONAL, OMITTED, UNUSED};
 use cubecl::prelude::*;
 pub use exponents::Exponent;
 pub use hardware::{PLANE, REGISTERS, TILE_UNITS};
-pub use indexing::{BEFORE_STEP, Batch, Positions, RunLayout, Strided};
+pub use indexing::{Batch, Positions, RunLayout, Strided};
 pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
 pub use pass::{Carry, Emit, Moment, Pass};
 pub use redo::RedoMask;

@@ -11,10 +11,9 @@ pub use super::scaling::{
     shifted_vec4, sum_shifts, target_exponent, target_shift,
 };
 pub use super::{
-    Access, BAD, BEFORE_STEP, Batch, BiasRows, Carry, DIAGONAL, Diagonals, Exponent, Factor, Input,
-    Moment, OMITTED, Operand, Pass, Positions, RedoMask, RunLayout, Source, SourceLayout,
-    StateArray, Strided, UNUSED, Vec4, Vec4s, along, args, complex, exponents, near, stored,
-    vec4_peak, zeros,
+    Access, BAD, Batch, BiasRows, Carry, DIAGONAL, Diagonals, Exponent, Factor, Input, Moment,
+    OMITTED, Operand, Pass, Positions, RedoMask, RunLayout, Source, SourceLayout, StateArray,
+    Strided, UNUSED, Vec4, Vec4s, along, args, complex, exponents, near, stored, vec4_peak, zeros,
 };
 pub use crate::device::{
     Arena, Axes, FLAT_UNITS, Gpu, IDENTITY, PLAIN, RowBuffer, SCALED, States, View, Window, ZERO,
