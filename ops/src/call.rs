@@ -1,4 +1,5 @@
-//! The calls that start the chain op and its backward pass on a device. Each logs its plan at the debug level.
+//! The calls that start the chain op and its backward pass on a device. Each logs its plan at the
+//! debug level.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -13,7 +14,8 @@ use crate::kernels::log::Totals;
 use crate::plan::{self, ForwardPlan, Plan};
 use crate::spec::{Error, Grads, Outputs, Problem, Scalar, Yield};
 
-/// Starts the op, and gives its results dense. A chain with an index or a length out of range gives NaN.
+/// Starts the op, and gives its results dense. A chain with an index or a length out of range gives
+/// NaN.
 pub fn run<R: Runtime>(
     gpu: &Gpu<R>,
     tuning: &Tuning,

@@ -1,5 +1,5 @@
-//! Chooses the algorithm for a call. A plan fixes the bracketing, and is a pure function of the problem, the
-//! device's limits and the tuning.
+//! Chooses the algorithm for a call. A plan fixes the bracketing, and is a pure function of the
+//! problem, the device's limits and the tuning.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::algo::backward::{BackwardPlan, Wanted};
 use crate::algo::common::{Chains, Context, Tuning};
 use crate::algo::decode::DecodePlan;
 use crate::algo::product::ProductPlan;
-use crate::algo::scan::{Method, ScanPlan};
+use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::spec::{Error, Grads, Limits, Request, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -105,7 +105,7 @@ impl ForwardPlan {
         }
         let scan = ScanPlan::new(context, rows, has_bias)?;
         let few_chains =
-            matches!(scan.method, Method::ReduceThenScan(_)) && scan.group == problem.chains;
+            matches!(scan.method, ScanMethod::ReduceThenScan(_)) && scan.group == problem.chains;
         let whole = problem.matrix_bytes().saturating_mul(problem.chains as u128);
         let complex_product = !has_start && whole <= limits.buffer_bytes.into();
         match result != Yield::Every && !has_bias && (few_chains || complex_product) {

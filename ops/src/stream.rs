@@ -35,7 +35,8 @@ impl<R: Runtime> Pipeline<R> {
     }
 
     /// Uploads a block of one or more indices while the device works on the last, then waits for
-    /// that one and starts this one, on tensor cores if it may be `fast`. Returns what [`finish`](Self::finish) does.
+    /// that one and starts this one, on tensor cores if it may be `fast`. Returns what
+    /// [`finish`](Self::finish) does.
     pub fn push(&mut self, indices: &[u32], fast: bool) -> Result<Option<[Bytes; 2]>, Error> {
         let client = &self.gpu.client;
         let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };

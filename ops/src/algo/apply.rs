@@ -1,8 +1,8 @@
 //! A start's last state by way of the whole product: y = start·(M1·…·Mn).
 //!
 //! Where a scan would be parallel in time it would find that product anyway, and the product's own
-//! algorithm has words, tensor cores and the tree to call on. The upper half of a complex product comes this
-//! way too, with the upper half of the identity as its start.
+//! algorithm has words, tensor cores and the tree to call on. The upper half of a complex product
+//! comes this way too, with the upper half of the identity as its start.
 
 use std::fmt;
 

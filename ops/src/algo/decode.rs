@@ -1,8 +1,9 @@
 //! The results that have an end: totals, marginals and best paths.
 //!
-//! A total is the last state times the end. Its gradient by the state after each position is, in log
-//! space, the posterior probability of each state there. In max-plus it is 1 on the best path and 0
-//! elsewhere. So both are read from one [forward-backward](super::forward_backward) pass that starts from 1.
+//! A total is the last state times the end. Its gradient by the state after each position is, in
+//! log space, the posterior probability of each state there. In max-plus it is 1 on the best path
+//! and 0 elsewhere. So both are read from one [forward-backward](super::forward_backward) pass that
+//! starts from 1.
 
 use std::fmt;
 
@@ -10,7 +11,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::common::{Context, Group, SegmentAdjoints};
-use super::forward_backward::{self, ForwardBackward, Kernel, Leave};
+use super::forward_backward::{self, BackwardKernel, ForwardBackward, Leave};
 use super::scan::{Scan, ScanPlan};
 use crate::device::States;
 use crate::kernels::common::Positions;
@@ -27,20 +28,20 @@ pub fn totals<R: Runtime>(group: &Group<R>, last: &States, out: Totals) {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DecodePlan {
     scan: ScanPlan,
-    kernel: Kernel,
+    kernel: BackwardKernel,
 }
 
 impl DecodePlan {
     pub(crate) fn new(context: Context) -> Result<Self, Error> {
         let scan = ScanPlan::new(context, 1, true)?;
-        Ok(Self { scan, kernel: Kernel::of(&scan).expect("only logarithms are decoded") })
+        Ok(Self { scan, kernel: BackwardKernel::of(&scan).expect("only logarithms are decoded") })
     }
 
     /// Each step keeps a state and an adjoint, and in max-plus its back-pointers.
     pub(crate) fn scratch_bytes(&self) -> u128 {
         forward_backward::scratch_bytes(
             &self.scan,
-            2 + usize::from(matches!(self.kernel, Kernel::Viterbi(_))),
+            2 + usize::from(matches!(self.kernel, BackwardKernel::Viterbi(_))),
         )
     }
 
@@ -75,7 +76,8 @@ impl DecodePlan {
         }
     }
 
-    /// Writes the totals to any `values`, shows `each` every segment's adjoints, and returns the start's.
+    /// Writes the totals to any `values`, shows `each` every segment's adjoints, and returns the
+    /// start's.
     fn run<R: Runtime>(
         &self,
         group: &Group<R>,

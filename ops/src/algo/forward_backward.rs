@@ -1,19 +1,19 @@
 //! The forward-backward algorithm, and in max-plus Viterbi's.
 //!
-//! The forward pass is a scan: α'[j] = logsumexp over i of α[i] + M[i, j]. The backward pass carries the
-//! gradient g by each state: g[i] = Σ_j g'[j]·exp(α[i] + M[i, j] − α'[j]). Those softmax weights add up
-//! to 1, so g needs no scale; from a total it is the posterior exp(α + β − total). In max-plus all the
-//! weight goes to the largest term, which a back-pointer names.
+//! The forward pass is a scan: α'ⱼ = ln Σᵢ exp(αᵢ + Mᵢⱼ). The backward pass carries the gradient g
+//! by each state: gᵢ = Σⱼ g'ⱼ·exp(αᵢ + Mᵢⱼ − α'ⱼ). Those softmax weights add up to 1, so g needs no
+//! scale; from a total it is the posterior exp(α + β − total). In max-plus all the weight goes to
+//! the largest term, which a back-pointer names.
 //!
-//! The backward pass needs the forward states. So it takes the segments from the last, and scans each again
-//! from a checkpoint. Where that scan is parallel in time it leaves levels: the steps, their runs' products
-//! as steps, and so on. The backward pass takes them from the top, and each gives the one below the gradient
-//! at the end of every run.
+//! The backward pass needs the forward states. So it takes the segments from the last, and scans
+//! each again from a checkpoint. Where that scan is parallel in time it leaves levels: the steps,
+//! their runs' products as steps, and so on. The backward pass takes them from the top, and each
+//! gives the one below the gradient at the end of every run.
 
 use cubecl::prelude::*;
 
 use super::common::{Fold, Segment, SegmentAdjoints};
-use super::scan::{Level, Method, Scan, ScanPlan};
+use super::scan::{Level, Scan, ScanMethod, ScanPlan};
 use crate::device::{RELATIVE, States};
 use crate::kernels::common::{Carry, Emit, Input};
 use crate::kernels::hmm::{self, HmmShape};
@@ -22,17 +22,17 @@ use crate::spec::Semiring;
 
 /// The kernel of the backward pass, which follows from that of the scan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kernel {
+pub enum BackwardKernel {
     Hmm(HmmShape),
     Log(LogShape),
     Viterbi(LogShape),
 }
 
-impl Kernel {
+impl BackwardKernel {
     /// The kernel that suits a scan, unless that is real.
     pub fn of(scan: &ScanPlan) -> Option<Self> {
         match (scan.method, scan.fold()) {
-            (Method::Hmm(shape), _) => Some(Self::Hmm(shape)),
+            (ScanMethod::Hmm(shape), _) => Some(Self::Hmm(shape)),
             (_, Some(Fold::Log(shape))) if shape.semiring == Semiring::MaxPlus => {
                 Some(Self::Viterbi(shape))
             }
@@ -42,8 +42,8 @@ impl Kernel {
     }
 }
 
-/// A bound on the scratch of both passes, if each step keeps `kept` states' worth. Each run of a level has up
-/// to three states more than in the scan, which is under twice what it has there.
+/// A bound on the scratch of both passes, if each step keeps `kept` states' worth. Each run of a
+/// level has up to three states more than in the scan, which is under twice what it has there.
 pub fn scratch_bytes(scan: &ScanPlan, kept: usize) -> u128 {
     3 * scan.scratch_bytes(false) + scan.kept_bytes(kept)
 }
@@ -60,7 +60,7 @@ pub enum Leave<'a> {
 
 /// Both passes over one group of chains.
 pub struct ForwardBackward<'a, R: Runtime> {
-    pub kernel: Kernel,
+    pub kernel: BackwardKernel,
     pub forward: &'a Scan<'a, R>,
     /// The scan whose biases are the gradients by the states that were returned.
     pub adjoint: Option<&'a Scan<'a, R>>,
@@ -69,8 +69,8 @@ pub struct ForwardBackward<'a, R: Runtime> {
 }
 
 impl<R: Runtime> ForwardBackward<'_, R> {
-    /// Starts from the gradient that `seed` gives for the last state, and returns that by the first. Unless
-    /// it leaves the gradient itself, it shows `each` what it found in each segment.
+    /// Starts from the gradient that `seed` gives for the last state, and returns that by the
+    /// first. Unless it leaves the gradient itself, it shows `each` what it found in each segment.
     pub fn run(
         &self,
         seed: impl Fn(&States) -> States,
@@ -119,7 +119,7 @@ impl<R: Runtime> ForwardBackward<'_, R> {
             steps: None,
             carry_out: Some(carry_out),
         };
-        if let (Leave::Gradient(_), Kernel::Log(shape)) = (self.leave, self.kernel) {
+        if let (Leave::Gradient(_), BackwardKernel::Log(shape)) = (self.leave, self.kernel) {
             let contraction = (shape, self.forward.group.chains.options.transposed);
             self.descend(shape, &levels, ends, &|level, ends| {
                 log::backward_in_place(&self.input(level), contraction, &level.states, ends);
@@ -129,17 +129,17 @@ impl<R: Runtime> ForwardBackward<'_, R> {
 
         let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(steps));
         let ends = Adjoints { steps: Some(&adjoints), ..ends };
-        let summed =
-            matches!(self.leave, Leave::Terms) && !matches!(self.kernel, Kernel::Viterbi(_));
+        let summed = matches!(self.leave, Leave::Terms)
+            && !matches!(self.kernel, BackwardKernel::Viterbi(_));
         let mut entries = summed.then(|| self.forward.scratch(steps));
         match self.kernel {
-            Kernel::Hmm(shape) => {
+            BackwardKernel::Hmm(shape) => {
                 hmm::backward(&self.input(&levels[0]), shape, &states, ends, entries.as_ref())
             }
-            Kernel::Log(shape) => self.descend(shape, &levels, ends, &|level, ends| {
+            BackwardKernel::Log(shape) => self.descend(shape, &levels, ends, &|level, ends| {
                 log::backward(&self.input(level), shape, &level.states, ends, entries.as_ref());
             }),
-            Kernel::Viterbi(shape) => {
+            BackwardKernel::Viterbi(shape) => {
                 self.find_pointers(&mut levels);
                 self.descend(shape, &levels, ends, &|level, ends| self.carry(shape, level, ends));
                 entries = Some(levels[0].states.clone());
@@ -150,7 +150,8 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         Some(SegmentAdjoints { segment, states: Some(states), adjoints, codes, softmax })
     }
 
-    /// Puts back-pointers in the place of each level's states. Those of a run are composed from its steps'.
+    /// Puts back-pointers in the place of each level's states. Those of a run are composed from its
+    /// steps'.
     fn find_pointers(&self, levels: &mut [Level]) {
         let (gpu, mut below) = (self.forward.group.gpu, None::<&Level>);
         for level in levels {
@@ -164,8 +165,8 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         }
     }
 
-    /// Goes back through the first of `levels` with `last`, once those above have given each of its runs a
-    /// carry-in. `ends` has one carry-in and one carry-out for each chain.
+    /// Goes back through the first of `levels` with `last`, once those above have given each of its
+    /// runs a carry-in. `ends` has one carry-in and one carry-out for each chain.
     fn descend(
         &self,
         shape: LogShape,
@@ -176,8 +177,8 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         let (level, above) = levels.split_first().expect("a scan has a level");
         let Some(next) = above.first() else { return last(level, ends) };
         let for_each_run = || self.forward.scratch(next.pass.steps);
-        // The pass is linear in its biases. So what a run's biases alone add to the gradient by its first
-        // state can stand as that run's one bias in the level above.
+        // The pass is linear in its biases. So what a run's biases alone add to the gradient by its
+        // first state can stand as that run's one bias in the level above.
         let offsets = ends.biases.map(|biases| {
             let offsets = for_each_run();
             self.carry(

@@ -5,7 +5,7 @@ use crate::Semiring::{Log, MaxPlus, Real};
 use crate::Yield::{Every, Last, Marginals, Path};
 use crate::algo::backward::{Sharing, Wanted};
 use crate::algo::product::ProductPlan;
-use crate::algo::scan::{Method, ScanPlan};
+use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::spec::SourceKind::{self, Markov, Stack};
 use crate::spec::{Request, Table};
 use crate::{BackwardPlan, Error, ForwardPlan, Limits, Plan, Problem, Scalar};
@@ -84,7 +84,10 @@ fn the_hmm_kernels_take_all_but_a_few_long_chains() {
     let is_hmm = |chains, steps| {
         let real = Problem::new(32, chains, steps, Scalar::F32);
         let problem = Problem { source: Markov, semiring: Log, ..real };
-        matches!(ScanPlan::new(context(&problem, &H100), 1, true).unwrap().method, Method::Hmm(_))
+        matches!(
+            ScanPlan::new(context(&problem, &H100), 1, true).unwrap().method,
+            ScanMethod::Hmm(_)
+        )
     };
     assert!(is_hmm(8, 512) && is_hmm(64, 512) && is_hmm(64, 4096));
     assert!(!is_hmm(8, 1024) && !is_hmm(32, 4096));

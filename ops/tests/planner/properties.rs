@@ -7,8 +7,8 @@ use crate::Scalar::{F32, F64};
 use crate::Semiring::{Log, MaxPlus, Real};
 use crate::algo::apply::ApplyPlan;
 use crate::algo::common::{Context, Fold, Segment};
-use crate::algo::product::{Kernel, candidates};
-use crate::algo::scan::{Method, ScanPlan};
+use crate::algo::product::{Reducer, candidates};
+use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::kernels::unit::LOOPS_PER_STEP;
 use crate::spec::SourceKind::{self, Complex, Markov, Scaled, Stack};
 use crate::spec::Table;
@@ -64,24 +64,24 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
     for rows in [1, size >> usize::from(problem.source == Complex)] {
         Fold::carrying(context, rows).unwrap().into_iter().for_each(fits);
         match ScanPlan::new(context, rows, true).unwrap().method {
-            Method::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
-            Method::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
-            Method::Serial(_) | Method::ReduceThenScan(_) => {}
+            ScanMethod::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
+            ScanMethod::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
+            ScanMethod::Serial(_) | ScanMethod::ReduceThenScan(_) => {}
         }
     }
     let plan = product(problem, limits);
-    for kernel in candidates(&plan, limits).into_iter().chain(plan.kernels) {
+    for kernel in candidates(&plan, limits).into_iter().chain(plan.reducers) {
         match kernel {
-            Kernel::Fold(fold) => fits(fold),
-            Kernel::Block(shape) => {
+            Reducer::Fold(fold) => fits(fold),
+            Reducer::Block(shape) => {
                 within(shape.reduce_bytes(bytes), shape.chunks * shape.panels())
             }
-            Kernel::Mma { shape, fallback, .. } => {
+            Reducer::Mma { shape, fallback, .. } => {
                 assert!(limits.tensor_cores && problem.fast && problem.semiring == Real);
                 within(shape.shared_bytes(), shape.units());
                 fits(Fold::Tiled(fallback));
             }
-            Kernel::Tree(shape) => within(shape.gemm_bytes(bytes), shape.units),
+            Reducer::Tree(shape) => within(shape.gemm_bytes(bytes), shape.units),
         }
     }
 }
@@ -92,8 +92,8 @@ fn any_problem_fits_any_device_and_every_size_fits_the_smallest() {
     for problem in (1..=1024).flat_map(|d| [F32, F64].map(|scalar| Problem::new(d, 1, 10, scalar)))
     {
         assert_fits(context(&problem, &Limits::PORTABLE));
-        let [kernel, _] = product(&problem, &Limits::PORTABLE).kernels;
-        assert!(problem.size > 128 || matches!(kernel, Kernel::Fold(_) | Kernel::Block(_)));
+        let [kernel, _] = product(&problem, &Limits::PORTABLE).reducers;
+        assert!(problem.size > 128 || matches!(kernel, Reducer::Fold(_) | Reducer::Block(_)));
     }
 }
 
@@ -102,13 +102,13 @@ fn any_run_ends_within_the_loop_budget() {
     for_any([9, 12, 22], 1000, |Context { problem, limits, .. }, rng| {
         let limits = &Limits { loops: Limits::PORTABLE.loops, ..*limits };
         let (plan, size) = (product(problem, limits), problem.size);
-        for (at, kernel) in plan.kernels.into_iter().enumerate() {
+        for (at, kernel) in plan.reducers.into_iter().enumerate() {
             let run = plan.runs.pass(plan.group, plan.segment.min(problem.steps), at == 0).run;
             let loops = match kernel {
-                Kernel::Fold(fold) => run * fold.loops_per_step(size),
-                Kernel::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
-                Kernel::Mma { fallback, .. } => run * Fold::Tiled(fallback).loops_per_step(size),
-                Kernel::Tree(_) => 0,
+                Reducer::Fold(fold) => run * fold.loops_per_step(size),
+                Reducer::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
+                Reducer::Mma { fallback, .. } => run * Fold::Tiled(fallback).loops_per_step(size),
+                Reducer::Tree(_) => 0,
             };
             assert!(loops <= limits.loops, "{kernel}, run {run}: {problem:?} {limits:?}");
         }
@@ -117,12 +117,12 @@ fn any_run_ends_within_the_loop_budget() {
             let run = scan.pass(scan.group, scan.segment.min(problem.steps)).run;
             let carrying = scan.fold().map_or(0, |fold| run * fold.loops_per_step(size));
             let loops = match scan.method {
-                Method::Serial(_) => carrying,
-                Method::ReduceThenScan(by) => {
+                ScanMethod::Serial(_) => carrying,
+                ScanMethod::ReduceThenScan(by) => {
                     carrying.max(run * by.reducers[0].loops_per_step(size))
                 }
-                Method::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
-                Method::Hmm(shape) => run * shape.loops_per_step(),
+                ScanMethod::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
+                ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
             };
             assert!(loops <= limits.loops, "{scan}: {problem:?} {limits:?}");
         }
@@ -141,7 +141,7 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
             assert_eq!(start, next, "{problem:?}");
             let run = plan.runs.pass(plan.group, steps, true).run;
             assert_runs(plan.group, steps, run);
-            if let Kernel::Block(shape) = plan.kernels[0] {
+            if let Reducer::Block(shape) = plan.reducers[0] {
                 assert!(run.is_multiple_of(2 * shape.chunks), "{problem:?}");
             }
             start + steps * word
@@ -181,7 +181,7 @@ fn scratch_is_bounded_at_any_length_and_batch() {
         let bound = if plan.word() > 1 { 5 } else { 3 };
         assert_bounded(ForwardPlan::Product(plan), bound);
         assert_bounded(ForwardPlan::Scan(scan, biased), 3);
-        if matches!(scan.method, Method::ReduceThenScan(_)) && scan.group == problem.chains {
+        if matches!(scan.method, ScanMethod::ReduceThenScan(_)) && scan.group == problem.chains {
             assert_bounded(ForwardPlan::Apply(ApplyPlan::new(context, rows).unwrap()), bound);
         }
     });

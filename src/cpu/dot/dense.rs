@@ -9,7 +9,7 @@ use crate::types::host::matmul::gemm;
 use crate::types::host::{Float, narrow};
 
 /// The rows of a product that one core takes.
-const STRIP: usize = 64;
+const PANEL: usize = 64;
 /// The entries of a copy that are worth another core.
 const GRAIN: usize = 1 << 12;
 /// Up to this many multiplications, a plain loop beats the cost of calling `gemm`.
@@ -52,13 +52,13 @@ impl<T: Float> Dense<T> {
         items.enumerate().for_each(|(item, (values, exponents))| {
             let [.., first] = Axis::offsets(&pairing.items, item);
             let right = &right.values[first * columns..][..terms * columns];
-            let strips =
-                values.par_chunks_mut(STRIP * columns).zip(exponents.par_chunks_mut(STRIP));
-            strips.enumerate().for_each(|(strip, (out, exponents))| {
+            let panels =
+                values.par_chunks_mut(PANEL * columns).zip(exponents.par_chunks_mut(PANEL));
+            panels.enumerate().for_each(|(panel, (out, exponents))| {
                 let mut left = vec![T::zero(); exponents.len() * terms];
                 for (at, row) in left.chunks_mut(terms).enumerate() {
                     exponents[at] =
-                        reader.rescale(item * rows + strip * STRIP + at, T::TARGET, row);
+                        reader.rescale(item * rows + panel * PANEL + at, T::TARGET, row);
                 }
                 multiply(out, &left, right, [exponents.len(), terms, columns]);
             });

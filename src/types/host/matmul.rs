@@ -6,8 +6,8 @@ use super::float::Float;
 
 /// Up to this size, a plain loop beats the cost of calling `gemm`.
 const SMALL: usize = 6;
-/// From twice this many rows, strips of them go to different cores.
-const STRIP: usize = 128;
+/// From twice this many rows, panels of them go to different cores.
+const PANEL: usize = 128;
 
 /// Takes `out`, `left`, `right` and the entries in a row, as [`multiply`] does.
 pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
@@ -16,11 +16,11 @@ pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
 pub fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
     if size <= SMALL {
         for_size(size)(out, left, right, size);
-    } else if left.len() < 2 * STRIP * size {
+    } else if left.len() < 2 * PANEL * size {
         gemm(out, left, right, [left.len() / size, size, size]);
     } else {
-        let strips = out.par_chunks_mut(STRIP * size).zip(left.par_chunks(STRIP * size));
-        strips.for_each(|(out, left)| gemm(out, left, right, [left.len() / size, size, size]));
+        let panels = out.par_chunks_mut(PANEL * size).zip(left.par_chunks(PANEL * size));
+        panels.for_each(|(out, left)| gemm(out, left, right, [left.len() / size, size, size]));
     }
 }
 

@@ -1,5 +1,6 @@
-//! The adjoint method with no scratch for states. A stack's gradient has the shape of its matrix states, so
-//! the forward scan writes those there, and the adjoints' fold replaces each as it passes.
+//! The adjoint method with no scratch for states. A stack's gradient has the shape of its matrix
+//! states, so the forward scan writes those there, and the adjoints' fold replaces each as it
+//! passes.
 
 use cubecl::prelude::*;
 

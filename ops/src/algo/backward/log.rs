@@ -1,15 +1,16 @@
-//! Gradients in log space and max-plus, from the [forward-backward](crate::algo::forward_backward) passes.
+//! Gradients in log space and max-plus, from the [forward-backward](crate::algo::forward_backward)
+//! passes.
 
 use cubecl::prelude::*;
 
 use super::run::Backward;
 use crate::algo::decode;
-use crate::algo::forward_backward::{ForwardBackward, Kernel, Leave};
+use crate::algo::forward_backward::{BackwardKernel, ForwardBackward, Leave};
 use crate::device::States;
 use crate::kernels::log::Totals;
 
 /// Returns the gradient by the first state.
-pub fn run<R: Runtime>(backward: &Backward<R>, kernel: Kernel, leave: Leave) -> States {
+pub fn run<R: Runtime>(backward: &Backward<R>, kernel: BackwardKernel, leave: Leave) -> States {
     let Backward { forward, adjoint, .. } = backward;
     let seed = |last: &States| {
         if forward.group.chains.end.is_none() {

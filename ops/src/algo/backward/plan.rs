@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::terms::{Sharing, TermSums};
 use crate::algo::common::{Chains, Context, Fold};
-use crate::algo::forward_backward::{self, Kernel};
-use crate::algo::scan::{self, ScanPlan};
+use crate::algo::forward_backward::{self, BackwardKernel};
+use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::kernels::block::BlockShape;
 use crate::kernels::log::LogShape;
 use crate::kernels::tiled::TiledShape;
@@ -13,12 +13,12 @@ use crate::spec::{Error, Factors, Grads, Problem, Request, Yield};
 
 /// How the factors' gradient is made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Method {
+pub enum BackwardMethod {
     InPlace(TiledShape),
     Adjoint,
     Fused(BlockShape),
     LogInPlace(LogShape),
-    Log(Kernel),
+    Log(BackwardKernel),
 }
 
 /// What the planner needs to know of the gradients that are wanted.
@@ -58,7 +58,7 @@ impl Wanted {
 /// How gradients are computed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BackwardPlan {
-    pub(crate) method: Method,
+    pub(crate) method: BackwardMethod,
     pub(crate) scan: ScanPlan,
     pub(super) sums: TermSums,
     request: Request,
@@ -77,16 +77,16 @@ impl BackwardPlan {
                 if !request.has_start
                     && shape.contracts(problem.size, problem.scalar.bytes(), limits) =>
             {
-                Some(Method::InPlace(shape))
+                Some(BackwardMethod::InPlace(shape))
             }
-            Some(Fold::Log(shape)) if shape.contracts() => Some(Method::LogInPlace(shape)),
+            Some(Fold::Log(shape)) if shape.contracts() => Some(BackwardMethod::LogInPlace(shape)),
             _ => None,
         };
         let scan = if in_place.is_some() && !request.has_start { lean } else { plan(true)? };
-        let method = in_place.unwrap_or(match (Kernel::of(&scan), scan.method) {
-            (Some(kernel), _) => Method::Log(kernel),
-            (None, scan::Method::Block(shape)) if own_factors => Method::Fused(shape),
-            (None, _) => Method::Adjoint,
+        let method = in_place.unwrap_or(match (BackwardKernel::of(&scan), scan.method) {
+            (Some(kernel), _) => BackwardMethod::Log(kernel),
+            (None, ScanMethod::Block(shape)) if own_factors => BackwardMethod::Fused(shape),
+            (None, _) => BackwardMethod::Adjoint,
         });
         Ok(Self {
             method,
@@ -104,15 +104,19 @@ impl BackwardPlan {
         // The forward states' codes are held while the adjoints are scanned.
         let scans = scan.scratch_bytes(self.request.has_bias) + scan.scratch_bytes(biased);
         let passes = match self.method {
-            Method::InPlace(_) => {
+            BackwardMethod::InPlace(_) => {
                 let exponents =
                     8 * problem.chains as u128 * problem.steps as u128 * problem.size as u128;
                 exponents + scan.scratch_bytes(biased)
             }
-            Method::Adjoint => scans + scan.kept_bytes(2),
-            Method::Fused(_) => scans + scan.kept_bytes(1),
-            Method::LogInPlace(_) => forward_backward::scratch_bytes(scan, usize::from(biased)),
-            Method::Log(_) => forward_backward::scratch_bytes(scan, 3 + usize::from(biased)),
+            BackwardMethod::Adjoint => scans + scan.kept_bytes(2),
+            BackwardMethod::Fused(_) => scans + scan.kept_bytes(1),
+            BackwardMethod::LogInPlace(_) => {
+                forward_backward::scratch_bytes(scan, usize::from(biased))
+            }
+            BackwardMethod::Log(_) => {
+                forward_backward::scratch_bytes(scan, 3 + usize::from(biased))
+            }
         };
         let sums = if self.wanted.matrices { self.sums.scratch_bytes(scan) } else { 0 };
         passes + sums + self.wanted.unfinished * problem.scalar.bytes() as u128
@@ -127,12 +131,12 @@ fn is_biased(problem: &Problem, request: Request) -> bool {
 impl fmt::Display for BackwardPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let method = match self.method {
-            Method::InPlace(_) => "adjoints, contracted in place",
-            Method::Adjoint => "adjoints, stored and contracted",
-            Method::Fused(_) => "adjoints, contracted in their scan",
-            Method::LogInPlace(_) => "forward-backward in place",
-            Method::Log(Kernel::Viterbi(_)) => "Viterbi's traceback",
-            Method::Log(_) => "forward-backward",
+            BackwardMethod::InPlace(_) => "adjoints, contracted in place",
+            BackwardMethod::Adjoint => "adjoints, stored and contracted",
+            BackwardMethod::Fused(_) => "adjoints, contracted in their scan",
+            BackwardMethod::LogInPlace(_) => "forward-backward in place",
+            BackwardMethod::Log(BackwardKernel::Viterbi(_)) => "Viterbi's traceback",
+            BackwardMethod::Log(_) => "forward-backward",
         };
         write!(formatter, "gradients by {method}, with the {}", self.scan)
     }

@@ -3,11 +3,11 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::plan::Method;
+use super::plan::BackwardMethod;
 use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
 use crate::algo::common::{Group, SegmentAdjoints, Upstream};
-use crate::algo::forward_backward::{Kernel, Leave};
+use crate::algo::forward_backward::{BackwardKernel, Leave};
 use crate::algo::scan::{Role, Scan};
 use crate::device::{Axes, RowBuffer, States, View};
 use crate::kernels::common::Positions;
@@ -18,7 +18,8 @@ use crate::spec::{Error, Factors, Grads, Problem, Scalar, Semiring, Yield};
 type Gradients = Grads<Option<View<Scalar>>>;
 
 impl BackwardPlan {
-    /// Gives each `wanted` gradient dense, in its argument's shape and in the type that it is computed in.
+    /// Gives each `wanted` gradient dense, in its argument's shape and in the type that it is
+    /// computed in.
     pub(crate) fn run<R: Runtime>(
         &self,
         all: &Group<R>,
@@ -102,9 +103,13 @@ impl BackwardPlan {
         if let Some(gradient) = gradients.matrices.as_ref().filter(|_| table) {
             reduce::clear(gpu, &gradient.handle, problem.scalar);
         }
-        // A group is all the sharers of some sources, or some of one's. In place, the scans make their own.
-        let most =
-            if matches!(self.method, Method::InPlace(_)) { all.len } else { self.scan.group };
+        // A group is all the sharers of some sources, or some of one's. In place, the scans make
+        // their own.
+        let most = if matches!(self.method, BackwardMethod::InPlace(_)) {
+            all.len
+        } else {
+            self.scan.group
+        };
         let groups =
             all.split((most / sharers).max(1) * sharers).flat_map(|sources| sources.split(most));
         groups.map(backward).for_each(|backward| backward.run());
@@ -124,16 +129,16 @@ pub struct Backward<'a, R: Runtime> {
 impl<R: Runtime> Backward<'_, R> {
     fn run(&self) {
         let by_start = match self.plan.method {
-            Method::InPlace(shape) => return in_place::run(self, shape),
-            Method::Adjoint => adjoint::stored(self),
-            Method::Fused(shape) => adjoint::fused(self, shape),
-            Method::LogInPlace(shape) => {
-                log::run(self, Kernel::Log(shape), Leave::Gradient(&self.stack()))
+            BackwardMethod::InPlace(shape) => return in_place::run(self, shape),
+            BackwardMethod::Adjoint => adjoint::stored(self),
+            BackwardMethod::Fused(shape) => adjoint::fused(self, shape),
+            BackwardMethod::LogInPlace(shape) => {
+                log::run(self, BackwardKernel::Log(shape), Leave::Gradient(&self.stack()))
             }
-            Method::Log(kernel) if self.gradients.matrices.is_some() => {
+            BackwardMethod::Log(kernel) if self.gradients.matrices.is_some() => {
                 log::run(self, kernel, Leave::Terms)
             }
-            Method::Log(kernel) => log::run(self, kernel, Leave::Nothing),
+            BackwardMethod::Log(kernel) => log::run(self, kernel, Leave::Nothing),
         };
         self.store(&by_start, &self.gradients.start);
     }

@@ -1,7 +1,7 @@
 //! Sums the terms of the stored matrices' gradient, in a fixed order and in bounded scratch.
 //!
-//! A matrix gets a term from every step that uses it. One accumulator for them all would lose the later ones,
-//! so they are summed in parts, and the parts are summed in turn.
+//! A matrix gets a term from every step that uses it. One accumulator for them all would lose the
+//! later ones, so they are summed in parts, and the parts are summed in turn.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -51,7 +51,8 @@ pub struct TermSums {
 
 impl TermSums {
     pub fn new(sharing: Sharing, limits: &Limits, tuning: &Tuning) -> Self {
-        // A larger table has longer parts, so that clearing and summing their matrices stays in proportion.
+        // A larger table has longer parts, so that clearing and summing their matrices stays in
+        // proportion.
         let part_terms =
             tuning.part_terms.max(if sharing.table { sharing.entries / 32 } else { 0 });
         Self { sharing, part_terms, budget: tuning.scratch_budget(limits) }
@@ -80,8 +81,8 @@ impl TermSums {
         }
     }
 
-    /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is overwritten by
-    /// the first chain that shares it.
+    /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is
+    /// overwritten by the first chain that shares it.
     pub fn add<R: Runtime>(&self, group: &Group<R>, found: &SegmentAdjoints, gradient: &Handle) {
         let &Group { gpu, chains, .. } = group;
         let (Sharing { entries, table, .. }, transposed) =
@@ -111,7 +112,8 @@ impl TermSums {
         };
         let (codes, softmax) = (found.codes.as_ref(), softmax.as_ref());
         let products = Products { left, right, codes, softmax, scaled };
-        // The lowest matrix that the segment reaches, which of those from there step 0 has, and the stride.
+        // The lowest matrix that the segment reaches, which of those from there step 0 has, and the
+        // stride.
         let (first, direction) = chains.first_position(found.segment);
         let lowest = chains.lowest_position(found.segment);
         let (lowest, slot, stride) = match table {

@@ -23,6 +23,7 @@ pub struct SegmentAdjoints {
     /// The adjoint of the state after each step.
     pub adjoints: States,
     pub codes: Option<Handle>,
-    /// For logarithms: the factors, and the normaliser or the back-pointer of each entry after each step.
+    /// For logarithms: the factors, and the normaliser or the back-pointer of each entry after each
+    /// step.
     pub softmax: Option<(Operand, States)>,
 }

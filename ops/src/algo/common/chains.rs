@@ -14,8 +14,9 @@ use crate::spec::{
 
 type Spec = ChainSpec<View<Scalar>, View<ElemType>>;
 
-/// A batch of chains that kernels can read. Every tensor has as many batch axes as the batch, and then
-/// an axis of positions or entries. Floats have rows and columns after that, so a start is `[..b, 1, 1, d]`.
+/// A batch of chains that kernels can read. Every tensor has as many batch axes as the batch, and
+/// then an axis of positions or entries. Floats have rows and columns after that, so a start is
+/// `[..b, 1, 1, d]`.
 #[derive(Debug, Clone)]
 pub struct Chains {
     spec: Spec,

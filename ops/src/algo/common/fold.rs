@@ -40,8 +40,8 @@ impl Fold {
         Some([forced.tiled.or(first)?, forced.later.or(later).or(forced.tiled)?].map(Self::Tiled))
     }
 
-    /// The folds that carry `rows` rows through the factors and through partial products, in any semiring
-    /// and at any size whose rows fit the device.
+    /// The folds that carry `rows` rows through the factors and through partial products, in any
+    /// semiring and at any size whose rows fit the device.
     pub fn carrying(context: Context, rows: usize) -> Result<[Self; 2], Error> {
         let Context { problem, limits, .. } = context;
         if problem.semiring != Semiring::Real {

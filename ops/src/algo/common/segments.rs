@@ -27,8 +27,9 @@ pub fn pieces(whole: usize, most: usize) -> impl Iterator<Item = usize> {
     [most.min(whole), whole % most].into_iter().filter(|&piece| piece > 0)
 }
 
-/// The most scratch that any group takes in a segment of any of these `lengths`, given what `each` of its
-/// chains takes. A last, smaller group or segment is cut more finely, and so may take the most.
+/// The most scratch that any group takes in a segment of any of these `lengths`, given what `each`
+/// of its chains takes. A last, smaller group or segment is cut more finely, and so may take the
+/// most.
 pub fn peak(
     [chains, group]: [usize; 2],
     lengths: impl Iterator<Item = usize>,

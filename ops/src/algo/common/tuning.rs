@@ -15,8 +15,9 @@ pub struct Context<'a> {
     pub tuning: &'a Tuning,
 }
 
-/// The choices that the planner does not derive. They change the bracketing, and so the last bits of a
-/// result. Tests shrink them to reach every path with small inputs, and `ops/benches/shapes` times them.
+/// The choices that the planner does not derive. They change the bracketing, and so the last bits
+/// of a result. Tests shrink them to reach every path with small inputs, and `ops/benches/shapes`
+/// times them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each family's constants are described in its `config`")]
 pub struct Tuning {

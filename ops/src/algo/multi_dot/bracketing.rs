@@ -40,8 +40,8 @@ impl Bracketing {
     fn of(factors: &[Vec<usize>], splits: &Splits) -> Self {
         let (mut shapes, mut pairs) = (factors.to_vec(), Vec::new());
         // A stretch is visited twice: to queue its halves, and to join their nodes.
-        let (mut visits, mut nodes) = (vec![(0, factors.len(), false)], Vec::new());
-        while let Some((i, k, ready)) = visits.pop() {
+        let (mut pending, mut nodes) = (vec![(0, factors.len(), false)], Vec::new());
+        while let Some((i, k, ready)) = pending.pop() {
             if k == i + 1 {
                 nodes.push(i);
             } else if ready {
@@ -51,7 +51,7 @@ impl Bracketing {
                 pairs.push([left, right]);
             } else {
                 let j = splits[&(i, k)];
-                visits.extend([(i, k, true), (j, k, false), (i, j, false)]);
+                pending.extend([(i, k, true), (j, k, false), (i, j, false)]);
             }
         }
         Self { shapes, pairs }

@@ -15,7 +15,7 @@ use cubecl::prelude::*;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet};
 
 use super::ProductPlan;
-use super::kernel::Kernel;
+use super::reducer::Reducer;
 use super::words::{self, Words};
 use crate::algo::common::{Chains, Fold, Group, Segment, Tuning};
 use crate::device::{Gpu, States};
@@ -41,15 +41,15 @@ static ENABLED: LazyLock<bool> =
 enum Progress {
     /// The work that has been done in the planner's shape.
     Counting(u64),
-    Chosen(Kernel),
+    Chosen(Reducer),
 }
 
 fn progress() -> MutexGuard<'static, BTreeMap<[String; 2], Progress>> {
     PROGRESS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The work after which a kind of product is autotuned. A forced shape never is, and nor is any on a device
-/// with the limits of the one that the planner's shapes were chosen on.
+/// The work after which a kind of product is autotuned. A forced shape never is, and nor is any on
+/// a device with the limits of the one that the planner's shapes were chosen on.
 pub fn threshold(limits: &Limits, tuning: &Tuning) -> Option<u64> {
     let forced = tuning.forced.unit.is_some() || tuning.forced.tiled.is_some();
     let measured = limits.processors == Some(132) && limits.tensor_cores;
@@ -57,25 +57,25 @@ pub fn threshold(limits: &Limits, tuning: &Tuning) -> Option<u64> {
 }
 
 /// Up to three other shapes for the first pass of `plan`, which give the same bits on the same runs.
-pub fn candidates(plan: &ProductPlan, limits: &Limits) -> Vec<Kernel> {
-    let (Problem { size, scalar, .. }, own) = (plan.problem, plan.kernels[0]);
+pub fn candidates(plan: &ProductPlan, limits: &Limits) -> Vec<Reducer> {
+    let (Problem { size, scalar, .. }, own) = (plan.problem, plan.reducers[0]);
     let others: Vec<_> = match own {
-        Kernel::Fold(Fold::Unit(shape)) => {
-            shape.neighbours().map(Fold::Unit).map(Kernel::Fold).into()
+        Reducer::Fold(Fold::Unit(shape)) => {
+            shape.neighbours().map(Fold::Unit).map(Reducer::Fold).into()
         }
-        Kernel::Block(shape) => (shape.unit(shape.rows).neighbours().into_iter())
+        Reducer::Block(shape) => (shape.unit(shape.rows).neighbours().into_iter())
             .map(|unit| BlockShape::new(unit, shape.chunks))
             .filter(|shape| shape.chunks * shape.panels() <= limits.units)
             .filter(|shape| plan.runs.grain.is_multiple_of(shape.chunks * shape.depth))
-            .map(Kernel::Block)
+            .map(Reducer::Block)
             .collect(),
-        Kernel::Fold(Fold::Tiled(_)) => {
+        Reducer::Fold(Fold::Tiled(_)) => {
             search::by_throughput(size, plan.problem.folded_rows(), scalar.bytes(), limits)
                 .filter(|shape| shape.loops_per_step(size) * plan.runs.longest <= limits.loops)
-                .map(|shape| Kernel::Fold(Fold::Tiled(shape)))
+                .map(|shape| Reducer::Fold(Fold::Tiled(shape)))
                 .collect()
         }
-        Kernel::Fold(Fold::Log(_)) | Kernel::Mma { .. } | Kernel::Tree(_) => Vec::new(),
+        Reducer::Fold(Fold::Log(_)) | Reducer::Mma { .. } | Reducer::Tree(_) => Vec::new(),
     };
     others.into_iter().filter(|other| *other != own).take(3).collect()
 }
@@ -87,13 +87,13 @@ fn step_work(size: usize) -> usize {
 
 /// The kernels for the first pass: the plan's, or the fastest once this process has done enough such
 /// products to repay compiling the others.
-pub fn first_kernel<R: Runtime>(
+pub fn first_reducer<R: Runtime>(
     batch: &Group<R>,
     plan: &ProductPlan,
     table: Option<&Words>,
-) -> Result<Kernel, Error> {
+) -> Result<Reducer, Error> {
     let &Group { gpu, chains, .. } = batch;
-    let (problem, own) = (&plan.problem, plan.kernels[0]);
+    let (problem, own) = (&plan.problem, plan.reducers[0]);
     let work = [problem.chains, problem.steps / plan.word(), step_work(problem.size)];
     let work = work.into_iter().fold(1, |all: u64, part| all.saturating_mul(part as u64));
     let Some(threshold) =
@@ -128,8 +128,8 @@ fn device_key<R: Runtime>(gpu: &Gpu<R>) -> String {
     format!("{runtime}-{:016x}", hasher.finish())
 }
 
-/// What decides which shape is fastest, but for the length and the batch. The runs are part of it, since a
-/// shape must be able to take them.
+/// What decides which shape is fastest, but for the length and the batch. The runs are part of it,
+/// since a shape must be able to take them.
 fn product_key(plan: &ProductPlan, chains: &Chains) -> String {
     let (Problem { size, scalar, source, ragged, .. }, matrices) =
         (plan.problem, chains.oriented());
@@ -139,7 +139,7 @@ fn product_key(plan: &ProductPlan, chains: &Chains) -> String {
     format!(
         "size {size}, {:?} in {scalar:?}, strides {row} {column}, source {source:?}, ragged {ragged}, \
          words {words}, runs {runs:?}, against {}",
-        matrices.elem, plan.kernels[0]
+        matrices.elem, plan.reducers[0]
     )
 }
 
@@ -181,7 +181,7 @@ impl<R: Runtime> Trial<R> {
         Ok(Arc::new(trial))
     }
 
-    fn launch(&self, kernel: Kernel) -> Result<(), Error> {
+    fn launch(&self, kernel: Reducer) -> Result<(), Error> {
         self.gpu.checked(|| {
             kernel.run(
                 &Input { gpu: &self.gpu, pass: self.pass, factors: &self.factors },
@@ -197,7 +197,7 @@ impl<R: Runtime> Trial<R> {
     /// cubecl runs its winner itself, and panics if that fails. So a candidate launches only while
     /// it is being timed, and otherwise just gives its number. Candidates are named by their
     /// shapes, so cubecl drops a cached winner among other shapes.
-    fn fastest(self: Arc<Self>, [device, key]: &[String; 2], shapes: &[Kernel]) -> Kernel {
+    fn fastest(self: Arc<Self>, [device, key]: &[String; 2], shapes: &[Reducer]) -> Reducer {
         let (winner, key) = (Arc::new(AtomicUsize::new(0)), key.clone());
         let mut candidates = TunableSet::<String, bool, ()>::new(
             move |_: &bool| key.clone(),

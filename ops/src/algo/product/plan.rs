@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::kernel::{self, Kernel};
+use super::reducer::{self, Reducer};
 use super::{autotune, words};
 use crate::algo::common::{Context, Runs, Segment, peak, pieces, segments};
 use crate::spec::{Error, Problem, SourceKind};
@@ -12,7 +12,7 @@ use crate::spec::{Error, Problem, SourceKind};
 pub struct ProductPlan {
     pub(crate) problem: Problem,
     /// The kernels for the factors, and those for the partial products.
-    pub(crate) kernels: [Kernel; 2],
+    pub(crate) reducers: [Reducer; 2],
     /// The product that builds the table of words, if there is one. Each of its chains is a word.
     pub(crate) words: Option<Box<ProductPlan>>,
     /// The most chains taken at once.
@@ -34,11 +34,11 @@ impl ProductPlan {
     pub(super) fn with_words(context: Context, words: Option<Self>) -> Result<Self, Error> {
         let Context { problem, limits, tuning } = context;
         let word = words.as_ref().map_or(1, |words| words.problem.steps);
-        let (kernels, runs) = kernel::choose(context, problem.steps / word)?;
+        let (reducers, runs) = reducer::choose(context, problem.steps / word)?;
         let group = problem.chains.min(runs.room / 2);
         let (words, segment) = (words.map(Box::new), runs.segment(problem, group));
         let autotune_after = autotune::threshold(limits, tuning);
-        Ok(Self { problem: *problem, kernels, words, group, segment, runs, autotune_after })
+        Ok(Self { problem: *problem, reducers, words, group, segment, runs, autotune_after })
     }
 
     /// The factors in a word, or 1 if there is no table of words.
@@ -71,8 +71,8 @@ impl ProductPlan {
         let matrix = problem.scaled_bytes(problem.size);
         // The product so far waits in one pair of slots while the next pair is made.
         let pairs = if words > self.segment || rest > 0 { 4 * matrix } else { 0 };
-        let split_table = match (self.kernels[0], problem.source) {
-            (Kernel::Mma { shape, presplit, .. }, SourceKind::Table(table)) if !problem.ragged => {
+        let split_table = match (self.reducers[0], problem.source) {
+            (Reducer::Mma { shape, presplit, .. }, SourceKind::Table(table)) if !problem.ragged => {
                 let entries = table.entries.pow(self.word() as u32);
                 (entries as u128 * shape.presplit_bytes() as u128).min(presplit.bytes as u128)
             }
@@ -86,7 +86,7 @@ impl ProductPlan {
             let products = 2 * pass.runs() as u128 * matrix;
             problem.code_bytes(steps)
                 + products
-                + self.kernels[0].scratch_bytes(problem, pass)
+                + self.reducers[0].scratch_bytes(problem, pass)
                 + pairs
         });
         passes + split_table
@@ -102,7 +102,7 @@ impl fmt::Display for ProductPlan {
         write!(
             formatter,
             "product by {}, run {}, word {}",
-            self.kernels[0],
+            self.reducers[0],
             pass.run,
             self.word()
         )?;

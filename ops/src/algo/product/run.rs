@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::kernel::Kernel;
+use super::reducer::Reducer;
 use super::words::{self, WordCache, Words};
 use super::{ProductPlan, autotune};
 use crate::algo::common::Group;
@@ -19,7 +19,7 @@ impl ProductPlan {
         out: &RowBuffer,
     ) -> Result<(), Error> {
         let table = self.words.as_ref().map(|plan| cache.get(batch, plan)).transpose()?;
-        let (first, size) = (autotune::first_kernel(batch, self, table)?, self.problem.size);
+        let (first, size) = (autotune::first_reducer(batch, self, table)?, self.problem.size);
         for group in batch.split(self.group) {
             let out = States::new(out.clone(), 1, [size; 2]).chains_from(group.first);
             Reduction { group, plan: self, first }.segments(table, &out);
@@ -33,7 +33,7 @@ struct Reduction<'a, R: Runtime> {
     group: Group<'a, R>,
     plan: &'a ProductPlan,
     /// The kernels for the factors, which autotuning may have changed.
-    first: Kernel,
+    first: Reducer,
 }
 
 impl<R: Runtime> Reduction<'_, R> {
@@ -68,10 +68,10 @@ impl<R: Runtime> Reduction<'_, R> {
             (&self.plan.problem, self.plan.runs.pass(self.group.len, steps, first_pass));
         let (kernel, rows) = match first_pass {
             true => (self.first, problem.folded_rows()),
-            false => (self.plan.kernels[1], problem.size),
+            false => (self.plan.reducers[1], problem.size),
         };
         // The tree's products are not normalised, so it ends with a pass over one factor.
-        let last = if matches!(kernel, Kernel::Tree(_)) { steps == 1 } else { pass.runs() == 1 };
+        let last = if matches!(kernel, Reducer::Tree(_)) { steps == 1 } else { pass.runs() == 1 };
         let products = if last { out.clone() } else { self.scratch(pass.runs()) };
         kernel.run(&Input { gpu: self.group.gpu, pass, factors: &factors }, rows, &products);
         drop(factors);

@@ -1,23 +1,23 @@
 //! Words: the Method of Four Russians, for chains.
 //!
-//! A table of k matrices has only k^w products of w of them. Where a chain is far longer than that, each
-//! such word is multiplied out once, and the chain then takes w factors in one step. The words are
-//! themselves a batch of short chains, multiplied in f64 and rounded once. A device with no f64 gets none,
-//! because words built in f32 repeat their error.
+//! A table of k matrices has only k^w products of w of them. Where a chain is far longer than that,
+//! each such word is multiplied out once, and the chain then takes w factors in one step. The words
+//! are themselves a batch of short chains, multiplied in f64 and rounded once. A device with no f64
+//! gets none, because words built in f32 repeat their error.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::ProductPlan;
-use super::kernel::Kernel;
+use super::reducer::Reducer;
 use crate::algo::common::{Chains, Context, Forced, Group, Segment, Tuning};
 use crate::device::{Gpu, RowBuffer, View};
 use crate::kernels::common::Operand;
 use crate::kernels::indices;
 use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
-/// The product that builds the words of the cheapest length, if any beat single factors. Their length is
-/// even for the same reason that a run's is.
+/// The product that builds the words of the cheapest length, if any beat single factors. Their
+/// length is even for the same reason that a run's is.
 pub fn plan(Context { problem, limits, tuning }: Context) -> Result<Option<ProductPlan>, Error> {
     let Some(table) = problem.word_table().filter(|_| limits.f64) else { return Ok(None) };
     let folding = |word: usize| {
@@ -69,8 +69,8 @@ pub struct WordCache {
 }
 
 impl WordCache {
-    /// A cache that will serve many calls. Its words get a buffer of their exact size, and not a slice of
-    /// one of the pool's far larger pages.
+    /// A cache that will serve many calls. Its words get a buffer of their exact size, and not a
+    /// slice of one of the pool's far larger pages.
     pub fn lasting() -> Self {
         Self { words: None, lasting: true }
     }
@@ -120,7 +120,7 @@ impl WordCache {
             false => allocate(()),
         };
         plan.run(&Group::all(gpu, &spelled), &mut Self::default(), &rows)?;
-        if !matches!(plan.kernels[0], Kernel::Tree(_)) {
+        if !matches!(plan.reducers[0], Reducer::Tree(_)) {
             indices::even_out(gpu, &rows, size);
         }
         let exponents = rows.exponents.expect("words are scaled");

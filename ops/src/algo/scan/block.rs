@@ -1,5 +1,6 @@
-//! The block scan: one cube takes each chain through a whole segment, with a Blelloch scan of its units'
-//! chunks in shared memory. It reads the biases where they lie, so it needs no scratch of its own.
+//! The block scan: one cube takes each chain through a whole segment, with a Blelloch scan of its
+//! units' chunks in shared memory. It reads the biases where they lie, so it needs no scratch of
+//! its own.
 
 use crate::algo::common::{Context, Runs};
 use crate::kernels::block::BlockShape;

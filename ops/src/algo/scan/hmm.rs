@@ -1,5 +1,5 @@
-//! The forward algorithm of a hidden Markov model: α ← logsumexp(α + T) + w, in order, with a cube for each
-//! chain. The transition stays in registers, so it needs no scratch of its own.
+//! The forward algorithm of a hidden Markov model: α ← logsumexp(α + T) + w, in order, with a cube
+//! for each chain. The transition stays in registers, so it needs no scratch of its own.
 
 use crate::algo::common::Context;
 use crate::kernels::hmm::HmmShape;

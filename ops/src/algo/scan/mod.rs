@@ -1,8 +1,8 @@
 //! Scans: carrying a start through chains, y ← y·M + b, to its last state or to every state.
 //!
-//! Every method has one contract. Given one segment of a group of chains and the state
-//! that each chain starts it in (the carry-in), it writes the state that each ends it in (the carry-out),
-//! and the states on the way if they are wanted. [`Scan`] takes the segments and the groups in turn.
+//! Every method has one contract. Given one segment of a group of chains and the state that each
+//! chain starts it in (the carry-in), it writes the state that each ends it in (the carry-out), and
+//! the states on the way if they are wanted. [`Scan`] takes the segments and the groups in turn.
 //!
 //! | Method | Suits | Work in a vector's step |
 //! |---|---|---|
@@ -11,7 +11,8 @@
 //! | [`block`] | Real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //!
-//! A new method is a file here with its choice, its scratch and its run, and a variant of [`Method`].
+//! A new method is a file here with its choice, its scratch and its run, and a variant of
+//! [`ScanMethod`].
 
 mod block;
 mod hmm;
@@ -20,6 +21,6 @@ mod reduce_then_scan;
 mod run;
 mod serial;
 
-pub use plan::{Method, ScanPlan};
+pub use plan::{ScanMethod, ScanPlan};
 pub use reduce_then_scan::Level;
 pub use run::{Role, Scan, first_states};

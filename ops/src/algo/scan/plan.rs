@@ -15,7 +15,7 @@ use crate::spec::{Error, Problem};
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(clippy::large_enum_variant, reason = "one lives on the stack for the length of a call")]
-pub enum Method {
+pub enum ScanMethod {
     Serial(Serial),
     ReduceThenScan(ReduceThenScan),
     Block(BlockShape),
@@ -28,7 +28,7 @@ pub struct ScanPlan {
     pub(crate) problem: Problem,
     /// The rows in a state.
     pub(crate) rows: usize,
-    pub(crate) method: Method,
+    pub(crate) method: ScanMethod,
     /// The most chains taken at once.
     pub(crate) group: usize,
     /// The most steps in a segment.
@@ -52,13 +52,13 @@ impl ScanPlan {
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
         let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
-            (Method::Block(shape), steps)
+            (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
-            (Method::Hmm(shape), steps)
+            (ScanMethod::Hmm(shape), steps)
         } else if parallel.pays(tuning) {
-            (Method::ReduceThenScan(parallel), runs.segment(problem, group))
+            (ScanMethod::ReduceThenScan(parallel), runs.segment(problem, group))
         } else {
-            (Method::Serial(scanners[0]), runs.longest)
+            (ScanMethod::Serial(scanners[0]), runs.longest)
         };
         let kept = if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX };
         let segment = longest.min(runs.codes(problem, group)).min(kept);
@@ -68,19 +68,20 @@ impl ScanPlan {
     /// The fold that carries states through the factors, if the method has one.
     pub(crate) fn fold(&self) -> Option<Fold> {
         match self.method {
-            Method::Serial(scanner)
-            | Method::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
+            ScanMethod::Serial(scanner)
+            | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
                 Some(scanner.fold)
             }
-            Method::Block(_) | Method::Hmm(_) => None,
+            ScanMethod::Block(_) | ScanMethod::Hmm(_) => None,
         }
     }
 
     /// The same scan by the tiled fold in `shape`, turning the states that it finds in its slots into
     /// gradients. See [`Emitter::Gradients`].
     pub(crate) fn contracting(mut self, shape: TiledShape, transposed: bool) -> Self {
-        let (Method::Serial(scanner)
-        | Method::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. })) = &mut self.method
+        let (ScanMethod::Serial(scanner)
+        | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. })) =
+            &mut self.method
         else {
             panic!("only a fold contracts")
         };
@@ -101,7 +102,7 @@ impl ScanPlan {
     /// The pass over the factors of `chains` chains, in a segment of `steps` steps.
     pub(crate) fn pass(&self, chains: usize, steps: usize) -> Pass {
         match &self.method {
-            Method::ReduceThenScan(method) => method.pass(chains, steps, true),
+            ScanMethod::ReduceThenScan(method) => method.pass(chains, steps, true),
             _ => Pass { chains, steps, run: steps, scalar: self.problem.scalar },
         }
     }
@@ -113,12 +114,12 @@ impl ScanPlan {
         peak([problem.chains, self.group], pieces(problem.steps, self.segment), |chains, steps| {
             // The folds take their biases as scaled states.
             let own = match &self.method {
-                Method::Serial(_) => steps as u128 * bias,
-                Method::ReduceThenScan(method) => {
+                ScanMethod::Serial(_) => steps as u128 * bias,
+                ScanMethod::ReduceThenScan(method) => {
                     steps as u128 * bias
                         + method.scratch_bytes(self.pass(chains, steps), state + bias)
                 }
-                Method::Block(_) | Method::Hmm(_) => 0,
+                ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
             };
             problem.code_bytes(steps) + 2 * state + own
         })
@@ -137,12 +138,12 @@ impl fmt::Display for ScanPlan {
         let Problem { chains, steps, .. } = self.problem;
         let pass = self.pass(self.group, self.segment.min(steps));
         match &self.method {
-            Method::Serial(method) => write!(formatter, "serial scan by {}", method.fold),
-            Method::ReduceThenScan(method) => {
+            ScanMethod::Serial(method) => write!(formatter, "serial scan by {}", method.fold),
+            ScanMethod::ReduceThenScan(method) => {
                 write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)
             }
-            Method::Block(shape) => write!(formatter, "scan by {shape}"),
-            Method::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
+            ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
+            ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
         }?;
         write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;
         write!(

@@ -64,8 +64,8 @@ impl ReduceThenScan {
         own + self.scratch_bytes(self.pass(pass.chains, pass.runs(), false), kept)
     }
 
-    /// Scans one level: 0 for the factors, or 1 for any above. If states are emitted, returns the levels
-    /// above it, from the next up.
+    /// Scans one level: 0 for the factors, or 1 for any above. If states are emitted, returns the
+    /// levels above it, from the next up.
     pub fn run<R: Runtime>(
         &self,
         level: usize,

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Level, Method, ScanPlan};
+use super::{Level, ScanMethod, ScanPlan};
 use crate::algo::common::{Group, Segment};
 use crate::device::{Axes, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand};
@@ -103,27 +103,27 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Input { gpu: self.group.gpu, pass: self.plan.pass(self.group.len, segment.steps), factors }
     }
 
-    /// Takes the chains through a segment. Returns its factors, and the levels of partial products above
-    /// them if states were emitted.
+    /// Takes the chains through a segment. Returns its factors, and the levels of partial products
+    /// above them if states were emitted.
     pub fn segment(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
         let (factors, biases, mut levels) =
             (self.group.operand(segment), self.biases(segment), vec![]);
         let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());
         let loaded = || biases.as_ref().map(|biases| self.load(biases, segment.steps, codes));
         match &self.plan.method {
-            Method::Serial(method) => method.run(&input, carry, loaded().as_ref()),
-            Method::ReduceThenScan(method) => {
+            ScanMethod::Serial(method) => method.run(&input, carry, loaded().as_ref()),
+            ScanMethod::ReduceThenScan(method) => {
                 levels = method.run(0, &input, carry, loaded().as_ref())
             }
-            Method::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
-            Method::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
-            Method::Hmm(_) => panic!("a scan of logarithms takes no biases"),
+            ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
+            ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
+            ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
         }
         (factors, levels)
     }
 
-    /// What is added after each step of a segment. After each factor an adjoint takes in the gradient by
-    /// the state before that factor, which is one position further on.
+    /// What is added after each step of a segment. After each factor an adjoint takes in the
+    /// gradient by the state before that factor, which is one position further on.
     pub fn biases(&self, segment: Segment) -> Option<BiasRows> {
         let (chains, adjoint) = (self.group.chains, matches!(self.role, Role::Adjoints(_)));
         let (length, steps_per_factor) = (chains.options.length, chains.steps_per_factor());

@@ -1,4 +1,5 @@
-//! The serial scan, which is the plain loop: one fold takes each chain through a whole segment, in order.
+//! The serial scan, which is the plain loop: one fold takes each chain through a whole segment, in
+//! order.
 
 use cubecl::prelude::*;
 

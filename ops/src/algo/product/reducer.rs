@@ -16,7 +16,7 @@ use crate::spec::{Error, Problem, Semiring};
 
 /// The kernels of one pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kernel {
+pub enum Reducer {
     Fold(Fold),
     Block(BlockShape),
     /// Tensor cores, and then the tiled fold for the runs that they flag.
@@ -29,7 +29,7 @@ pub enum Kernel {
 }
 
 /// The kernels for the pass over `steps` factors or words and for later passes, and their runs.
-pub fn choose(context: Context, steps: usize) -> Result<([Kernel; 2], Runs), Error> {
+pub fn choose(context: Context, steps: usize) -> Result<([Reducer; 2], Runs), Error> {
     let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let folds = match problem.semiring {
@@ -41,15 +41,15 @@ pub fn choose(context: Context, steps: usize) -> Result<([Kernel; 2], Runs), Err
     }
     let Some(folds) = folds else {
         let shape = tuning.forced.tiled.unwrap_or_else(|| tree::shape(size, bytes, limits));
-        return Ok(([Kernel::Tree(shape); 2], Runs::pairs(context)));
+        return Ok(([Reducer::Tree(shape); 2], Runs::pairs(context)));
     };
     let runs = Runs::new(context, folds, &[]);
     let [Fold::Unit(first), Fold::Unit(later)] = folds else {
-        return Ok((folds.map(Kernel::Fold), runs));
+        return Ok((folds.map(Reducer::Fold), runs));
     };
     let block = BlockShape::for_reduce(first, bytes, limits, &tuning.block);
     let Some(BlockShape { chunks, .. }) = block.filter(|shape| steps >= 2 * shape.chunks) else {
-        return Ok((folds.map(Kernel::Fold), runs));
+        return Ok((folds.map(Reducer::Fold), runs));
     };
     // A chunk's length is even, and is whole batches of loads.
     let grain = first.depth.next_multiple_of(2);
@@ -62,11 +62,11 @@ pub fn choose(context: Context, steps: usize) -> Result<([Kernel; 2], Runs), Err
         grain: chunks * grain,
         ..runs
     };
-    Ok(([first, later].map(|shape| Kernel::Block(BlockShape::new(shape, chunks))), runs))
+    Ok(([first, later].map(|shape| Reducer::Block(BlockShape::new(shape, chunks))), runs))
 }
 
 /// Tensor cores for the pass over the factors, if they may take it and a tiled fold can follow them.
-fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Kernel; 2], Runs)> {
+fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Reducer; 2], Runs)> {
     let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let shape = MmaShape::choose(problem, tuning.forced.mma, limits, &tuning.mma)?;
@@ -79,11 +79,12 @@ fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Kerne
     runs.filling[0] = shape.filling(tuning.forced.resident_cubes, limits);
     runs.room = runs.room.min(runs.budget / (shape.panels() * shape.scratch_vec4s() * 16)).max(2);
     let presplit = Presplit { uses: tuning.mma.presplit_uses, bytes: tuning.word_budget(limits) };
-    let kernels = [Kernel::Mma { shape, presplit, fallback }, Kernel::Fold(Fold::Tiled(fallback))];
+    let kernels =
+        [Reducer::Mma { shape, presplit, fallback }, Reducer::Fold(Fold::Tiled(fallback))];
     (fallback.fold_bytes(size, bytes) <= limits.shared_bytes).then_some((kernels, runs))
 }
 
-impl Kernel {
+impl Reducer {
     /// Writes the product of each run. A fold computes `rows` of its rows.
     pub fn run<R: Runtime>(self, input: &Input<R>, rows: usize, out: &States) {
         match self {
@@ -112,7 +113,7 @@ impl Kernel {
     }
 }
 
-impl fmt::Display for Kernel {
+impl fmt::Display for Reducer {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fold(fold) => fold.fmt(formatter),
