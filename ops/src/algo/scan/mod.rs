@@ -11,8 +11,8 @@
 //! | [`block`] | Real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //!
-//! A new method is a file here with its choice, its scratch and its run, and a variant of
-//! [`ScanMethod`].
+//! A new method is a variant of [`ScanMethod`] and a file here, with its choice and whatever
+//! scratch and passes it has beyond one launch.
 
 mod block;
 mod hmm;
