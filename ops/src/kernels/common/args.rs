@@ -69,12 +69,8 @@ macro_rules! launch {
 pub(crate) use launch;
 
 pub fn batch<R: Runtime>(axes: &Axes, first: usize) -> BatchLaunch<R> {
-    let (mut sizes, mut strides) = (SequenceArg::new(), SequenceArg::new());
-    for &(size, stride) in &axes.0 {
-        sizes.push(size);
-        strides.push(stride);
-    }
-    BatchLaunch::new(first, sizes, strides)
+    let (sizes, strides) = axes.0.iter().copied().unzip();
+    BatchLaunch::new(first, SequenceArg { values: sizes }, SequenceArg { values: strides })
 }
 
 pub fn strided<S: Float, R: Runtime>(window: &Window<Scalar>) -> StridedLaunch<S, R> {

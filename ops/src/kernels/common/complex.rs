@@ -1,6 +1,7 @@
 //! A complex factor as the real matrix `[[re, im], [-im, re]]`, read from its two parts where they lie.
 
 use super::prelude::*;
+use super::source::SourceExpand;
 
 /// The sign of an entry: −1 in the quadrant that holds `-im`, and 1 elsewhere.
 #[cube]
@@ -11,7 +12,7 @@ pub fn sign<F: Float>(row: usize, column: usize, #[comptime] layout: SourceLayou
     select(negated, F::new(-1.0), F::new(1.0))
 }
 
-/// Gives a [`vec4()`] its signs. Those of a real factor stay as they are.
+/// Gives a [`Source::complex_vec4`] its signs. Those of a real factor stay as they are.
 #[cube]
 pub fn signed<F: Float>(
     unsigned: Vec4<F>,
@@ -33,79 +34,62 @@ pub fn signed<F: Float>(
     }
 }
 
-/// An entry of the factor at `base`, without its [`sign()`].
 #[cube]
-pub fn entry<F: Float, S: Float, N: Size>(
-    source: &Source<S, N>,
-    imaginary: &Array<Vector<S, N>>,
-    base: usize,
-    row: usize,
-    column: usize,
-) -> F {
-    let half = comptime!(source.layout.size / 2);
-    let at = base + row % half * source.row + column % half * source.column;
-    if (row >= half) == (column >= half) {
-        stored::scalar::<F, S, N>(&source.values, at)
-    } else {
-        stored::scalar::<F, S, N>(imaginary, at)
-    }
-}
-
-/// A vec4 of a row of the factor at `base`, without its signs, and with zeros past the row's end.
-/// Vectors are used only if a part's rows are whole vec4s.
-#[cube]
-pub fn vec4<F: Float, S: Float, N: Size>(
-    source: &Source<S, N>,
-    imaginary: &Array<Vector<S, N>>,
-    base: usize,
-    row: usize,
-    vec4: usize,
-) -> Vec4<F> {
-    let (size, width) = (comptime!(source.layout.size), N::value());
-    let half = comptime!(size / 2);
-    let mut value = Vec4::<F>::new(F::new(0.0));
-    if comptime!(width == 4) {
-        let at = (base + row % half * source.row) / 4 + vec4 % comptime!(half / 4);
-        if (row >= half) == (vec4 * 4 >= half) {
-            value = Vec4::<F>::cast_from(source.values[at]);
+impl<S: Float, N: Size> Source<S, N> {
+    /// An entry of the factor at `base`, without its [`sign()`].
+    pub fn complex_entry<F: Float>(&self, base: usize, row: usize, column: usize) -> F {
+        let half = comptime!(self.layout.size / 2);
+        let at = base + row % half * self.row + column % half * self.column;
+        if (row >= half) == (column >= half) {
+            stored::scalar::<F, S, N>(&self.values, at)
         } else {
-            value = Vec4::<F>::cast_from(imaginary[at]);
+            stored::scalar::<F, S, N>(self.imaginary.as_ref().unwrap(), at)
         }
-    } else {
-        #[unroll]
-        for lane in 0..4usize {
-            if comptime!(size % 4 == 0) || vec4 * 4 + lane < size {
-                value[lane] = entry::<F, S, N>(source, imaginary, base, row, vec4 * 4 + lane);
+    }
+
+    /// A vec4 of a row of the factor at `base`, without its signs, and with zeros past the row's
+    /// end. Vectors are used only if a part's rows are whole vec4s.
+    pub fn complex_vec4<F: Float>(&self, base: usize, row: usize, vec4: usize) -> Vec4<F> {
+        let (size, width) = (comptime!(self.layout.size), N::value());
+        let half = comptime!(size / 2);
+        let mut value = Vec4::<F>::new(F::new(0.0));
+        if comptime!(width == 4) {
+            let at = (base + row % half * self.row) / 4 + vec4 % comptime!(half / 4);
+            if (row >= half) == (vec4 * 4 >= half) {
+                value = Vec4::<F>::cast_from(self.values[at]);
+            } else {
+                value = Vec4::<F>::cast_from(self.imaginary.as_ref().unwrap()[at]);
+            }
+        } else {
+            #[unroll]
+            for lane in 0..4usize {
+                if comptime!(size % 4 == 0) || vec4 * 4 + lane < size {
+                    value[lane] = self.complex_entry::<F>(base, row, vec4 * 4 + lane);
+                }
             }
         }
+        value
     }
-    value
-}
 
-/// Reads all of the factor at `base` into `out`, with its signs, row-major from `at`.
-#[cube]
-pub fn whole<F: Float, S: Float, N: Size>(
-    source: &Source<S, N>,
-    imaginary: &Array<Vector<S, N>>,
-    base: usize,
-    out: &mut Array<F>,
-    #[comptime] at: usize,
-) {
-    let layout = comptime!(source.layout);
-    let (size, half) = (layout.size, comptime!(layout.size / 2));
-    let (mut re, mut im) = (Array::<F>::new(half * half), Array::<F>::new(half * half));
-    let (at_base, strides) = ((base, source.row, source.column), layout.strides);
-    stored::square::<F, S, N>(&source.values, at_base, &mut re, 0usize, half, strides);
-    stored::square::<F, S, N>(imaginary, at_base, &mut im, 0usize, half, strides);
-    #[unroll]
-    for entry in 0..half * half {
-        let upper = comptime!(at + entry / half * size + entry % half);
-        let lower = comptime!(upper + half * size);
-        let turned =
-            if comptime!(layout.conjugated == Some(true)) { -im[entry] } else { im[entry] };
-        out[upper] = re[entry];
-        out[upper + half] = turned;
-        out[lower] = -turned;
-        out[lower + half] = re[entry];
+    /// Reads all of the factor at `base` into `out`, with its signs, row-major from `at`.
+    pub fn complex_whole<F: Float>(&self, base: usize, out: &mut Array<F>, #[comptime] at: usize) {
+        let layout = comptime!(self.layout);
+        let (size, half) = (layout.size, comptime!(layout.size / 2));
+        let (mut re, mut im) = (Array::<F>::new(half * half), Array::<F>::new(half * half));
+        let (at_base, strides) = ((base, self.row, self.column), layout.strides);
+        stored::square::<F, S, N>(&self.values, at_base, &mut re, 0usize, half, strides);
+        let imaginary = self.imaginary.as_ref().unwrap();
+        stored::square::<F, S, N>(imaginary, at_base, &mut im, 0usize, half, strides);
+        #[unroll]
+        for entry in 0..half * half {
+            let upper = comptime!(at + entry / half * size + entry % half);
+            let lower = comptime!(upper + half * size);
+            let turned =
+                if comptime!(layout.conjugated == Some(true)) { -im[entry] } else { im[entry] };
+            out[upper] = re[entry];
+            out[upper + half] = turned;
+            out[lower] = -turned;
+            out[lower + half] = re[entry];
+        }
     }
 }

@@ -54,6 +54,25 @@ impl RunLayout {
     }
 }
 
+/// Lets a second launch redo the runs that a quick kernel could not get right, with no read-back:
+/// its cubes leave at once unless one of their run's `per_run` flags is set.
+#[derive(CubeLaunch, CubeType)]
+pub struct RedoMask {
+    pub flags: Array<u32>,
+    pub per_run: usize,
+}
+
+#[cube]
+impl RedoMask {
+    pub fn has(&self, run: usize) -> bool {
+        let mut any = 0u32;
+        for flag in 0..self.per_run {
+            any |= self.flags[run * self.per_run + flag];
+        }
+        any != 0
+    }
+}
+
 /// Some whole factors of each chain, for the kernels that take every position by itself.
 #[derive(Debug, Clone, Copy, CubeLaunch, CubeType)]
 pub struct Positions {

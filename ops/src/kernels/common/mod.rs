@@ -4,30 +4,31 @@
 
 #[allow(unsafe_code)]
 pub mod args;
-pub mod codes;
 pub mod complex;
 pub mod exponents;
-pub mod hardware;
 pub mod indexing;
 pub mod operand;
 pub mod pass;
 pub mod prelude;
-pub mod redo;
 pub mod scaling;
 pub mod source;
 pub mod state_array;
 pub mod stored;
 
-pub use codes::{BAD, DIAGONAL, OMITTED, UNUSED};
 use cubecl::prelude::*;
 pub use exponents::Exponent;
-pub use hardware::{PLANE, REGISTERS, TILE_UNITS};
-pub use indexing::{Batch, Positions, RunLayout, Strided};
+pub use indexing::{Batch, Positions, RedoMask, RunLayout, Strided};
 pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
 pub use pass::{Carry, Emit, Moment, Pass};
-pub use redo::RedoMask;
-pub use source::{Factor, Source, SourceLayout};
+pub use source::{BAD, DIAGONAL, Factor, OMITTED, Source, SourceLayout, UNUSED};
 pub use state_array::StateArray;
+
+/// The units that run in lockstep on an H100, which the families' cost models describe.
+pub const PLANE: usize = 32;
+/// The most units in a cube that multiplies tiles.
+pub const TILE_UNITS: usize = 256;
+/// The registers of 32 bits in one of an H100's multiprocessors.
+pub const REGISTERS: usize = 1 << 16;
 
 /// Four neighbouring entries of a row.
 pub type Vec4<F> = Vector<F, Const<4>>;

@@ -1,6 +1,18 @@
 //! Where a fold's factors come from: a stack, a table, or a transition and weights, at any strides.
+//!
+//! A code is a `u32` that names one step's factor, so that folds never read a caller's integers.
+//! A code below [`DIAGONAL`] names a stored matrix: a table's entry, a word, or a position in a stack.
 
 use super::prelude::*;
+
+/// This plus a position names that position's diagonal matrix: of weights, or of powers of two.
+pub const DIAGONAL: u32 = 1 << 31;
+/// The identity, in place of the transition that a Markov chain's factor 0 lacks.
+pub const OMITTED: u32 = u32::MAX - 2;
+/// The identity, past a chain's length.
+pub const UNUSED: u32 = u32::MAX - 1;
+/// An index or a length was out of range.
+pub const BAD: u32 = u32::MAX;
 
 /// What a kernel knows about its source when it is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -147,9 +159,8 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn entry<F: Float>(&self, factor: &Factor, row: usize, column: usize) -> F {
         let mut value = F::new(0.0);
         if self.is_stored(factor) {
-            #[comptime]
-            if let ComptimeOption::Some(imaginary) = &self.imaginary {
-                value = complex::entry::<F, S, N>(self, imaginary, factor.base, row, column)
+            if comptime!(self.layout.conjugated.is_some()) {
+                value = self.complex_entry::<F>(factor.base, row, column)
                     * complex::sign::<F>(row, column, comptime!(self.layout));
             } else {
                 value = self.scalar::<F>(factor.base + row * self.row + column * self.column);
@@ -177,9 +188,8 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn whole<F: Float>(&self, factor: &Factor, out: &mut Array<F>, #[comptime] at: usize) {
         let size = comptime!(self.layout.size);
         if self.is_stored(factor) {
-            #[comptime]
-            if let ComptimeOption::Some(imaginary) = &self.imaginary {
-                complex::whole::<F, S, N>(self, imaginary, factor.base, out, at);
+            if comptime!(self.layout.conjugated.is_some()) {
+                self.complex_whole::<F>(factor.base, out, at);
             } else {
                 let at_base = (factor.base, self.row, self.column);
                 let strides = comptime!(self.layout.strides);
@@ -275,15 +285,10 @@ impl<S: Float, N: Size> Source<S, N> {
                 }
             }
         }
-        let wanted = inside && self.is_stored(factor);
-        #[comptime]
-        if let ComptimeOption::Some(imaginary) = &self.imaginary {
-            if wanted {
-                value = complex::vec4::<F, S, N>(self, imaginary, factor.base, row, vec4);
-            }
-        }
-        if comptime!(self.layout.conjugated.is_none()) {
-            if wanted {
+        if inside && self.is_stored(factor) {
+            if comptime!(self.layout.conjugated.is_some()) {
+                value = self.complex_vec4::<F>(factor.base, row, vec4);
+            } else {
                 let start = factor.base + row * self.row;
                 if comptime!(width == 4) {
                     let vector = self.values[start / 4 + vec4];

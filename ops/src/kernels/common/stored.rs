@@ -8,6 +8,18 @@ pub fn entry_offset(size: usize, strides: Option<(usize, usize)>, entry: usize) 
     entry / size * down + entry % size * across
 }
 
+/// Lane `at`, modulo the width. Indexing a vector at run time would move it out of the registers.
+#[cube]
+pub fn lane_at<S: Float, N: Size>(vector: Vector<S, N>, at: usize) -> S {
+    let width = N::value();
+    let mut value = vector[0];
+    #[unroll]
+    for lane in 1..width {
+        value = select(at % width == lane, vector[lane], value);
+    }
+    value
+}
+
 /// The scalar at any offset.
 #[cube]
 pub fn scalar<F: Float, S: Float, N: Size>(values: &Array<Vector<S, N>>, at: usize) -> F {
@@ -15,14 +27,7 @@ pub fn scalar<F: Float, S: Float, N: Size>(values: &Array<Vector<S, N>>, at: usi
     if comptime!(width == 1) {
         F::cast_from(values[at])
     } else {
-        // Indexing a vector at run time would move it out of the registers.
-        let vector = values[at / width];
-        let mut value = vector[0];
-        #[unroll]
-        for lane in 1..width {
-            value = select(at % width == lane, vector[lane], value);
-        }
-        F::cast_from(value)
+        F::cast_from(lane_at::<S, N>(values[at / width], at))
     }
 }
 

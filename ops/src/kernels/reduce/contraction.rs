@@ -160,6 +160,7 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
             code = codes[chain * terms.steps + step];
         }
         if code < DIAGONAL {
+            let at = (chain, step);
             if comptime!(table) {
                 if code as usize != slot {
                     let base_row = out.first_row(out_chain, slot);
@@ -169,23 +170,15 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
             }
             #[comptime]
             if let ComptimeOption::Some(logs) = logs {
-                logs.add(left, right, (chain, step), corner, &mut sums, height);
+                logs.add(left, right, at, corner, &mut sums, height);
             } else {
                 #[comptime]
                 if let ComptimeOption::Some(scaled) = scaled {
                     let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
                     let (stored, base) = (&scaled.values, matrix * comptime!(out.size));
-                    add_scaled_products::<F, M>(
-                        left,
-                        right,
-                        stored,
-                        base,
-                        (chain, step),
-                        corner,
-                        &mut sums,
-                    );
+                    add_scaled_products::<F, M>(left, right, stored, base, at, corner, &mut sums);
                 } else {
-                    add_products::<F, M>(left, right, (chain, step), corner, &mut sums, height);
+                    add_products::<F, M>(left, right, at, corner, &mut sums, height);
                 }
             }
         }

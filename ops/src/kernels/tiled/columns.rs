@@ -26,13 +26,7 @@ impl<F: Float, K: Size> Columns<F, K> {
     /// One entry.
     pub fn entry(&self, row: usize, column: usize) -> F {
         let lanes = K::value();
-        let vector = self.vectors[column * comptime!(self.pitch) + row / lanes];
-        let mut value = vector[0];
-        #[unroll]
-        for lane in 1..lanes {
-            value = select(row % lanes == lane, vector[lane], value);
-        }
-        value
+        stored::lane_at::<F, K>(self.vectors[column * comptime!(self.pitch) + row / lanes], row)
     }
 
     /// Multiplies each row by its power of two, of those from `shifts[first]` on. All `units` take

@@ -112,17 +112,15 @@ impl<F: Float> KTile<F> {
 
     fn fetch_pairs<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
         let (half, size) = (comptime!(self.shape.half()), comptime!(self.layout.size));
-        #[comptime]
-        if let ComptimeOption::Some(imaginary) = &source.imaginary {
-            #[unroll]
-            for n in 0..comptime!(half.per_unit()) {
-                let (row, vec4, inside) = piece_at(n, half, false);
-                let row = (self.first_row + row) % comptime!(size / 2);
-                let at = (factor.base + row * source.row) / 4 + vec4;
-                if inside {
-                    self.vec4s[2 * n] = Vec4::<F>::cast_from(source.values[at]);
-                    self.vec4s[2 * n + 1] = Vec4::<F>::cast_from(imaginary[at]);
-                }
+        let imaginary = source.imaginary.as_ref().unwrap();
+        #[unroll]
+        for n in 0..comptime!(half.per_unit()) {
+            let (row, vec4, inside) = piece_at(n, half, false);
+            let row = (self.first_row + row) % comptime!(size / 2);
+            let at = (factor.base + row * source.row) / 4 + vec4;
+            if inside {
+                self.vec4s[2 * n] = Vec4::<F>::cast_from(source.values[at]);
+                self.vec4s[2 * n + 1] = Vec4::<F>::cast_from(imaginary[at]);
             }
         }
     }

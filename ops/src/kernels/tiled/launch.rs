@@ -2,8 +2,8 @@
 
 use super::TiledShape;
 use super::fold::tiled_fold;
+use crate::kernels::common::indexing::RedoMaskLaunch;
 use crate::kernels::common::prelude::*;
-use crate::kernels::common::redo::RedoMaskLaunch;
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
 pub fn fold(input: &Input<impl Runtime>, shape: TiledShape, carry: Carry, biases: Option<&States>) {
