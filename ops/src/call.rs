@@ -47,22 +47,14 @@ pub(crate) fn run_with_words<R: Runtime>(
     cache: &mut WordCache,
 ) -> Result<Outputs<Handle>, Error> {
     let Outputs { values, exponents, path } = chains.shapes();
-    let bytes = |what, shape: Vec<usize>, item: usize| {
-        let bytes =
-            shape.iter().fold(item as u128, |bytes, &len| bytes.saturating_mul(len as u128));
-        gpu.limits.hold(what, bytes).map(|()| bytes as usize)
-    };
+    let bytes = |what, shape: Vec<usize>, item| gpu.limits.array(what, &shape, item);
     let values = bytes("result", values, result_scalar(chains).bytes())?;
     let exponents = exponents.map(|shape| bytes("result", shape, 4)).transpose()?;
     let path = path.map(|shape| bytes("path", shape, 4)).transpose()?;
     let plan = plan(gpu, tuning, chains)?;
     gpu.checked(|| {
         let empty = |bytes| gpu.empty(bytes);
-        let out = Outputs {
-            values: empty(values),
-            exponents: exponents.map(empty),
-            path: path.map(empty),
-        };
+        let out = Outputs { values, exponents, path }.map(empty, empty);
         launch(Group::all(gpu, chains), &plan, cache, &out).map(|()| out)
     })
 }
@@ -134,8 +126,10 @@ fn fill<R: Runtime>(
             fill(Group { ..batch }, plan, cache, &last, None)?;
             decode::totals(&batch, &last, Totals { values: Some(out), ..Default::default() });
         }
-        ForwardPlan::Marginals(plan) => plan.marginals(&batch, out),
-        ForwardPlan::Path(plan) => plan.best_paths(&batch, out, path.expect("a path has a buffer")),
+        ForwardPlan::Marginals(plan) => decode::marginals(&batch, plan, out),
+        ForwardPlan::Path(plan) => {
+            decode::best_paths(&batch, plan, out, path.expect("a path has a buffer"))
+        }
     }
     Ok(())
 }

@@ -38,6 +38,6 @@ pub use kernels::unit::UnitShape;
 pub use plan::{ForwardPlan, Plan};
 pub use spec::{
     ChainSpec, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem, Scalar,
-    Semiring, Yield, exponent,
+    Semiring, Yield, count, exponent,
 };
 pub use stream::Pipeline;

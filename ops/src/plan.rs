@@ -6,7 +6,7 @@ use std::fmt;
 use crate::algo::apply::ApplyPlan;
 use crate::algo::backward::{BackwardPlan, Wanted};
 use crate::algo::common::{Chains, Context, Tuning};
-use crate::algo::decode::DecodePlan;
+use crate::algo::decode;
 use crate::algo::product::ProductPlan;
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::spec::{Error, Grads, Limits, Request, Yield};
@@ -35,9 +35,9 @@ pub enum ForwardPlan {
     /// Each chain's last state, scaled, which takes so many bytes, and then that times the end.
     Total(Box<ForwardPlan>, u128),
     /// The posterior of each state, by forward-backward.
-    Marginals(DecodePlan),
+    Marginals(ScanPlan),
     /// The best path, by Viterbi's algorithm.
-    Path(DecodePlan),
+    Path(ScanPlan),
 }
 
 impl Plan {
@@ -85,18 +85,13 @@ impl ForwardPlan {
         let Context { problem, limits, .. } = context;
         let Request { rows, has_start, has_bias, has_end, result } = request;
         match result {
-            Yield::Marginals => {
-                return DecodePlan::new(context).map(Self::Marginals);
-            }
-            Yield::Path => return DecodePlan::new(context).map(Self::Path),
+            Yield::Marginals => return ScanPlan::new(context, 1, true).map(Self::Marginals),
+            Yield::Path => return ScanPlan::new(context, 1, true).map(Self::Path),
             Yield::Last | Yield::Scaled if has_end => {
-                limits
-                    .hold("result", problem.row_bytes().saturating_mul(problem.chains as u128))?;
+                limits.array("result", &[problem.chains], problem.row_bytes() as usize)?;
                 let last = Self::new(context, Request { has_end: false, ..request })?;
-                return Ok(Self::Total(
-                    Box::new(last),
-                    problem.chains as u128 * problem.scaled_bytes(1),
-                ));
+                let bytes = problem.chains as u128 * problem.scaled_bytes(1);
+                return Ok(Self::Total(Box::new(last), bytes));
             }
             Yield::Last | Yield::Scaled if !has_start && rows == problem.size => {
                 return ProductPlan::new(context).map(Self::Product);
@@ -120,7 +115,7 @@ impl ForwardPlan {
             Self::Apply(plan) => plan.scratch_bytes(),
             Self::Scan(plan, biased) => plan.scratch_bytes(*biased),
             Self::Total(plan, last) => plan.scratch_bytes() + last,
-            Self::Marginals(plan) | Self::Path(plan) => plan.scratch_bytes(),
+            Self::Marginals(plan) | Self::Path(plan) => decode::scratch_bytes(plan),
         }
     }
 }
@@ -139,7 +134,7 @@ impl fmt::Display for ForwardPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Product(plan) => plan.fmt(formatter),
-            Self::Apply(plan) => plan.fmt(formatter),
+            Self::Apply(plan) => write!(formatter, "start times the {}", plan.product),
             Self::Scan(plan, _) => plan.fmt(formatter),
             Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
             Self::Marginals(plan) => {

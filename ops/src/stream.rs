@@ -1,7 +1,7 @@
 //! Multiplies block after block of host indices into one table, as a double-buffered pipeline: each
 //! block is uploaded while the device works on the one before.
 
-use cubecl::bytes::Bytes;
+use bytemuck::pod_collect_to_vec;
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -16,6 +16,9 @@ use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 /// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
 /// the distance is odd to keep the two apart; sharing with another thread costs only the overlap.
 const UPLOAD_STREAM: u64 = 61;
+
+/// The values of a scaled matrix, and its exponents in their stored form.
+type Product = (Vec<f64>, Vec<i32>);
 
 /// A table, its words, and the block that the device is working on.
 pub struct Pipeline<R: Runtime> {
@@ -36,13 +39,13 @@ impl<R: Runtime> Pipeline<R> {
 
     /// Uploads a block of one or more indices while the device works on the last, then waits for
     /// that one and starts this one, on tensor cores if it may be `fast`. Returns what
-    /// [`finish`](Self::finish) does.
-    pub fn push(&mut self, indices: &[u32], fast: bool) -> Result<Option<[Bytes; 2]>, Error> {
+    /// [`wait`](Self::wait) does.
+    pub fn start(&mut self, indices: &[u32], fast: bool) -> Result<Option<Product>, Error> {
         let client = &self.gpu.client;
         let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };
         let upload = || Ok(client.create_from_slice(u32::as_bytes(indices)));
         let handle = uploads.executes(|| self.gpu.checked(upload))?;
-        let finished = self.finish()?;
+        let finished = self.wait()?;
 
         let view = View::dense(handle.clone(), &[indices.len()], ElemType::UInt(UIntKind::U32));
         let product = Options::new(&[], indices.len(), self.table.axis(1).0);
@@ -55,19 +58,24 @@ impl<R: Runtime> Pipeline<R> {
         Ok(finished)
     }
 
-    /// Waits for the running block, if there is one, and reads its values and exponents.
-    pub fn finish(&mut self) -> Result<Option<[Bytes; 2]>, Error> {
+    /// Waits for the running block, if there is one, and reads its product.
+    pub fn wait(&mut self) -> Result<Option<Product>, Error> {
         let Some((product, _indices)) = self.running.take() else { return Ok(None) };
         let handles = [product.values].into_iter().chain(product.exponents).collect();
         let read = cubecl::future::block_on(self.gpu.client.read_async(handles));
-        Ok(Some(read.map_err(Error::device)?.try_into().expect("a scaled product has two buffers")))
+        let read = read.map_err(Error::device)?;
+        let values = match self.table.elem {
+            Scalar::F64 => pod_collect_to_vec(&read[0]),
+            _ => pod_collect_to_vec::<_, f32>(&read[0]).into_iter().map(f64::from).collect(),
+        };
+        Ok(Some((values, pod_collect_to_vec(&read[1]))))
     }
 }
 
 impl<R: Runtime> Drop for Pipeline<R> {
     fn drop(&mut self) {
         // The indices must outlive the kernels that read them. Nobody is left to hear of an error.
-        let _ = self.finish();
+        let _ = self.wait();
         self.words.release(&self.gpu);
     }
 }

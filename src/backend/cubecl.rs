@@ -8,7 +8,6 @@ use burn_chain_ops::{
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
-use cubecl::bytes::Bytes;
 use cubecl::ir::ElemType;
 use cubecl::server::Handle;
 
@@ -67,8 +66,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     }
 
     fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Box<dyn Pipeline> {
-        let blocks = burn_chain_ops::Pipeline::new(gpu(&table), floats(&table), side == Side::Left);
-        Box::new(DevicePipeline { blocks, scalar: scalar(table.dtype).accumulator() })
+        Box::new(burn_chain_ops::Pipeline::new(gpu(&table), floats(&table), side == Side::Left))
     }
 
     fn chain_dot(op: &DotOp, factors: Vec<CubeTensor<R>>) -> Result<Results<Self>> {
@@ -150,30 +148,13 @@ fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
     View::new(handle.clone(), meta.shape(), meta.strides(), (*dtype).into())
 }
 
-/// The pipeline that uploads one block while the device works on the block before.
-struct DevicePipeline<R: CubeRuntime> {
-    blocks: burn_chain_ops::Pipeline<R>,
-    scalar: Scalar,
-}
-
-impl<R: CubeRuntime> DevicePipeline<R> {
-    fn decode(&self, [values, exponents]: [Bytes; 2]) -> ScaledRows<f64> {
-        let values = match self.scalar {
-            Scalar::F64 => bytemuck::pod_collect_to_vec(&values),
-            _ => {
-                bytemuck::pod_collect_to_vec::<_, f32>(&values).into_iter().map(f64::from).collect()
-            }
-        };
-        ScaledRows::from_stored(values, &bytemuck::pod_collect_to_vec(&exponents))
-    }
-}
-
-impl<R: CubeRuntime> Pipeline for DevicePipeline<R> {
+impl<R: CubeRuntime> Pipeline for burn_chain_ops::Pipeline<R> {
     fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
-        Ok(self.blocks.push(indices, precision == Precision::Fast)?.map(|read| self.decode(read)))
+        let finished = self.start(indices, precision == Precision::Fast)?;
+        Ok(finished.map(|(values, stored)| ScaledRows::from_stored(values, &stored)))
     }
 
     fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
-        Ok(self.blocks.finish()?.map(|read| self.decode(read)))
+        Ok(self.wait()?.map(|(values, stored)| ScaledRows::from_stored(values, &stored)))
     }
 }

@@ -1,8 +1,8 @@
 //! `Fusion`: each pass of any [`Op`] is queued as one custom op, and runs when it is needed.
 
 use core::fmt;
-use core::marker::PhantomData;
 
+use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, TensorData};
 use burn_chain_ops::{Grads, Limits};
@@ -74,7 +74,7 @@ fn forward<B: FusionBackend + ChainBackend, O: Op>(
     inputs: Tensors<Fusion<B>>,
 ) -> Result<Tensors<Fusion<B>>> {
     let outputs = op.outputs(inputs.floats[0].dtype);
-    Ok(queue::<B, O>(O::NAMES.passes[0], inputs, outputs, move |inputs| op.forward(inputs)))
+    Ok(queue::<B>(O::NAME, inputs, outputs, move |inputs| op.forward(inputs)))
 }
 
 /// Queues [`Op::backward`]. In the queue, the upstream tensors follow the inputs of their kind.
@@ -95,11 +95,11 @@ fn backward<B: FusionBackend + ChainBackend, O: Op>(
             Tensors { floats: inputs.floats.split_off(floats), ints: inputs.ints.split_off(ints) };
         Ok(Tensors { floats: op.backward(inputs, output, upstream, &wanted)?, ints: Vec::new() })
     };
-    queue::<B, O>(O::NAMES.passes[1], inputs, gradients, pass).floats
+    queue::<B>(O::NAME, inputs, gradients, pass).floats
 }
 
 /// Queues one pass of an op, and returns its outputs, which have the given shapes and types.
-fn queue<B: FusionBackend + ChainBackend, O: Op>(
+fn queue<B: FusionBackend + ChainBackend>(
     name: &'static str,
     inputs: Tensors<Fusion<B>>,
     outputs: Vec<(Shape, DType)>,
@@ -113,31 +113,27 @@ fn queue<B: FusionBackend + ChainBackend, O: Op>(
     let outputs: Vec<_> = outputs.into_iter().map(output).collect();
 
     let ir = OperationIr::Custom(CustomOpIr::new(name, &inputs, &outputs));
-    let queued = Queued { name, inputs, outputs, pass, types: PhantomData::<(B, O)> };
+    let queued = Queued { name, inputs, outputs, pass: Box::new(pass) };
     let mut floats = client.register(streams, ir, queued);
     let ints = floats.split_off(floats.partition_point(|output| output.dtype.is_float()));
     Tensors { floats, ints }
 }
 
 /// One pass of an op, as it waits in the queue. In both lists the floats come first.
-struct Queued<B, O, P> {
+struct Queued<B: Backend> {
     name: &'static str,
     inputs: Vec<TensorIr>,
     outputs: Vec<TensorIr>,
-    pass: P,
-    types: PhantomData<(B, O)>,
+    pass: Box<dyn Fn(Tensors<B>) -> Result<Tensors<B>> + Send + Sync>,
 }
 
-impl<B, O, P> fmt::Debug for Queued<B, O, P> {
+impl<B: Backend> fmt::Debug for Queued<B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name)
     }
 }
 
-impl<B: FusionBackend + ChainBackend, O: Op, P> Operation<B::FusionRuntime> for Queued<B, O, P>
-where
-    P: Fn(Tensors<B>) -> Result<Tensors<B>> + Send + Sync,
-{
+impl<B: FusionBackend> Operation<B::FusionRuntime> for Queued<B> {
     fn execute(&self, handles: &mut HandleContainer<FusionHandle<B::FusionRuntime>>) {
         // They are fetched in the order that they were given up, since one tensor may be two inputs.
         let (floats, ints) = by_kind(&self.inputs);
@@ -150,7 +146,7 @@ where
         // Nobody is left to take an error. One uploaded value, repeated, needs no kernel.
         let (floats, ints) = by_kind(&self.outputs);
         let outputs = (self.pass)(inputs).unwrap_or_else(|error| {
-            log::error!("{} is NaN, because {error}", O::NAMES.result);
+            log::error!("a result of {} is NaN, because {error}", self.name);
             let nan = |ir: &TensorIr| {
                 let value = TensorData::from([f32::NAN]).convert_dtype(ir.dtype);
                 B::float_expand(B::float_from_data(value, &device), ir.shape.clone())

@@ -5,7 +5,7 @@ use core::ops::Range;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
-use burn_chain_ops::{Grads, Limits};
+use burn_chain_ops::{Grads, Limits, count};
 
 use super::pipeline::PlainPipeline;
 use super::{DotOp, Pipeline, Results, Spec};
@@ -127,8 +127,7 @@ pub fn fits<B: ChainBackend>(
     shape: &[usize],
     dtype: DType,
 ) -> Result<()> {
-    let bytes =
-        shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
+    let bytes = count(shape).saturating_mul(dtype.size() as u128);
     match B::chain_limits(device) {
         Some(limits) => Ok(limits.hold(what, bytes)?),
         None => host::admit(what, bytes),

@@ -5,7 +5,7 @@ use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Shape, TensorMetadata};
 use burn_chain_ops::{ChainSpec, Grads, Yield};
 
-use super::{ChainBackend, Names, Op, Results, Spec, Tensors, product_dtype, product_outputs};
+use super::{ChainBackend, Op, Results, Spec, Tensors, product_dtype, product_outputs};
 use crate::types::Result;
 
 /// The type of the values that a batch of chains yields.
@@ -60,11 +60,7 @@ impl ChainOp {
 }
 
 impl Op for ChainOp {
-    const NAMES: Names = Names {
-        passes: ["chain", "chain_backward"],
-        subject: "a chain",
-        result: "a chain's result",
-    };
+    const NAME: &str = "a chain";
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
         product_outputs(self.0.shapes(), dtype)

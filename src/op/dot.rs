@@ -5,10 +5,10 @@ use std::sync::Arc;
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Shape, TensorMetadata};
-use burn_chain_ops::Outputs;
 use burn_chain_ops::multi_dot::Bracketing;
+use burn_chain_ops::{Outputs, count};
 
-use super::{ChainBackend, Names, Op, Results, Tensors, fits, product_dtype, product_outputs};
+use super::{ChainBackend, Op, Results, Tensors, fits, product_dtype, product_outputs};
 use crate::types::{Result, accumulator};
 
 /// The product of one or more factors that have passed every check, none of them empty.
@@ -60,10 +60,7 @@ impl DotOp {
             shape
         };
         let check = |what, shapes: &[Vec<usize>]| {
-            let entries = |shape: &Vec<usize>| {
-                shape.iter().fold(1u128, |entries, &len| entries.saturating_mul(len as u128))
-            };
-            let largest = shapes.iter().map(room).max_by_key(entries);
+            let largest = shapes.iter().map(room).max_by_key(|shape| count(shape));
             let what = if transposed { "gradient" } else { what };
             largest.map_or(Ok(()), |shape| fits::<B>(what, &device, &shape, dtype))
         };
@@ -75,11 +72,7 @@ impl DotOp {
 }
 
 impl Op for DotOp {
-    const NAMES: Names = Names {
-        passes: ["multi_dot", "multi_dot_backward"],
-        subject: "multi_dot",
-        result: "a result of multi_dot",
-    };
+    const NAME: &str = "multi_dot";
     const VARIADIC: bool = true;
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {

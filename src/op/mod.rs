@@ -31,7 +31,7 @@ pub type Results<B> = Outputs<FloatTensor<B>, IntTensor<B>>;
 /// A function of any number of float and integer tensors, with any number of results of each kind.
 pub trait Op: Clone + Debug + Send + Sync + 'static {
     /// What the op is called in `Fusion`'s queue and in messages.
-    const NAMES: Names;
+    const NAME: &str;
 
     /// Whether the float inputs are a list of any length.
     const VARIADIC: bool = false;
@@ -55,16 +55,6 @@ pub trait Op: Clone + Debug + Send + Sync + 'static {
         upstream: Tensors<B>,
         wanted: &[bool],
     ) -> Result<Vec<FloatTensor<B>>>;
-}
-
-/// The names of an [`Op`].
-pub struct Names {
-    /// The forward and the backward pass, in `Fusion`'s queue.
-    pub passes: [&'static str; 2],
-    /// The op, in "the gradient of …".
-    pub subject: &'static str,
-    /// An output, in "… is NaN".
-    pub result: &'static str,
 }
 
 /// An op's inputs or outputs, in an order that only the op knows.

@@ -3,7 +3,7 @@
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{Int, Tensor, TensorData, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Factors, Options, Semiring, Yield};
+use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
 
 use super::{ChainBackend, Results};
 use crate::types::host::ScaledRows;
@@ -35,24 +35,16 @@ impl<B: Backend> PlainPipeline<B> {
 
 impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
     fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
-        let options = Options {
-            batch: Vec::new(),
-            length: indices.len(),
-            size: self.table.shape()[2],
-            semiring: Semiring::Real,
-            transposed: self.side == Side::Left,
-            reversed: false,
-            fast: precision == Precision::Fast,
-            result: Yield::Scaled,
-        };
+        let product = Options::new(&[], indices.len(), self.table.shape()[2]);
+        let (transposed, fast) = (self.side == Side::Left, precision == Precision::Fast);
+        let options = Options { transposed, fast, result: Yield::Scaled, ..product };
         // A valid index is below 2^31, so it has the same bits as an `i32`.
         let indices =
             TensorData::new(bytemuck::cast_slice::<_, i32>(indices).to_vec(), [indices.len()]);
         let indices = B::int_from_data(indices, &B::float_device(&self.table));
         let factors = Factors::Table { table: self.table.clone(), indices };
-        let spec =
-            ChainSpec { factors, lengths: None, start: None, bias: None, end: None, options };
-        self.running.replace(B::chain_run(spec)?).map(read_rows::<B>).transpose()
+        let started = B::chain_run(ChainSpec::of(factors, options))?;
+        self.running.replace(started).map(read_rows::<B>).transpose()
     }
 
     fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {

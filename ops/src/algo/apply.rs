@@ -4,22 +4,19 @@
 //! algorithm has words, tensor cores and the tree to call on. The upper half of a complex product
 //! comes this way too, with the upper half of the identity as its start.
 
-use std::fmt;
-
 use cubecl::prelude::*;
 
 use super::common::{Context, Fold, Group};
 use super::product::{ProductPlan, WordCache};
 use super::scan::{Role, first_states};
 use crate::device::States;
-
 use crate::kernels::common::{Carry, Input, Operand, Pass};
 use crate::spec::{Error, Problem};
 
 /// The product, and then one step that carries the start through it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApplyPlan {
-    product: ProductPlan,
+    pub(crate) product: ProductPlan,
     fold: Fold,
     rows: usize,
 }
@@ -50,11 +47,5 @@ impl ApplyPlan {
         let input = Input { gpu, pass: Pass { chains, steps: 1, run: 1, scalar }, factors };
         self.fold.run(&input, Carry::new(&start, None, out), None);
         Ok(())
-    }
-}
-
-impl fmt::Display for ApplyPlan {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "start times the {}", self.product)
     }
 }

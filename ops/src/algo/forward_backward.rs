@@ -21,23 +21,20 @@ use crate::kernels::log::{self, Adjoints, LogShape};
 use crate::spec::Semiring;
 
 /// The kernel of the backward pass, which follows from that of the scan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BackwardKernel {
+#[derive(Clone, Copy)]
+enum BackwardKernel {
     Hmm(HmmShape),
     Log(LogShape),
     Viterbi(LogShape),
 }
 
 impl BackwardKernel {
-    /// The kernel that suits a scan, unless that is real.
-    pub fn of(scan: &ScanPlan) -> Option<Self> {
-        match (scan.method, scan.fold()) {
-            (ScanMethod::Hmm(shape), _) => Some(Self::Hmm(shape)),
-            (_, Some(Fold::Log(shape))) if shape.semiring == Semiring::MaxPlus => {
-                Some(Self::Viterbi(shape))
-            }
-            (_, Some(Fold::Log(shape))) => Some(Self::Log(shape)),
-            _ => None,
+    fn of(scan: &ScanPlan) -> Self {
+        match (scan.method, scan.fold(), scan.problem.semiring) {
+            (ScanMethod::Hmm(shape), ..) => Self::Hmm(shape),
+            (_, Some(Fold::Log(shape)), Semiring::MaxPlus) => Self::Viterbi(shape),
+            (_, Some(Fold::Log(shape)), _) => Self::Log(shape),
+            _ => panic!("forward-backward takes a scan of logarithms"),
         }
     }
 }
@@ -60,11 +57,9 @@ pub enum Leave<'a> {
 
 /// Both passes over one group of chains.
 pub struct ForwardBackward<'a, R: Runtime> {
-    pub kernel: BackwardKernel,
     pub forward: &'a Scan<'a, R>,
     /// The scan whose biases are the gradients by the states that were returned.
     pub adjoint: Option<&'a Scan<'a, R>>,
-
     pub leave: Leave<'a>,
 }
 
@@ -108,7 +103,7 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         mut levels: Vec<Level>,
         [carry_in, carry_out]: [&States; 2],
     ) -> Option<SegmentAdjoints> {
-        let steps = segment.steps;
+        let (steps, kernel) = (segment.steps, BackwardKernel::of(self.forward.plan));
         let biases = self.adjoint.and_then(|scan| {
             let rows = scan.biases(scan.plan.mirror(segment))?;
             Some(scan.load(&rows, steps, None).slots_from(steps - 1, -1))
@@ -119,7 +114,7 @@ impl<R: Runtime> ForwardBackward<'_, R> {
             steps: None,
             carry_out: Some(carry_out),
         };
-        if let (Leave::Gradient(_), BackwardKernel::Log(shape)) = (self.leave, self.kernel) {
+        if let (Leave::Gradient(_), BackwardKernel::Log(shape)) = (self.leave, kernel) {
             let contraction = (shape, self.forward.group.chains.options.transposed);
             self.descend(shape, &levels, ends, &|level, ends| {
                 log::backward_in_place(&self.input(level), contraction, &level.states, ends);
@@ -129,10 +124,10 @@ impl<R: Runtime> ForwardBackward<'_, R> {
 
         let (states, adjoints) = (levels[0].states.clone(), self.forward.scratch(steps));
         let ends = Adjoints { steps: Some(&adjoints), ..ends };
-        let summed = matches!(self.leave, Leave::Terms)
-            && !matches!(self.kernel, BackwardKernel::Viterbi(_));
+        let summed =
+            matches!(self.leave, Leave::Terms) && !matches!(kernel, BackwardKernel::Viterbi(_));
         let mut entries = summed.then(|| self.forward.scratch(steps));
-        match self.kernel {
+        match kernel {
             BackwardKernel::Hmm(shape) => {
                 hmm::backward(&self.input(&levels[0]), shape, &states, ends, entries.as_ref())
             }

@@ -112,6 +112,11 @@ impl Options {
             result,
         }
     }
+
+    /// The number of chains in the batch.
+    pub fn chains(&self) -> usize {
+        self.batch.iter().product()
+    }
 }
 
 /// Which states the op returns.
@@ -140,13 +145,6 @@ pub struct Outputs<F, I = F> {
     pub exponents: Option<I>,
     /// For [`Yield::Path`]: the first state and the one after each position, as `[..b, 1 + n]` `i32`s.
     pub path: Option<I>,
-}
-
-impl Options {
-    /// The number of chains in the batch.
-    pub fn chains(&self) -> usize {
-        self.batch.iter().product()
-    }
 }
 
 impl<F, I> Outputs<F, I> {

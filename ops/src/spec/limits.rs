@@ -1,6 +1,6 @@
 //! What a device can do.
 
-use super::{Error, Problem};
+use super::{Error, Problem, count};
 
 /// The loop iterations that one unit may make in one launch on a software adapter. lavapipe silently
 /// leaves every loop after 65,535.
@@ -51,6 +51,12 @@ impl Limits {
     pub fn admit(&self, problem: &Problem) -> Result<(), Error> {
         let bytes = problem.padded().matrix_bytes().saturating_mul(2);
         self.hold("scratch for two partial products", bytes)
+    }
+
+    /// The bytes of an array of `shape` whose items take `item` bytes, if they fit in one buffer.
+    pub fn array(&self, what: &'static str, shape: &[usize], item: usize) -> Result<usize, Error> {
+        let bytes = count(shape).saturating_mul(item as u128);
+        self.hold(what, bytes).map(|()| bytes as usize)
     }
 
     /// Refuses `bytes` that do not fit in one buffer.

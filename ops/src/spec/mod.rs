@@ -13,4 +13,4 @@ pub use error::Error;
 pub use grads::Grads;
 pub use limits::{LOOP_BUDGET, Limits};
 pub use numbers::{Scalar, Semiring};
-pub use problem::{Problem, Request, SourceKind, Table};
+pub use problem::{Problem, Request, SourceKind, Table, count};

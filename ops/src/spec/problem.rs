@@ -108,3 +108,8 @@ pub struct Request {
     pub has_end: bool,
     pub result: Yield,
 }
+
+/// The product of some lengths, such as the entries of a shape. It saturates.
+pub fn count(axes: &[usize]) -> u128 {
+    axes.iter().fold(1, |count, &len| count.saturating_mul(len as u128))
+}

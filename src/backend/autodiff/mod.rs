@@ -11,7 +11,7 @@ use burn::backend::autodiff::Autodiff;
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients as Tape;
-use burn::backend::autodiff::ops::{Backward, Ops, OpsKind, unary};
+use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
 use burn_chain_ops::{Grads, Limits, Options, Yield};
@@ -48,12 +48,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in
     /// f64.
     fn chain_row_sums(rows: FloatTensor<Self>) -> FloatTensor<Self> {
-        let shape = rows.primitive.shape();
-        let sums = B::chain_row_sums(rows.primitive);
-        match Backward::<B, 1>::prepare::<C>(RowSums, [rows.node]).compute_bound().stateful() {
-            OpsKind::UnTracked(node) => node.finish(sums),
-            OpsKind::Tracked(node) => node.finish(shape, sums),
-        }
+        narrowed::<B, C>(rows, None, B::chain_row_sums)
     }
 
     /// This has a backward pass of its own, since burn's calls `zeros`, which `Fusion` lacks in f64.
@@ -62,13 +57,8 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         axis: usize,
         range: Range<usize>,
     ) -> FloatTensor<Self> {
-        let shape = tensor.primitive.shape();
-        let slices = narrowing(&shape, axis, range.clone());
-        let part = B::chain_narrow(tensor.primitive, axis, range);
-        match Backward::<B, 1>::prepare::<C>(Narrow, [tensor.node]).compute_bound().stateful() {
-            OpsKind::UnTracked(node) => node.finish(part),
-            OpsKind::Tracked(node) => node.finish((shape, slices), part),
-        }
+        let slices = narrowing(&tensor.shape(), axis, range.clone());
+        narrowed::<B, C>(tensor, Some(slices), |whole| B::chain_narrow(whole, axis, range))
     }
 
     fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
@@ -123,28 +113,31 @@ fn gradients_fit<B: ChainBackend, C: CheckpointStrategy>(
     check(imaginary, &real_matrices)
 }
 
-#[derive(Debug)]
-struct RowSums;
-
-impl<B: ChainBackend> Backward<B, 1> for RowSums {
-    type State = Shape;
-
-    fn backward(self, ops: Ops<Shape, 1>, tape: &mut Tape, _: &mut Checkpointer) {
-        unary::<B, _>(ops.parents, ops.node, tape, |gradient| B::float_expand(gradient, ops.state));
-    }
+/// Records an op that takes some `slices` of a tensor, or else sums its rows.
+fn narrowed<B: ChainBackend, C: CheckpointStrategy>(
+    whole: FloatTensor<Autodiff<B, C>>,
+    slices: Option<Vec<Slice>>,
+    op: impl FnOnce(FloatTensor<B>) -> FloatTensor<B>,
+) -> FloatTensor<Autodiff<B, C>> {
+    let node = Backward::<B, 1>::prepare::<C>(Widen { shape: whole.shape(), slices }, [whole.node]);
+    node.compute_bound().stateless(op(whole.primitive))
 }
 
+/// Brings a gradient back to `shape`: with zeros round its `slices`, or else by repeating it.
 #[derive(Debug)]
-struct Narrow;
+struct Widen {
+    shape: Shape,
+    slices: Option<Vec<Slice>>,
+}
 
-impl<B: ChainBackend> Backward<B, 1> for Narrow {
-    type State = (Shape, Vec<Slice>);
+impl<B: ChainBackend> Backward<B, 1> for Widen {
+    type State = ();
 
-    fn backward(self, ops: Ops<Self::State, 1>, tape: &mut Tape, _: &mut Checkpointer) {
-        let (shape, slices) = ops.state;
+    fn backward(self, ops: Ops<(), 1>, tape: &mut Tape, _: &mut Checkpointer) {
         unary::<B, _>(ops.parents, ops.node, tape, |part| {
+            let Some(slices) = self.slices else { return B::float_expand(part, self.shape) };
             let (device, dtype) = (B::float_device(&part), part.dtype());
-            let zeros = B::float_full(shape, 0.0.into(), &device, dtype.into());
+            let zeros = B::float_full(self.shape, 0.0.into(), &device, dtype.into());
             B::float_slice_assign(zeros, &slices, part)
         });
     }

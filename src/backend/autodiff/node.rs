@@ -102,7 +102,7 @@ impl<B: ChainBackend, O: Op> Backward<B, PARENTS> for Node<O> {
         let upstream = Tensors { floats: vec![tape.consume::<B>(&ops.node)], ints: output_ints };
         // A backward pass has no way to return an error.
         let gradients = (self.0.backward::<B>(Tensors { floats, ints }, output, upstream, &wanted))
-            .unwrap_or_else(|error| panic!("the gradient of {}: {error}", O::NAMES.subject));
+            .unwrap_or_else(|error| panic!("the gradient of {}: {error}", O::NAME));
 
         // Where one tensor is several inputs, this order decides the bits of its gradient.
         let ids = ids.into_iter().zip(wanted).filter_map(|(id, wanted)| wanted.then_some(id));

@@ -4,10 +4,10 @@ use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
 use burn::backend::{Autodiff, Flex};
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Int, Shape, Tensor, TensorData};
-use burn_chain_ops::{ChainSpec, Factors, Options, Semiring, Yield, exponent};
+use burn_chain_ops::{ChainSpec, Factors, Options, Yield, exponent};
 
 use super::node::record;
-use crate::op::{ChainBackend, Names, Op, Tensors};
+use crate::op::{ChainBackend, Op, Tensors};
 use crate::types::Result;
 use crate::types::tensor::float;
 
@@ -18,7 +18,7 @@ type Ad = Autodiff<Flex>;
 struct ProductAndSum;
 
 impl Op for ProductAndSum {
-    const NAMES: Names = Names { passes: ["", ""], subject: "", result: "" };
+    const NAME: &str = "a product and a sum";
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
         vec![([1].into(), dtype); 2]
@@ -90,16 +90,11 @@ fn check_scaled_factors(options: &Options, vector: bool, length: usize) {
     let stored = TensorData::new(EXPONENTS.map(exponent::split).concat(), [3, 2, 2]);
     let exponents = Tensor::<Ad, 3, Int>::from_data(stored, (&device, DType::I32)).into_primitive();
     let start: &[f64] = if vector { &[1.0, 2.0] } else { &[1.0, 0.0, 0.0, 1.0] };
+    let tracked = mantissas.clone().into_primitive().tensor();
     let spec = ChainSpec {
-        factors: Factors::Scaled {
-            mantissas: mantissas.clone().into_primitive().tensor(),
-            exponents,
-        },
         lengths: Some(Tensor::<Ad, 1, Int>::from([length as i32]).into_primitive()),
         start: vector.then(|| Tensor::<Ad, 1>::from(start).into_primitive().tensor()),
-        bias: None,
-        end: None,
-        options: options.clone(),
+        ..ChainSpec::of(Factors::Scaled { mantissas: tracked, exponents }, options.clone())
     };
     assert!(crate::fallback::run::<Ad>(spec.clone()).is_err());
     let results = Ad::chain_run(spec).unwrap();
@@ -138,17 +133,7 @@ fn scaled_factors_agree_with_a_plain_loop() {
     for result in [Yield::Last, Yield::Scaled, Yield::Every] {
         for case in 0..8 {
             let [transposed, reversed, vector] = [1, 2, 4].map(|bit| case & bit != 0);
-            let (batch, semiring) = (Vec::new(), Semiring::Real);
-            let options = Options {
-                batch,
-                length: 3,
-                size: 2,
-                semiring,
-                transposed,
-                reversed,
-                fast: false,
-                result,
-            };
+            let options = Options { transposed, reversed, result, ..Options::new(&[], 3, 2) };
             (0..=3).for_each(|length| check_scaled_factors(&options, vector, length));
         }
     }

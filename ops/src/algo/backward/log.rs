@@ -5,12 +5,12 @@ use cubecl::prelude::*;
 
 use super::run::Backward;
 use crate::algo::decode;
-use crate::algo::forward_backward::{BackwardKernel, ForwardBackward, Leave};
+use crate::algo::forward_backward::{ForwardBackward, Leave};
 use crate::device::States;
 use crate::kernels::log::Totals;
 
 /// Returns the gradient by the first state.
-pub fn run<R: Runtime>(backward: &Backward<R>, kernel: BackwardKernel, leave: Leave) -> States {
+pub fn run<R: Runtime>(backward: &Backward<R>, leave: Leave) -> States {
     let Backward { forward, adjoint, .. } = backward;
     let seed = |last: &States| {
         if forward.group.chains.end.is_none() {
@@ -24,6 +24,6 @@ pub fn run<R: Runtime>(backward: &Backward<R>, kernel: BackwardKernel, leave: Le
         backward.store(&seeds, &backward.gradients.end);
         seeds
     };
-    let passes = ForwardBackward { kernel, forward, adjoint: Some(adjoint), leave };
+    let passes = ForwardBackward { forward, adjoint: Some(adjoint), leave };
     passes.run(seed, |found| backward.contract(&found))
 }

@@ -4,12 +4,11 @@ use std::fmt;
 
 use super::terms::{Sharing, TermSums};
 use crate::algo::common::{Chains, Context, Fold};
-use crate::algo::forward_backward::{self, BackwardKernel};
+use crate::algo::forward_backward;
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::kernels::block::BlockShape;
-use crate::kernels::log::LogShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Factors, Grads, Problem, Request, Yield};
+use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, Yield, count};
 
 /// How the factors' gradient is made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,8 +16,8 @@ pub enum BackwardMethod {
     InPlace(TiledShape),
     Adjoint,
     Fused(BlockShape),
-    LogInPlace(LogShape),
-    Log(BackwardKernel),
+    LogInPlace,
+    Log,
 }
 
 /// What the planner needs to know of the gradients that are wanted.
@@ -36,7 +35,6 @@ impl Wanted {
     /// broadcast along. A complex factor has the gradient of its real form until that is taken apart.
     pub fn new(chains: &Chains, wanted: Grads<bool>) -> Self {
         let (batch, floats) = (&chains.options.batch, chains.floats().zip(wanted));
-        let count = |axes: &[usize]| axes.iter().map(|&len| len as u128).product::<u128>();
         let Grads { matrices, imaginary, weights, start, bias, end } =
             floats.map(|(view, wanted)| view.filter(|_| wanted));
         let summed = [weights, start, bias, end]
@@ -79,22 +77,17 @@ impl BackwardPlan {
             {
                 Some(BackwardMethod::InPlace(shape))
             }
-            Some(Fold::Log(shape)) if shape.contracts() => Some(BackwardMethod::LogInPlace(shape)),
+            Some(Fold::Log(shape)) if shape.contracts() => Some(BackwardMethod::LogInPlace),
             _ => None,
         };
         let scan = if in_place.is_some() && !request.has_start { lean } else { plan(true)? };
-        let method = in_place.unwrap_or(match (BackwardKernel::of(&scan), scan.method) {
-            (Some(kernel), _) => BackwardMethod::Log(kernel),
-            (None, ScanMethod::Block(shape)) if own_factors => BackwardMethod::Fused(shape),
-            (None, _) => BackwardMethod::Adjoint,
+        let method = in_place.unwrap_or(match scan.method {
+            _ if problem.semiring != Semiring::Real => BackwardMethod::Log,
+            ScanMethod::Block(shape) if own_factors => BackwardMethod::Fused(shape),
+            _ => BackwardMethod::Adjoint,
         });
-        Ok(Self {
-            method,
-            scan,
-            sums: TermSums::new(wanted.sharing, limits, tuning),
-            request,
-            wanted,
-        })
+        let sums = TermSums::new(wanted.sharing, limits, tuning);
+        Ok(Self { method, scan, sums, request, wanted })
     }
 
     /// A bound on the memory in use at once, beyond the arguments and the gradients.
@@ -111,12 +104,10 @@ impl BackwardPlan {
             }
             BackwardMethod::Adjoint => scans + scan.kept_bytes(2),
             BackwardMethod::Fused(_) => scans + scan.kept_bytes(1),
-            BackwardMethod::LogInPlace(_) => {
+            BackwardMethod::LogInPlace => {
                 forward_backward::scratch_bytes(scan, usize::from(biased))
             }
-            BackwardMethod::Log(_) => {
-                forward_backward::scratch_bytes(scan, 3 + usize::from(biased))
-            }
+            BackwardMethod::Log => forward_backward::scratch_bytes(scan, 3 + usize::from(biased)),
         };
         let sums = if self.wanted.matrices { self.sums.scratch_bytes(scan) } else { 0 };
         passes + sums + self.wanted.unfinished * problem.scalar.bytes() as u128
@@ -134,9 +125,11 @@ impl fmt::Display for BackwardPlan {
             BackwardMethod::InPlace(_) => "adjoints, contracted in place",
             BackwardMethod::Adjoint => "adjoints, stored and contracted",
             BackwardMethod::Fused(_) => "adjoints, contracted in their scan",
-            BackwardMethod::LogInPlace(_) => "forward-backward in place",
-            BackwardMethod::Log(BackwardKernel::Viterbi(_)) => "Viterbi's traceback",
-            BackwardMethod::Log(_) => "forward-backward",
+            BackwardMethod::LogInPlace => "forward-backward in place",
+            BackwardMethod::Log if self.scan.problem.semiring == Semiring::MaxPlus => {
+                "Viterbi's traceback"
+            }
+            BackwardMethod::Log => "forward-backward",
         };
         write!(formatter, "gradients by {method}, with the {}", self.scan)
     }

@@ -7,7 +7,7 @@ use super::plan::BackwardMethod;
 use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
 use crate::algo::common::{Group, SegmentAdjoints, Upstream};
-use crate::algo::forward_backward::{BackwardKernel, Leave};
+use crate::algo::forward_backward::Leave;
 use crate::algo::scan::{Role, Scan};
 use crate::device::{Axes, RowBuffer, States, View};
 use crate::kernels::common::Positions;
@@ -30,9 +30,8 @@ impl BackwardPlan {
         let (batch, Problem { size, scalar, .. }) = (&chains.options.batch, self.scan.problem);
         let arguments = chains.floats().zip(wanted).map(|(view, wanted)| view.filter(|_| wanted));
         let allocate = |shape: Vec<usize>| {
-            let len = shape.iter().fold(1u128, |len, &axis| len.saturating_mul(axis as u128));
-            gpu.limits.hold("gradient", len.saturating_mul(scalar.bytes() as u128))?;
-            Ok::<_, Error>(View::dense(gpu.floats(len as usize, scalar), &shape, scalar))
+            let bytes = gpu.limits.array("gradient", &shape, scalar.bytes())?;
+            Ok::<_, Error>(View::dense(gpu.empty(bytes), &shape, scalar))
         };
         let real_forms =
             |view: &View<_>| allocate([&view.shape[..=batch.len()], &[size; 2]].concat());
@@ -105,11 +104,8 @@ impl BackwardPlan {
         }
         // A group is all the sharers of some sources, or some of one's. In place, the scans make
         // their own.
-        let most = if matches!(self.method, BackwardMethod::InPlace(_)) {
-            all.len
-        } else {
-            self.scan.group
-        };
+        let in_place = matches!(self.method, BackwardMethod::InPlace(_));
+        let most = if in_place { all.len } else { self.scan.group };
         let groups =
             all.split((most / sharers).max(1) * sharers).flat_map(|sources| sources.split(most));
         groups.map(backward).for_each(|backward| backward.run());
@@ -132,13 +128,11 @@ impl<R: Runtime> Backward<'_, R> {
             BackwardMethod::InPlace(shape) => return in_place::run(self, shape),
             BackwardMethod::Adjoint => adjoint::stored(self),
             BackwardMethod::Fused(shape) => adjoint::fused(self, shape),
-            BackwardMethod::LogInPlace(shape) => {
-                log::run(self, BackwardKernel::Log(shape), Leave::Gradient(&self.stack()))
+            BackwardMethod::LogInPlace => log::run(self, Leave::Gradient(&self.stack())),
+            BackwardMethod::Log if self.gradients.matrices.is_some() => {
+                log::run(self, Leave::Terms)
             }
-            BackwardMethod::Log(kernel) if self.gradients.matrices.is_some() => {
-                log::run(self, kernel, Leave::Terms)
-            }
-            BackwardMethod::Log(kernel) => log::run(self, kernel, Leave::Nothing),
+            BackwardMethod::Log => log::run(self, Leave::Nothing),
         };
         self.store(&by_start, &self.gradients.start);
     }

@@ -6,7 +6,6 @@ use cubecl::ir::ElemType;
 
 use super::Segment;
 use crate::device::View;
-
 use crate::spec::{
     ChainSpec, Factors, MOST_ENTRIES, Options, Problem, Request, Scalar, Semiring, SourceKind,
     Table, Yield,

@@ -6,7 +6,6 @@ use cubecl::prelude::*;
 
 use super::Context;
 use crate::device::States;
-
 use crate::kernels::common::{Carry, Input};
 use crate::kernels::convert;
 use crate::kernels::log::{self, LogShape};

@@ -21,19 +21,14 @@ pub struct Group<'a, R: Runtime> {
 impl<'a, R: Runtime> Group<'a, R> {
     /// The whole batch.
     pub fn all(gpu: &'a Gpu<R>, chains: &'a Chains) -> Self {
-        Self { gpu, chains, first: 0, len: chains.options.batch.iter().product() }
+        Self { gpu, chains, first: 0, len: chains.options.chains() }
     }
 
     /// The same chains, in groups of at most `most`.
     pub fn split(&self, most: usize) -> impl Iterator<Item = Self> + use<'a, R> {
-        let (Self { gpu, chains, first, .. }, end) = (self, self.first + self.len);
-        let (gpu, chains) = (*gpu, *chains);
-        (*first..end).step_by(most).map(move |first| Self {
-            gpu,
-            chains,
-            first,
-            len: most.min(end - first),
-        })
+        let &Self { gpu, chains, first, len } = self;
+        let group = move |at| Self { gpu, chains, first: first + at, len: most.min(len - at) };
+        (0..len).step_by(most).map(group)
     }
 
     /// One of the chains' tensors, or a gradient with aligned axes, from a position on in a direction.

@@ -5,7 +5,6 @@
 
 mod adjoint;
 mod chains;
-
 mod fold;
 mod group;
 mod runs;

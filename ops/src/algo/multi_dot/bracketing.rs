@@ -1,6 +1,7 @@
 //! The order in which a list of factors is multiplied.
 
-use super::splits::{self, Splits, count};
+use super::splits::{self, Splits};
+use crate::spec::count;
 
 /// A binary tree, kept flat so that nothing recurses over it. Its nodes are the factors, and then the
 /// products, each after its two operands.

@@ -105,7 +105,7 @@ impl<'a, R: Runtime> List<'a, R> {
     ) -> Result<RowBuffer, Error> {
         let scalar = if scaled { self.scalar.accumulator() } else { self.scalar };
         let row_bytes = (size * scalar.bytes()).max(if scaled { 8 } else { 0 });
-        self.gpu.limits.hold("scratch for a product", rows as u128 * row_bytes as u128)?;
+        self.gpu.limits.array("scratch for a product", &[rows], row_bytes)?;
         let values = empty(rows * size * scalar.bytes());
         Ok(RowBuffer { values, scalar, exponents: scaled.then(|| empty(rows * 8)) })
     }

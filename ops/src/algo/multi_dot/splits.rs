@@ -5,13 +5,10 @@
 
 use std::collections::HashMap;
 
+use crate::spec::count;
+
 /// The `j` of each triangle, by its `(i, k)`.
 pub type Splits = HashMap<(usize, usize), usize>;
-
-/// The number of matrices, or of multiplications, along some axes.
-pub fn count(axes: &[usize]) -> u128 {
-    axes.iter().fold(1, |count, &len| count.saturating_mul(len as u128))
-}
 
 /// The splits with the fewest multiplications, by the textbook recurrence, in cubic time.
 pub fn exact(sides: &[usize], batches: &[&[usize]]) -> Splits {

@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
-
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -22,7 +21,7 @@ use crate::device::{Gpu, States};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::{Input, Operand, Pass};
 use crate::kernels::tiled::search;
-use crate::spec::{Error, Limits, Problem};
+use crate::spec::{Error, Limits, Problem, count};
 
 /// The work in one timed launch: about a millisecond of a large GPU.
 const TRIAL_WORK: usize = 1 << 33;
@@ -94,8 +93,8 @@ pub fn first_reducer<R: Runtime>(
 ) -> Result<Reducer, Error> {
     let &Group { gpu, chains, .. } = batch;
     let (problem, own) = (&plan.problem, plan.reducers[0]);
-    let work = [problem.chains, problem.steps / plan.word(), step_work(problem.size)];
-    let work = work.into_iter().fold(1, |all: u64, part| all.saturating_mul(part as u64));
+    let work = count(&[problem.chains, problem.steps / plan.word(), step_work(problem.size)]);
+    let work = u64::try_from(work).unwrap_or(u64::MAX);
     let Some(threshold) =
         plan.autotune_after.filter(|after| work >= after / LEAST_SHARE && *ENABLED)
     else {

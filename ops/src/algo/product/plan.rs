@@ -99,13 +99,8 @@ impl fmt::Display for ProductPlan {
         let pass = self.runs.pass(self.group, self.segment.min(words), true);
         let segments = words.div_ceil(self.segment) + rest.div_ceil(self.segment);
         let groups = self.problem.chains.div_ceil(self.group);
-        write!(
-            formatter,
-            "product by {}, run {}, word {}",
-            self.reducers[0],
-            pass.run,
-            self.word()
-        )?;
+        let (reducer, word) = (self.reducers[0], self.word());
+        write!(formatter, "product by {reducer}, run {}, word {word}", pass.run)?;
         write!(formatter, ", runs {}, segments {segments}, groups {groups}", pass.runs())
     }
 }

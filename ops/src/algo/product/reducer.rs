@@ -7,7 +7,6 @@ use cubecl::prelude::*;
 use crate::algo::common::{Context, Fold, Runs};
 use crate::device::States;
 use crate::kernels::block::{self, BlockShape};
-
 use crate::kernels::common::{Input, Pass};
 use crate::kernels::mma::{self, MmaShape, Presplit};
 use crate::kernels::tiled::{self, TiledShape, search};

@@ -145,12 +145,8 @@ impl fmt::Display for ScanPlan {
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
             ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
         }?;
+        let (segments, groups) = (steps.div_ceil(self.segment), chains.div_ceil(self.group));
         write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;
-        write!(
-            formatter,
-            ", segments {}, groups {}",
-            steps.div_ceil(self.segment),
-            chains.div_ceil(self.group)
-        )
+        write!(formatter, ", segments {segments}, groups {groups}")
     }
 }

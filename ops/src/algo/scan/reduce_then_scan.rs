@@ -9,7 +9,6 @@ use cubecl::prelude::*;
 use super::serial::Serial;
 use crate::algo::common::{Fold, Runs, Tuning};
 use crate::device::{States, ZERO};
-
 use crate::kernels::common::{Carry, Emit, Input, Operand, Pass};
 use crate::spec::{Problem, Semiring};
 
@@ -35,11 +34,8 @@ pub struct Level {
 impl ReduceThenScan {
     /// Whether the chains are long enough to cut, and leave the device room for many runs of each.
     pub fn pays(&self, tuning: &Tuning) -> bool {
-        let spare = if matches!(self.reducers[0], Fold::Unit(_)) {
-            tuning.unit_spare
-        } else {
-            tuning.cube_spare
-        };
+        let by_units = matches!(self.reducers[0], Fold::Unit(_));
+        let spare = if by_units { tuning.unit_spare } else { tuning.cube_spare };
         self.group * spare <= self.runs.filling[0]
             && 2 * self.group <= self.runs.room
             && self.problem.steps > tuning.scan_run

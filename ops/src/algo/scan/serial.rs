@@ -5,7 +5,6 @@ use cubecl::prelude::*;
 
 use crate::algo::common::Fold;
 use crate::device::States;
-
 use crate::kernels::common::{Carry, Input};
 use crate::kernels::tiled::{self, TiledShape};
 use crate::spec::Problem;
