@@ -17,13 +17,7 @@ pub struct Strided<'a> {
     pub offset: usize,
 }
 
-impl<'a> Strided<'a> {
-    pub fn dense(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Self {
-        let strides =
-            (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as isize);
-        Self { bytes, dtype, shape: shape.to_vec(), strides: strides.collect(), offset: 0 }
-    }
-
+impl Strided<'_> {
     /// The `n`th axis from the right, from 1, as a length and a stride.
     pub fn axis(&self, n: usize) -> (usize, isize) {
         (self.shape[self.shape.len() - n], self.strides[self.shape.len() - n])

@@ -9,6 +9,7 @@ use burn::tensor::{
 };
 
 use crate::types::accumulator;
+use crate::types::tensor::narrowing;
 
 /// The batch axes that every argument broadcasts to.
 pub struct Batch(Vec<usize>);
@@ -79,12 +80,8 @@ pub fn widen<B: Backend>(tensor: FloatTensor<B>) -> FloatTensor<B> {
 /// serves every position.
 pub fn window(tensor: &impl TensorMetadata, after: usize, positions: &Range<usize>) -> Vec<Slice> {
     let shape = tensor.shape();
-    let mut slices: Vec<_> = shape.iter().map(|&len| Slice::from(0..len)).collect();
-    let axis = slices.len() - 1 - after;
-    if shape[axis] > 1 {
-        slices[axis] = positions.clone().into();
-    }
-    slices
+    let axis = shape.len() - 1 - after;
+    narrowing(&shape, axis, if shape[axis] > 1 { positions.clone() } else { 0..shape[axis] })
 }
 
 /// `tensor`, with `value` under a mask that broadcasts to it.

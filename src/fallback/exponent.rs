@@ -5,7 +5,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, Int, Tensor};
 use burn_chain_ops::exponent::{EMPTY, HALF, LOW_BITS};
 
-use crate::types::tensor::{halve, reach};
+use crate::types::tensor::{halve, most, reach};
 
 /// A shift that takes any float out of range.
 pub const FAR: i32 = 1 << 12;
@@ -55,11 +55,6 @@ impl<B: Backend> ExponentPair<B> {
 /// Not `zeros_like`: on `Dispatch` an integer's device forgets the checkpointing strategy.
 pub fn zeros<B: Backend>(like: &Tensor<B, 5, Int>) -> Tensor<B, 5, Int> {
     like.clone().mul_scalar(0)
-}
-
-/// The largest finite number of a type that is computed in.
-pub fn most(dtype: DType) -> f64 {
-    if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() }
 }
 
 /// `|x|`, with 1 in place of what is not finite, so that it has an exponent and is not zero.

@@ -15,16 +15,17 @@ mod logs;
 mod rows;
 mod source;
 mod state;
-mod steps;
 mod table;
 mod walk;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{Float, Int, Tensor, TensorMetadata};
+use burn::tensor::{DType, Float, Int, Tensor, TensorMetadata};
 use burn_chain_ops::{Factors, Outputs, Semiring, Yield};
 
 use crate::op::{Results, Spec, values_dtype};
 use crate::types::{ChainError, Result};
+use batch::reshape;
+use logs::LogRows;
 use rows::RealRows;
 use source::Source;
 use state::TensorRows;
@@ -52,29 +53,34 @@ pub fn run<B: Backend>(spec: Spec<B>) -> Result<Results<B>> {
         });
     }
     let (shapes, dtype) = (spec.shapes(), values_dtype(&spec));
-    let results = match spec.options.semiring {
-        Semiring::Real => real::<B>(spec),
-        Semiring::Log | Semiring::MaxPlus => logs::run::<B>(spec),
+    let results = match (spec.options.semiring, spec.options.result) {
+        (Semiring::Real, _) => states::<B, RealRows<B>>(spec, dtype),
+        (_, Yield::Marginals) => plain(logs::marginals(spec)),
+        (_, Yield::Path) => logs::path(spec),
+        _ => states::<B, LogRows<B>>(spec, dtype),
     };
-    let values = results.values.cast(dtype).into_primitive();
-    let shaped = |(ints, shape): (Tensor<B, 5, Int>, _)| {
-        batch::reshape::<B, Int>(ints.into_primitive(), shape)
-    };
-    Ok(Outputs {
-        values: batch::reshape::<B, Float>(values, shapes.values).tensor(),
-        exponents: results.exponents.zip(shapes.exponents).map(shaped),
-        path: results.path.zip(shapes.path).map(shaped),
-    })
+    Ok(shaped(Outputs { values: results.values.cast(dtype), ..results }, shapes))
 }
 
-fn real<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
-    let (result, dtype) = (spec.options.result, values_dtype(&spec));
+/// The results that every semiring has.
+fn states<B: Backend, S: TensorRows<Backend = B>>(spec: Spec<B>, dtype: DType) -> Unshaped<B> {
+    let result = spec.options.result;
     let source = Source::<B>::new(spec);
     match result {
-        Yield::Every => plain(source.every::<RealRows<B>>(dtype)),
-        Yield::Last => plain(source.last::<RealRows<B>>().plain()),
-        Yield::Scaled => source.last::<RealRows<B>>().stored(),
+        Yield::Every => plain(source.every::<S>(dtype)),
+        Yield::Last => plain(source.last::<S>().plain()),
+        Yield::Scaled => source.last::<S>().stored(),
         Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
+    }
+}
+
+fn shaped<B: Backend>(results: Unshaped<B>, shapes: Outputs<Vec<usize>>) -> Results<B> {
+    let ints =
+        |(ints, shape): (Tensor<B, 5, Int>, _)| reshape::<B, Int>(ints.into_primitive(), shape);
+    Outputs {
+        values: reshape::<B, Float>(results.values.into_primitive(), shapes.values).tensor(),
+        exponents: results.exponents.zip(shapes.exponents).map(ints),
+        path: results.path.zip(shapes.path).map(ints),
     }
 }
 

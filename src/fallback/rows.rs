@@ -23,14 +23,8 @@ pub struct RealRows<B: Backend> {
 }
 
 impl<B: Backend> RealRows<B> {
-    /// Normalises plain rows.
-    pub fn new(values: Tensor<B, 5>) -> Self {
-        let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
-        Self { values: shifted(values, -excess.clone()), scale: ExponentPair::small(excess), zero }
-    }
-
     fn scaled(values: Tensor<B, 5>, scale: ExponentPair<B>) -> Self {
-        let rows = Self::new(values);
+        let rows = Self::of(values, Semiring::Real);
         Self { scale: rows.scale.plus(scale), ..rows }
     }
 
@@ -55,20 +49,14 @@ impl<B: Backend> RealRows<B> {
         let zero = self.zero.clone().expand(shifts.shape());
         shifts.mask_fill(beyond.bool_and(zero), -FAR)
     }
-
-    /// The mantissas of [settled](Self::settled) rows, and their exponents in the stored form.
-    pub fn stored(self) -> Unshaped<B> {
-        let ExponentPair { high, low } = self.scale;
-        let exponents = Some(Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES));
-        Outputs { values: self.values, exponents, path: None }
-    }
 }
 
 impl<B: Backend> TensorRows for RealRows<B> {
     type Backend = B;
 
     fn of(values: Tensor<B, 5>, _: Semiring) -> Self {
-        Self::new(values)
+        let (excess, zero) = magnitudes(halve(sizes(values.clone()), ENTRIES, 0, Tensor::max_pair));
+        Self { values: shifted(values, -excess.clone()), scale: ExponentPair::small(excess), zero }
     }
 
     fn times(&self, later: &Self) -> Self {
@@ -120,6 +108,12 @@ impl<B: Backend> TensorRows for RealRows<B> {
     fn plain(self) -> Tensor<B, 5> {
         let shifts = self.above(ExponentPair::small(zeros(&self.scale.low)));
         shifted(self.values, shifts)
+    }
+
+    fn stored(self) -> Unshaped<B> {
+        let ExponentPair { high, low } = self.scale;
+        let exponents = Some(Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES));
+        Outputs { values: self.values, exponents, path: None }
     }
 
     fn dims(&self) -> [usize; 5] {

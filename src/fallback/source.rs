@@ -10,8 +10,8 @@ use burn_chain_ops::{ChainSpec, Factors, Options, Semiring};
 
 use super::batch::{Batch, fill, widen, window};
 use super::state::TensorRows;
-use super::steps::Steps;
 use super::table::Indices;
+use super::walk::Steps;
 use super::{ENTRIES, POSITIONS, ROWS, SCRATCH};
 use crate::op::Spec;
 use crate::types::accumulator;

@@ -22,14 +22,6 @@ pub fn run_length<T>(walk: &Walk<T>) -> usize {
     walk.steps.div_ceil(RUNS).max(RUN_LENGTH).max(RUN_WORK / walk.options.size.pow(3))
 }
 
-/// The last state of a chain that has no start.
-pub fn product<S: State>(walk: &Walk<S::Entry>) -> S::Product {
-    if walk.steps == 0 {
-        return walk.initial::<S>().into_product();
-    }
-    halves::<S>(walk, 0..walk.steps, run_length(walk))
-}
-
 /// The states of a chain that has no start, after each multiple of `run` steps but for the end.
 pub fn boundaries<S: State>(walk: &Walk<S::Entry>, run: usize) -> Vec<S::Product> {
     let ends = (run..walk.steps).into_par_iter().step_by(run);
@@ -40,20 +32,21 @@ pub fn boundaries<S: State>(walk: &Walk<S::Entry>, run: usize) -> Vec<S::Product
     states
 }
 
-fn halves<S: State>(walk: &Walk<S::Entry>, steps: Range<usize>, run: usize) -> S::Product {
-    if steps.len() <= run {
+/// The product of one or more steps of a chain that has no start.
+pub fn product<S: State>(walk: &Walk<S::Entry>, steps: Range<usize>) -> S::Product {
+    if steps.len() <= run_length(walk) {
         return fold::<S>(walk, steps);
     }
     // Even, so that a factor and its inverse beside it meet first.
     let middle = steps.start + (steps.len() / 2).next_multiple_of(2);
     let (early, late) = rayon::join(
-        || halves::<S>(walk, steps.start..middle, run),
-        || halves::<S>(walk, middle..steps.end, run),
+        || product::<S>(walk, steps.start..middle),
+        || product::<S>(walk, middle..steps.end),
     );
     S::join(&early, &late, walk.options)
 }
 
-/// The product of one or more steps.
+/// The product of one run, whose steps are taken in order.
 fn fold<S: State>(walk: &Walk<S::Entry>, mut steps: Range<usize>) -> S::Product {
     let mut walk = walk.clone();
     let mut state = if walk.has_diagonals() {

@@ -39,8 +39,8 @@ pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
 /// A chain's final state.
 pub fn last<S: State>(spec: &HostSpec, chain: usize) -> S::Product {
     let mut walk = Walk::new(spec, chain);
-    if spec.start.is_none() {
-        return fold::product::<S>(&walk);
+    if spec.start.is_none() && walk.steps > 0 {
+        return fold::product::<S>(&walk, 0..walk.steps);
     }
     let mut state: S = walk.initial();
     walk.traverse(&mut state, 0..walk.steps);

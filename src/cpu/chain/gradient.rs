@@ -82,7 +82,9 @@ impl<'a, T: Float> Gradient<'a, T> {
         } else {
             Store::Summed(vec![0.0; copies * seen])
         };
-        let layout = Strided::dense(&[], T::dtype(), shape);
+        let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
+        let strides = (0..shape.len()).map(stride).collect();
+        let layout = Strided { bytes: &[], shape: shape.clone(), strides, offset: 0, ..*argument };
         Ok(Self { layout, batch, axes: usage.axes, seen, used, store })
     }
 

@@ -31,7 +31,6 @@ pub struct Walk<'a, T> {
     pub steps: usize,
     /// Whether the length is in range.
     pub valid: bool,
-    /// The matrices are as the state meets them, so transposed if the chain is.
     factors: Factors<Sequence<'a>>,
     /// How many matrices `factors` has.
     entries: usize,
@@ -58,27 +57,17 @@ impl<'a, T: Float> Walk<'a, T> {
             usize::try_from(length).ok().filter(|&length| length <= options.length)
         });
         let axes = matrix_axes(factors);
-        let matrices = own(factors.matrices(), axes);
-        let matrices = if options.transposed { matrices.transposed() } else { matrices };
+        let int_axes = match factors {
+            Factors::Complex { .. } => unreachable!("the CPU takes complex factors as real ones"),
+            Factors::Table { .. } => 1,
+            _ => 3,
+        };
         Self {
             options,
             steps: steps.unwrap_or(0),
             valid: steps.is_some(),
-            factors: match factors {
-                Factors::Stack(_) => Factors::Stack(matrices),
-                Factors::Scaled { exponents, .. } => {
-                    Factors::Scaled { mantissas: matrices, exponents: own(exponents, 3) }
-                }
-                Factors::Table { indices, .. } => {
-                    Factors::Table { table: matrices, indices: own(indices, 1) }
-                }
-                Factors::Markov { weights, .. } => {
-                    Factors::Markov { transition: matrices, weights: own(weights, 2) }
-                }
-                Factors::Complex { .. } => {
-                    unreachable!("the CPU takes complex factors as real ones")
-                }
-            },
+            // A Markov chain's weights have two axes of their own, as its transition does.
+            factors: factors.as_ref().map(|floats| own(floats, axes), |ints| own(ints, int_axes)),
             entries: if axes == 2 { 1 } else { factors.matrices().axis(3).0 },
             start: start.as_ref().map(|start| own(start, 1)),
             bias: bias.as_ref().map(|bias| own(bias, 2)),
@@ -145,16 +134,16 @@ impl<'a, T: Float> Walk<'a, T> {
         Some((0..self.options.size).map(move |row| exponents.exponent(entry, row)))
     }
 
-    /// The matrix at a position. An index out of range gives NaN.
+    /// The matrix at a position, as the rows meet it. An index out of range gives NaN.
     pub fn factor(&mut self, position: usize, direction: Direction) -> Factor<'_, T> {
         let entry = self.entry(position);
         if self.held != Some((entry, direction)) {
             self.held = Some((entry, direction));
             self.matrix.resize(self.options.size.pow(2), T::zero());
             let matrices = self.factors.matrices();
-            match (entry, direction) {
-                (Some(entry), Direction::Forward) => matrices.read(entry, &mut self.matrix),
-                (Some(entry), _) => matrices.transposed().read(entry, &mut self.matrix),
+            match (entry, self.transposes(direction)) {
+                (Some(entry), false) => matrices.read(entry, &mut self.matrix),
+                (Some(entry), true) => matrices.transposed().read(entry, &mut self.matrix),
                 (None, _) => self.matrix.fill(T::nan()),
             }
         }
@@ -175,9 +164,7 @@ impl<'a, T: Float> Walk<'a, T> {
         }
         // A scaled factor is `D·M` for a diagonal `D` of powers of two, and its transpose is `Mᵀ·D`.
         let mut exponents = self.exponents(position);
-        if let Some(exponents) =
-            exponents.take_if(|_| self.options.transposed == (way == Direction::Backward))
-        {
+        if let Some(exponents) = exponents.take_if(|_| !self.transposes(way)) {
             rows.scale(exponents);
         }
         rows.step(self.factor(position, way));
@@ -210,6 +197,11 @@ impl<'a, T: Float> Walk<'a, T> {
         steps: impl Iterator<Item = usize>,
     ) {
         steps.for_each(|step| self.advance(state, step, |_| ()));
+    }
+
+    /// Whether rows that go this way meet the transposes of the stored matrices.
+    fn transposes(&self, way: Direction) -> bool {
+        self.options.transposed != (way == Direction::Backward)
     }
 
     fn row(&mut self, rows: Sequence, position: usize) -> &[T] {

@@ -6,8 +6,9 @@ use burn_chain_ops::Outputs;
 use burn_chain_ops::exponent::LOW_BITS;
 
 use super::sum::{finite, impossible, peak};
-use crate::fallback::exponent::{ExponentPair, most};
+use crate::fallback::exponent::ExponentPair;
 use crate::fallback::{ENTRIES, Unshaped};
+use crate::types::tensor::most;
 
 const UNIT_BITS: i32 = 22;
 const UNIT: f64 = (1 << UNIT_BITS) as f64;

@@ -7,10 +7,10 @@ use burn::tensor::{BasicOps, DType, Int, Tensor};
 use burn_chain_ops::Semiring;
 
 use super::offset::Offset;
-use super::sum::{fixed, peak, sealed, sum};
+use super::sum::{peak, sealed, sum};
 use crate::fallback::state::{Arrangement, TensorRows};
 use crate::fallback::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
-use crate::types::tensor::halve;
+use crate::types::tensor::{fixed, halve};
 
 /// `values + offset`. A row's largest value is within 0.5 of zero, unless it is not finite.
 #[derive(Clone)]
@@ -32,11 +32,6 @@ impl<B: Backend> LogRows<B> {
             let best = numbers.clone().expand(shape).mask_fill(beaten, size);
             halve(best, TERMS, size, Tensor::min_pair)
         })
-    }
-
-    /// The values, and the offsets as stored exponents.
-    pub fn stored(self) -> Unshaped<B> {
-        self.offset.stored(self.values)
     }
 
     /// Normalises `values + offset`.
@@ -102,6 +97,10 @@ impl<B: Backend> TensorRows for LogRows<B> {
 
     fn plain(self) -> Tensor<B, 5> {
         sealed(self.offset.added_to(self.values))
+    }
+
+    fn stored(self) -> Unshaped<B> {
+        self.offset.stored(self.values)
     }
 
     fn dims(&self) -> [usize; 5] {

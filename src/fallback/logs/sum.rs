@@ -6,8 +6,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, IntDType, Tensor};
 use burn_chain_ops::Semiring;
 
-use crate::fallback::exponent::most;
-use crate::types::tensor::{halve, log_abs, shifted};
+use crate::types::tensor::{fixed, halve, log_abs, most, shifted};
 
 /// The semiring's sum along `axis`, which keeps size 1.
 pub fn sum<B: Backend>(terms: Tensor<B, 5>, axis: usize, semiring: Semiring) -> Tensor<B, 5> {
@@ -31,11 +30,6 @@ pub fn peak<B: Backend>(terms: Tensor<B, 5>, axis: usize) -> Tensor<B, 5> {
         let beaten = a.clone().lower(b.clone()).bool_or(nan);
         a.mask_where(beaten, b)
     })
-}
-
-/// Makes `x` a constant to autodiff.
-pub fn fixed<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
-    x.detach().set_require_grad(false)
 }
 
 /// Zeros, which pass their gradient to the finite entries of `x`.

@@ -19,9 +19,9 @@ use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::types::host::Float;
 
 pub struct ForwardBackward<'a> {
-    pub walk: Walk<'a, f64>,
+    walk: Walk<'a, f64>,
     /// The gradient by the replay's state.
-    pub adjoint: Vec<f64>,
+    adjoint: Vec<f64>,
     replay: Replay<LogState>,
     multiplier: Multiplier,
     fresh: Vec<f64>,
@@ -47,7 +47,7 @@ impl<'a> ForwardBackward<'a> {
 
     /// Starts from an adjoint of 1 on the last state's product with the end, and returns that
     /// product as a whole number and the rest.
-    pub fn start_at_end(&mut self) -> (f64, f64) {
+    fn start_at_end(&mut self) -> (f64, f64) {
         let (state, semiring) = (&self.replay.state, self.walk.options.semiring);
         let end = self.walk.end();
         sum::softmax(semiring, state.terms(end), |at, weight| self.adjoint[at] = weight);
@@ -55,7 +55,7 @@ impl<'a> ForwardBackward<'a> {
     }
 
     /// Goes back across the last step that remains, and adds its terms to the contributions.
-    pub fn step_back<T: Float>(
+    fn step_back<T: Float>(
         &mut self,
         position: usize,
         mut matrices: Option<&mut Contribution<T>>,
@@ -152,4 +152,39 @@ pub fn differentiate<T: Float>(
         }
         start.add(0, &pass.adjoint);
     }
+}
+
+/// Writes the marginals over zeros.
+pub fn marginals<T: Float>(mut pass: ForwardBackward, out: &mut [T]) {
+    let (size, steps) = (pass.walk.options.size, pass.walk.steps);
+    if pass.start_at_end().1.is_nan() {
+        let nans = if pass.walk.valid { steps * size } else { out.len() };
+        return out[..nans].fill(T::nan());
+    }
+    for step in (0..steps).rev() {
+        let position = pass.walk.position(step);
+        let out = &mut out[position * size..];
+        out.iter_mut().zip(&pass.adjoint).for_each(|(out, &x)| *out = T::from_elem(x));
+        pass.step_back::<f64>(position, None, None);
+    }
+}
+
+/// Writes the best path over zeros by Viterbi's traceback, if there is one, and returns its score.
+pub fn path(mut pass: ForwardBackward, out: &mut [i32]) -> f64 {
+    let (whole, rest) = pass.start_at_end();
+    if !rest.is_finite() {
+        return rest;
+    }
+    let state =
+        |pass: &ForwardBackward| pass.adjoint.iter().position(|&x| x != 0.0).unwrap_or(0) as i32;
+    let (steps, last) = (pass.walk.steps, state(&pass));
+    for step in (0..steps).rev() {
+        let position = pass.walk.position(step);
+        out[1 + position] = state(&pass);
+        pass.step_back::<f64>(position, None, None);
+    }
+    let first = state(&pass);
+    out[0] = first;
+    out[1 + steps..].fill(if pass.walk.options.reversed { first } else { last });
+    whole + rest
 }

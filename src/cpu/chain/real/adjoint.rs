@@ -6,8 +6,8 @@
 
 use burn_chain_ops::{Grads, Outputs, Yield};
 
+use super::RealState;
 use super::factor_gradient::FactorGradient;
-use super::state::RealState;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::Contributions;
 use crate::cpu::chain::replay::Replay;

@@ -5,7 +5,7 @@
 
 use burn::tensor::ElementConversion;
 
-use super::state::RealState;
+use super::RealState;
 use crate::cpu::chain::state::State;
 use crate::types::host::matmul::for_size;
 use crate::types::host::{Float, narrow};
