@@ -45,9 +45,11 @@ mod api;
 #[cfg(doctest)]
 mod guide;
 
-pub use api::{
-    Algebra, BestPath, Chain, ChainExt, ChainStream, Complex, ComplexChain, Index, Log, MaxPlus,
-    Partial, Real, Scaled, ScaledComplex, multi_dot, scaled_multi_dot,
-};
+pub use api::chain::{Algebra, BestPath, Chain, ChainExt, ComplexChain, Log, MaxPlus, Real};
+pub use api::complex::Complex;
+pub use api::multi_dot::{multi_dot, scaled_multi_dot};
+pub use api::partial::Partial;
+pub use api::scaled::{Scaled, ScaledComplex};
+pub use api::stream::{ChainStream, Index};
 pub use op::{AutodiffChainBackend, ChainBackend};
 pub use types::{ChainError, ChainPlan, Precision, Side};

@@ -83,11 +83,12 @@ fn out_of_range<B: ChainBackend>(
     Ok(Some((position, index)))
 }
 
+fn require(holds: bool, refusal: ChainError) -> Result<()> {
+    if holds { Ok(()) } else { Err(refusal) }
+}
+
 pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()> {
-    if rows != columns || rows == 0 {
-        return Err(ChainError::NotSquare { argument, rows, columns });
-    }
-    Ok(())
+    require(rows == columns && rows > 0, ChainError::NotSquare { argument, rows, columns })
 }
 
 pub fn table_len(found: usize) -> Result<()> {
@@ -111,24 +112,15 @@ pub fn same_device<B: ChainBackend>(
 }
 
 pub fn same_type(argument: &'static str, found: DType, expected: DType) -> Result<()> {
-    if found != expected {
-        return Err(ChainError::MixedTypes { argument, found, expected });
-    }
-    Ok(())
+    require(found == expected, ChainError::MixedTypes { argument, found, expected })
 }
 
 pub fn same_size(argument: &'static str, found: usize, expected: usize) -> Result<()> {
-    if found != expected {
-        return Err(ChainError::SizeMismatch { argument, found, expected });
-    }
-    Ok(())
+    require(found == expected, ChainError::SizeMismatch { argument, found, expected })
 }
 
 pub fn same_side(argument: &'static str, found: Side, expected: Side) -> Result<()> {
-    if found != expected {
-        return Err(ChainError::SideMismatch { argument, found, expected });
-    }
-    Ok(())
+    require(found == expected, ChainError::SideMismatch { argument, found, expected })
 }
 
 pub fn supported<B: ChainBackend>(

@@ -47,21 +47,6 @@ impl<B: ChainBackend> ComplexChain<B> {
     }
 
     /// The chains whose factor `i` is `table[indices[i]]`. See [`Chain::indexed`].
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
-    /// # use burn_chain::{Complex, ComplexChain};
-    /// // The table holds i and 2.
-    /// let device = Default::default();
-    /// let re = Tensor::<Flex, 3>::from_data([[[0.]], [[2.]]], &device);
-    /// let im = Tensor::<Flex, 3>::from_data([[[1.]], [[0.]]], &device);
-    /// let indices = Tensor::<Flex, 1, Int>::from_data([0, 1, 0], &device);
-    ///
-    /// let prefixes = ComplexChain::indexed(Complex { re, im }, indices).prefixes::<3>()?;
-    /// assert_eq!(prefixes.re.into_data().to_vec::<f32>().unwrap(), [0., 0., -2.]);
-    /// assert_eq!(prefixes.im.into_data().to_vec::<f32>().unwrap(), [1., 2., 0.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
     pub fn indexed<const D: usize, const I: usize>(
         table: Complex<B, D>,
         indices: Tensor<B, I, Int>,
@@ -97,14 +82,12 @@ impl<B: ChainBackend> ComplexChain<B> {
 
     /// The products M1…Mn. See [`Chain::product`].
     pub fn product<const D: usize>(self) -> Result<Complex<B, D>> {
-        let side = self.re.side;
-        self.plain([Vectors::NONE; 2], Yield::Last, side)
+        self.plain([Vectors::NONE; 2], Yield::Last)
     }
 
     /// The products M1…Mi for each `i`. See [`Chain::prefixes`].
     pub fn prefixes<const D: usize>(self) -> Result<Complex<B, D>> {
-        let side = self.re.side;
-        self.plain([Vectors::NONE; 2], Yield::Every, side)
+        self.plain([Vectors::NONE; 2], Yield::Every)
     }
 
     /// The products Mi…Mn for each `i`. See [`Chain::suffixes`].
@@ -128,7 +111,7 @@ impl<B: ChainBackend> ComplexChain<B> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn apply<const V: usize>(self, start: Complex<B, V>) -> Result<Complex<B, V>> {
-        self.plain(starting(start), Yield::Last, Side::Right)
+        self.plain(starting(start), Yield::Last)
     }
 
     /// The vectors `start·M1…Mi` for each `i`. See [`Chain::states`].
@@ -136,7 +119,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         self,
         start: Complex<B, V>,
     ) -> Result<Complex<B, D>> {
-        self.plain(starting(start), Yield::Every, Side::Right)
+        self.plain(starting(start), Yield::Every)
     }
 
     /// The states of `h_i = h_(i-1)·M_i + bias_i`. See [`Chain::affine_states`].
@@ -162,7 +145,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         bias: Complex<B, D>,
     ) -> Result<Complex<B, D>> {
         let [re, im] = starting(start);
-        self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every, Side::Right)
+        self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every)
     }
 
     /// The products, with an exponent for each row. See [`Chain::scaled_product`].
@@ -180,13 +163,10 @@ impl<B: ChainBackend> ComplexChain<B> {
         Ok(ScaledComplex::of(Scaled::of(results, None, dtype), Side::Right))
     }
 
-    fn plain<const D: usize>(
-        self,
-        vectors: [Vectors<B>; 2],
-        result: Yield,
-        side: Side,
-    ) -> Result<Complex<B, D>> {
-        Ok(Complex::of_rows(float(self.run(vectors, result, D)?.values), side))
+    fn plain<const D: usize>(self, parts: [Vectors<B>; 2], result: Yield) -> Result<Complex<B, D>> {
+        // A vector is one row, on either side.
+        let side = if parts[0].start.is_some() { Side::Right } else { self.re.side };
+        Ok(Complex::of_rows(float(self.run(parts, result, D)?.values), side))
     }
 
     /// Checks the arguments and runs the op. Each row of the results is `[re, im]`.
@@ -217,15 +197,14 @@ impl<B: ChainBackend> ComplexChain<B> {
         }
         checks::room::<B>(&spec)?;
         complex::room::<B>(spec.factors.matrices())?;
-        let (mut im, transposed) = (Some(self.im), spec.options.transposed);
-        let real_form = |re| {
-            complex::matrices::<B>(
-                re,
-                im.take().expect("a stack or a table is one tensor"),
-                transposed,
-            )
+        let real_form = |re| complex::matrices::<B>(re, self.im, spec.options.transposed);
+        spec.factors = match spec.factors {
+            Factors::Stack(stack) => Factors::Stack(real_form(stack)),
+            Factors::Table { table, indices } => {
+                Factors::Table { table: real_form(table), indices }
+            }
+            _ => unreachable!("a complex chain is a stack or a table"),
         };
-        spec.factors = spec.factors.map(real_form, |indices| indices);
         if spec.start.is_some() {
             return submit::<B>(spec);
         }

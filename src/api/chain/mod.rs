@@ -14,6 +14,7 @@ use burn::tensor::{Int, Tensor};
 use burn_chain_ops::Factors;
 
 pub use algebra::{Algebra, Log, MaxPlus, Real};
+pub(super) use arguments::Vectors;
 pub use complex::ComplexChain;
 pub use inference::BestPath;
 
@@ -246,14 +247,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 /// The shorthand for the product of a stack.
 pub trait ChainExt<B: ChainBackend> {
     /// Multiplies a stack of shape `[..b, n, d, d]` along `n`, in order, giving `[..b, d, d]`.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::ChainExt;
-    /// let factors = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 10], &Default::default());
-    /// let fibonacci: Tensor<Flex, 2> = factors.chain_product();
-    /// assert_eq!(fibonacci.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
-    /// ```
+    /// It is [`Chain::new`] and then [`Chain::product`], which has an example.
     ///
     /// # Panics
     ///

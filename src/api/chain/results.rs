@@ -93,8 +93,10 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// # use burn::{backend::Flex, tensor::Tensor};
     /// # use burn_chain::Chain;
     /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
-    /// let prefixes: Tensor<Flex, 3> = Chain::new(factors).prefixes()?;
+    /// let prefixes: Tensor<Flex, 3> = Chain::new(factors.clone()).prefixes()?;
+    /// let suffixes: Tensor<Flex, 3> = Chain::new(factors).suffixes()?;
     /// assert_eq!(prefixes.into_data().to_vec::<f32>().unwrap(), [2., 6., 30.]);
+    /// assert_eq!(suffixes.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn prefixes<const D: usize>(self) -> Result<Tensor<B, D>> {
@@ -102,15 +104,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// The products Mi…Mn for each `i`, of shape `[..b, n, d, d]`.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]], [[5.]]], &Default::default());
-    /// let suffixes: Tensor<Flex, 3> = Chain::new(factors).suffixes()?;
-    /// assert_eq!(suffixes.into_data().to_vec::<f32>().unwrap(), [30., 15., 5.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`prefixes`](Self::prefixes) has an example.
     pub fn suffixes<const D: usize>(self) -> Result<Tensor<B, D>> {
         self.mirrored().prefixes()
     }
@@ -163,7 +157,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// Checks the arguments and runs the op, whose result is to have `rank` axes.
-    pub(super) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Results<B>> {
+    pub(crate) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Results<B>> {
         submit::<B>(arguments::check(self, vectors, result, Some(rank))?)
     }
 }

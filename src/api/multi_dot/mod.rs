@@ -7,9 +7,9 @@ use std::sync::Arc;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Tensor, TensorData, TensorMetadata};
 use burn_chain_ops::multi_dot::Bracketing;
-use burn_chain_ops::{Outputs, exponent};
+use burn_chain_ops::{Outputs, Yield, exponent};
 
-use super::chain::Chain;
+use super::chain::{Chain, Vectors};
 use super::scaled::Scaled;
 use crate::op::{ChainBackend, DotOp, Results, exponents_shape, fits};
 use crate::types::tensor::float;
@@ -62,10 +62,7 @@ use crate::types::{Result, Side, accumulator};
 pub fn multi_dot<B: ChainBackend, const D: usize>(
     factors: Vec<Tensor<B, D>>,
 ) -> Result<Tensor<B, D>> {
-    match start::<B>(primitives(factors), false)? {
-        Route::Squares(chain) => chain.product(),
-        Route::Started(results) => Ok(float(results.values)),
-    }
+    Ok(float(start::<B>(primitives(factors), false)?.values))
 }
 
 /// [`multi_dot`] with an exponent for each row of the result, so that it neither overflows nor
@@ -88,29 +85,19 @@ pub fn scaled_multi_dot<B: ChainBackend, const D: usize>(
 ) -> Result<Scaled<B, D>> {
     let factors = primitives(factors);
     let dtype = checks::first::<B>(&factors)?.dtype();
-    match start::<B>(factors, true)? {
-        Route::Squares(chain) => chain.scaled_product(),
-        Route::Started(results) => Ok(Scaled::of(results, Some(Side::Right), dtype)),
-    }
-}
-
-/// What becomes of a list.
-#[allow(clippy::large_enum_variant, reason = "it is only ever returned")]
-enum Route<B: ChainBackend> {
-    Squares(Chain<B>),
-    Started(Results<B>),
+    Ok(Scaled::of(start::<B>(factors, true)?, Some(Side::Right), dtype))
 }
 
 fn primitives<B: ChainBackend, const D: usize>(factors: Vec<Tensor<B, D>>) -> Vec<FloatTensor<B>> {
     factors.into_iter().map(|factor| factor.into_primitive().tensor()).collect()
 }
 
-fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<Route<B>> {
+fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<Results<B>> {
     let shapes: Vec<_> = factors.iter().map(|factor| factor.shape().to_vec()).collect();
     let shape = checks::product_shape::<B>(&factors, &shapes)?;
     let (device, dtype) = (B::float_device(&factors[0]), factors[0].dtype());
     if shapes.iter().any(|shape| shape.contains(&0)) {
-        return zeros::<B>(shape, &device, dtype, scaled).map(Route::Started);
+        return zeros::<B>(shape, &device, dtype, scaled);
     }
 
     let (batch, sizes) = shape.split_at(shape.len() - 2);
@@ -123,12 +110,13 @@ fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<
         let flat = B::float_reshape(rows, [stack.iter().product::<usize>()].into());
         // `D + 1` cannot be written, but a chain takes its rank from the primitive, not the type.
         let stack = float::<B, 3>(B::float_reshape(flat, stack.into()));
-        return Ok(Route::Squares(Chain::new(stack)));
+        let result = if scaled { Yield::Scaled } else { Yield::Last };
+        return Chain::new(stack).run(Vectors::NONE, result, shape.len());
     }
 
     let op = DotOp { bracketing: Arc::new(Bracketing::new(&shapes)), scaled };
     op.fits::<B>(&factors, false)?;
-    B::chain_dot(&op, factors).map(Route::Started)
+    B::chain_dot(&op, factors)
 }
 
 /// A product that has no entries, or whose sums have no terms.

@@ -15,7 +15,8 @@ pub struct Stored {
     /// First, so that another version is refused for being one, and not for its other fields.
     #[serde(deserialize_with = "known_version")]
     version: u32,
-    side: StoredSide,
+    #[serde(with = "StoredSide")]
+    side: Side,
     size: u64,
     factors: u64,
     mantissa: Vec<Exact>,
@@ -24,7 +25,7 @@ pub struct Stored {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename = "Side", rename_all = "lowercase")]
+#[serde(remote = "Side", rename = "Side", rename_all = "lowercase")]
 enum StoredSide {
     Right,
     Left,
@@ -55,10 +56,7 @@ impl From<Partial> for Stored {
         Self {
             version: VERSION,
             checksum: checksum(&partial),
-            side: match partial.side {
-                Side::Right => StoredSide::Right,
-                Side::Left => StoredSide::Left,
-            },
+            side: partial.side,
             size: partial.size() as u64,
             factors: partial.factors,
             mantissa: partial.mantissa.into_iter().map(Exact).collect(),
@@ -71,7 +69,7 @@ impl TryFrom<Stored> for Partial {
     type Error = String;
 
     fn try_from(stored: Stored) -> Result<Self, String> {
-        let Stored { size, factors, exponents, .. } = stored;
+        let Stored { side, size, factors, exponents, .. } = stored;
         let (entries, rows) = (stored.mantissa.len() as u64, exponents.len() as u64);
         if size == 0 || rows != size || Some(entries) != size.checked_mul(size) {
             return Err(format!(
@@ -79,10 +77,6 @@ impl TryFrom<Stored> for Partial {
                  expected a size of 1 or more, size² mantissas and size exponents"
             ));
         }
-        let side = match stored.side {
-            StoredSide::Right => Side::Right,
-            StoredSide::Left => Side::Left,
-        };
         let mantissa = stored.mantissa.into_iter().map(|Exact(value)| value).collect();
         let partial = Partial { factors, side, mantissa, exponents };
         if !partial.rows().is_normalised() {

@@ -4,7 +4,7 @@ mod complex;
 mod exponents;
 
 use burn::tensor::{DType, Int, Tensor};
-use burn_chain_ops::{Outputs, exponent};
+use burn_chain_ops::exponent;
 
 use crate::op::{ChainBackend, Results};
 use crate::types::Side;
@@ -130,6 +130,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     /// // Each of the four entries is 4^1000.
     /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
     /// assert!((vector.log_sum().into_scalar() - 1001. * 4f32.ln()).abs() < 1e-2);
+    /// assert!((vector.log_norm().into_scalar() - 1000.5 * 4f32.ln()).abs() < 1e-2);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn log_sum(&self) -> Tensor<B, D> {
@@ -137,18 +138,7 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     }
 
     /// `ln` of each row's 2-norm. The summed axis keeps size 1.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let device = Default::default();
-    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 4, 4], &device));
-    ///
-    /// // Each of the four entries is 4^1000.
-    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
-    /// assert!((vector.log_norm().into_scalar() - 1000.5 * 4f32.ln()).abs() < 1e-2);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`log_sum`](Self::log_sum) has an example.
     pub fn log_norm(&self) -> Tensor<B, D> {
         self.present(1, |rows, exponents| {
             exponents.add_to_log(log_abs(row_sums(rows.clone() * rows)) * 0.5)
@@ -178,12 +168,6 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
             compute(self.rows.clone(), Exponents::new(self.stored.clone())).cast(self.dtype)
         };
         self.side.unwrap_or_default().orient(result)
-    }
-
-    /// The rows, transposed on the left, and their exponents, as the op gave them.
-    pub(crate) fn into_results(self) -> Results<B> {
-        let exponents = Some(self.stored.into_primitive());
-        Outputs { values: self.rows.into_primitive().tensor(), exponents, path: None }
     }
 }
 

@@ -2,9 +2,10 @@
 //! not fill a block, so that blocks start at the same positions whatever the sizes of the pushes.
 
 use burn::tensor::Tensor;
+use burn_chain_ops::Yield;
 
 use super::Index;
-use crate::api::chain::Chain;
+use crate::api::chain::{Chain, Vectors};
 use crate::api::partial::Partial;
 use crate::op::{ChainBackend, Pipeline, Results, read_rows};
 use crate::types::host::ScaledRows;
@@ -29,12 +30,6 @@ fn join(done: &mut Partial, block: Option<ScaledRows<f64>>, factors: usize) -> R
 pub fn index_block<B: ChainBackend>(size: usize) -> usize {
     let block = B::CHAIN_BLOCK_WORK / (size as u64).saturating_pow(3);
     1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
-}
-
-pub trait InputBuffer {
-    /// Waits for the running block, and multiplies `done` by it. Returns the product of what is held
-    /// back, which stays held.
-    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial>;
 }
 
 pub struct IndexBuffer {
@@ -67,17 +62,18 @@ impl IndexBuffer {
         }
         Ok(())
     }
-}
 
-impl InputBuffer for IndexBuffer {
-    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
-        let mut tail = Partial::identity(done.size(), done.side());
-        if !self.held.is_empty() {
-            join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
-            join(&mut tail, self.pipeline.finish()?, self.held.len())?;
+    /// Waits for the running block, and multiplies `done` by it. Returns `done` times what is held
+    /// back, which stays held.
+    pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
+        if self.held.is_empty() {
+            join(done, self.pipeline.finish()?, self.block)?;
+            return Ok(done.clone());
         }
-        join(done, self.pipeline.finish()?, self.block)?;
-        Ok(tail)
+        join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
+        let mut whole = done.clone();
+        join(&mut whole, self.pipeline.finish()?, self.held.len())?;
+        Ok(whole)
     }
 }
 
@@ -112,7 +108,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
 
     fn start(&mut self, side: Side, precision: Precision) -> Result<Results<B>> {
         let chain = Chain::new(self.gather()).side(side).precision(precision);
-        Ok(chain.scaled_product::<2>()?.into_results())
+        chain.run(Vectors::NONE, Yield::Scaled, 2)
     }
 
     pub fn push(
@@ -144,16 +140,15 @@ impl<B: ChainBackend> FactorBuffer<B> {
         }
         Ok(())
     }
-}
 
-impl<B: ChainBackend> InputBuffer for FactorBuffer<B> {
-    fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
+    /// As [`IndexBuffer::settle`].
+    pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         join(done, self.running.take().map(read_rows::<B>).transpose()?, self.block)?;
-        let mut tail = Partial::identity(done.size(), done.side());
+        let mut whole = done.clone();
         if !self.held.is_empty() {
             let block = read_rows::<B>(self.start(done.side(), precision)?)?;
-            join(&mut tail, Some(block), self.held_len())?;
+            join(&mut whole, Some(block), self.held_len())?;
         }
-        Ok(tail)
+        Ok(whole)
     }
 }

@@ -15,7 +15,7 @@ use crate::api::partial::Partial;
 use crate::op::ChainBackend;
 use crate::types::tensor::float;
 use crate::types::{ChainError, ChainPlan, Precision, Result, Side};
-use buffers::{FactorBuffer, IndexBuffer, InputBuffer, index_block};
+use buffers::{FactorBuffer, IndexBuffer, index_block};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
 ///
@@ -159,8 +159,7 @@ impl<B: ChainBackend> ChainStream<B> {
         }
         self.working(|stream| {
             if let Some(other) = &mut stream.factors {
-                let tail = other.settle(&mut stream.done, stream.precision)?;
-                stream.done = stream.done.then(&tail)?;
+                stream.done = other.settle(&mut stream.done, stream.precision)?;
                 stream.factors = None;
             }
             let new = || IndexBuffer::new(table, stream.side);
@@ -201,8 +200,7 @@ impl<B: ChainBackend> ChainStream<B> {
         self.working(|stream| {
             // The buffer of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
-                let tail = other.settle(&mut stream.done, stream.precision)?;
-                stream.done = stream.done.then(&tail)?;
+                stream.done = other.settle(&mut stream.done, stream.precision)?;
                 other.held.clear();
             }
             let buffer = stream.factors.get_or_insert_with(|| FactorBuffer::new(&factors));
@@ -229,13 +227,10 @@ impl<B: ChainBackend> ChainStream<B> {
     /// If the device fails, or has failed.
     pub fn partial(&mut self) -> Result<Partial> {
         self.usable()?;
-        self.working(|stream| {
-            let tail = match (&mut stream.factors, &mut stream.indices) {
-                (Some(buffer), _) => buffer.settle(&mut stream.done, stream.precision)?,
-                (None, Some(buffer)) => buffer.settle(&mut stream.done, stream.precision)?,
-                (None, None) => return Ok(stream.done.clone()),
-            };
-            stream.done.then(&tail)
+        self.working(|stream| match (&mut stream.factors, &mut stream.indices) {
+            (Some(buffer), _) => buffer.settle(&mut stream.done, stream.precision),
+            (None, Some(buffer)) => buffer.settle(&mut stream.done, stream.precision),
+            (None, None) => Ok(stream.done.clone()),
         })
     }
 

@@ -14,9 +14,8 @@ use rand::{Rng, SeedableRng};
 
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
 use crate::mod101::{Mod101, SIZE, TABLE_LEN};
-use crate::precision::PrecisionName;
 use crate::report::{Memory, Report};
-use crate::{Result, progress, sizing};
+use crate::{PrecisionName, Result, progress, sizing, spelling};
 
 const TABLE_SEED: u64 = 101;
 const INDEX_SEED: u64 = 102;
@@ -41,7 +40,7 @@ pub fn run(
     writeln!(out, "device     {}", device.name)?;
     writeln!(out, "backend    {}{choice}", device.backend)?;
     writeln!(out, "chain      {SIZE}×{SIZE} f32 matrices, drawn from a table of {TABLE_LEN}")?;
-    writeln!(out, "precision  {precision}")?;
+    writeln!(out, "precision  {}", spelling(precision))?;
 
     let precision = precision.into();
     let report = match device.backend {

@@ -29,11 +29,7 @@ pub enum BackendName {
 
 impl fmt::Display for BackendName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Cuda => "cuda",
-            Self::Wgpu => "wgpu",
-            Self::Cpu => "cpu",
-        })
+        formatter.pad(self.to_possible_value().expect("no value is hidden").get_name())
     }
 }
 

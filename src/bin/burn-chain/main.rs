@@ -4,7 +4,6 @@ mod count;
 mod demo;
 mod devices;
 mod mod101;
-mod precision;
 mod product;
 mod progress;
 mod report;
@@ -13,10 +12,10 @@ mod sizing;
 use std::error::Error;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use burn_chain::Precision;
+use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::devices::BackendName;
-use crate::precision::PrecisionName;
 
 /// Every error ends up as one line on standard error.
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -48,6 +47,29 @@ enum Command {
 
     /// Multiply a chain that is kept in files, which may be larger than memory
     Product(product::Options),
+}
+
+/// A [`Precision`], as the command line spells it.
+#[derive(Clone, Copy, ValueEnum)]
+enum PrecisionName {
+    /// True f32 or f64
+    Full,
+    /// Tensor cores on factors split in two f16 parts; the same as full where there are none
+    Fast,
+}
+
+impl From<PrecisionName> for Precision {
+    fn from(name: PrecisionName) -> Self {
+        match name {
+            PrecisionName::Full => Self::Full,
+            PrecisionName::Fast => Self::Fast,
+        }
+    }
+}
+
+/// A flag's value as it is typed.
+fn spelling(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }
 
 fn main() -> ExitCode {

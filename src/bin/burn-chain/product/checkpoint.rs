@@ -96,14 +96,12 @@ impl Checkpoint {
             input.read_to(end, |piece| digest = piece.digest(digest))?
         };
         if (reached, digest) != (end, progress.digest) {
-            let name = &input.name;
-            return self.refuse(&if reached < end {
-                format!(
-                    "was made from other input: {name} ends after {reached} of its {end} factors"
-                )
+            let fault = if reached < end {
+                format!("ends after {reached} of its {end} factors")
             } else {
-                format!("was made from other input: {name} differs in the first {end} factors")
-            });
+                format!("differs in the first {end} factors")
+            };
+            return self.refuse(&format!("was made from other input: {} {fault}", input.name));
         }
         Ok(Some(progress))
     }

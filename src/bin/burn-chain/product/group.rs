@@ -16,8 +16,6 @@ pub struct Place {
 
 /// Every process calls `agree` and then `join`, or else fails.
 pub trait Group {
-    fn place(&self) -> Place;
-
     /// Checks that this process has the same job as the first.
     fn agree(&self, job: &Job) -> Result<()>;
 
@@ -28,10 +26,6 @@ pub trait Group {
 pub struct Alone;
 
 impl Group for Alone {
-    fn place(&self) -> Place {
-        Place { rank: 0, ranks: 1, local_rank: 0 }
-    }
-
     fn agree(&self, _: &Job) -> Result<()> {
         Ok(())
     }

@@ -25,7 +25,7 @@ pub use signals::exit_code;
 
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
-use group::{Alone, Group};
+use group::{Alone, Group, Place};
 use pipeline::InputPipeline;
 use setup::Setup;
 
@@ -36,10 +36,10 @@ pub fn run(options: &Options) -> Result<()> {
         if launched_ranks().is_some_and(|ranks| ranks > 1) {
             report("note", "without --mpi, each rank multiplies the whole chain");
         }
-        return work(options, &Alone);
+        return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, &Alone);
     }
     #[cfg(feature = "mpi")]
-    return ranks::run(|group| work(options, group));
+    return ranks::run(|place, group| work(options, place, group));
     #[cfg(not(feature = "mpi"))]
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
 }
@@ -49,8 +49,7 @@ fn launched_ranks() -> Option<u64> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
-fn work(options: &Options, group: &dyn Group) -> Result<()> {
-    let place = group.place();
+fn work(options: &Options, place: Place, group: &dyn Group) -> Result<()> {
     let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
     group.agree(&job)?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };

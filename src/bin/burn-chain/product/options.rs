@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use burn::tensor::DType;
 use burn_chain::Side;
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::output::Destination;
+use crate::PrecisionName;
 use crate::devices::BackendName;
-use crate::precision::PrecisionName;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("matrices").required(true))]
@@ -99,18 +98,4 @@ impl From<SideName> for Side {
 pub enum Float {
     F32,
     F64,
-}
-
-impl From<Float> for DType {
-    fn from(float: Float) -> Self {
-        match float {
-            Float::F32 => Self::F32,
-            Float::F64 => Self::F64,
-        }
-    }
-}
-
-/// A flag's value as it is typed.
-pub fn spelling(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }

@@ -8,8 +8,8 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use npyz::WriterBuilder;
 
 use super::atomic;
-use super::options::{Float, spelling};
-use crate::Result;
+use super::options::Float;
+use crate::{Result, spelling};
 
 /// The file that `--out` names.
 #[derive(Clone)]

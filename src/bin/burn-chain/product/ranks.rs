@@ -22,15 +22,16 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 
 /// Does this rank's work. If that fails before the join it ends every rank, since the others would
 /// wait for this one for ever.
-pub fn run(work: impl FnOnce(&dyn Group) -> Result<()>) -> Result<()> {
+pub fn run(work: impl FnOnce(Place, &dyn Group) -> Result<()>) -> Result<()> {
     // There are other threads, but only this one calls MPI.
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
     let world = universe.world();
     let local_rank = world.split_shared(world.rank()).rank() as usize;
-    let ranks = Ranks { world, local_rank, joined: Cell::new(false) };
+    let place = Place { rank: world.rank() as u64, ranks: world.size() as u64, local_rank };
+    let ranks = Ranks { world, joined: Cell::new(false) };
 
-    let error = match panic::catch_unwind(AssertUnwindSafe(|| work(&ranks))) {
+    let error = match panic::catch_unwind(AssertUnwindSafe(|| work(place, &ranks))) {
         Ok(Ok(())) => return Ok(()),
         // Nobody waits now, and an abort could cut off a result that went to standard output.
         Ok(Err(error)) if ranks.joined.get() => return Err(error),
@@ -49,19 +50,10 @@ pub fn run(work: impl FnOnce(&dyn Group) -> Result<()>) -> Result<()> {
 
 struct Ranks {
     world: SimpleCommunicator,
-    local_rank: usize,
     joined: Cell<bool>,
 }
 
 impl Group for Ranks {
-    fn place(&self) -> Place {
-        Place {
-            rank: self.world.rank() as u64,
-            ranks: self.world.size() as u64,
-            local_rank: self.local_rank,
-        }
-    }
-
     fn agree(&self, job: &Job) -> Result<()> {
         let root = self.world.process_at_rank(0);
         let mut json = serde_json::to_vec(job)?;

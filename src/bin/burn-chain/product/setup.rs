@@ -6,11 +6,11 @@ use super::checkpoint::Checkpoint;
 use super::group::Place;
 use super::input::{Matrices, Numbering, Reader};
 use super::job::{Job, Table};
-use super::options::{Float, Options, spelling};
+use super::options::{Float, Options};
 use super::stream::{Card, Stream};
 use super::{atomic, report};
-use crate::Result;
 use crate::devices::Device;
+use crate::{Result, spelling};
 
 pub struct Setup {
     pub job: Job,

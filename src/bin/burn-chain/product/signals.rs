@@ -1,10 +1,10 @@
 //! Holding back Ctrl-C and SIGTERM while there is progress to save.
 
 use std::error::Error;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::{fmt, io};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -45,21 +45,13 @@ pub fn survive_size_limit() -> io::Result<()> {
 }
 
 /// A job that stopped on a signal, with its progress saved.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted after {factors} factors; the same command resumes from {checkpoint}")]
 pub struct Interrupted {
     pub signal: u8,
     pub factors: u64,
     pub checkpoint: PathBuf,
 }
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (factors, path) = (self.factors, self.checkpoint.display());
-        write!(out, "interrupted after {factors} factors; the same command resumes from {path}")
-    }
-}
-
-impl Error for Interrupted {}
 
 /// The process's status after an error: as a shell reports a signal, or else 1.
 pub fn exit_code(error: &(dyn Error + Send + Sync + 'static)) -> u8 {

@@ -29,22 +29,21 @@ impl Card {
     /// The card for one of the processes on this machine, and its name. They take a backend's cards
     /// in turn.
     pub fn choose(default: &Device, local_rank: usize) -> Result<(Self, String)> {
-        let (card, name) = match default.backend {
+        Ok(match default.backend {
             BackendName::Cuda => {
                 let failed = |error: driver::DriverError| format!("CUDA failed ({:?})", error.0);
                 let index =
                     local_rank % driver::device::get_count().map_err(failed)?.max(1) as usize;
                 let name = driver::device::get(index as i32).and_then(driver::device::get_name);
                 let name = format!("{} (card {index})", name.map_err(failed)?);
-                (Self::Cuda(CudaDevice::new(index)), Some(name))
+                (Self::Cuda(CudaDevice::new(index)), name)
             }
             BackendName::Wgpu => match other_adapter(local_rank) {
-                Some((index, name)) => (Self::Wgpu(WgpuDevice::DiscreteGpu(index)), Some(name)),
-                None => (Self::Wgpu(WgpuDevice::default()), None),
+                Some((index, name)) => (Self::Wgpu(WgpuDevice::DiscreteGpu(index)), name),
+                None => (Self::Wgpu(WgpuDevice::default()), default.name.clone()),
             },
-            BackendName::Cpu => (Self::Cpu, None),
-        };
-        Ok((card, name.unwrap_or_else(|| default.name.clone())))
+            BackendName::Cpu => (Self::Cpu, default.name.clone()),
+        })
     }
 
     /// The bytes in its largest buffer.

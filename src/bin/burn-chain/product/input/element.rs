@@ -6,19 +6,12 @@ use npyz::{DType, Endianness, TypeChar};
 use super::long_double::LongDouble;
 use crate::Result;
 
+/// A kind of number, with its size in bytes.
 #[derive(Clone, Copy)]
 enum Kind {
-    U8,
-    U16,
-    U32,
-    U64,
-    I8,
-    I16,
-    I32,
-    I64,
-    F16,
-    F32,
-    F64,
+    Uint(u64),
+    Int(u64),
+    Float(u64),
     Long,
 }
 
@@ -37,17 +30,10 @@ impl Element {
         };
         let DType::Plain(plain) = dtype else { return refuse("records") };
         let kind = match (plain.type_char(), plain.size_field()) {
-            (TypeChar::Uint | TypeChar::Bool, 1) => Kind::U8,
-            (TypeChar::Uint, 2) => Kind::U16,
-            (TypeChar::Uint, 4) => Kind::U32,
-            (TypeChar::Uint, 8) => Kind::U64,
-            (TypeChar::Int, 1) => Kind::I8,
-            (TypeChar::Int, 2) => Kind::I16,
-            (TypeChar::Int, 4) => Kind::I32,
-            (TypeChar::Int, 8) => Kind::I64,
-            (TypeChar::Float, 2) => Kind::F16,
-            (TypeChar::Float, 4) => Kind::F32,
-            (TypeChar::Float, 8) => Kind::F64,
+            (TypeChar::Bool, 1) => Kind::Uint(1),
+            (TypeChar::Uint, bytes @ (1 | 2 | 4 | 8)) => Kind::Uint(bytes),
+            (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => Kind::Int(bytes),
+            (TypeChar::Float, bytes @ (2 | 4 | 8)) => Kind::Float(bytes),
             (TypeChar::Float, 16) => Kind::Long,
             (TypeChar::Complex, _) => return refuse("complex numbers"),
             (TypeChar::Object, _) => return refuse("pickled Python objects"),
@@ -60,7 +46,7 @@ impl Element {
 
     /// Whether f32 holds every value of the type.
     pub fn fits_f32(self) -> bool {
-        self.bytes <= 2 || matches!(self.kind, Kind::F32)
+        self.bytes <= 2 || matches!(self.kind, Kind::Float(4))
     }
 
     pub fn is_long_double(self) -> bool {
@@ -91,17 +77,17 @@ impl Element {
             }};
         }
         match self.kind {
-            Kind::U8 => each!(u8, integer),
-            Kind::U16 => each!(u16, integer),
-            Kind::U32 => each!(u32, integer),
-            Kind::U64 => each!(u64, integer),
-            Kind::I8 => each!(i8, integer),
-            Kind::I16 => each!(i16, integer),
-            Kind::I32 => each!(i32, integer),
-            Kind::I64 => each!(i64, integer),
-            Kind::F16 => each!(f16, float),
-            Kind::F32 => each!(f32, float),
-            Kind::F64 => each!(f64, float),
+            Kind::Uint(1) => each!(u8, integer),
+            Kind::Uint(2) => each!(u16, integer),
+            Kind::Uint(4) => each!(u32, integer),
+            Kind::Uint(_) => each!(u64, integer),
+            Kind::Int(1) => each!(i8, integer),
+            Kind::Int(2) => each!(i16, integer),
+            Kind::Int(4) => each!(i32, integer),
+            Kind::Int(_) => each!(i64, integer),
+            Kind::Float(2) => each!(f16, float),
+            Kind::Float(4) => each!(f32, float),
+            Kind::Float(_) => each!(f64, float),
             Kind::Long => {
                 let values = self.long_doubles(bytes).map(LongDouble::to_f64);
                 values.map(|value| float(value.unwrap_or(f64::NAN))).collect()

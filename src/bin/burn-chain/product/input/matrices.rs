@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use burn::tensor::{DType, TensorData};
+use burn::tensor::TensorData;
 
 use super::file::Input;
 use super::npy::Array;
@@ -50,7 +50,8 @@ impl Matrices {
 
     /// The bytes of one matrix, once it is read.
     pub fn matrix_bytes(&self) -> u64 {
-        (self.size as u64).pow(2).saturating_mul(DType::from(self.float).size() as u64)
+        let entry_bytes = if self.float == Float::F64 { 8 } else { 4 };
+        (self.size as u64).pow(2).saturating_mul(entry_bytes)
     }
 
     /// A power of two.
