@@ -5,14 +5,12 @@ use super::scan::step_row;
 use super::{BlockShape, SharedRows};
 use crate::kernels::common::prelude::*;
 
-/// The gradients of a stack that no two chains share. Each array has a slot or a row for each step.
+/// A kernel's view of [`FusedGradients`](super::FusedGradients), for a stack that no two chains share.
 #[derive(CubeLaunch, CubeType)]
 pub struct GradientArrays<F: Float, M: Size> {
-    /// The state that each factor was applied to.
     pub forward: StateArray<F, M>,
     pub factors: StateArray<F, M>,
     pub biases: ComptimeOption<Strided<F>>,
-    /// Whether the forward pass took the factors transposed.
     #[cube(comptime)]
     pub transposed: bool,
 }

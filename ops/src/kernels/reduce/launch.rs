@@ -112,16 +112,15 @@ impl Sum {
 }
 
 /// Sums an axis of any length, in as many passes as it takes.
-pub fn sum<R: Runtime>(gpu: &Gpu<R>, terms: Handle, whole: Sum, out: &Handle) {
-    let Sum { shape: [outer, len, inner], scalar, .. } = whole;
-    if len <= RADIX {
-        return sum_parts(gpu, &terms, whole, out);
+pub fn sum<R: Runtime>(gpu: &Gpu<R>, mut terms: Handle, mut whole: Sum, out: &Handle) {
+    while whole.shape[1] > RADIX {
+        let pass = Sum::dense(whole.shape, whole.scalar);
+        whole.shape[1] = whole.shape[1].div_ceil(RADIX);
+        let parts = gpu.floats(whole.shape.iter().product(), whole.scalar);
+        sum_parts(gpu, &terms, pass, &parts);
+        terms = parts;
     }
-    let shape = [outer, len.div_ceil(RADIX), inner];
-    let parts = gpu.floats(shape.iter().product(), scalar);
-    sum_parts(gpu, &terms, Sum::dense(whole.shape, scalar), &parts);
-    drop(terms);
-    sum(gpu, parts, Sum { shape, ..whole }, out);
+    sum_parts(gpu, &terms, whole, out);
 }
 
 /// Sums a dense tensor over the axes where `shape` has 1.

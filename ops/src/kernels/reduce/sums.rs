@@ -5,16 +5,14 @@ use crate::kernels::common::prelude::*;
 /// The terms that one unit adds.
 pub const RADIX: usize = 32;
 
-/// The shape of one pass: `[outer, len, inner]` to `[outer, len / RADIX rounded up, inner]`.
+/// One pass of a [`Sum`](super::Sum): `[outer, len, inner]` to `[outer, len / RADIX rounded up, inner]`.
 #[derive(CubeLaunch, CubeType)]
 pub struct SumShape {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
-    /// Where the result starts, and how far apart its rows of `inner` are.
     pub offset: usize,
     pub pitch: usize,
-    /// Nonzero to add to what is there.
     pub add: u32,
 }
 

@@ -19,11 +19,7 @@ pub fn report<F: Float>(tile: &Tile<F>, reports: &mut SharedMemory<F>, #[comptim
         #[unroll]
         for i in 0..shape.rows {
             let at = corner + comptime!(shape.row_offset(i));
-            if comptime!(sum) {
-                reports[at] = tile.norm(i);
-            } else {
-                reports[at] = tile.peak(i);
-            }
+            reports[at] = if comptime!(sum) { tile.norm(i) } else { tile.peak(i) };
         }
     }
 }

@@ -69,16 +69,13 @@ pub fn by_throughput(
 fn soonest(size: usize, bytes: usize, limits: &Limits) -> Option<TiledShape> {
     // A multiprocessor issues for four planes at once, and a late pass has some tens of runs.
     let time = |shape: &TiledShape| {
-        let own = shape.plane_cost(size, bytes) * shape.units.div_ceil(4 * PLANE);
-        own + size.div_ceil(shape.k_tile) * K_TILE_WAIT / 2 + total_cost(shape, size, bytes) / 16
+        let per_plane = shape.plane_cost(size, bytes);
+        let own = per_plane * shape.units.div_ceil(4 * PLANE);
+        let all_panels = size.div_ceil(shape.height()) * shape.units / PLANE * per_plane;
+        own + size.div_ceil(shape.k_tile) * K_TILE_WAIT / 2 + all_panels / 16
     };
     let shapes = |tile| fitting([size; 2], bytes, limits, tile, 32);
     [[2, 1], [4, 1], [4, 2]].into_iter().flat_map(shapes).min_by_key(time)
-}
-
-/// The instructions that all the planes of all the panels issue for one step.
-fn total_cost(shape: &TiledShape, size: usize, bytes: usize) -> usize {
-    size.div_ceil(shape.height()) * shape.units / PLANE * shape.plane_cost(size, bytes)
 }
 
 /// Every shape with a tile that fits the device, and holds a K-tile in so many registers a unit.

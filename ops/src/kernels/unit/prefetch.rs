@@ -60,11 +60,8 @@ impl<F: Float> Prefetch<F> {
         let mut exponents = Array::<Exponent>::new(comptime!(self.shape.size));
         #[unroll]
         for row in 0..comptime!(self.shape.size) {
-            if comptime!(self.scaled) {
-                exponents[row] = self.exponents[row];
-            } else {
-                exponents[row] = Exponent::new(0i32);
-            }
+            exponents[row] =
+                if comptime!(self.scaled) { self.exponents[row] } else { Exponent::new(0i32) };
         }
         rows.restart(&self.entries, &exponents);
     }
