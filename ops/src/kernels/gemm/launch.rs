@@ -8,7 +8,6 @@ use super::multiply::{self, CUBE_TILE, SizesLaunch, UNITS};
 use super::rescale::{
     self, ABSENT, EntriesLaunch, INVERSE, MEASURE, PLAIN, RescaleRowsLaunch, STORED, WHOLE, WRITE,
 };
-use crate::kernels::common::args::storage;
 use crate::kernels::common::prelude::*;
 
 /// The values and the exponents of a batch of matrices.
@@ -94,7 +93,7 @@ pub fn rescale<R: Runtime>(
                 array(&out.values, out.scalar.bytes()),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
                 RescaleRowsLaunch::new(first, rows, columns, pieces, piece_len, units, phase, form),
-                [scalar.accumulator(), *scalar, out.scalar].map(storage),
+                [scalar.accumulator(), *scalar, out.scalar].map(args::storage),
             ));
         }
     }
@@ -110,7 +109,7 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
     let right = tensor((right, bytes), axes, terms * columns);
     let (left, out) = (array(left, bytes), array(out, bytes));
     let sizes = SizesLaunch::new(first, items, rows, terms, columns, parts, depth, offset);
-    let elem = storage(scalar);
+    let elem = args::storage(scalar);
     if tiled {
         let cubes = items * parts * rows.div_ceil(CUBE_TILE) * columns.div_ceil(CUBE_TILE);
         let grid = args::cubes(gpu, [cubes, UNITS], buffers);

@@ -11,16 +11,12 @@ use super::step::{are_unsafe, real_sums, sum_exactly};
 use super::{LogMap, LogShape, Panel, diagonal_vec4};
 use crate::kernels::common::prelude::*;
 
-/// The real rows that go into a backward pass and come out of it. Any may have no buffer.
+/// A kernel's view of [`Adjoints`](super::Adjoints). Any may have no buffer.
 #[derive(CubeLaunch, CubeType)]
 pub struct AdjointArrays<F: Float, M: Size> {
-    /// For each run, the gradient by its last state.
     pub carry_in: StateArray<F, M>,
-    /// For each step, what the gradient by the state before it takes in besides.
     pub biases: StateArray<F, M>,
-    /// For each step, the gradient by the state after it, with zero where that state is −∞.
     pub steps: StateArray<F, M>,
-    /// For each run, the gradient by its first state.
     pub carry_out: StateArray<F, M>,
 }
 

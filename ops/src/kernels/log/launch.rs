@@ -14,7 +14,7 @@ pub struct Adjoints<'a> {
     pub carry_in: Option<&'a States>,
     /// For each step, what the gradient by the state before it takes in besides.
     pub biases: Option<&'a States>,
-    /// For each step, the gradient by the state after it.
+    /// For each step, the gradient by the state after it, with zero where that state is −∞.
     pub steps: Option<&'a States>,
     /// For each run, the gradient by its first state.
     pub carry_out: Option<&'a States>,

@@ -9,7 +9,6 @@
 
 mod backward;
 mod config;
-mod factors;
 mod fold;
 #[allow(unsafe_code)]
 mod launch;
@@ -22,7 +21,6 @@ mod unit_map;
 mod viterbi;
 
 pub use config::LogShape;
-use factors::{diagonal_vec4, factor_vec4};
 pub use launch::*;
-use panel::Panel;
+use panel::{Panel, diagonal_vec4, factor_vec4};
 use unit_map::LogMap;

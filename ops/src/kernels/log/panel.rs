@@ -4,7 +4,7 @@
 //! in the logsumexp trick. A factor's pivot is a guess, so that the factor is read only once.
 
 use super::numbers::{exp, neg_inf, plus_offset, to_offset, trimmed, whole_part};
-use super::{LogMap, LogShape, factor_vec4};
+use super::{LogMap, LogShape};
 use crate::kernels::common::prelude::*;
 
 /// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's pivot.
@@ -34,8 +34,6 @@ pub struct Panel<F: Float> {
     staged: usize,
     /// That factor's pivot.
     pub pivot: F,
-    #[cube(comptime)]
-    shape: LogShape,
 }
 
 #[cube]
@@ -55,24 +53,34 @@ impl<F: Float> Panel<F> {
             piece: Array::new(4usize),
             staged: 0usize,
             pivot: F::new(0.0),
-            shape,
         }
     }
 
     /// Takes a slot's rows, or the identity's if the slots have no buffer.
     pub fn load<M: Size>(&mut self, map: &LogMap, slots: &StateArray<F, M>, slot: usize) {
         #[unroll]
-        for i in 0..comptime!(self.shape.tile) {
-            let row = min(map.first_row + i, comptime!(self.shape.rows - 1));
-            self.values[i] = map.logs::<F, M>(slots, slot, i);
+        for i in 0..comptime!(map.shape.tile) {
+            let nearest = min(map.first_row + i, comptime!(map.shape.rows - 1));
+            let (row, size) = (map.first_row + i, comptime!(map.shape.size));
+            let mut value = Vec4::<F>::new(F::new(0.0));
+            if slots.content == SCALED {
+                value = slots.get_any::<F>(slots.first_row(map.chain, slot), row, map.vec4);
+            } else {
+                #[unroll]
+                for lane in 0..4usize {
+                    let diagonal = map.vec4 * 4 + lane == row;
+                    value[lane] = select(diagonal, F::new(0.0), neg_inf::<F>());
+                }
+            }
+            self.values[i] = trimmed::<F>(value, map.vec4, map.has_row(i), size);
             self.offsets[i] =
-                exponents::or_zero(slots.exponent(slots.first_row(map.chain, slot) + row));
+                exponents::or_zero(slots.exponent(slots.first_row(map.chain, slot) + nearest));
         }
     }
 
     /// Takes the rows that a fold left in a slot, without their offsets.
     pub fn resume<M: Size>(&mut self, map: &LogMap, slots: &StateArray<F, M>, slot: usize) {
-        let shape = comptime!(self.shape);
+        let shape = comptime!(map.shape);
         #[unroll]
         for i in 0..shape.tile {
             let row = min(map.first_row + i, comptime!(shape.rows - 1));
@@ -85,7 +93,7 @@ impl<F: Float> Panel<F> {
     /// Writes the rows, which have been recentred.
     pub fn store<O: Float, M: Size>(&self, map: &LogMap, out: &mut StateArray<O, M>, slot: usize) {
         #[unroll]
-        for i in 0..comptime!(self.shape.tile) {
+        for i in 0..comptime!(map.shape.tile) {
             if map.has_row(i) {
                 let row = out.first_row(map.chain, slot) + map.first_row + i;
                 let kept =
@@ -104,7 +112,7 @@ impl<F: Float> Panel<F> {
     ///
     /// All units take part. A barrier must come between two uses of one `bank`.
     pub fn recentre(&mut self, map: &LogMap, addend: Vec4<F>, busy: bool, #[comptime] bank: usize) {
-        let shape = comptime!(self.shape);
+        let shape = comptime!(map.shape);
         let (tile, vec4s) = (shape.tile, comptime!(shape.vec4s()));
         let first = (bank * shape.jobs + map.panel) * comptime!(shape.peaks());
         let line = near(first + map.group * comptime!(vec4s * tile));
@@ -147,7 +155,7 @@ impl<F: Float> Panel<F> {
         factor: &Factor,
         busy: bool,
     ) {
-        let size = comptime!(self.shape.size);
+        let size = comptime!(map.shape.size);
         let mut addend = Vec4::<F>::new(F::new(0.0));
         if busy {
             let mut largest = exponents::empty();
@@ -163,7 +171,7 @@ impl<F: Float> Panel<F> {
                 addend[lane] = select(exponents::is_empty(own), neg_inf::<F>(), gap[0]);
             }
             #[unroll]
-            for i in 0..comptime!(self.shape.tile) {
+            for i in 0..comptime!(map.shape.tile) {
                 self.offsets[i] = exponents::add(self.offsets[i], base);
             }
         }
@@ -171,8 +179,8 @@ impl<F: Float> Panel<F> {
     }
 
     /// A vec4 of the factor as the product takes it: in log space, the exponentials less the pivot.
-    fn prepared(&self, value: Vec4<F>) -> Vec4<F> {
-        if comptime!(self.shape.semiring == Semiring::Log) {
+    fn prepared(&self, map: &LogMap, value: Vec4<F>) -> Vec4<F> {
+        if comptime!(map.shape.semiring == Semiring::Log) {
             exp::<F>(value - Vec4::<F>::new(self.pivot))
         } else {
             value
@@ -189,16 +197,16 @@ impl<F: Float> Panel<F> {
         #[comptime] k: usize,
         vec4: usize,
     ) -> Vec4<F> {
-        if comptime!(self.shape.staged) {
+        if comptime!(map.shape.staged) {
             self.stage[map.in_stage(band, k, vec4)]
         } else {
-            self.prepared(factor_vec4::<F, S, N>(source, factor, band * 4 + k, vec4))
+            self.prepared(map, factor_vec4::<F, S, N>(source, factor, band * 4 + k, vec4))
         }
     }
 
     /// Starts to read the next factor, and does not wait for it.
     pub fn fetch<S: Float, N: Size>(&mut self, map: &LogMap, source: &Source<S, N>, next: &Factor) {
-        let shape = comptime!(self.shape);
+        let shape = comptime!(map.shape);
         let (size, vec4s) = (shape.size, comptime!(shape.vec4s()));
         if source.is_stored(next) && self.staged != next.base + 1 {
             if comptime!(shape.semiring == Semiring::Log && !source.layout.scaled) {
@@ -221,7 +229,7 @@ impl<F: Float> Panel<F> {
     /// Stores the rows and the prefetched factor in shared memory. The panel's units can read them
     /// after a barrier.
     pub fn stage<S: Float, N: Size>(&mut self, map: &LogMap, source: &Source<S, N>, next: &Factor) {
-        let shape = comptime!(self.shape);
+        let shape = comptime!(map.shape);
         let (size, vec4s) = (shape.size, comptime!(shape.vec4s()));
         let logs = comptime!(shape.semiring == Semiring::Log);
         let pitch = comptime!(shape.stage_pitch());
@@ -243,7 +251,7 @@ impl<F: Float> Panel<F> {
                         let piece = self.piece[k];
                         let inside = comptime!(size.is_multiple_of(4)) || row < size;
                         let value = trimmed::<F>(piece, map.vec4, inside, size);
-                        self.stage[map.offset(row, map.vec4, pitch)] = self.prepared(value);
+                        self.stage[map.offset(row, map.vec4, pitch)] = self.prepared(map, value);
                     }
                 }
             } else if comptime!(shape.staged) {
@@ -253,7 +261,7 @@ impl<F: Float> Panel<F> {
                     for k in 0..comptime!(size.min(4)) {
                         let (row, vec4) = (piece / vec4s * 4 + k, piece % vec4s);
                         let value = factor_vec4::<F, S, N>(source, next, row, vec4);
-                        self.stage[map.offset(row, vec4, pitch)] = self.prepared(value);
+                        self.stage[map.offset(row, vec4, pitch)] = self.prepared(map, value);
                     }
                 }
             }
@@ -268,4 +276,33 @@ impl<F: Float> Panel<F> {
             }
         }
     }
+}
+
+/// A vec4 of a row of a stored factor, with −∞ outside the factor.
+#[cube]
+pub fn factor_vec4<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    factor: &Factor,
+    row: usize,
+    vec4: usize,
+) -> Vec4<F> {
+    let size = comptime!(source.layout.size);
+    let value = Vec4::<F>::cast_from(source.nearest_vec4(factor, row, vec4));
+    trimmed::<F>(value, vec4, comptime!(size.is_multiple_of(4)) || row < size, size)
+}
+
+/// A vec4 of the diagonal of a factor that is not stored. The identity's entries are 0.
+#[cube]
+pub fn diagonal_vec4<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    factor: &Factor,
+    vec4: usize,
+) -> Vec4<F> {
+    let size = comptime!(source.layout.size);
+    let mut value = Vec4::<F>::new(F::new(0.0));
+    #[unroll]
+    for lane in 0..comptime!(size.min(4)) {
+        value[lane] = source.weight::<F>(factor, min(vec4 * 4 + lane, size - 1), F::new(0.0));
+    }
+    value
 }

@@ -1,7 +1,6 @@
 //! Which rows of which run a unit has.
 
 use super::LogShape;
-use super::numbers::{neg_inf, trimmed};
 use crate::kernels::common::prelude::*;
 
 /// A cube takes a few panels, each some rows of one run. A panel's units may all help to read a
@@ -89,27 +88,6 @@ impl LogMap {
     /// Whether the state has the entry in `lane` of the tile's row `i`.
     pub fn has(&self, #[comptime] i: usize, #[comptime] lane: usize) -> bool {
         self.has_row(i) && self.vec4 * 4 + lane < comptime!(self.shape.size)
-    }
-
-    /// The tile's row `i` of a slot of logarithms, less its offset.
-    pub fn logs<F: Float, M: Size>(
-        &self,
-        slots: &StateArray<F, M>,
-        slot: usize,
-        #[comptime] i: usize,
-    ) -> Vec4<F> {
-        let (row, size) = (self.first_row + i, comptime!(self.shape.size));
-        let mut value = Vec4::<F>::new(F::new(0.0));
-        if slots.content == SCALED {
-            value = slots.get_any::<F>(slots.first_row(self.chain, slot), row, self.vec4);
-        } else {
-            #[unroll]
-            for lane in 0..4usize {
-                let diagonal = self.vec4 * 4 + lane == row;
-                value[lane] = select(diagonal, F::new(0.0), neg_inf::<F>());
-            }
-        }
-        trimmed::<F>(value, self.vec4, self.has_row(i), size)
     }
 
     /// Adds a slot of real rows to a tile, as true values.

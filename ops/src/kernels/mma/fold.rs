@@ -4,7 +4,6 @@
 use half::f16;
 
 use super::MmaShape;
-use super::cores::multiply;
 use super::fragments::Fragments;
 use super::measure::{FactorScales, UNSUITED};
 use super::presplit::{KTileLoader, Octet};
@@ -112,7 +111,7 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                         {
                             let at = stage_at + comptime!(part * 16 * shape.pitch());
                             let left = rows.band(band, comptime!(turn * shape.depth + part));
-                            multiply(&left, &rows, &stage, at, &mut large, &mut small);
+                            rows.multiply(&left, &stage, at, &mut large, &mut small);
                         }
                     }
                     rows.advance(turn, (index + 2) % k_tiles, now + 2 >= stages, scratch);

@@ -4,8 +4,11 @@
 //! rows `u / 4` and `u / 4 + 8`: one vec4. That is also what it gives a tensor core as the
 //! left-hand operand, so no unit ever reads another's entries.
 
+use cubecl::cmma::{MatrixIdent, MmaDefinition};
+use half::f16;
+
 use super::MmaShape;
-use super::split::{NORM_EXP, UNDERFLOW, nonzero_key, norm_shift};
+use super::split::{NORM_EXP, Pair, UNDERFLOW, nonzero_key, norm_shift, split};
 use crate::kernels::common::prelude::*;
 
 /// A step may leave a row's norm this many powers of two under `2^(2·NORM_EXP)`. The split's error
@@ -26,7 +29,7 @@ pub struct Fragments {
     row: usize,
     column: usize,
     /// For each of the two rows: what its entries are to be multiplied by, and its exponent after that.
-    pub scales: Array<f32>,
+    scales: Array<f32>,
     exponents: Array<i32>,
     /// Of the entries written since the last step ended: the sum of squares, and the smallest.
     squares: Array<f32>,
@@ -34,7 +37,7 @@ pub struct Fragments {
     /// Whether the run must be done again without tensor cores.
     pub flagged: bool,
     #[cube(comptime)]
-    pub shape: MmaShape,
+    shape: MmaShape,
 }
 
 #[cube]
@@ -145,6 +148,52 @@ impl Fragments {
         tiles
     }
 
+    /// Adds the terms of two tiles of the rows and the sixteen rows of the stage from `at` on. Three
+    /// products of split operands stand for one of f32s: high by high, which is exact, and the two
+    /// with a low part, which are summed apart.
+    pub fn multiply(
+        &self,
+        left: &Vec4s<f32>,
+        stage: &SharedMemory<Vec4<f16>>,
+        at: usize,
+        large: &mut Vec4s<f32>,
+        small: &mut Vec4s<f32>,
+    ) {
+        let shape = comptime!(self.shape);
+        let core = MmaDefinition::<f16, f16, f32>::new(16usize, 8usize, 16usize);
+        let mut high = Array::<Pair<f16>>::new(4usize);
+        let mut low = Array::<Pair<f16>>::new(4usize);
+        // The whole entry, rounded, meets a low part, so the product of two low parts is kept.
+        let mut whole = Array::<Pair<f16>>::new(4usize);
+        #[unroll]
+        for register in 0..4usize {
+            let (value, half) = (left[register / 2], comptime!(register % 2));
+            let (upper, lower) = split(value[2 * half], value[2 * half + 1], self.scales[half]);
+            high[register] = upper;
+            low[register] = lower;
+            whole[register] = upper + lower;
+        }
+
+        let unit = near(UNIT_POS as usize);
+        let corner =
+            near(at + unit % 16 * comptime!(shape.pitch()) + unit % 32 / 16 * 2 * shape.tiles);
+        #[unroll]
+        for tile in 0..shape.tiles {
+            let line = stage.slice(corner + 2 * tile, corner + 2 * tile + 2);
+            let parts = core.load_matrix::<_, Const<2>>(&line, MatrixIdent::B, 4usize, true);
+            let mut upper = Array::<Pair<f16>>::new(2usize);
+            let mut lower = Array::<Pair<f16>>::new(2usize);
+            #[unroll]
+            for register in 0..2usize {
+                upper[register] = parts[register];
+                lower[register] = parts[register + 2];
+            }
+            small[tile] = accumulate(&core, &low, &upper, small[tile]);
+            large[tile] = accumulate(&core, &high, &upper, large[tile]);
+            small[tile] = accumulate(&core, &whole, &lower, small[tile]);
+        }
+    }
+
     /// Adds a tile's entries to their rows' sums of squares.
     fn count(&mut self, value: Vec4<f32>) {
         #[unroll]
@@ -252,4 +301,18 @@ impl Fragments {
             }
         }
     }
+}
+
+/// `sums + left·right`.
+#[cube]
+fn accumulate(
+    core: &MmaDefinition<f16, f16, f32>,
+    left: &Array<Pair<f16>>,
+    right: &Array<Pair<f16>>,
+    sums: Vec4<f32>,
+) -> Vec4<f32> {
+    let mut registers = Vec4s::<f32>::new(1usize);
+    registers[0] = sums;
+    core.execute_inplace(left, right, &mut registers);
+    registers[0]
 }

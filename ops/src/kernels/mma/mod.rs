@@ -6,7 +6,6 @@
 //! small for the split, it flags the run, and the tiled fold does that run again.
 
 mod config;
-mod cores;
 mod fold;
 mod fragments;
 #[allow(unsafe_code)]

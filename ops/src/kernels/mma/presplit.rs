@@ -45,15 +45,13 @@ pub fn presplit<S: Float, N: Size>(
 pub struct KTileLoader<S: Float> {
     raw: Staging<S>,
     octets: Array<Octet>,
-    #[cube(comptime)]
-    shape: MmaShape,
 }
 
 #[cube]
 impl<S: Float> KTileLoader<S> {
     pub fn new(#[comptime] shape: MmaShape, #[comptime] layout: SourceLayout) -> KTileLoader<S> {
         let len = comptime!((shape.stage_vec4s() / 2).div_ceil(shape.units()));
-        KTileLoader::<S> { raw: Staging::<S>::new(shape, layout), octets: Array::new(len), shape }
+        KTileLoader::<S> { raw: Staging::<S>::new(shape, layout), octets: Array::new(len) }
     }
 
     /// Reads the `stage`th K-tile of a factor. Rows past the factor's last meet only zeros, so in a
@@ -67,7 +65,7 @@ impl<S: Float> KTileLoader<S> {
     ) {
         #[comptime]
         if let ComptimeOption::Some(split_table) = split_table {
-            let (shape, entry) = (comptime!(self.shape), factor.entry());
+            let (shape, entry) = (comptime!(self.raw.shape), factor.entry());
             let (len, line) = (comptime!(shape.stage_vec4s() / 2), comptime!(shape.pitch() / 2));
             let first_row = stage % comptime!(shape.k_tiles()) * comptime!(16 * shape.depth);
             let filled = (shape.size - min(first_row, shape.size)) * line;
@@ -90,7 +88,7 @@ impl<S: Float> KTileLoader<S> {
         at: usize,
         scale: f32,
     ) {
-        let (shape, split) = (comptime!(self.shape), split_table.is_some());
+        let (shape, split) = (comptime!(self.raw.shape), split_table.is_some());
         if split {
             let len = comptime!(shape.stage_vec4s() / 2);
             let mut octets = stage.to_slice_mut().with_vector_size::<Const<8>>();

@@ -17,7 +17,7 @@ pub struct Staging<S: Float> {
     /// If not, the factor is the identity.
     stored: bool,
     #[cube(comptime)]
-    shape: MmaShape,
+    pub shape: MmaShape,
     #[cube(comptime)]
     layout: SourceLayout,
 }
