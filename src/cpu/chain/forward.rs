@@ -5,20 +5,21 @@
 //! scanned at once.
 
 use burn::tensor::TensorData;
-use burn_chain_ops::{Outputs, Semiring};
+use burn_chain_ops::{Outputs, Semiring, Yield, exponent};
 use rayon::prelude::*;
 
+use super::logs::{LogState, marginals, path};
+use super::real::RealState;
 use super::state::State;
 use super::walk::Walk;
-use super::{HostSpec, fold, logs, real};
-use crate::types::host::Float;
+use super::{HostSpec, fold};
+use crate::types::host::{Float, narrow};
+
+/// A whole number that is this large does not go in a stored exponent, but stays in the value.
+const UNSTORED: f64 = (1u64 << 56) as f64;
 
 /// The results, whose values are `T`s.
 pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
-    let one_chain = match spec.options.semiring {
-        Semiring::Real => real::run::<T>,
-        Semiring::Log | Semiring::MaxPlus => logs::run::<T>,
-    };
     let (shapes, chains) = (spec.shapes(), spec.options.chains());
     let mut values = vec![T::zero(); shapes.values.iter().product()];
     // A result has exponents or a path, or neither, and never both.
@@ -36,8 +37,48 @@ pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
     shapes.map(|shape| TensorData::new(values, shape), ints)
 }
 
+/// Writes one chain's values, and its stored exponents or its path if it has either.
+fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut [i32]) {
+    let options = &spec.options;
+    let logs = || LogState::resume(last::<LogState>(spec, chain), options);
+    let total = || logs().total(Walk::new(spec, chain).end(), options.semiring);
+    match (options.semiring, options.result) {
+        (Semiring::Real, Yield::Every) => every::<RealState<T>, T>(spec, chain, out),
+        (Semiring::Real, Yield::Last) => {
+            let state = last::<RealState<T>>(spec, chain);
+            for (out, (row, exponent)) in out.chunks_exact_mut(state.size()).zip(state.iter()) {
+                let shift = narrow(exponent);
+                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.shifted(shift));
+            }
+        }
+        (Semiring::Real, Yield::Scaled) => {
+            let state = last::<RealState<T>>(spec, chain);
+            out.copy_from_slice(&state.values);
+            ints.iter_mut().zip(state.stored_exponents()).for_each(|(out, half)| *out = half);
+        }
+        (Semiring::Real, Yield::Marginals | Yield::Path) => {
+            unreachable!("real chains have neither")
+        }
+        (_, Yield::Every) => every::<LogState, T>(spec, chain, out),
+        (_, Yield::Last) if spec.end.is_none() => logs().write(out),
+        (_, Yield::Last) => {
+            let (whole, rest) = total();
+            out[0] = T::from_elem(whole + rest);
+        }
+        (_, Yield::Scaled) => {
+            let (whole, rest) = total();
+            let (whole, rest) =
+                if whole.abs() < UNSTORED { (whole, rest) } else { (0.0, whole + rest) };
+            out[0] = T::from_elem(rest);
+            ints.copy_from_slice(&exponent::split(Some(whole as i64)));
+        }
+        (_, Yield::Marginals) => marginals(spec, chain, out),
+        (_, Yield::Path) => out[0] = T::from_elem(path(spec, chain, ints)),
+    }
+}
+
 /// A chain's final state.
-pub fn last<S: State>(spec: &HostSpec, chain: usize) -> S::Product {
+fn last<S: State>(spec: &HostSpec, chain: usize) -> S::Product {
     let mut walk = Walk::new(spec, chain);
     if spec.start.is_none() && walk.steps > 0 {
         return fold::product::<S>(&walk, 0..walk.steps);
@@ -48,7 +89,7 @@ pub fn last<S: State>(spec: &HostSpec, chain: usize) -> S::Product {
 }
 
 /// Writes a chain's state after the step at each position.
-pub fn every<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) {
+fn every<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) {
     let walk = Walk::new(spec, chain);
     let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
     let (used, unused) = out.split_at_mut(steps * width);

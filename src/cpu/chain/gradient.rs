@@ -52,15 +52,13 @@ pub enum Contribution<'a, T> {
     Direct(&'a mut [T]),
     /// A sum for every item that the chain sees.
     Dense(Spans),
-    /// A span for each use, where a table has more items than that. The table starts at `origin`.
-    Sparse {
-        origin: usize,
-        spans: Spans,
-    },
+    /// A span for each use, where a table has more items than that.
+    Sparse(Spans),
 }
 
-/// Equally long spans of terms, and where in the gradient each belongs.
+/// Equally long spans of terms, and their offsets from the chain's `origin` in the gradient.
 pub struct Spans {
+    origin: usize,
     offsets: Vec<usize>,
     terms: Vec<f64>,
 }
@@ -103,14 +101,11 @@ impl<'a, T: Float> Gradient<'a, T> {
         }
         let contribution = |chain| {
             let origin = self.layout.origin(self.axes, self.batch, chain) as usize;
-            if self.seen <= self.used {
-                return Contribution::Dense(Spans {
-                    offsets: vec![origin],
-                    terms: vec![0.0; self.seen],
-                });
+            let spans = |offsets, terms| Spans { origin, offsets, terms };
+            match self.seen <= self.used {
+                true => Contribution::Dense(spans(vec![0], vec![0.0; self.seen])),
+                false => Contribution::Sparse(spans(Vec::new(), Vec::with_capacity(self.used))),
             }
-            let spans = Spans { offsets: Vec::new(), terms: Vec::with_capacity(self.used) };
-            Contribution::Sparse { origin, spans }
         };
         chains.map(contribution).collect()
     }
@@ -149,8 +144,8 @@ impl<T: Float> Contribution<'_, T> {
                 values[at..].iter_mut().zip(terms).for_each(|(out, &x)| *out = T::from_elem(x));
             }
             Self::Dense(spans) => add(&mut spans.terms[at..], terms),
-            Self::Sparse { origin, spans } => {
-                spans.offsets.push(*origin + at);
+            Self::Sparse(spans) => {
+                spans.offsets.push(at);
                 spans.terms.extend_from_slice(terms);
             }
         }
@@ -160,7 +155,7 @@ impl<T: Float> Contribution<'_, T> {
     pub fn into_spans(self) -> Option<Spans> {
         match self {
             Self::Direct(_) => None,
-            Self::Dense(spans) | Self::Sparse { spans, .. } => Some(spans),
+            Self::Dense(spans) | Self::Sparse(spans) => Some(spans),
         }
     }
 }
@@ -168,7 +163,7 @@ impl<T: Float> Contribution<'_, T> {
 impl Spans {
     fn iter(&self) -> impl Iterator<Item = (usize, &[f64])> {
         let width = self.terms.len().checked_div(self.offsets.len()).unwrap_or(1);
-        self.offsets.iter().copied().zip(self.terms.chunks_exact(width))
+        self.offsets.iter().map(|at| self.origin + at).zip(self.terms.chunks_exact(width))
     }
 }
 

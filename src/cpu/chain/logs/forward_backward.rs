@@ -18,7 +18,7 @@ use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::types::host::Float;
 
-pub struct ForwardBackward<'a> {
+struct ForwardBackward<'a> {
     walk: Walk<'a, f64>,
     /// The gradient by the replay's state.
     adjoint: Vec<f64>,
@@ -31,7 +31,7 @@ pub struct ForwardBackward<'a> {
 
 impl<'a> ForwardBackward<'a> {
     /// Runs the forward pass, which leaves the last state and an adjoint of zero.
-    pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
+    fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
         let mut walk = Walk::new(spec, chain);
         let adjoint = vec![0.0; spec.rows() * spec.options.size];
         Self {
@@ -155,7 +155,8 @@ pub fn differentiate<T: Float>(
 }
 
 /// Writes the marginals over zeros.
-pub fn marginals<T: Float>(mut pass: ForwardBackward, out: &mut [T]) {
+pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) {
+    let mut pass = ForwardBackward::new(spec, chain);
     let (size, steps) = (pass.walk.options.size, pass.walk.steps);
     if pass.start_at_end().1.is_nan() {
         let nans = if pass.walk.valid { steps * size } else { out.len() };
@@ -170,7 +171,8 @@ pub fn marginals<T: Float>(mut pass: ForwardBackward, out: &mut [T]) {
 }
 
 /// Writes the best path over zeros by Viterbi's traceback, if there is one, and returns its score.
-pub fn path(mut pass: ForwardBackward, out: &mut [i32]) -> f64 {
+pub fn path(spec: &HostSpec, chain: usize, out: &mut [i32]) -> f64 {
+    let mut pass = ForwardBackward::new(spec, chain);
     let (whole, rest) = pass.start_at_end();
     if !rest.is_finite() {
         return rest;

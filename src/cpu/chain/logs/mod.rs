@@ -8,44 +8,13 @@ mod forward_backward;
 mod product;
 mod sum;
 
-pub use forward_backward::differentiate;
+pub use forward_backward::{differentiate, marginals, path};
 
-use burn_chain_ops::{Options, Semiring, Yield, exponent};
+use burn_chain_ops::{Options, Semiring};
 
-use super::HostSpec;
-use super::forward::{every, last};
 use super::state::{Factor, State};
-use super::walk::Walk;
 use crate::types::host::Float;
-use forward_backward::{ForwardBackward, marginals, path};
 use product::Multiplier;
-
-/// A whole number that is this large does not go in a stored exponent, but stays in the value.
-const UNSTORED: f64 = (1u64 << 56) as f64;
-
-/// Writes one chain's values, and its integers if it has any.
-pub fn run<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], integers: &mut [i32]) {
-    let options = &spec.options;
-    let state = || LogState::resume(last::<LogState>(spec, chain), options);
-    let total = || state().total(Walk::new(spec, chain).end(), options.semiring);
-    match options.result {
-        Yield::Every => every::<LogState, T>(spec, chain, out),
-        Yield::Last if spec.end.is_none() => state().write(out),
-        Yield::Last => {
-            let (whole, rest) = total();
-            out[0] = T::from_elem(whole + rest);
-        }
-        Yield::Scaled => {
-            let (whole, rest) = total();
-            let (whole, rest) =
-                if whole.abs() < UNSTORED { (whole, rest) } else { (0.0, whole + rest) };
-            out[0] = T::from_elem(rest);
-            integers.copy_from_slice(&exponent::split(Some(whole as i64)));
-        }
-        Yield::Marginals => marginals(ForwardBackward::new(spec, chain), out),
-        Yield::Path => out[0] = T::from_elem(path(ForwardBackward::new(spec, chain), integers)),
-    }
-}
 
 /// Entry `j` of row `i` is worth `values[i][j] + offsets[i]`. An offset is a whole number.
 #[derive(Clone)]
@@ -69,7 +38,7 @@ impl LogState {
     }
 
     /// The product of the one row and a column, as a whole number and the rest.
-    fn total(&self, end: &[f64], semiring: Semiring) -> (f64, f64) {
+    pub fn total(&self, end: &[f64], semiring: Semiring) -> (f64, f64) {
         let total = sum::of(semiring, self.terms(end));
         let whole = whole_part(total);
         (self.rows.offsets[0] + whole, total - whole)
@@ -94,10 +63,8 @@ impl State for LogState {
     const ONE: f64 = 0.0;
 
     fn of(values: Vec<f64>, options: &Options) -> Self {
-        Self::resume(
-            OffsetRows { offsets: vec![0.0; values.len() / options.size], values },
-            options,
-        )
+        let offsets = vec![0.0; values.len() / options.size];
+        Self::resume(OffsetRows { values, offsets }, options)
     }
 
     fn resume(rows: OffsetRows, options: &Options) -> Self {

@@ -9,10 +9,8 @@ mod factor_gradient;
 
 pub use adjoint::differentiate;
 
-use burn_chain_ops::{Options, Yield};
+use burn_chain_ops::Options;
 
-use super::HostSpec;
-use super::forward::{every, last};
 use super::state::{Factor, State};
 use crate::types::host::matmul::{Multiply, for_size, multiply};
 use crate::types::host::rows::{align, is_zero, largest_exponent, normalise, shift};
@@ -21,26 +19,6 @@ use crate::types::host::{Float, ScaledRows, narrow};
 /// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. Between
 /// steps, a row is also within this many powers of two of `2^TARGET`.
 const FLOOR: i32 = 12;
-
-/// Writes one chain's values, and its stored exponents if it is scaled.
-pub fn run<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], halves: &mut [i32]) {
-    match spec.options.result {
-        Yield::Every => every::<RealState<T>, T>(spec, chain, out),
-        Yield::Last => {
-            let state = last::<RealState<T>>(spec, chain);
-            for (out, (row, exponent)) in out.chunks_exact_mut(state.size()).zip(state.iter()) {
-                let shift = narrow(exponent);
-                out.iter_mut().zip(row).for_each(|(out, x)| *out = x.shifted(shift));
-            }
-        }
-        Yield::Scaled => {
-            let state = last::<RealState<T>>(spec, chain);
-            out.copy_from_slice(&state.values);
-            halves.iter_mut().zip(state.stored_exponents()).for_each(|(out, half)| *out = half);
-        }
-        Yield::Marginals | Yield::Path => unreachable!("real chains have neither"),
-    }
-}
 
 /// Row `i` is worth `values[i] × 2^exponents[i]`, and is near `2^TARGET` unless it is zero or not
 /// finite. The other buffers are scratch, kept so that a step need not allocate.

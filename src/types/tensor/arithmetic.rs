@@ -1,45 +1,14 @@
 //! Exact or repeatable arithmetic in ordinary burn ops, so that one version serves every backend.
 
 use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
-use core::ops::Range;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::ops::FloatTensor;
 use burn::tensor::{
-    DType, Element, ElementConversion, Int, Numeric, Slice, Tensor, TensorData, TensorMetadata,
-    TensorPrimitive, try_read_sync,
+    DType, Element, ElementConversion, Int, Numeric, Tensor, TensorData, TensorMetadata,
 };
 
-use super::{ChainError, Result};
-
-/// Wraps a float primitive, whose own rank need not be `D`.
-pub fn float<B: Backend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
-    Tensor::from_primitive(TensorPrimitive::Float(primitive))
-}
-
-/// Takes a tensor out of autodiff's graph.
-pub fn untracked<B: Backend>(tensor: FloatTensor<B>) -> FloatTensor<B> {
-    B::float_set_require_grad(B::float_detach(tensor), false)
-}
-
-/// Makes `x` a constant to autodiff.
-pub fn fixed<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
-    x.detach().set_require_grad(false)
-}
-
-/// The slices that take `range` of one axis, and all of the others.
-pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice> {
-    let mut slices: Vec<_> = shape.iter().map(|&len| Slice::from(0..len)).collect();
-    slices[axis] = range.into();
-    slices
-}
-
-/// Waits for some integers, and reads them back.
-pub fn read_integers<B: Backend>(integers: IntTensor<B>) -> Result<TensorData> {
-    try_read_sync(B::int_into_data(integers))
-        .ok_or_else(|| ChainError::device("it cannot be read synchronously"))?
-        .map_err(ChainError::device)
-}
+use super::{fixed, float, most};
 
 /// Reduces `axis` to size 1 by combining its halves. `neutral` pads it to a power of two.
 /// The order is fixed: burn's own reductions are autotuned, so their last bits can differ by run.
@@ -71,11 +40,6 @@ pub fn row_sums<B: Backend>(rows: FloatTensor<B>) -> FloatTensor<B> {
     let sums = halve(float::<B, 2>(flat), 1, 0, |a, b| a + b);
     shape.push(1);
     B::float_reshape(sums.into_primitive().tensor(), shape.into())
-}
-
-/// The largest finite number of a type that is computed in.
-pub fn most(dtype: DType) -> f64 {
-    if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() }
 }
 
 /// The largest `k` for which `2^k` and `2^-k` are both normal numbers.

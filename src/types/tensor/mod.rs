@@ -1,0 +1,46 @@
+//! Helpers for the tensors of any backend.
+
+mod arithmetic;
+
+use core::ops::Range;
+
+use burn::tensor::backend::Backend;
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, Slice, Tensor, TensorData, TensorPrimitive, try_read_sync};
+
+use super::{ChainError, Result};
+pub use arithmetic::{halve, log_abs, look_up, reach, row_sums, shifted, table};
+
+/// Wraps a float primitive, whose own rank need not be `D`.
+pub fn float<B: Backend, const D: usize>(primitive: FloatTensor<B>) -> Tensor<B, D> {
+    Tensor::from_primitive(TensorPrimitive::Float(primitive))
+}
+
+/// Takes a tensor out of autodiff's graph.
+pub fn untracked<B: Backend>(tensor: FloatTensor<B>) -> FloatTensor<B> {
+    B::float_set_require_grad(B::float_detach(tensor), false)
+}
+
+/// Makes `x` a constant to autodiff.
+pub fn fixed<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
+    x.detach().set_require_grad(false)
+}
+
+/// The slices that take `range` of one axis, and all of the others.
+pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice> {
+    let mut slices: Vec<_> = shape.iter().map(|&len| Slice::from(0..len)).collect();
+    slices[axis] = range.into();
+    slices
+}
+
+/// Waits for some integers, and reads them back.
+pub fn read_integers<B: Backend>(integers: IntTensor<B>) -> Result<TensorData> {
+    try_read_sync(B::int_into_data(integers))
+        .ok_or_else(|| ChainError::device("it cannot be read synchronously"))?
+        .map_err(ChainError::device)
+}
+
+/// The largest finite number of a type that is computed in.
+pub fn most(dtype: DType) -> f64 {
+    if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() }
+}
