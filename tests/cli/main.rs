@@ -8,7 +8,6 @@ mod demo;
 mod inputs;
 #[cfg(unix)]
 mod interruptions;
-mod long_doubles;
 mod outputs;
 #[cfg(feature = "mpi")]
 mod ranks;

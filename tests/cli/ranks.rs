@@ -37,7 +37,7 @@ fn mpirun(folder: &Folder, program: &Path, groups: &[(usize, Vec<&str>)]) -> Run
     command.output().expect("mpirun should start").into()
 }
 
-pub fn on_ranks(folder: &Folder, ranks: usize, flags: &str) -> Run {
+fn on_ranks(folder: &Folder, ranks: usize, flags: &str) -> Run {
     mpirun(folder, &program(), &[(ranks, product_arguments(&format!("--mpi {flags}")))])
 }
 

@@ -53,6 +53,19 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
 }
 
 #[test]
+fn long_doubles_are_refused_with_the_line_that_converts_them() {
+    let (folder, _) = Chain::exact(11, 2, 0).in_folder();
+    for (flags, shape) in
+        [("--factors l.npy", &[1, 1, 1][..]), ("--table t.npy --indices l.npy", &[1])]
+    {
+        folder.write("l.npy", [npy::header(1, "<f16", false, shape), vec![0; 16]].concat());
+        let run = folder.product(flags);
+        run.assert_refused(1, "error: l.npy: it holds long doubles");
+        run.assert_says(1, "np.save(NEW, np.load(FILE).astype(np.float64))");
+    }
+}
+
+#[test]
 fn a_pipe_is_held_to_its_header() {
     let folder = Folder::new();
     let good = npy::array("<f4", &[2, 2, 2], &[1.0; 8]);

@@ -3,8 +3,11 @@
 use half::f16;
 use npyz::{DType, Endianness, TypeChar};
 
-use super::long_double::LongDouble;
 use crate::Result;
+
+const LONG_DOUBLES: &str = "it holds long doubles, whose layout differs between processors and is \
+    not named in the file; on the kind of machine that wrote it, convert it with \
+    np.save(NEW, np.load(FILE).astype(np.float64))";
 
 /// A kind of number, with its size in bytes.
 #[derive(Clone, Copy)]
@@ -12,7 +15,6 @@ enum Kind {
     Uint(u64),
     Int(u64),
     Float(u64),
-    Long,
 }
 
 /// The type and byte order of an array's entries.
@@ -34,7 +36,7 @@ impl Element {
             (TypeChar::Uint, bytes @ (1 | 2 | 4 | 8)) => Kind::Uint(bytes),
             (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => Kind::Int(bytes),
             (TypeChar::Float, bytes @ (2 | 4 | 8)) => Kind::Float(bytes),
-            (TypeChar::Float, 16) => Kind::Long,
+            (TypeChar::Float, 16) => return Err(LONG_DOUBLES.into()),
             (TypeChar::Complex, _) => return refuse("complex numbers"),
             (TypeChar::Object, _) => return refuse("pickled Python objects"),
             (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("strings"),
@@ -47,16 +49,6 @@ impl Element {
     /// Whether f32 holds every value of the type.
     pub fn fits_f32(self) -> bool {
         self.bytes <= 2 || matches!(self.kind, Kind::Float(4))
-    }
-
-    pub fn is_long_double(self) -> bool {
-        matches!(self.kind, Kind::Long)
-    }
-
-    /// The entries if they are long doubles, and otherwise none.
-    pub fn long_doubles(self, bytes: &[u8]) -> impl Iterator<Item = LongDouble> {
-        let bytes = if self.is_long_double() { bytes } else { &[] };
-        bytes.as_chunks().0.iter().map(move |&entry| LongDouble::new(entry, self.big_endian))
     }
 
     /// Converts whole entries. Each type gets a loop of its own, with the conversion inlined.
@@ -88,10 +80,6 @@ impl Element {
             Kind::Float(2) => each!(f16, float),
             Kind::Float(4) => each!(f32, float),
             Kind::Float(_) => each!(f64, float),
-            Kind::Long => {
-                let values = self.long_doubles(bytes).map(LongDouble::to_f64);
-                values.map(|value| float(value.unwrap_or(f64::NAN))).collect()
-            }
         }
     }
 

@@ -3,7 +3,6 @@
 mod element;
 mod file;
 mod indices;
-mod long_double;
 mod matrices;
 mod npy;
 mod text;

@@ -6,15 +6,12 @@ use npyz::{NpyHeader, Order};
 
 use super::element::Element;
 use super::file::Input;
-use super::long_double::Layout;
 use crate::Result;
 
 /// The header of an array of numbers takes about 128 bytes.
 const MOST_HEADER_BYTES: u64 = 1 << 20;
 /// Such a header has two opening brackets, and npyz takes exponential time over nested ones.
 const MOST_BRACKETS: usize = 8;
-/// Read at a time in search of a layout. It is a whole number of long doubles.
-const SEARCH_BYTES: u64 = 1 << 16;
 
 pub struct Array {
     pub shape: Vec<u64>,
@@ -25,8 +22,6 @@ pub struct Array {
     /// Where the entries start.
     offset: u64,
     input: Input,
-    /// Of long doubles.
-    layout: Layout,
 }
 
 impl Array {
@@ -65,24 +60,7 @@ impl Array {
                 return Err(cut_off(&shape, 0).into());
             }
         }
-        let layout = if element.is_long_double() { Layout::Any } else { Layout::Settled };
-        let mut array = Self { shape, element, position: 0, fortran, offset, input, layout };
-        if array.input.bytes.is_some() {
-            array.settle_layout()?;
-        }
-        Ok(array)
-    }
-
-    /// Searches from the first entry, so that every rank and every resumed job finds the same.
-    fn settle_layout(&mut self) -> Result<()> {
-        while self.layout != Layout::Settled {
-            let mut bytes = Vec::new();
-            if self.input.by_ref().take(SEARCH_BYTES).read_to_end(&mut bytes)? == 0 {
-                break;
-            }
-            self.layout.weigh(self.element.long_doubles(&bytes));
-        }
-        self.layout.verdict()
+        Ok(Self { shape, element, position: 0, fortran, offset, input })
     }
 
     /// Goes to a position on the first axis, unless the input is a pipe.
@@ -112,24 +90,13 @@ impl Array {
                 return Err(cut_off(&self.shape, self.position + found / slice_bytes).into());
             }
         }
-        if let Some(at) = self.element.long_doubles(&bytes).position(|x| x.to_f64().is_none()) {
-            let slice = if self.shape.len() == 3 { "in matrix" } else { "at position" };
-            let number = self.position + (at * self.element.bytes) as u64 / slice_bytes;
-            return Err(format!(
-                "it holds a long double {slice} {number} that is outside f64's range, or not in \
-                 x86's layout; save the array as float64"
-            )
-            .into());
-        }
-        self.layout.weigh(self.element.long_doubles(&bytes));
         self.position += count;
-        // A pipe's size and layout are known only now.
+        // A pipe's size is known only now.
         if self.position == self.shape[0] && self.input.bytes.is_none() {
             let extra = io::copy(&mut self.input.by_ref().take(1), &mut io::sink())?;
             if extra > 0 {
                 return Err("it has more than one array's data".into());
             }
-            self.layout.verdict()?;
         }
         Ok(bytes)
     }
