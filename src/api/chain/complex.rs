@@ -9,7 +9,7 @@ use super::arguments::{self, Vectors};
 use super::results::submit;
 use crate::api::checks;
 use crate::api::complex::{self, Complex};
-use crate::api::scaled::{Scaled, ScaledComplex};
+use crate::api::scaled::ScaledComplex;
 use crate::op::{ChainBackend, Results};
 use crate::types::tensor::{float, narrowing};
 use crate::types::{Precision, Result, Side};
@@ -152,15 +152,13 @@ impl<B: ChainBackend> ComplexChain<B> {
     /// [`ScaledComplex`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<ScaledComplex<B, D>> {
         let (side, dtype) = (self.re.side, self.im.dtype());
-        let results = self.run([Vectors::NONE; 2], Yield::Scaled, D)?;
-        Ok(ScaledComplex::of(Scaled::of(results, Some(Side::Right), dtype), side))
+        Ok(ScaledComplex::of(self.run([Vectors::NONE; 2], Yield::Scaled, D)?, Some(side), dtype))
     }
 
     /// The vectors `start·M1…Mn`, with an exponent for each. See [`Chain::scaled_apply`].
     pub fn scaled_apply<const V: usize>(self, start: Complex<B, V>) -> Result<ScaledComplex<B, V>> {
         let dtype = self.im.dtype();
-        let results = self.run(starting(start), Yield::Scaled, V)?;
-        Ok(ScaledComplex::of(Scaled::of(results, None, dtype), Side::Right))
+        Ok(ScaledComplex::of(self.run(starting(start), Yield::Scaled, V)?, None, dtype))
     }
 
     fn plain<const D: usize>(self, parts: [Vectors<B>; 2], result: Yield) -> Result<Complex<B, D>> {

@@ -7,7 +7,7 @@ use super::arguments::{self, Vectors};
 use super::results::submit;
 use super::{Chain, Log, MaxPlus};
 use crate::op::ChainBackend;
-use crate::types::tensor::float;
+use crate::types::tensor::{float, read_integers};
 use crate::types::{ChainError, Result};
 
 /// The best path through each chain, from [`Chain::best_path`].
@@ -74,9 +74,8 @@ impl<B: ChainBackend> Chain<B, Log> {
         if rests.dims().contains(&0) {
             return Ok(Vec::new());
         }
-        let offsets = Tensor::<B, V, Int>::from_primitive(exponents.expect("it was scaled"));
         let offsets: Vec<i32> =
-            offsets.try_into_data().map_err(ChainError::device)?.iter().collect();
+            read_integers::<B>(exponents.expect("it was scaled"))?.iter().collect();
         let offsets = offsets.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));
         let rests = rests.try_into_data().map_err(ChainError::device)?;
         Ok(rests.iter::<f64>().zip(offsets).map(|(rest, offset)| rest + offset as f64).collect())

@@ -12,34 +12,14 @@ use crate::types::{Result, Side};
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
-    /// overflow nor underflow.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let halves = Tensor::<Flex, 3>::full([1000, 1, 1], 0.5, &Default::default());
-    /// let product = Chain::new(halves).scaled_product::<2>()?;
-    /// assert_eq!((product.mantissa().into_scalar(), product.exponents()), (0.5, vec![-999]));
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// overflow nor underflow. [`Scaled`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
         let (side, dtype) = (self.side, self.factors.matrices().dtype());
         Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
     }
 
     /// [`apply`](Self::apply), with an exponent for each vector.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let device = Default::default();
-    /// let chain = Chain::new(Tensor::<Flex, 3>::ones([1000, 2, 2], &device));
-    ///
-    /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([2], &device))?;
-    /// assert_eq!(vector.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5, 0.5]);
-    /// assert_eq!(vector.exponents(), [1001]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`Scaled::log_sum`] has an example.
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
         let dtype = self.factors.matrices().dtype();
         Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
@@ -116,9 +96,12 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// # use burn_chain::Chain;
     /// let device = Default::default();
     /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
+    /// let start = Tensor::<Flex, 1>::from_data([1., 0.], &device);
     ///
-    /// let last = chain.apply(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
+    /// let last = chain.clone().apply(start.clone())?;
+    /// let states: Tensor<Flex, 2> = chain.states(start)?;
     /// assert_eq!(last.into_data().to_vec::<f32>().unwrap(), [3., 2.]);
+    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [1., 1., 2., 1., 3., 2.]);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Tensor<B, V>> {
@@ -126,17 +109,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     }
 
     /// The vectors `start·M1…Mi` for each `i`, of shape `[..b, n, d]`.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::Chain;
-    /// let device = Default::default();
-    /// let chain = Chain::new(Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 0.]]; 3], &device));
-    ///
-    /// let states: Tensor<Flex, 2> = chain.states(Tensor::<Flex, 1>::from_data([1., 0.], &device))?;
-    /// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [1., 1., 2., 1., 3., 2.]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`apply`](Self::apply) has an example.
     pub fn states<const V: usize, const D: usize>(
         self,
         start: Tensor<B, V>,

@@ -31,6 +31,9 @@ use crate::types::{ChainError, Result, Side, accumulator};
 /// let ten = five.then(&five)?;
 /// assert_eq!((ten.factors(), ten.size(), ten.side()), (10, 2, Side::Right));
 /// assert_eq!(ten.mantissa()[0] * 2f64.powi(ten.exponents()[0] as i32), 89.0);
+///
+/// let plain = ten.to_scaled::<Flex>(&Default::default()).to_tensor();
+/// assert_eq!(plain.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -123,16 +126,7 @@ impl Partial {
     }
 
     /// The product on a device, rounded to that device's default float type.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::ChainStream;
-    /// let device = Default::default();
-    /// let mut stream = ChainStream::indexed(Tensor::<Flex, 3>::from_data([[[3.]]], &device))?;
-    /// stream.push_indices(&[0; 4])?;
-    /// assert_eq!(stream.partial()?.to_scaled::<Flex>(&device).to_tensor().into_scalar(), 81.);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`Partial`] has an example.
     pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
         let (size, dtype) =
             (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));

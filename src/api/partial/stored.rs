@@ -79,20 +79,16 @@ impl TryFrom<Stored> for Partial {
         }
         let mantissa = stored.mantissa.into_iter().map(|Exact(value)| value).collect();
         let partial = Partial { factors, side, mantissa, exponents };
-        if !partial.rows().is_normalised() {
-            return Err(
-                "the partial product is damaged: a largest mantissa is outside [0.5, 1)".into()
-            );
-        }
-        if factors == 0 && partial != Partial::identity(partial.size(), side) {
-            return Err(
-                "the partial product is damaged: it has no factors, but is not the identity".into(),
-            );
-        }
-        if stored.checksum != checksum(&partial) {
-            return Err("the partial product is damaged: it does not match its checksum".into());
-        }
-        Ok(partial)
+        let damage = if !partial.rows().is_normalised() {
+            "a largest mantissa is outside [0.5, 1)"
+        } else if factors == 0 && partial != Partial::identity(partial.size(), side) {
+            "it has no factors, but is not the identity"
+        } else if stored.checksum != checksum(&partial) {
+            "it does not match its checksum"
+        } else {
+            return Ok(partial);
+        };
+        Err(format!("the partial product is damaged: {damage}"))
     }
 }
 

@@ -1,12 +1,12 @@
 //! Complex results that carry their own exponents.
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 
 use super::{Scaled, row_sums};
 use crate::api::complex::Complex;
-use crate::op::ChainBackend;
+use crate::op::{ChainBackend, Results};
 use crate::types::Side;
-use crate::types::tensor::{log_abs, reach};
+use crate::types::tensor::{fixed, log_abs, reach};
 
 /// Complex matrices or vectors worth `mantissa × 2^exponent`, as in [`Scaled`]. A row's real and
 /// imaginary parts share its exponent.
@@ -33,8 +33,9 @@ pub struct ScaledComplex<B: ChainBackend, const D: usize> {
 }
 
 impl<B: ChainBackend, const D: usize> ScaledComplex<B, D> {
-    pub(crate) fn of(rows: Scaled<B, D>, side: Side) -> Self {
-        Self { rows, side }
+    pub(crate) fn of(results: Results<B>, side: Option<Side>, dtype: DType) -> Self {
+        let rows = Scaled::of(results, side.and(Some(Side::Right)), dtype);
+        Self { rows, side: side.unwrap_or_default() }
     }
 
     /// The mantissas. The largest magnitude among a row's real and imaginary parts is in `[0.5, 1)`,
@@ -80,7 +81,7 @@ impl<B: ChainBackend, const D: usize> ScaledComplex<B, D> {
             let Complex { re, im } = Complex::of_rows(rows, Side::Right);
             let parts = [re, im].map(reduce);
             // Both parts are divided by the larger, since their squares could underflow.
-            let [re, im] = parts.clone().map(|part| part.detach().set_require_grad(false).abs());
+            let [re, im] = parts.clone().map(|part| fixed(part).abs());
             let larger = re.max_pair(im);
             let least = libm::scalbn(1.0, -reach(larger.dtype()));
             let larger = larger.clone().mask_fill(larger.lower_elem(least), least);

@@ -129,6 +129,8 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     ///
     /// // Each of the four entries is 4^1000.
     /// let vector = chain.scaled_apply(Tensor::<Flex, 1>::ones([4], &device))?;
+    /// assert_eq!(vector.mantissa().into_data().to_vec::<f32>().unwrap(), [0.5; 4]);
+    /// assert_eq!(vector.exponents(), [2001]);
     /// assert!((vector.log_sum().into_scalar() - 1001. * 4f32.ln()).abs() < 1e-2);
     /// assert!((vector.log_norm().into_scalar() - 1000.5 * 4f32.ln()).abs() < 1e-2);
     /// # Ok::<(), burn_chain::ChainError>(())

@@ -13,7 +13,7 @@ use crate::api::chain::Chain;
 use crate::api::checks;
 use crate::api::partial::Partial;
 use crate::op::ChainBackend;
-use crate::types::tensor::float;
+use crate::types::tensor::{fixed, float};
 use crate::types::{ChainError, ChainPlan, Precision, Result, Side};
 use buffers::{FactorBuffer, IndexBuffer, index_block};
 
@@ -70,15 +70,7 @@ impl<B: ChainBackend> ChainStream<B> {
     }
 
     /// A stream of factors with `size` rows and columns, whose type is that of the first push.
-    ///
-    /// ```
-    /// # use burn::backend::Flex;
-    /// # use burn_chain::ChainStream;
-    /// let mut stream = ChainStream::<Flex>::new(3, &Default::default())?;
-    /// let identity = stream.partial()?;
-    /// assert_eq!((identity.size(), identity.factors()), (3, 0));
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`push`](Self::push) has an example.
     ///
     /// # Errors
     ///
@@ -140,6 +132,8 @@ impl<B: ChainBackend> ChainStream<B> {
     /// stream.push_indices(&[0u8, 1])?;
     /// assert!(stream.push_indices(&[1i64, 2]).is_err());
     /// assert_eq!(stream.partial()?.factors(), 2);
+    /// stream.push_indices(&[0])?;
+    /// assert_eq!(stream.partial()?.factors(), 3);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     ///
@@ -175,6 +169,7 @@ impl<B: ChainBackend> ChainStream<B> {
     /// # use burn_chain::ChainStream;
     /// let device = Default::default();
     /// let mut stream = ChainStream::<Flex>::new(2, &device)?;
+    /// assert_eq!(stream.partial()?.factors(), 0);
     /// for _ in 0..10 {
     ///     stream.push(Tensor::ones([100, 2, 2], &device))?;
     /// }
@@ -196,7 +191,7 @@ impl<B: ChainBackend> ChainStream<B> {
         }
         self.dtype = Some(dtype);
         // A tape that no backward pass will free must not keep the blocks.
-        let factors = factors.detach().set_require_grad(false);
+        let factors = fixed(factors);
         self.working(|stream| {
             // The buffer of indices stays, for its table of words.
             if let (Some(other), None) = (&mut stream.indices, &stream.factors) {
@@ -209,18 +204,7 @@ impl<B: ChainBackend> ChainStream<B> {
     }
 
     /// The product so far. Waits for the device. Asking changes no later result.
-    ///
-    /// ```
-    /// # use burn::{backend::Flex, tensor::Tensor};
-    /// # use burn_chain::ChainStream;
-    /// let table = Tensor::<Flex, 3>::from_data([[[2.]], [[3.]]], &Default::default());
-    /// let mut stream = ChainStream::indexed(table)?;
-    /// stream.push_indices(&[0, 0])?;
-    /// assert_eq!(stream.partial()?.exponents(), [3]);
-    /// stream.push_indices(&[0])?;
-    /// assert_eq!(stream.partial()?.exponents(), [4]);
-    /// # Ok::<(), burn_chain::ChainError>(())
-    /// ```
+    /// [`push_indices`](Self::push_indices) has an example.
     ///
     /// # Errors
     ///

@@ -13,7 +13,7 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use burn_chain::Precision;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Parser, ValueEnum};
 
 use crate::devices::BackendName;
 
@@ -23,12 +23,6 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 /// Multiplies long ordered chains of matrices on CUDA, wgpu or the CPU.
 #[derive(Parser)]
 #[command(name = "burn-chain", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Multiply a random chain of dense 100×100 matrices and check it against the known answer
     Demo {
@@ -73,7 +67,7 @@ fn spelling(value: impl ValueEnum) -> String {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let outcome = match Command::parse() {
         Command::Demo { length, backend, precision } => demo::run(backend, length, precision),
         Command::Product(options) => product::run(&options),
     };

@@ -81,9 +81,8 @@ impl Checkpoint {
         let Some(Stored { job, stamp, progress, .. }) = self.read()? else {
             return Ok(None);
         };
-        let differences = self.job.differences(&job);
-        if !differences.is_empty() {
-            return self.refuse(&format!("was made with {}", differences.join(", and with ")));
+        if let Some(differences) = self.job.differences(&job) {
+            return self.refuse(&format!("was made with {differences}"));
         }
 
         // Only an input that may have changed is read again.

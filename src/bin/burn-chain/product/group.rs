@@ -14,23 +14,11 @@ pub struct Place {
     pub local_rank: usize,
 }
 
-/// Every process calls `agree` and then `join`, or else fails.
+/// Every process calls `agree` and then `join`, or else fails. Without MPI there is no group.
 pub trait Group {
     /// Checks that this process has the same job as the first.
     fn agree(&self, job: &Job) -> Result<()>;
 
     /// The product of all processes' stretches.
     fn join(&self, stretch: Partial) -> Result<Partial>;
-}
-
-pub struct Alone;
-
-impl Group for Alone {
-    fn agree(&self, _: &Job) -> Result<()> {
-        Ok(())
-    }
-
-    fn join(&self, stretch: Partial) -> Result<Partial> {
-        Ok(stretch)
-    }
 }

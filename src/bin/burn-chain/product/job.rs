@@ -26,8 +26,8 @@ pub struct Table {
 }
 
 impl Job {
-    /// How an earlier job differs from this one, each as "X, not Y".
-    pub fn differences(&self, earlier: &Self) -> Vec<String> {
+    /// How an earlier job differs from this one, if it does, each difference as "X, not Y".
+    pub fn differences(&self, earlier: &Self) -> Option<String> {
         let pairs = earlier.facts().into_iter().zip(self.facts());
         let mut found: Vec<_> = pairs
             .filter(|(then, now)| then != now)
@@ -45,7 +45,7 @@ impl Job {
         {
             found.push("another table".into());
         }
-        found
+        (!found.is_empty()).then(|| found.join(", and with "))
     }
 
     fn facts(&self) -> [String; 7] {

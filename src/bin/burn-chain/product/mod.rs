@@ -25,7 +25,7 @@ pub use signals::exit_code;
 
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
-use group::{Alone, Group, Place};
+use group::{Group, Place};
 use pipeline::InputPipeline;
 use setup::Setup;
 
@@ -36,10 +36,10 @@ pub fn run(options: &Options) -> Result<()> {
         if launched_ranks().is_some_and(|ranks| ranks > 1) {
             report("note", "without --mpi, each rank multiplies the whole chain");
         }
-        return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, &Alone);
+        return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, None);
     }
     #[cfg(feature = "mpi")]
-    return ranks::run(|place, group| work(options, place, group));
+    return ranks::run(|place, group| work(options, place, Some(group)));
     #[cfg(not(feature = "mpi"))]
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
 }
@@ -49,9 +49,9 @@ fn launched_ranks() -> Option<u64> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
-fn work(options: &Options, place: Place, group: &dyn Group) -> Result<()> {
+fn work(options: &Options, place: Place, group: Option<&dyn Group>) -> Result<()> {
     let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
-    group.agree(&job)?;
+    group.map_or(Ok(()), |group| group.agree(&job))?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
     report("device", &format!("{whose}{device}"));
 
@@ -73,11 +73,12 @@ fn work(options: &Options, place: Place, group: &dyn Group) -> Result<()> {
     let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
     let count = length.map(|length| length.saturating_sub(done));
     let name = input.name.clone();
-    let stretch = InputPipeline { stream, earlier, checkpoint, every, bar }.run(input, count)?;
-    if length.is_some_and(|length| length != stretch.product.factors()) {
+    let pipeline = InputPipeline { stream, earlier, checkpoint, every, bar };
+    let stretch = pipeline.run(input, count)?.product;
+    if length.is_some_and(|length| length != stretch.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }
-    let product = group.join(stretch.product)?;
+    let product = if let Some(group) = group { group.join(stretch)? } else { stretch };
     if place.rank > 0 {
         return Ok(());
     }

@@ -63,10 +63,8 @@ impl Group for Ranks {
         root.broadcast_into(&mut json[..]);
 
         let first = Job { rank: job.rank, ..serde_json::from_slice(&json)? };
-        match &job.differences(&first)[..] {
-            [] => Ok(()),
-            found => Err(format!("rank 0 runs with {}", found.join(", and with ")).into()),
-        }
+        let differences = job.differences(&first);
+        differences.map_or(Ok(()), |found| Err(format!("rank 0 runs with {found}").into()))
     }
 
     fn join(&self, stretch: Partial) -> Result<Partial> {

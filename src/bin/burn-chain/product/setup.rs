@@ -30,17 +30,11 @@ impl Setup {
         prepare_outputs(options, place)?;
         let matrices = Matrices::open(options.matrices(), options.dtype)?;
         let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
-        let mut least_buffer = matrices.matrix_bytes();
-        let (input, length, table) = match &options.indices {
-            Some(path) => {
-                let (input, length) = indices(path, &matrices, options, place)?;
-                least_buffer = least_buffer.saturating_mul(matrices.len);
-                (input, length, Some(matrices))
-            }
-            None => {
-                let length = Some(matrices.len);
-                (shared(Reader::factors(matrices), place)?, length, None)
-            }
+        let held = if options.indices.is_some() { matrices.len } else { 1 };
+        let least_buffer = matrices.matrix_bytes().saturating_mul(held);
+        let (input, table) = match &options.indices {
+            Some(path) => (indices(path, &matrices, options, place)?, Some(matrices)),
+            None => (shared(Reader::factors(matrices), place)?, None),
         };
 
         let default = match options.backend {
@@ -71,7 +65,7 @@ impl Setup {
                 entries: table.shape[0] as u64,
                 digest: crc32fast::hash(table.as_bytes()),
             }),
-            length,
+            length: input.length,
             rank: place.rank,
             ranks: place.ranks,
         };
@@ -80,13 +74,8 @@ impl Setup {
     }
 }
 
-/// The indices, and their number if it is known or needed.
-fn indices(
-    path: &Path,
-    table: &Matrices,
-    options: &Options,
-    place: Place,
-) -> Result<(Reader, Option<u64>)> {
+/// The indices, which are counted first if ranks share them and no header gives their number.
+fn indices(path: &Path, table: &Matrices, options: &Options, place: Place) -> Result<Reader> {
     if table.len == 0 {
         return Err(format!("{}: the table is empty, expected a matrix or more", table.name).into());
     }
@@ -95,12 +84,11 @@ fn indices(
     }
     let numbering = Numbering { entries: table.len, one_based: options.one_based };
     let open = || shared(Reader::indices(path, numbering, table.size)?, place);
-    let input = open()?;
-    let length = match input.length {
-        None if place.ranks > 1 => Some(open()?.skip_to(u64::MAX)?),
-        length => length,
-    };
-    Ok((input, length))
+    let mut input = open()?;
+    if input.length.is_none() && place.ranks > 1 {
+        input.length = Some(open()?.skip_to(u64::MAX)?);
+    }
+    Ok(input)
 }
 
 /// Checks that every rank can read an input.

@@ -9,18 +9,10 @@ const LONG_DOUBLES: &str = "it holds long doubles, whose layout differs between 
     not named in the file; on the kind of machine that wrote it, convert it with \
     np.save(NEW, np.load(FILE).astype(np.float64))";
 
-/// A kind of number, with its size in bytes.
-#[derive(Clone, Copy)]
-enum Kind {
-    Uint(u64),
-    Int(u64),
-    Float(u64),
-}
-
 /// The type and byte order of an array's entries.
 #[derive(Clone, Copy)]
 pub struct Element {
-    kind: Kind,
+    kind: TypeChar,
     big_endian: bool,
     pub bytes: usize,
 }
@@ -31,24 +23,24 @@ impl Element {
             Err(format!("it holds {what} ({}), expected floats or integers", dtype.descr()).into())
         };
         let DType::Plain(plain) = dtype else { return refuse("records") };
-        let kind = match (plain.type_char(), plain.size_field()) {
-            (TypeChar::Bool, 1) => Kind::Uint(1),
-            (TypeChar::Uint, bytes @ (1 | 2 | 4 | 8)) => Kind::Uint(bytes),
-            (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => Kind::Int(bytes),
-            (TypeChar::Float, bytes @ (2 | 4 | 8)) => Kind::Float(bytes),
-            (TypeChar::Float, 16) => return Err(LONG_DOUBLES.into()),
-            (TypeChar::Complex, _) => return refuse("complex numbers"),
-            (TypeChar::Object, _) => return refuse("pickled Python objects"),
-            (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("strings"),
-            _ => return refuse("values of another kind"),
-        };
-        let big_endian = plain.endianness() == Endianness::Big;
-        Ok(Self { kind, big_endian, bytes: plain.size_field() as usize })
+        let (kind, bytes) = (plain.type_char(), plain.size_field() as usize);
+        match (kind, bytes) {
+            (TypeChar::Bool, 1)
+            | (TypeChar::Uint | TypeChar::Int, 1 | 2 | 4 | 8)
+            | (TypeChar::Float, 2 | 4 | 8) => {
+                Ok(Self { kind, big_endian: plain.endianness() == Endianness::Big, bytes })
+            }
+            (TypeChar::Float, 16) => Err(LONG_DOUBLES.into()),
+            (TypeChar::Complex, _) => refuse("complex numbers"),
+            (TypeChar::Object, _) => refuse("pickled Python objects"),
+            (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => refuse("strings"),
+            _ => refuse("values of another kind"),
+        }
     }
 
     /// Whether f32 holds every value of the type.
     pub fn fits_f32(self) -> bool {
-        self.bytes <= 2 || matches!(self.kind, Kind::Float(4))
+        self.bytes <= 2 || (self.kind, self.bytes) == (TypeChar::Float, 4)
     }
 
     /// Converts whole entries. Each type gets a loop of its own, with the conversion inlined.
@@ -68,18 +60,18 @@ impl Element {
                 }
             }};
         }
-        match self.kind {
-            Kind::Uint(1) => each!(u8, integer),
-            Kind::Uint(2) => each!(u16, integer),
-            Kind::Uint(4) => each!(u32, integer),
-            Kind::Uint(_) => each!(u64, integer),
-            Kind::Int(1) => each!(i8, integer),
-            Kind::Int(2) => each!(i16, integer),
-            Kind::Int(4) => each!(i32, integer),
-            Kind::Int(_) => each!(i64, integer),
-            Kind::Float(2) => each!(f16, float),
-            Kind::Float(4) => each!(f32, float),
-            Kind::Float(_) => each!(f64, float),
+        match (self.kind, self.bytes) {
+            (TypeChar::Float, 2) => each!(f16, float),
+            (TypeChar::Float, 4) => each!(f32, float),
+            (TypeChar::Float, _) => each!(f64, float),
+            (TypeChar::Int, 1) => each!(i8, integer),
+            (TypeChar::Int, 2) => each!(i16, integer),
+            (TypeChar::Int, 4) => each!(i32, integer),
+            (TypeChar::Int, _) => each!(i64, integer),
+            (_, 1) => each!(u8, integer),
+            (_, 2) => each!(u16, integer),
+            (_, 4) => each!(u32, integer),
+            _ => each!(u64, integer),
         }
     }
 

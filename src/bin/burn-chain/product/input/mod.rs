@@ -67,7 +67,7 @@ trait Source: Send {
 /// The input of a job. Its errors name the file.
 pub struct Reader {
     pub name: String,
-    /// The number of factors, where a header gives it.
+    /// The number of factors, where a header gives it or they were counted.
     pub length: Option<u64>,
     /// Changes whenever the file does. A pipe has none.
     pub stamp: Option<String>,

@@ -92,11 +92,9 @@ impl Array {
         }
         self.position += count;
         // A pipe's size is known only now.
-        if self.position == self.shape[0] && self.input.bytes.is_none() {
-            let extra = io::copy(&mut self.input.by_ref().take(1), &mut io::sink())?;
-            if extra > 0 {
-                return Err("it has more than one array's data".into());
-            }
+        let ends_pipe = self.position == self.shape[0] && self.input.bytes.is_none();
+        if ends_pipe && !self.input.peek(1)?.is_empty() {
+            return Err("it has more than one array's data".into());
         }
         Ok(bytes)
     }
