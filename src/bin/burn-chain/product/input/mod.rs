@@ -3,7 +3,6 @@
 mod element;
 mod file;
 mod indices;
-mod long_double;
 mod matrices;
 mod npy;
 mod text;
@@ -68,7 +67,7 @@ trait Source: Send {
 /// The input of a job. Its errors name the file.
 pub struct Reader {
     pub name: String,
-    /// The number of factors, where a header gives it.
+    /// The number of factors, where a header gives it or they were counted.
     pub length: Option<u64>,
     /// Changes whenever the file does. A pipe has none.
     pub stamp: Option<String>,
