@@ -8,7 +8,7 @@ use crate::algo::common::{Chains, Group, Tuning, Upstream};
 use crate::algo::decode;
 use crate::algo::product::WordCache;
 use crate::algo::scan::Scan;
-use crate::device::{Gpu, RowBuffer, States};
+use crate::device::{Gpu, Marks, RowBuffer, States};
 use crate::kernels::common::Emit;
 use crate::kernels::log::Totals;
 use crate::plan::{self, ForwardPlan, Plan};
@@ -37,7 +37,9 @@ pub fn run_into<R: Runtime>(
 ) -> Result<(), Error> {
     assert_eq!(out.exponents.is_some(), chains.options.result == Yield::Scaled);
     let plan = plan(gpu, tuning, chains)?;
-    gpu.checked(|| launch(Group::all(gpu, chains), &plan, &mut WordCache::default(), out))
+    gpu.checked(|| {
+        launch(Group::all(gpu, chains, &marks(gpu, chains)), &plan, &mut WordCache::default(), out)
+    })
 }
 
 pub(crate) fn run_with_words<R: Runtime>(
@@ -46,7 +48,7 @@ pub(crate) fn run_with_words<R: Runtime>(
     chains: &Chains,
     cache: &mut WordCache,
 ) -> Result<Outputs<Handle>, Error> {
-    let Outputs { values, exponents, path } = chains.shapes();
+    let Outputs { values, exponents, path, .. } = chains.shapes();
     let bytes = |what, shape: Vec<usize>, item| gpu.limits.array(what, &shape, item);
     let values = bytes("result", values, result_scalar(chains).bytes())?;
     let exponents = exponents.map(|shape| bytes("result", shape, 4)).transpose()?;
@@ -54,8 +56,8 @@ pub(crate) fn run_with_words<R: Runtime>(
     let plan = plan(gpu, tuning, chains)?;
     gpu.checked(|| {
         let empty = |bytes| gpu.empty(bytes);
-        let out = Outputs { values, exponents, path }.map(empty, empty);
-        launch(Group::all(gpu, chains), &plan, cache, &out).map(|()| out)
+        let out = Outputs { values, exponents, path, entries: None }.map(empty, empty);
+        launch(Group::all(gpu, chains, &marks(gpu, chains)), &plan, cache, &out).map(|()| out)
     })
 }
 
@@ -70,13 +72,23 @@ pub fn gradients<R: Runtime>(
 ) -> Result<Grads<Option<Handle>>, Error> {
     let plan = plan::backward(chains, wanted, &gpu.limits, tuning)?;
     log::debug!("{}", Plan::Backward(plan));
-    gpu.checked(|| plan.run(&Group::all(gpu, chains), upstream, wanted))
+    gpu.checked(|| plan.run(&Group::all(gpu, chains, &marks(gpu, chains)), upstream, wanted))
 }
 
 fn plan<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains) -> Result<ForwardPlan, Error> {
     let plan = ForwardPlan::of(chains, &gpu.limits, tuning)?;
     log::debug!("{}", Plan::Forward(plan.clone()));
     Ok(plan)
+}
+
+fn marks<R: Runtime>(gpu: &Gpu<R>, chains: &Chains) -> Marks {
+    let problem = chains.problem();
+    crate::kernels::reduce::unmarked(
+        gpu,
+        problem.chains,
+        1 + crate::kernels::common::mark_array::tallies(problem.size),
+        false,
+    )
 }
 
 fn result_scalar(chains: &Chains) -> Scalar {
@@ -88,7 +100,7 @@ fn launch<R: Runtime>(
     batch: Group<R>,
     plan: &ForwardPlan,
     cache: &mut WordCache,
-    Outputs { values, exponents, path }: &Outputs<Handle>,
+    Outputs { values, exponents, path, .. }: &Outputs<Handle>,
 ) -> Result<(), Error> {
     let chains = batch.chains;
     let rows = RowBuffer {

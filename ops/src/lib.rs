@@ -27,7 +27,7 @@ mod spec;
 mod stream;
 
 pub use algo::backward::BackwardPlan;
-pub use algo::common::{Chains, Forced, Tuning, Upstream};
+pub use algo::common::{Chains, Forced, Tuning};
 pub use algo::multi_dot;
 pub use call::{gradients, run, run_into};
 pub use device::{Gpu, Meter, View};
@@ -37,7 +37,7 @@ pub use kernels::tiled::TiledShape;
 pub use kernels::unit::UnitShape;
 pub use plan::{ForwardPlan, Plan};
 pub use spec::{
-    ChainSpec, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem, Scalar,
-    Semiring, Yield, count, exponent,
+    ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem,
+    Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
 pub use stream::Pipeline;

@@ -64,7 +64,13 @@ impl Work {
             let values = result.insert(run(gpu, tuning, &chains)?).values.clone();
             if self.backward {
                 let values = View::dense(values, &shape, Scalar::F32);
-                gradients(gpu, tuning, &chains, Upstream { values, exponents: None }, wanted)?;
+                gradients(
+                    gpu,
+                    tuning,
+                    &chains,
+                    Upstream { values, scale: burn_chain_ops::Scale::Plain },
+                    wanted,
+                )?;
             }
             cubecl::future::block_on(client.sync())?;
             Ok(start.elapsed().as_secs_f64() * 1e3)

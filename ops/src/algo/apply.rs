@@ -42,8 +42,10 @@ impl ApplyPlan {
         let (gpu, Problem { size, chains, scalar, .. }) = (batch.gpu, self.product.problem);
         let products = States::scratch(gpu, [chains, 1], [size; 2], scalar);
         self.product.run(batch, cache, &products.buffer)?;
-        let (start, factors) =
-            (first_states(batch, Role::States), &Operand::of_products(products, chains));
+        let (start, factors) = (
+            first_states(batch, Role::States),
+            &Operand::of_products(products, chains, batch.marks),
+        );
         let input = Input { gpu, pass: Pass { chains, steps: 1, run: 1, scalar }, factors };
         self.fold.run(&input, Carry::new(&start, None, out), None);
         Ok(())

@@ -2,12 +2,14 @@
 
 mod arena;
 mod gpu;
+pub mod marks;
 mod meter;
 mod states;
 mod view;
 
 pub use arena::Arena;
 pub use gpu::{FLAT_UNITS, Gpu};
+pub use marks::Marks;
 pub use meter::Meter;
 pub use states::{IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};
 pub use view::{Axes, View, Window};

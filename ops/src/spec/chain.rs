@@ -12,7 +12,7 @@
 //! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
 //! step on; for a length, from the first.
 
-use super::{Grads, Semiring};
+use super::{Grads, Outputs, Semiring};
 
 /// The most matrices in a table, and a bound on the length of chains that have lengths.
 pub const MOST_ENTRIES: usize = 1 << 31;
@@ -27,6 +27,10 @@ pub struct ChainSpec<F, I = F> {
     pub lengths: Option<I>,
     /// The first state, `[..b, d]`.
     pub start: Option<F>,
+    /// A power of two that multiplies each entry of a real start: `[..b, d, 2]` `i32`s in
+    /// [`exponent`](crate::exponent)'s form, with the batch axes of the start and no gaps. Such
+    /// chains have no gradients.
+    pub start_exponents: Option<I>,
     /// What each step adds, `[..b, n, d]`. It comes only with `start` and [`Yield::Every`].
     pub bias: Option<F>,
     /// The column that the last state meets, `[..b, d]`. It comes only with `start`, outside real
@@ -125,6 +129,7 @@ pub enum Yield {
     /// The last, as true values in the factors' type.
     Last,
     /// The last, as rows in `[0.5, 1)` in the type that they were computed in, and their exponents.
+    /// A real state also comes as [`Entries`](super::Entries).
     Scaled,
     /// The one after each position, as true values.
     Every,
@@ -133,36 +138,6 @@ pub enum Yield {
     Marginals,
     /// In max-plus, with an end: the best path's score, and the path.
     Path,
-}
-
-/// What the op returns, or something about each of its results.
-#[derive(Debug, Clone)]
-pub struct Outputs<F, I = F> {
-    /// The states that were asked for, or their products with the end.
-    pub values: F,
-    /// For [`Yield::Scaled`]: `i32`s in [`exponent`](crate::exponent)'s form, a pair in place of each
-    /// row. To a gradient, a zero row's exponent is 0.
-    pub exponents: Option<I>,
-    /// For [`Yield::Path`]: the first state and the one after each position, as `[..b, 1 + n]` `i32`s.
-    pub path: Option<I>,
-}
-
-impl<F, I> Outputs<F, I> {
-    /// The same results in other tensors.
-    pub fn map<G, J>(
-        self,
-        float: impl FnOnce(F) -> G,
-        mut int: impl FnMut(I) -> J,
-    ) -> Outputs<G, J> {
-        let values = float(self.values);
-        Outputs { values, exponents: self.exponents.map(&mut int), path: self.path.map(int) }
-    }
-
-    /// The same results, borrowing their tensors.
-    pub fn as_ref(&self) -> Outputs<&F, &I> {
-        let Self { values, exponents, path } = self;
-        Outputs { values, exponents: exponents.as_ref(), path: path.as_ref() }
-    }
 }
 
 impl<F, I> Factors<F, I> {
@@ -213,7 +188,8 @@ impl<F, I> Factors<F, I> {
 impl<F, I> ChainSpec<F, I> {
     /// Chains that start as the identity and have no lengths of their own.
     pub fn of(factors: Factors<F, I>, options: Options) -> Self {
-        Self { factors, lengths: None, start: None, bias: None, end: None, options }
+        let (lengths, start, start_exponents, bias, end) = Default::default();
+        Self { factors, lengths, start, start_exponents, bias, end, options }
     }
 
     /// The same description, borrowing its tensors.
@@ -222,6 +198,7 @@ impl<F, I> ChainSpec<F, I> {
             factors: self.factors.as_ref(),
             lengths: self.lengths.as_ref(),
             start: self.start.as_ref(),
+            start_exponents: self.start_exponents.as_ref(),
             bias: self.bias.as_ref(),
             end: self.end.as_ref(),
             options: self.options.clone(),
@@ -237,8 +214,9 @@ impl<F, I> ChainSpec<F, I> {
     ) -> ChainSpec<G, J> {
         ChainSpec {
             factors: self.factors.map(&mut float, &mut int),
-            lengths: self.lengths.map(int),
+            lengths: self.lengths.map(&mut int),
             start: self.start.map(&mut float),
+            start_exponents: self.start_exponents.map(int),
             bias: self.bias.map(&mut float),
             end: self.end.map(float),
             options: self.options,
@@ -271,8 +249,12 @@ impl<F, I> ChainSpec<F, I> {
         let steps = matches!(result, Yield::Every | Yield::Marginals).then_some(length);
         let rows = self.start.is_none().then(|| self.rows());
         let shape = |last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect();
+        if result == Yield::Scaled && self.options.semiring == Semiring::Real {
+            return Outputs::scaled_shapes(shape(size));
+        }
         Outputs {
             values: shape(if self.end.is_some() && steps.is_none() { 1 } else { size }),
+            entries: None,
             exponents: (result == Yield::Scaled).then(|| shape(2)),
             path: (result == Yield::Path).then(|| shape(1 + length)),
         }

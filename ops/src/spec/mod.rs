@@ -6,11 +6,13 @@ pub mod exponent;
 mod grads;
 mod limits;
 mod numbers;
+mod outputs;
 mod problem;
 
-pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Outputs, Yield};
+pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
 pub use error::Error;
 pub use grads::Grads;
 pub use limits::{LOOP_BUDGET, Limits};
 pub use numbers::{Scalar, Semiring};
+pub use outputs::{Entries, Outputs, Scale, Upstream};
 pub use problem::{Problem, Request, SourceKind, Table, count};

@@ -62,7 +62,7 @@ fn stays_in_bounds<R: Runtime>(mut rig: Rig<R>, family: Family, size: usize) {
 
         let guarded = rig.upload(&vec![-7.0; GUARD + CHAINS * area + GUARD]);
         let inside = guarded.clone().offset_start(4 * GUARD as u64);
-        let out = Outputs { values: inside, exponents: None, path: None };
+        let out = Outputs::plain(inside);
         run_into(&rig.gpu, &rig.tuning, &Chains::new(spec), &out).unwrap();
 
         let all = rig.download(guarded);

@@ -44,7 +44,7 @@ fn is_exact<R: Runtime>(mut rig: Rig<R>, [rows, terms, columns]: [usize; 3]) {
         let got = product(&rig.gpu, &rig.tuning, &bracketing, &factors, false).unwrap().values;
         assert_eq!(rig.download(got), wanted[2], "groups of {group}");
 
-        let upstream = Upstream { values: upstream.clone(), exponents: None };
+        let upstream = Upstream { values: upstream.clone(), scale: burn_chain_ops::Scale::Plain };
         let got = gradients(&rig.gpu, &rig.tuning, &bracketing, &factors, upstream, &[true; 2]);
         let got = got.unwrap().into_iter().map(|got| rig.download(got.unwrap()));
         assert_eq!(got.collect::<Vec<_>>(), wanted[..2], "groups of {group}");

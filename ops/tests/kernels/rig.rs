@@ -145,7 +145,7 @@ impl<R: Runtime> Rig<R> {
     pub fn gradients(&self, spec: &Spec, values: View<Scalar>) -> Grads<Option<Handle>> {
         let ((gpu, meter), chains) = (self.metered(), Chains::new(spec.clone()));
         let (upstream, wanted) =
-            (Upstream { values, exponents: None }, spec.floats().map(|_| true));
+            (Upstream { values, scale: burn_chain_ops::Scale::Plain }, spec.floats().map(|_| true));
         let out = ops::gradients(&gpu, &self.tuning, &chains, upstream, wanted).unwrap();
         let results: Vec<_> = out.clone().into_iter().flatten().collect();
         self.assert_bounds(self.backward_plan(spec), meter.peak(), results.iter());

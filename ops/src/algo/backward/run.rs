@@ -12,7 +12,7 @@ use crate::algo::scan::{Role, Scan};
 use crate::device::{Axes, RowBuffer, States, View};
 use crate::kernels::common::Positions;
 use crate::kernels::{convert, reduce};
-use crate::spec::{Error, Factors, Grads, Problem, Scalar, Semiring, Yield};
+use crate::spec::{Error, Factors, Grads, Problem, Scalar, Scale, Semiring, Yield};
 
 /// Each chain has rows of its own, and complex factors have the gradient by their real forms.
 type Gradients = Grads<Option<View<Scalar>>>;
@@ -64,7 +64,8 @@ impl BackwardPlan {
     }
 
     fn differentiate<R: Runtime>(&self, all: &Group<R>, upstream: Upstream, gradients: &Gradients) {
-        let (&Group { gpu, chains, .. }, Upstream { mut values, exponents }) = (all, upstream);
+        let (&Group { gpu, chains, .. }, Upstream { mut values, scale }) = (all, upstream);
+        let exponents = if let Scale::Rows(exponents) = scale { Some(exponents) } else { None };
         let (batch, problem, rows) = (&chains.options.batch, &self.scan.problem, self.scan.rows);
         assert_eq!(values.shape, chains.shapes().values);
         assert!(
@@ -89,9 +90,9 @@ impl BackwardPlan {
         let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
         let backward = |Group { first, len, .. }: Group<R>| Backward {
             plan: self,
-            forward: Scan::forward(Group { gpu, chains: &sorted, first, len }, &self.scan),
+            forward: Scan::forward(Group { chains: &sorted, first, len, ..*all }, &self.scan),
             adjoint: Scan {
-                group: Group { gpu, chains: &transposes, first, len },
+                group: Group { chains: &transposes, first, len, ..*all },
                 plan: &self.scan,
                 role,
             },

@@ -5,15 +5,10 @@ use cubecl::server::Handle;
 use super::Segment;
 use crate::device::{States, View};
 use crate::kernels::common::Operand;
-use crate::spec::Scalar;
+use crate::spec::{self, Scalar};
 
-/// The gradient by a result.
-pub struct Upstream {
-    /// It has the shape and the type of the result's values.
-    pub values: View<Scalar>,
-    /// A scaled result's own exponents, dense. The gradient is then that by its mantissas.
-    pub exponents: Option<Handle>,
-}
+/// The gradient by a result, on a device. Any exponents have no gaps.
+pub type Upstream = spec::Upstream<View<Scalar>, Handle>;
 
 /// What the backward pass found in one segment of a group, with a slot for each forward step.
 pub struct SegmentAdjoints {

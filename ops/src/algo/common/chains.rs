@@ -38,7 +38,8 @@ impl Chains {
     ///
     /// Unless it is as [`ChainSpec`] says. The two parts of complex factors must also have the same
     /// strides, and a scaled stack must have no gaps.
-    pub fn new(ChainSpec { factors, lengths, start, bias, end, options }: Spec) -> Self {
+    pub fn new(spec: Spec) -> Self {
+        let ChainSpec { factors, lengths, start, start_exponents, bias, end, options } = spec;
         let Options { ref batch, length, size, semiring, result, .. } = options;
         let matrices = |view: View<Scalar>| view.fitted(3, batch);
         let rows = |view: View<Scalar>, positions: usize| {
@@ -88,7 +89,15 @@ impl Chains {
         let lengths = lengths.map(|lengths| lengths.widened(0).fitted(1, batch));
         let [start, end] = [start, end].map(|row| row.map(|row| rows(row.widened(1), 1)));
         let bias = bias.map(|bias| rows(bias, length));
-        Self { spec: ChainSpec { factors, lengths, start, bias, end, options }, conjugated: false }
+        let start_exponents = start_exponents.map(|pairs| {
+            let (pairs, start) =
+                (pairs.fitted(2, batch), start.as_ref().expect("there is a start"));
+            assert!(pairs.shape == [&start.shape[..batch.len()], &[size, 2]].concat());
+            assert!(pairs.is_dense() && semiring == Semiring::Real);
+            pairs
+        });
+        let spec = ChainSpec { factors, lengths, start, start_exponents, bias, end, options };
+        Self { spec, conjugated: false }
     }
 
     /// What the planner needs to know of the chains.
@@ -179,7 +188,7 @@ impl Chains {
         let (start, bias) =
             (Some(upstream.clone()), (upstream.axis(3).0 > 1).then(|| upstream.clone()));
         let (factors, lengths) = (self.factors.clone(), self.lengths.clone());
-        let spec = ChainSpec { factors, lengths, start, bias, end: None, options };
+        let spec = ChainSpec { lengths, start, bias, ..ChainSpec::of(factors, options) };
         Self { spec, conjugated: !self.conjugated }
     }
 }

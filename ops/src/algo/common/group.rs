@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Chains, Segment};
-use crate::device::{Gpu, States, View, Window};
+use crate::device::{Gpu, Marks, States, View, Window};
 use crate::kernels::common::{Diagonals, Operand, Positions};
 use crate::kernels::indices::{self, Encode};
 use crate::spec::Factors;
@@ -14,21 +14,28 @@ use crate::spec::Factors;
 pub struct Group<'a, R: Runtime> {
     pub gpu: &'a Gpu<R>,
     pub chains: &'a Chains,
+    /// Those of the whole batch.
+    pub marks: &'a Marks,
     pub first: usize,
     pub len: usize,
 }
 
 impl<'a, R: Runtime> Group<'a, R> {
     /// The whole batch.
-    pub fn all(gpu: &'a Gpu<R>, chains: &'a Chains) -> Self {
-        Self { gpu, chains, first: 0, len: chains.options.chains() }
+    pub fn all(gpu: &'a Gpu<R>, chains: &'a Chains, marks: &'a Marks) -> Self {
+        Self { gpu, chains, marks, first: 0, len: chains.options.chains() }
     }
 
     /// The same chains, in groups of at most `most`.
     pub fn split(&self, most: usize) -> impl Iterator<Item = Self> + use<'a, R> {
-        let &Self { gpu, chains, first, len } = self;
-        let group = move |at| Self { gpu, chains, first: first + at, len: most.min(len - at) };
+        let (whole, first, len) = (Self { ..*self }, self.first, self.len);
+        let group = move |at| Self { first: first + at, len: most.min(len - at), ..whole };
         (0..len).step_by(most).map(group)
+    }
+
+    /// The marks of these chains.
+    pub fn own_marks(&self) -> Marks {
+        self.marks.chains_from(self.first)
     }
 
     /// One of the chains' tensors, or a gradient with aligned axes, from a position on in a direction.
@@ -63,7 +70,9 @@ impl<'a, R: Runtime> Group<'a, R> {
         let values = self.window(&chains.oriented(), from);
         let diagonals =
             if chains.lengths.is_some() { Diagonals::Identity } else { Diagonals::None };
-        let mut operand = Operand { values, imaginary: None, exponents: None, codes, diagonals };
+        let marks = self.own_marks();
+        let mut operand =
+            Operand { values, imaginary: None, exponents: None, codes, diagonals, marks };
         match (&chains.factors, chains.diagonal_step()) {
             (Factors::Complex { im, .. }, _) => {
                 operand.imaginary = Some((im.clone(), chains.conjugated))

@@ -11,7 +11,7 @@ use crate::kernels::gemm::{
     Rescale,
 };
 use crate::kernels::reduce::{self, Sum};
-use crate::spec::{Error, Outputs, Scalar};
+use crate::spec::{Error, Outputs, Scalar, Scale};
 
 /// A list of more factors than this cuts its small buffers from an [`Arena`].
 const LONG_LIST: usize = 128;
@@ -33,7 +33,7 @@ pub fn product<R: Runtime>(
         let Matrices { storage, layout } = bracketing.product(&list)?;
         let RowBuffer { values, exponents, .. } =
             list.result(&storage, &layout.reading(), scaled)?;
-        Ok(Outputs { values, exponents, path: None })
+        Ok(Outputs { exponents, ..Outputs::plain(values) })
     })
 }
 
@@ -48,10 +48,11 @@ pub fn gradients<R: Runtime>(
     tuning: &Tuning,
     bracketing: &Bracketing,
     factors: &[View<Scalar>],
-    Upstream { values: upstream, exponents }: Upstream,
+    Upstream { values: upstream, scale }: Upstream,
     wanted: &[bool],
 ) -> Result<Vec<Option<Handle>>, Error> {
     let list = List::new(gpu, tuning, bracketing, factors);
+    let exponents = if let Scale::Rows(exponents) = scale { Some(exponents) } else { None };
     let scalar = if exponents.is_some() { list.scalar.accumulator() } else { list.scalar };
     assert!(upstream.shape == bracketing.shape() && upstream.elem == scalar);
     gpu.checked(move || {

@@ -43,6 +43,10 @@ impl<R: Runtime> Reduction<'_, R> {
         States::scratch(self.group.gpu, [self.group.len, slots], [problem.size; 2], problem.scalar)
     }
 
+    fn operand(&self, products: States) -> Operand {
+        Operand::of_products(products, self.group.len, &self.group.own_marks())
+    }
+
     /// Multiplies the segments in order. The product so far waits in the first slot of a pair, and
     /// the next segment's joins it in the second.
     fn segments(&self, table: Option<&Words>, out: &States) {
@@ -55,7 +59,7 @@ impl<R: Runtime> Reduction<'_, R> {
                 None => self.passes(factors(segment), segment.steps, true, &next),
                 Some(pair) => {
                     self.passes(factors(segment), segment.steps, true, &pair.slots_from(1, 1));
-                    self.passes(Operand::of_products(pair, self.group.len), 2, false, &next);
+                    self.passes(self.operand(pair), 2, false, &next);
                 }
             }
             so_far = Some(next);
@@ -76,7 +80,7 @@ impl<R: Runtime> Reduction<'_, R> {
         kernel.run(&Input { gpu: self.group.gpu, pass, factors: &factors }, rows, &products);
         drop(factors);
         if !last {
-            self.passes(Operand::of_products(products, self.group.len), pass.runs(), false, out);
+            self.passes(self.operand(products), pass.runs(), false, out);
         }
     }
 }

@@ -13,7 +13,7 @@ use super::reducer::Reducer;
 use crate::algo::common::{Chains, Context, Forced, Group, Segment, Tuning};
 use crate::device::{Gpu, RowBuffer, View};
 use crate::kernels::common::Operand;
-use crate::kernels::indices;
+use crate::kernels::{indices, reduce};
 use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
 /// The product that builds the words of the cheapest length, if any beat single factors. Their
@@ -119,7 +119,8 @@ impl WordCache {
             true => gpu.client.memory_persistent_allocation((), allocate).map_err(Error::device)?,
             false => allocate(()),
         };
-        plan.run(&Group::all(gpu, &spelled), &mut Self::default(), &rows)?;
+        let marks = reduce::unmarked(gpu, 1, 0, true);
+        plan.run(&Group::all(gpu, &spelled, &marks), &mut Self::default(), &rows)?;
         if !matches!(plan.reducers[0], Reducer::Tree(_)) {
             indices::even_out(gpu, &rows, size);
         }

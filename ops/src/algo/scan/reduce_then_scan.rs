@@ -86,7 +86,7 @@ impl ReduceThenScan {
         });
 
         let starts = carry.emit.map(|_| Emit::before_steps(for_each_run(state)));
-        let products = Operand::of_products(products, pass.chains);
+        let products = Operand::of_products(products, pass.chains, &input.factors.marks);
         let above =
             Input { gpu, pass: self.pass(pass.chains, pass.runs(), false), factors: &products };
         let mut levels =

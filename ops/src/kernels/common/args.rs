@@ -15,6 +15,7 @@
 use cubecl::ir::{AddressType, ElemType, StorageType};
 
 use super::indexing::{BatchLaunch, PositionsLaunch, RunLayoutLaunch, StridedLaunch};
+use super::mark_array::MarkArrayLaunch;
 use super::prelude::*;
 use super::source::SourceLaunch;
 use super::state_array::StateArrayLaunch;
@@ -87,6 +88,13 @@ pub fn runs<R: Runtime>(pass: Pass, moment: Option<Moment>) -> RunLayoutLaunch<R
 
 pub fn positions<R: Runtime>(at: Positions) -> PositionsLaunch<R> {
     PositionsLaunch::new(at.chains, at.steps, at.count, at.steps_per_factor)
+}
+
+/// The marks of a launch's `chains` chains.
+pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
+    let &Marks { ref cells, first, pitch, together } = marks;
+    assert!(u128::from(cells.size_in_used()) >= Marks::bytes(first + chains, pitch));
+    MarkArrayLaunch::new(array(cells, 4), first, pitch, together.into())
 }
 
 /// Any codes, of which the launch reads `steps` for each of `chains`.

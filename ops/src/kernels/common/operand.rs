@@ -25,6 +25,8 @@ pub struct Operand {
     pub codes: Option<Handle>,
     /// What a code may name besides a stored matrix.
     pub diagonals: Diagonals,
+    /// The marks of the chains that the factors belong to.
+    pub marks: Marks,
 }
 
 /// The diagonal matrices among a pass's steps.
@@ -48,12 +50,13 @@ pub struct Access {
 
 impl Operand {
     /// The scaled matrices of `chains` chains, as the factors of another pass.
-    pub fn of_products(products: States, chains: usize) -> Self {
+    pub fn of_products(products: States, chains: usize, marks: &Marks) -> Self {
         let States { buffer, per_chain, size, .. } = products;
         let RowBuffer { values, scalar, exponents } = buffer;
         let view = View::dense(values, &[chains, per_chain, size, size], scalar);
         let values = Window::new(&view, &[chains], 0, (0, 1));
-        Self { values, imaginary: None, exponents, codes: None, diagonals: Diagonals::None }
+        let (diagonals, marks) = (Diagonals::None, marks.clone());
+        Self { values, imaginary: None, exponents, codes: None, diagonals, marks }
     }
 
     pub fn size(&self) -> usize {

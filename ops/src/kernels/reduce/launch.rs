@@ -160,3 +160,11 @@ pub fn clear<R: Runtime>(gpu: &Gpu<R>, buffer: &Handle, scalar: Scalar) {
     // SAFETY: Only units below `len`, the buffer's own length, write.
     unsafe { launch!(sums::clear(grid, array(buffer, scalar.bytes()), len, args::storage(scalar))) }
 }
+
+/// Marks that say nothing yet, with `pitch` cells for each of `chains` chains. With a pitch of 0,
+/// any number of chains share one cell.
+pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {
+    let cells = gpu.empty(Marks::bytes(chains, pitch) as usize);
+    clear(gpu, &cells, Scalar::F32);
+    Marks { cells, first: 0, pitch, together }
+}

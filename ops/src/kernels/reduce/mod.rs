@@ -6,4 +6,4 @@ mod contraction;
 mod launch;
 mod sums;
 
-pub use launch::{Products, Softmax, Sum, TermParts, clear, contract, sum, sum_to};
+pub use launch::{Products, Softmax, Sum, TermParts, clear, contract, sum, sum_to, unmarked};

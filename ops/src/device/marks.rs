@@ -1,0 +1,41 @@
+//! The notes that quick kernels leave of chains that they may have got wrong.
+
+use cubecl::server::Handle;
+
+/// An entry fell too far below its row's largest for one exponent to serve both.
+pub const RANGE: u32 = 1;
+/// A join of partial products cancelled.
+pub const CANCELLATION: u32 = 2;
+/// A logarithm fell so far behind its row's offset that it lost digits that a plain loop keeps.
+pub const FAR: u32 = 4;
+
+/// The cell that has the reasons of every chain together.
+pub const ANY: usize = 0;
+/// The cell whose reasons hold for every chain.
+pub const ALL: usize = 1;
+/// The first cell of the first chain.
+pub const OWN: usize = 2;
+
+/// `u32` cells that start as zero. After the first [`OWN`], each chain has `pitch` of them: the
+/// reasons why it is marked, and then the tallies of its joins' cancellation.
+#[derive(Debug, Clone)]
+pub struct Marks {
+    pub cells: Handle,
+    /// The number, in the whole batch, of the launch's chain 0.
+    pub first: usize,
+    pub pitch: usize,
+    /// Whether all the chains count as marked if any is.
+    pub together: bool,
+}
+
+impl Marks {
+    /// The size of the cells of so many chains.
+    pub fn bytes(chains: usize, pitch: usize) -> u128 {
+        4 * (OWN as u128 + (chains as u128 * pitch as u128).max(1))
+    }
+
+    /// The same marks, from a later chain on.
+    pub fn chains_from(&self, chain: usize) -> Self {
+        Self { first: self.first + chain, ..self.clone() }
+    }
+}
