@@ -147,6 +147,20 @@ const HEAVY_FOR_DISPATCH: &[&str] = &[
     "steps::sizes::are_accumulated_in_f32::f16",
 ];
 
+/// The starts of the names of the trials that all need [`Need::FastCompiler`]. Each compiles dozens
+/// of kernels, whose families `ops/tests/kernels` reaches on any machine.
+const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
+    "semirings::sizes::of_tiles::log::70",
+    "semirings::sizes::of_tiles::maxplus",
+    "steps::broadcasts::many_short_chains",
+    "steps::broadcasts::no_batch_axis_or_one",
+    "steps::broadcasts::on_every_argument::markov",
+    "steps::gradients::are_repeatable",
+    "steps::long_chains::end_on_either_side_of_a_run",
+    "steps::long_chains::of_size",
+    "steps::sizes::of_size::130",
+];
+
 /// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
 /// each kind of call, gradient and refusal, which is where the glue of the two differs.
 const SMOKE: &[&str] = &[
@@ -170,6 +184,8 @@ impl Host {
     pub(super) fn needs_time_for(self, test: &str) {
         let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
+        let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
+        skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
         if self.runtime == "dispatch" && cfg!(debug_assertions) && !self.long {
             let heavy = HEAVY_FOR_DISPATCH.iter().any(|start| test.starts_with(start));
             skip_unless(!heavy && (in_smoke || self.backend == "dispatch"), RELEASE);
