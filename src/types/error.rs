@@ -8,8 +8,9 @@ pub(crate) type Result<T> = core::result::Result<T, ChainError>;
 
 /// Why a chain was refused, or could not be computed.
 ///
-/// Every variant but [`Device`](Self::Device) is raised before any arithmetic, and leaves the
-/// device and any stream as they were.
+/// Every variant but [`Device`](Self::Device), [`Cancellation`](Self::Cancellation) and
+/// [`Unrepairable`](Self::Unrepairable) is raised before any arithmetic, and leaves the device and
+/// any stream as they were.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields mean")]
@@ -137,6 +138,22 @@ pub enum ChainError {
     #[error("the device failed: {reason}")]
     #[non_exhaustive]
     Device { reason: String },
+
+    /// The terms of an entry cancelled where two partial products were joined, and their factors
+    /// are no longer at hand. `lost` and `limit` count bits of that entry's precision.
+    #[error(
+        "joining the partial products lost {lost} bits to cancellation, expected at most {limit}: go on from the earlier one with `ChainStream::resume`, which takes the later factors from the true state"
+    )]
+    #[non_exhaustive]
+    Cancellation { lost: u32, limit: u32 },
+
+    /// Burn's ordinary ops would get this call or its gradient wrong. They are what `Dispatch` and
+    /// an `Autodiff` inside another use where a gradient is tracked.
+    #[error(
+        "the gradient cannot be tracked on `Dispatch` or nested `Autodiff`, because {cause}: use `Autodiff` of `Cuda`, `Wgpu`, `Flex` or `NdArray`, or detach the arguments"
+    )]
+    #[non_exhaustive]
+    Unrepairable { cause: &'static str },
 }
 
 impl ChainError {
