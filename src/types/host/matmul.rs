@@ -12,15 +12,22 @@ const PANEL: usize = 128;
 /// Takes `out`, `left`, `right` and the entries in a row, as [`multiply`] does.
 pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
 
-/// Sets `out` to `left · right`. The bits do not depend on the number of cores.
+/// Sets `out` to `left · right`, where `right` is square.
 pub fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
-    if size <= SMALL {
-        for_size(size)(out, left, right, size);
-    } else if left.len() < 2 * PANEL * size {
-        gemm(out, left, right, [left.len() / size, size, size]);
+    rectangular(out, left, right, [left.len() / size, size, size]);
+}
+
+/// Sets `out` to `left · right`, where `left` is `rows × terms` and `right` is `terms × columns`.
+/// The bits do not depend on the number of cores.
+pub fn rectangular<T: Float>(out: &mut [T], left: &[T], right: &[T], sizes: [usize; 3]) {
+    let [rows, terms, columns] = sizes;
+    if terms == columns && terms <= SMALL {
+        for_size(terms)(out, left, right, terms);
+    } else if rows < 2 * PANEL {
+        gemm(out, left, right, sizes);
     } else {
-        let panels = out.par_chunks_mut(PANEL * size).zip(left.par_chunks(PANEL * size));
-        panels.for_each(|(out, left)| gemm(out, left, right, [left.len() / size, size, size]));
+        let panels = out.par_chunks_mut(PANEL * columns).zip(left.par_chunks(PANEL * terms));
+        panels.for_each(|(out, left)| gemm(out, left, right, [left.len() / terms, terms, columns]));
     }
 }
 

@@ -1,10 +1,15 @@
 //! Scaled arithmetic on the CPU: for backends without cubecl, and for partial products.
 
+mod aligned;
+pub mod cancellation;
+pub mod extended;
 mod float;
 pub mod matmul;
+pub mod number;
 pub mod rows;
 
 use super::{ChainError, Result};
+pub use extended::Extended;
 #[cfg(any(feature = "flex", feature = "ndarray"))]
 pub use float::{Float, narrow};
 pub use rows::ScaledRows;
