@@ -2,21 +2,21 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{Int, Tensor, TensorData, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
+use burn::tensor::{TensorData, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Entries, Factors, Options, Yield};
 
 use super::{ChainBackend, Results};
-use crate::types::host::ScaledRows;
-use crate::types::tensor::{float, untracked};
+use crate::types::host::Extended;
+use crate::types::tensor::{float, read_integers, untracked};
 use crate::types::{ChainError, Precision, Result, Side};
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Pipeline: Send {
     /// Starts on a block of one or more valid indices, and returns the product of the block before.
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>>;
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>>;
 
     /// Waits for the product of the block that was started, if any was.
-    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>>;
+    fn finish(&mut self) -> Result<Option<Extended<f64>>>;
 }
 
 /// A pipeline that runs each block as an ordinary call of the chain op.
@@ -34,7 +34,7 @@ impl<B: Backend> PlainPipeline<B> {
 }
 
 impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>> {
         let product = Options::new(&[], indices.len(), self.table.shape()[2]);
         let (transposed, fast) = (self.side == Side::Left, precision == Precision::Fast);
         let options = Options { transposed, fast, result: Yield::Scaled, ..product };
@@ -44,18 +44,19 @@ impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
         let indices = B::int_from_data(indices, &B::float_device(&self.table));
         let factors = Factors::Table { table: self.table.clone(), indices };
         let started = B::chain_run(ChainSpec::of(factors, options))?;
-        self.running.replace(started).map(read_rows::<B>).transpose()
+        self.running.replace(started).map(read_entries::<B>).transpose()
     }
 
-    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
-        self.running.take().map(read_rows::<B>).transpose()
+    fn finish(&mut self) -> Result<Option<Extended<f64>>> {
+        self.running.take().map(read_entries::<B>).transpose()
     }
 }
 
-/// Waits for one scaled matrix, and reads it back.
-pub fn read_rows<B: Backend>(product: Results<B>) -> Result<ScaledRows<f64>> {
-    let stored = Tensor::<B, 2, Int>::from_primitive(product.exponents.expect("it is scaled"));
-    let values = float::<B, 2>(product.values).try_into_data().map_err(ChainError::device)?;
-    let stored: Vec<i32> = stored.try_into_data().map_err(ChainError::device)?.iter().collect();
-    Ok(ScaledRows::from_stored(values.iter().collect(), &stored))
+/// Waits for a scaled real result, and reads its entries back. Each vector of a batch is a row.
+pub fn read_entries<B: Backend>(product: Results<B>) -> Result<Extended<f64>> {
+    let Entries { mantissas, exponents, .. } = product.entries.expect("it is scaled and real");
+    let size = mantissas.shape()[1];
+    let mantissas = float::<B, 2>(mantissas).try_into_data().map_err(ChainError::device)?;
+    let stored: Vec<i32> = read_integers::<B>(exponents)?.iter().collect();
+    Ok(Extended::from_stored(&mantissas.iter().collect::<Vec<_>>(), &stored, size))
 }
