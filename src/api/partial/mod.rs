@@ -1,22 +1,27 @@
 //! The product of part of a chain, on the host.
 
+mod exact;
+pub(crate) mod join;
+mod loss;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod stored;
 
 use burn::tensor::{DType, TensorData, get_device_settings};
-use burn_chain_ops::Outputs;
+use burn_chain_ops::{Entries, Outputs};
 
-use crate::api::checks;
 use crate::api::scaled::Scaled;
 use crate::op::ChainBackend;
-use crate::types::host::ScaledRows;
-use crate::types::{ChainError, Result, Side, accumulator};
+use crate::types::host::Extended;
+use crate::types::host::number::Number;
+use crate::types::{Side, accumulator};
 
-/// The product of a stretch of a chain, held on the host in f64 with an exponent for each row.
+/// The product of a stretch of a chain, held on the host in f64 with exponents of its own. It keeps
+/// every entry, however far below the others it lies.
 ///
-/// Stretches that were multiplied at different times or places join with [`then`](Self::then). A
-/// `Partial` can be stored with any serde format, and comes back bit for bit.
+/// A stream goes on from it with [`resume`](crate::ChainStream::resume), and stretches that were
+/// multiplied apart join with [`then`](Self::then). A `Partial` can be stored with any serde format,
+/// and comes back bit for bit.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -36,33 +41,82 @@ use crate::types::{ChainError, Result, Side, accumulator};
 /// assert_eq!(plain.into_data().to_vec::<f32>().unwrap(), [89., 55., 55., 34.]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(into = "stored::Stored", try_from = "stored::Stored")]
+#[derive(Debug, Clone, serde::Serialize)]
+#[serde(into = "stored::Stored")]
 pub struct Partial {
     factors: u64,
     side: Side,
+    computed_in: ComputedIn,
     mantissa: Vec<f64>,
     exponents: Vec<i64>,
+    /// The entries that are too small for a normal f64 in `mantissa`, by rising offset in it.
+    faint: Vec<(usize, Number<f64>)>,
+}
+
+/// The type that a stretch was multiplied in. That of two stretches together is the lesser.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ComputedIn {
+    F32,
+    /// There were no factors, or the stored form did not say.
+    Unknown,
+    F64,
+}
+
+impl ComputedIn {
+    const ALL: [Self; 3] = [Self::F32, Self::Unknown, Self::F64];
+
+    /// The type that factors of `dtype` are multiplied in.
+    pub fn of(dtype: DType) -> Self {
+        if accumulator(dtype) == DType::F64 { Self::F64 } else { Self::F32 }
+    }
+}
+
+/// Products are equal if their counts, sides and entries are, whatever they were computed in.
+impl PartialEq for Partial {
+    fn eq(&self, other: &Self) -> bool {
+        (self.factors, self.side, &self.mantissa, &self.exponents, &self.faint)
+            == (other.factors, other.side, &other.mantissa, &other.exponents, &other.faint)
+    }
 }
 
 impl Partial {
     /// Makes a product of rows that are transposed on the left.
-    pub(crate) fn new(rows: ScaledRows<f64>, factors: u64, side: Side) -> Self {
-        let mantissa = oriented(&rows.values, rows.size(), side);
-        Self { factors, side, mantissa, exponents: rows.exponents }
+    fn new(rows: &Extended<f64>, factors: u64, side: Side, computed_in: ComputedIn) -> Self {
+        let (view, size) = (rows.to_rows(), rows.size);
+        let offsets = (0..size * size).map(|at| oriented(at, size, side));
+        let is_faint = |at: usize| {
+            let below = |own: i64| own.saturating_sub(view.exponents[at / size]);
+            rows.at(at).scale().is_some_and(|own| below(own) < f64::MIN_EXP.into())
+        };
+        let faint = offsets.clone().enumerate().filter(|&(_, at)| is_faint(at));
+        let faint = faint.map(|(offset, at)| (offset, rows.at(at))).collect();
+        let mantissa = offsets.map(|at| view.values[at]).collect();
+        Self { factors, side, computed_in, mantissa, exponents: view.exponents, faint }
     }
 
     /// The product of no factors.
     pub(crate) fn identity(size: usize, side: Side) -> Self {
-        let mantissa = (0..size * size).map(|at| if at % (size + 1) == 0 { 0.5 } else { 0.0 });
-        Self { factors: 0, side, mantissa: mantissa.collect(), exponents: vec![1; size] }
+        Self::new(&Extended::identity(size), 0, side, ComputedIn::Unknown)
     }
 
-    fn rows(&self) -> ScaledRows<f64> {
-        ScaledRows {
-            values: oriented(&self.mantissa, self.size(), self.side),
-            exponents: self.exponents.clone(),
-        }
+    /// The power of two that multiplies the mantissa at an offset.
+    fn exponent_at(&self, offset: usize) -> i64 {
+        self.exponents[oriented(offset, self.size(), self.side) / self.size()]
+    }
+
+    /// Every entry in full, row-major.
+    fn numbers(&self) -> Vec<Number<f64>> {
+        let by_row = |(at, &mantissa)| Number::new(mantissa, self.exponent_at(at));
+        let mut numbers: Vec<_> = self.mantissa.iter().enumerate().map(by_row).collect();
+        self.faint.iter().for_each(|&(at, number)| numbers[at] = number);
+        numbers
+    }
+
+    /// Every entry in full, transposed on the left.
+    pub(crate) fn rows(&self) -> Extended<f64> {
+        let (numbers, size) = (self.numbers(), self.size());
+        let offsets = (0..size * size).map(|at| oriented(at, size, self.side));
+        Extended::from_numbers(offsets.map(|at| numbers[at]), size)
     }
 
     /// The number of factors in the product.
@@ -81,7 +135,8 @@ impl Partial {
     }
 
     /// The mantissas, row-major. The largest magnitude of each row (each column, with
-    /// [`Side::Left`]) is in `[0.5, 1)`, unless it is all zero.
+    /// [`Side::Left`]) is in `[0.5, 1)`, unless it is all zero. An entry below 2^-1022 of that
+    /// largest loses digits here, or is zero; [`entries`](Self::entries) has it in full.
     pub fn mantissa(&self) -> &[f64] {
         &self.mantissa
     }
@@ -91,38 +146,25 @@ impl Partial {
         &self.exponents
     }
 
-    /// The product of this stretch followed by `later`, computed in f64.
+    /// Each entry's own mantissa and power of two, row-major. A mantissa's magnitude is in
+    /// `[0.5, 1)`, or else it is zero or not finite and its exponent is 0.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
     /// # use burn_chain::ChainStream;
-    /// let (a, b) = ([[1., 1.], [0., 1.]], [[1., 0.], [1., 1.]]);
-    /// let table = Tensor::<Flex, 3>::from_data([a, b], &Default::default());
-    /// let stretch = |indices: &[u8]| {
-    ///     let mut stream = ChainStream::indexed(table.clone())?;
-    ///     stream.push_indices(indices)?;
-    ///     stream.partial()
-    /// };
-    /// assert_eq!(stretch(&[0, 0])?.then(&stretch(&[1])?)?, stretch(&[0, 0, 1])?);
+    /// let table = Tensor::<Flex, 3>::from_data([[[1., 1.], [0., 1.]], [[2., 0.], [0., 0.5]]], &Default::default());
+    /// let mut stream = ChainStream::indexed(table)?;
+    /// stream.push_indices(&[0])?;
+    /// stream.push_indices(&[1; 1000])?;
+    ///
+    /// // The first row is (2^1000, 2^-1000).
+    /// let product = stream.partial()?;
+    /// assert_eq!(product.mantissa()[..2], [0.5, 0.0]);
+    /// assert_eq!(product.entries()[..2], [(0.5, 1001), (0.5, -999)]);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
-    ///
-    /// # Errors
-    ///
-    /// If `later` has another size or side, or a count or exponent would pass 64 bits.
-    pub fn then(&self, later: &Partial) -> Result<Partial> {
-        checks::same_size("later", later.size(), self.size())?;
-        checks::same_side("later", later.side, self.side)?;
-        if self.factors == 0 || later.factors == 0 {
-            return Ok(if self.factors == 0 { later } else { self }.clone());
-        }
-        let factors = self
-            .factors
-            .checked_add(later.factors)
-            .ok_or(ChainError::Overflow { what: "count of factors" })?;
-        let rows =
-            self.rows().times(&later.rows()).ok_or(ChainError::Overflow { what: "exponent" })?;
-        Ok(Self::new(rows, factors, self.side))
+    pub fn entries(&self) -> Vec<(f64, i64)> {
+        self.numbers().into_iter().map(|x| (x.mantissa, x.exponent)).collect()
     }
 
     /// The product on a device, rounded to that device's default float type.
@@ -130,27 +172,32 @@ impl Partial {
     pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
         let (size, dtype) =
             (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));
-        let mut rows = self.rows();
-        if dtype != DType::F64 {
-            // Rounding may carry a row's largest entry up to 1.
-            let rounded = rows.values.iter().map(|&x| f64::from(x as f32)).collect();
-            let exponents = rows.exponents.iter().map(|&exponent| exponent.min(i64::MAX - 1));
-            rows = ScaledRows::new(rounded, exponents);
-        }
-        let stored = TensorData::new(rows.stored_exponents().collect(), [size, 2]);
-        let values = TensorData::new(rows.values, [size, size]).convert_dtype(accumulator(dtype));
-        let results = Outputs { values, exponents: Some(stored), path: None }.map(
-            |values| B::float_from_data(values, device),
+        // Rounding may carry a row's largest entry up to 1, so it comes before the rows are scaled.
+        let all = if dtype == DType::F64 { self.rows() } else { self.rows().cast::<f32>().cast() };
+        let rows = all.to_rows();
+        let floats = |values: Vec<f64>| TensorData::new(values, [size, size]);
+        let entries = Entries {
+            exponents: TensorData::new(all.stored_exponents().collect(), [size, size, 2]),
+            plain: floats(all.plain().collect()),
+            mantissas: floats(all.mantissas),
+        };
+        let results = Outputs {
+            exponents: Some(TensorData::new(rows.stored_exponents().collect(), [size, 2])),
+            entries: Some(entries),
+            ..Outputs::plain(floats(rows.values))
+        };
+        let results = results.map(
+            |values| B::float_from_data(values.convert_dtype(accumulator(dtype)), device),
             |ints| B::int_from_data(ints, device),
         );
         Scaled::of(results, Some(self.side), dtype)
     }
 }
 
-/// A square matrix, transposed on the left.
-fn oriented(values: &[f64], size: usize, side: Side) -> Vec<f64> {
+/// A row-major offset in a square matrix, or on the left that of the same entry in its transpose.
+fn oriented(at: usize, size: usize, side: Side) -> usize {
     match side {
-        Side::Right => values.to_vec(),
-        Side::Left => (0..values.len()).map(|at| values[at % size * size + at / size]).collect(),
+        Side::Right => at,
+        Side::Left => at % size * size + at / size,
     }
 }

@@ -2,7 +2,8 @@
 
 use mpi::traits::{Communicator, Root};
 
-use super::Partial;
+use super::{ComputedIn, Partial};
+use crate::types::host::Extended;
 use crate::types::{Result, Side};
 
 impl Partial {
@@ -32,12 +33,15 @@ impl Partial {
     /// # Errors
     ///
     /// Those of [`then`](Self::then), with a rank's stretch as `later`. Every rank gets the error,
-    /// so none is left waiting.
+    /// so none is left waiting. A chain whose stretches cancel must be multiplied on one rank.
     pub fn all_reduce(&self, communicator: &impl Communicator) -> Result<Partial> {
         let mut whole = self.broadcast(communicator, 0);
         for rank in 1..communicator.size() {
-            // All ranks join the same values, so they leave this loop at the same turn.
-            whole = whole.then(&self.broadcast(communicator, rank))?;
+            // All ranks join the same values, so they leave this loop at the same turn. Processors
+            // of two kinds may round a loss differently, so rank 0's figure stands for all.
+            let (joined, mut lost) = whole.joined(&self.broadcast(communicator, rank))?;
+            communicator.process_at_rank(0).broadcast_into(&mut lost);
+            whole = joined.unless_it_lost(lost)?;
         }
         Ok(whole)
     }
@@ -45,18 +49,16 @@ impl Partial {
     /// The value that `rank` holds.
     fn broadcast(&self, communicator: &impl Communicator, rank: mpi::Rank) -> Partial {
         let root = communicator.process_at_rank(rank);
-        let mut head = [self.factors, self.size() as u64, u64::from(self.side == Side::Left)];
+        let left = u64::from(self.side == Side::Left);
+        let mut head = [self.factors, self.size() as u64, left, self.computed_in as u64];
         root.broadcast_into(&mut head[..]);
-        let [factors, size, left] = head;
+        let [factors, size, left, computed_in] = head;
 
         let (size, side) = (size as usize, if left == 1 { Side::Left } else { Side::Right });
-        let mut theirs = if rank == communicator.rank() {
-            self.clone()
-        } else {
-            Partial { factors, side, mantissa: vec![0.0; size * size], exponents: vec![0; size] }
-        };
-        root.broadcast_into(&mut theirs.mantissa[..]);
-        root.broadcast_into(&mut theirs.exponents[..]);
-        theirs
+        let mut rows =
+            if rank == communicator.rank() { self.rows() } else { Extended::identity(size) };
+        root.broadcast_into(&mut rows.mantissas[..]);
+        root.broadcast_into(&mut rows.exponents[..]);
+        Partial::new(&rows, factors, side, ComputedIn::ALL[computed_in as usize])
     }
 }

@@ -1,14 +1,16 @@
 //! A stream's input buffers, one for indices and one for whole factors. Each holds back what does
 //! not fill a block, so that blocks start at the same positions whatever the sizes of the pushes.
 
+use core::mem;
+
 use burn::tensor::Tensor;
-use burn_chain_ops::Yield;
 
 use super::Index;
-use crate::api::chain::{Chain, Vectors};
+use super::block::Block;
 use crate::api::partial::Partial;
-use crate::op::{ChainBackend, Pipeline, Results, read_rows};
-use crate::types::host::ScaledRows;
+use crate::op::{ChainBackend, Pipeline, Results, read_entries};
+use crate::types::host::Extended;
+use crate::types::tensor::fixed;
 use crate::types::{Precision, Result, Side, scalar};
 
 /// The fewest and the most indices in a block.
@@ -18,10 +20,13 @@ const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
 /// Small pushes are joined when this many wait, to bound the number of live tensors.
 const MOST_PIECES: usize = 256;
 
-/// Multiplies `done` by the product of a block of `factors`, if one has finished.
-fn join(done: &mut Partial, block: Option<ScaledRows<f64>>, factors: usize) -> Result<()> {
-    if let Some(rows) = block {
-        *done = done.then(&Partial::new(rows, factors as u64, done.side()))?;
+/// A block, and its product.
+type Finished<B> = (Block<B>, Extended<f64>);
+
+/// Multiplies `done` by a block, if one has finished.
+fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> Result<()> {
+    if let Some((block, product)) = finished {
+        *done = block.join(done, product)?;
     }
     Ok(())
 }
@@ -32,17 +37,34 @@ pub fn index_block<B: ChainBackend>(size: usize) -> usize {
     1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
 }
 
-pub struct IndexBuffer {
+pub struct IndexBuffer<B: ChainBackend> {
+    table: Tensor<B, 3>,
     pipeline: Box<dyn Pipeline>,
     block: usize,
     pub held: Vec<u32>,
+    running: Option<Block<B>>,
 }
 
-impl IndexBuffer {
-    pub fn new<B: ChainBackend>(table: Tensor<B, 3>, side: Side) -> Self {
+impl<B: ChainBackend> IndexBuffer<B> {
+    pub fn new(table: Tensor<B, 3>, side: Side) -> Self {
         let block = index_block::<B>(table.dims()[2]);
-        let pipeline = B::chain_pipeline(table.into_primitive().tensor(), side);
-        Self { pipeline, block, held: Vec::new() }
+        let pipeline = B::chain_pipeline(table.clone().into_primitive().tensor(), side);
+        Self { table: fixed(table), pipeline, block, held: Vec::new(), running: None }
+    }
+
+    /// Starts on the held indices, and multiplies `done` by the block before them. They are then no
+    /// longer held.
+    fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
+        let product = self.pipeline.push(&self.held, precision)?;
+        let (matrices, indices) = (self.table.clone(), Some(mem::take(&mut self.held)));
+        let started = Block { matrices, indices, side: done.side(), precision };
+        if let Some((block, product)) = self.running.replace(started).zip(product) {
+            *done = block.join(done, product)?;
+            // A new allocation for each block would take longer than small factors do.
+            self.held = block.indices.unwrap_or_default();
+            self.held.clear();
+        }
+        Ok(())
     }
 
     pub fn push<I: Index>(
@@ -56,8 +78,7 @@ impl IndexBuffer {
             I::append(piece, &mut self.held);
             indices = rest;
             if self.held.len() == self.block {
-                join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
-                self.held.clear();
+                self.start(done, precision)?;
             }
         }
         Ok(())
@@ -66,13 +87,19 @@ impl IndexBuffer {
     /// Waits for the running block, and multiplies `done` by it. Returns `done` times what is held
     /// back, which stays held.
     pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
-        if self.held.is_empty() {
-            join(done, self.pipeline.finish()?, self.block)?;
-            return Ok(done.clone());
+        let has_tail = !self.held.is_empty();
+        if has_tail {
+            self.start(done, precision)?;
         }
-        join(done, self.pipeline.push(&self.held, precision)?, self.block)?;
-        let mut whole = done.clone();
-        join(&mut whole, self.pipeline.finish()?, self.held.len())?;
+        let Some((block, product)) = self.running.take().zip(self.pipeline.finish()?) else {
+            return Ok(done.clone());
+        };
+        let whole = block.join(done, product)?;
+        self.held = block.indices.unwrap_or_default();
+        if !has_tail {
+            self.held.clear();
+            done.clone_from(&whole);
+        }
         Ok(whole)
     }
 }
@@ -80,7 +107,7 @@ impl IndexBuffer {
 pub struct FactorBuffer<B: ChainBackend> {
     pub block: usize,
     held: Vec<Tensor<B, 3>>,
-    running: Option<Results<B>>,
+    running: Option<(Block<B>, Results<B>)>,
 }
 
 impl<B: ChainBackend> FactorBuffer<B> {
@@ -101,14 +128,23 @@ impl<B: ChainBackend> FactorBuffer<B> {
     /// Joins the held pieces into one.
     fn gather(&mut self) -> Tensor<B, 3> {
         if self.held.len() > 1 {
-            self.held = vec![Tensor::cat(std::mem::take(&mut self.held), 0)];
+            self.held = vec![Tensor::cat(mem::take(&mut self.held), 0)];
         }
         self.held[0].clone()
     }
 
-    fn start(&mut self, side: Side, precision: Precision) -> Result<Results<B>> {
-        let chain = Chain::new(self.gather()).side(side).precision(precision);
-        chain.run(Vectors::NONE, Yield::Scaled, 2)
+    /// Starts on the held factors, which stay held.
+    fn start(&mut self, side: Side, precision: Precision) -> Result<()> {
+        let block = Block { matrices: self.gather(), indices: None, side, precision };
+        let product = block.start()?;
+        self.running = Some((block, product));
+        Ok(())
+    }
+
+    /// Waits for the running block, if there is one.
+    fn finish(&mut self) -> Result<Option<Finished<B>>> {
+        let read = |(block, product)| Ok((block, read_entries::<B>(product)?));
+        self.running.take().map(read).transpose()
     }
 
     pub fn push(
@@ -130,10 +166,10 @@ impl<B: ChainBackend> FactorBuffer<B> {
             if count == room {
                 // A read waits for everything before it, so the last block is read before this
                 // starts.
-                let finished = self.running.take().map(read_rows::<B>).transpose()?;
-                self.running = Some(self.start(done.side(), precision)?);
+                let finished = self.finish()?;
+                self.start(done.side(), precision)?;
                 self.held.clear();
-                join(done, finished, self.block)?;
+                join(done, finished)?;
             } else if self.held.len() == MOST_PIECES {
                 self.gather();
             }
@@ -143,11 +179,11 @@ impl<B: ChainBackend> FactorBuffer<B> {
 
     /// As [`IndexBuffer::settle`].
     pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
-        join(done, self.running.take().map(read_rows::<B>).transpose()?, self.block)?;
+        join(done, self.finish()?)?;
         let mut whole = done.clone();
         if !self.held.is_empty() {
-            let block = read_rows::<B>(self.start(done.side(), precision)?)?;
-            join(&mut whole, Some(block), self.held_len())?;
+            self.start(done.side(), precision)?;
+            join(&mut whole, self.finish()?)?;
         }
         Ok(whole)
     }

@@ -1,5 +1,6 @@
 //! One chain that is too long for any tensor.
 
+mod block;
 mod buffers;
 mod index;
 
@@ -20,8 +21,9 @@ use buffers::{FactorBuffer, IndexBuffer, index_block};
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
 ///
 /// The stream gathers its pushes into blocks. The device works on one block while the next is
-/// gathered and uploaded, and the blocks' products are joined on the host in f64. The result's bits
-/// do not depend on the sizes of the pushes.
+/// gathered and uploaded, and the blocks' products are joined on the host in f64. Where such a join
+/// cancels, the block is done again from the true state, which is logged to the target
+/// `burn_chain::repair`. The result's bits do not depend on the sizes of the pushes.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -44,7 +46,7 @@ pub struct ChainStream<B: ChainBackend> {
     /// The product of the finished blocks.
     done: Partial,
     /// At most one of the buffers has factors that are not in `done`.
-    indices: Option<IndexBuffer>,
+    indices: Option<IndexBuffer<B>>,
     factors: Option<FactorBuffer<B>>,
     /// The side that was last asked for, which differs from `done`'s if that was too late.
     side: Side,
@@ -91,8 +93,8 @@ impl<B: ChainBackend> ChainStream<B> {
         })
     }
 
-    /// Sets where each later factor multiplies. Call it before the first push: a change after that
-    /// makes the following calls fail.
+    /// Sets where each later factor multiplies. Call it before the first push, and before
+    /// [`resume`](Self::resume): a change after that makes the following calls fail.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -109,7 +111,7 @@ impl<B: ChainBackend> ChainStream<B> {
     /// ```
     #[must_use]
     pub fn side(mut self, side: Side) -> Self {
-        if self.indices.is_none() && self.factors.is_none() {
+        if self.indices.is_none() && self.factors.is_none() && self.done.factors() == 0 {
             self.done = Partial::identity(self.done.size(), side);
         }
         Self { side, ..self }
@@ -120,6 +122,41 @@ impl<B: ChainBackend> ChainStream<B> {
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// Goes on from the product of some earlier factors, as if they had been pushed. Unlike
+    /// [`Partial::then`], it stays accurate where the later factors cancel against the earlier ones.
+    /// The result agrees with an unbroken stream's to rounding.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// let table = Tensor::<Flex, 3>::from_data([[[1., 1.], [1., 1.]], [[2., -1.], [-1., 2.]]], &Default::default());
+    /// let mut first = ChainStream::indexed(table.clone())?;
+    /// first.push_indices(&[0])?;
+    /// let saved = first.partial()?;
+    ///
+    /// // Each of these factors leaves (1, 1) as it is, although their product is near 3^40.
+    /// let mut second = ChainStream::indexed(table)?.resume(&saved)?;
+    /// second.push_indices(&[1; 40])?;
+    /// let product = second.partial()?;
+    /// assert_eq!((product.factors(), product.entries()), (41, saved.entries()));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `from` has another size or side, or the stream already has factors.
+    pub fn resume(mut self, from: &Partial) -> Result<Self> {
+        let (size, factors) = (self.done.size(), self.partial()?.factors());
+        checks::same_size("from", from.size(), size)?;
+        checks::same_side("from", from.side(), self.side)?;
+        if factors > 0 {
+            let expected = format!("[0, {size}, {size}]: only a stream with no factors can resume");
+            let found = vec![usize::try_from(factors).unwrap_or(usize::MAX), size, size];
+            return Err(ChainError::Shape { argument: "self", found, expected });
+        }
+        Ok(Self { done: from.clone(), ..self })
     }
 
     /// Appends the table's entries at `indices`. Blocks while the device is a whole block behind.

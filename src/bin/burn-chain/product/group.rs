@@ -19,6 +19,6 @@ pub trait Group {
     /// Checks that this process has the same job as the first.
     fn agree(&self, job: &Job) -> Result<()>;
 
-    /// The product of all processes' stretches.
+    /// The product of all processes' stretches. If it fails, it does so alike in all of them.
     fn join(&self, stretch: Partial) -> Result<Partial>;
 }

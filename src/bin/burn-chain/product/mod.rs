@@ -59,29 +59,32 @@ fn work(options: &Options, place: Place, group: Option<&dyn Group>) -> Result<()
     input.skip_to(start)?;
     let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::new(name, &job, &input));
     let resumed = checkpoint.as_ref().map(|file| file.resume(&mut input)).transpose()?.flatten();
-    let earlier = match resumed {
-        Some(progress) => {
-            report("resumed", &format!("{whose}after {}", HumanCount(progress.product.factors())));
-            progress
+    let (digest, done) = match resumed {
+        Some(Progress { digest, product }) => {
+            stream = stream.resume(&product)?;
+            report("resumed", &format!("{whose}after {}", HumanCount(product.factors())));
+            (digest, product.factors())
         }
-        None => Progress { digest: 0, product: stream.partial()? },
+        None => (0, 0),
     };
 
-    let (began, done) = (Instant::now(), earlier.product.factors());
+    let began = Instant::now();
     let bar = if place.rank == 0 { progress::bar(length)? } else { ProgressBar::hidden() };
     bar.set_position(done);
     let (checkpoint, every) = (checkpoint.as_ref(), options.checkpoint_every);
     let count = length.map(|length| length.saturating_sub(done));
     let name = input.name.clone();
-    let pipeline = InputPipeline { stream, earlier, checkpoint, every, bar };
+    let pipeline = InputPipeline { stream, digest, checkpoint, every, bar };
     let stretch = pipeline.run(input, count)?.product;
     if length.is_some_and(|length| length != stretch.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }
-    let product = if let Some(group) = group { group.join(stretch)? } else { stretch };
+    let product = if let Some(group) = group { group.join(stretch) } else { Ok(stretch) };
+    // Every rank has the same product or the same error, and the first speaks for all.
     if place.rank > 0 {
         return Ok(());
     }
+    let product = product?;
 
     let seconds = began.elapsed().as_secs_f64();
     report("chain", &format!("{0}×{0} {1} matrices", job.size, job.dtype));

@@ -60,15 +60,16 @@ pub fn write(product: &Partial, destination: Option<&Destination>, float: Float)
 }
 
 /// The plain entries, row-major, unless a row (a column, on the left) is outside the type's range.
+/// An entry that is too small for the type, in a row that is not, rounds as the type does.
 fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, String> {
     let (size, by_row) = (product.size(), product.side() == Side::Right);
     let (least_exponent, overflows): (_, fn(f64) -> bool) = match float {
         Float::F32 => (f32::MIN_EXP, |x| (x as f32).is_infinite()),
         Float::F64 => (f64::MIN_EXP, f64::is_infinite),
     };
-    let value = |(at, &mantissa): (usize, &f64)| {
+    let value = |(at, (mantissa, own)): (usize, (f64, i64))| {
         let exponent = product.exponents()[if by_row { at / size } else { at % size }];
-        let value = libm::scalbn(mantissa, exponent.clamp(-1 << 16, 1 << 16) as i32);
+        let value = libm::scalbn(mantissa, own.clamp(-1 << 16, 1 << 16) as i32);
         let fault = match mantissa.is_finite() {
             true if overflows(value) => "overflow",
             true if mantissa != 0.0 && exponent < least_exponent.into() => "underflow",
@@ -77,7 +78,7 @@ fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, Stri
         let float = spelling(float);
         Err(format!("the product would {fault} {float}, with entries near 2^{exponent}"))
     };
-    product.mantissa().iter().enumerate().map(value).collect()
+    product.entries().into_iter().enumerate().map(value).collect()
 }
 
 fn npy<T: npyz::AutoSerialize>(

@@ -21,8 +21,8 @@ const WHOLE_BLOCKS: u64 = 1 << 22;
 
 pub struct InputPipeline<'a> {
     pub stream: Box<dyn Stream>,
-    /// What was done before the stream's first factor.
-    pub earlier: Progress,
+    /// That of the factors or indices that the stream resumed after.
+    pub digest: u32,
     pub checkpoint: Option<&'a Checkpoint>,
     pub every: Duration,
     pub bar: ProgressBar,
@@ -33,7 +33,7 @@ impl InputPipeline<'_> {
     pub fn run(mut self, input: Reader, count: Option<u64>) -> Result<Progress> {
         let signals = self.checkpoint.map(|_| Signals::hold()).transpose()?;
         let pieces = read_ahead(input, count.unwrap_or(u64::MAX));
-        let (mut digest, mut pushed) = (self.earlier.digest, 0);
+        let (mut digest, mut pushed) = (self.digest, 0);
         let (mut saved, mut saved_at) = (0, Instant::now());
         loop {
             let received = pieces.recv_timeout(POLL);
@@ -76,7 +76,7 @@ impl InputPipeline<'_> {
 
     /// Waits for the product so far.
     fn progress(&mut self, digest: u32) -> Result<Progress> {
-        Ok(Progress { digest, product: self.earlier.product.then(&self.stream.partial()?)? })
+        Ok(Progress { digest, product: self.stream.partial()? })
     }
 
     /// The product so far, with the last checkpoint. If that fails, it is no reason to withhold it.

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;
 
-use burn_chain::Partial;
+use burn_chain::{ChainError, Partial};
 use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Root};
@@ -68,8 +68,15 @@ impl Group for Ranks {
     }
 
     fn join(&self, stretch: Partial) -> Result<Partial> {
-        let product = stretch.all_reduce(&self.world)?;
+        let product = stretch.all_reduce(&self.world);
         self.joined.set(true);
-        Ok(product)
+        product.map_err(|error| match error {
+            ChainError::Cancellation { lost, limit, .. } => format!(
+                "joining the ranks' stretches lost {lost} bits to cancellation, expected at most \
+                 {limit}; run this chain on one rank, or without --mpi"
+            )
+            .into(),
+            _ => error.into(),
+        })
     }
 }

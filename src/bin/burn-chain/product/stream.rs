@@ -14,6 +14,7 @@ use crate::Result;
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device, adapters};
 
 pub trait Stream {
+    fn resume(self: Box<Self>, from: &Partial) -> Result<Box<dyn Stream>>;
     fn push(&mut self, piece: Piece) -> Result<()>;
     fn partial(&mut self) -> Result<Partial>;
 }
@@ -103,6 +104,11 @@ impl<B: ChainBackend> On<B> {
 }
 
 impl<B: ChainBackend> Stream for On<B> {
+    fn resume(self: Box<Self>, from: &Partial) -> Result<Box<dyn Stream>> {
+        let Self { stream, device } = *self;
+        Ok(Box::new(Self { stream: stream.resume(from)?, device }))
+    }
+
     fn push(&mut self, piece: Piece) -> Result<()> {
         let pushed = match piece {
             Piece::Indices(indices) => self.stream.push_indices(&indices),

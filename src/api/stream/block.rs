@@ -1,0 +1,116 @@
+//! Joining a block's product to the state before it, and repairing a join that cancels.
+//!
+//! A block is multiplied from the identity, so that the device need not wait for the state. Where
+//! the state times that product cancels, the product's rounding errors are magnified as a plain
+//! loop's would not be. The state's rows then go through the block's factors themselves.
+
+use core::ops::Range;
+
+use burn::tensor::{Tensor, TensorData};
+use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
+
+use crate::api::partial::join::{rescaled, times};
+use crate::api::partial::{ComputedIn, Partial};
+use crate::op::{ChainBackend, Results, Spec, read_entries};
+use crate::types::host::Extended;
+use crate::types::{Precision, Result, Side, accumulator};
+
+/// A join may lose this many bits beyond the `√d` that random signs cost. Its error is then within
+/// about eight times the block's own. Second-order filters lose 3 to 6 bits, orthogonal factors
+/// none, and random ones more than this in one join of about twenty.
+const MOST_LOST_BITS: f64 = 3.0;
+/// The most factors that a cut is moved by. A random chain of size 100 forgets a chance
+/// cancellation in a few hundred.
+const MOST_MOVED: usize = 1023;
+/// A cut is moved by at most one part in this many of its block.
+const MOVED_SHARE: usize = 8;
+
+/// A block's factors, which are kept until its product has been joined.
+pub struct Block<B: ChainBackend> {
+    /// The factors, or their table.
+    pub matrices: Tensor<B, 3>,
+    pub indices: Option<Vec<u32>>,
+    pub side: Side,
+    pub precision: Precision,
+}
+
+impl<B: ChainBackend> Block<B> {
+    fn len(&self) -> usize {
+        self.indices.as_ref().map_or(self.matrices.dims()[0], Vec::len)
+    }
+
+    /// Starts on the block's product.
+    pub fn start(&self) -> Result<Results<B>> {
+        B::chain_run(self.spec(0..self.len()))
+    }
+
+    /// `done` followed by this block, whose `product` is transposed on the left.
+    pub fn join(&self, done: &Partial, product: Extended<f64>) -> Result<Partial> {
+        let rows = if done.factors() == 0 { product } else { self.after(&done.rows(), &product)? };
+        done.advanced(&rows, self.len() as u64, ComputedIn::of(self.matrices.dtype()))
+    }
+
+    /// The rows of `state` after this block.
+    fn after(&self, state: &Extended<f64>, product: &Extended<f64>) -> Result<Extended<f64>> {
+        let (length, most) = (self.len(), MOST_LOST_BITS + (state.size as f64).log2() / 2.0);
+        let joined = times(state, product)?;
+        if joined.lost_bits <= most {
+            return Ok(joined.product);
+        }
+        log::info!(
+            target: "burn_chain::repair",
+            "repaired 1 chain for cancellation: a stream's join lost {:.1} bits, so its block of \
+             {length} factors is done again from the true state",
+            joined.lost_bits,
+        );
+        if length < MOVED_SHARE {
+            return self.fold(state, 0..length);
+        }
+        // Most such joins are only an unlucky cut, and a product is much quicker than a fold. So the
+        // cut is moved first, and by an odd count, to take it from between a factor and its inverse.
+        let cut = (length / MOVED_SHARE).min(MOST_MOVED) | 1;
+        let state = self.fold(state, 0..cut)?;
+        let joined = times(&state, &read_entries::<B>(B::chain_run(self.spec(cut..length))?)?)?;
+        if joined.lost_bits <= most { Ok(joined.product) } else { self.fold(&state, cut..length) }
+    }
+
+    /// Takes each row of `state` through some of the factors, as a batch of vectors.
+    fn fold(&self, state: &Extended<f64>, positions: Range<usize>) -> Result<Extended<f64>> {
+        let (size, device) = (state.size, self.matrices.device());
+        // A device's exponents have fewer bits than the host's, so each row's own stays here.
+        let tops = state.to_rows().exponents;
+        let start = rescaled(state, |row| -i128::from(tops[row]))?;
+        let exponents = TensorData::new(start.stored_exponents().collect(), [size, size, 2]);
+        // A start has the factors' type, and a state must not be rounded to half precision.
+        let dtype = accumulator(self.matrices.dtype());
+        let mantissas = TensorData::new(start.mantissas, [size, size]).convert_dtype(dtype);
+        let widened = |matrices| B::float_cast(matrices, dtype.into());
+        let mut spec = self.spec(positions);
+        if dtype != self.matrices.dtype() {
+            spec = spec.map(widened, |indices| indices);
+        }
+        spec.start = Some(B::float_from_data(mantissas, &device));
+        spec.start_exponents = Some(B::int_from_data(exponents, &device));
+        spec.options = Options { batch: vec![size], fast: false, ..spec.options };
+        rescaled(&read_entries::<B>(B::chain_run(spec)?)?, |row| tops[row].into())
+    }
+
+    /// The scaled product of one or more of the factors.
+    fn spec(&self, positions: Range<usize>) -> Spec<B> {
+        let (matrices, length) = (self.matrices.clone().into_primitive().tensor(), positions.len());
+        let factors = match &self.indices {
+            Some(indices) => {
+                // A valid index is below 2^31, so it has the same bits as an `i32`.
+                let indices = bytemuck::cast_slice::<_, i32>(&indices[positions]).to_vec();
+                let indices = TensorData::new(indices, [length]);
+                let indices = B::int_from_data(indices, &self.matrices.device());
+                Factors::Table { table: matrices, indices }
+            }
+            None if length == self.len() => Factors::Stack(matrices),
+            None => Factors::Stack(B::chain_narrow(matrices, 0, positions)),
+        };
+        let (transposed, fast) = (self.side == Side::Left, self.precision == Precision::Fast);
+        let product = Options::new(&[], length, self.matrices.dims()[2]);
+        ChainSpec::of(factors, Options { transposed, fast, result: Yield::Scaled, ..product })
+    }
+}
