@@ -4,7 +4,7 @@ use burn::tensor::ops::IntTensor;
 use burn::tensor::{DType, Slice, TensorData, TensorMetadata, get_device_settings};
 use burn_chain_ops::{Factors, MOST_ENTRIES, Problem};
 
-use crate::op::{ChainBackend, Spec, fits, values_dtype};
+use crate::op::{ChainBackend, Spec, results_fit, values_dtype};
 use crate::types::tensor::read_integers;
 use crate::types::{ChainError, Result, Side, host, scalar};
 
@@ -164,12 +164,9 @@ pub fn supported<B: ChainBackend>(
 
 /// Checks that a chain's results and its least scratch fit on the device.
 pub fn room<B: ChainBackend>(spec: &Spec<B>) -> Result<()> {
-    let (matrices, shapes) = (spec.factors.matrices(), spec.shapes());
+    let matrices = spec.factors.matrices();
     let device = B::float_device(matrices);
-    fits::<B>("result", &device, &shapes.values, values_dtype(spec))?;
-    for shape in shapes.exponents.iter().chain(&shapes.path) {
-        fits::<B>("result", &device, shape, DType::I32)?;
-    }
+    results_fit::<B>(&device, spec.shapes(), values_dtype(spec))?;
     scratch::<B>(&device, spec.options.size, matrices.dtype())
 }
 

@@ -5,14 +5,15 @@ use burn::tensor::{DType, TensorData, TensorMetadata};
 use burn_chain_ops::Grads;
 
 use crate::cpu::{self, HostTensor, Strided};
-use crate::op::{ChainBackend, DotOp, Results, Spec};
+use crate::op::{ChainBackend, DotOp, Results, Spec, Upstream};
 use crate::types::{ChainPlan, Method, Result};
 
 /// The items of [`ChainBackend`] for a backend whose tensors are [`HostTensor`]s. A blanket impl
 /// would put that private trait in rustdoc, and in the error for a backend that has no impl.
 macro_rules! on_the_cpu {
     () => {
-        const CHAIN_GRADIENTS: bool = true;
+        type ChainInner = Self;
+
         const CHAIN_BLOCK_WORK: u64 = 1 << 34;
 
         fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
@@ -21,7 +22,7 @@ macro_rules! on_the_cpu {
 
         fn chain_gradients(
             spec: Spec<Self>,
-            upstream: Results<Self>,
+            upstream: Upstream<Self>,
             wanted: Grads<bool>,
         ) -> Result<Grads<Option<FloatTensor<Self>>>> {
             cpu::chain::gradients(spec, upstream, wanted)
@@ -45,7 +46,7 @@ macro_rules! on_the_cpu {
         fn chain_dot_gradients(
             op: &DotOp,
             factors: Vec<FloatTensor<Self>>,
-            upstream: Results<Self>,
+            upstream: Upstream<Self>,
             wanted: &[bool],
         ) -> Result<Vec<FloatTensor<Self>>> {
             cpu::dot::gradients(op, factors, upstream, wanted)

@@ -2,8 +2,7 @@
 
 use burn::tensor::{DType, Shape};
 use burn_chain_ops::{
-    ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, Upstream, View,
-    multi_dot,
+    ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, View, multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -11,14 +10,15 @@ use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElemen
 use cubecl::ir::ElemType;
 use cubecl::server::Handle;
 
-use crate::op::{ChainBackend, DotOp, Pipeline, Results, Spec, values_dtype};
-use crate::types::host::ScaledRows;
+use crate::op::{ChainBackend, DotOp, Pipeline, Results, Spec, Upstream, values_dtype};
+use crate::types::host::Extended;
 use crate::types::{ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
 {
-    const CHAIN_GRADIENTS: bool = true;
+    type ChainInner = Self;
+
     const CHAIN_COMPLEX: bool = true;
     const CHAIN_BLOCK_WORK: u64 = 1 << 42;
 
@@ -39,7 +39,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
 
     fn chain_gradients(
         spec: Spec<Self>,
-        upstream: Results<Self>,
+        upstream: Upstream<Self>,
         wanted: Grads<bool>,
     ) -> Result<Grads<Option<CubeTensor<R>>>> {
         let (gpu, tuning) = (gpu(spec.factors.matrices()), Tuning::default());
@@ -79,7 +79,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     fn chain_dot_gradients(
         op: &DotOp,
         factors: Vec<CubeTensor<R>>,
-        upstream: Results<Self>,
+        upstream: Upstream<Self>,
         wanted: &[bool],
     ) -> Result<Vec<CubeTensor<R>>> {
         let (gpu, tuning, list) =
@@ -97,7 +97,8 @@ fn gpu<R: CubeRuntime>(tensor: &CubeTensor<R>) -> Gpu<R> {
     Gpu::new(tensor.client.clone())
 }
 
-/// The kernels read a tensor at any strides, but the two parts of some factors must lie alike.
+/// The kernels read a tensor at any strides, but the two parts of some factors must lie alike, and
+/// exponents must have no gaps.
 fn chains<R: CubeRuntime>(spec: &ChainSpec<CubeTensor<R>>) -> Chains {
     let mut views = spec.as_ref().map(floats, integers);
     let alike = matches!(&spec.factors, Factors::Complex { re, im } if re.meta.strides() == im.meta.strides());
@@ -105,27 +106,32 @@ fn chains<R: CubeRuntime>(spec: &ChainSpec<CubeTensor<R>>) -> Chains {
         let dense = spec.factors.clone().map(into_contiguous, into_contiguous);
         views.factors = dense.as_ref().map(floats, integers);
     }
+    views.start_exponents =
+        spec.start_exponents.clone().map(into_contiguous).as_ref().map(integers);
     Chains::new(views)
 }
 
-fn views<R: CubeRuntime>(upstream: Outputs<CubeTensor<R>>) -> Upstream {
-    let exponents = upstream.exponents.map(|pairs| into_contiguous(pairs).handle);
-    Upstream { values: floats(&upstream.values), exponents }
+fn views<R: CubeRuntime>(
+    upstream: burn_chain_ops::Upstream<CubeTensor<R>>,
+) -> burn_chain_ops::Upstream<View<Scalar>, Handle> {
+    upstream.map(|values| floats(&values), |pairs| into_contiguous(pairs).handle)
 }
 
-/// The results' buffers as tensors on the same device as `like`. The values have type `dtype`.
+/// The results' buffers as tensors on the same device as `like`. The floats have type `dtype`.
 fn results<R: CubeRuntime>(
     like: &CubeTensor<R>,
     buffers: Outputs<Handle>,
     shapes: Outputs<Vec<usize>>,
     dtype: DType,
 ) -> Outputs<CubeTensor<R>> {
-    let int = |(handle, shape): (_, Vec<_>)| dense(like, handle, shape.into(), DType::I32);
-    Outputs {
-        values: dense(like, buffers.values, shapes.values.into(), dtype),
-        exponents: buffers.exponents.zip(shapes.exponents).map(int),
-        path: buffers.path.zip(shapes.path).map(int),
-    }
+    let (floats, ints) = shapes.into_lists();
+    let shaped = |shapes: Vec<Vec<usize>>, dtype| {
+        let mut shapes = shapes.into_iter();
+        move |handle| {
+            dense(like, handle, shapes.next().expect("a result has a shape").into(), dtype)
+        }
+    };
+    buffers.map(shaped(floats, dtype), shaped(ints, DType::I32))
 }
 
 /// A tensor on the same device as `like`.
@@ -149,12 +155,17 @@ fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
 }
 
 impl<R: CubeRuntime> Pipeline for burn_chain_ops::Pipeline<R> {
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<ScaledRows<f64>>> {
+    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>> {
         let finished = self.start(indices, precision == Precision::Fast)?;
-        Ok(finished.map(|(values, stored)| ScaledRows::from_stored(values, &stored)))
+        Ok(finished.map(square))
     }
 
-    fn finish(&mut self) -> Result<Option<ScaledRows<f64>>> {
-        Ok(self.wait()?.map(|(values, stored)| ScaledRows::from_stored(values, &stored)))
+    fn finish(&mut self) -> Result<Option<Extended<f64>>> {
+        Ok(self.wait()?.map(square))
     }
+}
+
+/// A block's product, from its entries' mantissas and stored exponents.
+fn square((mantissas, stored): (Vec<f64>, Vec<i32>)) -> Extended<f64> {
+    Extended::from_stored(&mantissas, &stored, mantissas.len().isqrt())
 }

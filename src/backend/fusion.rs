@@ -10,11 +10,12 @@ use burn_fusion::stream::{Operation, OperationStreams};
 use burn_fusion::{Fusion, FusionBackend, FusionHandle};
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
-use crate::op::{ChainBackend, ChainOp, DotOp, Op, Pipeline, Results, Spec, Tensors};
+use crate::op::{ChainBackend, ChainOp, DotOp, Op, Pipeline, Results, Spec, Tensors, Upstream};
 use crate::types::{ChainPlan, Result, Side};
 
 impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
-    const CHAIN_GRADIENTS: bool = B::CHAIN_GRADIENTS;
+    type ChainInner = Self;
+
     const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
@@ -32,10 +33,10 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
 
     fn chain_gradients(
         spec: Spec<Self>,
-        upstream: Results<Self>,
+        upstream: Upstream<Self>,
         wanted: Grads<bool>,
     ) -> Result<Grads<Option<FloatTensor<Self>>>> {
-        Ok(ChainOp::gradients_with(spec, upstream, wanted, backward::<B, _>))
+        ChainOp::gradients_with(spec, upstream, wanted, backward::<B, _>)
     }
 
     fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
@@ -60,11 +61,10 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     fn chain_dot_gradients(
         op: &DotOp,
         factors: Vec<FloatTensor<Self>>,
-        upstream: Results<Self>,
+        upstream: Upstream<Self>,
         wanted: &[bool],
     ) -> Result<Vec<FloatTensor<Self>>> {
-        let inputs = Tensors { floats: factors, ints: Vec::new() };
-        Ok(backward::<B, _>(op.clone(), inputs, 0, Tensors::of_results(upstream), wanted.to_vec()))
+        op.gradients_with(factors, upstream, wanted, backward::<B, _>)
     }
 }
 
@@ -84,7 +84,7 @@ fn backward<B: FusionBackend + ChainBackend, O: Op>(
     output: usize,
     upstream: Tensors<Fusion<B>>,
     wanted: Vec<bool>,
-) -> Vec<FloatTensor<Fusion<B>>> {
+) -> Result<Vec<FloatTensor<Fusion<B>>>> {
     let gradients = inputs.floats.iter().zip(&wanted).filter(|(_, wanted)| **wanted);
     let gradients = gradients.map(|(input, _)| (input.shape.clone(), input.dtype)).collect();
     let (floats, ints) = (inputs.floats.len(), inputs.ints.len());
@@ -95,7 +95,7 @@ fn backward<B: FusionBackend + ChainBackend, O: Op>(
             Tensors { floats: inputs.floats.split_off(floats), ints: inputs.ints.split_off(ints) };
         Ok(Tensors { floats: op.backward(inputs, output, upstream, &wanted)?, ints: Vec::new() })
     };
-    queue::<B>(O::NAME, inputs, gradients, pass).floats
+    Ok(queue::<B>(O::NAME, inputs, gradients, pass).floats)
 }
 
 /// Queues one pass of an op, and returns its outputs, which have the given shapes and types.

@@ -23,6 +23,13 @@ pub struct RealRows<B: Backend> {
 }
 
 impl<B: Backend> RealRows<B> {
+    /// The values of [settled](TensorRows::settled) rows, and their scales as stored exponents.
+    pub fn stored(self) -> Unshaped<B> {
+        let ExponentPair { high, low } = self.scale;
+        let exponents = Some(Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES));
+        Outputs { exponents, ..Outputs::plain(self.values) }
+    }
+
     fn scaled(values: Tensor<B, 5>, scale: ExponentPair<B>) -> Self {
         let rows = Self::of(values, Semiring::Real);
         Self { scale: rows.scale.plus(scale), ..rows }
@@ -108,12 +115,6 @@ impl<B: Backend> TensorRows for RealRows<B> {
     fn plain(self) -> Tensor<B, 5> {
         let shifts = self.above(ExponentPair::small(zeros(&self.scale.low)));
         shifted(self.values, shifts)
-    }
-
-    fn stored(self) -> Unshaped<B> {
-        let ExponentPair { high, low } = self.scale;
-        let exponents = Some(Tensor::cat(vec![high.mask_fill(self.zero, EMPTY), low], ENTRIES));
-        Outputs { values: self.values, exponents, path: None }
     }
 
     fn dims(&self) -> [usize; 5] {

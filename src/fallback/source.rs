@@ -32,7 +32,7 @@ pub struct Source<B: Backend> {
 
 impl<B: Backend> Source<B> {
     pub fn new(spec: Spec<B>) -> Self {
-        let ChainSpec { factors, lengths, start, bias, end, options } = spec;
+        let ChainSpec { factors, lengths, start, bias, end, options, .. } = spec;
         let (batch, size) = (Batch::new(&options.batch), options.size);
         let [zero, one] = units(options.semiring);
         let identity =
@@ -69,7 +69,7 @@ impl<B: Backend> Source<B> {
             None => self.identity.clone().expand([self.batch.chains(), 1, size, 1, size]),
         };
         let mut start = fill(start, self.out_of_range().as_ref(), f64::NAN);
-        if self.bias.is_some() && B::ad_enabled(&start.device()) {
+        if self.bias.is_some() {
             start = Tensor::cat(vec![start.clone(), start.full_like(0.0)], ROWS);
         }
         self.rows(start)
@@ -91,12 +91,12 @@ impl<B: Backend> Source<B> {
     }
 
     /// The chains whose lengths are out of range.
-    pub fn out_of_range(&self) -> Option<Tensor<B, 5, Bool>> {
+    fn out_of_range(&self) -> Option<Tensor<B, 5, Bool>> {
         self.lengths.clone().map(|lengths| lengths.lower_elem(0))
     }
 
     /// Which of some positions are past each chain's length.
-    pub fn idle(&self, positions: Range<usize>) -> Option<Tensor<B, 5, Bool>> {
+    fn idle(&self, positions: Range<usize>) -> Option<Tensor<B, 5, Bool>> {
         self.lengths.clone().map(|lengths| {
             let numbers = self.numbers(positions);
             let lengths = lengths.expand(numbers.shape());
@@ -155,11 +155,8 @@ impl<B: Backend> Source<B> {
     }
 
     /// A mantissa's gradient underflows with its row, but a bias's must not, however far the state
-    /// has decayed. So under autodiff one row carries the value and a row of zeros the derivative.
+    /// has decayed. So one row carries the value and a row of zeros the derivative.
     fn bias(bias: Tensor<B, 5>) -> Tensor<B, 5> {
-        if !B::ad_enabled(&bias.device()) {
-            return bias;
-        }
         let value = bias.clone().detach();
         Tensor::cat(vec![value.clone(), bias - value], ROWS)
     }

@@ -4,7 +4,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{BasicOps, Tensor};
 use burn_chain_ops::Semiring;
 
-use super::{ENTRIES, POSITIONS, ROWS, TERMS, Unshaped};
+use super::{ENTRIES, POSITIONS, ROWS, TERMS};
 
 /// Some rows at each of some positions.
 pub trait TensorRows: Clone {
@@ -32,9 +32,6 @@ pub trait TensorRows: Clone {
 
     /// The plain values, which may overflow or underflow.
     fn plain(self) -> Tensor<Self::Backend, 5>;
-
-    /// The values of [settled](Self::settled) rows, and their scales as stored exponents.
-    fn stored(self) -> Unshaped<Self::Backend>;
 
     fn dims(&self) -> [usize; 5];
 

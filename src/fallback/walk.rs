@@ -38,16 +38,11 @@ impl<B: Backend> Source<B> {
         self.scan(|steps, _, states: S| {
             let mut values = states.plain();
             if steps.bias.is_some() {
-                // An affine state may be the sum of two rows: see `Source::bias`.
+                // An affine state is the sum of two rows: see `Source::bias`.
                 values = halve(values, ROWS, 0, |a, b| a + b);
             }
             pieces.push(values.cast(dtype));
         });
-        self.joined(pieces)
-    }
-
-    /// Something for each chunk's steps, as one tensor in the order of the positions.
-    pub fn joined(&self, pieces: Vec<Tensor<B, 5>>) -> Tensor<B, 5> {
         self.in_order(Tensor::cat(pieces, POSITIONS))
     }
 }

@@ -5,19 +5,24 @@ use core::ops::Range;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, count};
+use burn_chain_ops::{Grads, Limits, Outputs, count};
 
 use super::pipeline::PlainPipeline;
-use super::{DotOp, Pipeline, Results, Spec};
+use super::{DotOp, Pipeline, Results, Spec, Upstream};
 use crate::types::{ChainPlan, Result, Side, host, tensor};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
 pub trait ChainBackend: Backend {
-    /// Whether the backend has its own backward passes. If not, `Autodiff` differentiates versions
-    /// of the ops that are made of ordinary ones.
+    /// The backend inside every `Autodiff`, or else this one.
     #[doc(hidden)]
-    const CHAIN_GRADIENTS: bool;
+    type ChainInner: ChainBackend<Device = Self::Device>;
+
+    /// Whether some of the backend's devices have autodiff. An `Autodiff` round one of those
+    /// differentiates versions of the ops that are made of ordinary ones, so that its gradients have
+    /// gradients.
+    #[doc(hidden)]
+    const CHAIN_AUTODIFF: bool = false;
 
     /// Whether the chain op takes complex factors. If not, they come as real ones.
     #[doc(hidden)]
@@ -37,6 +42,12 @@ pub trait ChainBackend: Backend {
         None
     }
 
+    /// The device of [`ChainInner`](Self::ChainInner), with no autodiff, that a tensor lies on.
+    #[doc(hidden)]
+    fn chain_inner_device(tensor: &FloatTensor<Self>) -> Self::Device {
+        Self::float_device(tensor)
+    }
+
     /// Starts on a batch of chains.
     #[doc(hidden)]
     fn chain_run(spec: Spec<Self>) -> Result<Results<Self>>;
@@ -45,10 +56,10 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_gradients(
         _spec: Spec<Self>,
-        _upstream: Results<Self>,
+        _upstream: Upstream<Self>,
         _wanted: Grads<bool>,
     ) -> Result<Grads<Option<FloatTensor<Self>>>> {
-        unreachable!("this backend has no backward passes")
+        unreachable!("`Autodiff` is never asked for a backward pass")
     }
 
     /// How [`chain_run`](Self::chain_run) would compute a batch of chains.
@@ -91,10 +102,10 @@ pub trait ChainBackend: Backend {
     fn chain_dot_gradients(
         _op: &DotOp,
         _factors: Vec<FloatTensor<Self>>,
-        _upstream: Results<Self>,
+        _upstream: Upstream<Self>,
         _wanted: &[bool],
     ) -> Result<Vec<FloatTensor<Self>>> {
-        unreachable!("this backend has no backward passes")
+        unreachable!("`Autodiff` is never asked for a backward pass")
     }
 }
 
@@ -132,4 +143,15 @@ pub fn fits<B: ChainBackend>(
         Some(limits) => Ok(limits.hold(what, bytes)?),
         None => host::admit(what, bytes),
     }
+}
+
+/// Checks that each of a product's results fits on the device, where its floats have type `dtype`.
+pub fn results_fit<B: ChainBackend>(
+    device: &B::Device,
+    shapes: Outputs<Vec<usize>>,
+    dtype: DType,
+) -> Result<()> {
+    let (floats, ints) = shapes.into_lists();
+    floats.iter().try_for_each(|shape| fits::<B>("result", device, shape, dtype))?;
+    ints.iter().try_for_each(|shape| fits::<B>("result", device, shape, DType::I32))
 }

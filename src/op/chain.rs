@@ -1,16 +1,29 @@
 //! The chain op, of which every result of the builder is a case. [`ChainSpec`] defines it.
 
+use core::ops::Range;
+
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Shape, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Grads, Yield};
+use burn_chain_ops::{ChainSpec, Grads, Options, Semiring, Yield};
 
-use super::{ChainBackend, Op, Results, Spec, Tensors, product_dtype, product_outputs};
+use super::{
+    ChainBackend, Op, Results, Spec, Tensors, Upstream, product_dtype, product_outputs,
+    product_saved_ints,
+};
 use crate::types::Result;
 
 /// The type of the values that a batch of chains yields.
 pub fn values_dtype<F: TensorMetadata, I>(spec: &ChainSpec<F, I>) -> DType {
     product_dtype(spec.factors.matrices().dtype(), spec.options.result == Yield::Scaled)
+}
+
+/// Whether the results of a batch of chains are differentiable. Marginals are not, nor is a total
+/// with a separate offset, nor anything from a start with exponents.
+pub fn has_gradients<F, I>(spec: &ChainSpec<F, I>) -> bool {
+    let Options { result, semiring, .. } = spec.options;
+    let offset = result == Yield::Scaled && semiring != Semiring::Real;
+    result != Yield::Marginals && !offset && spec.start_exponents.is_none()
 }
 
 /// A [`ChainSpec`] without its tensors, which are listed in the order that its `map` meets them.
@@ -31,15 +44,26 @@ impl ChainOp {
     /// Finds the gradients of a batch of chains by way of `backward`, which serves any op.
     pub fn gradients_with<B: Backend>(
         spec: Spec<B>,
-        upstream: Results<B>,
+        upstream: Upstream<B>,
         wanted: Grads<bool>,
-        backward: impl FnOnce(Self, Tensors<B>, usize, Tensors<B>, Vec<bool>) -> Vec<FloatTensor<B>>,
-    ) -> Grads<Option<FloatTensor<B>>> {
+        backward: impl FnOnce(
+            Self,
+            Tensors<B>,
+            usize,
+            Tensors<B>,
+            Vec<bool>,
+        ) -> Result<Vec<FloatTensor<B>>>,
+    ) -> Result<Grads<Option<FloatTensor<B>>>> {
         let listed = spec.floats().zip(wanted).into_iter();
         let listed = listed.filter_map(|(float, wanted)| float.map(|_| wanted)).collect();
         let (op, inputs) = Self::split(spec);
-        let mut found = backward(op, inputs, 0, Tensors::of_results(upstream), listed).into_iter();
-        wanted.map(|wanted| if wanted { found.next() } else { None })
+        let (output, upstream) = Tensors::of_upstream(upstream);
+        let mut found = backward(op, inputs, output, upstream, listed)?.into_iter();
+        Ok(wanted.map(|wanted| if wanted { found.next() } else { None }))
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.0.options
     }
 
     fn split<B: Backend>(spec: Spec<B>) -> (Self, Tensors<B>) {
@@ -48,7 +72,8 @@ impl ChainOp {
         (op, Tensors { floats, ints })
     }
 
-    fn join<B: Backend>(&self, inputs: Tensors<B>) -> Spec<B> {
+    /// Puts the tensors back.
+    pub fn join<B: Backend>(&self, inputs: Tensors<B>) -> Spec<B> {
         let (mut floats, mut ints) = (inputs.floats.into_iter(), inputs.ints.into_iter());
         let listed = "every tensor was listed";
         self.0.clone().map(|()| floats.next().expect(listed), |()| ints.next().expect(listed))
@@ -70,20 +95,20 @@ impl Op for ChainOp {
         B::chain_run(self.join(inputs)).map(Tensors::of_results)
     }
 
-    fn saved_ints(&self) -> Option<usize> {
-        (self.0.options.result != Yield::Marginals).then_some(usize::from(self.is_scaled()))
+    fn saved_ints(&self, output: usize) -> Option<Range<usize>> {
+        has_gradients(&self.0).then(|| product_saved_ints(self.is_scaled(), output))
     }
 
     fn backward<B: ChainBackend>(
         &self,
         inputs: Tensors<B>,
-        _: usize,
+        output: usize,
         upstream: Tensors<B>,
         wanted: &[bool],
     ) -> Result<Vec<FloatTensor<B>>> {
         let mut wanted = wanted.iter();
         let wanted = self.0.floats().map(|float| float.is_some() && wanted.next() == Some(&true));
-        let upstream = upstream.into_results(self.is_scaled());
+        let upstream = upstream.into_upstream(output);
         Ok(B::chain_gradients(self.join(inputs), upstream, wanted)?.into_iter().flatten().collect())
     }
 }

@@ -1,5 +1,6 @@
 //! The op behind `multi_dot`: all the products of a list of factors at once.
 
+use core::ops::Range;
 use std::sync::Arc;
 
 use burn::tensor::backend::Backend;
@@ -8,7 +9,10 @@ use burn::tensor::{DType, Shape, TensorMetadata};
 use burn_chain_ops::multi_dot::Bracketing;
 use burn_chain_ops::{Outputs, count};
 
-use super::{ChainBackend, Op, Results, Tensors, fits, product_dtype, product_outputs};
+use super::{
+    ChainBackend, Op, Results, Tensors, Upstream, fits, product_dtype, product_outputs,
+    product_saved_ints, results_fit,
+};
 use crate::types::{Result, accumulator};
 
 /// The product of one or more factors that have passed every check, none of them empty.
@@ -19,16 +23,11 @@ pub struct DotOp {
     pub scaled: bool,
 }
 
-/// The shape of the stored exponents of rows of `shape`.
-pub fn exponents_shape(shape: &[usize]) -> Vec<usize> {
-    [&shape[..shape.len() - 1], &[2]].concat()
-}
-
 impl DotOp {
     /// The shape of each result.
     pub fn shapes(&self) -> Outputs<Vec<usize>> {
         let values = self.bracketing.shape().to_vec();
-        Outputs { exponents: self.scaled.then(|| exponents_shape(&values)), values, path: None }
+        if self.scaled { Outputs::scaled_shapes(values) } else { Outputs::plain(values) }
     }
 
     /// The type of the values, for factors of type `factors`.
@@ -45,8 +44,32 @@ impl DotOp {
         Ok(forward(self.clone(), Tensors { floats, ints: Vec::new() })?.into_results(self.scaled))
     }
 
-    /// Checks that the device can hold each factor and product, dense and with an exponent for each
-    /// row; or if `transposed`, as the backward pass does, for each column.
+    /// Finds the gradients of the factors by way of `backward`, which serves any op.
+    pub fn gradients_with<B: Backend>(
+        &self,
+        floats: Vec<FloatTensor<B>>,
+        upstream: Upstream<B>,
+        wanted: &[bool],
+        backward: impl FnOnce(
+            Self,
+            Tensors<B>,
+            usize,
+            Tensors<B>,
+            Vec<bool>,
+        ) -> Result<Vec<FloatTensor<B>>>,
+    ) -> Result<Vec<FloatTensor<B>>> {
+        let (output, upstream) = Tensors::of_upstream(upstream);
+        backward(
+            self.clone(),
+            Tensors { floats, ints: Vec::new() },
+            output,
+            upstream,
+            wanted.to_vec(),
+        )
+    }
+
+    /// Checks that the device can hold the results, and each factor and product, dense and with an
+    /// exponent for each row; or if `transposed`, as the backward pass does, for each column.
     pub fn fits<B: ChainBackend>(
         &self,
         factors: &[FloatTensor<B>],
@@ -66,6 +89,7 @@ impl DotOp {
         };
         let shapes = self.bracketing.shapes();
         check("result", &shapes[shapes.len() - 1..])?;
+        results_fit::<B>(&device, self.shapes(), dtype)?;
         check("copy of a factor", &shapes[..factors.len()])?;
         check("partial product", &shapes[factors.len()..])
     }
@@ -83,17 +107,17 @@ impl Op for DotOp {
         B::chain_dot(self, inputs.floats).map(Tensors::of_results)
     }
 
-    fn saved_ints(&self) -> Option<usize> {
-        Some(usize::from(self.scaled))
+    fn saved_ints(&self, output: usize) -> Option<Range<usize>> {
+        Some(product_saved_ints(self.scaled, output))
     }
 
     fn backward<B: ChainBackend>(
         &self,
         inputs: Tensors<B>,
-        _: usize,
+        output: usize,
         upstream: Tensors<B>,
         wanted: &[bool],
     ) -> Result<Vec<FloatTensor<B>>> {
-        B::chain_dot_gradients(self, inputs.floats, upstream.into_results(self.scaled), wanted)
+        B::chain_dot_gradients(self, inputs.floats, upstream.into_upstream(output), wanted)
     }
 }

@@ -10,23 +10,26 @@ mod dot;
 mod pipeline;
 
 use core::fmt::Debug;
+use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Shape};
-use burn_chain_ops::{ChainSpec, Outputs};
+use burn::tensor::{DType, Shape, TensorMetadata};
+use burn_chain_ops::{ChainSpec, Entries, Outputs, Scale, count};
 
-use crate::types::{Result, accumulator};
-pub use backend::{AutodiffChainBackend, ChainBackend, fits};
-pub use chain::{ChainOp, values_dtype};
-pub use dot::{DotOp, exponents_shape};
-pub use pipeline::{Pipeline, read_rows};
+use crate::types::tensor::{read_floats, read_integers};
+use crate::types::{Result, accumulator, host};
+pub use backend::{AutodiffChainBackend, ChainBackend, fits, results_fit};
+pub use chain::{ChainOp, has_gradients, values_dtype};
+pub use dot::DotOp;
+pub use pipeline::{Pipeline, read_entries};
 
 /// A batch of chains, in a backend's tensors.
 pub type Spec<B> = ChainSpec<FloatTensor<B>, IntTensor<B>>;
-/// The results of a product, in a backend's tensors. A backward pass takes them with the upstream
-/// gradient in place of the values.
+/// The results of a product, in a backend's tensors.
 pub type Results<B> = Outputs<FloatTensor<B>, IntTensor<B>>;
+/// The gradient by one of those results.
+pub type Upstream<B> = burn_chain_ops::Upstream<FloatTensor<B>, IntTensor<B>>;
 
 /// A function of any number of float and integer tensors, with any number of results of each kind.
 pub trait Op: Clone + Debug + Send + Sync + 'static {
@@ -42,9 +45,9 @@ pub trait Op: Clone + Debug + Send + Sync + 'static {
     /// Starts on the outputs. There is at least one float among the inputs.
     fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>>;
 
-    /// `None` if the outputs have no gradient. Otherwise, how many of the integer outputs, from the
-    /// first, the backward pass reads.
-    fn saved_ints(&self) -> Option<usize>;
+    /// The integer outputs that the backward pass of float output number `output` reads, or `None`
+    /// if that output has no gradient.
+    fn saved_ints(&self, output: usize) -> Option<Range<usize>>;
 
     /// Starts on the gradients of the float inputs that are `wanted`, each in its input's shape and
     /// type. `upstream` holds the gradient by float output number `output`, and the saved integers.
@@ -66,16 +69,67 @@ pub struct Tensors<B: Backend> {
 
 impl<B: Backend> Tensors<B> {
     /// Lists a product's results.
-    pub fn of_results(Outputs { values, exponents, path }: Results<B>) -> Self {
-        Self { floats: vec![values], ints: exponents.into_iter().chain(path).collect() }
+    pub fn of_results(results: Results<B>) -> Self {
+        let (floats, ints) = results.into_lists();
+        Self { floats, ints }
     }
 
-    /// Names a product's results. An integer among them is the exponents if `scaled`, or else a
-    /// path.
-    fn into_results(mut self, scaled: bool) -> Results<B> {
-        let values = self.floats.pop().expect("a product has values");
-        Outputs { values, exponents: self.ints.pop_if(|_| scaled), path: self.ints.pop() }
+    /// Undoes [`of_results`](Self::of_results). The first integers are exponents if `scaled`, or else
+    /// a path.
+    pub fn into_results(self, scaled: bool) -> Results<B> {
+        let (mut floats, mut ints) = (self.floats.into_iter(), self.ints.into_iter());
+        let values = floats.next().expect("a product has values");
+        let exponents = if scaled { ints.next() } else { None };
+        let entries = floats.next().zip(floats.next()).map(|(mantissas, plain)| Entries {
+            mantissas,
+            exponents: ints.next().expect("mantissas have exponents"),
+            plain,
+        });
+        Outputs { values, exponents, entries, path: ints.next() }
     }
+
+    /// Lists the gradient by a product's result, after the number of a float output with its scale.
+    pub fn of_upstream(Upstream::<B> { values, scale }: Upstream<B>) -> (usize, Self) {
+        let (output, ints) = match scale {
+            Scale::Plain => (ROWS, Vec::new()),
+            Scale::Rows(exponents) => (ROWS, vec![exponents]),
+            Scale::Entries(exponents) => (MANTISSAS, vec![exponents]),
+        };
+        (output, Self { floats: vec![values], ints })
+    }
+
+    /// Undoes [`of_upstream`](Self::of_upstream).
+    fn into_upstream(mut self, output: usize) -> Upstream<B> {
+        let scale = if output == MANTISSAS { Scale::Entries } else { Scale::Rows };
+        let values = self.floats.pop().expect("there is one gradient");
+        Upstream::<B> { values, scale: self.ints.pop().map_or(Scale::Plain, scale) }
+    }
+
+    /// Copies the tensors to a device of any backend, by way of the host. Waits for them.
+    pub fn copied<T: Backend>(self, device: &T::Device) -> Result<Tensors<T>> {
+        let admit = |shape: Shape, dtype: DType| {
+            host::admit("copy of an argument", count(&shape).saturating_mul(dtype.size() as u128))
+        };
+        let floats = self.floats.into_iter().map(|float| {
+            admit(float.shape(), float.dtype())?;
+            Ok(T::float_from_data(read_floats::<B>(float)?, device))
+        });
+        let ints = self.ints.into_iter().map(|int| {
+            admit(int.shape(), int.dtype())?;
+            Ok(T::int_from_data(read_integers::<B>(int)?, device))
+        });
+        Ok(Tensors { floats: floats.collect::<Result<_>>()?, ints: ints.collect::<Result<_>>()? })
+    }
+}
+
+/// Where a scaled product lists its rows among its floats, and their exponents among its integers.
+const ROWS: usize = 0;
+/// The same for its entries' mantissas. The plain values come after them, and have no exponents.
+const MANTISSAS: usize = 1;
+
+/// [`Op::saved_ints`] for a product: each result's backward pass reads that result's exponents.
+fn product_saved_ints(scaled: bool, output: usize) -> Range<usize> {
+    if scaled && output <= MANTISSAS { output..output + 1 } else { 0..0 }
 }
 
 /// The type of a product's values: mantissas stay in the type that they were computed in.
@@ -85,7 +139,8 @@ fn product_dtype(factors: DType, scaled: bool) -> DType {
 
 /// The shapes and types of a product's results, as [`Op::outputs`] lists them.
 fn product_outputs(shapes: Outputs<Vec<usize>>, factors: DType) -> Vec<(Shape, DType)> {
-    let values = (shapes.values.into(), product_dtype(factors, shapes.exponents.is_some()));
-    let ints = shapes.exponents.into_iter().chain(shapes.path);
-    [values].into_iter().chain(ints.map(|shape| (shape.into(), DType::I32))).collect()
+    let dtype = product_dtype(factors, shapes.exponents.is_some());
+    let (floats, ints) =
+        shapes.map(|shape| (shape.into(), dtype), |shape| (shape.into(), DType::I32)).into_lists();
+    [floats, ints].concat()
 }

@@ -147,10 +147,10 @@ pub enum ChainError {
     #[non_exhaustive]
     Cancellation { lost: u32, limit: u32 },
 
-    /// Burn's ordinary ops would get this call or its gradient wrong. They are what `Dispatch` and
-    /// an `Autodiff` inside another use where a gradient is tracked.
+    /// burn's ordinary ops would get this call or its gradient wrong. They serve where `Dispatch`'s
+    /// own autodiff tracks an argument, and in an `Autodiff` inside another.
     #[error(
-        "the gradient cannot be tracked on `Dispatch` or nested `Autodiff`, because {cause}: use `Autodiff` of `Cuda`, `Wgpu`, `Flex` or `NdArray`, or detach the arguments"
+        "{cause}, which nested `Autodiff` and `Dispatch`'s own autodiff cannot repair: use one `Autodiff` of `Cuda`, `Wgpu`, `Flex`, `NdArray` or a plain `Dispatch` device, or track no argument"
     )]
     #[non_exhaustive]
     Unrepairable { cause: &'static str },

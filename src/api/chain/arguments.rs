@@ -114,7 +114,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
         fast: precision == Precision::Fast,
         result,
     };
-    let spec = ChainSpec { factors, lengths, start, bias, end, options };
+    let spec = ChainSpec { lengths, start, bias, end, ..ChainSpec::of(factors, options) };
     let shape = spec.shapes().values;
     if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
         return Err(ChainError::ResultRank { found, expected: shape.len(), shape });

@@ -148,14 +148,14 @@ impl<B: ChainBackend> ComplexChain<B> {
         self.plain([re.adding(bias.re), im.adding(bias.im)], Yield::Every)
     }
 
-    /// The products, with an exponent for each row. See [`Chain::scaled_product`].
+    /// The products, with exponents. See [`Chain::scaled_product`].
     /// [`ScaledComplex`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<ScaledComplex<B, D>> {
         let (side, dtype) = (self.re.side, self.im.dtype());
         Ok(ScaledComplex::of(self.run([Vectors::NONE; 2], Yield::Scaled, D)?, Some(side), dtype))
     }
 
-    /// The vectors `start·M1…Mn`, with an exponent for each. See [`Chain::scaled_apply`].
+    /// The vectors `start·M1…Mn`, with exponents. See [`Chain::scaled_apply`].
     pub fn scaled_apply<const V: usize>(self, start: Complex<B, V>) -> Result<ScaledComplex<B, V>> {
         let dtype = self.im.dtype();
         Ok(ScaledComplex::of(self.run(starting(start), Yield::Scaled, V)?, None, dtype))
@@ -206,7 +206,7 @@ impl<B: ChainBackend> ComplexChain<B> {
         if spec.start.is_some() {
             return submit::<B>(spec);
         }
-        // The lower half of a real form says nothing new.
+        // The lower half of a real form says nothing new. Every result has its rows on the same axis.
         let upper = |pairs: IntTensor<B>| {
             let slices = narrowing(&pairs.shape(), rank - 2, 0..size);
             if pairs.shape().contains(&0) { pairs } else { B::int_slice(pairs, &slices) }

@@ -35,6 +35,10 @@ use crate::types::{Precision, Side};
 /// fails. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result
 /// NaN.
 ///
+/// `Dispatch` computes on the CPU, whatever its device. Where its own autodiff tracks an argument,
+/// and in an `Autodiff` inside another, the op is made of ordinary burn ops, and a chain that they
+/// would get wrong is [`Unrepairable`](crate::ChainError::Unrepairable).
+///
 /// # Example
 ///
 /// ```

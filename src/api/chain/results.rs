@@ -11,14 +11,14 @@ use crate::types::tensor::float;
 use crate::types::{Result, Side};
 
 impl<B: ChainBackend> Chain<B, Real> {
-    /// The products, of shape `[..b, d, d]`, with an exponent for each row, so that they neither
+    /// The products, of shape `[..b, d, d]`, with exponents, so that they neither
     /// overflow nor underflow. [`Scaled`] has an example.
     pub fn scaled_product<const D: usize>(self) -> Result<Scaled<B, D>> {
         let (side, dtype) = (self.side, self.factors.matrices().dtype());
         Ok(Scaled::of(self.run(Vectors::NONE, Yield::Scaled, D)?, Some(side), dtype))
     }
 
-    /// [`apply`](Self::apply), with an exponent for each vector.
+    /// [`apply`](Self::apply), with exponents.
     /// [`Scaled::log_sum`] has an example.
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
         let dtype = self.factors.matrices().dtype();

@@ -11,7 +11,7 @@ use burn_chain_ops::{Outputs, Yield, exponent};
 
 use super::chain::{Chain, Vectors};
 use super::scaled::Scaled;
-use crate::op::{ChainBackend, DotOp, Results, exponents_shape, fits};
+use crate::op::{ChainBackend, DotOp, Results, fits, results_fit};
 use crate::types::tensor::float;
 use crate::types::{Result, Side, accumulator};
 
@@ -19,8 +19,8 @@ use crate::types::{Result, Side, accumulator};
 /// fewest multiplications. Batch axes broadcast, and a vector is a matrix of one row or one column.
 ///
 /// It keeps the promises of [`Chain::product`]: it is differentiable, never uses TF32, accumulates
-/// f16 and bf16 in f32, and gives the same bits each time. Rows carry their own exponents on the
-/// way, so only the result need be in range. Factors that all have one square shape are stacked,
+/// f16 and bf16 in f32, and gives the same bits each time. Partial products carry exponents,
+/// so only the result need be in range. Factors that all have one square shape are stacked,
 /// and multiplied as a [`Chain`].
 ///
 /// # Limits
@@ -28,13 +28,11 @@ use crate::types::{Result, Side, accumulator};
 /// - Up to 128 factors, the bracketing is the cheapest, batch sizes counted. A longer list is
 ///   bracketed in linear time: within 15.5% of the cheapest if the factors have the same batch axes,
 ///   and with no bound if not.
-/// - An entry below 2^-126 of its row's largest (2^-1022 in f64) may become zero, in a factor, in a
-///   partial product and in the gradient of either.
 /// - The products run one after another, in three or more launches each on a GPU. A long list of
 ///   small factors is much faster padded to one square shape.
 /// - If any axis has length 0, the result is empty or all zeros, and has no gradient.
-/// - `Dispatch` writes out every term in ordinary ops, for every item of the batch, which takes far
-///   more time and memory.
+/// - `Dispatch` computes on the CPU. Where its own autodiff tracks a factor, it writes out every term
+///   in ordinary ops, which takes far more time and memory, and refuses a list that they get wrong.
 ///
 /// # Errors
 ///
@@ -65,7 +63,7 @@ pub fn multi_dot<B: ChainBackend, const D: usize>(
     Ok(float(start::<B>(primitives(factors), false)?.values))
 }
 
-/// [`multi_dot`] with an exponent for each row of the result, so that it neither overflows nor
+/// [`multi_dot`] with exponents for the result, so that it neither overflows nor
 /// underflows. The limits and the errors are the same.
 ///
 /// ```
@@ -127,23 +125,19 @@ fn zeros<B: ChainBackend>(
     scaled: bool,
 ) -> Result<Results<B>> {
     let dtype = if scaled { accumulator(dtype) } else { dtype };
-    let pairs = exponents_shape(&shape);
-    fits::<B>("result", device, &shape, dtype)?;
-    let values = match shape.contains(&0) {
+    let shapes = if scaled { Outputs::scaled_shapes(shape) } else { Outputs::plain(shape) };
+    results_fit::<B>(device, shapes.clone(), dtype)?;
+    let floats = |shape: Vec<usize>| match shape.contains(&0) {
         true => B::float_empty(shape.into(), device, dtype.into()),
         // `Fusion` panics on `zeros` in f64, but not on `full`.
         false => B::float_full(shape.into(), 0.0.into(), device, dtype.into()),
     };
-    if !scaled {
-        return Ok(Outputs { values, exponents: None, path: None });
-    }
-    fits::<B>("result", device, &pairs, DType::I32)?;
-    let stored = match pairs.contains(&0) {
+    let exponents = |pairs: Vec<usize>| match pairs.contains(&0) {
         true => B::int_empty(pairs.into(), device, DType::I32.into()),
         false => {
             let none = exponent::split(None).repeat(pairs.iter().product::<usize>() / 2);
             B::int_from_data(TensorData::new(none, pairs), device)
         }
     };
-    Ok(Outputs { values, exponents: Some(stored), path: None })
+    Ok(shapes.map(floats, exponents))
 }

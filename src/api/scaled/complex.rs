@@ -8,8 +8,9 @@ use crate::op::{ChainBackend, Results};
 use crate::types::Side;
 use crate::types::tensor::{fixed, log_abs, reach};
 
-/// Complex matrices or vectors worth `mantissa × 2^exponent`, as in [`Scaled`]. A row's real and
-/// imaginary parts share its exponent.
+/// Complex matrices or vectors that carry their own powers of two, as in [`Scaled`].
+/// [`to_tensor`](Self::to_tensor) and [`log_abs`](Self::log_abs) see every entry. To the other methods,
+/// a row's real and imaginary parts share one exponent.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -62,33 +63,42 @@ impl<B: ChainBackend, const D: usize> ScaledComplex<B, D> {
 
     /// `ln |value|`, entry by entry.
     pub fn log_abs(&self) -> Tensor<B, D> {
-        self.log_modulus(self.rows.size() / 2, |part| part)
+        let size = self.rows.size() / 2;
+        self.side.orient(self.rows.present(size, || {
+            let (mantissas, exponents) = self.rows.by_entry();
+            let Complex { re, im } = Complex::of_rows(mantissas, Side::Right);
+            // Each part has its own exponent, so both are brought to the larger.
+            let [of_re, of_im] =
+                [0..size, size..2 * size].map(|half| exponents.clone().narrow(half));
+            let larger = of_re.clone().max(of_im.clone());
+            let parts = [of_re.less(&larger).apply(re), of_im.less(&larger).apply(im)];
+            larger.add_to_log(log_modulus(parts))
+        }))
     }
 
     /// `ln |sum|` of each row. The summed axis keeps size 1.
     pub fn log_sum(&self) -> Tensor<B, D> {
-        self.log_modulus(1, row_sums)
+        self.side.orient(self.rows.present(1, || {
+            let (rows, exponents) = self.rows.by_row();
+            let Complex { re, im } = Complex::of_rows(rows, Side::Right);
+            exponents.add_to_log(log_modulus([re, im].map(row_sums)))
+        }))
     }
 
     /// `ln` of each row's 2-norm. The summed axis keeps size 1.
     pub fn log_norm(&self) -> Tensor<B, D> {
         self.side.orient(self.rows.log_norm())
     }
+}
 
-    /// The logarithm of the modulus of what `reduce` makes of each part: `width` entries a row.
-    fn log_modulus(&self, width: usize, reduce: fn(Tensor<B, D>) -> Tensor<B, D>) -> Tensor<B, D> {
-        self.side.orient(self.rows.present(width, |rows, exponents| {
-            let Complex { re, im } = Complex::of_rows(rows, Side::Right);
-            let parts = [re, im].map(reduce);
-            // Both parts are divided by the larger, since their squares could underflow.
-            let [re, im] = parts.clone().map(|part| fixed(part).abs());
-            let larger = re.max_pair(im);
-            let least = libm::scalbn(1.0, -reach(larger.dtype()));
-            let larger = larger.clone().mask_fill(larger.lower_elem(least), least);
-            let inverse = larger.full_like(1.0) / larger.clone();
-            let [re, im] = parts.map(|part| part * inverse.clone());
-            let squares = re.clone() * re + im.clone() * im;
-            exponents.add_to_log(log_abs(squares) * 0.5 + log_abs(larger))
-        }))
-    }
+/// `ln |re + i·im|`.
+fn log_modulus<B: ChainBackend, const D: usize>(parts: [Tensor<B, D>; 2]) -> Tensor<B, D> {
+    // Both parts are divided by the larger, since their squares could underflow.
+    let [re, im] = parts.clone().map(|part| fixed(part).abs());
+    let larger = re.max_pair(im);
+    let least = libm::scalbn(1.0, -reach(larger.dtype()));
+    let larger = larger.clone().mask_fill(larger.lower_elem(least), least);
+    let inverse = larger.full_like(1.0) / larger.clone();
+    let [re, im] = parts.map(|part| part * inverse.clone());
+    log_abs(re.clone() * re + im.clone() * im) * 0.5 + log_abs(larger)
 }

@@ -3,8 +3,9 @@
 mod complex;
 mod exponents;
 
+use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Int, Tensor};
-use burn_chain_ops::exponent;
+use burn_chain_ops::{Entries, exponent};
 
 use crate::op::{ChainBackend, Results};
 use crate::types::Side;
@@ -12,8 +13,13 @@ use crate::types::tensor::{float, log_abs};
 pub use complex::ScaledComplex;
 use exponents::Exponents;
 
-/// Matrices or vectors worth `mantissa × 2^exponent`, with one exponent for each row. The exponents
-/// are 64-bit integers, so the values can be far outside the range of their float type.
+/// Matrices or vectors that carry their own powers of two. The exponents are 64-bit integers, so the
+/// values can be far outside the range of their float type.
+///
+/// [`to_tensor`](Self::to_tensor) and [`log_abs`](Self::log_abs) see every entry, however far it lies
+/// from the others, and so do their gradients. The other methods see each row as
+/// `mantissa × 2^exponent`, in which an entry below 2^-126 of the row's largest (2^-1022 in f64) may
+/// be zero.
 ///
 /// With [`Side::Left`], read "column" for "row" throughout. A vector is one row, on either side.
 ///
@@ -35,6 +41,9 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
     rows: Tensor<B, D>,
     /// A pair in place of each row, in the kernels' form.
     stored: Tensor<B, D, Int>,
+    /// The same numbers with an exponent for each. A backend leaves them out only if the rows lose
+    /// nothing.
+    entries: Option<Entries<FloatTensor<B>, IntTensor<B>>>,
     /// None for vectors.
     side: Option<Side>,
     /// The type of every tensor that is returned.
@@ -46,12 +55,20 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
 impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     pub(crate) fn of(results: Results<B>, side: Option<Side>, dtype: DType) -> Self {
         let stored = Tensor::from_primitive(results.exponents.expect("it is scaled"));
-        Self { rows: float(results.values), stored, side, dtype, common: false }
+        Self {
+            rows: float(results.values),
+            stored,
+            entries: results.entries,
+            side,
+            dtype,
+            common: false,
+        }
     }
 
     /// The mantissas. Each row's largest magnitude is in `[0.5, 1)`, or the row is zero.
     pub fn mantissa(&self) -> Tensor<B, D> {
-        self.present(self.size(), |rows, exponents| {
+        self.present(self.size(), || {
+            let (rows, exponents) = self.by_row();
             let rows = if self.common { exponents.below_largest().apply(rows) } else { rows };
             // Rounding to half precision must not reach 1.
             let below_one = match self.dtype {
@@ -102,7 +119,10 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// The plain values, which may overflow or underflow.
     pub fn to_tensor(&self) -> Tensor<B, D> {
-        self.present(self.size(), |rows, exponents| exponents.apply(rows))
+        self.present(self.size(), || match &self.entries {
+            Some(entries) => float(entries.plain.clone()),
+            None => self.by_row().1.apply(self.rows.clone()),
+        })
     }
 
     /// `ln |value|`, entry by entry.
@@ -110,13 +130,19 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
     /// # use burn_chain::Chain;
-    /// let tens = Tensor::<Flex, 3>::full([101, 1, 1], -10., &Default::default());
-    /// let product = Chain::new(tens).scaled_product::<2>()?;
-    /// assert!((product.log_abs().into_scalar() - 101. * 10f32.ln()).abs() < 1e-3);
+    /// let factor = Tensor::<Flex, 3>::from_data([[[-0.1, 1.], [0., 10.]]], &Default::default());
+    /// let product = Chain::new(factor.expand([101, 2, 2])).scaled_product::<2>()?;
+    ///
+    /// // The first entry is -1e-101, and the one beside it is about 1e100.
+    /// let first = product.log_abs().slice([0..1, 0..1]).into_scalar();
+    /// assert!((first + 101. * 10f32.ln()).abs() < 1e-3);
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn log_abs(&self) -> Tensor<B, D> {
-        self.present(self.size(), |rows, exponents| exponents.add_to_log(log_abs(rows)))
+        self.present(self.size(), || {
+            let (mantissas, exponents) = self.by_entry();
+            exponents.add_to_log(log_abs(mantissas))
+        })
     }
 
     /// `ln |sum|` of each row. The summed axis keeps size 1.
@@ -136,13 +162,17 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn log_sum(&self) -> Tensor<B, D> {
-        self.present(1, |rows, exponents| exponents.add_to_log(log_abs(row_sums(rows))))
+        self.present(1, || {
+            let (rows, exponents) = self.by_row();
+            exponents.add_to_log(log_abs(row_sums(rows)))
+        })
     }
 
     /// `ln` of each row's 2-norm. The summed axis keeps size 1.
     /// [`log_sum`](Self::log_sum) has an example.
     pub fn log_norm(&self) -> Tensor<B, D> {
-        self.present(1, |rows, exponents| {
+        self.present(1, || {
+            let (rows, exponents) = self.by_row();
             exponents.add_to_log(log_abs(row_sums(rows.clone() * rows)) * 0.5)
         })
     }
@@ -155,19 +185,28 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         self.rows.dims().contains(&0)
     }
 
-    /// What `compute` makes of the rows, `width` entries for each, as the caller is to see it.
-    fn present(
-        &self,
-        width: usize,
-        compute: impl FnOnce(Tensor<B, D>, Exponents<B, D>) -> Tensor<B, D>,
-    ) -> Tensor<B, D> {
+    /// The rows' mantissas, and an exponent for each row.
+    fn by_row(&self) -> (Tensor<B, D>, Exponents<B, D>) {
+        (self.rows.clone(), Exponents::of_rows(self.stored.clone()))
+    }
+
+    /// Mantissas that hold every entry, and an exponent for each.
+    fn by_entry(&self) -> (Tensor<B, D>, Exponents<B, D>) {
+        let Some(Entries { mantissas, exponents, .. }) = self.entries.clone() else {
+            return (self.rows.clone(), self.by_row().1.expand(self.rows.shape()));
+        };
+        (float(mantissas), Exponents::of_entries(exponents))
+    }
+
+    /// What `compute` gives, `width` entries for each row, as the caller is to see it.
+    fn present(&self, width: usize, compute: impl FnOnce() -> Tensor<B, D>) -> Tensor<B, D> {
         let result = if self.is_empty() {
             // Several of burn's ops panic on an empty tensor.
             let mut shape = self.rows.dims();
             shape[D - 1] = width;
             Tensor::empty(shape, (&self.rows.device(), self.dtype))
         } else {
-            compute(self.rows.clone(), Exponents::new(self.stored.clone())).cast(self.dtype)
+            compute().cast(self.dtype)
         };
         self.side.unwrap_or_default().orient(result)
     }

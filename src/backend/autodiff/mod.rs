@@ -1,5 +1,5 @@
-//! `Autodiff`: each op is one node, which keeps only its inputs. Over a backend with no backward
-//! passes of its own, burn differentiates the fallback's ordinary ops.
+//! `Autodiff`: each result of an op is one node, which keeps only the op's inputs. Over a device that
+//! has autodiff itself, burn differentiates the fallback's ordinary ops.
 
 mod node;
 #[cfg(all(test, feature = "flex"))]
@@ -14,17 +14,21 @@ use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, Options, Yield};
+use burn_chain_ops::{Grads, Limits, Options};
 
-use crate::fallback;
-use crate::op::{ChainBackend, ChainOp, DotOp, Pipeline, Results, Spec, fits};
+use crate::fallback::{self, Ordinary};
+use crate::op::{
+    ChainBackend, ChainOp, DotOp, Pipeline, Results, Spec, Tensors, fits, has_gradients,
+};
 use crate::types::tensor::narrowing;
 use crate::types::{ChainPlan, Method, Result, Side, accumulator};
 use node::record;
 
 impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
-    const CHAIN_GRADIENTS: bool = false;
-    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && B::CHAIN_GRADIENTS;
+    type ChainInner = B::ChainInner;
+
+    const CHAIN_AUTODIFF: bool = true;
+    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && !B::CHAIN_AUTODIFF;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {
@@ -35,14 +39,15 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         B::chain_limits(device)
     }
 
+    fn chain_inner_device(tensor: &FloatTensor<Self>) -> B::Device {
+        B::chain_inner_device(&tensor.primitive)
+    }
+
     fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
-        if const { !B::CHAIN_GRADIENTS } {
-            return fallback::run::<Self>(spec);
-        }
-        if spec.options.result != Yield::Marginals {
+        if has_gradients(&spec) {
             gradients_fit::<B, C>(&spec)?;
         }
-        ChainOp::run_with(spec, record::<B, C, _>)
+        ChainOp::run_with(spec, forward::<B, C, _>)
     }
 
     /// This is one node, since the backward pass of a slice calls `zeros`, which `Fusion` lacks in
@@ -62,7 +67,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     }
 
     fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
-        if const { !B::CHAIN_GRADIENTS } {
+        if is_nested::<B, C>(spec.floats().into_iter().flatten()) {
             return Ok(ChainPlan(Method::Fallback));
         }
         B::chain_plan(spec.map(|tensor| tensor.primitive, |tensor| tensor))
@@ -77,15 +82,36 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     }
 
     fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
-        if const { !B::CHAIN_GRADIENTS } {
-            return Ok(fallback::dot::run::<Self>(op, factors));
-        }
         if factors.iter().any(|factor| factor.is_tracked()) {
             // A backward pass cannot refuse.
             op.fits::<Self>(&factors, true)?;
         }
-        op.run_with(factors, record::<B, C, _>)
+        op.run_with(factors, forward::<B, C, _>)
     }
+}
+
+/// Runs an op so that its gradients can be found.
+fn forward<B: ChainBackend, C: CheckpointStrategy, O: Ordinary>(
+    op: O,
+    inputs: Tensors<Autodiff<B, C>>,
+) -> Result<Tensors<Autodiff<B, C>>> {
+    // The constant keeps the fallback from being compiled for the other backends.
+    if const { B::CHAIN_AUTODIFF }
+        && op.saved_ints(0).is_some()
+        && is_nested::<B, C>(&inputs.floats)
+    {
+        let tracked = vec![true; inputs.floats.len()];
+        return fallback::run::<_, Autodiff<B::ChainInner>>(op, inputs, &tracked);
+    }
+    record(op, inputs)
+}
+
+/// Whether any of the `floats` has a gradient that the inner backend may differentiate in turn.
+fn is_nested<'a, B: ChainBackend, C: CheckpointStrategy>(
+    floats: impl IntoIterator<Item = &'a FloatTensor<Autodiff<B, C>>>,
+) -> bool {
+    let mut tracked = floats.into_iter().filter(|float| float.is_tracked());
+    tracked.any(|float| B::ad_enabled(&B::float_device(&float.primitive)))
 }
 
 /// Refuses now the gradients that a device could not hold, since a backward pass cannot refuse. Each

@@ -2,9 +2,10 @@
 //!
 //! In burn a node has one float output and a fixed number of parents. So each float output is a
 //! node of its own, whose backward pass has only that output's upstream gradient; by linearity
-//! their sum is the whole. Where the inputs are a list, or too many, a shallow tree of [`Link`]s,
-//! which do nothing, makes each an ancestor of the node, and the node gives each its gradient
-//! directly.
+//! their sum is the whole. An output that the loss does not use costs no backward pass.
+//!
+//! Where the inputs are a list, or too many, a shallow tree of [`Link`]s, which do nothing, makes
+//! each an ancestor of the node, and the node gives each its gradient directly.
 
 use core::array::from_fn;
 use std::borrow::Cow;
@@ -33,16 +34,15 @@ pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
     let floats = inputs.floats.iter().map(|input| input.primitive.clone()).collect();
     let Tensors { floats, ints } =
         op.forward::<B>(Tensors { floats, ints: inputs.ints.clone() })?;
-    let Some(saved_ints) = op.saved_ints() else {
-        let floats = floats.into_iter().map(Autodiff::<B, C>::from_inner).collect();
-        return Ok(Tensors { floats, ints });
-    };
 
     let mut parents = Cow::from(&inputs.floats);
     while parents.len() > if O::VARIADIC { 1 } else { PARENTS } {
         parents = parents.chunks(FAN).map(link::<B, C>).collect();
     }
     let node = |(output, values)| {
+        let Some(saved_ints) = op.saved_ints(output) else {
+            return Autodiff::<B, C>::from_inner(values);
+        };
         let nodes = from_fn(|at| parents.get(at).unwrap_or(&parents[0]).node.clone());
         let node = Backward::<B, PARENTS>::prepare::<C>(Node(op.clone()), nodes);
         match node.compute_bound().stateful() {
@@ -53,7 +53,7 @@ pub fn record<B: ChainBackend, C: CheckpointStrategy, O: Op>(
                     wanted: inputs.floats.iter().map(|input| input.is_tracked()).collect(),
                     ints: inputs.ints.clone(),
                     output,
-                    output_ints: ints[..saved_ints].to_vec(),
+                    output_ints: ints[saved_ints].to_vec(),
                 };
                 node.finish(saved, values)
             }

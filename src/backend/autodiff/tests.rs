@@ -1,64 +1,14 @@
-//! What no public function reaches yet: several float outputs, and scaled factors as an input.
+//! What no public function reaches yet: scaled factors as an input.
 
-use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
 use burn::backend::{Autodiff, Flex};
-use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Int, Shape, Tensor, TensorData};
+use burn::tensor::{DType, Int, Tensor, TensorData};
 use burn_chain_ops::{ChainSpec, Factors, Options, Yield, exponent};
 
-use super::node::record;
-use crate::op::{ChainBackend, Op, Tensors};
-use crate::types::Result;
+use crate::fallback::Ordinary;
+use crate::op::{ChainBackend, ChainOp};
 use crate::types::tensor::float;
 
 type Ad = Autodiff<Flex>;
-
-/// Takes `x` and `y` to `x·y` and `x + y`.
-#[derive(Debug, Clone)]
-struct ProductAndSum;
-
-impl Op for ProductAndSum {
-    const NAME: &str = "a product and a sum";
-
-    fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
-        vec![([1].into(), dtype); 2]
-    }
-
-    fn forward<B: ChainBackend>(&self, Tensors { floats, ints }: Tensors<B>) -> Result<Tensors<B>> {
-        let both = [B::float_mul, B::float_add].map(|op| op(floats[0].clone(), floats[1].clone()));
-        Ok(Tensors { floats: both.into(), ints })
-    }
-
-    fn saved_ints(&self) -> Option<usize> {
-        Some(0)
-    }
-
-    fn backward<B: ChainBackend>(
-        &self,
-        inputs: Tensors<B>,
-        output: usize,
-        upstream: Tensors<B>,
-        _: &[bool],
-    ) -> Result<Vec<FloatTensor<B>>> {
-        let by = || upstream.floats[0].clone();
-        let gradient = |other| if output == 0 { B::float_mul(by(), other) } else { by() };
-        Ok(inputs.floats.into_iter().rev().map(gradient).collect())
-    }
-}
-
-#[test]
-fn each_float_output_passes_on_its_own_gradient() {
-    for (with_product, expected) in [(true, [15.0, 13.0]), (false, [10.0, 10.0])] {
-        let inputs = [3.0, 5.0].map(|x| Tensor::<Ad, 1>::from([x]).require_grad());
-        let floats = inputs.iter().map(|x| x.clone().into_primitive().tensor()).collect();
-        let outputs =
-            record::<Flex, NoCheckpointing, _>(ProductAndSum, Tensors { floats, ints: vec![] });
-        let outputs = outputs.unwrap().floats;
-        let [product, sum] = [0, 1].map(|at| float::<Ad, 1>(outputs[at].clone()));
-        let tape = if with_product { product + sum * 10 } else { sum * 10 }.backward();
-        assert_eq!(inputs.map(|x| x.grad(&tape).unwrap().into_scalar()), expected);
-    }
-}
 
 /// Three 2×2 factors, of which the second has a zero row. Their products are exact in f32.
 const MANTISSAS: [f64; 12] = [0.5, -0.25, 0.75, 0.5, 0.0, 0.0, -0.5, 0.75, 0.25, 0.5, 0.5, -0.75];
@@ -96,7 +46,7 @@ fn check_scaled_factors(options: &Options, vector: bool, length: usize) {
         start: vector.then(|| Tensor::<Ad, 1>::from(start).into_primitive().tensor()),
         ..ChainSpec::of(Factors::Scaled { mantissas: tracked, exponents }, options.clone())
     };
-    assert!(crate::fallback::run::<Ad>(spec.clone()).is_err());
+    assert!(ChainOp::run_with::<Ad>(spec.clone(), |op, inputs| op.ordinary(inputs)).is_err());
     let results = Ad::chain_run(spec).unwrap();
     let stored =
         results.exponents.map(|pairs| Tensor::<Ad, 1, Int>::from_primitive(pairs).into_data());

@@ -1,9 +1,9 @@
 //! Log space and max-plus.
 
-mod inference;
 mod offset;
+mod path;
 mod rows;
 mod sum;
 
-pub use inference::{marginals, path};
+pub use path::path;
 pub use rows::LogRows;

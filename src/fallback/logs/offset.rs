@@ -1,19 +1,14 @@
 //! The whole number that is added to a row of logarithms. It is a constant to autodiff.
 
+use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
-use burn::tensor::{IntDType, Tensor};
-use burn_chain_ops::Outputs;
-use burn_chain_ops::exponent::LOW_BITS;
 
 use super::sum::{finite, impossible, peak};
-use crate::fallback::exponent::ExponentPair;
-use crate::fallback::{ENTRIES, Unshaped};
+use crate::fallback::ENTRIES;
 use crate::types::tensor::most;
 
 const UNIT_BITS: i32 = 22;
 const UNIT: f64 = (1 << UNIT_BITS) as f64;
-/// A `high` that is larger than this does not go in a stored exponent.
-const STORED: f64 = (1u64 << (56 - UNIT_BITS)) as f64;
 
 /// `high × 2^22 + low`, with `|low|` up to 2^21. Both are floats, since a mask such as −1e30 can be
 /// a row's largest entry. In f32 the pair is exact up to 2^46, and is then rounded as a float is.
@@ -54,19 +49,6 @@ impl<B: Backend> Offset<B> {
         let rest = finite(peak(rows + gaps.clone(), ENTRIES)).round();
         let Self { high: carry, low } = Self::split(rest.clone());
         (Self { high: high + carry, low }, capped(gaps - rest))
-    }
-
-    /// The offsets as stored exponents, and the values, which take in any that is too large.
-    pub fn stored(self, values: Tensor<B, 5>) -> Unshaped<B> {
-        let kept = self.high.clone().mask_fill(self.high.clone().abs().greater_elem(STORED), 0.0);
-        let values = values + (self.high - kept.clone()) * UNIT;
-        let units = f64::from(1 << (LOW_BITS - UNIT_BITS));
-        let high = (kept.clone() * (1.0 / units)).round();
-        let middle = (kept - high.clone() * units) * UNIT;
-        let [high, middle, low] = [high, middle, self.low].map(|part| part.cast(IntDType::I32));
-        let ExponentPair { high, low } =
-            ExponentPair { high, low: middle }.plus(ExponentPair::small(low));
-        Outputs { values, exponents: Some(Tensor::cat(vec![high, low], ENTRIES)), path: None }
     }
 
     pub fn map(&self, arrange: impl Fn(Tensor<B, 5>) -> Tensor<B, 5>) -> Self {

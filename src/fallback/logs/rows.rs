@@ -9,7 +9,7 @@ use burn_chain_ops::Semiring;
 use super::offset::Offset;
 use super::sum::{peak, sealed, sum};
 use crate::fallback::state::{Arrangement, TensorRows};
-use crate::fallback::{ENTRIES, ROWS, SCRATCH, TERMS, Unshaped};
+use crate::fallback::{ENTRIES, ROWS, SCRATCH, TERMS};
 use crate::types::tensor::{fixed, halve};
 
 /// `values + offset`. A row's largest value is within 0.5 of zero, unless it is not finite.
@@ -97,10 +97,6 @@ impl<B: Backend> TensorRows for LogRows<B> {
 
     fn plain(self) -> Tensor<B, 5> {
         sealed(self.offset.added_to(self.values))
-    }
-
-    fn stored(self) -> Unshaped<B> {
-        self.offset.stored(self.values)
     }
 
     fn dims(&self) -> [usize; 5] {

@@ -13,14 +13,8 @@ pub fn sum<B: Backend>(terms: Tensor<B, 5>, axis: usize, semiring: Semiring) -> 
     if semiring == Semiring::MaxPlus {
         return peak(terms, axis);
     }
-    let (_, mass, shift) = masses(terms, axis);
-    log_abs(mass) + shift
-}
-
-/// Each term's weight in its logsumexp along `axis`. A sum of −∞ gives none.
-pub fn softmax<B: Backend>(terms: Tensor<B, 5>, axis: usize) -> Tensor<B, 5> {
-    let (parts, mass, _) = masses(terms, axis);
-    parts / mass.clone().mask_fill(mass.lower_equal_elem(0.0), 1.0)
+    let shift = finite(halve(fixed(terms.clone()), axis, f64::NEG_INFINITY, Tensor::max_pair));
+    log_abs(halve(exp(terms - shift.clone()), axis, 0, |a, b| a + b)) + shift
 }
 
 /// The largest along `axis`, or NaN if any is. Its gradient goes to one term.
@@ -55,16 +49,6 @@ pub fn sealed<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
     x.mask_fill(impossible, f64::NEG_INFINITY)
 }
 
-/// `exp(terms − shift)`, its sum along `axis`, and the shift, which is the largest term.
-fn masses<B: Backend>(
-    terms: Tensor<B, 5>,
-    axis: usize,
-) -> (Tensor<B, 5>, Tensor<B, 5>, Tensor<B, 5>) {
-    let shift = finite(halve(fixed(terms.clone()), axis, f64::NEG_INFINITY, Tensor::max_pair));
-    let parts = exp(terms - shift.clone());
-    (parts.clone(), halve(parts, axis, 0, |a, b| a + b), shift)
-}
-
 /// `exp x`, for `x` up to 0. In f64 it comes from arithmetic alone, since Vulkan has none.
 fn exp<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
     if x.dtype() != DType::F64 {
@@ -81,5 +65,5 @@ fn exp<B: Backend>(x: Tensor<B, 5>) -> Tensor<B, 5> {
         .rev()
         .fold(rest.full_like(1.0), |sum, term| sum * rest.clone() * (1.0 / f64::from(term)) + 1.0);
     let value = shifted(series, twos.cast(IntDType::I32));
-    if B::ad_enabled(&value.device()) { value.clone() + slope(x) * value } else { value }
+    value.clone() + slope(x) * value
 }

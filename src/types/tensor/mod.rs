@@ -33,9 +33,20 @@ pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice
     slices
 }
 
+/// Waits for some floats, and reads them back.
+pub fn read_floats<B: Backend>(floats: FloatTensor<B>) -> Result<TensorData> {
+    wait(B::float_into_data(floats))
+}
+
 /// Waits for some integers, and reads them back.
 pub fn read_integers<B: Backend>(integers: IntTensor<B>) -> Result<TensorData> {
-    try_read_sync(B::int_into_data(integers))
+    wait(B::int_into_data(integers))
+}
+
+fn wait<E: ToString>(
+    data: impl Future<Output = core::result::Result<TensorData, E>>,
+) -> Result<TensorData> {
+    try_read_sync(data)
         .ok_or_else(|| ChainError::device("it cannot be read synchronously"))?
         .map_err(ChainError::device)
 }

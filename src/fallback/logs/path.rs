@@ -1,42 +1,16 @@
-//! Marginals by the forward-backward algorithm, and best paths by Viterbi's.
-//!
-//! A marginal is the softmax of the forward state plus the backward state at one position, and each
-//! of those is a scan. A best path follows back-pointers, which are composed by pointer doubling.
+//! Best paths by Viterbi's algorithm. They follow back-pointers, which are composed by pointer doubling.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Int, Tensor};
-use burn_chain_ops::{ChainSpec, Outputs};
+use burn_chain_ops::Outputs;
 
 use super::rows::LogRows;
-use super::sum::{impossible, sealed, slope, softmax};
-use crate::fallback::batch::fill;
+use super::sum::{impossible, sealed, slope};
 use crate::fallback::source::Source;
 use crate::fallback::state::TensorRows;
 use crate::fallback::{ENTRIES, POSITIONS, ROWS, Unshaped};
 use crate::op::Spec;
 use crate::types::tensor::{halve, untracked};
-
-/// The probability of each state after the step at each position.
-pub fn marginals<B: Backend>(spec: Spec<B>) -> Tensor<B, 5> {
-    let spec = spec.map(untracked::<B>, |ints| ints);
-    // The mirror is the chain from its other end. Its state before a step sums what follows that
-    // position.
-    let mut mirror = ChainSpec { start: spec.end.clone(), end: None, ..spec.clone() };
-    mirror.options.reversed ^= true;
-    mirror.options.transposed ^= true;
-    let (source, mirror) = (Source::<B>::new(spec), Source::<B>::new(mirror));
-
-    let (mut forward, mut backward) = (Vec::new(), Vec::new());
-    source.scan(|_, _, states: LogRows<B>| forward.push(states.values));
-    mirror.scan(|_, state, states: LogRows<B>| backward.push(states.delayed(state).values));
-    let terms = source.joined(forward) + mirror.joined(backward);
-    let idle = source.idle(0..terms.dims()[POSITIONS]);
-    fill(
-        fill(softmax(terms, ENTRIES), idle.as_ref(), 0.0),
-        source.out_of_range().as_ref(),
-        f64::NAN,
-    )
-}
 
 /// The best score, and the first state followed by the state after the step at each position.
 pub fn path<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
@@ -58,13 +32,10 @@ pub fn path<B: Backend>(spec: Spec<B>) -> Unshaped<B> {
     let states = Tensor::cat(pieces, POSITIONS);
     let states = states.clone().mask_fill(no_path.expand(states.shape()), 0);
 
-    let mut score = total.plain();
-    if B::ad_enabled(&score.device()) {
-        score = sealed(score + along(&Source::new(spec), &states));
-    }
+    let score = sealed(total.plain() + along(&Source::new(spec), &states));
     let later = states.clone().narrow(POSITIONS, 1, states.dims()[POSITIONS] - 1);
     let path = Tensor::cat(vec![states.narrow(POSITIONS, 0, 1), source.in_order(later)], POSITIONS);
-    Outputs { values: score, exponents: None, path: Some(path) }
+    Outputs { path: Some(path), ..Outputs::plain(score) }
 }
 
 /// The state before each of some steps, from the one after them all. Each step has a pointer from
