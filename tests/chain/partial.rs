@@ -3,17 +3,24 @@
 use serde_json::{from_value, json};
 
 use crate::prelude::*;
+use crate::stream::narrow_filter;
 
 tests![
     then_keeps_the_order(SIDES),
     then_keeps_each_row_in_range(SIDES),
     then_refuses_another_size_or_side,
     then_refuses_to_overflow,
+    then_keeps_a_faint_entry(SIDES),
+    then_refuses_a_cut_in_a_narrow_filter([4, 7], SIDES),
+    then_refuses_a_cut_between_inverses_by_their_type([DType::F32, DType::F64]),
+    then_refuses_a_row_that_cancels_but_not_one_of_zeros,
+    then_accepts_random_stretches([(2, Need::FastDispatch), (4, Need::Cpu), (17, Need::Cpu)]),
     a_resumed_job_agrees_to_rounding(SIDES),
     serde_keeps_every_bit,
     serde_refuses_another_version,
     serde_refuses_inconsistent_lengths,
     to_scaled_holds_the_same_value,
+    to_scaled_holds_a_faint_entry(SIDES),
     to_scaled_stays_normal_when_it_rounds_up,
 ];
 
@@ -68,6 +75,80 @@ fn then_refuses_to_overflow(driver: &Driver) {
     }
 }
 
+fn then_keeps_a_faint_entry(driver: &Driver, side: Side) {
+    let shear = abc()[0].on(side);
+    let [up, down] = [100, -100].map(|shift| {
+        driver.partial(&vec![Matrix::diagonal(&[two_to(shift), two_to(-shift)]); 30], side)
+    });
+    let faded = driver.partial(std::slice::from_ref(&shear), side).then(&up).unwrap();
+    let corner = if side == Side::Right { 1 } else { 2 };
+    assert_eq!((faded.mantissa()[corner], faded.entries()[corner]), (0.0, (0.5, -2999)));
+    assert_partial(&through_json(&faded).then(&down).unwrap(), &shear, 61, &side);
+}
+
+/// In the larger size, the rows and columns of a faster chain hide the filter's.
+fn then_refuses_a_cut_in_a_narrow_filter(driver: &Driver, size: usize, side: Side) {
+    let mut factor = narrow_filter().embedded(size);
+    (4..size).for_each(|at| factor.set(at, at, 4.0));
+    (0..4).filter(|_| size > 4).for_each(|at| {
+        factor.set(4, at, 1.0);
+        factor.set(at, 6, 1.0);
+    });
+    let [short, long] = [60, 100].map(|length| driver.partial(&vec![factor.clone(); length], side));
+    for joined in [short.then(&long), long.then(&short), long.then(&long)] {
+        assert_refused(joined, is!(Cancellation, limit: 26), &["cancellation", "resume"]);
+    }
+}
+
+fn then_refuses_a_cut_between_inverses_by_their_type(driver: &Driver, dtype: DType) {
+    // The condition is about 4n².
+    let joined = |n: f64| {
+        let [a, inverse] = [1.0, -1.0].map(|sign| {
+            let factor = Matrix::new([[n, sign * (n - 1.0)], [sign * (n + 1.0), n]]);
+            let mut stream = driver.stream(2, Side::Right);
+            stream.push(driver.stack_as(&[factor], dtype)).unwrap();
+            through_json(&stream.partial().unwrap())
+        });
+        a.then(&inverse)
+    };
+    let (passes, fails, limit) =
+        if dtype == DType::F64 { (512.0, 2048.0, "40") } else { (32.0, 128.0, "26") };
+    assert_partial(&joined(passes).unwrap(), &Matrix::identity(2), 2, &dtype);
+    assert_refused(joined(fails), is!(Cancellation), &[&format!("at most {limit}")]);
+}
+
+fn then_refuses_a_row_that_cancels_but_not_one_of_zeros(driver: &Driver) {
+    let partial = |factor, count| driver.partial(&vec![factor; count], Side::Right);
+    let later = partial(Matrix::new([[2.0, -1.0], [-1.0, 2.0]]), 40);
+    let cancelling = partial(Matrix::new([[1.0, 1.0], [0.0, 1.0]]), 1);
+    assert_refused(cancelling.then(&later), is!(Cancellation), &["lost 53 bits"]);
+
+    let shift = partial(Matrix::new([[0.0, 1.0], [0.0, 0.0]]), 1);
+    assert_partial(&shift.then(&shift).unwrap(), &Matrix::filled(2, 0.0), 2, &"nilpotent");
+    assert_eq!(shift.then(&later).unwrap().mantissa()[2..], [0.0; 2]);
+}
+
+/// Every pair of some stretches, of which the long ones keep a single direction. At size 2 they
+/// are Viswanath's.
+fn then_accepts_random_stretches(driver: &Driver, size: usize) {
+    let mut random = Random::new(144);
+    let table: Vec<_> = match size {
+        2 => [1.0, -1.0].map(|sign| Matrix::new([[0.0, 1.0], [1.0, sign]])).into(),
+        _ => (0..20).map(|_| Matrix::from_fn(size, |_, _| random.unit() - 0.5)).collect(),
+    };
+    let stretch = |number: usize| {
+        let mut stream = driver.indexed_stream(&table, Side::Right);
+        stream.push_indices(&random.indices(table.len(), size * [1, 10, 50][number % 3])).unwrap();
+        stream.partial().unwrap()
+    };
+    let stretches: Vec<_> = (0..240 / size).map(stretch).collect();
+    for (at, early) in stretches.iter().enumerate() {
+        for later in &stretches[at + 1..] {
+            assert_eq!(early.then(later).err(), None, "{early:?}, {later:?}");
+        }
+    }
+}
+
 fn a_resumed_job_agrees_to_rounding(driver: &Driver, side: Side) {
     let factors = Random::new(141).positive(17, 101, DType::F32);
     let saved = through_json(&driver.partial(&factors[..37], side));
@@ -95,8 +176,8 @@ fn serde_keeps_every_bit(driver: &Driver) {
 
 fn serde_refuses_another_version(driver: &Driver) {
     let mut json = serde_json::to_value(driver.partial(&abc(), Side::Right)).unwrap();
-    assert_eq!(json["version"], 1);
-    for version in [0, 2] {
+    assert_eq!(json["version"], 2);
+    for version in [0, 3] {
         json["version"] = json!(version);
         let message = from_value::<Partial>(json.clone()).unwrap_err().to_string();
         assert!(message.contains("version") && message.contains(&version.to_string()), "{message}");
@@ -134,6 +215,14 @@ fn to_scaled_holds_the_same_value(driver: &Driver) {
         assert_eq!(scaled.view(View::LogNorm).shape, shape);
         assert_scaled(&ScaledMatrix::read(&scaled, side)[0], &ScaledMatrix::of(&partial), &side);
     }
+}
+
+fn to_scaled_holds_a_faint_entry(driver: &Driver, side: Side) {
+    let factor = Matrix::new([[two_to(100), -two_to(-100)], [0.0, 1.0]]).on(side);
+    let scaled = driver.to_scaled(&driver.partial(std::slice::from_ref(&factor), side));
+    assert_exact(&scaled.view(View::Tensor).matrices()[0], &factor, &side);
+    let (got, expected) = (scaled.view(View::LogAbs).matrices()[0].on(side), two_to(-100).ln());
+    assert_near(got.at(0, 1), expected, bound::logarithm(expected, 0.0, DType::F32), &side);
 }
 
 /// (1 - 2^-20)(1 + 2^-20) is below 1 in f64, and 1 in f32.

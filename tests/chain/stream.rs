@@ -13,7 +13,14 @@ tests![
     keeps_each_row_in_range(SIDES),
     multiplies_pushed_indices(sized(FAMILIES), SIDES),
     of_indices([3], WORDS, SIDES),
-    of_indices([3], [((1 << 23) + 5, Need::Speed)], [Side::Left])
+    of_indices([3], [((1 << 23) + 5, Need::Speed)], [Side::Left]),
+    keeps_a_faint_entry([(120, Need::Nothing), (100_000, Need::Speed)], SIDES),
+    resumes_a_faint_entry(SIDES),
+    resumes_at_any_scale,
+    goes_on_through_a_filter_as_the_loop_does(SIDES),
+    is_exact_where_the_loop_is([1, 7, 40], SIDES),
+    repairs_half_precision_in_full([DType::F16]),
+    repairs_blocks_whatever_the_pushes([((1 << 23) + 5, Need::Speed)]),
 ];
 
 /// Ranges of uneven lengths that cover `0..length`.
@@ -136,4 +143,127 @@ fn keeps_each_row_in_range(driver: &Driver, side: Side) {
     stream.push_indices(&[1_u8]).unwrap();
     let expected = ScaledMatrix::new(&dense, &[200_000, 0, -200_000]);
     assert_scaled(&ScaledMatrix::of(&stream.partial().unwrap()), &expected, &side);
+}
+
+/// A, then diag(2, ½) and its inverse. On the left, their transposes.
+fn fading(side: Side) -> Vec<Matrix> {
+    let [up, down] = [[2.0, 0.5], [0.5, 2.0]].map(|entries| Matrix::diagonal(&entries));
+    mirrored(&[abc()[0].clone(), up, down], side)
+}
+
+fn keeps_a_faint_entry(driver: &Driver, each: usize, side: Side) {
+    let (table, indices) = (fading(side), [vec![0], vec![1; each], vec![2; each]].concat());
+    // The factors from the cut on are pushed whole, and make a block of their own.
+    for cut in [0, 1 + each, indices.len()] {
+        let mut stream = driver.indexed_stream(&table, side);
+        stream.push_indices(&indices[..cut]).unwrap();
+        let rest = gather(&table, &indices[cut..]);
+        stream.push(driver.shaped(&rest, &[rest.len(), 2, 2])).unwrap();
+        assert_partial(&stream.partial().unwrap(), &table[0], indices.len(), &(cut, side));
+    }
+}
+
+fn resumes_a_faint_entry(driver: &Driver, side: Side) {
+    let table = fading(side);
+    let saved = driver.partial(&gather(&table, &[vec![0], vec![1; 600]].concat()), side);
+    let mut stream = driver.indexed_stream(&table, side).resume(&saved).unwrap();
+    assert_eq!(stream.partial().unwrap(), saved);
+    stream.push_indices(&[2_u8; 600]).unwrap();
+    assert_partial(&stream.partial().unwrap(), &table[0], 1201, &side);
+}
+
+/// The state's exponents are past a device's, and one of its entries is faint, as it cancels.
+fn resumes_at_any_scale(driver: &Driver) {
+    let partial = |factors: &[Matrix]| driver.partial(factors, Side::Right);
+    let square = |power: Partial, _| power.then(&power).unwrap();
+    let huge = (0..53).fold(partial(&[Matrix::diagonal(&[two_to(100); 3])]), square);
+    let faint = partial(&vec![Matrix::diagonal(&[1.0, 1.0, two_to(-100)]); 20]);
+    let saved = huge.then(&partial(&[Matrix::filled(3, 1.0)])).unwrap().then(&faint).unwrap();
+
+    let mut stream = driver.stream(3, Side::Right).resume(&saved).unwrap();
+    let keeps_ones = Matrix::new([[2.0, -1.0], [-1.0, 2.0]]).embedded(3);
+    stream.push(driver.stack(&vec![keeps_ones; 40])).unwrap();
+    assert_eq!(stream.partial().unwrap().entries(), saved.entries());
+}
+
+/// The companion matrix of (1 − 15z/16)^4, which f32 holds exactly.
+pub fn narrow_filter() -> Matrix {
+    let pole = 15.0 / 16.0_f64;
+    let first = [4.0 * pole, -6.0 * pole.powi(2), 4.0 * pole.powi(3), -pole.powi(4)];
+    Matrix::new([first, [1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]])
+}
+
+fn goes_on_through_a_filter_as_the_loop_does(driver: &Driver, side: Side) {
+    // On either side a state meets the transpose, which is the order that cancels most.
+    let table = [narrow_filter().transposed().on(side)];
+    let expected = reference::product(&vec![table[0].clone(); 160], side).on(side);
+    let step = |rows: Matrix, _| {
+        let factor = table[0].on(side);
+        Matrix::from_fn(4, |row, column| {
+            let term = |at| rows.at(row, at) as f32 * factor.at(at, column) as f32;
+            (0..4).map(term).sum::<f32>().into()
+        })
+    };
+    let looped = (0..160).fold(Matrix::identity(4), step);
+    let norm = |entries: &[f64]| reference::dot(entries, entries).sqrt();
+    let mut errors = looped.entries;
+    reference::add_multiple(&mut errors, -1.0, &expected.entries);
+    let allowed = 20.0 * norm(&errors) / norm(&expected.entries);
+
+    let mut stream = driver.indexed_stream(&table, side);
+    for _ in 0..2 {
+        stream.push_indices(&[0_u8; 40]).unwrap();
+        stream.push(driver.repeated(table[0].clone(), 40, DType::F32)).unwrap();
+        stream = driver.indexed_stream(&table, side).resume(&stream.partial().unwrap()).unwrap();
+    }
+    assert!(allowed < 0.5, "the loop itself is lost: {allowed}");
+    assert_norm(&ScaledMatrix::of(&stream.partial().unwrap()).value(), &expected, allowed, &side);
+}
+
+/// A matrix of condition 16,000, and its inverse. f32 multiplies them with no rounding.
+fn inverse_pair() -> [Matrix; 2] {
+    [Matrix::new([[64.0, 63.0], [65.0, 64.0]]), Matrix::new([[64.0, -63.0], [-65.0, 64.0]])]
+}
+
+/// Each first factor is a block of its own, which cancels against the `count` that follow.
+fn is_exact_where_the_loop_is(driver: &Driver, count: usize, side: Side) {
+    let [a, inverse] = inverse_pair();
+    let ones = Matrix::filled(2, 1.0);
+    for (first, later) in [
+        (&a, [inverse, a.clone()]),
+        (&ones, [(); 2].map(|()| Matrix::new([[2.0, -1.0], [-1.0, 2.0]]))),
+        (&ones, [(); 2].map(|()| Matrix::new([[1.0, 3.0], [-1.0, -3.0]]))),
+    ] {
+        let table = mirrored(&[&[first.clone()], &later[..]].concat(), side);
+        let indices: Vec<_> =
+            [0].into_iter().chain([1, 2].into_iter().cycle().take(count)).collect();
+        let mut stream = driver.indexed_stream(&table, side);
+        stream.push(driver.stack(&table[..1])).unwrap();
+        stream.push_indices(&indices[1..]).unwrap();
+        let expected = reference::indexed_product(&table, &indices, side);
+        assert_partial(&stream.partial().unwrap(), &expected, 1 + count, &(later, side));
+    }
+}
+
+/// The state has more digits than the factors' type.
+fn repairs_half_precision_in_full(driver: &Driver, dtype: DType) {
+    let first = Matrix::filled(2, 1.0 + two_to(-20));
+    let saved = driver.partial(std::slice::from_ref(&first), Side::Right);
+    let mut stream = driver.stream(2, Side::Right).resume(&saved).unwrap();
+    stream.push(driver.repeated(Matrix::new([[2.0, -1.0], [-1.0, 2.0]]), 40, dtype)).unwrap();
+    assert_partial(&stream.partial().unwrap(), &first, 41, &dtype);
+}
+
+/// After the identity, every block ends between a matrix and its inverse. The length is odd.
+fn repairs_blocks_whatever_the_pushes(driver: &Driver, length: usize) {
+    let table = [&[Matrix::identity(2)], &inverse_pair()[..]].concat();
+    let indices: Vec<u8> = [0].into_iter().chain([1, 2].into_iter().cycle()).take(length).collect();
+    for push in [length, length / 3 + 1] {
+        let mut stream = driver.indexed_stream(&table, Side::Right);
+        for piece in indices.chunks(push) {
+            stream.push_indices(piece).unwrap();
+            stream.partial().unwrap();
+        }
+        assert_partial(&stream.partial().unwrap(), &table[0], length, &push);
+    }
 }

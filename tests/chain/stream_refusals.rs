@@ -14,6 +14,8 @@ tests![
     a_type_that_the_device_lacks,
     factors_on_another_device,
     a_change_of_side,
+    resuming_from_another_size_or_side,
+    resuming_after_some_factors,
 ];
 
 /// A stream over A, B and C that holds A.
@@ -138,4 +140,24 @@ fn a_change_of_side(driver: &Driver) {
     assert_refused(stream.push(driver.stack(&abc())), is!(SideMismatch), &phrases);
     assert_refused(stream.partial(), is!(SideMismatch), &phrases);
     assert_unchanged(driver, stream.side(Side::Right));
+}
+
+fn resuming_from_another_size_or_side(driver: &Driver) {
+    let from = driver.partial(&abc()[..1], Side::Right);
+    let larger = driver.stream(3, Side::Right).resume(&from);
+    assert_refused(larger, is!(SizeMismatch), &["`from`", "2×2", "expected 3×3"]);
+    let left = driver.stream(2, Side::Left).resume(&from);
+    assert_refused(left, is!(SideMismatch), &["`from`", "Right side", "expected Left"]);
+
+    // A later change of side does not drop the product that was resumed from.
+    let mut turned = driver.stream(2, Side::Right).resume(&from).unwrap().side(Side::Left);
+    assert_refused(turned.partial(), is!(SideMismatch), &["Left side", "expected Right"]);
+    assert_unchanged(driver, turned.side(Side::Right));
+}
+
+fn resuming_after_some_factors(driver: &Driver) {
+    let from = driver.partial(&abc(), Side::Right);
+    for stream in [started(driver), driver.stream(2, Side::Right).resume(&from).unwrap()] {
+        assert_refused(stream.resume(&from), is!(Shape), &["only a stream with no factors"]);
+    }
 }

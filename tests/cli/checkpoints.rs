@@ -7,18 +7,22 @@ use crate::support::*;
 
 /// Three factors of the job in `a_checkpoint_of_version_1_resumes`.
 const VERSION_1: &str = include_str!("fixtures/checkpoint-1.json");
+/// The same, with a `Partial` of version 2.
+const LATEST: &str = include_str!("fixtures/checkpoint-1-partial-2.json");
 
 #[test]
 fn a_checkpoint_of_version_1_resumes() {
     let folder = Folder::new();
     folder.write("t.npy", npy::array("<f4", &[2, 2, 2], &[1., 1., 0., 1., 1., 0., 1., 1.]));
     assert_eq!(plain(&folder.piped(PIPED, "0 1 1\n").partial()), [3.0, 1.0, 2.0, 1.0]);
-    assert_eq!(String::from_utf8(folder.read("c")).unwrap(), VERSION_1);
+    assert_eq!(String::from_utf8(folder.read("c")).unwrap(), LATEST);
 
-    folder.write("c", VERSION_1);
-    let run = folder.piped(PIPED, "0 1 1 0");
-    run.assert_says(0, "resumed    after 3\n");
-    assert_eq!(plain(&run.partial()), [3.0, 4.0, 2.0, 3.0]);
+    for checkpoint in [VERSION_1, LATEST] {
+        folder.write("c", checkpoint);
+        let run = folder.piped(PIPED, "0 1 1 0");
+        run.assert_says(0, "resumed    after 3\n");
+        assert_eq!(plain(&run.partial()), [3.0, 4.0, 2.0, 3.0]);
+    }
 }
 
 #[test]

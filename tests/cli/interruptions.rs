@@ -22,14 +22,14 @@ fn saved_len(folder: &Folder) -> usize {
 }
 
 /// Waits until the checkpoint has more than `factors`.
-fn wait_past(folder: &Folder, child: &mut Child, factors: usize) {
+pub fn wait_past(folder: &Folder, child: &mut Child, factors: usize) {
     while child.try_wait().unwrap().is_none() && saved_len(folder) <= factors {
         sleep(Duration::from_millis(1));
     }
     assert!(saved_len(folder) > factors, "the job ended with no new checkpoint");
 }
 
-fn send(child: &mut Child, text: &str) {
+pub fn send(child: &mut Child, text: &str) {
     child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
 }
 

@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod demo;
+mod hard;
 mod inputs;
 #[cfg(unix)]
 mod interruptions;

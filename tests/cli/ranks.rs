@@ -114,6 +114,21 @@ fn a_result_that_cannot_go_where_it_was_asked_for_needs_no_abort() {
 }
 
 #[test]
+fn ranks_keep_a_faint_entry() {
+    let (folder, _) = Chain::fading_corner(3000).in_folder();
+    assert_eq!(plain(&on_ranks(&folder, 3, INDEXED).partial()), [1.0, 1.0, 0.0, 1.0]);
+}
+
+#[test]
+fn stretches_that_cancel_are_refused_with_advice() {
+    let (folder, _) = Chain::narrow_filter().in_folder();
+    let run = on_ranks(&folder, 2, &format!("{INDEXED} --side left"));
+    run.assert_refused(1, "expected at most 40; run this chain on one rank");
+    assert_eq!(run.stderr.matches("to cancellation").count(), 1, "{run:#?}");
+    assert!(!run.stderr.contains("MPI_ABORT"), "{run:#?}");
+}
+
+#[test]
 fn each_rank_resumes_from_its_own_checkpoint() {
     let (folder, chain) = (Folder::new(), Chain::exact(54, 6, 30));
     let flags = format!("{INDEXED} --checkpoint c");
@@ -161,9 +176,11 @@ fn the_library_gives_every_rank_the_product_or_the_error() {
 
     let smaller = stretch(Right, if rank == 2 { &[1.0] } else { &mine }).all_reduce(&world);
     let turned = stretch(if rank == 1 { Left } else { Right }, &mine).all_reduce(&world);
+    let cancelled = stretch(Right, &[1.0, 1.0, -1.0, -1.0]).all_reduce(&world);
     let [right, left] = [Right, Left].map(|side| stretch(side, &mine).all_reduce(&world));
     assert!(matches!(smaller, Err(ChainError::SizeMismatch { .. })), "{smaller:?}");
     assert!(matches!(turned, Err(ChainError::SideMismatch { .. })), "{turned:?}");
+    assert!(matches!(cancelled, Err(ChainError::Cancellation { .. })), "{cancelled:?}");
     let (right, left) = (right.unwrap(), left.unwrap());
     assert_eq!((right.factors(), plain(&right)), (3, vec![3.0, 1.0, 2.0, 1.0]));
     assert_eq!((left.factors(), plain(&left)), (3, vec![1.0, 1.0, 2.0, 3.0]));

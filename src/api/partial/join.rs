@@ -104,7 +104,10 @@ pub fn times(early: &Extended<f64>, later: &Extended<f64>) -> Result<Joined<f64>
     let middle = (scales.clone().min().unwrap_or(0) + scales.max().unwrap_or(0)) / 2;
     let early = rescaled(early, |row| -i128::from(tops[row]))?;
     let joined = early.times(&rescaled(later, |_| -middle)?).ok_or(EXPONENT_OVERFLOW)?;
-    Ok(Joined { product: rescaled(&joined.product, |row| middle + i128::from(tops[row]))?, ..joined })
+    Ok(Joined {
+        product: rescaled(&joined.product, |row| middle + i128::from(tops[row]))?,
+        ..joined
+    })
 }
 
 /// Multiplies each row by two to the power that `shift` gives for it.

@@ -101,7 +101,10 @@ impl Stored {
         self.exponents.iter().for_each(|exponent| add(exponent.cast_unsigned()));
         if self.version != Version(1) {
             let counts = [self.imaginary.len(), self.faint.len()].map(|count| count as u64);
-            [self.version.0.into(), self.size, self.rows].into_iter().chain(counts).for_each(&mut add);
+            [self.version.0.into(), self.size, self.rows]
+                .into_iter()
+                .chain(counts)
+                .for_each(&mut add);
             self.imaginary.iter().for_each(|x| add(x.0.to_bits()));
             for (at, x, exponent) in &self.faint {
                 [*at, x.0.to_bits(), exponent.cast_unsigned()].into_iter().for_each(&mut add);
@@ -223,7 +226,9 @@ impl<'de> Visitor<'de> for AnyVersion {
     fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Stored, A::Error> {
         macro_rules! next {
             () => {
-                fields.next_element()?.ok_or_else(|| A::Error::custom("the partial product is cut short"))?
+                fields
+                    .next_element()?
+                    .ok_or_else(|| A::Error::custom("the partial product is cut short"))?
             };
         }
         let version: Version = next!();
@@ -233,6 +238,18 @@ impl<'de> Visitor<'de> for AnyVersion {
             Version(1) => Default::default(),
             _ => (next!(), next!(), next!(), next!()),
         };
-        Ok(Stored { version, side, size, factors, mantissa, exponents, checksum, rows, dtype, imaginary, faint })
+        Ok(Stored {
+            version,
+            side,
+            size,
+            factors,
+            mantissa,
+            exponents,
+            checksum,
+            rows,
+            dtype,
+            imaginary,
+            faint,
+        })
     }
 }

@@ -11,6 +11,7 @@ pub type Stream = Box<dyn AnyStream>;
 pub trait AnyStream {
     fn side(self: Box<Self>, side: Side) -> Stream;
     fn precision(self: Box<Self>, precision: Precision) -> Stream;
+    fn resume(self: Box<Self>, from: &Partial) -> Result<Stream>;
     fn push(&mut self, factors: Tensor) -> Result<()>;
     /// Pushes a `Vec` of indices of any type.
     fn push_any(&mut self, indices: &dyn Any) -> Result<()>;
@@ -31,6 +32,10 @@ impl<B: ChainBackend> AnyStream for ChainStream<B> {
 
     fn precision(self: Box<Self>, precision: Precision) -> Stream {
         Box::new((*self).precision(precision))
+    }
+
+    fn resume(self: Box<Self>, from: &Partial) -> Result<Stream> {
+        Ok(Box::new((*self).resume(from)?))
     }
 
     fn push(&mut self, factors: Tensor) -> Result<()> {

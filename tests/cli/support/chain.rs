@@ -50,6 +50,30 @@ impl Chain {
         Self { table, tolerance, ..Self::exact(seed, size, length) }
     }
 
+    /// A thousand of the companion matrix of the Butterworth filter of order 8 and cutoff 0.02, to be
+    /// multiplied in f64.
+    pub fn narrow_filter() -> Self {
+        let mut factor = vec![
+            7.677940205392836,
+            -25.79721952817123,
+            49.541225637787534,
+            -59.47613197003971,
+            45.70873447791669,
+            -21.9601201321161,
+            6.030172235244318,
+            -0.7246009262216515,
+        ];
+        factor.extend(&identity::<f64>(8)[..56]);
+        Self { size: 8, table: vec![factor], indices: vec![0; 1000], tolerance: f64::EPSILON }
+    }
+
+    /// A shear, `each` of diag(2, ½) and then as many of its inverse, whose product is the shear.
+    pub fn fading_corner(each: usize) -> Self {
+        let table = [[1.0, 1.0, 0.0, 1.0], [2.0, 0.0, 0.0, 0.5], [0.5, 0.0, 0.0, 2.0]];
+        let indices = [vec![0], vec![1; each], vec![2; each]].concat();
+        Self { size: 2, table: table.map(Vec::from).into(), indices, tolerance: 0.0 }
+    }
+
     pub fn part(&self, range: std::ops::Range<usize>) -> Self {
         Self { indices: self.indices[range].to_vec(), ..self.clone() }
     }
