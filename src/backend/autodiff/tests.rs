@@ -1,9 +1,10 @@
-//! What no public function reaches yet: scaled factors as an input.
+//! What the public tests do not reach: scaled factors as an input, and one `Autodiff` inside another.
 
 use burn::backend::{Autodiff, Flex};
 use burn::tensor::{DType, Int, Tensor, TensorData};
 use burn_chain_ops::{ChainSpec, Factors, Options, Yield, exponent};
 
+use crate::ChainExt;
 use crate::fallback::Ordinary;
 use crate::op::{ChainBackend, ChainOp};
 use crate::types::tensor::float;
@@ -87,4 +88,15 @@ fn scaled_factors_agree_with_a_plain_loop() {
             (0..=3).for_each(|length| check_scaled_factors(&options, vector, length));
         }
     }
+}
+
+/// The cube of `x` has the derivatives 3x² and 6x.
+#[test]
+fn nested_autodiff_gives_second_derivatives() {
+    let inner = Tensor::<Ad, 3>::from([[[2.0]]]).require_grad();
+    let outer = Tensor::<Autodiff<Ad>, 3>::from_inner(inner.clone()).require_grad();
+    let cube = outer.clone().expand([3, 1, 1]).chain_product::<2>();
+    let first = outer.grad(&cube.backward()).unwrap();
+    let second = inner.grad(&first.backward()).unwrap();
+    assert_eq!([first.into_scalar(), second.into_scalar()], [12.0, 12.0]);
 }

@@ -69,7 +69,7 @@ fn of_a_long_list(driver: &Driver, factors: usize) {
 
 fn of_a_long_list_has_gradients(driver: &Driver, factors: usize) {
     skip_unless(
-        factors < 1000 || driver.host.runtime != "dispatch",
+        factors < 1000 || driver.host.backend != "dispatch_autodiff",
         "too long for burn's gradients",
     );
     driver.check(&exact_list(driver, factors).tracking(|at| factors <= 1000 || at % 1111 == 0));

@@ -7,6 +7,8 @@
 
 mod broadcasts;
 mod cases;
+mod dispatch_refusals;
+mod entries;
 mod gradients;
 mod lengths;
 mod long_chains;

@@ -81,7 +81,8 @@ fn states_stay_in_range_while_runs_do_not(driver: &Driver) {
 
 /// Some states times their gradients are 2^-180.
 fn gradients_stay_in_range_while_their_terms_do_not(driver: &Driver) {
-    skip_unless(driver.host.runtime != "dispatch", "burn's own gradients carry no exponents");
+    let ordinary = driver.host.backend == "dispatch_autodiff";
+    skip_unless(!ordinary, "burn's own gradients carry no exponents");
     for_each_swinging_case(|case| driver.check(case));
 }
 
