@@ -6,6 +6,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rayon::prelude::*;
 
+use crate::hard;
 use crate::workload::{Kind, Workload};
 
 /// Where the entries of factors, transitions and emissions lie in log space.
@@ -27,7 +28,7 @@ impl Case {
 #[derive(Default)]
 pub struct Inputs {
     /// `[table_len, d, d]`, rounded to f32: random orthogonal matrices, the real parts of unitary
-    /// ones, or in log space random scores.
+    /// ones, the [`hard`] ones that the workload names, or in log space random scores.
     pub table: Vec<f32>,
     /// The imaginary parts of the table.
     pub imaginary: Vec<f32>,
@@ -58,7 +59,15 @@ impl Inputs {
         };
 
         let seeds = (1..=table_len as u64).into_par_iter();
+        let table_of = |draw: fn(usize, &mut Xoshiro256PlusPlus) -> Vec<f64>| {
+            let matrix = |seed| draw(size, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
+            (1..=table_len as u64).flat_map(matrix).map(|entry| entry as f32).collect()
+        };
         match kind {
+            Kind::Viswanath => inputs.table = hard::VISWANATH.into(),
+            Kind::Gaussian => inputs.table = table_of(hard::gaussian),
+            Kind::Triangular => inputs.table = table_of(hard::triangular),
+            Kind::Companion => inputs.table = table_of(hard::companion),
             Kind::Log | Kind::Crf => inputs.table = rows(table_len * size, SCORES),
             Kind::Complex => {
                 let unitary: Vec<_> =

@@ -5,6 +5,7 @@
 //! cargo bench --features cli --bench chain -- --backend cuda,wgpu --json all.json
 //! cargo bench --features cli --bench chain -- --only table,stack-16x16 --skip burn,jax
 //! cargo bench --features cli --bench chain -- --only log,crf,complex
+//! cargo bench --features cli --bench chain -- --only viswanath,gaussian,orthogonal,triangular,companion
 //! ```
 //!
 //! `scripts/report` merges the JSON files of such runs into tables and plots.
@@ -13,6 +14,7 @@ mod cold;
 #[path = "../../src/bin/burn-chain/devices.rs"]
 mod devices;
 mod files;
+mod hard;
 mod inputs;
 mod logs;
 mod matmul;
@@ -22,6 +24,7 @@ mod probes;
 mod recurrence;
 mod reference;
 mod results;
+mod scaled;
 mod schedule;
 mod soak;
 mod subject;
@@ -55,7 +58,9 @@ struct Arguments {
     /// Only workloads whose names contain one of these: table-100x100, double-100x100,
     /// tenfold-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
     /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4, log-16x16, log-64x64,
-    /// crf-32x32, complex-2x2, complex-16x16. Without a GPU they are shorter, and start with "small-"
+    /// crf-32x32, complex-2x2, complex-16x16, viswanath-2x2, gaussian-2x2 to gaussian-64x64, and
+    /// orthogonal-, triangular- and companion-2x2 to -100x100. Without a GPU they are shorter, and
+    /// start with "small-"
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 

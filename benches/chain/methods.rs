@@ -1,13 +1,13 @@
 //! Which methods run on a burn backend, and those of ours that have no gradient.
 
 use burn_chain::Precision::{Fast, Full};
-use burn_chain::{Chain, ChainStream, ComplexChain, Precision};
+use burn_chain::{Chain, ChainStream, ComplexChain, Partial, Precision};
 
 use crate::devices::BackendName;
 use crate::inputs::Case;
 use crate::subject::{
     Indexed, Subject, batch_of_stacks, complex_stack, dense_stack, on_device, product, read,
-    read_picks, stack, table, with_memory,
+    read_picks, read_scaled, stack, table, with_memory,
 };
 use crate::timing::{Measurement, Pass};
 use crate::workload::{Kind, Workload};
@@ -15,6 +15,11 @@ use crate::{Result, matmul, training};
 
 /// Below this size a stack is bound by memory, and tensor cores have nothing to give.
 const SMALLEST_FAST: usize = 64;
+/// Up to this size a stack of a million factors fits wgpu's 2 GiB bindings. Past it they come from a
+/// table.
+const LARGEST_BOUND: usize = 16;
+/// Up to this size such a stack fits a buffer on CUDA.
+const LARGEST_STACKED: usize = 32;
 
 /// Makes its inputs, then measures itself on a case. `None` means that it does not apply there.
 pub type Method = fn(&Case, Pass) -> Result<Option<Measurement>>;
@@ -30,6 +35,8 @@ pub fn methods<B: Subject>(
     let fast = backend == BackendName::Cuda && workload.size >= SMALLEST_FAST;
     // On CUDA burn's tree uses TF32 and takes ten seconds to tune for each size: one row shows it.
     let tree = backend != BackendName::Cuda || is(&[Table]);
+    let million = is(&[Orthogonal, Triangular, Companion]);
+    let largest = if backend == BackendName::Wgpu { LARGEST_BOUND } else { LARGEST_STACKED };
 
     let mut methods = Vec::new();
     let mut offer = |applies: bool, name, method: Method| {
@@ -49,6 +56,9 @@ pub fn methods<B: Subject>(
     offer(is(&[Affine]), "ours-dense", training::affine::<B>);
     offer(is(&[Crf]), "ours-markov", training::crf::<B>);
     offer(is(&[Complex]), "ours-dense", complex::<B>);
+    offer(is(&[Viswanath]), "ours-stream", |c, p| streamed::<B>(c, p, Full));
+    offer(is(&[Gaussian]) || million && workload.size <= largest, "ours-dense", scaled_dense::<B>);
+    offer(million && workload.size > LARGEST_BOUND, "ours-indexed", scaled_indexed::<B>);
     offer(is(&[Table]), "burn-loop", matmul::one_by_one::<B>);
     offer(is(&[Table, Double, Words]) && tree, "burn-tree", matmul::gathering_tree::<B>);
     offer(is(&[Stack, Odd, Batch]) && tree, "burn-tree", matmul::stack_tree::<B>);
@@ -86,11 +96,11 @@ fn streamed<B: Subject>(
         Ok(stream.partial()?)
     };
     let device = table.device();
-    let timed = pass.measure(
-        || Ok(B::sync(&device)?),
-        run,
-        |partial| read(partial.to_scaled::<B>(&device).to_tensor()),
-    )?;
+    let sample = |partial: Partial| match partial.to_scaled::<B>(&device) {
+        product if case.workload.kind.is_scaled() => read_scaled(case, product),
+        product => read(product.to_tensor()),
+    };
+    let timed = pass.measure(|| Ok(B::sync(&device)?), run, sample)?;
     Ok(timed.map(|timed| timed.at(precision)))
 }
 
@@ -98,6 +108,18 @@ fn dense<B: Subject>(case: &Case, pass: Pass, precision: Precision) -> Result<Op
     let stack = dense_stack::<B>(case)?;
     let multiply = || Ok(Chain::new(stack.clone()).precision(precision).product::<2>()?);
     Ok(product(pass, multiply)?.map(|timed| timed.at(precision)))
+}
+
+fn scaled_dense<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
+    let stack = dense_stack::<B>(case)?;
+    let multiply = || Ok(Chain::new(stack.clone()).scaled_product::<2>()?);
+    on_device::<B, _>(pass, multiply, |product| read_scaled(case, product))
+}
+
+fn scaled_indexed<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
+    let inputs = Indexed::<B>::new(case);
+    let multiply = || Ok(inputs.chain().scaled_product::<2>()?);
+    on_device::<B, _>(pass, multiply, |product| read_scaled(case, product))
 }
 
 fn padded<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {

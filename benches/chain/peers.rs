@@ -42,7 +42,8 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
     match (workload.kind, workload.size) {
         (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
         (Kind::Double, _) => &["torch-tree", "torch-wide"],
-        (Kind::Tenfold | Kind::Words | Kind::Odd, _) => &[],
+        (Kind::Tenfold | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
+        (Kind::Orthogonal | Kind::Triangular | Kind::Companion, _) => &[],
         // XLA would take minutes to tune a matmul for every level, only for it to lose.
         (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) | (Kind::Complex, 2)
             if device == "cuda" =>

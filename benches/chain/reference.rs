@@ -5,8 +5,12 @@ use rayon::prelude::*;
 
 use crate::inputs::{Case, Inputs, SCORES};
 use crate::probes::{self, PROBES, Part, products};
+use crate::scaled::ScaledRows;
 use crate::workload::{Kind, Workload};
 use crate::{logs, recurrence};
+
+/// The longest chain of the workloads that never forget a direction's errors.
+const LONGEST_MEMORY: usize = 1 << 20;
 
 /// The answer for a sample: the workload's picks of each result, one after another.
 pub struct Reference {
@@ -17,12 +21,18 @@ pub struct Reference {
     parts: Vec<Part>,
     /// Whether the first part is of logarithms.
     is_log: bool,
+    /// In place of the parts, for a scaled product.
+    scaled: Option<ScaledRows>,
 }
 
 impl Reference {
     pub fn new(case: &Case) -> Self {
         let Case { workload, inputs } = case;
         let &Workload { size, len, .. } = workload;
+        if workload.kind.is_scaled() {
+            let scaled = Some(ScaledRows::new(case, bound(workload, len.min(LONGEST_MEMORY))));
+            return Self { len, bound: 1.0, parts: Vec::new(), is_log: false, scaled };
+        }
         let parts = match workload.kind {
             Kind::Train => training(workload, inputs, recurrence::product),
             Kind::Affine => training(workload, inputs, recurrence::affine),
@@ -51,18 +61,21 @@ impl Reference {
             Kind::Train | Kind::Affine | Kind::Complex => 2.0 * bound(workload, len),
             _ => bound(workload, len),
         };
-        Self { len, bound, parts, is_log }
+        Self { len, bound, parts, is_log, scaled: None }
     }
 
     /// The product of the first chain's first `len` factors.
     pub fn prefix(Case { workload, inputs }: &Case, len: usize) -> Self {
         let parts = products(workload.size, PROBES, || inputs.factors(workload, 0), &[len]);
-        Self { len, bound: bound(workload, len), parts, is_log: false }
+        Self { len, bound: bound(workload, len), parts, is_log: false, scaled: None }
     }
 
     /// The worst relative error of a sample's parts. A NaN or a wrong size gives infinity, which no
     /// maximum drops and no bound passes.
     pub fn error(&self, mut sample: &[f64]) -> f64 {
+        if let Some(scaled) = &self.scaled {
+            return scaled.error(sample);
+        }
         if sample.len() != self.parts.iter().map(Part::area).sum::<usize>() {
             return f64::INFINITY;
         }

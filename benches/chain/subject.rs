@@ -2,7 +2,7 @@
 
 use burn::backend::Flex;
 use burn::tensor::{Int, Tensor, TensorData};
-use burn_chain::{Chain, ChainBackend, Complex, Precision};
+use burn_chain::{Chain, ChainBackend, Complex, Precision, Scaled};
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
 
 use crate::inputs::Case;
@@ -143,6 +143,17 @@ pub fn read_picks<B: Subject, const D: usize>(
     result: Tensor<B, D>,
 ) -> Result<Vec<f64>> {
     read(result.select(0, integers(case.workload.picks.iter().map(|&at| at as i32).collect())))
+}
+
+/// For each picked row of a scaled product: its mantissas, its exponent, and each entry's `log_abs`.
+pub fn read_scaled<B: Subject>(case: &Case, product: Scaled<B, 2>) -> Result<Vec<f64>> {
+    let (mantissas, logs) = (read(product.mantissa())?, read(product.log_abs())?);
+    let (size, exponents) = (case.workload.size, product.exponents());
+    let row = |&row: &usize| {
+        let own = row * size..(row + 1) * size;
+        [&mantissas[own.clone()], &[exponents[row] as f64], &logs[own]].concat()
+    };
+    Ok(case.workload.picks.iter().flat_map(row).collect())
 }
 
 /// Measures a method whose results stay on the device, up to the sync that follows it.

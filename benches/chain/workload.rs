@@ -24,6 +24,10 @@ const ODD_STACKS: [(usize, u32); 6] = [(5, 23), (17, 20), (33, 18), (65, 16), (1
 const PREFIX_SIDES: [usize; 4] = [2, 4, 16, 64];
 /// The size, and log2 of the length, of each complex stack.
 const COMPLEX_STACKS: [(usize, u32); 2] = [(2, 25), (16, 19)];
+/// The sizes of the stacks that are timed with Gaussian factors too.
+const GAUSSIAN_SIDES: [usize; 4] = [2, 4, 16, 64];
+/// The sizes at which a million triangular and companion factors are timed beside orthogonal ones.
+const HARD_SIDES: [usize; 6] = [2, 4, 8, 16, 32, 100];
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
 
@@ -66,6 +70,23 @@ pub enum Kind {
     Crf,
     /// The product of unitary factors: its real part, then its imaginary part.
     Complex,
+    /// The scaled product of the random Fibonacci sequence's steps, from a stream of indices.
+    Viswanath,
+    /// The scaled product of factors with standard normal entries, whose joins now and then cancel.
+    Gaussian,
+    /// The scaled product, beside which the next two are timed.
+    Orthogonal,
+    /// The scaled product of factors that need an exponent for each entry.
+    Triangular,
+    /// The scaled product of filters in companion form, whose joins all cancel.
+    Companion,
+}
+
+impl Kind {
+    pub fn is_scaled(self) -> bool {
+        use Kind::*;
+        matches!(self, Viswanath | Gaussian | Orthogonal | Triangular | Companion)
+    }
 }
 
 /// The sizes of a batch of chains.
@@ -95,10 +116,12 @@ impl Workload {
                     spread(PICKED_CHAINS, batch)
                 }
                 Kind::Log => spread(PICKED_LOG_CHAINS, batch),
+                _ if kind.is_scaled() => vec![0, size / 2],
                 _ => vec![0],
             };
             let table_len = match kind {
                 Kind::Words => 4,
+                Kind::Viswanath => 2,
                 Kind::Crf => 1,
                 _ => len.min(if size < 512 { 100 } else { 16 }),
             };
@@ -120,6 +143,12 @@ impl Workload {
         all.push(workload(Kind::Log, 32, (64, 9)));
         all.push(workload(Kind::Crf, 64, (32, 9)));
         all.extend(COMPLEX_STACKS.map(|stack| workload(Kind::Complex, 1, stack)));
+        all.push(workload(Kind::Viswanath, 1, (2, 28)));
+        let gaussian = STACKS.into_iter().filter(|(size, _)| GAUSSIAN_SIDES.contains(size));
+        all.extend(gaussian.map(|stack| workload(Kind::Gaussian, 1, stack)));
+        for kind in [Kind::Orthogonal, Kind::Triangular, Kind::Companion] {
+            all.extend(HARD_SIDES.map(|size| workload(kind, 1, (size, 20))));
+        }
         all
     }
 

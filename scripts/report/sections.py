@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import algebras
+import hard
 import limits
 import products
 from cells import (
@@ -105,6 +106,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "products": lambda results: products.on_cuda(results, "stack", "batch", "double", "words"),
     "odd": lambda results: products.on_cuda(results, "odd"),
     "wgpu": products.on_wgpu,
+    "hard": hard.products,
     "scans": scans,
     "algebras": algebras.products,
     "crf": algebras.crf,
