@@ -33,7 +33,7 @@ mod prelude {
     pub use crate::case::*;
     pub use crate::driver::*;
     pub use crate::harness::*;
-    pub(crate) use crate::reference::{self, Expected};
+    pub(crate) use crate::reference::{self, Expected, Yardstick};
     pub use crate::support::*;
 }
 
@@ -42,6 +42,7 @@ mod batches;
 mod cases;
 mod complex;
 mod extension;
+mod hard;
 mod indices;
 mod known_values;
 mod layouts;

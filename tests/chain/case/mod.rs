@@ -7,6 +7,8 @@ pub use Algebra::{Log, MaxPlus};
 pub use ask::*;
 pub use spec::*;
 
+use burn_chain::Precision;
+
 use crate::support::{Array, DType, Side};
 
 /// The places of a chain's float arguments. The factors are the stack, the table or the transition.
@@ -74,6 +76,7 @@ pub struct Case {
     pub side: Side,
     pub reversed: bool,
     pub checked: bool,
+    pub precision: Precision,
     /// The result's batch axes, of which there are at most two.
     pub batch: Vec<usize>,
     pub floats: Vec<Option<Array>>,
@@ -103,6 +106,7 @@ impl Case {
             side: Side::Right,
             reversed: false,
             checked: true,
+            precision: Precision::Full,
             batch: batch.to_vec(),
             tracked: vec![true; floats.len()],
             floats,
@@ -139,6 +143,10 @@ impl Case {
 
     pub fn has_scores(&self) -> bool {
         matches!(self.algebra, Log | MaxPlus)
+    }
+
+    pub fn takes_gradients(&self) -> bool {
+        self.ask.has_gradients() && self.tracked.contains(&true)
     }
 
     pub fn dtype(&self) -> DType {

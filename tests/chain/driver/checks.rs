@@ -41,6 +41,37 @@ impl Driver {
         }
     }
 
+    /// The answer to a hard case, unless `Dispatch` refuses it, as it alone may.
+    #[track_caller]
+    pub fn unless_refused(&self, case: &Case, answer: Result<Answer>) -> Option<Answer> {
+        match answer {
+            Ok(answer) => Some(answer),
+            Err(error @ ChainError::Device { .. }) => panic!("{case:?}: {error}"),
+            Err(_) if self.host.runtime == "dispatch" => None,
+            Err(error) => panic!("{case:?}: {error}"),
+        }
+    }
+
+    /// Holds a case to its [`Yardstick`], with autodiff too if it takes gradients. Returns the last
+    /// answer, unless that was refused, and all that is wrong.
+    #[track_caller]
+    pub fn compare_with_loop(&self, case: &Case) -> (Option<Answer>, Vec<String>) {
+        let (mut answer, mut faults) = (self.unless_refused(case, self.try_run(case)), Vec::new());
+        if let Some(got) = &answer {
+            faults = Yardstick::of(case).result_faults(case, got);
+        }
+        if case.takes_gradients() {
+            answer = self.unless_refused(case, self.try_train(case));
+            if let Some(got) = &answer {
+                let yardstick = Yardstick::of(case);
+                faults.extend(yardstick.result_faults(case, got));
+                faults.extend(yardstick.gradient_faults(got));
+            }
+        }
+        faults.dedup();
+        (answer, faults)
+    }
+
     /// Asserts an error that holds each phrase, with autodiff and without.
     #[track_caller]
     pub fn check_refusal(&self, case: &Case, fits: Fits, phrases: &[&str]) {
@@ -85,9 +116,7 @@ impl Driver {
         let [first, again] = STRATEGIES.map(|checkpointing| {
             let got = self.train(&Case { checkpointing, ..case.clone() });
             assert_eq!(got.gradients[FACTORS].is_some(), case.ask.has_gradients(), "{case:?}");
-            let arrays = got.gradients.into_iter().chain([Some(got.values), got.imaginary]);
-            let values = arrays.flatten().chain(got.states).flat_map(|array| array.values);
-            values.chain(got.exponents.iter().map(|&exponent| exponent as f64)).collect::<Vec<_>>()
+            got.into_numbers()
         });
         let is_number = |&value: &f64| value.is_finite() || (case.has_scores() && value == NEVER);
         assert!(first.iter().all(is_number), "{case:?}");

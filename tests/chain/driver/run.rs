@@ -1,5 +1,7 @@
 //! Runs a case through the public interface, with autodiff or without.
 
+use burn_chain::Precision;
+
 use super::chain::{Query, Returned, Setting};
 use super::device::{Calls, Tape};
 use crate::prelude::*;
@@ -109,6 +111,7 @@ fn call(calls: &dyn Calls, case: &Case, mut floats: Vec<Option<Tensor>>) -> Resu
         case.reversed.then_some(Setting::Reversed),
         (!case.checked).then_some(Setting::Unchecked),
         Some(Setting::Side(case.side)),
+        (case.precision != Precision::Full).then_some(Setting::Precision(case.precision)),
     ];
     for setting in settings.into_iter().flatten() {
         chain = chain.0.set(setting);
@@ -137,6 +140,13 @@ impl Answer {
             [first.values[chain]].into_iter().chain(steps).map(|state| state as usize).collect()
         };
         (0..case.chains()).map(states).collect()
+    }
+
+    /// Every number that it holds.
+    pub fn into_numbers(self) -> Vec<f64> {
+        let arrays = self.gradients.into_iter().chain([Some(self.values), self.imaginary]);
+        let values = arrays.flatten().chain(self.states).flat_map(|array| array.values);
+        values.chain(self.exponents.into_iter().map(|exponent| exponent as f64)).collect()
     }
 
     /// The values of one argument's gradient.

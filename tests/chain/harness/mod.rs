@@ -7,6 +7,7 @@ mod needs;
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::ExitCode;
+use std::sync::RwLock;
 
 use burn_chain::ChainBackend;
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -23,6 +24,10 @@ const RUNTIMES: [(&str, bool); 5] = [
     ("wgpu", cfg!(feature = "wgpu")),
     ("cuda", cfg!(feature = "cuda")),
 ];
+
+/// Each trial holds this for reading, or with [`Need::Alone`] for writing. It guards no data, so a
+/// failed trial's poison is ignored.
+static TURN: RwLock<()> = RwLock::new(());
 
 pub struct Suite {
     chosen: Vec<String>,
@@ -79,7 +84,9 @@ impl Suite {
                 // one fails a trial that would otherwise be ignored on a device that is not there.
                 driver.sync();
                 driver.host.needs_time_for(&name);
-                needs.into_iter().for_each(|need| driver.needs(need));
+                needs.iter().for_each(|&need| driver.needs(need));
+                let alone = needs.contains(&Need::Alone);
+                let _turn = (alone.then(|| TURN.write()), (!alone).then(|| TURN.read()));
                 run(&driver);
                 driver.sync();
             });

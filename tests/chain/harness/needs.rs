@@ -27,7 +27,7 @@ pub struct Host {
     pub long: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
     Type(DType),
@@ -43,11 +43,15 @@ pub enum Need {
     Cpu,
     /// A real GPU, or an optimised CPU backend.
     Power,
+    /// `Power`, or the longer run.
+    Time,
     Gpu,
     TensorCores,
     NoTensorCores,
     /// A backend that expands a tensor without copying it, even far past the size of memory.
     Views,
+    /// No other trial runs meanwhile.
+    Alone,
 }
 
 impl Driver {
@@ -57,7 +61,7 @@ impl Driver {
         let (cpu, cuda) = (self.host.is_cpu(), runtime == "cuda");
         let slow = cpu && cfg!(debug_assertions);
         let (met, reason) = match need {
-            Need::Nothing => return,
+            Need::Nothing | Need::Alone => return,
             Need::Type(dtype) => (self.has(dtype), &*format!("the device lacks {}", dtype.name())),
             Need::FastDispatch => (long || !slow || runtime != "dispatch", RELEASE),
             Need::Speed => (!slow, "needs --release on the CPU"),
@@ -68,6 +72,8 @@ impl Driver {
             }
             Need::Cpu if cpu => return self.needs(Need::FastDispatch),
             Need::Cpu => (false, "every combination is too many kernels for a GPU to compile"),
+            Need::Time if cpu => (long || !slow, RELEASE),
+            Need::Time => (long || gpu, REAL_GPU),
             Need::Power if cpu => return self.needs(Need::Speed),
             Need::Power | Need::Gpu => (gpu, "needs a real GPU and BURN_CHAIN_GPU=1"),
             Need::TensorCores => (cuda, "only CUDA has kernels for tensor cores"),

@@ -2,7 +2,7 @@
 
 use num_complex::Complex64;
 
-use super::recurrence::{Solution, Tie, solve};
+use super::recurrence::{Arithmetic, Solution, Tie, solve};
 use super::view::Row;
 use super::wide::Wide;
 use super::{Semiring, add_multiple, enumeration, tolerance};
@@ -15,6 +15,7 @@ pub struct Expected<'a> {
     /// For a best path: each chain's state before any factor, and after each.
     pub paths: Vec<Vec<usize>>,
     case: &'a Case,
+    arithmetic: Arithmetic,
     /// The real chain that has the sizes of the case's entries, unless those are their own sizes.
     unsigned: Option<Case>,
     /// The loop's values, those of `unsigned`, and the exponent of each row of the values.
@@ -25,17 +26,25 @@ pub struct Expected<'a> {
 
 impl<'a> Expected<'a> {
     pub fn new(case: &'a Case) -> Self {
-        Self::of(case, solve(case, None, Tie::Lowest))
+        Self::in_arithmetic(case, Arithmetic::F64)
+    }
+
+    /// In any arithmetic but f64, an entry's size is its own, so the bounds allow no cancellation.
+    pub fn in_arithmetic(case: &'a Case, arithmetic: Arithmetic) -> Self {
+        Self::of(case, arithmetic, solve(case, arithmetic, None, Tie::Lowest))
     }
 
     pub fn enumerated(case: &'a Case) -> Self {
-        Self::of(case, enumeration::solve(case))
+        Self::of(case, Arithmetic::F64, enumeration::solve(case))
     }
 
-    fn of(case: &'a Case, Solution { values: states, paths, .. }: Solution) -> Self {
-        let unsigned = unsigned(case);
-        let sizes = unsigned.as_ref().map(|unsigned| solve(unsigned, None, Tie::Lowest).values);
-        let sizes = sizes.unwrap_or_else(|| states.clone());
+    fn of(case: &'a Case, arithmetic: Arithmetic, solution: Solution) -> Self {
+        let Solution { values: states, paths, .. } = solution;
+        let unsigned = if arithmetic == Arithmetic::F64 { unsigned(case) } else { None };
+        let sizes = match &unsigned {
+            Some(unsigned) => solve(unsigned, arithmetic, None, Tie::Lowest).values,
+            None => states.iter().map(|state| state.size()).collect(),
+        };
         let rows = if case.common_scale && !case.ask.has_start() { case.size() } else { 1 };
         let mut exponents = Vec::new();
         for block in states.chunks(rows * case.size()).filter(|_| case.ask.is_scaled()) {
@@ -44,7 +53,7 @@ impl<'a> Expected<'a> {
         }
 
         let (entries, error) =
-            (look(case, &states, &sizes, &exponents), tolerance::of_values(case));
+            (look(case, &states, &sizes, &exponents), tolerance::of_values(case, arithmetic));
         let part = |part: fn(&Complex64) -> f64| {
             let values = entries.iter().map(|(value, _)| part(value)).collect();
             let errors = entries.iter().map(|(value, size)| error(value.re, *size)).collect();
@@ -55,7 +64,7 @@ impl<'a> Expected<'a> {
         };
         let is_complex = case.algebra == Algebra::Complex && !case.ask.view().is_log();
         let (values, imaginary) = (part(|z| z.re), is_complex.then(|| part(|z| z.im)));
-        Self { values, imaginary, paths, case, unsigned, states, sizes, exponents }
+        Self { values, imaginary, paths, case, arithmetic, unsigned, states, sizes, exponents }
     }
 
     /// Asserts all of an answer but its gradients.
@@ -84,7 +93,7 @@ impl<'a> Expected<'a> {
             return case.floats.iter().map(|_| None).collect();
         }
         let pull_back = |case: &Case, upstream: &[Wide]| {
-            let mut sums = solve(case, Some(upstream), Tie::Lowest).gradients;
+            let mut sums = solve(case, self.arithmetic, Some(upstream), Tie::Lowest).gradients;
             if let Some([first, second]) = case.twins {
                 let other = sums[second].clone();
                 add_multiple(&mut sums[first], Wide::ONE, &other);
@@ -99,13 +108,13 @@ impl<'a> Expected<'a> {
             None if case.has_scores() => pull_back(case, &upstream_sizes),
             None => values.clone(),
         };
-        let errors = tolerance::of_gradients(case);
+        let errors = tolerance::of_gradients(case, self.arithmetic);
         let gradient = |argument: usize| {
             let array = case.floats[argument].as_ref().filter(|array| !array.values.is_empty())?;
             // A complex gradient serves both parts of its argument.
             let (own, part) = (argument % values.len(), argument / values.len());
             let parts = values[own].iter().map(|z| [z.over(0).re, z.over(0).im][part]);
-            let sizes: Vec<_> = sizes[own].iter().map(|size| size.over(0).re).collect();
+            let sizes: Vec<_> = sizes[own].iter().map(|size| size.size().over(0).re).collect();
             let expected = Array::new(&array.shape, parts.collect(), array.dtype);
             Some(Bounded { expected, errors: errors(own, &sizes) })
         };
@@ -135,7 +144,7 @@ impl<'a> Expected<'a> {
         let mut loss = |at: usize, step: f64| -> f64 {
             let value = self.case.float(argument).values[at];
             moved.float_mut(argument).values[at] = value + step;
-            let states = solve(&moved, None, Tie::Lowest).values;
+            let states = solve(&moved, self.arithmetic, None, Tie::Lowest).values;
             moved.float_mut(argument).values[at] = value;
             let terms = look(&moved, &states, &states, &self.exponents).into_iter().zip(&upstream);
             let finite = terms.zip(&self.values.expected.values).filter(|(_, x)| x.is_finite());

@@ -7,9 +7,10 @@
 use num_complex::Complex64;
 
 use super::algebras::{Number, Score};
+use super::digits::{Digits, Pair};
 use super::lattice::{Lattice, Place};
 use super::semiring::{Semiring, add_multiple, identity, multiply};
-use super::wide::Wide;
+use super::wide::{Ranged, Wide};
 use crate::prelude::*;
 
 /// The result of every chain, with its matrices as the lattice holds them.
@@ -29,20 +30,46 @@ pub enum Tie {
     Highest,
 }
 
+/// The digits that the loop computes in. None of them has a limit of range.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arithmetic {
+    /// Enough for a chain that does not amplify its rounding errors.
+    F64,
+    /// Pairs of f64.
+    Exact,
+    /// The case's own type. The start is multiplied by a weight and the results are divided by it,
+    /// which changes nothing but every rounding error.
+    Rounded(f64),
+}
+
 /// Runs the loop forwards, and also backwards if it is given the gradient of the values.
-pub fn solve(case: &Case, upstream: Option<&[Wide]>, tie: Tie) -> Solution {
-    match case.algebra {
-        Algebra::Real if stays_in_range(case) => solve_in::<f64>(case, upstream, tie),
-        Algebra::Real | Algebra::Complex => solve_in::<Wide>(case, upstream, tie),
-        Algebra::Log => solve_in::<Score<false>>(case, upstream, tie),
-        Algebra::MaxPlus => solve_in::<Score<true>>(case, upstream, tie),
+pub fn solve(case: &Case, arithmetic: Arithmetic, upstream: Option<&[Wide]>, tie: Tie) -> Solution {
+    let (solver, weight): (Solver, _) = match (arithmetic, case.dtype()) {
+        (Arithmetic::F64, _) if case.algebra == Algebra::Real && stays_in_range(case) => {
+            (solve_in::<f64>, 1.0)
+        }
+        (Arithmetic::F64, _) => (solver::<f64>(case.algebra), 1.0),
+        (Arithmetic::Exact, _) => (solver::<Pair>(case.algebra), 1.0),
+        (Arithmetic::Rounded(weight), DType::F64) => (solver::<f64>(case.algebra), weight),
+        (Arithmetic::Rounded(weight), _) => (solver::<f32>(case.algebra), weight),
+    };
+    solver(case, weight, upstream, tie)
+}
+
+type Solver = fn(&Case, f64, Option<&[Wide]>, Tie) -> Solution;
+
+fn solver<D: Digits>(algebra: Algebra) -> Solver {
+    match algebra {
+        Algebra::Real | Algebra::Complex => solve_in::<Ranged<D>>,
+        Algebra::Log => solve_in::<Score<D, false>>,
+        Algebra::MaxPlus => solve_in::<Score<D, true>>,
     }
 }
 
 /// Whether a max-plus gradient depends on which of several best paths it follows.
 pub fn has_ties(case: &Case) -> bool {
     let upstream = case.orient(case.upstream.values.iter().map(|x| Wide::real(x.abs())).collect());
-    let gradients = |tie| solve(case, Some(&upstream), tie).gradients;
+    let gradients = |tie| solve(case, Arithmetic::F64, Some(&upstream), tie).gradients;
     gradients(Tie::Lowest) != gradients(Tie::Highest)
 }
 
@@ -55,7 +82,7 @@ fn stays_in_range(case: &Case) -> bool {
     (case.length() + 2) as f64 * (entries * extreme.log2() + (case.size() as f64).log2()) < 900.0
 }
 
-fn solve_in<S: Number>(case: &Case, upstream: Option<&[Wide]>, tie: Tie) -> Solution {
+fn solve_in<S: Number>(case: &Case, weight: f64, upstream: Option<&[Wide]>, tie: Tie) -> Solution {
     let numbers = |argument: usize| -> Vec<S> {
         let Some(re) = &case.floats[argument] else { return Vec::new() };
         let im = case.imaginary(argument).map_or(&[][..], |im| &im.values);
@@ -67,14 +94,17 @@ fn solve_in<S: Number>(case: &Case, upstream: Option<&[Wide]>, tie: Tie) -> Solu
     let zeros = |numbers: &Vec<S>| vec![S::Gradient::ZERO; numbers.len()];
     let mut sums: Vec<_> = arguments.iter().filter(|_| upstream.is_some()).map(zeros).collect();
     let (mut solution, mut seeds) = (Solution::default(), upstream.unwrap_or_default().iter());
+    let [weight, inverse] = [weight, 1.0 / weight].map(S::of_weight);
+    let by_output = slope(inverse);
 
     for chain in 0..case.chains() {
         let lattice = &Lattice::new(case, chain);
-        let (walk, outputs) = (Walk::forward(lattice, &arguments), lattice.outputs());
+        let (walk, outputs) = (Walk::forward(lattice, &arguments, weight), lattice.outputs());
         let mut adjoints: Vec<_> = walk.states.iter().map(zeros).collect();
         if upstream.is_some() {
             for &layer in &outputs {
-                adjoints[layer].fill_with(|| Number::of(*seeds.next().expect("a gradient")));
+                adjoints[layer]
+                    .fill_with(|| by_output.times(Number::of(*seeds.next().expect("a gradient"))));
             }
             walk.backward(&mut adjoints, tie, &mut sums);
             continue;
@@ -89,7 +119,7 @@ fn solve_in<S: Number>(case: &Case, upstream: Option<&[Wide]>, tie: Tie) -> Solu
             solution.values.extend((0..states.len()).map(|at| match case.ask {
                 Ask::Marginals if position >= lattice.used => Wide::ZERO,
                 Ask::Marginals => adjoints[at].wide(),
-                _ => states[at].wide(),
+                _ => states[at].times(inverse).wide(),
             }));
         }
         if case.ask == Ask::BestPath {
@@ -102,16 +132,24 @@ fn solve_in<S: Number>(case: &Case, upstream: Option<&[Wide]>, tie: Tie) -> Solu
     Solution { gradients: sums.into_iter().map(widen).collect(), ..solution }
 }
 
+/// The gradient of a product with `factor` by its other factor.
+fn slope<S: Number>(factor: S) -> S::Gradient {
+    S::pull_back([S::ONE, factor], factor, Semiring::ONE)[0]
+}
+
 /// The states of every layer of one chain.
 struct Walk<'a, S> {
     lattice: &'a Lattice<'a>,
     arguments: &'a [Vec<S>],
+    /// What the first layer and each bias are multiplied by.
+    weight: S,
     states: Vec<Vec<S>>,
 }
 
 impl<'a, S: Number> Walk<'a, S> {
-    fn forward(lattice: &'a Lattice<'a>, arguments: &'a [Vec<S>]) -> Self {
-        let mut this = Self { lattice, arguments, states: vec![identity(lattice.widths[0])] };
+    fn forward(lattice: &'a Lattice<'a>, arguments: &'a [Vec<S>], weight: S) -> Self {
+        let first = identity::<S>(lattice.widths[0]).into_iter().map(|entry| entry.times(weight));
+        let mut this = Self { lattice, arguments, weight, states: vec![first.collect()] };
         for step in 0..lattice.widths.len() - 1 {
             if lattice.is_padding(step) {
                 this.states.push(this.states[step].clone());
@@ -119,7 +157,7 @@ impl<'a, S: Number> Walk<'a, S> {
             }
             let mut state = multiply(&this.states[step], &this.edges(step), lattice.widths[step]);
             if let Some(bias) = lattice.bias(step) {
-                add_multiple(&mut state, S::ONE, &arguments[BIAS][bias..]);
+                add_multiple(&mut state, weight, &arguments[BIAS][bias..]);
             }
             this.states.push(state);
         }
@@ -154,7 +192,7 @@ impl<'a, S: Number> Walk<'a, S> {
                 continue;
             }
             if let Some(bias) = self.lattice.bias(step) {
-                add_multiple(&mut sums[BIAS][bias..][..after.len()], one, after);
+                add_multiple(&mut sums[BIAS][bias..][..after.len()], slope(self.weight), after);
             }
             let (terms, columns) = (self.lattice.widths[step], self.lattice.widths[step + 1]);
             let (edges, mut by_edge) = (self.edges(step), vec![zero; terms * columns]);

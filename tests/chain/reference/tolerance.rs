@@ -5,10 +5,14 @@
 //! here. Each part of a complex product is a real sum of 2d terms, with `|re| + |im|` as an entry's
 //! size.
 
+use super::Arithmetic;
 use crate::prelude::*;
 
 /// A finite score of this magnitude or more stands for −∞.
 const MASK: f64 = 1e8;
+/// Where the plain loop's error is measured, a score of this magnitude or more is left to that. It
+/// must not loosen the bounds of the entries that never meet it.
+const FAR: f64 = 100.0;
 
 /// The number of steps and the terms in the sums of each, which for a list are counted as one step.
 fn extent(case: &Case) -> (usize, usize) {
@@ -36,8 +40,8 @@ fn exact_up_to(case: &Case) -> f64 {
 }
 
 /// The error of each value of the result, as a function of the value and its size.
-pub fn of_values(case: &Case) -> impl Fn(f64, f64) -> f64 {
-    let (dtype, exact, drift) = (case.result_type(), exact_up_to(case), drift(case));
+pub fn of_values(case: &Case, arithmetic: Arithmetic) -> impl Fn(f64, f64) -> f64 {
+    let (dtype, exact, drift) = (case.result_type(), exact_up_to(case), drift_in(case, arithmetic));
     let accumulator = if dtype == DType::F64 { dtype } else { DType::F32 };
     let [plain, unrounded] = [dtype, accumulator].map(|dtype| relative(case, dtype));
     let ulp = 2.0 * bound::roundoff(dtype);
@@ -54,8 +58,8 @@ pub fn of_values(case: &Case) -> impl Fn(f64, f64) -> f64 {
 }
 
 /// The error of each entry of a gradient, as a function of the argument and the entry's size.
-pub fn of_gradients(case: &Case) -> impl Fn(usize, &[f64]) -> Vec<f64> {
-    let (dtype, exact, drift) = (case.dtype(), exact_up_to(case), drift(case));
+pub fn of_gradients(case: &Case, arithmetic: Arithmetic) -> impl Fn(usize, &[f64]) -> Vec<f64> {
+    let (dtype, exact, drift) = (case.dtype(), exact_up_to(case), drift_in(case, arithmetic));
     let (length, terms) = extent(case);
     move |argument, sizes| {
         let sharers = case.sharers(argument);
@@ -75,9 +79,15 @@ pub fn of_gradients(case: &Case) -> impl Fn(usize, &[f64]) -> Vec<f64> {
 
 /// How far a logarithm may be off before it is rounded. A sum of d terms has entries of its own.
 pub fn drift(case: &Case) -> f64 {
+    drift_in(case, Arithmetic::F64)
+}
+
+fn drift_in(case: &Case, arithmetic: Arithmetic) -> f64 {
+    let limit = if arithmetic == Arithmetic::F64 { MASK } else { FAR };
     let scores = case.floats.iter().flatten().filter(|_| case.has_scores());
     let sizes = scores.flat_map(|array| &array.values).map(|value| value.abs());
-    let largest = sizes.filter(|&size| size < MASK).fold(2.0 + (case.size() as f64).ln(), f64::max);
+    let largest =
+        sizes.filter(|&size| size < limit).fold(2.0 + (case.size() as f64).ln(), f64::max);
     bound::scores(case.length(), largest, case.dtype())
 }
 

@@ -93,21 +93,36 @@ pub struct Bounded {
 impl Bounded {
     /// The first value out of bounds. Beyond its type's range a value is infinite, or may be zero.
     pub fn first_outside(&self, got: &[f64]) -> Option<usize> {
+        self.outside(got).next()
+    }
+
+    fn outside(&self, got: &[f64]) -> impl Iterator<Item = usize> {
         let (least, most) = bound::normal_range(self.expected.dtype);
-        (0..got.len()).find(|&at| match self.expected.values[at] {
+        (0..got.len()).filter(move |&at| match self.expected.values[at] {
             value if value.abs() > most => got[at] != value * f64::INFINITY,
             value if value.abs() < least => !near(got[at], value, self.errors[at] + value.abs()),
             value => !near(got[at], value, self.errors[at]),
         })
     }
 
+    /// Describes the value that is furthest out of its bounds, if any is.
+    pub fn fault(&self, got: &Array, what: &str) -> Option<String> {
+        let expected = &self.expected;
+        if (&got.shape, got.dtype) != (&expected.shape, expected.dtype) {
+            return Some(format!("{what} is {got:?}, expected {expected:?}"));
+        }
+        let wrong: Vec<_> = self.outside(&got.values).collect();
+        let excess = |at: usize| ((got.values[at] - expected.values[at]) / self.errors[at]).abs();
+        let at = *wrong.iter().max_by(|&&one, &&other| excess(one).total_cmp(&excess(other)))?;
+        let (got, want, error) = (got.values[at], expected.values[at], self.errors[at]);
+        let others = format!("{} of {expected:?} are wrong", wrong.len());
+        Some(format!("value {at} of {what} is {got:e}, expected {want:e} ± {error:.1e}; {others}"))
+    }
+
     #[track_caller]
     pub fn assert_holds(&self, got: &Array, what: &str, case: &dyn Debug) {
-        let expected = &self.expected;
-        assert_eq!((&got.shape, got.dtype), (&expected.shape, expected.dtype), "{case:?}: {what}");
-        if let Some(at) = self.first_outside(&got.values) {
-            let (got, expected, error) = (got.values[at], expected.values[at], self.errors[at]);
-            panic!("{case:?}: value {at} of {what} is {got:e}, expected {expected:e} ± {error:e}");
+        if let Some(fault) = self.fault(got, what) {
+            panic!("{case:?}: {fault}");
         }
     }
 

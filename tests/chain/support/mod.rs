@@ -7,6 +7,7 @@ mod matrix;
 #[path = "../../../src/bin/burn-chain/mod101.rs"]
 pub mod mod101;
 mod random;
+mod repairs;
 mod scaled_matrix;
 
 pub use burn::tensor::DType;
@@ -16,6 +17,7 @@ pub use array::Array;
 pub use check::*;
 pub use matrix::*;
 pub use random::Random;
+pub use repairs::repairs_during;
 pub use scaled_matrix::*;
 
 /// The score of what is impossible, in log space and max-plus.

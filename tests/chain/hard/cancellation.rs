@@ -1,0 +1,125 @@
+//! Chains whose partial products cancel, with their right answers.
+
+use num_complex::Complex64;
+
+use super::filters::*;
+use super::written::*;
+use crate::prelude::*;
+
+tests![
+    an_impulse_through_a_fourfold_pole,
+    a_low_pass_filter_settles([(1, Need::Nothing), (64, Need::FastDispatch), (4096, Need::Power)]),
+    a_low_pass_filter_has_the_gradient_of_its_gain,
+    a_narrow_filter_of_second_order,
+    a_filter_of_sixth_order([DType::F64]),
+    the_thousandth_power_of_a_filter([DType::F64], [1, 3]),
+    inverse_pairs_after_an_identity([(2, Need::Nothing), (16, Need::FastDispatch)]),
+    a_fixed_vector_of_a_growing_matrix,
+    a_filter_below_a_dominant_row,
+];
+
+/// A filter's states from rest, as its first input stays at 1.
+fn step_response(filter: &Matrix, length: usize, dtype: DType) -> Case {
+    let mut case = chain(Ask::Affine, Side::Left, &vec![filter.clone(); length], &[], dtype);
+    case.float_mut(START).values.fill(0.0);
+    case.float_mut(BIAS).values = Matrix::identity(filter.size).row(0).repeat(length);
+    case
+}
+
+/// Copies of a case of one chain. They share its factors, unless those are all that it has.
+fn copies(mut case: Case, count: usize) -> Case {
+    let shared = usize::from(case.ask.has_start());
+    for array in case.floats.iter_mut().skip(shared).flatten() {
+        (array.shape[1], array.values) = (count, array.values.repeat(count));
+    }
+    Case { batch: vec![1, count], ..case }
+}
+
+/// Asserts that each of so many copies of a chain meets the yardstick of one, and that one of its
+/// values is within `relative` of `expected`.
+#[track_caller]
+fn check_copies(driver: &Driver, one: &Case, count: usize, at: usize, expected: [f64; 2]) {
+    let case = copies(one.clone(), count);
+    let Some(got) = driver.unless_refused(&case, driver.try_run(&case)) else { return };
+    let (bounds, [expected, relative]) = (&Yardstick::of(one).parts[0], expected);
+    assert_eq!(got.values.shape, case.result_shape());
+    for (chain, values) in got.values.values.chunks(bounds.errors.len()).enumerate() {
+        let own = Array::new(&one.result_shape(), values.into(), got.values.dtype);
+        bounds.assert_holds(&own, "the result", &(chain, &case));
+        assert_near(values[at], expected, relative * expected, &(chain, &case));
+    }
+}
+
+/// The response to an impulse is C(t + 3, 3)·(15/16)^t, which peaks at 948.
+fn an_impulse_through_a_fourfold_pole(driver: &Driver) {
+    let pole = 15.0 / 16.0;
+    let mut case = step_response(&companion(&[Complex64::from(pole); 4]), 1024, DType::F32);
+    case.float_mut(BIAS).values[1..].fill(0.0);
+    check_and(driver, &case, |got| {
+        for (step, state) in got.values.values.chunks(4).enumerate() {
+            let ways = ((step + 1) * (step + 2) * (step + 3) / 6) as f64;
+            assert_near(state[0], ways * pole.powi(step as i32), 10.0, &step);
+        }
+    });
+}
+
+/// Rounding the coefficients to f32 moves the gain by a percent or two.
+fn a_low_pass_filter_settles(driver: &Driver, chains: usize) {
+    let case = step_response(&butter(4, 0.02), 1000, DType::F32);
+    check_copies(driver, &case, chains, 999 * 4, [69_000.0, 0.03]);
+}
+
+/// Each of the four states sums an impulse to the filter's gain.
+fn a_low_pass_filter_has_the_gradient_of_its_gain(driver: &Driver) {
+    let case = step_response(&butter(4, 0.02), 4000, DType::F32).tracking(|at| at == BIAS);
+    check_and(driver, &case, |got| {
+        assert_near(got.gradient(BIAS)[0], 276_000.0, 0.03 * 276_000.0, &case);
+    });
+}
+
+/// A plain loop gives 25,421. In f32 it may come to rest anywhere within 0.3% of that.
+fn a_narrow_filter_of_second_order(driver: &Driver) {
+    check_ending(driver, &step_response(&butter(2, 0.002), 4000, DType::F32), &[25_421.0; 2], 3e-3);
+}
+
+fn a_filter_of_sixth_order(driver: &Driver, dtype: DType) {
+    check_ending(driver, &step_response(&butter(6, 0.02), 4000, dtype), &[1.831e7; 6], 5e-4);
+}
+
+/// The last bits of the coefficients move this entry in its third digit.
+fn the_thousandth_power_of_a_filter(driver: &Driver, dtype: DType, chains: usize) {
+    for (ask, at) in [(Ask::Product, 0), (Ask::Prefixes, 999 * 64)] {
+        let case = chain(ask, Side::Left, &vec![butter(8, 0.02); 1000], &[], dtype);
+        check_copies(driver, &case, chains, at, [24.66, 0.01]);
+    }
+}
+
+/// The identity parts each factor from its inverse at the edge of every run of even length.
+fn inverse_pairs_after_an_identity(driver: &Driver, size: usize) {
+    let (random, identity) = (&mut Random::new(150), Matrix::identity(size));
+    let pairs = (0..500).flat_map(|_| inverse_pair(random, size, 1000.0));
+    let case =
+        stack(Ask::Product, &[identity.clone()].into_iter().chain(pairs).collect::<Vec<_>>());
+    let Some(got) = driver.unless_refused(&case, driver.try_run(&case)) else { return };
+    for (at, &expected) in identity.entries.iter().enumerate() {
+        assert_near(got.values.values[at], expected, 1e-3, &(at, &case));
+    }
+}
+
+/// No step of the loop rounds, while the product's entries pass 2^62.
+fn a_fixed_vector_of_a_growing_matrix(driver: &Driver) {
+    let factors = vec![Matrix::new([[2.0, -1.0], [-1.0, 2.0]]); 40];
+    for (ask, count) in [(Ask::Apply, 2), (Ask::States, 80)] {
+        let tolerance = bound::linear(40, 2, DType::F32);
+        check_ending(driver, &stack(ask, &factors), &vec![1.0; count], tolerance);
+    }
+}
+
+/// The first row reaches 4^256, and the others must still be as good as the loop's.
+fn a_filter_below_a_dominant_row(driver: &Driver) {
+    let factors = vec![below_a_row(4.0, &butter(4, 0.02)); 256];
+    check_and(driver, &stack(Ask::Product, &factors), |got| {
+        let (first, others) = got.values.values.split_at(5);
+        assert!(first[0] == f64::INFINITY && others.iter().all(|x| x.is_finite()), "{others:?}");
+    });
+}

@@ -1,0 +1,42 @@
+//! A caller can see through the `log` crate that a chain was repaired, and why.
+
+use super::draw::{Call, LOG_APPLY};
+use super::families::Family;
+use super::far::Leader;
+use crate::prelude::*;
+use crate::semirings::draw::{SEMIRINGS, Scores, few};
+
+tests![only_hard_chains_log_a_repair([(DType::F32, Need::Alone)])];
+
+/// Asserts one line that names the cause, for a call with no gradients.
+#[track_caller]
+fn assert_logs(driver: &Driver, case: &Case, cause: &str) {
+    let lines = repairs_during(|| drop(driver.answer(case)));
+    assert!(matches!(&lines[..], [line] if line.contains(cause)), "{case:?}: {lines:?}");
+}
+
+/// It is one trial, since each such trial waits for all others to end.
+fn only_hard_chains_log_a_repair(driver: &Driver, dtype: DType) {
+    skip_unless(driver.host.runtime != "dispatch", "Dispatch repairs nothing");
+    let product = Call::new(Source::Stack, Ask::Product, Side::Right).sized(10, 301, dtype).lone();
+    let likelihood = Call::new(Source::Markov, LOG_APPLY, Side::Right);
+    assert_logs(driver, &product.draw(Family::InversePairs), "cancellation");
+    assert_logs(driver, &likelihood.draw(Family::Triangular), "range");
+    let total = Spec { length: 131, ..few(Log)[0] };
+    // A CPU may hold its logarithms so that there is nothing to repair.
+    if !driver.host.is_cpu() {
+        assert_logs(driver, &Leader::Sink.draw(Log, total), "far");
+    }
+
+    let affine = Call::new(Source::Stack, Ask::Affine, Side::Left);
+    let orthogonal = [product, likelihood, affine].map(|call| call.draw(Family::Ordinary));
+    let positive = cover().map(|spec| Spec { length: 201, ..spec });
+    let positive = positive[..4].iter().map(|spec| spec.draw());
+    let scores = Scores { ties: true, ..Scores::FINE };
+    let scored =
+        SEMIRINGS.map(|algebra| scores.draw(algebra, Spec { length: 131, ..few(algebra)[0] }));
+    for case in orthogonal.into_iter().chain(positive).chain(scored) {
+        let lines = repairs_during(|| drop(driver.train(&case)));
+        assert!(lines.is_empty(), "{case:?}: {lines:?}");
+    }
+}
