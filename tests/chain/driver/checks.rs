@@ -41,13 +41,14 @@ impl Driver {
         }
     }
 
-    /// The answer to a hard case, unless `Dispatch` refuses it, as it alone may.
+    /// The answer to a hard case, unless `Dispatch`'s own autodiff refuses it, as it alone may.
     #[track_caller]
     pub fn unless_refused(&self, case: &Case, answer: Result<Answer>) -> Option<Answer> {
         match answer {
             Ok(answer) => Some(answer),
-            Err(error @ ChainError::Device { .. }) => panic!("{case:?}: {error}"),
-            Err(_) if self.host.runtime == "dispatch" => None,
+            Err(ChainError::Unrepairable { .. }) if self.host.backend == "dispatch_autodiff" => {
+                None
+            }
             Err(error) => panic!("{case:?}: {error}"),
         }
     }

@@ -1,7 +1,7 @@
 //! Chains on which multiplying the factors together loses what a plain loop keeps: to cancellation,
 //! to one exponent for a row, or to one offset for a row of logarithms.
 //!
-//! Each is held to a [`Yardstick`]. `Dispatch` may refuse one, but may not be wrong.
+//! Each is held to a [`Yardstick`]. `Dispatch`'s own autodiff may refuse one, but may not be wrong.
 
 mod batches;
 mod cancellation;

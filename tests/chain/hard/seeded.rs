@@ -79,7 +79,7 @@ fn in_every_call(driver: &Driver, size: usize, dtype: DType) {
 
 /// Each call takes a third of the families.
 fn of_large_factors(driver: &Driver, size: usize, dtype: DType) {
-    skip_unless(driver.host.runtime != "dispatch", "Dispatch would take many minutes");
+    skip_unless(driver.host.backend != "dispatch_autodiff", "ordinary ops would take minutes");
     let others = [
         Call::new(Source::Table, LOG_PRODUCT, Side::Left),
         complex(Source::Stack, LOG_APPLY, Side::Right),

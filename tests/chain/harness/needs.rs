@@ -171,6 +171,9 @@ const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
 /// each kind of call, gradient and refusal, which is where the glue of the two differs.
 const SMOKE: &[&str] = &[
     "extension::",
+    "hard::cancellation::",
+    "hard::far::a_slow",
+    "hard::range::",
     "refusals::",
     "stream::m",
     "threads::",
