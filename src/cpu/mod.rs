@@ -3,6 +3,8 @@
 
 pub mod chain;
 pub mod dot;
+mod repairs;
+mod scaled;
 mod strided;
 
 use burn::tensor::{TensorData, TensorMetadata};

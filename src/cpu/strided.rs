@@ -62,9 +62,9 @@ impl Strided<'_> {
         }
     }
 
-    /// Of a scaled result's stored exponents: the one that takes row number `row` to its mantissas.
-    pub fn inverse_exponent(&self, row: usize) -> i64 {
-        -self.sequence(1, &self.shape[..self.shape.len() - 1], row).exponent(0, 0).unwrap_or(0)
+    /// The stored exponent that is pair `number` of this tensor. That of a zero is 0.
+    pub fn exponent(&self, number: usize) -> i64 {
+        self.sequence(1, &self.shape[..self.shape.len() - 1], number).exponent(0, 0)
     }
 
     /// The coordinates of the first integer that is not in `0..entries`.
@@ -104,10 +104,11 @@ impl Sequence<'_> {
         self.tensor.integer(self.origin + item as isize * self.stride)
     }
 
-    /// The stored exponent of one of an item's rows. A row of zeros has none.
-    pub fn exponent(&self, item: usize, row: usize) -> Option<i64> {
+    /// The stored exponent of one of an item's rows. That of a row of zeros is 0.
+    pub fn exponent(&self, item: usize, row: usize) -> i64 {
         let high = self.origin + item as isize * self.stride + row as isize * self.down;
         exponent::join([high, high + self.across].map(|at| self.tensor.integer(at) as i32))
+            .unwrap_or(0)
     }
 
     /// Copies as many rows of an item as `out` holds.

@@ -4,13 +4,14 @@
 //! join the total in the order of the chains.
 
 use burn::tensor::TensorData;
-use burn_chain_ops::{Factors, Grads, Options, Outputs, Semiring};
+use burn_chain_ops::{Factors, Grads, Options, Semiring, Upstream};
 use rayon::prelude::*;
 
 use super::gradient::{Contributions, Gradient, Usage};
 use super::walk::matrix_axes;
 use super::{HostSpec, logs, real};
 use crate::cpu::Strided;
+use crate::cpu::repairs::Tally;
 use crate::types::Result;
 use crate::types::host::Float;
 
@@ -23,7 +24,7 @@ const MOST_CHAINS: usize = 1 << 12;
 /// The gradients that are wanted, as `T`s.
 pub fn run<T: Float>(
     spec: &HostSpec,
-    upstream: &Outputs<Strided>,
+    upstream: &Upstream<Strided>,
     wanted: Grads<bool>,
 ) -> Result<Grads<Option<TensorData>>> {
     let mut gradients = zeros::<T>(spec, wanted)?;
@@ -36,7 +37,7 @@ pub fn run<T: Float>(
         Semiring::Real => real::differentiate::<T>,
         Semiring::Log | Semiring::MaxPlus => logs::differentiate::<T>,
     };
-    let chains = spec.options.chains();
+    let (chains, tally) = (spec.options.chains(), Tally::default());
     for first in (0..chains).step_by(wave) {
         let wave = first..chains.min(first + wave);
         let mut lists = (gradients.as_mut())
@@ -44,7 +45,7 @@ pub fn run<T: Float>(
         let empty: Vec<_> =
             wave.map(|_| lists.as_mut().map(|list| list.as_mut()?.next())).collect();
         let fill = |(number, mut own): (usize, Contributions<T>)| {
-            differentiate(spec, upstream, first + number, &mut own);
+            tally.count(differentiate(spec, upstream, first + number, &mut own));
             own.map(|contribution| contribution?.into_spans())
         };
         let mut found = Grads::<Vec<_>>::default();
@@ -56,6 +57,7 @@ pub fn run<T: Float>(
             gradient.iter_mut().for_each(|gradient| gradient.add_spans(&spans));
         }
     }
+    tally.log(chains);
     Ok(gradients.map(|gradient| gradient.map(Gradient::into_data)))
 }
 

@@ -1,54 +1,40 @@
-//! The product of one chain's factors, as a parallel reduction.
+//! Cutting a chain that has no start into runs, and folding one run.
 //!
-//! The product is associative, so the chain is cut into runs, each run is folded in order on a core
-//! of its own, and the runs' products are joined in a binary tree. The cuts depend only on the
-//! chain.
+//! The product is associative, so each run is folded in order on a core of its own. The true state
+//! then walks through the runs' products, in [`State::after_runs`]. The cuts depend only on the
+//! call, never on the number of cores.
 
 use std::ops::Range;
-
-use rayon::prelude::*;
 
 use super::state::State;
 use super::walk::{Direction, Walk};
 
-/// A chain is cut into at most about this many runs, whatever the number of cores.
+/// The most runs in a chain, and the most entries in all their products.
 const RUNS: usize = 256;
+const RUNS_ENTRIES: usize = 1 << 23;
 /// The fewest multiply-adds, and the fewest factors, that are worth a run of their own.
-const RUN_WORK: usize = 1 << 16;
-const RUN_LENGTH: usize = 32;
+const RUN_WORK: usize = 1 << 19;
+const RUN_LENGTH: usize = 64;
+/// What a step costs besides its own multiply-adds.
+const STEP_WORK: usize = 56;
+/// The steps that take as long as one join. Joins come one after another, so with runs of
+/// `√(JOIN_STEPS·n)` steps they all take as long as one run.
+const JOIN_STEPS: usize = 8;
 
-/// The most steps in a run.
-pub fn run_length<T>(walk: &Walk<T>) -> usize {
-    walk.steps.div_ceil(RUNS).max(RUN_LENGTH).max(RUN_WORK / walk.options.size.pow(3))
-}
-
-/// The states of a chain that has no start, after each multiple of `run` steps but for the end.
-pub fn boundaries<S: State>(walk: &Walk<S::Entry>, run: usize) -> Vec<S::Product> {
-    let ends = (run..walk.steps).into_par_iter().step_by(run);
-    let mut states: Vec<_> = ends.map(|end| fold::<S>(walk, end - run..end)).collect();
-    for at in 1..states.len() {
-        states[at] = S::join(&states[at - 1], &states[at], walk.options);
-    }
-    states
-}
-
-/// The product of one or more steps of a chain that has no start.
-pub fn product<S: State>(walk: &Walk<S::Entry>, steps: Range<usize>) -> S::Product {
-    if steps.len() <= run_length(walk) {
-        return fold::<S>(walk, steps);
-    }
+/// The steps of each run: one or more. Their number is about a power of two, to share out evenly.
+pub fn runs<T>(walk: &Walk<T>) -> Vec<Range<usize>> {
+    let (steps, size) = (walk.steps, walk.options.size);
+    let worthwhile = RUN_WORK / size.saturating_pow(3).saturating_add(STEP_WORK);
+    let longest = worthwhile.max(RUN_LENGTH).max(steps.saturating_mul(JOIN_STEPS).isqrt());
+    let most = (RUNS_ENTRIES / (size * size)).clamp(1, RUNS);
+    let count = steps.div_ceil(longest).next_power_of_two().min(1 << most.ilog2());
     // Even, so that a factor and its inverse beside it meet first.
-    let middle = steps.start + (steps.len() / 2).next_multiple_of(2);
-    let (early, late) = rayon::join(
-        || product::<S>(walk, steps.start..middle),
-        || product::<S>(walk, middle..steps.end),
-    );
-    S::join(&early, &late, walk.options)
+    let length = steps.div_ceil(count).next_multiple_of(2).max(2);
+    (0..steps.max(1)).step_by(length).map(|first| first..steps.min(first + length)).collect()
 }
 
-/// The product of one run, whose steps are taken in order.
-fn fold<S: State>(walk: &Walk<S::Entry>, mut steps: Range<usize>) -> S::Product {
-    let mut walk = walk.clone();
+/// The product of one or more steps, which are taken in order.
+pub fn fold<S: State>(walk: &mut Walk<S::Entry>, mut steps: Range<usize>) -> S {
     let mut state = if walk.has_diagonals() {
         walk.initial()
     } else {
@@ -57,5 +43,12 @@ fn fold<S: State>(walk: &Walk<S::Entry>, mut steps: Range<usize>) -> S::Product 
         S::of_factor(first, walk.options)
     };
     walk.traverse(&mut state, steps);
-    state.into_product()
+    state
+}
+
+/// Takes a state through some steps as the plain loop does.
+pub fn carry<S: State>(walk: &Walk<S::Entry>, start: &S::Product, steps: Range<usize>) -> S {
+    let mut state = S::resume(start, walk.options);
+    walk.clone().traverse(&mut state, steps);
+    state
 }

@@ -12,7 +12,7 @@ mod state;
 mod walk;
 
 use burn::tensor::DType;
-use burn_chain_ops::{ChainSpec, Grads, Outputs};
+use burn_chain_ops::{ChainSpec, Grads, Outputs, Upstream};
 
 use super::{HostTensor, Strided};
 use crate::op::values_dtype;
@@ -35,7 +35,7 @@ pub fn run<P: HostTensor>(spec: ChainSpec<P>) -> Outputs<P> {
 /// The backward pass of [`run`].
 pub fn gradients<P: HostTensor>(
     spec: ChainSpec<P>,
-    upstream: Outputs<P>,
+    upstream: Upstream<P>,
     wanted: Grads<bool>,
 ) -> Result<Grads<Option<P>>> {
     let tensors = (spec.map(P::readable, P::readable), upstream.map(P::readable, P::readable));

@@ -3,7 +3,7 @@
 //! A first pass keeps the state before each block of about `√n` steps. The states inside a block are
 //! computed again when they are needed, so two forward passes cost `O(√n)` states of memory.
 
-use super::state::State;
+use super::state::{Stack, State};
 use super::walk::Walk;
 
 /// A block has `√n` steps, or more while their states have no more entries than this.
@@ -23,11 +23,11 @@ impl<S: State> Replay<S> {
     /// Takes every step, which leaves the last state.
     pub fn new(walk: &mut Walk<S::Entry>) -> Self {
         let mut state: S = walk.initial();
-        let block = walk.steps.isqrt().max(BLOCK_ENTRIES / state.parts().0.len()).max(1);
+        let block = walk.steps.isqrt().max(BLOCK_ENTRIES / state.entries()).max(1);
         let first = walk.steps.saturating_sub(1) / block * block;
         let mut checkpoints = Stack::new();
         for step in (0..first).step_by(block) {
-            checkpoints.push(&mut state);
+            state.save(&mut checkpoints);
             walk.traverse(&mut state, step..step + block);
         }
         let mut replay = Self { state, block, first, checkpoints, tape: Stack::new() };
@@ -39,45 +39,15 @@ impl<S: State> Replay<S> {
     pub fn undo(&mut self, walk: &mut Walk<S::Entry>) {
         if self.tape.values.is_empty() {
             self.first -= self.block;
-            self.checkpoints.pop(&mut self.state);
+            self.state.restore(&mut self.checkpoints);
             self.record(walk);
         }
-        self.tape.pop(&mut self.state);
+        self.state.restore(&mut self.tape);
     }
 
     fn record(&mut self, walk: &mut Walk<S::Entry>) {
         for step in self.first..walk.steps.min(self.first + self.block) {
-            walk.advance(&mut self.state, step, |state| self.tape.push(state));
+            walk.advance(&mut self.state, step, |state| state.save(&mut self.tape));
         }
     }
-}
-
-/// Copies of a state, last in, first out.
-struct Stack<S: State> {
-    values: Vec<S::Entry>,
-    scales: Vec<S::Scale>,
-}
-
-impl<S: State> Stack<S> {
-    fn new() -> Self {
-        Self { values: Vec::new(), scales: Vec::new() }
-    }
-
-    fn push(&mut self, state: &mut S) {
-        let (values, scales) = state.parts();
-        self.values.extend_from_slice(values);
-        self.scales.extend_from_slice(scales);
-    }
-
-    fn pop(&mut self, state: &mut S) {
-        let (values, scales) = state.parts();
-        move_tail(&mut self.values, values);
-        move_tail(&mut self.scales, scales);
-    }
-}
-
-fn move_tail<E: Copy>(stack: &mut Vec<E>, out: &mut [E]) {
-    let rest = stack.len() - out.len();
-    out.copy_from_slice(&stack[rest..]);
-    stack.truncate(rest);
 }

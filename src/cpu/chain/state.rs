@@ -1,7 +1,11 @@
 //! What a walk asks of the rows that it pushes through a chain, whatever their semiring.
 
+use std::ops::Range;
+
 use burn_chain_ops::Options;
 
+use super::walk::Walk;
+use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
 
 /// A square matrix, row-major.
@@ -12,12 +16,13 @@ pub struct Factor<'a, T> {
     pub key: Option<usize>,
 }
 
-/// Rows that each carry their own scale, and the scratch for their steps.
+/// Rows that each carry a scale, or one for each entry while that would lose something, and
+/// the scratch for their steps.
 pub trait State: Sized + Send {
     type Entry: Float;
     type Scale: Copy;
     /// The rows alone.
-    type Product: Send;
+    type Product: Send + Sync;
 
     /// The semiring's zero and one.
     const ZERO: f64;
@@ -31,15 +36,24 @@ pub trait State: Sized + Send {
         Self::of(values, options)
     }
 
-    fn resume(product: Self::Product, options: &Options) -> Self;
+    fn resume(product: &Self::Product, options: &Options) -> Self;
 
-    fn into_product(self) -> Self::Product;
+    /// The state after each of some runs, which follow one another from the first step of a chain
+    /// that has no start. Each is as accurate as a plain loop's.
+    fn after_runs(walk: &Walk<Self::Entry>, runs: &[Range<usize>])
+    -> (Vec<Self::Product>, Repairs);
 
-    /// `early · late`.
-    fn join(early: &Self::Product, late: &Self::Product, options: &Options) -> Self::Product;
+    /// The number of entries in all the rows.
+    fn entries(&self) -> usize;
 
-    /// The values, and each row's scale: all that a checkpoint need keep.
-    fn parts(&mut self) -> (&mut [Self::Entry], &mut [Self::Scale]);
+    /// What these rows have needed so far, beyond their usual arithmetic.
+    fn repairs(&self) -> Repairs;
+
+    /// Pushes a copy of the rows.
+    fn save(&self, stack: &mut Stack<Self>);
+
+    /// Pops the rows that were saved last.
+    fn restore(&mut self, stack: &mut Stack<Self>);
 
     /// Writes the plain values, which may overflow or underflow.
     fn write<U: Float>(&self, out: &mut [U]);
@@ -50,14 +64,32 @@ pub trait State: Sized + Send {
     /// Multiplies by `diag(weights)`.
     fn weigh(&mut self, weights: &[Self::Entry]);
 
-    /// Multiplies by `diag(2^exponents)`. A column with no exponent is zero, or is about to meet
-    /// zeros.
-    fn scale(&mut self, _exponents: impl Iterator<Item = Option<i64>>) {
-        unreachable!("only real chains have scaled factors")
+    /// Multiplies by `diag(2^exponents)`.
+    fn scale(&mut self, _exponents: impl Iterator<Item = i64> + Clone) {
+        unreachable!("only real chains have exponents")
     }
 
     /// Adds plain rows.
     fn add(&mut self, _addends: &[Self::Entry]) {
         unreachable!("only real chains have a bias")
     }
+}
+
+/// Copies of a state, last in, first out.
+pub struct Stack<S: State> {
+    pub values: Vec<S::Entry>,
+    pub scales: Vec<S::Scale>,
+}
+
+impl<S: State> Stack<S> {
+    pub fn new() -> Self {
+        Self { values: Vec::new(), scales: Vec::new() }
+    }
+}
+
+/// Fills `out` from the top of a stack.
+pub fn pop_into<E: Copy>(stack: &mut Vec<E>, out: &mut [E]) {
+    let rest = stack.len() - out.len();
+    out.copy_from_slice(&stack[rest..]);
+    stack.truncate(rest);
 }

@@ -35,6 +35,7 @@ pub struct Walk<'a, T> {
     /// How many matrices `factors` has.
     entries: usize,
     start: Option<Sequence<'a>>,
+    start_exponents: Option<Sequence<'a>>,
     bias: Option<Sequence<'a>>,
     end: Option<Sequence<'a>>,
     /// The matrix that was read last, and which it is. A transition is read only once.
@@ -50,7 +51,7 @@ pub fn matrix_axes<F>(factors: &Factors<F>) -> usize {
 
 impl<'a, T: Float> Walk<'a, T> {
     pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
-        let ChainSpec { factors, lengths, start, bias, end, options } = spec;
+        let ChainSpec { factors, lengths, start, start_exponents, bias, end, options } = spec;
         let own = |tensor: &'a Strided<'a>, inner| tensor.sequence(inner, &options.batch, chain);
         let steps = lengths.as_ref().map_or(Some(options.length), |lengths| {
             let length = lengths.integer(lengths.origin(0, &options.batch, chain));
@@ -70,6 +71,7 @@ impl<'a, T: Float> Walk<'a, T> {
             factors: factors.as_ref().map(|floats| own(floats, axes), |ints| own(ints, int_axes)),
             entries: if axes == 2 { 1 } else { factors.matrices().axis(3).0 },
             start: start.as_ref().map(|start| own(start, 1)),
+            start_exponents: start_exponents.as_ref().map(|exponents| own(exponents, 2)),
             bias: bias.as_ref().map(|bias| own(bias, 2)),
             end: end.as_ref().map(|end| own(end, 1)),
             matrix: Vec::new(),
@@ -94,7 +96,11 @@ impl<'a, T: Float> Walk<'a, T> {
             Some(start) => start.read(0, &mut values),
             None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::from_elem(S::ONE)),
         }
-        S::of(values, self.options)
+        let mut state = S::of(values, self.options);
+        if let Some(exponents) = self.start_exponents {
+            state.scale((0..size).map(|column| exponents.exponent(0, column)));
+        }
+        state
     }
 
     /// The column that the last state meets.
@@ -128,7 +134,7 @@ impl<'a, T: Float> Walk<'a, T> {
     pub fn exponents(
         &self,
         position: usize,
-    ) -> Option<impl Iterator<Item = Option<i64>> + use<'a, T>> {
+    ) -> Option<impl Iterator<Item = i64> + Clone + use<'a, T>> {
         let Factors::Scaled { exponents, .. } = self.factors else { return None };
         let entry = self.entry(position)?;
         Some((0..self.options.size).map(move |row| exponents.exponent(entry, row)))

@@ -1,12 +1,15 @@
 //! One product of scaled matrices. The right factor's rows are normalised, their exponents move
 //! into the columns of the left factor, whose rows are rescaled, and the two are multiplied as
-//! plain numbers.
+//! plain numbers. Where a term could underflow there, the product has an exponent for each entry.
+
+use std::ops::Range;
 
 use burn_chain_ops::multi_dot::{Axis, Pairing, Reading};
 use rayon::prelude::*;
 
 use crate::types::host::matmul::gemm;
-use crate::types::host::{Float, narrow};
+use crate::types::host::number::Number;
+use crate::types::host::{Extended, Float, narrow};
 
 /// The rows of a product that one core takes.
 const PANEL: usize = 64;
@@ -18,8 +21,16 @@ const SMALL: usize = 216;
 /// Row-major matrices.
 pub struct Dense<T> {
     pub values: Vec<T>,
-    /// One for each row, where a row of zeros may have none. Empty if the values are plain.
-    pub exponents: Vec<Option<i64>>,
+    pub exponents: Exponents,
+}
+
+/// The powers of two that multiply some values.
+pub enum Exponents {
+    Plain,
+    /// One for each row, where a row of zeros may have none.
+    Rows(Vec<Option<i64>>),
+    /// One for each value.
+    Entries(Vec<i64>),
 }
 
 impl<T: Float> Dense<T> {
@@ -31,39 +42,62 @@ impl<T: Float> Dense<T> {
         values
     }
 
-    /// Rows whose largest magnitude is in `[0.5, 1)`.
-    pub fn normalised(&self, reading: &Reading) -> Self {
-        let reader = Reader::new(self, reading, &[]);
-        let mut values = vec![T::zero(); Axis::count(&reading.rows) * reader.columns.len()];
-        let rows = reader.split(&mut values);
-        let exponents = rows.map(|(row, out)| reader.rescale(row, 0, out)).collect();
-        Self { values, exponents }
+    /// All the rows, with an exponent for each entry.
+    pub fn extended(&self, reading: &Reading) -> Extended<T> {
+        Reader::new(self, reading, &[]).extended(0..Axis::count(&reading.rows))
     }
 
-    /// `self · right`.
-    pub fn times(&self, right: &Self, pairing: &Pairing) -> Self {
+    /// `self · right`, with an exponent for each row. None if that could lose a term.
+    pub fn times(&self, right: &Self, pairing: &Pairing) -> Option<Self> {
         let [rows, terms, columns] = pairing.sizes;
-        let right = right.normalised(&pairing.right);
-        let reader = Reader::new(self, &pairing.left, &right.exponents);
+        let reader = Reader::new(right, &pairing.right, &[]);
+        let mut right = vec![T::zero(); Axis::count(&pairing.right.rows) * columns];
+        let normalised = reader.split(&mut right).map(|(row, out)| reader.rescale(row, 0, out));
+        let (scales, spans): (Vec<_>, Vec<_>) = normalised.unzip();
+        // A normalised entry must be a normal number, and so must its product with a left one.
+        let room = i64::from(T::BIAS - 3) - spans.into_iter().max().unwrap_or(0);
+        if room < 0 {
+            return None;
+        }
+        let widest = room + i64::from(T::TARGET);
+
+        let reader = Reader::new(self, &pairing.left, &scales);
         let mut exponents = vec![None; Axis::count(&pairing.left.rows)];
         let mut values = vec![T::zero(); exponents.len() * columns];
-
         let items = values.par_chunks_mut(rows * columns).zip(exponents.par_chunks_mut(rows));
-        items.enumerate().for_each(|(item, (values, exponents))| {
+        items.enumerate().try_for_each(|(item, (values, exponents))| {
             let [.., first] = Axis::offsets(&pairing.items, item);
-            let right = &right.values[first * columns..][..terms * columns];
+            let right = &right[first * columns..][..terms * columns];
             let panels =
                 values.par_chunks_mut(PANEL * columns).zip(exponents.par_chunks_mut(PANEL));
-            panels.enumerate().for_each(|(panel, (out, exponents))| {
+            panels.enumerate().try_for_each(|(panel, (out, exponents))| {
                 let mut left = vec![T::zero(); exponents.len() * terms];
                 for (at, row) in left.chunks_mut(terms).enumerate() {
-                    exponents[at] =
+                    let (base, span) =
                         reader.rescale(item * rows + panel * PANEL + at, T::TARGET, row);
+                    exponents[at] = (span <= widest).then_some(base)?;
                 }
                 multiply(out, &left, right, [exponents.len(), terms, columns]);
-            });
-        });
-        Self { values, exponents }
+                Some(())
+            })
+        })?;
+        Some(Self { values, exponents: Exponents::Rows(exponents) })
+    }
+
+    /// `self · right`, with an exponent for each entry.
+    pub fn times_by_entry(&self, right: &Self, pairing: &Pairing) -> Self {
+        let [rows, terms, _] = pairing.sizes;
+        let left = Reader::new(self, &pairing.left, &[]);
+        let right = Reader::new(right, &pairing.right, &[]);
+        let product = |item: usize| {
+            let [.., first] = Axis::offsets(&pairing.items, item);
+            let right = right.extended(first..first + terms);
+            left.extended(item * rows..(item + 1) * rows).product(&right)
+        };
+        let items = (0..Axis::count(&pairing.items)).into_par_iter().map(product);
+        let entries = items.flat_map_iter(|item| item.mantissas.into_iter().zip(item.exponents));
+        let (values, exponents) = entries.unzip();
+        Self { values, exponents: Exponents::Entries(exponents) }
     }
 }
 
@@ -96,12 +130,24 @@ impl<'a, T: Float> Reader<'a, T> {
     /// Each entry of a row, with its exponent. One that lies in or meets a row of zeros has none.
     fn entries(&self, row: usize) -> impl Iterator<Item = (T, Option<i64>)> {
         let row = Axis::offsets(self.rows, row);
-        let pick = |list: &[Option<i64>], at| if list.is_empty() { Some(0) } else { list[at] };
         self.columns.iter().map(move |column| {
-            let own = pick(&self.dense.exponents, row[1] + column[1]);
-            let exponent = own.zip(pick(self.scales, row[2] + column[2])).map(|(a, b)| a + b);
-            (self.dense.values[row[0] + column[0]], exponent)
+            let at = row[0] + column[0];
+            let own = match &self.dense.exponents {
+                Exponents::Plain => Some(0),
+                Exponents::Rows(exponents) => exponents[row[1] + column[1]],
+                Exponents::Entries(exponents) => Some(exponents[at]),
+            };
+            let scale =
+                if self.scales.is_empty() { Some(0) } else { self.scales[row[2] + column[2]] };
+            (self.dense.values[at], own.zip(scale).map(|(a, b)| a + b))
         })
+    }
+
+    /// Copies some rows.
+    fn extended(&self, rows: Range<usize>) -> Extended<T> {
+        let entries = rows.flat_map(|row| self.entries(row));
+        let numbers = entries.map(|(x, exponent)| Number::new(x, exponent.unwrap_or(0)));
+        Extended::from_numbers(numbers, self.columns.len())
     }
 
     /// Writes a row's values as multiples of `2^base`.
@@ -111,15 +157,17 @@ impl<'a, T: Float> Reader<'a, T> {
         }
     }
 
-    /// Writes a row with its largest magnitude just under `2^target`, and returns its exponent. An
-    /// entry that is not finite counts as 0.5, so that it does not flush its neighbours.
-    fn rescale(&self, row: usize, target: i32, out: &mut [T]) -> Option<i64> {
+    /// Writes a row with its largest magnitude just under `2^target`. Returns its exponent, and the
+    /// powers of two that its nonzero entries span. An entry that is not finite counts as 0.5, so
+    /// that it does not flush its neighbours.
+    fn rescale(&self, row: usize, target: i32, out: &mut [T]) -> (Option<i64>, i64) {
         let sizes = self.entries(row).filter(|(x, _)| !x.is_zero()).filter_map(|(x, exponent)| {
             Some(exponent? + if x.is_finite() { i64::from(x.magnitude()) + 1 } else { 0 })
         });
-        let base = sizes.max().map(|largest| largest - i64::from(target));
+        let extent = sizes.map(|size| (size, size)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let base = extent.map(|(_, largest)| largest - i64::from(target));
         self.write(row, base.unwrap_or(0), out);
-        base
+        (base, extent.map_or(0, |(least, largest)| largest - least))
     }
 }
 

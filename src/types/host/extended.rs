@@ -95,6 +95,11 @@ impl<T: Float> Extended<T> {
         Self { mantissas, exponents: self.exponents.clone(), size: self.size }
     }
 
+    /// Combines each entry with its counterpart in a matrix of the same shape.
+    pub fn zip_with(&self, other: &Self, f: impl Fn(Number<T>, Number<T>) -> Number<T>) -> Self {
+        Self::from_numbers(self.numbers().zip(other.numbers()).map(|(x, y)| f(x, y)), self.size)
+    }
+
     /// The true values, which may overflow or underflow.
     pub fn plain(&self) -> impl Iterator<Item = T> {
         self.numbers().map(|x| x.over(0))

@@ -1,5 +1,10 @@
 //! Scaled arithmetic on the CPU: for backends without cubecl, and for partial products.
 
+#![cfg_attr(
+    not(any(feature = "flex", feature = "ndarray")),
+    allow(dead_code, reason = "some of it serves only those backends")
+)]
+
 mod aligned;
 pub mod cancellation;
 pub mod extended;

@@ -1,5 +1,7 @@
 //! One number with an exponent of its own.
 
+use core::ops::{Add, Mul, Sub};
+
 use super::float::{Float, narrow};
 
 /// A float with no limit of range: `mantissa × 2^exponent`. The mantissa's magnitude is in
@@ -38,6 +40,43 @@ impl<T: Float> Number<T> {
     pub fn cast<U: Float>(self) -> Number<U> {
         Number::new(U::from_elem(self.mantissa), self.exponent)
     }
+}
+
+impl<T: Float> Mul for Number<T> {
+    type Output = Self;
+
+    #[inline]
+    #[allow(clippy::suspicious_arithmetic_impl, reason = "exponents add")]
+    fn mul(self, other: Self) -> Self {
+        Self::new(self.mantissa * other.mantissa, self.exponent + other.exponent)
+    }
+}
+
+impl<T: Float> Add for Number<T> {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        let base = self.scale().max(other.scale()).unwrap_or(0);
+        Self::new(self.over(base) + other.over(base), base)
+    }
+}
+
+impl<T: Float> Sub for Number<T> {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        self + Self { mantissa: -other.mantissa, ..other }
+    }
+}
+
+/// The least and the greatest exponent of some numbers, if any has a scale.
+#[inline]
+pub fn extent<T: Float>(numbers: impl Iterator<Item = Number<T>>) -> Option<(i64, i64)> {
+    let widen = |(least, greatest): (i64, i64), e: i64| (least.min(e), greatest.max(e));
+    let (least, greatest) = numbers.filter_map(Number::scale).fold((i64::MAX, i64::MIN), widen);
+    (least <= greatest).then_some((least, greatest))
 }
 
 /// Whether a float is finite and not zero.

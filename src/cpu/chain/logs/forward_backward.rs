@@ -6,30 +6,31 @@
 //! from a total, the adjoint of a state is its marginals. In max-plus the best term has all the
 //! weight, so the adjoint marks the best path, and the pass is Viterbi's traceback.
 
-use burn_chain_ops::{Grads, Outputs, Yield};
+use burn_chain_ops::{Grads, Upstream, Yield};
 
+use super::LogState;
 use super::product::{Multiplier, transpose};
-use super::{LogState, sum};
 use crate::cpu::Strided;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::{Contribution, Contributions};
 use crate::cpu::chain::replay::Replay;
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
+use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
 
-struct ForwardBackward<'a> {
+struct ForwardBackward<'a, T: Float> {
     walk: Walk<'a, f64>,
     /// The gradient by the replay's state.
     adjoint: Vec<f64>,
-    replay: Replay<LogState>,
+    replay: Replay<LogState<T>>,
     multiplier: Multiplier,
     fresh: Vec<f64>,
     terms: Vec<f64>,
     transposed: Vec<f64>,
 }
 
-impl<'a> ForwardBackward<'a> {
+impl<'a, T: Float> ForwardBackward<'a, T> {
     /// Runs the forward pass, which leaves the last state and an adjoint of zero.
     fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
         let mut walk = Walk::new(spec, chain);
@@ -50,12 +51,12 @@ impl<'a> ForwardBackward<'a> {
     fn start_at_end(&mut self) -> (f64, f64) {
         let (state, semiring) = (&self.replay.state, self.walk.options.semiring);
         let end = self.walk.end();
-        sum::softmax(semiring, state.terms(end), |at, weight| self.adjoint[at] = weight);
-        state.total(end, semiring)
+        state.terms_with(end).softmax(semiring, |at, weight| self.adjoint[at] = weight);
+        state.total(end)
     }
 
     /// Goes back across the last step that remains, and adds its terms to the contributions.
-    fn step_back<T: Float>(
+    fn step_back(
         &mut self,
         position: usize,
         mut matrices: Option<&mut Contribution<T>>,
@@ -77,14 +78,14 @@ impl<'a> ForwardBackward<'a> {
         }
     }
 
-    fn cross_matrix<T: Float>(&mut self, position: usize, matrices: Option<&mut Contribution<T>>) {
+    fn cross_matrix(&mut self, position: usize, matrices: Option<&mut Contribution<T>>) {
         let (options, wanted) = (self.walk.options, matrices.zip(self.walk.entry(position)));
         let terms = wanted.is_some().then(|| {
             self.terms.resize(options.size.pow(2), 0.0);
             &mut self.terms[..]
         });
         let factor = self.walk.factor(position, Direction::Forward);
-        let operands = (&self.replay.state.rows.values[..], factor);
+        let operands = (&self.replay.state.rows, factor);
         self.multiplier.backward(operands, &self.adjoint, (&mut self.fresh, terms));
         std::mem::swap(&mut self.adjoint, &mut self.fresh);
 
@@ -101,22 +102,23 @@ impl<'a> ForwardBackward<'a> {
 /// its upstream gradient.
 pub fn differentiate<T: Float>(
     spec: &HostSpec,
-    upstream: &Outputs<Strided>,
+    upstream: &Upstream<Strided>,
     chain: usize,
     Grads { matrices, weights, start, end, .. }: &mut Contributions<T>,
-) {
+) -> Repairs {
     let options = &spec.options;
-    let mut pass = ForwardBackward::new(spec, chain);
+    let mut pass = ForwardBackward::<T>::new(spec, chain);
+    let repairs = pass.replay.state.repairs();
     if !pass.walk.valid {
         // No factor was read, and the state was NaN from the first.
         for wanted in [start, end].into_iter().flatten() {
             wanted.add(0, &vec![f64::NAN; options.size]);
         }
-        return;
+        return repairs;
     }
     let incoming = upstream.values.of_chain(&options.batch, chain);
     let (mut addends, mut results) = (pass.adjoint.clone(), vec![T::zero(); pass.adjoint.len()]);
-    let mut receive = |pass: &mut ForwardBackward, item| {
+    let mut receive = |pass: &mut ForwardBackward<T>, item| {
         incoming.read(item, &mut addends);
         pass.replay.state.write(&mut results);
         let live = pass.adjoint.iter_mut().zip(&addends).zip(&results);
@@ -152,41 +154,45 @@ pub fn differentiate<T: Float>(
         }
         start.add(0, &pass.adjoint);
     }
+    repairs
 }
 
 /// Writes the marginals over zeros.
-pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) {
-    let mut pass = ForwardBackward::new(spec, chain);
+pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
+    let mut pass = ForwardBackward::<T>::new(spec, chain);
     let (size, steps) = (pass.walk.options.size, pass.walk.steps);
     if pass.start_at_end().1.is_nan() {
         let nans = if pass.walk.valid { steps * size } else { out.len() };
-        return out[..nans].fill(T::nan());
+        out[..nans].fill(T::nan());
+        return Repairs::default();
     }
     for step in (0..steps).rev() {
         let position = pass.walk.position(step);
         let out = &mut out[position * size..];
         out.iter_mut().zip(&pass.adjoint).for_each(|(out, &x)| *out = T::from_elem(x));
-        pass.step_back::<f64>(position, None, None);
+        pass.step_back(position, None, None);
     }
+    pass.replay.state.repairs()
 }
 
-/// Writes the best path over zeros by Viterbi's traceback, if there is one, and returns its score.
-pub fn path(spec: &HostSpec, chain: usize, out: &mut [i32]) -> f64 {
-    let mut pass = ForwardBackward::new(spec, chain);
+/// Writes the best score, and over zeros the best path by Viterbi's traceback, if there is one.
+pub fn path<T: Float>(spec: &HostSpec, chain: usize, score: &mut T, out: &mut [i32]) -> Repairs {
+    let mut pass = ForwardBackward::<T>::new(spec, chain);
     let (whole, rest) = pass.start_at_end();
+    *score = T::from_elem(whole + rest);
     if !rest.is_finite() {
-        return rest;
+        return Repairs::default();
     }
     let state =
-        |pass: &ForwardBackward| pass.adjoint.iter().position(|&x| x != 0.0).unwrap_or(0) as i32;
+        |pass: &ForwardBackward<T>| pass.adjoint.iter().position(|&x| x != 0.0).unwrap_or(0) as i32;
     let (steps, last) = (pass.walk.steps, state(&pass));
     for step in (0..steps).rev() {
         let position = pass.walk.position(step);
         out[1 + position] = state(&pass);
-        pass.step_back::<f64>(position, None, None);
+        pass.step_back(position, None, None);
     }
     let first = state(&pass);
     out[0] = first;
     out[1 + steps..].fill(if pass.walk.options.reversed { first } else { last });
-    whole + rest
+    pass.replay.state.repairs()
 }

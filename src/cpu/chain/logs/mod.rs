@@ -1,60 +1,107 @@
 //! Log space and max-plus, whose forward pass is the forward algorithm of HMMs, or Viterbi's.
 //!
 //! After each step the whole part of a row's largest entry moves into the row's offset, so a long
-//! chain loses no digits to its total. Both semirings are computed in f64, whatever the factors'
+//! chain loses no digits to its total. While that would cost an entry more than a plain loop does,
+//! [each entry has its own offset](rows). Both semirings are computed in f64, whatever the factors'
 //! type.
 
 mod forward_backward;
+mod joins;
+mod pair;
 mod product;
+mod rows;
 mod sum;
 
 pub use forward_backward::{differentiate, marginals, path};
 
+use std::marker::PhantomData;
+use std::ops::Range;
+
 use burn_chain_ops::{Options, Semiring};
 
-use super::state::{Factor, State};
+use super::state::{Factor, Stack, State, pop_into};
+use super::walk::Walk;
+use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
+use pair::{Pair, Terms};
 use product::Multiplier;
+use rows::{OffsetRows, whole_part};
 
-/// Entry `j` of row `i` is worth `values[i][j] + offsets[i]`. An offset is a whole number.
-#[derive(Clone)]
-pub struct OffsetRows {
-    values: Vec<f64>,
-    offsets: Vec<f64>,
-}
-
-/// Rows on their way through a chain. A row's largest finite value is within 0.5 of zero.
-pub struct LogState {
+/// Rows on their way through a chain, which are kept at least as well as a loop in `T` keeps them.
+pub struct LogState<T> {
     rows: OffsetRows,
-    size: usize,
+    semiring: Semiring,
+    /// Whether an entry has ever been far.
+    repaired: bool,
     multiplier: Multiplier,
+    /// Scratch, kept so that a step need not allocate.
     fresh: Vec<f64>,
+    pairs: Vec<Pair>,
+    terms: Terms,
+    accuracy: PhantomData<T>,
 }
 
-impl LogState {
-    /// The terms of the product of the one row and a column, less the row's offset.
-    fn terms<'a>(&'a self, end: &'a [f64]) -> impl Iterator<Item = f64> + Clone + 'a {
-        self.rows.values.iter().zip(end).map(|(x, y)| x + y)
+impl<T: Float> LogState<T> {
+    fn new(rows: OffsetRows, options: &Options) -> Self {
+        let (pairs, terms, accuracy) = Default::default();
+        Self {
+            semiring: options.semiring,
+            repaired: rows.has_pairs(),
+            multiplier: Multiplier::new(options),
+            fresh: vec![0.0; rows.values.len()],
+            rows,
+            pairs,
+            terms,
+            accuracy,
+        }
+    }
+
+    /// The terms of the product of the one row and a column.
+    fn terms_with(&self, end: &[f64]) -> Terms {
+        let mut terms = Terms::default();
+        terms.set(self.rows.row(0).zip(end).map(|(x, &y)| x + y.into()));
+        terms
     }
 
     /// The product of the one row and a column, as a whole number and the rest.
-    pub fn total(&self, end: &[f64], semiring: Semiring) -> (f64, f64) {
-        let total = sum::of(semiring, self.terms(end));
-        let whole = whole_part(total);
-        (self.rows.offsets[0] + whole, total - whole)
+    pub fn total(&self, end: &[f64]) -> (f64, f64) {
+        let total = self.terms_with(end).sum(self.semiring);
+        let whole = whole_part(total.high);
+        (whole, total.above(whole.into()))
     }
 
     fn normalise(&mut self) {
-        let OffsetRows { values, offsets } = &mut self.rows;
-        for (row, offset) in values.chunks_exact_mut(self.size).zip(offsets) {
-            let whole = whole_part(sum::peak(row.iter().copied()));
-            row.iter_mut().for_each(|x| *x -= whole);
-            *offset += whole;
+        if !self.rows.normalise::<T>() {
+            self.pairs.extend(self.rows.pairs());
+            self.take_pairs();
         }
+    }
+
+    /// Multiplies by the square matrix whose entries `factor` gives, by row and column.
+    fn step_in_pairs(&mut self, factor: impl Fn(usize, usize) -> Pair) {
+        for row in 0..self.rows.count() {
+            for column in 0..self.rows.size {
+                let terms = self.rows.row(row).enumerate().map(|(at, x)| x + factor(at, column));
+                self.pairs.push(self.terms.set(terms).sum(self.semiring));
+            }
+        }
+        self.take_pairs();
+    }
+
+    fn weigh_in_pairs(&mut self, weights: &[f64]) {
+        let entries = self.rows.pairs().zip(weights.iter().cycle());
+        self.pairs.extend(entries.map(|(x, &weight)| x + weight.into()));
+        self.take_pairs();
+    }
+
+    fn take_pairs(&mut self) {
+        self.rows.set::<T>(&self.pairs);
+        self.pairs.clear();
+        self.repaired |= self.rows.has_pairs();
     }
 }
 
-impl State for LogState {
+impl<T: Float> State for LogState<T> {
     type Entry = f64;
     type Scale = f64;
     type Product = OffsetRows;
@@ -64,57 +111,66 @@ impl State for LogState {
 
     fn of(values: Vec<f64>, options: &Options) -> Self {
         let offsets = vec![0.0; values.len() / options.size];
-        Self::resume(OffsetRows { values, offsets }, options)
+        let mut state = Self::new(OffsetRows { values, offsets, size: options.size }, options);
+        state.normalise();
+        state
     }
 
-    fn resume(rows: OffsetRows, options: &Options) -> Self {
-        let fresh = vec![0.0; rows.values.len()];
-        let mut logs =
-            Self { rows, size: options.size, multiplier: Multiplier::new(options), fresh };
-        logs.normalise();
-        logs
+    fn resume(rows: &OffsetRows, options: &Options) -> Self {
+        Self::new(rows.clone(), options)
     }
 
-    fn into_product(self) -> OffsetRows {
-        self.rows
+    fn after_runs(walk: &Walk<f64>, runs: &[Range<usize>]) -> (Vec<OffsetRows>, Repairs) {
+        joins::after_runs::<T>(walk, runs)
     }
 
-    fn join(early: &OffsetRows, late: &OffsetRows, options: &Options) -> OffsetRows {
-        // The late rows' offsets act as a diagonal factor, less what they have in common.
-        let base = whole_part(sum::peak(late.offsets.iter().copied()));
-        let mut state = Self::resume(early.clone(), options);
-        state.rows.offsets.iter_mut().for_each(|offset| *offset += base);
-        state.weigh(&late.offsets.iter().map(|offset| offset - base).collect::<Vec<_>>());
-        state.step(Factor { entries: &late.values, key: None });
-        state.rows
+    fn entries(&self) -> usize {
+        self.rows.values.len()
     }
 
-    fn parts(&mut self) -> (&mut [f64], &mut [f64]) {
-        (&mut self.rows.values, &mut self.rows.offsets)
+    fn repairs(&self) -> Repairs {
+        Repairs { far_logarithms: self.repaired, ..Repairs::default() }
+    }
+
+    fn save(&self, stack: &mut Stack<Self>) {
+        stack.values.extend_from_slice(&self.rows.values);
+        stack.scales.extend_from_slice(&self.rows.offsets);
+        stack.scales.push(self.rows.offsets.len() as f64);
+    }
+
+    fn restore(&mut self, stack: &mut Stack<Self>) {
+        let offsets = stack.scales.pop().expect("a state was saved");
+        self.rows.offsets.resize(offsets as usize, 0.0);
+        pop_into(&mut stack.scales, &mut self.rows.offsets);
+        pop_into(&mut stack.values, &mut self.rows.values);
     }
 
     fn write<U: Float>(&self, out: &mut [U]) {
-        let rows = self.rows.values.chunks_exact(self.size).zip(&self.rows.offsets);
-        for (out, (row, offset)) in out.chunks_exact_mut(self.size).zip(rows) {
+        let OffsetRows { values, offsets, size } = &self.rows;
+        let sharers = if self.rows.has_pairs() { 1 } else { *size };
+        let rows = values.chunks_exact(sharers).zip(offsets);
+        for (out, (row, offset)) in out.chunks_exact_mut(sharers).zip(rows) {
             out.iter_mut().zip(row).for_each(|(out, x)| *out = U::from_elem(x + offset));
         }
     }
 
     fn step(&mut self, factor: Factor<f64>) {
+        if self.rows.has_pairs() {
+            let size = self.rows.size;
+            return self.step_in_pairs(|term, column| factor.entries[term * size + column].into());
+        }
         self.multiplier.forward(&mut self.fresh, &self.rows.values, factor);
         std::mem::swap(&mut self.rows.values, &mut self.fresh);
         self.normalise();
     }
 
     fn weigh(&mut self, weights: &[f64]) {
-        for row in self.rows.values.chunks_exact_mut(self.size) {
+        if self.rows.has_pairs() {
+            return self.weigh_in_pairs(weights);
+        }
+        for row in self.rows.values.chunks_exact_mut(self.rows.size) {
             row.iter_mut().zip(weights).for_each(|(x, weight)| *x += weight);
         }
         self.normalise();
     }
-}
-
-/// The nearest whole number, or zero for what is not finite.
-fn whole_part(x: f64) -> f64 {
-    if x.is_finite() { x.round() } else { 0.0 }
 }

@@ -7,6 +7,8 @@
 use burn_chain_ops::{Options, Semiring};
 use rayon::prelude::*;
 
+use super::pair::Terms;
+use super::rows::OffsetRows;
 use super::sum;
 use crate::cpu::chain::state::Factor;
 use crate::types::host::matmul::for_size;
@@ -30,6 +32,7 @@ pub struct Multiplier {
     /// Each entry's adjoint over its sum.
     ratios: Vec<f64>,
     transposed: Vec<f64>,
+    far: Terms,
 }
 
 /// `exp(matrix[i][j] − shifts[j])`, and once a derivative has needed it, its transpose.
@@ -44,7 +47,16 @@ struct Exponentials {
 impl Multiplier {
     pub fn new(&Options { semiring, size, .. }: &Options) -> Self {
         let [left, sums, ratios, transposed] = Default::default();
-        Self { semiring, size, kept: Vec::new(), left, sums, ratios, transposed }
+        Self {
+            semiring,
+            size,
+            kept: Vec::new(),
+            left,
+            sums,
+            ratios,
+            transposed,
+            far: Terms::default(),
+        }
     }
 
     /// Sets `out` to `rows · factor`.
@@ -68,13 +80,14 @@ impl Multiplier {
     /// From the gradient by `rows · factor`, sets the gradients by the rows and by the factor.
     pub fn backward(
         &mut self,
-        (rows, factor): (&[f64], Factor<f64>),
+        (rows, factor): (&OffsetRows, Factor<f64>),
         after: &[f64],
         (by_rows, mut by_factor): (&mut [f64], Option<&mut [f64]>),
     ) {
-        let (size, exponentiated) = (self.size, self.semiring == Semiring::Log);
+        let (size, semiring) = (self.size, self.semiring);
+        let exponentiated = semiring == Semiring::Log && !rows.has_pairs();
         if exponentiated {
-            let slot = self.multiply(rows, factor);
+            let slot = self.multiply(&rows.values, factor);
             self.differentiate_safe_sums(slot, after, by_rows, by_factor.as_deref_mut());
         } else {
             by_rows.fill(0.0);
@@ -83,13 +96,20 @@ impl Multiplier {
         for (at, &adjoint) in after.iter().enumerate() {
             if adjoint != 0.0 && (!exponentiated || self.sums[at] < SAFE) {
                 let (first, column) = (at - at % size, at % size);
-                let terms = terms(&rows[first..][..size], factor.entries, column);
-                sum::softmax(self.semiring, terms, |term, weight| {
+                let give = |term: usize, weight: f64| {
                     by_rows[first + term] += adjoint * weight;
                     if let Some(by_factor) = &mut by_factor {
                         by_factor[term * size + column] += adjoint * weight;
                     }
-                });
+                };
+                if rows.has_pairs() {
+                    let pairs =
+                        rows.row(at / size).zip(factor.entries[column..].iter().step_by(size));
+                    self.far.set(pairs.map(|(x, &y)| x + y.into())).softmax(semiring, give);
+                } else {
+                    let row = &rows.values[first..][..size];
+                    sum::softmax(semiring, terms(row, factor.entries, column), give);
+                }
             }
         }
     }

@@ -4,7 +4,7 @@
 //! `y·M` of `y`, it gives `M` the gradient `yᵀ·a`, and goes on as `a·Mᵀ`. Nothing is divided, so a
 //! singular factor does no harm. The states `y` come from a [`Replay`].
 
-use burn_chain_ops::{Grads, Outputs, Yield};
+use burn_chain_ops::{Grads, Scale, Upstream, Yield};
 
 use super::RealState;
 use super::factor_gradient::FactorGradient;
@@ -13,17 +13,18 @@ use crate::cpu::chain::gradient::Contributions;
 use crate::cpu::chain::replay::Replay;
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
+use crate::cpu::repairs::Repairs;
 use crate::cpu::strided::{Sequence, Strided};
-use crate::types::host::Float;
-use crate::types::host::matmul::for_size;
+use crate::types::host::number::Number;
+use crate::types::host::{Extended, Float};
 
 /// Adds one chain's terms to its contribution to each gradient.
 pub fn differentiate<T: Float>(
     spec: &HostSpec,
-    upstream: &Outputs<Strided>,
+    upstream: &Upstream<Strided>,
     chain: usize,
     Grads { matrices, weights, start, bias, .. }: &mut Contributions<T>,
-) {
+) -> Repairs {
     let options = &spec.options;
     let mut walk = Walk::<T>::new(spec, chain);
     if !walk.valid {
@@ -31,7 +32,7 @@ pub fn differentiate<T: Float>(
         if let Some(start) = start {
             start.add(0, &vec![f64::NAN; options.size]);
         }
-        return;
+        return Repairs::default();
     }
     let mut adjoint = Adjoint::new(spec, upstream, chain);
     let mut terms = FactorGradient::new(spec.rows(), options.size);
@@ -83,6 +84,7 @@ pub fn differentiate<T: Float>(
         }
         start.add(0, terms.row(&adjoint.rows));
     }
+    adjoint.rows.repairs() | replay.map(|replay| replay.state.repairs()).unwrap_or_default()
 }
 
 struct Adjoint<'a, T> {
@@ -93,7 +95,7 @@ struct Adjoint<'a, T> {
 
 impl<'a, T: Float> Adjoint<'a, T> {
     /// The adjoint after the last step.
-    fn new(spec: &HostSpec, upstream: &'a Outputs<Strided<'a>>, chain: usize) -> Self {
+    fn new(spec: &HostSpec, upstream: &'a Upstream<Strided<'a>>, chain: usize) -> Self {
         let (options, rows) = (&spec.options, spec.rows());
         let incoming = upstream.values.of_chain(&options.batch, chain);
         let mut values = vec![T::zero(); rows * options.size];
@@ -101,11 +103,18 @@ impl<'a, T: Float> Adjoint<'a, T> {
         if steps.is_none() {
             incoming.read(0, &mut values);
         }
-        // A mantissa is its row times `2^-exponent`.
-        let stored = upstream.exponents.as_ref();
-        let inverse = |row| stored.map_or(0, |stored| stored.inverse_exponent(chain * rows + row));
-        let exponents = (0..rows).map(inverse).collect();
-        Self { rows: RealState::new(values, exponents, for_size(options.size)), steps }
+        // A mantissa is its true value times `2^-exponent`.
+        let size = options.size;
+        let number = |row: usize, column: usize| {
+            let exponent = match &upstream.scale {
+                Scale::Plain => 0,
+                Scale::Rows(stored) => stored.exponent(chain * rows + row),
+                Scale::Entries(stored) => stored.exponent((chain * rows + row) * size + column),
+            };
+            Number::new(values[row * size + column], -exponent)
+        };
+        let numbers = (0..values.len()).map(|at| number(at / size, at % size));
+        Self { rows: RealState::resume(&Extended::from_numbers(numbers, size), options), steps }
     }
 
     /// Adds the upstream gradients of the results at some positions, if there are such results.

@@ -1,218 +1,222 @@
 //! Real chains, in block floating point: each row has one power-of-two exponent.
 //!
-//! A step multiplies the rows by the factor as it is stored, and then shifts each row back towards
-//! `2^TARGET`, which rounds nothing. Only if a row overflowed or came near to underflow is the step
-//! done again, with the scale of each of the factor's rows taken out first.
+//! A step multiplies the [`Rows`] by the factor as it is stored, and then shifts each row back
+//! towards `2^TARGET`, which rounds nothing. A row that overflowed, or in which an entry came out
+//! faint, takes the step again with [an exponent for each entry](Careful). It keeps them for as long
+//! as it needs them.
 
 mod adjoint;
+mod careful;
 mod factor_gradient;
+mod joins;
+mod lines;
+mod rows;
 
 pub use adjoint::differentiate;
 
+use std::ops::Range;
+
+use burn::tensor::ElementConversion;
 use burn_chain_ops::Options;
 
-use super::state::{Factor, State};
+use super::state::{Factor, Stack, State, pop_into};
+use super::walk::Walk;
+use crate::cpu::repairs::Repairs;
 use crate::types::host::matmul::{Multiply, for_size, multiply};
-use crate::types::host::rows::{align, is_zero, largest_exponent, normalise, shift};
-use crate::types::host::{Float, ScaledRows, narrow};
+use crate::types::host::number::Number;
+use crate::types::host::{Extended, Float, narrow};
+use careful::Careful;
+use rows::{Rows, SPREAD, norm, settle};
 
-/// A row's 1-norm of at least `2^FLOOR` shows that nothing worth keeping underflowed. Between
-/// steps, a row is also within this many powers of two of `2^TARGET`.
-const FLOOR: i32 = 12;
-
-/// Row `i` is worth `values[i] × 2^exponents[i]`, and is near `2^TARGET` unless it is zero or not
-/// finite. The other buffers are scratch, kept so that a step need not allocate.
+/// Rows on their way through a chain.
 pub struct RealState<T> {
-    values: Vec<T>,
-    exponents: Vec<i64>,
-    size: usize,
+    rows: Rows<T>,
     multiply: Multiply<T>,
+    /// The outcome of a step in plain arithmetic, which means nothing in a spread row.
     fresh: Vec<T>,
-    shifts: Vec<i32>,
-    /// A factor's normalised rows, and their exponents.
-    mantissas: Vec<T>,
-    scales: Vec<Option<i128>>,
+    careful: Careful<T>,
 }
 
 impl<T: Float> RealState<T> {
-    /// From rows of any scale.
-    fn new(values: Vec<T>, exponents: Vec<i64>, multiply: Multiply<T>) -> Self {
-        let mut state = Self {
-            size: values.len() / exponents.len(),
-            fresh: vec![T::zero(); values.len()],
-            shifts: vec![0; exponents.len()],
-            mantissas: Vec::new(),
-            scales: Vec::new(),
-            values,
-            exponents,
-            multiply,
-        };
-        state.lift();
-        state
+    fn new(rows: Rows<T>, multiply: Multiply<T>) -> Self {
+        let fresh = vec![T::zero(); rows.values.len()];
+        Self { rows, multiply, fresh, careful: Careful::new() }
     }
 
-    fn iter(&self) -> impl Iterator<Item = (&[T], i64)> {
-        self.values.chunks_exact(self.size).zip(self.exponents.iter().copied())
-    }
-
-    /// Multiplies by a factor of `size` rows, which are as wide as `multiply` takes them to be.
-    fn guarded(&mut self, factor: &[T], multiply: Multiply<T>) {
-        multiply(&mut self.fresh, &self.values, factor, self.size);
-        if !self.choose_shifts() {
-            return self.carefully(factor, multiply);
+    fn of_plain(values: &[T], size: usize, multiply: Multiply<T>) -> Self {
+        let mut rows = Rows::zeros(values.len() / size, size);
+        for (row, values) in values.chunks_exact(size).enumerate() {
+            rows.set(row, values.iter().map(|&x| Number::new(x, 0)));
         }
-        std::mem::swap(&mut self.values, &mut self.fresh);
-        let rows = self.values.chunks_exact_mut(self.size).zip(&mut self.exponents);
-        for ((row, exponent), &by) in rows.zip(&self.shifts).filter(|(_, by)| **by != 0) {
-            shift(row, by);
-            *exponent -= i64::from(by);
+        Self::new(rows, multiply)
+    }
+
+    /// The rows alone.
+    pub fn product(&self) -> Extended<T> {
+        let count = self.rows.values.len();
+        let mut entries = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for row in 0..self.rows.count() {
+            entries.extend(self.rows.numbers(row).map(|x| (x.mantissa, x.exponent)));
+        }
+        Extended { mantissas: entries.0, exponents: entries.1, size: self.rows.size }
+    }
+
+    /// Ends a step: takes the fresh rows that lost nothing, and has `redo` take the others through
+    /// the step again.
+    #[inline]
+    fn finish(&mut self, redo: impl FnOnce(&mut Careful<T>)) {
+        // A size that the compiler knows spares small rows the overhead of their loops.
+        match self.rows.size {
+            2 => self.settle(2),
+            3 => self.settle(3),
+            4 => self.settle(4),
+            size => self.settle(size),
+        }
+        std::mem::swap(&mut self.rows.values, &mut self.fresh);
+        if !self.careful.rows.is_empty() {
+            redo(&mut self.careful);
+            self.take_careful_rows();
         }
     }
 
-    /// Finds the shift that brings each fresh row back to the target. Fails if one lost anything.
-    fn choose_shifts(&mut self) -> bool {
-        let rows = self.values.chunks_exact(self.size).zip(self.fresh.chunks_exact(self.size));
-        for ((before, after), shift) in rows.zip(&mut self.shifts) {
-            let after = norm(after);
-            if after.is_normal() && after.magnitude() >= FLOOR {
-                let distance = T::TARGET - after.magnitude();
-                *shift = if distance.abs() > FLOOR { distance } else { 0 };
-            } else if norm(before).is_normal() {
-                return false;
-            } else {
-                // The row was zero, or beyond saving, already.
-                *shift = 0;
+    #[inline(always)]
+    fn settle(&mut self, size: usize) {
+        for row in 0..self.rows.count() {
+            let exponent = &mut self.rows.exponents[row];
+            if *exponent == SPREAD || !settle(&mut self.fresh[row * size..][..size], exponent) {
+                self.set_aside(row);
             }
         }
-        true
     }
 
-    /// Takes the step as [`ScaledRows::times`] does, with the scale of each of the factor's rows
-    /// taken out.
-    fn carefully(&mut self, factor: &[T], multiply: Multiply<T>) {
-        factor.clone_into(&mut self.mantissas);
-        self.scales.clear();
-        self.scales.extend(self.mantissas.chunks_exact_mut(factor.len() / self.size).map(|row| {
-            let scale = normalise(row).unwrap_or(0);
-            (!is_zero(row)).then_some(i128::from(scale))
-        }));
-        for (row, exponent) in self.values.chunks_exact_mut(self.size).zip(&mut self.exponents) {
-            *exponent += i64::from(normalise(row).unwrap_or(0));
-            *exponent += align(row, &self.scales) as i64;
+    /// Marks a row for a careful step, unless it is beyond saving already.
+    #[cold]
+    fn set_aside(&mut self, row: usize) {
+        if self.rows.shared(row).is_none_or(|(before, _)| norm(before).is_finite()) {
+            self.careful.rows.push(row);
+            self.careful.numbers.extend(self.rows.numbers(row));
         }
-        multiply(&mut self.fresh, &self.values, &self.mantissas, self.size);
-        std::mem::swap(&mut self.values, &mut self.fresh);
-        self.lift();
     }
 
-    /// Brings rows of any scale to the target.
-    fn lift(&mut self) {
-        for (row, exponent) in self.values.chunks_exact_mut(self.size).zip(&mut self.exponents) {
-            let normalised = normalise(row).map_or(0, |excess| *exponent + i64::from(excess));
-            shift(row, T::TARGET);
-            *exponent = normalised - i64::from(T::TARGET);
+    fn take_careful_rows(&mut self) {
+        let Careful { rows, numbers, .. } = &mut self.careful;
+        for (row, numbers) in rows.drain(..).zip(numbers.chunks_exact(self.rows.size)) {
+            self.rows.set(row, numbers.iter().copied());
         }
+        numbers.clear();
     }
 }
 
 impl<T: Float> State for RealState<T> {
     type Entry = T;
     type Scale = i64;
-    type Product = ScaledRows<T>;
+    type Product = Extended<T>;
 
     const ZERO: f64 = 0.0;
     const ONE: f64 = 1.0;
 
     fn of(values: Vec<T>, options: &Options) -> Self {
-        let rows = values.len() / options.size;
-        Self::new(values, vec![0; rows], for_size(options.size))
+        Self::of_plain(&values, options.size, for_size(options.size))
     }
 
     fn of_factor(values: Vec<T>, options: &Options) -> Self {
-        Self::new(values, vec![0; options.size], multiply)
+        Self::of_plain(&values, options.size, multiply)
     }
 
-    fn resume(rows: ScaledRows<T>, options: &Options) -> Self {
-        Self::new(rows.values, rows.exponents, for_size(options.size))
+    fn resume(product: &Extended<T>, options: &Options) -> Self {
+        let mut rows = Rows::zeros(product.rows(), product.size);
+        (0..product.rows()).for_each(|row| rows.set(row, product.row(row)));
+        Self::new(rows, for_size(options.size))
     }
 
-    fn into_product(self) -> ScaledRows<T> {
-        ScaledRows::new(self.values, self.exponents.into_iter())
+    fn after_runs(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Extended<T>>, Repairs) {
+        joins::after_runs(walk, runs)
     }
 
-    fn join(early: &ScaledRows<T>, late: &ScaledRows<T>, _: &Options) -> ScaledRows<T> {
-        early.times(late).expect("no chain is 2^50 factors long")
+    fn entries(&self) -> usize {
+        self.rows.values.len()
     }
 
-    fn parts(&mut self) -> (&mut [T], &mut [i64]) {
-        (&mut self.values, &mut self.exponents)
+    fn repairs(&self) -> Repairs {
+        Repairs { range: !self.rows.own.is_empty(), ..Repairs::default() }
+    }
+
+    fn save(&self, stack: &mut Stack<Self>) {
+        stack.values.extend_from_slice(&self.rows.values);
+        if self.rows.exponents.contains(&SPREAD) {
+            stack.scales.extend_from_slice(&self.rows.own);
+        }
+        stack.scales.extend_from_slice(&self.rows.exponents);
+    }
+
+    fn restore(&mut self, stack: &mut Stack<Self>) {
+        pop_into(&mut stack.values, &mut self.rows.values);
+        pop_into(&mut stack.scales, &mut self.rows.exponents);
+        if self.rows.exponents.contains(&SPREAD) {
+            pop_into(&mut stack.scales, &mut self.rows.own);
+        }
     }
 
     fn write<U: Float>(&self, out: &mut [U]) {
-        for (out, (row, exponent)) in out.chunks_exact_mut(self.size).zip(self.iter()) {
-            let by = narrow(exponent);
-            out.iter_mut().zip(row).for_each(|(out, &x)| *out = U::from_elem(x).shifted(by));
+        for (row, out) in out.chunks_exact_mut(self.rows.size).enumerate() {
+            if let Some((values, exponent)) = self.rows.shared(row) {
+                let by = narrow(exponent);
+                out.iter_mut().zip(values).for_each(|(out, x)| *out = x.elem::<U>().shifted(by));
+            } else {
+                out.iter_mut()
+                    .zip(self.rows.numbers(row))
+                    .for_each(|(out, x)| *out = x.cast().over(0));
+            }
         }
     }
 
-    fn step(&mut self, factor: Factor<T>) {
-        self.guarded(factor.entries, self.multiply);
+    fn step(&mut self, Factor { entries, .. }: Factor<T>) {
+        let size = self.rows.size;
+        if self.rows.exponents.iter().any(|&exponent| exponent != SPREAD) {
+            (self.multiply)(&mut self.fresh, &self.rows.values, entries, size);
+        }
+        self.finish(|careful| careful.step(entries, size));
     }
 
     fn weigh(&mut self, weights: &[T]) {
-        self.guarded(weights, multiply_diagonal);
-    }
-
-    fn scale(&mut self, exponents: impl Iterator<Item = Option<i64>>) {
-        self.scales.clear();
-        self.scales.extend(exponents.map(|exponent| exponent.map(i128::from)));
-        for (row, exponent) in self.values.chunks_exact_mut(self.size).zip(&mut self.exponents) {
-            *exponent += align(row, &self.scales) as i64;
+        let size = self.rows.size;
+        for (out, row) in self.fresh.chunks_exact_mut(size).zip(self.rows.values.chunks_exact(size))
+        {
+            out.iter_mut().zip(row).zip(weights).for_each(|((out, &x), &weight)| *out = x * weight);
         }
+        self.finish(|careful| {
+            let numbers = careful.numbers.iter_mut().zip(weights.iter().cycle());
+            numbers.for_each(|(x, &weight)| *x = *x * Number::new(weight, 0));
+        });
     }
 
-    /// Each sum is at the scale of the larger of its two rows.
+    fn scale(&mut self, exponents: impl Iterator<Item = i64> + Clone) {
+        for row in 0..self.rows.count() {
+            let numbers = self.rows.numbers(row).zip(exponents.clone());
+            self.careful.rows.push(row);
+            self.careful
+                .numbers
+                .extend(numbers.map(|(x, by)| Number::new(x.mantissa, x.exponent + by)));
+        }
+        self.take_careful_rows();
+    }
+
     fn add(&mut self, addends: &[T]) {
-        let rows = self.values.chunks_exact_mut(self.size).zip(&mut self.exponents);
-        for ((row, exponent), addend) in rows.zip(addends.chunks_exact(self.size)) {
-            if let Some(needed) =
-                largest_exponent(addend).map(|largest| i64::from(largest - T::TARGET))
-                && (needed > *exponent + i64::from(FLOOR) || is_zero(row))
-            {
-                shift(row, narrow(*exponent - needed));
-                *exponent = needed;
-            }
-            let by = narrow(-*exponent);
-            row.iter_mut().zip(addend).for_each(|(x, y)| *x = *x + y.shifted(by));
-
-            // The sum may have grown, or cancelled.
-            if let Some(distance) = largest_exponent(row).map(|largest| T::TARGET - largest)
-                && distance.abs() > FLOOR
-            {
-                shift(row, distance);
-                *exponent -= i64::from(distance);
-            }
+        let size = self.rows.size;
+        for row in 0..self.rows.count() {
+            let Some((values, exponent)) = self.rows.shared(row) else { continue };
+            // An addend that underflows must still show as faint where it meets a zero.
+            let shifted = |y: T| match y.shifted(narrow(-exponent)) {
+                lost if lost.is_zero() && !y.is_zero() => T::min_positive_value(),
+                shifted => shifted,
+            };
+            let terms = values.iter().zip(&addends[row * size..]);
+            let outs = self.fresh[row * size..].iter_mut();
+            outs.zip(terms).for_each(|(out, (&x, &y))| *out = x + shifted(y));
         }
+        self.finish(|Careful { rows, numbers, .. }| {
+            let addends = rows.iter().flat_map(|row| &addends[row * size..][..size]);
+            numbers.iter_mut().zip(addends).for_each(|(x, &y)| *x = *x + Number::new(y, 0));
+        });
     }
-}
-
-/// Sets `out` to `left · diag(weights)`.
-fn multiply_diagonal<T: Float>(out: &mut [T], left: &[T], weights: &[T], size: usize) {
-    for (out, left) in out.chunks_exact_mut(size).zip(left.chunks_exact(size)) {
-        out.iter_mut().zip(left).zip(weights).for_each(|((out, &x), &weight)| *out = x * weight);
-    }
-}
-
-/// The 1-norm, summed in eight parts so that it vectorises.
-fn norm<T: Float>(row: &[T]) -> T {
-    let (chunks, rest) = row.as_chunks::<8>();
-    let mut total: T = rest.iter().map(|x| x.abs()).sum();
-    if !chunks.is_empty() {
-        let mut parts = [T::zero(); 8];
-        for chunk in chunks {
-            parts.iter_mut().zip(chunk).for_each(|(sum, x)| *sum = *sum + x.abs());
-        }
-        total = total + parts.into_iter().sum();
-    }
-    total
 }
