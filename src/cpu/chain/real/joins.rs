@@ -13,7 +13,6 @@
 
 use std::ops::Range;
 
-use burn::tensor::ElementConversion;
 use rayon::prelude::*;
 
 use super::RealState;

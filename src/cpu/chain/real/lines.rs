@@ -4,8 +4,6 @@
 //! product. Blocks have lines of their own so that a large column cannot hide them. Sizes are
 //! 2-norms, as independent rounding errors add, so an orthogonal product cancels nothing.
 
-use burn::tensor::ElementConversion;
-
 use crate::types::host::cancellation::blocks;
 use crate::types::host::number::{Number, extent};
 use crate::types::host::{Extended, Float};

@@ -16,7 +16,6 @@ pub use adjoint::differentiate;
 
 use std::ops::Range;
 
-use burn::tensor::ElementConversion;
 use burn_chain_ops::Options;
 
 use super::state::{Factor, Stack, State, pop_into};
