@@ -1,5 +1,5 @@
 //! The calls that start the chain op and its backward pass on a device. Each logs its plan at the
-//! debug level.
+//! debug level, launches the quick kernels, and then repairs the chains that those marked.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -7,11 +7,13 @@ use cubecl::server::Handle;
 use crate::algo::common::{Chains, Group, Tuning, Upstream};
 use crate::algo::decode;
 use crate::algo::product::WordCache;
+use crate::algo::repair::Repair;
 use crate::algo::scan::Scan;
-use crate::device::{Gpu, Marks, RowBuffer, States};
+use crate::device::{EXTENDED, Gpu, Marks, RowBuffer, States};
 use crate::kernels::common::Emit;
+use crate::kernels::extended;
 use crate::kernels::log::Totals;
-use crate::plan::{self, ForwardPlan, Plan};
+use crate::plan::{ForwardPlan, Plan};
 use crate::spec::{Error, Grads, Outputs, Problem, Scalar, Yield};
 
 /// Starts the op, and gives its results dense. A chain with an index or a length out of range gives
@@ -21,7 +23,11 @@ pub fn run<R: Runtime>(
     tuning: &Tuning,
     chains: &Chains,
 ) -> Result<Outputs<Handle>, Error> {
-    run_with_words(gpu, tuning, chains, &mut WordCache::default())
+    let call = Call::new(gpu, tuning, chains.clone())?;
+    gpu.checked(|| {
+        let out = call.allocate(gpu);
+        call.finish(gpu, &call.start(gpu, &mut WordCache::default(), &out)?, &out).map(|()| out)
+    })
 }
 
 /// Starts the op as [`run`] does, on buffers that the caller has.
@@ -35,30 +41,10 @@ pub fn run_into<R: Runtime>(
     chains: &Chains,
     out: &Outputs<Handle>,
 ) -> Result<(), Error> {
-    assert_eq!(out.exponents.is_some(), chains.options.result == Yield::Scaled);
-    let plan = plan(gpu, tuning, chains)?;
-    gpu.checked(|| {
-        launch(Group::all(gpu, chains, &marks(gpu, chains)), &plan, &mut WordCache::default(), out)
-    })
-}
-
-pub(crate) fn run_with_words<R: Runtime>(
-    gpu: &Gpu<R>,
-    tuning: &Tuning,
-    chains: &Chains,
-    cache: &mut WordCache,
-) -> Result<Outputs<Handle>, Error> {
-    let Outputs { values, exponents, path, .. } = chains.shapes();
-    let bytes = |what, shape: Vec<usize>, item| gpu.limits.array(what, &shape, item);
-    let values = bytes("result", values, result_scalar(chains).bytes())?;
-    let exponents = exponents.map(|shape| bytes("result", shape, 4)).transpose()?;
-    let path = path.map(|shape| bytes("path", shape, 4)).transpose()?;
-    let plan = plan(gpu, tuning, chains)?;
-    gpu.checked(|| {
-        let empty = |bytes| gpu.empty(bytes);
-        let out = Outputs { values, exponents, path, entries: None }.map(empty, empty);
-        launch(Group::all(gpu, chains, &marks(gpu, chains)), &plan, cache, &out).map(|()| out)
-    })
+    let (call, shapes) = (Call::new(gpu, tuning, chains.clone())?, chains.shapes());
+    assert_eq!(out.exponents.is_some(), shapes.exponents.is_some());
+    assert_eq!(out.entries.is_some(), shapes.entries.is_some());
+    gpu.checked(|| call.finish(gpu, &call.start(gpu, &mut WordCache::default(), out)?, out))
 }
 
 /// Starts on the `wanted` gradients. Each is dense, in its argument's shape and in the type that the op
@@ -70,49 +56,96 @@ pub fn gradients<R: Runtime>(
     upstream: Upstream,
     wanted: Grads<bool>,
 ) -> Result<Grads<Option<Handle>>, Error> {
-    let plan = plan::backward(chains, wanted, &gpu.limits, tuning)?;
-    log::debug!("{}", Plan::Backward(plan));
-    gpu.checked(|| plan.run(&Group::all(gpu, chains, &marks(gpu, chains)), upstream, wanted))
+    let whole = Plan::backward(chains, wanted, &gpu.limits, tuning)?;
+    log::debug!("{whole}");
+    let Plan::Backward(plan, repair) = &whole else { unreachable!("it is a backward plan") };
+    // Chains may share a gradient, which then has to be summed again from all of them.
+    gpu.checked(|| {
+        plan.run(&Group::all(gpu, chains, &repair.marks(gpu, true)), repair, upstream, wanted)
+    })
 }
 
-fn plan<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains) -> Result<ForwardPlan, Error> {
-    let plan = ForwardPlan::of(chains, &gpu.limits, tuning)?;
-    log::debug!("{}", Plan::Forward(plan.clone()));
-    Ok(plan)
+/// The op on some chains, planned and known to fit a device. Its methods launch kernels, so they belong
+/// inside [`Gpu::checked`].
+pub(crate) struct Call {
+    chains: Chains,
+    plan: ForwardPlan,
+    pub repair: Repair<ForwardPlan>,
 }
 
-fn marks<R: Runtime>(gpu: &Gpu<R>, chains: &Chains) -> Marks {
-    let problem = chains.problem();
-    crate::kernels::reduce::unmarked(
-        gpu,
-        problem.chains,
-        1 + crate::kernels::common::mark_array::tallies(problem.size),
-        false,
-    )
+impl Call {
+    pub fn new<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: Chains) -> Result<Self, Error> {
+        let (Outputs { values, exponents, entries, path }, limits) = (chains.shapes(), &gpu.limits);
+        limits.array("result", &values, result_scalar(&chains).bytes())?;
+        for pairs in exponents.into_iter().chain(entries.map(|entries| entries.exponents)) {
+            limits.array("result", &pairs, 4)?;
+        }
+        path.map(|shape| limits.array("path", &shape, 4)).transpose()?;
+        let whole = Plan::forward(&chains, limits, tuning)?;
+        log::debug!("{whole}");
+        let Plan::Forward(plan, repair) = whole else { unreachable!("it is a forward plan") };
+        Ok(Self { chains, plan, repair })
+    }
+
+    /// Buffers for the results.
+    pub fn allocate<R: Runtime>(&self, gpu: &Gpu<R>) -> Outputs<Handle> {
+        let len = |shape: Vec<usize>| shape.iter().product::<usize>();
+        let floats = |shape| gpu.floats(len(shape), result_scalar(&self.chains));
+        self.chains.shapes().map(floats, |shape| gpu.empty(4 * len(shape)))
+    }
+
+    /// Launches the quick kernels, and returns the marks that they will leave.
+    pub fn start<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        cache: &mut WordCache,
+        out: &Outputs<Handle>,
+    ) -> Result<Marks, Error> {
+        let marks = self.repair.marks(gpu, false);
+        if !self.repair.forced {
+            let (batch, rows) = (Group::all(gpu, &self.chains, &marks), self.rows(out));
+            fill(batch, &self.plan, cache, &rows, out.path.as_ref())?;
+        }
+        Ok(marks)
+    }
+
+    /// Repairs the chains that are marked, and completes a scaled result.
+    pub fn finish<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        marks: &Marks,
+        out: &Outputs<Handle>,
+    ) -> Result<(), Error> {
+        let (batch, rows) = (Group::all(gpu, &self.chains, marks), self.rows(out));
+        let entries = out.entries.as_ref().map(|entries| {
+            let (values, exponents) = (entries.mantissas.clone(), Some(entries.exponents.clone()));
+            let buffer = RowBuffer { values, exponents, ..rows.buffer };
+            (States { buffer, content: EXTENDED, ..rows }, &entries.plain)
+        });
+        if let Some(plan) = self.repair.needed(&batch)? {
+            let target = entries.as_ref().map_or(&rows, |(entries, _)| entries);
+            fill(Group { ..batch }, plan, &mut WordCache::default(), target, out.path.as_ref())?;
+        }
+        if let Some((entries, plain)) = &entries {
+            extended::split_entries(gpu, (marks, batch.len), [&rows, entries], plain);
+        }
+        Ok(())
+    }
+
+    /// The result's values, with any exponents of their rows.
+    fn rows(&self, Outputs { values, exponents, .. }: &Outputs<Handle>) -> States {
+        let (chains, options) = (&self.chains, &self.chains.options);
+        let (values, exponents) = (values.clone(), exponents.clone());
+        let buffer = RowBuffer { values, scalar: result_scalar(chains), exponents };
+        let every = matches!(options.result, Yield::Every | Yield::Marginals);
+        let width = if chains.end.is_some() && !every { 1 } else { options.size };
+        States::new(buffer, if every { options.length } else { 1 }, [chains.rows(), width])
+    }
 }
 
 fn result_scalar(chains: &Chains) -> Scalar {
     let given = chains.factors.matrices().elem;
     if chains.options.result == Yield::Scaled { given.accumulator() } else { given }
-}
-
-fn launch<R: Runtime>(
-    batch: Group<R>,
-    plan: &ForwardPlan,
-    cache: &mut WordCache,
-    Outputs { values, exponents, path, .. }: &Outputs<Handle>,
-) -> Result<(), Error> {
-    let chains = batch.chains;
-    let rows = RowBuffer {
-        values: values.clone(),
-        scalar: result_scalar(chains),
-        exponents: exponents.clone(),
-    };
-    let every = matches!(chains.options.result, Yield::Every | Yield::Marginals);
-    let width = if chains.end.is_some() && !every { 1 } else { chains.options.size };
-    let out =
-        States::new(rows, if every { chains.options.length } else { 1 }, [chains.rows(), width]);
-    fill(batch, plan, cache, &out, path.as_ref())
 }
 
 /// Runs the plan's algorithm into `out`, and a best path into `path`.
@@ -134,7 +167,10 @@ fn fill<R: Runtime>(
         ForwardPlan::Scan(plan, _) => Scan::forward(batch, plan).whole(None, Some(out)),
         ForwardPlan::Total(plan, _) => {
             let Problem { chains: count, size, scalar, .. } = chains.problem();
-            let last = States::scratch(gpu, [count, 1], [1, size], scalar);
+            let last = match plan.scan() {
+                Some(scan) => Scan::forward(Group { ..batch }, scan).scratch(1),
+                None => States::scratch(gpu, [count, 1], [1, size], scalar),
+            };
             fill(Group { ..batch }, plan, cache, &last, None)?;
             decode::totals(&batch, &last, Totals { values: Some(out), ..Default::default() });
         }

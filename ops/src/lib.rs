@@ -30,6 +30,7 @@ pub use algo::backward::BackwardPlan;
 pub use algo::common::{Chains, Forced, Tuning};
 pub use algo::multi_dot;
 pub use call::{gradients, run, run_into};
+pub use device::marks::{CANCELLATION, FAR, RANGE};
 pub use device::{Gpu, Meter, View};
 pub use kernels::indices::first_out_of_range;
 pub use kernels::mma::MmaShape;

@@ -8,19 +8,21 @@ use crate::algo::backward::{BackwardPlan, Wanted};
 use crate::algo::common::{Chains, Context, Tuning};
 use crate::algo::decode;
 use crate::algo::product::ProductPlan;
+use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
-use crate::spec::{Error, Grads, Limits, Request, Yield};
+use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
 const STAND_IN_BYTES: u128 = 1 << 10;
 
-/// How a call is computed. It displays as one line.
+/// How a call is computed, and how its marked chains are repaired. It displays as one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "one lives on the stack for the length of a call")]
 pub enum Plan {
     /// The op itself.
-    Forward(ForwardPlan),
+    Forward(ForwardPlan, Repair<ForwardPlan>),
     /// Its gradients.
-    Backward(BackwardPlan),
+    Backward(BackwardPlan, Repair<BackwardPlan>),
 }
 
 /// The algorithm that gives a result.
@@ -43,7 +45,8 @@ pub enum ForwardPlan {
 impl Plan {
     /// How [`run`](crate::run) computes these chains.
     pub fn forward(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        ForwardPlan::of(chains, limits, tuning).map(Self::Forward)
+        let context = Context { problem: &chains.problem(), limits, tuning };
+        Ok(ForwardPlan::new(context, chains.request())?.with_repair(context, chains.request()))
     }
 
     /// How [`gradients`](crate::gradients) computes those that are `wanted`.
@@ -53,34 +56,27 @@ impl Plan {
         limits: &Limits,
         tuning: &Tuning,
     ) -> Result<Self, Error> {
-        backward(chains, wanted, limits, tuning).map(Self::Backward)
+        let context = Context { problem: &chains.problem(), limits, tuning };
+        let plan = BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))?;
+        Ok(Self::of_backward(context, plan))
+    }
+
+    pub(crate) fn of_backward(context: Context, plan: BackwardPlan) -> Self {
+        let cost = |plan: &BackwardPlan| [plan.scratch_bytes(), plan.scan.pieces()];
+        Self::Backward(plan, Repair::new(context, plan.extended(context), cost, plan.scan.joins()))
     }
 
     /// A bound on the device memory that is in use at once, beyond the arguments and the results.
     pub fn scratch_bytes(&self) -> u64 {
         let bytes = match self {
-            Self::Forward(plan) => plan.scratch_bytes(),
-            Self::Backward(plan) => plan.scratch_bytes(),
+            Self::Forward(plan, repair) => repair.scratch_bytes(plan.scratch_bytes()),
+            Self::Backward(plan, repair) => repair.scratch_bytes(plan.scratch_bytes()),
         };
         (bytes + STAND_IN_BYTES).try_into().unwrap_or(u64::MAX)
     }
 }
 
-pub fn backward(
-    chains: &Chains,
-    wanted: Grads<bool>,
-    limits: &Limits,
-    tuning: &Tuning,
-) -> Result<BackwardPlan, Error> {
-    let context = Context { problem: &chains.problem(), limits, tuning };
-    BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))
-}
-
 impl ForwardPlan {
-    pub(crate) fn of(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
-        Self::new(Context { problem: &chains.problem(), limits, tuning }, chains.request())
-    }
-
     pub(crate) fn new(context: Context, request: Request) -> Result<Self, Error> {
         let Context { problem, limits, .. } = context;
         let Request { rows, has_start, has_bias, has_end, result } = request;
@@ -109,6 +105,53 @@ impl ForwardPlan {
         }
     }
 
+    /// The plan that gives the same result for the chains that are marked.
+    fn extended(context: Context, request: Request) -> Result<Self, Error> {
+        let scan = |keeps| ScanPlan::extended(context, request.rows, keeps);
+        match request.result {
+            Yield::Marginals => scan(true).map(Self::Marginals),
+            Yield::Path => scan(true).map(Self::Path),
+            _ if request.has_end => {
+                let Problem { chains, size, .. } = *context.problem;
+                context.limits.array("states that a repair keeps", &[chains, size], 8)?;
+                let scan = scan(false)?;
+                Ok(Self::Total(
+                    Box::new(Self::Scan(scan, false)),
+                    chains as u128 * scan.state_bytes(),
+                ))
+            }
+            _ => Ok(Self::Scan(scan(false)?, request.has_bias)),
+        }
+    }
+
+    /// The whole plan of a call that gives its result this way.
+    pub(crate) fn with_repair(self, context: Context, request: Request) -> Plan {
+        let cost = |plan: &Self| [plan.scratch_bytes(), plan.scan().map_or(1, ScanPlan::pieces)];
+        let repair = Repair::new(context, Self::extended(context, request), cost, self.joins());
+        Plan::Forward(self, repair)
+    }
+
+    /// The scan that carries the states, unless a product does.
+    pub(crate) fn scan(&self) -> Option<&ScanPlan> {
+        match self {
+            Self::Product(_) | Self::Apply(_) => None,
+            Self::Scan(plan, _) | Self::Marginals(plan) | Self::Path(plan) => Some(plan),
+            Self::Total(plan, _) => plan.scan(),
+        }
+    }
+
+    /// Whether it may multiply by real partial products.
+    fn joins(&self) -> bool {
+        match self {
+            Self::Product(ProductPlan { problem, runs, .. }) => {
+                let uncut = runs.shortest[0].min(runs.longest).min(8);
+                problem.semiring == Semiring::Real && problem.steps > uncut
+            }
+            Self::Apply(plan) => plan.product.problem.semiring == Semiring::Real,
+            _ => self.scan().is_some_and(ScanPlan::joins),
+        }
+    }
+
     fn scratch_bytes(&self) -> u128 {
         match self {
             Self::Product(plan) => plan.scratch_bytes(),
@@ -123,8 +166,8 @@ impl ForwardPlan {
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Forward(plan) => plan.fmt(formatter),
-            Self::Backward(plan) => plan.fmt(formatter),
+            Self::Forward(plan, _) => plan.fmt(formatter),
+            Self::Backward(plan, _) => plan.fmt(formatter),
         }?;
         write!(formatter, ", scratch {} bytes", self.scratch_bytes())
     }

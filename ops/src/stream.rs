@@ -9,15 +9,15 @@ use cubecl::stream_id::StreamId;
 
 use crate::algo::common::{Chains, Tuning};
 use crate::algo::product::WordCache;
-use crate::call::run_with_words;
-use crate::device::{Gpu, View};
+use crate::call::Call;
+use crate::device::{Gpu, Marks, View};
 use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 
 /// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
 /// the distance is odd to keep the two apart; sharing with another thread costs only the overlap.
 const UPLOAD_STREAM: u64 = 61;
 
-/// The values of a scaled matrix, and its exponents in their stored form.
+/// The mantissas of a matrix's entries, and their exponents in the stored form.
 type Product = (Vec<f64>, Vec<i32>);
 
 /// A table, its words, and the block that the device is working on.
@@ -26,9 +26,9 @@ pub struct Pipeline<R: Runtime> {
     table: View<Scalar>,
     transposed: bool,
     words: WordCache,
-    /// The block's product, and its indices: cubecl would reuse a buffer of the upload stream while
+    /// The block's call, with its marks and its results. The call keeps the indices alive: cubecl would reuse a buffer of the upload stream while
     /// a kernel on another stream still reads it.
-    running: Option<(Outputs<Handle>, Handle)>,
+    running: Option<(Call, Marks, Outputs<Handle>)>,
 }
 
 impl<R: Runtime> Pipeline<R> {
@@ -47,21 +47,30 @@ impl<R: Runtime> Pipeline<R> {
         let handle = uploads.executes(|| self.gpu.checked(upload))?;
         let finished = self.wait()?;
 
-        let view = View::dense(handle.clone(), &[indices.len()], ElemType::UInt(UIntKind::U32));
+        let view = View::dense(handle, &[indices.len()], ElemType::UInt(UIntKind::U32));
         let product = Options::new(&[], indices.len(), self.table.axis(1).0);
         let options =
             Options { transposed: self.transposed, fast, result: Yield::Scaled, ..product };
         let factors = Factors::Table { table: self.table.clone(), indices: view };
         let chains = Chains::new(ChainSpec::of(factors, options));
-        let product = run_with_words(&self.gpu, &Tuning::default(), &chains, &mut self.words)?;
-        self.running = Some((product, handle));
+        let (gpu, words) = (&self.gpu, &mut self.words);
+        let mut call = Call::new(gpu, &Tuning::default(), chains)?;
+        // The block is finished only when its product is about to be read.
+        call.repair.waits = true;
+        let (marks, out) = gpu.checked(|| {
+            let out = call.allocate(gpu);
+            Ok((call.start(gpu, words, &out)?, out))
+        })?;
+        self.running = Some((call, marks, out));
         Ok(finished)
     }
 
     /// Waits for the running block, if there is one, and reads its product.
     pub fn wait(&mut self) -> Result<Option<Product>, Error> {
-        let Some((product, _indices)) = self.running.take() else { return Ok(None) };
-        let handles = [product.values].into_iter().chain(product.exponents).collect();
+        let Some((call, marks, out)) = self.running.take() else { return Ok(None) };
+        self.gpu.checked(|| call.finish(&self.gpu, &marks, &out))?;
+        let entries = out.entries.expect("a scaled product has entries");
+        let handles = vec![entries.mantissas, entries.exponents];
         let read = cubecl::future::block_on(self.gpu.client.read_async(handles));
         let read = read.map_err(Error::device)?;
         let values = match self.table.elem {

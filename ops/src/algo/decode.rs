@@ -11,15 +11,20 @@ use cubecl::server::Handle;
 use super::common::{Group, SegmentAdjoints};
 use super::forward_backward::{self, ForwardBackward, Leave};
 use super::scan::{Scan, ScanPlan};
-use crate::device::States;
+use crate::device::{EXTENDED, States};
 use crate::kernels::common::Positions;
+use crate::kernels::extended;
 use crate::kernels::log::{self, PathSlots, Totals};
 use crate::spec::Semiring;
 
 /// Multiplies the `last` state of each chain of a group by its end.
 pub fn totals<R: Runtime>(group: &Group<R>, last: &States, out: Totals) {
     let end = group.window(group.chains.end.as_ref().expect("the chains have an end"), (0, 1));
-    log::totals(group.gpu, (group.chains.options.semiring, group.len), last, &end, out);
+    let (gpu, chains) = (group.gpu, (group.chains.options.semiring, group.len));
+    match last.content {
+        EXTENDED => extended::totals(gpu, &group.own_marks(), chains, (last, &end), out),
+        _ => log::totals(gpu, chains, last, &end, out),
+    }
 }
 
 /// A bound on the scratch of marginals or best paths, which a scan of one row that keeps its states
@@ -36,7 +41,13 @@ pub fn marginals<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, out: &States) {
     for group in batch.split(scan.group) {
         run(&group, scan, None, |SegmentAdjoints { segment, adjoints, codes, .. }| {
             let (at, out) = (group.positions(segment), group.slots(out, segment));
-            log::marginals(group.gpu, at, &adjoints, codes.as_ref(), &out);
+            let (gpu, codes) = (group.gpu, codes.as_ref());
+            match adjoints.content {
+                EXTENDED => {
+                    extended::marginals(gpu, (&group.own_marks(), at), &adjoints, codes, &out)
+                }
+                _ => log::marginals(gpu, at, &adjoints, codes, &out),
+            }
         });
     }
 }
@@ -46,8 +57,13 @@ pub fn best_paths<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, scores: &States
     let pitch = 1 + batch.chains.options.length;
     for group in batch.split(scan.group) {
         let trace = |at, adjoints: &States, slot, direction| {
-            let first = group.first * pitch + slot;
-            log::traceback(group.gpu, at, adjoints, PathSlots { path, first, pitch, direction });
+            let slots = PathSlots { path, first: group.first * pitch + slot, pitch, direction };
+            match adjoints.content {
+                EXTENDED => {
+                    extended::traceback(group.gpu, (&group.own_marks(), at), adjoints, slots)
+                }
+                _ => log::traceback(group.gpu, at, adjoints, slots),
+            }
         };
         let by_start = run(&group, scan, Some(&scores.chains_from(group.first)), |found| {
             let (position, direction) = group.chains.first_position(found.segment);

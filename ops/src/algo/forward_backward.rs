@@ -16,6 +16,7 @@ use super::common::{Fold, Segment, SegmentAdjoints};
 use super::scan::{Level, Scan, ScanMethod, ScanPlan};
 use crate::device::{RELATIVE, States};
 use crate::kernels::common::{Carry, Emit, Input};
+use crate::kernels::extended::{self, ExtendedShape, Tapes};
 use crate::kernels::hmm::{self, HmmShape};
 use crate::kernels::log::{self, Adjoints, LogShape};
 use crate::spec::Semiring;
@@ -87,7 +88,14 @@ impl<R: Runtime> ForwardBackward<'_, R> {
                 forward.segment(segment, Carry::new(&start, Some(&emit), &end));
             levels.insert(0, Level { pass, factors, states: emit.states });
             let (carry_in, carry_out) = (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(1));
-            self.backward(segment, levels, [&carry_in, &carry_out]).into_iter().for_each(&mut each);
+            let carries = [&carry_in, &carry_out];
+            let found = match forward.plan.method {
+                ScanMethod::Extended(scan) => {
+                    Some(self.repair(segment, scan.shape, levels.swap_remove(0), carries))
+                }
+                _ => self.backward(segment, levels, carries),
+            };
+            found.into_iter().for_each(&mut each);
             adjoint = Some(carry_out);
         }
         adjoint.expect("a chain has a segment")
@@ -95,6 +103,25 @@ impl<R: Runtime> ForwardBackward<'_, R> {
 
     fn input<'b>(&'b self, level: &'b Level) -> Input<'b, R> {
         Input { gpu: self.forward.group.gpu, pass: level.pass, factors: &level.factors }
+    }
+
+    /// Goes back through a segment of the chains that are marked, in order.
+    fn repair(
+        &self,
+        segment: Segment,
+        shape: ExtendedShape,
+        level: Level,
+        carries: [&States; 2],
+    ) -> SegmentAdjoints {
+        let biases = self.adjoint.and_then(|scan| scan.biases(scan.plan.mirror(segment)));
+        let adjoints = self.forward.scratch(segment.steps);
+        let ratios =
+            matches!(self.leave, Leave::Terms).then(|| self.forward.scratch(segment.steps));
+        let tapes = Tapes { states: &level.states, adjoints: &adjoints, ratios: ratios.as_ref() };
+        extended::backward(&self.input(&level), shape, carries, biases.as_ref(), tapes);
+        let Level { factors, states, .. } = level;
+        let (codes, softmax) = (factors.codes.clone(), ratios.map(|ratios| (factors, ratios)));
+        SegmentAdjoints { segment, states: Some(states), adjoints, codes, softmax }
     }
 
     fn backward(

@@ -18,4 +18,5 @@ pub mod decode;
 pub mod forward_backward;
 pub mod multi_dot;
 pub mod product;
+pub mod repair;
 pub mod scan;

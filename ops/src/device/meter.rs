@@ -1,4 +1,5 @@
-//! Measures the memory that calls allocate, so that a plan's bound on its scratch can be tested.
+//! Measures the memory that calls allocate, so that a plan's bound on its scratch can be tested,
+//! and shows a test whether a call was repaired.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,12 +13,23 @@ pub struct Meter(Mutex<Usage>);
 struct Usage {
     live: Vec<Handle>,
     peak: u64,
+    reasons: u32,
 }
 
 impl Meter {
     /// The most bytes that have been held at once.
     pub fn peak(&self) -> u64 {
         self.usage().peak
+    }
+
+    /// Why the last call had chains to repair, as the bits of [`marks`](super::marks). It is 0 if it had
+    /// none.
+    pub fn reasons(&self) -> u32 {
+        self.usage().reasons
+    }
+
+    pub(crate) fn record_reasons(&self, reasons: u32) {
+        self.usage().reasons = reasons;
     }
 
     pub(super) fn record(&self, buffer: &Handle) {

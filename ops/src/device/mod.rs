@@ -11,5 +11,5 @@ pub use arena::Arena;
 pub use gpu::{FLAT_UNITS, Gpu};
 pub use marks::Marks;
 pub use meter::Meter;
-pub use states::{IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};
+pub use states::{EXTENDED, IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};
 pub use view::{Axes, View, Window};

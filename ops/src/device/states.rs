@@ -16,13 +16,16 @@ pub const ZERO: u32 = 2;
 pub const IDENTITY: u32 = 3;
 /// The rows hold logarithms, each less an offset that is not kept.
 pub const RELATIVE: u32 = 4;
+/// Each entry has an exponent of its own.
+pub const EXTENDED: u32 = 5;
 
 /// Rows of one size, one after another.
 #[derive(Debug, Clone)]
 pub struct RowBuffer {
     pub values: Handle,
     pub scalar: Scalar,
-    /// One for each row, in [`exponent`](crate::spec::exponent)'s form, unless the values are plain.
+    /// In [`exponent`](crate::spec::exponent)'s form: one for each row, or in [`EXTENDED`] states one
+    /// for each entry. Plain values have none.
     pub exponents: Option<Handle>,
 }
 
@@ -51,7 +54,7 @@ pub struct States {
     pub first: usize,
     pub per_chain: usize,
     pub stride: isize,
-    /// One of [`SCALED`], [`PLAIN`], [`ZERO`], [`IDENTITY`] and [`RELATIVE`].
+    /// One of [`SCALED`], [`PLAIN`], [`ZERO`], [`IDENTITY`], [`RELATIVE`] and [`EXTENDED`].
     pub content: u32,
 }
 
@@ -74,6 +77,17 @@ impl States {
             slots,
             [rows, size],
         )
+    }
+
+    /// Room for `slots` [`EXTENDED`] states of each of `chains` chains.
+    pub fn extended<R: Runtime>(
+        gpu: &Gpu<R>,
+        [chains, slots]: [usize; 2],
+        [rows, size]: [usize; 2],
+        scalar: Scalar,
+    ) -> Self {
+        let buffer = RowBuffer::scaled(gpu, [chains * slots * rows * size, 1], scalar);
+        Self { content: EXTENDED, ..Self::new(buffer, slots, [rows, size]) }
     }
 
     /// States that hold nothing and read as their `content`, [`ZERO`] or [`IDENTITY`].
@@ -114,9 +128,10 @@ impl States {
         let states = self.first + (chains - 1) * self.per_chain + span.max(0) as usize + 1;
         let covers =
             |buffer: &Handle, row| buffer.size_in_used() >= (states * self.rows * row) as u64;
+        let pairs = if self.content == EXTENDED { self.size } else { 1 };
         let inside = self.first.checked_add_signed(span).is_some()
             && covers(&self.buffer.values, self.size * self.buffer.scalar.bytes())
-            && self.buffer.exponents.iter().all(|exponents| covers(exponents, 8));
+            && self.buffer.exponents.iter().all(|exponents| covers(exponents, 8 * pairs));
         inside || matches!(self.content, ZERO | IDENTITY)
     }
 }

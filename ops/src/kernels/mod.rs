@@ -17,6 +17,7 @@
 //! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
+//! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`gemm`] | Scaled products of matrices of any shapes. | |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
@@ -27,6 +28,7 @@
 pub mod block;
 pub mod common;
 pub mod convert;
+pub mod extended;
 pub mod gemm;
 pub mod hmm;
 pub mod indices;

@@ -90,6 +90,13 @@ impl BackwardPlan {
         Ok(Self { method, scan, sums, request, wanted })
     }
 
+    /// The plan that finds the same gradients again if a chain is marked.
+    pub(crate) fn extended(&self, context: Context) -> Result<Self, Error> {
+        let real = context.problem.semiring == Semiring::Real;
+        let method = if real { BackwardMethod::Adjoint } else { BackwardMethod::Log };
+        Ok(Self { method, scan: ScanPlan::extended(context, self.request.rows, true)?, ..*self })
+    }
+
     /// A bound on the memory in use at once, beyond the arguments and the gradients.
     pub(crate) fn scratch_bytes(&self) -> u128 {
         let (scan, problem) = (&self.scan, &self.scan.problem);

@@ -8,10 +8,11 @@ use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
 use crate::algo::common::{Group, SegmentAdjoints, Upstream};
 use crate::algo::forward_backward::Leave;
-use crate::algo::scan::{Role, Scan};
-use crate::device::{Axes, RowBuffer, States, View};
-use crate::kernels::common::Positions;
-use crate::kernels::{convert, reduce};
+use crate::algo::repair::Repair;
+use crate::algo::scan::{Role, Scan, ScanMethod};
+use crate::device::{Axes, EXTENDED, RowBuffer, States, View, Window};
+use crate::kernels::common::{Positions, Scales};
+use crate::kernels::{convert, extended, reduce};
 use crate::spec::{Error, Factors, Grads, Problem, Scalar, Scale, Semiring, Yield};
 
 /// Each chain has rows of its own, and complex factors have the gradient by their real forms.
@@ -23,6 +24,7 @@ impl BackwardPlan {
     pub(crate) fn run<R: Runtime>(
         &self,
         all: &Group<R>,
+        repair: &Repair<Self>,
         upstream: Upstream,
         wanted: Grads<bool>,
     ) -> Result<Grads<Option<Handle>>, Error> {
@@ -44,7 +46,12 @@ impl BackwardPlan {
             bias: arguments.bias.map(rows).transpose()?,
             end: arguments.end.map(rows).transpose()?,
         };
-        self.differentiate(all, upstream, &gradients);
+        if !repair.forced {
+            self.differentiate(all, upstream.clone(), &gradients);
+        }
+        if let Some(plan) = repair.needed(all)? {
+            plan.differentiate(all, upstream, &gradients);
+        }
 
         let matrices = gradients.matrices.clone();
         let finished = Grads { matrices: None, ..gradients }.zip(arguments);
@@ -65,12 +72,8 @@ impl BackwardPlan {
 
     fn differentiate<R: Runtime>(&self, all: &Group<R>, upstream: Upstream, gradients: &Gradients) {
         let (&Group { gpu, chains, .. }, Upstream { mut values, scale }) = (all, upstream);
-        let exponents = if let Scale::Rows(exponents) = scale { Some(exponents) } else { None };
         let (batch, problem, rows) = (&chains.options.batch, &self.scan.problem, self.scan.rows);
         assert_eq!(values.shape, chains.shapes().values);
-        assert!(
-            exponents.iter().all(|all| all.size_in_used() >= (problem.chains * rows * 8) as u64)
-        );
         if chains.start.is_some() {
             values = values.widened(1);
         }
@@ -81,12 +84,19 @@ impl BackwardPlan {
         // Chains that share their matrices become neighbours.
         let mut order: Vec<_> = (0..batch.len()).collect();
         order.sort_by_key(|&axis| chains.factors.matrices().shape[axis] == 1);
-        let axis =
-            |&axis: &usize| (batch[axis], batch[axis + 1..].iter().product::<usize>() * rows);
-        let (axes, upstream) = (Axes::new(order.iter().rev().map(axis)), values.reordered(&order));
-        let sorted = chains.reordered(&order);
-        let (transposes, role) =
-            (sorted.adjoint(&upstream), Role::Adjoints(exponents.as_ref().map(|all| (all, &axes))));
+        let scales = |exponents: Handle, [row, column]: [usize; 2]| {
+            assert!(exponents.size_in_used() >= (problem.chains * rows * row * 8) as u64);
+            let later = |axis: usize| batch[axis + 1..].iter().product::<usize>();
+            let axes = Axes::new(order.iter().rev().map(|&at| (batch[at], later(at) * rows * row)));
+            Scales { exponents, axes, strides: [row, column], inverse: true }
+        };
+        let scales = match scale {
+            Scale::Plain => None,
+            Scale::Rows(exponents) => Some(scales(exponents, [1, 0])),
+            Scale::Entries(exponents) => Some(scales(exponents, [problem.size, 1])),
+        };
+        let (sorted, upstream) = (chains.reordered(&order), values.reordered(&order));
+        let (transposes, role) = (sorted.adjoint(&upstream), Role::Adjoints(scales.as_ref()));
         let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
         let backward = |Group { first, len, .. }: Group<R>| Backward {
             plan: self,
@@ -101,7 +111,8 @@ impl BackwardPlan {
         };
         let Sharing { sharers, table, .. } = self.sums.sharing;
         if let Some(gradient) = gradients.matrices.as_ref().filter(|_| table) {
-            reduce::clear(gpu, &gradient.handle, problem.scalar);
+            let repairing = matches!(self.scan.method, ScanMethod::Extended(_));
+            reduce::clear(gpu, repairing.then_some(all.marks), &gradient.handle, problem.scalar);
         }
         // A group is all the sharers of some sources, or some of one's. In place, the scans make
         // their own.
@@ -152,12 +163,28 @@ impl<R: Runtime> Backward<'_, R> {
     pub fn store(&self, rows: &States, gradient: &Option<View<Scalar>>) {
         let (Some(gradient), group) = (gradient, &self.forward.group) else { return };
         let (at, out) = (Positions::new(group.len, 1, 1), group.window(gradient, (0, 1)));
-        convert::store_rows(group.gpu, (at, 0), rows, None, None, &out);
+        self.store_rows((at, 0), (rows, None), None, &out);
+    }
+
+    /// Writes a row for each position from one step of its factor: the sum of the adjoint's rows, each
+    /// multiplied entry by entry with its row of any states.
+    fn store_rows(
+        &self,
+        at: (Positions, usize),
+        rows @ (adjoints, states): (&States, Option<&States>),
+        codes: Option<&Handle>,
+        out: &Window<Scalar>,
+    ) {
+        let group = &self.forward.group;
+        match adjoints.content {
+            EXTENDED => extended::store_rows(group.gpu, &group.own_marks(), at, rows, codes, out),
+            _ => convert::store_rows(group.gpu, at, adjoints, states, codes, out),
+        }
     }
 
     /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.
     pub fn contract(&self, found: &SegmentAdjoints) {
-        let (group @ Group { gpu, chains, .. }, Grads { matrices, weights, bias, .. }) =
+        let (group @ Group { chains, .. }, Grads { matrices, weights, bias, .. }) =
             (&self.forward.group, self.gradients);
         if let Some(gradient) = matrices {
             self.plan.sums.add(group, found, &gradient.handle);
@@ -173,11 +200,9 @@ impl<R: Runtime> Backward<'_, R> {
         for (gradient, step, states) in parts {
             let Some((gradient, step)) = gradient.as_ref().zip(step) else { continue };
             let out = group.window(gradient, first);
-            convert::store_rows(
-                gpu,
+            self.store_rows(
                 (positions, step),
-                &found.adjoints,
-                states,
+                (&found.adjoints, states),
                 found.codes.as_ref(),
                 &out,
             );

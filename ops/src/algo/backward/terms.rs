@@ -8,7 +8,8 @@ use cubecl::server::Handle;
 
 use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
 use crate::algo::scan::ScanPlan;
-use crate::device::{RowBuffer, States};
+use crate::device::{EXTENDED, RowBuffer, States};
+use crate::kernels::extended::{self, Terms};
 use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
 use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
 
@@ -89,21 +90,17 @@ impl TermSums {
             (self.sharing, chains.options.transposed);
         let (adjoints, states) =
             (&found.adjoints, found.states.as_ref().expect("the terms need the states"));
+        let max_plus = chains.options.semiring == Semiring::MaxPlus;
         let softmax = found.softmax.as_ref().map(|(factors, entries)| {
             let mut factors = factors.clone();
             if transposed {
                 factors.values.view = factors.values.view.transposed();
             }
-            Softmax {
-                factors,
-                entries,
-                max_plus: chains.options.semiring == Semiring::MaxPlus,
-                transposed,
-            }
+            Softmax { factors, entries, max_plus, transposed }
         });
         let (left, right) = if transposed { (adjoints, states) } else { (states, adjoints) };
 
-        let (size, scalar, steps) = (states.size, adjoints.buffer.scalar, found.segment.steps);
+        let (size, scalar, steps) = (states.size, chains.problem().scalar, found.segment.steps);
         let sharers = self.sharing.sharers.min(group.len);
         let (sources, first_source) = (group.len / sharers, group.first / self.sharing.sharers);
         let scaled = match &chains.factors {
@@ -112,6 +109,13 @@ impl TermSums {
         };
         let (codes, softmax) = (found.codes.as_ref(), softmax.as_ref());
         let products = Products { left, right, codes, softmax, scaled };
+        let logs = found.softmax.as_ref();
+        let careful = Terms { states, adjoints, codes, logs, max_plus, scaled, transposed };
+        let repair = (adjoints.content == EXTENDED).then_some(group.marks);
+        let contract = |terms, out: &States| match repair {
+            Some(marks) => extended::contract(gpu, marks, careful, terms, out),
+            None => reduce::contract(gpu, products, terms, out),
+        };
         // The lowest matrix that the segment reaches, which of those from there step 0 has, and the
         // stride.
         let (first, direction) = chains.first_position(found.segment);
@@ -142,22 +146,21 @@ impl TermSums {
             };
             if parts == 1 {
                 let out = matrices(gradient, entries).chains_from(first_source);
-                reduce::contract(gpu, products, terms, &out.slots_from(lowest + slot, stride));
+                contract(terms, &out.slots_from(lowest + slot, stride));
                 continue;
             }
             let sums = gpu.floats(sources * parts * reached * area, scalar);
             if table {
-                reduce::clear(gpu, &sums, scalar);
+                reduce::clear(gpu, repair, &sums, scalar);
             }
-            reduce::contract(
-                gpu,
-                products,
+            contract(
                 TermParts { add: table, ..terms },
                 &matrices(&sums, reached).slots_from(slot, stride),
             );
             let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
-            reduce::sum(
+            reduce::sum_if(
                 gpu,
+                repair,
                 sums,
                 Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar },
                 gradient,

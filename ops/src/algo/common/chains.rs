@@ -5,7 +5,8 @@ use std::ops::Deref;
 use cubecl::ir::ElemType;
 
 use super::Segment;
-use crate::device::View;
+use crate::device::{Axes, View};
+use crate::kernels::common::Scales;
 use crate::spec::{
     ChainSpec, Factors, MOST_ENTRIES, Options, Problem, Request, Scalar, Semiring, SourceKind,
     Table, Yield,
@@ -123,6 +124,14 @@ impl Chains {
         let [has_start, has_bias, has_end] =
             [&self.start, &self.bias, &self.end].map(Option::is_some);
         Request { rows: self.rows(), has_start, has_bias, has_end, result: self.options.result }
+    }
+
+    /// The exponents of the start's entries, if it has any.
+    pub(crate) fn start_scales(&self) -> Option<Scales> {
+        let pairs = self.start_exponents.as_ref()?;
+        let Axes(halves) = pairs.batch_axes(2, &self.options.batch);
+        let axes = Axes::new(halves.into_iter().map(|(len, stride)| (len, stride / 2)));
+        Some(Scales { exponents: pairs.handle.clone(), axes, strides: [0, 1], inverse: false })
     }
 
     /// The matrices as the steps take them.

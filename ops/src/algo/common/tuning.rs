@@ -1,6 +1,7 @@
 //! The constants that algorithms share, with each family's own.
 
 use crate::kernels::block::BlockParams;
+use crate::kernels::extended::ExtendedParams;
 use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
 use crate::kernels::tiled::{TiledParams, TiledShape};
@@ -26,6 +27,7 @@ pub struct Tuning {
     pub tiled: TiledParams,
     pub mma: MmaParams,
     pub hmm: HmmParams,
+    pub extended: ExtendedParams,
     /// The longest run of a fold.
     pub longest_run: usize,
     /// The shortest run of a scan's pass over the factors.
@@ -67,6 +69,8 @@ pub struct Forced {
     pub hmm_groups: Option<usize>,
     /// The cubes that fill one multiprocessor.
     pub resident_cubes: Option<usize>,
+    /// Whether the quick kernels are left out, and every chain is repaired.
+    pub repair: bool,
 }
 
 impl Default for Tuning {
@@ -77,6 +81,7 @@ impl Default for Tuning {
             tiled: TiledParams::default(),
             mma: MmaParams::default(),
             hmm: HmmParams::default(),
+            extended: ExtendedParams::default(),
             longest_run: 256,
             scan_run: 32,
             unit_spare: 32,

@@ -10,11 +10,13 @@
 //! | [`reduce_then_scan`] | A few long chains | d³ |
 //! | [`block`] | Real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
+//! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |
 //!
 //! A new method is a variant of [`ScanMethod`] and a file here, with its choice and whatever
 //! scratch and passes it has beyond one launch.
 
 mod block;
+mod extended;
 mod hmm;
 mod plan;
 mod reduce_then_scan;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
 use super::{block, hmm};
@@ -10,7 +11,7 @@ use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Problem};
+use crate::spec::{Error, Problem, Semiring, count};
 
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +21,7 @@ pub enum ScanMethod {
     ReduceThenScan(ReduceThenScan),
     Block(BlockShape),
     Hmm(HmmShape),
+    Extended(ExtendedScan),
 }
 
 /// How rows are carried through a batch of chains.
@@ -46,9 +48,7 @@ impl ScanPlan {
         let mut runs = Runs::new(context, reducers, &folds);
         runs.shortest[0] = tuning.scan_run;
 
-        let states = (runs.budget / (problem.row_bytes() as usize * rows)).max(2);
-        let least = if keeps { problem.steps.clamp(2, runs.longest) } else { 2 };
-        let group = problem.chains.min(states / least).max(1);
+        let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
         let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
@@ -60,9 +60,43 @@ impl ScanPlan {
         } else {
             (ScanMethod::Serial(scanners[0]), runs.longest)
         };
-        let kept = if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX };
         let segment = longest.min(runs.codes(problem, group)).min(kept);
         Ok(Self { problem: *problem, rows, method, group, segment })
+    }
+
+    /// Plans carrying `rows` rows of the chains that are marked for repair, as [`new`](Self::new) does
+    /// for all.
+    pub(crate) fn extended(context: Context, rows: usize, keeps: bool) -> Result<Self, Error> {
+        let Context { problem, limits, .. } = context;
+        let state = limits.array("state that a repair keeps", &[rows, problem.size], 8)?;
+        // A state's exponents take as much as its values, so each buffer gets half the usual room.
+        let pairs = Runs::pairs(context);
+        let runs = Runs { budget: pairs.budget / 2, longest: context.tuning.longest_run, ..pairs };
+        let (group, kept) = fit(problem, &runs, state, keeps);
+        let method = ExtendedScan::new(context, [group, rows], runs.budget)?;
+        let longest = limits.loops / method.shape.loops_per_step() / 2 * 2;
+        let segment = longest.min(runs.codes(problem, group)).min(kept);
+        Ok(Self { problem: *problem, rows, method: ScanMethod::Extended(method), group, segment })
+    }
+
+    /// Whether it multiplies a state by a real partial product.
+    pub(crate) fn joins(&self) -> bool {
+        self.problem.semiring == Semiring::Real
+            && matches!(self.method, ScanMethod::ReduceThenScan(_) | ScanMethod::Block(_))
+    }
+
+    /// The segments of all the groups.
+    pub(crate) fn pieces(&self) -> u128 {
+        let Problem { chains, steps, .. } = self.problem;
+        count(&[chains.div_ceil(self.group), steps.div_ceil(self.segment)])
+    }
+
+    /// The memory of one state.
+    pub(crate) fn state_bytes(&self) -> u128 {
+        match &self.method {
+            ScanMethod::Extended(method) => method.bytes(self.rows),
+            _ => self.problem.scaled_bytes(self.rows),
+        }
     }
 
     /// The fold that carries states through the factors, if the method has one.
@@ -72,7 +106,7 @@ impl ScanPlan {
             | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
                 Some(scanner.fold)
             }
-            ScanMethod::Block(_) | ScanMethod::Hmm(_) => None,
+            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
         }
     }
 
@@ -101,15 +135,17 @@ impl ScanPlan {
 
     /// The pass over the factors of `chains` chains, in a segment of `steps` steps.
     pub(crate) fn pass(&self, chains: usize, steps: usize) -> Pass {
+        let whole = Pass { chains, steps, run: steps, scalar: self.problem.scalar };
         match &self.method {
             ScanMethod::ReduceThenScan(method) => method.pass(chains, steps, true),
-            _ => Pass { chains, steps, run: steps, scalar: self.problem.scalar },
+            ScanMethod::Extended(method) => Pass { run: method.run_length(steps), ..whole },
+            _ => whole,
         }
     }
 
     /// A bound on the memory in use at once, beyond the arguments and the result.
     pub(crate) fn scratch_bytes(&self, biased: bool) -> u128 {
-        let (problem, state) = (&self.problem, self.problem.scaled_bytes(self.rows));
+        let (problem, state) = (&self.problem, self.state_bytes());
         let bias = if biased { state } else { 0 };
         peak([problem.chains, self.group], pieces(problem.steps, self.segment), |chains, steps| {
             // The folds take their biases as scaled states.
@@ -120,6 +156,9 @@ impl ScanPlan {
                         + method.scratch_bytes(self.pass(chains, steps), state + bias)
                 }
                 ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
+                ScanMethod::Extended(method) => {
+                    method.scratch_bytes(self.pass(chains, steps), self.rows)
+                }
             };
             problem.code_bytes(steps) + 2 * state + own
         })
@@ -129,8 +168,17 @@ impl ScanPlan {
     pub(crate) fn kept_bytes(&self, kept: usize) -> u128 {
         let Problem { steps, .. } = self.problem;
         let slots = steps.div_ceil(self.segment) + kept * self.segment.min(steps);
-        self.group as u128 * slots as u128 * self.problem.scaled_bytes(self.rows)
+        self.group as u128 * slots as u128 * self.state_bytes()
     }
+}
+
+/// The chains in a group, and the most steps in a segment, where a state takes `bytes` of its largest
+/// buffer. If the scan `keeps` them, the states of a group's segment fit one buffer.
+fn fit(problem: &Problem, runs: &Runs, bytes: usize, keeps: bool) -> (usize, usize) {
+    let states = (runs.budget / bytes).max(2);
+    let least = if keeps { problem.steps.clamp(2, runs.longest) } else { 2 };
+    let group = problem.chains.min(states / least).max(1);
+    (group, if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX })
 }
 
 impl fmt::Display for ScanPlan {
@@ -144,6 +192,9 @@ impl fmt::Display for ScanPlan {
             }
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
             ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
+            ScanMethod::Extended(method) => {
+                write!(formatter, "checked scan in {:?}", method.shape.wide)
+            }
         }?;
         let (segments, groups) = (steps.div_ceil(self.segment), chains.div_ceil(self.group));
         write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;

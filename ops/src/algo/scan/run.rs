@@ -5,18 +5,18 @@ use cubecl::server::Handle;
 
 use super::{Level, ScanMethod, ScanPlan};
 use crate::algo::common::{Group, Segment};
-use crate::device::{Axes, IDENTITY, States};
-use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand};
-use crate::kernels::{block, convert, hmm, log};
+use crate::device::{EXTENDED, IDENTITY, States};
+use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
+use crate::kernels::{block, convert, extended, hmm, log};
 use crate::spec::Semiring;
 
 /// What a scan carries.
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
     States,
-    /// Adjoints, which are real in any semiring. The gradient by a scaled result's mantissas comes with
-    /// that result's exponents, and the axes that find each chain's.
-    Adjoints(Option<(&'a Handle, &'a Axes)>),
+    /// Adjoints, which are real in any semiring. The gradient by a scaled result comes with that result's
+    /// exponents.
+    Adjoints(Option<&'a Scales>),
 }
 
 /// A scan of some chains.
@@ -28,17 +28,28 @@ pub struct Scan<'a, R: Runtime> {
 
 /// The states that a group of chains starts in.
 pub fn first_states<R: Runtime>(group: &Group<R>, role: Role) -> States {
+    let (&Group { gpu, chains, len, .. }, scalar) = (group, group.chains.problem().scalar);
+    load_start(group, role, |rows| {
+        States::scratch(gpu, [len, 1], [rows, chains.options.size], scalar)
+    })
+}
+
+/// Writes those states, if they are not the identity, to the `room` for one of so many rows.
+fn load_start<R: Runtime>(group: &Group<R>, role: Role, room: impl Fn(usize) -> States) -> States {
     let &Group { gpu, chains, len, .. } = group;
     let Some(start) = &chains.start else {
         return States::constant(gpu, IDENTITY, [chains.rows(), chains.options.size]);
     };
-    let shape = [start.axis(2).0, chains.options.size];
-    let states = States::scratch(gpu, [len, 1], shape, start.elem.accumulator());
-    let start = group.window(start, chains.position(0));
-    match (role, chains.options.semiring) {
-        (Role::Adjoints(scales), _) => convert::load_start(gpu, &start, len, scales, &states),
-        (Role::States, Semiring::Real) => convert::load_start(gpu, &start, len, None, &states),
-        (Role::States, _) => log::initialise(gpu, &start, len, &states),
+    let (states, start) = (room(start.axis(2).0), group.window(start, chains.position(0)));
+    let (own, marks) = (chains.start_scales(), &group.own_marks());
+    let (is_real, scales) = match role {
+        Role::States => (chains.options.semiring == Semiring::Real, own.as_ref()),
+        Role::Adjoints(scales) => (true, scales),
+    };
+    match (states.content, is_real) {
+        (EXTENDED, _) => extended::load(gpu, (marks, len), (&start, is_real), scales, &states),
+        (_, true) => convert::load_start(gpu, (marks, len), &start, scales, &states),
+        (_, false) => log::initialise(gpu, &start, len, &states),
     }
     states
 }
@@ -52,11 +63,15 @@ impl<'a, R: Runtime> Scan<'a, R> {
     /// Room for `slots` states of each chain.
     pub fn scratch(&self, slots: usize) -> States {
         let (Group { gpu, len, .. }, ScanPlan { problem, rows, .. }) = (&self.group, self.plan);
-        States::scratch(gpu, [*len, slots], [*rows, problem.size], problem.scalar)
+        let (slots, state) = ([*len, slots], [*rows, problem.size]);
+        match self.plan.method {
+            ScanMethod::Extended(method) => States::extended(gpu, slots, state, method.shape.wide),
+            _ => States::scratch(gpu, slots, state, problem.scalar),
+        }
     }
 
     pub fn start(&self) -> States {
-        first_states(&self.group, self.role)
+        load_start(&self.group, self.role, |_| self.scratch(1))
     }
 
     /// Carries any number of chains to their ends, a group at a time. It writes the states of `emit` by
@@ -118,6 +133,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
             ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
+            ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),
         }
         (factors, levels)
     }
@@ -140,7 +156,8 @@ impl<'a, R: Runtime> Scan<'a, R> {
     /// Copies biases into a scaled state for each of `steps`.
     pub fn load(&self, biases: &BiasRows, steps: usize, codes: Option<&Handle>) -> States {
         let states = self.scratch(steps);
-        convert::load_biases(self.group.gpu, biases, [self.group.len, steps], codes, &states);
+        let (&Group { gpu, len, .. }, marks) = (&self.group, self.group.own_marks());
+        convert::load_biases(gpu, &marks, biases, [len, steps], codes, &states);
         states
     }
 }

@@ -14,9 +14,11 @@
 
 use cubecl::ir::{AddressType, ElemType, StorageType};
 
+use super::bias_array::BiasArrayLaunch;
 use super::indexing::{BatchLaunch, PositionsLaunch, RunLayoutLaunch, StridedLaunch};
 use super::mark_array::MarkArrayLaunch;
 use super::prelude::*;
+use super::scales::ScaleArrayLaunch;
 use super::source::SourceLaunch;
 use super::state_array::StateArrayLaunch;
 
@@ -79,6 +81,17 @@ pub fn strided<S: Float, R: Runtime>(window: &Window<Scalar>) -> StridedLaunch<S
     let values = array(&view.handle, view.elem.bytes());
     let batch = batch(&window.batch, *first_chain);
     StridedLaunch::new(values, batch, *offset, *step, view.axis(2).1, view.axis(1).1)
+}
+
+pub fn biases<B: Float, R: Runtime>(biases: &BiasRows) -> BiasArrayLaunch<B, R> {
+    let &BiasRows { ref rows, steps_per_factor, filled, ragged } = biases;
+    BiasArrayLaunch::new(strided(rows), steps_per_factor, filled, ragged.into())
+}
+
+/// The scales of the chains from the `first` on.
+pub fn scales<R: Runtime>(scales: &Scales, first: usize) -> ScaleArrayLaunch<R> {
+    let &Scales { ref exponents, ref axes, strides: [row, column], inverse } = scales;
+    ScaleArrayLaunch::new(array(exponents, 8), batch(axes, first), row, column, inverse.into())
 }
 
 pub fn runs<R: Runtime>(pass: Pass, moment: Option<Moment>) -> RunLayoutLaunch<R> {
@@ -148,4 +161,18 @@ pub fn optional<O: Float, M: Size, R: Runtime>(
     reach: [usize; 2],
 ) -> ComptimeOptionArgs<StateArray<O, M>, R> {
     given.map(|given| states(gpu, given, reach)).into()
+}
+
+/// The `given` states, or else ones with no buffer that read as `content`, so that one compiled
+/// kernel serves both cases.
+pub fn states_or<O: Float, M: Size, R: Runtime>(
+    gpu: &Gpu<R>,
+    (given, reach): (Option<&States>, [usize; 2]),
+    content: u32,
+    shape: [usize; 2],
+) -> StateArrayLaunch<O, M, R> {
+    match given {
+        Some(given) => states(gpu, given, reach),
+        None => states(gpu, &States::constant(gpu, content, shape), reach),
+    }
 }

@@ -4,6 +4,7 @@
 
 #[allow(unsafe_code)]
 pub mod args;
+pub mod bias_array;
 pub mod complex;
 pub mod exponents;
 pub mod indexing;
@@ -11,17 +12,20 @@ pub mod mark_array;
 pub mod operand;
 pub mod pass;
 pub mod prelude;
+pub mod scales;
 pub mod scaling;
 pub mod source;
 pub mod state_array;
 pub mod stored;
 
+pub use bias_array::BiasArray;
 use cubecl::prelude::*;
 pub use exponents::Exponent;
 pub use indexing::{Batch, Positions, RedoMask, RunLayout, Strided};
 pub use mark_array::MarkArray;
 pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
 pub use pass::{Carry, Emit, Moment, Pass};
+pub use scales::{ScaleArray, Scales};
 pub use source::{BAD, DIAGONAL, Factor, OMITTED, Source, SourceLayout, UNUSED};
 pub use state_array::StateArray;
 

@@ -94,6 +94,11 @@ impl Operand {
         self.access(vectors, vectors.then_some((row, column)), false)
     }
 
+    /// For a kernel that reads one entry at a time.
+    pub fn by_entry(&self) -> Access {
+        self.access(false, None, false)
+    }
+
     /// Whether each factor starts a vector of four, and the last vector lies within its buffer.
     fn is_aligned(&self) -> bool {
         let view = &self.values.view;

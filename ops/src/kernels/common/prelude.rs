@@ -8,7 +8,7 @@ pub(crate) use super::args::{array, launch};
 pub use super::scaling::*;
 pub use super::*;
 pub use crate::device::{
-    Arena, Axes, FLAT_UNITS, Gpu, IDENTITY, Marks, PLAIN, RowBuffer, SCALED, States, View, Window,
-    ZERO,
+    Arena, Axes, EXTENDED, FLAT_UNITS, Gpu, IDENTITY, Marks, PLAIN, RowBuffer, SCALED, States,
+    View, Window, ZERO,
 };
 pub use crate::spec::{Error, MOST_ENTRIES, Scalar, Semiring};

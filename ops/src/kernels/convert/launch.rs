@@ -1,53 +1,64 @@
 //! Launches the copies of rows and of complex matrices.
 
-use super::complex;
-use super::rows::{self, RowExponentsLaunch};
+use super::{complex, rows};
 use crate::kernels::common::prelude::*;
 
-/// Writes each chain's `start` to its slot 0, normalised. With `scales`, each row is divided by two
-/// to the power of its own exponent there, which the axes find.
+/// Writes each chain's `start`, times any `scales`, to its slot 0, normalised.
 pub fn load_start<R: Runtime>(
     gpu: &Gpu<R>,
+    (marks, chains): (&Marks, usize),
     start: &Window<Scalar>,
-    chains: usize,
-    scales: Option<(&Handle, &Axes)>,
+    scales: Option<&Scales>,
     out: &States,
 ) {
-    let scales = scales.map(|(exponents, axes)| {
-        RowExponentsLaunch::new(array(exponents, 8), args::batch(axes, start.first_chain))
-    });
-    load(gpu, (start, 1), Positions::new(chains, 1, 1), scales, None, out);
+    let Some(scales) = scales else {
+        return load(gpu, marks, (start, 1), Positions::new(chains, 1, 1), None, out);
+    };
+    assert_eq!(out.content, SCALED);
+    // SAFETY: Each unit writes one row of its chain's slot, which `args` has checked. It reads that row
+    // of the start and of the scales, which the caller has. Spare units leave at once.
+    unsafe {
+        launch!(rows::load_scaled(
+            args::flat(gpu, chains * out.rows, [start.view.items(), out.items()]),
+            args::marks(marks, chains),
+            args::strided(start),
+            args::scales(scales, start.first_chain),
+            args::states(gpu, out, [chains, 1]),
+            chains,
+            [out.buffer.scalar, start.view.elem].map(args::storage),
+        ));
+    }
 }
 
 /// Writes each step's bias to its slot, normalised. The `codes` say where each chain ends.
 pub fn load_biases<R: Runtime>(
     gpu: &Gpu<R>,
+    marks: &Marks,
     biases: &BiasRows,
     [chains, steps]: [usize; 2],
     codes: Option<&Handle>,
     out: &States,
 ) {
     let at = Positions::new(chains, steps, biases.steps_per_factor);
-    load(gpu, (&biases.rows, biases.filled), at, None, codes.filter(|_| biases.ragged), out);
+    load(gpu, marks, (&biases.rows, biases.filled), at, codes.filter(|_| biases.ragged), out);
 }
 
 fn load<R: Runtime>(
     gpu: &Gpu<R>,
+    marks: &Marks,
     (tensor, filled): (&Window<Scalar>, usize),
     at: Positions,
-    scales: Option<RowExponentsLaunch<R>>,
     codes: Option<&Handle>,
     out: &States,
 ) {
     // SAFETY: Each unit writes one row of one step's slot and reads that step's code, which `args`
-    // has checked. It reads the tensor only for the steps that are `filled`, and any `scales` at a
-    // row of its chain, which the caller has. Spare units leave at once.
+    // has checked. It reads the tensor only for the steps that are `filled`. Spare units leave at once.
     unsafe {
         launch!(rows::load_rows(
             args::flat(gpu, at.chains * at.steps * out.rows, [tensor.view.items()]),
             out.width(),
+            args::marks(marks, at.chains),
             args::strided(tensor),
-            scales.into(),
             args::codes(codes, at.by_step()),
             args::states(gpu, out, at.by_step()),
             args::positions(at),

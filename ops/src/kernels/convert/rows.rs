@@ -1,25 +1,60 @@
 //! Moves rows between a caller's tensors and scaled states, whose rows are worth their entries
 //! times a power of two.
 
+use crate::device::marks::RANGE;
 use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
 
-/// One exponent for each row of a caller's tensor.
-#[derive(CubeLaunch, CubeType)]
-pub struct RowExponents {
-    pub values: Array<Exponent>,
-    /// In rows.
-    pub batch: Batch,
+/// Whether an entry loses digits when it is multiplied by `2^shift`.
+#[cube]
+fn is_lost<F: Float>(x: F, shift: i32) -> bool {
+    let bias = bias::<F>();
+    x != F::new(0.0) && shift < 0 && magnitude::<F>(x) + shift <= comptime!(-bias)
+}
+
+/// Writes each chain's start, times its `scales`, to its slot 0 as normalised rows, one row to a unit.
+/// It marks a chain that loses an entry so.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn load_scaled<F: Float, S: Float>(
+    marks: &mut MarkArray,
+    start: &Strided<S>,
+    scales: &ScaleArray,
+    slots: &mut StateArray<F, Const<1>>,
+    chains: usize,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
+    let (chain, row) = (ABSOLUTE_POS / rows, ABSOLUTE_POS % rows);
+    if chain >= chains {
+        terminate!();
+    }
+    let (first, out) =
+        (start.start(chain, 0usize) + row * start.row, slots.first_row(chain, 0usize) + row);
+    let mut top = exponents::empty();
+    for column in 0..size {
+        let x = F::cast_from(start.values[first + column * start.column]);
+        let own = exponents::offset(scales.get(chain, row, column), excess::<F>(F::abs(x)));
+        top = exponents::pick(x != F::new(0.0), exponents::larger(top, own), top);
+    }
+    let mut lost = false;
+    for column in 0..size {
+        let x = F::cast_from(start.values[first + column * start.column]);
+        let shift = exponents::gap(scales.get(chain, row, column), top);
+        lost = lost || is_lost::<F>(x, shift);
+        slots.write_one::<F>(out, column, shifted::<F>(x, shift, 3usize));
+    }
+    slots.exponents[out] = top;
+    marks.raise(chain, select(lost, RANGE, 0u32));
 }
 
 /// Fills `[chains, steps]` slots with normalised rows, one row to a unit.
 ///
-/// Among the first `filled` steps, the last of each factor takes the tensor's next rows, divided by
-/// `2^scales`. The other steps, and those whose code is [`UNUSED`], take zeros.
+/// Among the first `filled` steps, the last of each factor takes the tensor's next rows. The other
+/// steps, and those whose code is [`UNUSED`], take zeros. It marks a chain that loses an entry so.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn load_rows<F: Float, S: Float, M: Size>(
+    marks: &mut MarkArray,
     tensor: &Strided<S>,
-    scales: &ComptimeOption<RowExponents>,
     codes: &ComptimeOption<Array<u32>>,
     slots: &mut StateArray<F, M>,
     at: &Positions,
@@ -37,12 +72,6 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
     if let ComptimeOption::Some(codes) = codes {
         wanted = wanted && codes[job] != UNUSED;
     }
-    let mut exponent = exponents::zero();
-    #[comptime]
-    if let ComptimeOption::Some(scales) = scales {
-        let stored = scales.values[scales.batch.offset(chain) + row];
-        exponent = exponents::minus(exponents::or_zero(stored));
-    }
 
     let start = tensor.start(chain, step / at.steps_per_factor) + row * tensor.row;
     let mut peak = F::new(0.0);
@@ -50,10 +79,17 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
         peak = max(peak, vec4_peak::<F>(read::<F, S>(tensor, start, vec4, wanted, size)));
     }
     let row_at = slots.first_row(chain, step) + row;
-    let shift = slots.normalise_row::<F>(row_at, peak, exponent);
+    let shift = slots.normalise_row::<F>(row_at, peak, exponents::zero());
+    let mut lost = false;
     for vec4 in 0..comptime!(size.div_ceil(4)) {
-        slots.put::<F>(row_at, vec4, read::<F, S>(tensor, start, vec4, wanted, size), shift);
+        let value = read::<F, S>(tensor, start, vec4, wanted, size);
+        slots.put::<F>(row_at, vec4, value, shift);
+        #[unroll]
+        for lane in 0..comptime!(size.min(4)) {
+            lost = lost || is_lost::<F>(value[lane], shift);
+        }
     }
+    marks.raise(chain, select(lost, RANGE, 0u32));
 }
 
 /// Writes one row of true values for each position of each chain, a vec4 to a unit:

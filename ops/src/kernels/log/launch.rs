@@ -4,8 +4,8 @@ use super::backward::{AdjointArraysLaunch, log_backward};
 use super::fold::log_fold;
 use super::totals::{self, PathLaunch};
 use super::{LogShape, viterbi};
+use crate::kernels::common::args::states_or;
 use crate::kernels::common::prelude::*;
-use crate::kernels::common::state_array::StateArrayLaunch;
 
 /// The real rows that go into a backward pass and come out of it.
 #[derive(Clone, Copy, Default)]
@@ -18,20 +18,6 @@ pub struct Adjoints<'a> {
     pub steps: Option<&'a States>,
     /// For each run, the gradient by its first state.
     pub carry_out: Option<&'a States>,
-}
-
-/// The `given` states, or else ones with no buffer that read as `content`, so that one compiled
-/// kernel serves both cases.
-fn states_or<O: Float, M: Size, R: Runtime>(
-    gpu: &Gpu<R>,
-    (given, reach): (Option<&States>, [usize; 2]),
-    content: u32,
-    shape: [usize; 2],
-) -> StateArrayLaunch<O, M, R> {
-    match given {
-        Some(given) => args::states(gpu, given, reach),
-        None => args::states(gpu, &States::constant(gpu, content, shape), reach),
-    }
 }
 
 /// The cubes, and the units in each, that have a panel for some rows of each run.
@@ -279,19 +265,26 @@ pub struct PathSlots<'a> {
     pub direction: isize,
 }
 
+impl PathSlots<'_> {
+    /// The kernels' view of these slots. It panics unless the path has one for every position.
+    pub fn argument<R: Runtime>(&self, at: Positions) -> PathLaunch<R> {
+        let &Self { path, first, pitch, direction } = self;
+        let last = first.strict_add_signed((at.count as isize - 1) * direction);
+        assert!(4 * (first.max(last) + (at.chains - 1) * pitch) < path.size_in_used() as usize);
+        PathLaunch::new(array(path, 4), first, pitch, direction)
+    }
+}
+
 /// Writes the state that the best path is in after each position: the one with a nonzero adjoint.
 pub fn traceback<R: Runtime>(gpu: &Gpu<R>, at: Positions, adjoints: &States, slots: PathSlots) {
-    let PathSlots { path, first, pitch, direction } = slots;
-    let last = first.strict_add_signed((at.count as isize - 1) * direction);
-    assert!(4 * (first.max(last) + (at.chains - 1) * pitch) < path.size_in_used() as usize);
     // SAFETY: Each unit reads one step's slot and writes one integer, and the first and the last of
     // those are within the path. Spare units leave at once.
     unsafe {
         launch!(totals::traceback(
-            args::flat(gpu, at.chains * at.count, [(path, 4)]),
+            args::flat(gpu, at.chains * at.count, [(slots.path, 4)]),
             adjoints.width(),
             args::states(gpu, adjoints, at.by_step()),
-            PathLaunch::new(array(path, 4), first, pitch, direction),
+            slots.argument(at),
             args::positions(at),
             args::storage(adjoints.buffer.scalar),
         ));

@@ -23,4 +23,5 @@ mod viterbi;
 pub use config::LogShape;
 pub use launch::*;
 use panel::{Panel, diagonal_vec4, factor_vec4};
+pub use totals::Path;
 use unit_map::LogMap;

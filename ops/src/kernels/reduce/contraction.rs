@@ -24,6 +24,18 @@ pub struct TermRange {
     pub add: u32,
 }
 
+#[cube]
+impl TermRange {
+    /// The sequences of a source, and the terms that each has from one sharer.
+    pub fn sequences(&self, #[comptime] table: bool) -> (usize, usize) {
+        if comptime!(table) {
+            (1usize.runtime(), self.steps)
+        } else {
+            (self.steps, 1usize.runtime())
+        }
+    }
+}
+
 /// Writes or adds `sums` to the tile at `corner` of the slot at `base_row`, and clears them.
 #[cube]
 fn flush<F: Float, M: Size>(
@@ -136,11 +148,7 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
 ) {
     let vec4s = comptime!(out.size.div_ceil(4));
     let bands = comptime!(out.size.div_ceil(height));
-    let (sequences, per_sharer) = if comptime!(table) {
-        (1usize.runtime(), terms.steps)
-    } else {
-        (terms.steps, 1usize.runtime())
-    };
+    let (sequences, per_sharer) = terms.sequences(table);
     let job = ABSOLUTE_POS / (bands * vec4s);
     if job >= terms.sources * terms.parts * sequences {
         terminate!();

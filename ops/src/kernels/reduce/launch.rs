@@ -1,6 +1,6 @@
 //! Launches the contraction of states with adjoints, and the sums that finish it.
 
-use super::contraction::{self, RowExponentsLaunch, TermRangeLaunch};
+use super::contraction::{self, RowExponents, RowExponentsLaunch, TermRangeLaunch};
 use super::sums::{self, RADIX, SumShapeLaunch};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
@@ -44,12 +44,48 @@ pub struct TermParts {
     pub add: bool,
 }
 
+impl TermParts {
+    /// The steps that the terms come from.
+    pub fn pass(&self, scalar: Scalar) -> Pass {
+        Pass { chains: self.sources * self.sharers, steps: self.steps, run: self.steps, scalar }
+    }
+
+    /// The parts of all the sequences of terms.
+    pub fn jobs(&self) -> usize {
+        self.sources * self.parts * if self.entries.is_some() { 1 } else { self.steps }
+    }
+
+    /// The chains of the sums, and the slots of each.
+    pub fn reach(&self) -> [usize; 2] {
+        [self.sources * self.parts, self.entries.unwrap_or(self.steps)]
+    }
+
+    pub fn range<R: Runtime>(&self) -> TermRangeLaunch<R> {
+        let &Self { sources, sharers, steps, first, parts, part_len, add, .. } = self;
+        TermRangeLaunch::new(sources, sharers, steps, first, parts, part_len, add.into())
+    }
+
+    /// The exponents of any scaled stacks of `size` rows, given with the number of the first stack.
+    pub fn row_exponents<R: Runtime>(
+        &self,
+        scaled: Option<(&Handle, usize)>,
+        size: usize,
+    ) -> ComptimeOptionArgs<RowExponents, R> {
+        let exponents = scaled.zip(self.entries).map(|((exponents, first), entries)| {
+            assert!(
+                8 * (first + self.sources) * entries * size <= exponents.size_in_used() as usize
+            );
+            RowExponentsLaunch::new(array(exponents, 8), first, entries)
+        });
+        exponents.into()
+    }
+}
+
 /// Sums each part's terms into a chain of `out`.
 pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, out: &States) {
     let Products { left, right, codes, softmax, scaled } = products;
-    let TermParts { sources, sharers, steps, first, parts, part_len, entries, add } = terms;
-    let (table, scalar) = (entries.is_some(), out.buffer.scalar);
-    let pass = Pass { chains: sources * sharers, steps, run: steps, scalar };
+    let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
+    let pass = terms.pass(scalar);
     // One term is little work, so what counts is that the writes are coalesced.
     let height = if left.rows == 1 && !table { 1 } else { 4 };
     let tiles = out.size.div_ceil(height) * out.size.div_ceil(4);
@@ -66,25 +102,21 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
             *transposed,
         )
     });
-    let scaled = scaled.zip(entries).map(|((exponents, first), entries)| {
-        assert!(8 * (first + sources) * entries * out.size <= exponents.size_in_used() as usize);
-        RowExponentsLaunch::new(args::array(exponents, 8), first, entries)
-    });
     // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its
     // own terms. It writes one tile of each slot that those name, in its part's chain of `out`,
     // which `args` has checked to have a slot for every entry or step.
     unsafe {
         launch!(contraction::contract(
-            args::flat(gpu, sources * parts * if table { 1 } else { steps } * tiles, buffers),
+            args::flat(gpu, terms.jobs() * tiles, buffers),
             stored.map_or(1, |factors| factors.by_row().width),
             out.width(),
             args::states(gpu, left, pass.by_step()),
             args::states(gpu, right, pass.by_step()),
             args::codes(codes, pass.by_step()),
             softmax.into(),
-            scaled.into(),
-            args::states(gpu, out, [sources * parts, entries.unwrap_or(steps)]),
-            TermRangeLaunch::new(sources, sharers, steps, first, parts, part_len, u32::from(add)),
+            terms.row_exponents(scaled, out.size),
+            args::states(gpu, out, terms.reach()),
+            terms.range(),
             table,
             height,
             [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
@@ -112,15 +144,26 @@ impl Sum {
 }
 
 /// Sums an axis of any length, in as many passes as it takes.
-pub fn sum<R: Runtime>(gpu: &Gpu<R>, mut terms: Handle, mut whole: Sum, out: &Handle) {
+pub fn sum<R: Runtime>(gpu: &Gpu<R>, terms: Handle, whole: Sum, out: &Handle) {
+    sum_if(gpu, None, terms, whole, out);
+}
+
+/// Takes a [`sum`], unless there are `marks` and no chain is marked.
+pub fn sum_if<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: Option<&Marks>,
+    mut terms: Handle,
+    mut whole: Sum,
+    out: &Handle,
+) {
     while whole.shape[1] > RADIX {
         let pass = Sum::dense(whole.shape, whole.scalar);
         whole.shape[1] = whole.shape[1].div_ceil(RADIX);
         let parts = gpu.floats(whole.shape.iter().product(), whole.scalar);
-        sum_parts(gpu, &terms, pass, &parts);
+        sum_parts(gpu, marks, &terms, pass, &parts);
         terms = parts;
     }
-    sum_parts(gpu, &terms, whole, out);
+    sum_parts(gpu, marks, &terms, whole, out);
 }
 
 /// Sums a dense tensor over the axes where `shape` has 1.
@@ -136,7 +179,13 @@ pub fn sum_to<R: Runtime>(gpu: &Gpu<R>, tensor: View<Scalar>, shape: &[usize]) -
 }
 
 /// Sums each [`RADIX`] neighbours along the axis.
-fn sum_parts<R: Runtime>(gpu: &Gpu<R>, terms: &Handle, sum: Sum, out: &Handle) {
+fn sum_parts<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: Option<&Marks>,
+    terms: &Handle,
+    sum: Sum,
+    out: &Handle,
+) {
     let Sum { shape: [outer, len, inner], offset, pitch, add, scalar } = sum;
     let (rows, bytes) = (outer * len.div_ceil(RADIX), scalar.bytes());
     assert!(outer * len * inner * bytes <= terms.size_in_used() as usize);
@@ -145,6 +194,7 @@ fn sum_parts<R: Runtime>(gpu: &Gpu<R>, terms: &Handle, sum: Sum, out: &Handle) {
     unsafe {
         launch!(sums::sum_axis(
             args::flat(gpu, rows * inner, [(terms, bytes), (out, bytes)]),
+            condition(marks),
             array(terms, bytes),
             array(out, bytes),
             SumShapeLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
@@ -153,18 +203,32 @@ fn sum_parts<R: Runtime>(gpu: &Gpu<R>, terms: &Handle, sum: Sum, out: &Handle) {
     }
 }
 
-/// Fills a whole buffer with zeros.
-pub fn clear<R: Runtime>(gpu: &Gpu<R>, buffer: &Handle, scalar: Scalar) {
+/// The marks that a launch depends on, if any. Its kernel asks only about chain 0.
+fn condition<R: Runtime>(marks: Option<&Marks>) -> ComptimeOptionArgs<MarkArray, R> {
+    assert!(marks.is_none_or(|marks| marks.together));
+    marks.map(|marks| args::marks(marks, 1)).into()
+}
+
+/// Fills a whole buffer with zeros, unless there are `marks` and no chain is marked.
+pub fn clear<R: Runtime>(gpu: &Gpu<R>, marks: Option<&Marks>, buffer: &Handle, scalar: Scalar) {
     let len = buffer.size_in_used() as usize / scalar.bytes();
     let grid = args::flat(gpu, len, [(buffer, scalar.bytes())]);
     // SAFETY: Only units below `len`, the buffer's own length, write.
-    unsafe { launch!(sums::clear(grid, array(buffer, scalar.bytes()), len, args::storage(scalar))) }
+    unsafe {
+        launch!(sums::clear(
+            grid,
+            condition(marks),
+            array(buffer, scalar.bytes()),
+            len,
+            args::storage(scalar)
+        ))
+    }
 }
 
 /// Marks that say nothing yet, with `pitch` cells for each of `chains` chains. With a pitch of 0,
 /// any number of chains share one cell.
 pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {
     let cells = gpu.empty(Marks::bytes(chains, pitch) as usize);
-    clear(gpu, &cells, Scalar::F32);
+    clear(gpu, None, &cells, Scalar::F32);
     Marks { cells, first: 0, pitch, together }
 }

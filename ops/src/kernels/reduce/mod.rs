@@ -6,4 +6,7 @@ mod contraction;
 mod launch;
 mod sums;
 
-pub use launch::{Products, Softmax, Sum, TermParts, clear, contract, sum, sum_to, unmarked};
+pub use contraction::{RowExponents, TermRange};
+pub use launch::{
+    Products, Softmax, Sum, TermParts, clear, contract, sum, sum_if, sum_to, unmarked,
+};

@@ -16,8 +16,20 @@ pub struct SumShape {
     pub add: u32,
 }
 
+/// Whether a launch has work: always, or if it is part of a repair, when the chains are marked.
+#[cube]
+fn is_wanted(marks: &ComptimeOption<MarkArray>) -> bool {
+    let mut wanted = true;
+    #[comptime]
+    if let ComptimeOption::Some(marks) = marks {
+        wanted = marks.is_raised(0usize);
+    }
+    wanted
+}
+
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn sum_axis<F: Float>(
+    marks: &mut ComptimeOption<MarkArray>,
     terms: &Array<F>,
     out: &mut Array<F>,
     sum: &SumShape,
@@ -25,7 +37,7 @@ pub fn sum_axis<F: Float>(
 ) {
     let parts = (sum.len + comptime!(RADIX - 1)) / RADIX;
     let (row, column) = (ABSOLUTE_POS / sum.inner, ABSOLUTE_POS % sum.inner);
-    if row >= sum.outer * parts {
+    if row >= sum.outer * parts || !is_wanted(marks) {
         terminate!();
     }
     let first = row % parts * RADIX;
@@ -41,8 +53,13 @@ pub fn sum_axis<F: Float>(
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn clear<F: Float>(out: &mut Array<F>, len: usize, #[define(F)] _type: StorageType) {
-    if ABSOLUTE_POS < len {
+pub fn clear<F: Float>(
+    marks: &mut ComptimeOption<MarkArray>,
+    out: &mut Array<F>,
+    len: usize,
+    #[define(F)] _type: StorageType,
+) {
+    if ABSOLUTE_POS < len && is_wanted(marks) {
         out[ABSOLUTE_POS] = F::new(0.0);
     }
 }

@@ -1,0 +1,82 @@
+//! The scan that repairs marked chains, with an exponent for each entry and a check at every join.
+//!
+//! A short segment, and any of logarithms, is the plain loop. A long real one is cut into about √n runs,
+//! whose products are found at once. The true state then walks through those in order. Where an entry's
+//! terms cancel too far in that jump, the walk takes the run's steps instead, so at worst it too is the
+//! plain loop. If states are wanted, a last pass folds every run from its true start.
+
+use cubecl::prelude::*;
+
+use crate::algo::common::Context;
+use crate::device::{States, ZERO};
+use crate::kernels::common::{BiasRows, Carry, Input, Pass};
+use crate::kernels::extended::{self, ExtendedShape, Jumps};
+use crate::spec::Error;
+
+/// The runs' products may take this many waves of cubes. More would only lengthen the launch that a
+/// call makes for nothing when no chain is marked.
+const WAVES: usize = 4;
+
+/// How a repair cuts a segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ExtendedScan {
+    pub shape: ExtendedShape,
+    /// The most runs of each chain, which is 1 where runs would not pay.
+    runs: usize,
+    /// The most steps that are not cut.
+    loop_steps: usize,
+}
+
+impl ExtendedScan {
+    /// The scan of `rows` rows of `group` chains at a time, in scratch buffers of `budget` bytes.
+    pub fn new(context: Context, [group, rows]: [usize; 2], budget: usize) -> Result<Self, Error> {
+        let Context { problem, limits, tuning } = context;
+        let (shape, size) = (ExtendedShape::choose(problem, limits)?, problem.size);
+        let resident = limits.processors() * tuning.extended.resident;
+        // A run's product has all the rows, and its states are folded again.
+        let pays = shape.is_real() && WAVES * group * (size + rows) <= resident;
+        let room = budget / (8 * size * size) / group;
+        let runs = if pays { room.min(WAVES * resident / (group * size)).max(1) } else { 1 };
+        Ok(Self { shape, runs, loop_steps: tuning.extended.loop_steps })
+    }
+
+    /// The steps in each run of a segment of `steps`. Where there are several runs, it is even, so that
+    /// none ends inside a factor.
+    pub fn run_length(&self, steps: usize) -> usize {
+        let runs = if steps > self.loop_steps { self.runs.min(steps.isqrt()) } else { 1 };
+        steps.div_ceil(runs).next_multiple_of(2).min(steps)
+    }
+
+    /// The bytes of so many extended rows.
+    pub fn bytes(&self, rows: usize) -> u128 {
+        rows as u128 * self.shape.size as u128 * (self.shape.wide.bytes() as u128 + 8)
+    }
+
+    /// The scratch of one chain: for each run a product, an offset and a start of `rows` rows.
+    pub fn scratch_bytes(&self, pass: Pass, rows: usize) -> u128 {
+        if pass.runs() == 1 { 0 } else { self.bytes(pass.runs() * (self.shape.size + 2 * rows)) }
+    }
+
+    pub fn run<R: Runtime>(&self, input: &Input<R>, carry: Carry, biases: Option<&BiasRows>) {
+        let (&Input { gpu, pass, .. }, shape) = (input, self.shape);
+        if pass.runs() == 1 {
+            return extended::fold(input, shape, carry, biases);
+        }
+        let state = [carry.carry_out.rows, shape.size];
+        let for_each_run = |each| States::extended(gpu, pass.by_run(), each, shape.wide);
+        let products = &for_each_run([shape.size; 2]);
+        extended::fold(input, shape, Carry::products(products), None);
+        let offsets = biases.map(|_| {
+            let (zero, offsets) = (States::constant(gpu, ZERO, state), for_each_run(state));
+            extended::fold(input, shape, Carry::new(&zero, None, &offsets), biases);
+            offsets
+        });
+        let starts = carry.emit.map(|_| for_each_run(state));
+        let jumps = Jumps { products, offsets: offsets.as_ref(), starts: starts.as_ref() };
+        let carry_in = carry.carry_in.expect("a scan has a first state");
+        extended::walk(input, shape, [carry_in, carry.carry_out], biases, jumps);
+        if let Some(starts) = &starts {
+            extended::fold(input, shape, Carry { carry_in: Some(starts), ..carry }, biases);
+        }
+    }
+}

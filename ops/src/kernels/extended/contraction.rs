@@ -1,0 +1,200 @@
+//! The gradients of marked chains' factors, weights and biases, from their extended states and
+//! adjoints. A state and an adjoint may each be far out of range while their product is not.
+
+use super::logs::{self, Pivot};
+use super::real::RunningSum;
+use super::{Entries, get, real};
+use crate::kernels::common::prelude::*;
+use crate::kernels::reduce::{RowExponents, TermRange};
+
+/// What the terms of logarithms need besides the states: the factors as the scan took them, and the
+/// [ratios](super::Tapes::ratios) that the backward pass left.
+#[derive(CubeLaunch, CubeType)]
+pub struct LogTerms<W: Float, S: Float> {
+    pub source: Source<S, Const<1>>,
+    pub runs: RunLayout,
+    pub ratios: Entries<W>,
+    #[cube(comptime)]
+    pub max_plus: bool,
+}
+
+#[cube]
+impl<W: Float, S: Float> LogTerms<W, S> {
+    /// Adds the gradient by entry `(k, j)` of a step's factor.
+    fn add(
+        &self,
+        sum: &mut RunningSum<W>,
+        states: &Entries<W>,
+        at: (usize, usize),
+        k: usize,
+        j: usize,
+    ) {
+        let (chain, step) = at;
+        let factor = self.source.locate(&self.runs, chain, self.source.origin(chain), step);
+        let entry = logs::entry::<W, S>(&self.source, &factor, k, j);
+        for row in 0..comptime!(states.rows) {
+            let (ratio, pointer) =
+                get::<W>(&self.ratios, self.ratios.first_row(chain, step) + row, j);
+            let (before, largest) = (states.first_row(chain, step) + row, pointer[0] as usize);
+            let (rest, offset) = get::<W>(states, before, largest);
+            let term = rest + logs::entry::<W, S>(&self.source, &factor, largest, j);
+            let pivot = Pivot::<W>::of(term, offset, largest);
+            let (own, own_offset) = get::<W>(states, before, k);
+            let weight = pivot.weight(own + entry, own_offset, k, comptime!(self.max_plus));
+            let (share, exponent) = real::normalised::<W>(ratio * weight, exponents::zero());
+            sum.add(share, exponent);
+        }
+    }
+}
+
+/// Adds the products of column `k` of the state at `state_row` with column `j` of the adjoint at
+/// `adjoint_row`, each times `2^scale`.
+#[cube]
+fn add_products<W: Float>(
+    sum: &mut RunningSum<W>,
+    states: &Entries<W>,
+    adjoints: &Entries<W>,
+    state: (usize, usize),
+    adjoint: (usize, usize),
+    scale: Exponent,
+) {
+    let (state_row, k) = state;
+    let (adjoint_row, j) = adjoint;
+    for row in 0..comptime!(states.rows) {
+        let (y, first) = get::<W>(states, state_row + row, k);
+        let (a, second) = get::<W>(adjoints, adjoint_row + row, j);
+        sum.add(y * a, exponents::add(exponents::add(first, second), scale));
+    }
+}
+
+/// Writes or adds a sum to entry `(i, j)` of the matrix at `base_row`, and clears it.
+#[cube]
+fn flush<W: Float, F: Float>(
+    sum: &mut RunningSum<W>,
+    out: &mut Entries<F>,
+    row: usize,
+    column: usize,
+    add: bool,
+) {
+    let mut value = sum.plain();
+    if add {
+        value += out.get_one::<W>(row, column);
+    }
+    out.write_one::<W>(row, column, value);
+    sum.clear();
+}
+
+/// Sums each part's terms as [`reduce`](crate::kernels::reduce) does, an entry to a unit, if the
+/// chains are marked. `transposed` is nonzero if the scan took the stored matrices' transposes.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn extended_contract<W: Float, F: Float, S: Float>(
+    marks: &mut MarkArray,
+    states: &StateArray<W, Const<1>>,
+    adjoints: &StateArray<W, Const<1>>,
+    codes: &ComptimeOption<Array<u32>>,
+    logs: &ComptimeOption<LogTerms<W, S>>,
+    scaled: &ComptimeOption<RowExponents>,
+    out: &mut StateArray<F, Const<1>>,
+    terms: &TermRange,
+    transposed: u32,
+    #[comptime] table: bool,
+    #[define(W, F, S)] _types: [StorageType; 3],
+) {
+    let size = comptime!(out.size);
+    let (sequences, per_sharer) = terms.sequences(table);
+    let job = ABSOLUTE_POS / comptime!(size * size);
+    if job >= terms.sources * terms.parts * sequences || !marks.is_raised(0usize) {
+        terminate!();
+    }
+    let (row, column) = (ABSOLUTE_POS / size % size, ABSOLUTE_POS % size);
+    let (k, j) = (select(transposed == 0, row, column), select(transposed == 0, column, row));
+    let (out_chain, sequence) = (job / sequences, job % sequences);
+    let first = terms.first + out_chain % terms.parts * terms.part_len;
+
+    let mut sum = RunningSum::<W>::new();
+    let mut slot = sequence;
+    for term in first..min(first + terms.part_len, terms.sharers * per_sharer) {
+        let chain = out_chain / terms.parts * terms.sharers + term / per_sharer;
+        let step = sequence + term % per_sharer;
+        let mut code = 0u32;
+        #[comptime]
+        if let ComptimeOption::Some(codes) = codes {
+            code = codes[chain * terms.steps + step];
+        }
+        if code < DIAGONAL {
+            if comptime!(table) {
+                if code as usize != slot {
+                    let base_row = out.first_row(out_chain, slot);
+                    flush::<W, F>(&mut sum, out, base_row + row, column, true);
+                    slot = code as usize;
+                }
+            }
+            #[comptime]
+            if let ComptimeOption::Some(logs) = logs {
+                logs.add(&mut sum, states, (chain, step), k, j);
+            } else {
+                let (mut before, mut after, mut scale) = (step, step, exponents::zero());
+                // A scaled factor's exponents are a step of their own. The term passes over that step,
+                // which would turn a row that is stored as zero into zeros, though it has a gradient.
+                #[comptime]
+                if let ComptimeOption::Some(scaled) = scaled {
+                    let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
+                    scale = exponents::or_zero(scaled.values[matrix * size + row]);
+                    before = select(transposed == 0, step ^ 1, step);
+                    after = select(transposed == 0, step, step ^ 1);
+                }
+                let state = (states.first_row(chain, before), k);
+                let adjoint = (adjoints.first_row(chain, after), j);
+                add_products::<W>(&mut sum, states, adjoints, state, adjoint, scale);
+            }
+        }
+    }
+    let base_row = out.first_row(out_chain, slot);
+    flush::<W, F>(&mut sum, out, base_row + row, column, terms.add != 0);
+}
+
+/// Writes what [`convert`](crate::kernels::convert) does for each position of each marked chain, an
+/// entry to a unit: the sum over rows of the adjoint at step `phase`, times any `states`.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn extended_rows<W: Float, F: Float>(
+    marks: &mut MarkArray,
+    adjoints: &StateArray<W, Const<1>>,
+    states: &ComptimeOption<StateArray<W, Const<1>>>,
+    codes: &ComptimeOption<Array<u32>>,
+    out: &mut Strided<F>,
+    at: &Positions,
+    phase: usize,
+    #[define(W, F)] _types: [StorageType; 2],
+) {
+    let size = comptime!(adjoints.size);
+    let (job, column) = (ABSOLUTE_POS / size, ABSOLUTE_POS % size);
+    if job >= at.chains * at.count {
+        terminate!();
+    }
+    let (chain, position) = (job / at.count, job % at.count);
+    if !marks.is_raised(chain) {
+        terminate!();
+    }
+    let step = position * at.steps_per_factor + phase;
+    let mut used = true;
+    #[comptime]
+    if let ComptimeOption::Some(codes) = codes {
+        used = codes[chain * at.steps + step] != UNUSED;
+    }
+    let mut sum = RunningSum::<W>::new();
+    if used {
+        let back = adjoints.first_row(chain, step);
+        #[comptime]
+        if let ComptimeOption::Some(states) = states {
+            let state = (states.first_row(chain, step), column);
+            add_products::<W>(&mut sum, states, adjoints, state, (back, column), exponents::zero());
+        } else {
+            for row in 0..comptime!(adjoints.rows) {
+                let (mantissa, exponent) = get::<W>(adjoints, back + row, column);
+                sum.add(mantissa, exponent);
+            }
+        }
+    }
+    let start = out.offset + out.batch.offset(chain) + along(position, out.step);
+    out.values[start + column] = F::cast_from(sum.plain());
+}

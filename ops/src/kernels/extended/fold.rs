@@ -1,0 +1,118 @@
+//! The fold of marked chains, and the walk that joins their runs with a check at every join.
+
+use super::row::Row;
+use super::{Entries, ExtendedShape};
+use crate::kernels::common::prelude::*;
+
+/// Folds every run of each marked chain, a row to a cube. The carries and the emitted `states` mean
+/// what they do in the unit fold, and a carry-in may have no buffer.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
+    source: &Source<S, Const<1>>,
+    marks: &mut MarkArray,
+    carry_in: &StateArray<W, Const<1>>,
+    biases: &ComptimeOption<BiasArray<B>>,
+    states: &mut ComptimeOption<StateArray<P, Const<1>>>,
+    carry_out: &mut StateArray<O, Const<1>>,
+    runs: &RunLayout,
+    #[comptime] shape: ExtendedShape,
+    #[define(W, S, B, O, P)] _types: [StorageType; 5],
+) {
+    let rows = comptime!(carry_out.rows);
+    let (job, row) = (CUBE_POS / rows, CUBE_POS % rows);
+    if job >= runs.chains * runs.count {
+        terminate!();
+    }
+    let (chain, run) = (job / runs.count, job % runs.count);
+    if !marks.is_raised(chain) {
+        terminate!();
+    }
+    let (origin, start) = (source.origin(chain), run * runs.length);
+    let end = min(start + runs.length, runs.steps);
+    let emitting = states.is_some();
+
+    let mut state = Row::<W>::new(shape);
+    state.load(carry_in, carry_in.first_row(chain, run), row);
+    for step in start..end + 1 {
+        #[comptime]
+        if let ComptimeOption::Some(states) = states {
+            let (slot, writes) = runs.state_slot(step, start, end);
+            if writes {
+                let base_row = states.first_row(chain, slot);
+                state.store::<P>(states, base_row + row);
+            }
+        }
+        if step < end {
+            let factor = source.locate(runs, chain, origin, step);
+            state.step::<S, B>(source, biases, &factor, (chain, step, row));
+        }
+    }
+    if comptime!(!emitting) || end == runs.steps {
+        let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
+        state.store::<O>(carry_out, base_row + row);
+    }
+}
+
+/// A kernel's view of [`Jumps`](super::Jumps). The offsets and the starts may have no buffer.
+#[derive(CubeLaunch, CubeType)]
+pub struct JumpArrays<W: Float> {
+    pub products: Entries<W>,
+    pub offsets: Entries<W>,
+    pub starts: Entries<W>,
+}
+
+/// Carries the true state of each marked real chain through its runs in order, a row to a cube. It
+/// jumps through a run's product where that cancels little, and takes the run's steps otherwise.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
+    source: &Source<S, Const<1>>,
+    marks: &mut MarkArray,
+    carry_in: &StateArray<W, Const<1>>,
+    biases: &ComptimeOption<BiasArray<B>>,
+    jumps: &mut JumpArrays<W>,
+    carry_out: &mut StateArray<O, Const<1>>,
+    runs: &RunLayout,
+    #[comptime] shape: ExtendedShape,
+    #[define(W, S, B, O)] _types: [StorageType; 4],
+) {
+    let rows = comptime!(carry_out.rows);
+    let (chain, row) = (CUBE_POS / rows, CUBE_POS % rows);
+    if chain >= runs.chains {
+        terminate!();
+    }
+    if !marks.is_raised(chain) {
+        terminate!();
+    }
+    let origin = source.origin(chain);
+    // One more than the last run whose jump cancelled.
+    let alarm = SharedMemory::<Atomic<u32>>::new(1usize);
+    if UNIT_POS == 0 {
+        alarm[0].store(0u32);
+    }
+    let mut state = Row::<W>::new(shape);
+    state.load(carry_in, carry_in.first_row(chain, 0usize), row);
+
+    for run in 0..runs.count {
+        if jumps.starts.content == EXTENDED {
+            let base_row = jumps.starts.first_row(chain, run);
+            state.store::<W>(&mut jumps.starts, base_row + row);
+        }
+        let product_row = jumps.products.first_row(chain, run);
+        let offset_row = jumps.offsets.first_row(chain, run) + row;
+        if state.jump(&jumps.products, product_row, &jumps.offsets, offset_row) {
+            alarm[0].store(run as u32 + 1);
+        }
+        // Publishes the alarm, so that the whole cube takes one branch.
+        sync_cube();
+        if alarm[0].load() == run as u32 + 1 {
+            for step in run * runs.length..min((run + 1) * runs.length, runs.steps) {
+                let factor = source.locate(runs, chain, origin, step);
+                state.step::<S, B>(source, biases, &factor, (chain, step, row));
+            }
+        } else {
+            state.publish();
+        }
+    }
+    let base_row = carry_out.first_row(chain, 0usize);
+    state.store::<O>(carry_out, base_row + row);
+}

@@ -1,0 +1,251 @@
+//! One row of a state, in a cube, and its step through a factor.
+
+use super::logs::{self, Pivot};
+use super::real::{self, RunningSum};
+use super::{Entries, ExtendedShape, get, put};
+use crate::kernels::common::prelude::*;
+use crate::kernels::log::numbers::neg_inf;
+
+/// Every unit reads the whole row from shared memory, and computes some columns of the next. Each of
+/// the methods that changes the row has barriers, so the whole cube must call it.
+#[derive(CubeType)]
+pub struct Row<W: Float> {
+    pub values: SharedMemory<W>,
+    pub exponents: SharedMemory<Exponent>,
+    /// This unit's columns: of the row, or of the next one until that is published.
+    own: Array<W>,
+    own_exponents: Array<Exponent>,
+    #[cube(comptime)]
+    shape: ExtendedShape,
+}
+
+/// The `nth` column of this unit, which may be past the row's end.
+#[cube]
+pub fn column(#[comptime] nth: usize, #[comptime] shape: ExtendedShape) -> usize {
+    comptime!(nth * shape.units) + UNIT_POS as usize
+}
+
+/// The rows of a factor that have an entry in one `column`: all, or for a diagonal just one.
+#[cube]
+pub fn span<S: Float>(
+    source: &Source<S, Const<1>>,
+    factor: &Factor,
+    column: usize,
+) -> (usize, usize) {
+    let (stored, size) = (source.is_stored(factor), comptime!(source.layout.size));
+    (select(stored, 0usize, column), select(stored, size, column + 1))
+}
+
+#[cube]
+impl<W: Float> Row<W> {
+    pub fn new(#[comptime] shape: ExtendedShape) -> Row<W> {
+        Row::<W> {
+            values: SharedMemory::<W>::new(shape.size),
+            exponents: SharedMemory::<Exponent>::new(shape.size),
+            own: Array::<W>::new(comptime!(shape.columns())),
+            own_exponents: Array::<Exponent>::new(comptime!(shape.columns())),
+            shape,
+        }
+    }
+
+    /// Becomes row `row` of the state at `base_row`. With no buffer, that is the identity's or zero.
+    pub fn load(&mut self, states: &Entries<W>, base_row: usize, row: usize) {
+        let shape = comptime!(self.shape);
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = min(column(nth, shape), comptime!(shape.size - 1));
+            let one = states.content == IDENTITY && column == row;
+            if states.content == EXTENDED {
+                let (value, exponent) = get::<W>(states, base_row + row, column);
+                self.set(nth, value, exponent);
+            } else if comptime!(shape.is_real()) {
+                let (value, exponent) = real::normalised::<W>(W::cast_from(one), exponents::zero());
+                self.set(nth, value, exponent);
+            } else {
+                self.set(nth, select(one, W::new(0.0), neg_inf::<W>()), exponents::zero());
+            }
+        }
+        self.publish();
+    }
+
+    fn set(&mut self, #[comptime] nth: usize, value: W, exponent: Exponent) {
+        self.own[nth] = value;
+        self.own_exponents[nth] = exponent;
+    }
+
+    /// Makes the units' own columns the row.
+    pub fn publish(&mut self) {
+        let shape = comptime!(self.shape);
+        // Ends every read of the old row.
+        sync_cube();
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = column(nth, shape);
+            if column < shape.size {
+                self.values[column] = self.own[nth];
+                self.exponents[column] = self.own_exponents[nth];
+            }
+        }
+        // Publishes the new one.
+        sync_cube();
+    }
+
+    /// Writes the row to row number `row` of some states, which are extended or plain.
+    pub fn store<O: Float>(&self, states: &mut Entries<O>, row: usize) {
+        let (shape, wide, narrow) = (comptime!(self.shape), W::type_size(), O::type_size());
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let (column, value) = (column(nth, shape), self.own[nth]);
+            let exponent = self.own_exponents[nth];
+            if column < shape.size {
+                if states.content != EXTENDED {
+                    if comptime!(shape.is_real()) {
+                        states.write_one::<W>(row, column, real::plain::<W>(value, exponent));
+                    } else {
+                        states.write_one::<W>(row, column, logs::plain::<W>(value, exponent));
+                    }
+                } else if comptime!(shape.is_real() && narrow < wide) {
+                    // Rounding may carry a mantissa up to 1.
+                    let rounded = W::cast_from(O::cast_from(value));
+                    let (mantissa, moved) = real::normalised::<W>(rounded, exponent);
+                    put::<O>(states, row, column, O::cast_from(mantissa), moved);
+                } else {
+                    put::<O>(states, row, column, O::cast_from(value), exponent);
+                }
+            }
+        }
+    }
+
+    /// Multiplies by the factor of a step, and adds row `row` of that step's bias.
+    pub fn step<S: Float, B: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        biases: &ComptimeOption<BiasArray<B>>,
+        factor: &Factor,
+        at: (usize, usize, usize),
+    ) {
+        let shape = comptime!(self.shape);
+        let poison = nan_if::<W>(factor.bad());
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = column(nth, shape);
+            if column < shape.size {
+                if comptime!(shape.is_real()) {
+                    let mut sum = RunningSum::<W>::new();
+                    self.add_terms::<S>(&mut sum, source, factor, column);
+                    #[comptime]
+                    if let ComptimeOption::Some(biases) = biases {
+                        let bias = biases.entry::<W>(at, factor.code, column);
+                        let (term, exponent) = real::moderate::<W, B>(bias);
+                        sum.add(term, exponent);
+                    }
+                    sum.add(poison - W::new(1.0), exponents::zero());
+                    let (value, exponent) = sum.finish();
+                    self.set(nth, value, exponent);
+                } else {
+                    let pivot = self.pivot::<S>(source, factor, column);
+                    let mass = self.mass::<S>(&pivot, source, factor, column) * poison;
+                    let (value, offset) = pivot.sum(mass, comptime!(shape.is_max_plus()));
+                    self.set(nth, value, offset);
+                }
+            }
+        }
+        self.publish();
+    }
+
+    /// Adds the terms of one column of the real row times a factor.
+    fn add_terms<S: Float>(
+        &self,
+        sum: &mut RunningSum<W>,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        column: usize,
+    ) {
+        let (first, end) = span::<S>(source, factor, column);
+        for k in first..end {
+            let (entry, own) = real::moderate::<W, S>(source.entry::<W>(factor, k, column));
+            let scale = exponents::add(own, exponents::or_zero(source.exponent(factor, k)));
+            sum.add(self.values[k] * entry, exponents::add(self.exponents[k], scale));
+        }
+    }
+
+    /// Term `k` of one column of the row of logarithms times a factor, less the offset of entry `k`.
+    pub fn term<S: Float>(
+        &self,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        k: usize,
+        column: usize,
+    ) -> W {
+        self.values[k] + logs::entry::<W, S>(source, factor, k, column)
+    }
+
+    /// The largest of that column's terms.
+    pub fn pivot<S: Float>(
+        &self,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        column: usize,
+    ) -> Pivot<W> {
+        let (first, end) = span::<S>(source, factor, column);
+        let mut pivot = Pivot::<W>::new();
+        for k in first..end {
+            pivot.meet(self.term::<S>(source, factor, k, column), self.exponents[k], k);
+        }
+        pivot
+    }
+
+    /// The mass of that column's terms, given their `pivot`.
+    pub fn mass<S: Float>(
+        &self,
+        pivot: &Pivot<W>,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        column: usize,
+    ) -> W {
+        if comptime!(self.shape.is_max_plus()) {
+            pivot.mass(W::new(1.0))
+        } else {
+            let (first, end) = span::<S>(source, factor, column);
+            let mut weights = W::new(0.0);
+            for k in first..end {
+                let term = self.term::<S>(source, factor, k, column);
+                weights += pivot.weight(term, self.exponents[k], k, false);
+            }
+            pivot.mass(weights)
+        }
+    }
+
+    /// Computes the real row times the matrix at `product_row`, plus the row at `offset_row` if the
+    /// `offsets` have a buffer, and does not publish it. Returns whether the terms of one of this
+    /// unit's entries cancel too far.
+    pub fn jump(
+        &mut self,
+        products: &Entries<W>,
+        product_row: usize,
+        offsets: &Entries<W>,
+        offset_row: usize,
+    ) -> bool {
+        let shape = comptime!(self.shape);
+        let mut cancels = false;
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = column(nth, shape);
+            if column < shape.size {
+                let mut sum = RunningSum::<W>::new();
+                for k in 0..shape.size {
+                    let (entry, exponent) = get::<W>(products, product_row + k, column);
+                    sum.add(self.values[k] * entry, exponents::add(self.exponents[k], exponent));
+                }
+                if offsets.content == EXTENDED {
+                    let (term, exponent) = get::<W>(offsets, offset_row, column);
+                    sum.add(term, exponent);
+                }
+                cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));
+                let (value, exponent) = sum.finish();
+                self.set(nth, value, exponent);
+            }
+        }
+        cancels
+    }
+}
