@@ -9,6 +9,7 @@
 //! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |
 //! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
+//! | [`repair`] | Any of those again, for the chains that their kernels marked. | |
 //! | [`multi_dot`] | The product of factors of different shapes, and its gradients. | |
 
 pub mod apply;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use burn_chain_ops::{self as ops, ChainSpec, Chains, Factors, Gpu, Grads, Limits, Meter};
-use burn_chain_ops::{Options, Outputs, Plan, Scalar, Tuning, Upstream, View, Yield, exponent};
+use burn_chain_ops::{self as ops, ChainSpec, Chains, Factors, Forced, Gpu, Grads, Limits, Meter};
+use burn_chain_ops::{
+    Options, Outputs, Plan, Scalar, Scale, Tuning, Upstream, View, Yield, exponent,
+};
 use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -133,11 +135,21 @@ impl<R: Runtime> Rig<R> {
         assert!(tight, "only {scratch} bytes were used by the {plan}");
     }
 
+    /// Makes a call. A bound covers a repair too, so to test that it is close, one is forced first.
+    fn at_its_peak<T>(&self, call: impl Fn(&Tuning) -> T) -> T {
+        if self.slack.is_some() {
+            let forced = Forced { repair: true, ..self.tuning.forced };
+            call(&Tuning { forced, ..self.tuning });
+        }
+        call(&self.tuning)
+    }
+
     pub fn run(&self, spec: &Spec) -> Outputs<Handle> {
         let (gpu, meter) = self.metered();
-        let out = ops::run(&gpu, &self.tuning, &Chains::new(spec.clone())).unwrap();
-        let results = [&out.values].into_iter().chain(&out.exponents).chain(&out.path);
-        self.assert_bounds(self.plan(spec), meter.peak(), results);
+        let call = |tuning: &Tuning| ops::run(&gpu, tuning, &Chains::new(spec.clone())).unwrap();
+        let out = self.at_its_peak(call);
+        let (floats, ints) = out.clone().into_lists();
+        self.assert_bounds(self.plan(spec), meter.peak(), floats.iter().chain(&ints));
         out
     }
 
@@ -145,8 +157,10 @@ impl<R: Runtime> Rig<R> {
     pub fn gradients(&self, spec: &Spec, values: View<Scalar>) -> Grads<Option<Handle>> {
         let ((gpu, meter), chains) = (self.metered(), Chains::new(spec.clone()));
         let (upstream, wanted) =
-            (Upstream { values, scale: burn_chain_ops::Scale::Plain }, spec.floats().map(|_| true));
-        let out = ops::gradients(&gpu, &self.tuning, &chains, upstream, wanted).unwrap();
+            (Upstream { values, scale: Scale::Plain }, spec.floats().map(|_| true));
+        let call =
+            |tuning: &Tuning| ops::gradients(&gpu, tuning, &chains, upstream.clone(), wanted);
+        let out = self.at_its_peak(call).unwrap();
         let results: Vec<_> = out.clone().into_iter().flatten().collect();
         self.assert_bounds(self.backward_plan(spec), meter.peak(), results.iter());
         out

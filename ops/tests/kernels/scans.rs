@@ -28,6 +28,8 @@ enum Kernels {
     Unstaged,
     /// It has so many plane groups.
     Hmm(usize),
+    /// The repair alone, in f64 or in the factors' type.
+    Extended(bool),
 }
 
 /// A test fixes these, the size, whether factors are transposed, and whether chains have lengths.
@@ -70,6 +72,15 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Log, Hmm(2), 35, Markov, Vector, Every, false, true),
         (MaxPlus, Whole, 3, Markov, Ended, Path, false, true),
         (MaxPlus, Panels, 9, Stack, Matrix, Every, true, true),
+        (Real, Extended(true), 2, Markov, Affine, Every, true, true),
+        (Real, Extended(true), 3, Stack, Matrix, Every, false, false),
+        (Real, Extended(false), 3, Table, Matrix, Last, true, true),
+        (Real, Extended(false), 2, Scaled, Vector, Last, false, true),
+        (Real, Extended(true), 2, Scaled, Matrix, Last, true, false),
+        (Log, Extended(true), 3, Markov, Ended, Marginals, false, true),
+        (Log, Extended(false), 3, Markov, Ended, Last, true, true),
+        (Log, Extended(true), 3, Table, Matrix, Every, true, true),
+        (MaxPlus, Extended(true), 3, Markov, Ended, Path, false, true),
     ];
     let test = |setting @ (semiring, kernels, size, source, state, result, ..): Setting| {
         let name =
@@ -101,6 +112,11 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             let batches = [([1, 3], 9, 0), ([3, 1], 9, 0), ([5, 2], 13, 0), ([70, 1], 2, 0)];
             return real(&[1, 2, 3, 4, 5, 8, 9, 17, 37], &batches);
         }
+        Kernels::Extended(wide) => {
+            (tuning.forced.repair, tuning.extended.loop_steps) = (true, 2);
+            // With no budget of loops, a call of one segment does not wait for its marks.
+            (limits.f64, limits.loops) = (limits.f64 && wide, usize::MAX);
+        }
         Kernels::Whole => {}
         Kernels::Panels => limits.shared_bytes = 2400,
         Kernels::Unstaged => limits.shared_bytes = 1300,
@@ -122,6 +138,9 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
         let method = if family == Family::Block { "scan by block" } else { method };
         let checked = spec.options.chains() == 1 && length > 2;
         return assert!(!checked || plan.starts_with(method), "{plan}");
+    }
+    if matches!(kernels, Kernels::Extended(_)) {
+        return;
     }
     let plan = rig.backward_plan(spec).to_string();
     let (_, shape) = plan.rsplit_once(" by ").unwrap();

@@ -16,7 +16,7 @@ fn table(size: usize, steps: usize, entries: usize) -> Problem {
 }
 
 fn printed(problem: &Problem, limits: &Limits) -> String {
-    Plan::Forward(ForwardPlan::Product(product(problem, limits))).to_string()
+    ForwardPlan::Product(product(problem, limits)).to_string()
 }
 
 #[test]
@@ -42,9 +42,11 @@ fn every_algorithm_is_reached_and_prints_as_one_line() {
         let sharing = Sharing { sharers: 1, entries: steps, table: source != Stack };
         let (wanted, context) =
             (Wanted { matrices: true, sharing, unfinished: 0 }, context(&problem, &H100));
-        let forward = Plan::Forward(ForwardPlan::new(context, request).unwrap()).to_string();
+        let forward =
+            ForwardPlan::new(context, request).unwrap().with_repair(context, request).to_string();
         let backward =
-            Plan::Backward(BackwardPlan::new(context, request, wanted).unwrap()).to_string();
+            Plan::of_backward(context, BackwardPlan::new(context, request, wanted).unwrap())
+                .to_string();
         assert!(forward.starts_with(starts) && !forward.contains('\n'), "{name}: {forward}");
         assert!(backward.contains(holds) && !backward.contains('\n'), "{name}: {backward}");
     }

@@ -9,10 +9,13 @@ use crate::algo::apply::ApplyPlan;
 use crate::algo::common::{Context, Fold, Segment};
 use crate::algo::product::{Reducer, candidates};
 use crate::algo::scan::{ScanMethod, ScanPlan};
+use crate::device::Marks;
+use crate::kernels::common::mark_array::tallies;
 use crate::kernels::unit::LOOPS_PER_STEP;
 use crate::spec::SourceKind::{self, Complex, Markov, Scaled, Stack};
 use crate::spec::Table;
-use crate::{ForwardPlan, Limits, Plan, Problem};
+use crate::spec::{Request, Yield};
+use crate::{ForwardPlan, Limits, Problem};
 
 /// A number of up to `bits` bits, with short ones as likely as long ones.
 fn up_to(rng: &mut StdRng, bits: u32) -> usize {
@@ -67,6 +70,7 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
             ScanMethod::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
             ScanMethod::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
             ScanMethod::Serial(_) | ScanMethod::ReduceThenScan(_) => {}
+            ScanMethod::Extended(_) => panic!("only a repair is extended"),
         }
     }
     let plan = product(problem, limits);
@@ -123,8 +127,15 @@ fn any_run_ends_within_the_loop_budget() {
                 }
                 ScanMethod::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
                 ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
+                ScanMethod::Extended(_) => panic!("only a repair is extended"),
             };
             assert!(loops <= limits.loops, "{scan}: {problem:?} {limits:?}");
+
+            // A repair may take every step of a segment in one cube.
+            if let Ok(repair) = ScanPlan::extended(context(problem, limits), rows, rng.random()) {
+                let ScanMethod::Extended(by) = repair.method else { panic!("{repair}") };
+                assert!(repair.segment * by.shape.loops_per_step() <= limits.loops, "{problem:?}");
+            }
         }
     });
 }
@@ -172,9 +183,18 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
 fn scratch_is_bounded_at_any_length_and_batch() {
     for_any([10, 28, 34], 6000, |context @ Context { problem, limits, .. }, rng| {
         let (rows, biased) = pick(rng, &[(problem.size, false), (1, false), (1, true)]);
-        let assert_bounded = |plan, gibibytes: u64| {
-            let plan = Plan::Forward(plan);
-            assert!(plan.scratch_bytes() <= gibibytes << 30, "{problem:?}: {plan}");
+        let request = Request {
+            rows,
+            has_start: rows == 1,
+            has_bias: biased,
+            has_end: false,
+            result: Yield::Every,
+        };
+        let assert_bounded = |plan: ForwardPlan, gibibytes: u64| {
+            let plan = plan.with_repair(context, request);
+            let marks = Marks::bytes(problem.chains, 1 + tallies(problem.size));
+            let bound = marks + u128::from(gibibytes << 30);
+            assert!(u128::from(plan.scratch_bytes()) <= bound, "{problem:?}: {plan}");
         };
         let (plan, scan) =
             (product(problem, limits), ScanPlan::new(context, rows, biased).unwrap());
