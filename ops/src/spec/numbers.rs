@@ -1,7 +1,7 @@
 //! The numbers that factors are made of.
 
 /// A float type that factors may have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the names are the types'")]
 pub enum Scalar {
     F16,

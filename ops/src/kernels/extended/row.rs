@@ -32,7 +32,7 @@ pub fn span<S: Float>(
     factor: &Factor,
     column: usize,
 ) -> (usize, usize) {
-    let (stored, size) = (source.is_stored(factor), comptime!(source.layout.size));
+    let (size, stored) = (comptime!(source.layout.size), source.is_stored(factor));
     (select(stored, 0usize, column), select(stored, size, column + 1))
 }
 
