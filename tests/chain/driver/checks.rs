@@ -66,7 +66,7 @@ impl Driver {
             if let Some(got) = &answer {
                 let yardstick = Yardstick::of(case);
                 faults.extend(yardstick.result_faults(case, got));
-                faults.extend(yardstick.gradient_faults(got));
+                faults.extend(yardstick.gradient_faults(case, got));
             }
         }
         faults.dedup();

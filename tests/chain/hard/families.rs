@@ -82,11 +82,13 @@ impl Family {
                 each(&mut |kind| filters(1.0 + 0.5 * kind as f64 / kinds as f64))
             }
             NearlyDefective => {
-                let (basis, block) = (orthogonal(random, size), if is_f64 { 3 } else { 2 });
+                let (basis, strength) = (orthogonal(random, size), if is_f64 { 16.0 } else { 1.5 });
+                // A block of two cancels far less than one of three.
+                let strength = if size == 2 { 6.0 * strength } else { strength };
                 each(&mut |_| {
-                    let coupling = (0.5 + random.unit()) * if is_f64 { 8.0 } else { 2.0 };
+                    let coupling = (0.5 + random.unit()) * strength;
                     let jordan = Matrix::from_fn(size, |row, column| {
-                        let coupled = column == row + 1 && column % block > 0;
+                        let coupled = column == row + 1 && column % 3 > 0;
                         if row == column { 127.0 / 128.0 } else { coupling * f64::from(coupled) }
                     });
                     reference::product(&[basis.clone(), jordan, basis.transposed()], Side::Right)
@@ -100,7 +102,7 @@ impl Family {
                 vec![reference::product(&parts, Side::Right); kinds]
             }
             InversePairs => {
-                let (offset, condition) = ((chain + 1) % 9, if is_f64 { 1e7 } else { 1e3 });
+                let (offset, condition) = ((chain + 1) % 9, if is_f64 { 1e7 } else { 4e3 });
                 let pairs = random.indices(kinds / 2 - 1, length);
                 let step = |at: usize| 2 + 2 * pairs[at / 2] as usize + at % 2;
                 order = (0..length).map(|at| at.checked_sub(offset).map_or(0, step)).collect();
@@ -170,11 +172,13 @@ impl Family {
 /// Filters of one order side by side, as a function of what their cutoffs are multiplied by.
 fn filters(size: usize, is_f64: bool, random: &mut Random) -> impl Fn(f64) -> Matrix + use<> {
     let designs: &[(usize, f64)] = match is_f64 {
-        true => &[(2, 1e-4), (3, 0.002), (4, 0.01), (6, 0.02), (8, 0.05)],
-        false => &[(2, 0.002), (2, 0.01), (3, 0.02), (4, 0.05)],
+        true => &[(2, 1e-4), (3, 0.001), (4, 0.005), (6, 0.02), (8, 0.05)],
+        false => &[(2, 0.002), (3, 0.008), (4, 0.03)],
     };
     let fitting = designs.iter().filter(|(order, _)| *order <= size).count();
-    let ((order, cutoff), form) = (random.pick(&designs[..fitting]), random.pick(&SIDES));
+    // Low orders cancel least, so a small matrix takes the highest that fits.
+    let choices = &designs[fitting - if size > 4 { 2 } else { 1 }..fitting];
+    let ((order, cutoff), form) = (random.pick(choices), random.pick(&SIDES));
     move |stretch| {
         let block = |first: usize| {
             let cutoff = cutoff * stretch * (1.0 + 0.2 * first as f64 / size as f64);

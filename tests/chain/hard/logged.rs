@@ -18,7 +18,7 @@ fn assert_logs(driver: &Driver, case: &Case, cause: &str) {
 /// It is one trial, since each such trial waits for all others to end.
 fn only_hard_chains_log_a_repair(driver: &Driver, dtype: DType) {
     skip_unless(driver.host.backend != "dispatch_autodiff", "its audit makes calls of its own");
-    let product = Call::new(Source::Stack, Ask::Product, Side::Right).sized(10, 301, dtype).lone();
+    let product = Call::new(Source::Stack, Ask::Product, Side::Right).sized(10, 1001, dtype).lone();
     let likelihood = Call::new(Source::Markov, LOG_APPLY, Side::Right);
     assert_logs(driver, &product.draw(Family::InversePairs), "cancellation");
     assert_logs(driver, &likelihood.draw(Family::Triangular), "range");

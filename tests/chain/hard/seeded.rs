@@ -5,7 +5,7 @@
 
 use super::check_all;
 use super::draw::{Call, LOG_APPLY, LOG_PRODUCT};
-use super::families::{Family, families};
+use super::families::{Family, HIDDEN, families};
 use crate::prelude::*;
 
 tests![
@@ -58,8 +58,15 @@ fn in_a_few_calls(driver: &Driver, number: usize) {
     check_families(driver, &[few()[number]]);
 }
 
+/// The CPU cuts the longer chains into runs.
 fn in_a_product_of_tiles(driver: &Driver, size: usize) {
-    check_families(driver, &[few()[3].sized(size, 101, DType::F32).lone()]);
+    let draw =
+        |family: Family, length| few()[3].sized(size, length, DType::F32).lone().draw(family);
+    let long = [Family::MovingPoles, Family::BlockDiagonal].into_iter().chain(HIDDEN);
+    let long = long.map(|family| (family, draw(family, 601).tracking(|_| false)));
+    let short =
+        [Family::InversePairs, Family::Triangular].map(|family| (family, draw(family, 101)));
+    check_all(driver, long.chain(short));
 }
 
 fn in_a_complex_product(driver: &Driver, size: usize) {

@@ -79,12 +79,18 @@ fn tree(factors: &[Matrix], dtype: DType) -> Matrix {
     reference::product(&[tree(early, dtype), tree(late, dtype)], Side::Right).rounded(dtype)
 }
 
+/// So the families are hard, and yet leave the loop enough digits for the bounds to mean something.
+/// A start hides nothing from a product.
 fn the_yardstick_fails_a_tree_of_products() {
-    for dtype in [DType::F32, DType::F64] {
-        for family in [&[Family::Ordinary][..], &CANCELLING, &HIDDEN].concat() {
+    let largest = |values: &[f64]| values.iter().fold(0.0, |most, x| x.abs().max(most));
+    let all = [&[Family::Ordinary][..], &CANCELLING, &HIDDEN].concat();
+    for family in all.into_iter().filter(|&family| family != Family::BesideAStart) {
+        for dtype in [DType::F32, DType::F64] {
             let (case, factors) = product_of(family, dtype);
             let failed = fails(&case, tree(&factors, dtype));
             assert_eq!(failed, family != Family::Ordinary, "{family:?} in {dtype:?}");
+            let Bounded { expected, errors } = &Yardstick::of(&case).parts[0];
+            assert!(largest(errors) < largest(&expected.values) / 3.0, "{family:?} in {dtype:?}");
         }
     }
 }

@@ -89,7 +89,7 @@ impl Yardstick {
         assert_eq!(parts.len(), self.parts.len(), "{case:?}: is it complex?");
         let named = self.parts.iter().zip(parts).zip(["the result", "the imaginary part"]);
         let mut faults: Vec<_> =
-            named.filter_map(|((own, got), what)| own.fault(got, what)).collect();
+            named.filter_map(|((own, got), what)| fault(own, got, false, what)).collect();
         // Paths that all but tie are equally good, so a path is judged by its score.
         if case.ask == Ask::BestPath {
             let paths = got.paths(case).into_iter().enumerate();
@@ -102,17 +102,36 @@ impl Yardstick {
     }
 
     /// What is wrong with an answer's gradients, if anything.
-    pub fn gradient_faults(&self, got: &Answer) -> Vec<String> {
-        let fault = |(at, pair): (usize, (&Option<Bounded>, &Option<Array>))| {
+    pub fn gradient_faults(&self, case: &Case, got: &Answer) -> Vec<String> {
+        // Each part of a complex gradient is a sum of two real ones, which may be ∞ and −∞.
+        let two_sums = case.algebra == Algebra::Complex;
+        let of_argument = |(at, pair): (usize, (&Option<Bounded>, &Option<Array>))| {
             let what = format!("the gradient of argument {at}");
             match pair {
-                (Some(own), Some(got)) => own.fault(got, &what),
+                (Some(own), Some(got)) => fault(own, got, two_sums, &what),
                 (None, None) => None,
                 _ => Some(format!("{what} is missing, or was not asked for")),
             }
         };
-        self.gradients.iter().zip(&got.gradients).enumerate().filter_map(fault).collect()
+        self.gradients.iter().zip(&got.gradients).enumerate().filter_map(of_argument).collect()
     }
+}
+
+/// What is wrong with an array, if anything. A value whose bounds reach past the end of its type's
+/// range may lie on either side of that end. Where it overflows, it may be NaN if `two_sums`.
+fn fault(own: &Bounded, got: &Array, two_sums: bool, what: &str) -> Option<String> {
+    let (mut got, most) = (got.clone(), bound::normal_range(own.expected.dtype).1);
+    let bounds = own.expected.values.iter().zip(&own.errors);
+    for (at, (got, (&value, &error))) in got.values.iter_mut().zip(bounds).enumerate() {
+        let is_allowed = match got.is_infinite() {
+            true => got.signum() * value + error > most && error.is_finite(),
+            false => value.abs() > most && (near(*got, value, error) || two_sums && got.is_nan()),
+        };
+        if is_allowed {
+            *got = own.right(at);
+        }
+    }
+    own.fault(&got, what)
 }
 
 /// Adds the allowance for the plain loops' errors to an array that holds so many chains.
@@ -125,19 +144,19 @@ fn widen_by(exact: &mut Bounded, loops: &[&Bounded], chains: usize, of_logarithm
         for each in loops {
             let mut worst = 0.0_f64;
             let pairs = each.expected.values[first..].iter().zip(&expected.values[first..]);
-            for (own, (looped, exact)) in own.iter_mut().zip(pairs) {
-                // What the type cannot hold must be infinite, whatever the loop's error.
-                if exact.abs() <= most {
-                    let error = (looped - exact).abs();
-                    (*own, worst) = (own.hypot(error), worst.max(error));
-                }
+            for (own, (looped, exact)) in own.iter_mut().zip(pairs).filter(|x| x.1.1.is_finite()) {
+                let error = (looped - exact).abs();
+                *own = own.hypot(error);
+                worst = if exact.abs() > most { worst } else { worst.max(error) };
             }
             largest = largest.hypot(worst);
         }
-        for (error, own) in errors[first..].iter_mut().zip(own) {
+        for (at, own) in (first..).zip(own) {
+            // The largest error is taken over what the type can hold, and binds only there.
+            let largest = if expected.values[at].abs() > most { f64::INFINITY } else { largest };
             let allowed = MULTIPLE * largest.min(bound::FEW * own) / root_count;
             // A number that is too small by a share e has a logarithm that is off by −ln(1 − e).
-            *error += if of_logarithms { -(-allowed.min(1.0)).ln_1p() } else { allowed };
+            errors[at] += if of_logarithms { -(-allowed.min(1.0)).ln_1p() } else { allowed };
         }
     }
 }

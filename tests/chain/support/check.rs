@@ -105,6 +105,12 @@ impl Bounded {
         })
     }
 
+    /// A value that is within its bounds.
+    pub fn right(&self, at: usize) -> f64 {
+        let (value, most) = (self.expected.values[at], bound::normal_range(self.expected.dtype).1);
+        if value.abs() > most { value * f64::INFINITY } else { value }
+    }
+
     /// Describes the value that is furthest out of its bounds, if any is.
     pub fn fault(&self, got: &Array, what: &str) -> Option<String> {
         let expected = &self.expected;
@@ -131,8 +137,7 @@ impl Bounded {
     pub fn assert_holds_but_for(&self, got: &Array, chains: &[usize], what: &str, case: &Case) {
         let (mut got, share) = (got.clone(), got.values.len() / case.chains());
         for chain in chains {
-            let block = chain * share..(chain + 1) * share;
-            got.values[block.clone()].copy_from_slice(&self.expected.values[block]);
+            (chain * share..(chain + 1) * share).for_each(|at| got.values[at] = self.right(at));
         }
         self.assert_holds(&got, what, case);
     }
