@@ -2,32 +2,35 @@
 
 use burn::tensor::TensorData;
 use burn_chain_ops::{Entries, Outputs};
+use rayon::prelude::*;
 
 use crate::types::host::{Extended, Float};
 
-/// From this many entries, the forms of a result are made on different cores.
-const GRAIN: usize = 1 << 14;
+/// The entries that are worth another core.
+const GRAIN: usize = 1 << 13;
 
 /// Gives all the rows of a result of `shape` in each of their forms.
 pub fn outputs<T: Float>(entries: Extended<T>, shape: Vec<usize>) -> Outputs<TensorData> {
-    let by_row = || {
-        let rows = entries.to_rows();
-        (rows.stored_exponents().collect::<Vec<_>>(), rows.values)
+    let (size, piece) = (entries.size, GRAIN.next_multiple_of(entries.size));
+    let forms = |(mantissas, exponents): (&[T], &[i64])| {
+        let part = Extended { mantissas: mantissas.to_vec(), exponents: exponents.to_vec(), size };
+        let rows = part.to_rows();
+        let stored = (rows.stored_exponents().collect(), part.stored_exponents().collect());
+        ((rows.values, part.plain().collect()), stored)
     };
-    let by_entry = || (entries.stored_exponents().collect::<Vec<_>>(), entries.plain().collect());
-    let ((row_exponents, values), (exponents, plain)) = if entries.mantissas.len() < GRAIN {
-        (by_row(), by_entry())
-    } else {
-        rayon::join(by_row, by_entry)
+    let pieces = entries.mantissas.par_chunks(piece).zip(entries.exponents.par_chunks(piece));
+    let ((values, plain), (by_row, by_entry)) = pieces.map(forms).collect();
+
+    let floats = |pieces: Vec<Vec<T>>| TensorData::new(pieces.concat(), shape.clone());
+    let pairs = |pieces: Vec<Vec<i32>>, axes| {
+        TensorData::new(pieces.concat(), [&shape[..axes], &[2]].concat())
     };
-    let pairs = |axes: &[usize]| [axes, &[2]].concat();
-    let floats = |values: Vec<T>| TensorData::new(values, shape.clone());
     Outputs {
         values: floats(values),
-        exponents: Some(TensorData::new(row_exponents, pairs(&shape[..shape.len() - 1]))),
+        exponents: Some(pairs(by_row, shape.len() - 1)),
         entries: Some(Entries {
-            mantissas: floats(entries.mantissas),
-            exponents: TensorData::new(exponents, pairs(&shape)),
+            mantissas: TensorData::new(entries.mantissas, shape.clone()),
+            exponents: pairs(by_entry, shape.len()),
             plain: floats(plain),
         }),
         path: None,

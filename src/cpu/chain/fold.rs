@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::state::State;
 use super::walk::{Direction, Walk};
 
-/// The most runs in a chain, and the most entries in all their products.
+/// The most runs in all the chains of a call, and the most entries in all their products.
 const RUNS: usize = 256;
 const RUNS_ENTRIES: usize = 1 << 23;
 /// The fewest multiply-adds, and the fewest factors, that are worth a run of their own.
@@ -26,7 +26,7 @@ pub fn runs<T>(walk: &Walk<T>) -> Vec<Range<usize>> {
     let (steps, size) = (walk.steps, walk.options.size);
     let worthwhile = RUN_WORK / size.saturating_pow(3).saturating_add(STEP_WORK);
     let longest = worthwhile.max(RUN_LENGTH).max(steps.saturating_mul(JOIN_STEPS).isqrt());
-    let most = (RUNS_ENTRIES / (size * size)).clamp(1, RUNS);
+    let most = ((RUNS_ENTRIES / (size * size)).min(RUNS) / walk.options.chains()).max(1);
     let count = steps.div_ceil(longest).next_power_of_two().min(1 << most.ilog2());
     // Even, so that a factor and its inverse beside it meet first.
     let length = steps.div_ceil(count).next_multiple_of(2).max(2);

@@ -20,8 +20,6 @@ use crate::types::host::{Extended, Float};
 
 /// A whole number that is this large does not go in a stored exponent, but stays in the value.
 const UNSTORED: f64 = (1u64 << 56) as f64;
-/// This many chains keep the cores busy without being cut.
-const MANY_CHAINS: usize = 128;
 
 /// The results, whose values are `T`s.
 pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
@@ -107,9 +105,7 @@ fn last<S: State>(spec: &HostSpec, chain: usize) -> (S, Repairs) {
         let mut state = walk.initial();
         walk.traverse(&mut state, steps);
         state
-    } else if spec.options.chains() < MANY_CHAINS
-        && let runs @ [_, _, ..] = &fold::runs(&walk)[..]
-    {
+    } else if let runs @ [_, _, ..] = &fold::runs(&walk)[..] {
         let (ends, repairs) = S::after_runs(&walk, runs);
         let state = S::resume(&ends[runs.len() - 1], walk.options);
         let repairs = repairs | state.repairs();

@@ -9,6 +9,8 @@ mod logs;
 mod real;
 mod replay;
 mod state;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use burn::tensor::DType;

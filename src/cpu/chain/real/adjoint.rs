@@ -8,6 +8,7 @@ use burn_chain_ops::{Grads, Scale, Upstream, Yield};
 
 use super::RealState;
 use super::factor_gradient::FactorGradient;
+use super::rows::Rows;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::Contributions;
 use crate::cpu::chain::replay::Replay;
@@ -15,6 +16,7 @@ use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::cpu::repairs::Repairs;
 use crate::cpu::strided::{Sequence, Strided};
+use crate::types::host::matmul::for_size;
 use crate::types::host::number::Number;
 use crate::types::host::{Extended, Float};
 
@@ -104,17 +106,20 @@ impl<'a, T: Float> Adjoint<'a, T> {
             incoming.read(0, &mut values);
         }
         // A mantissa is its true value times `2^-exponent`.
-        let size = options.size;
-        let number = |row: usize, column: usize| {
-            let exponent = match &upstream.scale {
-                Scale::Plain => 0,
-                Scale::Rows(stored) => stored.exponent(chain * rows + row),
-                Scale::Entries(stored) => stored.exponent((chain * rows + row) * size + column),
-            };
-            Number::new(values[row * size + column], -exponent)
+        let (size, first) = (options.size, chain * rows);
+        let by_row = |rows| RealState::new(rows, for_size(size));
+        let rows = match &upstream.scale {
+            Scale::Plain => by_row(Rows::new(values, size, |_| 0)),
+            Scale::Rows(stored) => {
+                by_row(Rows::new(values, size, |row| -stored.exponent(first + row)))
+            }
+            Scale::Entries(stored) => {
+                let number = |(at, x)| Number::new(x, -stored.exponent(first * size + at));
+                let numbers = values.into_iter().enumerate().map(number);
+                RealState::resume(&Extended::from_numbers(numbers, size), options)
+            }
         };
-        let numbers = (0..values.len()).map(|at| number(at / size, at % size));
-        Self { rows: RealState::resume(&Extended::from_numbers(numbers, size), options), steps }
+        Self { rows, steps }
     }
 
     /// Adds the upstream gradients of the results at some positions, if there are such results.

@@ -25,7 +25,7 @@ use crate::types::host::matmul::{Multiply, for_size, multiply};
 use crate::types::host::number::Number;
 use crate::types::host::{Extended, Float, narrow};
 use careful::Careful;
-use rows::{Rows, SPREAD, norm, settle};
+use rows::{Rows, SPREAD, has_faint, norm, settle};
 
 /// Rows on their way through a chain.
 pub struct RealState<T> {
@@ -40,14 +40,6 @@ impl<T: Float> RealState<T> {
     fn new(rows: Rows<T>, multiply: Multiply<T>) -> Self {
         let fresh = vec![T::zero(); rows.values.len()];
         Self { rows, multiply, fresh, careful: Careful::new() }
-    }
-
-    fn of_plain(values: &[T], size: usize, multiply: Multiply<T>) -> Self {
-        let mut rows = Rows::zeros(values.len() / size, size);
-        for (row, values) in values.chunks_exact(size).enumerate() {
-            rows.set(row, values.iter().map(|&x| Number::new(x, 0)));
-        }
-        Self::new(rows, multiply)
     }
 
     /// The rows alone.
@@ -80,9 +72,12 @@ impl<T: Float> RealState<T> {
 
     #[inline(always)]
     fn settle(&mut self, size: usize) {
+        // Faint entries are rare, and one search of all the rows is quicker than one of each.
+        let any_faint = has_faint(&self.fresh);
         for row in 0..self.rows.count() {
-            let exponent = &mut self.rows.exponents[row];
-            if *exponent == SPREAD || !settle(&mut self.fresh[row * size..][..size], exponent) {
+            let (fresh, exponent) =
+                (&mut self.fresh[row * size..][..size], &mut self.rows.exponents[row]);
+            if *exponent == SPREAD || (any_faint && has_faint(fresh)) || !settle(fresh, exponent) {
                 self.set_aside(row);
             }
         }
@@ -115,11 +110,11 @@ impl<T: Float> State for RealState<T> {
     const ONE: f64 = 1.0;
 
     fn of(values: Vec<T>, options: &Options) -> Self {
-        Self::of_plain(&values, options.size, for_size(options.size))
+        Self::new(Rows::new(values, options.size, |_| 0), for_size(options.size))
     }
 
     fn of_factor(values: Vec<T>, options: &Options) -> Self {
-        Self::of_plain(&values, options.size, multiply)
+        Self::new(Rows::new(values, options.size, |_| 0), multiply)
     }
 
     fn resume(product: &Extended<T>, options: &Options) -> Self {

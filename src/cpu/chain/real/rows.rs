@@ -1,7 +1,7 @@
 //! How a real state is stored: in block floating point, but for rows that this would not hold.
 
 use crate::types::host::Float;
-use crate::types::host::number::{Number, extent};
+use crate::types::host::number::{Number, extent, has_scale};
 
 /// In place of the exponent of a row whose entries each have their own.
 pub const SPREAD: i64 = i64::MIN;
@@ -27,6 +27,26 @@ impl<T: Float> Rows<T> {
     pub fn zeros(count: usize, size: usize) -> Self {
         let values = vec![T::zero(); count * size];
         Self { values, exponents: vec![0; count], own: Vec::new(), size }
+    }
+
+    /// From rows of any scale, each of which has the exponent that `exponent` gives for it.
+    pub fn new(values: Vec<T>, size: usize, exponent: impl Fn(usize) -> i64) -> Self {
+        let exponents = (0..values.len() / size).map(exponent).collect();
+        let mut rows = Self { values, exponents, own: Vec::new(), size };
+        for row in 0..rows.count() {
+            let values = &mut rows.values[row * size..][..size];
+            let norm = norm(values);
+            // Most rows need only be lifted, which loses nothing.
+            let lifts = has_scale(norm) && norm.magnitude() <= T::TARGET;
+            if lifts {
+                rows.exponents[row] -= i64::from(centre(values, norm));
+            }
+            if !norm.is_zero() && (!lifts || has_faint(values)) {
+                let numbers: Vec<_> = rows.numbers(row).collect();
+                rows.set(row, numbers.into_iter());
+            }
+        }
+        rows
     }
 
     pub fn count(&self) -> usize {
@@ -70,34 +90,42 @@ impl<T: Float> Rows<T> {
     }
 }
 
-/// Brings the outcome of a step on a shared row back near the target, which rounds nothing. Fails,
-/// with the exponent unchanged, if an entry overflowed or is too faint.
+/// Brings the outcome of a step on a shared row, with no faint entry, back near the target. Fails,
+/// with the exponent unchanged, if an entry overflowed or would become faint.
 #[inline(always)]
 pub fn settle<T: Float>(row: &mut [T], exponent: &mut i64) -> bool {
-    if has_faint(row) {
-        return false;
-    }
     let norm = norm(row);
-    let [low, high] = [-DRIFT, DRIFT].map(|drift| T::one().shifted(T::TARGET + drift));
-    if (norm >= low && norm < high) || norm.is_zero() {
+    let [low, high] = [T::TARGET - DRIFT, T::TARGET + DRIFT];
+    if (norm >= T::one().shifted(low) && norm < T::one().shifted(high)) || norm.is_zero() {
         return true;
     }
     if !norm.is_finite() {
         return false;
     }
-    let by = T::TARGET - norm.magnitude();
-    row.iter_mut().for_each(|x| *x = x.shifted(by));
-    if has_faint(row) {
+    let by = centre(row, norm);
+    if by < 0 && has_faint(row) {
         return false;
     }
     *exponent -= i64::from(by);
     true
 }
 
+/// Shifts a row of this norm to the target, and returns the shift.
+#[inline(always)]
+fn centre<T: Float>(row: &mut [T], norm: T) -> i32 {
+    let by = T::TARGET - norm.magnitude();
+    row.iter_mut().for_each(|x| *x = x.shifted(by));
+    by
+}
+
 /// Whether an entry is under 1 and not zero. It has no branches, so that it vectorises.
 #[inline(always)]
-fn has_faint<T: Float>(row: &[T]) -> bool {
-    row.iter().fold(false, |found, x| found | ((x.abs() < T::one()) & !x.is_zero()))
+pub fn has_faint<T: Float>(values: &[T]) -> bool {
+    let mut found = 0;
+    for x in values {
+        found |= u32::from((x.abs() < T::one()) & !x.is_zero());
+    }
+    found != 0
 }
 
 /// The 1-norm, summed in eight parts so that it vectorises.
