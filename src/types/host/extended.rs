@@ -36,17 +36,6 @@ impl<T: Float> Extended<T> {
         Self { mantissas, exponents, size }
     }
 
-    /// From plain values.
-    pub fn from_plain(values: &[T], size: usize) -> Self {
-        Self::from_numbers(values.iter().map(|&x| Number::new(x, 0)), size)
-    }
-
-    /// From rows that each have one exponent. They may be of any scale.
-    pub fn from_rows(rows: &ScaledRows<T>) -> Self {
-        let numbers = rows.iter().flat_map(|(row, e)| row.iter().map(move |&x| Number::new(x, e)));
-        Self::from_numbers(numbers, rows.size())
-    }
-
     /// From mantissas of any scale, and a pair for each as a device stores exponents.
     pub fn from_stored(mantissas: &[T], stored: &[i32], size: usize) -> Self {
         let exponents = stored.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));
@@ -119,11 +108,6 @@ impl<T: Float> Extended<T> {
     /// The exponents as a device stores them.
     pub fn stored_exponents(&self) -> impl Iterator<Item = i32> {
         self.numbers().flat_map(|x| exponent::split((!x.mantissa.is_zero()).then_some(x.exponent)))
-    }
-
-    /// Whether every entry is as the type describes.
-    pub fn is_normalised(&self) -> bool {
-        self.numbers().all(|x| x.scale().map_or(x.exponent == 0, |_| x.mantissa.magnitude() == -1))
     }
 
     /// `self · later`, and how much it cancelled. None if exponents would pass 2^62.
