@@ -27,6 +27,12 @@ const MARGIN: i32 = 32;
 /// The powers of two between the faintest entry that a scaled row may hold and underflow, which
 /// leave room for the gradient of its logarithm.
 const HEADROOM: i32 = 8;
+/// How many times one step's noise an entry of a gradient may be off. burn's errs in norm, while
+/// noise hardly moves an entry whose state and adjoint both happen to be near zero. In f32 this is
+/// about a tenth of any other entry, so one that was lost still shows.
+const LEEWAY: f64 = 65_536.0;
+/// The most significant bits in a value that counts as exact: half of an f32's.
+const SHORT: u32 = 12;
 
 /// Refuses a call that ordinary ops get wrong, and otherwise returns its right values.
 pub fn check<B: AutodiffChainBackend>(
@@ -150,16 +156,22 @@ fn doubts(outline: &Outline, dtype: DType, right: &[Vec<f64>], found: &[Vec<f64>
         let floor = if scaled && !is_gradient { 0.0 } else { least };
         let ceiling = if is_gradient { 1.0 / least } else { f64::INFINITY };
         let compared = || right.iter().enumerate().filter(|(_, right)| right.abs() < ceiling);
-        // The errors of a repeated factor add up in step, to √n times those of noise. In real
-        // arithmetic they may do so only as far as the bound allows in norm.
+        // An entry may be off by `times` its noise, but in real arithmetic only as far as the bound
+        // allows in norm. The errors of a repeated factor add up in step, to √n times those of noise.
+        let root = (steps as f64).sqrt();
+        let times = 1.0 + root + if real && is_gradient { LEEWAY / root } else { 0.0 };
         let largest = compared().fold(0.0, |largest, (_, right)| right.abs().max(largest));
         let drift = if real { bound * largest } else { f64::INFINITY };
+        // Values of a few bits each come from a loop that never rounded, however much it would amplify
+        // noise.
+        let is_short = |x: &f64| x.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - SHORT;
+        let exact = !is_gradient && right.iter().all(is_short);
         for (at, right) in compared() {
             let excess = (found[at] - right).abs() - relative * right.abs() - floor;
-            if !excess.is_finite() {
+            if !excess.is_finite() || (exact && excess > drift) {
                 doubts.push(Doubt { list, at, needed: f64::INFINITY });
             } else if excess > 0.0 {
-                let needed = (excess / (1.0 + (steps as f64).sqrt())).max(excess - drift);
+                let needed = (excess / times).max(excess - drift);
                 doubts.push(Doubt { list, at, needed });
             }
         }

@@ -53,10 +53,10 @@ fn of_an_entry_that_is_lost_on_the_way(driver: &Driver) {
 }
 
 /// The start's second entry is zero, so the states lose nothing. Its gradient is about 1, but on the
-/// way there it falls to 2^-160 of the first entry's.
+/// way there it rises to 2^160 times the first entry's.
 fn of_a_gradient_alone(driver: &Driver) {
-    let [up, down] = [40, -40].map(|shift| [two_to(shift), 0.0, 0.0, two_to(-shift)]);
-    let mut case = stack(driver, Ask::Apply, 5, &[down, down, up, up, [1.0; 4]]);
+    let [up, down] = [40, -80].map(|shift| [two_to(shift), 0.0, 0.0, two_to(-shift)]);
+    let mut case = stack(driver, Ask::Apply, 3, &[up, up, down]);
     case.float_mut(START).values = vec![1.0, 0.0];
     check_refusal(driver, &case.tracking(|argument| argument == START), "range");
 }
