@@ -23,7 +23,7 @@ pub fn length<R: CubeRuntime, Bool: BoolElement>(
     let (table, indices) = primitives(chain);
     let (gpu, chains) = (Gpu::new(table.client.clone()), chains(chain, &table, indices, precision));
     match Plan::forward(&chains, &gpu.limits, &Tuning::default())? {
-        Plan::Forward(ForwardPlan::Product(plan)) => Ok(plan.word()),
+        Plan::Forward(ForwardPlan::Product(plan), _) => Ok(plan.word()),
         plan => Err(format!("a product was planned as a {plan}").into()),
     }
 }

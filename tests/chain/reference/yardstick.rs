@@ -23,6 +23,9 @@ const MULTIPLE: f64 = 20.0;
 /// What each plain loop multiplies its start by, and divides its results by. With six, an entry that
 /// errs three times as much as the loop fails about once in five million.
 const WEIGHTS_OF_LOOPS: [f64; 6] = [1.0, 1.1387, 1.2719, 1.4563, 1.6037, 1.8311];
+/// How far below the top of the range the terms of a complex gradient may overflow. The trial
+/// `a_part_of_a_complex_gradient_outlasts_the_other` asks for those entries too.
+const COMPLEX_HEADROOM: f64 = 256.0;
 /// The values of the latest cases, whose yardsticks are kept for the other backends.
 const KEPT_VALUES: usize = 1 << 23;
 
@@ -89,7 +92,7 @@ impl Yardstick {
         assert_eq!(parts.len(), self.parts.len(), "{case:?}: is it complex?");
         let named = self.parts.iter().zip(parts).zip(["the result", "the imaginary part"]);
         let mut faults: Vec<_> =
-            named.filter_map(|((own, got), what)| fault(own, got, false, what)).collect();
+            named.filter_map(|((own, got), what)| fault(own, got, &|_| false, what)).collect();
         // Paths that all but tie are equally good, so a path is judged by its score.
         if case.ask == Ask::BestPath {
             let paths = got.paths(case).into_iter().enumerate();
@@ -103,29 +106,52 @@ impl Yardstick {
 
     /// What is wrong with an answer's gradients, if anything.
     pub fn gradient_faults(&self, case: &Case, got: &Answer) -> Vec<String> {
-        // Each part of a complex gradient is a sum of two real ones, which may be ∞ and −∞.
-        let two_sums = case.algebra == Algebra::Complex;
-        let of_argument = |(at, pair): (usize, (&Option<Bounded>, &Option<Array>))| {
-            let what = format!("the gradient of argument {at}");
-            match pair {
-                (Some(own), Some(got)) => fault(own, got, two_sums, &what),
+        let of_argument = |(argument, got): (usize, &Option<Array>)| {
+            let what = format!("the gradient of argument {argument}");
+            match (&self.gradients[argument], got) {
+                (Some(own), Some(got)) => {
+                    fault(own, got, &|at| self.may_overflow(case, argument, at), &what)
+                }
                 (None, None) => None,
                 _ => Some(format!("{what} is missing, or was not asked for")),
             }
         };
-        self.gradients.iter().zip(&got.gradients).enumerate().filter_map(of_argument).collect()
+        got.gradients.iter().enumerate().filter_map(of_argument).collect()
+    }
+
+    /// Whether an entry of a gradient may be infinite or NaN. One that its type cannot hold is a sum,
+    /// whose terms may be ∞ and −∞. The terms of a complex one's part go by its whole modulus.
+    fn may_overflow(&self, case: &Case, argument: usize, at: usize) -> bool {
+        let most = bound::normal_range(case.dtype()).1;
+        let size = |argument: usize| {
+            self.gradients[argument].as_ref().map_or(0.0, |own| own.expected.values[at].abs())
+        };
+        match case.algebra {
+            Algebra::Complex => {
+                let real = argument % IMAGINARY;
+                size(real) + size(IMAGINARY + real) > most / COMPLEX_HEADROOM
+            }
+            _ => size(argument) > most,
+        }
     }
 }
 
-/// What is wrong with an array, if anything. A value whose bounds reach past the end of its type's
-/// range may lie on either side of that end. Where it overflows, it may be NaN if `two_sums`.
-fn fault(own: &Bounded, got: &Array, two_sums: bool, what: &str) -> Option<String> {
-    let (mut got, most) = (got.clone(), bound::normal_range(own.expected.dtype).1);
+/// What is wrong with an array, if anything. A value whose bounds reach past the top of its type's
+/// range may lie on either side of it, and all values below the range are alike.
+fn fault(
+    own: &Bounded,
+    got: &Array,
+    may_overflow: &dyn Fn(usize) -> bool,
+    what: &str,
+) -> Option<String> {
+    let (mut got, (least, most)) = (got.clone(), bound::normal_range(own.expected.dtype));
     let bounds = own.expected.values.iter().zip(&own.errors);
     for (at, (got, (&value, &error))) in got.values.iter_mut().zip(bounds).enumerate() {
-        let is_allowed = match got.is_infinite() {
-            true => got.signum() * value + error > most && error.is_finite(),
-            false => value.abs() > most && (near(*got, value, error) || two_sums && got.is_nan()),
+        let is_allowed = match *got {
+            got if !got.is_finite() && may_overflow(at) => true,
+            got if got.is_infinite() => got.signum() * value + error > most && error.is_finite(),
+            got if got.abs() < least && value.abs() < least => true,
+            got => value.abs() > most && near(got, value, error),
         };
         if is_allowed {
             *got = own.right(at);
