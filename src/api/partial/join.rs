@@ -42,9 +42,10 @@ impl Partial {
     ///
     /// That refuses most cuts in a narrow filter of order 3 or more, and a cut between a matrix and
     /// its inverse from a condition of about 10^5 (10^7 in f64). Orthogonal and non-negative
-    /// stretches always pass. Independent random ones with mixed signs, which may cancel by chance,
-    /// are refused in a few joins in a million in f32. A join that passes can still be less accurate
-    /// than an unbroken stream: by some hundreds of times, for a narrow filter of order 2.
+    /// stretches always pass. Random ones with mixed signs may cancel by chance: in f32 a few joins
+    /// in a million are refused, or up to one in a thousand if a stretch is joined to itself. A join
+    /// that passes can still be less accurate than an unbroken stream: by some hundreds of times,
+    /// for a narrow filter of order 2.
     ///
     /// # Errors
     ///

@@ -51,18 +51,19 @@ pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, li
 
 fn of_dense_join(early: &Block, later: &Block) -> f64 {
     let (early_rest, later_rest) = (early.rest(), later.rest());
-    // A stretch that has kept only one direction cancels against itself by chance alone, and if it
-    // is being squared that is the join's own chance over again.
+    let rests = [early_rest.loses(later), early.loses(&later_rest)];
+    // A stretch that has kept only one direction cancels against itself by chance alone.
     let squared = |block: &Block, rest: &Block| {
         if largest(&rest.entries) > NOISE { block.loses(block) } else { 0.0 }
     };
-    let witnesses: [f64; WITNESSES] = [
-        later.loses(early),
-        early_rest.loses(later),
-        early.loses(&later_rest),
-        squared(early, &early_rest),
-        squared(later, &later_rest),
-    ];
+    // If the join is itself a square, one chance would count four times. The rests count twice.
+    let squares = if early.entries == later.entries {
+        rests
+    } else {
+        [squared(early, &early_rest), squared(later, &later_rest)]
+    };
+    let witnesses: [f64; WITNESSES] =
+        [later.loses(early), rests[0], rests[1], squares[0], squares[1]];
     let own = early.loses(later);
     own + witnesses.iter().map(|bits| bits.min(own + SLACK_BITS)).sum::<f64>()
 }
