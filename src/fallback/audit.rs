@@ -31,6 +31,9 @@ const HEADROOM: i32 = 8;
 /// noise hardly moves an entry whose state and adjoint both happen to be near zero. In f32 this is
 /// about a tenth of any other entry, so one that was lost still shows.
 const LEEWAY: f64 = 65_536.0;
+/// The loss leaves out a logarithm below this, such as one that only masked paths reach. A plain loop
+/// rounds it, and so its gradient, by thousands of times the unit roundoff.
+const MASKED: f64 = -4096.0;
 /// The most significant bits in a value that counts as exact: half of an f32's.
 const SHORT: u32 = 12;
 
@@ -52,11 +55,12 @@ pub fn check<B: AutodiffChainBackend>(
     let values = floats_of::<B>(results.values)?;
     // Rounding decides which of several best paths a gradient follows, and NaN may reach any gradient.
     let comparable = outline.semiring != Semiring::MaxPlus && !values.iter().any(|x| x.is_nan());
+    let weight = |value: f64| f64::from(outline.semiring == Semiring::Real || value > MASKED);
     let audit = Audit {
         inputs,
         tracked: tracked.iter().map(|&tracked| tracked && comparable).collect(),
         exponents: results.exponents.map(exponents_of::<B>).transpose()?,
-        upstream: values.iter().map(|_| 1.0 + 0.5 * noise.draw()).collect(),
+        upstream: values.iter().map(|&x| weight(x) * (1.0 + 0.5 * noise.draw())).collect(),
     };
 
     let found = audit.run(|inputs| op.ordinary(inputs), || 0.0)?;
@@ -149,6 +153,8 @@ fn doubts(outline: &Outline, dtype: DType, right: &[Vec<f64>], found: &[Vec<f64>
     // n·d·u, where a step may also take a weight and a bias.
     let bound = ((steps + 1) * (terms + 2)) as f64 * roundoff(dtype);
     let least = libm::scalbn(1.0, MARGIN - reach(dtype));
+    // Ordinary ops may spread a NaN of the input's further, and it is passed on as they give it.
+    let spoilt = right[0].iter().any(|x| x.is_nan());
     let mut doubts = Vec::new();
     for (list, (right, found)) in right.iter().zip(found).enumerate() {
         let (real, is_gradient) = (semiring == Semiring::Real, list > 0);
@@ -166,7 +172,7 @@ fn doubts(outline: &Outline, dtype: DType, right: &[Vec<f64>], found: &[Vec<f64>
         // noise.
         let is_short = |x: &f64| x.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - SHORT;
         let exact = !is_gradient && right.iter().all(is_short);
-        for (at, right) in compared() {
+        for (at, right) in compared().filter(|&(at, _)| !(spoilt && found[at].is_nan())) {
             let excess = (found[at] - right).abs() - relative * right.abs() - floor;
             if !excess.is_finite() || (exact && excess > drift) {
                 doubts.push(Doubt { list, at, needed: f64::INFINITY });

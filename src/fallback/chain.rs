@@ -38,11 +38,11 @@ impl Ordinary for ChainOp {
     }
 
     /// A matrix that serves several steps would bring the same noise to each, which adds up as a
-    /// loop's rounding does not. So it is first written out for each step, or, as a transition,
-    /// leaves the noise to its weights.
+    /// loop's rounding does not. So it is first written out for each step, or, as a real
+    /// transition, leaves the noise to its weights.
     fn noisy<B: ChainBackend>(&self, inputs: Tensors<B>, noise: &mut Noise) -> Result<Tensors<B>> {
         let mut spec = self.join(inputs);
-        let Options { ref batch, length, size, .. } = spec.options;
+        let Options { ref batch, length, size, semiring, .. } = spec.options;
         let shape = [&batch[..], &[length, size, size]].concat();
         spec.factors = match spec.factors {
             Factors::Stack(stack) => {
@@ -54,7 +54,11 @@ impl Ordinary for ChainOp {
                 let stack = indices.gather(&tables, &batch, &(0..length)).into_primitive();
                 Factors::Stack(noise.add::<B>(reshape::<B, Float>(stack, shape).tensor()))
             }
-            Factors::Markov { transition, weights } => {
+            Factors::Markov { mut transition, weights } => {
+                // Logarithms do not cancel, and a mask among them brings its own coarse rounding.
+                if semiring != Semiring::Real {
+                    transition = noise.add::<B>(transition);
+                }
                 Factors::Markov { transition, weights: noise.add::<B>(weights) }
             }
             _ => unreachable!("scaled factors are refused, and complex ones come as real ones"),
