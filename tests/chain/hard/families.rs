@@ -68,6 +68,13 @@ impl Family {
         let each = |draw: &mut dyn FnMut(usize) -> Matrix| (0..kinds).map(draw).collect::<Vec<_>>();
         // From 0 to 1 across the states, in a direction that goes by the chain.
         let place = |at: usize| (at as f64 / (size - 1) as f64 - (1 - chain % 2) as f64).abs();
+        // Half of the powers of a plane's reflection have entries that are nothing but rounding.
+        let dense = |random: &mut Random, size: usize| match orthogonal(random, size) {
+            Matrix { entries: x, .. } if markov && size == 2 => {
+                Matrix::new([[x[0], x[1]], [-x[1], x[0]]])
+            }
+            other => other,
+        };
 
         let matrices = match self {
             Ordinary => each(&mut |_| orthogonal(random, size)),
@@ -128,9 +135,7 @@ impl Family {
                         let above = f64::from(row < column) * (0.1 + random.unit()) / size as f64;
                         above + f64::from(row == column)
                     }),
-                    _ => {
-                        block_diagonal(&[size / 2, size.div_ceil(2)].map(|x| orthogonal(random, x)))
-                    }
+                    _ => block_diagonal(&[size / 2, size.div_ceil(2)].map(|x| dense(random, x))),
                 })
             }
             Graded => {
@@ -141,7 +146,7 @@ impl Family {
                 }
                 order.iter_mut().enumerate().for_each(|(at, kind)| *kind = *kind / 2 * 2 + at % 2);
                 each(&mut |kind| {
-                    let (dense, undoes) = (orthogonal(random, size), markov || kind % 2 == 1);
+                    let (dense, undoes) = (dense(random, size), markov || kind % 2 == 1);
                     let divisor = |row: usize| if undoes { grade(row) } else { 1.0 };
                     Matrix::from_fn(size, |row, column| dense.at(row, column) / divisor(row))
                 })

@@ -13,7 +13,8 @@ tests![does_not_blow_up([
 ])];
 
 /// A step on tensor cores errs by up to about 24·d·u of its row's norm, where one in `Full` errs by
-/// d·u. So a row may be off by so many times the most that `Full` allows any of its entries.
+/// d·u. So a row may be off by so many times the most that `Full` allows any of its entries, but
+/// never by half of its largest, unless `Full` may be too.
 const LOOSER: f64 = 24.0;
 
 fn does_not_blow_up(driver: &Driver, size: usize) {
@@ -21,14 +22,19 @@ fn does_not_blow_up(driver: &Driver, size: usize) {
     for (at, family) in CANCELLING.into_iter().chain(others).enumerate() {
         // Only the stack's kernels are worth a software GPU's time.
         let source = SOURCES[if size > 10 { at % 2 } else { 0 }];
-        let call = Call::new(source, Ask::Product, Side::Right).sized(size, 101, DType::F32);
+        let call = Call::new(source, Ask::Product, Side::Right).sized(size, 301, DType::F32);
         let full = call.lone().draw(family).tracking(|_| false);
         let case = Case { precision: Precision::Fast, ..full.clone() };
         let Some(got) = driver.unless_refused(&case, driver.try_run(&case)) else { continue };
 
         let Bounded { expected, errors } = &Yardstick::of(&full).parts[0];
-        let loosen = |row: &[f64]| vec![LOOSER * row.iter().fold(0.0, |x, &y| y.max(x)); size];
-        let errors = errors.chunks(size).flat_map(loosen).collect();
+        let largest = |row: &[f64]| row.iter().fold(0.0, |most, x| x.abs().max(most));
+        let loosen = |(errors, values): (&[f64], &[f64])| {
+            let full = largest(errors);
+            vec![(LOOSER * full).min(largest(values) / 2.0).max(full); size]
+        };
+        let errors =
+            errors.chunks(size).zip(expected.values.chunks(size)).flat_map(loosen).collect();
         let bounds = Bounded { expected: expected.clone(), errors };
         bounds.assert_holds(&got.values, "the result", &(family, &case));
     }
