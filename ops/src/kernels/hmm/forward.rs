@@ -4,7 +4,9 @@
 use super::real::{RealRound, less_whole};
 use super::transition::exact_sum;
 use super::{Exchange, HmmMap, HmmShape, HmmStates, Markov, PairPrefetch, Transition};
+use crate::device::marks::FAR;
 use crate::kernels::common::prelude::*;
+use crate::kernels::log::far;
 use crate::kernels::log::numbers::{exp, log, neg_inf, plus_offset, to_offset, whole_part};
 use crate::kernels::log::step::are_unsafe;
 
@@ -14,6 +16,8 @@ use crate::kernels::log::step::are_unsafe;
 struct Alpha<F: Float> {
     value: F,
     offset: Exponent,
+    /// Whether this unit has seen an entry lose digits by lying too [`far`] behind the offset.
+    has_far: bool,
     peaks: Exchange<F>,
     logs: Exchange<F>,
     exponentials: Exchange<F>,
@@ -29,9 +33,14 @@ impl<F: Float> Alpha<F> {
         }
         // Publishes the sums, for their largest.
         sync_cube();
-        let whole = whole_part::<F>(self.peaks.largest(0usize));
+        let peak = self.peaks.largest(0usize);
+        let whole = whole_part::<F>(peak);
         self.value = select(map.exists, less_whole::<F>(self.value, addend, whole), neg_inf::<F>());
         self.offset = exponents::add(self.offset, to_offset::<F>(whole));
+        if far::is_leap::<F>(peak) && map.is_leader {
+            let level = far::level_of::<F>(self.offset);
+            self.has_far = self.has_far || far::is_stranded::<F>(self.value, level, peak);
+        }
     }
 
     /// Takes the transition if the pair `moves`. A barrier must come between two calls.
@@ -56,6 +65,9 @@ impl<F: Float> Alpha<F> {
                 let (peak, exact) = exact_sum::<F, S>(source, map, &self.logs, 0usize);
                 pivot = peak;
                 sum = exact;
+                // Only here can the largest term come from an entry far behind the others.
+                let level = far::level_of::<F>(self.offset);
+                self.has_far = self.has_far || far::lingers::<F>(peak, level, transition.pivot);
             }
             self.value = pivot + log::<F>(Vec4::<F>::new(sum))[0];
         }
@@ -100,6 +112,7 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
     carry_in: &HmmStates<F>,
     states: &mut ComptimeOption<HmmStates<P>>,
     carry_out: &mut HmmStates<O>,
+    marks: &mut MarkArray,
     runs: &RunLayout,
     #[comptime] shape: HmmShape,
     #[comptime] diagonal: usize,
@@ -117,6 +130,7 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
     let mut state = Alpha::<F> {
         value: F::new(0.0),
         offset: exponents::zero(),
+        has_far: false,
         peaks: Exchange::<F>::new(shape, 1usize),
         logs: Exchange::<F>::new(shape, 1usize),
         exponentials: Exchange::<F>::new(shape, 1usize),
@@ -164,7 +178,8 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
                     }
                 }
             }
-            let (value, gained) = real.last(&map, count);
+            state.has_far = state.has_far || real.strands(&map, state.offset, count);
+            let (value, gained) = real.after(&map, count);
             state.value = value;
             state.offset = exponents::add(state.offset, gained);
             state.recentre(&map, F::new(0.0));
@@ -200,4 +215,5 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
     if map.is_leader {
         store::<F, O>(carry_out, &map, 0usize, state.value, state.offset);
     }
+    marks.raise(map.chain, select(state.has_far, FAR, 0u32));
 }

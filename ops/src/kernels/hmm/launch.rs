@@ -24,8 +24,8 @@ pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
     let ((access, weights_step), [ins, emits, outs]) = (access(pass, factors), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's transition,
-    // codes and weights, and touch only its slots, which `args` has checked. Spare units read the
-    // last state's entries and write none.
+    // codes and weights, and touch only its slots and marks, which `args` has checked. Spare units
+    // read the last state's entries and write none.
     unsafe {
         launch!(hmm_forward(
             args::cubes(gpu, [pass.chains, shape.units()], factors.items().chain(carry.items())),
@@ -33,6 +33,7 @@ pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
             args::optional(gpu, carry.emitted(), emits),
             args::states(gpu, carry.carry_out, outs),
+            args::marks(&factors.marks, pass.chains),
             args::runs(pass, None),
             shape,
             weights_step,

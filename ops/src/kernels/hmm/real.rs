@@ -8,6 +8,7 @@
 
 use super::{Exchange, HmmMap, Pairs, Transition};
 use crate::kernels::common::prelude::*;
+use crate::kernels::log::far;
 use crate::kernels::log::numbers::{exp, log, log_of_power, neg_inf, to_offset, whole_part};
 use crate::kernels::log::step::are_unsafe;
 
@@ -173,8 +174,30 @@ impl<F: Float> RealRound<F> {
         (fraction, to_offset::<F>(self.taken[weighed] + whole))
     }
 
+    /// Whether any of this unit's pairs, among the first `count`, left its entry
+    /// [stranded](far::is_stranded()). None can linger in a safe round, since the largest term of a
+    /// safe sum comes from near the top of the state. The round began at `offset`.
+    pub fn strands(&self, map: &HmmMap, offset: Exponent, count: usize) -> bool {
+        let mut stranded = false;
+        let mut most = F::new(0.0);
+        #[unroll]
+        for k in 0..4usize {
+            most = max(most, self.wholes[map.row + k]);
+        }
+        if far::is_leap::<F>(most) && map.exists {
+            for row in map.row..min(map.row + 4, count) {
+                let whole = self.wholes[row];
+                let (value, gained) = self.after(map, row + 1);
+                let level = far::level_of::<F>(exponents::add(offset, gained));
+                let leaps = far::is_leap::<F>(whole);
+                stranded = stranded || (leaps && far::is_stranded::<F>(value, level, whole));
+            }
+        }
+        stranded
+    }
+
     /// This unit's entry after `count` pairs, and the offset that it has gained.
-    pub fn last(&self, map: &HmmMap, count: usize) -> (F, Exponent) {
+    pub fn after(&self, map: &HmmMap, count: usize) -> (F, Exponent) {
         let (fraction, offset) = self.scale(count, count);
         let sum = log::<F>(Vec4::<F>::new(self.sums.get(map, count)))[0];
         (self.bases.get(map, count) + sum + fraction, offset)

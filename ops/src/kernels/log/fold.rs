@@ -1,8 +1,9 @@
 //! The fold in log space and max-plus, at every size. Each step multiplies a panel of rows by a
 //! factor, and then moves the whole part of each row's largest entry into its offset.
 
-use super::step::{log_step, max_step};
+use super::step::{log_step, max_step, watch_step};
 use super::{LogMap, LogShape, Panel, diagonal_vec4};
+use crate::device::marks::FAR;
 use crate::kernels::common::prelude::*;
 
 /// Folds every run from its slot of `carry_in` to its slot of `carry_out`. It emits `states` unless
@@ -13,6 +14,7 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     carry_in: &StateArray<F, M>,
     states: &mut StateArray<P, M>,
     carry_out: &mut StateArray<O, M>,
+    marks: &mut MarkArray,
     runs: &RunLayout,
     #[comptime] shape: LogShape,
     #[define(F, S, O, P)] _types: [StorageType; 4],
@@ -58,6 +60,7 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     } else {
                         max_step::<F, S, N>(&mut panel, &map, source, &factor);
                     }
+                    watch_step::<F, S, N>(&mut panel, &map, source, &factor);
                 } else {
                     addend += diagonal_vec4::<F, S, N>(source, &factor, map.vec4);
                 }
@@ -70,4 +73,5 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     if map.has_tile && (!emitting || map.end == runs.steps) {
         panel.store::<O, M>(&map, carry_out, select(emitting, 0usize, map.run));
     }
+    marks.raise(map.chain, select(panel.has_far, FAR, 0u32));
 }

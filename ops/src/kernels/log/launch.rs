@@ -59,8 +59,8 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
     // SAFETY: A panel past the last run rereads that run's start, has no steps and writes nothing.
-    // The others touch only slots of their run or its steps, which `args` has checked. The kernel
-    // tests the content of states that may have no buffer.
+    // The others touch only their chain's marks and the slots of their run or its steps, which
+    // `args` has checked. The kernel tests the content of states that may have no buffer.
     unsafe {
         launch!(log_fold(
             args::cubes(gpu, grid(shape, pass), factors.items().chain(carry.items())),
@@ -70,6 +70,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
             states_or(gpu, (carry.carry_in, ins), IDENTITY, [shape.rows, shape.size]),
             states_or(gpu, (carry.emitted(), emits), ZERO, [shape.rows, shape.size]),
             args::states(gpu, carry.carry_out, outs),
+            args::marks(&factors.marks, pass.chains),
             args::runs(pass, carry.moment()),
             shape,
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),

@@ -5,10 +5,11 @@
 //! real row's exponent is. The sources, slots and runs are the real fold's. What differs is the
 //! [`step`], and the gradient. A real adjoint is a fold over transposed factors, but here the
 //! [`backward`](mod@backward) pass needs the forward states, and in max-plus it follows [`viterbi`]'s
-//! pointers.
+//! pointers. A fold marks a chain for repair if an entry falls too [`far`] behind its offset.
 
 mod backward;
 mod config;
+pub mod far;
 mod fold;
 #[allow(unsafe_code)]
 mod launch;

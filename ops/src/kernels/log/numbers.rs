@@ -25,7 +25,7 @@ const LOG_FIT: [f32; 9] = [
     -0.499_999_88,
 ];
 /// An entry of this magnitude stays out of its row's offset, so that offsets cannot overflow.
-const UNSTORED: f32 = (1u64 << 36) as f32;
+pub const UNSTORED: f32 = (1u64 << 36) as f32;
 /// What an offset's high word is worth.
 const HIGH: f32 = (1u32 << LOW_BITS) as f32;
 

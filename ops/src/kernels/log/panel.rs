@@ -4,20 +4,24 @@
 //! in the logsumexp trick. A factor's pivot is a guess, so that the factor is read only once.
 
 use super::numbers::{exp, neg_inf, plus_offset, to_offset, trimmed, whole_part};
-use super::{LogMap, LogShape};
+use super::{LogMap, LogShape, far};
 use crate::kernels::common::prelude::*;
 
 /// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's pivot.
 const MASK: i32 = 16;
 /// The entries of a factor's diagonal whose largest is its pivot.
 const GUESSES: usize = 3;
+/// An f32 holds every whole number up to this.
+const EXACT: f32 = (1u32 << f32::MANTISSA_DIGITS) as f32;
 
 /// A unit's tile, and its panel's shared memory, which [`LogShape::shared_bytes`] adds up.
 #[derive(CubeType)]
 pub struct Panel<F: Float> {
     /// The tile. Entries outside the state are −∞.
     pub values: Vec4s<F>,
-    offsets: Array<Exponent>,
+    pub offsets: Array<Exponent>,
+    /// Whether an entry of the tile has lost digits by lying too [`far`] behind its offset.
+    pub has_far: bool,
     /// Whether each of the tile's rows had nothing but −∞ when it was last recentred.
     dead: Array<bool>,
     /// The panel's rows, and their exponentials.
@@ -44,6 +48,7 @@ impl<F: Float> Panel<F> {
         Panel::<F> {
             values: zeros::<F>(shape.tile),
             offsets: Array::new(shape.tile),
+            has_far: false,
             dead: Array::new(shape.tile),
             logs: SharedMemory::new(states),
             exps: SharedMemory::new(comptime!(if logs { states } else { 1 })),
@@ -142,6 +147,14 @@ impl<F: Float> Panel<F> {
                 self.values[i] += addend - Vec4::<F>::new(whole);
                 self.offsets[i] = exponents::add(self.offsets[i], to_offset::<F>(whole));
                 self.dead[i] = peaks[i] == neg_inf::<F>();
+                if far::is_leap::<F>(peaks[i]) {
+                    let (row, level) = (self.values[i], far::level_of::<F>(self.offsets[i]));
+                    #[unroll]
+                    for lane in 0..comptime!(shape.size.min(4)) {
+                        self.has_far =
+                            self.has_far || far::is_stranded::<F>(row[lane], level, peaks[i]);
+                    }
+                }
             }
         }
     }
@@ -174,8 +187,27 @@ impl<F: Float> Panel<F> {
             for i in 0..comptime!(map.shape.tile) {
                 self.offsets[i] = exponents::add(self.offsets[i], base);
             }
+            self.watch_gaps(map, addend);
         }
         self.recentre(map, addend, busy, 1usize);
+    }
+
+    /// Notes the entries that the `gaps` between a partial product's offsets expose, if those were
+    /// rounded. The largest may be that of a row which the state does not use, and leave no trace.
+    fn watch_gaps(&mut self, map: &LogMap, gaps: Vec4<F>) {
+        let bytes = F::type_size();
+        if comptime!(bytes == 4) && vec4_peak::<F>(gaps) > F::new(EXACT) {
+            #[unroll]
+            for i in 0..comptime!(map.shape.tile) {
+                let (row, level) = (self.values[i] + gaps, far::level_of::<F>(self.offsets[i]));
+                #[unroll]
+                for lane in 0..comptime!(map.shape.size.min(4)) {
+                    let rounded = gaps[lane] < F::new(comptime!(-EXACT));
+                    self.has_far =
+                        self.has_far || (rounded && far::is_exposed::<F>(row[lane], level));
+                }
+            }
+        }
     }
 
     /// A vec4 of the factor as the product takes it: in log space, the exponentials less the pivot.

@@ -6,7 +6,7 @@
 //! back on a logsumexp with each entry's largest term as its pivot, which is exact at any range.
 
 use super::numbers::{are_nan, exp_weight, finite_or_zero, lane_of, log, neg_inf};
-use super::{LogMap, Panel, factor_vec4};
+use super::{LogMap, Panel, factor_vec4, far};
 use crate::kernels::common::prelude::*;
 
 const LEAST_SUM: f32 = 1.0 / (1u64 << 40) as f32;
@@ -151,5 +151,52 @@ pub fn max_step<F: Float, S: Float, N: Size>(
         let row = across[i][0] + across[i][1] + across[i][2] + across[i][3];
         let sums = Vec4::<F>::new(row) + down;
         panel.values[i] = select_many(are_nan::<F>(sums), sums, panel.values[i]);
+    }
+}
+
+/// Notes whether an entry that the step has just made [lingers](far::lingers()). Each test is dearer
+/// than the one before, and ordinary rows stop at the first.
+#[cube]
+pub fn watch_step<F: Float, S: Float, N: Size>(
+    panel: &mut Panel<F>,
+    map: &LogMap,
+    source: &Source<S, N>,
+    factor: &Factor,
+) {
+    let (tile, size) = (comptime!(map.shape.tile), comptime!(map.shape.size));
+    let lanes = comptime!(size.min(4));
+    let mut lowest = F::new(0.0);
+    #[unroll]
+    for i in 0..tile {
+        #[unroll]
+        for lane in 0..lanes {
+            lowest = min(lowest, panel.values[i][lane]);
+        }
+    }
+    if lowest < F::new(comptime!(-far::NEAR)) && !panel.has_far {
+        let mut levels = Array::<F>::new(tile);
+        let mut exposed = false;
+        #[unroll]
+        for i in 0..tile {
+            levels[i] = far::level_of::<F>(panel.offsets[i]);
+            #[unroll]
+            for lane in 0..lanes {
+                exposed = exposed || far::is_exposed::<F>(panel.values[i][lane], levels[i]);
+            }
+        }
+        if exposed {
+            let mut peaks = Vec4::<F>::new(neg_inf::<F>());
+            for k in 0..size {
+                peaks = max(peaks, factor_vec4::<F, S, N>(source, factor, k, map.vec4));
+            }
+            #[unroll]
+            for i in 0..tile {
+                #[unroll]
+                for lane in 0..lanes {
+                    let lingers = far::lingers::<F>(panel.values[i][lane], levels[i], peaks[lane]);
+                    panel.has_far = panel.has_far || lingers;
+                }
+            }
+        }
     }
 }
