@@ -7,8 +7,12 @@
 //! 2. Copy the left-hand rows with the scales moved into them, such that each row's largest term is
 //!    half-way up the type's range. What that takes out is the exponent of the product's row.
 //! 3. Multiply the copies, which cannot leave the range.
+//!
+//! On a device, a list that may so have lost an entry far below its row's largest is multiplied again,
+//! in an arithmetic with an exponent for each entry.
 
 mod bracketing;
+mod list;
 mod passes;
 mod run;
 mod splits;

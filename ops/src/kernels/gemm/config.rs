@@ -70,3 +70,23 @@ impl Parts {
         Self { tiled, parts: terms.div_ceil(depth), depth }
     }
 }
+
+/// How a careful product deals out the terms of each entry.
+#[derive(Debug, Clone, Copy)]
+pub struct Stretches {
+    /// The neighbouring units that share an entry.
+    pub units: usize,
+    /// The most terms of an entry that one launch adds.
+    pub terms: usize,
+}
+
+impl Stretches {
+    pub fn new(pairing: &Pairing, limits: &Limits) -> Self {
+        let (entries, terms) = (pairing.shape.iter().product::<usize>(), pairing.sizes[1]);
+        let units = (BUSY_UNITS / entries).min(terms / UNIT_ITEMS).clamp(1, FLAT_UNITS);
+        let units = units.next_power_of_two();
+        // A term takes a turn of its own loop, and on each side one for each axis that numbers it.
+        let loops = 1 + 2 * pairing.left.columns.len();
+        Self { units, terms: (limits.loops / loops).clamp(1, terms) * units }
+    }
+}

@@ -2,20 +2,32 @@
 //!
 //! Their operands are tensors, whose axes are run-time data. [`tensor`] checks each against its buffer.
 
-use super::config::{Parts, Pieces};
+use super::careful::{self, StretchLaunch};
+use super::config::{Parts, Pieces, Stretches};
+use super::entries::{ABSENT, EntriesLaunch, INVERSE, STORED};
 use super::layout::{Axis, Pairing, Reading};
 use super::multiply::{self, CUBE_TILE, SizesLaunch, UNITS};
-use super::rescale::{
-    self, ABSENT, EntriesLaunch, INVERSE, MEASURE, PLAIN, RescaleRowsLaunch, STORED, WHOLE, WRITE,
-};
+use super::rescale::{self, EntryArraysLaunch, MEASURE, PLAIN, RescaleRowsLaunch, WHOLE, WRITE};
+use super::watch::CELLS;
 use crate::kernels::common::prelude::*;
+use crate::spec::Entries;
 
 /// The values and the exponents of a batch of matrices.
 #[derive(Clone)]
 pub struct Buffers {
     pub stored: RowBuffer,
-    /// Whether this is a gradient by mantissas, whose exponents count against it.
-    pub inverse: bool,
+    pub origin: Origin,
+}
+
+/// Where some matrices came from, which says how to read their exponents.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The caller. Only a gradient by mantissas has exponents, and they count against it.
+    Given,
+    /// A GEMM, which gives each row an exponent.
+    Quick,
+    /// A careful product, whose exponents lie as its values do.
+    Careful,
 }
 
 /// A copy of `rows` rows of a `reading`, from the `first` on, with any `scales` moved into them.
@@ -25,6 +37,8 @@ pub struct Rescale<'a> {
     pub first: usize,
     pub rows: usize,
     pub form: u32,
+    /// Where to write the rows entry by entry as well.
+    pub apart: Option<&'a Entries<Handle>>,
 }
 
 /// The products of `items` items of a `pairing` from the `first` on, written from `offset` on.
@@ -51,49 +65,74 @@ fn tensor<R: Runtime>(
     unsafe { TensorArg::from_raw_parts(handle.clone(), strides[..].into(), shape.into()) }
 }
 
-/// Copies some rows of `source` to `out`, dense, in the given form.
-pub fn rescale<R: Runtime>(
-    gpu: &Gpu<R>,
+/// A `reading` of `source`, times any `scales`.
+fn entries<S: Float, R: Runtime>(
     source: &Buffers,
-    rescale: Rescale,
-    out: &RowBuffer,
+    reading: &Reading,
+    scales: Option<&Handle>,
     arena: &Arena<R>,
-) {
-    let Rescale { reading, scales, first, rows, form } = rescale;
+) -> EntriesLaunch<S, R> {
     let RowBuffer { values, scalar, exponents } = &source.stored;
-    let columns = Axis::count(&reading.columns);
-    let Pieces { pieces, piece_len, units } = Pieces::new(reading, rows);
-    let max_exps = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
     let stand_in = arena.empty(8);
     let along = |handle: Option<&Handle>, item_bytes, which: usize| {
         let axes = reading.rows.iter().chain(&reading.columns);
         let axes = axes.map(|axis| (axis.len, handle.map_or(0, |_| axis.strides[which])));
         tensor((handle.unwrap_or(&stand_in), item_bytes), axes, 1)
     };
-    let exponent_kind = if source.inverse { INVERSE } else { STORED };
-    let buffers = [(values, scalar.bytes()), (&out.values, out.scalar.bytes())];
+    let kind = if source.origin == Origin::Given { INVERSE } else { STORED };
+    EntriesLaunch::new(
+        along(Some(values), scalar.bytes(), 0),
+        along(exponents.as_ref(), 8, usize::from(source.origin != Origin::Careful)),
+        along(scales, 8, 2),
+        reading.rows.len(),
+        if exponents.is_some() { kind } else { ABSENT },
+        if scales.is_some() { STORED } else { ABSENT },
+    )
+}
+
+/// Copies some rows of `source` to `out`, dense, in the given form. A careful product is copied only
+/// if the list is marked, and any other copy may mark it.
+pub fn rescale<R: Runtime>(
+    (gpu, marks): (&Gpu<R>, &Marks),
+    source: &Buffers,
+    rescale: Rescale,
+    out: &RowBuffer,
+    arena: &Arena<R>,
+) {
+    let Rescale { reading, scales, first, rows, form, apart } = rescale;
+    let (scalar, columns) = (source.stored.scalar, Axis::count(&reading.columns));
+    let Pieces { pieces, piece_len, units } = Pieces::new(reading, rows);
+    let max_exps = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
+    let (repairs, bytes) = (u32::from(source.origin == Origin::Careful), out.scalar.bytes());
+    assert!(marks.pitch >= CELLS && (apart.is_none() || out.scalar == scalar.accumulator()));
+    let buffers = [(&source.stored.values, scalar.bytes()), (&out.values, bytes)];
     let buffers = buffers.into_iter().chain(out.exponents.iter().map(|all| (all, 8)));
     let phases = if pieces > 1 && form != PLAIN { &[MEASURE, WRITE][..] } else { &[WHOLE] };
     for &phase in phases {
-        // SAFETY: `tensor` has checked what is read. The caller has allocated `rows` rows of `out`,
-        // with exponents unless the form is plain. Where `max_exps` is used it has an item for each
-        // piece. Spare units reread the last piece and write nothing.
+        let apart = apart.map(|Entries { mantissas, exponents, plain }| {
+            EntryArraysLaunch::new(
+                array(mantissas, bytes),
+                array(exponents, 8),
+                array(plain, bytes),
+            )
+        });
+        // SAFETY: `tensor` has checked what is read, and the marks have their cells. The caller has
+        // allocated `rows` rows of `out`, with exponents unless the form is plain, and of any entries
+        // apart. Where `max_exps` is used it has an item for each piece. Spare units reread the last
+        // piece and write nothing.
         unsafe {
             launch!(rescale::rescale(
                 args::flat(gpu, rows * pieces * units, buffers.clone()),
-                EntriesLaunch::new(
-                    along(Some(values), scalar.bytes(), 0),
-                    along(exponents.as_ref(), 8, 1),
-                    along(scales, 8, 2),
-                    reading.rows.len(),
-                    if exponents.is_some() { exponent_kind } else { ABSENT },
-                    if scales.is_some() { STORED } else { ABSENT },
-                ),
+                args::marks(marks, 1),
+                entries(source, reading, scales, arena),
                 array(&max_exps, 8),
-                array(&out.values, out.scalar.bytes()),
+                array(&out.values, bytes),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
-                RescaleRowsLaunch::new(first, rows, columns, pieces, piece_len, units, phase, form),
-                [scalar.accumulator(), *scalar, out.scalar].map(args::storage),
+                apart.into(),
+                RescaleRowsLaunch::new(
+                    first, rows, columns, pieces, piece_len, units, phase, form, repairs
+                ),
+                [scalar.accumulator(), scalar, out.scalar].map(args::storage),
             ));
         }
     }
@@ -120,5 +159,36 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
         let grid = args::flat(gpu, items * rows * parts * columns, buffers);
         // SAFETY: The buffers are those of the tiled kernel, and spare units leave at once.
         unsafe { launch!(multiply::thin(grid, left, right, out, sizes, elem)) };
+    }
+}
+
+/// If the list is marked, writes the products of a `pairing`, dense, with an exponent for each entry.
+pub fn multiply_carefully<R: Runtime>(
+    (gpu, marks): (&Gpu<R>, &Marks),
+    [left, right]: [&Buffers; 2],
+    pairing: &Pairing,
+    out: &RowBuffer,
+    arena: &Arena<R>,
+) {
+    let (len, [rows, terms, columns]) = (pairing.shape.iter().product::<usize>(), pairing.sizes);
+    let Stretches { units, terms: most } = Stretches::new(pairing, &gpu.limits);
+    let powers = out.exponents.as_ref().expect("a product has exponents");
+    let all = [out, &left.stored, &right.stored];
+    let buffers = all.map(|buffer| (&buffer.values, buffer.scalar.bytes()));
+    for first in (0..terms).step_by(most) {
+        // SAFETY: `tensor` has checked both operands. The caller has allocated a mantissa and an
+        // exponent for every entry. Spare units reread the last entry's terms and write nothing.
+        unsafe {
+            launch!(careful::careful(
+                args::flat(gpu, len * units, buffers),
+                args::marks(marks, 1),
+                entries(left, &pairing.left, None, arena),
+                entries(right, &pairing.right_columns(), None, arena),
+                array(&out.values, out.scalar.bytes()),
+                array(powers, 8),
+                StretchLaunch::new(len, rows, columns, first, terms.min(first + most), units),
+                all.map(|buffer| args::storage(buffer.scalar)),
+            ));
+        }
     }
 }

@@ -35,7 +35,15 @@ pub struct Layout(Vec<Axis>);
 impl Layout {
     /// Values at any strides. The exponents, if there are any, are dense: one for each row.
     pub(crate) fn new(shape: &[usize], strides: &[usize]) -> Self {
-        let exponents = dense_strides(&shape[..shape.len() - 1]).chain([0]);
+        Self::of(shape, strides, dense_strides(&shape[..shape.len() - 1]).chain([0]))
+    }
+
+    /// Values at any strides, with dense exponents: one for each entry.
+    pub(crate) fn by_entry(shape: &[usize], strides: &[usize]) -> Self {
+        Self::of(shape, strides, dense_strides(shape))
+    }
+
+    fn of(shape: &[usize], strides: &[usize], exponents: impl Iterator<Item = usize>) -> Self {
         let axis = |((&len, &value), exponent)| {
             let strides = if len > 1 { [value, exponent, 0] } else { [0; 3] };
             Axis { len, strides }
@@ -137,5 +145,17 @@ impl Pairing {
                 columns: vec![right[axes + 1]],
             },
         }
+    }
+
+    /// The right-hand columns of each product in turn, each read as a row.
+    pub(crate) fn right_columns(&self) -> Reading {
+        let Reading { rows, columns } = &self.right;
+        let (varying, terms) = rows.split_at(rows.len() - self.left.columns.len());
+        let mut varying = varying.iter();
+        let items = self.items.iter().map(|item| match item.strides[2] {
+            0 => Axis { len: item.len, strides: [0; 3] },
+            _ => *varying.next().expect("the scales vary where the right-hand matrices do"),
+        });
+        Reading { rows: items.chain(columns.iter().copied()).collect(), columns: terms.to_vec() }
     }
 }

@@ -1,14 +1,10 @@
 //! Copies an operand into dense rows, each with one exponent or none. A row's exponent is that of
 //! its largest entry, so a row is read twice: to find that, and to scale the entries by it.
 
+use super::entries::{Entries, STORED};
+use super::watch;
 use crate::kernels::common::prelude::*;
-
-/// Exponents that are not read.
-pub const ABSENT: u32 = 0;
-/// Exponents as they are stored.
-pub const STORED: u32 = 1;
-/// Those of a gradient by mantissas: the stored ones negated, and 0 for a zero row.
-pub const INVERSE: u32 = 2;
+use crate::kernels::extended::real;
 
 /// Rows whose largest magnitude is in `[0.5, 1)`.
 pub const NORMAL: u32 = 0;
@@ -23,61 +19,6 @@ pub const WHOLE: u32 = 0;
 pub const MEASURE: u32 = 1;
 /// Writes each piece, after a launch that measured them.
 pub const WRITE: u32 = 2;
-
-/// A [`Reading`](super::Reading): three tensors of one shape.
-#[derive(CubeLaunch, CubeType)]
-pub struct Entries<S: Float> {
-    pub values: Tensor<S>,
-    pub exponents: Tensor<Exponent>,
-    pub scales: Tensor<Exponent>,
-    /// How many of the axes number the rows.
-    pub split: usize,
-    /// [`ABSENT`], [`STORED`] or [`INVERSE`].
-    pub exponent_kind: u32,
-    /// [`ABSENT`] or [`STORED`].
-    pub scale_kind: u32,
-}
-
-#[cube]
-impl<S: Float> Entries<S> {
-    /// The offsets, in the three tensors, of item `number` of the axes `from..to`.
-    fn offsets(&self, number: usize, from: usize, to: usize) -> (usize, usize, usize) {
-        let mut remaining = number;
-        let mut value = 0usize;
-        let mut exponent = 0usize;
-        let mut scale = 0usize;
-        for back in 1..to - from {
-            let axis = to - back;
-            let at = remaining % self.values.shape(axis);
-            value += at * self.values.stride(axis);
-            exponent += at * self.exponents.stride(axis);
-            scale += at * self.scales.stride(axis);
-            remaining /= self.values.shape(axis);
-        }
-        (
-            value + remaining * self.values.stride(from),
-            exponent + remaining * self.exponents.stride(from),
-            scale + remaining * self.scales.stride(from),
-        )
-    }
-
-    /// An entry of the row at some offsets, and its exponent.
-    fn get(&self, row: (usize, usize, usize), column: usize) -> (S, Exponent) {
-        let (row_value, row_exponent, row_scale) = row;
-        let (value, exponent, scale) = self.offsets(column, self.split, self.values.rank());
-        let mut sum = exponents::zero();
-        if self.exponent_kind != ABSENT {
-            sum = self.exponents[row_exponent + exponent];
-        }
-        if self.exponent_kind == INVERSE {
-            sum = exponents::minus(exponents::or_zero(sum));
-        }
-        if self.scale_kind != ABSENT {
-            sum = exponents::add(sum, self.scales[row_scale + scale]);
-        }
-        (self.values[row_value + value], sum)
-    }
-}
 
 /// The rows of a launch, each cut into `pieces` that `units` neighbouring units share.
 #[derive(CubeLaunch, CubeType)]
@@ -94,6 +35,16 @@ pub struct RescaleRows {
     pub phase: u32,
     /// [`NORMAL`], [`ON_TARGET`] or [`PLAIN`].
     pub form: u32,
+    /// Nonzero to copy only if the list is marked. Other copies [`watch`] for a reason to mark it.
+    pub repairs: u32,
+}
+
+/// A kernel's view of a result's [`Entries`](crate::Entries).
+#[derive(CubeLaunch, CubeType)]
+pub struct EntryArrays<F: Float> {
+    pub mantissas: Array<F>,
+    pub exponents: Array<Exponent>,
+    pub plain: Array<F>,
 }
 
 /// The exponent that leaves `x × 2^exponent` in `[0.5, 1)`. An `x` that is not finite counts as
@@ -126,22 +77,32 @@ fn largest(mine: Exponent, units: usize) -> Exponent {
     offers[unit - unit % units]
 }
 
-/// Copies the rows that `cut` names to `values` and `exponents`, or only measures their pieces.
+/// Copies the rows that `cut` names to `values` and `exponents`, and entry by entry to any `apart`.
+/// Or it only measures their pieces.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn rescale<F: Float, S: Float, O: Float>(
+    marks: &mut MarkArray,
     entries: &Entries<S>,
     max_exps: &mut Array<Exponent>,
     values: &mut Array<O>,
     exponents: &mut Array<Exponent>,
+    apart: &mut ComptimeOption<EntryArrays<F>>,
     cut: &RescaleRows,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
+    // No repair changes the marks, so a whole cube leaves together.
+    if cut.repairs != 0 {
+        let marked = marks.is_raised(0usize);
+        if !marked {
+            terminate!();
+        }
+    }
     let unit = UNIT_POS as usize % cut.units;
     // Spare units repeat the last piece, so that they reach every barrier.
     let wanted = CUBE_POS * (FLAT_UNITS / cut.units) + UNIT_POS as usize / cut.units;
     let piece = min(wanted, cut.rows * cut.pieces - 1);
     let row = piece / cut.pieces;
-    let origin = entries.offsets(cut.first + row, 0usize, entries.split);
+    let origin = entries.row(cut.first + row);
     let start = piece % cut.pieces * cut.piece_len + unit;
     let end = min(start - unit + cut.piece_len, cut.columns);
 
@@ -167,11 +128,22 @@ pub fn rescale<F: Float, S: Float, O: Float>(
             let target = target_exponent::<F>();
             let lift = select(cut.form == ON_TARGET, comptime!(-target), 0i32);
             let base = exponents::offset(exponents::or_zero(max_exp), lift);
+            let mut signs = 0u32;
             for column in range_stepped(start, end, cut.units) {
-                let (x, exponent) = entries.get(origin, column);
-                let value = shifted::<F>(F::cast_from(x), exponents::gap(exponent, base), 3usize);
-                values[row * cut.columns + column] = O::cast_from(value);
+                let (stored, exponent) = entries.get(origin, column);
+                let (x, at) = (F::cast_from(stored), row * cut.columns + column);
+                values[at] = O::cast_from(shifted::<F>(x, exponents::gap(exponent, base), 3usize));
+                signs |= watch::of_operand::<F>(x, size::<F>(x, exponent), max_exp);
+                signs |= select(entries.exponent_kind == STORED, watch::of_sum::<F>(x), 0u32);
+                #[comptime]
+                if let ComptimeOption::Some(apart) = apart {
+                    let (mantissa, own) = real::normalised::<F>(x, exponent);
+                    apart.mantissas[at] = mantissa;
+                    apart.exponents[at] = own;
+                    apart.plain[at] = real::plain::<F>(mantissa, own);
+                }
             }
+            watch::report(marks, select(cut.repairs == 0, signs, 0u32));
             if start == 0 && cut.form != PLAIN {
                 exponents[cut.first + row] =
                     exponents::pick(exponents::is_empty(max_exp), exponents::empty(), base);
