@@ -9,6 +9,7 @@
 //! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |
 //! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
+//! | [`repair`] | Any of those again, for the chains that their kernels marked. | |
 //! | [`multi_dot`] | The product of factors of different shapes, and its gradients. | |
 
 pub mod apply;
@@ -18,4 +19,5 @@ pub mod decode;
 pub mod forward_backward;
 pub mod multi_dot;
 pub mod product;
+pub mod repair;
 pub mod scan;
