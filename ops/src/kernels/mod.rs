@@ -18,7 +18,7 @@
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
-//! | [`gemm`] | Scaled products of matrices of any shapes. | |
+//! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
 

@@ -8,8 +8,10 @@
 
 mod autotune;
 mod complex;
+mod dot_range;
 mod exact;
 mod failures;
+mod far;
 mod layouts;
 mod long_hmm;
 mod mma;
@@ -69,8 +71,10 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         products::tests::<R>(),
         scans::tests(),
         long_hmm::tests(),
+        far::tests(),
         complex::tests(),
         multi_dot::tests(),
+        dot_range::tests(),
         layouts::tests(),
         failures::tests(),
         workloads::tests(runtime),

@@ -34,7 +34,7 @@ pub struct List<'a, R: Runtime> {
     /// The size of the largest scratch buffer.
     budget: usize,
     factors: &'a [View<Scalar>],
-    scalar: Scalar,
+    pub scalar: Scalar,
     /// Apart from `scratch`, which a product that is kept would keep too.
     products: Arena<'a, R>,
     scratch: Arena<'a, R>,

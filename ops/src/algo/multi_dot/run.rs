@@ -6,6 +6,7 @@ use cubecl::server::Handle;
 use super::list::{Careful, LONG_LIST, List, given};
 use super::{Bracketing, Matrices};
 use crate::algo::common::{Tuning, Upstream};
+use crate::algo::repair::may_be_marked;
 use crate::device::{Gpu, RowBuffer, View};
 use crate::kernels::gemm::Buffers;
 use crate::spec::{Entries, Error, Outputs, Scalar, Scale, count};
@@ -29,7 +30,7 @@ pub fn product<R: Runtime>(
         let out = room(&list, &quick, scaled)?;
         let entries = scaled.then(|| entries(gpu, bracketing.shape(), out.scalar)).transpose()?;
         write(&list, quick, &out, entries.as_ref());
-        if may_repair(&list, bracketing, &bracketing.shapes()[factors.len()..])? {
+        if may_repair(&list, tuning, factors.len(), &bracketing.shapes()[factors.len()..])? {
             write(&list, bracketing.product(&Careful(&list))?, &out, entries.as_ref());
         }
         Ok(Outputs { values: out.values, exponents: out.exponents, entries, path: None })
@@ -59,7 +60,7 @@ pub fn gradients<R: Runtime>(
         let outs = bracketing.gradients(&list, upstream.clone(), wanted, |quick| {
             room(&list, &quick, false).inspect(|out| write(&list, quick, out, None))
         })?;
-        if may_repair(&list, bracketing, bracketing.shapes())? {
+        if may_repair(&list, tuning, factors.len(), bracketing.shapes())? {
             let careful = bracketing.gradients(&Careful(&list), upstream, wanted, Ok)?;
             for (gradient, out) in careful.into_iter().flatten().zip(outs.iter().flatten()) {
                 write(&list, gradient, out, None);
@@ -76,16 +77,21 @@ fn check(bracketing: &Bracketing, factors: &[View<Scalar>]) {
     }
 }
 
-/// Whether to launch the careful products, which have some `shapes`. A lone factor is only copied,
-/// which loses nothing.
+/// Whether to launch the careful products, which have some `shapes`. As a chain's repair does, it
+/// reads the marks first only if that saves many launches or much scratch, or on a software adapter.
 fn may_repair<R: Runtime>(
     list: &List<R>,
-    bracketing: &Bracketing,
+    tuning: &Tuning,
+    factors: usize,
     shapes: &[Vec<usize>],
 ) -> Result<bool, Error> {
+    let List { gpu, marks, scalar, .. } = list;
     let entries: u128 = shapes.iter().map(|shape| count(shape)).sum();
-    let _ = (entries, LONG_LIST, list);
-    Ok(bracketing.factors() > 1)
+    let scratch = entries * (scalar.accumulator().bytes() as u128 + 8);
+    let large = scratch >= tuning.extended.waiting_bytes.min(gpu.limits.buffer_bytes).into();
+    let waits = large || factors > LONG_LIST || gpu.limits.loops < usize::MAX;
+    // A lone factor is only copied, which loses nothing.
+    Ok(factors > 1 && may_be_marked(gpu, marks, 1, waits)?)
 }
 
 /// Buffers for a result, which are the caller's to keep.
