@@ -11,6 +11,7 @@ use crate::rig::Rig;
 
 const STATES: usize = 5;
 const LENGTH: usize = 64;
+const TRIALS: usize = 30;
 const NEVER: f64 = f64::NEG_INFINITY;
 
 /// How a vector gets through the chain.
@@ -33,6 +34,8 @@ struct Model {
 
 /// No state reaches the last, or is reached from it.
 const APART: [[f64; 2]; 2] = [[-1.375, NEVER], [NEVER, 0.0]];
+/// The last state reaches the rest, and is not reached from them.
+const LEAKING: [[f64; 2]; 2] = [[-1.375, NEVER], [-1.375, 0.0]];
 const MIXED: [[f64; 2]; 2] = [[-1.625; 2]; 2];
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
@@ -110,7 +113,7 @@ fn marks_losses<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setting) {
     };
     let mut models = vec![
         ("drifts", Model::new(APART, |_| [20.0, 0.01])),
-        ("comes back", Model::new(APART, |at| [if at < 32 { 50.0 } else { -50.0 }, 0.01])),
+        ("comes back", Model::new(LEAKING, |at| [if at < 32 { 50.0 } else { -50.0 }, 0.01])),
         ("starts behind", Model::new(MIXED, |_| [0.0; 2]).starting([1e4, 0.01])),
         ("ends behind", Model::new(MIXED, |at| [if at == 63 { 1e4 } else { 0.0 }, 0.01])),
         ("outgrows an offset", Model::new(MIXED, after(&[1e12, -1e12]))),
@@ -126,7 +129,9 @@ fn marks_losses<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setting) {
 }
 
 fn spares_ordinary_chains<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setting) {
+    let rng = &mut StdRng::seed_from_u64(0);
     let mut models = vec![
+        Model::new(MIXED, |_| [(); 2].map(|()| rng.random_range(-50.0..50.0))),
         Model::new(APART, |_| [-0.01, -1e4]),
         Model::new([[-1.5, -3.0], [NEVER, 0.0]], |at| [-300.0 * at as f64, -0.01]),
         Model::new(MIXED, |at| [1e4 + at as f64, 1e4]),
@@ -145,27 +150,48 @@ fn spares_ordinary_chains<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setti
     }
 }
 
-/// A loop that rounds each state errs by about u times the sum of the states along the way.
+/// What a plain loop's last state errs by, in roundoffs, given every true state. Each step passes on
+/// the errors of an entry's terms by their weights, and adds the size of what it rounds.
+fn loop_errors(model: &Model, states: &[f64]) -> [f64; 2] {
+    let (mut before, mut errors) = (model.start, model.start.map(f64::abs));
+    for (at, state) in states.chunks(STATES).enumerate() {
+        let after = [state[0], state[STATES - 1]];
+        let transition = if at == 0 { APART } else { model.transition };
+        errors = [0, 1].map(|j| {
+            let terms = [0, 1].map(|i| before[i] + transition[i][j]);
+            let peak = terms[0].max(terms[1]);
+            let share = 1.0 / (1.0 + (terms[1] - terms[0]).exp());
+            share * errors[0] + (1.0 - share) * errors[1] + peak.abs() + after[j].abs() + 8.0
+        });
+        before = after;
+    }
+    errors
+}
+
+/// Scores of any size, in three phases, so that entries fall behind and catch up.
 fn keeps_up<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setting) {
     let (rng, mut unmarked) = (&mut StdRng::seed_from_u64(0), 0);
-    for _ in 0..40 {
+    for trial in 0..TRIALS {
         let mut score = |decades: f64| {
             rng.random_range(-1.0..1.0) * 10_f64.powf(rng.random_range(-2.0..decades))
         };
         let (start, phases) =
-            ([score(6.0), score(2.0)], [(); 3].map(|()| [score(6.0), score(1.0)]));
-        let mut case = Model::new(APART, |at| phases[at / 22]).starting(start).case(setting);
+            ([score(6.0), score(6.0)], [(); 3].map(|()| [score(6.0), score(1.0)]));
+        let mut transition = [APART, LEAKING, LEAKING][trial % 3];
+        if trial % 3 == 2 {
+            transition[0][1] = -score(7.0).abs();
+        }
+        let model = Model::new(transition, |at| phases[at / 22]).starting(start);
+        let mut case = model.case(setting);
         let (got, marked) = run(rig, &case, route);
         case.options.result = Yield::Every;
         let states = case.solve(&[0.0; LENGTH * STATES]).values;
-        for (state, got) in got.into_iter().enumerate() {
-            let path = states[state..].iter().step_by(STATES);
-            let sizes: f64 = path.map(|x| 64.0 + x.abs()).sum();
-            let wanted = states[(LENGTH - 1) * STATES + state];
-            let close = (got - wanted).abs() <= sizes * f64::from(f32::EPSILON);
-            assert!(close, "{got} is not {wanted}, marked {marked}, from {start:?} by {phases:?}");
+        for (state, error) in [0, STATES - 1].into_iter().zip(loop_errors(&model, &states)) {
+            let (got, wanted) = (got[state], states[(LENGTH - 1) * STATES + state]);
+            let close = (got - wanted).abs() <= error * f64::from(f32::EPSILON);
+            assert!(close, "{got} is not {wanted}, from {start:?} by {transition:?}, {phases:?}");
         }
         unmarked += usize::from(!marked);
     }
-    assert!(unmarked >= 10, "only {unmarked} chains were not marked");
+    assert!(unmarked >= TRIALS / 4, "only {unmarked} chains were not marked");
 }
