@@ -39,12 +39,12 @@ impl ApplyPlan {
         cache: &mut WordCache,
         out: &States,
     ) -> Result<(), Error> {
-        let (gpu, Problem { size, chains, scalar, .. }) = (batch.gpu, self.product.problem);
+        let (gpu, Problem { size, chains, steps, scalar, .. }) = (batch.gpu, self.product.problem);
         let products = States::scratch(gpu, [chains, 1], [size; 2], scalar);
         self.product.run(batch, cache, &products.buffer)?;
         let (start, factors) = (
             first_states(batch, Role::States),
-            &Operand::of_products(products, chains, batch.marks),
+            &Operand::of_products(products, chains, &batch.marks.joining(steps)),
         );
         let input = Input { gpu, pass: Pass { chains, steps: 1, run: 1, scalar }, factors };
         self.fold.run(&input, Carry::new(&start, None, out), None);

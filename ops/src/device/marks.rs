@@ -26,12 +26,20 @@ pub struct Marks {
     pub pitch: usize,
     /// Whether all the chains count as marked if any is.
     pub together: bool,
+    /// The steps in a whole chain, where a launch takes partial products or words. Otherwise it may
+    /// be 0.
+    pub length: usize,
 }
 
 impl Marks {
     /// The size of the cells of so many chains.
     pub fn bytes(chains: usize, pitch: usize) -> u128 {
         4 * (OWN as u128 + (chains as u128 * pitch as u128).max(1))
+    }
+
+    /// The same marks, for the joins of chains of `length` steps.
+    pub fn joining(&self, length: usize) -> Self {
+        Self { length, ..self.clone() }
     }
 
     /// The same marks, from a later chain on.

@@ -20,6 +20,7 @@ use crate::algo::common::{Chains, Fold, Group, Segment, Tuning};
 use crate::device::{Gpu, States};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::{Input, Operand, Pass};
+use crate::kernels::reduce;
 use crate::kernels::tiled::search;
 use crate::spec::{Error, Limits, Problem, count};
 
@@ -164,12 +165,14 @@ impl<R: Runtime> Trial<R> {
         // It is even, so that it does not end inside a Markov factor.
         let steps = first.steps.min((budget / count).next_multiple_of(2));
         let (gpu, pass) = (batch.gpu, plan.runs.pass(count, steps, true));
+        // Its runs are not the product's, so they must not mark the product's chains.
+        let marks = &reduce::unmarked(gpu, 1, 0, true);
         let trial = Self {
             gpu: gpu.clone(),
             pass,
             rows: problem.folded_rows(),
             factors: words::operand(
-                &Group { len: count, ..*batch },
+                &Group { len: count, marks, ..*batch },
                 table,
                 Segment { steps, ..first },
             ),

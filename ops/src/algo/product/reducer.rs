@@ -105,8 +105,8 @@ impl Reducer {
             Self::Mma { shape, .. } => {
                 (shape.panels() * (16 * shape.scratch_vec4s() + 4 * shape.planes), 8)
             }
-            // The rows of its copy of a left factor are padded, and each has a multiplier.
-            Self::Tree(_) => (4 * problem.size * problem.scalar.bytes(), 0),
+            // The rows of its copy of a left factor are padded, and each has a multiplier and a flag.
+            Self::Tree(_) => (4 * problem.size * (problem.scalar.bytes() + 1), 0),
         };
         pass.runs() as u128 * for_each_run as u128 + for_each_step * pass.steps as u128
     }

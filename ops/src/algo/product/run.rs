@@ -18,7 +18,7 @@ impl ProductPlan {
         cache: &mut WordCache,
         out: &RowBuffer,
     ) -> Result<(), Error> {
-        let table = self.words.as_ref().map(|plan| cache.get(batch, plan)).transpose()?;
+        let table = self.words.as_ref().map(|plan| cache.get(batch, self, plan)).transpose()?;
         let (first, size) = (autotune::first_reducer(batch, self, table)?, self.problem.size);
         for group in batch.split(self.group) {
             let out = States::new(out.clone(), 1, [size; 2]).chains_from(group.first);
@@ -44,7 +44,8 @@ impl<R: Runtime> Reduction<'_, R> {
     }
 
     fn operand(&self, products: States) -> Operand {
-        Operand::of_products(products, self.group.len, &self.group.own_marks())
+        let marks = self.group.own_marks().joining(self.plan.problem.steps);
+        Operand::of_products(products, self.group.len, &marks)
     }
 
     /// Multiplies the segments in order. The product so far waits in the first slot of a pair, and

@@ -10,11 +10,15 @@ use cubecl::server::Handle;
 
 use super::ProductPlan;
 use super::reducer::Reducer;
-use crate::algo::common::{Chains, Context, Forced, Group, Segment, Tuning};
-use crate::device::{Gpu, RowBuffer, View};
+use crate::algo::common::{Chains, Context, Fold, Forced, Group, Segment, Tuning};
+use crate::device::{Gpu, Marks, RowBuffer, View};
 use crate::kernels::common::Operand;
-use crate::kernels::{indices, reduce};
+use crate::kernels::indices::{self, Evenness};
+use crate::kernels::reduce;
 use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
+
+/// The joins of so many runs of a chain show any steady cancellation that those of its words hid.
+const MANY_RUNS: usize = 16;
 
 /// The product that builds the words of the cheapest length, if any beat single factors. Their
 /// length is even for the same reason that a run's is.
@@ -50,6 +54,8 @@ pub struct Words {
     /// `[..b, k^length, d, d]`.
     values: View<Scalar>,
     exponents: Handle,
+    /// One set for all the words.
+    marks: Marks,
 }
 
 /// The steps of one segment of a group: factors, or words from the `table`.
@@ -58,7 +64,22 @@ pub fn operand<R: Runtime>(group: &Group<R>, table: Option<&Words>, segment: Seg
     let Some(Words { values, exponents, .. }) = table.filter(|_| segment.word > 1) else {
         return factors;
     };
-    Operand { values: group.window(values, (0, 1)), exponents: Some(exponents.clone()), ..factors }
+    let (values, marks) =
+        (group.window(values, (0, 1)), factors.marks.joining(group.chains.options.length));
+    Operand { values, exponents: Some(exponents.clone()), marks, ..factors }
+}
+
+/// How the words of a product are evened out, if they are. Only the tiled fold and tensor cores
+/// gain much by it, and the tree scales each row for itself.
+fn evenness(product: &ProductPlan) -> Option<Evenness> {
+    let steps = product.segment.min(product.problem.steps / product.word());
+    let runs = product.runs.pass(product.group, steps, true).runs();
+    match product.reducers[0] {
+        Reducer::Tree(_) => None,
+        Reducer::Mma { .. } => Some(Evenness::Whole),
+        Reducer::Fold(Fold::Tiled(_)) if runs >= MANY_RUNS => Some(Evenness::Wide),
+        _ => Some(Evenness::Close),
+    }
 }
 
 /// The words that earlier calls built from one table.
@@ -82,10 +103,12 @@ impl WordCache {
         }
     }
 
-    /// The words that `plan` builds from the table of a `batch`.
+    /// The words of a `product`, which `plan` builds from the table of a `batch`. If any of them is
+    /// marked, so are all the chains.
     pub(super) fn get<R: Runtime>(
         &mut self,
         batch: &Group<R>,
+        product: &ProductPlan,
         plan: &ProductPlan,
     ) -> Result<&Words, Error> {
         let words = match self.words.take_if(|words| words.length == plan.problem.steps) {
@@ -93,13 +116,19 @@ impl WordCache {
             None => {
                 // The old table goes before the new one comes, to stay within the budget.
                 self.release(batch.gpu);
-                self.build(batch, plan)?
+                self.build(batch, plan, evenness(product))?
             }
         };
+        indices::inherit_marks(batch.gpu, &words.marks, batch.marks);
         Ok(self.words.insert(words))
     }
 
-    fn build<R: Runtime>(&self, batch: &Group<R>, plan: &ProductPlan) -> Result<Words, Error> {
+    fn build<R: Runtime>(
+        &self,
+        batch: &Group<R>,
+        plan: &ProductPlan,
+        evenness: Option<Evenness>,
+    ) -> Result<Words, Error> {
         let &Group { gpu, chains, .. } = batch;
         let (Problem { size, steps: length, .. }, mut table) = (plan.problem, chains.oriented());
         let (scalar, indices) =
@@ -121,10 +150,10 @@ impl WordCache {
         };
         let marks = reduce::unmarked(gpu, 1, 0, true);
         plan.run(&Group::all(gpu, &spelled, &marks), &mut Self::default(), &rows)?;
-        if !matches!(plan.reducers[0], Reducer::Tree(_)) {
-            indices::even_out(gpu, &rows, size);
+        if let Some(evenness) = evenness {
+            indices::even_out(gpu, &rows, size, evenness);
         }
         let exponents = rows.exponents.expect("words are scaled");
-        Ok(Words { length, values: View::dense(rows.values, &shape, scalar), exponents })
+        Ok(Words { length, values: View::dense(rows.values, &shape, scalar), exponents, marks })
     }
 }

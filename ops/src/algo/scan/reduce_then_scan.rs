@@ -86,7 +86,8 @@ impl ReduceThenScan {
         });
 
         let starts = carry.emit.map(|_| Emit::before_steps(for_each_run(state)));
-        let products = Operand::of_products(products, pass.chains, &input.factors.marks);
+        let marks = input.factors.marks.joining(self.problem.steps);
+        let products = Operand::of_products(products, pass.chains, &marks);
         let above =
             Input { gpu, pass: self.pass(pass.chains, pass.runs(), false), factors: &products };
         let mut levels =

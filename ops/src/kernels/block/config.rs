@@ -91,15 +91,21 @@ impl BlockShape {
         rows * (self.size.next_multiple_of(4) * bytes + 8) + 64
     }
 
+    /// The shared memory of the scores of `width` rows and columns at each level of the tree.
+    fn scores_bytes(&self, width: usize) -> usize {
+        4 * width * self.chunks.ilog2() as usize
+    }
+
     /// The shared memory of the reduce.
     pub fn reduce_bytes(&self, bytes: usize) -> usize {
-        self.rows_bytes(self.chunks * (self.size | 1), bytes)
+        self.rows_bytes(self.chunks * (self.size | 1), bytes) + self.scores_bytes(2 * self.size)
     }
 
     /// The shared memory of the scan.
     pub fn scan_bytes(&self, bytes: usize) -> usize {
         self.rows_bytes(self.depth * (self.chunks + 2), bytes)
             + self.rows_bytes(self.chunks * (2 * self.size + 3), bytes)
+            + self.scores_bytes(1 + self.size)
     }
 }
 

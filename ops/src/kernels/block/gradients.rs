@@ -18,6 +18,7 @@ pub struct GradientArrays<F: Float, M: Size> {
 #[cube]
 impl<F: Float, M: Size> GradientArrays<F, M> {
     /// Writes a round's gradients. A unit takes one row of a factor's and one entry of a bias's.
+    /// Returns whether an entry was lost.
     pub fn write<S: Float, N: Size>(
         &mut self,
         adjoints: &SharedRows<F>,
@@ -25,8 +26,9 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
         runs: &RunLayout,
         round: usize,
         #[comptime] shape: BlockShape,
-    ) {
+    ) -> bool {
         let size = shape.size;
+        let mut lost = false;
         for part in 0..size {
             // All are read before any is written, since a write might be to what the next read reads.
             let mut states = Vec4s::<F>::new(shape.depth);
@@ -54,6 +56,13 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
                     let (scale, other) = product_scales::<F>(sum);
                     let mut line = Vec4::<F>::new(F::new(0.0));
                     if code < DIAGONAL {
+                        if underflow::exceeds_scales::<F>(sum) {
+                            let key = min(
+                                underflow::vec4_key::<F>(states[n]),
+                                underflow::vec4_key::<F>(adjoint),
+                            );
+                            lost = lost || underflow::stays_finite::<F>(key);
+                        }
                         if comptime!(self.transposed) {
                             line = Vec4::<F>::new(lane::<F>(adjoint, row) * other)
                                 * (states[n] * Vec4::<F>::new(scale));
@@ -74,6 +83,7 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
                 }
             }
         }
+        lost
     }
 }
 

@@ -39,6 +39,8 @@ pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States
     assert!(pass.run.is_multiple_of(shape.chunks * shape.depth));
     let access = access(factors, shape);
     let grid = [pass.chains * pass.runs(), shape.chunks * shape.panels()];
+    let chunks = pass.steps.div_ceil(pass.run / shape.chunks);
+    let joins = if access.layout.joins() { pass.steps } else { chunks };
     // SAFETY: Cubes past the last run leave at once. Each chunk starts at a multiple of the depth,
     // as packed reads need, and reads only its own steps. A cube writes only its slot.
     unsafe {
@@ -49,6 +51,7 @@ pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States
             args::source(gpu, factors, access),
             args::states(gpu, products, pass.by_run()),
             args::runs(pass, None),
+            alarm(input, chunks, joins.max(shape.chunks)),
             shape,
             [pass.scalar, factors.scalar(), products.buffer.scalar].map(args::storage),
         ));
@@ -109,6 +112,7 @@ fn launch_scan<R: Runtime>(
             gradients.into(),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
+            alarm(input, 0, (pass.steps / shape.depth).max(shape.chunks)),
             shape,
             [pass.scalar, factors.scalar(), bias, out, emitted].map(args::storage),
         ));

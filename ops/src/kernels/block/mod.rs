@@ -7,8 +7,10 @@ mod config;
 mod gradients;
 #[allow(unsafe_code)]
 mod launch;
+mod level_scores;
 mod reduce;
 mod scan;
+mod send;
 mod shared_rows;
 
 pub use config::{BlockParams, BlockShape};

@@ -1,9 +1,14 @@
 //! The block reduce: the product of a long run of small factors. The chunks are neighbours, so a
 //! cube reads one stretch of memory. Their products are then multiplied in pairs, level by level.
 
+use super::level_scores::LevelScores;
 use super::{BlockShape, SharedRows};
+use crate::kernels::common::cancellation::column_allowance;
 use crate::kernels::common::prelude::*;
-use crate::kernels::unit::{Prefetch, UnitRows};
+use crate::kernels::unit::{Join, Prefetch, UnitRows, UnitScores};
+
+/// The most runs of a chain whose trees are measured by column, which takes as long as their joins.
+const BY_COLUMN: usize = 32;
 
 /// Writes each run's product to its slot of `carry_out`, one run to a cube. A run's length is a
 /// multiple of the chunks, and neighbouring units share a chunk, some rows each.
@@ -12,6 +17,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
+    alarm: &mut Alarm,
     #[comptime] shape: BlockShape,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
@@ -32,12 +38,15 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     let end = min(start + chunk_len, runs.steps);
 
     let mut shared = SharedRows::<F>::new(shape.chunks * pitch, size);
+    let mut scores = LevelScores::new(shape.chunks, 2 * size);
     if start < end {
         let mut rows = UnitRows::<F>::new(first, unit_shape);
         let whole = comptime!(panels == 1 && !source.layout.scaled);
         if !whole {
             rows.load_factor::<S, N>(source, &source.locate(runs, chain, origin, start));
         }
+        let mut join = Join::<F>::new(unit_shape, false);
+        let mut own_scores = UnitScores::new(unit_shape, comptime!(source.layout));
         let mut bad = false;
         let mut at = start;
         while at < end {
@@ -47,7 +56,8 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             for nth in 0..shape.depth {
                 bad = bad || factors.invalid[nth];
                 if (nth > 0 || at > start) && at + nth < end {
-                    factors.multiply(&mut rows, nth);
+                    factors.join(&mut rows, nth, &mut join);
+                    factors.score(&rows, nth, &join, &mut own_scores, alarm);
                 } else if comptime!(whole && nth == 0) {
                     factors.start(&mut rows);
                 }
@@ -60,31 +70,61 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
                 shared.put(chunk * pitch + first + i, &rows, i, nan_if::<F>(bad), true);
             }
         }
+        alarm.lost(chain, rows.is_lost::<F>());
+        own_scores.report(first, size, (chain, run * shape.chunks + chunk), alarm);
     }
 
     // A pair's product replaces its earlier matrix, each row of which only one unit reads.
     let mut row = UnitRows::<F>::new(unit, comptime!(shape.unit(1)));
     let chunks = (steps - 1) / chunk_len + 1;
     let units = comptime!(shape.chunks * panels);
+    let by_column = run % ((runs.count - 1) / BY_COLUMN + 1) == 0;
+    let mut cancelled = false;
     let mut level = 0usize;
     while (1usize << level) < chunks {
-        // Publishes the last level.
+        // Publishes the last level, and before the first the cleared scores.
         sync_cube();
         let span = 1usize << level;
         let pairs = (chunks + span - 1) >> (level + 1);
         for task in range_stepped(unit, pairs * size, units) {
             let earlier = (task / size) << (level + 1);
             shared.take(earlier * pitch + task % size, &mut row);
-            shared.multiply((earlier + span) * pitch, &mut row);
+            let mut entries = Array::<F>::new(size * size);
+            let mut exponents = Array::<Exponent>::new(size);
+            shared.read((earlier + span) * pitch, &mut entries, &mut exponents, size);
+            let mut join = Join::<F>::new(comptime!(shape.unit(1)), false);
+            join.align(&mut row, &exponents, 0usize);
+            row.step(&entries, 0usize);
             shared.put(earlier * pitch + task % size, &row, 0usize, F::new(1.0), true);
+
+            let loss = join.row_loss(&row, 0usize);
+            cancelled = cancelled || loss > alarm.limit;
+            scores.add(level, task % size, loss);
+            if by_column {
+                #[unroll]
+                for column in 0..size {
+                    let loss = join.column_loss(&row, &entries, 0usize, column);
+                    scores.add(level, comptime!(size + column).runtime(), loss);
+                }
+            }
         }
         level += 1;
     }
-    // Publishes the product.
+    // Publishes the product and the scores.
     sync_cube();
+    if unit < 2 * size {
+        // All the rows vote on a column, so that one entry that happens to be near zero is outvoted.
+        let votes = select(unit < size, 1i32, comptime!(size as i32));
+        let allowance = select(unit < size, 0i32, comptime!(column_allowance(size)));
+        cancelled = scores.take(unit, chunks, votes, allowance, alarm) || cancelled;
+    }
+    alarm.cancelled(chain, cancelled);
+    let mut lost = row.is_lost::<F>();
     if unit < size {
         shared.take(unit, &mut row);
         let base_row = carry_out.first_row(chain, run);
         row.store::<O, M>(carry_out, base_row, false, true);
+        lost = row.is_lost::<O>();
     }
+    alarm.lost(chain, lost);
 }

@@ -5,7 +5,11 @@
 //! through that tree to the start of each unit's steps, and the units then take their steps again.
 
 use super::gradients::GradientArrays;
+use super::level_scores::LevelScores;
+use super::send::Sent;
 use super::{BlockShape, SharedRows};
+use crate::device::marks::{CANCELLATION, RANGE};
+use crate::kernels::common::cancellation::column_allowance;
 use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Prefetch, UnitRows};
@@ -38,6 +42,7 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
     gradients: &mut ComptimeOption<GradientArrays<F, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
+    alarm: &mut Alarm,
     #[comptime] shape: BlockShape,
     #[define(F, S, T, O, P)] _types: [StorageType; 5],
 ) {
@@ -56,6 +61,9 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
     let starts = comptime!(2 * chunks * (size + 1));
     let mut maps = SharedRows::<F>::new(comptime!(starts + chunks), size);
     let mut row = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
+    // The vector's scores: as a whole, and then by column.
+    let mut scores = LevelScores::new(chunks, 1 + size);
+    let mut reasons = 0u32;
     if unit == 0 {
         row.load::<M>(carry_in, carry_in.first_row(chain, 0usize));
         maps.put(starts.runtime(), &row, 0usize, F::new(1.0), true);
@@ -68,17 +76,21 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
             Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), first, end, unit_shape);
         #[comptime]
         if let ComptimeOption::Some(biases) = biases {
-            stage_biases::<F, S, T, N>(&mut steps, source, biases, runs, round, shape);
+            reasons |= stage_biases::<F, S, T, N>(&mut steps, source, biases, runs, round, shape);
         }
-        // Publishes the biases, and ends every read of the last round's states.
+        // Publishes the biases and the cleared scores, and ends every read of the last round's states.
         sync_cube();
 
         // No map is needed of the last unit with steps to take, or of any after it.
         let busy = min((runs.steps - round + comptime!(depth - 1)) / depth, chunks);
         if unit + 1 < busy {
-            own_map::<F>(&factors, &steps, &mut maps, adding, shape);
+            reasons |= own_map::<F>(&factors, &steps, &mut maps, adding, shape);
         }
-        sweep::<F>(&mut maps, busy, adding, shape);
+        reasons |= sweep::<F>(&mut maps, &mut scores, busy, alarm, adding, shape);
+        if unit <= size {
+            let allowance = select(unit == 0, 0i32, comptime!(column_allowance(size)));
+            reasons |= select(scores.take(unit, busy, 1i32, allowance, alarm), CANCELLATION, 0u32);
+        }
 
         if unit < busy {
             maps.take(starts + unit, &mut row);
@@ -123,15 +135,18 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
         }
         #[comptime]
         if let ComptimeOption::Some(gradients) = gradients {
-            gradients.write::<S, N>(&steps, source, runs, round, shape);
+            let lost = gradients.write::<S, N>(&steps, source, runs, round, shape);
+            reasons |= select(lost, RANGE, 0u32);
             // Ends those reads, which are not of the rows that a unit is about to fill with biases.
             sync_cube();
         }
     }
+    alarm.marks.raise(chain, reasons | select(row.is_lost::<F>(), RANGE, 0u32));
 }
 
 /// Fills `steps` with a round's biases. A unit takes the rows that it takes in [`write_states()`],
-/// so no barrier is needed between the two.
+/// so no barrier is needed between the two. Returns any reasons to mark the chain, as the others
+/// below do.
 #[cube]
 fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
     steps: &mut SharedRows<F>,
@@ -140,7 +155,7 @@ fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
     runs: &RunLayout,
     round: usize,
     #[comptime] shape: BlockShape,
-) {
+) -> u32 {
     let halve = biases.steps_per_factor - 1;
     let origin = biases.rows.start(CUBE_POS, 0usize);
     let mut rows = Vec4s::<F>::new(shape.depth);
@@ -155,6 +170,8 @@ fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
         let start = origin + along(step >> halve, biases.rows.step);
         rows[n] = read::<F, T>(&biases.rows, start, 0usize, wanted, shape.size);
     }
+    let target = target_exponent::<F>();
+    let mut lost = false;
     #[unroll]
     for n in 0..shape.depth {
         let step = n * shape.chunks + near(UNIT_POS as usize);
@@ -162,7 +179,17 @@ fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
         row[0] = rows[n];
         let at = step_row(step / shape.depth, step % shape.depth, shape);
         steps.put_normalised(at, &row, exponents::zero());
+        if comptime!(shape.size > 1) {
+            let peak = vec4_peak::<F>(rows[n]);
+            let least = peak * power::<F>(comptime!(-2 * target).runtime());
+            #[unroll]
+            for k in 0..shape.size {
+                let entry = F::abs(rows[n][k]);
+                lost = lost || (entry < least && entry != F::new(0.0) && is_finite::<F>(peak));
+            }
+        }
     }
+    select(lost, RANGE, 0u32)
 }
 
 /// Writes a round's states. Neighbouring units take neighbouring addresses, to coalesce the writes.
@@ -197,7 +224,7 @@ fn own_map<F: Float>(
     maps: &mut SharedRows<F>,
     #[comptime] adding: bool,
     #[comptime] shape: BlockShape,
-) {
+) -> u32 {
     let unit = near(UNIT_POS as usize);
     let leaf = (shape.chunks + unit) * comptime!(shape.size + 1);
     let mut product = UnitRows::<F>::new(0usize, comptime!(shape.unit(shape.size)));
@@ -223,20 +250,25 @@ fn own_map<F: Float>(
     if adding {
         maps.put(leaf + shape.size, &offset, 0usize, F::new(1.0), true);
     }
+    select(product.is_lost::<F>() || offset.is_lost::<F>(), RANGE, 0u32)
 }
 
 /// Goes up the heap, composing pairs of maps, then down it with the vector, to the start of each of
-/// the first `busy` units. Either way, a task is to send one row through one map.
+/// the first `busy` units. Either way, a task is to send one row through one map. A map that
+/// cancels steadily does so on the vector too, so only the way down is scored.
 #[cube]
 fn sweep<F: Float>(
     maps: &mut SharedRows<F>,
+    scores: &mut LevelScores,
     busy: usize,
+    alarm: &Alarm,
     #[comptime] adding: bool,
     #[comptime] shape: BlockShape,
-) {
+) -> u32 {
     let (chunks, pitch) = (shape.chunks, comptime!(shape.size + 1));
     let rows = comptime!(shape.size + usize::from(adding));
     let (levels, starts) = (comptime!(chunks.ilog2() as usize), comptime!(2 * chunks * pitch));
+    let mut reasons = 0u32;
     for stage in 1..comptime!(2 * levels) {
         // Publishes the last stage.
         sync_cube();
@@ -256,9 +288,22 @@ fn sweep<F: Float>(
                 through = (2 * node + 1) * pitch;
                 to = node * pitch + task % rows;
             }
-            maps.send(from, through, to, adding && (!up || task % rows == shape.size), adding);
+            let biased = adding && (!up || task % rows == shape.size);
+            let sent = Sent::<F>::new(maps, from, through, biased, adding);
+            maps.put_normalised(to, &sent.sum, sent.exponent);
+
+            let loss = sent.row_loss();
+            let mut cancelled = loss > alarm.limit;
+            if !up {
+                scores.add(level, 0usize, loss);
+                let allowance = comptime!(column_allowance(shape.size));
+                cancelled =
+                    sent.score_columns(scores, level) > alarm.limit + allowance || cancelled;
+            }
+            reasons |= select(sent.is_lost(), RANGE, 0u32) | select(cancelled, CANCELLATION, 0u32);
         }
     }
-    // Publishes the starts.
+    // Publishes the starts and the scores.
     sync_cube();
+    reasons
 }

@@ -3,16 +3,13 @@
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::UnitRows;
 
-/// The exponent of a zero row among small ones: no gap between two others makes up for it.
-const NOWHERE: i32 = -(1 << 30);
-
 /// Row `r` is worth its vec4s times `2^exponents[r]`. `BlockShape::rows_bytes` adds these up.
 #[derive(CubeType)]
 pub struct SharedRows<F: Float> {
     pub vec4s: SharedMemory<Vec4<F>>,
     pub exponents: SharedMemory<Exponent>,
     #[cube(comptime)]
-    size: usize,
+    pub size: usize,
 }
 
 #[cube]
@@ -67,7 +64,7 @@ impl<F: Float> SharedRows<F> {
     }
 
     /// Copies `count` rows from `at` on into `entries`, row-major, and `exponents`.
-    fn read(
+    pub fn read(
         &self,
         at: usize,
         entries: &mut Array<F>,
@@ -95,61 +92,6 @@ impl<F: Float> SharedRows<F> {
         let mut exponents = Array::<Exponent>::new(1usize);
         self.read(at, &mut entries, &mut exponents, 1usize);
         row.restart(&entries, &exponents);
-    }
-
-    /// Multiplies `rows` by the matrix whose rows start at `at`.
-    pub fn multiply(&self, at: usize, rows: &mut UnitRows<F>) {
-        let size = comptime!(self.size);
-        let mut entries = Array::<F>::new(size * size);
-        let mut exponents = Array::<Exponent>::new(size);
-        self.read(at, &mut entries, &mut exponents, size);
-        rows.align_exponents(&exponents, 0usize);
-        rows.step(&entries, 0usize);
-    }
-
-    /// Row `to` becomes row `from` times the matrix at `through`, plus the row after that if
-    /// `biased`. All are single vec4s, normalised, so the product need not be guarded and done
-    /// again. The matrix is of a few hundred factors, so its exponents are small.
-    pub fn send(
-        &mut self,
-        from: usize,
-        through: usize,
-        to: usize,
-        biased: bool,
-        #[comptime] ever_biased: bool,
-    ) {
-        let (size, target) = (comptime!(self.size), target_exponent::<F>());
-        let (row, own, through) = (self.vec4s[from], self.exponents[from], near(through));
-        let mut exponents = Array::<i32>::new(size);
-        let mut largest = NOWHERE.runtime();
-        #[unroll]
-        for k in 0..size {
-            let exponent = self.exponents[through + k];
-            exponents[k] = select(exponents::is_empty(exponent), NOWHERE, exponent[1]);
-            let term = magnitude::<F>(row[k]) + exponents[k];
-            largest = max(largest, select(row[k] != F::new(0.0), term, NOWHERE));
-        }
-        let any = largest > NOWHERE / 2;
-        let mut max_exp = exponents::pick(any, exponents::offset(own, largest), exponents::empty());
-        let mut sum = Vec4s::<F>::new(1usize);
-        sum[0] = Vec4::<F>::new(F::new(0.0));
-        if ever_biased {
-            if biased {
-                let exponent = self.exponents[through + size];
-                max_exp = exponents::larger(max_exp, exponent);
-                let shift = exponents::gap(exponent, max_exp) + target;
-                let scale = shifted::<F>(F::new(1.0), shift, 2usize);
-                sum[0] = self.vec4s[through + size] * Vec4::<F>::new(scale);
-            }
-        }
-        let lift = exponents::gap(own, max_exp) + target;
-        #[unroll]
-        for k in 0..size {
-            let entry = shifted::<F>(row[k], exponents[k] + lift, 2usize);
-            sum[0] = fma(Vec4::<F>::new(entry), self.vec4s[through + k], sum[0]);
-        }
-        let exponent = exponents::offset(exponents::or_zero(max_exp), comptime!(-target));
-        self.put_normalised(to, &sum, exponent);
     }
 
     /// Adds row `at` to the one row of `row`.

@@ -92,7 +92,7 @@ pub fn positions<R: Runtime>(at: Positions) -> PositionsLaunch<R> {
 
 /// The marks of a launch's `chains` chains.
 pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
-    let &Marks { ref cells, first, pitch, together } = marks;
+    let &Marks { ref cells, first, pitch, together, .. } = marks;
     assert!(u128::from(cells.size_in_used()) >= Marks::bytes(first + chains, pitch));
     MarkArrayLaunch::new(array(cells, 4), first, pitch, together.into())
 }

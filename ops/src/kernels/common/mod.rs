@@ -1,9 +1,12 @@
 //! What every family shares. [`source`] says where the factors come from, [`state_array`] where
 //! rows come from and go to, and [`scaling`] keeps them in range on the way. On the host,
 //! [`operand`] and [`pass`] describe a launch, and [`args`] turns those into a kernel's arguments.
+//! Kernels watch for [`underflow`] and [`cancellation`], and mark chains through an [`Alarm`].
 
+pub mod alarm;
 #[allow(unsafe_code)]
 pub mod args;
+pub mod cancellation;
 pub mod complex;
 pub mod exponents;
 pub mod indexing;
@@ -15,7 +18,9 @@ pub mod scaling;
 pub mod source;
 pub mod state_array;
 pub mod stored;
+pub mod underflow;
 
+pub use alarm::{Alarm, alarm};
 use cubecl::prelude::*;
 pub use exponents::Exponent;
 pub use indexing::{Batch, Positions, RedoMask, RunLayout, Strided};

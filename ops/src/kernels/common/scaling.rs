@@ -9,19 +9,27 @@
 //! The 1-norm serves because a sum keeps the NaN that `max` would drop.
 
 use super::prelude::*;
+use crate::spec::exponent::HALF;
 
 /// A 1-norm of `2^FLOOR` leaves the largest of 4096 entries at 1 or more.
 const FLOOR: i32 = 12;
 /// No finite factor overflows a row whose 1-norm has this exponent.
 const LOWEST_TARGET: i32 = -14;
 /// A row on target, moved this far either way, neither overflows nor loses an entry that counts.
-const NEAR: i32 = 24;
+pub const NEAR: i32 = 24;
 
 /// The exponent bias of `F`: its largest power of two is `2^bias`.
 #[cube]
 pub fn bias<F: Float>() -> comptime_type!(i32) {
     let bytes = F::type_size();
     comptime!(if bytes == 8 { 1023i32 } else { 127i32 })
+}
+
+/// The bits in a mantissa of `F`.
+#[cube]
+pub fn digits<F: Float>() -> comptime_type!(i32) {
+    let bytes = F::type_size();
+    comptime!(if bytes == 8 { 53i32 } else { 24i32 })
 }
 
 /// The exponent that a row's 1-norm is kept near between steps.
@@ -40,6 +48,13 @@ pub fn magnitude<F: Float>(x: F) -> i32 {
     } else {
         i32::cast_from((u32::reinterpret(x) >> 23u32) & 0xffu32) - 127
     }
+}
+
+/// Whether `x` is neither infinite nor NaN.
+#[cube]
+pub fn is_finite<F: Float>(x: F) -> bool {
+    let bias = bias::<F>();
+    magnitude::<F>(x) <= bias
 }
 
 /// The power of two to divide `peak` by to leave it in `[0.5, 1)`.
@@ -173,10 +188,12 @@ pub fn raise_max<F: Float>(max_exp: Exponent, x: F, exponent: Exponent) -> Expon
 
 /// `x` with the exponent `own` of the row that it multiplies moved in, such that a term at
 /// `max_exp` is on target. Two `terms` reach from there to zero, and three from any entry.
+/// An entry that multiplies a zero row becomes zero, so that it does not count as a term.
 #[cube]
 pub fn aligned<F: Float>(x: F, own: Exponent, max_exp: Exponent, #[comptime] terms: usize) -> F {
     let target = target_exponent::<F>();
-    shifted::<F>(x, exponents::gap(own, max_exp) + target, terms)
+    let shift = exponents::gap(own, max_exp) + target;
+    shifted::<F>(x, select(exponents::is_empty(own), comptime!(-HALF), shift), terms)
 }
 
 /// A row's exponent once its entries are [`aligned()`] to `max_exp`.

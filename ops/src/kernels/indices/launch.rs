@@ -3,7 +3,7 @@
 use cubecl::ir::{ElemType, UIntKind};
 
 use super::encode::{self, EncodingLaunch, IntegersLaunch};
-use super::words;
+use super::words::{self, Evenness};
 use crate::kernels::common::prelude::*;
 
 /// The positions that one launch searches. They are compared as `u32`s.
@@ -111,8 +111,24 @@ pub fn list_words<R: Runtime>(gpu: &Gpu<R>, entries: usize, length: usize) -> Vi
     View::dense(digits, &[count, length], ElemType::UInt(UIntKind::U32))
 }
 
-/// Gives all the rows of each scaled matrix of a `table` one exponent, where that loses nothing.
-pub fn even_out<R: Runtime>(gpu: &Gpu<R>, table: &RowBuffer, size: usize) {
+/// Marks all the chains of a `call` for whatever reasons its `words` were marked for.
+pub fn inherit_marks<R: Runtime>(gpu: &Gpu<R>, words: &Marks, call: &Marks) {
+    let (from, to) = (args::marks(words, 0), args::marks(call, 0));
+    // SAFETY: Its one unit touches only the cells that all marks have, which `args` has checked.
+    unsafe {
+        words::inherit_marks::launch_unchecked::<R>(
+            &gpu.client,
+            gpu.grid(1),
+            CubeDim::new_1d(1),
+            from,
+            to,
+        );
+    }
+}
+
+/// Gives all the rows of some of the scaled matrices of a `table` one exponent.
+pub fn even_out<R: Runtime>(gpu: &Gpu<R>, table: &RowBuffer, size: usize, which: Evenness) {
+    let [spread, drop] = which.bounds();
     let exponents = table.exponents.as_ref().expect("words are scaled");
     let count = exponents.size_in_used() as usize / (8 * size);
     // SAFETY: Each cube below `count` takes one matrix, and the table has a row for each exponent.
@@ -125,6 +141,8 @@ pub fn even_out<R: Runtime>(gpu: &Gpu<R>, table: &RowBuffer, size: usize) {
             array(exponents, 8),
             count,
             size,
+            spread,
+            drop,
             args::storage(table.scalar),
         );
     }

@@ -8,4 +8,5 @@ mod encode;
 mod launch;
 mod words;
 
-pub use launch::{Encode, encode, even_out, first_out_of_range, list_words};
+pub use launch::{Encode, encode, even_out, first_out_of_range, inherit_marks, list_words};
+pub use words::Evenness;

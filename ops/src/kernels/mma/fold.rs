@@ -49,11 +49,11 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     let mut rows = Fragments::new(CUBE_POS % panels * comptime!(16 * shape.planes), shape);
     rows.load::<S, N>(source, &current, power::<f32>(this_scale[0]), scratch);
     // The first factor is not split at its own scale, so its rows may be far smaller than that.
-    // What its smallest entries lose shows in the next step's result.
+    // What its smallest entries lose shows in the next step's result, if the run has one.
     let mut lossy = this_scale[1] & 1;
     rows.end_step(this_scale[1] >> 1, (1 - lossy) as u32, comptime!(-NORM_EXP));
     rows.begin(scratch);
-    rows.flagged = rows.flagged || this_scale[0] == UNSUITED;
+    rows.flagged = rows.flagged || this_scale[0] == UNSUITED || (lossy != 0 && start == last);
 
     // A K-tile is read two stages before it is multiplied, and split into shared memory one before.
     // The compiler moves a read up to its use, unless a barrier lies between them.

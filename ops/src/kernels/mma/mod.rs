@@ -3,7 +3,8 @@
 //! past them through shared memory, and is [`split`] on the way.
 //!
 //! It takes only runs that stay in range. Where a factor is not finite, or a row or an entry is too
-//! small for the split, it flags the run, and the tiled fold does that run again.
+//! small for the split, it flags the run, and the tiled fold does that run again. So it marks no
+//! chain itself: what it keeps is far from any loss of range, and a word that cancels is flagged.
 
 mod config;
 mod fold;

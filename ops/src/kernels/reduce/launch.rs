@@ -166,5 +166,5 @@ pub fn clear<R: Runtime>(gpu: &Gpu<R>, buffer: &Handle, scalar: Scalar) {
 pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {
     let cells = gpu.empty(Marks::bytes(chains, pitch) as usize);
     clear(gpu, &cells, Scalar::F32);
-    Marks { cells, first: 0, pitch, together }
+    Marks { cells, first: 0, pitch, together, length: 0 }
 }

@@ -1,5 +1,6 @@
 //! The left-hand operand of a cube's product: some rows in shared memory, stored column by column.
 
+use super::checks::note_faint;
 use crate::kernels::common::prelude::*;
 
 /// Each column is `height` rows in vectors of `K`, a tile's vector width. Only CUDA's compiler
@@ -44,13 +45,13 @@ impl<F: Float, K: Size> Columns<F, K> {
         }
     }
 
-    /// Moves `factor`'s row exponents into the columns, as [`aligned()`] does. `max_exps` has the
+    /// Moves `factor`'s row exponents into the columns, as [`aligned()`] does. `shifts` has the
     /// high word of each row's largest exponent, and then each low word. All `units` take part.
     pub fn align<S: Float, N: Size>(
         &mut self,
         source: &Source<S, N>,
         factor: &Factor,
-        max_exps: &SharedMemory<i32>,
+        shifts: &mut SharedMemory<i32>,
         #[comptime] units: usize,
     ) {
         let (lanes, pitch) = (K::value(), comptime!(self.pitch));
@@ -61,9 +62,13 @@ impl<F: Float, K: Size> Columns<F, K> {
             #[unroll]
             for lane in 0..lanes {
                 let mut max_exp = Exponent::empty();
-                max_exp[0] = max_exps[at % pitch * lanes + lane];
-                max_exp[1] = max_exps[(pitch + at % pitch) * lanes + lane];
-                vector[lane] = aligned::<F>(vector[lane], exponent, max_exp, 2usize);
+                max_exp[0] = shifts[at % pitch * lanes + lane];
+                max_exp[1] = shifts[(pitch + at % pitch) * lanes + lane];
+                let moved = aligned::<F>(vector[lane], exponent, max_exp, 2usize);
+                if underflow::is_sunk::<F>(vector[lane], moved, exponent) {
+                    note_faint(shifts, at % pitch * lanes + lane, comptime!(pitch * lanes));
+                }
+                vector[lane] = moved;
             }
             self.vectors[at] = vector;
         }

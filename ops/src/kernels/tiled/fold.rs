@@ -2,12 +2,14 @@
 //! rescales the panel and retries that step, or puts the rows on target and takes the next. Either
 //! way the round ends with one tiled GEMM of the panel by a factor.
 
+use super::checks::{ColumnScores, check_result};
 use super::panel::{
-    AGAIN, BIAS, OUT, OWN, add_bias, apply_ratios, contract, reload, report, rescale, store,
-    store_panel,
+    AGAIN, BIAS, OUT, OWN, add_bias, apply_ratios, contract, is_lost_in, reload, report, rescale,
+    store, store_panel,
 };
 use super::row_owner::{ExponentPrefetch, RowOwner};
 use super::{Columns, KTile, Tile, TiledShape};
+use crate::kernels::common::cancellation::{BIT, Scores, level, rise};
 use crate::kernels::common::prelude::*;
 
 /// A signal is raised by storing the number of the current round, so it is never lowered. They say
@@ -31,12 +33,15 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
     mask: &ComptimeOption<RedoMask>,
+    alarm: &mut Alarm,
     #[comptime] shape: TiledShape,
     #[comptime] contraction: Option<bool>,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let (size, rows) = (comptime!(source.layout.size), comptime!(carry_out.rows));
     let scaled = comptime!(source.layout.scaled);
+    let (joins, by_column) =
+        (comptime!(source.layout.joins()), comptime!(source.layout.joins_columns()));
     let height = comptime!(shape.height());
     let panels = comptime!(rows.div_ceil(height));
     let k_tiles = comptime!(size.div_ceil(shape.k_tile));
@@ -74,7 +79,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         signals[unit].store(0u32);
     }
 
-    let mut tile = Tile::<F>::new(shape);
+    let mut tile = Tile::<F>::keeping_terms(shape, by_column);
     let mut row_owner = RowOwner::new(size, shape);
     let mut current = source.locate(runs, chain, origin, start);
     let mut step = start;
@@ -111,6 +116,8 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         next_scales.fetch::<S, N>(source, &next);
     }
     let emitting = states.is_some();
+    let bias = bias::<F>();
+    let level_of_one = comptime!(bias * BIT);
     let adding = biases.is_some();
     // A forward state is read a step before it is contracted, where there are registers for it.
     let reloads_early = comptime!(shape.rows * shape.vec4s <= 8);
@@ -126,6 +133,12 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
         }
     }
+    let mut lost = false;
+    let mut row_scores = Scores::new(1usize, 0i32);
+    let mut column_scores = ColumnScores::new(shape, size);
+    // Whether the last factor's exponents differed, and the owned row's before they moved it.
+    let mut uneven = false;
+    let mut unmoved = exponents::zero();
     let mut round = 0u32;
     let mut attempt = 0u32;
     let mut stage_at = 0usize;
@@ -142,11 +155,16 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
 
         // What the owned row's exponent becomes if the step stands.
         let mut exponent = row_owner.exponent;
+        let mut loss = 0i32;
         if owns_row {
             let norm = row_owner.gather::<F>(&reports, true);
             let shift = target_shift::<F>(norm);
             shifts[OWN * height + unit] = shift;
             exponent = exponents::offset(row_owner.exponent, -shift);
+            let noted = round > 1 && shifts[AGAIN * height + unit] < 0;
+            row_owner.faint = noted || (attempt > 0 && row_owner.faint);
+            let mut gauge = -shift;
+            let mut result = level::<F>(norm);
             #[comptime]
             if let ComptimeOption::Some(biases) = biases {
                 if round > 1 {
@@ -155,6 +173,11 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     shifts[OWN * height + unit] = own;
                     shifts[BIAS * height + unit] = bias;
                     exponent = sum;
+                    gauge = exponents::gap(unmoved, row_owner.exponent);
+                    // The columns are measured once the bias is added. Here it only excuses.
+                    if !exponents::is_empty(theirs) {
+                        result = max(result, level_of_one + rise(bias - own));
+                    }
                 }
             }
             #[comptime]
@@ -173,12 +196,19 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     }
                 }
             }
+            reports[unit] = row_owner.gauge::<F>(gauge, row_exists && is_finite::<F>(norm));
             shifts[AGAIN * height + unit] = 0i32;
             if row_exists && round > 1 {
+                if joins {
+                    loss =
+                        row_owner.loss::<F, K>(&panel, result, by_column || uneven || attempt > 0);
+                }
                 let again = row_owner.retry::<F, K>(&panel, norm, attempt);
                 if again != 0 {
                     shifts[AGAIN * height + unit] = again;
                     signals[RETRY].store(round);
+                    // Lowering may flush a faint entry, and raising magnifies what aligning flushed.
+                    lost = lost || (row_owner.faint && attempt == 0);
                 }
             }
         }
@@ -191,7 +221,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 signals[FAR].store(round);
             }
         }
-        // Publishes the shifts, the scales and the signals.
+        // Publishes the shifts, the gauges, the scales and the signals.
         sync_cube();
 
         if signals[RETRY].load() == round {
@@ -201,6 +231,17 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 k_tile.fetch::<S, N>(source, &current, 0usize, 0usize);
             }
         } else {
+            if !adding || round == 1 {
+                lost = check_result::<F>(&tile, &reports, &mut shifts, size) || lost;
+            }
+            if joins {
+                row_scores.add(0usize, loss, alarm);
+            }
+            if comptime!(by_column && !adding) {
+                if round > 1 {
+                    column_scores.add::<F>(&tile, &reports, &shifts, alarm, false);
+                }
+            }
             // With nothing to add or emit, the last state need not be put on target.
             if comptime!(!emitting && !adding) {
                 if step == end {
@@ -212,12 +253,18 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             if let ComptimeOption::Some(biases) = biases {
                 if round > 1 {
                     let base_row = biases.first_row(chain, step - 1);
-                    add_bias::<F, M>(&mut tile, &shifts, biases, base_row, first);
+                    lost =
+                        add_bias::<F, M>(&mut tile, &reports, &mut shifts, biases, base_row, first)
+                            || lost;
+                    if by_column {
+                        column_scores.add::<F>(&tile, &reports, &shifts, alarm, true);
+                    }
                 } else {
                     rescale::<F>(&mut tile, &shifts);
                 }
                 // A bias brings a zero row back.
                 row_owner.dead = false;
+                unmoved = exponent;
             } else {
                 rescale::<F>(&mut tile, &shifts);
             }
@@ -231,9 +278,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                             reload::<F, P, M>(&mut forward, states, base_row);
                         }
                         let used = next.code < UNUSED;
-                        contract::<F, K, P, M>(
+                        lost = contract::<F, K, P, M>(
                             &forward, &tile, &shifts, states, base_row, used, transposed,
-                        );
+                        ) || lost;
                     } else {
                         store::<F, P, M>(&tile, &shifts, states, base_row, first, nan_if::<F>(bad));
                     }
@@ -244,12 +291,17 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     break;
                 }
             }
+            if by_column {
+                column_scores.begin::<F>(&tile);
+            }
             let far_apart = scaled && (comptime!(!shape.staged) || signals[FAR].load() == round);
+            uneven = far_apart;
             if comptime!(scaled && shape.staged) {
                 if !far_apart {
                     row_owner.exponent = exponents::add(row_owner.exponent, next_scales.first);
                     if signals[UNEQUAL].load() == round {
-                        apply_ratios::<F>(&mut tile, &scales, next_scales.first, size);
+                        apply_ratios::<F>(&mut tile, &scales, &mut shifts, next_scales.first, size);
+                        uneven = true;
                     }
                 }
             }
@@ -266,7 +318,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     }
                     // Publishes the largest exponents, and ends the row owners' reads of the panel.
                     sync_cube();
-                    panel.align::<S, N>(source, &next, &shifts, shape.units);
+                    panel.align::<S, N>(source, &next, &mut shifts, shape.units);
                 }
             }
             bad = bad || next.bad();
@@ -326,6 +378,8 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
 
     if comptime!(!emitting) || end == runs.steps {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
+        // Ends every read of the gauges.
+        sync_cube();
         report::<F>(&tile, &mut reports, false);
         // Publishes the reports, and ends every read of the shifts.
         sync_cube();
@@ -337,5 +391,13 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         // Publishes the shifts.
         sync_cube();
         store::<F, O, M>(&tile, &shifts, carry_out, base_row, first, nan_if::<F>(bad));
+        lost = is_lost_in::<F, O>(&tile, &shifts, rows - first) || lost;
+    }
+    alarm.lost(chain, lost);
+    if joins && row_exists {
+        row_scores.report(0usize, owned, (chain, run), alarm);
+    }
+    if by_column {
+        column_scores.report::<F>(&tile, first, rows, (chain, run), alarm);
     }
 }

@@ -42,6 +42,8 @@ fn launch_fold<R: Runtime>(
     let mask = flags.map(|flags| {
         RedoMaskLaunch::new(array(flags, 4), flags.size_in_used() as usize / 4 / runs)
     });
+    // A sample's folds must all report, and with a mask not all of them run.
+    let folds = if mask.is_some() { 0 } else { pass.runs() };
     // SAFETY: Cubes past the last run leave at once. The others read only their run's factors and
     // flags, and touch only slots of their run or its steps, which `args` has checked. Rows past a
     // state's last are clamped or skipped.
@@ -57,6 +59,7 @@ fn launch_fold<R: Runtime>(
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             mask.into(),
+            alarm(input, folds, pass.steps),
             shape,
             contraction,
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),

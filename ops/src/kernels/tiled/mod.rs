@@ -2,6 +2,7 @@
 //! of the rows of `Y` in shared memory, `M` streams past it in K-tiles, and each unit sums one tile
 //! of the product in registers. Rows never mix, so the panels of one state go to different cubes.
 
+mod checks;
 mod columns;
 mod config;
 mod cost;

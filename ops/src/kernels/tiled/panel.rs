@@ -1,5 +1,6 @@
 //! What all the units of the tiled fold do with their tiles between two steps.
 
+use super::checks::note_faint;
 use super::{Columns, Tile};
 use crate::kernels::common::prelude::*;
 
@@ -38,30 +39,51 @@ pub fn rescale<F: Float>(tile: &mut Tile<F>, shifts: &SharedMemory<i32>) {
 }
 
 /// Adds rows `first ..` of the bias at `base_row` to the tile's, leaving the sums on target.
+/// Returns whether a row is lost. A sum of 1 or more makes up for whatever the step lost in its place.
 #[cube]
 pub fn add_bias<F: Float, M: Size>(
     tile: &mut Tile<F>,
-    shifts: &SharedMemory<i32>,
+    gauges: &SharedMemory<F>,
+    shifts: &mut SharedMemory<i32>,
     biases: &StateArray<F, M>,
     base_row: usize,
     first: usize,
-) {
+) -> bool {
     let shape = comptime!(tile.shape);
+    let mut lost = false;
     #[unroll]
     for i in 0..shape.rows {
         let row = tile.row(i);
         if tile.active && first + row < comptime!(biases.rows) {
             let own = shifts[comptime!(OWN * shape.height()) + row];
             let theirs = shifts[comptime!(BIAS * shape.height()) + row];
+            let gauge = gauges[row];
+            let mut key = u32::MAX.runtime();
             #[unroll]
             for j in 0..shape.vec4s {
-                let bias = biases.get::<F>(base_row + first + row, tile.vec4(j));
-                let sum = shifted_vec4::<F>(tile.get(i, j), own, 2usize)
-                    + shifted_vec4::<F>(bias, theirs, 2usize);
+                let (old, bias) =
+                    (tile.get(i, j), biases.get::<F>(base_row + first + row, tile.vec4(j)));
+                let moved = shifted_vec4::<F>(old, own, 2usize);
+                let sum = moved + shifted_vec4::<F>(bias, theirs, 2usize);
                 tile.set(i, j, sum);
+                #[unroll]
+                for lane in 0..4usize {
+                    let inside = tile.has_column(comptime!(4 * j + lane), comptime!(biases.size));
+                    if inside && F::abs(sum[lane]) < F::new(1.0) {
+                        let underflowed = gauge < F::new(0.0) && underflow::is_tiny::<F>(old[lane]);
+                        let own =
+                            underflow::sum_key::<F>(old[lane], bias[lane], moved[lane], sum[lane]);
+                        key = min(key, select(underflowed, 0u32, own));
+                    }
+                }
+            }
+            if gauge != F::new(0.0) && underflow::is_faint::<F>(key, 0i32) {
+                lost = lost || underflow::is_lost::<F>(key, 0i32);
+                note_faint(shifts, row, comptime!(shape.height()));
             }
         }
     }
+    lost
 }
 
 /// Multiplies each column by two to the power of how far the next factor's row exponent is from its
@@ -70,6 +92,7 @@ pub fn add_bias<F: Float, M: Size>(
 pub fn apply_ratios<F: Float>(
     tile: &mut Tile<F>,
     scales: &SharedMemory<Exponent>,
+    shifts: &mut SharedMemory<i32>,
     first: Exponent,
     #[comptime] size: usize,
 ) {
@@ -86,6 +109,12 @@ pub fn apply_ratios<F: Float>(
         for i in 0..shape.rows {
             let value = tile.get(i, j) * ratios;
             tile.set(i, j, value);
+        }
+    }
+    #[unroll]
+    for i in 0..shape.rows {
+        if tile.active && underflow::is_faint::<F>(tile.key(i), 0i32) {
+            note_faint(shifts, tile.row(i), comptime!(shape.height()));
         }
     }
 }
@@ -137,6 +166,27 @@ pub fn store<F: Float, O: Float, M: Size>(
     }
 }
 
+/// Whether a row would be lost as `O`s, with the `OUT` shift that normalises it.
+#[cube]
+pub fn is_lost_in<F: Float, O: Float>(
+    tile: &Tile<F>,
+    shifts: &SharedMemory<i32>,
+    rows: usize,
+) -> bool {
+    let (shape, wide, narrow) = (comptime!(tile.shape), bias::<F>(), bias::<O>());
+    let mut lost = false;
+    if comptime!(narrow < wide) {
+        #[unroll]
+        for i in 0..shape.rows {
+            if tile.active && tile.row(i) < rows {
+                let shift = shifts[comptime!(OUT * shape.height()) + tile.row(i)];
+                lost = lost || underflow::is_lost_in::<F, O>(tile.key(i), shift);
+            }
+        }
+    }
+    lost
+}
+
 /// Reads the tile's part of the state at `at`, which is one panel.
 #[cube]
 pub fn reload<F: Float, P: Float, M: Size>(tile: &mut Tile<F>, from: &StateArray<P, M>, at: usize) {
@@ -155,6 +205,7 @@ pub fn reload<F: Float, P: Float, M: Size>(tile: &mut Tile<F>, from: &StateArray
 /// Replaces the `forward` state `Y`, at `base_row`, with a factor's gradient, `Yᵀ·A` or its
 /// transpose, where the tiles hold all of the `adjoint` `A`. The `OUT` shifts are the sums of the
 /// two's exponents. A factor that is not `used` gets zero. Every unit of the cube must call it.
+/// Returns whether an entry was lost.
 #[cube]
 pub fn contract<F: Float, K: Size, P: Float, M: Size>(
     forward: &Tile<F>,
@@ -164,18 +215,23 @@ pub fn contract<F: Float, K: Size, P: Float, M: Size>(
     base_row: usize,
     used: bool,
     #[comptime] transposed: bool,
-) {
+) -> bool {
     let shape = comptime!(adjoint.shape);
     let size = comptime!(slots.size);
     let (width, edge) = (comptime!(shape.width()), comptime!(shape.longer_edge()));
     // `TiledShape::contraction_bytes` adds these up.
     let mut left = Columns::<F, K>::new(comptime!(shape.height()), edge);
     let mut right = SharedMemory::<Vec4<F>>::new(comptime!(shape.height() * width));
+    let mut lost = false;
     if adjoint.active {
         #[unroll]
         for i in 0..shape.rows {
             let row = adjoint.row(i);
-            let (scale, other) = product_scales::<F>(shifts[comptime!(OUT * shape.height()) + row]);
+            let exponent = shifts[comptime!(OUT * shape.height()) + row];
+            let (scale, other) = product_scales::<F>(exponent);
+            if used && row < size && underflow::exceeds_scales::<F>(exponent) {
+                lost = lost || underflow::stays_finite::<F>(min(forward.key(i), adjoint.key(i)));
+            }
             #[unroll]
             for j in 0..shape.vec4s {
                 let vec4 = adjoint.vec4(j);
@@ -223,4 +279,5 @@ pub fn contract<F: Float, K: Size, P: Float, M: Size>(
             }
         }
     }
+    lost
 }

@@ -2,6 +2,7 @@
 //! exponent and takes every decision about its scale.
 
 use super::{Columns, TiledShape};
+use crate::kernels::common::cancellation::{BIT, level, loss, target_level};
 use crate::kernels::common::prelude::*;
 
 #[derive(CubeType)]
@@ -10,6 +11,8 @@ pub struct RowOwner {
     pub exponent: Exponent,
     /// The row is zero, NaN or infinite, and no rescaling will change that.
     pub dead: bool,
+    /// The row went into its last step with a faint entry.
+    pub faint: bool,
     #[cube(comptime)]
     pub size: usize,
     #[cube(comptime)]
@@ -19,7 +22,7 @@ pub struct RowOwner {
 #[cube]
 impl RowOwner {
     pub fn new(#[comptime] size: usize, #[comptime] shape: TiledShape) -> RowOwner {
-        RowOwner { exponent: exponents::zero(), dead: false, size, shape }
+        RowOwner { exponent: exponents::zero(), dead: false, faint: false, size, shape }
     }
 
     /// Where a column group's report of the row is.
@@ -41,18 +44,42 @@ impl RowOwner {
         total
     }
 
+    /// The 1-norm of the row as it went into its last step.
+    fn before<F: Float, K: Size>(&self, panel: &Columns<F, K>) -> F {
+        let mut norm = F::new(0.0);
+        for vec4 in 0..comptime!(self.size.div_ceil(4)) {
+            #[unroll]
+            for lane in 0..4usize {
+                norm += F::abs(panel.entry(UNIT_POS as usize, vec4 * 4 + lane));
+            }
+        }
+        norm
+    }
+
+    /// The gauge of `2^exponent` that [`checks`](super::checks) describes, if the row is `watched`.
+    pub fn gauge<F: Float>(&self, exponent: i32, watched: bool) -> F {
+        let size = power::<F>(representable::<F>(exponent));
+        select(watched, select(self.faint, -size, size), F::new(0.0))
+    }
+
+    /// The loss of a join whose result has this level. The row went into it on target unless it had
+    /// been `moved`, and the largest entry in each of the factor's rows is at least a half.
+    pub fn loss<F: Float, K: Size>(&self, panel: &Columns<F, K>, result: i32, moved: bool) -> i32 {
+        let target = target_level::<F>();
+        let mut terms = comptime!(target - BIT / 2).runtime();
+        if moved {
+            terms = level::<F>(self.before::<F, K>(panel)) - BIT;
+        }
+        // A word's zero rows may have an exponent far below the others', and so seem to give terms.
+        let hollow = result < 0 && terms < comptime!(target - NEAR * BIT / 2);
+        select(hollow, 0i32, loss::<F>(terms, result))
+    }
+
     /// The shift to retry a step with, if the 1-norm `after` it is out of range, or else 0.
     pub fn retry<F: Float, K: Size>(&mut self, panel: &Columns<F, K>, after: F, tries: u32) -> i32 {
-        let vec4s = comptime!(self.size.div_ceil(4));
         let mut shift = 0i32;
         if !in_range::<F>(after) && !self.dead {
-            let mut before = F::new(0.0);
-            for vec4 in 0..vec4s {
-                #[unroll]
-                for lane in 0..4usize {
-                    before += F::abs(panel.entry(UNIT_POS as usize, vec4 * 4 + lane));
-                }
-            }
+            let before = self.before::<F, K>(panel);
             self.dead = !alive::<F>(before);
             shift = retry_shift::<F>(before, after, tries);
             self.exponent = exponents::offset(self.exponent, -shift);

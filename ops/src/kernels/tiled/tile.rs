@@ -11,17 +11,26 @@ pub struct Tile<F: Float> {
     /// Each sum is a variable of its own. An array would take three statements for each, which is
     /// slow to compile.
     sums: Sequence<RuntimeCell<F>>,
+    /// The magnitude of the largest term in each column, if the tile keeps them.
+    terms: Sequence<RuntimeCell<F>>,
     pub row_group: usize,
     pub column_group: usize,
     /// The cube is rounded up to whole planes, and the spare units have no tile.
     pub active: bool,
     #[cube(comptime)]
     pub shape: TiledShape,
+    #[cube(comptime)]
+    kept_terms: usize,
 }
 
 #[cube]
 impl<F: Float> Tile<F> {
     pub fn new(#[comptime] shape: TiledShape) -> Tile<F> {
+        Tile::<F>::keeping_terms(shape, false)
+    }
+
+    /// A tile that finds each column's largest [`term`](Self::term) as it sums, if it `keeps` them.
+    pub fn keeping_terms(#[comptime] shape: TiledShape, #[comptime] keeps: bool) -> Tile<F> {
         let unit = near(UNIT_POS as usize);
         let mut row_group = unit % shape.row_groups;
         let mut column_group = unit / shape.row_groups;
@@ -36,8 +45,14 @@ impl<F: Float> Tile<F> {
         for _ in 0..comptime!(4 * shape.rows * shape.vec4s) {
             sums.push(RuntimeCell::<F>::new(F::new(0.0)));
         }
+        let kept_terms = comptime!(if keeps { 4 * shape.vec4s } else { 0 });
+        let mut terms = Sequence::<RuntimeCell<F>>::new();
+        #[unroll]
+        for _ in 0..kept_terms {
+            terms.push(RuntimeCell::<F>::new(F::new(0.0)));
+        }
         let active = unit < shape.row_groups * shape.column_groups;
-        Tile::<F> { sums, row_group, column_group, active, shape }
+        Tile::<F> { sums, terms, row_group, column_group, active, shape, kept_terms }
     }
 
     /// The cube tile's row that is this unit's row `i`.
@@ -48,6 +63,21 @@ impl<F: Float> Tile<F> {
     /// The cube tile's vec4 that is this unit's vec4 `j`.
     pub fn vec4(&self, #[comptime] j: usize) -> usize {
         self.column_group + comptime!(self.shape.vec4_offset(j))
+    }
+
+    /// The cube tile's column that is this unit's `own`th.
+    pub fn column(&self, #[comptime] own: usize) -> usize {
+        self.vec4(comptime!(own / 4)) * 4 + comptime!(own % 4)
+    }
+
+    /// Whether that column is among the first `size`. Most are in every unit, at no cost.
+    pub fn has_column(&self, #[comptime] own: usize, #[comptime] size: usize) -> bool {
+        let last = comptime!((self.shape.vec4_offset(own / 4 + 1) - 1) * 4 + own % 4);
+        let mut inside = true;
+        if comptime!(last >= size) {
+            inside = self.column(own) < size;
+        }
+        inside
     }
 
     pub fn get(&self, #[comptime] i: usize, #[comptime] j: usize) -> Vec4<F> {
@@ -71,6 +101,10 @@ impl<F: Float> Tile<F> {
         for at in 0..comptime!(4 * self.shape.rows * self.shape.vec4s) {
             self.sums[at].store(F::new(0.0));
         }
+        #[unroll]
+        for own in 0..comptime!(self.kept_terms) {
+            self.terms[own].store(F::new(0.0));
+        }
     }
 
     /// Multiplies row `i` by `scale`.
@@ -85,6 +119,11 @@ impl<F: Float> Tile<F> {
     /// The entry in row `i` and in this unit's `column`th column.
     pub fn entry(&self, #[comptime] i: usize, #[comptime] column: usize) -> F {
         self.sums[comptime!(4 * i * self.shape.vec4s + column)].clone().consume()
+    }
+
+    /// The magnitude of the largest term that has been added to this unit's `own`th column.
+    pub fn term(&self, #[comptime] own: usize) -> F {
+        self.terms[own].clone().consume()
     }
 
     /// Adds one K-tile's terms: of `left`'s columns from `first` on, and of the `[k_tile, width]`
@@ -152,6 +191,18 @@ impl<F: Float> Tile<F> {
                 column.push(vector[lane]);
             }
         }
+        if comptime!(self.kept_terms > 0) {
+            let mut peak = F::abs(column[0]);
+            #[unroll]
+            for i in 1..shape.rows {
+                peak = max(peak, F::abs(column[i]));
+            }
+            #[unroll]
+            for own in 0..comptime!(self.kept_terms) {
+                let entry = row[comptime!(own / 4)][comptime!(own % 4)];
+                self.terms[own].store(max(self.term(own), peak * F::abs(entry)));
+            }
+        }
         // Down one column and up the next: each multiply-add shares an operand with the one before,
         // which saves reading a register.
         #[unroll]
@@ -178,6 +229,16 @@ impl<F: Float> Tile<F> {
             sum += F::abs(self.entry(i, column));
         }
         sum
+    }
+
+    /// The least [`underflow::key()`] in this unit's part of row `i`.
+    pub fn key(&self, #[comptime] i: usize) -> u32 {
+        let mut key = u32::MAX.runtime();
+        #[unroll]
+        for column in 0..comptime!(4 * self.shape.vec4s) {
+            key = min(key, underflow::key::<F>(self.entry(i, column)));
+        }
+        key
     }
 
     /// The largest magnitude in this unit's part of row `i`.

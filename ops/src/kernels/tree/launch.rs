@@ -1,5 +1,6 @@
 //! Launches one level of the tree.
 
+use super::inspect::inspect;
 use super::pairs::{ROW_UNITS, ROWS, align, measure, multiply, normalise};
 use crate::kernels::common::indexing::RunLayoutLaunch;
 use crate::kernels::common::prelude::*;
@@ -16,6 +17,7 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
     let pairs = pass.chains * (pass.steps / 2);
     // An odd last factor is no run of these kernels.
     let runs = || RunLayoutLaunch::new(pass.chains, pass.steps, 2, pass.steps / 2, 0);
+    let alarm = || alarm(input, pass.steps / 2, pass.steps / 2);
     let by_row = |matrices: usize| {
         let (client, cubes, _, address) = grid([(matrices * size).div_ceil(ROWS), 1]);
         (client, cubes, CubeDim::new_2d(ROW_UNITS as u32, ROWS as u32), address)
@@ -24,10 +26,11 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
         assert!(products.buffer.exponents.is_some() && products.buffer.scalar == pass.scalar);
         let multipliers = gpu.floats(pairs * size, pass.scalar);
         let scales = gpu.empty(pairs * size * 8);
+        let faint = gpu.empty(pairs * size * 4);
         let lefts = gpu.floats(pairs * size * size.next_multiple_of(4), pass.scalar);
-        // SAFETY: Each row of each pair has a multiplier, a scale and a padded row of `lefts`,
-        // allocated just above, and the products have a scaled slot for each pair. Spare units
-        // reread the last row and write nothing, and the spare cubes of `multiply` leave at once.
+        // SAFETY: Each row of each pair has a multiplier, a scale, a flag and a padded row of
+        // `lefts`, allocated just above, and the products have a scaled slot for each pair. Spare
+        // units reread the last row and write nothing, and the spare cubes of `multiply` leave at once.
         unsafe {
             launch!(measure(
                 by_row(pairs),
@@ -35,7 +38,9 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 args::source(gpu, factors, access),
                 array(&multipliers, bytes),
                 array(&scales, 8),
+                array(&faint, 4),
                 runs(),
+                alarm(),
                 types,
             ));
             launch!(align(
@@ -45,6 +50,7 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 args::source(gpu, factors, access),
                 array(&scales, 8),
                 array(&lefts, 4 * bytes),
+                array(&faint, 4),
                 args::states(gpu, products, pass.by_run()),
                 runs(),
                 types,
@@ -61,6 +67,17 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 shape,
                 types,
             ));
+            launch!(inspect(
+                by_row(pairs),
+                width,
+                array(&lefts, 4 * bytes),
+                array(&faint, 4),
+                args::states(gpu, products, pass.by_run()),
+                runs(),
+                alarm(),
+                access.layout.joins(),
+                types[0],
+            ));
         }
     }
     if pass.steps % 2 == 1 {
@@ -74,6 +91,7 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 args::source(gpu, factors, access),
                 args::states(gpu, products, pass.by_run()),
                 runs(),
+                alarm(),
                 [types[0], types[1], args::storage(products.buffer.scalar)],
             ));
         }

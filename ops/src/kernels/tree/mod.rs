@@ -2,6 +2,7 @@
 //! neighbouring pairs of factors with a tiled GEMM, and so halves the chain.
 
 mod config;
+mod inspect;
 #[allow(unsafe_code)]
 mod launch;
 mod pairs;

@@ -17,7 +17,7 @@ pub const ROWS: usize = 4;
 /// This unit's row among `matrices` matrices: the matrix, the row within it, and whether it exists.
 /// Spare units repeat the last row, so that they reach every barrier.
 #[cube]
-fn my_row(matrices: usize, #[comptime] size: usize) -> (usize, usize, bool) {
+pub fn my_row(matrices: usize, #[comptime] size: usize) -> (usize, usize, bool) {
     let wanted = CUBE_POS * ROWS + UNIT_POS_Y as usize;
     let row = min(wanted, matrices * size - 1);
     (row / size, row % size, wanted == row)
@@ -38,14 +38,22 @@ fn largest_in_row(mine: Exponent) -> Exponent {
     max_exp
 }
 
-/// The largest magnitude in a row of a factor.
+/// The largest magnitude in a row of a factor, and whether an entry in this unit's part of it is
+/// too far below that for the row to be normalised, as `O`s.
 #[cube]
-fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, factor: &Factor, row: usize) -> F {
+fn row_peak<F: Float, S: Float, O: Float, N: Size>(
+    source: &Source<S, N>,
+    factor: &Factor,
+    row: usize,
+) -> (F, bool) {
     let mut peak = F::new(0.0);
+    let mut key = u32::MAX.runtime();
     #[unroll]
     for n in 0..comptime!(source.layout.size.div_ceil(4 * ROW_UNITS)) {
         let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
-        peak = max(peak, vec4_peak::<F>(source.vec4::<F>(factor, row, vec4)));
+        let value = source.vec4::<F>(factor, row, vec4);
+        peak = max(peak, vec4_peak::<F>(value));
+        key = min(key, underflow::vec4_key::<F>(value));
     }
     let mut offers = SharedMemory::<F>::new(comptime!(ROW_UNITS * ROWS));
     offers[UNIT_POS as usize] = peak;
@@ -55,25 +63,32 @@ fn row_peak<F: Float, S: Float, N: Size>(source: &Source<S, N>, factor: &Factor,
     for unit in 0..ROW_UNITS {
         peak = max(peak, offers[UNIT_POS_Y as usize * ROW_UNITS + unit]);
     }
-    peak
+    let (target, size) = (target_exponent::<F>(), magnitude::<F>(peak));
+    let lost = underflow::is_lost::<F>(key, target - size)
+        || underflow::is_lost_in::<F, O>(key, -size - 1);
+    (peak, lost && is_finite::<F>(peak))
 }
 
 /// For each row of each pair's right-hand factor: the multiplier that brings its largest entry
-/// near 1, and its exponent after that.
+/// near 1, and its exponent after that. It also clears `faint`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn measure<F: Float, S: Float, N: Size>(
     source: &Source<S, N>,
     multipliers: &mut Array<F>,
     scales: &mut Array<Exponent>,
+    faint: &mut Array<u32>,
     runs: &RunLayout,
+    alarm: &mut Alarm,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let size = comptime!(source.layout.size);
     let (pair, row, exists) = my_row(runs.chains * runs.count, size);
     let chain = pair / runs.count;
     let factor = source.locate(runs, chain, source.origin(chain), pair % runs.count * 2 + 1);
-    let peak = row_peak::<F, S, N>(source, &factor, row);
+    let (peak, lost) = row_peak::<F, S, F, N>(source, &factor, row);
+    alarm.lost(chain, lost);
     if exists && UNIT_POS_X == 0 {
+        faint[pair * size + row] = 0u32;
         let shift = representable::<F>(-magnitude::<F>(peak));
         let scale = exponents::offset(source.exponent(&factor, row), -shift);
         multipliers[pair * size + row] = power::<F>(shift) * nan_if::<F>(factor.bad());
@@ -82,12 +97,14 @@ pub fn measure<F: Float, S: Float, N: Size>(
 }
 
 /// Copies each pair's left-hand factor to `lefts`, in rows of whole vec4s, with the right-hand
-/// factor's `scales` moved into it. Writes the exponents of the pair's product.
+/// factor's `scales` moved into it. Writes the exponents of the pair's product, and sets `faint` for
+/// each row that is left with a faint entry.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn align<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     scales: &Array<Exponent>,
     lefts: &mut Vec4s<F>,
+    faint: &mut Array<u32>,
     products: &mut StateArray<F, M>,
     runs: &RunLayout,
     #[define(F, S)] _types: [StorageType; 2],
@@ -114,6 +131,7 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
     }
     let max_exp = largest_in_row(mine);
     let nan_mask = nan_if::<F>(factor.bad());
+    let mut sunk = false;
     #[unroll]
     for n in 0..per_unit {
         let vec4 = n * ROW_UNITS + UNIT_POS_X as usize;
@@ -122,10 +140,15 @@ pub fn align<F: Float, S: Float, N: Size, M: Size>(
             #[unroll]
             for lane in 0..4usize {
                 let scale = scales[pair * size + min(vec4 * 4 + lane, size - 1)];
-                value[lane] = aligned::<F>(value[lane], scale, max_exp, 3usize) * nan_mask;
+                let moved = aligned::<F>(value[lane], scale, max_exp, 3usize);
+                sunk = sunk || underflow::is_sunk::<F>(value[lane], moved, scale);
+                value[lane] = moved * nan_mask;
             }
             lefts[(pair * size + row) * vec4s + vec4] = value;
         }
+    }
+    if sunk {
+        faint[pair * size + row] = 1u32;
     }
     if exists && UNIT_POS_X == 0 {
         let at = products.first_row(chain, run) + row;
@@ -139,12 +162,14 @@ pub fn normalise<F: Float, S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     products: &mut StateArray<O, M>,
     runs: &RunLayout,
+    alarm: &mut Alarm,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
     let size = comptime!(source.layout.size);
     let (chain, row, exists) = my_row(runs.chains, size);
     let factor = source.locate(runs, chain, source.origin(chain), runs.steps - 1);
-    let peak = row_peak::<F, S, N>(source, &factor, row);
+    let (peak, lost) = row_peak::<F, S, O, N>(source, &factor, row);
+    alarm.lost(chain, lost);
     let at = products.first_row(chain, runs.steps / 2) + row;
     let mut shifts = SharedMemory::<i32>::new(ROWS);
     if exists && UNIT_POS_X == 0 {

@@ -1,9 +1,7 @@
 //! The unit fold's kernel. Row `i` of `Y·M` needs only row `i` of `Y`, so units that hold different
 //! rows of one run need no barrier and no shared memory.
 
-use super::UnitShape;
-use super::prefetch::Prefetch;
-use super::rows::UnitRows;
+use super::{Join, Prefetch, UnitRows, UnitScores, UnitShape};
 use crate::kernels::common::prelude::*;
 
 /// Folds every run. Neighbouring units share a run, some rows each.
@@ -20,6 +18,7 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     states: &mut ComptimeOption<StateArray<P, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
+    alarm: &mut Alarm,
     #[comptime] shape: UnitShape,
     #[comptime] before: bool,
     #[define(F, S, O, P)] _types: [StorageType; 4],
@@ -35,7 +34,8 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let start = run * runs.length;
     let end = min(start + runs.length, runs.steps);
 
-    let mut rows = UnitRows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
+    let first = ABSOLUTE_POS % panels * shape.rows;
+    let mut rows = UnitRows::<F>::new(first, shape);
     let mut bad = false;
     let mut from = start;
     #[comptime]
@@ -53,10 +53,12 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut bias_vec4s = Vec4s::<F>::new(vec4s);
     let mut bias_scales = Array::<Exponent>::new(shape.depth * shape.rows);
     // The state that this copy is to write, and whether it is bad.
-    let mut held = UnitRows::<F>::new(ABSOLUTE_POS % panels * shape.rows, shape);
+    let mut held = UnitRows::<F>::new(first, shape);
     let mut held_bad = false;
     let emitting = states.is_some();
     let adding = biases.is_some();
+    let mut join = Join::<F>::new(shape, adding);
+    let mut scores = UnitScores::new(shape, comptime!(source.layout));
     let mut at = start;
     while at < end {
         let factors = Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), at, end, shape);
@@ -78,10 +80,11 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     held_bad = bad;
                 }
                 bad = bad || factors.invalid[nth];
-                factors.multiply(&mut rows, nth);
+                factors.join(&mut rows, nth, &mut join);
                 if adding {
                     rows.add(&bias_vec4s, &bias_scales, nth);
                 }
+                factors.score(&rows, nth, &join, &mut scores, alarm);
                 if mine && !before {
                     held.copy(&rows);
                     held_bad = bad;
@@ -102,6 +105,10 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         at += shape.depth;
     }
 
+    if copy == 0 {
+        alarm.lost(chain, rows.is_lost::<O>());
+        scores.report(first, comptime!(carry_out.rows), (chain, run), alarm);
+    }
     if comptime!(!emitting) || (end == runs.steps && copy == 0) {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
         rows.store::<O, M>(carry_out, base_row, bad, true);

@@ -23,6 +23,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: UnitShape, carry: Carry, biases
             args::optional(gpu, carry.emitted(), emits),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
+            alarm(input, pass.runs(), pass.steps),
             shape,
             carry.moment() == Some(Moment::BeforeStep),
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),

@@ -3,12 +3,14 @@
 
 mod config;
 mod fold;
+mod joins;
 #[allow(unsafe_code)]
 mod launch;
 mod prefetch;
 mod rows;
 
 pub use config::{LOOPS_PER_STEP, UnitParams, UnitShape};
+pub use joins::{Join, UnitScores};
 pub use launch::fold;
 pub use prefetch::Prefetch;
 pub use rows::UnitRows;

@@ -1,8 +1,7 @@
 //! The factors of a few neighbouring steps, in one unit's registers. They are all read before the
 //! first is used, to keep that many loads in flight.
 
-use super::UnitShape;
-use super::rows::UnitRows;
+use super::{Join, UnitRows, UnitScores, UnitShape};
 use crate::kernels::common::prelude::*;
 
 #[derive(CubeType)]
@@ -73,5 +72,27 @@ impl<F: Float> Prefetch<F> {
             rows.align_exponents(&self.exponents, comptime!(nth * size));
         }
         rows.step(&self.entries, comptime!(nth * size * size));
+    }
+
+    /// Does the same, and keeps in `join` what measuring it will need.
+    pub fn join(&self, rows: &mut UnitRows<F>, #[comptime] nth: usize, join: &mut Join<F>) {
+        let size = comptime!(self.shape.size);
+        if comptime!(self.scaled) {
+            join.align(rows, &self.exponents, comptime!(nth * size));
+        }
+        rows.step(&self.entries, comptime!(nth * size * size));
+    }
+
+    /// Adds that join, which gave `rows`, to the `scores`.
+    pub fn score(
+        &self,
+        rows: &UnitRows<F>,
+        #[comptime] nth: usize,
+        join: &Join<F>,
+        scores: &mut UnitScores,
+        alarm: &Alarm,
+    ) {
+        let size = comptime!(self.shape.size);
+        scores.add::<F>(join, rows, &self.entries, comptime!(nth * size * size), alarm);
     }
 }

@@ -1,16 +1,23 @@
 //! Whole rows of a running product, in one unit's registers. Every operation keeps them in range as
-//! [`scaling`](crate::kernels::common::scaling) describes.
+//! [`scaling`](crate::kernels::common::scaling) describes, and watches them for [`underflow`].
 
 use super::UnitShape;
 use crate::kernels::common::prelude::*;
 
+/// The bit of [`UnitRows::lost`] that nothing clears.
+const FOR_GOOD: u32 = 1 << 31;
+
 /// Some rows of a running product: row `i` is worth `entries[i] × 2^(exponents[i] + drift[i])`.
 #[derive(CubeType)]
 pub struct UnitRows<F: Float> {
-    entries: Array<F>,
+    pub entries: Array<F>,
     exponents: Array<Exponent>,
     /// What rescaling has added within this run, which is short enough for 32 bits.
-    drift: Array<i32>,
+    pub drift: Array<i32>,
+    /// A bit for each row that has a faint entry.
+    faint: u32,
+    /// A bit for each row that a step has lost. A bias that leaves no entry small makes up for that.
+    lost: u32,
     /// The number of row 0 in its state. Rows past the state's last are not written.
     first: usize,
     #[cube(comptime)]
@@ -28,6 +35,23 @@ fn norm<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: 
     sum
 }
 
+/// Whether every entry of a row is at least 1.
+#[cube]
+fn is_dense<F: Float>(entries: &Array<F>, #[comptime] row: usize, #[comptime] size: usize) -> bool {
+    let mut dense = F::abs(entries[row * size]) >= F::new(1.0);
+    #[unroll]
+    for column in 1..size {
+        dense = dense && F::abs(entries[row * size + column]) >= F::new(1.0);
+    }
+    dense
+}
+
+/// The bit of row `i`, if it is `set`.
+#[cube]
+fn bit(set: bool, #[comptime] i: usize) -> u32 {
+    select(set, comptime!(1u32 << i), 0u32)
+}
+
 #[cube]
 impl<F: Float> UnitRows<F> {
     pub fn new(first: usize, #[comptime] shape: UnitShape) -> UnitRows<F> {
@@ -37,7 +61,8 @@ impl<F: Float> UnitRows<F> {
             drift[i] = 0i32;
         }
         let entries = Array::<F>::new(shape.rows * shape.size);
-        UnitRows::<F> { entries, exponents: Array::new(shape.rows), drift, first, shape }
+        let exponents = Array::<Exponent>::new(shape.rows);
+        UnitRows::<F> { entries, exponents, drift, faint: 0u32, lost: 0u32, first, shape }
     }
 
     /// Starts from a factor.
@@ -83,6 +108,7 @@ impl<F: Float> UnitRows<F> {
             self.exponents[i] = exponents::or_zero(exponents[i]);
             self.drift[i] = 0i32;
         }
+        self.faint = 0u32;
         self.rescale(entries);
     }
 
@@ -101,6 +127,35 @@ impl<F: Float> UnitRows<F> {
 
     pub fn exponent(&self, #[comptime] i: usize) -> Exponent {
         exponents::offset(self.exponents[i], self.drift[i])
+    }
+
+    /// The 1-norm of row `i`.
+    pub fn norm(&self, #[comptime] i: usize) -> F {
+        norm::<F>(&self.entries, i, comptime!(self.shape.size))
+    }
+
+    /// The largest magnitude in a column.
+    pub fn peak_of_column(&self, #[comptime] column: usize) -> F {
+        let mut peak = F::abs(self.entries[column]);
+        #[unroll]
+        for i in 1..comptime!(self.shape.rows) {
+            peak = max(peak, F::abs(self.entries[comptime!(i * self.shape.size + column)]));
+        }
+        peak
+    }
+
+    /// Whether a row has ever been lost, or would be if it were now stored as `O`s.
+    pub fn is_lost<O: Float>(&self) -> bool {
+        let (target, wide, narrow) = (target_exponent::<F>(), bias::<F>(), bias::<O>());
+        let mut lost = self.lost != 0;
+        if comptime!(narrow < wide) {
+            #[unroll]
+            for at in 0..comptime!(self.shape.rows * self.shape.size) {
+                let key = underflow::key::<F>(self.entries[at]);
+                lost = lost || underflow::is_lost_in::<F, O>(key, comptime!(-target - 1));
+            }
+        }
+        lost
     }
 
     /// Columns `4 × vec4 ..` of row `i`, times `nan_mask`, and zero past its end.
@@ -141,20 +196,40 @@ impl<F: Float> UnitRows<F> {
         let width = comptime!(size.div_ceil(4));
         #[unroll]
         for i in 0..rows {
-            let (own, theirs, exponent) = sum_shifts::<F>(
-                norm::<F>(&self.entries, i, size),
-                self.exponent(i),
-                exponents[nth * rows + i],
-            );
+            let (own, theirs, exponent) =
+                sum_shifts::<F>(self.norm(i), self.exponent(i), exponents[nth * rows + i]);
+            let mut biases = Array::<F>::new(size);
+            let mut moved = Array::<F>::new(size);
+            let mut sums = Array::<F>::new(size);
             #[unroll]
-            for vec4 in 0..width {
-                let bias = vec4s[(nth * rows + i) * width + vec4];
-                #[unroll]
-                for lane in 0..comptime!((size - vec4 * 4).min(4)) {
-                    let at = i * size + vec4 * 4 + lane;
-                    self.entries[at] = shifted::<F>(self.entries[at], own, 2usize)
-                        + shifted::<F>(bias[lane], theirs, 2usize);
+            for k in 0..size {
+                biases[k] = vec4s[comptime!((nth * rows + i) * width + k / 4)][comptime!(k % 4)];
+                moved[k] = shifted::<F>(self.entries[i * size + k], own, 2usize);
+                sums[k] = moved[k] + shifted::<F>(biases[k], theirs, 2usize);
+            }
+            if comptime!(size > 1) {
+                let others = comptime!(!(1u32 << i));
+                self.faint &= others;
+                if !is_dense::<F>(&sums, 0usize, size) {
+                    let mut key = u32::MAX.runtime();
+                    #[unroll]
+                    for k in 0..size {
+                        let entry = self.entries[i * size + k];
+                        key =
+                            min(key, underflow::sum_key::<F>(entry, biases[k], moved[k], sums[k]));
+                    }
+                    if is_finite::<F>(norm::<F>(&sums, 0usize, size)) {
+                        let lost = self.lost & comptime!(1u32 << i) != 0;
+                        self.lost |=
+                            select(lost || underflow::is_lost::<F>(key, 0i32), FOR_GOOD, 0u32);
+                        self.faint |= bit(underflow::is_faint::<F>(key, 0i32), i);
+                    }
                 }
+                self.lost &= others;
+            }
+            #[unroll]
+            for k in 0..size {
+                self.entries[i * size + k] = sums[k];
             }
             self.exponents[i] = exponent;
             self.drift[i] = 0i32;
@@ -164,6 +239,7 @@ impl<F: Float> UnitRows<F> {
     /// Takes `fresh` as the new entries, and puts each row on target.
     fn rescale(&mut self, fresh: &Array<F>) {
         let size = comptime!(self.shape.size);
+        let mut dense = true;
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
             let shift = target_shift::<F>(norm::<F>(fresh, i, size));
@@ -173,7 +249,39 @@ impl<F: Float> UnitRows<F> {
             for column in 0..size {
                 self.entries[i * size + column] = fresh[i * size + column] * scale;
             }
+            dense = dense && is_dense::<F>(&self.entries, i, size);
         }
+        // An entry that is alone in its row has an exponent of its own.
+        if comptime!(size > 1) {
+            if dense {
+                self.faint = 0u32;
+            } else {
+                self.inspect(fresh);
+            }
+        }
+    }
+
+    /// Finds which rows of `fresh` are lost, and which have faint entries.
+    fn inspect(&mut self, fresh: &Array<F>) {
+        let size = comptime!(self.shape.size);
+        let mut faint = 0u32;
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let mut least = F::abs(fresh[i * size]);
+            let mut key = underflow::key::<F>(fresh[i * size]);
+            #[unroll]
+            for column in 1..size {
+                least = min(least, F::abs(fresh[i * size + column]));
+                key = min(key, underflow::key::<F>(fresh[i * size + column]));
+            }
+            let norm = norm::<F>(fresh, i, size);
+            let (finite, shift) = (is_finite::<F>(norm), target_shift::<F>(norm));
+            let underflowed =
+                self.faint & comptime!(1u32 << i) != 0 && underflow::is_tiny::<F>(least);
+            self.lost |= bit(finite && (underflowed || underflow::is_lost::<F>(key, shift)), i);
+            faint |= bit(finite && underflow::is_faint::<F>(key, shift), i);
+        }
+        self.faint = faint;
     }
 
     /// Moves the next factor's row exponents, which start at `scales[at]`, into the entries that
@@ -195,14 +303,19 @@ impl<F: Float> UnitRows<F> {
                 }
                 #[unroll]
                 for k in 0..size {
-                    self.entries[i * size + k] =
-                        aligned::<F>(self.entries[i * size + k], scales[at + k], max_exp, 2usize);
+                    let entry = self.entries[i * size + k];
+                    let moved = aligned::<F>(entry, scales[at + k], max_exp, 2usize);
+                    self.faint |= bit(underflow::is_sunk::<F>(entry, moved, scales[at + k]), i);
+                    self.entries[i * size + k] = moved;
                 }
                 self.exponents[i] = aligned_exponent::<F>(self.exponents[i], max_exp);
             } else {
                 #[unroll]
                 for k in 1..size {
-                    self.entries[i * size + k] *= exponent_ratio::<F>(scales[at + k], scales[at]);
+                    let ratio = exponent_ratio::<F>(scales[at + k], scales[at]);
+                    let moved = self.entries[i * size + k] * ratio;
+                    self.faint |= bit(moved != F::new(0.0) && F::abs(moved) < F::new(1.0), i);
+                    self.entries[i * size + k] = moved;
                 }
                 self.exponents[i] = exponents::add(self.exponents[i], scales[at]);
             }
@@ -250,6 +363,12 @@ impl<F: Float> UnitRows<F> {
             let before = norm::<F>(&self.entries, i, size);
             let shift = retry_shift::<F>(before, norm::<F>(fresh, i, size), attempt);
             moved = moved || shift != 0;
+            if comptime!(size > 1) {
+                // Lowering may flush a faint entry, and raising magnifies what aligning flushed.
+                let was_faint = attempt == 0 && self.faint & comptime!(1u32 << i) != 0;
+                self.lost |= select(was_faint && shift != 0, FOR_GOOD, 0u32);
+                self.faint |= bit(shift < 0, i);
+            }
             self.drift[i] -= shift;
             #[unroll]
             for column in 0..size {

@@ -1,0 +1,67 @@
+//! The [`cancellation`] scores of the joins in a cube's pairwise tree, summed level by level.
+//!
+//! A filter cancels only once its partial products are long enough, and a stable one with biases
+//! only until they have decayed. So it is stretches of levels that are judged.
+
+use crate::kernels::common::cancellation::{BENIGN, BIT, score};
+use crate::kernels::common::prelude::*;
+
+/// Each level has `width` cells, one for each row or column that is watched. They hold what the
+/// scores add to those of benign joins, so that such a join, which is the usual kind, writes nothing.
+#[derive(CubeType)]
+pub struct LevelScores {
+    cells: SharedMemory<Atomic<i32>>,
+    #[cube(comptime)]
+    levels: usize,
+    #[cube(comptime)]
+    width: usize,
+}
+
+#[cube]
+impl LevelScores {
+    /// For a tree of `chunks` leaves, in a cube of at least `width` units. A barrier must come
+    /// before the first score. `BlockShape::scores_bytes` adds up its memory.
+    pub fn new(#[comptime] chunks: usize, #[comptime] width: usize) -> LevelScores {
+        let levels = comptime!(chunks.ilog2() as usize);
+        let cells = SharedMemory::<Atomic<i32>>::new(comptime!(levels * width));
+        if (UNIT_POS as usize) < width {
+            #[unroll]
+            for level in 0..levels {
+                cells[level * width + UNIT_POS as usize].store(0i32);
+            }
+        }
+        LevelScores { cells, levels, width }
+    }
+
+    /// Takes in the loss of row or column `at` in a join of two nodes of `2^level` leaves.
+    pub fn add(&mut self, level: usize, at: usize, loss: i32) {
+        let extra = score(loss) - BENIGN;
+        if extra != 0 {
+            self.cells[level * comptime!(self.width) + at].fetch_add(extra);
+        }
+    }
+
+    /// Whether some stretch of the levels of a tree of `leaves` leaves passes the alarm's limit with
+    /// an `allowance`. Cell `at` has had `votes` scores from each join, and is cleared.
+    pub fn take(
+        &mut self,
+        at: usize,
+        leaves: usize,
+        votes: i32,
+        allowance: i32,
+        alarm: &Alarm,
+    ) -> bool {
+        let levels = comptime!(self.levels);
+        let mut stretch = 0i32;
+        let mut highest = 0i32;
+        #[unroll]
+        for level in 0..levels {
+            let joins = (leaves + comptime!((1usize << level) - 1)) >> comptime!(level + 1);
+            let extra = self.cells[comptime!(level * self.width) + at].swap(0i32);
+            stretch = max(stretch + extra + i32::cast_from(joins) * votes * BENIGN, 0i32);
+            highest = max(highest, stretch);
+        }
+        // The limit allows for a stretch to start at any join, and here about four can start.
+        highest > (alarm.limit + allowance - comptime!((levels as i32 - 2) * BIT)) * votes
+    }
+}

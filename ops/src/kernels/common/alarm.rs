@@ -1,0 +1,86 @@
+//! A quick kernel's means of marking chains: their marks, and how much cancellation they may show.
+
+use super::cancellation::BIT;
+use super::mark_array::tallies;
+use super::prelude::*;
+use crate::device::marks::{CANCELLATION, RANGE};
+
+/// The most folds of a chain whose scores are added up in a pass.
+const SAMPLES: usize = 64;
+/// A tally counts its folds in so many low bits, and has the sum of their scores above them.
+const COUNT_BITS: u32 = 8;
+/// A fold's scores count for no more than this, so that their sum fits a tally.
+const MOST_SCORE: i32 = 1 << 15;
+/// The bounds on the patience, in bits.
+const PATIENCE: [i32; 2] = [4, 11];
+/// A limit that nothing reaches.
+const NEVER: i32 = 1 << 26;
+
+/// See [`underflow`] and [`cancellation`].
+#[derive(CubeLaunch, CubeType)]
+pub struct Alarm {
+    pub marks: MarkArray,
+    /// The limit on the sum of a sample's scores.
+    pub patience: i32,
+    /// The limit on one loss, and on the scores of a stretch. Each join is a chance to pass it.
+    pub limit: i32,
+    /// The sample is so many folds of each chain, this far apart.
+    pub samples: u32,
+    pub stride: usize,
+}
+
+#[cube]
+impl Alarm {
+    /// Marks a chain if it has `lost` an entry.
+    pub fn lost(&mut self, chain: usize, lost: bool) {
+        self.marks.raise(chain, select(lost, RANGE, 0u32));
+    }
+
+    /// Marks a chain if its joins have `cancelled`.
+    pub fn cancelled(&mut self, chain: usize, cancelled: bool) {
+        self.marks.raise(chain, select(cancelled, CANCELLATION, 0u32));
+    }
+
+    /// Adds a fold's `score` to one of its chain's tallies, if the fold is in the sample. The last
+    /// to arrive gets the whole sum, which no order changes, and clears the tally for the next
+    /// launch. The others get zero.
+    pub fn add_up(&mut self, chain: usize, fold: usize, tally: usize, score: i32) -> i32 {
+        let mut sum = select(self.samples == 1, score, 0i32);
+        if self.samples > 1 && fold % self.stride == 0 {
+            let cell = self.marks.own(chain) + 1 + tally;
+            let own = u32::cast_from(clamp(score, -MOST_SCORE, MOST_SCORE) + MOST_SCORE);
+            let part = (own << COUNT_BITS) + 1;
+            let all = self.marks.cells[cell].fetch_add(part) + part;
+            if all % comptime!(1u32 << COUNT_BITS) == self.samples {
+                self.marks.cells[cell].store(0u32);
+                sum = i32::cast_from(all >> COUNT_BITS) - i32::cast_from(self.samples) * MOST_SCORE;
+            }
+        }
+        sum
+    }
+}
+
+/// The tally of a column of the rows from `first` on. A row's tally is its own number.
+#[cube]
+pub fn column_tally(first: usize, column: usize, #[comptime] size: usize) -> usize {
+    (first + 1) * size + column
+}
+
+/// The alarm of a launch that makes about so many `joins` in each chain, and in which each of a
+/// chain's `folds` reports its scores.
+///
+/// A result of `n` factors may err by `n·d` roundings in any case, so the patience grows with that.
+/// Chains that share their marks are words. They are built in f64 from a few factors, and their
+/// joins are not judged.
+pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmLaunch<R> {
+    let (marks, pass, size) = (&input.factors.marks, input.pass, input.factors.size());
+    let bits = |count: usize| count.max(1).ilog2() as i32;
+    let roundings = bits(marks.length.max(pass.steps).saturating_mul(size));
+    let patience = (roundings - 3).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
+    let patience = if marks.pitch == 0 { NEVER } else { patience };
+    let stride = folds.div_ceil(SAMPLES).max(1);
+    let samples =
+        if folds == 1 || marks.pitch > tallies(size) { folds.div_ceil(stride) } else { 0 };
+    let limit = patience + bits(joins) * BIT;
+    AlarmLaunch::new(args::marks(marks, pass.chains), patience, limit, samples as u32, stride)
+}

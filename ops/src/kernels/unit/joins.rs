@@ -1,0 +1,158 @@
+//! Measures the [`cancellation`] in the joins of one unit's rows.
+
+use super::{UnitRows, UnitShape};
+use crate::kernels::common::alarm::column_tally;
+use crate::kernels::common::cancellation::*;
+use crate::kernels::common::prelude::*;
+
+/// The rows on their way into a step. Levels are all taken at the scale of the aligned rows.
+#[derive(CubeType)]
+pub struct Join<F: Float> {
+    old: UnitRows<F>,
+    /// With the factor's exponents moved into them.
+    aligned: UnitRows<F>,
+    /// Whether a bias is added before the step's result is measured.
+    #[cube(comptime)]
+    adding: bool,
+    #[cube(comptime)]
+    shape: UnitShape,
+}
+
+#[cube]
+impl<F: Float> Join<F> {
+    pub fn new(#[comptime] shape: UnitShape, #[comptime] adding: bool) -> Join<F> {
+        let (old, aligned) = (UnitRows::<F>::new(0usize, shape), UnitRows::<F>::new(0usize, shape));
+        Join::<F> { old, aligned, adding, shape }
+    }
+
+    /// Aligns `rows` to the exponents from `scales[at]` on.
+    pub fn align(
+        &mut self,
+        rows: &mut UnitRows<F>,
+        scales: &Array<Exponent>,
+        #[comptime] at: usize,
+    ) {
+        self.old.copy(rows);
+        rows.align_exponents(scales, at);
+        self.aligned.copy(rows);
+    }
+
+    /// What to add to the levels of row `i` of the `new` rows, and of the old ones. With no bias a
+    /// row's scale means nothing, so the old row is taken to have grown as much as the new one.
+    fn rises(&self, new: &UnitRows<F>, #[comptime] i: usize) -> (i32, i32) {
+        if comptime!(self.adding) {
+            let scale = self.aligned.exponent(i);
+            let old = exponents::gap(self.old.exponent(i), scale);
+            (rise(exponents::gap(new.exponent(i), scale)), rise(old))
+        } else {
+            let both = (new.drift[i] - self.aligned.drift[i]) * BIT;
+            (both, both)
+        }
+    }
+
+    /// The loss of row `i`. The largest entry in each of the factor's rows is at least a half.
+    pub fn row_loss(&self, new: &UnitRows<F>, #[comptime] i: usize) -> i32 {
+        let (rise, old_rise) = self.rises(new, i);
+        let (terms, result) =
+            (level::<F>(self.aligned.norm(i)) - BIT, level::<F>(new.norm(i)) + rise);
+        if comptime!(self.adding) {
+            excused_loss::<F>(terms, result, level::<F>(self.old.norm(i)) + old_rise)
+        } else {
+            loss::<F>(terms, result)
+        }
+    }
+
+    /// The loss of a column, over all the rows, in the step by the factor at `factors[at]`.
+    pub fn column_loss(
+        &self,
+        new: &UnitRows<F>,
+        factors: &Array<F>,
+        #[comptime] at: usize,
+        #[comptime] column: usize,
+    ) -> i32 {
+        let size = comptime!(self.shape.size);
+        let mut term = F::new(0.0);
+        let mut result = NOTHING.runtime();
+        let mut old = NOTHING.runtime();
+        #[unroll]
+        for k in 0..size {
+            term =
+                max(term, self.aligned.peak_of_column(k) * F::abs(factors[at + k * size + column]));
+        }
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let (rise, old_rise) = self.rises(new, i);
+            result = max(result, level::<F>(new.entries[i * size + column]) + rise);
+            old = max(old, level::<F>(self.old.entries[i * size + column]) + old_rise);
+        }
+        excused_loss::<F>(level::<F>(term), result, old)
+    }
+}
+
+/// The scores of a unit's fold. It does nothing unless the steps are joins.
+#[derive(CubeType)]
+pub struct UnitScores {
+    rows: Scores,
+    columns: Scores,
+    #[cube(comptime)]
+    shape: UnitShape,
+    #[cube(comptime)]
+    layout: SourceLayout,
+}
+
+#[cube]
+impl UnitScores {
+    pub fn new(#[comptime] shape: UnitShape, #[comptime] layout: SourceLayout) -> UnitScores {
+        let rows = Scores::new(shape.rows, 0i32);
+        let columns = Scores::new(shape.size, comptime!(column_allowance(shape.size)));
+        UnitScores { rows, columns, shape, layout }
+    }
+
+    /// Takes in a `join` by the factor at `factors[at]`, which gave the `new` rows.
+    pub fn add<F: Float>(
+        &mut self,
+        join: &Join<F>,
+        new: &UnitRows<F>,
+        factors: &Array<F>,
+        #[comptime] at: usize,
+        alarm: &Alarm,
+    ) {
+        if comptime!(self.layout.joins()) {
+            #[unroll]
+            for i in 0..comptime!(self.shape.rows) {
+                self.rows.add(i, join.row_loss(new, i), alarm);
+            }
+        }
+        if comptime!(self.layout.joins_columns()) {
+            #[unroll]
+            for column in 0..comptime!(self.shape.size) {
+                self.columns.add(column, join.column_loss(new, factors, at, column), alarm);
+            }
+        }
+    }
+
+    /// Reports on the rows from `first` on, of a state that has `rows`, once a fold has ended.
+    pub fn report(
+        &self,
+        first: usize,
+        #[comptime] rows: usize,
+        chain_fold: (usize, usize),
+        alarm: &mut Alarm,
+    ) {
+        let size = comptime!(self.shape.size);
+        if comptime!(self.layout.joins()) {
+            #[unroll]
+            for i in 0..comptime!(self.shape.rows) {
+                if first + i < rows {
+                    self.rows.report(i, first + i, chain_fold, alarm);
+                }
+            }
+        }
+        if comptime!(self.layout.joins_columns()) {
+            #[unroll]
+            for column in 0..size {
+                self.columns.report(column, column_tally(first, column, size), chain_fold, alarm);
+            }
+        }
+    }
+}
