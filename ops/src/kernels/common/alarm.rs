@@ -46,7 +46,7 @@ impl Alarm {
     /// launch. The others get zero.
     pub fn add_up(&mut self, chain: usize, fold: usize, tally: usize, score: i32) -> i32 {
         let mut sum = select(self.samples == 1, score, 0i32);
-        if self.samples > 1 && fold % self.stride == 0 {
+        if self.samples > 1 && fold.is_multiple_of(self.stride) {
             let cell = self.marks.own(chain) + 1 + tally;
             let own = u32::cast_from(clamp(score, -MOST_SCORE, MOST_SCORE) + MOST_SCORE);
             let part = (own << COUNT_BITS) + 1;

@@ -162,7 +162,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             shifts[OWN * height + unit] = shift;
             exponent = exponents::offset(row_owner.exponent, -shift);
             let noted = round > 1 && shifts[AGAIN * height + unit] < 0;
-            row_owner.faint = noted || (attempt > 0 && row_owner.faint);
+            lost = row_owner.review::<F>(noted, attempt, norm) || lost;
             let mut gauge = -shift;
             let mut result = level::<F>(norm);
             #[comptime]
@@ -207,8 +207,6 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 if again != 0 {
                     shifts[AGAIN * height + unit] = again;
                     signals[RETRY].store(round);
-                    // Lowering may flush a faint entry, and raising magnifies what aligning flushed.
-                    lost = lost || (row_owner.faint && attempt == 0);
                 }
             }
         }

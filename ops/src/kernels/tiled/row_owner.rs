@@ -13,6 +13,9 @@ pub struct RowOwner {
     pub dead: bool,
     /// The row went into its last step with a faint entry.
     pub faint: bool,
+    /// It was then shifted, to do that step again. Lowering may flush a faint entry, and raising
+    /// magnifies what aligning flushed.
+    at_risk: bool,
     #[cube(comptime)]
     pub size: usize,
     #[cube(comptime)]
@@ -22,7 +25,14 @@ pub struct RowOwner {
 #[cube]
 impl RowOwner {
     pub fn new(#[comptime] size: usize, #[comptime] shape: TiledShape) -> RowOwner {
-        RowOwner { exponent: exponents::zero(), dead: false, faint: false, size, shape }
+        RowOwner {
+            exponent: exponents::zero(),
+            dead: false,
+            faint: false,
+            at_risk: false,
+            size,
+            shape,
+        }
     }
 
     /// Where a column group's report of the row is.
@@ -56,6 +66,14 @@ impl RowOwner {
         norm
     }
 
+    /// Takes in whether the row was `noted` as faint before this `attempt` at a step, which gave it
+    /// this 1-norm. Returns whether the row is lost for having been shifted.
+    pub fn review<F: Float>(&mut self, noted: bool, attempt: u32, norm: F) -> bool {
+        self.faint = noted || (attempt > 0 && self.faint);
+        self.at_risk = attempt > 0 && self.at_risk;
+        self.at_risk && is_finite::<F>(norm)
+    }
+
     /// The gauge of `2^exponent` that [`checks`](super::checks) describes, if the row is `watched`.
     pub fn gauge<F: Float>(&self, exponent: i32, watched: bool) -> F {
         let size = power::<F>(representable::<F>(exponent));
@@ -83,6 +101,7 @@ impl RowOwner {
             self.dead = !alive::<F>(before);
             shift = retry_shift::<F>(before, after, tries);
             self.exponent = exponents::offset(self.exponent, -shift);
+            self.at_risk = self.at_risk || (self.faint && tries == 0 && shift != 0);
         }
         shift
     }

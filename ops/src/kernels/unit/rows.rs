@@ -328,6 +328,8 @@ impl<F: Float> UnitRows<F> {
         let rows = comptime!(self.shape.rows);
         let mut fresh = Array::<F>::new(rows * size);
         let mut attempt = 0u32;
+        // Lowering may flush a faint entry, and raising magnifies what aligning flushed.
+        let mut at_risk = 0u32;
         loop {
             let mut fine = true;
             #[unroll]
@@ -346,27 +348,34 @@ impl<F: Float> UnitRows<F> {
             if fine {
                 break;
             }
-            if !self.retry(&fresh, attempt) {
+            let was_faint = select(attempt == 0, self.faint, 0u32);
+            let moved = self.retry(&fresh, attempt);
+            if moved == 0 {
                 break;
             }
+            at_risk |= was_faint & moved;
             attempt += 1;
+        }
+        if at_risk != 0 {
+            #[unroll]
+            for i in 0..rows {
+                let finite = bit(is_finite::<F>(norm::<F>(&fresh, i, size)), i);
+                self.lost |= select(at_risk & finite != 0, FOR_GOOD, 0u32);
+            }
         }
         self.rescale(&fresh);
     }
 
-    /// Shifts the rows whose products in `fresh` left the range. Returns whether there were any.
-    fn retry(&mut self, fresh: &Array<F>, attempt: u32) -> bool {
+    /// Shifts the rows whose products in `fresh` left the range. Returns a bit for each.
+    fn retry(&mut self, fresh: &Array<F>, attempt: u32) -> u32 {
         let size = comptime!(self.shape.size);
-        let mut moved = false;
+        let mut moved = 0u32;
         #[unroll]
         for i in 0..comptime!(self.shape.rows) {
             let before = norm::<F>(&self.entries, i, size);
             let shift = retry_shift::<F>(before, norm::<F>(fresh, i, size), attempt);
-            moved = moved || shift != 0;
+            moved |= bit(shift != 0, i);
             if comptime!(size > 1) {
-                // Lowering may flush a faint entry, and raising magnifies what aligning flushed.
-                let was_faint = attempt == 0 && self.faint & comptime!(1u32 << i) != 0;
-                self.lost |= select(was_faint && shift != 0, FOR_GOOD, 0u32);
                 self.faint |= bit(shift < 0, i);
             }
             self.drift[i] -= shift;
