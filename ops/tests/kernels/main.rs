@@ -14,6 +14,7 @@ mod failures;
 mod far;
 mod layouts;
 mod long_hmm;
+mod marks;
 mod mma;
 mod multi_dot;
 mod products;
@@ -77,6 +78,7 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         dot_range::tests(),
         layouts::tests(),
         failures::tests(),
+        marks::tests(),
         workloads::tests(runtime),
         mma::tests(),
         autotune::tests(runtime),

@@ -98,6 +98,7 @@ impl Case {
             factors,
             lengths: (!self.lengths.is_empty()).then(|| rig.integers(&self.lengths, batch)),
             start: given(start, &[batch[0], 1, size]),
+            start_exponents: None,
             bias: given(bias, &rows),
             end: (!end.is_empty()).then(|| rig.floats(end, &[size])),
             options: self.options.clone(),

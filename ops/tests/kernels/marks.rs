@@ -1,0 +1,297 @@
+//! The quick kernels mark the chains that they may have got wrong, and leave everyday ones alone.
+
+use std::f64::consts::PI;
+
+use burn_chain_ops::{self as ops, Chains, Factors, Options, Scalar, Scale, Upstream, Yield};
+use cubecl::prelude::*;
+use rand::prelude::*;
+
+use crate::rig::Family::{self, Block, Tiled, Tree, Unit};
+use crate::rig::{Rig, Spec, yielding};
+use crate::{Needs, Test};
+
+const RANGE: u32 = 1;
+const CANCELLATION: u32 = 2;
+
+/// A square matrix, row by row.
+pub type Matrix = Vec<f64>;
+
+pub fn tests<R: Runtime>() -> Vec<Test<R>> {
+    let mut tests = Vec::new();
+    for (family, size) in [(Unit, 6), (Block, 4), (Tiled, 15), (Tree, 9)] {
+        let mut add = |what: &str, needs, test: fn(&Rig<R>, usize)| {
+            let run = move |rig| test(&only(rig, family), size);
+            tests.push(Test::new(format!("marks::{family:?}_{what}"), run).needing(needs));
+        };
+        add("products_that_lose_range", Needs::Nothing, products_lose_range);
+        add("products_that_cancel", Needs::Nothing, products_cancel);
+        add("everyday_products_have_none", Needs::Nothing, everyday_products);
+        add("peaked_hmms_have_none_if_dense", Needs::Nothing, peaked_hmms);
+        add("words_hand_theirs_on", Needs::F64, words);
+        if family != Tree {
+            add("vectors_and_biases", Needs::Nothing, vectors);
+        }
+        let run =
+            move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
+        tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
+    }
+    tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
+    tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
+    tests
+}
+
+/// The reasons for which a call marks any chain. With an `upstream`, the call is a backward pass.
+pub fn reasons<R: Runtime>(rig: &Rig<R>, spec: &Spec, upstream: Option<ops::View<Scalar>>) -> u32 {
+    let ((gpu, meter), chains) = (rig.metered(), Chains::new(spec.clone()));
+    if let Some(values) = upstream {
+        let (upstream, wanted) =
+            (Upstream { values, scale: Scale::Plain }, spec.floats().map(|_| true));
+        ops::gradients(&gpu, &rig.tuning, &chains, upstream, wanted).unwrap();
+    } else {
+        ops::run(&gpu, &rig.tuning, &chains).unwrap();
+    }
+    meter.reasons()
+}
+
+/// Leaves the planner one family, with its usual runs.
+pub fn only<R: Runtime>(mut rig: Rig<R>, family: Family) -> Rig<R> {
+    match family {
+        Unit => rig.tuning.block.chunks = 1,
+        Block => {}
+        Tiled => rig.tuning.unit.largest_size = 0,
+        Tree => (rig.tuning.unit.largest_size, rig.tuning.tiled.largest_size) = (0, 0),
+    }
+    rig
+}
+
+fn product<R: Runtime>(rig: &Rig<R>, factors: &[Matrix]) -> u32 {
+    let size = factors[0].len().isqrt();
+    reasons(rig, &yielding(rig.stack(&factors.concat(), 1, size), Yield::Scaled), None)
+}
+
+pub fn matrix(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Matrix {
+    (0..size * size).map(|at| entry(at / size, at % size)).collect()
+}
+
+/// The identity of a `size`, with a `block` in its last rows and columns.
+pub fn ending_in(block: &[f64], size: usize) -> Matrix {
+    let (order, first) = (block.len().isqrt(), size - block.len().isqrt());
+    matrix(size, |i, j| match i.min(j) >= first {
+        true => block[(i - first) * order + j - first],
+        false => f64::from(i == j),
+    })
+}
+
+/// The companion matrix of a second-order filter with these poles.
+fn filter(radius: f64, angle: f64) -> [f64; 4] {
+    [2.0 * radius * angle.cos(), 1.0, -radius * radius, 0.0]
+}
+
+pub fn normal(rng: &mut StdRng) -> f64 {
+    (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (2.0 * PI * rng.random::<f64>()).cos()
+}
+
+/// A product of two random reflections.
+pub fn orthogonal(rng: &mut StdRng, size: usize) -> Matrix {
+    let [u, v] = [(); 2].map(|()| {
+        let all: Vec<_> = (0..size).map(|_| normal(rng)).collect();
+        let half = (all.iter().map(|x| x * x).sum::<f64>() / 2.0).sqrt();
+        all.iter().map(|x| x / half).collect::<Vec<_>>()
+    });
+    let dot: f64 = u.iter().zip(&v).map(|(x, y)| x * y).sum();
+    matrix(size, |i, j| f64::from(i == j) - u[i] * u[j] - v[i] * v[j] + dot * u[i] * v[j])
+}
+
+fn products_lose_range<R: Runtime>(rig: &Rig<R>, size: usize) {
+    // The same cases reach as far into f64's range.
+    let wide = if rig.scalar == Scalar::F64 { 8 } else { 1 };
+    let two = |power: i32| 2f64.powi(power * wide);
+    let identity = ending_in(&[], size);
+    let cases: [(&[[f64; 4]], u32); 7] = [
+        (&[[two(80), two(-80), 0.0, 1.0]], RANGE),
+        (&[[two(20), two(-20), 0.0, 1.0]], 0),
+        (&[[1.0, 1.0, 0.0, 1.0], [two(60), 0.0, 0.0, two(-120)]], RANGE),
+        // The faint entry is representable, and its product with the second factor is not.
+        (&[[1.0, two(-100), 0.0, 1.0], [1.0, 0.0, 0.0, two(-100)]], RANGE),
+        (&[[two(-100), 0.0, 0.0, two(10)], [two(40), 0.0, 0.0, two(-90)]], 0),
+        (&[[1.0, 1.0, 0.0, 1.0], [f64::INFINITY, 0.0, 0.0, 1.0]], 0),
+        (&[[1.0, 1.0, 0.0, 1.0], [f64::NAN, 0.0, 0.0, 1.0]], 0),
+    ];
+    for (blocks, wanted) in cases {
+        for at in [0, 7, 254, 255, 298] {
+            let mut factors = vec![identity.clone(); 300];
+            factors
+                .splice(at..at + blocks.len(), blocks.iter().map(|block| ending_in(block, size)));
+            assert_eq!(product(rig, &factors), wanted, "{blocks:?} at {at}");
+        }
+    }
+    // No step and no run loses the corner, and only aligning their products does.
+    let mut factors = vec![ending_in(&[1.0, 1.0, 0.0, 1.0], size)];
+    factors.extend(vec![identity; 255]);
+    factors.extend(vec![ending_in(&[two(1), 0.0, 0.0, two(-1)], size); 128]);
+    assert_eq!(product(rig, &factors), RANGE);
+}
+
+fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let steady = vec![ending_in(&filter(0.99, 0.01), size); 1024];
+    assert_eq!(product(rig, &steady), CANCELLATION);
+    let moving = |step: usize| ending_in(&filter(0.995, 0.01 + 1e-5 * step as f64), size);
+    assert_eq!(product(rig, &(0..1024).map(moving).collect::<Vec<_>>()), CANCELLATION);
+
+    let rng = &mut StdRng::seed_from_u64(1);
+    let mut pairs = vec![ending_in(&[], size)];
+    for _ in 0..200 {
+        let [x, y] = [(); 2].map(|()| rng.random_range(-10.0..10.0));
+        pairs.push(ending_in(&[1.0 + x * y, x, y, 1.0], size));
+        pairs.push(ending_in(&[1.0, -x, -y, 1.0 + x * y], size));
+    }
+    assert_eq!(product(rig, &pairs), CANCELLATION);
+    // At an even offset each factor meets its inverse first.
+    assert_eq!(product(rig, &pairs[1..]), 0);
+
+    // A first column that every row feeds hides the filter from the rows' norms.
+    if rig.tuning.tiled.largest_size > 0 {
+        let mut hidden = ending_in(&filter(1.0, 0.01), size);
+        (1..size).for_each(|row| hidden[row * size] = 1e6);
+        assert_eq!(product(rig, &vec![hidden; 1024]), CANCELLATION);
+    }
+}
+
+fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let rng = &mut StdRng::seed_from_u64(2);
+    let kinds: [(&str, fn(&mut StdRng, usize) -> Matrix); 5] = [
+        ("orthogonal", orthogonal),
+        ("positive", |rng, size| matrix(size, |_, _| rng.random())),
+        ("Gaussian", |rng, size| matrix(size, |_, _| normal(rng))),
+        ("permutation", |rng, size| {
+            let mut order: Vec<_> = (0..size).collect();
+            order.shuffle(rng);
+            matrix(size, |i, j| f64::from(order[i] == j))
+        }),
+        ("rigid", |rng, size| {
+            let (turn, last) = (orthogonal(rng, size - 1), size - 1);
+            matrix(size, |i, j| match (i == last, j == last) {
+                (true, _) => f64::from(j == last),
+                (false, true) => normal(rng),
+                (false, false) => turn[i * last + j],
+            })
+        }),
+    ];
+    for (kind, factor) in kinds {
+        let factors: Vec<_> = (0..2000).map(|_| factor(rng, size)).collect();
+        assert_eq!(product(rig, &factors), 0, "{kind}");
+    }
+}
+
+fn peaked_hmms<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let (rng, length) = (&mut StdRng::seed_from_u64(3), 300);
+    let weights: Vec<_> = (0..length * size).map(|_| 1e-32f64.powf(rng.random())).collect();
+    let weights = rig.floats(&weights, &[length, size]);
+    for (dense, wanted) in [(true, 0), (false, RANGE)] {
+        let transition =
+            matrix(size, |i, j| f64::from(dense || i <= j) * rng.random_range(0.1..1.0));
+        let transition = rig.floats(&transition, &[size, size]);
+        let factors = Factors::Markov { transition, weights: weights.clone() };
+        let spec = Spec::of(factors, Options::new(&[], length, size));
+        assert_eq!(reasons(rig, &yielding(spec, Yield::Scaled), None), wanted);
+    }
+}
+
+/// The products of `count` chains that take the first of two entries at every step.
+fn of_table<R: Runtime>(rig: &Rig<R>, table: [Matrix; 2], count: usize, length: usize) -> u32 {
+    let size = table[0].len().isqrt();
+    let mut rig = Rig { gpu: rig.gpu.clone(), ..*rig };
+    (rig.tuning.fewest_words, rig.tuning.most_words, rig.tuning.word_cost) = (256, 256, 0);
+    let indices = rig.integers(&vec![0; count * length], &[count, length]);
+    let factors = Factors::Table { table: rig.floats(&table.concat(), &[2, size, size]), indices };
+    let spec = yielding(Spec::of(factors, Options::new(&[count], length, size)), Yield::Scaled);
+    rig.assert_plans(&spec, "word 8");
+    reasons(&rig, &spec, None)
+}
+
+fn words<R: Runtime>(rig: &Rig<R>, size: usize) {
+    // These fit f64, in which words are built, and eight of the second do not fit f32.
+    for (decay, wanted) in [(0.5, 0), (1e-6, RANGE)] {
+        let table = [ending_in(&[], size), ending_in(&[decay, 1.0, 0.0, 1.0], size)];
+        assert_eq!(of_table(rig, table, 1, 2048), wanted, "{decay}");
+    }
+    // Zero rows have no terms to cancel.
+    for block in [[0.0, 1.0, 0.0, 0.0], [0.01, 0.99, 0.0, 0.0]] {
+        let mut fed = ending_in(&block, size);
+        (fed[0], fed[size - 1], fed[size - 2]) = (1.0, 100.0, 1.0);
+        assert_eq!(of_table(rig, [fed.clone(), fed], 1, 16) & CANCELLATION, 0);
+    }
+    let idle = matrix(size, |i, j| f64::from(i == 0) * if j == 0 { 1.0 } else { 100.0 });
+    assert_eq!(of_table(rig, [idle.clone(), idle], 1, 2048), 0);
+}
+
+/// Each chain is one run, so only the pass over the words has any joins.
+fn words_cancel<R: Runtime>(rig: Rig<R>) {
+    for (family, size) in [(Unit, 6), (Tiled, 15)] {
+        let mut rig = only(Rig { gpu: rig.gpu.clone(), ..rig }, family);
+        (rig.tuning.unit.shortest_run, rig.tuning.tiled.shortest_run) = (64, 64);
+        for (angle, wanted) in [(0.01, CANCELLATION), (1.5, 0)] {
+            let factor = ending_in(&filter(1.0, angle), size);
+            assert_eq!(of_table(&rig, [factor.clone(), factor], 1, 512), wanted, "{family:?}");
+        }
+    }
+}
+
+fn vectors<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let length = 1000;
+    let scan = |factor: Matrix, start: &[f64], bias: &dyn Fn(usize, usize) -> f64| {
+        let biases: Vec<_> = (0..length * size).map(|at| bias(at / size, at % size)).collect();
+        let (start, bias) = (rig.floats(start, &[size]), rig.floats(&biases, &[length, size]));
+        let stack = rig.stack(&factor.repeat(length), 1, size);
+        let spec = Spec { start: Some(start), bias: Some(bias), ..stack };
+        reasons(rig, &yielding(spec, Yield::Every), None)
+    };
+    let (zeros, ones) = (vec![0.0; size], vec![1.0; size]);
+    let (identity, first) = (ending_in(&[], size), size - 2);
+
+    let lowpass = ending_in(&filter(0.995, 0.005), size);
+    assert_eq!(scan(lowpass, &zeros, &|_, j| f64::from(j == first)), CANCELLATION);
+    // The bias holds the state at a fixed point that repels.
+    assert_eq!(
+        scan(ending_in(&[1.5], size), &ones, &|_, j| -0.5 * f64::from(j > first)) & CANCELLATION,
+        CANCELLATION
+    );
+    // Sums of signs keep passing through zero.
+    let sign =
+        |step: usize, j: usize| if (step * step / 7 + j).is_multiple_of(2) { 1.0 } else { -1.0 };
+    assert_eq!(scan(identity.clone(), &zeros, &sign), 0);
+
+    // What has decayed is no loss beside a bias, and is one without it.
+    let decaying = ending_in(&[0.01, 0.0, 0.0, 0.99], size);
+    assert_eq!(scan(decaying.clone(), &ones, &|_, _| 1.0), 0);
+    assert_eq!(scan(decaying, &ones, &|_, j| f64::from(j != first)), RANGE);
+    assert_eq!(scan(ending_in(&[2.0, 0.0, 0.0, 0.5], size), &zeros, &|_, _| 1.0), RANGE);
+    let late = |step: usize, j: usize| 1e30 * f64::from(step == 500 && j == 0);
+    assert_eq!(scan(identity, &vec![1e-30; size], &late), RANGE);
+
+    // The start is an eigenvector that the product's rounding loses.
+    let stack =
+        rig.stack(&ending_in(&[1.0625, -0.0625, -0.0625, 1.0625], size).repeat(300), 1, size);
+    let spec = Spec { start: Some(rig.floats(&ones, &[size])), ..stack };
+    assert_eq!(reasons(rig, &spec, None), CANCELLATION);
+}
+
+/// A state and its adjoint are so large that only the product of their faint entries is finite.
+fn gradients<R: Runtime>(rig: Rig<R>) {
+    for (size, length, has_start) in [(2, 300, true), (16, 6, false)] {
+        for (power, wanted) in [(50, 0), (100, RANGE)] {
+            let graded = |j: usize| 2f64.powi(if j == 0 { 0 } else { -100 });
+            let mut factors = vec![ending_in(&[], size); length];
+            for at in [0, 1, 2, length - 2, length - 1] {
+                factors[at] = matrix(size, |i, j| f64::from(i == j) * 2f64.powi(power * 3 / 5));
+            }
+            // Every row is dense, so that no step is marked.
+            factors[0] = matrix(size, |_, j| 2f64.powi(power * 3 / 5) * graded(j));
+            let start = has_start.then(|| rig.ones(&[size]));
+            let spec = Spec { start, ..rig.stack(&factors.concat(), 1, size) };
+            let upstream = rig.ones(&[1, size, size][..if has_start { 2 } else { 3 }]);
+            assert!(rig.backward_plan(&spec).to_string().contains("contracted in"));
+            assert_eq!(reasons(&rig, &spec, Some(upstream)), wanted, "{size} {power}");
+        }
+    }
+}
