@@ -8,10 +8,13 @@
 
 mod autotune;
 mod complex;
+mod dot_range;
 mod exact;
 mod failures;
+mod far;
 mod layouts;
 mod long_hmm;
+mod marks;
 mod mma;
 mod multi_dot;
 mod products;
@@ -69,10 +72,13 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         products::tests::<R>(),
         scans::tests(),
         long_hmm::tests(),
+        far::tests(),
         complex::tests(),
         multi_dot::tests(),
+        dot_range::tests(),
         layouts::tests(),
         failures::tests(),
+        marks::tests(),
         workloads::tests(runtime),
         mma::tests(),
         autotune::tests(runtime),
