@@ -94,7 +94,6 @@ impl Case {
             },
         };
         Spec {
-            start_exponents: None,
             factors,
             lengths: (!self.lengths.is_empty()).then(|| rig.integers(&self.lengths, batch)),
             start: given(start, &[batch[0], 1, size]),
