@@ -173,7 +173,9 @@ fn keeps_up<R: Runtime>(rig: &Rig<R>, setting @ (.., route): Setting) {
     let (rng, mut unmarked) = (&mut StdRng::seed_from_u64(0), 0);
     for trial in 0..TRIALS {
         let mut score = |decades: f64| {
-            rng.random_range(-1.0..1.0) * 10_f64.powf(rng.random_range(-2.0..decades))
+            // Most chains with large positive scores are marked, so every other has none.
+            let highest = if trial % 2 == 0 { 1.0 } else { 0.0 };
+            rng.random_range(-1.0..highest) * 10_f64.powf(rng.random_range(-2.0..decades))
         };
         let (start, phases) =
             ([score(6.0), score(6.0)], [(); 3].map(|()| [score(6.0), score(1.0)]));
