@@ -1,4 +1,4 @@
-//! Reads a chain's arguments, a chunk of positions at a time. What a chain does not use is
+//! Reads a chain's arguments, a segment of positions at a time. What a chain does not use is
 //! replaced before any arithmetic, so it reaches no result and its gradient is exactly zero.
 
 use core::ops::Range;
@@ -81,13 +81,13 @@ impl<B: Backend> Source<B> {
         Some(self.rows(self.batch.floats(self.end.clone()?, &[size], [1, size, 1, 1])))
     }
 
-    /// The chunks of positions, in the order of their steps.
-    pub fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
+    /// The segments of positions, in the order of their steps.
+    pub fn segments(&self) -> impl Iterator<Item = Range<usize>> {
         let Options { length, size, reversed, .. } = self.options;
-        let chunk = 1 << (SCRATCH / self.batch.chains() / size / size).max(1).ilog2();
-        let count = length.div_ceil(chunk);
-        let first = move |number| chunk * if reversed { count - 1 - number } else { number };
-        (0..count).map(first).map(move |first| first..length.min(first + chunk))
+        let segment = 1 << (SCRATCH / self.batch.chains() / size / size).max(1).ilog2();
+        let count = length.div_ceil(segment);
+        let first = move |number| segment * if reversed { count - 1 - number } else { number };
+        (0..count).map(first).map(move |first| first..length.min(first + segment))
     }
 
     /// The chains whose lengths are out of range.

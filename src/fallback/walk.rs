@@ -1,7 +1,7 @@
-//! A state's way through a whole chain, a chunk of positions at a time.
+//! A state's way through a whole chain, a segment of positions at a time.
 //!
-//! A chunk takes a pairwise (odd-even) scan. Neighbouring steps are composed in pairs, and the half
-//! as many pairs are scanned in the same way. The state inside each pair then follows from the state
+//! A segment takes a pairwise (odd-even) scan. Neighbouring steps are composed in pairs, and the
+//! half as many pairs are scanned in the same way. The state inside each pair then follows from the state
 //! before it in one more product.
 
 use burn::tensor::backend::Backend;
@@ -15,16 +15,16 @@ use crate::types::tensor::halve;
 impl<B: Backend> Source<B> {
     /// The last state, times the end if there is one.
     pub fn last<S: TensorRows<Backend = B>>(&self) -> S {
-        let walk = |state: S, chunk| self.steps(chunk).walk(&state, false);
-        let state = self.chunks().fold(self.start(), walk);
+        let walk = |state: S, segment| self.steps(segment).walk(&state, false);
+        let state = self.segments().fold(self.start(), walk);
         self.end().map_or_else(|| state.clone(), |end| state.times(&end))
     }
 
-    /// Shows `watch` each chunk's steps, the state before them and the states after each. Returns
+    /// Shows `watch` each segment's steps, the state before them and the states after each. Returns
     /// the last state.
     pub fn scan<S: TensorRows<Backend = B>>(&self, mut watch: impl FnMut(&Steps<S>, &S, S)) -> S {
-        self.chunks().fold(self.start(), |state, chunk| {
-            let steps = self.steps(chunk);
+        self.segments().fold(self.start(), |state, segment| {
+            let steps = self.steps(segment);
             let states = steps.walk(&state, true);
             let last = states.last();
             watch(&steps, &state, states);
@@ -46,7 +46,7 @@ impl<B: Backend> Source<B> {
         self.joined(pieces)
     }
 
-    /// Something for each chunk's steps, as one tensor in the order of the positions.
+    /// Something for each segment's steps, as one tensor in the order of the positions.
     pub fn joined(&self, pieces: Vec<Tensor<B, 5>>) -> Tensor<B, 5> {
         self.in_order(Tensor::cat(pieces, POSITIONS))
     }
@@ -68,7 +68,7 @@ impl<S: TensorRows> Steps<S> {
         }
         // Pairing steps costs d³ each, which pays only while a step alone is too small to be worth
         // an op. Larger ones are taken in turn, so that a vector costs d² a step. Halves keep the
-        // backward pass from filling a gradient as large as the chunk for each.
+        // backward pass from filling a gradient as large as the segment for each.
         if len > SCRATCH / dims[CHAINS] / dims[ENTRIES].pow(3) {
             let half = len.next_power_of_two() / 2;
             let early = self.narrow(0, half).walk(state, every);

@@ -174,17 +174,21 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         let for_each_run = || self.forward.scratch(next.pass.steps);
         // The pass is linear in its biases. So what a run's biases alone add to the gradient by its
         // first state can stand as that run's one bias in the level above.
-        let offsets = ends.biases.map(|biases| {
-            let offsets = for_each_run();
+        let intercepts = ends.biases.map(|biases| {
+            let intercepts = for_each_run();
             self.carry(
                 shape,
                 level,
-                Adjoints { biases: Some(biases), carry_out: Some(&offsets), ..Default::default() },
+                Adjoints {
+                    biases: Some(biases),
+                    carry_out: Some(&intercepts),
+                    ..Default::default()
+                },
             );
-            offsets
+            intercepts
         });
         let run_ends = for_each_run();
-        let upper = Adjoints { biases: offsets.as_ref(), steps: Some(&run_ends), ..ends };
+        let upper = Adjoints { biases: intercepts.as_ref(), steps: Some(&run_ends), ..ends };
         self.descend(shape, above, upper, &|level, ends| self.carry(shape, level, ends));
         last(level, Adjoints { carry_in: Some(&run_ends), carry_out: None, ..ends });
     }

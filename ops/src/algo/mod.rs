@@ -1,5 +1,6 @@
 //! The algorithms. Each has a plan, which is a pure function of a problem, the device's limits and the
-//! tuning; a bound on its scratch; and a run, which launches kernels as the plan says.
+//! tuning; a bound on its scratch; and a run, which launches kernels as the plan says. The plan of
+//! [`multi_dot`] is only its bracketing.
 //!
 //! | Algorithm | Gives | Built on |
 //! |---|---|---|

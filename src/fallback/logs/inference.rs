@@ -89,7 +89,7 @@ fn along<B: Backend>(source: &Source<B>, states: &Tensor<B, 5, Int>) -> Tensor<B
     let at = |first, len| states.clone().narrow(POSITIONS, first, len);
     let mut picked = vec![source.start::<LogRows<B>>().values.gather(ENTRIES, at(0, 1))];
     let mut taken = 0;
-    for positions in source.chunks() {
+    for positions in source.segments() {
         let matrices = source.steps::<LogRows<B>>(positions).matrix.values;
         let [chains, len, size, ..] = matrices.dims();
         let entries = at(taken, len) * size as i64 + at(taken + 1, len);

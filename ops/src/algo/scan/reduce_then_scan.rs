@@ -1,7 +1,7 @@
 //! The reduce-then-scan, which is parallel in time and in which no cube waits on another.
 //!
 //! A run of steps is an affine map, y ← y·P + o. The first pass reduces each run to its product P, and
-//! with biases to its offset o. Those maps are the steps of a shorter chain, whose scan gives the state
+//! with biases to its intercept o. Those maps are the steps of a shorter chain, whose scan gives the state
 //! that each run starts in. If states are wanted, a last pass folds every run again from that state.
 
 use cubecl::prelude::*;
@@ -79,10 +79,10 @@ impl ReduceThenScan {
         let for_each_run = |shape| States::scratch(gpu, pass.by_run(), shape, pass.scalar);
         let (products, rows) = (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
         self.reducers[level].products(input, rows, &products);
-        let offsets = biases.map(|biases| {
-            let (zero, offsets) = (States::constant(gpu, ZERO, state), for_each_run(state));
-            scanner.run(input, Carry::new(&zero, None, &offsets), Some(biases));
-            offsets
+        let intercepts = biases.map(|biases| {
+            let (zero, intercepts) = (States::constant(gpu, ZERO, state), for_each_run(state));
+            scanner.run(input, Carry::new(&zero, None, &intercepts), Some(biases));
+            intercepts
         });
 
         let starts = carry.emit.map(|_| Emit::before_steps(for_each_run(state)));
@@ -90,7 +90,7 @@ impl ReduceThenScan {
         let above =
             Input { gpu, pass: self.pass(pass.chains, pass.runs(), false), factors: &products };
         let mut levels =
-            self.run(1, &above, Carry { emit: starts.as_ref(), ..carry }, offsets.as_ref());
+            self.run(1, &above, Carry { emit: starts.as_ref(), ..carry }, intercepts.as_ref());
         if let Some(Emit { states, .. }) = starts {
             scanner.run(input, Carry { carry_in: Some(&states), ..carry }, biases);
             levels.insert(0, Level { pass: above.pass, factors: products, states });

@@ -201,19 +201,19 @@ fn own_map<F: Float>(
     let unit = near(UNIT_POS as usize);
     let leaf = (shape.chunks + unit) * comptime!(shape.size + 1);
     let mut product = UnitRows::<F>::new(0usize, comptime!(shape.unit(shape.size)));
-    let mut offset = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
+    let mut intercept = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
     let mut bad = factors.invalid[0];
     factors.start(&mut product);
     if adding {
-        steps.take(step_row(unit, 0usize, shape), &mut offset);
+        steps.take(step_row(unit, 0usize, shape), &mut intercept);
     }
     #[unroll]
     for nth in 1..shape.depth {
         bad = bad || factors.invalid[nth];
         factors.multiply(&mut product, nth);
         if adding {
-            factors.multiply(&mut offset, nth);
-            steps.add(step_row(unit, nth.runtime(), shape), &mut offset);
+            factors.multiply(&mut intercept, nth);
+            steps.add(step_row(unit, nth.runtime(), shape), &mut intercept);
         }
     }
     #[unroll]
@@ -221,7 +221,7 @@ fn own_map<F: Float>(
         maps.put(leaf + i, &product, i, nan_if::<F>(bad), true);
     }
     if adding {
-        maps.put(leaf + shape.size, &offset, 0usize, F::new(1.0), true);
+        maps.put(leaf + shape.size, &intercept, 0usize, F::new(1.0), true);
     }
 }
 

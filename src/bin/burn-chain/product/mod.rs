@@ -2,11 +2,11 @@
 
 mod atomic;
 mod checkpoint;
-mod group;
 mod input;
 mod job;
 mod options;
 mod output;
+mod peers;
 mod pipeline;
 #[cfg(feature = "mpi")]
 mod ranks;
@@ -25,7 +25,7 @@ pub use signals::exit_code;
 
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
-use group::{Group, Place};
+use peers::{Peers, Place};
 use pipeline::InputPipeline;
 use setup::Setup;
 
@@ -39,7 +39,7 @@ pub fn run(options: &Options) -> Result<()> {
         return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, None);
     }
     #[cfg(feature = "mpi")]
-    return ranks::run(|place, group| work(options, place, Some(group)));
+    return ranks::run(|place, peers| work(options, place, Some(peers)));
     #[cfg(not(feature = "mpi"))]
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
 }
@@ -49,9 +49,9 @@ fn launched_ranks() -> Option<u64> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
-fn work(options: &Options, place: Place, group: Option<&dyn Group>) -> Result<()> {
+fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()> {
     let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
-    group.map_or(Ok(()), |group| group.agree(&job))?;
+    peers.map_or(Ok(()), |peers| peers.agree(&job))?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
     report("device", &format!("{whose}{device}"));
 
@@ -78,7 +78,7 @@ fn work(options: &Options, place: Place, group: Option<&dyn Group>) -> Result<()
     if length.is_some_and(|length| length != stretch.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }
-    let product = if let Some(group) = group { group.join(stretch)? } else { stretch };
+    let product = if let Some(peers) = peers { peers.join(stretch)? } else { stretch };
     if place.rank > 0 {
         return Ok(());
     }

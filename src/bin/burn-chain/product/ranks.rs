@@ -10,8 +10,8 @@ use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Root};
 
-use super::group::{Group, Place};
 use super::job::Job;
+use super::peers::{Peers, Place};
 use super::signals::{Interrupted, exit_code};
 use crate::Result;
 
@@ -22,7 +22,7 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 
 /// Does this rank's work. If that fails before the join it ends every rank, since the others would
 /// wait for this one for ever.
-pub fn run(work: impl FnOnce(Place, &dyn Group) -> Result<()>) -> Result<()> {
+pub fn run(work: impl FnOnce(Place, &dyn Peers) -> Result<()>) -> Result<()> {
     // There are other threads, but only this one calls MPI.
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
@@ -53,7 +53,7 @@ struct Ranks {
     joined: Cell<bool>,
 }
 
-impl Group for Ranks {
+impl Peers for Ranks {
     fn agree(&self, job: &Job) -> Result<()> {
         let root = self.world.process_at_rank(0);
         let mut json = serde_json::to_vec(job)?;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::checkpoint::Checkpoint;
-use super::group::Place;
 use super::input::{Matrices, Numbering, Reader};
 use super::job::{Job, Table};
 use super::options::{Float, Options};
+use super::peers::Place;
 use super::stream::{Card, Stream};
 use super::{atomic, report};
 use crate::devices::Device;

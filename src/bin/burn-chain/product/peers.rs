@@ -14,8 +14,8 @@ pub struct Place {
     pub local_rank: usize,
 }
 
-/// Every process calls `agree` and then `join`, or else fails. Without MPI there is no group.
-pub trait Group {
+/// Every process calls `agree` and then `join`, or else fails. Without MPI there are no peers.
+pub trait Peers {
     /// Checks that this process has the same job as the first.
     fn agree(&self, job: &Job) -> Result<()>;
 
