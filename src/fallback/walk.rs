@@ -1,8 +1,8 @@
 //! A state's way through a whole chain, a segment of positions at a time.
 //!
 //! A segment takes a pairwise (odd-even) scan. Neighbouring steps are composed in pairs, and the
-//! half as many pairs are scanned in the same way. The state inside each pair then follows from the state
-//! before it in one more product.
+//! half as many pairs are scanned in the same way. The state inside each pair then follows from the
+//! state before it in one more product.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Tensor};

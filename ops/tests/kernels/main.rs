@@ -28,6 +28,22 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use rig::Rig;
 
+/// The starts of the names of the tests that a software adapter leaves to a card, unless
+/// `BURN_CHAIN_LONG=1`. Each takes ten seconds or more there, and a quicker test reaches its family.
+const HEAVY: &[&str] = &[
+    "compilations::new_lengths_of_a_crf",
+    "compilations::new_lengths_of_a_tiled_fold",
+    "products::size_10",
+    "scans::log_hmm_2_",
+    "scans::log_panels_9_markov",
+    "scans::log_whole_6_markov",
+    "scans::real_by_block_3",
+    "scans::real_by_tiled_6_stack_matrix_every",
+    "scans::real_by_tree_6_scaled",
+    "scans::real_by_tree_6_table",
+    "scans::real_by_unit_2_markov_affine",
+];
+
 /// What a test needs of a device.
 #[derive(Clone, Copy)]
 enum Needs {
@@ -78,6 +94,8 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         autotune::tests(runtime),
     ];
     tests.into_iter().flatten().map(move |Test { name, needs, run }| {
+        let long = env::var("BURN_CHAIN_LONG").is_ok_and(|value| value == "1");
+        let heavy = !long && HEAVY.iter().any(|start| name.starts_with(start));
         let run = move || {
             let client = R::client(&Default::default());
             let rig = Rig::new(client.clone());
@@ -85,6 +103,10 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
                 Needs::F64 if !rig.gpu.limits.f64 => return Ok(Completion::ignored_with("no f64")),
                 Needs::TensorCores if runtime != "cuda" => {
                     return Ok(Completion::ignored_with("only CUDA has tensor cores"));
+                }
+                // Only a software adapter has a budget of loops.
+                _ if heavy && rig.gpu.limits.loops < usize::MAX => {
+                    return Ok(Completion::ignored_with("needs a real GPU, or BURN_CHAIN_LONG=1"));
                 }
                 _ => run(rig),
             }

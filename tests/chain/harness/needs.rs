@@ -150,15 +150,19 @@ const HEAVY_FOR_DISPATCH: &[&str] = &[
 /// The starts of the names of the trials that all need [`Need::FastCompiler`]. Each compiles dozens
 /// of kernels, whose families `ops/tests/kernels` reaches on any machine.
 const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
-    "semirings::sizes::of_tiles::log::70",
-    "semirings::sizes::of_tiles::maxplus",
+    "accuracy::a_small_entry_beside_large_ones",
+    "accuracy::each_entry_of_a_positive_chain",
+    "semirings::long_chains::of_a_million_steps_give_the_marginals",
+    "semirings::sizes::of_tiles",
     "steps::broadcasts::many_short_chains",
     "steps::broadcasts::no_batch_axis_or_one",
     "steps::broadcasts::on_every_argument::markov",
     "steps::gradients::are_repeatable",
     "steps::long_chains::end_on_either_side_of_a_run",
     "steps::long_chains::of_size",
+    "steps::range::in_every_family",
     "steps::sizes::of_size::130",
+    "types::are_rounded_once::f16::129",
 ];
 
 /// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
@@ -180,12 +184,16 @@ impl Host {
     }
 
     /// Ends a trial as ignored if it belongs to the longer run. Where time is short, `wgpu` leaves
-    /// most trials to `wgpu_bare`, and `dispatch_autodiff` leaves them to `dispatch`.
+    /// most trials to `wgpu_bare`, and `dispatch_autodiff` leaves them to `dispatch`. `ndarray` leaves the
+    /// widest sweeps to `flex`, which runs the same code.
     pub(super) fn needs_time_for(self, test: &str) {
         let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
         let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
         skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
+        let exhaustive = test.contains("exhaustive") || test.starts_with("random_calls::");
+        let is_slow_twin = self.runtime == "ndarray" && cfg!(debug_assertions);
+        skip_unless(!(exhaustive && is_slow_twin) || self.long, RELEASE);
         if self.runtime == "dispatch" && cfg!(debug_assertions) && !self.long {
             let heavy = HEAVY_FOR_DISPATCH.iter().any(|start| test.starts_with(start));
             skip_unless(!heavy && (in_smoke || self.backend == "dispatch"), RELEASE);
