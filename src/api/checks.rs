@@ -91,6 +91,26 @@ pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()>
     require(rows == columns && rows > 0, ChainError::NotSquare { argument, rows, columns })
 }
 
+/// Refuses lengths of shape `found` that lack some axes of the other arguments' `batch`, unless they
+/// are a single length. Aligned from the right, they could go to an axis that was not meant.
+pub fn lengths_axes(found: &[usize], batch: &[usize]) -> Result<()> {
+    if found.len() >= batch.len() || found.iter().all(|&len| len == 1) {
+        return Ok(());
+    }
+    // Each shape that holds the same lengths on neighbouring axes of their own sizes.
+    let missing = batch.len() - found.len();
+    let padded = |before| [&vec![1; before], found, &vec![1; missing - before]].concat();
+    let suits =
+        |shape: &Vec<usize>| shape.iter().zip(batch).all(|(&len, &of)| len == 1 || len == of);
+    let shapes: Vec<_> =
+        (0..=missing).map(padded).filter(suits).map(|shape| format!("{shape:?}")).collect();
+    let expected = match shapes.is_empty() {
+        true => format!("{batch:?} like the batch, or that with 1 on any of its axes"),
+        false => format!("{}, with every axis of the batch {batch:?}", shapes.join(" or ")),
+    };
+    Err(ChainError::Shape { argument: "lengths", found: found.to_vec(), expected })
+}
+
 pub fn table_len(found: usize) -> Result<()> {
     match found {
         0 => Err(ChainError::EmptyTable),

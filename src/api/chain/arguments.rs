@@ -91,6 +91,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
     let stepwise = matches!(result, Yield::Every | Yield::Marginals);
     let own_axes = 1 + usize::from(start.is_none()) + usize::from(stepwise);
     if let Some(lengths) = &lengths {
+        checks::lengths_axes(&lengths.shape(), &seen.broadcast()?)?;
         let [] = seen.int("lengths", lengths, "[..b]")?;
         // burn has no tensors of rank 0, so [1] stands for no batch.
         if lengths.shape()[..] == [1] && rank.is_none_or(|rank| rank <= own_axes) {

@@ -179,7 +179,11 @@ impl<B: ChainBackend> Chain<B, Real> {
 }
 
 impl<B: ChainBackend, A: Algebra> Chain<B, A> {
-    /// Gives each chain its own length, from 0 to `n`. The shape is `[..b]`, or `[1]` with no batch.
+    /// Gives each chain its own length, from 0 to `n`.
+    ///
+    /// The shape is `[..b]`, with every axis of the batch: for a batch `[2, 3]`, a length for each of
+    /// the two rows has shape `[2, 1]`, and `[2]` is refused. Only a single length, of shape `[1]`,
+    /// serves any batch, or none.
     ///
     /// Past its length nothing of a chain is read. Factors there count as the identity and biases as
     /// zero, and their gradients are zero.

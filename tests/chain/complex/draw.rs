@@ -7,7 +7,7 @@ use crate::prelude::*;
 /// Five chains of five factors, with lengths 3, 5, 0, 1 and 4.
 pub fn spec(source: Source, ask: Ask, side: Side) -> Spec {
     let batch: &[usize] = if matches!(ask, Ask::ScaledApply(_)) { &[1, 5] } else { &[5] };
-    Spec { size: 2, batch, lengths: Some(&[5]), fill: Fill::Signed, ..Spec::new(source, ask, side) }
+    Spec { size: 2, fill: Fill::Signed, ..Spec::new(source, ask, side).ragged(batch) }
 }
 
 /// Every result, both sources, both sides and both directions, in few kernels. The first two hold

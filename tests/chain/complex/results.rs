@@ -130,7 +130,8 @@ fn keep_a_nan_in_its_chain(driver: &Driver, breadth: Breadth) {
 fn are_nan_for_an_unchecked_length(driver: &Driver, breadth: Breadth) {
     for spec in specs(breadth, 3) {
         let clean = Case { checked: false, ..draw(spec) };
-        driver.check_spoilt(&clean, &clean.clone().with_lengths(&[3, 6, -1, 1, 4]), &[1, 2]);
+        let lengths = Some(Array::ints(spec.batch, &[3, 6, -1, 1, 4]));
+        driver.check_spoilt(&clean, &Case { lengths, ..clean.clone() }, &[1, 2]);
     }
 }
 

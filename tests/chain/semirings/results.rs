@@ -57,7 +57,7 @@ fn with_other_batch_axes(driver: &Driver, algebra: Algebra, breadth: Breadth) {
         let single = Spec { batch: &[], lengths: Some(&[1]), ..spec };
         driver.check(&Scores::FINE.padded(algebra, single));
         let axes = Some([&[2, 1][..], &[3], &[2, 1], &[3]]);
-        let spec = Spec { batch: &[2, 3], lengths: Some(&[3]), axes, ..spec };
+        let spec = Spec { batch: &[2, 3], lengths: Some(&[1, 3]), axes, ..spec };
         driver.check(&Scores::FINE.draw(algebra, spec));
     }
 }

@@ -93,7 +93,8 @@ fn one_length_changes_no_other_answer(driver: &Driver) {
         chain[length as usize..].fill(Matrix::filled(2, f64::NAN));
         chain
     });
-    let case = stack(Ask::Product, Side::Right, &chains).with_lengths(&lengths);
+    let mut case = stack(Ask::Product, Side::Right, &chains);
+    case.lengths = Some(Array::ints(&[1, 4], &lengths));
     let got = driver.train(&case);
     let expected = [[[5.0, 3.0], [3.0, 2.0]], [[2.0, 3.0], [1.0, 2.0]], A, IDENTITY];
     assert_matrices(&got.values, &expected, &case);

@@ -7,6 +7,8 @@ tests![
     a_length_that_would_wrap_into_range,
     a_bad_index_within_a_length,
     batch_axes_that_do_not_broadcast,
+    lengths_that_lack_an_axis,
+    lengths_are_told_the_shapes_that_suit,
     axes_that_do_not_suit_the_factors,
     too_few_axes,
     a_result_of_the_wrong_rank,
@@ -61,10 +63,40 @@ fn batch_axes_that_do_not_broadcast(driver: &Driver) {
         (full().reshaped(WEIGHTS, &[4, 5, 3]), "`weights` [4]"),
         (full().reshaped(START, &[3, 3, 3]), "`start` [3, 3]"),
         (full().reshaped(BIAS, &[3, 2, 5, 3]), "`bias` [3, 2]"),
-        (full().with_lengths(&[1, 1]), "`lengths` [2]"),
+        (Case { lengths: Some(Array::ints(&[1, 2], &[1, 1])), ..full() }, "`lengths` [1, 2]"),
     ];
     for (case, phrase) in cases {
         driver.check_refusal(&case, is!(Broadcast), &["`transition` [2, 3]", phrase]);
+    }
+}
+
+/// Both axes have the size of the lengths, so either could be meant.
+fn lengths_that_lack_an_axis(driver: &Driver) {
+    let phrases = ["`lengths` has shape [2], expected [2, 1] or [1, 2],"];
+    let square = |spec| Spec { size: 1, length: 3, batch: &[2, 2], lengths: Some(&[2]), ..spec };
+    for spec in alternating(&SOURCES, &results()).into_iter().map(square) {
+        driver.check_refusal(&spec.draw(), is!(Shape), &phrases);
+    }
+    let stack = |ask| square(spec(Source::Stack, ask));
+    for ask in [Ask::Total, Ask::TotalF64, Ask::Marginals, Ask::BestPath] {
+        driver.check_refusal(&Case { algebra: Log, ..stack(ask).draw() }, is!(Shape), &phrases);
+    }
+    driver.check_refusal(&crate::complex::draw::draw(stack(Ask::Product)), is!(Shape), &phrases);
+    let chain = Chain::new(driver.floats(vec![2.0; 12], &[2, 2, 3, 1, 1]));
+    let planned = chain.clone().lengths(driver.list(&[1, 3])).plan(Ask::Product, &[]);
+    assert_refused(planned, is!(Shape), &phrases);
+
+    let got = chain.lengths(driver.indices(&[1, 3], &[2, 1])).product(4).unwrap();
+    assert_eq!(got.values(), [2.0, 2.0, 8.0, 8.0]);
+}
+
+/// The batch is [2, 3], and only the start has both of its axes.
+fn lengths_are_told_the_shapes_that_suit(driver: &Driver) {
+    let axes = Some([&[3][..], &[], &[2, 3], &[]]);
+    let case = Spec { axes, ..spec(Source::Stack, Ask::Apply) }.draw();
+    for (count, expected) in [(2, "[2, 1], with"), (3, "[1, 3], with"), (4, "[2, 3] like")] {
+        let phrase = format!("`lengths` has shape [{count}], expected {expected}");
+        driver.check_refusal(&case.clone().with_lengths(&vec![1; count]), is!(Shape), &[&phrase]);
     }
 }
 
