@@ -54,7 +54,8 @@ fn axes_that_do_not_suit(driver: &Driver) {
     driver.check_refusal(&reshaped(FACTORS, &[5, 5, 2, 3]), is!(NotSquare), &["2×3"]);
     driver.check_refusal(&reshaped(START, &[5, 4]), is!(Shape), &["[5, 4]", "[..b, 2]"]);
     driver.check_refusal(&reshaped(BIAS, &[3, 5, 2]), is!(Broadcast), &["`bias` [3]"]);
-    driver.check_refusal(&reshaped(FACTORS, &[3, 5, 5, 2, 2]), is!(ResultRank), &["[3, 5, 5, 2]"]);
+    let deeper = Case { lengths: None, ..reshaped(FACTORS, &[3, 5, 5, 2, 2]) };
+    driver.check_refusal(&deeper, is!(ResultRank), &["[3, 5, 5, 2]"]);
 }
 
 fn parts_on_two_devices(driver: &Driver) {
