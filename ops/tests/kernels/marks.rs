@@ -14,7 +14,9 @@ const RANGE: u32 = 1;
 const CANCELLATION: u32 = 2;
 
 /// A square matrix, row by row.
-pub type Matrix = Vec<f64>;
+type Matrix = Vec<f64>;
+/// It makes a random factor of some size.
+type Draw = fn(&mut StdRng, usize) -> Matrix;
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = Vec::new();
@@ -41,7 +43,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
 }
 
 /// The reasons for which a call marks any chain. With an `upstream`, the call is a backward pass.
-pub fn reasons<R: Runtime>(rig: &Rig<R>, spec: &Spec, upstream: Option<ops::View<Scalar>>) -> u32 {
+fn reasons<R: Runtime>(rig: &Rig<R>, spec: &Spec, upstream: Option<ops::View<Scalar>>) -> u32 {
     let ((gpu, meter), chains) = (rig.metered(), Chains::new(spec.clone()));
     if let Some(values) = upstream {
         let (upstream, wanted) =
@@ -54,7 +56,7 @@ pub fn reasons<R: Runtime>(rig: &Rig<R>, spec: &Spec, upstream: Option<ops::View
 }
 
 /// Leaves the planner one family, with its usual runs.
-pub fn only<R: Runtime>(mut rig: Rig<R>, family: Family) -> Rig<R> {
+fn only<R: Runtime>(mut rig: Rig<R>, family: Family) -> Rig<R> {
     match family {
         Unit => rig.tuning.block.chunks = 1,
         Block => {}
@@ -69,12 +71,12 @@ fn product<R: Runtime>(rig: &Rig<R>, factors: &[Matrix]) -> u32 {
     reasons(rig, &yielding(rig.stack(&factors.concat(), 1, size), Yield::Scaled), None)
 }
 
-pub fn matrix(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Matrix {
+fn matrix(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Matrix {
     (0..size * size).map(|at| entry(at / size, at % size)).collect()
 }
 
 /// The identity of a `size`, with a `block` in its last rows and columns.
-pub fn ending_in(block: &[f64], size: usize) -> Matrix {
+fn ending_in(block: &[f64], size: usize) -> Matrix {
     let (order, first) = (block.len().isqrt(), size - block.len().isqrt());
     matrix(size, |i, j| match i.min(j) >= first {
         true => block[(i - first) * order + j - first],
@@ -87,12 +89,12 @@ fn filter(radius: f64, angle: f64) -> [f64; 4] {
     [2.0 * radius * angle.cos(), 1.0, -radius * radius, 0.0]
 }
 
-pub fn normal(rng: &mut StdRng) -> f64 {
+fn normal(rng: &mut StdRng) -> f64 {
     (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (2.0 * PI * rng.random::<f64>()).cos()
 }
 
 /// A product of two random reflections.
-pub fn orthogonal(rng: &mut StdRng, size: usize) -> Matrix {
+fn orthogonal(rng: &mut StdRng, size: usize) -> Matrix {
     let [u, v] = [(); 2].map(|()| {
         let all: Vec<_> = (0..size).map(|_| normal(rng)).collect();
         let half = (all.iter().map(|x| x * x).sum::<f64>() / 2.0).sqrt();
@@ -159,7 +161,7 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
 
 fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {
     let rng = &mut StdRng::seed_from_u64(2);
-    let kinds: [(&str, fn(&mut StdRng, usize) -> Matrix); 5] = [
+    let kinds: [(&str, Draw); 5] = [
         ("orthogonal", orthogonal),
         ("positive", |rng, size| matrix(size, |_, _| rng.random())),
         ("Gaussian", |rng, size| matrix(size, |_, _| normal(rng))),

@@ -11,8 +11,14 @@ const SAMPLES: usize = 64;
 const COUNT_BITS: u32 = 8;
 /// A fold's scores count for no more than this, so that their sum fits a tally.
 const MOST_SCORE: i32 = 1 << 15;
-/// The bounds on the patience, in bits.
-const PATIENCE: [i32; 2] = [4, 11];
+/// The bounds on the patience, in bits. Each bit halves the false marks, and lets a few more joins
+/// of a short filter pass.
+///
+/// In f32 at sizes 2 to 15, on filters, inverse pairs and nearly defective factors of 20 to 300
+/// steps, 424 of 1,821 results erred by more than 20 times the loop's error plus `n·d` roundings.
+/// All but 8 were marked, and those passed that bound by 3.6 times at most. Of Gaussian chains,
+/// Viswanath's and powers of an orthogonal matrix, under 1% were marked.
+const PATIENCE: [i32; 2] = [3, 11];
 /// A limit that nothing reaches.
 const NEVER: i32 = 1 << 26;
 
@@ -76,7 +82,7 @@ pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmL
     let (marks, pass, size) = (&input.factors.marks, input.pass, input.factors.size());
     let bits = |count: usize| count.max(1).ilog2() as i32;
     let roundings = bits(marks.length.max(pass.steps).saturating_mul(size));
-    let patience = (roundings - 3).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
+    let patience = (roundings - 4).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
     let patience = if marks.pitch == 0 { NEVER } else { patience };
     let stride = folds.div_ceil(SAMPLES).max(1);
     let samples =

@@ -1,6 +1,7 @@
 //! The fold of small factors, `Y ← Y·M + B`, with the rows of `Y` in registers. A step is so little
 //! arithmetic that memory sets the pace, so a unit prefetches several factors at a time.
 
+mod biases;
 mod config;
 mod fold;
 mod joins;
@@ -8,6 +9,7 @@ mod joins;
 mod launch;
 mod prefetch;
 mod rows;
+mod step;
 
 pub use config::{LOOPS_PER_STEP, UnitParams, UnitShape};
 pub use joins::{Join, UnitScores};
