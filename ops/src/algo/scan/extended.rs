@@ -52,7 +52,7 @@ impl ExtendedScan {
         rows as u128 * self.shape.size as u128 * (self.shape.wide.bytes() as u128 + 8)
     }
 
-    /// The scratch of one chain: for each run a product, an offset and a start of `rows` rows.
+    /// The scratch of one chain: for each run a product, an intercept and a start of `rows` rows.
     pub fn scratch_bytes(&self, pass: Pass, rows: usize) -> u128 {
         if pass.runs() == 1 { 0 } else { self.bytes(pass.runs() * (self.shape.size + 2 * rows)) }
     }
@@ -66,13 +66,13 @@ impl ExtendedScan {
         let for_each_run = |each| States::extended(gpu, pass.by_run(), each, shape.wide);
         let products = &for_each_run([shape.size; 2]);
         extended::fold(input, shape, Carry::products(products), None);
-        let offsets = biases.map(|_| {
-            let (zero, offsets) = (States::constant(gpu, ZERO, state), for_each_run(state));
-            extended::fold(input, shape, Carry::new(&zero, None, &offsets), biases);
-            offsets
+        let intercepts = biases.map(|_| {
+            let (zero, intercepts) = (States::constant(gpu, ZERO, state), for_each_run(state));
+            extended::fold(input, shape, Carry::new(&zero, None, &intercepts), biases);
+            intercepts
         });
         let starts = carry.emit.map(|_| for_each_run(state));
-        let jumps = Jumps { products, offsets: offsets.as_ref(), starts: starts.as_ref() };
+        let jumps = Jumps { products, intercepts: intercepts.as_ref(), starts: starts.as_ref() };
         let carry_in = carry.carry_in.expect("a scan has a first state");
         extended::walk(input, shape, [carry_in, carry.carry_out], biases, jumps);
         if let Some(starts) = &starts {

@@ -250,7 +250,7 @@ fn own_map<F: Float>(
     if adding {
         maps.put(leaf + shape.size, &intercept, 0usize, F::new(1.0), true);
     }
-    select(product.is_lost::<F>() || offset.is_lost::<F>(), RANGE, 0u32)
+    select(product.is_lost::<F>() || intercept.is_lost::<F>(), RANGE, 0u32)
 }
 
 /// Goes up the heap, composing pairs of maps, then down it with the vector, to the start of each of

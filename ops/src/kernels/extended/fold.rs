@@ -53,11 +53,11 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     }
 }
 
-/// A kernel's view of [`Jumps`](super::Jumps). The offsets and the starts may have no buffer.
+/// A kernel's view of [`Jumps`](super::Jumps). The intercepts and the starts may have no buffer.
 #[derive(CubeLaunch, CubeType)]
 pub struct JumpArrays<W: Float> {
     pub products: Entries<W>,
-    pub offsets: Entries<W>,
+    pub intercepts: Entries<W>,
     pub starts: Entries<W>,
 }
 
@@ -98,8 +98,8 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
             state.store::<W>(&mut jumps.starts, base_row + row);
         }
         let product_row = jumps.products.first_row(chain, run);
-        let offset_row = jumps.offsets.first_row(chain, run) + row;
-        if state.jump(&jumps.products, product_row, &jumps.offsets, offset_row) {
+        let intercept_row = jumps.intercepts.first_row(chain, run) + row;
+        if state.jump(&jumps.products, product_row, &jumps.intercepts, intercept_row) {
             alarm[0].store(run as u32 + 1);
         }
         // Publishes the alarm, so that the whole cube takes one branch.

@@ -78,7 +78,7 @@ pub struct Jumps<'a> {
     /// The run's product.
     pub products: &'a States,
     /// What its biases alone add to a state.
-    pub offsets: Option<&'a States>,
+    pub intercepts: Option<&'a States>,
     /// Where the true state before it goes.
     pub starts: Option<&'a States>,
 }
@@ -89,17 +89,17 @@ pub fn walk<R: Runtime>(
     shape: ExtendedShape,
     [carry_in, carry_out]: [&States; 2],
     biases: Option<&BiasRows>,
-    Jumps { products, offsets, starts }: Jumps,
+    Jumps { products, intercepts, starts }: Jumps,
 ) {
     let &Input { gpu, pass, factors } = input;
     assert!(
-        shape.is_real() && products.content == EXTENDED && offsets.is_some() == biases.is_some()
+        shape.is_real() && products.content == EXTENDED && intercepts.is_some() == biases.is_some()
     );
     let (state, (buffers, [stored, bias])) =
         ([carry_out.rows, shape.size], sources(factors, biases));
     let buffers = buffers.chain([products.items(), carry_out.items()]);
-    let [offsets, starts] =
-        [offsets, starts].map(|given| args::states_or(gpu, (given, pass.by_run()), ZERO, state));
+    let [intercepts, starts] =
+        [intercepts, starts].map(|given| args::states_or(gpu, (given, pass.by_run()), ZERO, state));
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's factors, and
     // biases only for the steps that are filled. They touch only their chain's slots, which `args` has
     // checked, and test the content of states that may have no buffer.
@@ -110,7 +110,7 @@ pub fn walk<R: Runtime>(
             args::marks(&factors.marks, pass.chains),
             args::states(gpu, carry_in, [pass.chains, 1]),
             biases.map(args::biases).into(),
-            JumpArraysLaunch::new(args::states(gpu, products, pass.by_run()), offsets, starts),
+            JumpArraysLaunch::new(args::states(gpu, products, pass.by_run()), intercepts, starts),
             args::states(gpu, carry_out, [pass.chains, 1]),
             args::runs(pass, None),
             shape,

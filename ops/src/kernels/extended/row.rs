@@ -216,15 +216,15 @@ impl<W: Float> Row<W> {
         }
     }
 
-    /// Computes the real row times the matrix at `product_row`, plus the row at `offset_row` if the
-    /// `offsets` have a buffer, and does not publish it. Returns whether the terms of one of this
+    /// Computes the real row times the matrix at `product_row`, plus the row at `intercept_row` if the
+    /// `intercepts` have a buffer, and does not publish it. Returns whether the terms of one of this
     /// unit's entries cancel too far.
     pub fn jump(
         &mut self,
         products: &Entries<W>,
         product_row: usize,
-        offsets: &Entries<W>,
-        offset_row: usize,
+        intercepts: &Entries<W>,
+        intercept_row: usize,
     ) -> bool {
         let shape = comptime!(self.shape);
         let mut cancels = false;
@@ -237,8 +237,8 @@ impl<W: Float> Row<W> {
                     let (entry, exponent) = get::<W>(products, product_row + k, column);
                     sum.add(self.values[k] * entry, exponents::add(self.exponents[k], exponent));
                 }
-                if offsets.content == EXTENDED {
-                    let (term, exponent) = get::<W>(offsets, offset_row, column);
+                if intercepts.content == EXTENDED {
+                    let (term, exponent) = get::<W>(intercepts, intercept_row, column);
                     sum.add(term, exponent);
                 }
                 cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));
