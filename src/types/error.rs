@@ -101,6 +101,11 @@ pub enum ChainError {
     )]
     NoTable,
 
+    /// A stream that already has factors was asked to resume.
+    #[error("the stream already has {factors} factors, expected none before `resume`")]
+    #[non_exhaustive]
+    StreamStarted { factors: u64 },
+
     /// Parts of one chain multiply on different sides.
     #[error(
         "`{argument}` multiplies on the {found:?} side, expected {expected:?} like the factors before it"
@@ -139,8 +144,8 @@ pub enum ChainError {
     #[non_exhaustive]
     Device { reason: String },
 
-    /// The terms of an entry cancelled where two partial products were joined, and their factors
-    /// are no longer at hand. `lost` and `limit` count bits of that entry's precision.
+    /// Two partial products cancel too much to be joined, and their factors are no longer at hand.
+    /// [`Partial::then`](crate::Partial::then) says how `lost` and `limit` count bits.
     #[error(
         "joining the partial products lost {lost} bits to cancellation, expected at most {limit}: go on from the earlier one with `ChainStream::resume`, which takes the later factors from the true state"
     )]

@@ -158,6 +158,10 @@ fn resuming_from_another_size_or_side(driver: &Driver) {
 fn resuming_after_some_factors(driver: &Driver) {
     let from = driver.partial(&abc(), Side::Right);
     for stream in [started(driver), driver.stream(2, Side::Right).resume(&from).unwrap()] {
-        assert_refused(stream.resume(&from), is!(Shape), &["only a stream with no factors"]);
+        assert_refused(
+            stream.resume(&from),
+            is!(StreamStarted),
+            &["expected none before `resume`"],
+        );
     }
 }

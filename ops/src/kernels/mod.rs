@@ -17,6 +17,7 @@
 //! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
+//! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
@@ -34,6 +35,7 @@ pub mod hmm;
 pub mod indices;
 pub mod log;
 pub mod mma;
+pub mod probe;
 pub mod reduce;
 pub mod tiled;
 pub mod tree;

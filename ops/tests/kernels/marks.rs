@@ -148,8 +148,12 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
         pairs.push(ending_in(&[1.0, -x, -y, 1.0 + x * y], size));
     }
     assert_eq!(product(rig, &pairs), CANCELLATION);
-    // At an even offset each factor meets its inverse first.
-    assert_eq!(product(rig, &pairs[1..]), 0);
+    // The products of one repeated pair are all near the identity, so no join shows it.
+    for at in 0..2 {
+        let mut repeated = vec![ending_in(&[], size); at];
+        repeated.extend(pairs[1..3].iter().cycle().take(600).cloned());
+        assert_eq!(product(rig, &repeated), CANCELLATION, "at offset {at}");
+    }
 
     // A first column that every row feeds hides the filter from the rows' norms.
     if rig.tuning.tiled.largest_size > 0 {

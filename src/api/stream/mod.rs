@@ -152,9 +152,7 @@ impl<B: ChainBackend> ChainStream<B> {
         checks::same_size("from", from.size(), size)?;
         checks::same_side("from", from.side(), self.side)?;
         if factors > 0 {
-            let expected = format!("[0, {size}, {size}]: only a stream with no factors can resume");
-            let found = vec![usize::try_from(factors).unwrap_or(usize::MAX), size, size];
-            return Err(ChainError::Shape { argument: "self", found, expected });
+            return Err(ChainError::StreamStarted { factors });
         }
         Ok(Self { done: from.clone(), ..self })
     }

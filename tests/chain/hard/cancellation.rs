@@ -2,6 +2,7 @@
 
 use num_complex::Complex64;
 
+use super::check_all;
 use super::filters::*;
 use super::written::*;
 use crate::prelude::*;
@@ -14,6 +15,10 @@ tests![
     a_filter_of_sixth_order([DType::F64]),
     the_thousandth_power_of_a_filter([DType::F64], [1, 3]),
     inverse_pairs_after_an_identity([(2, Need::Nothing), (16, Need::FastDispatch)]),
+    the_same_pairs_over_and_over(
+        [(2, Need::FastDispatch), (20, Need::Time)],
+        [DType::F32, DType::F64]
+    ),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
 ];
@@ -104,6 +109,23 @@ fn inverse_pairs_after_an_identity(driver: &Driver, size: usize) {
     for (at, &expected) in identity.entries.iter().enumerate() {
         assert_near(got.values.values[at], expected, 1e-3, &(at, &case));
     }
+}
+
+/// Every run's product is near the identity, so no join cancels. The second period nests its pairs.
+fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
+    let (random, condition) =
+        (&mut Random::new(151), if dtype == DType::F64 { 1e6 } else { 300.0 });
+    let [a, inverse] = inverse_pair(random, size, condition);
+    let turn = orthogonal(random, size);
+    let nested = vec![turn.clone(), a.clone(), inverse.clone(), turn.transposed()];
+    let mut cases = Vec::new();
+    for (period, offset) in [(vec![a, inverse], 1), (nested, 2)] {
+        let mut factors = vec![Matrix::identity(size); offset];
+        factors.extend(period.iter().cycle().take(1200).cloned());
+        let case = |ask| (period.len(), chain(ask, Side::Right, &factors, &[], dtype));
+        cases.extend([Ask::Product, Ask::States].map(case));
+    }
+    check_all(driver, cases);
 }
 
 /// No step of the loop rounds, while the product's entries pass 2^62.

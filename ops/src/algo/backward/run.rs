@@ -171,15 +171,14 @@ impl<R: Runtime> Backward<'_, R> {
     fn store_rows(
         &self,
         at: (Positions, usize),
-        rows @ (adjoints, states): (&States, Option<&States>),
+        rows: (&States, Option<&States>),
         codes: Option<&Handle>,
         out: &Window<Scalar>,
     ) {
         let group = &self.forward.group;
-        match adjoints.content {
-            EXTENDED => extended::store_rows(group.gpu, &group.own_marks(), at, rows, codes, out),
-            _ => convert::store_rows(group.gpu, at, adjoints, states, codes, out),
-        }
+        let store =
+            if rows.0.content == EXTENDED { extended::store_rows } else { convert::store_rows };
+        store(group.gpu, &group.own_marks(), at, rows, codes, out);
     }
 
     /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.

@@ -114,7 +114,7 @@ impl TermSums {
         let repair = (adjoints.content == EXTENDED).then_some(group.marks);
         let contract = |terms, out: &States| match repair {
             Some(marks) => extended::contract(gpu, marks, careful, terms, out),
-            None => reduce::contract(gpu, products, terms, out),
+            None => reduce::contract(gpu, &group.own_marks(), products, terms, out),
         };
         // The lowest matrix that the segment reaches, which of those from there step 0 has, and the
         // stride.

@@ -8,7 +8,8 @@ use super::{ProductPlan, autotune};
 use crate::algo::common::Group;
 use crate::device::{RowBuffer, States};
 use crate::kernels::common::{Input, Operand};
-use crate::spec::Error;
+use crate::kernels::probe;
+use crate::spec::{Error, Semiring};
 
 impl ProductPlan {
     /// Multiplies each chain out into `out`.
@@ -78,7 +79,12 @@ impl<R: Runtime> Reduction<'_, R> {
         // The tree's products are not normalised, so it ends with a pass over one factor.
         let last = if matches!(kernel, Reducer::Tree(_)) { steps == 1 } else { pass.runs() == 1 };
         let products = if last { out.clone() } else { self.scratch(pass.runs()) };
-        kernel.run(&Input { gpu: self.group.gpu, pass, factors: &factors }, rows, &products);
+        let input = Input { gpu: self.group.gpu, pass, factors: &factors };
+        // One fold of a whole chain is the plain loop itself.
+        if problem.semiring == Semiring::Real && (!last || matches!(kernel, Reducer::Block(_))) {
+            probe::probe(&input);
+        }
+        kernel.run(&input, rows, &products);
         drop(factors);
         if !last {
             self.passes(self.operand(products), pass.runs(), false, out);

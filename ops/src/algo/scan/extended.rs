@@ -52,9 +52,11 @@ impl ExtendedScan {
         rows as u128 * self.shape.size as u128 * (self.shape.wide.bytes() as u128 + 8)
     }
 
-    /// The scratch of one chain: for each run a product, an intercept and a start of `rows` rows.
-    pub fn scratch_bytes(&self, pass: Pass, rows: usize) -> u128 {
-        if pass.runs() == 1 { 0 } else { self.bytes(pass.runs() * (self.shape.size + 2 * rows)) }
+    /// The scratch of one chain: for each run a product, a start of `rows` rows, and if the steps are
+    /// `biased` an intercept.
+    pub fn scratch_bytes(&self, pass: Pass, rows: usize, biased: bool) -> u128 {
+        let each = self.shape.size + rows * (1 + usize::from(biased));
+        if pass.runs() == 1 { 0 } else { self.bytes(pass.runs() * each) }
     }
 
     pub fn run<R: Runtime>(&self, input: &Input<R>, carry: Carry, biases: Option<&BiasRows>) {

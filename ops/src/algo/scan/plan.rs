@@ -157,7 +157,7 @@ impl ScanPlan {
                 }
                 ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
                 ScanMethod::Extended(method) => {
-                    method.scratch_bytes(self.pass(chains, steps), self.rows)
+                    method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
                 }
             };
             problem.code_bytes(steps) + 2 * state + own

@@ -7,7 +7,7 @@ use super::{Level, ScanMethod, ScanPlan};
 use crate::algo::common::{Group, Segment};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
-use crate::kernels::{block, convert, extended, hmm, log};
+use crate::kernels::{block, convert, extended, hmm, log, probe};
 use crate::spec::Semiring;
 
 /// What a scan carries.
@@ -125,6 +125,10 @@ impl<'a, R: Runtime> Scan<'a, R> {
             (self.group.operand(segment), self.biases(segment), vec![]);
         let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());
         let loaded = || biases.as_ref().map(|biases| self.load(biases, segment.steps, codes));
+        // Adjoints go through the same pairs as the states, which have been probed already.
+        if self.plan.joins() && matches!(self.role, Role::States) {
+            probe::probe(&input);
+        }
         match &self.plan.method {
             ScanMethod::Serial(method) => method.run(&input, carry, loaded().as_ref()),
             ScanMethod::ReduceThenScan(method) => {

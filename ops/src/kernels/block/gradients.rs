@@ -56,13 +56,7 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
                     let (scale, other) = product_scales::<F>(sum);
                     let mut line = Vec4::<F>::new(F::new(0.0));
                     if code < DIAGONAL {
-                        if underflow::exceeds_scales::<F>(sum) {
-                            let key = min(
-                                underflow::vec4_key::<F>(states[n]),
-                                underflow::vec4_key::<F>(adjoint),
-                            );
-                            lost = lost || underflow::stays_finite::<F>(key);
-                        }
+                        lost = lost || underflow::loses_product::<F>(states[n], adjoint, sum);
                         if comptime!(self.transposed) {
                             line = Vec4::<F>::new(lane::<F>(adjoint, row) * other)
                                 * (states[n] * Vec4::<F>::new(scale));

@@ -32,10 +32,15 @@ impl MarkArray {
         }
     }
 
-    /// Whether an earlier launch marked a chain.
-    pub fn is_raised(&self, chain: usize) -> bool {
+    /// The reasons for which earlier launches marked a chain.
+    pub fn reasons(&self, chain: usize) -> u32 {
         let own = select(self.together == 0, self.own(chain), ANY);
-        self.cells[own].load() | self.cells[ALL].load() != 0
+        self.cells[own].load() | self.cells[ALL].load()
+    }
+
+    /// Whether they marked it at all.
+    pub fn is_raised(&self, chain: usize) -> bool {
+        self.reasons(chain) != 0
     }
 }
 

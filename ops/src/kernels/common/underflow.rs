@@ -107,6 +107,16 @@ pub fn exceeds_scales<F: Float>(exponent: i32) -> bool {
     exponent > comptime!(2 * (bias - target - 2))
 }
 
+/// Whether the product of some entries of two vec4s is lost so, at this sum of their exponents.
+#[cube]
+pub fn loses_product<F: Float>(left: Vec4<F>, right: Vec4<F>, exponent: i32) -> bool {
+    let mut lost = false;
+    if exceeds_scales::<F>(exponent) {
+        lost = stays_finite::<F>(min(vec4_key::<F>(left), vec4_key::<F>(right)));
+    }
+    lost
+}
+
 /// Whether the entry with this key is small enough for that.
 #[cube]
 pub fn stays_finite<F: Float>(key: u32) -> bool {

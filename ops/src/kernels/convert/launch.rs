@@ -72,9 +72,9 @@ fn load<R: Runtime>(
 /// rows of its adjoint, each multiplied entry by entry with its row of any `states`.
 pub fn store_rows<R: Runtime>(
     gpu: &Gpu<R>,
+    marks: &Marks,
     (at, phase): (Positions, usize),
-    adjoints: &States,
-    states: Option<&States>,
+    (adjoints, states): (&States, Option<&States>),
     codes: Option<&Handle>,
     out: &Window<Scalar>,
 ) {
@@ -85,6 +85,7 @@ pub fn store_rows<R: Runtime>(
         launch!(rows::store_rows(
             args::flat(gpu, at.chains * at.count * adjoints.size.div_ceil(4), [out.view.items()]),
             adjoints.width(),
+            args::marks(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),

@@ -96,9 +96,11 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
 /// the sum over rows of the adjoint, or with `states` of their products, entry by entry. That is
 /// the gradient of a start or a bias, or of a diagonal factor.
 ///
-/// A position reads step `phase` of its factor. A step whose code is [`UNUSED`] gives zero.
+/// A position reads step `phase` of its factor. A step whose code is [`UNUSED`] gives zero. It marks
+/// a chain whose product is out of its reach.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn store_rows<F: Float, M: Size>(
+    marks: &mut MarkArray,
     adjoints: &StateArray<F, M>,
     states: &ComptimeOption<StateArray<F, M>>,
     codes: &ComptimeOption<Array<u32>>,
@@ -128,11 +130,15 @@ pub fn store_rows<F: Float, M: Size>(
         if let ComptimeOption::Some(states) = states {
             let forward = states.first_row(chain, step);
             for row in 0..rows {
-                let exponent =
+                let both =
                     exponents::add(states.exponents[forward + row], adjoints.exponents[back + row]);
-                let (scale, other) = product_scales::<F>(exponents::narrow(exponent));
-                let state = states.get::<F>(forward + row, vec4) * Vec4::<F>::new(scale);
-                sum = fma(state, adjoints.get::<F>(back + row, vec4) * Vec4::<F>::new(other), sum);
+                let exponent = exponents::narrow(both);
+                let (scale, other) = product_scales::<F>(exponent);
+                let (state, adjoint) =
+                    (states.get::<F>(forward + row, vec4), adjoints.get::<F>(back + row, vec4));
+                let lost = underflow::loses_product::<F>(state, adjoint, exponent);
+                marks.raise(chain, select(lost, RANGE, 0u32));
+                sum = fma(state * Vec4::<F>::new(scale), adjoint * Vec4::<F>::new(other), sum);
             }
         } else {
             for row in 0..rows {

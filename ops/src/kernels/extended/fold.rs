@@ -2,6 +2,7 @@
 
 use super::row::Row;
 use super::{Entries, ExtendedShape};
+use crate::device::marks::CANCELLATION;
 use crate::kernels::common::prelude::*;
 
 /// Folds every run of each marked chain, a row to a cube. The carries and the emitted `states` mean
@@ -84,6 +85,8 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
         terminate!();
     }
     let origin = source.origin(chain);
+    // With no wider type, the products of a chain that cancels may be wrong though no jump shows it.
+    let distrusted = comptime!(!shape.widened) && marks.reasons(chain) & CANCELLATION != 0;
     // One more than the last run whose jump cancelled.
     let alarm = SharedMemory::<Atomic<u32>>::new(1usize);
     if UNIT_POS == 0 {
@@ -104,7 +107,7 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
         }
         // Publishes the alarm, so that the whole cube takes one branch.
         sync_cube();
-        if alarm[0].load() == run as u32 + 1 {
+        if distrusted || alarm[0].load() == run as u32 + 1 {
             for step in run * runs.length..min((run + 1) * runs.length, runs.steps) {
                 let factor = source.locate(runs, chain, origin, step);
                 state.step::<S, B>(source, biases, &factor, (chain, step, row));

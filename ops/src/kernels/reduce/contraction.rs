@@ -5,6 +5,7 @@
 //! unit sums one part of a source's terms, in order, into entries that no other unit touches, so
 //! there are no atomics.
 
+use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
 
@@ -60,7 +61,7 @@ fn flush<F: Float, M: Size>(
     }
 }
 
-/// Adds one step's `leftᵀ·right` to `height` rows of a vec4.
+/// Adds one step's `leftᵀ·right` to `height` rows of a vec4. Returns whether an entry was lost.
 #[cube]
 fn add_products<F: Float, M: Size>(
     left: &StateArray<F, M>,
@@ -69,16 +70,20 @@ fn add_products<F: Float, M: Size>(
     corner: (usize, usize),
     sums: &mut Vec4s<F>,
     #[comptime] height: usize,
-) {
+) -> bool {
     let (chain, step) = at;
     let (first_row, right_vec4) = corner;
     let (left_row, right_row) = (left.first_row(chain, step), right.first_row(chain, step));
+    let mut lost = false;
     for row in 0..comptime!(left.rows) {
-        let exponent =
-            exponents::add(left.exponents[left_row + row], right.exponents[right_row + row]);
-        let (scale, other) = product_scales::<F>(exponents::narrow(exponent));
-        let column = left.get::<F>(left_row + row, first_row / 4) * Vec4::<F>::new(scale);
-        let line = right.get::<F>(right_row + row, right_vec4) * Vec4::<F>::new(other);
+        let both = exponents::add(left.exponents[left_row + row], right.exponents[right_row + row]);
+        let exponent = exponents::narrow(both);
+        let (scale, other) = product_scales::<F>(exponent);
+        let mut column = left.get::<F>(left_row + row, first_row / 4);
+        let mut line = right.get::<F>(right_row + row, right_vec4);
+        lost = lost || underflow::loses_product::<F>(column, line, exponent);
+        column *= Vec4::<F>::new(scale);
+        line *= Vec4::<F>::new(other);
         #[unroll]
         for i in 0..height {
             let mut entry = column[i];
@@ -89,6 +94,7 @@ fn add_products<F: Float, M: Size>(
             sums[i] = fma(Vec4::<F>::new(entry), line, sums[i]);
         }
     }
+    lost
 }
 
 /// The exponents of the rows of scaled stacks, from the launch's `first` source on.
@@ -103,6 +109,7 @@ pub struct RowExponents {
 /// Adds one step's term to four rows of the gradient by mantissas, whose exponents start at `base`.
 /// `left` is taken from the other step of the factor, which is beyond the diagonal of exponents.
 /// That diagonal would turn a row that is marked as zero into zeros, though it has a gradient.
+/// Returns whether an entry was lost.
 #[cube]
 fn add_scaled_products<F: Float, M: Size>(
     left: &StateArray<F, M>,
@@ -112,10 +119,11 @@ fn add_scaled_products<F: Float, M: Size>(
     at: (usize, usize),
     corner: (usize, usize),
     sums: &mut Vec4s<F>,
-) {
+) -> bool {
     let (chain, step) = at;
     let (first_row, right_vec4) = corner;
     let (left_row, right_row) = (left.first_row(chain, step ^ 1), right.first_row(chain, step));
+    let mut lost = false;
     for row in 0..comptime!(left.rows) {
         let both = exponents::add(left.exponents[left_row + row], right.exponents[right_row + row]);
         let column = left.get::<F>(left_row + row, first_row / 4);
@@ -124,17 +132,21 @@ fn add_scaled_products<F: Float, M: Size>(
         for i in 0..4usize {
             let own =
                 exponents::or_zero(stored[base + min(first_row + i, comptime!(left.size - 1))]);
-            let (scale, other) = product_scales::<F>(exponents::narrow(exponents::add(both, own)));
+            let exponent = exponents::narrow(exponents::add(both, own));
+            let (scale, other) = product_scales::<F>(exponent);
+            lost = lost || underflow::loses_product::<F>(column, line, exponent);
             sums[i] = fma(Vec4::<F>::new(column[i] * scale), line * Vec4::<F>::new(other), sums[i]);
         }
     }
+    lost
 }
 
 /// Sums `leftᵀ·right` over each part's terms, or with `logs` their softmax weights. A unit takes a
 /// vec4 of `height` rows, 1 or 4. Each part of each source is one chain of `out`. Steps whose codes
-/// name no stored matrix add nothing.
+/// name no stored matrix add nothing. It marks a chain whose term is out of its reach.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn contract<F: Float, S: Float, N: Size, M: Size>(
+    marks: &mut MarkArray,
     left: &StateArray<F, M>,
     right: &StateArray<F, M>,
     codes: &ComptimeOption<Array<u32>>,
@@ -184,9 +196,13 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
                 if let ComptimeOption::Some(scaled) = scaled {
                     let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
                     let (stored, base) = (&scaled.values, matrix * comptime!(out.size));
-                    add_scaled_products::<F, M>(left, right, stored, base, at, corner, &mut sums);
+                    let lost = add_scaled_products::<F, M>(
+                        left, right, stored, base, at, corner, &mut sums,
+                    );
+                    marks.raise(chain, select(lost, RANGE, 0u32));
                 } else {
-                    add_products::<F, M>(left, right, at, corner, &mut sums, height);
+                    let lost = add_products::<F, M>(left, right, at, corner, &mut sums, height);
+                    marks.raise(chain, select(lost, RANGE, 0u32));
                 }
             }
         }

@@ -82,7 +82,13 @@ impl TermParts {
 }
 
 /// Sums each part's terms into a chain of `out`.
-pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, out: &States) {
+pub fn contract<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: &Marks,
+    products: Products,
+    terms: TermParts,
+    out: &States,
+) {
     let Products { left, right, codes, softmax, scaled } = products;
     let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
     let pass = terms.pass(scalar);
@@ -110,6 +116,7 @@ pub fn contract<R: Runtime>(gpu: &Gpu<R>, products: Products, terms: TermParts, 
             args::flat(gpu, terms.jobs() * tiles, buffers),
             stored.map_or(1, |factors| factors.by_row().width),
             out.width(),
+            args::marks(marks, pass.chains),
             args::states(gpu, left, pass.by_step()),
             args::states(gpu, right, pass.by_step()),
             args::codes(codes, pass.by_step()),
