@@ -234,7 +234,7 @@ fn is_exact_where_the_loop_is(driver: &Driver, count: usize, side: Side) {
         (&ones, [(); 2].map(|()| Matrix::new([[2.0, -1.0], [-1.0, 2.0]]))),
         (&ones, [(); 2].map(|()| Matrix::new([[1.0, 3.0], [-1.0, -3.0]]))),
     ] {
-        let table = mirrored(&[&[first.clone()], &later[..]].concat(), side);
+        let table = mirrored(&[std::slice::from_ref(first), &later[..]].concat(), side);
         let indices: Vec<_> =
             [0].into_iter().chain([1, 2].into_iter().cycle().take(count)).collect();
         let mut stream = driver.indexed_stream(&table, side);
