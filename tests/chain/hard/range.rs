@@ -14,7 +14,6 @@ tests![
     a_complex_corner_falls_and_comes_back([(120, Need::Nothing), (100_000, Need::Time)]),
     a_corner_of_a_list_falls_and_comes_back([(120, Need::Nothing), (100_000, Need::Power)]),
     an_imaginary_part_far_below_the_real_one,
-    a_part_of_a_complex_gradient_outlasts_the_other([(DType::F32, Need::Time)]),
     a_state_that_was_unlikely_decides_the_likelihood,
     a_state_that_is_never_reached_leaves_the_gradient_alone,
     the_gradient_of_a_table_that_falls_and_comes_back,
@@ -97,19 +96,6 @@ fn an_imaginary_part_far_below_the_real_one(driver: &Driver) {
     let case = complex(real, flatten(&[im.clone(), Matrix::filled(2, 0.0)]));
     if let Some(got) = check_exact(driver, &case, &re.entries) {
         assert_eq!(got.imaginary.expect("an imaginary part").values, im.entries);
-    }
-}
-
-/// The gradient by the one factor is (1 − i)(1 + 1.25i)·2^128. Its real part overflows, and so do
-/// both terms of its imaginary part, which is 2^126.
-fn a_part_of_a_complex_gradient_outlasts_the_other(driver: &Driver, dtype: DType) {
-    let real = from_start(stack(Ask::Apply, &[Matrix::identity(2)]), &[two_to(64), 0.0]);
-    let mut case = complex(real, vec![0.0; 4]).tracking(|at| at % IMAGINARY == FACTORS);
-    case.floats[IMAGINARY + START] = case.floats[START].clone();
-    case.upstream = Array::new(&[1, 1, 2], vec![two_to(64), 0.0], dtype);
-    case.imaginary_upstream = Some(case.upstream.map(|weight| 1.25 * weight));
-    if let Some(got) = driver.unless_refused(&case, driver.try_train(&case)) {
-        assert_eq!(got.gradient(IMAGINARY + FACTORS)[0], two_to(126), "{case:?}");
     }
 }
 

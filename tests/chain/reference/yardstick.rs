@@ -23,8 +23,7 @@ const MULTIPLE: f64 = 20.0;
 /// What each plain loop multiplies its start by, and divides its results by. With six, an entry that
 /// errs three times as much as the loop fails about once in five million.
 const WEIGHTS_OF_LOOPS: [f64; 6] = [1.0, 1.1387, 1.2719, 1.4563, 1.6037, 1.8311];
-/// How far below the top of the range the terms of a complex gradient may overflow. The trial
-/// `a_part_of_a_complex_gradient_outlasts_the_other` asks for those entries too.
+/// How far below the top of the range the terms of a complex gradient may overflow.
 const COMPLEX_HEADROOM: f64 = 256.0;
 /// The values of the latest cases, whose yardsticks are kept for the other backends.
 const KEPT_VALUES: usize = 1 << 23;
@@ -75,6 +74,12 @@ impl Yardstick {
                 if case.sharers(at) == 1 { case.chains() } else { 1 },
                 false,
             );
+            // A part of a complex gradient is the sum of two numbers of its type, and a device may
+            // flush either to zero if it is below the range.
+            if case.algebra == Algebra::Complex {
+                let least = bound::normal_range(case.dtype()).0;
+                gradient.errors.iter_mut().for_each(|error| *error += 2.0 * least);
+            }
         }
         exact
     }
