@@ -71,5 +71,8 @@ fn crowded<R: Runtime>(mut rig: Rig<R>) {
     let (count, length, size) = (64, 5, 3);
     rig.shrink(Unit, 2 * size);
     rig.gpu.limits.buffer_bytes = (count * 3 * size * size * size_of::<f32>()) as u64;
-    assert_products(&rig, &mut StdRng::seed_from_u64(0), [count, length, size]);
+    // The result is plain, since the exponents of a scaled one's entries are as large as its real form.
+    let (spec, factors) = draw(&rig, &mut StdRng::seed_from_u64(0), [count, length, size], 2);
+    let wanted = Monomial::dense(&factors.chunks(length).map(product).collect::<Vec<_>>());
+    assert!(rig.values(&yielding(spec, Yield::Last)) == wanted);
 }
