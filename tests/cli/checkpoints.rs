@@ -15,7 +15,8 @@ fn a_checkpoint_of_version_1_resumes() {
     let folder = Folder::new();
     folder.write("t.npy", npy::array("<f4", &[2, 2, 2], &[1., 1., 0., 1., 1., 0., 1., 1.]));
     assert_eq!(plain(&folder.piped(PIPED, "0 1 1\n").partial()), [3.0, 1.0, 2.0, 1.0]);
-    assert_eq!(String::from_utf8(folder.read("c")).unwrap(), LATEST);
+    let without_stamp = LATEST.replace(r#""stamp":null,"#, "");
+    assert_eq!(String::from_utf8(folder.read("c")).unwrap(), without_stamp);
 
     for checkpoint in [VERSION_1, LATEST] {
         folder.write("c", checkpoint);
@@ -37,7 +38,7 @@ fn a_pipe_that_ends_within_an_index_can_be_replayed() {
 }
 
 #[test]
-fn a_job_goes_on_from_the_middle_of_a_file_or_of_its_copy() {
+fn a_job_goes_on_from_the_middle_of_a_file_once_it_has_checked_the_start() {
     let chain = Chain::exact(30, 5, 50);
     for source in [INDEXED, "--factors f.npy"] {
         let (folder, flags) = (Folder::new(), format!("{source} --checkpoint c"));
@@ -51,14 +52,18 @@ fn a_job_goes_on_from_the_middle_of_a_file_or_of_its_copy() {
         };
         let (mut middle, end) = (finished(&chain.part(0..21)), finished(&chain));
         middle["job"] = end["job"].clone();
-        for stamp in [end["stamp"].clone(), json!("another file's")] {
-            middle["stamp"] = stamp;
-            folder.write("c", middle.to_string());
-            let run = folder.product(&flags);
-            run.assert_says(0, "resumed    after 21\n");
-            chain.assert_is(&run.partial(), Right);
-            assert_eq!(folder.json("c")["progress"]["digest"], end["progress"]["digest"]);
-        }
+        middle["stamp"] = json!("178 5243 1767139200.000000000");
+        folder.write("c", middle.to_string());
+        let run = folder.product(&flags);
+        run.assert_says(0, "resumed    after 21\n");
+        chain.assert_is(&run.partial(), Right);
+        assert_eq!(folder.json("c")["progress"]["digest"], end["progress"]["digest"]);
+
+        // The file is untouched since this finished checkpoint was made, and is still read again.
+        let mut other = folder.json("c");
+        other["progress"]["digest"] = middle["progress"]["digest"].take();
+        folder.write("c", other.to_string());
+        folder.product(&flags).assert_refused(1, "differs in the first 50 factors");
     }
 }
 

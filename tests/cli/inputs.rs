@@ -81,12 +81,12 @@ fn text_comes_from_a_file_or_a_pipe_and_may_count_from_one() {
     chain.save(&folder);
     let text = "\u{feff}# by hand\r\nstate\r\n3, 0;6\r\n\r\n3.0\t1.000e+00 # two more\r\n2 5";
     folder.write("i.csv", text);
-    chain.assert_is(&folder.product("--table t.npy --indices i.csv").partial(), Right);
+    chain.assert_is(&folder.product("--table t.npy --indices i.csv --flatten").partial(), Right);
 
     let piped = |flag, input: &[u8]| {
         folder.piped(&format!("--table t.npy --indices - {flag}"), input).partial()
     };
-    chain.assert_is(&piped("", text.as_bytes()), Right);
+    chain.assert_is(&piped("--flatten", text.as_bytes()), Right);
     chain.assert_is(&piped("", &folder.read("i.npy")), Right);
     chain.assert_is(&piped("--one-based", b"4 1 7 4 2 3 6"), Right);
     let from_one = npy::array("<f8", &[1, 7], &[4.0, 1.0, 7.0, 4.0, 2.0, 3.0, 6.0]);
@@ -94,10 +94,22 @@ fn text_comes_from_a_file_or_a_pipe_and_may_count_from_one() {
 }
 
 #[test]
+fn a_single_matrix_is_a_stack_of_one() {
+    let folder = Folder::new();
+    for (fortran, values) in [(false, [1.0, 2.0, 0.0, 1.0]), (true, [1.0, 0.0, 2.0, 1.0])] {
+        let header = npy::header(1, "<f4", fortran, &[2, 2]);
+        folder.write("m.npy", [header, npy::entries("<f4", &values)].concat());
+        assert_eq!(plain(&folder.product("--factors m.npy").partial()), [1.0, 2.0, 0.0, 1.0]);
+        let cubed = folder.piped("--table m.npy --indices -", "0 0 0").partial();
+        assert_eq!(plain(&cubed), [1.0, 6.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
 fn no_factors_give_the_identity() {
     let (folder, chain) = Chain::exact(5, 3, 0).in_folder();
     chain.save_factors(&folder);
-    for flags in [INDEXED, "--factors f.npy", "--table t.npy --indices -"] {
+    for flags in [INDEXED, "--factors f.npy"] {
         chain.assert_is(&folder.product(flags).partial(), Right);
     }
 }

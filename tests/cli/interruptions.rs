@@ -56,7 +56,7 @@ fn a_piped_job_killed_at_random_moments_gives_the_uninterrupted_answer() {
         let run = folder.piped(PIPED, chain.text());
         run.assert_says(0, "resumed");
         chain.assert_is(&run.partial(), Right);
-        assert_eq!(folder.names(), ["c", "i.npy", "t.npy"]);
+        assert_eq!(folder.names(), [".c.lock", "c", "i.npy", "t.npy"]);
     }
 }
 
@@ -79,7 +79,7 @@ fn a_job_from_files_killed_at_random_moments_gives_the_uninterrupted_answer() {
     }
     folder.product(&flags).assert_says(0, "resumed");
     chain.assert_is(&folder.partial("r.json"), Right);
-    assert_eq!(folder.names(), ["c", "i.npy", "r.json", "t.npy"]);
+    assert_eq!(folder.names(), [".c.lock", "c", "i.npy", "r.json", "t.npy"]);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_full_disk_is_an_error_that_keeps_the_last_checkpoint() {
     run.assert_refused(1, "error: cannot write the checkpoint c: File too large");
     run.assert_says(1, "the last one is kept");
     assert_eq!(folder.read("c"), last_good);
-    assert_eq!(folder.names(), ["c", "i.npy", "t.npy"]);
+    assert_eq!(folder.names(), [".c.lock", "c", "i.npy", "t.npy"]);
 
     // A job that has its answer gives it, though the last checkpoint fails.
     let run = folder.cramped(&format!("{flags} --checkpoint-every 1e6"));
@@ -138,5 +138,5 @@ fn a_draft_that_a_killed_job_left_is_cleared() {
     folder.write(".c.12345.draft", "{");
     folder.write(".c.notes.draft", "not the command's");
     folder.product(&format!("{INDEXED} --checkpoint c")).partial();
-    assert_eq!(folder.names(), [".c.notes.draft", "c", "i.npy", "t.npy"]);
+    assert_eq!(folder.names(), [".c.lock", ".c.notes.draft", "c", "i.npy", "t.npy"]);
 }

@@ -3,8 +3,10 @@
 //! - `BURN_CHAIN_BACKENDS` (default `flex,wgpu`) names the backends that must be present.
 //! - `BURN_CHAIN_COMMAND` is the path of the command, if it is not where cargo built it.
 
+mod archives;
 mod checkpoints;
 mod demo;
+mod exports;
 mod hard;
 mod inputs;
 #[cfg(unix)]
@@ -13,5 +15,7 @@ mod outputs;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod refusals;
+#[cfg(unix)]
+mod sharing;
 mod stored;
 mod support;

@@ -78,6 +78,12 @@ fn ranks_share_text_and_factors_and_an_empty_chain() {
 }
 
 #[test]
+fn ranks_share_an_array_of_an_archive() {
+    let run = on_ranks(&crate::archives::folder(), 2, "--factors z.npz");
+    assert_eq!(plain(&run.partial()), [3.0, 1.0, 2.0, 1.0]);
+}
+
+#[test]
 fn two_ranks_are_right_on_every_backend() {
     let (folder, chain) = Chain::exact(52, 4, 300).in_folder();
     for backend in backends() {

@@ -22,7 +22,7 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "its header claims to be 4294967295 bytes"),
         (npy::header(4, "<f4", false, &[0, 1, 1]), "it has .npy version 4.0"),
         (npy::framed(1, "{'descr': "), "its header cannot be read"),
-        (b"PK\x03\x04rest".to_vec(), "it is a zip archive, such as an .npz"),
+        (b"PK\x03\x04rest".to_vec(), "it is a zip archive that is damaged"),
         (b"\x80\x04\x95rest".to_vec(), "it is a Python pickle"),
         (b"1 0\n0 1\n".to_vec(), "it is not a .npy file"),
         (header("|O", &[1, 1, 1]), "it holds pickled Python objects"),
@@ -30,12 +30,12 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
         (header("<U3", &[0, 1, 1]), "it holds strings"),
         (described("[('a', '<f4')]"), "it holds records"),
         (described(&"[".repeat(200)), "its header describes records"),
-        (npy::array("<f4", &[2, 2], &[1.0; 4]), "it has shape [2, 2], expected square"),
+        (npy::array("<f4", &[2, 3], &[1.0; 6]), "it has shape [2, 3], expected square"),
         (npy::array("<f4", &[], &[1.0]), "it has shape [], expected square"),
         (header("<f4", &[3, 0, 0]), "it has shape [3, 0, 0], expected square"),
         (
             npy::array("<f4", &[2, 2, 3], &[1.0; 12]),
-            "it has shape [2, 2, 3], expected square matrices as [n, d, d]; move the last axis",
+            "it has shape [2, 2, 3], expected square matrices as [n, d, d] or one as [d, d]; move",
         ),
         (npy::array("<f8", &[2, 1, 1], &[1.0, 1e300]), "matrix 1 holds 1e300, which is too large"),
         (
@@ -48,8 +48,25 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
         run.assert_refused(1, &format!("error: f.npy: {message}"));
     }
     folder.write("f.npy", header("<f4", &[0, 1 << 28, 1 << 28]));
-    folder.product("--factors f.npy").assert_refused(1, "is too large");
+    folder.product("--factors f.npy").assert_refused(1, "a side of 268435456 is too large");
     folder.product("--factors absent.npy").assert_refused(1, "error: absent.npy: ");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn matrices_too_large_for_memory_are_refused_by_the_limit() {
+    let (folder, _) = Chain::exact(12, 2, 0).in_folder();
+    let room = "too large for the 2.00 GiB of memory that this process may use";
+    folder.write("f.npy", npy::header(1, "<f4", false, &[0, 20_000, 20_000]));
+    let run = folder.limited("-v 2097152", "--factors f.npy");
+    run.assert_refused(1, &format!("f.npy: a side of 20000 is {room}; the limit is 2896"));
+
+    // The table's 2 GiB of zeros take no room on the disk.
+    let header = npy::header(1, "<f4", false, &[1 << 21, 16, 16]);
+    folder.write("t.npy", &header);
+    let table = std::fs::File::options().write(true).open(folder.0.join("t.npy")).unwrap();
+    table.set_len(header.len() as u64 + (1 << 31)).unwrap();
+    folder.limited("-v 2097152", INDEXED).assert_refused(1, &format!("t.npy: the table is {room}"));
 }
 
 #[test]
@@ -71,7 +88,7 @@ fn a_pipe_is_held_to_its_header() {
     let good = npy::array("<f4", &[2, 2, 2], &[1.0; 8]);
     for (contents, message) in [
         (good[..good.len() - 1].to_vec(), "it is cut off"),
-        (npy::header(1, "<f4", false, &[1, 200_000, 200_000]), "it is cut off"),
+        (npy::header(1, "<f4", false, &[1, 200_000, 200_000]), "a side of 200000 is too large"),
         (good.repeat(2), "it has more than one array's data"),
         (npy::header(1, "<f4", true, &[2, 2, 2]), "an array in Fortran order cannot be read"),
     ] {
@@ -119,7 +136,6 @@ fn an_index_outside_the_table_is_refused_with_its_place() {
     }
     let piped = |input: &[u8]| folder.piped("--table t.npy --indices -", input);
     piped(b"1\n2\n7").assert_refused(1, "standard input: line 3 holds `7`");
-    piped(b"\xff\xfe1\0").assert_refused(1, "UTF-16");
     piped(b"\x01\x02\x03").assert_refused(1, "is not text");
     piped(&npy::array("|u1", &[2, 2], &[0.0; 4])).assert_refused(1, "shape [2, 2], expected [n]");
 
@@ -137,6 +153,10 @@ fn flags_that_do_not_go_together_are_refused() {
         ("--factors f.npy --table t.npy --indices i.npy", "cannot be used with"),
         ("--factors f.npy --indices i.npy", "cannot be used with"),
         ("--factors f.npy --one-based", "cannot be used with"),
+        ("--factors f.npy --column 1", "cannot be used with"),
+        ("--table t.npy --indices i.csv --header --no-header", "cannot be used with"),
+        ("--table t.npy --indices i.csv --column 1 --flatten", "cannot be used with"),
+        ("--table t.npy --indices i.csv --column 0", "columns count from 1"),
         ("--factors f.npy --dtype f16", "f32, f64"),
         ("--factors f.npy --out r.txt", ".json or .npy"),
         ("--factors f.npy --checkpoint-every 1", "--checkpoint <FILE>"),

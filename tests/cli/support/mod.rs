@@ -146,8 +146,14 @@ impl Folder {
     /// Runs `product` where no file can grow past 512 bytes, or 1,024 with some shells.
     #[cfg(unix)]
     pub fn cramped(&self, flags: &str) -> Run {
+        self.limited("-f 1", flags)
+    }
+
+    /// Runs `product` under a limit, given as the arguments of `ulimit`.
+    #[cfg(unix)]
+    pub fn limited(&self, limit: &str, flags: &str) -> Run {
         let mut command = Command::new("sh");
-        command.args(["-c", r#"ulimit -f 1 && exec "$0" "$@""#]).arg(program());
+        command.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)]).arg(program());
         command.args(product_arguments(flags)).current_dir(&self.0).output().unwrap().into()
     }
 }

@@ -1,19 +1,22 @@
 //! Replacing a file so that it is always whole: the old contents, or the new.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::{self, File, Metadata, TryLockError};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 const DRAFT_END: &str = ".draft";
 /// Links may form a loop, so only as many are followed as Linux follows.
 const MOST_LINKS: usize = 40;
 
-/// Writes a draft beside `path`, flushes it to the disk, and renames it.
+/// Writes a draft beside `path`, flushes it to the disk, and renames it. A file that it replaces
+/// passes on its permissions.
 pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = &target(path);
-    let draft = draft(path);
+    let (old, draft) = (replaceable(path)?, draft(path));
     let mut file = File::create_new(&draft)?;
-    let written = file.write_all(contents).and_then(|()| file.sync_all());
+    let written = (old.map_or(Ok(()), |old| inherit(&file, &old)))
+        .and_then(|()| file.write_all(contents))
+        .and_then(|()| file.sync_all());
     drop(file);
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
         // The first error is the one to report.
@@ -24,12 +27,63 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Checks that `path` could be written, and removes the drafts of it that killed jobs left.
-pub fn prepare(path: &Path) -> io::Result<()> {
-    let path = &target(path);
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+/// The file at `path`, if there is one. A rename needs only the right to write the folder, so the
+/// file's own protection is checked here.
+fn replaceable(path: &Path) -> io::Result<Option<Metadata>> {
+    let Ok(old) = fs::metadata(path) else { return Ok(None) };
+    if !old.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
+    // The first test also holds for root, who can open any file.
+    let is_denied = |error: io::Error| error.kind() == ErrorKind::PermissionDenied;
+    if old.permissions().readonly() || File::options().write(true).open(path).is_err_and(is_denied)
+    {
+        return Err(io::Error::other("it is write-protected"));
+    }
+    Ok(Some(old))
+}
+
+/// Gives a draft the permissions of the file that it replaces.
+fn inherit(draft: &File, old: &Metadata) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only a member may give a file to a group, and only root may give it to another user.
+        let _ = fchown(draft, None, Some(old.gid()));
+        let _ = fchown(draft, Some(old.uid()), None);
+    }
+    // A file system with no permissions of its own may refuse to set any.
+    if draft.metadata()?.permissions() == old.permissions() {
+        return Ok(());
+    }
+    draft.set_permissions(old.permissions())
+}
+
+/// Checks that `path` could be written.
+pub fn check(path: &Path) -> io::Result<()> {
+    let path = &target(path);
+    replaceable(path)?;
+    // A killed job may have had the same process number, and left its draft.
+    let _ = fs::remove_file(draft(path));
+    File::create_new(draft(path))?;
+    fs::remove_file(draft(path))
+}
+
+/// Keeps `path` from other processes that ask, until the returned file is closed or this process
+/// dies. The lock is on an empty file beside it, because each write replaces `path` itself. That file
+/// stays: if it were removed, two processes could each lock a file of that name.
+pub fn lock(path: &Path) -> Result<File, TryLockError> {
+    let path = &target(path);
+    let beside = folder(path).join(draft_start(path) + "lock");
+    let file =
+        File::options().append(true).create(true).open(beside).map_err(TryLockError::Error)?;
+    file.try_lock()?;
+    Ok(file)
+}
+
+/// Removes the drafts of `path` that killed jobs left.
+pub fn clear_drafts(path: &Path) -> io::Result<()> {
+    let path = &target(path);
     let start = draft_start(path);
     for entry in fs::read_dir(folder(path)).into_iter().flatten().flatten() {
         let name = entry.file_name();
@@ -39,8 +93,7 @@ pub fn prepare(path: &Path) -> io::Result<()> {
             fs::remove_file(entry.path())?;
         }
     }
-    File::create_new(draft(path))?;
-    fs::remove_file(draft(path))
+    Ok(())
 }
 
 /// Whether two paths lead to one file, which need not exist yet.

@@ -34,7 +34,6 @@ struct Versioned {
 struct Stored {
     checkpoint: u32,
     job: Job,
-    stamp: Option<String>,
     progress: Progress,
 }
 
@@ -42,8 +41,6 @@ struct Stored {
 pub struct Checkpoint {
     pub path: PathBuf,
     job: Job,
-    /// The input's, from before any of it was read.
-    stamp: Option<String>,
 }
 
 impl Checkpoint {
@@ -53,17 +50,13 @@ impl Checkpoint {
         if rank == 0 { name.into() } else { name.with_added_extension(format!("rank{rank}")) }
     }
 
-    pub fn new(name: &Path, job: &Job, input: &Reader) -> Self {
-        Self { path: Self::path(name, job.rank), job: job.clone(), stamp: input.stamp.clone() }
+    pub fn new(name: &Path, job: &Job) -> Self {
+        Self { path: Self::path(name, job.rank), job: job.clone() }
     }
 
     pub fn save(&self, progress: &Progress) -> Result<()> {
-        let stored = Stored {
-            checkpoint: VERSION,
-            job: self.job.clone(),
-            stamp: self.stamp.clone(),
-            progress: progress.clone(),
-        };
+        let stored =
+            Stored { checkpoint: VERSION, job: self.job.clone(), progress: progress.clone() };
         let json = serde_json::to_string(&stored)? + "\n";
         atomic::write(&self.path, json.as_bytes()).map_err(|error| {
             let kept = if self.path.exists() { "; the last one is kept" } else { "" };
@@ -78,22 +71,17 @@ impl Checkpoint {
         if version != VERSION {
             return self.refuse(&format!("has format version {version}, expected {VERSION}"));
         }
-        let Some(Stored { job, stamp, progress, .. }) = self.read()? else {
+        let Some(Stored { job, progress, .. }) = self.read()? else {
             return Ok(None);
         };
         if let Some(differences) = self.job.differences(&job) {
             return self.refuse(&format!("was made with {differences}"));
         }
 
-        // Only an input that may have changed is read again.
+        // No time stamp can prove that the input is as it was, so it is always read again.
         let (end, mut digest) =
             (self.job.stretch().0.saturating_add(progress.product.factors()), 0);
-        let reached = if stamp.is_some() && stamp == self.stamp {
-            digest = progress.digest;
-            input.skip_to(end)?
-        } else {
-            input.read_to(end, |piece| digest = piece.digest(digest))?
-        };
+        let reached = input.read_to(end, |piece| digest = piece.digest(digest))?;
         if (reached, digest) != (end, progress.digest) {
             let fault = if reached < end {
                 format!("ends after {reached} of its {end} factors")

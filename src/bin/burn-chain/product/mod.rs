@@ -4,6 +4,7 @@ mod atomic;
 mod checkpoint;
 mod input;
 mod job;
+mod memory;
 mod options;
 mod output;
 mod peers;
@@ -25,6 +26,7 @@ pub use signals::exit_code;
 
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
+use input::Watch;
 use peers::{Peers, Place};
 use pipeline::InputPipeline;
 use setup::Setup;
@@ -50,14 +52,15 @@ fn launched_ranks() -> Option<u64> {
 }
 
 fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()> {
-    let Setup { job, mut input, mut stream, float, device } = Setup::new(options, place)?;
+    let Setup { job, mut input, mut stream, float, device, watches, lock: _lock } =
+        Setup::new(options, place)?;
     peers.map_or(Ok(()), |peers| peers.agree(&job))?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
     report("device", &format!("{whose}{device}"));
 
     let (start, length) = job.stretch();
     input.skip_to(start)?;
-    let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::new(name, &job, &input));
+    let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::new(name, &job));
     let resumed = checkpoint.as_ref().map(|file| file.resume(&mut input)).transpose()?.flatten();
     let (digest, done) = match resumed {
         Some(Progress { digest, product }) => {
@@ -76,6 +79,7 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
     let name = input.name.clone();
     let pipeline = InputPipeline { stream, digest, checkpoint, every, bar };
     let stretch = pipeline.run(input, count)?.product;
+    watches.iter().try_for_each(Watch::check)?;
     if length.is_some_and(|length| length != stretch.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use burn_chain::Side;
 use clap::{ArgGroup, Args, ValueEnum};
 
+use super::input::Layout;
 use super::output::Destination;
 use crate::PrecisionName;
 use crate::devices::BackendName;
@@ -13,17 +14,20 @@ use crate::devices::BackendName;
 #[derive(Args)]
 #[command(group = ArgGroup::new("matrices").required(true))]
 pub struct Options {
-    /// The factors in order: a .npy array of shape [n, d, d]
+    /// The factors in order: an array of shape [n, d, d], in a .npy file or as FILE.npz:NAME
     #[arg(long, value_name = "FILE", group = "matrices")]
     factors: Option<PathBuf>,
 
-    /// The matrices that the indices pick from: a .npy array of shape [k, d, d]
+    /// The matrices that the indices pick from: an array of shape [k, d, d]
     #[arg(long, value_name = "FILE", group = "matrices", requires = "indices")]
     table: Option<PathBuf>,
 
-    /// The table's entry for each factor: a .npy array or text; - is standard input
+    /// The table's entry for each factor: an array, text or CSV; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "factors")]
     pub indices: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub layout: Layout,
 
     /// Count the table's entries from 1, as MATLAB, Julia and R do
     #[arg(long, conflicts_with = "factors")]

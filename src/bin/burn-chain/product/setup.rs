@@ -1,14 +1,16 @@
 //! Everything that comes before the first factor, with the quick refusals first.
 
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::checkpoint::Checkpoint;
-use super::input::{Matrices, Numbering, Reader};
+use super::input::{self, Matrices, Numbering, Reader, Watch};
 use super::job::{Job, Table};
 use super::options::{Float, Options};
 use super::peers::Place;
 use super::stream::{Card, Stream};
-use super::{atomic, report};
+use super::{atomic, memory, report};
 use crate::devices::Device;
 use crate::{Result, spelling};
 
@@ -19,6 +21,10 @@ pub struct Setup {
     pub float: Float,
     /// The backend's name and the card's.
     pub device: String,
+    /// One for each input that is a file.
+    pub watches: Vec<Watch>,
+    /// While this is open, no other job can use the checkpoint.
+    pub lock: Option<File>,
 }
 
 impl Setup {
@@ -27,8 +33,9 @@ impl Setup {
         if place.ranks > 1 && inputs.contains(&Some(Path::new("-"))) {
             return Err(unshared("standard input").into());
         }
-        prepare_outputs(options, place)?;
+        let lock = prepare_outputs(options, place)?;
         let matrices = Matrices::open(options.matrices(), options.dtype)?;
+        memory::admit(&matrices, options.indices.is_some())?;
         let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
         let held = if options.indices.is_some() { matrices.len } else { 1 };
         let least_buffer = matrices.matrix_bytes().saturating_mul(held);
@@ -53,6 +60,8 @@ impl Setup {
             )
             .into());
         }
+        let table_watch = table.as_ref().and_then(|table| table.watch.clone());
+        let watches = table_watch.into_iter().chain(input.watch.clone()).collect();
         let table = table.map(Matrices::read_all).transpose()?;
 
         let job = Job {
@@ -70,7 +79,8 @@ impl Setup {
             ranks: place.ranks,
         };
         let stream = card.stream(size, table, options)?;
-        Ok(Self { job, input, stream, float, device: format!("{}, {card_name}", default.backend) })
+        let device = format!("{}, {card_name}", default.backend);
+        Ok(Self { job, input, stream, float, device, watches, lock })
     }
 }
 
@@ -83,7 +93,7 @@ fn indices(path: &Path, table: &Matrices, options: &Options, place: Place) -> Re
         return Err("the table and the indices cannot both come from standard input".into());
     }
     let numbering = Numbering { entries: table.len, one_based: options.one_based };
-    let open = || shared(Reader::indices(path, numbering, table.size)?, place);
+    let open = || shared(Reader::indices(path, &options.layout, numbering, table.size)?, place);
     let mut input = open()?;
     if input.length.is_none() && place.ranks > 1 {
         input.length = Some(open()?.skip_to(u64::MAX)?);
@@ -93,7 +103,7 @@ fn indices(path: &Path, table: &Matrices, options: &Options, place: Place) -> Re
 
 /// Checks that every rank can read an input.
 fn shared(input: Reader, place: Place) -> Result<Reader> {
-    if place.ranks > 1 && input.stamp.is_none() {
+    if place.ranks > 1 && input.watch.is_none() {
         return Err(unshared(&input.name).into());
     }
     Ok(input)
@@ -103,19 +113,45 @@ fn unshared(name: &str) -> String {
     format!("{name}: with --mpi each rank reads the input for itself, so it must be a file")
 }
 
-/// Finds out now, and not hours later, whether this rank's files can be written.
-fn prepare_outputs(options: &Options, place: Place) -> Result<()> {
+/// Finds out now, and not hours later, whether this rank's files can be written. Returns the lock on
+/// its checkpoint.
+fn prepare_outputs(options: &Options, place: Place) -> Result<Option<File>> {
     let checkpoint = options.checkpoint.as_ref().map(|name| Checkpoint::path(name, place.rank));
     let out = options.out.as_ref().filter(|_| place.rank == 0).map(|out| out.path.as_path());
-    let mut taken: Vec<_> = options.indices.as_deref().into_iter().collect();
-    taken.push(options.matrices());
-    for path in checkpoint.as_deref().into_iter().chain(out) {
-        let refuse = |reason: &str| format!("cannot write {}: {reason}", path.display());
+    let outputs = || checkpoint.as_deref().into_iter().chain(out);
+    let refuse = |path: &Path, reason: &str| format!("cannot write {}: {reason}", path.display());
+    let inputs = options.indices.as_deref().into_iter().chain([options.matrices()]);
+    let mut taken: Vec<_> = inputs.map(input::file_of).collect();
+    for path in outputs() {
         if taken.iter().any(|other| atomic::same_file(path, other)) {
-            return Err(refuse("another flag names the same file").into());
+            return Err(refuse(path, "another flag names the same file").into());
         }
-        atomic::prepare(path).map_err(|error| refuse(&error.to_string()))?;
+        atomic::check(path).map_err(|error| refuse(path, &error.to_string()))?;
         taken.push(path);
     }
-    Ok(())
+    // The lock comes first, so that the draft of a job that is running is left alone.
+    let lock = checkpoint.as_deref().map(lock).transpose()?.flatten();
+    for path in outputs() {
+        atomic::clear_drafts(path).map_err(|error| refuse(path, &error.to_string()))?;
+    }
+    Ok(lock)
+}
+
+fn lock(checkpoint: &Path) -> Result<Option<File>> {
+    let name = checkpoint.display();
+    match atomic::lock(checkpoint) {
+        Ok(file) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Err(format!(
+            "the checkpoint {name} is in use by another job; wait for it, or name another file"
+        )
+        .into()),
+        // Some clusters mount their file systems without locks, and a job there still needs to save.
+        Err(TryLockError::Error(error)) if error.kind() == ErrorKind::Unsupported => {
+            report("note", &format!("{name} cannot be locked here, so give it to no other job"));
+            Ok(None)
+        }
+        Err(TryLockError::Error(error)) => {
+            Err(format!("cannot lock the checkpoint {name}: {error}").into())
+        }
+    }
 }

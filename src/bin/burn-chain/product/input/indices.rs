@@ -1,14 +1,11 @@
 //! Indices into a table: how they count, and reading them from a .npy array.
 
-use std::io::BufReader;
-
 use super::file::Input;
 use super::npy::Array;
-use super::text::Text;
+use super::text::{self, Layout};
 use super::{Piece, Source};
 use crate::Result;
 
-const TEXT_BUFFER_BYTES: usize = 1 << 20;
 /// Signals and checkpoints wait for the push of a piece, so a piece is at most this many
 /// multiply-adds, which is about a second on a CPU.
 const PIECE_WORK: u64 = 1 << 34;
@@ -50,10 +47,18 @@ impl Numbering {
 }
 
 /// The number of indices, if a header gives it, and their source.
-pub fn open(input: Input, numbering: Numbering) -> Result<(Option<u64>, Box<dyn Source>)> {
+pub fn open(
+    input: Input,
+    named_csv: bool,
+    layout: &Layout,
+    numbering: Numbering,
+) -> Result<(Option<u64>, Box<dyn Source>)> {
     if !input.is_npy {
-        let text = Text::new(BufReader::with_capacity(TEXT_BUFFER_BYTES, input), numbering);
-        return Ok((None, Box::new(text)));
+        return Ok((None, text::open(input, named_csv, layout, numbering)?));
+    }
+    if *layout != Layout::default() {
+        let flags = "--column, --flatten, --header and --no-header";
+        return Err(format!("it is a .npy array, and {flags} are for text").into());
     }
     let mut array = Array::open(input)?;
     let ([length] | [length, 1] | [1, length]) = array.shape[..] else {

@@ -1,4 +1,4 @@
-//! A stack of square matrices in a .npy file: the factors, or the table.
+//! A stack of square matrices in a .npy array: the factors, or the table.
 
 use std::path::Path;
 
@@ -6,6 +6,7 @@ use burn::tensor::TensorData;
 
 use super::file::Input;
 use super::npy::Array;
+use super::watch::Watch;
 use super::{Piece, Source, named};
 use crate::Result;
 use crate::product::options::Float;
@@ -15,7 +16,7 @@ const PIECE_BYTES: u64 = 32 << 20;
 
 pub struct Matrices {
     pub name: String,
-    pub stamp: Option<String>,
+    pub watch: Option<Watch>,
     pub len: u64,
     pub size: usize,
     /// The type that they are read as.
@@ -27,10 +28,11 @@ impl Matrices {
     /// Reads only the header. With no `float`, takes f32 if that loses nothing, or else f64.
     pub fn open(path: &Path, float: Option<Float>) -> Result<Self> {
         let input = Input::open(path)?;
-        let (name, stamp) = (input.name.clone(), input.stamp.clone());
-        let array = Array::open(input).map_err(named(&name))?;
+        let (name, watch) = (input.name.clone(), input.watch.clone());
+        let mut array = Array::open(input).map_err(named(&name))?;
         let (len, size) = match array.shape[..] {
             [len, rows, columns] if rows == columns && rows > 0 => (len, rows as usize),
+            [rows, columns] if rows == columns && rows > 0 => (1, rows as usize),
             ref shape => {
                 let hint = match shape {
                     [rows, columns, _] if rows == columns && *rows > 0 => {
@@ -39,13 +41,15 @@ impl Matrices {
                     _ => "",
                 };
                 return Err(format!(
-                    "{name}: it has shape {shape:?}, expected square matrices as [n, d, d]{hint}"
+                    "{name}: it has shape {shape:?}, expected square matrices as [n, d, d] or one as \
+                     [d, d]{hint}"
                 )
                 .into());
             }
         };
+        array.shape = vec![len, size as u64, size as u64];
         let float = float.unwrap_or(if array.element.fits_f32() { Float::F32 } else { Float::F64 });
-        Ok(Self { name, stamp, len, size, float, array })
+        Ok(Self { name, watch, len, size, float, array })
     }
 
     /// The bytes of one matrix, once it is read.
@@ -54,13 +58,24 @@ impl Matrices {
         (self.size as u64).pow(2).saturating_mul(entry_bytes)
     }
 
+    /// The most memory that [`read_all`](Self::read_all) takes. It holds each entry as it is stored
+    /// and as it is converted, and as an f64 too if it must check that f32 can take it.
+    pub fn bytes_to_read_all(&self) -> u64 {
+        let element = self.array.element;
+        let converted = if self.float == Float::F32 && element.fits_f32() { 4 } else { 8 };
+        let entries = (self.size as u64).pow(2).saturating_mul(self.len);
+        entries.saturating_mul(element.bytes as u64 + converted)
+    }
+
     /// A power of two.
     pub fn piece_len(&self) -> u64 {
         1 << (PIECE_BYTES / self.matrix_bytes()).max(1).ilog2()
     }
 
     pub fn read_all(mut self) -> Result<TensorData> {
-        Ok(self.read(self.len).map_err(named(&self.name))?)
+        let all = self.read(self.len).map_err(named(&self.name));
+        self.watch.iter().try_for_each(Watch::check)?;
+        Ok(all?)
     }
 
     fn read(&mut self, most: u64) -> Result<TensorData> {

@@ -5,7 +5,9 @@ mod file;
 mod indices;
 mod matrices;
 mod npy;
+mod npz;
 mod text;
+mod watch;
 
 use std::path::Path;
 
@@ -13,9 +15,11 @@ use burn::tensor::TensorData;
 
 pub use indices::Numbering;
 pub use matrices::Matrices;
+pub use text::Layout;
+pub use watch::Watch;
 
 use crate::Result;
-use file::Input;
+use file::{Input, has_extension};
 
 /// A stream's largest block is read ahead, so that reading goes on while a push waits for the
 /// device.
@@ -69,8 +73,8 @@ pub struct Reader {
     pub name: String,
     /// The number of factors, where a header gives it or they were counted.
     pub length: Option<u64>,
-    /// Changes whenever the file does. A pipe has none.
-    pub stamp: Option<String>,
+    /// A pipe has none.
+    pub watch: Option<Watch>,
     /// The factors in a whole piece.
     pub piece_len: u64,
     /// How many pieces are worth reading before the device asks for them.
@@ -84,7 +88,7 @@ impl Reader {
         Self {
             name: matrices.name.clone(),
             length: Some(matrices.len),
-            stamp: matrices.stamp.clone(),
+            watch: matrices.watch.clone(),
             piece_len: matrices.piece_len(),
             pieces_ahead: 1,
             position: 0,
@@ -93,13 +97,20 @@ impl Reader {
     }
 
     /// Indices into a table of matrices with `size` rows. The contents tell .npy from text.
-    pub fn indices(path: &Path, numbering: Numbering, size: usize) -> Result<Self> {
+    pub fn indices(
+        path: &Path,
+        layout: &Layout,
+        numbering: Numbering,
+        size: usize,
+    ) -> Result<Self> {
         let input = Input::open(path)?;
-        let (name, stamp) = (input.name.clone(), input.stamp.clone());
-        let (length, source) = indices::open(input, numbering).map_err(named(&name))?;
+        let (name, watch) = (input.name.clone(), input.watch.clone());
+        let named_csv = has_extension(path, "csv") || has_extension(path, "tsv");
+        let (length, source) =
+            indices::open(input, named_csv, layout, numbering).map_err(named(&name))?;
         let piece_len = indices::piece_len(size);
         let pieces_ahead = (INDICES_AHEAD / piece_len) as usize;
-        Ok(Self { name, length, stamp, piece_len, pieces_ahead, position: 0, source })
+        Ok(Self { name, length, watch, piece_len, pieces_ahead, position: 0, source })
     }
 
     /// The next piece, of at most `most` factors. None at the end, or if `most` is 0.
@@ -107,14 +118,17 @@ impl Reader {
         if most == 0 {
             return Ok(None);
         }
-        let piece = self.source.next(most.min(self.piece_len)).map_err(named(&self.name))?;
+        let piece = self.source.next(most.min(self.piece_len)).map_err(named(&self.name));
+        // This comes first, since a change is the cause of whatever else is wrong with the piece.
+        self.watch.iter().try_for_each(Watch::check)?;
+        let piece = piece?;
         self.position += piece.as_ref().map_or(0, Piece::len);
         Ok(piece)
     }
 
     /// Whether the latest piece may be the start of an index whose producer died.
     pub fn may_be_cut_off(&self) -> bool {
-        self.stamp.is_none() && self.source.is_unterminated()
+        self.watch.is_none() && self.source.is_unterminated()
     }
 
     /// Reads on to a position, or to the end if that is sooner. Returns the position reached.
@@ -132,6 +146,11 @@ impl Reader {
         }
         self.read_to(position, |_| ())
     }
+}
+
+/// The file that an input's path leads to, which for `FILE:NAME` is the archive.
+pub fn file_of(path: &Path) -> &Path {
+    npz::split(path).0
 }
 
 /// Puts a file's name before an error.

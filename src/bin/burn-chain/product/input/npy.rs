@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use npyz::{NpyHeader, Order};
 
 use super::element::Element;
-use super::file::Input;
+use super::file::{Input, reserve};
 use crate::Result;
 
 /// The header of an array of numbers takes about 128 bytes.
@@ -50,22 +50,16 @@ impl Array {
         }
         let long_axes = shape.iter().filter(|&&len| len > 1).count();
         let fortran = header.order() == Order::Fortran && long_axes > 1;
-        if fortran && input.bytes.is_none() {
-            return Err("an array in Fortran order cannot be read from a pipe".into());
-        }
-        // A pipe must bring one slice before anything of that size is allocated for it.
-        if input.bytes.is_none() && claimed > 0 && shape.len() == 3 {
-            let slice = (claimed / u128::from(shape[0])) as u64;
-            if (input.peek(slice)?.len() as u64) < slice {
-                return Err(cut_off(&shape, 0).into());
-            }
+        if fortran && !input.is_seekable() {
+            let held = input.bytes.ok_or("an array in Fortran order cannot be read from a pipe")?;
+            input.hold(bytes, held)?;
         }
         Ok(Self { shape, element, position: 0, fortran, offset, input })
     }
 
-    /// Goes to a position on the first axis, unless the input is a pipe.
+    /// Goes to a position on the first axis, if the input is seekable.
     pub fn jump(&mut self, position: u64) -> bool {
-        let seekable = self.input.bytes.is_some();
+        let seekable = self.input.is_seekable();
         if seekable {
             self.position = position;
         }
@@ -77,9 +71,7 @@ impl Array {
         let count = most.min(self.shape[0] - self.position);
         let slice_bytes = self.shape[1..].iter().product::<u64>() * self.element.bytes as u64;
         let (mut bytes, wanted) = (Vec::new(), count * slice_bytes);
-        if usize::try_from(wanted).map_or(true, |wanted| bytes.try_reserve_exact(wanted).is_err()) {
-            return Err(format!("{wanted} bytes of it do not fit in memory at once").into());
-        }
+        reserve(&mut bytes, wanted)?;
         if self.fortran {
             bytes.resize(wanted as usize, 0);
             self.gather(count as usize, &mut bytes)?;

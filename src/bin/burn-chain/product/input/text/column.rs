@@ -1,0 +1,145 @@
+//! Indices in one column of rows, as spreadsheets, pandas and R save them. One row is held at a time.
+
+use std::ops::Range;
+
+use super::choice::{headed, only_column};
+use super::head::Head;
+use super::layout::ColumnName;
+use super::lines::{Lines, MOST_HELD_BYTES};
+use super::row::Row;
+use super::{Numbering, Source, cell};
+use crate::Result;
+use crate::product::input::Piece;
+
+pub struct Column {
+    lines: Lines,
+    line: Vec<u8>,
+    row: Row,
+    delimiter: char,
+    /// The column's, from 0.
+    position: usize,
+    /// The other columns that may hold something. Elsewhere a cell shows that the row is not laid
+    /// out as the header says.
+    others: Range<usize>,
+    /// Whether the user chose the column.
+    is_chosen: bool,
+    /// The cells in the first row, once it has been read.
+    width: Option<usize>,
+    numbering: Numbering,
+    is_unterminated: bool,
+}
+
+impl Column {
+    pub fn new(
+        lines: Lines,
+        head: &Head,
+        name: Option<&ColumnName>,
+        numbering: Numbering,
+    ) -> Result<Self> {
+        let (position, others) = match name {
+            Some(&ColumnName::Position(position)) => (position, 0..usize::MAX),
+            Some(ColumnName::Heading(name)) => headed(head, name)?,
+            None => only_column(head)?,
+        };
+        let (delimiter, is_chosen) = (head.delimiter, name.is_some());
+        Ok(Self {
+            lines,
+            line: Vec::new(),
+            row: Row::new(delimiter),
+            delimiter,
+            position,
+            others,
+            is_chosen,
+            width: None,
+            numbering,
+            is_unterminated: false,
+        })
+    }
+
+    /// Reads the rest of the row that starts with the latest line, and gives its entry. A blank row
+    /// or a comment has none.
+    fn entry(&mut self) -> Result<Option<u32>> {
+        if self.line.len() >= MOST_HELD_BYTES {
+            return Err(format!("is too long for a row, at {MOST_HELD_BYTES} bytes or more").into());
+        }
+        if self.line.contains(&b'#') {
+            let text = String::from_utf8_lossy(&self.line);
+            let (before, comment) = text.split_at(cell::uncommented(&text).len());
+            // A row may start with a label such as `#1`.
+            let is_row = comment.contains(self.delimiter) && !comment.starts_with("# ");
+            if self.delimiter == ' ' || (before.trim().is_empty() && !is_row) {
+                self.line = format!("{before}{}", &text[text.trim_end().len()..]).into();
+            }
+        }
+        if self.line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let mut held = self.line.len();
+        while !self.row.push(&self.line) {
+            if held >= MOST_HELD_BYTES || !self.lines.read(&mut self.line)? {
+                return Err("opens a quote that is not closed".into());
+            }
+            held += self.line.len();
+        }
+        self.checked_entry()
+    }
+
+    fn checked_entry(&mut self) -> Result<Option<u32>> {
+        let (mut chosen, mut width, mut is_blank) = (None, 0, true);
+        for (at, cell) in self.row.cells().enumerate() {
+            (width, is_blank) = (at + 1, is_blank && cell.is_empty());
+            if at == self.position {
+                chosen = Some(cell);
+            } else if !cell.is_empty() && !self.others.contains(&at) {
+                self.check_unheaded(at, cell)?;
+            }
+        }
+        let (wanted, first) = (self.position + 1, *self.width.get_or_insert(width));
+        match chosen {
+            // A lone `""` is not a blank row: it is how pandas writes a missing value.
+            _ if is_blank && width > 1 => Ok(None),
+            // Spaces cannot mark an empty cell, so the cells after one would be in the wrong columns.
+            _ if self.delimiter == ' ' && width > 0 && width != first => {
+                Err(format!("has {width} cells, and the first row has {first}").into())
+            }
+            None if width > 0 => Err(format!("has no column {wanted}, only {width}").into()),
+            _ => Ok(Some(cell::entry(chosen.unwrap_or_default(), self.numbering)?)),
+        }
+    }
+
+    fn check_unheaded(&self, at: usize, cell: &[u8]) -> Result<()> {
+        let follows_comma = self.delimiter == ',' && at == self.position + 1;
+        // The user's column then has the same index whether or not the comma is a decimal mark.
+        if self.is_chosen && follows_comma && cell.len() != 3 && cell.iter().all(|&c| c == b'0') {
+            return Ok(());
+        }
+        let cell = cell::shown(&String::from_utf8_lossy(cell));
+        let comma = if follows_comma { ", unless the comma is a decimal mark" } else { "" };
+        Err(format!(
+            "holds {cell} in column {}, which has no heading{comma}; pass --column NUMBER, or \
+             --flatten if every cell is an index",
+            at + 1
+        )
+        .into())
+    }
+}
+
+impl Source for Column {
+    /// Gives what it has as soon as the input's buffer runs out: a pipe may stay quiet for long.
+    fn next(&mut self, most: u64) -> Result<Option<Piece>> {
+        let mut entries = Vec::new();
+        while (entries.len() as u64) < most
+            && (entries.is_empty() || self.lines.has_line())
+            && self.lines.read(&mut self.line)?
+        {
+            let number = self.lines.number;
+            entries.extend(self.entry().map_err(|error| format!("line {number} {error}"))?);
+            self.is_unterminated = !self.line.ends_with(b"\n");
+        }
+        Ok((!entries.is_empty()).then_some(Piece::Indices(entries)))
+    }
+
+    fn is_unterminated(&self) -> bool {
+        self.is_unterminated
+    }
+}
