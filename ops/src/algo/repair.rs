@@ -9,7 +9,7 @@
 use cubecl::prelude::*;
 
 use super::common::{Context, Group};
-use crate::device::marks::{ALL, ANY, CANCELLATION, FAR, OWN, RANGE};
+use crate::device::marks::{ALL, ANY, CANCELLATION, FAR, OWN, RANGE, SUSPECT};
 use crate::device::{Gpu, Marks};
 use crate::kernels::common::mark_array::tallies;
 use crate::kernels::reduce;
@@ -95,7 +95,8 @@ pub fn may_be_marked<R: Runtime>(
     if logs && reasons != 0 {
         let cells = read(marks.cells.size_in_used() / 4)?;
         let cells = u32::from_bytes(&cells);
-        let is_marked = |chain: &usize| cells[ALL] | cells[OWN + chain * marks.pitch] != 0;
+        let is_marked =
+            |chain: &usize| (cells[ALL] | cells[OWN + chain * marks.pitch]) & !SUSPECT != 0;
         let count = (0..chains).filter(is_marked).count();
         let names = [(RANGE, "range"), (CANCELLATION, "cancellation"), (FAR, "far logarithms")];
         let why: Vec<_> =

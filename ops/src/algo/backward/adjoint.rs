@@ -8,6 +8,7 @@ use crate::algo::common::SegmentAdjoints;
 use crate::device::States;
 use crate::kernels::block::{self, BlockShape, FusedGradients};
 use crate::kernels::common::{Carry, Emit};
+use crate::kernels::probe;
 
 /// Stores each segment's adjoints, and contracts them in launches of their own.
 pub fn stored<R: Runtime>(backward: &Backward<R>) -> States {
@@ -46,6 +47,7 @@ pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> States {
         let (factors, carry_out) = (group.operand(mirrored), adjoint.scratch(1));
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
         block::scan_gradients(&input, shape, [&carry_in, &carry_out], biases.as_ref(), &out);
+        probe::stretches(&input);
         carry_out
     })
 }

@@ -81,13 +81,19 @@ impl<R: Runtime> Reduction<'_, R> {
         let products = if last { out.clone() } else { self.scratch(pass.runs()) };
         let input = Input { gpu: self.group.gpu, pass, factors: &factors };
         // One fold of a whole chain is the plain loop itself.
-        if problem.semiring == Semiring::Real && (!last || matches!(kernel, Reducer::Block(_))) {
-            probe::probe(&input);
+        let joined = !last || matches!(kernel, Reducer::Block(_));
+        let probed = first_pass && joined && problem.semiring == Semiring::Real;
+        if probed {
+            probe::pairs(&input);
         }
         kernel.run(&input, rows, &products);
-        drop(factors);
+        // Partial products are freed before the next pass allocates its own.
+        let factors = probed.then_some(factors);
         if !last {
             self.passes(self.operand(products), pass.runs(), false, out);
+        }
+        if let Some(factors) = &factors {
+            probe::stretches(&Input { gpu: self.group.gpu, pass, factors });
         }
     }
 }

@@ -127,7 +127,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
         let loaded = || biases.as_ref().map(|biases| self.load(biases, segment.steps, codes));
         // Adjoints go through the same pairs as the states, which have been probed already.
         if self.plan.joins() && matches!(self.role, Role::States) {
-            probe::probe(&input);
+            probe::pairs(&input);
         }
         match &self.plan.method {
             ScanMethod::Serial(method) => method.run(&input, carry, loaded().as_ref()),
@@ -138,6 +138,9 @@ impl<'a, R: Runtime> Scan<'a, R> {
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),
+        }
+        if self.plan.joins() {
+            probe::stretches(&input);
         }
         (factors, levels)
     }

@@ -3,7 +3,8 @@
 
 use super::level_scores::LevelScores;
 use super::{BlockShape, SharedRows};
-use crate::kernels::common::cancellation::column_allowance;
+use crate::device::marks::CANCELLATION;
+use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Join, Prefetch, UnitRows, UnitScores};
 
@@ -79,7 +80,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     let chunks = (steps - 1) / chunk_len + 1;
     let units = comptime!(shape.chunks * panels);
     let by_column = run % ((runs.count - 1) / BY_COLUMN + 1) == 0;
-    let mut cancelled = false;
+    let mut reasons = 0u32;
     let mut level = 0usize;
     while (1usize << level) < chunks {
         // Publishes the last level, and before the first the cleared scores.
@@ -98,12 +99,13 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             shared.put(earlier * pitch + task % size, &row, 0usize, F::new(1.0), true);
 
             let loss = join.row_loss(&row, 0usize);
-            cancelled = cancelled || loss > alarm.limit;
+            reasons |= reasons_of_row(loss, alarm);
             scores.add(level, task % size, loss);
             if by_column {
                 #[unroll]
                 for column in 0..size {
-                    let loss = join.column_loss(&row, &entries, 0usize, column);
+                    let (term, result, old) = join.column_levels(&row, &entries, 0usize, column);
+                    let loss = excused_loss::<F>(term, result, old);
                     scores.add(level, comptime!(size + column).runtime(), loss);
                 }
             }
@@ -116,9 +118,9 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         // All the rows vote on a column, so that one entry that happens to be near zero is outvoted.
         let votes = select(unit < size, 1i32, comptime!(size as i32));
         let allowance = select(unit < size, 0i32, comptime!(column_allowance(size)));
-        cancelled = scores.take(unit, chunks, votes, allowance, alarm) || cancelled;
+        reasons |= select(scores.take(unit, chunks, votes, allowance, alarm), CANCELLATION, 0u32);
     }
-    alarm.cancelled(chain, cancelled);
+    alarm.marks.raise(chain, reasons);
     let mut lost = row.is_lost::<F>();
     if unit < size {
         shared.take(unit, &mut row);

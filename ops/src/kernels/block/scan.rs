@@ -9,7 +9,7 @@ use super::level_scores::LevelScores;
 use super::send::Sent;
 use super::{BlockShape, SharedRows};
 use crate::device::marks::{CANCELLATION, RANGE};
-use crate::kernels::common::cancellation::column_allowance;
+use crate::kernels::common::cancellation::{column_allowance, reasons_of_row};
 use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Prefetch, UnitRows};
@@ -293,14 +293,13 @@ fn sweep<F: Float>(
             maps.put_normalised(to, &sent.sum, sent.exponent);
 
             let loss = sent.row_loss();
-            let mut cancelled = loss > alarm.limit;
+            reasons |= reasons_of_row(loss, alarm) | select(sent.is_lost(), RANGE, 0u32);
             if !up {
                 scores.add(level, 0usize, loss);
                 let allowance = comptime!(column_allowance(shape.size));
-                cancelled =
-                    sent.score_columns(scores, level) > alarm.limit + allowance || cancelled;
+                let cancelled = sent.score_columns(scores, level) > alarm.limit + allowance;
+                reasons |= select(cancelled, CANCELLATION, 0u32);
             }
-            reasons |= select(sent.is_lost(), RANGE, 0u32) | select(cancelled, CANCELLATION, 0u32);
         }
     }
     // Publishes the starts and the scores.

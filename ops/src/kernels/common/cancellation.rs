@@ -14,9 +14,13 @@
 //! - One loss, too large to be expected among the joins of the pass.
 //! - The scores of a stretch of one fold's joins: Page's cumulative sum.
 //! - The scores of a sample of all the folds, since one fold may have only a join or two.
+//!
+//! A row's loss that sounds no alarm may still make its chain a suspect, for a
+//! [probe](crate::kernels::probe) to search.
 
 use super::alarm::Alarm;
 use super::prelude::*;
+use crate::device::marks::{CANCELLATION, SUSPECT};
 
 /// Levels, losses and scores are in sixteenths of a bit.
 pub const BIT: i32 = 16;
@@ -26,6 +30,9 @@ pub const NOTHING: i32 = -(1 << 24);
 pub const BENIGN: i32 = -BIT;
 /// The loss whose score is zero.
 const FREE: i32 = 3 * BIT / 2;
+/// The loss of a row that makes its chain a suspect. A row's loss is measured about 1.5 bits low, so this
+/// is where a filter's joins begin to err by 20 times the loop.
+const SUSPICIOUS: i32 = 5 * BIT / 2;
 /// A column whose terms are this far below its old entry is fading, and that entry excuses nothing.
 const FADING: i32 = 4 * BIT;
 
@@ -87,13 +94,21 @@ pub fn score(loss: i32) -> i32 {
     select(loss == 0, 0i32, max(min(2 * (loss - FREE), (loss + BIT) >> 1), BENIGN))
 }
 
+/// The reasons to mark a chain that one loss of a row gives by itself.
+#[cube]
+pub fn reasons_of_row(loss: i32, alarm: &Alarm) -> u32 {
+    select(loss > alarm.limit, CANCELLATION, 0u32) | select(loss > SUSPICIOUS, SUSPECT, 0u32)
+}
+
 /// The scores of one fold's joins, for each of some rows or columns.
 #[derive(CubeType)]
 pub struct Scores {
     totals: Array<i32>,
     /// The highest sum of a stretch that ends at the last join.
     stretches: Array<i32>,
-    sounded: bool,
+    reasons: u32,
+    /// A bit for each column that cancelled in the last join.
+    fallen: u32,
     /// What is added to the alarm's limits.
     #[cube(comptime)]
     allowance: i32,
@@ -114,16 +129,38 @@ impl Scores {
             totals[at] = 0i32;
             stretches[at] = 0i32;
         }
-        Scores { totals, stretches, sounded: false, allowance }
+        Scores { totals, stretches, reasons: 0u32, fallen: 0u32, allowance }
     }
 
-    /// Takes in the loss of the next join.
-    pub fn add(&mut self, #[comptime] at: usize, loss: i32, alarm: &Alarm) {
+    /// Takes in a row's loss in the next join.
+    pub fn add_row(&mut self, #[comptime] at: usize, loss: i32, alarm: &Alarm) {
+        self.reasons |= reasons_of_row(loss, alarm);
+        self.add(at, loss, alarm);
+    }
+
+    /// Takes in a column's, from the `levels` that [`excused_loss()`] takes. A column that cancels twice
+    /// running is not passing through zero, though it may be falling behind the others.
+    pub fn add_column<F: Float>(
+        &mut self,
+        #[comptime] at: usize,
+        levels: (i32, i32, i32),
+        alarm: &Alarm,
+    ) {
+        let (term, result, old) = levels;
+        let bit = comptime!(1u32 << (at % 32));
+        let old = select(self.fallen & bit == 0, old, NOTHING);
+        let others = self.fallen & comptime!(!bit);
+        self.fallen = others | select(loss::<F>(term, result) > FREE, bit, 0u32);
+        self.add(at, excused_loss::<F>(term, result, old), alarm);
+    }
+
+    fn add(&mut self, #[comptime] at: usize, loss: i32, alarm: &Alarm) {
         let score = score(loss);
         let stretch = max(self.stretches[at] + score, 0i32);
         self.totals[at] += score;
         self.stretches[at] = stretch;
-        self.sounded = self.sounded || max(loss, stretch) > alarm.limit + comptime!(self.allowance);
+        let sounds = max(loss, stretch) > alarm.limit + comptime!(self.allowance);
+        self.reasons |= select(sounds, CANCELLATION, 0u32);
     }
 
     /// Reports on a row or a column, which has this `tally`, once a chain's `fold`th fold has ended.
@@ -136,6 +173,7 @@ impl Scores {
     ) {
         let (chain, fold) = chain_fold;
         let sum = alarm.add_up(chain, fold, tally, self.totals[at]);
-        alarm.cancelled(chain, self.sounded || sum > alarm.patience + comptime!(self.allowance));
+        let sounds = sum > alarm.patience + comptime!(self.allowance);
+        alarm.marks.raise(chain, self.reasons | select(sounds, CANCELLATION, 0u32));
     }
 }

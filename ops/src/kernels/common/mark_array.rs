@@ -1,7 +1,7 @@
 //! Marks a chain for repair, and asks whether it is marked.
 
 use super::prelude::*;
-use crate::device::marks::{ALL, ANY, OWN};
+use crate::device::marks::{ALL, ANY, OWN, SUSPECT};
 
 /// A kernel's view of [`Marks`].
 #[derive(CubeLaunch, CubeType)]
@@ -27,7 +27,7 @@ impl MarkArray {
             // Many units may have the same news, and a load is far quicker than their writes.
             if self.cells[own].load() & reasons != reasons {
                 self.cells[own].fetch_or(reasons);
-                self.cells[ANY].fetch_or(reasons);
+                self.cells[ANY].fetch_or(reasons & comptime!(!SUSPECT));
             }
         }
     }
@@ -35,7 +35,12 @@ impl MarkArray {
     /// The reasons for which earlier launches marked a chain.
     pub fn reasons(&self, chain: usize) -> u32 {
         let own = select(self.together == 0, self.own(chain), ANY);
-        self.cells[own].load() | self.cells[ALL].load()
+        (self.cells[own].load() | self.cells[ALL].load()) & comptime!(!SUSPECT)
+    }
+
+    /// Whether they made it a [`SUSPECT`].
+    pub fn is_suspect(&self, chain: usize) -> bool {
+        self.cells[self.own(chain)].load() & SUSPECT != 0
     }
 
     /// Whether they marked it at all.

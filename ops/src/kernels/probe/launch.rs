@@ -1,6 +1,8 @@
-//! Chooses the sample of a pass's pairs, and launches the probe on it.
+//! Chooses each probe's samples of a pass, and launches it on them.
 
 use super::pairs::probe_pairs;
+use super::stretches::{SearchLaunch, SearchShape, probe_stretches};
+use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::prelude::*;
 
 /// The pairs that a pass's chains share among them. So many fit a device at once, so they take no
@@ -11,17 +13,38 @@ const LEAST_STRIDE: usize = 3;
 /// The largest size at which one unit takes a sample. Above it, a cube of [`PLANE`] units does.
 const UNIT_SIZE: usize = 16;
 
-/// Marks the real chains of a pass whose neighbouring factors keep cancelling. Words and partial
-/// products need no probe, since each of their steps is measured as a join.
-pub fn probe<R: Runtime>(input: &Input<R>) {
+/// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them.
+const LAP: usize = 5;
+/// The fewest factors from one sample of a stretch to the next.
+const LEAST_SPACING: usize = 17;
+/// A search has at most so many samples times the entries of a factor, but it may have [`JOBS`].
+const SEARCHED_ENTRIES: usize = 1 << 21;
+/// The cubes of a search. They leave at once if their chain is no suspect, so they should be few.
+const JOBS: usize = 4096;
+/// The evidence that marks a chain, in bits, before the allowance for its number of samples. A lap of
+/// a second-order filter gives 2. In a model in f64, 0.15% of the samples of Gaussian 2×2 factors
+/// reached 8, and none of 4,000 reached 12; larger factors and Viswanath's never reached 8.
+const EVIDENCE: i32 = 10;
+/// The most laps of a sample, in which a second-order filter passes any limit.
+const MOST_LAPS: usize = 24;
+/// The largest size at which one unit takes a sample of a stretch.
+const SEARCH_UNIT_SIZE: usize = 8;
+
+/// Whether some factors have anything for a probe to find. Words and partial products do not, since
+/// each of their steps is measured as a join.
+fn are_probed(factors: &Operand) -> bool {
+    factors.exponents.is_none() && factors.marks.pitch > 0 && factors.size() > 1
+}
+
+/// Marks the real chains of a pass whose neighbouring factors keep cancelling.
+pub fn pairs<R: Runtime>(input: &Input<R>) {
     let &Input { gpu, pass, factors } = input;
     let (span, first) = match factors.diagonals {
         Diagonals::Weights(_, step) => (2, 1 - step),
         _ => (1, 0),
     };
     let (size, pairs) = (factors.size(), (pass.steps / span).saturating_sub(1));
-    if factors.exponents.is_some() || factors.marks.pitch == 0 || size == 1 || pairs < LEAST_STRIDE
-    {
+    if !are_probed(factors) || pairs < LEAST_STRIDE {
         return;
     }
     // An odd stride meets a period of any power of two at every phase.
@@ -43,6 +66,46 @@ pub fn probe<R: Runtime>(input: &Input<R>) {
             first + stride / 2 * span,
             span,
             slices,
+            [pass.scalar, factors.scalar()].map(args::storage),
+        ));
+    }
+}
+
+/// Marks the suspects among the real chains of a pass, if a stretch of their steps keeps cancelling.
+/// It belongs after the joins of the pass's runs.
+pub fn stretches<R: Runtime>(input: &Input<R>) {
+    let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
+    let span = if matches!(factors.diagonals, Diagonals::Weights(..)) { 2 } else { 1 };
+    let (size, lap) = (factors.size(), LAP * span);
+    let [samples, slices] = match size {
+        ..=SEARCH_UNIT_SIZE => [2 * PLANE, 1],
+        _ => [1, size.next_multiple_of(PLANE).min(TILE_UNITS).min(limits.units)],
+    };
+    let shape = SearchShape { size, samples, slices, lap };
+    let loops_per_lap = (lap + 1) * (shape.columns() + 1) * (size + 2);
+    let laps = MOST_LAPS.min(limits.loops / loops_per_lap);
+    let fits = 2 * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
+    if !are_probed(factors) || !fits || laps.min(pass.steps / lap) < 3 {
+        return;
+    }
+
+    let most = (SEARCHED_ENTRIES / (size * size)).max(JOBS).div_ceil(pass.chains);
+    let run = ((pass.steps / span / most).max(LEAST_SPACING) | 1) * span;
+    let sample = Pass { run, ..pass };
+    let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
+    let jobs = sample.runs().div_ceil(turns.min(limits.loops / (laps * loops_per_lap)));
+    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
+    let cubes = (pass.chains * jobs).div_ceil(samples);
+    // SAFETY: Units past the last job leave at once. The others read entries only of their chain's
+    // factors, and only in laps that end within the pass's steps.
+    unsafe {
+        launch!(probe_stretches(
+            args::cubes(gpu, [cubes, samples * slices], factors.items()),
+            args::source(gpu, factors, factors.by_entry()),
+            args::runs(sample, None),
+            args::marks(&factors.marks, pass.chains),
+            SearchLaunch::new(jobs, laps, limit),
+            shape,
             [pass.scalar, factors.scalar()].map(args::storage),
         ));
     }

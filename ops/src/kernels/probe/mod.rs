@@ -1,16 +1,35 @@
-//! Looks for neighbouring factors that keep cancelling, which no join shows.
+//! Looks in the factors themselves for cancellation of which the joins show too little.
 //!
-//! Take the chain I, A, A⁻¹, A, A⁻¹, … in runs of an even length. Each run's product is A⁻¹·A·…, which
-//! is near the identity, so no join cancels. But that product errs by the condition of A, and the last
-//! A⁻¹ multiplies that error by the condition again. The plain loop pays it only once.
+//! Measuring every step would slow the folds, and a chain that cancels does so all along a stretch. So
+//! a probe takes samples. Where one cancels it goes on, adding up the
+//! [scores](super::common::cancellation::score) of its losses until they are spent or pass a limit. That
+//! is Wald's sequential test. There are two probes.
 //!
-//! Measuring every step would slow the folds, and such a chain cancels all along a stretch. So the probe
-//! takes one row of a sample of the pairs. Where a pair cancels it goes on to the next, adding up their
-//! [scores](super::common::cancellation::score) until they are spent or pass the alarm's limit. That is
-//! Wald's sequential test.
+//! **Pairs.** Take the chain I, A, A⁻¹, A, A⁻¹, … in runs of an even length. Each run's product is
+//! A⁻¹·A·…, which is near the identity, so no join cancels. But that product errs by the condition of A,
+//! and the last A⁻¹ multiplies that error by the condition again. The plain loop pays it only once. So
+//! every pass measures one row of a few products of neighbouring factors.
+//!
+//! **Stretches.** A hundred steps of a narrow filter, in a chain that is otherwise sound, meet only a
+//! join or two. Those lose about 5 bits, as the joins of a random chain often do by chance, and the result
+//! errs a hundred times as much as the loop's. So one such loss only makes a chain a suspect. A row then
+//! goes through every part of a suspect, and its loss is measured every few steps.
 
 #[allow(unsafe_code)]
 mod launch;
 mod pairs;
+mod stretches;
 
-pub use launch::probe;
+pub use launch::{pairs, stretches};
+
+use crate::kernels::common::prelude::*;
+
+/// 2^32 over the golden ratio, whose multiples have top bits that look random.
+const GOLDEN: u32 = 0x9e37_79b9;
+
+/// The power of two that brings a row with this `peak` near 1, so that its terms are as much in range as
+/// the factor that it meets.
+#[cube]
+fn towards_one<F: Float>(peak: F) -> F {
+    power::<F>(select(alive::<F>(peak), representable::<F>(-magnitude::<F>(peak)), 0i32))
+}

@@ -1,5 +1,6 @@
-//! The probe's kernel, and the loss of one pair.
+//! The kernel that samples neighbouring factors, and the loss of one pair.
 
+use super::{GOLDEN, towards_one};
 use crate::kernels::common::cancellation::{level, loss, score};
 use crate::kernels::common::prelude::*;
 
@@ -7,8 +8,6 @@ use crate::kernels::common::prelude::*;
 const WINDOW: usize = 8;
 /// The most pairs that one sample goes through. Those that lose 3 bits each pass any limit by then.
 const MOST_PAIRS: usize = 32;
-/// 2^32 over the golden ratio, whose multiples have top bits that look random.
-const GOLDEN: u32 = 0x9e37_79b9;
 
 /// Tests one sample in each of the `runs`, from `offset` steps into it, with `slices` units to a
 /// sample. Several are a whole cube. Stored factors are `span` steps apart.
@@ -91,9 +90,7 @@ impl Pair {
             sums[j] = F::new(0.0);
             sums[width + j] = F::new(0.0);
         }
-        // The left row is brought near 1, so that the terms are as much in range as the second factor.
-        let scale =
-            power::<F>(select(alive::<F>(peak), representable::<F>(-magnitude::<F>(peak)), 0i32));
+        let scale = towards_one::<F>(peak);
 
         let mut largest = F::new(0.0);
         for k in range_stepped(UNIT_POS as usize % slices, size, slices) {

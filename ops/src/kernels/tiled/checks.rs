@@ -125,8 +125,7 @@ impl ColumnScores {
                     result = max(result, level::<F>(tile.entry(i, own)) + rises[i]);
                 }
                 let old = self.old[own] + rise(magnitude::<F>(gauge));
-                let loss = excused_loss::<F>(level::<F>(tile.term(own)), result, old);
-                self.scores.add(own, loss, alarm);
+                self.scores.add_column::<F>(own, (level::<F>(tile.term(own)), result, old), alarm);
             }
         }
     }

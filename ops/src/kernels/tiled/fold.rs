@@ -233,7 +233,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 lost = check_result::<F>(&tile, &reports, &mut shifts, size) || lost;
             }
             if joins {
-                row_scores.add(0usize, loss, alarm);
+                row_scores.add_row(0usize, loss, alarm);
             }
             if comptime!(by_column && !adding) {
                 if round > 1 {

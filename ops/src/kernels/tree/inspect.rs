@@ -67,7 +67,7 @@ pub fn inspect<F: Float, M: Size>(
         let loss = loss::<F>(highest_in_row(term), result);
         if exists && UNIT_POS_X == 0 {
             let mut scores = Scores::new(1usize, 0i32);
-            scores.add(0usize, loss, alarm);
+            scores.add_row(0usize, loss, alarm);
             scores.report(0usize, row, (chain, run), alarm);
         }
     }

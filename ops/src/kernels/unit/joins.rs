@@ -62,14 +62,15 @@ impl<F: Float> Join<F> {
         }
     }
 
-    /// The loss of a column, over all the rows, in the step by the factor at `factors[at]`.
-    pub fn column_loss(
+    /// The levels of a column's largest term, its result and its old entry, over all the rows, in the
+    /// step by the factor at `factors[at]`.
+    pub fn column_levels(
         &self,
         new: &UnitRows<F>,
         factors: &Array<F>,
         #[comptime] at: usize,
         #[comptime] column: usize,
-    ) -> i32 {
+    ) -> (i32, i32, i32) {
         let size = comptime!(self.shape.size);
         let mut term = F::new(0.0);
         let mut result = NOTHING.runtime();
@@ -85,7 +86,7 @@ impl<F: Float> Join<F> {
             result = max(result, level::<F>(new.entries[i * size + column]) + rise);
             old = max(old, level::<F>(self.old.entries[i * size + column]) + old_rise);
         }
-        excused_loss::<F>(level::<F>(term), result, old)
+        (level::<F>(term), result, old)
     }
 }
 
@@ -120,13 +121,14 @@ impl UnitScores {
         if comptime!(self.layout.joins()) {
             #[unroll]
             for i in 0..comptime!(self.shape.rows) {
-                self.rows.add(i, join.row_loss(new, i), alarm);
+                self.rows.add_row(i, join.row_loss(new, i), alarm);
             }
         }
         if comptime!(self.layout.joins_columns()) {
             #[unroll]
             for column in 0..comptime!(self.shape.size) {
-                self.columns.add(column, join.column_loss(new, factors, at, column), alarm);
+                let levels = join.column_levels(new, factors, at, column);
+                self.columns.add_column::<F>(column, levels, alarm);
             }
         }
     }
