@@ -12,6 +12,7 @@ tests![
     in_a_few_calls(0..4),
     in_a_product_of_tiles([(10, Need::FastDispatch)]),
     in_a_complex_product([(2, Need::FastDispatch)]),
+    in_a_stretch_that_meets_few_joins([(2, Need::FastDispatch), timed(10)]),
     in_every_call([2, 3, 4, 5, 8, 10, 17].map(timed), TYPES),
     of_large_factors([33, 64, 130].map(|size| (size, Need::Power)), TYPES),
     of_long_chains([2, 3, 4, 10].map(timed), TYPES),
@@ -72,6 +73,13 @@ fn in_a_product_of_tiles(driver: &Driver, size: usize) {
 fn in_a_complex_product(driver: &Driver, size: usize) {
     let call = complex(Source::Stack, LOG_PRODUCT, Side::Left).sized(size, 201, DType::F32);
     check_families(driver, &[Call { ragged: true, ..call }]);
+}
+
+/// The cancelling steps are so few that only a search of the factors tells them from chance.
+fn in_a_stretch_that_meets_few_joins(driver: &Driver, size: usize) {
+    let call = Call { chains: 9, ..Call::new(Source::Stack, LOG_APPLY, Side::Right) };
+    let case = |length| ((), call.sized(size, length, DType::F32).draw(Family::Stretch));
+    check_all(driver, [301, 601].map(case));
 }
 
 fn in_every_call(driver: &Driver, size: usize, dtype: DType) {

@@ -185,6 +185,11 @@ fn widen_by(exact: &mut Bounded, loops: &[&Bounded], chains: usize, of_logarithm
         for (at, own) in (first..).zip(own) {
             // The largest error is taken over what the type can hold, and binds only there.
             let largest = if expected.values[at].abs() > most { f64::INFINITY } else { largest };
+            // Terms that cancel exactly may round alike in every loop, and would not in one that fused
+            // its multiplications and additions. Such an entry's error says nothing.
+            let all_zero =
+                largest.is_finite() && loops.iter().all(|x| x.expected.values[at] == 0.0);
+            let own = if all_zero && !of_logarithms { largest } else { own };
             let allowed = MULTIPLE * largest.min(bound::FEW * own) / root_count;
             // A number that is too small by a share e has a logarithm that is off by −ln(1 − e).
             errors[at] += if of_logarithms { -(-allowed.min(1.0)).ln_1p() } else { allowed };
