@@ -13,18 +13,20 @@ const LEAST_STRIDE: usize = 3;
 /// The largest size at which one unit takes a sample. Above it, a cube of [`PLANE`] units does.
 const UNIT_SIZE: usize = 16;
 
-/// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them.
-const LAP: usize = 5;
+/// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
+/// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
+/// laps of 7.
+const LAP: usize = 7;
 /// The fewest factors from one sample of a stretch to the next.
 const LEAST_SPACING: usize = 17;
 /// A search has at most so many samples times the entries of a factor, but it may have [`JOBS`].
-const SEARCHED_ENTRIES: usize = 1 << 21;
+const SEARCHED_ENTRIES: usize = 1 << 20;
 /// The cubes of a search. They leave at once if their chain is no suspect, so they should be few.
 const JOBS: usize = 4096;
 /// The evidence that marks a chain, in bits, before the allowance for its number of samples. A lap of
-/// a second-order filter gives 2. In a model in f64, 0.15% of the samples of Gaussian 2×2 factors
-/// reached 8, and none of 4,000 reached 12; larger factors and Viswanath's never reached 8.
-const EVIDENCE: i32 = 10;
+/// a second-order filter gives 2. In that model about one sample in a thousand of Gaussian factors, of
+/// size 2 or 3, gained 8.
+const EVIDENCE: i32 = 11;
 /// The most laps of a sample, in which a second-order filter passes any limit.
 const MOST_LAPS: usize = 24;
 /// The largest size at which one unit takes a sample of a stretch.
@@ -84,7 +86,7 @@ pub fn stretches<R: Runtime>(input: &Input<R>) {
     let shape = SearchShape { size, samples, slices, lap };
     let loops_per_lap = (lap + 1) * (shape.columns() + 1) * (size + 2);
     let laps = MOST_LAPS.min(limits.loops / loops_per_lap);
-    let fits = 2 * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
+    let fits = shape.rows() * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
     if !are_probed(factors) || !fits || laps.min(pass.steps / lap) < 3 {
         return;
     }

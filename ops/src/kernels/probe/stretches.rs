@@ -2,8 +2,12 @@
 
 use super::{GOLDEN, towards_one};
 use crate::device::marks::CANCELLATION;
-use crate::kernels::common::cancellation::{level, loss, score};
+use crate::kernels::common::cancellation::{BIT, level, loss, score};
 use crate::kernels::common::prelude::*;
+
+/// The evidence that a sample starts with. Its row is still turning in its first laps, which so lose
+/// less than later ones.
+const CREDIT: i32 = 3 * BIT / 2;
 
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,6 +24,11 @@ impl SearchShape {
     /// The columns that one unit takes.
     pub fn columns(&self) -> usize {
         self.size.div_ceil(self.slices)
+    }
+
+    /// A sample's row and its twins. One twin would not see entries 0 and 2 cancel.
+    pub fn rows(&self) -> usize {
+        self.size.min(3)
     }
 }
 
@@ -58,7 +67,7 @@ pub fn probe_stretches<F: Float, S: Float>(
     for sample in range_stepped(job % search.jobs, runs.count, search.jobs) {
         let start = sample * runs.length;
         let laps = min(search.laps, (runs.steps - start) / shape.lap);
-        let mut evidence = 0i32;
+        let mut evidence = CREDIT.runtime();
         twins.begin();
         // The units of a sample all find the same losses, so they leave together.
         for lap in 0..laps {
@@ -81,13 +90,12 @@ pub fn probe_stretches<F: Float, S: Float>(
     marks.raise(chain, select(found, CANCELLATION, 0u32));
 }
 
-/// A row, and a twin that starts each lap as that row with every other sign flipped. Their terms have
-/// the same magnitudes, so the twin outgrows the row only if the row's terms cancel.
+/// A row, and twins that start each lap as that row with half of its signs flipped. Their terms have the
+/// same magnitudes, so a twin outgrows the row only if the row's terms cancel.
 #[derive(CubeType)]
 struct Twins<F: Float> {
-    /// Entry `k` of the row is number `2k` of its sample's, and the twin's comes next.
     shared: SharedMemory<F>,
-    /// This unit's entries of both, in the same order.
+    /// This unit's columns, one after another. The row's entry comes first in each.
     own: Array<F>,
     #[cube(comptime)]
     shape: SearchShape,
@@ -96,8 +104,9 @@ struct Twins<F: Float> {
 #[cube]
 impl<F: Float> Twins<F> {
     fn new(#[comptime] shape: SearchShape) -> Twins<F> {
-        let shared = SharedMemory::<F>::new(comptime!(2 * shape.size * shape.samples));
-        Twins::<F> { shared, own: Array::<F>::new(comptime!(2 * shape.columns())), shape }
+        let shared = SharedMemory::<F>::new(comptime!(shape.rows() * shape.size * shape.samples));
+        let own = Array::<F>::new(comptime!(shape.rows() * shape.columns()));
+        Twins::<F> { shared, own, shape }
     }
 
     /// The `nth` column of this unit, which may be past the row's end.
@@ -107,9 +116,9 @@ impl<F: Float> Twins<F> {
     }
 
     /// Where an entry of this unit's sample is in shared memory.
-    fn place(&self, entry: usize) -> usize {
-        let samples = comptime!(self.shape.samples);
-        entry * samples + UNIT_POS as usize % samples
+    fn place(&self, #[comptime] row: usize, column: usize) -> usize {
+        let (rows, samples) = (comptime!(self.shape.rows()), comptime!(self.shape.samples));
+        (column * rows + row) * samples + UNIT_POS as usize % samples
     }
 
     /// Gives the row entries that follow no pattern.
@@ -117,22 +126,26 @@ impl<F: Float> Twins<F> {
         #[unroll]
         for nth in 0..comptime!(self.shape.columns()) {
             let bits = ((self.column(nth) as u32 + 1) * GOLDEN) >> 24;
-            self.own[2 * nth] = F::cast_from(bits + 128);
+            self.own[comptime!(nth * self.shape.rows())] = F::cast_from(bits + 128);
         }
     }
 
-    /// Starts the twin again from the row.
+    /// Starts the twins again from the row. Twins 1 and 2 flip the columns whose numbers have that bit.
     fn part(&mut self) {
+        let rows = comptime!(self.shape.rows());
         #[unroll]
         for nth in 0..comptime!(self.shape.columns()) {
-            let entry = self.own[2 * nth];
-            self.own[2 * nth + 1] = select(self.column(nth) % 2 == 0, entry, -entry);
+            let entry = self.own[nth * rows];
+            #[unroll]
+            for twin in 1..rows {
+                self.own[nth * rows + twin] = select(self.column(nth) & twin == 0, entry, -entry);
+            }
         }
         self.publish();
     }
 
     fn publish(&mut self) {
-        let shape = comptime!(self.shape);
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
         // Ends the reads of the old rows.
         if comptime!(shape.slices > 1) {
             sync_cube();
@@ -141,9 +154,11 @@ impl<F: Float> Twins<F> {
         for nth in 0..comptime!(shape.columns()) {
             let column = self.column(nth);
             if column < shape.size {
-                let (row, twin) = (self.place(2 * column), self.place(2 * column + 1));
-                self.shared[row] = self.own[2 * nth];
-                self.shared[twin] = self.own[2 * nth + 1];
+                #[unroll]
+                for row in 0..rows {
+                    let place = self.place(row, column);
+                    self.shared[place] = self.own[nth * rows + row];
+                }
             }
         }
         // Publishes the new ones.
@@ -152,34 +167,40 @@ impl<F: Float> Twins<F> {
         }
     }
 
-    /// The largest magnitudes in the row and in its twin.
+    /// The largest magnitudes in the row and in its twins.
     fn peaks(&self) -> (F, F) {
-        let mut row = F::new(0.0);
-        let mut twin = F::new(0.0);
+        let mut own = F::new(0.0);
+        let mut flipped = F::new(0.0);
         for k in 0..comptime!(self.shape.size) {
-            row = max(row, F::abs(self.shared[self.place(2 * k)]));
-            twin = max(twin, F::abs(self.shared[self.place(2 * k + 1)]));
+            own = max(own, F::abs(self.shared[self.place(0usize, k)]));
+            #[unroll]
+            for twin in 1..comptime!(self.shape.rows()) {
+                flipped = max(flipped, F::abs(self.shared[self.place(twin, k)]));
+            }
         }
-        (row, twin)
+        (own, flipped)
     }
 
-    /// Multiplies both by a factor, once they have been brought near 1.
+    /// Multiplies them all by a factor, once they have been brought near 1.
     fn step<S: Float>(&mut self, source: &Source<S, Const<1>>, factor: &Factor) {
-        let shape = comptime!(self.shape);
-        let (row_peak, twin_peak) = self.peaks();
-        let scale = towards_one::<F>(max(row_peak, twin_peak));
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
+        let (own, flipped) = self.peaks();
+        let scale = towards_one::<F>(max(own, flipped));
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
             let column = min(self.column(nth), comptime!(shape.size - 1));
-            let mut row = F::new(0.0);
-            let mut twin = F::new(0.0);
+            #[unroll]
+            for row in 0..rows {
+                self.own[nth * rows + row] = F::new(0.0);
+            }
             for k in 0..shape.size {
                 let entry = source.entry::<F>(factor, k, column);
-                row += self.shared[self.place(2 * k)] * scale * entry;
-                twin += self.shared[self.place(2 * k + 1)] * scale * entry;
+                #[unroll]
+                for row in 0..rows {
+                    let term = self.shared[self.place(row, k)] * scale * entry;
+                    self.own[nth * rows + row] += term;
+                }
             }
-            self.own[2 * nth] = row;
-            self.own[2 * nth + 1] = twin;
         }
         self.publish();
     }
