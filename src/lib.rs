@@ -52,4 +52,4 @@ pub use api::partial::Partial;
 pub use api::scaled::{Scaled, ScaledComplex};
 pub use api::stream::{ChainStream, Index};
 pub use op::{AutodiffChainBackend, ChainBackend};
-pub use types::{ChainError, ChainPlan, Precision, Side};
+pub use types::{ChainError, ChainPlan, Precision, Result, Side};

@@ -20,6 +20,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     type ChainInner = Self;
 
     const CHAIN_COMPLEX: bool = true;
+    const CHAIN_QUEUES: bool = true;
     const CHAIN_BLOCK_WORK: u64 = 1 << 42;
 
     fn chain_supports(device: &R::Device, dtype: DType) -> bool {

@@ -17,6 +17,7 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     type ChainInner = Self;
 
     const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX;
+    const CHAIN_QUEUES: bool = B::CHAIN_QUEUES;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {

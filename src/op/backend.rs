@@ -28,6 +28,11 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     const CHAIN_COMPLEX: bool = false;
 
+    /// Whether the op returns before its work is done, so that a stream can run a block behind its
+    /// caller.
+    #[doc(hidden)]
+    const CHAIN_QUEUES: bool = false;
+
     /// About how many multiply-adds make one of a stream's blocks of indices.
     #[doc(hidden)]
     const CHAIN_BLOCK_WORK: u64;

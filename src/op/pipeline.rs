@@ -7,8 +7,8 @@ use burn_chain_ops::{ChainSpec, Entries, Factors, Options, Yield};
 
 use super::{ChainBackend, Results};
 use crate::types::host::Extended;
-use crate::types::tensor::{float, read_integers, untracked};
-use crate::types::{ChainError, Precision, Result, Side};
+use crate::types::tensor::{read_floats, read_integers, untracked};
+use crate::types::{Precision, Result, Side};
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Pipeline: Send {
@@ -56,7 +56,7 @@ impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
 pub fn read_entries<B: Backend>(product: Results<B>) -> Result<Extended<f64>> {
     let Entries { mantissas, exponents, .. } = product.entries.expect("it is scaled and real");
     let size = mantissas.shape()[1];
-    let mantissas = float::<B, 2>(mantissas).try_into_data().map_err(ChainError::device)?;
+    let mantissas = read_floats::<B>(mantissas)?;
     let stored: Vec<i32> = read_integers::<B>(exponents)?.iter().collect();
     Ok(Extended::from_stored(&mantissas.iter().collect::<Vec<_>>(), &stored, size))
 }

@@ -4,7 +4,9 @@ use burn::tensor::DType;
 
 use super::Side;
 
-pub(crate) type Result<T> = core::result::Result<T, ChainError>;
+/// A result whose error is a [`ChainError`], unless another is named. So a glob import of this crate
+/// leaves `Result<T, E>` as it was.
+pub type Result<T, E = ChainError> = core::result::Result<T, E>;
 
 /// Why a chain was refused, or could not be computed.
 ///
@@ -101,8 +103,8 @@ pub enum ChainError {
     )]
     NoTable,
 
-    /// A stream that already has factors was asked to resume.
-    #[error("the stream already has {factors} factors, expected none before `resume`")]
+    /// A stream that already has factors was asked to resume, or was given a start.
+    #[error("the stream already has {factors} factors, expected none before `resume` or `start`")]
     #[non_exhaustive]
     StreamStarted { factors: u64 },
 

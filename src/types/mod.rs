@@ -10,8 +10,7 @@ pub mod tensor;
 use burn::tensor::DType;
 use burn_chain_ops::Scalar;
 
-pub use error::ChainError;
-pub(crate) use error::Result;
+pub use error::{ChainError, Result};
 pub use plan::ChainPlan;
 pub(crate) use plan::Method;
 pub use precision::Precision;

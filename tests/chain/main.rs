@@ -61,6 +61,7 @@ mod semirings;
 mod steps;
 mod stream;
 mod stream_refusals;
+mod stream_start;
 mod threads;
 mod types;
 

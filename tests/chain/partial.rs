@@ -4,6 +4,7 @@ use serde_json::{from_value, json};
 
 use crate::prelude::*;
 use crate::stream::narrow_filter;
+use crate::stream_start::{carrying, values};
 
 tests![
     then_keeps_the_order(SIDES),
@@ -22,6 +23,11 @@ tests![
     to_scaled_holds_the_same_value,
     to_scaled_holds_a_faint_entry(SIDES),
     to_scaled_stays_normal_when_it_rounds_up,
+    a_vector_is_joined_stored_and_scaled([1, 3], SIDES),
+    a_vector_cannot_follow_and_has_no_trace,
+    then_refuses_a_vector_cut_in_a_narrow_filter([4, 7], SIDES),
+    logarithms_see_every_entry(SIDES),
+    logarithms_keep_what_is_not_finite,
 ];
 
 fn through_json(partial: &Partial) -> Partial {
@@ -86,14 +92,19 @@ fn then_keeps_a_faint_entry(driver: &Driver, side: Side) {
     assert_partial(&through_json(&faded).then(&down).unwrap(), &shear, 61, &side);
 }
 
-/// In the larger size, the rows and columns of a faster chain hide the filter's.
-fn then_refuses_a_cut_in_a_narrow_filter(driver: &Driver, size: usize, side: Side) {
+/// Above size 4, the rows and columns of a faster chain hide the filter's.
+fn hidden_filter(size: usize) -> Matrix {
     let mut factor = narrow_filter().embedded(size);
     (4..size).for_each(|at| factor.set(at, at, 4.0));
     (0..4).filter(|_| size > 4).for_each(|at| {
         factor.set(4, at, 1.0);
         factor.set(at, 6, 1.0);
     });
+    factor
+}
+
+fn then_refuses_a_cut_in_a_narrow_filter(driver: &Driver, size: usize, side: Side) {
+    let factor = hidden_filter(size);
     let [short, long] = [60, 100].map(|length| driver.partial(&vec![factor.clone(); length], side));
     for joined in [short.then(&long), long.then(&short), long.then(&long)] {
         assert_refused(joined, is!(Cancellation, limit: 26), &["cancellation", "resume"]);
@@ -145,6 +156,11 @@ fn then_accepts_random_stretches(driver: &Driver, size: usize) {
     for (at, early) in stretches.iter().enumerate() {
         for later in &stretches[at + 1..] {
             assert_eq!(early.then(later).err(), None, "{early:?}, {later:?}");
+        }
+        let mut row = carrying(driver, &early.mantissa()[..size], &table, Side::Right);
+        let row = row.partial().unwrap();
+        for later in &stretches[at + 1..] {
+            assert_eq!(row.then(later).err(), None, "{row:?}, {later:?}");
         }
     }
 }
@@ -232,4 +248,67 @@ fn to_scaled_stays_normal_when_it_rounds_up(driver: &Driver) {
     let scaled = driver.to_scaled(&below.then(&above).unwrap());
     let got = ScaledMatrix::read(&scaled, Side::Right)[0].value();
     assert_entries(&got, &Matrix::identity(2), bound::linear(2, 2, DType::F32), &"1 - 2^-40");
+}
+
+fn a_vector_is_joined_stored_and_scaled(driver: &Driver, size: usize, side: Side) {
+    let factors = Random::new(145).permutations(size, 5);
+    let start = &[3.0, -5.0, two_to(-20)][..size];
+    let mut stream = carrying(driver, start, &factors, side);
+    let unmoved = through_json(&stream.partial().unwrap());
+    stream.push_indices(&[0_u8, 1]).unwrap();
+    let moved = through_json(&stream.partial().unwrap());
+
+    let nothing = driver.stream(size, side).partial().unwrap();
+    assert_eq!(unmoved.then(&nothing).unwrap(), unmoved);
+    let expected = reference::push_rows(start, &reference::product(&factors, side).on(side));
+    for (early, later) in [(unmoved, &factors[..]), (moved, &factors[2..])] {
+        let got = early.then(&driver.partial(later, side)).unwrap();
+        assert_eq!((got.factors(), &values(&got)), (5, &expected));
+        let tensor = driver.to_scaled(&got).view(View::Tensor);
+        assert_eq!(tensor.shape, if side == Side::Right { [1, size] } else { [size, 1] });
+        assert_eq!(tensor.values(), expected);
+    }
+}
+
+fn a_vector_cannot_follow_and_has_no_trace(driver: &Driver) {
+    let vector = carrying(driver, &[1.0, 2.0], &abc(), Side::Right).partial().unwrap();
+    let nothing = driver.stream(2, Side::Right).partial().unwrap();
+    for early in [&vector, &nothing, &driver.partial(&abc(), Side::Right)] {
+        assert_refused(early.then(&vector), is!(Shape), &["`later`", "[2], expected [2, 2]"]);
+    }
+    assert_refused(vector.log_trace(), is!(Shape), &["no trace"]);
+    assert_near(vector.log_sum(), 3f64.ln(), 1e-15, &"1 + 2");
+}
+
+fn then_refuses_a_vector_cut_in_a_narrow_filter(driver: &Driver, size: usize, side: Side) {
+    let table = [hidden_filter(size)];
+    let mut stream = carrying(driver, Matrix::identity(size).row(0), &table, side);
+    stream.push_indices(&[0_u8; 60]).unwrap();
+    let joined =
+        stream.partial().unwrap().then(&driver.partial(&vec![table[0].clone(); 100], side));
+    assert_refused(joined, is!(Cancellation, limit: 26), &["cancellation", "resume"]);
+}
+
+/// The product is [[2^3000, 3·2^-3000], [-2^3000, -5·2^-3000]], or its transpose.
+fn logarithms_see_every_entry(driver: &Driver, side: Side) {
+    let mut factors = vec![Matrix::diagonal(&[two_to(100), two_to(-100)]); 31];
+    factors[0] = Matrix::new([[1.0, 3.0], [-1.0, -5.0]]).on(side);
+    let (product, far) = (driver.partial(&factors, side), 3000.0 * 2f64.ln());
+    let expected = Matrix::new([[far, 3f64.ln() - far], [far, 5f64.ln() - far]]).on(side);
+    assert_entries(&Matrix::split(2, &product.log_abs())[0], &expected, 1e-15, &side);
+    assert_near(product.log_sum(), 2f64.ln() - far, 1e-12, &side);
+    assert_near(product.log_trace().unwrap(), far, 1e-12, &side);
+
+    let small = driver.partial(&[Matrix::new([[1.0, 0.0], [-11.0, 2.0]])], side);
+    assert_eq!(small.log_abs()[..2], [0.0, f64::NEG_INFINITY]);
+    assert_near(small.log_sum(), 8f64.ln(), 1e-15, &side);
+    assert_near(small.log_trace().unwrap(), 3f64.ln(), 1e-15, &side);
+}
+
+fn logarithms_keep_what_is_not_finite(driver: &Driver) {
+    let of = |start: [f64; 2]| carrying(driver, &start, &abc(), Side::Right).partial().unwrap();
+    assert_eq!(of([f64::NEG_INFINITY, 1.0]).log_abs(), [f64::INFINITY, 0.0]);
+    assert_eq!(of([f64::NEG_INFINITY, 1.0]).log_sum(), f64::INFINITY);
+    assert!(of([f64::NEG_INFINITY, f64::INFINITY]).log_sum().is_nan());
+    assert_eq!(of([1.0, -1.0]).log_sum(), f64::NEG_INFINITY);
 }

@@ -16,6 +16,11 @@ tests![
     a_change_of_side,
     resuming_from_another_size_or_side,
     resuming_after_some_factors,
+    a_start_of_another_size,
+    a_start_of_another_type,
+    a_start_on_another_device,
+    a_start_after_some_factors,
+    a_matrix_in_place_of_a_start,
 ];
 
 /// A stream over A, B and C that holds A.
@@ -164,4 +169,37 @@ fn resuming_after_some_factors(driver: &Driver) {
             &["expected none before `resume`"],
         );
     }
+}
+
+fn a_start_of_another_size(driver: &Driver) {
+    for size in [0, 3] {
+        let result = driver.stream(2, Side::Right).start(driver.floats(vec![1.0; size], &[size]));
+        assert_refused(result, is!(Shape), &["`start`", &format!("[{size}]"), "expected [2]"]);
+    }
+}
+
+fn a_start_of_another_type(driver: &Driver) {
+    driver.needs(Need::Type(DType::F64));
+    let start = || driver.tensor(vec![1.0; 2], &[2], DType::F64);
+    let result = driver.indexed_stream(&abc(), Side::Right).start(start());
+    assert_refused(result, is!(MixedTypes), &["`start`", "type f64", "expected f32"]);
+
+    let result = driver.stream(2, Side::Right).start(start()).unwrap().push(driver.stack(&abc()));
+    assert_refused(result, is!(MixedTypes), &["`factors`", "type f32", "expected f64"]);
+}
+
+fn a_start_on_another_device(driver: &Driver) {
+    let start = driver.elsewhere().floats(vec![1.0; 2], &[2]);
+    assert_refused(driver.stream(2, Side::Right).start(start), is!(DeviceMismatch), &["`start`"]);
+}
+
+fn a_start_after_some_factors(driver: &Driver) {
+    let result = started(driver).start(driver.floats(vec![1.0; 2], &[2]));
+    assert_refused(result, is!(StreamStarted), &["1 factors", "`start`"]);
+}
+
+fn a_matrix_in_place_of_a_start(driver: &Driver) {
+    let stream = driver.stream(2, Side::Right).start(driver.floats(vec![1.0; 2], &[2])).unwrap();
+    let result = stream.resume(&driver.partial(&abc(), Side::Right));
+    assert_refused(result, is!(Shape), &["`from`", "[2, 2]", "has a start"]);
 }

@@ -7,6 +7,7 @@ const NO_CUDA: [(&str, &str); 1] = [("CUDA_VISIBLE_DEVICES", "")];
 /// One in which Vulkan's loader, old or new, finds no driver.
 const NO_VULKAN: [(&str, &str); 2] =
     [("VK_ICD_FILENAMES", "/nonexistent/icd.json"), ("VK_DRIVER_FILES", "/nonexistent/icd.json")];
+const BOTH: [&str; 2] = ["orthogonal", "mixing"];
 
 impl Run {
     /// The rest of the report's line that starts with `label`.
@@ -20,10 +21,20 @@ impl Run {
         digits.parse().unwrap_or_else(|_| panic!("`{label}` is no number in {self:#?}"))
     }
 
-    fn assert_passed(&self) {
-        assert_eq!(self.code, Some(0), "{self:#?}");
-        assert!(self.number("error") <= self.number("tolerance"), "{self:#?}");
-        assert_eq!(self.field("result"), "within tolerance");
+    /// Each chain's part of the report, as if it had run alone.
+    fn chains(&self) -> Vec<Run> {
+        let alone =
+            |part: &str| Run { code: self.code, stdout: part.into(), stderr: String::new() };
+        self.stdout.split("\n\n").skip(1).map(alone).collect()
+    }
+
+    fn assert_passed(&self, names: &[&str]) {
+        assert_eq!((self.code, self.chains().len()), (Some(0), names.len()), "{self:#?}");
+        for (chain, name) in self.chains().iter().zip(names) {
+            assert!(chain.field("chain").starts_with(name), "{self:#?}");
+            assert!(chain.number("error") <= chain.number("tolerance"), "{self:#?}");
+            assert_eq!(chain.field("result"), "within tolerance");
+        }
     }
 }
 
@@ -32,16 +43,19 @@ fn the_demo_is_right_on_every_backend() {
     for backend in backends() {
         for length in [0, 1, 200] {
             let run = Run::new(&format!("demo --backend {backend} --length {length}"), &[]);
-            run.assert_passed();
+            run.assert_passed(&BOTH);
             assert_eq!(run.field("backend"), backend);
-            assert_eq!(run.number("factors"), f64::from(length));
             assert_eq!(run.field("precision"), "full");
-            assert!(!run.field("plan").is_empty());
             assert!(!run.field("device").is_empty());
-            assert!(run.number("seconds") >= 0.0 && run.number("rate") >= 0.0);
-            if length > 0 {
-                assert!(run.number("error") > 0.0, "f32 cannot be exact here: {run:#?}");
-                assert_eq!(run.stdout.contains("reserved"), backend != "cpu", "{run:#?}");
+            for (chain, name) in run.chains().iter().zip(BOTH) {
+                assert_eq!(chain.number("factors"), f64::from(length));
+                assert!(!chain.field("plan").is_empty());
+                assert!(chain.number("seconds") >= 0.0 && chain.number("rate") >= 0.0);
+                // The mixing chain's table is exact, and so is one factor of it.
+                if length > u32::from(name == "mixing") {
+                    assert!(chain.number("error") > 0.0, "f32 cannot be exact here: {run:#?}");
+                    assert_eq!(chain.stdout.contains("reserved"), backend != "cpu", "{run:#?}");
+                }
             }
         }
     }
@@ -51,7 +65,7 @@ fn the_demo_is_right_on_every_backend() {
 fn the_fast_demo_is_right_on_every_backend() {
     for backend in backends() {
         let run = Run::new(&format!("demo --backend {backend} --length 200 --precision fast"), &[]);
-        run.assert_passed();
+        run.assert_passed(&BOTH);
         assert_eq!(run.field("precision"), "fast");
     }
 }
@@ -59,16 +73,16 @@ fn the_fast_demo_is_right_on_every_backend() {
 #[test]
 fn a_length_may_have_underscores_or_an_exponent() {
     for length in ["1_0", "1e1"] {
-        let run = Run::new(&format!("demo --backend cpu --length {length}"), &[]);
-        run.assert_passed();
+        let run = Run::new(&format!("demo --chain mixing --backend cpu --length {length}"), &[]);
+        run.assert_passed(&["mixing"]);
         assert_eq!(run.field("factors"), "10");
     }
 }
 
 #[test]
 fn no_progress_bar_is_drawn_into_a_pipe() {
-    let run = Run::new("demo --backend cpu --length 200", &[]);
-    run.assert_passed();
+    let run = Run::new("demo --chain orthogonal --backend cpu --length 200", &[]);
+    run.assert_passed(&["orthogonal"]);
     assert_eq!(run.stderr, "");
 }
 
@@ -76,7 +90,7 @@ fn no_progress_bar_is_drawn_into_a_pipe() {
 #[cfg_attr(target_os = "macos", ignore = "Metal cannot be hidden")]
 fn with_no_flags_and_no_gpu_it_sizes_a_run_for_the_cpu_and_says_why() {
     let run = Run::new("demo", &[&NO_CUDA[..], &NO_VULKAN[..]].concat());
-    run.assert_passed();
+    run.assert_passed(&BOTH);
     assert_eq!(run.field("backend"), "cpu (the best present)");
     assert!(run.number("factors") > 0.0);
     assert!(run.stderr.contains("cuda") && run.stderr.contains("wgpu"), "{run:#?}");
@@ -85,8 +99,17 @@ fn with_no_flags_and_no_gpu_it_sizes_a_run_for_the_cpu_and_says_why() {
 #[test]
 fn a_software_adapter_is_never_picked_unasked() {
     let run = Run::new("demo --length 1", &NO_CUDA);
-    run.assert_passed();
+    run.assert_passed(&BOTH);
     assert!(!run.field("device").contains("software"), "{run:#?}");
+}
+
+/// Mesa's drivers look for a Wayland compositor, whose library complains of having no runtime folder.
+#[test]
+fn with_no_desktop_it_prints_only_its_own_lines() {
+    let no_desktop = [NO_CUDA[0], ("XDG_RUNTIME_DIR", ""), ("WAYLAND_DISPLAY", "")];
+    let run = Run::new("demo --chain mixing --length 1", &no_desktop);
+    run.assert_passed(&["mixing"]);
+    assert!(run.stderr.lines().all(|line| line.starts_with("note: ")), "{run:#?}");
 }
 
 #[test]
@@ -107,6 +130,7 @@ fn bad_arguments_are_refused_by_name() {
     Run::new("", &[]).assert_refused(2, "demo");
     Run::new("demo --lenght 5", &[]).assert_refused(2, "--lenght");
     Run::new("demo --backend tpu", &[]).assert_refused(2, "cuda, wgpu, cpu");
+    Run::new("demo --chain random", &[]).assert_refused(2, "orthogonal, mixing");
     Run::new("demo --precision half", &[]).assert_refused(2, "full, fast");
     for length in ["-5", "1.5", "many", "1e30"] {
         Run::new(&format!("demo --length {length}"), &[])

@@ -17,5 +17,6 @@ mod ranks;
 mod refusals;
 #[cfg(unix)]
 mod sharing;
+mod start;
 mod stored;
 mod support;

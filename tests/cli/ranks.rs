@@ -56,6 +56,24 @@ fn any_number_of_ranks_agrees_with_one_process() {
 }
 
 #[test]
+fn the_first_rank_carries_the_start() {
+    let folder = Folder::new();
+    // In the shorter chain the first rank has no factors.
+    for (length, flag, side) in [(2, "right", Right), (101, "left", Left)] {
+        let chain = Chain::exact(56, 6, length);
+        chain.save(&folder);
+        chain.save_start(&folder);
+        let flags = format!("{INDEXED} --start v.npy --side {flag} --checkpoint {flag}");
+        let [first, again] = [(); 2].map(|()| on_ranks(&folder, 3, &flags));
+        again.assert_says(0, "resumed    rank 0");
+        for run in [first, again] {
+            assert_eq!(plain(&run.partial()), chain.carried(side));
+            assert_eq!(run.stderr.matches("log|").count(), 1, "{run:#?}");
+        }
+    }
+}
+
+#[test]
 fn ranks_without_the_flag_are_told_of_it() {
     let (folder, _) = Chain::exact(55, 2, 0).in_folder();
     let run = mpirun(&folder, &program(), &[(2, product_arguments(INDEXED))]);

@@ -11,6 +11,8 @@ const VERSION_1: &str = include_str!("fixtures/partial-1.json");
 const VERSION_1_BINARY: &[u8] = include_bytes!("fixtures/partial-1.msgpack");
 /// [[2^1000, 2^-1000], [0, 2^-1000]], whose checksum was found apart from the library.
 const VERSION_2: &str = include_str!("fixtures/partial-2.json");
+/// The column (3, 2^-1074) before any factor, whose checksum was found apart from the library.
+const VECTOR: &str = include_str!("fixtures/partial-2-vector.json");
 
 fn bits(partial: &Partial) -> Vec<u64> {
     partial.mantissa().iter().map(|value| value.to_bits()).collect()
@@ -80,6 +82,18 @@ fn version_2_is_read_and_written_bit_for_bit() {
 }
 
 #[test]
+fn a_vector_is_read_and_written_bit_for_bit() {
+    let vector: Partial = serde_json::from_str(VECTOR).unwrap();
+    assert_eq!((vector.size(), vector.entries()), (2, vec![(0.75, 2), (0.5, -1073)]));
+    for copy in copies(&vector) {
+        assert_eq!(serde_json::to_string(&copy).unwrap(), VECTOR.trim_end());
+    }
+    assert_refused(VECTOR, "/rows", json!(2), "size² mantissas");
+    assert_refused(VECTOR, "/mantissa/0", json!("0.25"), "outside [0.5, 1)");
+    assert_refused(VECTOR, "/mantissa/0", json!("0.5"), "does not match its checksum");
+}
+
+#[test]
 fn any_bits_survive_text_and_binary() {
     let mut rng = Random::seed_from_u64(60);
     for _ in 0..200 {
@@ -134,7 +148,8 @@ fn version_2_is_refused_if_damaged_or_of_a_later_kind() {
         assert!(rmp_serde::from_slice::<Partial>(&binary[..end]).is_err(), "{end} bytes");
     }
     for (field, value, message) in [
-        ("/rows", json!(1), "has `rows` 1, expected 2"),
+        ("/rows", json!(3), "has `rows` 3, expected 2"),
+        ("/rows", json!(1), "for a vector size mantissas and one exponent"),
         ("/imaginary", json!(["0.5", "0.0", "0.0", "0.0"]), "has an `imaginary` part"),
         ("/dtype", json!("f128"), "has `dtype` \"f128\""),
         ("/faint/0/0", json!(0), "its faint entries"),

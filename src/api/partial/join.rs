@@ -10,7 +10,8 @@ use crate::types::{ChainError, Result};
 const EXPONENT_OVERFLOW: ChainError = ChainError::Overflow { what: "exponent" };
 
 impl Partial {
-    /// The product of this stretch followed by `later`, computed in f64.
+    /// The product of this stretch followed by `later`, computed in f64. If this one is a vector, so
+    /// is the result.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -49,7 +50,7 @@ impl Partial {
     ///
     /// # Errors
     ///
-    /// If `later` has another size or side, or a count or exponent would pass 64 bits.
+    /// If `later` is a vector or has another size or side, or a count or exponent would pass 64 bits.
     /// [`ChainError::Cancellation`], as above.
     pub fn then(&self, later: &Partial) -> Result<Partial> {
         let (joined, lost) = self.joined(later)?;
@@ -60,8 +61,9 @@ impl Partial {
     pub(super) fn joined(&self, later: &Partial) -> Result<(Partial, f64)> {
         checks::same_size("later", later.size(), self.size())?;
         checks::same_side("later", later.side, self.side)?;
-        if self.factors == 0 || later.factors == 0 {
-            return Ok((if self.factors == 0 { later } else { self }.clone(), 0.0));
+        later.require_matrix("later", "only the first stretch of a chain can have a start")?;
+        if self.is_identity() || later.is_identity() {
+            return Ok((if later.is_identity() { self } else { later }.clone(), 0.0));
         }
         let (first, second) = (self.rows(), later.rows());
         let Joined { product, lost_bits } = times(&first, &second)?;

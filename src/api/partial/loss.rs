@@ -31,7 +31,7 @@ pub fn limit(computed_in: ComputedIn) -> u32 {
 }
 
 /// The bits that `early · later` lost, where its worst row or column lost `worst_line`. A figure
-/// within `limit` may be too low.
+/// within `limit` may be too low. `early` is a square matrix or a single row.
 pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, limit: u32) -> f64 {
     let (size, lost) = (early.size, beyond_chance(worst_line, early.size));
     // No block loses more than its worst line.
@@ -39,7 +39,8 @@ pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, li
         return lost;
     }
     // Each diagonal block that the two have in common is a chain of its own.
-    let either = early.numbers().zip(later.numbers());
+    let square = if early.rows() == size { early } else { later };
+    let either = square.numbers().zip(later.numbers());
     let either = either.map(|(x, y)| if x.mantissa == 0.0 { y } else { x });
     let blocks = blocks(&Extended::from_numbers(either, size));
     let of_block = |first| {
@@ -50,22 +51,32 @@ pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, li
 }
 
 fn of_dense_join(early: &Block, later: &Block) -> f64 {
-    let (early_rest, later_rest) = (early.rest(), later.rest());
-    let rests = [early_rest.loses(later), early.loses(&later_rest)];
+    let own = early.loses(later);
+    own + witnesses(early, later).iter().map(|bits| bits.min(own + SLACK_BITS)).sum::<f64>()
+}
+
+/// The losses of the other products that can be made of two stretches.
+fn witnesses(early: &Block, later: &Block) -> [f64; WITNESSES] {
     // A stretch that has kept only one direction cancels against itself by chance alone.
     let squared = |block: &Block, rest: &Block| {
         if largest(&rest.entries) > NOISE { block.loses(block) } else { 0.0 }
     };
+    let later_rest = later.rest();
+    if early.entries.len() < later.entries.len() {
+        // A row has no rest and follows nothing, so the later stretch stands in for it there.
+        let square = squared(later, &later_rest);
+        let rests = [later_rest.loses(later), later.loses(&later_rest)];
+        return [early.loses(&later_rest), rests[0], rests[1], square, square];
+    }
+    let early_rest = early.rest();
+    let rests = [early_rest.loses(later), early.loses(&later_rest)];
     // If the join is itself a square, one chance would count four times. The rests count twice.
     let squares = if early.entries == later.entries {
         rests
     } else {
         [squared(early, &early_rest), squared(later, &later_rest)]
     };
-    let witnesses: [f64; WITNESSES] =
-        [later.loses(early), rests[0], rests[1], squares[0], squares[1]];
-    let own = early.loses(later);
-    own + witnesses.iter().map(|bits| bits.min(own + SLACK_BITS)).sum::<f64>()
+    [later.loses(early), rests[0], rests[1], squares[0], squares[1]]
 }
 
 /// Random signs make a sum of `terms` smaller than their magnitudes' sum by about its square root.
@@ -77,17 +88,18 @@ fn largest(entries: &[f64]) -> f64 {
     entries.iter().fold(0.0, |peak, x| peak.max(x.abs()))
 }
 
-/// A square matrix in plain floats, row-major.
+/// A square matrix or a single row in plain floats, row-major.
 struct Block {
     entries: Vec<f64>,
     size: usize,
 }
 
 impl Block {
-    /// Some rows and the same columns, scaled so that the largest entry is near 1.
+    /// Some columns, and the same rows or the only one, scaled so that the largest entry is near 1.
     fn of(matrix: &Extended<f64>, members: &[usize]) -> Self {
         let row = |&row: &usize| members.iter().map(move |at| matrix.at(row * matrix.size + at));
-        let numbers = members.iter().flat_map(row);
+        let rows = if matrix.rows() == 1 { &[0] } else { members };
+        let numbers = rows.iter().flat_map(row);
         let top = numbers.clone().filter_map(Number::scale).max().unwrap_or(0);
         Self { entries: numbers.map(|x| x.over(top)).collect(), size: members.len() }
     }

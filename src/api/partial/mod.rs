@@ -2,6 +2,7 @@
 
 mod exact;
 pub(crate) mod join;
+mod logs;
 mod loss;
 #[cfg(feature = "mpi")]
 mod ranks;
@@ -17,7 +18,8 @@ use crate::types::host::number::Number;
 use crate::types::{Side, accumulator};
 
 /// The product of a stretch of a chain, held on the host in f64 with exponents of its own. It keeps
-/// every entry, however far below the others it lies.
+/// every entry, however far below the others it lies. After a stream's
+/// [`start`](crate::ChainStream::start) it is a vector: one row, or one column with [`Side::Left`].
 ///
 /// A stream goes on from it with [`resume`](crate::ChainStream::resume), and stretches that were
 /// multiplied apart join with [`then`](Self::then). A `Partial` can be stored with any serde format,
@@ -83,7 +85,7 @@ impl Partial {
     /// Makes a product of rows that are transposed on the left.
     fn new(rows: &Extended<f64>, factors: u64, side: Side, computed_in: ComputedIn) -> Self {
         let (view, size) = (rows.to_rows(), rows.size);
-        let offsets = (0..size * size).map(|at| oriented(at, size, side));
+        let offsets = (0..rows.mantissas.len()).map(|at| oriented(at, rows.rows(), side));
         let is_faint = |at: usize| {
             let below = |own: i64| own.saturating_sub(view.exponents[at / size]);
             rows.at(at).scale().is_some_and(|own| below(own) < f64::MIN_EXP.into())
@@ -99,9 +101,36 @@ impl Partial {
         Self::new(&Extended::identity(size), 0, side, ComputedIn::Unknown)
     }
 
+    /// A vector that has met no factors.
+    pub(crate) fn vector(entries: &[f64], side: Side) -> Self {
+        let row = Extended::from_numbers(entries.iter().map(|&x| Number::new(x, 0)), entries.len());
+        Self::new(&row, 0, side, ComputedIn::Unknown)
+    }
+
+    /// The same identity or vector, for factors on either side. Neither's layout depends on that.
+    pub(crate) fn facing(self, side: Side) -> Self {
+        debug_assert_eq!(self.factors, 0);
+        Self { side, ..self }
+    }
+
+    /// Whether it has fewer rows than a factor. At size 1 a vector is a matrix too, and counts as one.
+    pub(crate) fn is_vector(&self) -> bool {
+        self.exponents.len() < self.size()
+    }
+
+    /// Whether it is the product of no factors, with no start.
+    pub(crate) fn is_identity(&self) -> bool {
+        self.factors == 0 && !self.is_vector() && *self == Self::identity(self.size(), self.side)
+    }
+
+    /// The offset in `mantissa` of each entry of the rows, which are transposed on the left.
+    fn offsets(&self) -> impl Iterator<Item = usize> {
+        (0..self.mantissa.len()).map(|at| oriented(at, self.exponents.len(), self.side))
+    }
+
     /// The power of two that multiplies the mantissa at an offset.
     fn exponent_at(&self, offset: usize) -> i64 {
-        self.exponents[oriented(offset, self.size(), self.side) / self.size()]
+        self.exponents[oriented(offset, self.exponents.len(), self.side) / self.size()]
     }
 
     /// Every entry in full, row-major.
@@ -114,9 +143,8 @@ impl Partial {
 
     /// Every entry in full, transposed on the left.
     pub(crate) fn rows(&self) -> Extended<f64> {
-        let (numbers, size) = (self.numbers(), self.size());
-        let offsets = (0..size * size).map(|at| oriented(at, size, self.side));
-        Extended::from_numbers(offsets.map(|at| numbers[at]), size)
+        let numbers = self.numbers();
+        Extended::from_numbers(self.offsets().map(|at| numbers[at]), self.size())
     }
 
     /// The number of factors in the product.
@@ -124,9 +152,9 @@ impl Partial {
         self.factors
     }
 
-    /// The rows, and the columns, of the matrix.
+    /// The rows, and the columns, of the matrix; or the entries of the vector.
     pub fn size(&self) -> usize {
-        self.exponents.len()
+        self.mantissa.len() / self.exponents.len()
     }
 
     /// Where each later factor multiplied.
@@ -141,7 +169,8 @@ impl Partial {
         &self.mantissa
     }
 
-    /// The power of two that multiplies each row (each column, with [`Side::Left`]).
+    /// The power of two that multiplies each row (each column, with [`Side::Left`]). A vector has
+    /// only one.
     pub fn exponents(&self) -> &[i64] {
         &self.exponents
     }
@@ -167,22 +196,22 @@ impl Partial {
         self.numbers().into_iter().map(|x| (x.mantissa, x.exponent)).collect()
     }
 
-    /// The product on a device, rounded to that device's default float type.
-    /// [`Partial`] has an example.
+    /// The product on a device, rounded to that device's default float type. A vector has shape
+    /// `[1, d]`, or `[d, 1]` with [`Side::Left`]. [`Partial`] has an example.
     pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
         let (size, dtype) =
             (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));
         // Rounding may carry a row's largest entry up to 1, so it comes before the rows are scaled.
         let all = if dtype == DType::F64 { self.rows() } else { self.rows().cast::<f32>().cast() };
-        let rows = all.to_rows();
-        let floats = |values: Vec<f64>| TensorData::new(values, [size, size]);
+        let (rows, count) = (all.to_rows(), all.rows());
+        let floats = |values: Vec<f64>| TensorData::new(values, [count, size]);
         let entries = Entries {
-            exponents: TensorData::new(all.stored_exponents().collect(), [size, size, 2]),
+            exponents: TensorData::new(all.stored_exponents().collect(), [count, size, 2]),
             plain: floats(all.plain().collect()),
             mantissas: floats(all.mantissas),
         };
         let results = Outputs {
-            exponents: Some(TensorData::new(rows.stored_exponents().collect(), [size, 2])),
+            exponents: Some(TensorData::new(rows.stored_exponents().collect(), [count, 2])),
             entries: Some(entries),
             ..Outputs::plain(floats(rows.values))
         };
@@ -194,10 +223,11 @@ impl Partial {
     }
 }
 
-/// A row-major offset in a square matrix, or on the left that of the same entry in its transpose.
-fn oriented(at: usize, size: usize, side: Side) -> usize {
+/// A row-major offset in a square matrix or a single row, or on the left that of the same entry in
+/// its transpose.
+fn oriented(at: usize, rows: usize, side: Side) -> usize {
     match side {
         Side::Right => at,
-        Side::Left => at % size * size + at / size,
+        Side::Left => at % rows * rows + at / rows,
     }
 }

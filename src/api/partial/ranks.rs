@@ -1,9 +1,12 @@
 //! Joining the stretches of a chain that the ranks of an MPI job hold.
 
+use core::iter;
+
 use mpi::traits::{Communicator, Root};
 
 use super::{ComputedIn, Partial};
 use crate::types::host::Extended;
+use crate::types::host::number::Number;
 use crate::types::{Result, Side};
 
 impl Partial {
@@ -11,8 +14,9 @@ impl Partial {
     /// Needs the feature `mpi`, and takes a communicator of the [`mpi`] crate.
     ///
     /// Every rank must call it, and every rank gets the result. A rank with no factors passes the
-    /// `Partial` of an empty stream. Each rank does one [`then`](Self::then) for each of the others,
-    /// and holds only a few matrices at a time.
+    /// `Partial` of an empty stream. Only rank 0's stream may have a
+    /// [`start`](crate::ChainStream::start). Each rank does one [`then`](Self::then) for each of the
+    /// others, and holds only a few matrices at a time.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -50,13 +54,18 @@ impl Partial {
     fn broadcast(&self, communicator: &impl Communicator, rank: mpi::Rank) -> Partial {
         let root = communicator.process_at_rank(rank);
         let left = u64::from(self.side == Side::Left);
-        let mut head = [self.factors, self.size() as u64, left, self.computed_in as u64];
+        let (size, entries) = (self.size() as u64, self.mantissa.len() as u64);
+        let mut head = [self.factors, size, entries, left, self.computed_in as u64];
         root.broadcast_into(&mut head[..]);
-        let [factors, size, left, computed_in] = head;
+        let [factors, size, entries, left, computed_in] = head;
 
         let (size, side) = (size as usize, if left == 1 { Side::Left } else { Side::Right });
-        let mut rows =
-            if rank == communicator.rank() { self.rows() } else { Extended::identity(size) };
+        let zeros = iter::repeat_n(Number::new(0.0, 0), entries as usize);
+        let mut rows = if rank == communicator.rank() {
+            self.rows()
+        } else {
+            Extended::from_numbers(zeros, size)
+        };
         root.broadcast_into(&mut rows.mantissas[..]);
         root.broadcast_into(&mut rows.exponents[..]);
         Partial::new(&rows, factors, side, ComputedIn::ALL[computed_in as usize])

@@ -11,7 +11,7 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::exact::Exact;
-use super::{ComputedIn, Partial, oriented};
+use super::{ComputedIn, Partial};
 use crate::types::Side;
 use crate::types::host::ScaledRows;
 use crate::types::host::number::Number;
@@ -118,8 +118,8 @@ impl Stored {
     /// release cannot hold.
     fn supported(&self) -> Result<ComputedIn, String> {
         let Self { size, rows, dtype, .. } = self;
-        let refusal = if rows != size {
-            format!("has `rows` {rows}, expected {size}: this release holds only square products")
+        let refusal = if rows != size && *rows != 1 {
+            format!("has `rows` {rows}, expected {size} for a matrix or 1 for a vector")
         } else if !self.imaginary.is_empty() {
             "has an `imaginary` part, expected none: this release holds only real products".into()
         } else if let Some(known) = ComputedIn::ALL.into_iter().find(|&own| name(own) == dtype) {
@@ -133,7 +133,7 @@ impl Stored {
 
 impl From<Partial> for Stored {
     fn from(partial: Partial) -> Self {
-        let size = partial.size() as u64;
+        let (size, rows) = (partial.size() as u64, partial.exponents.len() as u64);
         let faint = |(at, x): (usize, Number<f64>)| (at as u64, Exact(x.mantissa), x.exponent);
         let stored = Self {
             version: Version(VERSION),
@@ -143,7 +143,7 @@ impl From<Partial> for Stored {
             mantissa: partial.mantissa.into_iter().map(Exact).collect(),
             exponents: partial.exponents,
             checksum: 0,
-            rows: size,
+            rows,
             dtype: name(partial.computed_in).into(),
             imaginary: Vec::new(),
             faint: partial.faint.into_iter().map(faint).collect(),
@@ -161,12 +161,16 @@ impl TryFrom<Stored> for Partial {
             (stored.imaginary, stored.faint) = Default::default();
         }
         let (computed_in, intact) = (stored.supported()?, stored.checksum == stored.digest());
-        let Stored { size, factors, mantissa, exponents, .. } = stored;
-        let (entries, rows) = (mantissa.len() as u64, exponents.len() as u64);
-        if size == 0 || rows != size || Some(entries) != size.checked_mul(size) {
+        let Stored { size, rows, factors, mantissa, exponents, .. } = stored;
+        let (entries, scales) = (mantissa.len() as u64, exponents.len() as u64);
+        if size == 0 || scales != rows || Some(entries) != size.checked_mul(rows) {
+            let expected = match rows == size {
+                true => "size² mantissas and size exponents",
+                false => "and for a vector size mantissas and one exponent",
+            };
             return Err(format!(
-                "the partial product has size {size}, {entries} mantissas and {rows} exponents, \
-                 expected a size of 1 or more, size² mantissas and size exponents"
+                "the partial product has size {size}, {entries} mantissas and {scales} exponents, \
+                 expected a size of 1 or more, {expected}"
             ));
         }
         let side = if stored.side == StoredSide::Left { Side::Left } else { Side::Right };
@@ -185,8 +189,8 @@ impl TryFrom<Stored> for Partial {
 
 /// The rule of the format that a product of the right lengths breaks, if any.
 fn damage(partial: &Partial) -> Option<&'static str> {
-    let (Partial { mantissa, exponents, faint, side, .. }, size) = (partial, partial.size());
-    let values = (0..mantissa.len()).map(|at| mantissa[oriented(at, size, *side)]).collect();
+    let Partial { mantissa, exponents, faint, .. } = partial;
+    let values = partial.offsets().map(|at| mantissa[at]).collect();
     let agrees = |&(at, x): &(usize, Number<f64>)| {
         let rounded = || x.over(partial.exponent_at(at));
         (0.5..1.0).contains(&x.mantissa.abs()) && mantissa.get(at).is_some_and(|&y| y == rounded())
@@ -195,7 +199,7 @@ fn damage(partial: &Partial) -> Option<&'static str> {
         Some("a largest mantissa is outside [0.5, 1)")
     } else if !faint.is_sorted_by(|one, next| one.0 < next.0) || !faint.iter().all(agrees) {
         Some("its faint entries are out of order, or disagree with its mantissas")
-    } else if partial.factors == 0 && *partial != Partial::identity(size, *side) {
+    } else if partial.factors == 0 && exponents.len() > 1 && !partial.is_identity() {
         Some("it has no factors, but is not the identity")
     } else {
         None

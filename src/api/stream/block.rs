@@ -1,18 +1,21 @@
-//! Joining a block's product to the state before it, and repairing a join that cancels.
+//! Taking a stream's state through one block of factors.
 //!
 //! A block is multiplied from the identity, so that the device need not wait for the state. Where
 //! the state times that product cancels, the product's rounding errors are magnified as a plain
 //! loop's would not be. The state's rows then go through the block's factors themselves.
+//!
+//! A vector goes through the factors from the first, if the backend has no queue to keep full.
 
 use core::ops::Range;
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::{DType, Tensor, TensorData};
 use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
 
 use crate::api::partial::join::{rescaled, times};
 use crate::api::partial::{ComputedIn, Partial};
 use crate::op::{ChainBackend, Results, Spec, read_entries};
 use crate::types::host::Extended;
+use crate::types::host::number::extent;
 use crate::types::{Precision, Result, Side, accumulator};
 
 /// A join may lose this many bits beyond the `√d` that random signs cost. Its error is then within
@@ -24,6 +27,13 @@ const MOST_LOST_BITS: f64 = 3.0;
 const MOST_MOVED: usize = 1023;
 /// A cut is moved by at most one part in this many of its block.
 const MOVED_SHARE: usize = 8;
+/// An entry this many bits below its row's largest is as far as the op's exponents are sure to reach.
+const MOST_DEPTH: u64 = 1 << 56;
+
+/// Whether a stream in this state takes each block by [`Block::apply`], and not by its product.
+pub fn applies<B: ChainBackend>(done: &Partial) -> bool {
+    done.is_vector() && !B::CHAIN_QUEUES
+}
 
 /// A block's factors, which are kept until its product has been joined.
 pub struct Block<B: ChainBackend> {
@@ -46,8 +56,21 @@ impl<B: ChainBackend> Block<B> {
 
     /// `done` followed by this block, whose `product` is transposed on the left.
     pub fn join(&self, done: &Partial, product: Extended<f64>) -> Result<Partial> {
-        let rows = if done.factors() == 0 { product } else { self.after(&done.rows(), &product)? };
-        done.advanced(&rows, self.len() as u64, ComputedIn::of(self.matrices.dtype()))
+        let rows = if done.is_identity() { product } else { self.after(&done.rows(), &product)? };
+        self.advance(done, &rows)
+    }
+
+    /// `done` followed by this block, as the op's scaled `apply` from the true state.
+    pub fn apply(&self, done: &Partial) -> Result<Partial> {
+        let state = done.rows();
+        if depth(&state) > MOST_DEPTH {
+            return self.join(done, read_entries::<B>(self.start()?)?);
+        }
+        self.advance(done, &self.fold(&state, 0..self.len())?)
+    }
+
+    fn advance(&self, done: &Partial, rows: &Extended<f64>) -> Result<Partial> {
+        done.advanced(rows, self.len() as u64, ComputedIn::of(self.matrices.dtype()))
     }
 
     /// The rows of `state` after this block.
@@ -76,22 +99,29 @@ impl<B: ChainBackend> Block<B> {
 
     /// Takes each row of `state` through some of the factors, as a batch of vectors.
     fn fold(&self, state: &Extended<f64>, positions: Range<usize>) -> Result<Extended<f64>> {
-        let (size, device) = (state.size, self.matrices.device());
+        let (rows, size, device) = (state.rows(), state.size, self.matrices.device());
         // A device's exponents have fewer bits than the host's, so each row's own stays here.
         let tops = state.to_rows().exponents;
         let start = rescaled(state, |row| -i128::from(tops[row]))?;
-        let exponents = TensorData::new(start.stored_exponents().collect(), [size, size, 2]);
         // A start has the factors' type, and a state must not be rounded to half precision.
         let dtype = accumulator(self.matrices.dtype());
-        let mantissas = TensorData::new(start.mantissas, [size, size]).convert_dtype(dtype);
         let widened = |matrices| B::float_cast(matrices, dtype.into());
         let mut spec = self.spec(positions);
         if dtype != self.matrices.dtype() {
             spec = spec.map(widened, |indices| indices);
         }
-        spec.start = Some(B::float_from_data(mantissas, &device));
-        spec.start_exponents = Some(B::int_from_data(exponents, &device));
-        spec.options = Options { batch: vec![size], fast: false, ..spec.options };
+        // A start whose entries are all normal floats needs no exponents, and so is an ordinary call.
+        let least = if dtype == DType::F64 { f64::MIN_EXP } else { f32::MIN_EXP };
+        let values = if depth(state) <= least.unsigned_abs().into() {
+            start.plain().collect()
+        } else {
+            let exponents = TensorData::new(start.stored_exponents().collect(), [rows, size, 2]);
+            spec.start_exponents = Some(B::int_from_data(exponents, &device));
+            start.mantissas
+        };
+        let values = TensorData::new(values, [rows, size]).convert_dtype(dtype);
+        spec.start = Some(B::float_from_data(values, &device));
+        spec.options = Options { batch: vec![rows], fast: false, ..spec.options };
         rescaled(&read_entries::<B>(B::chain_run(spec)?)?, |row| tops[row].into())
     }
 
@@ -113,4 +143,10 @@ impl<B: ChainBackend> Block<B> {
         let product = Options::new(&[], length, self.matrices.dims()[2]);
         ChainSpec::of(factors, Options { transposed, fast, result: Yield::Scaled, ..product })
     }
+}
+
+/// The most bits by which an entry's exponent lies below the largest in its row.
+fn depth(state: &Extended<f64>) -> u64 {
+    let extents = (0..state.rows()).filter_map(|row| extent(state.row(row)));
+    extents.map(|(least, greatest)| greatest.abs_diff(least)).max().unwrap_or(0)
 }

@@ -6,7 +6,7 @@ use core::mem;
 use burn::tensor::Tensor;
 
 use super::Index;
-use super::block::Block;
+use super::block::{Block, applies};
 use crate::api::partial::Partial;
 use crate::op::{ChainBackend, Pipeline, Results, read_entries};
 use crate::types::host::Extended;
@@ -15,6 +15,9 @@ use crate::types::{Precision, Result, Side, scalar};
 
 /// The fewest and the most indices in a block.
 const INDEX_BLOCK: [u64; 2] = [1 << 8, 1 << 22];
+/// A vector's step uses each entry of its factor once, so it waits for memory. Each of its
+/// multiply-adds counts as this many of a product's.
+const VECTOR_COST: u64 = 4;
 /// The size of a block of factors, before burn pads its rows.
 const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
 /// Small pushes are joined when this many wait, to bound the number of live tensors.
@@ -31,9 +34,11 @@ fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> R
     Ok(())
 }
 
-/// The indices in a block, for factors of `size`.
-pub fn index_block<B: ChainBackend>(size: usize) -> usize {
-    let block = B::CHAIN_BLOCK_WORK / (size as u64).saturating_pow(3);
+/// The indices in a block, for a stream in this state.
+pub fn index_block<B: ChainBackend>(done: &Partial) -> usize {
+    let size = done.size() as u64;
+    let rows = if applies::<B>(done) { VECTOR_COST } else { size };
+    let block = B::CHAIN_BLOCK_WORK / rows.saturating_mul(size.saturating_pow(2));
     1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
 }
 
@@ -46,18 +51,26 @@ pub struct IndexBuffer<B: ChainBackend> {
 }
 
 impl<B: ChainBackend> IndexBuffer<B> {
-    pub fn new(table: Tensor<B, 3>, side: Side) -> Self {
-        let block = index_block::<B>(table.dims()[2]);
-        let pipeline = B::chain_pipeline(table.clone().into_primitive().tensor(), side);
+    pub fn new(table: Tensor<B, 3>, done: &Partial) -> Self {
+        let block = index_block::<B>(done);
+        let pipeline = B::chain_pipeline(table.clone().into_primitive().tensor(), done.side());
         Self { table: fixed(table), pipeline, block, held: Vec::new(), running: None }
     }
 
-    /// Starts on the held indices, and multiplies `done` by the block before them. They are then no
-    /// longer held.
+    fn block_of(&self, indices: Vec<u32>, side: Side, precision: Precision) -> Block<B> {
+        Block { matrices: self.table.clone(), indices: Some(indices), side, precision }
+    }
+
+    /// Starts on the held indices, and multiplies `done` by the blocks that have finished. The
+    /// indices are then no longer held.
     fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
-        let product = self.pipeline.push(&self.held, precision)?;
-        let (matrices, indices) = (self.table.clone(), Some(mem::take(&mut self.held)));
-        let started = Block { matrices, indices, side: done.side(), precision };
+        let indices = mem::take(&mut self.held);
+        if applies::<B>(done) {
+            *done = self.block_of(indices, done.side(), precision).apply(done)?;
+            return Ok(());
+        }
+        let product = self.pipeline.push(&indices, precision)?;
+        let started = self.block_of(indices, done.side(), precision);
         if let Some((block, product)) = self.running.replace(started).zip(product) {
             *done = block.join(done, product)?;
             // A new allocation for each block would take longer than small factors do.
@@ -88,6 +101,9 @@ impl<B: ChainBackend> IndexBuffer<B> {
     /// back, which stays held.
     pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         let has_tail = !self.held.is_empty();
+        if has_tail && applies::<B>(done) {
+            return self.block_of(self.held.clone(), done.side(), precision).apply(done);
+        }
         if has_tail {
             self.start(done, precision)?;
         }
@@ -133,12 +149,19 @@ impl<B: ChainBackend> FactorBuffer<B> {
         self.held[0].clone()
     }
 
-    /// Starts on the held factors, which stay held.
-    fn start(&mut self, side: Side, precision: Precision) -> Result<()> {
-        let block = Block { matrices: self.gather(), indices: None, side, precision };
+    /// Starts on the held factors, which stay held, and multiplies `done` by the blocks that have
+    /// finished.
+    fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
+        // A read waits for everything before it, so the last block is read before this starts.
+        let finished = self.finish()?;
+        let block = Block { matrices: self.gather(), indices: None, side: done.side(), precision };
+        if applies::<B>(done) {
+            *done = block.apply(done)?;
+            return Ok(());
+        }
         let product = block.start()?;
         self.running = Some((block, product));
-        Ok(())
+        join(done, finished)
     }
 
     /// Waits for the running block, if there is one.
@@ -164,12 +187,8 @@ impl<B: ChainBackend> FactorBuffer<B> {
             });
             at += count;
             if count == room {
-                // A read waits for everything before it, so the last block is read before this
-                // starts.
-                let finished = self.finish()?;
-                self.start(done.side(), precision)?;
+                self.start(done, precision)?;
                 self.held.clear();
-                join(done, finished)?;
             } else if self.held.len() == MOST_PIECES {
                 self.gather();
             }
@@ -182,7 +201,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
         join(done, self.finish()?)?;
         let mut whole = done.clone();
         if !self.held.is_empty() {
-            self.start(done.side(), precision)?;
+            self.start(&mut whole, precision)?;
             join(&mut whole, self.finish()?)?;
         }
         Ok(whole)

@@ -14,7 +14,7 @@ use crate::api::chain::Chain;
 use crate::api::checks;
 use crate::api::partial::Partial;
 use crate::op::ChainBackend;
-use crate::types::tensor::{fixed, float};
+use crate::types::tensor::{fixed, float, read_floats};
 use crate::types::{ChainError, ChainPlan, Precision, Result, Side};
 use buffers::{FactorBuffer, IndexBuffer, index_block};
 
@@ -23,7 +23,8 @@ use buffers::{FactorBuffer, IndexBuffer, index_block};
 /// The stream gathers its pushes into blocks. The device works on one block while the next is
 /// gathered and uploaded, and the blocks' products are joined on the host in f64. Where such a join
 /// cancels, the block is done again from the true state, which is logged to the target
-/// `burn_chain::repair`. The result's bits do not depend on the sizes of the pushes.
+/// `burn_chain::repair`. The result's bits do not depend on the sizes of the pushes. With a
+/// [`start`](Self::start) it carries one vector in place of the product.
 ///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
@@ -40,10 +41,10 @@ use buffers::{FactorBuffer, IndexBuffer, index_block};
 /// ```
 pub struct ChainStream<B: ChainBackend> {
     device: B::Device,
-    /// Known from the table, or else from the first push.
+    /// Known from the table or the start, or else from the first push.
     dtype: Option<DType>,
     table: Option<Tensor<B, 3>>,
-    /// The product of the finished blocks.
+    /// The product of the start, if there is one, and the finished blocks.
     done: Partial,
     /// At most one of the buffers has factors that are not in `done`.
     indices: Option<IndexBuffer<B>>,
@@ -112,7 +113,7 @@ impl<B: ChainBackend> ChainStream<B> {
     #[must_use]
     pub fn side(mut self, side: Side) -> Self {
         if self.indices.is_none() && self.factors.is_none() && self.done.factors() == 0 {
-            self.done = Partial::identity(self.done.size(), side);
+            self.done = self.done.facing(side);
         }
         Self { side, ..self }
     }
@@ -124,9 +125,45 @@ impl<B: ChainBackend> ChainStream<B> {
         Self { precision, ..self }
     }
 
+    /// Carries one vector of shape `[d]` through the factors, in place of their product: `v·M1·…·Mn`,
+    /// or `Mn·…·M1·v` with [`Side::Left`]. The stream's [`Partial`] is then that vector. A step costs
+    /// d² on the CPU, where a product's costs d³. A GPU still forms each block's product.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::ChainStream;
+    /// // An HMM's transition times each symbol's emissions. Here either symbol is as likely.
+    /// let device = Default::default();
+    /// let table = Tensor::<Flex, 3>::from_data([[[0.375, 0.125], [0.25, 0.25]]; 2], &device);
+    /// let prior = Tensor::from_data([0.25, 0.75], &device);
+    ///
+    /// let mut stream = ChainStream::indexed(table)?.start(prior)?;
+    /// stream.push_indices(&[0u8, 1].repeat(1000))?;
+    /// let state = stream.partial()?;
+    /// assert_eq!((state.mantissa().len(), state.exponents().len()), (2, 1));
+    /// assert!((state.log_sum() - 2000. * 0.5f64.ln()).abs() < 1e-3);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If its size, type or device is not the stream's, or the stream already has factors.
+    pub fn start(mut self, start: Tensor<B, 1>) -> Result<Self> {
+        let ([found], size, dtype) = (start.dims(), self.done.size(), start.dtype());
+        if found != size {
+            let expected = format!("[{size}], to suit {size}×{size} factors");
+            return Err(ChainError::Shape { argument: "start", found: vec![found], expected });
+        }
+        self.admit_type("start", &start.device(), dtype)?;
+        self.unstarted()?;
+        let entries: Vec<f64> = read_floats::<B>(start.into_primitive().tensor())?.iter().collect();
+        Ok(Self { done: Partial::vector(&entries, self.side), dtype: Some(dtype), ..self })
+    }
+
     /// Goes on from the product of some earlier factors, as if they had been pushed. Unlike
     /// [`Partial::then`], it stays accurate where the later factors cancel against the earlier ones.
-    /// The result agrees with an unbroken stream's to rounding.
+    /// The result agrees with an unbroken stream's to rounding. A vector holds its own start, and
+    /// takes the place of any that this stream was given.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -146,13 +183,17 @@ impl<B: ChainBackend> ChainStream<B> {
     ///
     /// # Errors
     ///
-    /// If `from` has another size or side, or the stream already has factors.
+    /// If `from` has another size or side, or is a matrix where the stream carries a vector. If the
+    /// stream already has factors.
     pub fn resume(mut self, from: &Partial) -> Result<Self> {
-        let (size, factors) = (self.done.size(), self.partial()?.factors());
+        let size = self.done.size();
         checks::same_size("from", from.size(), size)?;
         checks::same_side("from", from.side(), self.side)?;
-        if factors > 0 {
-            return Err(ChainError::StreamStarted { factors });
+        self.unstarted()?;
+        if self.done.is_vector() && !from.is_vector() {
+            let expected =
+                format!("[{size}]: the stream has a start, which a matrix would replace");
+            return Err(ChainError::Shape { argument: "from", found: vec![size; 2], expected });
         }
         Ok(Self { done: from.clone(), ..self })
     }
@@ -191,7 +232,7 @@ impl<B: ChainBackend> ChainStream<B> {
                 stream.done = other.settle(&mut stream.done, stream.precision)?;
                 stream.factors = None;
             }
-            let new = || IndexBuffer::new(table, stream.side);
+            let new = || IndexBuffer::new(table, &stream.done);
             let buffer = stream.indices.get_or_insert_with(new);
             buffer.push(indices, &mut stream.done, stream.precision)
         })
@@ -238,7 +279,7 @@ impl<B: ChainBackend> ChainStream<B> {
         })
     }
 
-    /// The product so far. Waits for the device. Asking changes no later result.
+    /// The product, or the vector, so far. Waits for the device. Asking changes no later result.
     /// [`push_indices`](Self::push_indices) has an example.
     ///
     /// # Errors
@@ -264,7 +305,7 @@ impl<B: ChainBackend> ChainStream<B> {
         let size = self.done.size();
         let chain = if let Some(table) = self.table.clone() {
             let index = Tensor::<B, 1, Int>::empty([1], (&self.device, DType::I32));
-            Chain::indexed(table, index.expand([index_block::<B>(size)]))
+            Chain::indexed(table, index.expand([index_block::<B>(&self.done)]))
         } else {
             let dtype = self.dtype.unwrap_or(DType::F32);
             let factor = B::float_empty([1, size, size].into(), &self.device, dtype.into());
@@ -280,6 +321,14 @@ impl<B: ChainBackend> ChainStream<B> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Refuses a stream that has factors.
+    fn unstarted(&mut self) -> Result<()> {
+        match self.partial()?.factors() {
+            0 => Ok(()),
+            factors => Err(ChainError::StreamStarted { factors }),
+        }
+    }
+
     /// Does work that cannot be undone, and remembers its failure.
     fn working<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         work(self).inspect_err(|error| self.failure = Some(error.clone()))
@@ -290,11 +339,16 @@ impl<B: ChainBackend> ChainStream<B> {
         let ([_, rows, columns], dtype) = (matrices.dims(), matrices.dtype());
         checks::square(argument, rows, columns)?;
         checks::same_size(argument, rows, self.done.size())?;
-        checks::same_device::<B>(argument, &matrices.device(), &self.device)?;
+        self.admit_type(argument, &matrices.device(), dtype)?;
+        Ok(dtype)
+    }
+
+    /// Checks that a tensor's device and type are the stream's.
+    fn admit_type(&self, argument: &'static str, device: &B::Device, dtype: DType) -> Result<()> {
+        checks::same_device::<B>(argument, device, &self.device)?;
         checks::same_type(argument, dtype, self.dtype.unwrap_or(dtype))?;
         checks::supported::<B>(argument, &self.device, dtype)?;
-        checks::scratch::<B>(&self.device, rows, dtype)?;
-        Ok(dtype)
+        checks::scratch::<B>(&self.device, self.done.size(), dtype)
     }
 }
 

@@ -29,6 +29,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     const CHAIN_AUTODIFF: bool = true;
     const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && !B::CHAIN_AUTODIFF;
+    const CHAIN_QUEUES: bool = B::CHAIN_QUEUES;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 
     fn chain_supports(device: &B::Device, dtype: DType) -> bool {

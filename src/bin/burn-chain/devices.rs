@@ -3,7 +3,8 @@
 //! cubecl panics on its own thread when a driver or an adapter is missing, so everything that it
 //! needs is probed here first.
 
-use std::fmt;
+use std::path::Path;
+use std::{env, fmt};
 
 use burn_cubecl::CubeBackend;
 use clap::ValueEnum;
@@ -93,6 +94,24 @@ fn open_cuda() -> Result<Device, String> {
             .into());
     }
     Ok(Device { backend: BackendName::Cuda, name, is_gpu: true })
+}
+
+/// Keeps Wayland's library from printing errors on a machine with no desktop.
+///
+/// Mesa looks for a compositor whenever adapters are listed. Where none can be found, because there
+/// is no runtime folder, the library says so on standard error. Given a whole path that is no
+/// compositor, it fails in silence.
+///
+/// # Safety
+///
+/// It may change the environment, so no other thread may be running.
+#[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
+pub unsafe fn silence_wayland() {
+    let is_path = |name| env::var_os(name).is_some_and(|value| Path::new(&value).is_absolute());
+    if cfg!(unix) && !is_path("XDG_RUNTIME_DIR") && !is_path("WAYLAND_DISPLAY") {
+        // SAFETY: the caller has no other thread.
+        unsafe { env::set_var("WAYLAND_DISPLAY", "/dev/null") };
+    }
 }
 
 /// The adapters of the graphics API that cubecl uses.

@@ -3,11 +3,8 @@
 mod count;
 mod demo;
 mod devices;
-mod mod101;
 mod product;
 mod progress;
-mod report;
-mod sizing;
 
 use std::error::Error;
 use std::process::ExitCode;
@@ -15,6 +12,7 @@ use std::process::ExitCode;
 use burn_chain::Precision;
 use clap::{Parser, ValueEnum};
 
+use crate::demo::ChainName;
 use crate::devices::BackendName;
 
 /// Every error ends up as one line on standard error.
@@ -24,8 +22,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 #[derive(Parser)]
 #[command(name = "burn-chain", version)]
 enum Command {
-    /// Multiply a random chain of dense 100×100 matrices and check it against the known answer
+    /// Multiply random chains of dense 100×100 matrices and check them against the known answers
     Demo {
+        /// Which chain to multiply [default: both]
+        #[arg(long)]
+        chain: Option<ChainName>,
+
         /// How many factors, as in 1000000, 1_000_000 or 1e6 [default: about five seconds' worth]
         #[arg(long, value_name = "N", value_parser = count::parse, allow_negative_numbers = true)]
         length: Option<u64>,
@@ -67,8 +69,15 @@ fn spelling(value: impl ValueEnum) -> String {
 }
 
 fn main() -> ExitCode {
+    #[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
+    // SAFETY: no other thread has started yet.
+    unsafe {
+        devices::silence_wayland();
+    }
     let outcome = match Command::parse() {
-        Command::Demo { length, backend, precision } => demo::run(backend, length, precision),
+        Command::Demo { chain, length, backend, precision } => {
+            demo::run(chain, backend, length, precision)
+        }
         Command::Product(options) => product::run(&options),
     };
     match outcome {

@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use burn_chain::ChainBackend;
 
+pub use burn_chain::Result;
 pub use chain::{Chain, Scaled, product, products, scaled_product};
 pub use device::Op;
 pub use run::Answer;
@@ -40,8 +41,6 @@ pub use tensor::Tensor;
 
 use crate::prelude::*;
 use device::{Device, On, Tape};
-
-pub type Result<T> = std::result::Result<T, ChainError>;
 
 /// What every test is given. It dereferences to its [`Device`].
 #[derive(Clone)]

@@ -11,6 +11,7 @@ pub type Stream = Box<dyn AnyStream>;
 pub trait AnyStream {
     fn side(self: Box<Self>, side: Side) -> Stream;
     fn precision(self: Box<Self>, precision: Precision) -> Stream;
+    fn start(self: Box<Self>, start: Tensor) -> Result<Stream>;
     fn resume(self: Box<Self>, from: &Partial) -> Result<Stream>;
     fn push(&mut self, factors: Tensor) -> Result<()>;
     /// Pushes a `Vec` of indices of any type.
@@ -32,6 +33,10 @@ impl<B: ChainBackend> AnyStream for ChainStream<B> {
 
     fn precision(self: Box<Self>, precision: Precision) -> Stream {
         Box::new((*self).precision(precision))
+    }
+
+    fn start(self: Box<Self>, start: Tensor) -> Result<Stream> {
+        Ok(Box::new((*self).start(start.float())?))
     }
 
     fn resume(self: Box<Self>, from: &Partial) -> Result<Stream> {

@@ -4,7 +4,7 @@ mod array;
 pub mod bound;
 mod check;
 mod matrix;
-#[path = "../../../src/bin/burn-chain/mod101.rs"]
+#[path = "../../../src/bin/burn-chain/demo/mod101.rs"]
 pub mod mod101;
 mod random;
 mod repairs;

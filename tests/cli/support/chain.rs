@@ -122,6 +122,20 @@ impl Chain {
         })
     }
 
+    /// Writes the start (1, 2, …) to `v.npy`.
+    pub fn save_start(&self, folder: &Folder) {
+        let start: Vec<_> = (1..=self.size).map(|entry| entry as f64).collect();
+        folder.write("v.npy", npy::array("<f8", &[self.size], &start));
+    }
+
+    /// Where the factors take that start.
+    pub fn carried(&self, side: Side) -> Vec<f64> {
+        let (product, size) = (self.product(side), self.size);
+        let at = |from, to| if side == Side::Right { from * size + to } else { to * size + from };
+        let entry = |to| (0..size).map(|from| (from + 1) as f64 * product[at(from, to)]).sum();
+        (0..size).map(entry).collect()
+    }
+
     #[track_caller]
     pub fn assert_is(&self, got: &Partial, side: Side) {
         assert_eq!((got.factors(), got.side()), (self.indices.len() as u64, side));
@@ -134,8 +148,8 @@ impl Chain {
 
 /// The entries of a product, row-major.
 pub fn plain(product: &Partial) -> Vec<f64> {
-    let size = product.size();
-    let line = |at: usize| if product.side() == Side::Right { at / size } else { at % size };
+    let (size, lines) = (product.size(), product.exponents().len());
+    let line = |at: usize| if product.side() == Side::Right { at / size } else { at % lines };
     let entries = product.mantissa().iter().enumerate();
     entries.map(|(at, x)| x * (product.exponents()[line(at)] as f64).exp2()).collect()
 }

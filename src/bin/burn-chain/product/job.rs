@@ -12,6 +12,9 @@ pub struct Job {
     pub one_based: bool,
     pub size: u64,
     pub table: Option<Table>,
+    /// The CRC-32 of the start's values. Only the first rank has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<u32>,
     /// Of the whole chain, if it is known before the input ends.
     pub length: Option<u64>,
     pub rank: u64,
@@ -45,10 +48,13 @@ impl Job {
         {
             found.push("another table".into());
         }
+        if earlier.start.zip(self.start).is_some_and(|(then, now)| then != now) {
+            found.push("another start".into());
+        }
         (!found.is_empty()).then(|| found.join(", and with "))
     }
 
-    fn facts(&self) -> [String; 7] {
+    fn facts(&self) -> [String; 8] {
         [
             format!("--side {}", self.side),
             format!("--precision {}", self.precision),
@@ -56,6 +62,7 @@ impl Job {
             if self.one_based { "--one-based" } else { "indices from 0" }.into(),
             format!("{0}×{0} matrices", self.size),
             if self.table.is_some() { "--table" } else { "--factors" }.into(),
+            if self.start.is_some() { "--start" } else { "the identity as its start" }.into(),
             match self.ranks {
                 1 => "one process".into(),
                 ranks => format!("rank {} of {ranks}", self.rank),

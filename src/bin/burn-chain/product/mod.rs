@@ -99,13 +99,20 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
         let rate = (product.factors() - done) as f64 / seconds;
         report("rate", &format!("{} factors a second", HumanCount(rate.round() as u64)));
     }
+    report("log|sum|", &format!("{:?}", product.log_sum()));
+    let is_vector = options.start.is_some();
+    if let (false, Ok(trace)) = (is_vector, product.log_trace()) {
+        report("log|trace|", &format!("{trace:?}"));
+    }
     if product.factors() == 0 {
-        report("note", &format!("{name} holds no factors, so the product is the identity"));
+        let result = if is_vector { "result is the start" } else { "product is the identity" };
+        report("note", &format!("{name} holds no factors, so the {result}"));
     }
     if !product.mantissa().iter().all(|entry| entry.is_finite()) {
         report("note", "the product holds NaN or infinity");
     }
-    output::write(&product, options.out.as_ref(), float)
+    let shape = vec![job.size; if is_vector { 1 } else { 2 }];
+    output::write(&product, &shape, options.out.as_ref(), float)
 }
 
 /// One line in one write, so that the ranks' lines do not mix. A closed terminal does not end a job.

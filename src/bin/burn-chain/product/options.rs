@@ -33,6 +33,10 @@ pub struct Options {
     #[arg(long, conflicts_with = "factors")]
     pub one_based: bool,
 
+    /// Carry this vector through the factors, in place of their product: an array of shape [d]
+    #[arg(long, value_name = "FILE")]
+    pub start: Option<PathBuf>,
+
     /// Where each later factor multiplies
     #[arg(long, default_value = "right")]
     pub side: SideName,
@@ -68,6 +72,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// Every file that is read.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        [&self.factors, &self.table, &self.indices, &self.start]
+            .into_iter()
+            .flat_map(Option::as_deref)
+    }
+
     /// The factors' file, or the table's.
     pub fn matrices(&self) -> &Path {
         self.factors.as_deref().or(self.table.as_deref()).expect("clap requires one of them")

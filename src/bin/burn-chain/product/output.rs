@@ -31,9 +31,14 @@ impl Destination {
     }
 }
 
-/// Writes the result. One that cannot go where it was asked for goes elsewhere, and the error says
-/// where.
-pub fn write(product: &Partial, destination: Option<&Destination>, float: Float) -> Result<()> {
+/// Writes the result, which as an array has `shape`. One that cannot go where it was asked for goes
+/// elsewhere, and the error says where.
+pub fn write(
+    product: &Partial,
+    shape: &[u64],
+    destination: Option<&Destination>,
+    float: Float,
+) -> Result<()> {
     let json = || serde_json::to_string(product).map(|json| json + "\n");
     let print = || -> Result<()> { Ok(io::stdout().write_all(json()?.as_bytes())?) };
     let Some(Destination { path, plain }) = destination else { return print() };
@@ -47,8 +52,8 @@ pub fn write(product: &Partial, destination: Option<&Destination>, float: Float)
         return save(path, json()?.as_bytes());
     }
     match values(product, float) {
-        Ok(values) if float == Float::F64 => save(path, &npy(product.size(), values)?),
-        Ok(values) => save(path, &npy(product.size(), values.into_iter().map(|x| x as f32))?),
+        Ok(values) if float == Float::F64 => save(path, &npy(shape, values)?),
+        Ok(values) => save(path, &npy(shape, values.into_iter().map(|x| x as f32))?),
         Err(reason) => {
             let spare = spare_json(path);
             let refusal = format!("{} was not written: {reason}", path.display());
@@ -62,13 +67,14 @@ pub fn write(product: &Partial, destination: Option<&Destination>, float: Float)
 /// The plain entries, row-major, unless a row (a column, on the left) is outside the type's range.
 /// An entry that is too small for the type, in a row that is not, rounds as the type does.
 fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, String> {
-    let (size, by_row) = (product.size(), product.side() == Side::Right);
+    let (size, lines) = (product.size(), product.exponents().len());
+    let by_row = product.side() == Side::Right;
     let (least_exponent, overflows): (_, fn(f64) -> bool) = match float {
         Float::F32 => (f32::MIN_EXP, |x| (x as f32).is_infinite()),
         Float::F64 => (f64::MIN_EXP, f64::is_infinite),
     };
     let value = |(at, (mantissa, own)): (usize, (f64, i64))| {
-        let exponent = product.exponents()[if by_row { at / size } else { at % size }];
+        let exponent = product.exponents()[if by_row { at / size } else { at % lines }];
         let value = libm::scalbn(mantissa, own.clamp(-1 << 16, 1 << 16) as i32);
         let fault = match mantissa.is_finite() {
             true if overflows(value) => "overflow",
@@ -82,11 +88,11 @@ fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, Stri
 }
 
 fn npy<T: npyz::AutoSerialize>(
-    size: usize,
+    shape: &[u64],
     values: impl IntoIterator<Item = T>,
 ) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let options = npyz::WriteOptions::new().default_dtype().shape(&[size as u64; 2]);
+    let options = npyz::WriteOptions::new().default_dtype().shape(shape);
     let mut writer = options.writer(&mut bytes).begin_nd()?;
     writer.extend(values)?;
     writer.finish()?;

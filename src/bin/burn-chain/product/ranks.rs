@@ -62,7 +62,7 @@ impl Peers for Ranks {
         json.resize(length as usize, 0);
         root.broadcast_into(&mut json[..]);
 
-        let first = Job { rank: job.rank, ..serde_json::from_slice(&json)? };
+        let first = Job { rank: job.rank, start: job.start, ..serde_json::from_slice(&json)? };
         let differences = job.differences(&first);
         differences.map_or(Ok(()), |found| Err(format!("rank 0 runs with {found}").into()))
     }

@@ -4,6 +4,10 @@ use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::path::Path;
 
+use burn::backend::Flex;
+use burn::tensor::{DType, Tensor};
+use burn_chain::{ChainStream, Partial, Side};
+
 use super::checkpoint::Checkpoint;
 use super::input::{self, Matrices, Numbering, Reader, Watch};
 use super::job::{Job, Table};
@@ -33,10 +37,16 @@ impl Setup {
         if place.ranks > 1 && inputs.contains(&Some(Path::new("-"))) {
             return Err(unshared("standard input").into());
         }
+        if options.inputs().filter(|&path| path == Path::new("-")).count() > 1 {
+            return Err("two inputs cannot both come from standard input".into());
+        }
         let lock = prepare_outputs(options, place)?;
         let matrices = Matrices::open(options.matrices(), options.dtype)?;
         memory::admit(&matrices, options.indices.is_some())?;
         let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
+        // The other ranks multiply their stretches from the identity, to be joined to the first's.
+        let start = options.start.as_deref().filter(|_| place.rank == 0);
+        let start = start.map(|path| input::read_vector(path, size)).transpose()?;
         let held = if options.indices.is_some() { matrices.len } else { 1 };
         let least_buffer = matrices.matrix_bytes().saturating_mul(held);
         let (input, table) = match &options.indices {
@@ -74,23 +84,32 @@ impl Setup {
                 entries: table.shape[0] as u64,
                 digest: crc32fast::hash(table.as_bytes()),
             }),
+            start: start.as_ref().map(|start| crc32fast::hash(bytemuck::cast_slice(start))),
             length: input.length,
             rank: place.rank,
             ranks: place.ranks,
         };
-        let stream = card.stream(size, table, options)?;
+        let mut stream = card.stream(size, table, options)?;
+        if let Some(start) = start {
+            stream = stream.resume(&first_state(&start, options.side.into())?)?;
+        }
         let device = format!("{}, {card_name}", default.backend);
         Ok(Self { job, input, stream, float, device, watches, lock })
     }
+}
+
+/// The start as a state to resume from. It is made on the host in f64, so that it keeps entries that
+/// are outside the range of the type that is computed in.
+fn first_state(start: &[f64], side: Side) -> Result<Partial> {
+    let device = Default::default();
+    let stream = ChainStream::<Flex>::new(start.len(), &device)?.side(side);
+    Ok(stream.start(Tensor::from_data(start, (&device, DType::F64)))?.partial()?)
 }
 
 /// The indices, which are counted first if ranks share them and no header gives their number.
 fn indices(path: &Path, table: &Matrices, options: &Options, place: Place) -> Result<Reader> {
     if table.len == 0 {
         return Err(format!("{}: the table is empty, expected a matrix or more", table.name).into());
-    }
-    if path == Path::new("-") && options.matrices() == path {
-        return Err("the table and the indices cannot both come from standard input".into());
     }
     let numbering = Numbering { entries: table.len, one_based: options.one_based };
     let open = || shared(Reader::indices(path, &options.layout, numbering, table.size)?, place);
@@ -120,8 +139,7 @@ fn prepare_outputs(options: &Options, place: Place) -> Result<Option<File>> {
     let out = options.out.as_ref().filter(|_| place.rank == 0).map(|out| out.path.as_path());
     let outputs = || checkpoint.as_deref().into_iter().chain(out);
     let refuse = |path: &Path, reason: &str| format!("cannot write {}: {reason}", path.display());
-    let inputs = options.indices.as_deref().into_iter().chain([options.matrices()]);
-    let mut taken: Vec<_> = inputs.map(input::file_of).collect();
+    let mut taken: Vec<_> = options.inputs().map(input::file_of).collect();
     for path in outputs() {
         if taken.iter().any(|other| atomic::same_file(path, other)) {
             return Err(refuse(path, "another flag names the same file").into());

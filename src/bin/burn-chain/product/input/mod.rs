@@ -7,6 +7,7 @@ mod matrices;
 mod npy;
 mod npz;
 mod text;
+mod vector;
 mod watch;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ use burn::tensor::TensorData;
 pub use indices::Numbering;
 pub use matrices::Matrices;
 pub use text::Layout;
+pub use vector::read_vector;
 pub use watch::Watch;
 
 use crate::Result;

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 
-use crate::mod101::tolerance;
-
-/// A tolerance this wide admits the zero matrix.
+/// A tolerance this wide admits the zero matrix, or a mixing chain that lacks a factor.
 const VACUOUS_TOLERANCE: f64 = 1.0;
 
 /// Bytes of device memory.
@@ -30,8 +28,9 @@ impl Memory {
 pub struct Report {
     pub factors: u64,
     pub elapsed: Duration,
-    /// Relative, in the Frobenius norm, against the known answer.
+    /// Relative, against the known answer.
     pub error: f64,
+    pub tolerance: f64,
     /// The peak of the samples, on a backend that keeps count.
     pub memory: Option<Memory>,
 }
@@ -39,7 +38,7 @@ pub struct Report {
 impl Report {
     /// Passes a product that is within the tolerance, and so never a NaN.
     pub fn verdict(&self) -> Result<&'static str, String> {
-        let allowed = tolerance(self.factors);
+        let allowed = self.tolerance;
         match (self.error <= allowed, allowed < VACUOUS_TOLERANCE) {
             (true, true) => Ok("within tolerance"),
             (true, false) => {
@@ -69,14 +68,14 @@ impl fmt::Display for Report {
             )?;
         }
         writeln!(out, "error      {:.2e}", self.error)?;
-        writeln!(out, "tolerance  {:.2e}", tolerance(self.factors))
+        writeln!(out, "tolerance  {:.2e}", self.tolerance)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mod101::{Mod101, SIZE};
+    use crate::demo::mod101::{Mod101, SIZE, tolerance};
 
     const INDICES: [u8; 11] = [3, 14, 15, 92, 65, 35, 89, 79, 32, 38, 0];
 
@@ -92,7 +91,8 @@ mod tests {
     }
 
     fn report(factors: u64, error: f64) -> Report {
-        Report { factors, elapsed: Duration::from_secs(1), error, memory: None }
+        let (elapsed, tolerance) = (Duration::from_secs(1), tolerance(factors));
+        Report { factors, elapsed, error, tolerance, memory: None }
     }
 
     fn passes(indices: &[u8], product: &[f64]) -> bool {
