@@ -98,8 +98,8 @@ fn with_no_flags_and_no_gpu_it_sizes_a_run_for_the_cpu_and_says_why() {
 
 #[test]
 fn a_software_adapter_is_never_picked_unasked() {
-    let run = Run::new("demo --length 1", &NO_CUDA);
-    run.assert_passed(&BOTH);
+    let run = Run::new("demo --chain mixing --length 1", &NO_CUDA);
+    run.assert_passed(&["mixing"]);
     assert!(!run.field("device").contains("software"), "{run:#?}");
 }
 

@@ -4,7 +4,7 @@
 //! the state times that product cancels, the product's rounding errors are magnified as a plain
 //! loop's would not be. The state's rows then go through the block's factors themselves.
 //!
-//! A vector goes through the factors from the first, if the backend has no queue to keep full.
+//! A vector goes straight through the factors, with no product, if the backend has no queue to keep full.
 
 use core::ops::Range;
 
@@ -27,7 +27,7 @@ const MOST_LOST_BITS: f64 = 3.0;
 const MOST_MOVED: usize = 1023;
 /// A cut is moved by at most one part in this many of its block.
 const MOVED_SHARE: usize = 8;
-/// An entry this many bits below its row's largest is as far as the op's exponents are sure to reach.
+/// The op's exponents are sure to reach an entry this many bits below its row's largest.
 const MOST_DEPTH: u64 = 1 << 56;
 
 /// Whether a stream in this state takes each block by [`Block::apply`], and not by its product.
