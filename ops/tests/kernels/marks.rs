@@ -38,6 +38,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
+    tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
     tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
     tests
 }
@@ -241,6 +242,17 @@ fn words_cancel<R: Runtime>(rig: Rig<R>) {
             assert_eq!(of_table(&rig, [factor.clone(), factor], 1, 512), wanted, "{family:?}");
         }
     }
+}
+
+/// Its words are integers, whose products often have exact zeros.
+fn viswanath<R: Runtime>(rig: Rig<R>) {
+    let (rng, length) = (&mut StdRng::seed_from_u64(4), 1 << 19);
+    let table = rig.floats(&[0., 1., 1., 1., 0., 1., 1., -1.], &[2, 2, 2]);
+    let indices: Vec<_> = (0..length).map(|_| rng.random_range(0..2)).collect();
+    let factors = Factors::Table { table, indices: rig.integers(&indices, &[length]) };
+    let spec = yielding(Spec::of(factors, Options::new(&[], length, 2)), Yield::Scaled);
+    rig.assert_plans(&spec, "word 10");
+    assert_eq!(reasons(&rig, &spec, None), 0);
 }
 
 fn vectors<R: Runtime>(rig: &Rig<R>, size: usize) {

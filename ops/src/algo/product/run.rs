@@ -83,9 +83,6 @@ impl<R: Runtime> Reduction<'_, R> {
         // One fold of a whole chain is the plain loop itself.
         let joined = !last || matches!(kernel, Reducer::Block(_));
         let probed = first_pass && joined && problem.semiring == Semiring::Real;
-        if probed {
-            probe::pairs(&input);
-        }
         kernel.run(&input, rows, &products);
         // Partial products are freed before the next pass allocates its own.
         let factors = probed.then_some(factors);
@@ -93,7 +90,9 @@ impl<R: Runtime> Reduction<'_, R> {
             self.passes(self.operand(products), pass.runs(), false, out);
         }
         if let Some(factors) = &factors {
-            probe::stretches(&Input { gpu: self.group.gpu, pass, factors });
+            let input = Input { gpu: self.group.gpu, pass, factors };
+            probe::pairs(&input);
+            probe::stretches(&input);
         }
     }
 }

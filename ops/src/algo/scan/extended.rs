@@ -61,8 +61,14 @@ impl ExtendedScan {
 
     pub fn run<R: Runtime>(&self, input: &Input<R>, carry: Carry, biases: Option<&BiasRows>) {
         let (&Input { gpu, pass, .. }, shape) = (input, self.shape);
+        let carry_in = carry.carry_in.expect("a scan has a first state");
+        let walk = |jumps| extended::walk(input, shape, [carry_in, carry.carry_out], biases, jumps);
         if pass.runs() == 1 {
-            return extended::fold(input, shape, carry, biases);
+            // A short segment ends with the same kernel as a long one, so no other is compiled for it.
+            return match carry.emit.is_none() && shape.is_real() {
+                true => walk(Jumps::default()),
+                false => extended::fold(input, shape, carry, biases),
+            };
         }
         let state = [carry.carry_out.rows, shape.size];
         let for_each_run = |each| States::extended(gpu, pass.by_run(), each, shape.wide);
@@ -74,9 +80,11 @@ impl ExtendedScan {
             intercepts
         });
         let starts = carry.emit.map(|_| for_each_run(state));
-        let jumps = Jumps { products, intercepts: intercepts.as_ref(), starts: starts.as_ref() };
-        let carry_in = carry.carry_in.expect("a scan has a first state");
-        extended::walk(input, shape, [carry_in, carry.carry_out], biases, jumps);
+        walk(Jumps {
+            products: Some(products),
+            intercepts: intercepts.as_ref(),
+            starts: starts.as_ref(),
+        });
         if let Some(starts) = &starts {
             extended::fold(input, shape, Carry { carry_in: Some(starts), ..carry }, biases);
         }

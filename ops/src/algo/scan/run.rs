@@ -125,10 +125,6 @@ impl<'a, R: Runtime> Scan<'a, R> {
             (self.group.operand(segment), self.biases(segment), vec![]);
         let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());
         let loaded = || biases.as_ref().map(|biases| self.load(biases, segment.steps, codes));
-        // Adjoints go through the same pairs as the states, which have been probed already.
-        if self.plan.joins() && matches!(self.role, Role::States) {
-            probe::pairs(&input);
-        }
         match &self.plan.method {
             ScanMethod::Serial(method) => method.run(&input, carry, loaded().as_ref()),
             ScanMethod::ReduceThenScan(method) => {
@@ -140,6 +136,10 @@ impl<'a, R: Runtime> Scan<'a, R> {
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),
         }
         if self.plan.joins() {
+            // Adjoints go through the same pairs as the states, which have been probed already.
+            if matches!(self.role, Role::States) {
+                probe::pairs(&input);
+            }
             probe::stretches(&input);
         }
         (factors, levels)

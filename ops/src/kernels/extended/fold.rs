@@ -54,7 +54,7 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     }
 }
 
-/// A kernel's view of [`Jumps`](super::Jumps). The intercepts and the starts may have no buffer.
+/// A kernel's view of [`Jumps`](super::Jumps). Each may have no buffer.
 #[derive(CubeLaunch, CubeType)]
 pub struct JumpArrays<W: Float> {
     pub products: Entries<W>,
@@ -87,6 +87,7 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
     let origin = source.origin(chain);
     // With no wider type, the products of a chain that cancels may be wrong though no jump shows it.
     let distrusted = comptime!(!shape.widened) && marks.reasons(chain) & CANCELLATION != 0;
+    let may_jump = jumps.products.content == EXTENDED && !distrusted;
     // One more than the last run whose jump cancelled.
     let alarm = SharedMemory::<Atomic<u32>>::new(1usize);
     if UNIT_POS == 0 {
@@ -102,12 +103,16 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
         }
         let product_row = jumps.products.first_row(chain, run);
         let intercept_row = jumps.intercepts.first_row(chain, run) + row;
-        if state.jump(&jumps.products, product_row, &jumps.intercepts, intercept_row) {
-            alarm[0].store(run as u32 + 1);
+        if may_jump {
+            let cancels =
+                state.jump(&jumps.products, product_row, &jumps.intercepts, intercept_row);
+            if cancels {
+                alarm[0].store(run as u32 + 1);
+            }
         }
         // Publishes the alarm, so that the whole cube takes one branch.
         sync_cube();
-        if distrusted || alarm[0].load() == run as u32 + 1 {
+        if !may_jump || alarm[0].load() == run as u32 + 1 {
             for step in run * runs.length..min((run + 1) * runs.length, runs.steps) {
                 let factor = source.locate(runs, chain, origin, step);
                 state.step::<S, B>(source, biases, &factor, (chain, step, row));

@@ -73,10 +73,10 @@ pub fn fold<R: Runtime>(
 }
 
 /// What a walk knows of each run, and what it leaves for each. All are extended.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Jumps<'a> {
-    /// The run's product.
-    pub products: &'a States,
+    /// The run's product. With none, the walk takes every step.
+    pub products: Option<&'a States>,
     /// What its biases alone add to a state.
     pub intercepts: Option<&'a States>,
     /// Where the true state before it goes.
@@ -92,12 +92,11 @@ pub fn walk<R: Runtime>(
     Jumps { products, intercepts, starts }: Jumps,
 ) {
     let &Input { gpu, pass, factors } = input;
-    assert!(
-        shape.is_real() && products.content == EXTENDED && intercepts.is_some() == biases.is_some()
-    );
+    assert!(shape.is_real() && intercepts.is_some() == (products.is_some() && biases.is_some()));
     let (state, (buffers, [stored, bias])) =
         ([carry_out.rows, shape.size], sources(factors, biases));
-    let buffers = buffers.chain([products.items(), carry_out.items()]);
+    let buffers = buffers.chain(products.map(States::items)).chain([carry_out.items()]);
+    let products = args::states_or(gpu, (products, pass.by_run()), ZERO, [shape.size; 2]);
     let [intercepts, starts] =
         [intercepts, starts].map(|given| args::states_or(gpu, (given, pass.by_run()), ZERO, state));
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's factors, and
@@ -110,7 +109,7 @@ pub fn walk<R: Runtime>(
             args::marks(&factors.marks, pass.chains),
             args::states(gpu, carry_in, [pass.chains, 1]),
             biases.map(args::biases).into(),
-            JumpArraysLaunch::new(args::states(gpu, products, pass.by_run()), intercepts, starts),
+            JumpArraysLaunch::new(products, intercepts, starts),
             args::states(gpu, carry_out, [pass.chains, 1]),
             args::runs(pass, None),
             shape,
