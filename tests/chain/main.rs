@@ -42,6 +42,7 @@ mod batches;
 mod cases;
 mod complex;
 mod extension;
+mod forgetting;
 mod hard;
 mod indices;
 mod known_values;

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::state::State;
 use super::walk::{Direction, Walk};
+use crate::cpu::repairs::Repairs;
 
 /// The most runs in all the chains of a call, and the most entries in all their products.
 const RUNS: usize = 256;
@@ -16,14 +17,14 @@ const RUNS_ENTRIES: usize = 1 << 23;
 const RUN_WORK: usize = 1 << 19;
 const RUN_LENGTH: usize = 64;
 /// What a step costs besides its own multiply-adds.
-const STEP_WORK: usize = 56;
+pub const STEP_WORK: usize = 56;
 /// The steps that take as long as one join. Joins come one after another, so with runs of
 /// `√(JOIN_STEPS·n)` steps they all take as long as one run.
 const JOIN_STEPS: usize = 8;
 
-/// The steps of each run: one or more. Their number is about a power of two, to share out evenly.
-pub fn runs<T>(walk: &Walk<T>) -> Vec<Range<usize>> {
-    let (steps, size) = (walk.steps, walk.options.size);
+/// Cuts a chain's first steps into one run or more: about a power of two, to share out evenly.
+pub fn runs<T>(walk: &Walk<T>, steps: usize) -> Vec<Range<usize>> {
+    let size = walk.options.size;
     let worthwhile = RUN_WORK / size.saturating_pow(3).saturating_add(STEP_WORK);
     let longest = worthwhile.max(RUN_LENGTH).max(steps.saturating_mul(JOIN_STEPS).isqrt());
     let most = ((RUNS_ENTRIES / (size * size)).min(RUNS) / walk.options.chains()).max(1);
@@ -31,6 +32,19 @@ pub fn runs<T>(walk: &Walk<T>) -> Vec<Range<usize>> {
     // Even, so that a factor and its inverse beside it meet first.
     let length = steps.div_ceil(count).next_multiple_of(2).max(2);
     (0..steps.max(1)).step_by(length).map(|first| first..steps.min(first + length)).collect()
+}
+
+/// The product of a chain's first steps, which are one or more.
+pub fn product<S: State>(walk: &mut Walk<S::Entry>, steps: usize) -> (S, Repairs) {
+    let (state, repairs) = match &runs(walk, steps)[..] {
+        [_] => (fold(walk, 0..steps), Repairs::default()),
+        runs => {
+            let (ends, repairs) = S::after_runs(walk, runs);
+            (S::resume(&ends[runs.len() - 1], walk.options), repairs)
+        }
+    };
+    let repairs = repairs | state.repairs();
+    (state, repairs)
 }
 
 /// The product of one or more steps, which are taken in order.

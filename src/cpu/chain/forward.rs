@@ -1,6 +1,7 @@
 //! The results of a batch of chains, which go to different cores.
 //!
-//! A vector takes the plain loop, `y = y·M` at each step, and so do the matrices of a large batch.
+//! A long chain that [forgets](super::forget) is cut into runs that start from a guess. Otherwise a
+//! vector takes the plain loop, `y = y·M` at each step, and so do the matrices of a large batch.
 //! Other products are cut into [runs](super::fold). The prefixes of a lone chain of matrices are a
 //! reduce-then-scan: the runs' products give the state before each run, and then all runs are
 //! scanned at once.
@@ -9,6 +10,7 @@ use burn::tensor::TensorData;
 use burn_chain_ops::{Outputs, Semiring, Yield, exponent};
 use rayon::prelude::*;
 
+use super::forget::{self, Guess};
 use super::logs::{LogState, marginals, path};
 use super::real::RealState;
 use super::state::State;
@@ -98,33 +100,29 @@ fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut 
 }
 
 /// A chain's final state.
-fn last<S: State>(spec: &HostSpec, chain: usize) -> (S, Repairs) {
+fn last<S: Guess>(spec: &HostSpec, chain: usize) -> (S, Repairs) {
     let mut walk = Walk::new(spec, chain);
-    let steps = 0..walk.steps;
-    let state: S = if spec.start.is_some() || steps.is_empty() {
-        let mut state = walk.initial();
-        walk.traverse(&mut state, steps);
-        state
-    } else if let runs @ [_, _, ..] = &fold::runs(&walk)[..] {
-        let (ends, repairs) = S::after_runs(&walk, runs);
-        let state = S::resume(&ends[runs.len() - 1], walk.options);
-        let repairs = repairs | state.repairs();
-        return (state, repairs);
-    } else {
-        fold::fold(&mut walk, steps)
-    };
+    let steps = walk.steps;
+    if let Some(last) = S::quick_last(&walk) {
+        return last;
+    }
+    if spec.start.is_none() && steps > 0 {
+        return fold::product(&mut walk, steps);
+    }
+    let mut state: S = walk.initial();
+    walk.traverse(&mut state, 0..steps);
     let repairs = state.repairs();
     (state, repairs)
 }
 
-fn write_last<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
+fn write_last<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
     let (state, repairs) = last::<S>(spec, chain);
     state.write(out);
     repairs
 }
 
 /// Writes a chain's state after the step at each position.
-fn every<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
+fn every<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
     let walk = Walk::new(spec, chain);
     let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
     let (used, unused) = out.split_at_mut(steps * width);
@@ -135,11 +133,13 @@ fn every<S: State, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Re
     if before {
         unused.chunks_exact_mut(width).for_each(|out| initial.write(out));
     }
-    // Cutting a scan in time doubles its arithmetic, so only a lone chain of matrices is cut.
-    let repairs = if spec.start.is_none() && spec.options.chains() == 1 {
-        scan_in_runs(walk, initial, used)
-    } else {
-        scan(walk, initial, 0, used)
+    // Cutting a scan in time doubles its arithmetic, so matrices are cut only in a lone chain.
+    let repairs = match (spec.start.is_some(), spec.options.chains()) {
+        (true, _) => {
+            forget::states::<S, T>(&walk, used).unwrap_or_else(|| scan(walk, initial, 0, used))
+        }
+        (false, 1) => scan_in_runs(walk, initial, used),
+        (false, _) => scan(walk, initial, 0, used),
     };
     if !before {
         let last = &used[used.len() - width..];
@@ -167,7 +167,7 @@ fn scan<S: State, T: Float>(
 
 /// [`scan`] of a whole chain of matrices, with each run on a core of its own.
 fn scan_in_runs<S: State, T: Float>(walk: Walk<S::Entry>, initial: S, out: &mut [T]) -> Repairs {
-    let runs = fold::runs(&walk);
+    let runs = fold::runs(&walk, walk.steps);
     // The second run could not begin until the first had been folded.
     if runs.len() <= 2 {
         return scan(walk, initial, 0, out);

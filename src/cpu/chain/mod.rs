@@ -3,6 +3,7 @@
 
 mod backward;
 mod fold;
+mod forget;
 mod forward;
 mod gradient;
 mod logs;

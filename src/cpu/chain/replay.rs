@@ -3,6 +3,8 @@
 //! A first pass keeps the state before each block of about `√n` steps. The states inside a block are
 //! computed again when they are needed, so two forward passes cost `O(√n)` states of memory.
 
+use std::ops::Range;
+
 use super::state::{Stack, State};
 use super::walk::Walk;
 
@@ -12,8 +14,8 @@ const BLOCK_ENTRIES: usize = 1 << 16;
 pub struct Replay<S: State> {
     pub state: S,
     block: usize,
-    /// The first step of the block that is on the tape.
-    first: usize,
+    /// The steps of the block that is on the tape.
+    taped: Range<usize>,
     checkpoints: Stack<S>,
     /// The state before each of the block's stages that is yet to be undone.
     tape: Stack<S>,
@@ -22,23 +24,32 @@ pub struct Replay<S: State> {
 impl<S: State> Replay<S> {
     /// Takes every step, which leaves the last state.
     pub fn new(walk: &mut Walk<S::Entry>) -> Self {
-        let mut state: S = walk.initial();
-        let block = walk.steps.isqrt().max(BLOCK_ENTRIES / state.entries()).max(1);
-        let first = walk.steps.saturating_sub(1) / block * block;
-        let mut checkpoints = Stack::new();
-        for step in (0..first).step_by(block) {
-            state.save(&mut checkpoints);
-            walk.traverse(&mut state, step..step + block);
-        }
-        let mut replay = Self { state, block, first, checkpoints, tape: Stack::new() };
-        replay.record(walk);
+        let mut replay = Self::idle(walk.initial());
+        replay.take(walk, 0..walk.steps);
         replay
+    }
+
+    /// A replay that has taken no step.
+    pub fn idle(state: S) -> Self {
+        Self { state, block: 0, taped: 0..0, checkpoints: Stack::new(), tape: Stack::new() }
+    }
+
+    /// Takes the state through some steps. All earlier ones must have been undone.
+    pub fn take(&mut self, walk: &mut Walk<S::Entry>, steps: Range<usize>) {
+        let block = steps.len().isqrt().max(BLOCK_ENTRIES / self.state.entries()).max(1);
+        let first = steps.start + steps.len().saturating_sub(1) / block * block;
+        for step in (steps.start..first).step_by(block) {
+            self.state.save(&mut self.checkpoints);
+            walk.traverse(&mut self.state, step..step + block);
+        }
+        (self.block, self.taped) = (block, first..steps.end);
+        self.record(walk);
     }
 
     /// Goes back to the state before the stage that made this one.
     pub fn undo(&mut self, walk: &mut Walk<S::Entry>) {
         if self.tape.values.is_empty() {
-            self.first -= self.block;
+            self.taped = self.taped.start - self.block..self.taped.start;
             self.state.restore(&mut self.checkpoints);
             self.record(walk);
         }
@@ -46,7 +57,7 @@ impl<S: State> Replay<S> {
     }
 
     fn record(&mut self, walk: &mut Walk<S::Entry>) {
-        for step in self.first..walk.steps.min(self.first + self.block) {
+        for step in self.taped.clone() {
             walk.advance(&mut self.state, step, |state| state.save(&mut self.tape));
         }
     }

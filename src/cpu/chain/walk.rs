@@ -42,6 +42,8 @@ pub struct Walk<'a, T> {
     matrix: Vec<T>,
     held: Option<(Option<usize>, Direction)>,
     row: Vec<T>,
+    /// What is done to each entry as it is read, if anything.
+    change: Option<fn(T) -> T>,
 }
 
 /// How many of the axes of a source's matrices are not batch axes.
@@ -77,6 +79,54 @@ impl<'a, T: Float> Walk<'a, T> {
             matrix: Vec::new(),
             held: None,
             row: Vec::new(),
+            change: None,
+        }
+    }
+
+    /// The chain whose factors, weights and biases are the magnitudes of this one's.
+    pub fn magnitudes(&self) -> Self {
+        // Exponentials have no signs.
+        Self { change: self.change.or(Some(T::abs)), held: None, ..self.clone() }
+    }
+
+    /// The real chain that a chain in log space stands for.
+    pub fn exponentials(&self) -> Self {
+        Self { change: Some(T::exp), held: None, ..self.clone() }
+    }
+
+    /// Whether every entry of the start, the stored matrices and the weights passes a test.
+    pub fn all(&self, test: impl Fn(T) -> bool) -> bool {
+        let size = self.options.size;
+        let passes = |items: &Sequence, count: usize, width: usize| {
+            let mut values = vec![T::zero(); width];
+            (0..count).all(|item| {
+                items.read(item, &mut values);
+                values.iter().fold(true, |all, &x| all & test(x))
+            })
+        };
+        let weights = match &self.factors {
+            Factors::Markov { weights, .. } => Some(weights),
+            _ => None,
+        };
+        passes(self.factors.matrices(), self.entries, size * size)
+            && self.start.is_none_or(|start| passes(&start, 1, size))
+            && weights.is_none_or(|weights| passes(weights, self.steps, size))
+    }
+
+    pub fn has_start(&self) -> bool {
+        self.start.is_some()
+    }
+
+    pub fn has_bias(&self) -> bool {
+        self.bias.is_some()
+    }
+
+    /// How many matrices the chain has, if it uses them again and again, as they are stored.
+    pub fn recurring(&self) -> Option<usize> {
+        match self.factors {
+            Factors::Table { .. } => Some(self.entries),
+            Factors::Scaled { .. } => None,
+            _ => (self.entries == 1).then_some(1),
         }
     }
 
@@ -93,7 +143,10 @@ impl<'a, T: Float> Walk<'a, T> {
         let mut values = vec![T::from_elem(S::ZERO); rows * size];
         match self.start {
             _ if !self.valid => values.fill(T::nan()),
-            Some(start) => start.read(0, &mut values),
+            Some(start) => {
+                start.read(0, &mut values);
+                apply(self.change, &mut values);
+            }
             None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::from_elem(S::ONE)),
         }
         let mut state = S::of(values, self.options);
@@ -152,6 +205,7 @@ impl<'a, T: Float> Walk<'a, T> {
                 (Some(entry), true) => matrices.transposed().read(entry, &mut self.matrix),
                 (None, _) => self.matrix.fill(T::nan()),
             }
+            apply(self.change, &mut self.matrix);
         }
         let recurs = matches!(self.factors, Factors::Table { .. }) || self.entries == 1;
         Factor { entries: &self.matrix, key: entry.filter(|_| recurs) }
@@ -191,6 +245,11 @@ impl<'a, T: Float> Walk<'a, T> {
             watch(state);
             self.cross(state, position, stage, Direction::Forward);
         }
+        self.add_bias(state, position);
+    }
+
+    /// Ends the step at a position.
+    pub fn add_bias(&mut self, state: &mut impl State<Entry = T>, position: usize) {
         if let Some(bias) = self.bias {
             state.add(self.row(bias, position));
         }
@@ -213,6 +272,14 @@ impl<'a, T: Float> Walk<'a, T> {
     fn row(&mut self, rows: Sequence, position: usize) -> &[T] {
         self.row.resize(self.options.size, T::zero());
         rows.read(position, &mut self.row);
+        apply(self.change, &mut self.row);
         &self.row
+    }
+}
+
+#[inline]
+fn apply<T: Copy>(change: Option<fn(T) -> T>, values: &mut [T]) {
+    if let Some(change) = change {
+        values.iter_mut().for_each(|x| *x = change(*x));
     }
 }

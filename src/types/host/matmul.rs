@@ -1,5 +1,7 @@
 //! Products of dense row-major matrices.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::float::Float;
@@ -8,6 +10,9 @@ use super::float::Float;
 const SMALL: usize = 6;
 /// From twice this many rows, panels of them go to different cores.
 const PANEL: usize = 128;
+/// The bytes of one of `gemm`'s vector registers, and of a cache line.
+const REGISTER: usize = 32;
+const CACHE_LINE: usize = 64;
 
 /// Takes `out`, `left`, `right` and the entries in a row, as [`multiply`] does.
 pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
@@ -43,6 +48,49 @@ pub fn for_size<T: Float>(size: usize) -> Multiply<T> {
         7 => unrolled::<T, 7>,
         8 => unrolled::<T, 8>,
         _ => multiply,
+    }
+}
+
+/// A square matrix that many thin products read. Its rows are padded with zeros to whole vector
+/// registers, since `gemm` would otherwise copy it for each product.
+pub struct Padded<T> {
+    /// The rows start at `first`, on a cache line if that could be arranged.
+    entries: Vec<T>,
+    first: usize,
+    size: usize,
+    width: usize,
+    dense: OnceLock<Vec<T>>,
+}
+
+impl<T: Float> Padded<T> {
+    pub fn new(matrix: &[T], size: usize) -> Self {
+        let [register, line] = [REGISTER, CACHE_LINE].map(|bytes| bytes / size_of::<T>());
+        let width = size.next_multiple_of(register);
+        let mut entries = vec![T::zero(); size * width + line];
+        let first = entries.as_ptr().align_offset(CACHE_LINE).min(line);
+        let rows = entries[first..].chunks_mut(width).zip(matrix.chunks_exact(size));
+        rows.for_each(|(out, row)| out[..size].copy_from_slice(row));
+        Self { entries, first, size, width, dense: OnceLock::new() }
+    }
+
+    /// The rows of `left · self`, which are worked out in `out`, on one core.
+    pub fn multiply<'a>(&self, left: &[T], out: &'a mut Vec<T>) -> impl Iterator<Item = &'a [T]> {
+        let (rows, size, width) = (left.len() / self.size, self.size, self.width);
+        if out.len() < rows * width {
+            out.resize(rows * width, T::zero());
+        }
+        gemm(&mut out[..rows * width], left, self.padded(), [rows, size, width]);
+        out.chunks_exact(width).take(rows).map(move |row| &row[..size])
+    }
+
+    /// The entries with no padding.
+    pub fn dense(&self) -> &[T] {
+        let rows = self.padded().chunks_exact(self.width);
+        self.dense.get_or_init(|| rows.flat_map(|row| &row[..self.size]).copied().collect())
+    }
+
+    fn padded(&self) -> &[T] {
+        &self.entries[self.first..][..self.size * self.width]
     }
 }
 

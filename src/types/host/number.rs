@@ -1,6 +1,6 @@
 //! One number with an exponent of its own.
 
-use core::ops::{Add, Mul, Sub};
+use core::ops::{Add, Div, Mul, Sub};
 
 use super::float::{Float, narrow};
 
@@ -49,6 +49,16 @@ impl<T: Float> Mul for Number<T> {
     #[allow(clippy::suspicious_arithmetic_impl, reason = "exponents add")]
     fn mul(self, other: Self) -> Self {
         Self::new(self.mantissa * other.mantissa, self.exponent + other.exponent)
+    }
+}
+
+impl<T: Float> Div for Number<T> {
+    type Output = Self;
+
+    #[inline]
+    #[allow(clippy::suspicious_arithmetic_impl, reason = "exponents subtract")]
+    fn div(self, other: Self) -> Self {
+        Self::new(self.mantissa / other.mantissa, self.exponent - other.exponent)
     }
 }
 

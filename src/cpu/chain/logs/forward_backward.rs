@@ -6,10 +6,13 @@
 //! from a total, the adjoint of a state is its marginals. In max-plus the best term has all the
 //! weight, so the adjoint marks the best path, and the pass is Viterbi's traceback.
 
+use std::ops::Range;
+
 use burn_chain_ops::{Grads, Upstream, Yield};
 
 use super::LogState;
 use super::product::{Multiplier, transpose};
+use super::rows::OffsetRows;
 use crate::cpu::Strided;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::{Contribution, Contributions};
@@ -19,11 +22,11 @@ use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
 
-struct ForwardBackward<'a, T: Float> {
-    walk: Walk<'a, f64>,
+pub struct ForwardBackward<'a, T: Float> {
+    pub walk: Walk<'a, f64>,
     /// The gradient by the replay's state.
-    adjoint: Vec<f64>,
-    replay: Replay<LogState<T>>,
+    pub adjoint: Vec<f64>,
+    pub replay: Replay<LogState<T>>,
     multiplier: Multiplier,
     fresh: Vec<f64>,
     terms: Vec<f64>,
@@ -32,12 +35,19 @@ struct ForwardBackward<'a, T: Float> {
 
 impl<'a, T: Float> ForwardBackward<'a, T> {
     /// Runs the forward pass, which leaves the last state and an adjoint of zero.
-    fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
-        let mut walk = Walk::new(spec, chain);
-        let adjoint = vec![0.0; spec.rows() * spec.options.size];
+    pub fn new(walk: Walk<'a, f64>) -> Self {
+        let (steps, mut pass) = (0..walk.steps, Self::idle(walk));
+        pass.replay.take(&mut pass.walk, steps);
+        pass
+    }
+
+    /// A pass that has taken no step.
+    pub fn idle(walk: Walk<'a, f64>) -> Self {
+        let state: LogState<T> = walk.initial();
+        let adjoint = vec![0.0; state.entries()];
         Self {
-            replay: Replay::new(&mut walk),
-            multiplier: Multiplier::new(&spec.options),
+            replay: Replay::idle(state),
+            multiplier: Multiplier::new(walk.options),
             fresh: adjoint.clone(),
             terms: Vec::new(),
             transposed: Vec::new(),
@@ -46,17 +56,30 @@ impl<'a, T: Float> ForwardBackward<'a, T> {
         }
     }
 
-    /// Starts from an adjoint of 1 on the last state's product with the end, and returns that
+    /// Runs the forward pass through some steps, from the state before them. It keeps the
+    /// exponentials of the matrices that it has met.
+    pub fn restart(&mut self, start: &OffsetRows, steps: Range<usize>) {
+        self.replay.state.rows = start.clone();
+        self.replay.take(&mut self.walk, steps);
+    }
+
+    /// [`start_at`](Self::start_at) the chain's own end.
+    pub fn start_at_end(&mut self) -> (f64, f64) {
+        let end = self.walk.end().to_vec();
+        self.start_at(&end)
+    }
+
+    /// Starts from an adjoint of 1 on the last state's product with a column, and returns that
     /// product as a whole number and the rest.
-    fn start_at_end(&mut self) -> (f64, f64) {
+    pub fn start_at(&mut self, end: &[f64]) -> (f64, f64) {
         let (state, semiring) = (&self.replay.state, self.walk.options.semiring);
-        let end = self.walk.end();
+        self.adjoint.fill(0.0);
         state.terms_with(end).softmax(semiring, |at, weight| self.adjoint[at] = weight);
         state.total(end)
     }
 
     /// Goes back across the last step that remains, and adds its terms to the contributions.
-    fn step_back(
+    pub fn step_back(
         &mut self,
         position: usize,
         mut matrices: Option<&mut Contribution<T>>,
@@ -107,7 +130,7 @@ pub fn differentiate<T: Float>(
     Grads { matrices, weights, start, end, .. }: &mut Contributions<T>,
 ) -> Repairs {
     let options = &spec.options;
-    let mut pass = ForwardBackward::<T>::new(spec, chain);
+    let mut pass = ForwardBackward::<T>::new(Walk::new(spec, chain));
     let repairs = pass.replay.state.repairs();
     if !pass.walk.valid {
         // No factor was read, and the state was NaN from the first.
@@ -155,44 +178,4 @@ pub fn differentiate<T: Float>(
         start.add(0, &pass.adjoint);
     }
     repairs
-}
-
-/// Writes the marginals over zeros.
-pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
-    let mut pass = ForwardBackward::<T>::new(spec, chain);
-    let (size, steps) = (pass.walk.options.size, pass.walk.steps);
-    if pass.start_at_end().1.is_nan() {
-        let nans = if pass.walk.valid { steps * size } else { out.len() };
-        out[..nans].fill(T::nan());
-        return Repairs::default();
-    }
-    for step in (0..steps).rev() {
-        let position = pass.walk.position(step);
-        let out = &mut out[position * size..];
-        out.iter_mut().zip(&pass.adjoint).for_each(|(out, &x)| *out = T::from_elem(x));
-        pass.step_back(position, None, None);
-    }
-    pass.replay.state.repairs()
-}
-
-/// Writes the best score, and over zeros the best path by Viterbi's traceback, if there is one.
-pub fn path<T: Float>(spec: &HostSpec, chain: usize, score: &mut T, out: &mut [i32]) -> Repairs {
-    let mut pass = ForwardBackward::<T>::new(spec, chain);
-    let (whole, rest) = pass.start_at_end();
-    *score = T::from_elem(whole + rest);
-    if !rest.is_finite() {
-        return Repairs::default();
-    }
-    let state =
-        |pass: &ForwardBackward<T>| pass.adjoint.iter().position(|&x| x != 0.0).unwrap_or(0) as i32;
-    let (steps, last) = (pass.walk.steps, state(&pass));
-    for step in (0..steps).rev() {
-        let position = pass.walk.position(step);
-        out[1 + position] = state(&pass);
-        pass.step_back(position, None, None);
-    }
-    let first = state(&pass);
-    out[0] = first;
-    out[1 + steps..].fill(if pass.walk.options.reversed { first } else { last });
-    pass.replay.state.repairs()
 }

@@ -16,7 +16,7 @@ use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
 
 /// Whole numbers add exactly up to this.
-const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+pub const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// A term this far below its sum is under the sum's last digit.
 const NEGLIGIBLE: f64 = 40.0;
 

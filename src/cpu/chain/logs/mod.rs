@@ -5,14 +5,18 @@
 //! [each entry has its own offset](rows). Both semirings are computed in f64, whatever the factors'
 //! type.
 
+mod decode;
+mod exponentials;
 mod forward_backward;
+mod guess;
 mod joins;
 mod pair;
 mod product;
 mod rows;
 mod sum;
 
-pub use forward_backward::{differentiate, marginals, path};
+pub use decode::{marginals, path};
+pub use forward_backward::differentiate;
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -23,6 +27,7 @@ use super::state::{Factor, Stack, State, pop_into};
 use super::walk::Walk;
 use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
+use guess::Trail;
 use pair::{Pair, Terms};
 use product::Multiplier;
 use rows::{OffsetRows, whole_part};
@@ -33,6 +38,8 @@ pub struct LogState<T> {
     semiring: Semiring,
     /// Whether an entry has ever been far.
     repaired: bool,
+    /// Kept only for a row whose true offset is not known yet.
+    trail: Option<Trail>,
     multiplier: Multiplier,
     /// Scratch, kept so that a step need not allocate.
     fresh: Vec<f64>,
@@ -47,6 +54,7 @@ impl<T: Float> LogState<T> {
         Self {
             semiring: options.semiring,
             repaired: rows.has_pairs(),
+            trail: None,
             multiplier: Multiplier::new(options),
             fresh: vec![0.0; rows.values.len()],
             rows,
@@ -74,7 +82,15 @@ impl<T: Float> LogState<T> {
         if !self.rows.normalise::<T>() {
             self.pairs.extend(self.rows.pairs());
             self.take_pairs();
+        } else if let Some(trail) = &mut self.trail {
+            trail.note(&self.rows);
         }
+    }
+
+    /// Ends a step whose outcome is in `fresh`.
+    fn take_fresh(&mut self) {
+        std::mem::swap(&mut self.rows.values, &mut self.fresh);
+        self.normalise();
     }
 
     /// Multiplies by the square matrix whose entries `factor` gives, by row and column.
@@ -160,8 +176,7 @@ impl<T: Float> State for LogState<T> {
             return self.step_in_pairs(|term, column| factor.entries[term * size + column].into());
         }
         self.multiplier.forward(&mut self.fresh, &self.rows.values, factor);
-        std::mem::swap(&mut self.rows.values, &mut self.fresh);
-        self.normalise();
+        self.take_fresh();
     }
 
     fn weigh(&mut self, weights: &[f64]) {

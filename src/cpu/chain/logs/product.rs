@@ -37,10 +37,10 @@ pub struct Multiplier {
 
 /// `exp(matrix[i][j] − shifts[j])`, and once a derivative has needed it, its transpose.
 #[derive(Clone, Default)]
-struct Exponentials {
+pub struct Exponentials {
     key: Option<usize>,
-    shifts: Vec<f64>,
-    entries: Vec<f64>,
+    pub shifts: Vec<f64>,
+    pub entries: Vec<f64>,
     transposed: Vec<f64>,
 }
 
@@ -68,12 +68,7 @@ impl Multiplier {
         let slot = self.multiply(rows, factor);
         let rows = rows.chunks_exact(size).zip(self.sums.chunks_exact(size));
         for (out, (row, sums)) in out.chunks_exact_mut(size).zip(rows) {
-            for (column, (&sum, shift)) in sums.iter().zip(&self.kept[slot].shifts).enumerate() {
-                out[column] = match sum < SAFE {
-                    true => sum::of(Semiring::Log, terms(row, factor.entries, column)),
-                    false => sum.ln() + shift,
-                };
-            }
+            take_logarithms(out, (row, factor.entries), sums, &self.kept[slot].shifts);
         }
     }
 
@@ -165,7 +160,7 @@ impl Multiplier {
 }
 
 impl Exponentials {
-    fn set(&mut self, Factor { entries, key }: Factor<f64>, size: usize) {
+    pub fn set(&mut self, Factor { entries, key }: Factor<f64>, size: usize) {
         self.key = key;
         // The least finite number, so that a column of −∞ gives zeros.
         self.shifts.clear();
@@ -178,6 +173,22 @@ impl Exponentials {
             self.entries.extend(row.iter().zip(&self.shifts).map(|(x, shift)| (x - shift).exp()));
         }
         self.transposed.clear();
+    }
+}
+
+/// Sets `out` to `row · matrix` in log space, from the product of their [`Exponentials`].
+#[inline]
+pub fn take_logarithms(
+    out: &mut [f64],
+    (row, matrix): (&[f64], &[f64]),
+    sums: &[f64],
+    shifts: &[f64],
+) {
+    for (column, (&sum, shift)) in sums.iter().zip(shifts).enumerate() {
+        out[column] = match sum < SAFE {
+            true => sum::of(Semiring::Log, terms(row, matrix, column)),
+            false => sum.ln() + shift,
+        };
     }
 }
 

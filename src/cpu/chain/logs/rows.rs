@@ -9,14 +9,19 @@ use super::sum;
 use crate::types::host::Float;
 
 /// A distance up to this is rounded no worse than an ordinary score is.
-const NEAR: f64 = 16.0;
+pub const NEAR: f64 = 16.0;
 
 /// Whether rounding `distance` in f64 costs more than rounding `entry` in `T` does, with a margin.
 #[inline]
 pub fn is_far<T: Float>(distance: f64, entry: f64) -> bool {
+    distance.abs() > NEAR && distance.abs() > far_ratio::<T>() * entry.abs()
+}
+
+/// How many times its own magnitude an entry of a chain of `T`s may be rounded by, in f64.
+#[inline]
+pub fn far_ratio<T: Float>() -> f64 {
     // An f64 has 29 more bits than an f32. Keeping 13 of them hides the errors of a long chain.
-    let ratio = if size_of::<T>() == size_of::<f64>() { 4.0 } else { 65_536.0 };
-    distance.abs() > NEAR && distance.abs() > ratio * entry.abs()
+    if size_of::<T>() == size_of::<f64>() { 4.0 } else { 65_536.0 }
 }
 
 /// Rows in one of two forms.

@@ -8,11 +8,13 @@
 mod adjoint;
 mod careful;
 mod factor_gradient;
+mod guess;
 mod joins;
 mod lines;
 mod rows;
 
 pub use adjoint::differentiate;
+pub use guess::{multiples, ratios};
 
 use std::ops::Range;
 
