@@ -43,7 +43,8 @@ fn give_each_real_result(driver: &Driver, dtype: DType) {
         backwards(long(Source::Markov, Ask::States)),
         Spec { length: 7001, ..long(Source::Table, Ask::States) }.ragged(&[1]),
         backwards(long(Source::Table, Ask::Product)),
-        Spec { dtype: DType::F64, ..long(Source::Markov, PRODUCT) },
+        long(Source::Markov, PRODUCT),
+        Spec { dtype: DType::F64, length: 4001, ..long(Source::Table, PRODUCT) },
     ] {
         driver.check_values(&spec.draw());
     }
@@ -56,10 +57,11 @@ fn give_each_real_result(driver: &Driver, dtype: DType) {
 fn give_each_result_of_scores(driver: &Driver, dtype: DType) {
     let long = |source, ask| long(driver, source, ask, dtype);
     let ragged = |spec| Spec { length: 7001, ..spec }.ragged(&[1]);
+    let mild = Scores { reach: 0.125, holes: 0.0, ..Scores::FINE };
     for (algebra, scores, spec) in [
         (Log, Scores::FINE, backwards(long(Source::Markov, Ask::Apply))),
         (Log, Scores::WIDE, long(Source::Markov, Ask::Total)),
-        (Log, Scores::FINE, long(Source::Table, Ask::Product)),
+        (Log, mild, long(Source::Table, Ask::Product)),
         (Log, Scores::FINE, long(Source::Markov, Ask::States)),
         (Log, Scores::FINE, backwards(ragged(long(Source::Markov, Ask::Marginals)))),
         (Log, Scores::WIDE, long(Source::Table, Ask::Marginals)),

@@ -25,8 +25,9 @@ impl<S: Guess> Pilot<S> {
         let (options, most) = (lanes.walk.options, most.min(LONGEST));
         let head = Self::from(lanes, state, 0, most);
         let memory = head.memory.and_then(|memory| {
-            let guess = S::relative(&S::guess(options), options);
-            Some(Self::from(lanes, guess, lanes.walk.steps / 2, most).memory?.max(memory))
+            // Two guesses would meet at once under factors that leave a guess as it is.
+            let row = S::relative(&head.state.rows(), options);
+            Some(Self::from(lanes, row, lanes.walk.steps / 2, most).memory?.max(memory))
         });
         Self { memory, ..head }
     }

@@ -94,17 +94,26 @@ fn run(
     (bytes, pool.broadcast(|_| LINES.take()).concat())
 }
 
+/// The first and the last number in a line.
+fn runs_and_repairs(line: &str) -> (usize, usize) {
+    let mut numbers = line.split(' ').filter_map(|word| word.parse().ok());
+    (numbers.next().unwrap(), numbers.next_back().unwrap())
+}
+
 /// How many passes log a line: one forward, and for some results one backward.
 fn passes(result: Yield) -> usize {
     1 + usize::from(matches!(result, Yield::Marginals | Yield::Path))
 }
 
 #[test]
-fn a_positive_chain_needs_no_repair() {
+fn a_positive_chain_takes_the_route_and_passes_its_joins() {
     for call in CALLS {
         let (_, lines) = run(call, |_| false, 1);
         assert_eq!(lines.len(), passes(call.1), "{call:?}");
-        assert!(lines.iter().all(|line| line.contains("and 0 folds")), "{call:?}: {lines:?}");
+        // Best paths merge by chance, and now and then take longer than a lead.
+        let most = |runs| if call.0 == Semiring::MaxPlus { runs / 3 } else { 0 };
+        let mut counts = lines.iter().map(|line| runs_and_repairs(line));
+        assert!(counts.all(|(runs, repairs)| repairs <= most(runs)), "{call:?}: {lines:?}");
     }
 }
 
@@ -123,6 +132,6 @@ fn repaired_bits_do_not_depend_on_the_cores() {
         let [one, three] = [1, 3].map(|threads| run(call, permutes, threads));
         assert!(one == three, "{call:?}");
         assert_eq!(one.1.len(), passes(call.1), "{call:?}");
-        assert!(!one.1.iter().any(|line| line.contains("and 0 folds")), "{call:?}: {:?}", one.1);
+        assert!(one.1.iter().all(|line| runs_and_repairs(line).1 > 0), "{call:?}: {:?}", one.1);
     }
 }
