@@ -26,7 +26,7 @@ pub fn run<R: Runtime>(
     let call = Call::new(gpu, tuning, chains.clone())?;
     gpu.checked(|| {
         let out = call.allocate(gpu);
-        call.finish(gpu, &call.start(gpu, &mut WordCache::default(), &out)?, &out).map(|()| out)
+        call.run(gpu, &out).map(|()| out)
     })
 }
 
@@ -44,7 +44,7 @@ pub fn run_into<R: Runtime>(
     let (call, shapes) = (Call::new(gpu, tuning, chains.clone())?, chains.shapes());
     assert_eq!(out.exponents.is_some(), shapes.exponents.is_some());
     assert_eq!(out.entries.is_some(), shapes.entries.is_some());
-    gpu.checked(|| call.finish(gpu, &call.start(gpu, &mut WordCache::default(), out)?, out))
+    gpu.checked(|| call.run(gpu, out))
 }
 
 /// Starts on the `wanted` gradients. Each is dense, in its argument's shape and in the type that the op
@@ -92,6 +92,12 @@ impl Call {
         let len = |shape: Vec<usize>| shape.iter().product::<usize>();
         let floats = |shape| gpu.floats(len(shape), result_scalar(&self.chains));
         self.chains.shapes().map(floats, |shape| gpu.empty(4 * len(shape)))
+    }
+
+    /// Starts and finishes the call. Any table of words is freed before a repair takes its scratch.
+    fn run<R: Runtime>(&self, gpu: &Gpu<R>, out: &Outputs<Handle>) -> Result<(), Error> {
+        let marks = self.start(gpu, &mut WordCache::default(), out)?;
+        self.finish(gpu, &marks, out)
     }
 
     /// Launches the quick kernels, and returns the marks that they will leave.
