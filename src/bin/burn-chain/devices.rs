@@ -96,24 +96,6 @@ fn open_cuda() -> Result<Device, String> {
     Ok(Device { backend: BackendName::Cuda, name, is_gpu: true })
 }
 
-/// Keeps Wayland's library from printing errors on a machine with no desktop.
-///
-/// Mesa looks for a compositor whenever adapters are listed. Where none can be found, because there
-/// is no runtime folder, the library says so on standard error. Given a whole path that is no
-/// compositor, it fails in silence.
-///
-/// # Safety
-///
-/// It may change the environment, so no other thread may be running.
-#[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
-pub unsafe fn silence_wayland() {
-    let is_path = |name| env::var_os(name).is_some_and(|value| Path::new(&value).is_absolute());
-    if cfg!(unix) && !is_path("XDG_RUNTIME_DIR") && !is_path("WAYLAND_DISPLAY") {
-        // SAFETY: the caller has no other thread.
-        unsafe { env::set_var("WAYLAND_DISPLAY", "/dev/null") };
-    }
-}
-
 /// The adapters of the graphics API that cubecl uses.
 pub fn adapters() -> Vec<wgpu::AdapterInfo> {
     let api = AutoGraphicsApi::backend();

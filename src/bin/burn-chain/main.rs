@@ -6,7 +6,9 @@ mod devices;
 mod product;
 mod progress;
 
+use std::env;
 use std::error::Error;
+use std::path::Path;
 use std::process::ExitCode;
 
 use burn_chain::Precision;
@@ -68,11 +70,29 @@ fn spelling(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }
 
+/// Keeps Wayland's library from printing errors on a machine with no desktop.
+///
+/// Mesa looks for a compositor whenever adapters are listed. Where none can be found, because there
+/// is no runtime folder, the library says so on standard error. Given a whole path that is no
+/// compositor, it fails in silence.
+///
+/// # Safety
+///
+/// It may change the environment, so no other thread may be running.
+#[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
+unsafe fn silence_wayland() {
+    let is_path = |name| env::var_os(name).is_some_and(|value| Path::new(&value).is_absolute());
+    if cfg!(unix) && !is_path("XDG_RUNTIME_DIR") && !is_path("WAYLAND_DISPLAY") {
+        // SAFETY: the caller has no other thread.
+        unsafe { env::set_var("WAYLAND_DISPLAY", "/dev/null") };
+    }
+}
+
 fn main() -> ExitCode {
     #[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
     // SAFETY: no other thread has started yet.
     unsafe {
-        devices::silence_wayland();
+        silence_wayland();
     }
     let outcome = match Command::parse() {
         Command::Demo { chain, length, backend, precision } => {
