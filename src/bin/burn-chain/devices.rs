@@ -3,8 +3,7 @@
 //! cubecl panics on its own thread when a driver or an adapter is missing, so everything that it
 //! needs is probed here first.
 
-use std::path::Path;
-use std::{env, fmt};
+use std::fmt;
 
 use burn_cubecl::CubeBackend;
 use clap::ValueEnum;
