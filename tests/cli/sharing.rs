@@ -82,3 +82,25 @@ fn a_replaced_file_keeps_its_permissions_and_a_protected_one_is_refused() {
     }
     assert_eq!(folder.read("r.json"), b"precious");
 }
+
+#[test]
+fn a_draft_is_removed_only_when_no_job_holds_it() {
+    let (folder, _) = Chain::exact(86, 3, 9).in_folder();
+    let run = || folder.product(&format!("{INDEXED} --out r.json")).assert_says(0, "factors");
+    let path = folder.0.join(".r.json.1.draft");
+    let draft = fs::File::create(&path).unwrap();
+    draft.lock().unwrap();
+    run();
+    assert!(path.exists());
+    draft.unlock().unwrap();
+    run();
+    assert!(!path.exists());
+}
+
+#[test]
+fn a_lock_file_that_can_only_be_read_still_serves() {
+    let (folder, chain) = Chain::exact(87, 3, 9).in_folder();
+    folder.write(".c.lock", "");
+    fs::set_permissions(folder.0.join(".c.lock"), Permissions::from_mode(0o444)).unwrap();
+    chain.assert_is(&folder.product(&format!("{INDEXED} --checkpoint c")).partial(), Right);
+}

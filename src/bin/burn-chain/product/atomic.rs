@@ -14,10 +14,11 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = &target(path);
     let (old, draft) = (replaceable(path)?, draft(path));
     let mut file = File::create_new(&draft)?;
+    // The lock tells `clear_drafts` in another job that this draft is in use.
+    let _ = file.try_lock();
     let written = (old.map_or(Ok(()), |old| inherit(&file, &old)))
         .and_then(|()| file.write_all(contents))
         .and_then(|()| file.sync_all());
-    drop(file);
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
         // The first error is the one to report.
         let _ = fs::remove_file(&draft);
@@ -66,7 +67,15 @@ pub fn check(path: &Path) -> io::Result<()> {
     // A killed job may have had the same process number, and left its draft.
     let _ = fs::remove_file(draft(path));
     File::create_new(draft(path))?;
-    fs::remove_file(draft(path))
+    remove(&draft(path))
+}
+
+/// Removes a draft, unless another job has just done so.
+fn remove(draft: &Path) -> io::Result<()> {
+    match fs::remove_file(draft) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Keeps `path` from other processes that ask, until the returned file is closed or this process
@@ -75,13 +84,15 @@ pub fn check(path: &Path) -> io::Result<()> {
 pub fn lock(path: &Path) -> Result<File, TryLockError> {
     let path = &target(path);
     let beside = folder(path).join(draft_start(path) + "lock");
-    let file =
-        File::options().append(true).create(true).open(beside).map_err(TryLockError::Error)?;
+    // Another user's lock file may be open only to reading, which is enough to lock it.
+    let file = (File::options().append(true).create(true).open(&beside))
+        .or_else(|error| File::open(&beside).map_err(|_| error))
+        .map_err(TryLockError::Error)?;
     file.try_lock()?;
     Ok(file)
 }
 
-/// Removes the drafts of `path` that killed jobs left.
+/// Removes the drafts of `path` that killed jobs left. A running job has its own locked.
 pub fn clear_drafts(path: &Path) -> io::Result<()> {
     let path = &target(path);
     let start = draft_start(path);
@@ -89,8 +100,11 @@ pub fn clear_drafts(path: &Path) -> io::Result<()> {
         let name = entry.file_name();
         let middle =
             name.to_str().and_then(|name| name.strip_prefix(&start)?.strip_suffix(DRAFT_END));
-        if middle.is_some_and(|process| process.parse::<u32>().is_ok()) {
-            fs::remove_file(entry.path())?;
+        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        if middle.is_some_and(|process| process.parse::<u32>().is_ok())
+            && !File::open(entry.path()).is_ok_and(is_held)
+        {
+            remove(&entry.path())?;
         }
     }
     Ok(())
