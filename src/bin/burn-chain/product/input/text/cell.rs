@@ -51,7 +51,8 @@ pub fn shown(text: &str) -> String {
 /// Whether a cell is a number, or stands in for one.
 pub fn is_value(cell: &str) -> bool {
     let is_missing = MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing));
-    cell.parse::<f64>().is_ok() || is_missing || is_error(cell)
+    // LibreOffice writes most of its errors as `Err:502` and the like.
+    cell.parse::<f64>().is_ok() || is_missing || is_error(cell) || cell.starts_with("Err:")
 }
 
 /// Whether a cell could head a column. A letter that is not UTF-8 arrives as the replacement

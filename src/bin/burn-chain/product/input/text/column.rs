@@ -7,6 +7,7 @@ use super::head::Head;
 use super::layout::ColumnName;
 use super::lines::{Lines, MOST_HELD_BYTES};
 use super::row::Row;
+use super::spacing::Spacing;
 use super::{Numbering, Source, cell};
 use crate::Result;
 use crate::product::input::Piece;
@@ -25,6 +26,7 @@ pub struct Column {
     is_chosen: bool,
     /// The cells in the first row, once it has been read.
     width: Option<usize>,
+    spacing: Spacing,
     numbering: Numbering,
     is_unterminated: bool,
 }
@@ -51,6 +53,7 @@ impl Column {
             others,
             is_chosen,
             width: None,
+            spacing: Spacing::new(head.headings.is_some()),
             numbering,
             is_unterminated: false,
         })
@@ -133,7 +136,15 @@ impl Source for Column {
             && self.lines.read(&mut self.line)?
         {
             let number = self.lines.number;
-            entries.extend(self.entry().map_err(|error| format!("line {number} {error}"))?);
+            let is_comment = self.line.trim_ascii_start().starts_with(b"#");
+            let entry = self.entry().map_err(|error| format!("line {number} {error}"))?;
+            let is_lone = || self.row.cells().filter(|cell| !cell.is_empty()).nth(1).is_none();
+            match entry {
+                None if !is_comment => self.spacing.blank(number),
+                Some(_) if is_lone() => self.spacing.row()?,
+                _ => self.spacing.restart(),
+            }
+            entries.extend(entry);
             self.is_unterminated = !self.line.ends_with(b"\n");
         }
         Ok((!entries.is_empty()).then_some(Piece::Indices(entries)))

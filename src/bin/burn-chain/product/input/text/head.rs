@@ -2,6 +2,7 @@
 
 use super::Layout;
 use super::cell::{self, DELIMITERS};
+use super::layout::ColumnName;
 use super::lines::Lines;
 use super::top::{Line, Top};
 use crate::Result;
@@ -33,7 +34,10 @@ impl Head {
             Some(at) if at + 1 == rows.len() && top.has_ended => return Err(NO_INDICES.into()),
             Some(at) if at + 2 == rows.len() => Some(at),
             _ if rows.is_empty() => return Err(NO_INDICES.into()),
-            _ if layout.header => Some(0),
+            _ if layout.header => {
+                check_comment(&top, &rows[0])?;
+                Some(0)
+            }
             _ if layout.no_header => None,
             _ => has_pandas_header(&mut top, &mut rows, named_csv, layout)?.then_some(0),
         };
@@ -45,7 +49,38 @@ impl Head {
             check_titles(&rows[..at], &rows[at])?;
         }
         let head = Self::new(header, first, top.delimiter(header, first));
+        if let Some(header) = header {
+            head.check_flags(header, layout)?;
+        }
         Ok((head, top.below(header)))
+    }
+
+    /// Refuses flags that would take row labels for indices, or a spoilt row for the header.
+    fn check_flags(&self, header: &Line, layout: &Layout) -> Result<()> {
+        let headings = self.headings.as_deref().unwrap_or_default();
+        // R leaves out the labels' heading and quotes the others. Under a bare header that is short
+        // of a heading, the first row may only be a list in quotes.
+        let is_export = header.cells(self.delimiter).len() == headings.len()
+            || header.text.trim_end().ends_with('"');
+        let has_labels = is_export && matches!(headings, [labels, _, ..] if labels.is_empty());
+        if layout.flatten && has_labels {
+            return Err("its first column has no heading, so --flatten would take row labels for \
+                        indices; pass --column, or save it without the labels"
+                .into());
+        }
+        if let Some(ColumnName::Position(at @ 1..)) = layout.column
+            && !layout.header
+            && header.is_names()
+            && headings.get(at).is_some_and(|heading| !cell::is_name(heading))
+        {
+            let (line, column) = (header.number, at + 1);
+            return Err(format!(
+                "line {line} has no name in column {column}, so it may be a spoilt row; if it is \
+                 the header, pass --header"
+            )
+            .into());
+        }
+        Ok(())
     }
 
     fn new(header: Option<&Line>, first: &Line, delimiter: char) -> Self {
@@ -87,6 +122,17 @@ fn first_lines(top: &mut Top, layout: &Layout) -> Result<Vec<Line>> {
     Ok(rows)
 }
 
+/// NumPy writes a header as a comment, and `--header` would then drop the first row of values.
+fn check_comment(top: &Top, first: &Line) -> Result<()> {
+    let Some(comment) = top.comment.filter(|_| !first.has_name()) else { return Ok(()) };
+    Err(format!(
+        "the header may be line {} or the comment on line {comment}; pass --no-header if it is the \
+         comment, or else delete the comment",
+        first.number
+    )
+    .into())
+}
+
 /// Refuses to pass over a line that may be the true header, or a row of values. What is then taken
 /// for the header would be a spoilt row.
 fn check_titles(titles: &[Line], header: &Line) -> Result<()> {
@@ -109,7 +155,7 @@ fn check_titles(titles: &[Line], header: &Line) -> Result<()> {
 }
 
 /// pandas heads unnamed columns 0, 1, 2 and so on. Only the empty heading of its row labels tells
-/// that from a row of indices, so without it the user must say.
+/// that from a row of indices, so without it, or with other numbers, the user must say.
 fn has_pandas_header(
     top: &mut Top,
     rows: &mut Vec<Line>,
@@ -120,20 +166,25 @@ fn has_pandas_header(
     let cells = rows[0].cells(delimiter);
     let has_labels = cells.len() > 1 && cells[0].is_empty();
     let headings = &cells[usize::from(has_labels)..];
-    if headings.is_empty() || !headings.iter().zip(0..).all(|(cell, at)| *cell == at.to_string()) {
-        return Ok(false);
-    }
-    if has_labels {
+    let counts_up =
+        !headings.is_empty() && headings.iter().zip(0..).all(|(cell, at)| *cell == at.to_string());
+    let is_doubtful = if has_labels {
         rows.extend(top.next()?);
         let starts_with_label = |row: &Line| match &row.cells(delimiter)[..] {
             [label, _, ..] => !label.is_empty(),
             _ => false,
         };
-        return Ok(rows.get(1).is_some_and(starts_with_label));
-    }
-    let is_export = named_csv || (layout.column.is_some() && delimiter != ' ');
-    // With neither flag, several columns are refused in any case, and a lone row has no header.
-    if is_export && (headings.len() == 1 || layout.column.is_some() || layout.flatten) {
+        let is_labelled = rows.get(1).is_some_and(starts_with_label);
+        if is_labelled && counts_up {
+            return Ok(true);
+        }
+        is_labelled
+    } else {
+        // With neither flag, several columns are refused in any case, and a lone row has no header.
+        let is_read = headings.len() == 1 || layout.flatten;
+        counts_up && (layout.column.is_some() || (named_csv && is_read))
+    };
+    if is_doubtful {
         let (line, text) = (rows[0].number, cell::shown(&rows[0].text));
         return Err(format!(
             "line {line} holds {text}, which may be indices or the header that pandas gives unnamed \

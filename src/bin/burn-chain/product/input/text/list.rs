@@ -3,6 +3,7 @@
 use super::head::Head;
 use super::lines::Lines;
 use super::shape::Shape;
+use super::spacing::Spacing;
 use super::{Numbering, Source, cell};
 use crate::Result;
 use crate::product::input::Piece;
@@ -17,7 +18,13 @@ pub struct List {
 
 impl List {
     /// Unless it is told to `flatten` them, it refuses lines that look like columns.
-    pub fn new(input: Lines, head: &Head, flatten: bool, numbering: Numbering) -> Self {
+    pub fn new(
+        input: Lines,
+        head: &Head,
+        flatten: bool,
+        spacing: Option<Spacing>,
+        numbering: Numbering,
+    ) -> Self {
         let mut advice = String::new();
         if let Some(line) = head.doubtful_header {
             advice += &format!("; if line {line} is a header, pass --header");
@@ -29,6 +36,7 @@ impl List {
             numbering,
             advice,
             shape: (!flatten).then(Shape::default),
+            spacing,
             number: input.number + 1,
             line: Line::default(),
             word: Vec::new(),
@@ -66,6 +74,8 @@ struct Parser {
     /// What to add to the refusal of a word.
     advice: String,
     shape: Option<Shape>,
+    /// Only an export has one.
+    spacing: Option<Spacing>,
     /// That of the line that is being read.
     number: u64,
     line: Line,
@@ -103,9 +113,10 @@ impl Parser {
             }
             let byte = bytes[at];
             match byte {
+                b'\n' if self.previous == b'\r' => {}
                 b'\n' | b'\r' => {
                     self.end_line(entries)?;
-                    self.number += u64::from((self.previous, byte) != (b'\r', b'\n'));
+                    self.number += 1;
                 }
                 _ if self.line.in_comment => {
                     self.word.extend((self.word.len() < MOST_WORD_BYTES).then_some(byte));
@@ -163,7 +174,14 @@ impl Parser {
             self.word.truncate(kept);
         }
         self.end_word(entries)?;
-        let Line { width, start, .. } = std::mem::take(&mut self.line);
+        let Line { width, start, in_comment, .. } = std::mem::take(&mut self.line);
+        if let Some(spacing) = &mut self.spacing {
+            match width {
+                0 if !in_comment => spacing.blank(self.number),
+                1 => spacing.row().map_err(|fault| fault + ", or pass --flatten to skip it")?,
+                _ => spacing.restart(),
+            }
+        }
         match &mut self.shape {
             Some(shape) if width > 0 => Ok(shape.line(width, start)?),
             _ => Ok(()),

@@ -9,6 +9,7 @@ mod lines;
 mod list;
 mod row;
 mod shape;
+mod spacing;
 #[cfg(test)]
 mod tests;
 mod top;
@@ -25,9 +26,10 @@ use column::Column;
 use head::Head;
 use lines::Lines;
 use list::List;
+use spacing::Spacing;
 
 /// Reads the first lines, and chooses how to read the rest. `named_csv` says that the file's name
-/// marks it as an export, in which a first line of `0` may be a heading.
+/// marks it as an export, in which a first line of `0` may be a heading, and a blank line a cell.
 pub fn open(
     input: impl Read + Send + 'static,
     named_csv: bool,
@@ -39,5 +41,7 @@ pub fn open(
     if layout.column.is_some() || (!layout.flatten && head.has_columns) {
         return Ok(Box::new(Column::new(body, &head, layout.column.as_ref(), numbering)?));
     }
-    Ok(Box::new(List::new(body, &head, layout.flatten, numbering)))
+    let has_header = head.headings.is_some();
+    let spacing = ((named_csv || has_header) && !layout.flatten).then(|| Spacing::new(has_header));
+    Ok(Box::new(List::new(body, &head, layout.flatten, spacing, numbering)))
 }

@@ -13,6 +13,8 @@ pub struct Shape {
     /// How many lines have several indices, and the most that one has.
     wide_lines: u64,
     widest: u64,
+    /// How many indices the lines have in all.
+    indices: u64,
     /// The first entry of the latest line, and how many lines start one above the line before.
     start: u32,
     rises: u64,
@@ -39,12 +41,14 @@ impl Shape {
         }
         self.wide_lines += u64::from(width > 1);
         self.widest = self.widest.max(width);
+        self.indices += width;
         self.rises += u64::from(self.lines > 1 && start.checked_sub(1) == Some(self.start));
         self.start = start;
         if self.lines == JUDGED_LINES { self.judge() } else { Ok(()) }
     }
 
-    /// Refuses lines of pairs, and lines that are numbered. Other lines are a list that was wrapped.
+    /// Refuses lines of pairs, lines that are numbered, and lines that all have as many indices.
+    /// Other lines are a list that was wrapped.
     pub fn judge(&self) -> Result<(), String> {
         let lines = self.lines.min(JUDGED_LINES);
         if self.wide_lines > 1 && self.widest == 2 {
@@ -52,6 +56,9 @@ impl Shape {
         }
         if self.wide_lines > 2 && self.rises + 1 == lines {
             return Err(format!("its first column numbers the lines; {ADVICE}"));
+        }
+        if self.wide_lines > 1 && self.indices == self.widest * lines {
+            return Err(format!("its lines have {} columns; {ADVICE}", self.widest));
         }
         Ok(())
     }

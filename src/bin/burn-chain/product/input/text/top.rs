@@ -49,6 +49,8 @@ impl Line {
 
 pub struct Top {
     pub has_ended: bool,
+    /// The number of the last comment above the first [`Line`].
+    pub comment: Option<u64>,
     lines: Lines,
     kept: Vec<u8>,
     blanks: usize,
@@ -62,6 +64,7 @@ impl Top {
     pub fn new(lines: Lines) -> Self {
         Self {
             has_ended: false,
+            comment: None,
             lines,
             kept: vec![],
             blanks: 0,
@@ -87,6 +90,9 @@ impl Top {
             let declared = declared_delimiter(&text).filter(|_| !self.has_started);
             let is_aside = declared.is_some() || cell::uncommented(text.trim_start()).is_empty();
             let is_blank = text.split(DELIMITERS).all(|cell| cell::bare(cell).is_empty());
+            if is_aside && !is_blank && declared.is_none() && !self.has_started {
+                self.comment = Some(self.lines.number);
+            }
             self.declared = declared.or(self.declared);
             self.blanks += usize::from(is_blank);
             // Above the first row, only the ends of such lines are kept, for the count of lines.

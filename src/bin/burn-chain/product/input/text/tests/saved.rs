@@ -25,8 +25,11 @@ fn a_file_with_one_meaning_needs_no_flag() {
         "\t2\n\t0\n\t3\n",
         "2,\n0,\n3,\n",
         "state index\n2 0 3\n",
-        "#comment\n2 # TODO, or not\n#####\n0\n\n3#last",
+        "#comment\n2 # TODO, or not\n#####\n0\n\n# more\n3#last",
         "idx # 3 of them, from 0\n2\n0\n3\n",
+        // Python's `csv` on Windows, which puts a blank line after every row.
+        "idx\r\r\n2\r\r\n0\r\r\n3\r\r\n",
+        "\"2\"\r\r\n\"0\"\r\r\n\"3\"\r\r\n",
         // pandas.
         ",idx\n0,2\n1,0\n2,3",
         "\tidx\n0\t2\n1\t0\n2\t3",
@@ -93,6 +96,10 @@ fn a_file_with_several_meanings_names_the_flag_that_settles_it() {
         ("5 2\n9 0\n7 3", "its lines have two columns", "--column 2"),
         ("   idx\n0    2\n1    0\n2    3", "its lines have two columns", "--column 2"),
         ("1 2 7\n2 0 7\n3 3 7", "its first column numbers the lines", "--column 2"),
+        ("5 2 7\n9 0 7\n7 3 7", "its lines have 3 columns", "--column 2"),
+        ("idx\r\n2\r\n\r\n0\r\n3", "line 3 is blank", "--flatten"),
+        ("2\n\n0\n3", "line 2 is blank", "--flatten"),
+        (",5\n0,2\n1,0\n2,3", "line 1 holds `,5`, which may be indices or the header", "--header"),
         ("0.5 2\n1.5 0\n2.5 3", "line 1 holds `0.5`", "--column 2"),
         ("a,2\nb,0\nc,3", "line 1 holds `a`", "--column 2"),
         (decimal_commas, "unless the comma is a decimal mark", "--column 1"),
@@ -115,9 +122,32 @@ fn a_file_with_several_meanings_names_the_flag_that_settles_it() {
 }
 
 #[test]
+fn a_flag_neither_drops_a_row_nor_adds_one() {
+    for (text, flags, message, settled) in [
+        ("# idx\n2\n0\n3\n", "--header", "the comment on line 1", "--no-header"),
+        ("#,x\n1,2\n2,0\n3,3", "--header --column 2", "the comment on line 1", "--column 2"),
+        (",1,2\n0,2,7\n1,0,7\n2,3,7", "--column 2", "pass --header or", "--header --column 2"),
+        ("0 1\n7 2\n7 0\n7 3", "--column 2", "pass --header or", "--header --column 2"),
+        ("0\n2\n0\n3", "--column 1", "pass --header or", "--header --column 1"),
+        ("a,\nb,2\nc,0\nd,3", "--column 2", "no name in column 2", "--header --column 2"),
+        (",a,b\n0,2,7\n1,0,7\n2,3,7", "--flatten", "row labels", "--column a"),
+        ("\"a\"\n\"1\" 2\n\"2\" 0\n\"3\" 3", "--flatten", "row labels", "--column a"),
+    ] {
+        assert_refused(text, flags, message);
+        assert_clean(text, settled);
+    }
+    assert_clean("2\n\n0\n3", "");
+    assert_clean("a,b\n1,2\n\n2,0\n,\n3,3", "--column b");
+}
+
+#[test]
 fn nothing_that_might_be_a_factor_is_passed_over() {
     for (text, flags, message) in [
         ("index\n2\n#N/A\n3", "", "line 3 holds `#N/A`"),
+        ("Err:502\n3", "", "line 1 holds `Err:502`"),
+        ("x\n2\n\n3", "", "line 3 is blank"),
+        ("x\n\n2\n3", "--column x", "line 2 is blank"),
+        ("x,\n2,\n,\n3,", "", "line 3 is blank"),
         ("#DIV/0!\n3", "", "line 1 holds `#DIV/0!`"),
         ("2,#REF!,1", "", "line 1 holds `#REF!`"),
         (",x\r0,2\r1,#WERT!", "", "line 3 holds `#WERT!`"),
