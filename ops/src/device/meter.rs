@@ -22,7 +22,7 @@ impl Meter {
         self.usage().peak
     }
 
-    /// Why the last call had chains to repair, as the bits of [`marks`](super::marks). It is 0 if it had
+    /// Why the last call had chains to repair, as the bits in `device/marks.rs`. It is 0 if it had
     /// none.
     pub fn reasons(&self) -> u32 {
         self.usage().reasons
