@@ -12,6 +12,8 @@ mod dot_range;
 mod exact;
 mod failures;
 mod far;
+#[cfg(feature = "wgpu")]
+mod foreign;
 mod layouts;
 mod long_hmm;
 mod marks;
@@ -47,12 +49,14 @@ const HEAVY: &[&str] = &[
     "scans::real_by_unit_2_markov_affine",
 ];
 
-/// What a test needs of a device.
+/// What a test needs.
 #[derive(Clone, Copy)]
 enum Needs {
     Nothing,
     F64,
     TensorCores,
+    /// `BURN_CHAIN_LONG=1`, on any device.
+    Time,
 }
 
 /// A test, which is given the device's own limits and the default tuning.
@@ -72,6 +76,10 @@ impl<R: Runtime> Test<R> {
     }
 }
 
+fn is_long() -> bool {
+    env::var("BURN_CHAIN_LONG").is_ok_and(|value| value == "1")
+}
+
 /// Runs one test in a child process, which `prepare` sets up.
 fn run_child(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut child = Command::new(env::current_exe().unwrap());
@@ -81,9 +89,7 @@ fn run_child(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
     assert!(output.status.success() && said.contains("1 passed"), "{output:?}");
 }
 
-fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
-    let chosen = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
-    let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
+fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
     let tests = [
         products::tests::<R>(),
         scans::tests(),
@@ -99,9 +105,18 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         mma::tests(),
         autotune::tests(runtime),
     ];
-    tests.into_iter().flatten().map(move |Test { name, needs, run }| {
-        let long = env::var("BURN_CHAIN_LONG").is_ok_and(|value| value == "1");
-        let heavy = !long && HEAVY.iter().any(|start| name.starts_with(start));
+    tests.into_iter().flatten().collect()
+}
+
+/// The tests as trials of `runtime`, which run if the `backend` under it is chosen.
+fn trials<R: Runtime>(
+    [runtime, backend]: [&'static str; 2],
+    tests: Vec<Test<R>>,
+) -> impl Iterator<Item = Trial> {
+    let chosen = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
+    let ignored = !chosen.split(',').any(|name| name.trim() == backend);
+    tests.into_iter().map(move |Test { name, needs, run }| {
+        let heavy = !is_long() && HEAVY.iter().any(|start| name.starts_with(start));
         let run = move || {
             let client = R::client(&Default::default());
             let rig = Rig::new(client.clone());
@@ -109,6 +124,9 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
                 Needs::F64 if !rig.gpu.limits.f64 => return Ok(Completion::ignored_with("no f64")),
                 Needs::TensorCores if runtime != "cuda" => {
                     return Ok(Completion::ignored_with("only CUDA has tensor cores"));
+                }
+                Needs::Time if !is_long() => {
+                    return Ok(Completion::ignored_with("needs BURN_CHAIN_LONG=1"));
                 }
                 // Only a software adapter has a budget of loops.
                 _ if heavy && rig.gpu.limits.loops < usize::MAX => {
@@ -126,9 +144,12 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
 fn main() {
     let mut all = Vec::new();
     #[cfg(feature = "wgpu")]
-    all.extend(trials::<cubecl::wgpu::WgpuRuntime>("wgpu"));
+    {
+        all.extend(trials(["wgpu"; 2], tests::<cubecl::wgpu::WgpuRuntime>("wgpu")));
+        all.extend(trials(["foreign", "wgpu"], foreign::tests(tests("foreign"))));
+    }
     #[cfg(feature = "cuda")]
-    all.extend(trials::<cubecl::cuda::CudaRuntime>("cuda"));
+    all.extend(trials(["cuda"; 2], tests::<cubecl::cuda::CudaRuntime>("cuda")));
     let shard = env::var("BURN_CHAIN_SHARD").unwrap_or_else(|_| "0/1".to_owned());
     let parsed = shard.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
     let (i, n) = parsed.filter(|(i, n)| i < n).expect("BURN_CHAIN_SHARD is i/n, with i below n");

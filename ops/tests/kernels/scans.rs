@@ -38,6 +38,10 @@ type Setting = (Semiring, Kernels, usize, Source, State, Yield, bool, bool);
 /// A batch, a length, and the largest score if the factors are logarithms.
 type Shape = ([usize; 2], usize, i32);
 
+/// The powers of two on the start and the bias, and on the upstream gradient, that put results and
+/// gradients near the ends of the range. Each real shape is tried once more with one of them.
+const FAR: [[i32; 2]; 5] = [[-100, 0], [0, -100], [-50, -50], [90, 0], [-100, 90]];
+
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     use Yield::{Every, Last, Marginals, Path};
     use {Family::*, Kernels::*, Semiring::*, Source::*, State::*};
@@ -159,13 +163,18 @@ fn matches_the_loop<R: Runtime>(mut rig: Rig<R>, setting: Setting) {
     let (semiring, kernels, size, _, _, result, ..) = setting;
     let shapes = force(&mut rig, kernels, size);
     let (matrix, rng) = (rig.tuning.scratch_bytes / 6, &mut StdRng::seed_from_u64(size as u64));
-    for shape @ (batch, length, reach) in shapes {
-        for (room, parallel, reversed) in [(6, true, false), (6, false, true), (200, true, true)] {
+    for (shape @ (batch, length, reach), far) in shapes.into_iter().zip(FAR.into_iter().cycle()) {
+        let near = [(6, true, false), (6, false, true), (200, true, true)].map(|way| (way, [0, 0]));
+        let far = (semiring == Semiring::Real).then_some(((6, length % 2 == 1, false), far));
+        for ((room, parallel, reversed), powers) in near.into_iter().chain(far) {
+            let [state_scale, upstream_scale] = powers.map(|power| 2f64.powi(power));
             let spare = if parallel { 0 } else { usize::from(u16::MAX) << 16 };
             (rig.tuning.unit_spare, rig.tuning.cube_spare) = (spare, spare);
             (rig.tuning.scratch_bytes, rig.tuning.hmm.longest_run) =
                 (room * matrix, 2 * room as usize + 2);
-            let case = random_case(rng, setting, shape, reversed);
+            let mut case = random_case(rng, setting, shape, reversed);
+            let Grads { start, bias, .. } = &mut case.floats;
+            start.iter_mut().chain(bias).for_each(|entry| *entry *= state_scale);
             let spec = case.upload(&rig);
             assert_forced(&rig, &spec, kernels, parallel);
 
@@ -173,7 +182,8 @@ fn matches_the_loop<R: Runtime>(mut rig: Rig<R>, setting: Setting) {
             let seen = if result == Yield::Marginals { Yield::Last } else { result };
             let shape = yielding(spec.clone(), seen).shapes().values;
             let least = if semiring == Semiring::Real { -3 } else { 1 };
-            let upstream = integers(rng, shape.iter().product(), least);
+            let mut upstream = integers(rng, shape.iter().product(), least);
+            upstream.iter_mut().for_each(|entry| *entry *= upstream_scale);
             let solution = case.solve(&upstream);
             let label = format!("{batch:?} chains of {length}, room {room}, parallel {parallel}");
             // Log space may err by a few n·u times the largest score. The other semirings are exact.

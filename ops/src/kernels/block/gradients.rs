@@ -58,11 +58,11 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
                     if code < DIAGONAL {
                         lost = lost || underflow::loses_product::<F>(states[n], adjoint, sum);
                         if comptime!(self.transposed) {
-                            line = Vec4::<F>::new(lane::<F>(adjoint, row) * other)
-                                * (states[n] * Vec4::<F>::new(scale));
+                            line = Vec4::<F>::new(times::<F>(lane::<F>(adjoint, row), other))
+                                * times_vec4::<F>(states[n], scale);
                         } else {
-                            line = Vec4::<F>::new(lane::<F>(states[n], row) * scale)
-                                * (adjoint * Vec4::<F>::new(other));
+                            line = Vec4::<F>::new(times::<F>(lane::<F>(states[n], row), scale))
+                                * times_vec4::<F>(adjoint, other);
                         }
                     }
                     let base_row = self.factors.first_row(CUBE_POS, step);

@@ -3,12 +3,22 @@
 use super::prelude::*;
 use super::source::SourceExpand;
 
+/// Whether an entry is in one of the two quadrants that hold `re`. It does not compare the two
+/// booleans, because cubecl's optimiser for SPIR-V panics where it could fold such a comparison.
+#[cube]
+fn is_real(row: usize, column: usize, #[comptime] half: usize) -> bool {
+    (row < half && column < half) || (row >= half && column >= half)
+}
+
 /// The sign of an entry: −1 in the quadrant that holds `-im`, and 1 elsewhere.
 #[cube]
 pub fn sign<F: Float>(row: usize, column: usize, #[comptime] layout: SourceLayout) -> F {
     let half = comptime!(layout.size / 2);
-    let conjugated = comptime!(layout.conjugated == Some(true));
-    let negated = (row >= half) != conjugated && (column >= half) == conjugated;
+    let negated = if comptime!(layout.conjugated == Some(true)) {
+        row < half && column >= half
+    } else {
+        row >= half && column < half
+    };
     select(negated, F::new(-1.0), F::new(1.0))
 }
 
@@ -40,7 +50,7 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn complex_entry<F: Float>(&self, base: usize, row: usize, column: usize) -> F {
         let half = comptime!(self.layout.size / 2);
         let at = base + row % half * self.row + column % half * self.column;
-        if (row >= half) == (column >= half) {
+        if is_real(row, column, half) {
             stored::scalar::<F, S, N>(&self.values, at)
         } else {
             stored::scalar::<F, S, N>(self.imaginary.as_ref().unwrap(), at)
@@ -55,7 +65,7 @@ impl<S: Float, N: Size> Source<S, N> {
         let mut value = Vec4::<F>::new(F::new(0.0));
         if comptime!(width == 4) {
             let at = (base + row % half * self.row) / 4 + vec4 % comptime!(half / 4);
-            if (row >= half) == (vec4 * 4 >= half) {
+            if is_real(row, vec4 * 4, half) {
                 value = Vec4::<F>::cast_from(self.values[at]);
             } else {
                 value = Vec4::<F>::cast_from(self.imaginary.as_ref().unwrap()[at]);

@@ -1,7 +1,8 @@
 //! What every family shares. [`source`] says where the factors come from, [`state_array`] where
-//! rows come from and go to, and [`scaling`] keeps them in range on the way. On the host,
-//! [`operand`] and [`pass`] describe a launch, and [`args`] turns those into a kernel's arguments.
-//! Kernels watch for [`underflow`] and [`cancellation`], and mark chains through an [`Alarm`].
+//! rows come from and go to, and [`scaling`] keeps them in range on the way, behind
+//! [`fences`]. On the host, [`operand`] and [`pass`] describe a launch, and [`args`] turns
+//! those into a kernel's arguments. Kernels watch for [`underflow`] and [`cancellation`], and mark
+//! chains through an [`Alarm`].
 
 pub mod alarm;
 #[allow(unsafe_code)]
@@ -10,6 +11,7 @@ pub mod bias_array;
 pub mod cancellation;
 pub mod complex;
 pub mod exponents;
+pub mod fences;
 pub mod indexing;
 pub mod mark_array;
 pub mod operand;

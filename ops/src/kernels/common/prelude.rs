@@ -5,6 +5,7 @@ pub use cubecl::prelude::*;
 pub use cubecl::server::Handle;
 
 pub(crate) use super::args::{array, launch};
+pub use super::fences::*;
 pub use super::scaling::*;
 pub use super::*;
 pub use crate::device::{

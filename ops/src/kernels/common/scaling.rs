@@ -62,7 +62,7 @@ pub fn is_finite<F: Float>(x: F) -> bool {
 pub fn excess<F: Float>(peak: F) -> i32 {
     // A subnormal's exponent field does not give its magnitude.
     let lift = select(peak < F::new(1.0), 64i32, 0i32);
-    magnitude::<F>(peak * power::<F>(lift)) - lift + 1
+    magnitude::<F>(fence::<F>(peak) * power::<F>(lift)) - lift + 1
 }
 
 /// The float whose exponent field is `field` and whose fraction is `half` / 2.
@@ -94,12 +94,12 @@ pub fn power<F: Float>(shift: i32) -> F {
 /// `x × 2^shift`, with the shift limited to `terms` representable ones.
 #[cube]
 pub fn shifted<F: Float>(x: F, shift: i32, #[comptime] terms: usize) -> F {
-    let mut value = x;
+    let mut value = fence::<F>(x);
     let mut remaining = shift;
     #[unroll]
     for _ in 0..terms {
         let term = representable::<F>(remaining);
-        value *= power::<F>(term);
+        value = times::<F>(value, power::<F>(term));
         remaining -= term;
     }
     value
@@ -108,12 +108,12 @@ pub fn shifted<F: Float>(x: F, shift: i32, #[comptime] terms: usize) -> F {
 /// Each entry of a vec4 times `2^shift`, with the shift limited as [`shifted()`] limits it.
 #[cube]
 pub fn shifted_vec4<F: Float>(vec4: Vec4<F>, shift: i32, #[comptime] terms: usize) -> Vec4<F> {
-    let mut value = vec4;
+    let mut value = fence_vec4::<F>(vec4);
     let mut remaining = shift;
     #[unroll]
     for _ in 0..terms {
         let term = representable::<F>(remaining);
-        value *= Vec4::<F>::new(power::<F>(term));
+        value = times_vec4::<F>(value, power::<F>(term));
         remaining -= term;
     }
     value
@@ -217,7 +217,7 @@ pub fn sum_shifts<F: Float>(norm: F, own: Exponent, bias: Exponent) -> (i32, i32
 
 /// Two multipliers, one for each of two rows on target, that make their products true values.
 /// `exponent` is the sum of the rows' own, narrowed. Neither row overflows, so that a zero row,
-/// whose exponent means nothing, gives zero.
+/// whose exponent means nothing, gives zero. Each is applied by [`times()`] or [`times_vec4()`].
 #[cube]
 pub fn product_scales<F: Float>(exponent: i32) -> (F, F) {
     let bias = bias::<F>();

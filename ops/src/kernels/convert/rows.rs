@@ -138,7 +138,7 @@ pub fn store_rows<F: Float, M: Size>(
                     (states.get::<F>(forward + row, vec4), adjoints.get::<F>(back + row, vec4));
                 let lost = underflow::loses_product::<F>(state, adjoint, exponent);
                 marks.raise(chain, select(lost, RANGE, 0u32));
-                sum = fma(state * Vec4::<F>::new(scale), adjoint * Vec4::<F>::new(other), sum);
+                sum = fma(times_vec4::<F>(state, scale), times_vec4::<F>(adjoint, other), sum);
             }
         } else {
             for row in 0..rows {

@@ -123,7 +123,7 @@ impl<F: Float> RealRound<F> {
                 let sum = select(kind == MOVES, moved, exponential);
                 let shift =
                     select(kind == IDLE, 0i32, magnitude::<F>(self.exponentials.sum(row % 2)));
-                let scaled = sum * power::<F>(-shift);
+                let scaled = times::<F>(sum, power::<F>(-shift));
                 exponential = scaled * gain;
 
                 self.record(map, row, (base, kept), (taken, shifts));

@@ -96,9 +96,9 @@ fn special<F: Float>(half: u32) -> F {
     let mut field = 1i32;
     field += comptime!(2 * bias);
     if comptime!(bias == 1023) {
-        // Zero on any grid that we launch, but no compiler knows that. NVIDIA's for Vulkan gives
-        // wrong results, and no error, once it can fold this value in f64 to a constant.
-        field += i32::cast_from((CUBE_COUNT_Y * CUBE_COUNT_Z) >> 30u32);
+        // NVIDIA's compiler for Vulkan gives wrong results, and no error, once it can fold this
+        // value in f64 to a constant.
+        field += i32::cast_from(opaque_zero());
     }
     assemble::<F>(field, half)
 }
@@ -158,7 +158,7 @@ pub fn exp<F: Float>(x: Vec4<F>) -> Vec4<F> {
     let half_up = constant::<F>(comptime!(f64::from(bias) + 0.5));
     let fields = Vec4::<i32>::cast_from(fma(bounded, constant::<F>(LOG2_E), half_up));
     let whole = Vec4::<F>::cast_from(fields - Vec4::<i32>::new(bias));
-    let nearly = fma(whole, constant::<F>(comptime!(-LN_2_HIGH)), bounded);
+    let nearly = fence_vec4::<F>(fma(whole, constant::<F>(comptime!(-LN_2_HIGH)), bounded));
     let remaining = fma(whole, constant::<F>(comptime!(LN_2_HIGH - LN_2)), nearly);
     let sum = series::<F>(remaining, comptime!(if bytes == 8 { 13usize } else { 7usize }), false);
     let has_nan = x.greater_than(ceiling).or(are_nan::<F>(x));
@@ -201,7 +201,7 @@ pub fn log<F: Float>(x: Vec4<F>) -> Vec4<F> {
     // ∞ meets a scale of zero.
     let near = log_near_one::<F>(x * from_fields::<F>(max(middle - shift, Vec4::<i32>::new(0i32))));
     let whole = Vec4::<F>::cast_from(shift);
-    let small = fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), near);
+    let small = fence_vec4::<F>(fma(whole, constant::<F>(comptime!(LN_2 - LN_2_HIGH)), near));
     let value = fma(whole, constant::<F>(LN_2_HIGH), small);
     select_many(x.equal(Vec4::<F>::new(F::new(0.0))), Vec4::<F>::new(neg_inf::<F>()), value)
 }
@@ -212,7 +212,7 @@ pub fn log_of_power<F: Float>(shift: i32) -> (F, F) {
     let count = F::cast_from(shift);
     let high = count * constant::<F>(LN_2_HIGH)[0];
     let whole = F::floor(high + F::new(0.5));
-    (whole, fma(count, constant::<F>(comptime!(LN_2 - LN_2_HIGH))[0], high - whole))
+    (whole, fma(count, constant::<F>(comptime!(LN_2 - LN_2_HIGH))[0], fence::<F>(high - whole)))
 }
 
 /// Lane `at % 4`. Indexing a vector at run time would move it out of the registers.
@@ -257,5 +257,5 @@ pub fn to_offset<F: Float>(whole: F) -> Exponent {
 #[cube]
 pub fn plus_offset<F: Float>(value: Vec4<F>, offset: Exponent) -> Vec4<F> {
     let high = Vec4::<F>::new(F::cast_from(offset[0]) * F::new(HIGH));
-    high + (Vec4::<F>::cast_from(offset[1]) + value)
+    high + fence_vec4::<F>(Vec4::<F>::cast_from(offset[1]) + value)
 }

@@ -94,7 +94,7 @@ impl Pair {
 
         let mut largest = F::new(0.0);
         for k in range_stepped(UNIT_POS as usize % slices, size, slices) {
-            let left = self.left::<F, S>(source, row, k) * scale;
+            let left = times::<F>(self.left::<F, S>(source, row, k), scale);
             let flips = (k as u32 * k as u32 * GOLDEN) >> 31 == 1;
             #[unroll]
             for j in 0..width {

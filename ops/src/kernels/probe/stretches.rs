@@ -197,7 +197,7 @@ impl<F: Float> Twins<F> {
                 let entry = source.entry::<F>(factor, k, column);
                 #[unroll]
                 for row in 0..rows {
-                    let term = self.shared[self.place(row, k)] * scale * entry;
+                    let term = times::<F>(self.shared[self.place(row, k)], scale) * entry;
                     self.own[nth * rows + row] += term;
                 }
             }

@@ -82,8 +82,8 @@ fn add_products<F: Float, M: Size>(
         let mut column = left.get::<F>(left_row + row, first_row / 4);
         let mut line = right.get::<F>(right_row + row, right_vec4);
         lost = lost || underflow::loses_product::<F>(column, line, exponent);
-        column *= Vec4::<F>::new(scale);
-        line *= Vec4::<F>::new(other);
+        column = times_vec4::<F>(column, scale);
+        line = times_vec4::<F>(line, other);
         #[unroll]
         for i in 0..height {
             let mut entry = column[i];
@@ -135,7 +135,8 @@ fn add_scaled_products<F: Float, M: Size>(
             let exponent = exponents::narrow(exponents::add(both, own));
             let (scale, other) = product_scales::<F>(exponent);
             lost = lost || underflow::loses_product::<F>(column, line, exponent);
-            sums[i] = fma(Vec4::<F>::new(column[i] * scale), line * Vec4::<F>::new(other), sums[i]);
+            let entry = Vec4::<F>::new(times::<F>(column[i], scale));
+            sums[i] = fma(entry, times_vec4::<F>(line, other), sums[i]);
         }
     }
     lost

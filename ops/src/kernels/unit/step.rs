@@ -16,7 +16,7 @@ impl<F: Float> UnitRows<F> {
             self.drift[i] -= shift;
             #[unroll]
             for column in 0..size {
-                self.entries[i * size + column] = fresh[i * size + column] * scale;
+                self.entries[i * size + column] = times::<F>(fresh[i * size + column], scale);
             }
             dense = dense && is_dense::<F>(&self.entries, i, size);
         }
@@ -82,7 +82,7 @@ impl<F: Float> UnitRows<F> {
                 #[unroll]
                 for k in 1..size {
                     let ratio = exponent_ratio::<F>(scales[at + k], scales[at]);
-                    let moved = self.entries[i * size + k] * ratio;
+                    let moved = times::<F>(self.entries[i * size + k], ratio);
                     self.faint |= bit(moved != F::new(0.0) && F::abs(moved) < F::new(1.0), i);
                     self.entries[i * size + k] = moved;
                 }
