@@ -91,11 +91,12 @@ pub fn rescale<F: Float, S: Float, O: Float>(
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
     // No repair changes the marks, so a whole cube leaves together.
+    let mut needed = true;
     if cut.repairs != 0 {
-        let marked = marks.is_raised(0usize);
-        if !marked {
-            terminate!();
-        }
+        needed = marks.is_raised(0usize);
+    }
+    if !needed {
+        terminate!();
     }
     let unit = UNIT_POS as usize % cut.units;
     // Spare units repeat the last piece, so that they reach every barrier.

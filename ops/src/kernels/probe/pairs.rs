@@ -41,10 +41,7 @@ pub fn probe_pairs<F: Float, S: Float>(
             weighted: comptime!(span > 1),
         };
         evidence += score(pair.loss::<F, S>(source, row, slices));
-        if evidence <= 0 || evidence > alarm.limit {
-            break;
-        }
-        step += span;
+        step = select(evidence <= 0 || evidence > alarm.limit, end, step + span);
     }
     alarm.cancelled(chain, evidence > alarm.limit);
 }

@@ -70,7 +70,8 @@ pub fn probe_stretches<F: Float, S: Float>(
         let mut evidence = CREDIT.runtime();
         twins.begin();
         // The units of a sample all find the same losses, so they leave together.
-        for lap in 0..laps {
+        let mut lap = 0usize;
+        while lap < laps {
             twins.part();
             for nth in 0..shape.lap {
                 let step = start + lap * shape.lap + nth;
@@ -80,10 +81,9 @@ pub fn probe_stretches<F: Float, S: Float>(
             if lap > 0 {
                 let (own, flipped) = twins.peaks();
                 evidence += score(loss::<F>(level::<F>(flipped), level::<F>(own)));
-                if evidence <= 0 || evidence > search.limit {
-                    break;
-                }
+                lap = select(evidence <= 0 || evidence > search.limit, laps, lap);
             }
+            lap += 1;
         }
         found = found || evidence > search.limit;
     }

@@ -114,15 +114,15 @@ impl<F: Float> UnitRows<F> {
                 }
                 fine = fine && in_range::<F>(norm::<F>(&fresh, i, size));
             }
-            if fine {
-                break;
+            let mut moved = 0u32;
+            if !fine {
+                let was_faint = select(attempt == 0, self.faint, 0u32);
+                moved = self.retry(&fresh, attempt);
+                at_risk |= was_faint & moved;
             }
-            let was_faint = select(attempt == 0, self.faint, 0u32);
-            let moved = self.retry(&fresh, attempt);
             if moved == 0 {
                 break;
             }
-            at_risk |= was_faint & moved;
             attempt += 1;
         }
         if at_risk != 0 {

@@ -1,8 +1,8 @@
 //! Translates a kernel for Metal and for Direct3D, and then compiles it, regrouped, for the device at hand.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Mutex;
+use std::{fmt, mem};
 
 use cubecl::ir::ElemType;
 use cubecl::prelude::*;
@@ -120,15 +120,21 @@ impl CubeTask<AutoCompiler> for Task {
         mode: ExecutionMode,
         address: StorageType,
     ) -> Result<CompiledKernel<AutoCompiler>, CompilationError> {
-        let compile = |mut pass| self.0.compile(&mut pass, options, mode, address);
-        compile(Pass::Naga)?;
-        compile(Pass::Metal)?;
+        let compile = |pass: &mut Pass| self.0.compile(pass, options, mode, address);
+        compile(&mut Pass::Naga)?;
+        compile(&mut Pass::Metal)?;
         // A name is like `burn_chain_ops::kernels::unit::fold::unit_fold::UnitFold<..>`.
         let path: Vec<_> = self.name().split('<').next().unwrap().split("::").collect();
         TRANSLATED.lock().unwrap().insert(format!("{}::{}", path[2], path[path.len() - 2]));
 
+        // The compiler for SPIR-V cannot be cloned, so the pass borrows it by an exchange.
+        let mut pass = Pass::Device(mem::replace(compiler, AutoCompiler::Wgsl(Default::default())));
+        let compiled = compile(&mut pass);
+        if let Pass::Device(own) = pass {
+            *compiler = own;
+        }
         let CompiledKernel { entrypoint_name, debug_name, source, repr, cube_dim, debug_info } =
-            compile(Pass::Device(compiler.clone()))?;
+            compiled?;
         let repr = repr.and_then(|runnable| runnable.0);
         Ok(CompiledKernel { entrypoint_name, debug_name, source, repr, cube_dim, debug_info })
     }
