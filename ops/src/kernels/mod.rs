@@ -7,6 +7,9 @@
 //! `config` has its launch shape, its cost and its constants, and needs no device. Its `launch` has
 //! a function for each kernel. Those and [`common::args`] are the only unsafe code in the crate.
 //!
+//! A loop has one way out, and no `terminate!` is inside a second `if` at run time. Otherwise cubecl
+//! writes SPIR-V that is not valid.
+//!
 //! | Family | Job | Built on |
 //! |---|---|---|
 //! | [`unit`](mod@unit) | The fold of small factors, with rows in a unit's registers. | |

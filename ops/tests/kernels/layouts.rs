@@ -22,7 +22,16 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new(name, move |rig| complex_parts_may_be_padded(&rig, size))
     };
     let real = [(Family::Unit, 3), (Family::Tiled, 10), (Family::Tree, 10)].map(test);
-    real.into_iter().chain([3, 7].map(complex)).collect()
+    let stray = Test::new("layouts::a_stray_index_is_found_where_it_is", finds_a_stray);
+    real.into_iter().chain([3, 7].map(complex)).chain([stray]).collect()
+}
+
+/// The view skips every third value, so the first 9 is in a gap.
+fn finds_a_stray<R: Runtime>(rig: Rig<R>) {
+    let stored = rig.integers(&[0, 1, 9, 9, 2, 9], &[6]);
+    let view = View::new(stored.handle, &[2, 2], &[3, 1], stored.elem);
+    let first = |end| burn_chain_ops::first_out_of_range(&rig.gpu, &view, end).unwrap();
+    assert_eq!([first(3), first(10)], [Some(vec![1, 0]), None]);
 }
 
 fn complex_parts_may_be_padded<R: Runtime>(rig: &Rig<R>, size: usize) {

@@ -15,7 +15,37 @@ use runtime::{Device, Foreign};
 
 /// The starts of the names of the tests that always run, each with kernels that it must translate.
 /// Together they have every kernel but those for tensor cores and for words, which need CUDA or f64.
-const REACHES: &[(&str, &str)] = &[];
+const REACHES: &[(&str, &str)] = &[
+    ("complex::tree", "convert::complete convert::take_apart"),
+    ("layouts::a_stray", "indices::find_out_of_range"),
+    ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
+    ("multi_dot::tiles", "gemm::tiled"),
+    ("products::block_3", "block::block_reduce extended::split_entries"),
+    ("scans::log_hmm_1", "hmm::hmm_backward hmm::hmm_forward log::initialise log::log_total"),
+    ("scans::log_whole_3_markov", "log::log_backward log::log_fold log::marginals"),
+    (
+        "scans::log_extended_true_3_markov",
+        "extended::extended_backward extended::extended_marginals extended::extended_total",
+    ),
+    (
+        "scans::maxplus_whole",
+        "extended::extended_traceback log::back_pointers log::compose log::traceback log::viterbi_backward",
+    ),
+    ("scans::real_by_block_2_stack", "block::block_scan probe::probe_pairs probe::probe_stretches"),
+    ("scans::real_by_tiled_6_markov", "convert::load_rows convert::store_rows tiled::tiled_fold"),
+    (
+        "scans::real_by_tree_6_stack",
+        "tree::align tree::inspect tree::measure tree::multiply tree::normalise",
+    ),
+    (
+        "scans::real_by_unit_2_table",
+        "indices::encode reduce::clear reduce::contract reduce::sum_axis unit::unit_fold",
+    ),
+    (
+        "scans::real_extended_false_2",
+        "convert::load_scaled extended::extended_contract extended::extended_fold extended::extended_load extended::extended_rows extended::extended_walk",
+    ),
+];
 
 /// The `common` tests that need neither f64 nor tensor cores, and this runtime's own.
 pub fn tests(common: Vec<Test<Foreign>>) -> Vec<Test<Foreign>> {
