@@ -113,6 +113,19 @@ impl<'a, T: Float> Walk<'a, T> {
             && weights.is_none_or(|weights| passes(weights, self.steps, size))
     }
 
+    /// Whether a matrix or a weight of some steps has a negative entry. If not, nothing cancels.
+    pub fn has_signs(&mut self, mut steps: impl Iterator<Item = usize>) -> bool {
+        let is_signed = |values: &[T]| values.iter().fold(false, |any, &x| any | (x < T::zero()));
+        steps.any(|step| {
+            let position = self.position(step);
+            let weights = match self.factors {
+                Factors::Markov { weights, .. } => self.row(weights, position),
+                _ => &[],
+            };
+            is_signed(weights) || is_signed(self.factor(position, Direction::Forward).entries)
+        })
+    }
+
     pub fn has_start(&self) -> bool {
         self.start.is_some()
     }

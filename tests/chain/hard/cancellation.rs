@@ -21,6 +21,8 @@ tests![
     ),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
+    a_short_stretch_far_from_any_join([(2, Need::Cpu), (16, Need::Cpu)]),
+    a_stretch_whose_product_cancels_to_zeros([(40, Need::Cpu)]),
 ];
 
 /// A filter's states from rest, as its first input stays at 1.
@@ -144,4 +146,43 @@ fn a_filter_below_a_dominant_row(driver: &Driver) {
         let (first, others) = got.values.values.split_at(5);
         assert!(first[0] == f64::INFINITY && others.iter().all(|x| x.is_finite()), "{others:?}");
     });
+}
+
+/// The state rests at A, but for a few steps in which A⁻¹ takes it to the identity and it meets some
+/// inverse pairs. Those steps multiply to the identity, so no join cancels. In the second chain a
+/// far larger row lies above them.
+fn a_short_stretch_far_from_any_join(driver: &Driver, size: usize) {
+    let (random, length) = (&mut Random::new(152), if size == 2 { 12_000 } else { 300 });
+    let [a, inverse] = inverse_pair(random, size, 1000.0);
+    let pairs = (0..4).flat_map(|_| inverse_pair(random, size, 1000.0));
+    let stretch: Vec<_> = [inverse].into_iter().chain(pairs).chain([a.clone()]).collect();
+    let mut factors = vec![Matrix::identity(size); length];
+    factors[0] = a;
+    factors[length * 3 / 5..][..stretch.len()].clone_from_slice(&stretch);
+
+    let mut hidden: Vec<_> =
+        factors.iter().map(|x| block_diagonal(&[Matrix::identity(1), x.clone()])).collect();
+    hidden[length * 3 / 5 - 1].entries[..=size].fill(1e12);
+    let cases = [(Ask::Product, &factors), (Ask::Prefixes, &factors), (Ask::Product, &hidden)];
+    check_all(driver, cases.map(|(ask, factors)| ((), stack(ask, factors))));
+}
+
+/// Every row is (½, ½) throughout, and no step of the loop rounds. A product of the growing factors
+/// loses that direction, which is the only one that the mean after them keeps.
+fn a_stretch_whose_product_cancels_to_zeros(driver: &Driver, count: usize) {
+    let table = [Matrix::identity(2), Matrix::filled(2, 0.5), Matrix::new([[2., -1.], [-1., 2.]])];
+    let mut indices = vec![0; 20_000];
+    indices[0] = 1;
+    for first in [7000, 12_000] {
+        indices[first..first + count].fill(2);
+        indices[first + count] = 1;
+    }
+    for ask in [Ask::Product, Ask::Prefixes] {
+        check_ending(
+            driver,
+            &chain(ask, Side::Right, &table, &indices, DType::F32),
+            &[0.5; 4],
+            0.0,
+        );
+    }
 }

@@ -5,7 +5,8 @@
 //! *terms* of `v·P_t`. So a join is as good as the loop unless those terms cancel.
 //!
 //! 1. Fold the runs in parallel, and walk the state through their products.
-//! 2. Measure each join's cancellation. If none is in doubt, that is all.
+//! 2. Measure each join's cancellation, and have a [witness](super::witness) judge each product.
+//!    If no run is in doubt, that is all.
 //! 3. Fold the doubtful runs again, in parallel, each from the start `s` that the walk gave it.
 //! 4. Walk again. A run that took `s` to `e` takes the true start `v` to `e + (v − s)·P`, in which
 //!    only the small difference meets the product. This is a step of Parareal (Lions, Maday and
@@ -17,6 +18,7 @@ use rayon::prelude::*;
 
 use super::RealState;
 use super::lines::{Lines, most_bits, times};
+use super::witness::{Verdict, Witnessed};
 use crate::cpu::chain::fold::{carry, fold};
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::Walk;
@@ -37,6 +39,7 @@ struct Run<T> {
     /// a run and not at its end: after whole periods of a filter, or between a factor's inverse and
     /// the same factor.
     part: Option<Extended<T>>,
+    verdict: Verdict,
     repairs: Repairs,
 }
 
@@ -60,7 +63,10 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
     let joins = runs[1..].par_iter().zip(ends.par_windows(2));
     let lost: Vec<_> = joins.clone().map(|(run, ends)| run.lost_bits(&ends[0], &ends[1])).collect();
     let all = lost.iter().sum::<f64>() > MEAN_BITS * lost.len() as f64;
-    let Some(first) = lost.iter().position(|&bits| all || bits > MOST_BITS) else {
+    let doubts =
+        |(run, bits): (&Run<T>, f64)| all || bits > MOST_BITS || run.verdict != Verdict::Accurate;
+    let doubts: Vec<_> = runs[1..].iter().zip(lost).map(doubts).collect();
+    let Some(first) = doubts.iter().position(|&doubted| doubted) else {
         return (ends, repairs);
     };
     repairs.cancellation = true;
@@ -68,14 +74,14 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
     let fold_from = |start: &Extended<T>, run: &Run<T>| {
         carry::<RealState<T>>(walk, start, run.steps.clone()).product()
     };
-    let refold = |((run, ends), bits): ((&Run<T>, &[Extended<T>]), f64)| {
-        (all || bits > MOST_BITS).then(|| {
+    let refold = |((run, ends), doubted): ((&Run<T>, &[Extended<T>]), bool)| {
+        doubted.then(|| {
             let end = fold_from(&ends[0], run);
             Refold { start: ends[0].clone(), gap: ends[1].zip_with(&end, |x, y| x - y), end }
         })
     };
     // One run to a task, because the doubtful ones may lie together.
-    let refolds: Vec<_> = joins.zip(lost).with_max_len(1).map(refold).collect();
+    let refolds: Vec<_> = joins.zip(doubts).with_max_len(1).map(refold).collect();
     for (before, refold) in refolds.into_iter().enumerate().skip(first) {
         let (run, start) = (&runs[before + 1], &ends[before]);
         let joined = match refold {
@@ -89,15 +95,22 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
 
 impl<T: Float> Run<T> {
     fn new(walk: &Walk<T>, steps: Range<usize>) -> Self {
+        // The first run is the plain loop itself.
+        if steps.start == 0 {
+            let state: RealState<T> = fold(&mut walk.clone(), steps.clone());
+            let (whole, repairs) = (state.product(), state.repairs());
+            return Self { steps, whole, part: None, verdict: Verdict::Accurate, repairs };
+        }
         // The part is odd, since a run is even, and it differs from run to run, to keep out of step
         // with any period. The multiplier is 2^64 over the golden ratio.
         let scattered = (steps.start as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         let cut = steps.end.min(steps.start + ((scattered as usize % steps.len()) | 1));
-        let mut walk = walk.clone();
-        let mut state: RealState<T> = fold(&mut walk, steps.start..cut);
-        let part = (steps.start > 0 && cut < steps.end).then(|| state.product());
-        walk.traverse(&mut state, cut..steps.end);
-        Self { steps, whole: state.product(), part, repairs: state.repairs() }
+        let mut state = Witnessed::new(walk, steps.start);
+        state.advance_to(cut);
+        let part = (cut < steps.end).then(|| state.product());
+        state.advance_to(steps.end);
+        let (whole, repairs) = (state.product(), state.repairs());
+        Self { steps, verdict: state.verdict(&whole), whole, part, repairs }
     }
 
     /// The most bits that cancel in any line, where `end` is the start times the run's product.
@@ -121,6 +134,9 @@ impl<T: Float> Run<T> {
     fn correct(&self, refold: Refold<T>, start: &Extended<T>) -> Option<Extended<T>> {
         if *start == refold.start {
             return Some(refold.end);
+        }
+        if self.verdict == Verdict::Lost {
+            return None;
         }
         let moved = start.zip_with(&refold.start, |x, y| x - y);
         let end = refold.end.zip_with(&moved.product(&self.whole), |x, y| x + y);

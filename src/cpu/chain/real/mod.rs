@@ -12,6 +12,7 @@ mod guess;
 mod joins;
 mod lines;
 mod rows;
+mod witness;
 
 pub use adjoint::differentiate;
 pub use guess::{multiples, ratios};
