@@ -96,8 +96,10 @@ impl Call {
 
     /// Starts and finishes the call. Any table of words is freed before a repair takes its scratch.
     fn run<R: Runtime>(&self, gpu: &Gpu<R>, out: &Outputs<Handle>) -> Result<(), Error> {
-        let marks = self.start(gpu, &mut WordCache::default(), out)?;
-        self.finish(gpu, &marks, out)
+        let mut words = WordCache::default();
+        let marks = self.start(gpu, &mut words, out);
+        words.release(gpu);
+        self.finish(gpu, &marks?, out)
     }
 
     /// Launches the quick kernels, and returns the marks that they will leave.

@@ -38,7 +38,7 @@ pub use kernels::tiled::TiledShape;
 pub use kernels::unit::UnitShape;
 pub use plan::{ForwardPlan, Plan};
 pub use spec::{
-    ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem,
-    Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
+    Budget, ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs,
+    Problem, Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
 pub use stream::Pipeline;

@@ -64,7 +64,7 @@ impl<S: TensorRows> Steps<S> {
         // Pairing steps costs d³ each, which pays only while a step alone is too small to be worth
         // an op. Larger ones are taken in turn, so that a vector costs d² a step. Halves keep the
         // backward pass from filling a gradient as large as the segment for each.
-        if len > SCRATCH / dims[CHAINS] / dims[ENTRIES].pow(3) {
+        if len > SCRATCH / dims[CHAINS] / dims[ENTRIES].saturating_pow(3) {
             let half = len.next_power_of_two() / 2;
             let early = self.narrow(0, half).walk(state, every);
             return self.narrow(half, len - half).after(early, every);

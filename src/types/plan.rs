@@ -12,7 +12,7 @@ use core::fmt;
 /// | `run` | The steps that are folded one after another. A step is a factor or a word; a Markov factor is two. |
 /// | `word` | The factors of a table that are multiplied out in advance, or 1. |
 /// | `runs` | The runs of one chain that are folded side by side, in its first segment. |
-/// | `segments`, `groups` | The pieces that each chain, and the batch, are taken in to bound the scratch. |
+/// | `segments`, `groups` | The pieces that each chain, and the batch, are taken in to bound the scratch and the work of a launch. |
 /// | `scratch` | [`scratch_bytes`](Self::scratch_bytes). |
 ///
 /// [`Chain::product_plan`]: crate::Chain::product_plan

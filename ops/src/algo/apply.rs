@@ -19,12 +19,15 @@ pub struct ApplyPlan {
     pub(crate) product: ProductPlan,
     fold: Fold,
     rows: usize,
+    /// The most chains that take that step at once.
+    group: usize,
 }
 
 impl ApplyPlan {
     pub(crate) fn new(context: Context, rows: usize) -> Result<Self, Error> {
         let [_, fold] = Fold::carrying(context, rows)?;
-        Ok(Self { product: ProductPlan::new(context)?, fold, rows })
+        let group = context.limits.launch_steps(context.problem.step(rows)).max(1);
+        Ok(Self { product: ProductPlan::new(context)?, fold, rows, group })
     }
 
     pub(crate) fn scratch_bytes(&self) -> u128 {
@@ -42,12 +45,15 @@ impl ApplyPlan {
         let (gpu, Problem { size, chains, steps, scalar, .. }) = (batch.gpu, self.product.problem);
         let products = States::scratch(gpu, [chains, 1], [size; 2], scalar);
         self.product.run(batch, cache, &products.buffer)?;
-        let (start, factors) = (
-            first_states(batch, Role::States),
-            &Operand::of_products(products, chains, &batch.marks.joining(steps)),
-        );
-        let input = Input { gpu, pass: Pass { chains, steps: 1, run: 1, scalar }, factors };
-        self.fold.run(&input, Carry::new(&start, None, out), None);
+        for group in batch.split(self.group) {
+            let marks = group.own_marks().joining(steps);
+            let mut factors = Operand::of_products(products.clone(), chains, &marks);
+            factors.values.first_chain = group.first;
+            let (start, out) = (first_states(&group, Role::States), out.chains_from(group.first));
+            let pass = Pass { chains: group.len, steps: 1, run: 1, scalar };
+            let input = Input { gpu, pass, factors: &factors };
+            self.fold.run(&input, Carry::new(&start, None, &out), None);
+        }
         Ok(())
     }
 }

@@ -8,10 +8,31 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::Meter;
-use crate::spec::{Error, LOOP_BUDGET, Limits, Scalar};
+use super::submission::Submission;
+use crate::spec::{Budget, Error, LOOP_BUDGET, Limits, Scalar};
 
 /// The units in a cube of the kernels whose units share nothing.
 pub const FLAT_UNITS: usize = 128;
+
+/// A processor's vectors hold half as many f64s as f32s.
+const SOFTWARE_F64_COST: usize = 2;
+
+/// What a driver says of a card.
+#[derive(Clone, Copy)]
+pub(super) struct Card {
+    /// Whether a kernel has a time-out.
+    pub watched: bool,
+    pub f64_cost: usize,
+}
+
+/// Only CUDA's driver is asked.
+fn card(runtime: &str, processors: Option<usize>) -> Option<Card> {
+    match (runtime, processors) {
+        #[cfg(feature = "cuda")]
+        ("cuda", Some(processors)) => super::cuda::card(processors),
+        _ => None,
+    }
+}
 
 /// One device.
 #[derive(Clone)]
@@ -22,6 +43,8 @@ pub struct Gpu<R: Runtime> {
     pub limits: Limits,
     /// What counts the allocations, if anything does.
     pub meter: Option<Arc<Meter>>,
+    /// What has been launched since the last flush.
+    pub submission: Arc<Submission>,
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -31,30 +54,38 @@ impl<R: Runtime> Gpu<R> {
         let hardware = &properties.hardware;
         let (x, y, z) = hardware.max_cube_count;
         let has = |elem: ElemType| properties.supports_type(StorageType::from(elem));
-        // cubecl 0.10 leaves f64 off CUDA's list for the sake of its own matmul; the compiler and
-        // every CUDA card have it. Scaling reads an f64's bits, which takes u64.
-        let f64 = (has(Scalar::F64.into()) || R::name(&client) == "cuda")
+        // cubecl 0.10 leaves f64 off the lists of CUDA and ROCm for the sake of its own matmul; their
+        // compilers and all their cards have it. Scaling reads an f64's bits, which takes u64.
+        let f64 = (has(Scalar::F64.into()) || matches!(R::name(&client), "cuda" | "hip"))
             && has(ElemType::UInt(UIntKind::U64));
         let [half, single] = [Scalar::F16, Scalar::F32].map(|scalar| ElemType::from(scalar).into());
         let tiles = MmaConfig { a_type: half, b_type: half, cd_type: single, m: 16, n: 8, k: 16 };
         let tensor_cores = properties.features.matmul.mma.contains(&tiles)
             && properties.features.matmul.ldmatrix.contains(&half);
+        // cubecl turns plane operations off on software adapters.
+        let software = !properties.features.plane.contains(Plane::Ops);
+        let processors = hardware.num_streaming_multiprocessors.map(|count| count as usize);
+        let (budget, f64_cost) = match card(R::name(&client), processors).zip(processors) {
+            Some((Card { watched, f64_cost }, processors)) => {
+                (watched.then(|| Budget::of_card(processors, f64_cost)), f64_cost)
+            }
+            None if software => (Limits::PORTABLE.budget, SOFTWARE_F64_COST),
+            None => (Limits::PORTABLE.budget, Limits::PORTABLE.f64_cost),
+        };
         let limits = Limits {
             shared_bytes: hardware.max_shared_memory_size,
             units: hardware.max_units_per_cube.min(hardware.max_cube_dim.0) as usize,
             grid: [x, y, z],
-            buffer_bytes: properties.memory.max_page_size,
-            processors: hardware.num_streaming_multiprocessors.map(|count| count as usize),
-            // cubecl turns plane operations off on software adapters, and only those have a budget.
-            loops: if properties.features.plane.contains(Plane::Ops) {
-                usize::MAX
-            } else {
-                LOOP_BUDGET
-            },
+            // Sizes are counted in `usize`, which may have 32 bits.
+            buffer_bytes: properties.memory.max_page_size.min(isize::MAX as u64),
+            processors,
+            loops: if software { LOOP_BUDGET } else { usize::MAX },
+            budget,
             f64,
+            f64_cost,
             tensor_cores,
         };
-        Self { client, limits, meter: None }
+        Self { client, limits, meter: None, submission: Arc::default() }
     }
 
     /// Whether kernels on this device can read `elem`.
@@ -76,11 +107,11 @@ impl<R: Runtime> Gpu<R> {
     ) -> Result<T, Error> {
         let outcome = self.client.exclusive(|| {
             let result = launches();
-            self.client.flush().map_err(Error::device).and(result)
+            self.submit().and(result)
         });
         outcome.unwrap_or_else(|_| {
             // Errors queued before the panic are part of this failure, not of the next call.
-            let _ = self.client.flush();
+            let _ = self.submit();
             Err(Error::device(
                 "an allocation or a kernel's compilation panicked; see standard error",
             ))
@@ -102,7 +133,7 @@ impl<R: Runtime> Gpu<R> {
     /// At least `cubes` cubes, spread over the grid's axes.
     pub(crate) fn grid(&self, cubes: usize) -> CubeCount {
         let [x, y, _] = self.limits.grid.map(|limit| limit as usize);
-        let z = cubes.div_ceil(x * y);
+        let z = cubes.div_ceil(x.saturating_mul(y));
         let y = cubes.div_ceil(x * z);
         CubeCount::Static(cubes.div_ceil(y * z) as u32, y as u32, z as u32)
     }

@@ -1,5 +1,5 @@
-//! Measures the memory that calls allocate, so that a plan's bound on its scratch can be tested,
-//! and shows a test whether a call was repaired.
+//! Measures the memory that calls allocate and the work that they launch, so that a plan's bounds on
+//! both can be tested, and shows a test whether a call was repaired.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,6 +14,8 @@ struct Usage {
     live: Vec<Handle>,
     peak: u64,
     reasons: u32,
+    spent: f64,
+    fullest: f64,
 }
 
 impl Meter {
@@ -26,6 +28,18 @@ impl Meter {
     /// none.
     pub fn reasons(&self) -> u32 {
         self.usage().reasons
+    }
+
+    /// All that has been launched, and the most that one submission has held, in the device's budgets.
+    pub fn budgets(&self) -> [f64; 2] {
+        let usage = self.usage();
+        [usage.spent, usage.fullest]
+    }
+
+    /// Counts a launch's `share` of the budget, with which its submission holds so much `in_all`.
+    pub(super) fn record_launch(&self, share: f64, in_all: f64) {
+        let mut usage = self.usage();
+        (usage.spent, usage.fullest) = (usage.spent + share, usage.fullest.max(in_all));
     }
 
     pub(crate) fn record_reasons(&self, reasons: u32) {

@@ -1,10 +1,13 @@
 //! The device, and the tensors and buffers on it.
 
 mod arena;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod gpu;
 pub mod marks;
 mod meter;
 mod states;
+mod submission;
 mod view;
 
 pub use arena::Arena;

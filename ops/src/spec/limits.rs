@@ -1,6 +1,6 @@
 //! What a device can do.
 
-use super::{Error, Problem, count};
+use super::{Budget, Error, Problem, Step, count};
 
 /// The loop iterations that one unit may make in one launch on a software adapter. lavapipe silently
 /// leaves every loop after 65,535.
@@ -23,8 +23,12 @@ pub struct Limits {
     pub processors: Option<usize>,
     /// The loop iterations that one unit may make in one launch.
     pub loops: usize,
+    /// The most that one launch may do, unless the device is known to have no watchdog.
+    pub budget: Option<Budget>,
     /// Whether kernels may compute in f64.
     pub f64: bool,
+    /// The multiply-adds in f32 that take as long as one in f64.
+    pub f64_cost: usize,
     /// Whether planes of 32 units multiply 16×16 by 16×8 tiles of f16 into f32, in CUDA's layout.
     pub tensor_cores: bool,
 }
@@ -38,13 +42,31 @@ impl Limits {
         buffer_bytes: 128 << 20,
         processors: None,
         loops: LOOP_BUDGET,
+        budget: Some(Budget::MODEST),
         f64: false,
+        f64_cost: 64,
         tensor_cores: false,
     };
 
     /// The multiprocessors to plan for.
     pub(crate) fn processors(&self) -> usize {
         self.processors.unwrap_or(ASSUMED_PROCESSORS)
+    }
+
+    /// How many such steps one launch may take.
+    pub(crate) fn launch_steps(&self, step: Step) -> usize {
+        self.budget.map_or(usize::MAX, |budget| budget.steps(step))
+    }
+
+    /// The loop iterations to plan for one unit in one launch: what it may make, and has time for.
+    pub(crate) fn launch_loops(&self) -> usize {
+        self.budget.map_or(self.loops, |budget| budget.loops.min(self.loops))
+    }
+
+    /// The largest buffer for which cubecl's pool does not take a page as large as any buffer can be.
+    /// On CUDA such a page is a quarter of the card.
+    pub(crate) fn pooled_bytes(&self) -> u64 {
+        self.buffer_bytes.div_ceil(8)
     }
 
     /// Refuses a problem whose least scratch does not fit in one buffer.

@@ -1,5 +1,6 @@
 //! What to compute and what a device can do, as plain data. Nothing here knows cubecl or burn.
 
+mod budget;
 mod chain;
 mod error;
 pub mod exponent;
@@ -9,6 +10,7 @@ mod numbers;
 mod outputs;
 mod problem;
 
+pub use budget::{Budget, Step};
 pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
 pub use error::Error;
 pub use grads::Grads;

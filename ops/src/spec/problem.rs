@@ -1,6 +1,6 @@
 //! What the planner knows of a call: its sizes and kinds, with no tensors.
 
-use super::{Scalar, Semiring, Yield};
+use super::{Scalar, Semiring, Step, Yield};
 
 /// The kind of a [`Factors`](super::Factors).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +70,11 @@ impl Problem {
     /// one follows from the upper, but up to 4×4 memory sets the pace, and a block reduce needs both.
     pub fn folded_rows(&self) -> usize {
         self.size >> usize::from(self.source == SourceKind::Complex && self.size > 4)
+    }
+
+    /// One step of a state of `rows` rows.
+    pub(crate) fn step(&self, rows: usize) -> Step {
+        Step::new([rows, self.size], self.scalar, self.semiring)
     }
 
     /// The larger of the two buffers of one scaled row: its values, or its exponent.

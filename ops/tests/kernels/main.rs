@@ -7,6 +7,7 @@
 #![cfg_attr(not(any(feature = "wgpu", feature = "cuda")), allow(dead_code, unused_mut))]
 
 mod autotune;
+mod budget;
 mod complex;
 mod dot_range;
 mod exact;
@@ -17,6 +18,7 @@ mod long_hmm;
 mod marks;
 mod mma;
 mod multi_dot;
+mod no_room;
 mod products;
 mod reference;
 mod rig;
@@ -94,6 +96,8 @@ fn trials<R: Runtime>(runtime: &'static str) -> impl Iterator<Item = Trial> {
         dot_range::tests(),
         layouts::tests(),
         failures::tests(),
+        budget::tests(),
+        no_room::tests(),
         marks::tests(),
         workloads::tests(runtime),
         mma::tests(),

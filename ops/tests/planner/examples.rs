@@ -10,7 +10,7 @@ use crate::spec::SourceKind::{self, Markov, Stack};
 use crate::spec::{Request, Table};
 use crate::{BackwardPlan, Error, ForwardPlan, Limits, Plan, Problem, Scalar};
 
-fn table(size: usize, steps: usize, entries: usize) -> Problem {
+pub fn table(size: usize, steps: usize, entries: usize) -> Problem {
     let source = SourceKind::Table(Table { entries, count: 1 });
     Problem { source, ..Problem::new(size, 1, steps, Scalar::F32) }
 }

@@ -1,6 +1,7 @@
 //! The planner's tests. They are compiled into the library, so they see its internals, and need no device.
 
 mod bracketing;
+mod devices;
 mod examples;
 mod properties;
 
@@ -15,7 +16,9 @@ const H100: Limits = Limits {
     buffer_bytes: 20 << 30,
     processors: Some(132),
     loops: usize::MAX,
+    budget: None,
     f64: true,
+    f64_cost: 2,
     tensor_cores: true,
 };
 

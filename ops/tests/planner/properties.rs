@@ -28,7 +28,7 @@ fn pick<T: Copy>(rng: &mut StdRng, among: &[T]) -> T {
 }
 
 /// Checks problems whose size, chains and steps have up to so many bits, each on a device of its own.
-fn for_any(bits: [u32; 3], count: usize, check: impl Fn(Context, &mut StdRng)) {
+pub fn for_any(bits: [u32; 3], count: usize, check: impl Fn(Context, &mut StdRng)) {
     let rng = &mut StdRng::seed_from_u64(1);
     for _ in 0..count {
         let [size, chains, steps] = bits.map(|bits| up_to(rng, bits));

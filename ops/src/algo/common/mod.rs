@@ -1,7 +1,8 @@
 //! What the algorithms share.
 //!
-//! A batch is taken in groups of chains, and each chain in segments, so that scratch is bounded. A pass
-//! cuts a segment into runs that fill the device, and a [`Fold`] takes each run in order.
+//! A batch is taken in groups of chains, and each chain in segments, so that scratch and the work of a
+//! launch are bounded. A pass cuts a segment into runs that fill the device, and a [`Fold`] takes each
+//! run in order.
 
 mod adjoint;
 mod chains;
@@ -16,5 +17,5 @@ pub use chains::Chains;
 pub use fold::Fold;
 pub use group::Group;
 pub use runs::Runs;
-pub use segments::{Segment, peak, pieces, segments};
+pub use segments::{Launch, Segment, peak, pieces, segments};
 pub use tuning::{Context, Forced, Tuning};

@@ -41,7 +41,7 @@ impl Runs {
             filling: [(reducers[0], problem.folded_rows()), (reducers[1], size)]
                 .map(|(fold, rows)| fold.filling(context, rows)),
             shortest: [shortest; 2],
-            longest: (tuning.longest_run.min(limits.loops / loops) / 2 * 2).max(2),
+            longest: (tuning.longest_run.min(limits.launch_loops() / loops) / 2 * 2).max(2),
             room: (pairs.budget / problem.matrix_bytes() as usize).max(2),
             ..pairs
         }

@@ -1,4 +1,4 @@
-//! Cuts a chain into segments, and bounds the scratch that they take.
+//! Cuts a chain into segments, and bounds the work and the scratch that they take.
 
 /// A stretch of every chain that is finished before the next begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +20,37 @@ pub fn segments(
     let segment =
         move |done| Segment { start: start + done * word, steps: longest.min(steps - done), word };
     (0..steps).step_by(longest).map(segment)
+}
+
+/// What one launch may take of a batch, and what it needs.
+#[derive(Clone, Copy)]
+pub struct Launch {
+    /// The most steps, of all its chains together.
+    pub steps: usize,
+    /// The runs that fill the device.
+    pub filling: usize,
+    /// Whether one chain can be cut into that many runs. If not, it takes as many chains.
+    pub cuts: bool,
+}
+
+impl Launch {
+    /// Shrinks a group and a segment of chains of `length` steps until they fit. The group gives way
+    /// first, since each segment costs a join or a checkpoint. Neither goes below two steps of one chain.
+    pub fn fit(self, length: usize, [group, segment]: [usize; 2]) -> [usize; 2] {
+        let length = length.min(segment).max(2);
+        if group.saturating_mul(length) <= self.steps {
+            return [group, segment];
+        }
+        let whole = self.steps / length;
+        let wanted = match whole / self.filling {
+            0 if self.cuts => whole,
+            waves => waves.max(1) * self.filling,
+        };
+        let group = group.min(wanted).min(self.steps / 2).max(1);
+        // Four factors of any size are whole vectors, so every segment is aligned alike.
+        let room = self.steps / group;
+        [group, if room >= length { segment } else { (room / 4 * 4).max(2) }]
+    }
 }
 
 /// The distinct sizes of the pieces of `whole`, when they are at most `most`.

@@ -47,7 +47,7 @@ pub struct Tuning {
     pub fewest_words: usize,
     /// The most words in a table.
     pub most_words: usize,
-    /// The steps of a fold that one step of building a word, in f64, is taken to cost.
+    /// The steps of a fold that one step of building a word is taken to cost, where f64 is fast.
     pub word_cost: usize,
     /// The multiply-adds that a process spends on one kind of product before it autotunes that kind.
     pub autotune_work: u64,
@@ -101,11 +101,11 @@ impl Default for Tuning {
 impl Tuning {
     /// The size of the largest scratch buffer on a device.
     pub(crate) fn scratch_budget(&self, limits: &Limits) -> usize {
-        self.scratch_bytes.min(limits.buffer_bytes) as usize
+        self.scratch_bytes.min(limits.pooled_bytes()) as usize
     }
 
-    /// The size of the largest table of words on a device.
+    /// The size of the largest table of words on a device. On CUDA it is an eighth of a small card.
     pub(crate) fn word_budget(&self, limits: &Limits) -> usize {
-        self.word_bytes.min(limits.buffer_bytes) as usize
+        self.word_bytes.min(limits.buffer_bytes / 2) as usize
     }
 }

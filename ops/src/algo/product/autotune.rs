@@ -25,7 +25,7 @@ use crate::kernels::tiled::search;
 use crate::spec::{Error, Limits, Problem, count};
 
 /// The work in one timed launch: about a millisecond of a large GPU.
-const TRIAL_WORK: usize = 1 << 33;
+const TRIAL_WORK: u64 = 1 << 33;
 /// The steps that a timed launch takes of each chain, at least, before it takes more chains.
 const TRIAL_STEPS: usize = 256;
 /// A product with less than this share of the work that repays tuning is mostly launches.
@@ -70,8 +70,9 @@ pub fn candidates(plan: &ProductPlan, limits: &Limits) -> Vec<Reducer> {
             .map(Reducer::Block)
             .collect(),
         Reducer::Fold(Fold::Tiled(_)) => {
+            let most = limits.launch_loops();
             search::by_throughput(size, plan.problem.folded_rows(), scalar.bytes(), limits)
-                .filter(|shape| shape.loops_per_step(size) * plan.runs.longest <= limits.loops)
+                .filter(|shape| shape.loops_per_step(size) * plan.runs.longest <= most)
                 .map(|shape| Reducer::Fold(Fold::Tiled(shape)))
                 .collect()
         }
@@ -81,8 +82,8 @@ pub fn candidates(plan: &ProductPlan, limits: &Limits) -> Vec<Reducer> {
 }
 
 /// The multiply-adds of one step, or for small factors those that take as long as reading one.
-fn step_work(size: usize) -> usize {
-    size * size * size.max(64)
+fn step_work(size: usize) -> u64 {
+    (size as u64).pow(2) * size.max(64) as u64
 }
 
 /// The kernels for the first pass: the plan's, or the fastest once this process has done enough such
@@ -94,8 +95,8 @@ pub fn first_reducer<R: Runtime>(
 ) -> Result<Reducer, Error> {
     let &Group { gpu, chains, .. } = batch;
     let (problem, own) = (&plan.problem, plan.reducers[0]);
-    let work = count(&[problem.chains, problem.steps / plan.word(), step_work(problem.size)]);
-    let work = u64::try_from(work).unwrap_or(u64::MAX);
+    let work = count(&[problem.chains, problem.steps / plan.word()]);
+    let work = u64::try_from(work).unwrap_or(u64::MAX).saturating_mul(step_work(problem.size));
     let Some(threshold) =
         plan.autotune_after.filter(|after| work >= after / LEAST_SHARE && *ENABLED)
     else {
@@ -160,7 +161,7 @@ impl<R: Runtime> Trial<R> {
     ) -> Result<Arc<Self>, Error> {
         let (problem, first) =
             (&plan.problem, plan.segments().next().expect("a plan has a factor"));
-        let budget = (TRIAL_WORK / step_work(problem.size)).max(2);
+        let budget = (TRIAL_WORK / step_work(problem.size)).max(2) as usize;
         let count = plan.group.min(budget / first.steps.min(TRIAL_STEPS)).max(1);
         // It is even, so that it does not end inside a Markov factor.
         let steps = first.steps.min((budget / count).next_multiple_of(2));
@@ -179,7 +180,7 @@ impl<R: Runtime> Trial<R> {
             target: States::scratch(gpu, pass.by_run(), [problem.size; 2], problem.scalar),
         };
         // The tuner discards queued errors. One from building the words would leave them stale.
-        gpu.client.flush().map_err(Error::device)?;
+        gpu.submit()?;
         Ok(Arc::new(trial))
     }
 

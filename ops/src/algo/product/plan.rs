@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::reducer::{self, Reducer};
 use super::{autotune, words};
-use crate::algo::common::{Context, Runs, Segment, peak, pieces, segments};
+use crate::algo::common::{Context, Launch, Runs, Segment, peak, pieces, segments};
 use crate::spec::{Error, Problem, SourceKind};
 
 /// How each chain is multiplied out.
@@ -15,6 +15,8 @@ pub struct ProductPlan {
     pub(crate) reducers: [Reducer; 2],
     /// The product that builds the table of words, if there is one. Each of its chains is a word.
     pub(crate) words: Option<Box<ProductPlan>>,
+    /// With words, the plan for a device that turns out to have no memory for them.
+    pub(super) wordless: Option<Box<ProductPlan>>,
     /// The most chains taken at once.
     pub(crate) group: usize,
     /// The most steps in a segment.
@@ -36,9 +38,18 @@ impl ProductPlan {
         let word = words.as_ref().map_or(1, |words| words.problem.steps);
         let (reducers, runs) = reducer::choose(context, problem.steps / word)?;
         let group = problem.chains.min(runs.room / 2);
-        let (words, segment) = (words.map(Box::new), runs.segment(problem, group));
-        let autotune_after = autotune::threshold(limits, tuning);
-        Ok(Self { problem: *problem, reducers, words, group, segment, runs, autotune_after })
+        let steps = match reducers[0] {
+            // It launches each level in slices, since one of its products may pass the budget.
+            Reducer::Tree(_) => usize::MAX,
+            _ => limits.launch_steps(problem.step(problem.size)),
+        };
+        let length = (problem.steps / word).max(problem.steps % word);
+        let [group, segment] = Launch { steps, filling: runs.filling[0], cuts: true }
+            .fit(length, [group, runs.segment(problem, group)]);
+        let wordless = words.as_ref().map(|_| Self::with_words(context, None)).transpose()?;
+        let [words, wordless] = [words, wordless].map(|plan| plan.map(Box::new));
+        let (problem, autotune_after) = (*problem, autotune::threshold(limits, tuning));
+        Ok(Self { problem, reducers, words, wordless, group, segment, runs, autotune_after })
     }
 
     /// The factors in a word, or 1 if there is no table of words.

@@ -77,7 +77,8 @@ fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Reduc
     let mut runs = Runs::new(context, [Fold::Tiled(fallback); 2], &[]);
     runs.filling[0] = shape.filling(tuning.forced.resident_cubes, limits);
     runs.room = runs.room.min(runs.budget / (shape.panels() * shape.scratch_vec4s() * 16)).max(2);
-    let presplit = Presplit { uses: tuning.mma.presplit_uses, bytes: tuning.word_budget(limits) };
+    let room = tuning.word_budget(limits).min(limits.pooled_bytes() as usize);
+    let presplit = Presplit { uses: tuning.mma.presplit_uses, bytes: room };
     let kernels =
         [Reducer::Mma { shape, presplit, fallback }, Reducer::Fold(Fold::Tiled(fallback))];
     (fallback.fold_bytes(size, bytes) <= limits.shared_bytes).then_some((kernels, runs))

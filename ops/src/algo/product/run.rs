@@ -1,5 +1,7 @@
 //! Runs a product's plan: groups, then segments, then passes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use cubecl::prelude::*;
 
 use super::reducer::Reducer;
@@ -12,8 +14,26 @@ use crate::kernels::probe;
 use crate::spec::{Error, Semiring};
 
 impl ProductPlan {
-    /// Multiplies each chain out into `out`.
+    /// Multiplies each chain out into `out`. Words only save time, so if the device has no memory for
+    /// them, or for the scratch beside them, it starts again without. cubecl says so by a panic.
     pub(crate) fn run<R: Runtime>(
+        &self,
+        batch: &Group<R>,
+        cache: &mut WordCache,
+        out: &RowBuffer,
+    ) -> Result<(), Error> {
+        let Some(wordless) = &self.wordless else { return self.multiply(batch, cache, out) };
+        if cache.has_room() {
+            match catch_unwind(AssertUnwindSafe(|| self.multiply(batch, cache, out))) {
+                Ok(outcome) => return outcome,
+                Err(_) => cache.give_up(batch.gpu),
+            }
+            log::warn!("a product with words failed, and is taken again as a {wordless}");
+        }
+        wordless.multiply(batch, cache, out)
+    }
+
+    fn multiply<R: Runtime>(
         &self,
         batch: &Group<R>,
         cache: &mut WordCache,

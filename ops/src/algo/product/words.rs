@@ -5,6 +5,8 @@
 //! are themselves a batch of short chains, multiplied in f64 and rounded once. A device with no f64
 //! gets none, because words built in f32 repeat their error.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -19,6 +21,8 @@ use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
 /// The joins of so many runs of a chain show any steady cancellation that those of its words hid.
 const MANY_RUNS: usize = 16;
+/// The [cost of f64](crate::Limits::f64_cost) up to which it does not set the pace of building words.
+const FAST_F64: usize = 4;
 
 /// The product that builds the words of the cheapest length, if any beat single factors. Their
 /// length is even for the same reason that a run's is.
@@ -27,15 +31,16 @@ pub fn plan(Context { problem, limits, tuning }: Context) -> Result<Option<Produ
     let folding = |word: usize| {
         problem.chains as u128 * (problem.steps / word + problem.steps % word) as u128
     };
+    // A chain in f64 is slowed as much as its words are.
+    let f64_cost = if problem.scalar == Scalar::F64 { 1 } else { limits.f64_cost };
+    let step_cost = tuning.word_cost * f64_cost.max(FAST_F64) / FAST_F64;
     let candidates = (2..=32).step_by(2).filter_map(|word: usize| {
         let words = table.entries.checked_pow(word as u32)?;
         let built = words as u128 * table.count as u128;
         let fits = (tuning.fewest_words..=tuning.most_words).contains(&words)
             && built * problem.matrix_bytes() <= tuning.word_budget(limits) as u128
             && words as u128 * word as u128 * 4 <= u128::from(limits.buffer_bytes);
-        fits.then(|| {
-            (folding(word) + built * (word * tuning.word_cost) as u128, word, built as usize)
-        })
+        fits.then(|| (folding(word) + built * (word * step_cost) as u128, word, built as usize))
     });
     let Some((_, steps, chains)) = candidates.min().filter(|&(cost, ..)| cost < folding(1)) else {
         return Ok(None);
@@ -87,20 +92,34 @@ fn evenness(product: &ProductPlan) -> Option<Evenness> {
 pub struct WordCache {
     words: Option<Words>,
     lasting: bool,
+    /// Whether the words have buffers of their exact size.
+    exact: bool,
+    /// Whether the device has had no memory for them.
+    given_up: bool,
 }
 
 impl WordCache {
     /// A cache that will serve many calls. Its words get a buffer of their exact size, and not a
-    /// slice of one of the pool's far larger pages.
+    /// slice of one of the pool's far larger pages. Any other's do if they would take its largest.
     pub fn lasting() -> Self {
-        Self { words: None, lasting: true }
+        Self { lasting: true, ..Self::default() }
     }
 
     /// Drops the words. A buffer of an exact size serves no other tensor until the pool lets it go.
     pub fn release<R: Runtime>(&mut self, gpu: &Gpu<R>) {
-        if self.words.take().is_some() && self.lasting {
+        if self.words.take().is_some() && self.exact {
             gpu.client.memory_cleanup();
         }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        !self.given_up
+    }
+
+    /// Does without words from now on, and returns to the device whatever was taken for them.
+    pub(super) fn give_up<R: Runtime>(&mut self, gpu: &Gpu<R>) {
+        (self.words, self.given_up) = (None, true);
+        gpu.client.memory_cleanup();
     }
 
     /// The words of a `product`, which `plan` builds from the table of a `batch`. If any of them is
@@ -123,16 +142,32 @@ impl WordCache {
         Ok(self.words.insert(words))
     }
 
+    /// Room for so many `words`.
+    fn allocate<R: Runtime>(&mut self, gpu: &Gpu<R>, words: &Problem) -> Result<RowBuffer, Error> {
+        let &Problem { chains, size, scalar, .. } = words;
+        let allocate = || RowBuffer::scaled(gpu, [chains * size, size], scalar);
+        let bytes = chains as u128 * words.matrix_bytes();
+        self.exact = self.lasting || bytes > gpu.limits.pooled_bytes().into();
+        if !self.exact {
+            return Ok(allocate());
+        }
+        // A panic that passed through cubecl would leave every later allocation persistent.
+        let caught = |()| catch_unwind(AssertUnwindSafe(allocate));
+        let outcome = gpu.client.memory_persistent_allocation((), caught).map_err(Error::device)?;
+        Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
     fn build<R: Runtime>(
-        &self,
+        &mut self,
         batch: &Group<R>,
         plan: &ProductPlan,
         evenness: Option<Evenness>,
     ) -> Result<Words, Error> {
         let &Group { gpu, chains, .. } = batch;
         let (Problem { size, steps: length, .. }, mut table) = (plan.problem, chains.oriented());
-        let (scalar, indices) =
-            (table.elem.accumulator(), indices::list_words(gpu, table.axis(3).0, length));
+        let scalar = table.elem.accumulator();
+        let rows = self.allocate(gpu, &Problem { scalar, ..plan.problem })?;
+        let indices = indices::list_words(gpu, table.axis(3).0, length);
 
         // The words become the innermost batch axis, along which the table only repeats.
         let tables = chains.distinct_tables();
@@ -143,11 +178,6 @@ impl WordCache {
         let options = Options::new(&batch, length, size);
         let spelled = Chains::new(ChainSpec::of(Factors::Table { table, indices }, options));
 
-        let allocate = |()| RowBuffer::scaled(gpu, [plan.problem.chains * size, size], scalar);
-        let rows = match self.lasting {
-            true => gpu.client.memory_persistent_allocation((), allocate).map_err(Error::device)?,
-            false => allocate(()),
-        };
         let marks = reduce::unmarked(gpu, 1, 0, true);
         plan.run(&Group::all(gpu, &spelled, &marks), &mut Self::default(), &rows)?;
         if let Some(evenness) = evenness {

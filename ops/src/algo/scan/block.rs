@@ -4,7 +4,7 @@
 
 use crate::algo::common::{Context, Runs};
 use crate::kernels::block::BlockShape;
-use crate::kernels::unit::UnitShape;
+use crate::kernels::unit::{LOOPS_PER_STEP, UnitShape};
 use crate::spec::Semiring;
 
 /// The shape and the most steps in a launch, if the block scan should carry `rows` rows.
@@ -17,5 +17,6 @@ pub fn choose(context: Context, rows: usize, runs: &Runs) -> Option<(BlockShape,
         tuning.forced.unit.unwrap_or(UnitShape::choose(problem.size, 1, problem.scalar.bytes()));
     let shape =
         BlockShape::for_scan(problem, unit.depth.next_multiple_of(2), limits, &tuning.block)?;
-    Some((shape, shape.chunks * shape.depth * runs.longest))
+    let rounds = runs.longest.min(limits.launch_loops() / (shape.depth * LOOPS_PER_STEP)).max(1);
+    Some((shape, shape.chunks * shape.depth * rounds))
 }

@@ -7,7 +7,7 @@
 
 use cubecl::prelude::*;
 
-use crate::algo::common::Context;
+use crate::algo::common::{Context, Launch};
 use crate::device::{States, ZERO};
 use crate::kernels::common::{BiasRows, Carry, Input, Pass};
 use crate::kernels::extended::{self, ExtendedShape, Jumps};
@@ -38,6 +38,22 @@ impl ExtendedScan {
         let room = budget / (8 * size * size) / group;
         let runs = if pays { room.min(WAVES * resident / (group * size)).max(1) } else { 1 };
         Ok(Self { shape, runs, loop_steps: tuning.extended.loop_steps })
+    }
+
+    /// Shrinks a group and a segment until each launch is within the device's limits, even if the walk
+    /// takes every step.
+    pub fn fit(&self, context: Context, rows: usize, [group, segment]: [usize; 2]) -> [usize; 2] {
+        let Context { problem, limits, tuning } = context;
+        let even = |steps: usize| (steps / 2 * 2).max(2);
+        let steps = |rows| limits.launch_steps(self.shape.step(rows));
+        let segment = segment.min(even(limits.launch_loops() / self.shape.loops_per_step()));
+        let filling = (limits.processors() * tuning.extended.resident).div_ceil(rows);
+        let [group, segment] = Launch { steps: steps(rows), filling, cuts: false }
+            .fit(problem.steps, [group, segment]);
+        // A segment that is cut has a product for each run, with all the rows.
+        let cut = if self.runs > 1 { steps(problem.size) / group } else { usize::MAX };
+        let fits = segment.min(problem.steps) <= cut;
+        [group, if fits { segment } else { segment.min(even(cut.max(self.loop_steps))) }]
     }
 
     /// The steps in each run of a segment of `steps`. Where there are several runs, it is even, so that

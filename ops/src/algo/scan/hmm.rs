@@ -20,6 +20,6 @@ pub fn choose(
         && group.saturating_mul(tuning.hmm.spare_runs) <= filling;
     let shape = HmmShape::choose(problem, group, tuning.forced.hmm_groups, limits)
         .filter(|_| vector && !long)?;
-    let steps = tuning.hmm.longest_run.min(limits.loops / shape.loops_per_step());
+    let steps = tuning.hmm.longest_run.min(limits.launch_loops() / shape.loops_per_step());
     Some((shape, (steps / 2 * 2).max(2)))
 }

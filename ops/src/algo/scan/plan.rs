@@ -6,12 +6,15 @@ use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
 use super::{block, hmm};
-use crate::algo::common::{Context, Fold, Runs, Segment, peak, pieces, segments};
+use crate::algo::common::{Context, Fold, Launch, Runs, Segment, peak, pieces, segments};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Problem, Semiring, count};
+
+/// The chains that fill a multiprocessor, where each has one cube.
+const RESIDENT_CHAINS: usize = 16;
 
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +64,17 @@ impl ScanPlan {
             (ScanMethod::Serial(scanners[0]), runs.longest)
         };
         let segment = longest.min(runs.codes(problem, group)).min(kept);
+
+        // The methods that are parallel in time multiply whole matrices.
+        let (height, filling) = match method {
+            ScanMethod::Serial(scanner) => (rows, scanner.fold.filling(context, rows)),
+            ScanMethod::ReduceThenScan(_) => (problem.size, group),
+            ScanMethod::Block(_) => (problem.size, limits.processors() * RESIDENT_CHAINS),
+            _ => (rows, limits.processors() * RESIDENT_CHAINS),
+        };
+        let steps = limits.launch_steps(problem.step(height));
+        let [group, segment] =
+            Launch { steps, filling, cuts: false }.fit(problem.steps, [group, segment]);
         Ok(Self { problem: *problem, rows, method, group, segment })
     }
 
@@ -74,8 +88,8 @@ impl ScanPlan {
         let runs = Runs { budget: pairs.budget / 2, longest: context.tuning.longest_run, ..pairs };
         let (group, kept) = fit(problem, &runs, state, keeps);
         let method = ExtendedScan::new(context, [group, rows], runs.budget)?;
-        let longest = limits.loops / method.shape.loops_per_step() / 2 * 2;
-        let segment = longest.min(runs.codes(problem, group)).min(kept);
+        let segment = runs.codes(problem, group).min(kept);
+        let [group, segment] = method.fit(context, rows, [group, segment]);
         Ok(Self { problem: *problem, rows, method: ScanMethod::Extended(method), group, segment })
     }
 

@@ -5,6 +5,7 @@ use super::gradients::GradientArraysLaunch;
 use super::reduce::block_reduce;
 use super::scan::{BiasesLaunch, block_scan};
 use crate::kernels::common::prelude::*;
+use crate::kernels::unit::LOOPS_PER_STEP;
 
 /// What a scan of adjoints makes gradients from and writes them to, with a slot or a row for each step.
 pub struct FusedGradients {
@@ -33,6 +34,12 @@ fn access(factors: &Operand, shape: BlockShape) -> Access {
     if packed { Access { width: 4, layout: vectors } } else { Access { width, layout } }
 }
 
+/// Makes room for a launch, whose units each take one chunk of a run at a time.
+fn spend<R: Runtime>(&Input { gpu, pass, .. }: &Input<R>, shape: BlockShape) {
+    let step = Step::real([shape.size; 3], pass.scalar);
+    gpu.spend(pass.chains * pass.steps, step, pass.run.div_ceil(shape.chunks) * LOOPS_PER_STEP);
+}
+
 /// Writes the product of each run of a pass.
 pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States) {
     let &Input { gpu, pass, factors } = input;
@@ -41,6 +48,7 @@ pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States
     let grid = [pass.chains * pass.runs(), shape.chunks * shape.panels()];
     let chunks = pass.steps.div_ceil(pass.run / shape.chunks);
     let joins = if access.layout.joins() { pass.steps } else { chunks };
+    spend(input, shape);
     // SAFETY: Cubes past the last run leave at once. Each chunk starts at a multiple of the depth,
     // as packed reads need, and reads only its own steps. A cube writes only its slot.
     unsafe {
@@ -96,6 +104,7 @@ fn launch_scan<R: Runtime>(
         let biases = biases.as_ref().map(args::strided).into();
         GradientArraysLaunch::new(states(forward), states(factors), biases, *transposed)
     });
+    spend(input, shape);
     // SAFETY: Cubes past the last chain leave at once. The others clamp their reads of factors to
     // the chain, read biases only for the steps that are `filled`, and touch only slots of their
     // chain's steps, which `args` has checked. The caller's window for the biases' gradient has a

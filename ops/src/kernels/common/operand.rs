@@ -12,6 +12,15 @@ pub struct Input<'a, R: Runtime> {
     pub factors: &'a Operand,
 }
 
+impl<R: Runtime> Input<'_, R> {
+    /// Makes room for a launch that takes `rows` rows through each run, in `loops` iterations a step.
+    pub fn spend(&self, rows: usize, semiring: Semiring, loops: usize) {
+        let Pass { chains, steps, run, scalar } = self.pass;
+        let step = Step::new([rows, self.factors.size()], scalar, semiring);
+        self.gpu.spend(chains * steps, step, run.min(steps) * loops);
+    }
+}
+
 /// The factors of a pass.
 #[derive(Debug, Clone)]
 pub struct Operand {

@@ -11,4 +11,4 @@ pub use crate::device::{
     Arena, Axes, EXTENDED, FLAT_UNITS, Gpu, IDENTITY, Marks, PLAIN, RowBuffer, SCALED, States,
     View, Window, ZERO,
 };
-pub use crate::spec::{Error, MOST_ENTRIES, Scalar, Semiring};
+pub use crate::spec::{Error, MOST_ENTRIES, Scalar, Semiring, Step};

@@ -1,7 +1,7 @@
 //! The launch shape of the extended kernels, and their constants.
 
 use crate::kernels::common::{PLANE, TILE_UNITS};
-use crate::spec::{Error, Limits, Problem, Scalar, Semiring};
+use crate::spec::{Error, Limits, Problem, Scalar, Semiring, Step};
 
 /// The extended family's constants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +67,11 @@ impl ExtendedShape {
 
     pub fn is_max_plus(&self) -> bool {
         self.semiring == Semiring::MaxPlus
+    }
+
+    /// One step of a state of `rows` rows.
+    pub(crate) fn step(&self, rows: usize) -> Step {
+        Step::new([rows, self.size], self.wide, self.semiring).extended()
     }
 
     /// A row with its exponents, and a signal. A backward pass of logarithms adds a ratio and a

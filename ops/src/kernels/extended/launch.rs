@@ -53,6 +53,7 @@ pub fn fold<R: Runtime>(
     let ([ins, emits, outs], [out, emitted]) = (carry.reach(pass), carry.scalars(pass));
     let (rows, (buffers, [stored, bias])) = (carry.carry_out.rows, sources(factors, biases));
     let grid = [pass.chains * pass.runs() * rows, shape.units];
+    gpu.spend(pass.chains * pass.steps, shape.step(rows), pass.run * shape.loops_per_step());
     // SAFETY: Cubes past the last run leave at once. The others read only their run's factors, and
     // biases only for the steps that are filled. They touch one row of slots of their run or its steps,
     // which `args` has checked, and test the content of a carry-in that may have no buffer.
@@ -99,6 +100,7 @@ pub fn walk<R: Runtime>(
     let products = args::states_or(gpu, (products, pass.by_run()), ZERO, [shape.size; 2]);
     let [intercepts, starts] =
         [intercepts, starts].map(|given| args::states_or(gpu, (given, pass.by_run()), ZERO, state));
+    gpu.spend(pass.chains * pass.steps, shape.step(state[0]), pass.steps * shape.loops_per_step());
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's factors, and
     // biases only for the steps that are filled. They touch only their chain's slots, which `args` has
     // checked, and test the content of states that may have no buffer.
@@ -145,6 +147,7 @@ pub fn backward<R: Runtime>(
     let grid = [pass.chains * states.rows, shape.units];
     let [before, after, ratios] = [Some(states), Some(adjoints), ratios]
         .map(|given| args::states_or(gpu, (given, pass.by_step()), ZERO, state));
+    gpu.spend(pass.chains * pass.steps, shape.step(state[0]), pass.steps * shape.loops_per_step());
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's factors, and
     // biases only for the steps that are filled. They touch only their chain's slots, which `args` has
     // checked, and test the content of the ratios. A pointer is below the size.

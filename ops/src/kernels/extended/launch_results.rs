@@ -5,7 +5,7 @@ use super::contraction::{LogTermsLaunch, extended_contract, extended_rows};
 use super::{convert, decode};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::{PathSlots, Totals};
-use crate::kernels::reduce::TermParts;
+use crate::kernels::reduce::{self, TermParts};
 
 /// What the terms of the stored matrices' gradient are made from.
 #[derive(Clone, Copy)]
@@ -33,6 +33,9 @@ pub fn contract<R: Runtime>(
     let Terms { states, adjoints, codes, logs, max_plus, scaled, transposed } = all;
     assert!(marks.together && states.content == EXTENDED && adjoints.content == EXTENDED);
     let (pass, table) = (parts.pass(out.buffer.scalar), parts.entries.is_some());
+    let semiring = reduce::semiring(logs.map(|_| max_plus));
+    let step = Step::new([states.rows, out.size], states.buffer.scalar, semiring);
+    gpu.spend(parts.terms(), step.extended(), 0);
     let stored = logs.map(|(factors, _)| factors);
     let buffers = stored.into_iter().flat_map(Operand::items).chain([states.items(), out.items()]);
     let logs = logs.map(|(factors, ratios)| {

@@ -4,7 +4,7 @@
 use super::layout::{Axis, Pairing, Reading};
 use super::multiply::{CUBE_TILE, K_TILE};
 use crate::device::FLAT_UNITS;
-use crate::spec::Limits;
+use crate::spec::{Limits, Scalar, Step};
 
 /// The units that keep a large device's memory busy.
 const BUSY_UNITS: usize = 1 << 16;
@@ -61,7 +61,7 @@ impl Parts {
                 * columns.div_ceil(CUBE_TILE);
             let room = limits.processors() * RESIDENT_CUBES;
             let depth = terms.div_ceil((room / cubes).max(1)).max(CUBE_TERMS);
-            depth.min(limits.loops / 2).next_multiple_of(K_TILE)
+            depth.min(limits.launch_loops() / 2).next_multiple_of(K_TILE)
         } else {
             // The narrower of the result's sizes is at most half of this, so the parts take less
             // room than an operand.
@@ -78,15 +78,22 @@ pub struct Stretches {
     pub units: usize,
     /// The most terms of an entry that one launch adds.
     pub terms: usize,
+    /// One term of every entry.
+    pub step: Step,
+    /// The loop iterations that a unit makes for one term.
+    pub loops: usize,
 }
 
 impl Stretches {
-    pub fn new(pairing: &Pairing, limits: &Limits) -> Self {
+    pub fn new(pairing: &Pairing, scalar: Scalar, limits: &Limits) -> Self {
         let (entries, terms) = (pairing.shape.iter().product::<usize>(), pairing.sizes[1]);
         let units = (BUSY_UNITS / entries).min(terms / UNIT_ITEMS).clamp(1, FLAT_UNITS);
         let units = units.next_power_of_two();
         // A term takes a turn of its own loop, and on each side one for each axis that numbers it.
         let loops = 1 + 2 * pairing.left.columns.len();
-        Self { units, terms: (limits.loops / loops).clamp(1, terms) * units }
+        let step = Step::real([1, 1, entries], scalar).extended();
+        let turns = (limits.launch_loops() / loops).clamp(1, terms);
+        let most = turns.saturating_mul(units).min(limits.launch_steps(step)).max(1);
+        Self { units, terms: most, step, loops }
     }
 }

@@ -6,7 +6,7 @@ use super::careful::{self, StretchLaunch};
 use super::config::{Parts, Pieces, Stretches};
 use super::entries::{ABSENT, EntriesLaunch, INVERSE, STORED};
 use super::layout::{Axis, Pairing, Reading};
-use super::multiply::{self, CUBE_TILE, SizesLaunch, UNITS};
+use super::multiply::{self, CUBE_TILE, K_TILE, SizesLaunch, UNITS};
 use super::rescale::{self, EntryArraysLaunch, MEASURE, PLAIN, RescaleRowsLaunch, WHOLE, WRITE};
 use super::watch::CELLS;
 use crate::kernels::common::prelude::*;
@@ -144,19 +144,33 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
     let (Parts { tiled, parts, depth }, [rows, terms, columns]) = (parts, pairing.sizes);
     let ([left, right], bytes) = (operands, scalar.bytes());
     let buffers = [left, right, out].map(|handle| (handle, bytes));
-    let axes = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
-    let right = tensor((right, bytes), axes, terms * columns);
-    let (left, out) = (array(left, bytes), array(out, bytes));
-    let sizes = SizesLaunch::new(first, items, rows, terms, columns, parts, depth, offset);
+    let arguments = || {
+        let axes = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
+        let sizes = SizesLaunch::new(first, items, rows, terms, columns, parts, depth, offset);
+        (
+            array(left, bytes),
+            tensor((right, bytes), axes, terms * columns),
+            array(out, bytes),
+            sizes,
+        )
+    };
     let elem = args::storage(scalar);
     if tiled {
         let cubes = items * parts * rows.div_ceil(CUBE_TILE) * columns.div_ceil(CUBE_TILE);
-        let grid = args::cubes(gpu, [cubes, UNITS], buffers);
-        // SAFETY: `tensor` has checked the right-hand matrices. The caller has allocated the
-        // left-hand ones, and each part of the product, for every item. Spare cubes leave at once.
-        unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, elem)) };
+        let step = Step::real([CUBE_TILE, depth.min(terms), CUBE_TILE], scalar);
+        gpu.in_slices(cubes, (step, depth.min(terms).div_ceil(K_TILE)), |from, cubes| {
+            let (grid, (left, right, out, sizes)) =
+                (args::cubes(gpu, [cubes, UNITS], buffers), arguments());
+            // SAFETY: `tensor` has checked the right-hand matrices. The caller has allocated the
+            // left-hand ones, and each part of the product, for every item. Spare cubes leave at
+            // once, or write what the next slice will write again.
+            unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, from, elem)) };
+        });
     } else {
-        let grid = args::flat(gpu, items * rows * parts * columns, buffers);
+        // Each unit writes a value after a few terms, so the size of a buffer bounds the work.
+        let units = items * rows * parts * columns;
+        gpu.spend(items, Step::real([rows.min(columns), terms, rows.max(columns)], scalar), depth);
+        let (grid, (left, right, out, sizes)) = (args::flat(gpu, units, buffers), arguments());
         // SAFETY: The buffers are those of the tiled kernel, and spare units leave at once.
         unsafe { launch!(multiply::thin(grid, left, right, out, sizes, elem)) };
     }
@@ -171,11 +185,14 @@ pub fn multiply_carefully<R: Runtime>(
     arena: &Arena<R>,
 ) {
     let (len, [rows, terms, columns]) = (pairing.shape.iter().product::<usize>(), pairing.sizes);
-    let Stretches { units, terms: most } = Stretches::new(pairing, &gpu.limits);
+    let Stretches { units, terms: most, step, loops } =
+        Stretches::new(pairing, out.scalar, &gpu.limits);
     let powers = out.exponents.as_ref().expect("a product has exponents");
     let all = [out, &left.stored, &right.stored];
     let buffers = all.map(|buffer| (&buffer.values, buffer.scalar.bytes()));
     for first in (0..terms).step_by(most) {
+        let count = most.min(terms - first);
+        gpu.spend(count, step, count.div_ceil(units) * loops);
         // SAFETY: `tensor` has checked both operands. The caller has allocated a mantissa and an
         // exponent for every entry. Spare units reread the last entry's terms and write nothing.
         unsafe {
@@ -186,7 +203,7 @@ pub fn multiply_carefully<R: Runtime>(
                 entries(right, &pairing.right_columns(), None, arena),
                 array(&out.values, out.scalar.bytes()),
                 array(powers, 8),
-                StretchLaunch::new(len, rows, columns, first, terms.min(first + most), units),
+                StretchLaunch::new(len, rows, columns, first, first + count, units),
                 all.map(|buffer| args::storage(buffer.scalar)),
             ));
         }

@@ -75,18 +75,19 @@ pub fn tiled<F: Float>(
     right: &Tensor<F>,
     out: &mut Array<F>,
     sizes: &Sizes,
+    first_cube: usize,
     #[define(F)] _type: StorageType,
 ) {
+    let cube = first_cube + CUBE_POS;
     let across = (sizes.columns + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
     let down = (sizes.rows + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
-    let job = CUBE_POS / (across * down);
+    let job = cube / (across * down);
     let (item, part) = (job / sizes.parts, job % sizes.parts);
     if item >= sizes.items {
         terminate!();
     }
     let (x, y) = (UNIT_POS as usize % VEC4S, UNIT_POS as usize / VEC4S);
-    let (row, column) =
-        (CUBE_POS / across % down * CUBE_TILE + y, CUBE_POS % across * CUBE_TILE + x);
+    let (row, column) = (cube / across % down * CUBE_TILE + y, cube % across * CUBE_TILE + x);
     let right_at = origin::<F>(right, sizes.first + item);
     let start = part * sizes.depth;
     let end = min(start + sizes.depth, sizes.terms);

@@ -23,6 +23,7 @@ pub fn forward<R: Runtime>(input: &Input<R>, shape: HmmShape, carry: Carry) {
     assert_eq!(carry.carry_out.rows, 1);
     let ((access, weights_step), [ins, emits, outs]) = (access(pass, factors), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
+    input.spend(1, Semiring::Log, shape.loops_per_step());
     // SAFETY: Cubes past the last chain leave at once. The others read their chain's transition,
     // codes and weights, and touch only its slots and marks, which `args` has checked. Spare units
     // read the last state's entries and write none.
@@ -58,6 +59,7 @@ pub fn backward<R: Runtime>(
     let needed = [carry_in, steps, carry_out].map(|all| all.expect("only biases are optional"));
     assert!(needed.into_iter().chain(biases).all(|all| all.content == SCALED));
     let [carry_in, steps, carry_out] = needed;
+    input.spend(1, Semiring::Log, shape.loops_per_step());
     // SAFETY: Cubes past the last chain leave at once. The others touch only their chain's slots,
     // which `args` has checked, and every adjoint has the exponent that the kernel reads or writes.
     unsafe {

@@ -44,6 +44,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
     assert_eq!(carry.carry_out.rows, shape.rows);
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
+    input.spend(shape.rows, shape.semiring, shape.loops_per_step());
     // SAFETY: A panel past the last run rereads that run's start, has no steps and writes nothing.
     // The others touch only their chain's marks and the slots of their run or its steps, which
     // `args` has checked. The kernel tests the content of states that may have no buffer.
@@ -97,6 +98,7 @@ fn launch_backward<R: Runtime>(
 ) {
     let &Input { gpu, pass, factors } = input;
     let access = factors.by_row();
+    input.spend(shape.rows, shape.semiring, shape.loops_per_step());
     // SAFETY: A panel past the last run rereads that run's start and writes nothing. States that
     // are replaced are passed only as `written`, and then `read` is not touched. The kernel tests
     // the content of other states that may have no buffer, and `args` has checked every slot of
@@ -122,6 +124,7 @@ fn launch_backward<R: Runtime>(
 pub fn back_pointers<R: Runtime>(input: &Input<R>, states: &States, pointers: &States) {
     let &Input { gpu, pass, factors } = input;
     let (access, vec4s) = (factors.by_row(), pointers.rows * pointers.size.div_ceil(4));
+    input.spend(pointers.rows, Semiring::MaxPlus, 0);
     // SAFETY: Each unit reads one step's factor and a row of its state, and writes four entries of
     // its slot of `pointers`. `args` has checked both slots, and spare units leave at once.
     unsafe {
@@ -163,6 +166,7 @@ pub fn viterbi_backward<R: Runtime>(
     adjoints: Adjoints,
 ) {
     let &Input { gpu, pass, .. } = input;
+    input.spend(shape.rows, shape.semiring, shape.loops_per_step());
     // SAFETY: A panel past the last run rereads that run's carry-in and writes nothing. The others
     // touch only slots of their run or its steps, which `args` has checked.
     unsafe {

@@ -40,6 +40,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
     let scratch = gpu.empty(cubes * shape.scratch_vec4s() * 16);
     let flags = gpu.empty(cubes * shape.planes * 4);
     let others = split_table.iter().map(|split_table| (split_table, 16)).chain([out.items()]);
+    input.spend(shape.size, Semiring::Real, shape.stages());
     // SAFETY: Cubes past the last run leave at once. Each other has its own scratch and a flag for
     // each plane, allocated above, and writes only its run's slot. Every factor that it reads has
     // been measured, and split if there is a `split_table`.

@@ -85,19 +85,26 @@ pub fn stretches<R: Runtime>(input: &Input<R>) {
     };
     let shape = SearchShape { size, samples, slices, lap };
     let loops_per_lap = (lap + 1) * (shape.columns() + 1) * (size + 2);
-    let laps = MOST_LAPS.min(limits.loops / loops_per_lap);
+    let laps = MOST_LAPS.min(limits.launch_loops() / loops_per_lap);
     let fits = shape.rows() * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
     if !are_probed(factors) || !fits || laps.min(pass.steps / lap) < 3 {
         return;
     }
 
+    // A sample is no longer than its chain's pass, so each chain may have one whatever the budget.
+    let step = Step::real([shape.rows(), size, size], pass.scalar);
+    let length = (laps * lap).min(pass.steps);
+    let allowed = (limits.launch_steps(step) / length / pass.chains).max(1);
     let most = (SEARCHED_ENTRIES / (size * size)).max(JOBS).div_ceil(pass.chains);
-    let run = ((pass.steps / span / most).max(LEAST_SPACING) | 1) * span;
+    let spacing = (pass.steps / span / most).max(pass.steps.div_ceil(span).div_ceil(allowed));
+    let run = (spacing.max(LEAST_SPACING) | 1) * span;
     let sample = Pass { run, ..pass };
     let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
-    let jobs = sample.runs().div_ceil(turns.min(limits.loops / (laps * loops_per_lap)));
+    let turns = turns.min(limits.launch_loops() / (laps * loops_per_lap));
+    let jobs = sample.runs().div_ceil(turns);
     let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
     let cubes = (pass.chains * jobs).div_ceil(samples);
+    gpu.spend(pass.chains * sample.runs() * length, step, turns * laps * loops_per_lap);
     // SAFETY: Units past the last job leave at once. The others read entries only of their chain's
     // factors, and only in laps that end within the pass's steps.
     unsafe {

@@ -55,6 +55,12 @@ impl TermParts {
         self.sources * self.parts * if self.entries.is_some() { 1 } else { self.steps }
     }
 
+    /// The terms in all the parts.
+    pub fn terms(&self) -> usize {
+        let sequence = self.sharers * if self.entries.is_some() { self.steps } else { 1 };
+        self.jobs() / self.parts * (self.parts * self.part_len).min(sequence - self.first)
+    }
+
     /// The chains of the sums, and the slots of each.
     pub fn reach(&self) -> [usize; 2] {
         [self.sources * self.parts, self.entries.unwrap_or(self.steps)]
@@ -81,6 +87,15 @@ impl TermParts {
     }
 }
 
+/// The semiring of some terms, given for logarithms whether they are in max-plus.
+pub fn semiring(max_plus: Option<bool>) -> Semiring {
+    match max_plus {
+        None => Semiring::Real,
+        Some(false) => Semiring::Log,
+        Some(true) => Semiring::MaxPlus,
+    }
+}
+
 /// Sums each part's terms into a chain of `out`.
 pub fn contract<R: Runtime>(
     gpu: &Gpu<R>,
@@ -92,6 +107,8 @@ pub fn contract<R: Runtime>(
     let Products { left, right, codes, softmax, scaled } = products;
     let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
     let pass = terms.pass(scalar);
+    let semiring = semiring(softmax.map(|softmax| softmax.max_plus));
+    gpu.spend(terms.terms(), Step::new([left.rows, out.size], scalar, semiring), 0);
     // One term is little work, so what counts is that the writes are coalesced.
     let height = if left.rows == 1 && !table { 1 } else { 4 };
     let tiles = out.size.div_ceil(height) * out.size.div_ceil(4);

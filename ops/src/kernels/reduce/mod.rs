@@ -8,5 +8,5 @@ mod sums;
 
 pub use contraction::{RowExponents, TermRange};
 pub use launch::{
-    Products, Softmax, Sum, TermParts, clear, contract, sum, sum_if, sum_to, unmarked,
+    Products, Softmax, Sum, TermParts, clear, contract, semiring, sum, sum_if, sum_to, unmarked,
 };

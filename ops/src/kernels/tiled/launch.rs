@@ -44,6 +44,7 @@ fn launch_fold<R: Runtime>(
     });
     // A sample's folds must all report, and with a mask not all of them run.
     let folds = if mask.is_some() { 0 } else { pass.runs() };
+    input.spend(carry.carry_out.rows, Semiring::Real, shape.loops_per_step(factors.size()));
     // SAFETY: Cubes past the last run leave at once. The others read only their run's factors and
     // flags, and touch only slots of their run or its steps, which `args` has checked. Rows past a
     // state's last are clamped or skipped.

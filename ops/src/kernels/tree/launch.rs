@@ -28,9 +28,12 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
         let scales = gpu.empty(pairs * size * 8);
         let faint = gpu.empty(pairs * size * 4);
         let lefts = gpu.floats(pairs * size * size.next_multiple_of(4), pass.scalar);
+        let step = Step::real([shape.height(), size, 4 * shape.width()], pass.scalar);
+        let tile = (step, size.div_ceil(shape.k_tile));
         // SAFETY: Each row of each pair has a multiplier, a scale, a flag and a padded row of
         // `lefts`, allocated just above, and the products have a scaled slot for each pair. Spare
-        // units reread the last row and write nothing, and the spare cubes of `multiply` leave at once.
+        // units reread the last row and write nothing. The spare cubes of `multiply` leave at once, or
+        // write what the next slice will write again.
         unsafe {
             launch!(measure(
                 by_row(pairs),
@@ -55,18 +58,21 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 runs(),
                 types,
             ));
-            launch!(multiply(
-                grid([pairs * shape.cube_tiles(size), shape.units]),
-                access.width,
-                width,
-                args::source(gpu, factors, access),
-                array(&multipliers, bytes),
-                array(&lefts, 4 * bytes),
-                args::states(gpu, products, pass.by_run()),
-                runs(),
-                shape,
-                types,
-            ));
+            gpu.in_slices(pairs * shape.cube_tiles(size), tile, |first, cubes| {
+                launch!(multiply(
+                    grid([cubes, shape.units]),
+                    access.width,
+                    width,
+                    args::source(gpu, factors, access),
+                    array(&multipliers, bytes),
+                    array(&lefts, 4 * bytes),
+                    args::states(gpu, products, pass.by_run()),
+                    runs(),
+                    first,
+                    shape,
+                    types,
+                ));
+            });
             launch!(inspect(
                 by_row(pairs),
                 width,

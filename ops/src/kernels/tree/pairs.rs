@@ -196,6 +196,7 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     lefts: &Vec4s<F>,
     products: &mut StateArray<F, M>,
     runs: &RunLayout,
+    first_cube: usize,
     #[comptime] shape: TiledShape,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
@@ -204,12 +205,13 @@ pub fn multiply<F: Float, S: Float, N: Size, M: Size>(
     let (height, width) = (comptime!(shape.height()), comptime!(shape.width()));
     let across = comptime!(vec4s.div_ceil(shape.width()));
     let cube_tiles = comptime!(shape.cube_tiles(size));
-    let pair = CUBE_POS / cube_tiles;
+    let cube = first_cube + CUBE_POS;
+    let pair = cube / cube_tiles;
     if pair >= runs.chains * runs.count {
         terminate!();
     }
-    let first_row = CUBE_POS % cube_tiles / across * height;
-    let first_vec4 = CUBE_POS % across * width;
+    let first_row = cube % cube_tiles / across * height;
+    let first_vec4 = cube % across * width;
     let (chain, run) = (pair / runs.count, pair % runs.count);
     let factor = source.locate(runs, chain, source.origin(chain), run * 2 + 1);
 

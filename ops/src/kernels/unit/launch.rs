@@ -1,7 +1,7 @@
 //! Launches the unit fold.
 
-use super::UnitShape;
 use super::fold::unit_fold;
+use super::{LOOPS_PER_STEP, UnitShape};
 use crate::kernels::common::prelude::*;
 
 /// Folds every run of a pass, adding its slot of `biases` after each step.
@@ -10,6 +10,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: UnitShape, carry: Carry, biases
     let (access, [ins, emits, outs]) = (factors.by_factor(), carry.reach(pass));
     let panels = pass.chains * pass.runs() * carry.carry_out.rows.div_ceil(shape.rows);
     let [out, emitted] = carry.scalars(pass);
+    input.spend(carry.carry_out.rows, Semiring::Real, LOOPS_PER_STEP);
     // SAFETY: Units past the last run leave at once. The others read only their run's factors, and
     // touch only slots of that run or its steps, which `args` has checked.
     unsafe {
