@@ -25,7 +25,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         ("vectors", (Real, Stack, Every, true, [2, 5, 200]), "scan by block", [16, 12]),
         ("a_crf", (Log, Markov, Last, true, [3, 9, 40]), "by hmm", [15, 12]),
         ("a_parser", (Log, Stack, Last, false, [3, 5, 30]), "product by log", [14, 12]),
-        ("a_tagger", (MaxPlus, Markov, Last, true, [3, 9, 40]), "scan by log", [15, 12]),
+        ("a_tagger", (MaxPlus, Markov, Last, true, [3, 9, 40]), "serial scan", [15, 12]),
         ("a_wide_repair", (Real, Stack, Every, false, [2, 9, 30]), "", [15, 12]),
         ("a_long_repair", (Real, Stack, Every, false, [2, 1, 200]), "", [30, 8]),
     ];
@@ -35,6 +35,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             (limits.buffer_bytes, limits.f64) = (1 << 18, false);
             limits.budget = Some(Budget { work: 1 << work, loops: 1 << loops, ..Budget::MODEST });
             (rig.tuning.forced.repair, rig.tuning.extended.loop_steps) = (plan.is_empty(), 2);
+            if plan == "serial scan" {
+                rig.tuning.cube_spare = 1 << 20;
+            }
             matches_the_loop(&rig, call, plan);
         })
     };

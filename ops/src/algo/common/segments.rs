@@ -43,7 +43,8 @@ impl Launch {
         }
         let whole = self.steps / length;
         let wanted = match whole / self.filling {
-            0 if self.cuts => whole,
+            // Each chain gets as many runs as the others.
+            0 if self.cuts => self.filling / self.filling.div_ceil(whole.max(1)),
             waves => waves.max(1) * self.filling,
         };
         let group = group.min(wanted).min(self.steps / 2).max(1);
