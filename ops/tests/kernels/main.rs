@@ -7,6 +7,7 @@
 #![cfg_attr(not(any(feature = "wgpu", feature = "cuda")), allow(dead_code, unused_mut))]
 
 mod autotune;
+mod budget;
 mod complex;
 mod dot_range;
 mod exact;
@@ -19,6 +20,7 @@ mod long_hmm;
 mod marks;
 mod mma;
 mod multi_dot;
+mod no_room;
 mod products;
 mod reference;
 mod rig;
@@ -100,6 +102,8 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         dot_range::tests(),
         layouts::tests(),
         failures::tests(),
+        budget::tests(),
+        no_room::tests(),
         marks::tests(),
         workloads::tests(runtime),
         mma::tests(),
