@@ -31,7 +31,8 @@ pub use algo::common::{Chains, Forced, Tuning};
 pub use algo::multi_dot;
 pub use call::{gradients, run, run_into};
 pub use device::marks::{CANCELLATION, FAR, RANGE};
-pub use device::{Gpu, Meter, View};
+pub use device::{Gpu, Meter, View, awaited, caught};
+pub use kernels::health::wrong_answers;
 pub use kernels::indices::first_out_of_range;
 pub use kernels::mma::MmaShape;
 pub use kernels::tiled::TiledShape;
@@ -41,4 +42,4 @@ pub use spec::{
     ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs, Problem,
     Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
-pub use stream::Pipeline;
+pub use stream::{Block, Pipeline};

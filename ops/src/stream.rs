@@ -1,5 +1,7 @@
-//! Multiplies block after block of host indices into one table, as a double-buffered pipeline: each
-//! block is uploaded while the device works on the one before.
+//! The blocks of a stream, whose products are read back to the host. Blocks of host indices into one
+//! table go through a double-buffered pipeline: each is uploaded while the device works on the one before.
+
+use std::sync::Arc;
 
 use bytemuck::pod_collect_to_vec;
 use cubecl::ir::{ElemType, UIntKind};
@@ -10,7 +12,8 @@ use cubecl::stream_id::StreamId;
 use crate::algo::common::{Chains, Tuning};
 use crate::algo::product::WordCache;
 use crate::call::Call;
-use crate::device::{Gpu, Marks, View};
+use crate::device::{Gpu, Marks, Receipt, View};
+use crate::kernels::health;
 use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 
 /// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
@@ -20,15 +23,66 @@ const UPLOAD_STREAM: u64 = 61;
 /// The mantissas of a matrix's entries, and their exponents in the stored form.
 type Product = (Vec<f64>, Vec<i32>);
 
+/// A scaled real result that the device is working on.
+pub struct Block<R: Runtime> {
+    /// The device, with the block's receipt.
+    gpu: Gpu<R>,
+    /// The block ends on the stream that it began on, whichever thread waits for it.
+    stream: StreamId,
+    /// The call keeps any indices alive: cubecl would reuse a buffer of the upload stream while a
+    /// kernel on another stream still reads it.
+    call: Call,
+    marks: Marks,
+    out: Outputs<Handle>,
+    scalar: Scalar,
+}
+
+impl<R: Runtime> Block<R> {
+    /// Starts on some real chains whose result is [`Yield::Scaled`].
+    pub fn start(gpu: &Gpu<R>, chains: Chains) -> Result<Self, Error> {
+        Self::with_words(gpu, chains, &mut WordCache::default())
+    }
+
+    fn with_words(gpu: &Gpu<R>, chains: Chains, words: &mut WordCache) -> Result<Self, Error> {
+        let (stream, scalar) = (StreamId::current(), chains.factors.matrices().elem.accumulator());
+        let mut call = Call::new(gpu, &Tuning::default(), chains)?;
+        // The block is finished only when its product is about to be read.
+        call.repair.waits = true;
+        gpu.checked(|| {
+            let receipt = Some(Arc::new(Receipt::new(gpu.empty(Receipt::BYTES))));
+            let (out, gpu) = (call.allocate(gpu), Gpu { receipt, ..gpu.clone() });
+            let marks = call.start(&gpu, words, &out)?;
+            health::stamp(&gpu);
+            Ok(Self { gpu, stream, call, marks, out, scalar })
+        })
+    }
+
+    /// Waits for the result, and reads its entries, unless the device left some of the work undone.
+    pub fn wait(self) -> Result<Product, Error> {
+        let Self { gpu, stream, call, marks, out, scalar } = self;
+        let receipt = gpu.receipt.as_ref().expect("a block has a receipt");
+        let entries = out.entries.clone().expect("a scaled product has entries");
+        let [mantissas, exponents, cells] = stream.executes(|| {
+            gpu.checked(|| call.finish(&gpu, &marks, &out).map(|()| health::stamp(&gpu)))?;
+            // The receipt is copied last, so it vouches for the copies too.
+            gpu.read([entries.mantissas, entries.exponents, receipt.cells.clone()])
+        })?;
+        receipt.check(&cells)?;
+        let values = match scalar {
+            Scalar::F64 => pod_collect_to_vec(&mantissas),
+            _ => pod_collect_to_vec::<_, f32>(&mantissas).into_iter().map(f64::from).collect(),
+        };
+        Ok((values, pod_collect_to_vec(&exponents)))
+    }
+}
+
 /// A table, its words, and the block that the device is working on.
 pub struct Pipeline<R: Runtime> {
     gpu: Gpu<R>,
     table: View<Scalar>,
     transposed: bool,
     words: WordCache,
-    /// The block's call, with its marks and its results. The call keeps the indices alive: cubecl would reuse a buffer of the upload stream while
-    /// a kernel on another stream still reads it.
-    running: Option<(Call, Marks, Outputs<Handle>)>,
+    running: Option<Block<R>>,
 }
 
 impl<R: Runtime> Pipeline<R> {
@@ -53,31 +107,13 @@ impl<R: Runtime> Pipeline<R> {
             Options { transposed: self.transposed, fast, result: Yield::Scaled, ..product };
         let factors = Factors::Table { table: self.table.clone(), indices: view };
         let chains = Chains::new(ChainSpec::of(factors, options));
-        let (gpu, words) = (&self.gpu, &mut self.words);
-        let mut call = Call::new(gpu, &Tuning::default(), chains)?;
-        // The block is finished only when its product is about to be read.
-        call.repair.waits = true;
-        let (marks, out) = gpu.checked(|| {
-            let out = call.allocate(gpu);
-            Ok((call.start(gpu, words, &out)?, out))
-        })?;
-        self.running = Some((call, marks, out));
+        self.running = Some(Block::with_words(&self.gpu, chains, &mut self.words)?);
         Ok(finished)
     }
 
     /// Waits for the running block, if there is one, and reads its product.
     pub fn wait(&mut self) -> Result<Option<Product>, Error> {
-        let Some((call, marks, out)) = self.running.take() else { return Ok(None) };
-        self.gpu.checked(|| call.finish(&self.gpu, &marks, &out))?;
-        let entries = out.entries.expect("a scaled product has entries");
-        let handles = vec![entries.mantissas, entries.exponents];
-        let read = cubecl::future::block_on(self.gpu.client.read_async(handles));
-        let read = read.map_err(Error::device)?;
-        let values = match self.table.elem {
-            Scalar::F64 => pod_collect_to_vec(&read[0]),
-            _ => pod_collect_to_vec::<_, f32>(&read[0]).into_iter().map(f64::from).collect(),
-        };
-        Ok(Some((values, pod_collect_to_vec(&read[1]))))
+        self.running.take().map(Block::wait).transpose()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use burn::tensor::{DType, Shape};
 use burn_chain_ops::{
-    ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, View, multi_dot,
+    Block, ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, View,
+    multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -10,9 +11,10 @@ use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElemen
 use cubecl::ir::ElemType;
 use cubecl::server::Handle;
 
-use crate::op::{ChainBackend, DotOp, Pipeline, Results, Spec, Upstream, values_dtype};
+use super::verdicts;
+use crate::op::{ChainBackend, DotOp, Pipeline, Results, Running, Spec, Upstream, values_dtype};
 use crate::types::host::Extended;
-use crate::types::{ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
+use crate::types::{ChainError, ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBackend
     for CubeBackend<R, F, I, BT>
@@ -30,6 +32,27 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
 
     fn chain_limits(device: &R::Device) -> Option<Limits> {
         Some(Gpu::new(R::client(device)).limits)
+    }
+
+    fn chain_admit(device: &R::Device) -> Result<()> {
+        verdicts::admit(device, || {
+            let gpu = Gpu::new(R::client(device));
+            // The other runtimes' compilers promise IEEE arithmetic.
+            let is_wgpu = R::name(&gpu.client).starts_with("wgpu");
+            Ok(if is_wgpu { burn_chain_ops::wrong_answers(&gpu)? } else { Vec::new() })
+        })
+    }
+
+    fn chain_defer_failure(device: &R::Device, error: &ChainError) {
+        let gpu = Gpu::new(R::client(device));
+        match error {
+            ChainError::Device { reason } => gpu.defer_failure(reason),
+            other => gpu.defer_failure(&other.to_string()),
+        }
+    }
+
+    fn chain_take_failure(device: &R::Device) -> Result<()> {
+        Ok(Gpu::new(R::client(device)).take_failure()?)
     }
 
     fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
@@ -64,6 +87,15 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
 
     fn chain_first_out_of_range(ints: CubeTensor<R>, end: usize) -> Result<Option<Vec<usize>>> {
         Ok(burn_chain_ops::first_out_of_range(&gpu(&ints), &integers(&ints), end)?)
+    }
+
+    fn chain_block(spec: Spec<Self>) -> Result<Running> {
+        let block = Block::start(&gpu(spec.factors.matrices()), chains(&spec))?;
+        let size = spec.options.size;
+        Ok(Box::new(move || {
+            let (mantissas, stored) = block.wait()?;
+            Ok(Extended::from_stored(&mantissas, &stored, size))
+        }))
     }
 
     fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Box<dyn Pipeline> {

@@ -9,3 +9,4 @@ mod cubecl;
 mod dispatch;
 #[cfg(feature = "fusion")]
 mod fusion;
+mod verdicts;

@@ -7,9 +7,9 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
 use burn_chain_ops::{Grads, Limits, Outputs, count};
 
-use super::pipeline::PlainPipeline;
-use super::{DotOp, Pipeline, Results, Spec, Upstream};
-use crate::types::{ChainPlan, Result, Side, host, tensor};
+use super::pipeline::{PlainPipeline, read_entries};
+use super::{DotOp, Pipeline, Results, Running, Spec, Upstream};
+use crate::types::{ChainError, ChainPlan, Result, Side, host, tensor};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
 /// and `Dispatch`; and `Autodiff` of any of them.
@@ -45,6 +45,23 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_limits(_device: &Self::Device) -> Option<Limits> {
         None
+    }
+
+    /// Refuses a device whose arithmetic the op cannot rely on. The first call may wait for it.
+    #[doc(hidden)]
+    fn chain_admit(_device: &Self::Device) -> Result<()> {
+        Ok(())
+    }
+
+    /// Leaves the failure of a call that has already returned with its device. Only the backend
+    /// inside a `Fusion` is asked.
+    #[doc(hidden)]
+    fn chain_defer_failure(_device: &Self::Device, _error: &ChainError) {}
+
+    /// Takes any failure that a device holds for this thread.
+    #[doc(hidden)]
+    fn chain_take_failure(_device: &Self::Device) -> Result<()> {
+        Ok(())
     }
 
     /// The device of [`ChainInner`](Self::ChainInner), with no autodiff, that a tensor lies on.
@@ -92,6 +109,13 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>>;
 
+    /// Starts on a block of a stream: real chains with a scaled result, which will be read back.
+    #[doc(hidden)]
+    fn chain_block(spec: Spec<Self>) -> Result<Running> {
+        let results = Self::chain_run(spec)?;
+        Ok(Box::new(|| read_entries::<Self>(results)))
+    }
+
     /// A pipeline for a `[k, d, d]` table that has passed every check.
     #[doc(hidden)]
     fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
@@ -135,6 +159,14 @@ pub trait ChainBackend: Backend {
 pub trait AutodiffChainBackend: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend> {}
 
 impl<B: ChainBackend + AutodiffBackend<InnerBackend: ChainBackend>> AutodiffChainBackend for B {}
+
+/// Waits for a result's stored exponents, and reads them back, unless the call that made them failed.
+pub fn read_exponents<B: ChainBackend>(stored: IntTensor<B>) -> Result<Vec<i32>> {
+    let device = B::int_device(&stored);
+    let stored = tensor::read_integers::<B>(stored)?;
+    B::chain_take_failure(&device)?;
+    Ok(stored.iter().collect())
+}
 
 /// Checks that a tensor of `shape` and `dtype` fits on the device.
 pub fn fits<B: ChainBackend>(

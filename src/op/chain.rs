@@ -1,5 +1,7 @@
 //! The chain op, of which every result of the builder is a case. [`ChainSpec`] defines it.
 
+use core::hash::Hash;
+use core::mem::discriminant;
 use core::ops::Range;
 
 use burn::tensor::backend::Backend;
@@ -86,6 +88,18 @@ impl ChainOp {
 
 impl Op for ChainOp {
     const NAME: &str = "a chain";
+
+    fn settings(&self) -> impl Hash {
+        let Options { size, semiring, transposed, reversed, fast, result, .. } = self.0.options;
+        let ChainSpec { factors, lengths, start, bias, end, .. } = &self.0;
+        let variants = (discriminant(factors), discriminant(&semiring), discriminant(&result));
+        (
+            size,
+            variants,
+            [transposed, reversed, fast],
+            [lengths, start, bias, end].map(Option::is_some),
+        )
+    }
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
         product_outputs(self.0.shapes(), dtype)

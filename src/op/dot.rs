@@ -1,5 +1,6 @@
 //! The op behind `multi_dot`: all the products of a list of factors at once.
 
+use core::hash::Hash;
 use core::ops::Range;
 use std::sync::Arc;
 
@@ -98,6 +99,10 @@ impl DotOp {
 impl Op for DotOp {
     const NAME: &str = "multi_dot";
     const VARIADIC: bool = true;
+
+    fn settings(&self) -> impl Hash {
+        self.scaled
+    }
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
         product_outputs(self.shapes(), dtype)

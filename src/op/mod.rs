@@ -10,6 +10,7 @@ mod dot;
 mod pipeline;
 
 use core::fmt::Debug;
+use core::hash::Hash;
 use core::ops::Range;
 
 use burn::tensor::backend::Backend;
@@ -19,10 +20,10 @@ use burn_chain_ops::{ChainSpec, Entries, Outputs, Scale, count};
 
 use crate::types::tensor::{read_floats, read_integers};
 use crate::types::{Result, accumulator, host};
-pub use backend::{AutodiffChainBackend, ChainBackend, fits, results_fit};
+pub use backend::{AutodiffChainBackend, ChainBackend, fits, read_exponents, results_fit};
 pub use chain::{ChainOp, has_gradients, values_dtype};
 pub use dot::DotOp;
-pub use pipeline::{Pipeline, read_entries};
+pub use pipeline::{Pipeline, Running};
 
 /// A batch of chains, in a backend's tensors.
 pub type Spec<B> = ChainSpec<FloatTensor<B>, IntTensor<B>>;
@@ -38,6 +39,9 @@ pub trait Op: Clone + Debug + Send + Sync + 'static {
 
     /// Whether the float inputs are a list of any length.
     const VARIADIC: bool = false;
+
+    /// What chooses the kernels, besides the types and shapes of the inputs.
+    fn settings(&self) -> impl Hash;
 
     /// The shape and type of each output, the floats first, where the first input has type `dtype`.
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)>;

@@ -1,4 +1,4 @@
-//! How a stream's blocks of indices reach a backend.
+//! How a stream's blocks reach a backend.
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
@@ -9,6 +9,9 @@ use super::{ChainBackend, Results};
 use crate::types::host::Extended;
 use crate::types::tensor::{read_floats, read_integers, untracked};
 use crate::types::{Precision, Result, Side};
+
+/// Waits for a block that was started, and gives its entries. Each vector of a batch is a row.
+pub type Running = Box<dyn FnOnce() -> Result<Extended<f64>> + Send>;
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Pipeline: Send {
@@ -23,7 +26,7 @@ pub trait Pipeline: Send {
 pub struct PlainPipeline<B: Backend> {
     table: FloatTensor<B>,
     side: Side,
-    running: Option<Results<B>>,
+    running: Option<Running>,
 }
 
 impl<B: Backend> PlainPipeline<B> {
@@ -43,12 +46,12 @@ impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
             TensorData::new(bytemuck::cast_slice::<_, i32>(indices).to_vec(), [indices.len()]);
         let indices = B::int_from_data(indices, &B::float_device(&self.table));
         let factors = Factors::Table { table: self.table.clone(), indices };
-        let started = B::chain_run(ChainSpec::of(factors, options))?;
-        self.running.replace(started).map(read_entries::<B>).transpose()
+        let started = B::chain_block(ChainSpec::of(factors, options))?;
+        self.running.replace(started).map(|wait| wait()).transpose()
     }
 
     fn finish(&mut self) -> Result<Option<Extended<f64>>> {
-        self.running.take().map(read_entries::<B>).transpose()
+        self.running.take().map(|wait| wait()).transpose()
     }
 }
 

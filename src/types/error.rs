@@ -130,6 +130,13 @@ pub enum ChainError {
     #[non_exhaustive]
     UnsupportedType { argument: &'static str, dtype: DType, device: String, expected: String },
 
+    /// A wgpu device got some known answers wrong, so its results could not be trusted.
+    #[error(
+        "device {device} gives wrong answers for {}, expected IEEE arithmetic: its shader compiler may use fast math, so use another device or the CPU", wrong.join(" and for ")
+    )]
+    #[non_exhaustive]
+    UnsupportedDevice { device: String, wrong: Vec<&'static str> },
+
     /// The result, or the least scratch that it needs, does not fit in one buffer. The CPU states
     /// no `limit`: there an allocation failed.
     #[error("the {what} is too large: it takes {bytes} bytes, expected {}", within(*limit))]
@@ -141,7 +148,8 @@ pub enum ChainError {
     #[non_exhaustive]
     Overflow { what: &'static str },
 
-    /// A kernel failed to compile or launch, or the device ran out of memory.
+    /// A kernel failed to compile or launch, or the device ran out of memory, was lost, or left
+    /// some work undone.
     #[error("the device failed: {reason}")]
     #[non_exhaustive]
     Device { reason: String },

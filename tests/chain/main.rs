@@ -42,6 +42,9 @@ mod batches;
 mod cases;
 mod complex;
 mod extension;
+// Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
+#[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
+mod faults;
 mod forgetting;
 mod hard;
 mod indices;
@@ -98,6 +101,8 @@ fn main() -> std::process::ExitCode {
         }
         suite.add::<burn::backend::Wgpu>("wgpu", Default::default(), second);
         suite.add::<Bare>("wgpu_bare", Default::default(), second);
+        #[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
+        suite.add_own("wgpu", faults::TRIALS);
     }
 
     #[cfg(feature = "cuda")]

@@ -82,6 +82,21 @@ fn ranks_without_the_flag_are_told_of_it() {
 }
 
 #[test]
+fn a_launcher_with_only_pmix_is_noticed_by_the_later_ranks() {
+    let (folder, _) = Chain::exact(55, 2, 0).in_folder();
+    for (rank, is_told) in [("0", false), ("1", true)] {
+        let mut command = Command::new(program());
+        command.args(product_arguments(INDEXED)).env("PMIX_RANK", rank).current_dir(&folder.0);
+        let run = Run::from(command.output().unwrap());
+        assert_eq!(
+            (run.code, run.stderr.contains("without --mpi")),
+            (Some(0), is_told),
+            "{run:#?}"
+        );
+    }
+}
+
+#[test]
 fn ranks_share_text_and_factors_and_an_empty_chain() {
     let (folder, chain) = Chain::dense(51, 4, 23).in_folder();
     folder.write("i.txt", format!("state\n{}", chain.text()));

@@ -88,7 +88,7 @@ pub fn may_be_marked<R: Runtime>(
     }
     let read = |count: u64| {
         let cells = marks.cells.clone().offset_end(marks.cells.size_in_used() - 4 * count);
-        gpu.client.read_one(cells).map_err(Error::device)
+        gpu.read([cells]).map(|[cells]| cells)
     };
     let reasons = u32::from_bytes(&read(OWN as u64)?)[ANY];
     gpu.meter.iter().for_each(|meter| meter.record_reasons(reasons));

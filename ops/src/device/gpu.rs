@@ -1,4 +1,4 @@
-//! A device: its limits, its memory, and launches that report their failures.
+//! A device: its limits, its memory and its grid.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use cubecl::ir::{ElemType, FloatKind, StorageType, UIntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::Meter;
-use crate::spec::{Error, LOOP_BUDGET, Limits, Scalar};
+use super::{Meter, Receipt};
+use crate::spec::{LOOP_BUDGET, Limits, Scalar};
 
 /// The units in a cube of the kernels whose units share nothing.
 pub const FLAT_UNITS: usize = 128;
@@ -22,6 +22,8 @@ pub struct Gpu<R: Runtime> {
     pub limits: Limits,
     /// What counts the allocations, if anything does.
     pub meter: Option<Arc<Meter>>,
+    /// What each submission stamps, if the work is a block of a stream.
+    pub receipt: Option<Arc<Receipt>>,
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -54,7 +56,7 @@ impl<R: Runtime> Gpu<R> {
             f64,
             tensor_cores,
         };
-        Self { client, limits, meter: None }
+        Self { client, limits, meter: None, receipt: None }
     }
 
     /// Whether kernels on this device can read `elem`.
@@ -63,28 +65,6 @@ impl<R: Runtime> Gpu<R> {
             ElemType::Float(FloatKind::F64) => self.limits.f64,
             _ => self.client.properties().supports_type(StorageType::from(elem)),
         }
-    }
-
-    /// Runs `launches`, and reports any that failed, without waiting for their kernels.
-    ///
-    /// Left alone, cubecl logs and drops a panic on its server thread, and wgpu's reads ignore a
-    /// kernel that did not compile: either would leave stale memory as the result. On the server
-    /// thread itself a panic comes back to us, and a flush returns the queued errors.
-    pub(crate) fn checked<T: Send + 'static>(
-        &self,
-        launches: impl FnOnce() -> Result<T, Error> + Send,
-    ) -> Result<T, Error> {
-        let outcome = self.client.exclusive(|| {
-            let result = launches();
-            self.client.flush().map_err(Error::device).and(result)
-        });
-        outcome.unwrap_or_else(|_| {
-            // Errors queued before the panic are part of this failure, not of the next call.
-            let _ = self.client.flush();
-            Err(Error::device(
-                "an allocation or a kernel's compilation panicked; see standard error",
-            ))
-        })
     }
 
     /// A new buffer, which holds anything.

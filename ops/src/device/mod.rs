@@ -1,9 +1,12 @@
 //! The device, and the tensors and buffers on it.
 
 mod arena;
+mod checked;
 mod gpu;
 pub mod marks;
 mod meter;
+mod panics;
+mod receipt;
 mod states;
 mod view;
 
@@ -11,5 +14,7 @@ pub use arena::Arena;
 pub use gpu::{FLAT_UNITS, Gpu};
 pub use marks::Marks;
 pub use meter::Meter;
+pub use panics::{awaited, caught};
+pub use receipt::Receipt;
 pub use states::{EXTENDED, IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};
 pub use view::{Axes, View, Window};

@@ -22,6 +22,7 @@
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
+//! | [`health`] | Tries a device on known answers, and stamps receipts for finished work. | `log` |
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]
@@ -31,6 +32,7 @@ pub mod common;
 pub mod convert;
 pub mod extended;
 pub mod gemm;
+pub mod health;
 pub mod hmm;
 pub mod indices;
 pub mod log;

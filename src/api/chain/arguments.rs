@@ -1,5 +1,5 @@
 //! Checks a chain's arguments against one another. This comes before any backend, because `Fusion`
-//! runs an op where it can no longer refuse.
+//! may run an op where it can no longer refuse.
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Tensor, TensorMetadata};
@@ -120,6 +120,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
         return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
     }
     checks::room::<B>(&spec)?;
+    B::chain_admit(&seen.device)?;
     if checked {
         checks::integers::<B>(&spec, count)?;
     }

@@ -6,9 +6,9 @@ use burn_chain_ops::{Outputs, Yield, exponent};
 use super::arguments::{self, Vectors};
 use super::results::submit;
 use super::{Chain, Log, MaxPlus};
-use crate::op::ChainBackend;
-use crate::types::tensor::{float, read_integers};
-use crate::types::{ChainError, Result};
+use crate::op::{ChainBackend, read_exponents};
+use crate::types::Result;
+use crate::types::tensor::{float, read_floats};
 
 /// The best path through each chain, from [`Chain::best_path`].
 #[derive(Debug, Clone)]
@@ -74,10 +74,9 @@ impl<B: ChainBackend> Chain<B, Log> {
         if rests.dims().contains(&0) {
             return Ok(Vec::new());
         }
-        let offsets: Vec<i32> =
-            read_integers::<B>(exponents.expect("it was scaled"))?.iter().collect();
+        let offsets = read_exponents::<B>(exponents.expect("it was scaled"))?;
         let offsets = offsets.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));
-        let rests = rests.try_into_data().map_err(ChainError::device)?;
+        let rests = read_floats::<B>(rests.into_primitive().tensor())?;
         Ok(rests.iter::<f64>().zip(offsets).map(|(rest, offset)| rest + offset as f64).collect())
     }
 

@@ -31,9 +31,10 @@ use crate::types::{Precision, Side};
 /// # Errors
 ///
 /// Each result gives a [`ChainError`](crate::ChainError) for a shape, rank, index, length, type or
-/// device that does not suit, for a result that is too large for the device, and for a kernel that
-/// fails. `Fusion` runs the op later, so there a kernel's failure is logged and makes the result
-/// NaN.
+/// device that does not suit, for a result that is too large for the device, and for a device that
+/// fails or that gets known answers wrong. Under `Fusion` the first call of each kind waits until its
+/// kernels are compiled and launched. A later one does not, so if it fails its result is NaN, and the
+/// error comes from a following call or from `Backend::sync`.
 ///
 /// `Dispatch` computes on the CPU, whatever its device. Where its own autodiff tracks an argument,
 /// and in an `Autodiff` inside another, the op is made of ordinary burn ops, and a chain that they

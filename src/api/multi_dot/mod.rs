@@ -38,8 +38,7 @@ use crate::types::{Result, Side, accumulator};
 ///
 /// A [`ChainError`](crate::ChainError) for an empty list, a rank under 2, mixed types or devices,
 /// shapes that do not meet or broadcast, and a factor, partial product or result that is too large
-/// for the device. `Fusion` runs the op later, so there a kernel's failure is logged and makes the
-/// result NaN.
+/// for the device. A device that fails is reported as for a [`Chain`](crate::Chain#errors).
 ///
 /// # Example
 ///
@@ -97,6 +96,7 @@ fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<
     if shapes.iter().any(|shape| shape.contains(&0)) {
         return zeros::<B>(shape, &device, dtype, scaled);
     }
+    B::chain_admit(&device)?;
 
     let (batch, sizes) = shape.split_at(shape.len() - 2);
     let stack = [batch, &[factors.len()], sizes].concat();

@@ -7,7 +7,7 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Int, Tensor};
 use burn_chain_ops::{Entries, exponent};
 
-use crate::op::{ChainBackend, Results};
+use crate::op::{ChainBackend, Results, read_exponents};
 use crate::types::Side;
 use crate::types::tensor::{float, log_abs};
 pub use complex::ScaledComplex;
@@ -84,11 +84,16 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
 
     /// The exponents, exactly: one for each row, in the order of the batch. A row of zeros has 0.
     /// Waits for the device.
+    ///
+    /// # Panics
+    ///
+    /// If the device has failed, with the text of the error.
     pub fn exponents(&self) -> Vec<i64> {
         if self.is_empty() {
             return Vec::new();
         }
-        let stored: Vec<i32> = self.stored.to_data().iter().collect();
+        let stored = read_exponents::<B>(self.stored.clone().into_primitive());
+        let stored = stored.unwrap_or_else(|error| panic!("{error}"));
         let mut exponents: Vec<_> =
             stored.as_chunks().0.iter().map(|&pair| exponent::join(pair)).collect();
         if self.common {

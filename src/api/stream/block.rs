@@ -13,7 +13,7 @@ use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
 
 use crate::api::partial::join::{rescaled, times};
 use crate::api::partial::{ComputedIn, Partial};
-use crate::op::{ChainBackend, Results, Spec, read_entries};
+use crate::op::{ChainBackend, Running, Spec};
 use crate::types::host::Extended;
 use crate::types::host::number::extent;
 use crate::types::{Precision, Result, Side, accumulator};
@@ -50,8 +50,8 @@ impl<B: ChainBackend> Block<B> {
     }
 
     /// Starts on the block's product.
-    pub fn start(&self) -> Result<Results<B>> {
-        B::chain_run(self.spec(0..self.len()))
+    pub fn start(&self) -> Result<Running> {
+        B::chain_block(self.spec(0..self.len()))
     }
 
     /// `done` followed by this block, whose `product` is transposed on the left.
@@ -64,7 +64,7 @@ impl<B: ChainBackend> Block<B> {
     pub fn apply(&self, done: &Partial) -> Result<Partial> {
         let state = done.rows();
         if depth(&state) > MOST_DEPTH {
-            return self.join(done, read_entries::<B>(self.start()?)?);
+            return self.join(done, self.start()?()?);
         }
         self.advance(done, &self.fold(&state, 0..self.len())?)
     }
@@ -93,7 +93,7 @@ impl<B: ChainBackend> Block<B> {
         // cut is moved first, and by an odd count, to take it from between a factor and its inverse.
         let cut = (length / MOVED_SHARE).min(MOST_MOVED) | 1;
         let state = self.fold(state, 0..cut)?;
-        let joined = times(&state, &read_entries::<B>(B::chain_run(self.spec(cut..length))?)?)?;
+        let joined = times(&state, &B::chain_block(self.spec(cut..length))?()?)?;
         if joined.lost_bits <= most { Ok(joined.product) } else { self.fold(&state, cut..length) }
     }
 
@@ -122,7 +122,7 @@ impl<B: ChainBackend> Block<B> {
         let values = TensorData::new(values, [rows, size]).convert_dtype(dtype);
         spec.start = Some(B::float_from_data(values, &device));
         spec.options = Options { batch: vec![rows], fast: false, ..spec.options };
-        rescaled(&read_entries::<B>(B::chain_run(spec)?)?, |row| tops[row].into())
+        rescaled(&B::chain_block(spec)?()?, |row| tops[row].into())
     }
 
     /// The scaled product of one or more of the factors.

@@ -8,7 +8,7 @@ use burn::tensor::Tensor;
 use super::Index;
 use super::block::{Block, applies};
 use crate::api::partial::Partial;
-use crate::op::{ChainBackend, Pipeline, Results, read_entries};
+use crate::op::{ChainBackend, Pipeline, Running};
 use crate::types::host::Extended;
 use crate::types::tensor::fixed;
 use crate::types::{Precision, Result, Side, scalar};
@@ -123,7 +123,7 @@ impl<B: ChainBackend> IndexBuffer<B> {
 pub struct FactorBuffer<B: ChainBackend> {
     pub block: usize,
     held: Vec<Tensor<B, 3>>,
-    running: Option<(Block<B>, Results<B>)>,
+    running: Option<(Block<B>, Running)>,
 }
 
 impl<B: ChainBackend> FactorBuffer<B> {
@@ -166,7 +166,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
 
     /// Waits for the running block, if there is one.
     fn finish(&mut self) -> Result<Option<Finished<B>>> {
-        let read = |(block, product)| Ok((block, read_entries::<B>(product)?));
+        let read = |(block, wait): (_, Running)| Ok((block, wait()?));
         self.running.take().map(read).transpose()
     }
 

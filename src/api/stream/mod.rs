@@ -77,10 +77,11 @@ impl<B: ChainBackend> ChainStream<B> {
     ///
     /// # Errors
     ///
-    /// If `size` is zero, or too large for the device.
+    /// If `size` is zero or too large for the device, or the device gets known answers wrong.
     pub fn new(size: usize, device: &B::Device) -> Result<Self> {
         checks::square("size", size, size)?;
         checks::scratch::<B>(device, size, DType::F32)?;
+        B::chain_admit(device)?;
         Ok(Self {
             device: device.clone(),
             dtype: None,
@@ -257,8 +258,7 @@ impl<B: ChainBackend> ChainStream<B> {
     /// # Errors
     ///
     /// If its size, type or device is not the stream's; the push then changes nothing. If the
-    /// device fails; the stream is then of no more use. Under `Fusion` a kernel's failure is only
-    /// logged, and makes the product NaN.
+    /// device fails; the stream is then of no more use.
     pub fn push(&mut self, factors: Tensor<B, 3>) -> Result<()> {
         self.usable()?;
         let dtype = self.admit("factors", &factors)?;

@@ -18,7 +18,7 @@ use burn_chain_ops::{Grads, Limits, Options};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{
-    ChainBackend, ChainOp, DotOp, Pipeline, Results, Spec, Tensors, fits, has_gradients,
+    ChainBackend, ChainOp, DotOp, Pipeline, Results, Running, Spec, Tensors, fits, has_gradients,
 };
 use crate::types::tensor::narrowing;
 use crate::types::{ChainPlan, Method, Result, Side, accumulator};
@@ -38,6 +38,14 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     fn chain_limits(device: &B::Device) -> Option<Limits> {
         B::chain_limits(device)
+    }
+
+    fn chain_admit(device: &B::Device) -> Result<()> {
+        B::chain_admit(device)
+    }
+
+    fn chain_take_failure(device: &B::Device) -> Result<()> {
+        B::chain_take_failure(device)
     }
 
     fn chain_inner_device(tensor: &FloatTensor<Self>) -> B::Device {
@@ -76,6 +84,10 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     fn chain_first_out_of_range(ints: IntTensor<Self>, end: usize) -> Result<Option<Vec<usize>>> {
         B::chain_first_out_of_range(ints, end)
+    }
+
+    fn chain_block(spec: Spec<Self>) -> Result<Running> {
+        B::chain_block(spec.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
     fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {

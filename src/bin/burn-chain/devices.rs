@@ -5,9 +5,12 @@
 
 use std::fmt;
 
+use burn::tensor::TensorData;
+use burn::tensor::ops::FloatTensorOps;
+use burn_chain::ChainStream;
 use burn_cubecl::CubeBackend;
 use clap::ValueEnum;
-use cubecl::cuda::CudaRuntime;
+use cubecl::cuda::{CudaDevice, CudaRuntime};
 use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime};
 use cudarc::driver::result as driver;
 
@@ -54,16 +57,56 @@ impl Device {
     }
 
     /// CUDA, else a GPU through wgpu, else the CPU, which is far faster than a software adapter.
-    /// `passed_over` hears the reason for each backend that is not taken.
-    pub fn best(mut passed_over: impl FnMut(&str)) -> Self {
+    /// A GPU must first run a kernel, on the card that `local_rank` will use. `passed_over` hears the
+    /// reason for each backend that is not taken.
+    pub fn best(local_rank: usize, mut passed_over: impl FnMut(&str)) -> Self {
         for backend in [BackendName::Cuda, BackendName::Wgpu] {
-            match Self::open(backend) {
-                Ok(device) if device.is_gpu => return device,
-                Ok(device) => passed_over(&format!("{backend} has no GPU, only {}", device.name)),
+            match Self::open(backend).and_then(|device| device.tried(local_rank)) {
+                Ok(device) => return device,
                 Err(reason) => passed_over(&reason),
             }
         }
         open_cpu()
+    }
+
+    /// This device, if it is a GPU that gets a kernel right.
+    fn tried(self, local_rank: usize) -> Result<Self, String> {
+        let Self { backend, name, .. } = &self;
+        if !self.is_gpu {
+            return Err(format!("{backend} has no GPU, only {name}"));
+        }
+        let outcome = if *backend == BackendName::Cuda {
+            cuda_card(local_rank).and_then(|(card, _)| try_cuda(&card))
+        } else {
+            // The library tries a wgpu device before it first uses it.
+            let stream = ChainStream::<BareWgpu>::new(1, &WgpuDevice::default());
+            stream.map(drop).map_err(|error| error.to_string())
+        };
+        outcome.map_err(|reason| format!("{backend} does not work on {name}: {reason}"))?;
+        Ok(self)
+    }
+}
+
+/// The card for one of the processes on this machine, which take the cards in turn, and its name.
+pub fn cuda_card(local_rank: usize) -> Result<(CudaDevice, String), String> {
+    let failed = |error: driver::DriverError| format!("CUDA failed ({:?})", error.0);
+    let index = local_rank % driver::device::get_count().map_err(failed)?.max(1) as usize;
+    let name = driver::device::get(index as i32).and_then(driver::device::get_name);
+    Ok((CudaDevice::new(index), format!("{} (card {index})", name.map_err(failed)?)))
+}
+
+/// Compiles and runs one small kernel. NVRTC may be too old or too new for the card or its driver.
+fn try_cuda(card: &CudaDevice) -> Result<(), String> {
+    let sum = burn_chain_ops::awaited(async {
+        let one = BareCuda::float_from_data(TensorData::from([1.0f32]), card);
+        BareCuda::float_into_data(BareCuda::float_add_scalar(one, 2.0.into())).await
+    });
+    match sum.map(|sum| sum.iter::<f32>().sum::<f32>()) {
+        Ok(3.0) => Ok(()),
+        Ok(other) => Err(format!("a kernel gave {other} for 1 + 2")),
+        Err(error) => {
+            Err(format!("{error} (check that the toolkit suits the card and its driver)"))
+        }
     }
 }
 
@@ -81,6 +124,14 @@ fn open_cuda() -> Result<Device, String> {
         .and_then(|()| driver::device::get(0))
         .and_then(driver::device::get_name)
         .map_err(|error| format!("the NVIDIA driver offers no device ({:?})", error.0))?;
+    if !has_compiler && cfg!(windows) {
+        // There NVRTC's name holds its major version, and cudarc looks only for the one it was built for.
+        let major = cudarc::driver::sys::CUDA_VERSION / 1000;
+        return Err(format!(
+            "NVRTC {major} was not found; install CUDA {major}, or build again with \
+             CUDARC_CUDA_VERSION set for your toolkit, such as 12000 for CUDA 12"
+        ));
+    }
     if !has_compiler {
         return Err("libnvrtc was not found; install the CUDA toolkit, or add its library folder \
                     to the loader's path"

@@ -6,9 +6,10 @@ use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Slice, Tensor, TensorData, TensorPrimitive, try_read_sync};
+use burn::tensor::{DType, Slice, Tensor, TensorData, TensorPrimitive};
+use burn_chain_ops::awaited;
 
-use super::{ChainError, Result};
+use super::Result;
 pub use arithmetic::{halve, log_abs, look_up, reach, row_sums, shifted, table};
 
 /// Wraps a float primitive, whose own rank need not be `D`.
@@ -35,20 +36,12 @@ pub fn narrowing(shape: &[usize], axis: usize, range: Range<usize>) -> Vec<Slice
 
 /// Waits for some floats, and reads them back.
 pub fn read_floats<B: Backend>(floats: FloatTensor<B>) -> Result<TensorData> {
-    wait(B::float_into_data(floats))
+    Ok(awaited(async { B::float_into_data(floats).await })?)
 }
 
 /// Waits for some integers, and reads them back.
 pub fn read_integers<B: Backend>(integers: IntTensor<B>) -> Result<TensorData> {
-    wait(B::int_into_data(integers))
-}
-
-fn wait<E: ToString>(
-    data: impl Future<Output = core::result::Result<TensorData, E>>,
-) -> Result<TensorData> {
-    try_read_sync(data)
-        .ok_or_else(|| ChainError::device("it cannot be read synchronously"))?
-        .map_err(ChainError::device)
+    Ok(awaited(async { B::int_into_data(integers).await })?)
 }
 
 /// The largest finite number of a type that is computed in.

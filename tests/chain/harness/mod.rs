@@ -94,6 +94,15 @@ impl Suite {
         }
     }
 
+    /// Adds trials of a runtime that make their own devices, and so take no driver.
+    #[allow(dead_code, reason = "only some sets of features have any")]
+    pub fn add_own(&mut self, runtime: &str, trials: &[(&str, fn())]) {
+        let chosen = self.chosen.iter().any(|name| name == runtime);
+        for &(name, run) in trials.iter().skip(self.shard).step_by(self.shards) {
+            self.trials.push(trial(name.to_owned(), run).with_ignored_flag(!chosen));
+        }
+    }
+
     /// Runs a test on every backend before the next. lavapipe keeps only its latest kernels, so a
     /// bare backend that ran long after its fused twin would compile them all again.
     pub fn run(mut self) -> ExitCode {

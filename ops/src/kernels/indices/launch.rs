@@ -88,7 +88,7 @@ pub fn first_out_of_range<R: Runtime>(
             }
             Ok(found)
         })?;
-        let found = u32::from_bytes(&gpu.client.read_one(found).map_err(Error::device)?)[0];
+        let found = u32::from_bytes(&gpu.read([found])?[0])[0];
         if found != u32::MAX {
             let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>();
             let coordinate = |axis: usize| (first + found as usize) / stride(axis) % shape[axis];

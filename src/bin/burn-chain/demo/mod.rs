@@ -46,7 +46,7 @@ pub fn run(
 ) -> Result<()> {
     let (device, choice) = match backend {
         Some(backend) => (Device::open(backend)?, ""),
-        None => (Device::best(|reason| eprintln!("note: {reason}")), " (the best present)"),
+        None => (Device::best(0, |reason| eprintln!("note: {reason}")), " (the best present)"),
     };
     let mut out = io::stdout();
     writeln!(out, "device     {}", device.name)?;

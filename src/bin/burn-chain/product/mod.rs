@@ -35,7 +35,7 @@ use setup::Setup;
 pub fn run(options: &Options) -> Result<()> {
     signals::survive_size_limit()?;
     if !options.mpi {
-        if launched_ranks().is_some_and(|ranks| ranks > 1) {
+        if is_one_of_several_ranks() {
             report("note", "without --mpi, each rank multiplies the whole chain");
         }
         return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, None);
@@ -46,9 +46,12 @@ pub fn run(options: &Options) -> Result<()> {
     Err("this build has no MPI; install it with `--features cli,mpi`".into())
 }
 
-/// The size of the MPI job that started this process, as Open MPI or MPICH tells it.
-fn launched_ranks() -> Option<u64> {
-    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| env::var(name).ok()?.parse().ok())
+/// Whether an MPI launcher started other processes beside this one. Open MPI and MPICH tell each the
+/// size of the job. PMIx tells only its rank, so there the first cannot know.
+fn is_one_of_several_ranks() -> bool {
+    let number = |name| env::var(name).ok()?.parse::<u64>().ok();
+    let variables = [("OMPI_COMM_WORLD_SIZE", 1), ("PMI_SIZE", 1), ("PMIX_RANK", 0)];
+    variables.into_iter().any(|(name, alone)| number(name).is_some_and(|found| found > alone))
 }
 
 fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()> {

@@ -24,8 +24,11 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 /// wait for this one for ever.
 pub fn run(work: impl FnOnce(Place, &dyn Peers) -> Result<()>) -> Result<()> {
     // There are other threads, but only this one calls MPI.
-    let (universe, _) =
+    let (universe, threading) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI did not start")?;
+    if threading < Threading::Funneled {
+        return Err("this MPI library allows no threads, expected MPI_THREAD_FUNNELED".into());
+    }
     let world = universe.world();
     let local_rank = world.split_shared(world.rank()).rank() as usize;
     let place = Place { rank: world.rank() as u64, ranks: world.size() as u64, local_rank };

@@ -56,7 +56,7 @@ impl Setup {
 
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
-            None => Device::best(|reason| {
+            None => Device::best(place.local_rank, |reason| {
                 if place.local_rank == 0 {
                     report("note", reason);
                 }

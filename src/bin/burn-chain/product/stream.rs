@@ -6,12 +6,11 @@ use burn_chain::{ChainBackend, ChainError, ChainStream, Partial};
 use cubecl::Runtime;
 use cubecl::cuda::{CudaDevice, CudaRuntime};
 use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime};
-use cudarc::driver::result as driver;
 
 use super::input::Piece;
 use super::options::Options;
 use crate::Result;
-use crate::devices::{BackendName, BareCuda, BareWgpu, Device, adapters};
+use crate::devices::{BackendName, BareCuda, BareWgpu, Device, adapters, cuda_card};
 
 pub trait Stream {
     fn resume(self: Box<Self>, from: &Partial) -> Result<Box<dyn Stream>>;
@@ -32,12 +31,8 @@ impl Card {
     pub fn choose(default: &Device, local_rank: usize) -> Result<(Self, String)> {
         Ok(match default.backend {
             BackendName::Cuda => {
-                let failed = |error: driver::DriverError| format!("CUDA failed ({:?})", error.0);
-                let index =
-                    local_rank % driver::device::get_count().map_err(failed)?.max(1) as usize;
-                let name = driver::device::get(index as i32).and_then(driver::device::get_name);
-                let name = format!("{} (card {index})", name.map_err(failed)?);
-                (Self::Cuda(CudaDevice::new(index)), name)
+                let (card, name) = cuda_card(local_rank)?;
+                (Self::Cuda(card), name)
             }
             BackendName::Wgpu => match other_adapter(local_rank) {
                 Some((index, name)) => (Self::Wgpu(WgpuDevice::DiscreteGpu(index)), name),

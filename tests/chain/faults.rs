@@ -1,0 +1,140 @@
+//! Real failures of a wgpu device, bare and under `Fusion`. Each trial makes a device of its own.
+
+use burn::backend::{Autodiff, Wgpu};
+use burn::tensor::{Int, Tensor};
+use burn_chain::{Chain, ChainBackend, ChainError, ChainStream, Result, multi_dot};
+use cubecl::future::block_on;
+use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime, WgpuSetup, init_device};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use wgpu::Features;
+
+type Bare = burn_cubecl::CubeBackend<WgpuRuntime, f32, i32, u32>;
+
+pub const TRIALS: &[(&str, fn())] = &[
+    ("wgpu::faults::a_kernel_that_cannot_compile", uncompiled::<Wgpu>),
+    ("wgpu_bare::faults::a_kernel_that_cannot_compile", uncompiled::<Bare>),
+    ("wgpu::faults::a_gradient_that_cannot_compile", uncompiled_gradient),
+    #[cfg(feature = "fusion")]
+    ("wgpu::faults::a_lazy_call_that_fails", late),
+    ("wgpu::faults::a_lost_device", lost::<Wgpu>),
+    ("wgpu_bare::faults::a_lost_device", lost::<Bare>),
+];
+
+/// So few buffers for one kernel that a product compiles, and a scan does not.
+const FEW_BUFFERS: u32 = 10;
+const TOO_MANY: &str = "Too many bindings";
+
+/// A new device, whose kernels may bind at most so many buffers.
+fn open(most_buffers: u32) -> (WgpuDevice, wgpu::Device) {
+    let backend = AutoGraphicsApi::backend();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: backend.into(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let adapter = block_on(instance.request_adapter(&Default::default())).unwrap();
+    let mut required_limits = adapter.limits();
+    let buffers = &mut required_limits.max_storage_buffers_per_shader_stage;
+    *buffers = most_buffers.min(*buffers);
+    let unwanted = Features::all_experimental_mask() | Features::MAPPABLE_PRIMARY_BUFFERS;
+    let required_features = adapter.features() - unwanted;
+    let wanted =
+        wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+    let (device, queue) = block_on(adapter.request_device(&wanted)).unwrap();
+    let setup = WgpuSetup { instance, adapter, device: device.clone(), queue, backend };
+    (init_device(setup, Default::default()), device)
+}
+
+/// Four 2×2 matrices of ones, whose product is all eights.
+fn ones<B: ChainBackend>(device: &B::Device) -> Tensor<B, 3> {
+    Tensor::from_floats([[[1.0; 2]; 2]; 4], device)
+}
+
+fn values<B: ChainBackend, const D: usize>(result: Result<Tensor<B, D>>) -> Vec<f32> {
+    result.unwrap().into_data().to_vec().unwrap()
+}
+
+/// The error is the device's, and is one short line that names its `cause`.
+#[track_caller]
+fn assert_failed<T>(outcome: Result<T>, cause: &str) {
+    let Err(ChainError::Device { reason, .. }) = outcome else { panic!("{:?}", outcome.err()) };
+    assert!(reason.contains(cause) && reason.len() < 700 && !reason.contains('\n'), "{reason}");
+}
+
+fn uncompiled<B: ChainBackend<Device = WgpuDevice>>() {
+    let (device, _) = open(FEW_BUFFERS);
+    for _ in 0..2 {
+        let (start, bias) = (Tensor::<B, 1>::ones([2], &device), Tensor::ones([4, 2], &device));
+        let states = Chain::new(ones::<B>(&device) * 1.0).affine_states::<1, 2>(start, bias);
+        assert_failed(states, TOO_MANY);
+        assert_eq!(values(Chain::new(ones::<B>(&device)).product::<2>()), [8.0; 4]);
+        B::sync(&device).unwrap();
+    }
+}
+
+fn uncompiled_gradient() {
+    let (device, _) = open(FEW_BUFFERS);
+    let factors = ones::<Autodiff<Wgpu>>(&device).require_grad();
+    let product = Chain::new(factors).product::<2>().unwrap();
+    let payload = catch_unwind(AssertUnwindSafe(|| drop(product.backward()))).unwrap_err();
+    let text = payload.downcast_ref::<String>().expect("a panic with a message");
+    assert!(text.contains("the gradient of a chain") && text.contains(TOO_MANY), "{text}");
+    assert_eq!(values(Chain::new(ones::<Wgpu>(&device)).product::<2>()), [8.0; 4]);
+}
+
+/// A call like one that has run does not wait, so its failure comes from whatever follows it.
+#[cfg(feature = "fusion")]
+fn late() {
+    use burn::tensor::backend::Backend;
+    const CAUSE: &str = "in an earlier call: couldn't find resource";
+
+    let (device, raw) = open(u32::MAX);
+    // burn does not report an allocation that fails, so this is a view of no memory.
+    let too_many = raw.limits().max_storage_buffer_binding_size as usize / 4096 + 1;
+    let missing = || Tensor::<Wgpu, 4>::empty([too_many, 256, 2, 2], &device).narrow(0, 0, 1);
+    let sound = || Tensor::<Wgpu, 4>::from_floats([[[[0.5; 2]; 2]; 256]], &device);
+    let product = |factors| Chain::new(factors).product::<3>();
+    let fail_late = || {
+        assert_eq!(values(product(sound())), [0.5; 4]);
+        assert!(values(product(missing())).iter().all(|value| value.is_nan()));
+    };
+
+    fail_late();
+    assert_failed(product(sound()), CAUSE);
+    fail_late();
+    let synced = Wgpu::<f32>::sync(&device).unwrap_err().to_string();
+    assert!(synced.contains(CAUSE), "{synced}");
+
+    let total = |factors| {
+        let zeros = Tensor::<Wgpu, 2>::from_floats([[0.0; 2]], &device);
+        Chain::new(factors).max_plus().total_f64(zeros.clone(), zeros)
+    };
+    assert_eq!(total(sound()), Ok(vec![128.0]));
+    assert_failed(total(missing()), CAUSE);
+    assert_eq!(total(sound()), Ok(vec![128.0]));
+}
+
+fn lost<B: ChainBackend<Device = WgpuDevice>>() {
+    let (device, raw) = open(u32::MAX);
+    let (table, indices) = (ones::<B>(&device), Tensor::<B, 1, Int>::from_ints([0, 1], &device));
+    let (start, matrix) = (Tensor::from_floats([1.0; 2], &device), table.clone().narrow(0, 0, 1));
+    let streams = [true, false].map(|indexed| {
+        let mut stream = ChainStream::indexed(table.clone()).unwrap();
+        if indexed { stream.push_indices(&[0, 1]) } else { stream.push(table.clone()) }.unwrap();
+        assert!(stream.partial().unwrap().log_sum() > 0.0);
+        stream
+    });
+    let fresh = ChainStream::<B>::new(2, &device).unwrap();
+    let scaled = Chain::new(table.clone()).scaled_product::<2>().unwrap();
+    assert_eq!(scaled.exponents(), [4, 4]);
+    raw.destroy();
+
+    for mut stream in streams {
+        assert_failed(stream.partial(), "");
+    }
+    assert_failed(fresh.start(start), "");
+    assert_failed(Chain::indexed(table, indices).product::<2>(), "");
+    assert_failed(multi_dot(vec![matrix.clone(), matrix.narrow(2, 0, 1)]), "");
+    let payload = catch_unwind(AssertUnwindSafe(|| scaled.exponents())).unwrap_err();
+    let text = payload.downcast_ref::<String>().expect("a panic with a message");
+    assert!(text.starts_with("the device failed: "), "{text}");
+}
