@@ -121,7 +121,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     if devices.is_empty() {
-        devices.push(Device::best(|reason| eprintln!("note: {reason}")));
+        devices.push(Device::best(0, |reason| eprintln!("note: {reason}")));
     }
     if arguments.soak {
         return devices.iter().try_for_each(|device| soak::run(device.backend));

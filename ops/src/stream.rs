@@ -13,7 +13,6 @@ use crate::algo::common::{Chains, Tuning};
 use crate::algo::product::WordCache;
 use crate::call::Call;
 use crate::device::{Gpu, Marks, Receipt, View};
-use crate::kernels::health;
 use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 
 /// Uploads go on the stream this far from the caller's. cubecl folds stream numbers into a pool, so
@@ -40,7 +39,10 @@ pub struct Block<R: Runtime> {
 impl<R: Runtime> Block<R> {
     /// Starts on some real chains whose result is [`Yield::Scaled`].
     pub fn start(gpu: &Gpu<R>, chains: Chains) -> Result<Self, Error> {
-        Self::with_words(gpu, chains, &mut WordCache::default())
+        let mut words = WordCache::default();
+        let started = Self::with_words(gpu, chains, &mut words);
+        words.release(gpu);
+        started
     }
 
     fn with_words(gpu: &Gpu<R>, chains: Chains, words: &mut WordCache) -> Result<Self, Error> {
@@ -48,13 +50,13 @@ impl<R: Runtime> Block<R> {
         let mut call = Call::new(gpu, &Tuning::default(), chains)?;
         // The block is finished only when its product is about to be read.
         call.repair.waits = true;
-        gpu.checked(|| {
-            let receipt = Some(Arc::new(Receipt::new(gpu.empty(Receipt::BYTES))));
-            let (out, gpu) = (call.allocate(gpu), Gpu { receipt, ..gpu.clone() });
-            let marks = call.start(&gpu, words, &out)?;
-            health::stamp(&gpu);
-            Ok(Self { gpu, stream, call, marks, out, scalar })
-        })
+        let receipt = Some(Arc::new(Receipt::new(gpu.empty(Receipt::BYTES))));
+        let gpu = Gpu { receipt, ..gpu.clone() };
+        let (marks, out) = gpu.checked(|| {
+            let out = call.allocate(&gpu);
+            Ok((call.start(&gpu, words, &out)?, out))
+        })?;
+        Ok(Self { gpu, stream, call, marks, out, scalar })
     }
 
     /// Waits for the result, and reads its entries, unless the device left some of the work undone.
@@ -63,7 +65,7 @@ impl<R: Runtime> Block<R> {
         let receipt = gpu.receipt.as_ref().expect("a block has a receipt");
         let entries = out.entries.clone().expect("a scaled product has entries");
         let [mantissas, exponents, cells] = stream.executes(|| {
-            gpu.checked(|| call.finish(&gpu, &marks, &out).map(|()| health::stamp(&gpu)))?;
+            gpu.checked(|| call.finish(&gpu, &marks, &out))?;
             // The receipt is copied last, so it vouches for the copies too.
             gpu.read([entries.mantissas, entries.exponents, receipt.cells.clone()])
         })?;

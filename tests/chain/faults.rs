@@ -1,42 +1,43 @@
 //! Real failures of a wgpu device, bare and under `Fusion`. Each trial makes a device of its own.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use burn::backend::{Autodiff, Wgpu};
-use burn::tensor::{Int, Tensor};
+use burn::tensor::{DType, Int, Tensor};
 use burn_chain::{Chain, ChainBackend, ChainError, ChainStream, Result, multi_dot};
 use cubecl::future::block_on;
 use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuDevice, WgpuRuntime, WgpuSetup, init_device};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use wgpu::Features;
+
+use crate::harness::skip_unless;
 
 type Bare = burn_cubecl::CubeBackend<WgpuRuntime, f32, i32, u32>;
 
 pub const TRIALS: &[(&str, fn())] = &[
     ("wgpu::faults::a_kernel_that_cannot_compile", uncompiled::<Wgpu>),
     ("wgpu_bare::faults::a_kernel_that_cannot_compile", uncompiled::<Bare>),
-    ("wgpu::faults::a_gradient_that_cannot_compile", uncompiled_gradient),
+    ("wgpu::faults::a_device_lost_before_a_gradient", lost_before_a_gradient),
     #[cfg(feature = "fusion")]
     ("wgpu::faults::a_lazy_call_that_fails", late),
     ("wgpu::faults::a_lost_device", lost::<Wgpu>),
     ("wgpu_bare::faults::a_lost_device", lost::<Bare>),
 ];
 
-/// So few buffers for one kernel that a product compiles, and a scan does not.
-const FEW_BUFFERS: u32 = 10;
-const TOO_MANY: &str = "Too many bindings";
+const UNCOMPILED: &str = "WGSL compilation failed for kernel";
+const LOST: &str = "it may be lost";
 
-/// A new device, whose kernels may bind at most so many buffers.
-fn open(most_buffers: u32) -> (WgpuDevice, wgpu::Device) {
+/// A new device, without some features that its adapter tells cubecl of.
+fn open(withheld: Features) -> (WgpuDevice, wgpu::Device) {
     let backend = AutoGraphicsApi::backend();
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: backend.into(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     });
     let adapter = block_on(instance.request_adapter(&Default::default())).unwrap();
-    let mut required_limits = adapter.limits();
-    let buffers = &mut required_limits.max_storage_buffers_per_shader_stage;
-    *buffers = most_buffers.min(*buffers);
-    let unwanted = Features::all_experimental_mask() | Features::MAPPABLE_PRIMARY_BUFFERS;
-    let required_features = adapter.features() - unwanted;
+    skip_unless(adapter.features().contains(withheld), "the adapter lacks the feature to withhold");
+    let unwanted =
+        withheld | Features::all_experimental_mask() | Features::MAPPABLE_PRIMARY_BUFFERS;
+    let (required_features, required_limits) = (adapter.features() - unwanted, adapter.limits());
     let wanted =
         wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
     let (device, queue) = block_on(adapter.request_device(&wanted)).unwrap();
@@ -60,25 +61,33 @@ fn assert_failed<T>(outcome: Result<T>, cause: &str) {
     assert!(reason.contains(cause) && reason.len() < 700 && !reason.contains('\n'), "{reason}");
 }
 
+fn panic_text(work: impl FnOnce()) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(work)).expect_err("it did not panic");
+    *payload.downcast().expect("a panic with a message")
+}
+
+/// Kernels that read f16 do not compile on a device that lacks it.
 fn uncompiled<B: ChainBackend<Device = WgpuDevice>>() {
-    let (device, _) = open(FEW_BUFFERS);
+    let (device, _) = open(Features::SHADER_F16);
     for _ in 0..2 {
-        let (start, bias) = (Tensor::<B, 1>::ones([2], &device), Tensor::ones([4, 2], &device));
-        let states = Chain::new(ones::<B>(&device) * 1.0).affine_states::<1, 2>(start, bias);
-        assert_failed(states, TOO_MANY);
-        assert_eq!(values(Chain::new(ones::<B>(&device)).product::<2>()), [8.0; 4]);
+        let halves = Tensor::<B, 3>::from_data([[[1.0; 2]; 2]; 4], (&device, DType::F16));
+        let queued = ones::<B>(&device) * 2.0;
+        assert_failed(Chain::new(halves.clone()).product::<2>(), UNCOMPILED);
+        let mut stream = ChainStream::<B>::new(2, &device).unwrap();
+        assert_failed(stream.push(halves).and_then(|()| stream.partial()), UNCOMPILED);
+
+        assert_eq!(values(Chain::new(queued + 2.0).product::<2>()), [2048.0; 4]);
         B::sync(&device).unwrap();
     }
 }
 
-fn uncompiled_gradient() {
-    let (device, _) = open(FEW_BUFFERS);
-    let factors = ones::<Autodiff<Wgpu>>(&device).require_grad();
-    let product = Chain::new(factors).product::<2>().unwrap();
-    let payload = catch_unwind(AssertUnwindSafe(|| drop(product.backward()))).unwrap_err();
-    let text = payload.downcast_ref::<String>().expect("a panic with a message");
-    assert!(text.contains("the gradient of a chain") && text.contains(TOO_MANY), "{text}");
-    assert_eq!(values(Chain::new(ones::<Wgpu>(&device)).product::<2>()), [8.0; 4]);
+fn lost_before_a_gradient() {
+    let (device, raw) = open(Features::empty());
+    let product =
+        Chain::new(ones::<Autodiff<Wgpu>>(&device).require_grad()).product::<2>().unwrap();
+    raw.destroy();
+    let text = panic_text(|| drop(product.backward()));
+    assert!(text.starts_with("the gradient of a chain: the device failed: "), "{text}");
 }
 
 /// A call like one that has run does not wait, so its failure comes from whatever follows it.
@@ -87,7 +96,7 @@ fn late() {
     use burn::tensor::backend::Backend;
     const CAUSE: &str = "in an earlier call: couldn't find resource";
 
-    let (device, raw) = open(u32::MAX);
+    let (device, raw) = open(Features::empty());
     // burn does not report an allocation that fails, so this is a view of no memory.
     let too_many = raw.limits().max_storage_buffer_binding_size as usize / 4096 + 1;
     let missing = || Tensor::<Wgpu, 4>::empty([too_many, 256, 2, 2], &device).narrow(0, 0, 1);
@@ -106,15 +115,16 @@ fn late() {
 
     let total = |factors| {
         let zeros = Tensor::<Wgpu, 2>::from_floats([[0.0; 2]], &device);
-        Chain::new(factors).max_plus().total_f64(zeros.clone(), zeros)
+        Chain::new(factors).log_space().total_f64(zeros.clone(), zeros)
     };
-    assert_eq!(total(sound()), Ok(vec![128.0]));
+    let before = total(sound()).unwrap();
+    assert!((before[0] - (128.0 + 257.0 * 2f64.ln())).abs() < 1e-2, "{before:?}");
     assert_failed(total(missing()), CAUSE);
-    assert_eq!(total(sound()), Ok(vec![128.0]));
+    assert_eq!(total(sound()), Ok(before));
 }
 
 fn lost<B: ChainBackend<Device = WgpuDevice>>() {
-    let (device, raw) = open(u32::MAX);
+    let (device, raw) = open(Features::empty());
     let (table, indices) = (ones::<B>(&device), Tensor::<B, 1, Int>::from_ints([0, 1], &device));
     let (start, matrix) = (Tensor::from_floats([1.0; 2], &device), table.clone().narrow(0, 0, 1));
     let streams = [true, false].map(|indexed| {
@@ -128,13 +138,13 @@ fn lost<B: ChainBackend<Device = WgpuDevice>>() {
     assert_eq!(scaled.exponents(), [4, 4]);
     raw.destroy();
 
+    // What wgpu says depends on what it is first asked to do.
     for mut stream in streams {
         assert_failed(stream.partial(), "");
     }
-    assert_failed(fresh.start(start), "");
+    assert_failed(fresh.start(start), LOST);
     assert_failed(Chain::indexed(table, indices).product::<2>(), "");
     assert_failed(multi_dot(vec![matrix.clone(), matrix.narrow(2, 0, 1)]), "");
-    let payload = catch_unwind(AssertUnwindSafe(|| scaled.exponents())).unwrap_err();
-    let text = payload.downcast_ref::<String>().expect("a panic with a message");
+    let text = panic_text(|| drop(scaled.exponents()));
     assert!(text.starts_with("the device failed: "), "{text}");
 }

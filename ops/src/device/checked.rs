@@ -8,7 +8,7 @@ use cubecl::server::{Handle, KernelArguments};
 use cubecl::{CompilationError, Compiler, CubeTask};
 
 use super::Gpu;
-use super::panics::{awaited, caught, listen};
+use super::panics::{awaited, caught, listen, unread};
 use crate::spec::Error;
 
 /// What a failure starts with if its own call had already returned.
@@ -26,6 +26,7 @@ impl<R: Runtime> Gpu<R> {
     ) -> Result<T, Error> {
         let outcome = self.on_server(|| {
             let result = launches();
+            self.stamp();
             self.client.flush().map_err(Error::device).and(result)
         });
         outcome.inspect_err(|_| {
@@ -39,7 +40,8 @@ impl<R: Runtime> Gpu<R> {
         let read = awaited(async {
             // Only the start is on the server's thread, which others may use while this one waits.
             let mut started = None;
-            self.on_server(|| started = Some(self.client.read_async(buffers.into())))?;
+            self.on_server(|| started = Some(self.client.read_async(buffers.into())))
+                .map_err(unread)?;
             started.expect("the read has started").await.map_err(Error::device)
         })?;
         read.try_into().map_err(|_| Error::device("a read gave the wrong number of buffers"))

@@ -13,8 +13,8 @@ use std::thread::{self, Thread};
 
 use crate::spec::Error;
 
-/// This is in each panic that only says that cubecl's server has panicked.
-const ECHO: &str = "CallError";
+/// One of these is in each panic that only says that cubecl's server has panicked, at work or as it started.
+const ECHOES: [&str; 2] = ["CallError", "RecvError"];
 /// wgpu's panic starts so when it finds that a device is lost.
 const POLL_FAILED: &str = "Error in Device::poll";
 
@@ -56,8 +56,12 @@ pub(super) fn listen() {
     }
 }
 
+fn is_echo(message: &str) -> bool {
+    ECHOES.iter().any(|echo| message.contains(echo))
+}
+
 fn hear(panic: &PanicHookInfo) {
-    let Some(message) = panic.payload_as_str().filter(|text| !text.contains(ECHO)) else { return };
+    let Some(message) = panic.payload_as_str().filter(|text| !is_echo(text)) else { return };
     // A thread that is ending may have lost its variables.
     let _ = CAUSE.try_with(|cause| cause.set(Some(message.to_owned())));
     if message.starts_with(POLL_FAILED) {
@@ -76,9 +80,14 @@ pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         let own = payload.downcast_ref::<String>().map(String::as_str);
         let own = own.or_else(|| payload.downcast_ref::<&str>().copied());
         let cause = CAUSE.try_with(Cell::take).ok().flatten();
-        let message = own.filter(|text| !text.contains(ECHO)).or(cause.as_deref());
-        Error::device(message.unwrap_or("the device's thread panicked; see standard error"))
+        let message = own.filter(|text| !is_echo(text)).or(cause.as_deref());
+        Error::device(message.unwrap_or("its thread panicked; see standard error"))
     })
+}
+
+/// A read's panic says little of its cause, which is most often the device's loss.
+pub(super) fn unread(panic: Error) -> Error {
+    Error::device(format!("a read failed, so it may be lost: {panic}"))
 }
 
 /// Waits for a read from a device. Its error, its panic and the device's loss are all errors.
@@ -102,7 +111,8 @@ pub fn awaited<T, E: ToString>(read: impl Future<Output = Result<T, E>>) -> Resu
             }
             thread::park();
         }
-    })?
+    })
+    .map_err(unread)?
 }
 
 #[cfg(test)]

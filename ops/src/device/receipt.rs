@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::Gpu;
 use crate::spec::Error;
 
 /// Stale memory may hold an earlier receipt. None of this process has the same number, and the
@@ -22,7 +23,7 @@ static NEXT_SERIAL: LazyLock<AtomicU32> =
 pub struct Receipt {
     /// Two `u32`s: the serial number, which only the first stamp writes, and the count of stamps.
     pub(crate) cells: Handle,
-    pub(crate) serial: u32,
+    serial: u32,
     stamps: AtomicU32,
 }
 
@@ -34,7 +35,7 @@ impl Receipt {
     }
 
     /// Counts a stamp that is being launched, and returns how many came before it.
-    pub(crate) fn count_stamp(&self) -> u32 {
+    fn count_stamp(&self) -> u32 {
         self.stamps.fetch_add(1, Ordering::Relaxed)
     }
 
@@ -44,6 +45,32 @@ impl Receipt {
             return Ok(());
         }
         Err(Error::device("it did not finish a block; the system may have ended a long kernel"))
+    }
+}
+
+impl<R: Runtime> Gpu<R> {
+    /// Stamps the receipt, if there is one. It belongs just before each flush.
+    #[allow(unsafe_code, reason = "every launch's arguments are unchecked")]
+    pub(super) fn stamp(&self) {
+        let Some(receipt) = &self.receipt else { return };
+        let (client, cubes, units) = (&self.client, self.grid(1), CubeDim::new_1d(1));
+        let (serial, earlier) = (receipt.serial, receipt.count_stamp());
+        // SAFETY: Its one unit touches only the two cells that a receipt has.
+        unsafe {
+            let cells = ArrayArg::from_raw_parts(receipt.cells.clone(), 2);
+            stamp::launch_unchecked::<R>(client, cubes, units, cells, serial, earlier);
+        }
+    }
+}
+
+/// Adds a stamp to the `earlier` ones. The first writes the `serial` number too.
+#[cube(launch_unchecked)]
+fn stamp(cells: &mut Array<u32>, serial: u32, earlier: u32) {
+    if earlier == 0 {
+        cells[0] = serial;
+        cells[1] = 1u32;
+    } else {
+        cells[1] += 1u32;
     }
 }
 

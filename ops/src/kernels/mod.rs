@@ -5,7 +5,7 @@
 //! There is one primitive, the fold: `y ← y·M` for each factor `M` of a run of neighbouring steps.
 //! It starts from a carry-in, may emit its states on the way, and ends in a carry-out. A family's
 //! `config` has its launch shape, its cost and its constants, and needs no device. Its `launch` has
-//! a function for each kernel. Those and [`common::args`] are the only unsafe code in the crate.
+//! a function for each kernel. Those and [`common::args`] are the only unsafe code in this folder.
 //!
 //! | Family | Job | Built on |
 //! |---|---|---|
@@ -22,7 +22,7 @@
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
-//! | [`health`] | Tries a device on known answers, and stamps receipts for finished work. | `log` |
+//! | [`health`] | Tries a device on known answers. | `log` |
 
 // cubecl evaluates both sides of `&&`, so a nested `if` is not the same as a collapsed one.
 #![allow(clippy::collapsible_if)]

@@ -8,6 +8,7 @@ use std::fmt;
 use burn::tensor::TensorData;
 use burn::tensor::ops::FloatTensorOps;
 use burn_chain::ChainStream;
+use burn_chain_ops::{awaited, caught};
 use burn_cubecl::CubeBackend;
 use clap::ValueEnum;
 use cubecl::cuda::{CudaDevice, CudaRuntime};
@@ -97,10 +98,11 @@ pub fn cuda_card(local_rank: usize) -> Result<(CudaDevice, String), String> {
 
 /// Compiles and runs one small kernel. NVRTC may be too old or too new for the card or its driver.
 fn try_cuda(card: &CudaDevice) -> Result<(), String> {
-    let sum = burn_chain_ops::awaited(async {
+    let start = || {
         let one = BareCuda::float_from_data(TensorData::from([1.0f32]), card);
-        BareCuda::float_into_data(BareCuda::float_add_scalar(one, 2.0.into())).await
-    });
+        BareCuda::float_add_scalar(one, 2.0.into())
+    };
+    let sum = caught(start).and_then(|sum| awaited(BareCuda::float_into_data(sum)));
     match sum.map(|sum| sum.iter::<f32>().sum::<f32>()) {
         Ok(3.0) => Ok(()),
         Ok(other) => Err(format!("a kernel gave {other} for 1 + 2")),

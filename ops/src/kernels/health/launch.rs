@@ -1,4 +1,4 @@
-//! Launches the kernels that test a device.
+//! Launches the kernel that tests a device.
 
 use super::answers::{self, ANSWERS, INPUTS};
 use crate::kernels::common::prelude::*;
@@ -25,20 +25,4 @@ pub fn wrong_answers<R: Runtime>(gpu: &Gpu<R>) -> Result<Vec<&'static str>, Erro
     let found = f32::from_bytes(&found);
     ::log::debug!("the device's known answers are {found:?}");
     Ok(answers::wrong(found))
-}
-
-/// Stamps the device's receipt, if it has one. It belongs just before each flush.
-pub fn stamp<R: Runtime>(gpu: &Gpu<R>) {
-    let Some(receipt) = &gpu.receipt else { return };
-    // SAFETY: Its one unit touches only the two cells that a receipt has.
-    unsafe {
-        super::stamp::stamp::launch_unchecked::<R>(
-            &gpu.client,
-            gpu.grid(1),
-            CubeDim::new_1d(1),
-            array(&receipt.cells, 4),
-            receipt.serial,
-            receipt.count_stamp(),
-        );
-    }
 }

@@ -1,9 +1,7 @@
-//! The kernels that show whether a device can be trusted: one works out some known [`answers`], and
-//! one [stamps](mod@stamp) a receipt for work that is done.
+//! Shows whether a device can be trusted, by working out some known [`answers`].
 
 mod answers;
 #[allow(unsafe_code)]
 mod launch;
-mod stamp;
 
-pub use launch::*;
+pub use launch::wrong_answers;
