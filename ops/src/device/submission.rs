@@ -35,6 +35,7 @@ impl<R: Runtime> Gpu<R> {
     /// the last report.
     pub(crate) fn submit(&self) -> Result<(), Error> {
         let Queued { failure, .. } = mem::take(&mut *self.submission.queued());
+        self.stamp();
         let flushed = self.client.flush().map_err(Error::device);
         failure.map_or(flushed, Err)
     }
