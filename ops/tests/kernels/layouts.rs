@@ -1,6 +1,7 @@
 //! Strided inputs with NaN in every gap, and outputs with guards on both sides.
 
 use burn_chain_ops::{Chains, Factors, Options, Outputs, View, run_into};
+use cubecl::ir::{ElemType, IntKind};
 use cubecl::prelude::*;
 
 use crate::Test;
@@ -28,8 +29,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
 
 /// The view skips every third value, so the first 9 is in a gap.
 fn finds_a_stray<R: Runtime>(rig: Rig<R>) {
-    let stored = rig.integers(&[0, 1, 9, 9, 2, 9], &[6]);
-    let view = View::new(stored.handle, &[2, 2], &[3, 1], stored.elem);
+    let stored = rig.gpu.client.create_from_slice(i32::as_bytes(&[0, 1, 9, 9, 2, 9]));
+    let view = View::new(stored, &[2, 2], &[3, 1], ElemType::Int(IntKind::I32));
     let first = |end| burn_chain_ops::first_out_of_range(&rig.gpu, &view, end).unwrap();
     assert_eq!([first(3), first(10)], [Some(vec![1, 0]), None]);
 }

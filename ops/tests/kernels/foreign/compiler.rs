@@ -25,7 +25,7 @@ pub enum Pass {
     /// The MSL that cubecl writes itself, under burn's `metal` feature.
     Metal,
     /// What the device runs.
-    Device(AutoCompiler),
+    Device(Box<AutoCompiler>),
 }
 
 /// What the device runs, if the pass made that.
@@ -61,7 +61,7 @@ impl Compiler for Pass {
             }
             Self::Device(compiler) => {
                 regroup(&mut kernel.body);
-                let shader = Compiler::compile(compiler, kernel, options, mode, address)?;
+                let shader = Compiler::compile(&mut **compiler, kernel, options, mode, address)?;
                 return Ok(Runnable(Some(shader)));
             }
         }
@@ -128,10 +128,11 @@ impl CubeTask<AutoCompiler> for Task {
         TRANSLATED.lock().unwrap().insert(format!("{}::{}", path[2], path[path.len() - 2]));
 
         // The compiler for SPIR-V cannot be cloned, so the pass borrows it by an exchange.
-        let mut pass = Pass::Device(mem::replace(compiler, AutoCompiler::Wgsl(Default::default())));
+        let borrowed = mem::replace(compiler, AutoCompiler::Wgsl(Default::default()));
+        let mut pass = Pass::Device(Box::new(borrowed));
         let compiled = compile(&mut pass);
         if let Pass::Device(own) = pass {
-            *compiler = own;
+            *compiler = *own;
         }
         let CompiledKernel { entrypoint_name, debug_name, source, repr, cube_dim, debug_info } =
             compiled?;

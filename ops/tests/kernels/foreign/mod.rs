@@ -17,6 +17,7 @@ use runtime::{Device, Foreign};
 /// Together they have every kernel but those for tensor cores and for words, which need CUDA or f64.
 const REACHES: &[(&str, &str)] = &[
     ("complex::tree", "convert::complete convert::take_apart"),
+    ("failures::the_known_answers", "health::answer"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
     ("multi_dot::tiles", "gemm::tiled"),
@@ -55,7 +56,6 @@ pub fn tests(common: Vec<Test<Foreign>>) -> Vec<Test<Foreign>> {
         let run = move |rig| {
             run(rig);
             let translated = compiler::TRANSLATED.lock().unwrap().clone();
-            eprintln!("REACHED {translated:?}");
             for kernel in kernels.iter().flat_map(|(_, kernels)| kernels.split_whitespace()) {
                 assert!(translated.contains(kernel), "{kernel} is not among {translated:?}");
             }
