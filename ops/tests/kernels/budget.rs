@@ -3,7 +3,7 @@
 
 use burn_chain_ops::multi_dot::{self, Bracketing};
 use burn_chain_ops::{self as ops, Budget, Chains, Error, Factors, Grads, Meter, Options, Scale};
-use burn_chain_ops::{Semiring, TiledShape, Upstream, Yield};
+use burn_chain_ops::{Block, Semiring, TiledShape, Upstream, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -46,6 +46,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("budget::holds_for_a_tree", tree),
         Test::new("budget::holds_for_complex_products", complex),
         Test::new("budget::holds_for_multi_dot", dot),
+        Test::new("budget::holds_for_a_block_of_a_stream", block),
         Test::new("budget::a_failure_outlasts_the_flush_after_it", failure),
     ];
     calls.map(test).into_iter().chain(others).collect()
@@ -184,6 +185,18 @@ fn dot<R: Runtime>(mut rig: Rig<R>) {
         rig.download(out.unwrap().values),
         (0..rows * columns).map(entry).collect::<Vec<_>>()
     );
+    assert_cut(&meter);
+}
+
+/// Each of the block's submissions stamps its receipt, which is checked as the product is read.
+fn block<R: Runtime>(mut rig: Rig<R>) {
+    allow(&mut rig, 1 << 14);
+    let factors = Monomial::many(&mut StdRng::seed_from_u64(6), 700, 2, 0);
+    let spec = yielding(rig.stack(&Monomial::dense(&factors), 1, 2), Yield::Scaled);
+    let (gpu, meter) = rig.metered();
+    let (mantissas, _) = Block::start(&gpu, Chains::new(spec)).unwrap().wait().unwrap();
+    let signs = |values: Vec<f64>| values.iter().map(|x| x.partial_cmp(&0.0)).collect::<Vec<_>>();
+    assert_eq!(signs(mantissas), signs(Monomial::dense(&[Monomial::product(factors.iter())])));
     assert_cut(&meter);
 }
 

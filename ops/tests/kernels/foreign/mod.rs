@@ -16,6 +16,7 @@ use runtime::{Device, Foreign};
 /// The starts of the names of the tests that always run, each with kernels that it must translate.
 /// Together they have every kernel but those for tensor cores and for words, which need CUDA or f64.
 const REACHES: &[(&str, &str)] = &[
+    ("budget::holds_for_a_block", "receipt::stamp"),
     ("complex::tree", "convert::complete convert::take_apart"),
     ("failures::the_known_answers", "health::answer"),
     ("layouts::a_stray", "indices::find_out_of_range"),
