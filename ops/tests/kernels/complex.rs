@@ -1,7 +1,7 @@
 //! Complex stacks under forced plans. The factors have one entry in each row, a power of two times a
 //! power of i, so nothing rounds.
 
-use burn_chain_ops::{Factors, Options, Yield};
+use burn_chain_ops::{Chains, Factors, Options, Scale, Upstream, Yield, gradients};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -16,7 +16,11 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new(name, move |rig| is_exact(rig, family, size))
     };
     let plans = [(Unit, 3), (Tiled, 5), (Tiled, 8), (Tiled, 12), (Tree, 4)].map(test);
-    plans.into_iter().chain([Test::new("complex::needs_no_room_for_real_forms", crowded)]).collect()
+    let others = [
+        Test::new("complex::needs_no_room_for_real_forms", crowded),
+        Test::new("complex::a_mantissa_has_its_gradient", gradient),
+    ];
+    plans.into_iter().chain(others).collect()
 }
 
 /// Chains whose rows are padded, and the real forms of their factors.
@@ -75,4 +79,22 @@ fn crowded<R: Runtime>(mut rig: Rig<R>) {
     let (spec, factors) = draw(&rig, &mut StdRng::seed_from_u64(0), [count, length, size], 2);
     let wanted = Monomial::dense(&factors.chunks(length).map(product).collect::<Vec<_>>());
     assert!(rig.values(&yielding(spec, Yield::Last)) == wanted);
+}
+
+/// The product of 2^70, 2^70·i and 1 is past the range of f32. The gradient of its mantissa's imaginary
+/// part, by each factor's real and imaginary parts, is the imaginary and real part of the mantissa over it.
+fn gradient<R: Runtime>(rig: Rig<R>) {
+    let (large, shape) = (2f64.powi(70), [1, 3, 1, 1]);
+    let [re, im] = [[large, 0.0, 1.0], [0.0, large, 0.0]].map(|part| rig.floats(&part, &shape));
+    let spec = Spec::of(Factors::Complex { re, im }, Options::new(&[1], 3, 2));
+    let spec = yielding(spec, Yield::Scaled);
+    let out = rig.run(&spec);
+    let [zero, mantissa] = rig.download(out.values)[..] else { panic!("it is one number") };
+    assert!(zero == 0.0 && mantissa.is_normal());
+
+    let (values, wanted) = (rig.floats(&[0.0, 1.0], &[1, 1, 2]), spec.floats().map(|_| true));
+    let upstream = Upstream { values, scale: Scale::Rows(out.exponents.unwrap()) };
+    let got = gradients(&rig.gpu, &rig.tuning, &Chains::new(spec), upstream, wanted).unwrap();
+    assert_eq!(rig.download(got.matrices.unwrap()), [mantissa / large, 0.0, mantissa]);
+    assert_eq!(rig.download(got.imaginary.unwrap()), [0.0, mantissa / large, 0.0]);
 }

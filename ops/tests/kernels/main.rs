@@ -112,13 +112,10 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
     tests.into_iter().flatten().collect()
 }
 
-/// The tests as trials of `runtime`, which run if the `backend` under it is chosen.
-fn trials<R: Runtime>(
-    [runtime, backend]: [&'static str; 2],
-    tests: Vec<Test<R>>,
-) -> impl Iterator<Item = Trial> {
+/// The tests as trials of `runtime`, which run if it is chosen.
+fn trials<R: Runtime>(runtime: &'static str, tests: Vec<Test<R>>) -> impl Iterator<Item = Trial> {
     let chosen = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
-    let ignored = !chosen.split(',').any(|name| name.trim() == backend);
+    let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
     tests.into_iter().map(move |Test { name, needs, run }| {
         let heavy = !is_long() && HEAVY.iter().any(|start| name.starts_with(start));
         let run = move || {
@@ -149,11 +146,11 @@ fn main() {
     let mut all = Vec::new();
     #[cfg(feature = "wgpu")]
     {
-        all.extend(trials(["wgpu"; 2], tests::<cubecl::wgpu::WgpuRuntime>("wgpu")));
-        all.extend(trials(["foreign", "wgpu"], foreign::tests(tests("foreign"))));
+        all.extend(trials("wgpu", tests::<cubecl::wgpu::WgpuRuntime>("wgpu")));
+        all.extend(trials("foreign", foreign::tests(tests("foreign"))));
     }
     #[cfg(feature = "cuda")]
-    all.extend(trials(["cuda"; 2], tests::<cubecl::cuda::CudaRuntime>("cuda")));
+    all.extend(trials("cuda", tests::<cubecl::cuda::CudaRuntime>("cuda")));
     let shard = env::var("BURN_CHAIN_SHARD").unwrap_or_else(|_| "0/1".to_owned());
     let parsed = shard.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
     let (i, n) = parsed.filter(|(i, n)| i < n).expect("BURN_CHAIN_SHARD is i/n, with i below n");

@@ -13,11 +13,12 @@ use crate::rig::Rig;
 use crate::{Needs, Test};
 use runtime::{Device, Foreign};
 
-/// The starts of the names of the tests that always run, each with kernels that it must translate.
+/// The starts of the names of the tests that need no `BURN_CHAIN_LONG=1`, each with kernels that it must translate.
 /// Together they have every kernel but those for tensor cores and for words, which need CUDA or f64.
 const REACHES: &[(&str, &str)] = &[
     ("budget::holds_for_a_block", "receipt::stamp"),
-    ("complex::tree", "convert::complete convert::take_apart"),
+    ("complex::a_mantissa", "convert::load_scaled convert::take_apart"),
+    ("complex::unit", "convert::complete"),
     ("failures::the_known_answers", "health::answer"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
@@ -45,7 +46,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     (
         "scans::real_extended_false_2",
-        "convert::load_scaled extended::extended_contract extended::extended_fold extended::extended_load extended::extended_rows extended::extended_walk",
+        "extended::extended_contract extended::extended_fold extended::extended_load extended::extended_rows extended::extended_walk",
     ),
 ];
 
