@@ -11,7 +11,8 @@ use crate::kernels::log::numbers::{exp, is_nan, is_possible, log, neg_inf};
 const ENTRY: f32 = 1.5 * two_to(62);
 const HUGE: f32 = two_to(100);
 
-pub const INPUTS: [f32; 8] = [ENTRY, HUGE, -HUGE, -160.0, 0.0, -3.0, f32::NEG_INFINITY, f32::NAN];
+pub const INPUTS: [f32; 9] =
+    [ENTRY, HUGE, -HUGE, -160.0, 0.0, -3.0, f32::NEG_INFINITY, f32::NAN, ENTRY];
 
 const TINY: &str = "a tiny result";
 const OVERFLOW: &str = "an overflowing step";
@@ -54,7 +55,8 @@ pub fn answer<F: Float>(given: &Array<F>, found: &mut Array<F>, #[define(F)] _ty
     let norm = F::abs(entry * huge) + F::abs(score);
     let retry = retry_shift::<F>(entry, norm, u32::cast_from(zero));
     found[2] = truth::<F>(in_range::<F>(norm));
-    found[3] = truth::<F>(is_finite::<F>(fma(entry, huge, entry * opposite)));
+    // As in a step, the terms share no factor. A compiler may take one out, and rightly get zero.
+    found[3] = truth::<F>(is_finite::<F>(fma(entry, huge, given[8] * opposite)));
     let again = shifted::<F>(entry, retry, 2usize) * huge;
     found[4] = shifted::<F>(again, 0i32 - retry - magnitude::<F>(huge), 2usize);
 
