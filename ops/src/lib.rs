@@ -29,6 +29,7 @@ mod stream;
 pub use algo::backward::BackwardPlan;
 pub use algo::common::{Chains, Forced, Tuning};
 pub use algo::multi_dot;
+pub use algo::repair::spared_repairs;
 pub use call::{gradients, run, run_into};
 pub use device::marks::{CANCELLATION, FAR, RANGE};
 pub use device::{Gpu, Meter, View, awaited, caught};

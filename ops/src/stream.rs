@@ -19,6 +19,9 @@ use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 /// the distance is odd to keep the two apart; sharing with another thread costs only the overlap.
 const UPLOAD_STREAM: u64 = 61;
 
+/// A full block is seldom a stream's last, so slow f64 is priced as if this many blocks shared its words.
+const SHARING_BLOCKS: usize = 16;
+
 /// The mantissas of a matrix's entries, and their exponents in the stored form.
 type Product = (Vec<f64>, Vec<i32>);
 
@@ -94,9 +97,14 @@ impl<R: Runtime> Pipeline<R> {
     }
 
     /// Uploads a block of one or more indices while the device works on the last, then waits for
-    /// that one and starts this one, on tensor cores if it may be `fast`. Returns what
-    /// [`wait`](Self::wait) does.
-    pub fn start(&mut self, indices: &[u32], fast: bool) -> Result<Option<Product>, Error> {
+    /// that one and starts this one, on tensor cores if it may be `fast`. A `full` block is as long
+    /// as the stream's blocks get. Returns what [`wait`](Self::wait) does.
+    pub fn start(
+        &mut self,
+        indices: &[u32],
+        full: bool,
+        fast: bool,
+    ) -> Result<Option<Product>, Error> {
         let client = &self.gpu.client;
         let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };
         let upload = || Ok(client.create_from_slice(u32::as_bytes(indices)));
@@ -109,7 +117,11 @@ impl<R: Runtime> Pipeline<R> {
             Options { transposed: self.transposed, fast, result: Yield::Scaled, ..product };
         let factors = Factors::Table { table: self.table.clone(), indices: view };
         let chains = Chains::new(ChainSpec::of(factors, options));
-        self.running = Some(Block::with_words(&self.gpu, chains, &mut self.words)?);
+        let mut gpu = self.gpu.clone();
+        if full {
+            gpu.limits.f64_cost = gpu.limits.f64_cost.div_ceil(SHARING_BLOCKS);
+        }
+        self.running = Some(Block::with_words(&gpu, chains, &mut self.words)?);
         Ok(finished)
     }
 

@@ -188,8 +188,13 @@ fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
 }
 
 impl<R: CubeRuntime> Pipeline for burn_chain_ops::Pipeline<R> {
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>> {
-        let finished = self.start(indices, precision == Precision::Fast)?;
+    fn push(
+        &mut self,
+        indices: &[u32],
+        full: bool,
+        precision: Precision,
+    ) -> Result<Option<Extended<f64>>> {
+        let finished = self.start(indices, full, precision == Precision::Fast)?;
         Ok(finished.map(square))
     }
 

@@ -16,7 +16,13 @@ pub type Running = Box<dyn FnOnce() -> Result<Extended<f64>> + Send>;
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Pipeline: Send {
     /// Starts on a block of one or more valid indices, and returns the product of the block before.
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>>;
+    /// It is `full` unless it is the stream's tail.
+    fn push(
+        &mut self,
+        indices: &[u32],
+        full: bool,
+        precision: Precision,
+    ) -> Result<Option<Extended<f64>>>;
 
     /// Waits for the product of the block that was started, if any was.
     fn finish(&mut self) -> Result<Option<Extended<f64>>>;
@@ -37,7 +43,12 @@ impl<B: Backend> PlainPipeline<B> {
 }
 
 impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
-    fn push(&mut self, indices: &[u32], precision: Precision) -> Result<Option<Extended<f64>>> {
+    fn push(
+        &mut self,
+        indices: &[u32],
+        _full: bool,
+        precision: Precision,
+    ) -> Result<Option<Extended<f64>>> {
         let product = Options::new(&[], indices.len(), self.table.shape()[2]);
         let (transposed, fast) = (self.side == Side::Left, precision == Precision::Fast);
         let options = Options { transposed, fast, result: Yield::Scaled, ..product };

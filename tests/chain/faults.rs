@@ -19,6 +19,8 @@ pub const TRIALS: &[(&str, fn())] = &[
     ("wgpu::faults::a_device_lost_before_a_gradient", lost_before_a_gradient),
     #[cfg(feature = "fusion")]
     ("wgpu::faults::a_lazy_call_that_fails", late),
+    #[cfg(feature = "fusion")]
+    ("wgpu::faults::a_call_after_one_with_no_repair", unrepaired),
     ("wgpu::faults::a_lost_device", lost::<Wgpu>),
     ("wgpu_bare::faults::a_lost_device", lost::<Bare>),
 ];
@@ -90,6 +92,24 @@ fn lost_before_a_gradient() {
     assert!(text.starts_with("the gradient of a chain: the device failed: "), "{text}");
 }
 
+/// A chain of 256 factors. burn does not report an allocation that fails, so it is a view of no memory.
+#[cfg(feature = "fusion")]
+fn missing(device: &WgpuDevice, raw: &wgpu::Device) -> Tensor<Wgpu, 4> {
+    let too_many = raw.limits().max_storage_buffer_binding_size as usize / 4096 + 1;
+    Tensor::empty([too_many, 256, 2, 2], device).narrow(0, 0, 1)
+}
+
+/// The first call launches no repair, so the second may have kernels to compile, and waits too.
+#[cfg(feature = "fusion")]
+fn unrepaired() {
+    let (device, raw) = open(Features::empty());
+    let software = Wgpu::<f32>::chain_limits(&device).unwrap().loops < usize::MAX;
+    skip_unless(software, "on a card, so short a call always launches its repair");
+    let halves = Tensor::<Wgpu, 4>::from_floats([[[[0.5; 2]; 2]; 256]], &device);
+    assert_eq!(values(Chain::new(halves).product::<3>()), [0.5; 4]);
+    assert_failed(Chain::new(missing(&device, &raw)).product::<3>(), "couldn't find resource");
+}
+
 /// A call like one that has run does not wait, so its failure comes from whatever follows it.
 #[cfg(feature = "fusion")]
 fn late() {
@@ -97,13 +117,14 @@ fn late() {
     const CAUSE: &str = "in an earlier call: couldn't find resource";
 
     let (device, raw) = open(Features::empty());
-    // burn does not report an allocation that fails, so this is a view of no memory.
-    let too_many = raw.limits().max_storage_buffer_binding_size as usize / 4096 + 1;
-    let missing = || Tensor::<Wgpu, 4>::empty([too_many, 256, 2, 2], &device).narrow(0, 0, 1);
-    let sound = || Tensor::<Wgpu, 4>::from_floats([[[[0.5; 2]; 2]; 256]], &device);
+    let missing = || missing(&device, &raw);
+    let chain = |factor: [[f32; 2]; 2]| Tensor::<Wgpu, 4>::from_floats([[factor; 256]], &device);
+    // Both sound chains need a repair, so they compile every kernel of their kind.
+    let sound = || chain([[0.25, 0.75], [0.0, 1.0]]);
+    let far = || chain([[100.0, -100.0], [-100.0, 0.0]]);
     let product = |factors| Chain::new(factors).product::<3>();
     let fail_late = || {
-        assert_eq!(values(product(sound())), [0.5; 4]);
+        assert!((values(product(sound()))[1] - 1.0).abs() < 1e-5);
         assert!(values(product(missing())).iter().all(|value| value.is_nan()));
     };
 
@@ -117,10 +138,10 @@ fn late() {
         let zeros = Tensor::<Wgpu, 2>::from_floats([[0.0; 2]], &device);
         Chain::new(factors).log_space().total_f64(zeros.clone(), zeros)
     };
-    let before = total(sound()).unwrap();
-    assert!((before[0] - (128.0 + 257.0 * 2f64.ln())).abs() < 1e-2, "{before:?}");
+    let before = total(far()).unwrap();
+    assert!((before[0] - 25_600.0).abs() < 1e-2, "{before:?}");
     assert_failed(total(missing()), CAUSE);
-    assert_eq!(total(sound()), Ok(before));
+    assert_eq!(total(far()), Ok(before));
 }
 
 fn lost<B: ChainBackend<Device = WgpuDevice>>() {

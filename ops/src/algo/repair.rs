@@ -6,6 +6,8 @@
 //! many launches or much scratch reads the marks first, and most often launches none. Either way the bits
 //! are the same.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use cubecl::prelude::*;
 
 use super::common::{Context, Group};
@@ -17,6 +19,13 @@ use crate::spec::Error;
 
 /// Where repairs are logged, at the info level.
 const TARGET: &str = "burn_chain::repair";
+
+static SPARED: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts the calls of this process that launched no repair, and so compiled none of its kernels.
+pub fn spared_repairs() -> usize {
+    SPARED.load(Ordering::SeqCst)
+}
 
 /// How a call's marked chains are done again.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -103,5 +112,7 @@ pub fn may_be_marked<R: Runtime>(
             names.iter().filter(|(bit, _)| reasons & bit != 0).map(|(_, name)| *name).collect();
         log::info!(target: TARGET, "repaired {count} of {chains} chains, for {}", why.join(" and "));
     }
-    Ok(reasons != 0 || !waits)
+    let spared = reasons == 0 && waits;
+    SPARED.fetch_add(spared.into(), Ordering::SeqCst);
+    Ok(!spared)
 }

@@ -1,5 +1,6 @@
 //! A device: its limits, its memory and its grid.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use cubecl::ir::features::{MmaConfig, Plane};
@@ -33,6 +34,9 @@ fn card(runtime: &str, processors: Option<usize>) -> Option<Card> {
         _ => None,
     }
 }
+
+/// Stands for the panic by which cubecl refuses an allocation, whose message the panic hook has heard.
+pub struct NoRoom;
 
 /// One device.
 #[derive(Clone)]
@@ -98,9 +102,10 @@ impl<R: Runtime> Gpu<R> {
         }
     }
 
-    /// A new buffer, which holds anything.
+    /// A new buffer, which holds anything. If the device has none, this unwinds with [`NoRoom`].
     pub(crate) fn empty(&self, bytes: usize) -> Handle {
-        let buffer = self.client.empty(bytes);
+        let buffer = catch_unwind(AssertUnwindSafe(|| self.client.empty(bytes)));
+        let buffer = buffer.unwrap_or_else(|_| resume_unwind(Box::new(NoRoom)));
         self.meter.iter().for_each(|meter| meter.record(&buffer));
         buffer
     }

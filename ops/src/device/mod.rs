@@ -14,7 +14,7 @@ mod submission;
 mod view;
 
 pub use arena::Arena;
-pub use gpu::{FLAT_UNITS, Gpu};
+pub use gpu::{FLAT_UNITS, Gpu, NoRoom};
 pub use marks::Marks;
 pub use meter::Meter;
 pub use panics::{awaited, caught};

@@ -2,6 +2,7 @@
 //!
 //! A watchdog may end a submission with no error, as on Metal, and leave stale memory as its result.
 //! So a kernel stamps a receipt at the end of each submission, and the receipt is read with the result.
+//! Only the submissions that wgpu makes unasked, after 32 launches within one budget, have no stamp.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;

@@ -3,7 +3,7 @@
 
 use burn_chain_ops::multi_dot::{self, Bracketing};
 use burn_chain_ops::{self as ops, Budget, Chains, Error, Factors, Grads, Meter, Options, Scale};
-use burn_chain_ops::{Block, Semiring, TiledShape, Upstream, Yield};
+use burn_chain_ops::{Block, Pipeline, Semiring, TiledShape, Upstream, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -47,6 +47,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("budget::holds_for_complex_products", complex),
         Test::new("budget::holds_for_multi_dot", dot),
         Test::new("budget::holds_for_a_block_of_a_stream", block),
+        Test::new("budget::full_blocks_share_the_cost_of_words", shared_words).needing(Needs::F64),
         Test::new("budget::a_failure_outlasts_the_flush_after_it", failure),
     ];
     calls.map(test).into_iter().chain(others).collect()
@@ -198,6 +199,26 @@ fn block<R: Runtime>(mut rig: Rig<R>) {
     let signs = |values: Vec<f64>| values.iter().map(|x| x.partial_cmp(&0.0)).collect::<Vec<_>>();
     assert_eq!(signs(mantissas), signs(Monomial::dense(&[Monomial::product(factors.iter())])));
     assert_cut(&meter);
+}
+
+/// Where f64 is slow, one such block would not pay for words. With them a later block does less work.
+fn shared_words<R: Runtime>(mut rig: Rig<R>) {
+    rig.gpu.limits.f64_cost = 64;
+    rig.gpu.limits.budget = Some(Budget { loops: usize::MAX, ..Budget::MODEST });
+    let second_block = |full: bool| {
+        let (gpu, meter) = rig.metered();
+        let table = rig.floats(&[1., 0., 0., 1., 0., 1., 1., 0.], &[2, 2, 2]);
+        let mut pipeline = Pipeline::new(gpu, table, false);
+        let [first, both] = [(); 2].map(|()| {
+            pipeline.start(&[1; 1 << 16], full, false).unwrap();
+            let (product, _) = pipeline.wait().unwrap().unwrap();
+            assert!(product.iter().map(|&x| x > 0.0).eq([true, false, false, true]));
+            meter.budgets()[0]
+        });
+        both - first
+    };
+    let [tail, full] = [false, true].map(second_block);
+    assert!(full < tail / 4.0, "{full} budgets, against {tail}");
 }
 
 /// Only the first pass has more units than a cube may, and it takes the whole budget.

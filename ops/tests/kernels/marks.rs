@@ -245,7 +245,8 @@ fn words_cancel<R: Runtime>(rig: Rig<R>) {
 }
 
 /// Its words are integers, whose products often have exact zeros.
-fn viswanath<R: Runtime>(rig: Rig<R>) {
+fn viswanath<R: Runtime>(mut rig: Rig<R>) {
+    rig.gpu.limits.f64_cost = 2;
     let (rng, length) = (&mut StdRng::seed_from_u64(4), 1 << 19);
     let table = rig.floats(&[0., 1., 1., 1., 0., 1., 1., -1.], &[2, 2, 2]);
     let indices: Vec<_> = (0..length).map(|_| rng.random_range(0..2)).collect();

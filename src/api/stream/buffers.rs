@@ -69,7 +69,7 @@ impl<B: ChainBackend> IndexBuffer<B> {
             *done = self.block_of(indices, done.side(), precision).apply(done)?;
             return Ok(());
         }
-        let product = self.pipeline.push(&indices, precision)?;
+        let product = self.pipeline.push(&indices, indices.len() == self.block, precision)?;
         let started = self.block_of(indices, done.side(), precision);
         if let Some((block, product)) = self.running.replace(started).zip(product) {
             *done = block.join(done, product)?;

@@ -2,7 +2,8 @@
 //!
 //! Calls of one kind need the same kernels, unless their strides differ or their lengths lie on
 //! either side of one of the planner's thresholds. So once one has run, the others have next to
-//! nothing to compile, and are left to run lazily.
+//! nothing to compile, and are left to run lazily. A long call launches its repair only if its data
+//! need one, so it counts only if it did.
 
 use core::any::TypeId;
 use core::hash::{Hash, Hasher};

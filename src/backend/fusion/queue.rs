@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Shape, TensorData};
-use burn_chain_ops::caught;
+use burn_chain_ops::{caught, spared_repairs};
 use burn_fusion::stream::{Operation, OperationStreams};
 use burn_fusion::{Fusion, FusionBackend, FusionHandle};
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
@@ -37,7 +37,7 @@ pub fn queue<B: FusionBackend + ChainBackend, O: Op>(
     let outputs: Vec<_> = outputs.into_iter().map(output).collect();
 
     let kind = Kind::of::<B, O>(client.device(), &op, pass, &inputs);
-    let outcome = (!kind.is_proven()).then(Arc::default);
+    let (outcome, spared) = ((!kind.is_proven()).then(Arc::default), spared_repairs());
     let ir = OperationIr::Custom(CustomOpIr::new(O::NAME, &inputs, &outputs));
     let run = Box::new(move |inputs| run(&op, inputs));
     let queued = Queued { name: O::NAME, inputs, outputs, run, kind, outcome: outcome.clone() };
@@ -47,7 +47,10 @@ pub fn queue<B: FusionBackend + ChainBackend, O: Op>(
         let _ = caught(|| client.sync(|| ()));
         let lost = || Err(ChainError::device("an earlier op panicked; see standard error"));
         outcome.get().cloned().unwrap_or_else(lost)?;
-        kind.succeeded();
+        // Another thread's call may add to the count, which only makes the next of this kind wait.
+        if spared_repairs() == spared {
+            kind.succeeded();
+        }
     }
     let ints = floats.split_off(floats.partition_point(|output| output.dtype.is_float()));
     Ok(Tensors { floats, ints })

@@ -94,12 +94,17 @@ impl Suite {
         }
     }
 
-    /// Adds trials of a runtime that make their own devices, and so take no driver.
+    /// Adds trials of a runtime that make their own devices, and so take no driver. Each runs alone,
+    /// since the library keeps some of what it knows of failures for the whole process.
     #[allow(dead_code, reason = "only some sets of features have any")]
     pub fn add_own(&mut self, runtime: &str, trials: &[(&str, fn())]) {
         let chosen = self.chosen.iter().any(|name| name == runtime);
         for &(name, run) in trials.iter().skip(self.shard).step_by(self.shards) {
-            self.trials.push(trial(name.to_owned(), run).with_ignored_flag(!chosen));
+            let alone = move || {
+                let _turn = TURN.write();
+                run()
+            };
+            self.trials.push(trial(name.to_owned(), alone).with_ignored_flag(!chosen));
         }
     }
 

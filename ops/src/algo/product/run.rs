@@ -1,6 +1,6 @@
 //! Runs a product's plan: groups, then segments, then passes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use cubecl::prelude::*;
 
@@ -8,14 +8,14 @@ use super::reducer::Reducer;
 use super::words::{self, WordCache, Words};
 use super::{ProductPlan, autotune};
 use crate::algo::common::Group;
-use crate::device::{RowBuffer, States};
+use crate::device::{NoRoom, RowBuffer, States};
 use crate::kernels::common::{Input, Operand};
 use crate::kernels::probe;
 use crate::spec::{Error, Semiring};
 
 impl ProductPlan {
     /// Multiplies each chain out into `out`. Words only save time, so if the device has no memory for
-    /// them, or for the scratch beside them, it starts again without. cubecl says so by a panic.
+    /// them, or for the scratch beside them, it starts again without.
     pub(crate) fn run<R: Runtime>(
         &self,
         batch: &Group<R>,
@@ -26,9 +26,10 @@ impl ProductPlan {
         if cache.has_room() {
             match catch_unwind(AssertUnwindSafe(|| self.multiply(batch, cache, out))) {
                 Ok(outcome) => return outcome,
-                Err(_) => cache.give_up(batch.gpu),
+                Err(panic) if panic.is::<NoRoom>() => cache.give_up(batch.gpu),
+                Err(panic) => resume_unwind(panic),
             }
-            log::warn!("a product with words failed, and is taken again as a {wordless}");
+            log::warn!("there is no memory for words, so this is taken again as a {wordless}");
         }
         wordless.multiply(batch, cache, out)
     }
