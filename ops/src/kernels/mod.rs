@@ -8,7 +8,8 @@
 //! a function for each kernel. Those and [`common::args`] are the only unsafe code in this folder.
 //!
 //! A loop has one way out, and no `terminate!` is inside a second `if` at run time. Otherwise cubecl
-//! writes SPIR-V that is not valid.
+//! writes SPIR-V that is not valid. There it also drops all but the first of several atomic stores of one
+//! value with no branch between them, whatever their cells, so those are written as swaps.
 //!
 //! | Family | Job | Built on |
 //! |---|---|---|

@@ -27,7 +27,7 @@ impl LevelScores {
         if (UNIT_POS as usize) < width {
             #[unroll]
             for level in 0..levels {
-                cells[level * width + UNIT_POS as usize].store(0i32);
+                cells[level * width + UNIT_POS as usize].swap(0i32);
             }
         }
         LevelScores { cells, levels, width }
