@@ -36,19 +36,28 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use rig::Rig;
 
 /// The starts of the names of the tests that a software adapter leaves to a card, unless
-/// `BURN_CHAIN_LONG=1`. Each takes ten seconds or more there, and a quicker test reaches its family.
+/// `BURN_CHAIN_LONG=1`. Each takes ten seconds or more there, and a quicker test or the `foreign`
+/// runtime reaches its family.
 const HEAVY: &[&str] = &[
+    "compilations::new_lengths_of_a_complex",
     "compilations::new_lengths_of_a_crf",
+    "compilations::new_lengths_of_a_recurrence",
+    "compilations::new_lengths_of_a_table",
     "compilations::new_lengths_of_a_tiled_fold",
+    "compilations::new_lengths_of_an_odd",
     "products::size_10",
     "scans::log_hmm_2_",
     "scans::log_panels_9_markov",
-    "scans::log_whole_6_markov",
+    "scans::log_whole_6",
+    "scans::real_by_block_2_markov",
+    "scans::real_by_block_2_scaled",
     "scans::real_by_block_3",
+    "scans::real_by_tiled_6_markov",
+    "scans::real_by_tiled_6_scaled",
     "scans::real_by_tiled_6_stack_matrix_every",
-    "scans::real_by_tree_6_scaled",
-    "scans::real_by_tree_6_table",
+    "scans::real_by_tree_6",
     "scans::real_by_unit_2_markov_affine",
+    "scans::real_by_unit_2_table",
 ];
 
 /// What a test needs.
@@ -117,7 +126,8 @@ fn trials<R: Runtime>(runtime: &'static str, tests: Vec<Test<R>>) -> impl Iterat
     let chosen = env::var("BURN_CHAIN_BACKENDS").unwrap_or_else(|_| "flex,wgpu".to_owned());
     let ignored = !chosen.split(',').any(|name| name.trim() == runtime);
     tests.into_iter().map(move |Test { name, needs, run }| {
-        let heavy = !is_long() && HEAVY.iter().any(|start| name.starts_with(start));
+        let heavy =
+            runtime != "foreign" && !is_long() && HEAVY.iter().any(|start| name.starts_with(start));
         let run = move || {
             let client = R::client(&Default::default());
             let rig = Rig::new(client.clone());
