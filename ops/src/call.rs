@@ -6,6 +6,7 @@ use cubecl::server::Handle;
 
 use crate::algo::common::{Chains, Group, Tuning, Upstream};
 use crate::algo::decode;
+use crate::algo::forget::Attempt;
 use crate::algo::product::WordCache;
 use crate::algo::repair::Repair;
 use crate::algo::scan::Scan;
@@ -94,27 +95,54 @@ impl Call {
         self.chains.shapes().map(floats, |shape| gpu.empty(4 * len(shape)))
     }
 
-    /// Starts and finishes the call. Any table of words is freed before a repair takes its scratch.
+    /// Makes the whole call. Any table of words is freed before a repair takes its scratch.
     fn run<R: Runtime>(&self, gpu: &Gpu<R>, out: &Outputs<Handle>) -> Result<(), Error> {
         let mut words = WordCache::default();
-        let marks = self.start(gpu, &mut words, out);
+        let marks = self.start(gpu, &mut words, out).and_then(|(marks, attempt)| {
+            self.join(gpu, (&marks, attempt), &mut words, out).map(|_| marks)
+        });
         words.release(gpu);
         self.finish(gpu, &marks?, out)
     }
 
-    /// Launches the quick kernels, and returns the marks that they will leave.
+    /// Launches the quick kernels. Returns the marks that they will leave, and any runs from a guess,
+    /// which [`join`](Self::join) must be given.
     pub fn start<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         cache: &mut WordCache,
         out: &Outputs<Handle>,
-    ) -> Result<Marks, Error> {
-        let marks = self.repair.marks(gpu, false);
+    ) -> Result<(Marks, Attempt), Error> {
+        let (marks, mut attempt) = (self.repair.marks(gpu, false), Attempt::default());
         if !self.repair.forced {
             let (batch, rows) = (Group::all(gpu, &self.chains, &marks), self.rows(out));
-            fill(batch, &self.plan, cache, &rows, out.path.as_ref())?;
+            if let ForwardPlan::Forget(plan, _) = &self.plan {
+                attempt = plan.begin(&batch, &rows)?;
+            }
+            if attempt.folded.is_none() {
+                fill(batch, &self.plan, cache, &rows, out.path.as_ref())?;
+            }
         }
-        Ok(marks)
+        Ok((marks, attempt))
+    }
+
+    /// Joins any runs from a guess, or takes the other route if they do not meet. Returns false then.
+    pub fn join<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        (marks, attempt): (&Marks, Attempt),
+        cache: &mut WordCache,
+        out: &Outputs<Handle>,
+    ) -> Result<bool, Error> {
+        let (ForwardPlan::Forget(plan, _), Some(folded)) = (&self.plan, attempt.folded) else {
+            return Ok(true);
+        };
+        let (batch, rows) = (Group::all(gpu, &self.chains, marks), self.rows(out));
+        let met = plan.end(&batch, folded, &rows)?;
+        if !met {
+            fill(batch, &self.plan, cache, &rows, None)?;
+        }
+        Ok(met)
     }
 
     /// Repairs the chains that are marked, and completes a scaled result.
@@ -156,7 +184,7 @@ fn result_scalar(chains: &Chains) -> Scalar {
     if chains.options.result == Yield::Scaled { given.accumulator() } else { given }
 }
 
-/// Runs the plan's algorithm into `out`, and a best path into `path`.
+/// Runs the plan's algorithm into `out`, and a best path into `path`. It makes no guess.
 fn fill<R: Runtime>(
     batch: Group<R>,
     plan: &ForwardPlan,
@@ -168,6 +196,7 @@ fn fill<R: Runtime>(
     match plan {
         ForwardPlan::Product(plan) => plan.run(&batch, cache, &out.buffer)?,
         ForwardPlan::Apply(plan) => plan.run(&batch, cache, out)?,
+        ForwardPlan::Forget(_, other) => fill(batch, other, cache, out, path)?,
         ForwardPlan::Scan(plan, _) if chains.options.result == Yield::Every => {
             let emit = Emit::after_factors(out.clone(), chains.steps_per_factor());
             Scan::forward(batch, plan).whole(Some(&emit), None);

@@ -27,12 +27,13 @@ mod spec;
 mod stream;
 
 pub use algo::backward::BackwardPlan;
-pub use algo::common::{Chains, Forced, Tuning};
+pub use algo::common::{Chains, Forced, ForcedRuns, Tuning};
 pub use algo::multi_dot;
 pub use algo::repair::spared_repairs;
 pub use call::{gradients, run, run_into};
 pub use device::marks::{CANCELLATION, FAR, RANGE};
-pub use device::{Gpu, Meter, View, awaited, caught};
+pub use device::{Gpu, Guesses, Meter, View, awaited, caught};
+pub use kernels::grouped::GroupedShape;
 pub use kernels::health::wrong_answers;
 pub use kernels::indices::first_out_of_range;
 pub use kernels::mma::MmaShape;
@@ -43,4 +44,4 @@ pub use spec::{
     Budget, ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs,
     Problem, Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
-pub use stream::{Block, Pipeline};
+pub use stream::{Block, Indices, Pipeline};

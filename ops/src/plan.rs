@@ -7,6 +7,7 @@ use crate::algo::apply::ApplyPlan;
 use crate::algo::backward::{BackwardPlan, Wanted};
 use crate::algo::common::{Chains, Context, Tuning};
 use crate::algo::decode;
+use crate::algo::forget::{ForgetPlan, OtherRoute};
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
@@ -32,6 +33,8 @@ pub enum ForwardPlan {
     Product(ProductPlan),
     /// The product, and then the start times that.
     Apply(ApplyPlan),
+    /// Rows that go through a table together, or if their guesses fail, the other plan.
+    Forget(ForgetPlan, Box<ForwardPlan>),
     /// A scan, with biases if the flag is set.
     Scan(ScanPlan, bool),
     /// Each chain's last state, scaled, which takes so many bytes, and then that times the end.
@@ -78,6 +81,22 @@ impl Plan {
 
 impl ForwardPlan {
     pub(crate) fn new(context: Context, request: Request) -> Result<Self, Error> {
+        let plan = Self::for_any_chain(context, request)?;
+        let size = context.problem.size;
+        let other = match &plan {
+            Self::Product(product) | Self::Apply(ApplyPlan { product, .. }) => {
+                OtherRoute { rows: size, word: product.word() }
+            }
+            _ => OtherRoute { rows: if plan.joins() { size } else { request.rows }, word: 1 },
+        };
+        Ok(match ForgetPlan::new(context, request, other) {
+            Some(forget) => Self::Forget(forget, Box::new(plan)),
+            None => plan,
+        })
+    }
+
+    /// The plan that costs the same whether the chains forget or not.
+    fn for_any_chain(context: Context, request: Request) -> Result<Self, Error> {
         let Context { problem, limits, .. } = context;
         let Request { rows, has_start, has_bias, has_end, result } = request;
         match result {
@@ -134,7 +153,7 @@ impl ForwardPlan {
     /// The scan that carries the states, unless a product does.
     pub(crate) fn scan(&self) -> Option<&ScanPlan> {
         match self {
-            Self::Product(_) | Self::Apply(_) => None,
+            Self::Product(_) | Self::Apply(_) | Self::Forget(..) => None,
             Self::Scan(plan, _) | Self::Marginals(plan) | Self::Path(plan) => Some(plan),
             Self::Total(plan, _) => plan.scan(),
         }
@@ -148,6 +167,7 @@ impl ForwardPlan {
                 problem.semiring == Semiring::Real && problem.steps > uncut
             }
             Self::Apply(plan) => plan.product.problem.semiring == Semiring::Real,
+            Self::Forget(plan, other) => plan.guesses() && other.joins(),
             _ => self.scan().is_some_and(ScanPlan::joins),
         }
     }
@@ -156,6 +176,10 @@ impl ForwardPlan {
         match self {
             Self::Product(plan) => plan.scratch_bytes(),
             Self::Apply(plan) => plan.scratch_bytes(),
+            Self::Forget(plan, other) if plan.guesses() => {
+                plan.scratch_bytes().max(other.scratch_bytes())
+            }
+            Self::Forget(plan, _) => plan.scratch_bytes(),
             Self::Scan(plan, biased) => plan.scratch_bytes(*biased),
             Self::Total(plan, last) => plan.scratch_bytes() + last,
             Self::Marginals(plan) | Self::Path(plan) => decode::scratch_bytes(plan),
@@ -178,6 +202,10 @@ impl fmt::Display for ForwardPlan {
         match self {
             Self::Product(plan) => plan.fmt(formatter),
             Self::Apply(plan) => write!(formatter, "start times the {}", plan.product),
+            Self::Forget(plan, other) if plan.guesses() => {
+                write!(formatter, "{plan}; else {other}")
+            }
+            Self::Forget(plan, _) => plan.fmt(formatter),
             Self::Scan(plan, _) => plan.fmt(formatter),
             Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
             Self::Marginals(plan) => {

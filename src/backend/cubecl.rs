@@ -2,8 +2,8 @@
 
 use burn::tensor::{DType, Shape};
 use burn_chain_ops::{
-    Block, ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, View,
-    multi_dot,
+    Block, ChainSpec, Chains, Factors, Gpu, Grads, Indices, Limits, Outputs, Plan, Scalar, Tuning,
+    View, multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -190,12 +190,16 @@ fn integers<R: CubeRuntime>(tensor: &CubeTensor<R>) -> View<ElemType> {
 impl<R: CubeRuntime> Pipeline for burn_chain_ops::Pipeline<R> {
     fn push(
         &mut self,
-        indices: &[u32],
+        indices: &Indices,
         full: bool,
         precision: Precision,
     ) -> Result<Option<Extended<f64>>> {
         let finished = self.start(indices, full, precision == Precision::Fast)?;
         Ok(finished.map(square))
+    }
+
+    fn block(&self, least: usize) -> usize {
+        burn_chain_ops::Pipeline::block(self, least)
     }
 
     fn finish(&mut self) -> Result<Option<Extended<f64>>> {

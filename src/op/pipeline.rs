@@ -3,7 +3,7 @@
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{TensorData, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Entries, Factors, Options, Yield};
+use burn_chain_ops::{ChainSpec, Entries, Factors, Indices, Options, Yield};
 
 use super::{ChainBackend, Results};
 use crate::types::host::Extended;
@@ -19,10 +19,15 @@ pub trait Pipeline: Send {
     /// It is `full` unless it is the stream's tail.
     fn push(
         &mut self,
-        indices: &[u32],
+        indices: &Indices,
         full: bool,
         precision: Precision,
     ) -> Result<Option<Extended<f64>>>;
+
+    /// The indices in the next full block, if the stream's first had `least`.
+    fn block(&self, least: usize) -> usize {
+        least
+    }
 
     /// Waits for the product of the block that was started, if any was.
     fn finish(&mut self) -> Result<Option<Extended<f64>>>;
@@ -45,16 +50,14 @@ impl<B: Backend> PlainPipeline<B> {
 impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
     fn push(
         &mut self,
-        indices: &[u32],
+        indices: &Indices,
         _full: bool,
         precision: Precision,
     ) -> Result<Option<Extended<f64>>> {
         let product = Options::new(&[], indices.len(), self.table.shape()[2]);
         let (transposed, fast) = (self.side == Side::Left, precision == Precision::Fast);
         let options = Options { transposed, fast, result: Yield::Scaled, ..product };
-        // A valid index is below 2^31, so it has the same bits as an `i32`.
-        let indices =
-            TensorData::new(bytemuck::cast_slice::<_, i32>(indices).to_vec(), [indices.len()]);
+        let indices = TensorData::new(indices.widened(0..indices.len()), [indices.len()]);
         let indices = B::int_from_data(indices, &B::float_device(&self.table));
         let factors = Factors::Table { table: self.table.clone(), indices };
         let started = B::chain_block(ChainSpec::of(factors, options))?;

@@ -7,6 +7,7 @@
 //! | [`product`] | Each chain's whole product. | |
 //! | [`scan`] | A start's last state, or every state. | |
 //! | [`apply`] | A start's last state, by way of the product. | `product`, `scan` |
+//! | [`forget`] | The last state of a table's chains, by runs that start from a guess. | `product`, `scan` |
 //! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |
 //! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
@@ -17,6 +18,7 @@ pub mod apply;
 pub mod backward;
 pub mod common;
 pub mod decode;
+pub mod forget;
 pub mod forward_backward;
 pub mod multi_dot;
 pub mod product;

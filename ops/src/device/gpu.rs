@@ -110,6 +110,13 @@ impl<R: Runtime> Gpu<R> {
         buffer
     }
 
+    /// A new buffer that holds a copy of some values.
+    pub(crate) fn upload<T: bytemuck::Pod>(&self, values: &[T]) -> Handle {
+        let buffer = self.client.create_from_slice(bytemuck::cast_slice(values));
+        self.meter.iter().for_each(|meter| meter.record(&buffer));
+        buffer
+    }
+
     /// A new buffer with room for `len` values.
     pub(crate) fn floats(&self, len: usize, scalar: Scalar) -> Handle {
         self.empty(len * scalar.bytes())

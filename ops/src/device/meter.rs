@@ -16,6 +16,18 @@ struct Usage {
     reasons: u32,
     spent: f64,
     fullest: f64,
+    guesses: Option<Guesses>,
+}
+
+/// The runs that a call started from guesses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Guesses {
+    /// The steps that each took before its own.
+    pub lead: usize,
+    /// How many there were.
+    pub runs: usize,
+    /// The joins that failed their first check.
+    pub repaired: usize,
 }
 
 impl Meter {
@@ -30,6 +42,11 @@ impl Meter {
         self.usage().reasons
     }
 
+    /// The last runs that started from guesses and were all joined, if any were.
+    pub fn guesses(&self) -> Option<Guesses> {
+        self.usage().guesses
+    }
+
     /// All that has been launched, and the most that one submission has held, in the device's budgets.
     pub fn budgets(&self) -> [f64; 2] {
         let usage = self.usage();
@@ -40,6 +57,10 @@ impl Meter {
     pub(super) fn record_launch(&self, share: f64, in_all: f64) {
         let mut usage = self.usage();
         (usage.spent, usage.fullest) = (usage.spent + share, usage.fullest.max(in_all));
+    }
+
+    pub(crate) fn record_guesses(&self, guesses: Guesses) {
+        self.usage().guesses = Some(guesses);
     }
 
     pub(crate) fn record_reasons(&self, reasons: u32) {

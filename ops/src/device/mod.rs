@@ -16,7 +16,7 @@ mod view;
 pub use arena::Arena;
 pub use gpu::{FLAT_UNITS, Gpu, NoRoom};
 pub use marks::Marks;
-pub use meter::Meter;
+pub use meter::{Guesses, Meter};
 pub use panics::{awaited, caught};
 pub use receipt::Receipt;
 pub use states::{EXTENDED, IDENTITY, PLAIN, RELATIVE, RowBuffer, SCALED, States, ZERO};

@@ -15,6 +15,6 @@ pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
 pub use error::Error;
 pub use grads::Grads;
 pub use limits::{LOOP_BUDGET, Limits};
-pub use numbers::{Scalar, Semiring};
+pub use numbers::{Scalar, Semiring, unpack};
 pub use outputs::{Entries, Outputs, Scale, Upstream};
 pub use problem::{Problem, Request, SourceKind, Table, count};

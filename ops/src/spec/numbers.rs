@@ -1,5 +1,12 @@
 //! The numbers that factors are made of.
 
+use bytemuck::{Pod, pod_read_unaligned};
+
+/// The values in some bytes that have been read from a device, which need not be aligned.
+pub fn unpack<T: Pod>(bytes: &[u8]) -> Vec<T> {
+    bytes.chunks_exact(size_of::<T>()).map(pod_read_unaligned).collect()
+}
+
 /// A float type that factors may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the names are the types'")]
@@ -17,6 +24,14 @@ impl Scalar {
             Self::F16 | Self::BF16 => 2,
             Self::F32 => 4,
             Self::F64 => 8,
+        }
+    }
+
+    /// The values in some bytes of this type, which is one that products are computed in.
+    pub(crate) fn widen(self, bytes: &[u8]) -> Vec<f64> {
+        match self {
+            Self::F64 => unpack(bytes),
+            _ => unpack::<f32>(bytes).into_iter().map(f64::from).collect(),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use burn_chain_ops::multi_dot::{self, Bracketing};
 use burn_chain_ops::{self as ops, Budget, Chains, Error, Factors, Grads, Meter, Options, Scale};
-use burn_chain_ops::{Block, Pipeline, Semiring, TiledShape, Upstream, Yield};
+use burn_chain_ops::{Block, Indices, Pipeline, Semiring, TiledShape, Upstream, Yield};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -210,7 +210,7 @@ fn shared_words<R: Runtime>(mut rig: Rig<R>) {
         let table = rig.floats(&[1., 0., 0., 1., 0., 1., 1., 0.], &[2, 2, 2]);
         let mut pipeline = Pipeline::new(gpu, table, false);
         let [first, both] = [(); 2].map(|()| {
-            pipeline.start(&[1; 1 << 16], full, false).unwrap();
+            pipeline.start(&Indices::U32(vec![1; 1 << 16]), full, false).unwrap();
             let (product, _) = pipeline.wait().unwrap().unwrap();
             assert!(product.iter().map(|&x| x > 0.0).eq([true, false, false, true]));
             meter.budgets()[0]

@@ -15,6 +15,7 @@ mod failures;
 mod far;
 #[cfg(feature = "wgpu")]
 mod foreign;
+mod forget;
 mod layouts;
 mod long_hmm;
 mod marks;
@@ -45,6 +46,7 @@ const HEAVY: &[&str] = &[
     "compilations::new_lengths_of_a_table",
     "compilations::new_lengths_of_a_tiled_fold",
     "compilations::new_lengths_of_an_odd",
+    "forget::",
     "products::size_10",
     "scans::log_hmm_1_",
     "scans::log_hmm_2_",
@@ -110,6 +112,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         scans::tests(),
         long_hmm::tests(),
         far::tests(),
+        forget::tests(),
         complex::tests(),
         multi_dot::tests(),
         dot_range::tests(),

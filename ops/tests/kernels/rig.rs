@@ -127,7 +127,12 @@ impl<R: Runtime> Rig<R> {
         (Gpu { meter: Some(meter.clone()), ..self.gpu.clone() }, meter)
     }
 
-    fn assert_bounds<'a>(&self, plan: Plan, peak: u64, results: impl Iterator<Item = &'a Handle>) {
+    pub fn assert_bounds<'a>(
+        &self,
+        plan: Plan,
+        peak: u64,
+        results: impl Iterator<Item = &'a Handle>,
+    ) {
         let results: u64 = results.map(Handle::size_in_used).sum();
         let scratch = peak.checked_sub(results).expect("the results are counted");
         assert!(scratch <= plan.scratch_bytes(), "{scratch} bytes were used by the {plan}");

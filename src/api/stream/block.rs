@@ -9,7 +9,7 @@
 use core::ops::Range;
 
 use burn::tensor::{DType, Tensor, TensorData};
-use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
+use burn_chain_ops::{ChainSpec, Factors, Indices, Options, Yield};
 
 use crate::api::partial::join::{rescaled, times};
 use crate::api::partial::{ComputedIn, Partial};
@@ -39,14 +39,14 @@ pub fn applies<B: ChainBackend>(done: &Partial) -> bool {
 pub struct Block<B: ChainBackend> {
     /// The factors, or their table.
     pub matrices: Tensor<B, 3>,
-    pub indices: Option<Vec<u32>>,
+    pub indices: Option<Indices>,
     pub side: Side,
     pub precision: Precision,
 }
 
 impl<B: ChainBackend> Block<B> {
     fn len(&self) -> usize {
-        self.indices.as_ref().map_or(self.matrices.dims()[0], Vec::len)
+        self.indices.as_ref().map_or(self.matrices.dims()[0], Indices::len)
     }
 
     /// Starts on the block's product.
@@ -130,9 +130,7 @@ impl<B: ChainBackend> Block<B> {
         let (matrices, length) = (self.matrices.clone().into_primitive().tensor(), positions.len());
         let factors = match &self.indices {
             Some(indices) => {
-                // A valid index is below 2^31, so it has the same bits as an `i32`.
-                let indices = bytemuck::cast_slice::<_, i32>(&indices[positions]).to_vec();
-                let indices = TensorData::new(indices, [length]);
+                let indices = TensorData::new(indices.widened(positions), [length]);
                 let indices = B::int_from_data(indices, &self.matrices.device());
                 Factors::Table { table: matrices, indices }
             }

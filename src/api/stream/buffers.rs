@@ -4,6 +4,7 @@
 use core::mem;
 
 use burn::tensor::Tensor;
+use burn_chain_ops::Indices;
 
 use super::Index;
 use super::block::{Block, applies};
@@ -13,7 +14,7 @@ use crate::types::host::Extended;
 use crate::types::tensor::fixed;
 use crate::types::{Precision, Result, Side, scalar};
 
-/// The fewest and the most indices in a block.
+/// The fewest and the most indices in a stream's first block.
 const INDEX_BLOCK: [u64; 2] = [1 << 8, 1 << 22];
 /// A vector's step uses each entry of its factor once, so it waits for memory. Each of its
 /// multiply-adds counts as this many of a product's.
@@ -34,7 +35,7 @@ fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> R
     Ok(())
 }
 
-/// The indices in a block, for a stream in this state.
+/// The indices in the first block of a stream in this state. Its pipeline may ask for longer ones.
 pub fn index_block<B: ChainBackend>(done: &Partial) -> usize {
     let size = done.size() as u64;
     let rows = if applies::<B>(done) { VECTOR_COST } else { size };
@@ -45,36 +46,47 @@ pub fn index_block<B: ChainBackend>(done: &Partial) -> usize {
 pub struct IndexBuffer<B: ChainBackend> {
     table: Tensor<B, 3>,
     pipeline: Box<dyn Pipeline>,
-    block: usize,
-    pub held: Vec<u32>,
+    first_block: usize,
+    pub held: Indices,
     running: Option<Block<B>>,
 }
 
 impl<B: ChainBackend> IndexBuffer<B> {
     pub fn new(table: Tensor<B, 3>, done: &Partial) -> Self {
-        let block = index_block::<B>(done);
+        let (first_block, held) = (index_block::<B>(done), Indices::for_table(table.dims()[0]));
         let pipeline = B::chain_pipeline(table.clone().into_primitive().tensor(), done.side());
-        Self { table: fixed(table), pipeline, block, held: Vec::new(), running: None }
+        Self { table: fixed(table), pipeline, first_block, held, running: None }
     }
 
-    fn block_of(&self, indices: Vec<u32>, side: Side, precision: Precision) -> Block<B> {
+    /// The indices in the block that is being gathered.
+    fn block(&self) -> usize {
+        self.pipeline.block(self.first_block)
+    }
+
+    /// Holds a finished block's indices.
+    fn hold(&mut self, block: Block<B>) {
+        self.held = block.indices.expect("it is a block of indices");
+    }
+
+    fn block_of(&self, indices: Indices, side: Side, precision: Precision) -> Block<B> {
         Block { matrices: self.table.clone(), indices: Some(indices), side, precision }
     }
 
     /// Starts on the held indices, and multiplies `done` by the blocks that have finished. The
     /// indices are then no longer held.
     fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
-        let indices = mem::take(&mut self.held);
+        let indices = mem::replace(&mut self.held, Indices::for_table(self.table.dims()[0]));
         if applies::<B>(done) {
             *done = self.block_of(indices, done.side(), precision).apply(done)?;
             return Ok(());
         }
-        let product = self.pipeline.push(&indices, indices.len() == self.block, precision)?;
+        let full = indices.len() == self.block();
+        let product = self.pipeline.push(&indices, full, precision)?;
         let started = self.block_of(indices, done.side(), precision);
         if let Some((block, product)) = self.running.replace(started).zip(product) {
             *done = block.join(done, product)?;
             // A new allocation for each block would take longer than small factors do.
-            self.held = block.indices.unwrap_or_default();
+            self.hold(block);
             self.held.clear();
         }
         Ok(())
@@ -87,10 +99,10 @@ impl<B: ChainBackend> IndexBuffer<B> {
         precision: Precision,
     ) -> Result<()> {
         while !indices.is_empty() {
-            let (piece, rest) = indices.split_at(indices.len().min(self.block - self.held.len()));
+            let (piece, rest) = indices.split_at(indices.len().min(self.block() - self.held.len()));
             I::append(piece, &mut self.held);
             indices = rest;
-            if self.held.len() == self.block {
+            if self.held.len() == self.block() {
                 self.start(done, precision)?;
             }
         }
@@ -111,7 +123,7 @@ impl<B: ChainBackend> IndexBuffer<B> {
             return Ok(done.clone());
         };
         let whole = block.join(done, product)?;
-        self.held = block.indices.unwrap_or_default();
+        self.hold(block);
         if !has_tail {
             self.held.clear();
             done.clone_from(&whole);

@@ -1,14 +1,18 @@
+use burn_chain_ops::Indices;
+
 /// An integer type that a stream takes as indices: any of the primitive ones.
 pub trait Index: sealed::Sealed {}
 
 pub(super) mod sealed {
+    use super::Indices;
+
     /// The methods work on slices, so that their loops are compiled once, here.
     pub trait Sealed: Sized {
         /// The position and value of the first index that is not in `0..entries`.
         fn first_out_of_range(indices: &[Self], entries: usize) -> Option<(usize, i128)>;
 
         /// Appends indices that are in range.
-        fn append(indices: &[Self], held: &mut Vec<u32>);
+        fn append(indices: &[Self], held: &mut Indices);
     }
 }
 
@@ -30,8 +34,12 @@ macro_rules! indices {
                 Some((position, i128::try_from(indices[position]).unwrap_or(i128::MAX)))
             }
 
-            fn append(indices: &[Self], held: &mut Vec<u32>) {
-                held.extend(indices.iter().map(|&index| index as u32));
+            fn append(indices: &[Self], held: &mut Indices) {
+                match held {
+                    Indices::U8(held) => held.extend(indices.iter().map(|&index| index as u8)),
+                    Indices::U16(held) => held.extend(indices.iter().map(|&index| index as u16)),
+                    Indices::U32(held) => held.extend(indices.iter().map(|&index| index as u32)),
+                }
             }
         }
     )*};

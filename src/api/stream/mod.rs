@@ -128,7 +128,7 @@ impl<B: ChainBackend> ChainStream<B> {
 
     /// Carries one vector of shape `[d]` through the factors, in place of their product: `v·M1·…·Mn`,
     /// or `Mn·…·M1·v` with [`Side::Left`]. The stream's [`Partial`] is then that vector. A step costs
-    /// d² on the CPU, where a product's costs d³. A GPU still forms each block's product.
+    /// d² on the CPU. A GPU still forms each block's product, at d³ a step unless the chain forgets.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -294,8 +294,8 @@ impl<B: ChainBackend> ChainStream<B> {
         })
     }
 
-    /// The plan of one whole block: of indices if the stream has a table, and else of factors, which
-    /// are taken to be f32 until some are pushed. A last, shorter block has a plan of its own.
+    /// The plan of the first whole block: of indices if the stream has a table, and else of factors, which
+    /// are taken to be f32 until some are pushed. A block of another length has a plan of its own.
     ///
     /// # Errors
     ///

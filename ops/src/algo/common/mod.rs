@@ -7,6 +7,7 @@
 mod adjoint;
 mod chains;
 mod fold;
+mod forgetting;
 mod group;
 mod runs;
 mod segments;
@@ -15,6 +16,7 @@ mod tuning;
 pub use adjoint::{SegmentAdjoints, Upstream};
 pub use chains::Chains;
 pub use fold::Fold;
+pub use forgetting::{ForcedRuns, ForgetParams};
 pub use group::Group;
 pub use runs::Runs;
 pub use segments::{Launch, Segment, peak, pieces, segments};

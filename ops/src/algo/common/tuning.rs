@@ -1,7 +1,9 @@
 //! The constants that algorithms share, with each family's own.
 
+use super::{ForcedRuns, ForgetParams};
 use crate::kernels::block::BlockParams;
 use crate::kernels::extended::ExtendedParams;
+use crate::kernels::grouped::GroupedShape;
 use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
 use crate::kernels::tiled::{TiledParams, TiledShape};
@@ -28,6 +30,7 @@ pub struct Tuning {
     pub mma: MmaParams,
     pub hmm: HmmParams,
     pub extended: ExtendedParams,
+    pub forget: ForgetParams,
     /// The longest run of a fold.
     pub longest_run: usize,
     /// The shortest run of a scan's pass over the factors.
@@ -65,6 +68,10 @@ pub struct Forced {
     pub later: Option<TiledShape>,
     /// The shape of the fold on tensor cores.
     pub mma: Option<MmaShape>,
+    /// The shape of a grouped step.
+    pub grouped: Option<GroupedShape>,
+    /// The runs that start from a guess.
+    pub runs: Option<ForcedRuns>,
     /// The most plane groups in a cube of the HMM kernels.
     pub hmm_groups: Option<usize>,
     /// The cubes that fill one multiprocessor.
@@ -82,6 +89,7 @@ impl Default for Tuning {
             mma: MmaParams::default(),
             hmm: HmmParams::default(),
             extended: ExtendedParams::default(),
+            forget: ForgetParams::default(),
             longest_run: 256,
             scan_run: 32,
             unit_spare: 32,

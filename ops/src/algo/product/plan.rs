@@ -33,6 +33,11 @@ impl ProductPlan {
         Self::with_words(context, words::plan(context)?)
     }
 
+    /// Plans it with no table of words.
+    pub(crate) fn wordless(context: Context) -> Result<Self, Error> {
+        Self::with_words(context, None)
+    }
+
     pub(super) fn with_words(context: Context, words: Option<Self>) -> Result<Self, Error> {
         let Context { problem, limits, tuning } = context;
         let word = words.as_ref().map_or(1, |words| words.problem.steps);

@@ -17,13 +17,24 @@ pub struct Integers<I: Int> {
     pub offset: usize,
     pub step: isize,
     pub end: u32,
+    /// How many share one of the `values`, the first in its lowest bits.
+    #[cube(comptime)]
+    pub packing: usize,
 }
 
 #[cube]
 impl<I: Int> Integers<I> {
-    fn get(&self, chain: usize, step: usize) -> (u32, bool) {
+    /// An integer as a `u32`, and whether it is in range.
+    pub fn get(&self, chain: usize, step: usize) -> (u32, bool) {
         let at = self.offset + self.batch.offset(chain) + along(step, self.step);
-        checked::<I>(self.values[at], self.end)
+        let packing = comptime!(self.packing);
+        let mut value = self.values[at / packing];
+        if comptime!(packing > 1) {
+            let bits = comptime!(32 / packing as u32);
+            let moved = u32::cast_from(value) >> ((at % packing) as u32 * bits);
+            value = I::cast_from(moved % comptime!(1u32 << bits));
+        }
+        checked::<I>(value, self.end)
     }
 }
 
@@ -86,6 +97,14 @@ pub fn encode<I: Int, L: Int>(
         code = select(inside, select(encoding.low + position < length, code, UNUSED), BAD);
     }
     codes[ABSOLUTE_POS] = code;
+}
+
+/// Copies `count` words to `whole`, from word `first` of it on.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn place(piece: &Array<u32>, whole: &mut Array<u32>, first: usize, count: usize) {
+    if ABSOLUTE_POS < count {
+        whole[first + ABSOLUTE_POS] = piece[ABSOLUTE_POS];
+    }
 }
 
 /// Lowers `found` to the least position in `0..count` whose index is out of range.

@@ -30,10 +30,23 @@ pub struct Encode {
     pub scaled: bool,
 }
 
-fn integers<I: Int, R: Runtime>((window, end): &(Window<ElemType>, usize)) -> IntegersLaunch<I, R> {
+/// The type that a kernel reads some integers in. WGSL has no narrow ones, so it reads them packed.
+pub fn stored_type<R: Runtime>(gpu: &Gpu<R>, view: &View<ElemType>) -> ElemType {
+    let narrow = matches!(view.elem, ElemType::UInt(UIntKind::U8 | UIntKind::U16));
+    if narrow && !gpu.supports(view.elem) { ElemType::UInt(UIntKind::U32) } else { view.elem }
+}
+
+/// Some integers that must be below `end`, for a kernel that reads their [`stored_type`].
+pub fn integers<I: Int, R: Runtime>(
+    gpu: &Gpu<R>,
+    (window, end): &(Window<ElemType>, usize),
+) -> IntegersLaunch<I, R> {
     let Window { view, batch, first_chain, offset, step } = window;
-    let (values, batch) = (array(&view.handle, view.elem.size()), args::batch(batch, *first_chain));
-    IntegersLaunch::new(values, batch, *offset, *step, *end as u32)
+    let bytes = stored_type(gpu, view).size();
+    let packing = bytes / view.elem.size();
+    assert!(view.extent().next_multiple_of(packing) <= view.capacity());
+    let (values, batch) = (array(&view.handle, bytes), args::batch(batch, *first_chain));
+    IntegersLaunch::new(values, batch, *offset, *step, *end as u32, packing)
 }
 
 /// Gives `[chains, steps]` codes.
@@ -42,20 +55,37 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     let (low, diagonal) = (lowest.min(MOST_ENTRIES), diagonal_step.map_or(0, |step| step + 1));
     let views = [&what.indices, &what.lengths].map(|all| all.as_ref().map(|(all, _)| &all.view));
     let (codes, buffers) = (gpu.empty(chains * steps * 4), views.into_iter().flatten());
+    let unused = ElemType::UInt(UIntKind::U32);
     // SAFETY: Each unit writes one of the codes allocated above. It reads its own step's `word`
     // indices and its chain's length, which the caller's windows have. Spare units leave at once.
     unsafe {
         launch!(encode::encode(
             args::flat(gpu, chains * steps, buffers.map(View::items)),
-            what.indices.as_ref().map(integers).into(),
-            what.lengths.as_ref().map(integers).into(),
+            what.indices.as_ref().map(|all| integers(gpu, all)).into(),
+            what.lengths.as_ref().map(|all| integers(gpu, all)).into(),
             array(&codes, 4),
             EncodingLaunch::new(chains, steps, word, low as u32, reversed.into(), diagonal as u32),
             scaled,
-            views.map(|view| view.map_or(ElemType::UInt(UIntKind::U32), |view| view.elem).into()),
+            views.map(|view| view.map_or(unused, |view| stored_type(gpu, view)).into()),
         ));
     }
     codes
+}
+
+/// Copies a `piece` of whole `u32`s into a larger buffer, from its byte `first` on.
+pub fn place<R: Runtime>(gpu: &Gpu<R>, piece: &Handle, whole: &Handle, first: usize) {
+    assert!(first.is_multiple_of(4) && first as u64 + piece.size_in_used() <= whole.size_in_used());
+    let count = piece.size_in_used() as usize / 4;
+    // SAFETY: Each unit below `count` copies one word, and the piece has been checked to fit.
+    unsafe {
+        launch!(encode::place(
+            args::flat(gpu, count, [(whole, 4)]),
+            array(piece, 4),
+            array(whole, 4),
+            first / 4,
+            count,
+        ));
+    }
 }
 
 /// The coordinates of the first of some integers that is not in `0..end`. Waits for the device.

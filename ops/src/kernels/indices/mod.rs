@@ -8,5 +8,9 @@ mod encode;
 mod launch;
 mod words;
 
-pub use launch::{Encode, encode, even_out, first_out_of_range, inherit_marks, list_words};
+pub use encode::Integers;
+pub use launch::{
+    Encode, encode, even_out, first_out_of_range, inherit_marks, integers, list_words, place,
+    stored_type,
+};
 pub use words::Evenness;

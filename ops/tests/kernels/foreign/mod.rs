@@ -20,6 +20,11 @@ const REACHES: &[(&str, &str)] = &[
     ("complex::a_mantissa", "convert::load_scaled convert::take_apart"),
     ("complex::unit", "convert::complete"),
     ("failures::the_known_answers", "health::answer"),
+    ("forget::a_block_goes_up", "indices::place"),
+    (
+        "forget::deceptive_vectors",
+        "grouped::compare_lanes grouped::copy_lanes grouped::copy_table grouped::finish_lanes grouped::grouped_step grouped::sort_lanes grouped::start_lanes",
+    ),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
     ("multi_dot::tiles", "gemm::tiled"),

@@ -15,8 +15,9 @@ use crate::Result;
 
 /// How often a job with no input to work on looks at the clock and for a signal.
 const POLL: Duration = Duration::from_millis(50);
-/// A stream's blocks of indices divide this. A checkpoint taken at a multiple of it only waits for
-/// the device, while any other also computes part of a block, which is later computed again.
+/// A stream's blocks of indices divide this, unless they have grown because the chain forgets. A
+/// checkpoint at the end of a block only waits for the device, while any other also computes part of a
+/// block, which is later computed again.
 const WHOLE_BLOCKS: u64 = 1 << 22;
 
 pub struct InputPipeline<'a> {

@@ -1,0 +1,45 @@
+//! The constants of the route for chains that [forget](crate::algo::forget).
+
+/// Costs are in the multiply-adds of a large matrix product that would take as long.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ForgetParams {
+    /// What a launch costs however little it does, for each multiprocessor: ten microseconds of an H100.
+    pub launch_cost: u64,
+    /// A call is short if its other route costs less than this many launches. It then makes no guess,
+    /// because it would have to wait for the device.
+    pub short_launches: u64,
+    /// The route is allowed only if it may be this many times quicker than the other.
+    pub least_gain: u64,
+    /// A pilot costs at most one part in this many of the other route.
+    pub pilot_share: u64,
+    /// Repairs cost at most one part in this many of it.
+    pub repair_share: u64,
+    /// The most lanes that take a step at once. With 0 the route is never taken.
+    pub most_lanes: usize,
+}
+
+impl Default for ForgetParams {
+    fn default() -> Self {
+        Self {
+            launch_cost: 1 << 21,
+            short_launches: 1 << 10,
+            least_gain: 2,
+            pilot_share: 50,
+            repair_share: 4,
+            most_lanes: 1 << 18,
+        }
+    }
+}
+
+/// Runs that a test or a benchmark asks for, whatever they cost. There is then no pilot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ForcedRuns {
+    /// The steps that a guess takes before its run.
+    pub lead: usize,
+    /// The steps in a run.
+    pub length: usize,
+    /// The most steps that repairs take, one after another.
+    pub patience: usize,
+    /// Without this every join passes, which shows that a test depends on the check.
+    pub checked: bool,
+}

@@ -1,0 +1,26 @@
+//! The last state of a table's chains, with `d²` work a step where they forget their start.
+//!
+//! In most chains, any two rows that go through the same few hundred factors come out as multiples of
+//! each other. So a run need not wait for the one before: it can set out from a guess, a *lead* of some
+//! steps early. Maleki, Musuvathi and Mytkowicz (PPoPP 2014) call this rank convergence. All the runs
+//! then take each step at once, by the [`grouped`](crate::kernels::grouped) kernels.
+//!
+//! Nothing is assumed of the chain. The first run starts from the true state, with a lane for each of its
+//! rows, and every [join](joins) is checked entry by entry. A gap that passes is one more rounding error
+//! of the plain loop. No two factors are ever multiplied together, so nothing cancels that would not
+//! cancel in the loop. A [`pilot`] finds the lead, and spares a chain that never forgets the attempt.
+//! If the pilot or the joins fail, the call takes the route that it would have taken anyway.
+//!
+//! A batch that fills the device by itself needs no guess. Each chain is one run, and the call does not
+//! wait for the device.
+
+mod cost;
+mod joins;
+mod pilot;
+mod plan;
+mod run;
+mod walk;
+
+pub use cost::OtherRoute;
+pub use plan::ForgetPlan;
+pub use run::Attempt;

@@ -1,0 +1,131 @@
+//! The launch shape of a grouped step, and its cost.
+
+use std::fmt;
+
+use crate::kernels::common::{PLANE, TILE_UNITS};
+use crate::spec::Limits;
+
+/// The most entries in a table. The sort keeps a counter for each in shared memory.
+pub const MOST_SYMBOLS: usize = 2047;
+/// The most lanes in a tile. Taller tiles leave more of each symbol's last one empty.
+const MOST_HEIGHT: usize = 128;
+/// The bytes of sums that a unit keeps in registers.
+const SUM_BYTES: usize = 320;
+/// The size of a K-tile that a search aims at.
+const STAGE_BYTES: usize = 8 << 10;
+/// The shared memory that leaves room for three cubes on one of an H100's multiprocessors.
+const CUBE_BYTES: usize = 72 << 10;
+/// The multiply-adds that take as long as reading a vec4 from shared memory, and from the cache.
+const READ_COSTS: [usize; 2] = [4, 64];
+
+/// How a cube multiplies a tile of lanes by a matrix. Every shape gives the same bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct GroupedShape {
+    pub(crate) size: usize,
+    /// The lanes of which a unit sums a part.
+    pub(crate) rows: usize,
+    /// The vec4s in that part.
+    pub(crate) vec4s: usize,
+    /// The units that share a tile's lanes out among them.
+    pub(crate) row_groups: usize,
+    /// A K-tile has four times this many rows of the matrix.
+    pub(crate) depth: usize,
+}
+
+impl GroupedShape {
+    /// For factors of a `size`: each unit sums `rows` lanes by `vec4s` vec4s, a tile has `row_groups`
+    /// times that many lanes, and `4 × depth` rows of the matrix are in shared memory at once.
+    ///
+    /// # Panics
+    ///
+    /// If a tile has more lanes than its cube has units.
+    pub fn new(size: usize, [rows, vec4s]: [usize; 2], row_groups: usize, depth: usize) -> Self {
+        let shape = Self { size, rows, vec4s, row_groups, depth: depth.min(size.div_ceil(4)) };
+        assert!(shape.height() <= shape.units(), "each lane of a tile needs a unit of its own");
+        shape
+    }
+
+    /// The cheapest shape that fits the device, if any does. Scalars take so many `bytes`.
+    pub(crate) fn choose(size: usize, bytes: usize, limits: &Limits) -> Option<Self> {
+        let width = size.div_ceil(4);
+        let depth = (STAGE_BYTES / (16 * width * bytes)).clamp(1, width);
+        let tiles = [1, 2, 4, 8].into_iter().flat_map(|rows| (1..=5).map(move |at| [rows, at]));
+        let shapes = tiles.filter(|[rows, vec4s]| 4 * rows * vec4s * bytes <= SUM_BYTES).flat_map(
+            |[rows, vec4s]| {
+                let shape = move |row_groups| Self { size, rows, vec4s, row_groups, depth };
+                [1, 2, 4, 8, 16, 32, 64].map(shape)
+            },
+        );
+        let fits = |shape: &Self| {
+            shape.height() <= MOST_HEIGHT.min(shape.units())
+                && shape.units() <= TILE_UNITS.min(limits.units)
+                && shape.shared_bytes(bytes) <= CUBE_BYTES.min(limits.shared_bytes)
+        };
+        shapes.filter(fits).min_by_key(Self::cost)
+    }
+
+    /// The time of four terms of each of one lane's sums, in multiply-adds.
+    fn cost(&self) -> usize {
+        let (sums, reads) = (16 * self.rows * self.vec4s, self.rows + 4 * self.vec4s);
+        let cube = self.units() * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width();
+        cube / self.height()
+    }
+
+    /// The vec4s in a row.
+    pub(crate) fn width(&self) -> usize {
+        self.size.div_ceil(4)
+    }
+
+    /// The vec4s from one lane to the next in shared memory. It is odd, so that neighbouring lanes
+    /// lie in different banks.
+    pub(crate) fn pitch(&self) -> usize {
+        self.width() | 1
+    }
+
+    /// The lanes in a tile.
+    pub(crate) fn height(&self) -> usize {
+        self.rows * self.row_groups
+    }
+
+    pub(crate) fn column_groups(&self) -> usize {
+        self.width().div_ceil(self.vec4s)
+    }
+
+    /// The units in a cube, in whole planes.
+    pub(crate) fn units(&self) -> usize {
+        (self.row_groups * self.column_groups()).next_multiple_of(PLANE)
+    }
+
+    /// The vec4s in a K-tile.
+    pub(crate) fn staged(&self) -> usize {
+        4 * self.depth * self.width()
+    }
+
+    /// A K-tile, and room for the units whose last vec4s lie past the end of its last row.
+    pub(crate) fn stage_len(&self) -> usize {
+        self.staged() + self.vec4s
+    }
+
+    /// The shared memory of a cube: the tile, a K-tile, and each lane's number, tag and scale.
+    pub(crate) fn shared_bytes(&self, bytes: usize) -> usize {
+        let vec4s = self.height() * self.pitch() + self.stage_len();
+        4 * bytes * vec4s + self.height().next_multiple_of(4) * (20 + bytes)
+    }
+
+    /// The most loop iterations that a unit makes in a step.
+    pub(crate) fn loops(&self) -> usize {
+        5 * self.width()
+    }
+
+    /// The most tiles that so many lanes fill, when they are sorted among so many symbols.
+    pub(crate) fn tiles(&self, lanes: usize, symbols: usize) -> usize {
+        (lanes / self.height() + symbols).min(lanes)
+    }
+}
+
+impl fmt::Display for GroupedShape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rows, vec4s, row_groups, depth, .. } = self;
+        write!(formatter, "grouped {rows}x{vec4s}x{row_groups}x{depth}")
+    }
+}

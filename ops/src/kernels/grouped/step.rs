@@ -1,0 +1,210 @@
+//! One step of every lane. A cube gathers a tile of lanes into shared memory, multiplies it by their
+//! symbol's matrix, puts each lane on target, and scatters them back to where they were.
+
+use super::GroupedShape;
+use super::lanes::{FAINT, LaneArray, RUN, Tag, exponent_of, tag};
+use super::sort::COUNT_BITS;
+use super::tile::Sums;
+use crate::device::marks::RANGE;
+use crate::kernels::common::prelude::*;
+
+/// A table's [copy](super::table), and which of its halves a launch reads.
+#[derive(CubeLaunch, CubeType)]
+pub struct TableArray<F: Float> {
+    pub values: Vec4s<F>,
+    pub notes: Array<i32>,
+    pub first: usize,
+}
+
+/// The [sorted](super::sort) lanes, and which of their tiles are one step's.
+#[derive(CubeLaunch, CubeType)]
+pub struct Tiles {
+    pub order: Array<u32>,
+    pub headers: Array<u32>,
+    pub first: usize,
+    pub count: usize,
+}
+
+/// Reads this unit's share of K-tile `index` of the matrix at `matrix`. Past the matrix's end it reads
+/// anything.
+#[cube]
+fn fetch<F: Float>(
+    table: &TableArray<F>,
+    matrix: usize,
+    index: usize,
+    fetched: &mut Vec4s<F>,
+    #[comptime] shape: GroupedShape,
+) {
+    let (units, staged) = (comptime!(shape.units()), comptime!(shape.staged()));
+    let last = comptime!(4 * shape.width().pow(2) - 1);
+    #[unroll]
+    for turn in 0..comptime!(staged.div_ceil(units)) {
+        let at = UNIT_POS as usize + turn * units;
+        if comptime!((turn + 1) * units <= staged) || at < staged {
+            fetched[turn] = table.values[matrix + min(index * staged + at, last)];
+        }
+    }
+}
+
+/// Looks over a lane that has taken its step, as [`underflow`] describes. Returns the shift that puts
+/// it on target, whether it then has a faint entry, and whether it is lost.
+#[cube]
+fn review<F: Float>(
+    panel: &SharedMemory<Vec4<F>>,
+    first: usize,
+    was_faint: bool,
+    #[comptime] size: usize,
+) -> (i32, bool, bool) {
+    let whole = comptime!(size / 4);
+    let mut norms = Vec4::<F>::new(F::new(0.0));
+    let mut leasts = Vec4::<F>::new(F::abs(panel[first][0]));
+    for vec4 in 0..whole {
+        let sizes = Vec4::<F>::abs(panel[first + vec4]);
+        norms += sizes;
+        leasts = min(leasts, sizes);
+    }
+    let mut norm = (norms[0] + norms[1]) + (norms[2] + norms[3]);
+    let mut least = min(min(leasts[0], leasts[1]), min(leasts[2], leasts[3]));
+    #[unroll]
+    for lane in 0..comptime!(size % 4) {
+        let entry = F::abs(panel[first + whole][lane]);
+        norm += entry;
+        least = min(least, entry);
+    }
+
+    let shift = select(alive::<F>(norm), target_shift::<F>(norm), 0i32);
+    let mut faint = false;
+    let mut lost = false;
+    if is_finite::<F>(norm) && (magnitude::<F>(least) + shift < 0 || underflow::is_tiny::<F>(least))
+    {
+        let mut key = u32::MAX.runtime();
+        for vec4 in 0..comptime!(size.div_ceil(4)) {
+            key = min(key, underflow::vec4_key::<F>(panel[first + vec4]));
+        }
+        faint = underflow::is_faint::<F>(key, shift);
+        lost = underflow::is_lost::<F>(key, shift) || (was_faint && underflow::is_tiny::<F>(least));
+    }
+    (shift, faint, lost)
+}
+
+/// Takes one tile to a cube. Each chain has so many `runs`, and is marked if one of its lanes is lost.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn grouped_step<F: Float>(
+    lanes: &mut LaneArray<F>,
+    table: &TableArray<F>,
+    tiles: &Tiles,
+    marks: &mut MarkArray,
+    runs: usize,
+    #[comptime] shape: GroupedShape,
+    #[define(F)] _type: StorageType,
+) {
+    let tile = tiles.first + min(CUBE_POS, tiles.count - 1);
+    let header = tiles.headers[tile];
+    if CUBE_POS >= tiles.count || header == 0 {
+        terminate!();
+    }
+    let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
+    let (height, units) = (comptime!(shape.height()), comptime!(shape.units()));
+    let (depth, staged) = (comptime!(shape.depth), comptime!(shape.staged()));
+    let symbol = (header >> COUNT_BITS) as usize;
+    let count = (header % comptime!(1u32 << COUNT_BITS)) as usize;
+    let (unit, matrix) = (near(UNIT_POS as usize), (table.first + symbol) * 4 * width * width);
+
+    // `GroupedShape::shared_bytes` adds these up.
+    let mut panel = SharedMemory::<Vec4<F>>::new(height * pitch);
+    let mut stage = SharedMemory::<Vec4<F>>::new(comptime!(shape.stage_len()));
+    let mut tags = SharedMemory::<Tag>::new(height);
+    let mut scales = SharedMemory::<F>::new(height);
+    let mut members = SharedMemory::<u32>::new(height);
+
+    let mut fetched = zeros::<F>(comptime!(staged.div_ceil(units)));
+    fetch::<F>(table, matrix, 0usize, &mut fetched, shape);
+    if unit < height {
+        // A tile that is not full repeats its last lane, and writes it only once.
+        members[unit] = tiles.order[tile * height + min(unit, count - 1)];
+    }
+    // Publishes the members.
+    sync_cube();
+    let own = lanes.tags[members[min(unit, height - 1)] as usize];
+    // The units go down the tile so many whole lanes at a time, each keeping to its own columns.
+    let (sweep, span) = (comptime!((units / width).max(1)), comptime!(width.min(units)));
+    let (first_row, first_vec4) = (unit / span, unit % span);
+    #[unroll]
+    for part in 0..comptime!(width.div_ceil(span)) {
+        let vec4 = min(first_vec4 + part * span, width - 1);
+        let mut gathered = Sequence::<Vec4<F>>::new();
+        #[unroll]
+        for turn in 0..comptime!(height.div_ceil(sweep)) {
+            let lane = members[min(first_row + turn * sweep, height - 1)] as usize;
+            gathered.push(lanes.values[lane * width + vec4]);
+        }
+        #[unroll]
+        for turn in 0..comptime!(height.div_ceil(sweep)) {
+            let row = first_row + turn * sweep;
+            if first_row < sweep && row < height && first_vec4 + part * span < width {
+                panel[row * pitch + vec4] = gathered[turn];
+            }
+        }
+    }
+    if unit < height {
+        tags[unit] = own;
+    }
+
+    let mut sums = Sums::<F>::new(shape);
+    let k_tiles = comptime!(width.div_ceil(depth));
+    for index in 0..k_tiles {
+        #[unroll]
+        for turn in 0..comptime!(staged.div_ceil(units)) {
+            if comptime!((turn + 1) * units <= staged) || unit + turn * units < staged {
+                stage[unit + turn * units] = fetched[turn];
+            }
+        }
+        if index + 1 < k_tiles {
+            fetch::<F>(table, matrix, index + 1, &mut fetched, shape);
+        }
+        // Publishes the stage, and before the first K-tile the panel.
+        sync_cube();
+        if sums.active {
+            if comptime!(width.is_multiple_of(depth)) {
+                for at in 0..depth {
+                    sums.add(&panel, index * depth + at, &stage, at);
+                }
+            } else {
+                for at in 0..min(width - index * depth, depth) {
+                    sums.add(&panel, index * depth + at, &stage, at);
+                }
+            }
+        }
+        // Ends every read of the stage, and after the last K-tile of the panel.
+        sync_cube();
+    }
+    sums.store(&mut panel);
+    // Publishes the sums.
+    sync_cube();
+
+    if unit < count {
+        let before = tags[unit];
+        let (shift, faint, lost) =
+            review::<F>(&panel, unit * pitch, before[FAINT] != 0, comptime!(shape.size));
+        scales[unit] = power::<F>(shift);
+        let exponent = exponents::offset(exponent_of(before), table.notes[2 * symbol] - shift);
+        lanes.tags[members[unit] as usize] = tag(exponent, i32::cast_from(faint), before[RUN]);
+        if lost || table.notes[2 * symbol + 1] != 0 {
+            marks.raise(usize::cast_from(before[RUN]) / runs, RANGE);
+        }
+    }
+    // Publishes the scales.
+    sync_cube();
+    #[unroll]
+    for part in 0..comptime!(width.div_ceil(span)) {
+        let vec4 = first_vec4 + part * span;
+        #[unroll]
+        for turn in 0..comptime!(height.div_ceil(sweep)) {
+            let row = first_row + turn * sweep;
+            if first_row < sweep && row < count && vec4 < width {
+                lanes.values[members[row] as usize * width + vec4] =
+                    panel[row * pitch + vec4] * Vec4::<F>::new(scales[row]);
+            }
+        }
+    }
+}

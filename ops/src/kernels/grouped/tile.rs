@@ -1,0 +1,84 @@
+//! The sums that one unit keeps in registers: some vec4s of some of a tile's lanes.
+
+use super::GroupedShape;
+use crate::kernels::common::prelude::*;
+
+/// A unit's lanes and its vec4s are interleaved with its neighbours', so that they read different banks.
+#[derive(CubeType)]
+pub struct Sums<F: Float> {
+    values: Vec4s<F>,
+    row_group: usize,
+    column_group: usize,
+    /// The cube is rounded up to whole planes, and the spare units have no sums.
+    pub active: bool,
+    #[cube(comptime)]
+    shape: GroupedShape,
+}
+
+#[cube]
+impl<F: Float> Sums<F> {
+    pub fn new(#[comptime] shape: GroupedShape) -> Sums<F> {
+        let (unit, down) = (near(UNIT_POS as usize), comptime!(shape.row_groups));
+        let across = comptime!(shape.column_groups());
+        let mut row_group = unit % down;
+        let mut column_group = unit / down;
+        if comptime!(down.is_multiple_of(2) && across.is_multiple_of(2)) {
+            // Four neighbours form a 2×2 patch, so each of their reads is shared by two of them.
+            let pairs = comptime!(down / 2);
+            row_group = unit / 4 % pairs * 2 + unit % 2;
+            column_group = unit / 4 / pairs * 2 + unit / 2 % 2;
+        }
+        let values = zeros::<F>(comptime!(shape.rows * shape.vec4s));
+        Sums::<F> { values, row_group, column_group, active: unit < down * across, shape }
+    }
+
+    /// Adds four terms to each sum, in order: those of vec4 `column` of the `panel`'s lanes, and of the
+    /// rows of the `stage` from `4 × staged` on.
+    pub fn add(
+        &mut self,
+        panel: &SharedMemory<Vec4<F>>,
+        column: usize,
+        stage: &SharedMemory<Vec4<F>>,
+        staged: usize,
+    ) {
+        let shape = comptime!(self.shape);
+        let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
+        let left_corner = near(self.row_group * pitch + column);
+        let right_corner = near(staged * comptime!(4 * width) + self.column_group);
+        let mut left = Sequence::<Vec4<F>>::new();
+        #[unroll]
+        for i in 0..shape.rows {
+            left.push(panel[left_corner + comptime!(i * shape.row_groups * pitch)]);
+        }
+        #[unroll]
+        for k in 0..4usize {
+            #[unroll]
+            for j in 0..shape.vec4s {
+                let right = stage[right_corner + comptime!(k * width + j * shape.column_groups())];
+                #[unroll]
+                for i in 0..shape.rows {
+                    let at = comptime!(i * shape.vec4s + j);
+                    self.values[at] = fma(Vec4::<F>::new(left[i][k]), right, self.values[at]);
+                }
+            }
+        }
+    }
+
+    /// Writes the sums over the lanes that they came from.
+    pub fn store(&self, panel: &mut SharedMemory<Vec4<F>>) {
+        let shape = comptime!(self.shape);
+        let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
+        let corner = near(self.row_group * pitch + self.column_group);
+        #[unroll]
+        for j in 0..shape.vec4s {
+            let offset = comptime!(j * shape.column_groups());
+            if self.active && self.column_group + offset < width {
+                #[unroll]
+                for i in 0..shape.rows {
+                    panel[corner + comptime!(i * shape.row_groups * pitch + offset)] =
+                        self.values[comptime!(i * shape.vec4s + j)];
+                }
+            }
+        }
+    }
+}
