@@ -116,11 +116,12 @@ impl Call {
         let (marks, mut attempt) = (self.repair.marks(gpu, false), Attempt::default());
         if !self.repair.forced {
             let (batch, rows) = (Group::all(gpu, &self.chains, &marks), self.rows(out));
-            if let ForwardPlan::Forget(plan, _) = &self.plan {
-                attempt = plan.begin(&batch, &rows)?;
+            let mut plan = &self.plan;
+            if let ForwardPlan::Forget(forget, other) = plan {
+                (attempt, plan) = (forget.begin(&batch, &rows)?, other);
             }
             if attempt.folded.is_none() {
-                fill(batch, &self.plan, cache, &rows, out.path.as_ref())?;
+                fill(batch, plan, cache, &rows, out.path.as_ref())?;
             }
         }
         Ok((marks, attempt))
@@ -134,13 +135,13 @@ impl Call {
         cache: &mut WordCache,
         out: &Outputs<Handle>,
     ) -> Result<bool, Error> {
-        let (ForwardPlan::Forget(plan, _), Some(folded)) = (&self.plan, attempt.folded) else {
+        let (ForwardPlan::Forget(plan, other), Some(folded)) = (&self.plan, attempt.folded) else {
             return Ok(true);
         };
         let (batch, rows) = (Group::all(gpu, &self.chains, marks), self.rows(out));
         let met = plan.end(&batch, folded, &rows)?;
         if !met {
-            fill(batch, &self.plan, cache, &rows, None)?;
+            fill(batch, other, cache, &rows, None)?;
         }
         Ok(met)
     }
@@ -184,7 +185,7 @@ fn result_scalar(chains: &Chains) -> Scalar {
     if chains.options.result == Yield::Scaled { given.accumulator() } else { given }
 }
 
-/// Runs the plan's algorithm into `out`, and a best path into `path`. It makes no guess.
+/// Runs the plan's algorithm into `out`, and a best path into `path`.
 fn fill<R: Runtime>(
     batch: Group<R>,
     plan: &ForwardPlan,
@@ -196,7 +197,12 @@ fn fill<R: Runtime>(
     match plan {
         ForwardPlan::Product(plan) => plan.run(&batch, cache, &out.buffer)?,
         ForwardPlan::Apply(plan) => plan.run(&batch, cache, out)?,
-        ForwardPlan::Forget(_, other) => fill(batch, other, cache, out, path)?,
+        ForwardPlan::Forget(plan, other) => {
+            let folded = plan.begin(&batch, out)?.folded;
+            if !folded.map_or(Ok(false), |folded| plan.end(&batch, folded, out))? {
+                fill(batch, other, cache, out, path)?;
+            }
+        }
         ForwardPlan::Scan(plan, _) if chains.options.result == Yield::Every => {
             let emit = Emit::after_factors(out.clone(), chains.steps_per_factor());
             Scan::forward(batch, plan).whole(Some(&emit), None);

@@ -33,7 +33,7 @@ pub enum ForwardPlan {
     Product(ProductPlan),
     /// The product, and then the start times that.
     Apply(ApplyPlan),
-    /// Rows that go through a table together, or if their guesses fail, the other plan.
+    /// Rows that take each step together, or if their guesses fail, the other plan.
     Forget(ForgetPlan, Box<ForwardPlan>),
     /// A scan, with biases if the flag is set.
     Scan(ScanPlan, bool),
@@ -82,12 +82,17 @@ impl Plan {
 impl ForwardPlan {
     pub(crate) fn new(context: Context, request: Request) -> Result<Self, Error> {
         let plan = Self::for_any_chain(context, request)?;
-        let size = context.problem.size;
         let other = match &plan {
             Self::Product(product) | Self::Apply(ApplyPlan { product, .. }) => {
-                OtherRoute { rows: size, word: product.word() }
+                OtherRoute::Products { word: product.word() }
             }
-            _ => OtherRoute { rows: if plan.joins() { size } else { request.rows }, word: 1 },
+            Self::Scan(ScanPlan { method: ScanMethod::ReduceThenScan(_), .. }, _) => {
+                OtherRoute::Products { word: 1 }
+            }
+            Self::Scan(ScanPlan { method: ScanMethod::Serial(_), .. }, _) => OtherRoute::Rows,
+            // A total has asked already, and the other scans keep small vectors on the chip.
+            _ if request.has_end || context.tuning.forced.runs.is_none() => return Ok(plan),
+            _ => OtherRoute::Rows,
         };
         Ok(match ForgetPlan::new(context, request, other) {
             Some(forget) => Self::Forget(forget, Box::new(plan)),
@@ -167,7 +172,7 @@ impl ForwardPlan {
                 problem.semiring == Semiring::Real && problem.steps > uncut
             }
             Self::Apply(plan) => plan.product.problem.semiring == Semiring::Real,
-            Self::Forget(plan, other) => plan.guesses() && other.joins(),
+            Self::Forget(plan, other) => plan.may_give_up() && other.joins(),
             _ => self.scan().is_some_and(ScanPlan::joins),
         }
     }
@@ -176,7 +181,7 @@ impl ForwardPlan {
         match self {
             Self::Product(plan) => plan.scratch_bytes(),
             Self::Apply(plan) => plan.scratch_bytes(),
-            Self::Forget(plan, other) if plan.guesses() => {
+            Self::Forget(plan, other) if plan.may_give_up() => {
                 plan.scratch_bytes().max(other.scratch_bytes())
             }
             Self::Forget(plan, _) => plan.scratch_bytes(),
@@ -202,7 +207,7 @@ impl fmt::Display for ForwardPlan {
         match self {
             Self::Product(plan) => plan.fmt(formatter),
             Self::Apply(plan) => write!(formatter, "start times the {}", plan.product),
-            Self::Forget(plan, other) if plan.guesses() => {
+            Self::Forget(plan, other) if plan.may_give_up() => {
                 write!(formatter, "{plan}; else {other}")
             }
             Self::Forget(plan, _) => plan.fmt(formatter),

@@ -46,6 +46,15 @@ impl<R: Runtime> Gpu<R> {
         read.try_into().map_err(|_| Error::device("a read gave the wrong number of buffers"))
     }
 
+    /// Reads what the launches so far have written, unless one of them failed. wgpu's reads do not say.
+    pub(crate) fn read_launched<const N: usize>(
+        &self,
+        buffers: [Handle; N],
+    ) -> Result<[Bytes; N], Error> {
+        self.submit()?;
+        self.read(buffers)
+    }
+
     /// Queues a failure that its own call can no longer return, as cubecl queues a kernel's. On the
     /// same stream, the next call or sync returns it, or on CUDA the next read.
     pub fn defer_failure(&self, reason: &str) {

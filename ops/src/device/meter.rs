@@ -19,10 +19,10 @@ struct Usage {
     guesses: Option<Guesses>,
 }
 
-/// The runs that a call started from guesses.
+/// The runs that a call took through grouped steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Guesses {
-    /// The steps that each took before its own.
+    /// The steps that each took before its own, which are 0 if each was a whole chain.
     pub lead: usize,
     /// How many there were.
     pub runs: usize,
@@ -42,7 +42,7 @@ impl Meter {
         self.usage().reasons
     }
 
-    /// The last runs that started from guesses and were all joined, if any were.
+    /// The last grouped runs whose results were used, if any were.
     pub fn guesses(&self) -> Option<Guesses> {
         self.usage().guesses
     }

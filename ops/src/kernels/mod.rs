@@ -18,7 +18,7 @@
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
 //! | [`mma`] | The fold on tensor cores. | `tiled` |
-//! | [`grouped`] | One step of many rows through a table, as a matrix product for each symbol. | `indices` |
+//! | [`grouped`] | One step of many rows through a table, as a matrix product for each symbol. | `indices`, `log` |
 //! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |

@@ -42,6 +42,8 @@ pub struct Problem {
     pub scalar: Scalar,
     pub(crate) semiring: Semiring,
     pub(crate) source: SourceKind,
+    /// Whether one table or transition serves every chain.
+    pub(crate) shared: bool,
     /// Whether the chains have lengths of their own.
     pub ragged: bool,
     /// Whether tensor cores may be used, where the device has them.
@@ -52,7 +54,17 @@ impl Problem {
     /// Real stacks of whole chains, in full precision.
     pub fn new(size: usize, chains: usize, steps: usize, scalar: Scalar) -> Self {
         let (semiring, source) = (Semiring::Real, SourceKind::Stack);
-        Self { size, chains, steps, scalar, semiring, source, ragged: false, fast: false }
+        Self {
+            size,
+            chains,
+            steps,
+            scalar,
+            semiring,
+            source,
+            shared: false,
+            ragged: false,
+            fast: false,
+        }
     }
 
     /// Whether each step names its factor by a code.

@@ -38,7 +38,9 @@ pub fn for_any(bits: [u32; 3], count: usize, check: impl Fn(Context, &mut StdRng
         let only_real = if semiring == Real { 2 - size % 2 } else { 0 };
         let source = pick(rng, &[Stack, table, table, Markov, Scaled, Complex][..4 + only_real]);
         let (scalar, fast, ragged) = (pick(rng, &[F32, F64]), rng.random(), rng.random_bool(0.3));
-        let problem = Problem { size, chains, steps, scalar, semiring, source, ragged, fast };
+        let shared = source == Markov || (source == table && count == 1);
+        let problem =
+            Problem { size, chains, steps, scalar, semiring, source, shared, ragged, fast };
         let known = pick(rng, &[H100, Limits::PORTABLE]);
         let other = Limits {
             shared_bytes: rng.random_range(16..=228) << 10,

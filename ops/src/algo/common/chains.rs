@@ -116,7 +116,9 @@ impl Chains {
         };
         let (chains, steps) = (batch.iter().product(), length * source.steps_per_factor());
         let (scalar, ragged) = (self.factors.matrices().elem.accumulator(), self.lengths.is_some());
-        Problem { size, chains, steps, scalar, semiring, source, ragged, fast }
+        let shared = matches!(source, SourceKind::Table(_) | SourceKind::Markov)
+            && self.distinct_tables().iter().all(|&len| len == 1);
+        Problem { size, chains, steps, scalar, semiring, source, shared, ragged, fast }
     }
 
     /// What the planner needs to know of what is asked.

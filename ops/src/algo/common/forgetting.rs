@@ -12,6 +12,8 @@ pub struct ForgetParams {
     pub least_gain: u64,
     /// A pilot costs at most one part in this many of the other route.
     pub pilot_share: u64,
+    /// With no pilot, the runs cost at most one part in this many of it.
+    pub blind_share: u64,
     /// Repairs cost at most one part in this many of it.
     pub repair_share: u64,
     /// The most lanes that take a step at once. With 0 the route is never taken.
@@ -25,6 +27,7 @@ impl Default for ForgetParams {
             short_launches: 1 << 10,
             least_gain: 2,
             pilot_share: 50,
+            blind_share: 6,
             repair_share: 4,
             most_lanes: 1 << 18,
         }

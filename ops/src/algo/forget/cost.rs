@@ -1,29 +1,36 @@
-//! What each route costs, in the multiply-adds of a large matrix product that would take as long.
+//! What each route costs, in the multiply-adds of a large matrix product that would take as long. The
+//! ratios are an H100's.
 
 use crate::algo::common::Context;
 use crate::kernels::grouped::GroupedShape;
-use crate::spec::{Problem, count};
+use crate::spec::{Problem, Semiring, count};
 
 /// The multiply-adds that take as long as reading one entry of a lane and writing it back.
 const ENTRY_COST: u128 = 64;
-/// The multiply-adds that take as long as one of a lone row's, which waits for its factor.
-const ROW_COST: usize = 12;
+/// The multiply-adds that one multiprocessor could do while it reads an entry of a matrix.
+const READ_COST: usize = 12;
+/// The chains that a multiprocessor needs, for a serial scan to keep it reading.
+const RESIDENT_CHAINS: usize = 2;
+/// The real products that take as long as one in log space.
+const LOG_COST: usize = 2;
 
 /// What a grouped step costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StepCost {
     pub launch: u128,
-    /// The launch, and the empty half of each symbol's last tile.
+    /// The launch, one cube's reading of its matrix, and the empty half of each symbol's last tile.
     pub fixed: u128,
     pub lane: u128,
 }
 
 impl StepCost {
     pub fn new(context: Context, shape: GroupedShape, symbols: usize) -> Self {
-        let Context { problem, limits, tuning } = context;
+        let (Context { limits, tuning, .. }, size) = (context, context.problem.size);
         let launch = u128::from(tuning.forget.launch_cost) * limits.processors() as u128;
-        let lane = problem.size as u128 * (problem.size as u128 + ENTRY_COST);
-        Self { launch, fixed: launch + lane * (symbols * shape.height() / 2) as u128, lane }
+        let reading = count(&[READ_COST, size, size, limits.processors()]);
+        let lane = size as u128 * (size as u128 + ENTRY_COST);
+        let fixed = launch + reading + lane * (symbols * shape.height() / 2) as u128;
+        Self { launch, fixed, lane }
     }
 
     /// So many steps of so many lanes.
@@ -32,17 +39,27 @@ impl StepCost {
     }
 }
 
-/// A plan's other route: so many `rows` take a step for each `word` of factors.
+/// The route that a call takes if it does not take this one.
 #[derive(Debug, Clone, Copy)]
-pub struct OtherRoute {
-    pub rows: usize,
-    pub word: usize,
+pub enum OtherRoute {
+    /// A matrix product for each `word` of steps.
+    Products { word: usize },
+    /// Each chain's vector goes through its factors by itself.
+    Rows,
 }
 
 impl OtherRoute {
-    pub fn cost(self, problem: &Problem) -> u128 {
-        let Problem { size, chains, steps, .. } = *problem;
-        let rows = if self.rows == 1 { ROW_COST } else { self.rows };
-        count(&[chains, steps / self.word, rows, size, size])
+    pub fn cost(self, Context { problem, limits, .. }: Context) -> u128 {
+        let Problem { size, chains, steps, semiring, .. } = *problem;
+        match self {
+            Self::Products { word } => {
+                let each = if semiring == Semiring::Real { 1 } else { LOG_COST };
+                count(&[chains, steps / word, each, size, size, size])
+            }
+            Self::Rows => {
+                let chains = chains.max(RESIDENT_CHAINS * limits.processors());
+                count(&[chains, steps, READ_COST, size, size])
+            }
+        }
     }
 }

@@ -73,6 +73,7 @@ pub fn join<R: Runtime>(
         Ok(verdicts.iter().all(|verdict| verdict.finite).then_some(failed))
     };
 
+    let joins = grid.lanes() - grid.chains;
     let Some(mut pairs) = check([ends, &units, starts], first_pairs(grid))? else {
         return Ok(None);
     };
@@ -85,7 +86,7 @@ pub fn join<R: Runtime>(
         spent += plan.cost.of(steps, 2 * pairs.len());
         let patient = match forced {
             Some(forced) => taken + steps <= forced.patience,
-            None => spent <= plan.allowance[1],
+            None => spent <= plan.repair_allowance(pairs.len() < joins),
         };
         if !patient {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! The last state of a table's chains, with `d²` work a step where they forget their start.
+//! The last state of a table's or a Markov source's chains, with `d²` work a step where they forget their start.
 //!
 //! In most chains, any two rows that go through the same few hundred factors come out as multiples of
 //! each other. So a run need not wait for the one before: it can set out from a guess, a *lead* of some
@@ -11,9 +11,13 @@
 //! cancel in the loop. A [`pilot`] finds the lead, and spares a chain that never forgets the attempt.
 //! If the pilot or the joins fail, the call takes the route that it would have taken anyway.
 //!
-//! A batch that fills the device by itself needs no guess. Each chain is one run, and the call does not
-//! wait for the device.
+//! Only a real table has a pilot. The other chains are tried with a fixed lead, where that costs little
+//! beside their other route. In log space the attempt is also given up if an exponential underflows.
+//!
+//! A batch that fills the device by itself needs no guess. Each chain is one run, and a real call does
+//! not wait for the device.
 
+mod choice;
 mod cost;
 mod joins;
 mod pilot;

@@ -66,9 +66,7 @@ impl Pilot {
             let rows = RowBuffer::scaled(gpu, [SAMPLES * size, size], scalar);
             let samples = samples(batch.chains, steps);
             plan.run(&Group::all(gpu, &samples, &marks), &mut WordCache::default(), &rows)?;
-            // wgpu's reads do not report a launch that failed.
-            gpu.submit()?;
-            let products = scalar.widen(&gpu.read([rows.values])?[0]);
+            let products = scalar.widen(&gpu.read_launched([rows.values])?[0]);
             let bits: Vec<_> =
                 products.chunks(size * size).map(|rows| agreement(rows, size)).collect();
             if bits.iter().all(|&bits| bits >= LEAST_BITS) {

@@ -11,9 +11,9 @@ use super::{ForgetPlan, joins};
 use crate::algo::common::Group;
 use crate::algo::scan::{Role, first_states};
 use crate::device::{Guesses, States};
-use crate::kernels::grouped::{self, Lanes, Table};
+use crate::kernels::grouped::{self, Lanes, Steps, Table};
 use crate::kernels::reduce;
-use crate::spec::{Error, Factors};
+use crate::spec::{Error, Factors, Options};
 
 /// What has come of a call's runs so far.
 #[derive(Default)]
@@ -44,6 +44,7 @@ impl ForgetPlan {
         let found = match &self.lead {
             Lead::Needless => Some(0),
             Lead::Piloted(pilot) => pilot.fly(batch)?,
+            Lead::Assumed(lead) => Some(*lead),
             Lead::Forced(forced) => Some(forced.lead),
         };
         let mut attempt = Attempt { lead: found, folded: None };
@@ -52,7 +53,12 @@ impl ForgetPlan {
             return Ok(attempt);
         };
         let matrices = batch.window(&batch.chains.oriented(), (0, 1));
-        let table = grouped::prepare(batch.gpu, &matrices, self.problem.scalar);
+        let table = grouped::prepare(
+            batch.gpu,
+            &matrices,
+            &self.steps_of(batch),
+            (self.problem.scalar, self.takes_logs()),
+        );
         for group in batch.split(self.group) {
             if let Some(folded) = attempt.folded.take()
                 && !self.end(batch, folded, out)?
@@ -65,15 +71,12 @@ impl ForgetPlan {
     }
 
     fn fold<R: Runtime>(&self, group: &Group<R>, table: &Table, lead: usize) -> Folded {
-        let &Group { gpu, chains, first, len, .. } = group;
-        let Factors::Table { indices, .. } = &chains.factors else {
-            unreachable!("the plan is for a table")
-        };
+        let &Group { gpu, first, len, .. } = group;
         let (grid, marks) = (self.grid(len, lead), reduce::unmarked(gpu, len, 1, false));
-        let indices = (group.window(indices, chains.position(0)), self.entries);
-        let walk = Walk { plan: self.clone(), table: table.clone(), indices, grid, lead, marks };
-        let ends =
-            grouped::start(gpu, &first_states(group, Role::States), grid, self.problem.scalar);
+        let numbers = (self.problem.scalar, self.takes_logs());
+        let ends = grouped::start(gpu, &first_states(group, Role::States), grid, numbers, &marks);
+        let steps = self.steps_of(group);
+        let walk = Walk { plan: self.clone(), table: table.clone(), steps, grid, lead, marks };
         if grid.runs == 1 {
             walk.advance(gpu, &ends, 0..grid.steps);
             return Folded { first, walk, ends, checks: None };
@@ -93,23 +96,56 @@ impl ForgetPlan {
         out: &States,
     ) -> Result<bool, Error> {
         let (gpu, Walk { grid, lead, .. }) = (batch.gpu, &walk);
-        let mut rows = None;
+        let mut joined = None;
         if let Some([starts, units]) = checks {
-            let Some(joined) = joins::join(gpu, &walk, [&starts, &ends], units)? else {
+            if !walk.is_spoilt(gpu)? {
+                joined = joins::join(gpu, &walk, [&starts, &ends], units)?;
+            }
+            if joined.is_none() {
                 log::debug!("the runs of the chain did not meet, with a lead of {lead} steps");
                 return Ok(false);
-            };
-            let (runs, repaired) = (grid.chains * grid.runs, joined.repaired);
-            log::debug!(
-                "the chain forgets: {runs} runs with a lead of {lead} steps, and {repaired} joins \
-                 repaired"
-            );
-            let guesses = Guesses { lead: *lead, runs, repaired };
-            gpu.meter.iter().for_each(|meter| meter.record_guesses(guesses));
-            rows = Some(joined.rows);
+            }
         }
+        if walk.is_spoilt(gpu)? {
+            log::debug!("the chain's exponentials are out of range");
+            return Ok(false);
+        }
+        let (runs, repaired) =
+            (grid.chains * grid.runs, joined.as_ref().map_or(0, |all| all.repaired));
+        log::debug!(
+            "{runs} runs were grouped, with a lead of {lead} steps and {repaired} joins repaired"
+        );
+        let guesses = Guesses { lead: *lead, runs, repaired };
+        gpu.meter.iter().for_each(|meter| meter.record_guesses(guesses));
+
         let (marks, out) = (batch.marks.chains_from(first), out.chains_from(first));
-        grouped::finish(gpu, (&ends, rows.as_deref()), [&walk.marks, &marks], (&out, grid.chains));
+        let rows = (&ends, joined.as_ref().map(|all| &all.rows[..]));
+        if self.takes_logs() {
+            let real = States::scratch(gpu, [grid.chains, 1], [1, ends.size], ends.scalar);
+            grouped::finish(gpu, rows, [&walk.marks, &marks], (&real, grid.chains));
+            grouped::finish_logs(gpu, &real, (&out, grid.chains))?;
+        } else {
+            grouped::finish(gpu, rows, [&walk.marks, &marks], (&out, grid.chains));
+        }
         Ok(true)
+    }
+
+    /// Where a group's steps come from.
+    fn steps_of<R: Runtime>(&self, group: &Group<R>) -> Steps {
+        let (chains, from) = (group.chains, group.chains.position(0));
+        match &chains.factors {
+            Factors::Table { indices, .. } => {
+                Steps::Indexed((group.window(indices, from), self.entries))
+            }
+            Factors::Markov { weights, .. } => {
+                // A transposed factor has its weights first, so its transition begins the next step.
+                // Position 0 has none, and is visited first or last.
+                let Options { length, transposed, reversed, .. } = chains.options;
+                let first = usize::from(transposed) + usize::from(!reversed);
+                let (weights, logs) = (group.window(weights, from), self.takes_logs());
+                Steps::Markov { weights, logs, transitions: first..first + length - 1 }
+            }
+            _ => unreachable!("the plan is for a table or a Markov chain"),
+        }
     }
 }

@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use cubecl::ir::ElemType;
 use cubecl::prelude::*;
 
 use super::ForgetPlan;
-use crate::device::{Gpu, Marks, Window};
-use crate::kernels::grouped::{self, Lanes, RunGrid, Schedule, Table};
+use crate::device::marks::ANY;
+use crate::device::{Gpu, Marks};
+use crate::kernels::grouped::{self, Lanes, RunGrid, Schedule, Steps, Table};
+use crate::spec::Error;
 
 /// A group of chains, cut into runs. Steps count from where a run sets out, so its lead comes first.
 pub struct Walk {
     pub plan: ForgetPlan,
     pub table: Table,
-    /// The group's indices, and the entries of their table.
-    pub indices: (Window<ElemType>, usize),
+    pub steps: Steps,
     pub grid: RunGrid,
     pub lead: usize,
     /// The lanes' own marks, which count only if their results are used.
@@ -22,6 +22,16 @@ pub struct Walk {
 }
 
 impl Walk {
+    /// Whether its results are of no use, because the exponential of a logarithm has been lost. The
+    /// other route is far quicker than a repair. In log space it waits for the device.
+    pub fn is_spoilt<R: Runtime>(&self, gpu: &Gpu<R>) -> Result<bool, Error> {
+        if !self.plan.takes_logs() {
+            return Ok(false);
+        }
+        let [cells] = gpu.read_launched([self.marks.cells.clone()])?;
+        Ok(u32::from_bytes(&cells)[ANY] != 0)
+    }
+
     /// Takes the lanes through some steps.
     pub fn advance<R: Runtime>(&self, gpu: &Gpu<R>, lanes: &Lanes, steps: Range<usize>) {
         self.each_step(gpu, lanes, steps, |_, _| ());
@@ -51,8 +61,8 @@ impl Walk {
         let (most, shape) = (self.plan.sorted_steps(lanes.count), self.plan.shape);
         for first in steps.clone().step_by(most) {
             let count = most.min(steps.end - first);
-            let schedule =
-                grouped::sort(gpu, &self.indices, (lanes, self.grid), [first, count], shape);
+            let sorted = (&self.steps, first..first + count);
+            let schedule = Schedule::new(gpu, sorted, (lanes, self.grid), shape, &self.marks);
             for at in 0..count {
                 before(first + at, (&schedule, at));
                 grouped::step(gpu, lanes, (&self.table, false), (&schedule, at), &self.marks);

@@ -11,8 +11,10 @@ pub const MOST_SYMBOLS: usize = 2047;
 const MOST_HEIGHT: usize = 128;
 /// The bytes of sums that a unit keeps in registers.
 const SUM_BYTES: usize = 320;
-/// The size of a K-tile that a search aims at.
-const STAGE_BYTES: usize = 8 << 10;
+/// The bytes of the next K-tile that it keeps there.
+const FETCH_BYTES: usize = 256;
+/// The size of a K-tile: where other cubes work while one waits for its next, and where none does.
+const STAGE_BYTES: [usize; 2] = [8 << 10, 48 << 10];
 /// The shared memory that leaves room for three cubes on one of an H100's multiprocessors.
 const CUBE_BYTES: usize = 72 << 10;
 /// The multiply-adds that take as long as reading a vec4 from shared memory, and from the cache.
@@ -45,30 +47,41 @@ impl GroupedShape {
         shape
     }
 
-    /// The cheapest shape that fits the device, if any does. Scalars take so many `bytes`.
-    pub(crate) fn choose(size: usize, bytes: usize, limits: &Limits) -> Option<Self> {
-        let width = size.div_ceil(4);
-        let depth = (STAGE_BYTES / (16 * width * bytes)).clamp(1, width);
+    /// The cheapest shape that fits the device, if any does. Tiles of `tallest` lanes would give each
+    /// multiprocessor one, and scalars take so many `bytes`.
+    pub(crate) fn choose(
+        [size, tallest]: [usize; 2],
+        bytes: usize,
+        limits: &Limits,
+    ) -> Option<Self> {
+        let (width, alone) = (size.div_ceil(4), tallest < MOST_HEIGHT);
+        let room = if alone { limits.shared_bytes } else { CUBE_BYTES.min(limits.shared_bytes) };
+        let stage = STAGE_BYTES[usize::from(alone)].min(room / 2);
+        let depth = (stage / (16 * width * bytes)).clamp(1, width);
         let tiles = [1, 2, 4, 8].into_iter().flat_map(|rows| (1..=5).map(move |at| [rows, at]));
         let shapes = tiles.filter(|[rows, vec4s]| 4 * rows * vec4s * bytes <= SUM_BYTES).flat_map(
             |[rows, vec4s]| {
-                let shape = move |row_groups| Self { size, rows, vec4s, row_groups, depth };
-                [1, 2, 4, 8, 16, 32, 64].map(shape)
+                [1, 2, 4, 8, 16, 32, 64].map(|row_groups| {
+                    let shape = Self { size, rows, vec4s, row_groups, depth };
+                    let held = FETCH_BYTES * shape.units() / (16 * width * bytes);
+                    Self { depth: depth.min(held).max(1), ..shape }
+                })
             },
         );
         let fits = |shape: &Self| {
-            shape.height() <= MOST_HEIGHT.min(shape.units())
+            shape.height() <= tallest.min(MOST_HEIGHT).next_power_of_two().min(shape.units())
                 && shape.units() <= TILE_UNITS.min(limits.units)
-                && shape.shared_bytes(bytes) <= CUBE_BYTES.min(limits.shared_bytes)
+                && shape.shared_bytes(bytes) <= room
         };
-        shapes.filter(fits).min_by_key(Self::cost)
+        shapes.filter(fits).min_by_key(|shape| shape.cost(alone))
     }
 
-    /// The time of four terms of each of one lane's sums, in multiply-adds.
-    fn cost(&self) -> usize {
+    /// The time of four terms of each of one lane's sums, in multiply-adds. A cube that is `alone` on
+    /// its multiprocessor takes as long with few units as with many.
+    fn cost(&self, alone: bool) -> usize {
         let (sums, reads) = (16 * self.rows * self.vec4s, self.rows + 4 * self.vec4s);
-        let cube = self.units() * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width();
-        cube / self.height()
+        let units = if alone { TILE_UNITS } else { self.units() };
+        (units * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width()) / self.height()
     }
 
     /// The vec4s in a row.

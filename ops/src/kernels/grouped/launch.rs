@@ -1,46 +1,10 @@
-//! Launches the copy of a table, the sort and the step.
-
-use cubecl::ir::ElemType;
+//! Launches the copy of a table, and the step.
 
 use super::lanes::{LaneArrayLaunch, RunGridLaunch};
-use super::sort::{SortingLaunch, sort_lanes};
 use super::step::{TableArrayLaunch, TilesLaunch, grouped_step};
 use super::table::copy_table;
-use super::{GroupedShape, Lanes, MOST_SYMBOLS, RunGrid, Table};
+use super::{Lanes, RunGrid, Schedule, Steps, Table};
 use crate::kernels::common::prelude::*;
-use crate::kernels::indices;
-
-/// The units that sort one step's lanes, where a cube may have so many.
-const SORT_UNITS: usize = 1024;
-
-/// The tiles of some steps of some lanes.
-pub struct Schedule {
-    order: Handle,
-    headers: Handle,
-    shape: GroupedShape,
-    lanes: usize,
-    steps: usize,
-    /// The tiles of each step.
-    tiles: usize,
-    grid: RunGrid,
-}
-
-impl Schedule {
-    /// The memory of one step of so many lanes, among so many symbols.
-    pub fn bytes(shape: GroupedShape, lanes: usize, symbols: usize) -> usize {
-        4 * shape.tiles(lanes, symbols) * (shape.height() + 1)
-    }
-
-    /// What sorting one step of one lane counts as, in a device's budget.
-    pub fn sorting() -> Step {
-        Step::real([1, 1, 1], Scalar::F32)
-    }
-
-    /// The most loop iterations that a unit makes in sorting them.
-    pub fn loops(shape: GroupedShape, lanes: usize, symbols: usize) -> usize {
-        2 * lanes.div_ceil(FLAT_UNITS) + 3 * symbols + shape.tiles(lanes, symbols)
-    }
-}
 
 pub(super) fn lane_array<F: Float, R: Runtime>(lanes: &Lanes) -> LaneArrayLaunch<F, R> {
     LaneArrayLaunch::new(array(&lanes.values, 4 * lanes.scalar.bytes()), array(&lanes.tags, 16))
@@ -50,8 +14,13 @@ pub(super) fn run_grid<R: Runtime>(grid: RunGrid) -> RunGridLaunch<R> {
     RunGridLaunch::new(grid.chains, grid.steps, grid.rows, grid.runs, grid.length)
 }
 
-/// Copies the table of a window's chain 0, for steps that compute in `scalar`.
-pub fn prepare<R: Runtime>(gpu: &Gpu<R>, table: &Window<Scalar>, scalar: Scalar) -> Table {
+/// Copies the table of a window's chain 0, for `steps` that compute in `scalar`. It may hold `logs`.
+pub fn prepare<R: Runtime>(
+    gpu: &Gpu<R>,
+    table: &Window<Scalar>,
+    steps: &Steps,
+    (scalar, logs): (Scalar, bool),
+) -> Table {
     let (symbols, size) = (table.view.axis(3).0 + 1, table.view.axis(1).0);
     let values = gpu.floats(2 * symbols * size.next_multiple_of(4).pow(2), scalar);
     let notes = gpu.empty(8 * symbols);
@@ -64,47 +33,13 @@ pub fn prepare<R: Runtime>(gpu: &Gpu<R>, table: &Window<Scalar>, scalar: Scalar)
             array(&values, 4 * scalar.bytes()),
             array(&notes, 4),
             symbols,
+            u32::from(matches!(steps, Steps::Markov { .. })),
             size,
+            logs,
             [scalar, table.view.elem].map(args::storage),
         ));
     }
     Table { values, notes, symbols }
-}
-
-/// Sorts the `lanes` for so many `steps` from the `first` on. The `indices` have the `grid`'s chains and
-/// steps, and come with the entries of their table.
-pub fn sort<R: Runtime>(
-    gpu: &Gpu<R>,
-    indices: &(Window<ElemType>, usize),
-    (lanes, grid): (&Lanes, RunGrid),
-    [first, steps]: [usize; 2],
-    shape: GroupedShape,
-) -> Schedule {
-    assert!(indices.1 <= MOST_SYMBOLS);
-    let (symbols, height) = (indices.1 + 1, shape.height());
-    let tiles = shape.tiles(lanes.count, symbols);
-    let (order, headers) = (gpu.empty(4 * steps * tiles * height), gpu.empty(4 * steps * tiles));
-    let (view, units) = (&indices.0.view, SORT_UNITS.min(gpu.limits.units));
-    gpu.spend(
-        steps * lanes.count,
-        Schedule::sorting(),
-        Schedule::loops(shape, lanes.count, symbols),
-    );
-    // SAFETY: Each cube below `steps` writes its own step's tiles, of which there are enough however
-    // the lanes fall. A tag names one of the grid's runs, and positions are clamped to a chain's last.
-    unsafe {
-        launch!(sort_lanes(
-            args::cubes(gpu, [steps, units], [view.items(), (&order, 4)]),
-            indices::integers(gpu, indices),
-            array(&lanes.tags, 16),
-            array(&order, 4),
-            array(&headers, 4),
-            run_grid(grid),
-            SortingLaunch::new(lanes.count, first, steps, symbols, tiles, height),
-            indices::stored_type(gpu, view).into(),
-        ));
-    }
-    Schedule { order, headers, shape, lanes: lanes.count, steps, tiles, grid }
 }
 
 /// Takes the `lanes` through step `at` of a schedule: through the table's matrices, or their `magnitudes`.
@@ -129,6 +64,7 @@ pub fn step<R: Runtime>(
             args::cubes(gpu, [tiles, shape.units()], buffers),
             lane_array(lanes),
             TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
+            schedule.weight_array(at, magnitudes).into(),
             TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles),
             args::marks(marks, grid.chains),
             grid.runs,

@@ -1,8 +1,11 @@
 //! Launches the kernels that start, copy, compare and finish lanes.
 
+use core::f64::consts::LN_2;
+
 use super::joins::compare_lanes;
-use super::lanes::{MultiplesLaunch, copy_lanes, finish_lanes, start_lanes};
 use super::launch::{lane_array, run_grid};
+use super::moves::{MultiplesLaunch, copy_lanes, finish_lanes, start_lanes};
+use super::scales::take_logarithms;
 use super::{Lanes, Move, Multiple, RunGrid, Verdict};
 use crate::kernels::common::prelude::*;
 use crate::spec::{exponent, unpack};
@@ -11,8 +14,25 @@ fn items(lanes: &Lanes) -> (&Handle, usize) {
     (&lanes.values, 4 * lanes.scalar.bytes())
 }
 
-/// The lanes of a `grid`, with each chain's first ones in its state in `starts`.
-pub fn start<R: Runtime>(gpu: &Gpu<R>, starts: &States, grid: RunGrid, scalar: Scalar) -> Lanes {
+fn upload_floats<R: Runtime>(
+    gpu: &Gpu<R>,
+    values: impl Iterator<Item = f64>,
+    scalar: Scalar,
+) -> Handle {
+    match scalar {
+        Scalar::F64 => gpu.upload(&values.collect::<Vec<_>>()),
+        _ => gpu.upload(&values.map(|x| x as f32).collect::<Vec<_>>()),
+    }
+}
+
+/// The lanes of a `grid`, with each chain's first ones in its state in `starts`, which may hold `logs`.
+pub fn start<R: Runtime>(
+    gpu: &Gpu<R>,
+    starts: &States,
+    grid: RunGrid,
+    (scalar, logs): (Scalar, bool),
+    marks: &Marks,
+) -> Lanes {
     assert_eq!(starts.rows, grid.rows);
     let lanes = Lanes::new(gpu, [grid.lanes(), starts.size], scalar);
     // SAFETY: Each unit of one of the grid's chains writes one of the lanes allocated above. It reads
@@ -23,7 +43,9 @@ pub fn start<R: Runtime>(gpu: &Gpu<R>, starts: &States, grid: RunGrid, scalar: S
             starts.width(),
             args::states(gpu, starts, [grid.chains, 1]),
             lane_array(&lanes),
+            args::marks(marks, grid.chains),
             run_grid(grid),
+            logs,
             args::storage(scalar),
         ));
     }
@@ -100,9 +122,7 @@ pub fn compare<R: Runtime>(
             args::storage(scalar),
         ));
     }
-    // wgpu's reads do not report a launch that failed.
-    gpu.submit()?;
-    let [pivots, notes] = gpu.read([pivots, notes])?;
+    let [pivots, notes] = gpu.read_launched([pivots, notes])?;
     let (pivots, notes) = (scalar.widen(&pivots), unpack::<[i32; 4]>(&notes));
     Ok(pivots
         .as_chunks()
@@ -129,11 +149,7 @@ pub fn finish<R: Runtime>(
             let [high, low] = exponent::split(Some(multiple.exponent));
             [high, low, 0, multiple.lane as i32]
         };
-        let mantissas = all.iter().map(|multiple| multiple.mantissa);
-        let mantissas = match scalar {
-            Scalar::F64 => gpu.upload(&mantissas.collect::<Vec<_>>()),
-            _ => gpu.upload(&mantissas.map(|x| x as f32).collect::<Vec<_>>()),
-        };
+        let mantissas = upload_floats(gpu, all.iter().map(|multiple| multiple.mantissa), scalar);
         let tags = gpu.upload(&all.iter().map(tag).collect::<Vec<_>>());
         MultiplesLaunch::new(array(&mantissas, scalar.bytes()), array(&tags, 16))
     });
@@ -152,4 +168,37 @@ pub fn finish<R: Runtime>(
             [scalar, out.buffer.scalar].map(args::storage),
         ));
     }
+}
+
+/// Writes the logarithms of a real vector of each of so many `chains`. It waits for their exponents, since
+/// multiplying those by ln 2 takes f64.
+pub fn finish_logs<R: Runtime>(
+    gpu: &Gpu<R>,
+    real: &States,
+    (out, chains): (&States, usize),
+) -> Result<(), Error> {
+    assert!(real.rows == 1 && out.rows == 1 && real.first == 0 && real.per_chain == 1);
+    let (scalar, width) = (real.buffer.scalar, real.size.div_ceil(4));
+    let [stored] =
+        gpu.read_launched([real.buffer.exponents.clone().expect("the rows are scaled")])?;
+    let power = |pair| exponent::join(pair).unwrap_or(0) as f64 * LN_2;
+    let logs: Vec<_> = unpack(&stored).into_iter().map(power).collect();
+    let offsets: Vec<_> =
+        logs.iter().map(|log| exponent::split(Some(log.round() as i64))).collect();
+    let fractions = upload_floats(gpu, logs.iter().map(|log| log - log.round()), scalar);
+    // SAFETY: Each unit of one of the chains reads and writes a part of its slot, which `args` has
+    // checked. So each chain has an exponent, and an offset and a fraction made of that.
+    unsafe {
+        launch!(take_logarithms(
+            args::flat(gpu, chains * width, [real.items(), out.items()]),
+            out.width(),
+            args::states(gpu, real, [chains, 1]),
+            array(&gpu.upload(&offsets), 8),
+            array(&fractions, scalar.bytes()),
+            args::states(gpu, out, [chains, 1]),
+            chains,
+            [scalar, out.buffer.scalar].map(args::storage),
+        ));
+    }
+    Ok(())
 }

@@ -5,6 +5,9 @@
 //! symbol, and a cube multiplies a tile of lanes that share one by that entry of the table. Neighbours
 //! change at every step, so the lanes live in device memory, and a [`step`] is a launch.
 //!
+//! A Markov chain is a table of one transition, with [`weights`] after each step. Logarithms are taken as
+//! their exponentials, as [`scales`] describes.
+//!
 //! Atomics decide where in its symbol's tiles a lane lands. No bit depends on that, because a lane's
 //! sums take their terms in one order, and its scale comes from its own entries alone.
 
@@ -15,14 +18,20 @@ mod lanes;
 mod launch;
 #[allow(unsafe_code)]
 mod launch_lanes;
+mod moves;
+mod scales;
+#[allow(unsafe_code)]
+mod schedule;
 mod sort;
 mod step;
 mod table;
 mod tile;
+mod weights;
 
 pub use config::{GroupedShape, MOST_SYMBOLS};
 pub use joins::Verdict;
 pub use lanes::{Lanes, Move, Multiple, RunGrid};
-pub use launch::{Schedule, prepare, sort, step};
-pub use launch_lanes::{compare, copy, finish, gather, start};
+pub use launch::{prepare, step};
+pub use launch_lanes::{compare, copy, finish, finish_logs, gather, start};
+pub use schedule::{Schedule, Steps};
 pub use table::Table;

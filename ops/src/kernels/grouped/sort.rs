@@ -18,26 +18,40 @@ pub struct Sorting {
     /// The first step, counted from the start of each lane's lead.
     pub first: usize,
     pub steps: usize,
-    /// The last of them stands for an index that is out of range.
+    /// The last of them is the table's spare matrix.
     pub symbols: usize,
     /// The tiles of each step, and the lanes that fill one.
     pub tiles: usize,
     pub height: usize,
+    /// The steps of a Markov chain that take its transition.
+    pub first_transition: usize,
+    pub end_of_transitions: usize,
 }
 
 /// The symbol of a lane's step. It is past the last symbol if the lane's chain has ended.
 #[cube]
-fn symbol<I: Int>(indices: &Integers<I>, grid: &RunGrid, tag: Tag, step: usize) -> usize {
+fn symbol<I: Int>(
+    indices: &ComptimeOption<Integers<I>>,
+    grid: &RunGrid,
+    sorting: &Sorting,
+    tag: Tag,
+) -> usize {
     let run = usize::cast_from(tag[RUN]);
-    let position = run % grid.runs * grid.length + step;
-    let (index, inside) = indices.get(run / grid.runs, min(position, grid.steps - 1));
-    select(position < grid.steps, select(inside, index, indices.end), indices.end + 1) as usize
+    let position = run % grid.runs * grid.length + sorting.first + CUBE_POS;
+    let transition = position >= sorting.first_transition && position < sorting.end_of_transitions;
+    let mut own = usize::cast_from(!transition);
+    #[comptime]
+    if let ComptimeOption::Some(indices) = indices {
+        let (index, inside) = indices.get(run / grid.runs, min(position, grid.steps - 1));
+        own = select(inside, index, indices.end) as usize;
+    }
+    select(position < grid.steps, own, sorting.symbols)
 }
 
 /// Writes the order and the headers of one step to a cube. A lane whose chain has ended is left out.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn sort_lanes<I: Int>(
-    indices: &Integers<I>,
+    indices: &ComptimeOption<Integers<I>>,
     tags: &Array<Tag>,
     order: &mut Array<u32>,
     headers: &mut Array<u32>,
@@ -49,7 +63,7 @@ pub fn sort_lanes<I: Int>(
         terminate!();
     }
     let (unit, units) = (UNIT_POS as usize, CUBE_DIM as usize);
-    let (step, first_tile) = (sorting.first + CUBE_POS, CUBE_POS * sorting.tiles);
+    let first_tile = CUBE_POS * sorting.tiles;
     // Each symbol's count of lanes, and later its next free place.
     let cells = SharedMemory::<Atomic<u32>>::new(comptime!(MOST_SYMBOLS + 1));
     for at in range_stepped(unit, sorting.symbols, units) {
@@ -58,7 +72,7 @@ pub fn sort_lanes<I: Int>(
     // Publishes the zeros.
     sync_cube();
     for lane in range_stepped(unit, sorting.lanes, units) {
-        let own = symbol::<I>(indices, grid, tags[lane], step);
+        let own = symbol::<I>(indices, grid, sorting, tags[lane]);
         if own < sorting.symbols {
             cells[own].fetch_add(1u32);
         }
@@ -82,7 +96,7 @@ pub fn sort_lanes<I: Int>(
     // Publishes the places.
     sync_cube();
     for lane in range_stepped(unit, sorting.lanes, units) {
-        let own = symbol::<I>(indices, grid, tags[lane], step);
+        let own = symbol::<I>(indices, grid, sorting, tags[lane]);
         if own < sorting.symbols {
             let place = cells[own].fetch_add(1u32) as usize;
             order[first_tile * sorting.height + place] = lane as u32;

@@ -5,6 +5,7 @@ use super::GroupedShape;
 use super::lanes::{FAINT, LaneArray, RUN, Tag, exponent_of, tag};
 use super::sort::COUNT_BITS;
 use super::tile::Sums;
+use super::weights::WeightArray;
 use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 
@@ -92,6 +93,7 @@ fn review<F: Float>(
 pub fn grouped_step<F: Float>(
     lanes: &mut LaneArray<F>,
     table: &TableArray<F>,
+    weights: &ComptimeOption<WeightArray<F>>,
     tiles: &Tiles,
     marks: &mut MarkArray,
     runs: usize,
@@ -178,6 +180,14 @@ pub fn grouped_step<F: Float>(
         // Ends every read of the stage, and after the last K-tile of the panel.
         sync_cube();
     }
+    let mut moved = table.notes[2 * symbol];
+    #[comptime]
+    if let ComptimeOption::Some(weights) = weights {
+        if sums.active {
+            sums.weigh(weights, &members, &tags, marks, runs);
+        }
+        moved += weights.exponents[weights.first + members[min(unit, height - 1)] as usize];
+    }
     sums.store(&mut panel);
     // Publishes the sums.
     sync_cube();
@@ -187,7 +197,7 @@ pub fn grouped_step<F: Float>(
         let (shift, faint, lost) =
             review::<F>(&panel, unit * pitch, before[FAINT] != 0, comptime!(shape.size));
         scales[unit] = power::<F>(shift);
-        let exponent = exponents::offset(exponent_of(before), table.notes[2 * symbol] - shift);
+        let exponent = exponents::offset(exponent_of(before), moved - shift);
         lanes.tags[members[unit] as usize] = tag(exponent, i32::cast_from(faint), before[RUN]);
         if lost || table.notes[2 * symbol + 1] != 0 {
             marks.raise(usize::cast_from(before[RUN]) / runs, RANGE);

@@ -2,8 +2,10 @@
 //!
 //! Each matrix is multiplied by one power of two, so that no row on target can overflow in it. So a
 //! step never has to be done again. The copy has two halves: the matrices, and then their entries'
-//! magnitudes. Each half ends with a matrix of NaN, which stands for an index that is out of range.
+//! magnitudes. Each half ends with a spare matrix. For a table that is NaN, and stands for an index that
+//! is out of range. For a Markov chain it is the identity.
 
+use super::scales::{exponent_for, nothing, padded, raise_peak, to_real};
 use crate::kernels::common::prelude::*;
 
 /// The exponent of a matrix's largest entry. A row on target, times that, times 4096 terms, is in range.
@@ -14,7 +16,7 @@ const PEAK: i32 = 40;
 pub struct Table {
     /// `[2, symbols, 4 × width, width]` vec4s.
     pub values: Handle,
-    /// For each symbol, the exponent of its matrix, and 1 if the copy lost an entry of it.
+    /// For each symbol, the exponent of its matrix, and whether the copy lost an entry of it.
     pub notes: Handle,
     /// The table's entries, and one more.
     pub symbols: usize,
@@ -35,7 +37,9 @@ pub fn copy_table<F: Float, S: Float>(
     values: &mut Vec4s<F>,
     notes: &mut Array<i32>,
     symbols: usize,
+    markov: u32,
     #[comptime] size: usize,
+    #[comptime] logs: bool,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     if CUBE_POS >= symbols {
@@ -43,42 +47,63 @@ pub fn copy_table<F: Float, S: Float>(
     }
     let (unit, width) = (UNIT_POS as usize, comptime!(size.div_ceil(4)));
     let area = comptime!(4 * width * width);
-    let bad = CUBE_POS + 1 == symbols;
-    let first = table.start(0usize, select(bad, 0usize, CUBE_POS));
+    let spare = CUBE_POS + 1 == symbols;
+    let first = table.start(0usize, select(spare, 0usize, CUBE_POS));
     let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
-    let mut keys = SharedMemory::<u32>::new(FLAT_UNITS);
+    let mut losses = SharedMemory::<i32>::new(FLAT_UNITS);
 
-    let mut peak = F::new(0.0);
-    let mut key = u32::MAX.runtime();
-    for at in range_stepped(unit, comptime!(size * width), FLAT_UNITS) {
-        let start = first + at / width * table.row;
-        let value = indexing::read::<F, S>(table, start, at % width, true, size);
-        peak = max(peak, vec4_peak::<F>(value));
-        key = min(key, underflow::vec4_key::<F>(value));
+    let mut peak = nothing::<F>(logs);
+    for at in range_stepped(unit, area, FLAT_UNITS) {
+        peak = raise_peak::<F>(peak, matrix_vec4::<F, S>(table, first, at, size, logs), logs);
     }
     peaks[unit] = peak;
-    keys[unit] = key;
-    // Publishes each unit's largest and least entries.
+    // Publishes each unit's largest entry.
     sync_cube();
     for other in 0..FLAT_UNITS {
         peak = max(peak, peaks[other]);
-        key = min(key, keys[other]);
     }
 
-    let scales = peak != F::new(0.0) && is_finite::<F>(peak);
-    let shift = select(scales, PEAK + 1 - excess::<F>(peak), 0i32);
+    let exponent = exponent_for::<F>(peak, logs);
+    let mut any_lost = false;
     for at in range_stepped(unit, area, FLAT_UNITS) {
-        let start = first + at / width * table.row;
-        let stored = indexing::read::<F, S>(table, start, at % width, at / width < size, size);
-        let value = shifted_vec4::<F>(stored, shift, 3usize) * Vec4::<F>::new(nan_if::<F>(bad));
+        let (real, lost) =
+            to_real::<F>(matrix_vec4::<F, S>(table, first, at, size, logs), exponent, PEAK, logs);
+        let mut value = real;
+        if spare {
+            #[unroll]
+            for lane in 0..4usize {
+                let diagonal = at % width * 4 + lane == at / width;
+                value[lane] = select(markov == 0, nan_if::<F>(spare), F::cast_from(diagonal));
+            }
+        }
         values[CUBE_POS * area + at] = value;
         values[(symbols + CUBE_POS) * area + at] = Vec4::<F>::abs(value);
+        any_lost = any_lost || lost;
     }
+    losses[unit] = i32::cast_from(any_lost);
+    // Publishes the losses.
+    sync_cube();
     if unit == 0 {
-        // An entry is lost if it has been scaled down to a subnormal number.
-        let bias = bias::<F>();
-        let lost = shift < 0 && underflow::is_faint::<F>(key, shift + bias - 1);
-        notes[2 * CUBE_POS] = -shift;
-        notes[2 * CUBE_POS + 1] = i32::cast_from(lost && !bad);
+        let mut count = 0i32;
+        for other in 0..FLAT_UNITS {
+            count += losses[other];
+        }
+        notes[2 * CUBE_POS] = select(spare, 0i32, exponent - PEAK);
+        notes[2 * CUBE_POS + 1] = select(spare, 0i32, count);
     }
+}
+
+/// Vec4 `at` of the padded matrix that starts at `first`.
+#[cube]
+fn matrix_vec4<F: Float, S: Float>(
+    table: &Strided<S>,
+    first: usize,
+    at: usize,
+    #[comptime] size: usize,
+    #[comptime] logs: bool,
+) -> Vec4<F> {
+    let width = comptime!(size.div_ceil(4));
+    let (row, vec4) = (at / width, at % width);
+    let value = indexing::read::<F, S>(table, first + row * table.row, vec4, row < size, size);
+    padded::<F>(value, vec4, row < size, size, logs)
 }

@@ -1,6 +1,9 @@
 //! The sums that one unit keeps in registers: some vec4s of some of a tile's lanes.
 
 use super::GroupedShape;
+use super::lanes::{RUN, Tag};
+use super::weights::WeightArray;
+use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 
 /// A unit's lanes and its vec4s are interleaved with its neighbours', so that they read different banks.
@@ -60,6 +63,43 @@ impl<F: Float> Sums<F> {
                     let at = comptime!(i * shape.vec4s + j);
                     self.values[at] = fma(Vec4::<F>::new(left[i][k]), right, self.values[at]);
                 }
+            }
+        }
+    }
+
+    /// Multiplies the sums by the weights of the tile's `members`. If a product underflows, it marks
+    /// its chain, of which each has so many `runs`.
+    pub fn weigh(
+        &mut self,
+        weights: &WeightArray<F>,
+        members: &SharedMemory<u32>,
+        tags: &SharedMemory<Tag>,
+        marks: &mut MarkArray,
+        runs: usize,
+    ) {
+        let shape = comptime!(self.shape);
+        let (width, zero) = (comptime!(shape.width()), F::new(0.0));
+        #[unroll]
+        for i in 0..shape.rows {
+            let row = self.row_group + comptime!(i * shape.row_groups);
+            let first = (weights.first + members[row] as usize) * width;
+            let mut lost = false;
+            #[unroll]
+            for j in 0..shape.vec4s {
+                let vec4 = self.column_group + comptime!(j * shape.column_groups());
+                let signed = weights.values[first + min(vec4, width - 1)];
+                let weight = select(weights.magnitudes == 0, signed, Vec4::<F>::abs(signed));
+                let sum = self.values[comptime!(i * shape.vec4s + j)];
+                let product = sum * weight;
+                #[unroll]
+                for lane in 0..4usize {
+                    let both = vec4 < width && sum[lane] != zero && weight[lane] != zero;
+                    lost = lost || (both && product[lane] == zero);
+                }
+                self.values[comptime!(i * shape.vec4s + j)] = product;
+            }
+            if lost {
+                marks.raise(usize::cast_from(tags[row][RUN]) / runs, RANGE);
             }
         }
     }

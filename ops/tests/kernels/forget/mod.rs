@@ -2,6 +2,7 @@
 
 mod chain;
 mod deceptive;
+mod sources;
 mod stream;
 
 use burn_chain_ops::{Budget, Chains, Factors, ForcedRuns, GroupedShape, Limits, RANGE, Scalar};
@@ -38,6 +39,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::a_streams_blocks_grow_and_shrink", stream::blocks_grow_and_shrink),
         Test::new("forget::a_block_goes_up_in_pieces", stream::a_block_goes_up_in_pieces),
     ];
+    tests.extend(sources::tests());
     for size in [1, 3, 8, 37, 100, 301] {
         tests.push(Test::new(format!("forget::size_{size}_f32"), move |rig| of_size(rig, size)));
     }
@@ -220,5 +222,5 @@ fn large_batch<R: Runtime>(mut rig: Rig<R>) {
     let outcome = chain.check(&rig);
     let unmetered = run(&rig.gpu, &rig.tuning, &Chains::new(spec)).unwrap().values;
     let values: Vec<_> = outcome.rows.into_iter().flat_map(|(row, _)| row).collect();
-    assert!(outcome.guesses.is_none() && rig.download(unmetered) == values);
+    assert!(outcome.guesses.unwrap().runs == 700 && rig.download(unmetered) == values);
 }

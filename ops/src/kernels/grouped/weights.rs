@@ -1,0 +1,74 @@
+//! The weights of a Markov chain, gathered for each step of each lane as real rows of one scale.
+//!
+//! A Markov step is the transition or the identity, and then a row of weights. So all the lanes have one
+//! symbol, but for a few at their chains' ends.
+
+use super::lanes::{RUN, RunGrid, Tag};
+use super::scales::{exponent_for, nothing, padded, raise_peak, to_real};
+use super::sort::Sorting;
+use crate::device::marks::RANGE;
+use crate::kernels::common::prelude::*;
+
+/// The units that share a row, so that their reads are neighbours.
+pub const TEAM: usize = 8;
+
+/// `[steps, lanes]` rows of weights, each with an exponent. One step's are those from `first` on.
+#[derive(CubeLaunch, CubeType)]
+pub struct WeightArray<F: Float> {
+    pub values: Vec4s<F>,
+    pub exponents: Array<i32>,
+    pub first: usize,
+    /// Nonzero if a step takes only their magnitudes.
+    pub magnitudes: u32,
+}
+
+/// Gathers one row to a team. A chain's last step has no weights of its own, and gets ones.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn gather_weights<F: Float, S: Float>(
+    weights: &Strided<S>,
+    tags: &Array<Tag>,
+    out: &mut WeightArray<F>,
+    marks: &mut MarkArray,
+    grid: &RunGrid,
+    sorting: &Sorting,
+    #[comptime] size: usize,
+    #[comptime] logs: bool,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (unit, width) = (UNIT_POS as usize, comptime!(size.div_ceil(4)));
+    let (job, jobs) = (ABSOLUTE_POS / TEAM, sorting.steps * sorting.lanes);
+    let run = usize::cast_from(tags[job % sorting.lanes][RUN]);
+    let position = run % grid.runs * grid.length + sorting.first + job / sorting.lanes;
+    let (chain, stored) = (run / grid.runs, position + 1 < grid.steps);
+    let start = weights.start(chain, min(position, grid.steps - 2));
+
+    let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
+    let mut peak = nothing::<F>(logs);
+    for vec4 in range_stepped(unit % TEAM, width, TEAM) {
+        let value = indexing::read::<F, S>(weights, start, vec4, true, size);
+        peak = raise_peak::<F>(peak, padded::<F>(value, vec4, true, size, logs), logs);
+    }
+    peaks[unit] = peak;
+    // Publishes each unit's largest weight.
+    sync_cube();
+    #[unroll]
+    for member in 0..TEAM {
+        peak = max(peak, peaks[unit / TEAM * TEAM + member]);
+    }
+
+    if job < jobs {
+        let exponent = exponent_for::<F>(peak, logs);
+        let mut any_lost = false;
+        for vec4 in range_stepped(unit % TEAM, width, TEAM) {
+            let value = indexing::read::<F, S>(weights, start, vec4, true, size);
+            let (real, lost) =
+                to_real::<F>(padded::<F>(value, vec4, true, size, logs), exponent, 0i32, logs);
+            out.values[job * width + vec4] = select(stored, real, Vec4::<F>::new(F::new(1.0)));
+            any_lost = any_lost || lost;
+        }
+        if unit % TEAM == 0 {
+            out.exponents[job] = select(stored, exponent, 0i32);
+        }
+        marks.raise(chain, select(stored && any_lost, RANGE, 0u32));
+    }
+}

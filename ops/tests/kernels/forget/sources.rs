@@ -1,0 +1,145 @@
+//! Markov chains, and log space.
+
+use burn_chain_ops::{Chains, ForcedRuns, Grads, Guesses, Options, RANGE, Scalar, Semiring, run};
+use cubecl::prelude::*;
+use rand::prelude::*;
+
+use super::{RUNS, force};
+use crate::reference::{Case, Source};
+use crate::rig::Rig;
+use crate::{Needs, Test};
+
+const CHAINS: usize = 2;
+const LENGTH: usize = 47;
+
+pub fn tests<R: Runtime>() -> Vec<Test<R>> {
+    let mut tests = vec![
+        Test::new("forget::markov_products", products),
+        Test::new("forget::markov_weights_of_any_size", extreme_weights),
+        Test::new("forget::logs_that_never_forget", never_forget),
+        Test::new("forget::logs_out_of_reach_fall_back", out_of_reach),
+    ];
+    let kinds = [
+        (Semiring::Real, Source::Markov),
+        (Semiring::Log, Source::Markov),
+        (Semiring::Log, Source::Table),
+    ];
+    for (semiring, source) in kinds {
+        for (size, scalar) in [(6, Scalar::F32), (44, Scalar::F32), (7, Scalar::F64)] {
+            let name = format!("forget::{semiring:?}_{source:?}_{size}_{scalar:?}");
+            let test = move |rig| every_way(Rig { scalar, ..rig }, draw(semiring, source, size));
+            let needs = if scalar == Scalar::F64 { Needs::F64 } else { Needs::Nothing };
+            tests.push(Test::new(name, test).needing(needs));
+        }
+    }
+    tests
+}
+
+/// Vectors through positive factors that keep them near 1, or through the logarithms of such factors.
+fn draw(semiring: Semiring, source: Source, size: usize) -> Case {
+    let mut rng = StdRng::seed_from_u64(size as u64);
+    let mut floats = |count: usize, scale: f32| -> Vec<f64> {
+        let stored = |x: f32| f64::from(if semiring == Semiring::Log { x.ln() } else { x });
+        (0..count).map(|_| stored(scale * rng.random_range(0.2..1.8))).collect()
+    };
+    let (entries, weights) = if source == Source::Table { (3, 0) } else { (1, CHAINS * LENGTH) };
+    let floats = Grads {
+        matrices: floats(entries * size * size, 1.0 / size as f32),
+        weights: floats(weights * size, 1.0),
+        start: floats(CHAINS * size, 1.0),
+        ..Default::default()
+    };
+    let indices = (0..CHAINS * LENGTH).map(|_| rng.random_range(0..3)).collect();
+    let options = Options { semiring, ..Options::new(&[CHAINS, 1], LENGTH, size) };
+    Case { source, options, floats, exponents: vec![], indices, lengths: vec![] }
+}
+
+/// The largest error of a call in units of what is promised, its grouped runs, and why it was repaired.
+fn call<R: Runtime>(rig: &Rig<R>, case: &Case) -> (f64, Option<Guesses>, u32) {
+    let (spec, (gpu, meter)) = (case.upload(rig), rig.metered());
+    let out = run(&gpu, &rig.tuning, &Chains::new(spec.clone())).unwrap().values;
+    rig.assert_bounds(rig.plan(&spec), meter.peak(), [&out].into_iter());
+    let got = rig.download(out);
+    let unit = if rig.scalar == Scalar::F64 { f64::EPSILON } else { f64::from(f32::EPSILON) / 2.0 };
+    let Grads { matrices, weights, start, .. } = &case.floats;
+    let finite = matrices.iter().chain(weights).chain(start).filter(|x| x.is_finite());
+    let largest = finite.fold(1.0, |largest, x| x.abs().max(largest));
+    let error = |(&got, want): (&f64, f64)| {
+        let bound = match case.options.semiring {
+            Semiring::Real => (LENGTH * case.options.size) as f64 * want.abs(),
+            _ => 2.0 * want.abs() + 2.0 * LENGTH as f64 * largest,
+        };
+        let error = if got == want { 0.0 } else { (got - want).abs() / (unit * bound) };
+        if error.is_nan() { f64::INFINITY } else { error }
+    };
+    let wanted = case.solve(&vec![1.0; got.len()]).values;
+    assert_eq!(wanted.len(), got.len());
+    (got.iter().zip(wanted).map(error).fold(0.0, f64::max), meter.guesses(), meter.reasons())
+}
+
+/// Checks a call's result, and returns the rest.
+fn check<R: Runtime>(rig: &Rig<R>, case: &Case) -> (Option<Guesses>, u32) {
+    let (error, guesses, reasons) = call(rig, case);
+    assert!(error <= 1.0, "{error} times the bound: {:?}", case.options);
+    (guesses, reasons)
+}
+
+/// From either side and either end, as whole chains and as runs whose joins need repair.
+fn every_way<R: Runtime>(mut rig: Rig<R>, mut case: Case) {
+    for (transposed, reversed) in [(false, false), (true, false), (false, true), (true, true)] {
+        (case.options.transposed, case.options.reversed) = (transposed, reversed);
+        force(&mut rig, ForcedRuns { lead: 2, ..RUNS });
+        assert!(check(&rig, &case).0.unwrap().repaired > 0);
+        force(&mut rig, ForcedRuns { length: 2 * LENGTH, ..RUNS });
+        assert_eq!(check(&rig, &case).0.unwrap().runs, CHAINS);
+    }
+    if case.options.semiring == Semiring::Log {
+        force(&mut rig, RUNS);
+        case.floats.end = case.floats.start[..case.options.size].to_vec();
+        assert!(check(&rig, &case).0.unwrap().runs > CHAINS);
+    }
+}
+
+fn products<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, RUNS);
+    let mut case = draw(Semiring::Real, Source::Markov, 6);
+    case.floats.start.clear();
+    assert_eq!(check(&rig, &case).0.unwrap().repaired, 0);
+}
+
+/// Whole rows of weights may be of any size and sign. One that is uneven past all reach is repaired.
+fn extreme_weights<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, RUNS);
+    let mut case = draw(Semiring::Real, Source::Markov, 6);
+    for (at, weight) in case.floats.weights.iter_mut().enumerate() {
+        *weight *= [-(2f64.powi(120)), 2f64.powi(-120)][at / 6 % LENGTH % 2];
+        *weight *= if at / 6 % LENGTH == LENGTH - 1 { 2f64.powi(-120) } else { 1.0 };
+    }
+    let (guesses, reasons) = check(&rig, &case);
+    assert!(guesses.unwrap().repaired == 0 && reasons == 0);
+    case.floats.weights[6 * 20] = 2f64.powi(-120);
+    assert_eq!(check(&rig, &case).1 & RANGE, RANGE);
+}
+
+/// Forbidden transitions keep two blocks apart, and one state is impossible at the end.
+fn never_forget<R: Runtime>(mut rig: Rig<R>) {
+    let mut case = draw(Semiring::Log, Source::Markov, 6);
+    let apart = case.floats.matrices.iter_mut().enumerate().filter(|(at, _)| at / 18 != at % 6 / 3);
+    apart.for_each(|(_, entry)| *entry = f64::NEG_INFINITY);
+    case.floats.weights[6 * LENGTH - 1] = f64::NEG_INFINITY;
+    force(&mut rig, RUNS);
+    assert!(check(&rig, &case).0.unwrap().repaired > 0);
+    force(&mut rig, ForcedRuns { checked: false, ..RUNS });
+    assert!(call(&rig, &case).0 > 100.0);
+}
+
+/// A finite logarithm with no exponential, in each argument, sends the call to its other route.
+fn out_of_reach<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, RUNS);
+    for (argument, far) in [(0, -200.0), (1, -200.0), (2, -200.0), (1, 1e6)] {
+        let mut case = draw(Semiring::Log, Source::Markov, 6);
+        let Grads { matrices, weights, start, .. } = &mut case.floats;
+        [matrices, weights, start][argument][7] = far;
+        assert_eq!(check(&rig, &case).0, None, "{far} in argument {argument}");
+    }
+}
