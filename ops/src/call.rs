@@ -102,7 +102,7 @@ impl Call {
             self.join(gpu, (&marks, attempt), &mut words, out).map(|_| marks)
         });
         words.release(gpu);
-        self.finish(gpu, &marks?, out)
+        self.finish(gpu, &marks?, out).map(|_| ())
     }
 
     /// Launches the quick kernels. Returns the marks that they will leave, and any runs from a guess,
@@ -146,27 +146,29 @@ impl Call {
         Ok(met)
     }
 
-    /// Repairs the chains that are marked, and completes a scaled result.
+    /// Repairs the chains that are marked, and completes a scaled result. Returns whether it launched
+    /// a repair.
     pub fn finish<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         marks: &Marks,
         out: &Outputs<Handle>,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let (batch, rows) = (Group::all(gpu, &self.chains, marks), self.rows(out));
         let entries = out.entries.as_ref().map(|entries| {
             let (values, exponents) = (entries.mantissas.clone(), Some(entries.exponents.clone()));
             let buffer = RowBuffer { values, exponents, ..rows.buffer };
             (States { buffer, content: EXTENDED, ..rows }, &entries.plain)
         });
-        if let Some(plan) = self.repair.needed(&batch)? {
+        let repair = self.repair.needed(&batch)?;
+        if let Some(plan) = repair {
             let target = entries.as_ref().map_or(&rows, |(entries, _)| entries);
             fill(Group { ..batch }, plan, &mut WordCache::default(), target, out.path.as_ref())?;
         }
         if let Some((entries, plain)) = &entries {
             extended::split_entries(gpu, (marks, batch.len), [&rows, entries], plain);
         }
-        Ok(())
+        Ok(repair.is_some())
     }
 
     /// The result's values, with any exponents of their rows.

@@ -12,6 +12,7 @@
 //! | `d`, `k` | the size of a factor and the matrices in the table, both 100 by default |
 //! | `n`, `b` | the length, or if it is under 40, its logarithm to base 2; the chains in the batch |
 //! | `vector=1` | carry a vector, in place of the product |
+//! | `hmm=1` | take the total of a Markov chain in log space, in place of a table's product |
 //! | `stream=1` | take the indices from the host through a pipeline, whose products are not joined or checked |
 //! | `shape` | rows × vec4s × row groups × depth |
 //! | `lanes` | the most lanes that take a step at once |
@@ -30,7 +31,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use burn_chain_ops::{ChainSpec, Chains, Factors, ForcedRuns, Gpu, GroupedShape, Meter, Options};
-use burn_chain_ops::{Pipeline, Plan, Scalar, Tuning, View, Yield, exponent};
+use burn_chain_ops::{Pipeline, Plan, Scalar, Semiring, Tuning, View, Yield, exponent};
 use cubecl::bytes::Bytes;
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
@@ -59,12 +60,14 @@ fn time<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains, times: usize
     (0..times).map(once).fold(f64::INFINITY, f64::min)
 }
 
-/// The largest difference between two results' entries, relative to their row's largest.
-fn difference((own, own_exponents): &Rows, (other, exponents): &Rows) -> f64 {
+/// The largest difference between two results' entries, relative to their row's largest unless they
+/// are `logs`.
+fn difference((own, own_exponents): &Rows, (other, exponents): &Rows, logs: bool) -> f64 {
     let (size, value) = (own.len() / exponents.len(), |bits| f64::from(f32::from_bits(bits)));
     let gap = |at: usize| {
         let shift = (own_exponents[at / size] - exponents[at / size]) as f64;
-        (value(own[at]) * shift.exp2() - value(other[at])).abs()
+        let moved = if logs { value(own[at]) + shift } else { value(own[at]) * shift.exp2() };
+        (moved - value(other[at])).abs()
     };
     (0..own.len()).map(gap).max_by(f64::total_cmp).unwrap_or(0.0)
 }
@@ -81,7 +84,8 @@ fn run<R: Runtime>(trials: &[String]) {
             trial.split(',').filter_map(|pair| pair.split_once('=')).collect();
         let parse = |text: &str| text.parse::<usize>().expect("a number");
         let number = |key: &str| settings.get(key).copied().map(parse);
-        let [size, entries] = ["d", "k"].map(|key| number(key).unwrap_or(100));
+        let size = number("d").unwrap_or(100);
+        let entries = number("k").unwrap_or(if number("hmm") == Some(1) { 1 } else { 100 });
         let (length, count) = (
             number("n").map(|n| if n < 40 { 1 << n } else { n }).expect("each trial sets n"),
             number("b").unwrap_or(1),
@@ -121,6 +125,14 @@ fn run<R: Runtime>(trials: &[String]) {
         let options = Options { result: Yield::Scaled, ..Options::new(&[count], length, size) };
         let mut spec = ChainSpec::of(Factors::Table { table: table.clone(), indices }, options);
         spec.start = (number("vector") == Some(1)).then(|| upload(vec![1.0; size], &[size]));
+        if number("hmm") == Some(1) {
+            let [transition, weights] = tables::hmm(size, count * length);
+            let (transition, weights) =
+                (upload(transition, &[size, size]), upload(weights, &[count, length, size]));
+            [spec.start, spec.end] = [(); 2].map(|()| Some(upload(vec![0.0; size], &[size])));
+            (spec.factors, spec.options.semiring) =
+                (Factors::Markov { transition, weights }, Semiring::Log);
+        }
         let chains = Chains::new(spec);
 
         let rows = call(&Gpu { meter: Some(meter.clone()), ..gpu.clone() }, &tuning, &chains);
@@ -132,7 +144,7 @@ fn run<R: Runtime>(trials: &[String]) {
         println!("  marks {}  {:08x}", meter.reasons(), hasher.finish() as u32);
         if number("check") == Some(1) {
             (tuning.forced.runs, tuning.forget.most_lanes) = (None, 0);
-            let gap = difference(&rows, &call(&gpu, &tuning, &chains));
+            let gap = difference(&rows, &call(&gpu, &tuning, &chains), number("hmm") == Some(1));
             let took = time(&gpu, &tuning, &chains, times);
             println!("{:48} {took:9.2} ms  differs by {gap:.1e}", "  the other route");
         }

@@ -14,6 +14,18 @@ pub fn indices(count: usize, entries: usize) -> Vec<u8> {
     all
 }
 
+/// The logarithms of an HMM: of a transition that stays with probability 0.9 and otherwise jumps at
+/// random, and of so many rows of emissions, which are standard normal.
+pub fn hmm(size: usize, rows: usize) -> [Vec<f32>; 2] {
+    let jumps = table("positive", 1, size);
+    let entry =
+        |(at, jump): (usize, &f32)| (0.9 * f32::from(at % (size + 1) == 0) + 0.1 * jump).ln();
+    let normals: Vec<_> = table("gaussian", 100_003, 1);
+    let mut emissions = normals.repeat((rows * size).div_ceil(normals.len()));
+    emissions.truncate(rows * size);
+    [jumps.iter().enumerate().map(entry).collect(), emissions]
+}
+
 /// So many `entries` of a `size`, of the kind that has this `name`.
 pub fn table(name: &str, entries: usize, size: usize) -> Vec<f32> {
     let mut rng = StdRng::seed_from_u64(0);

@@ -72,21 +72,21 @@ impl<R: Runtime> Block<R> {
         finished.map(|(product, _)| product)
     }
 
-    /// The same, and false if its runs started from guesses and did not meet.
+    /// The same, and false if it was done twice: its runs did not meet, or it was repaired.
     pub(super) fn wait_with_words(self, words: &mut WordCache) -> Result<(Product, bool), Error> {
         let Self { gpu, stream, call, marks, attempt, out, scalar } = self;
         let receipt = gpu.receipt.as_ref().expect("a block has a receipt");
         let entries = out.entries.clone().expect("a scaled product has entries");
-        let (met, [mantissas, exponents, cells]) = stream.executes(|| {
-            let met = gpu.checked(|| {
+        let (once, [mantissas, exponents, cells]) = stream.executes(|| {
+            let once = gpu.checked(|| {
                 let met = call.join(&gpu, (&marks, attempt), words, &out)?;
-                call.finish(&gpu, &marks, &out).map(|()| met)
+                call.finish(&gpu, &marks, &out).map(|repaired| met && !repaired)
             })?;
             // The receipt is copied last, so it vouches for the copies too.
             gpu.read([entries.mantissas, entries.exponents, receipt.cells.clone()])
-                .map(|read| (met, read))
+                .map(|read| (once, read))
         })?;
         receipt.check(&cells)?;
-        Ok(((scalar.widen(&mantissas), unpack(&exponents)), met))
+        Ok(((scalar.widen(&mantissas), unpack(&exponents)), once))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Each block pays for its runs' leads again, so a chain that forgets wants long blocks. One that does
 //! not would take far too long over them, and nothing can stop a block or save its progress. So blocks
-//! grow only while their pilots find a lead, and go back to their least length otherwise.
+//! grow only while their pilots find a lead and none is done twice. Otherwise they go back to their least
+//! length.
 
 use crate::spec::Limits;
 
@@ -20,13 +21,14 @@ pub struct Growth {
     factor: usize,
     /// The blocks that are still to make no attempt.
     rest: usize,
-    /// Whether the last block's runs failed to meet.
+    /// Whether the last block had a lead, and whether it was done twice.
+    forgot: bool,
     missed: bool,
 }
 
 impl Default for Growth {
     fn default() -> Self {
-        Self { factor: 1, rest: 0, missed: false }
+        Self { factor: 1, rest: 0, forgot: false, missed: false }
     }
 }
 
@@ -46,7 +48,10 @@ impl Growth {
     /// Notes that a block has started, and the lead that its pilot found.
     pub fn started(&mut self, lead: Option<usize>) {
         let missed = std::mem::take(&mut self.missed);
+        let forgot = std::mem::replace(&mut self.forgot, lead.is_some());
         (self.factor, self.rest) = match lead {
+            // Nothing is known yet of how such a block ends.
+            Some(_) if !forgot => (1, 0),
             // With short leads, a longer block would gain little.
             Some(lead) if !missed => {
                 let most = lead.next_power_of_two().min(MOST_GROWTH[1]);
@@ -56,7 +61,7 @@ impl Growth {
         };
     }
 
-    /// Notes that the last block's runs did not meet. The next is being gathered already, and its length
+    /// Notes that the last block was done twice. The next is being gathered already, and its length
     /// must not depend on when this became known, so only those after it change.
     pub fn missed(&mut self) {
         self.missed = true;

@@ -91,8 +91,8 @@ impl<R: Runtime> Pipeline<R> {
     /// Waits for the running block, if there is one, and reads its product.
     pub fn wait(&mut self) -> Result<Option<Product>, Error> {
         let Some((block, full)) = self.running.take() else { return Ok(None) };
-        let (product, met) = block.wait_with_words(&mut self.words)?;
-        if full && !met {
+        let (product, once) = block.wait_with_words(&mut self.words)?;
+        if full && !once {
             self.growth.missed();
         }
         Ok(Some(product))

@@ -3,6 +3,7 @@
 mod bracketing;
 mod devices;
 mod examples;
+mod forgetting;
 mod properties;
 
 use crate::algo::common::Context;

@@ -50,17 +50,17 @@ fn blocks<R: Runtime>(
     (lists.iter().map(Vec::len).collect(), products)
 }
 
-/// The second block's permutations lie between the pilot's samples, so its runs do not meet.
+/// The third block's permutations lie between the pilot's samples, so its runs do not meet.
 pub fn blocks_grow_and_shrink<R: Runtime>(mut rig: Rig<R>) {
     price_launches_low(&mut rig);
     rig.tuning.forget.repair_share = 1000;
     let symbol = |block, at: usize| match (block, at) {
-        (1, 300..1800) => 2,
+        (2, 300..1800) => 2,
         _ => (at.count_ones() % 2) as u8,
     };
-    let unasked = blocks(&rig, (5, false), symbol);
-    assert_eq!(unasked.0, [1, 8, 16, 1, 1].map(|factor| factor * FIRST_BLOCK));
-    assert!(blocks(&rig, (5, true), symbol) == unasked, "asking changed a block");
+    let unasked = blocks(&rig, (6, false), symbol);
+    assert_eq!(unasked.0, [1, 1, 8, 16, 1, 1].map(|factor| factor * FIRST_BLOCK));
+    assert!(blocks(&rig, (6, true), symbol) == unasked, "asking changed a block");
     assert_eq!(blocks(&rig, (3, false), |_, _| 2).0, [FIRST_BLOCK; 3]);
 }
 

@@ -1,0 +1,96 @@
+//! Which calls may take grouped steps, and the bounds that those keep to.
+
+use super::examples::table;
+use super::properties::for_any;
+use super::{H100, context};
+use crate::Semiring::{Log, MaxPlus, Real};
+use crate::algo::common::Context;
+use crate::kernels::grouped::GroupedShape;
+use crate::spec::Request;
+use crate::spec::SourceKind::Markov;
+use crate::{ForwardPlan, Limits, Problem, Scalar, Yield};
+
+/// The last state of `rows` rows, or in log space the total.
+fn last(problem: &Problem, rows: usize) -> Request {
+    let (has_start, has_end) = (rows == 1, rows == 1 && problem.semiring != Real);
+    Request { rows, has_start, has_bias: false, has_end, result: Yield::Scaled }
+}
+
+fn printed(problem: Problem, rows: usize) -> String {
+    let problem = &Problem { shared: true, ..problem };
+    ForwardPlan::new(context(problem, &H100), last(problem, rows)).unwrap().to_string()
+}
+
+fn hmm(size: usize, chains: usize, length: usize) -> Problem {
+    Problem { source: Markov, semiring: Log, ..Problem::new(size, chains, 2 * length, Scalar::F32) }
+}
+
+#[test]
+fn long_calls_may_guess_and_name_their_other_route() {
+    let batch = Problem { chains: 256, ..table(100, 4096, 100) };
+    for (problem, rows, holds) in [
+        (table(100, 1 << 30, 100), 100, "steps finds that the chain forgets; else product by"),
+        (table(100, 1 << 22, 100), 1, "steps finds that the chain forgets; else start times"),
+        (batch, 1, "if a pilot of up to"),
+        (hmm(64, 1, 1 << 20), 1, "total after the runs from a guess"),
+        (hmm(256, 1, 1 << 16), 1, "total after the runs from a guess"),
+        (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
+        (hmm(256, 64, 512), 1, "by grouped"),
+        (hmm(1024, 64, 512), 1, "by grouped"),
+        (hmm(256, 1024, 256), 1, "by grouped"),
+    ] {
+        let plan = printed(problem, rows);
+        assert!(plan.contains(holds) && !plan.contains('\n'), "{problem:?}: {plan}");
+    }
+}
+
+#[test]
+fn a_large_batch_makes_no_guess_and_has_no_other_route() {
+    let plan = printed(Problem { chains: 16_384, ..table(100, 256, 100) }, 1);
+    assert!(plan.starts_with("whole chains by grouped") && !plan.contains("else"), "{plan}");
+}
+
+#[test]
+fn short_calls_small_factors_and_what_is_not_served_keep_their_routes() {
+    for (problem, rows) in [
+        (table(100, 1 << 16, 100), 100),
+        (table(4, 1 << 30, 100), 4),
+        (table(100, 1 << 30, 5000), 100),
+        (Problem { ragged: true, ..table(100, 1 << 30, 100) }, 100),
+        (hmm(32, 64, 512), 1),
+        (hmm(256, 1, 1 << 16), 256),
+        (Problem { semiring: MaxPlus, ..hmm(256, 1, 1 << 16) }, 1),
+    ] {
+        let plan = printed(problem, rows);
+        assert!(!plan.contains("grouped"), "{problem:?}: {plan}");
+    }
+}
+
+#[test]
+fn a_shape_fits_its_device() {
+    for (limits, bytes) in [(H100, 4), (H100, 8), (Limits::PORTABLE, 4)] {
+        for (size, tallest) in (1..=1024).flat_map(|size| [1, 9, 999].map(|rows| (size, rows))) {
+            let Some(shape) = GroupedShape::choose([size, tallest], bytes, &limits) else {
+                assert!(size > 512 && limits != H100, "no shape for {size}");
+                continue;
+            };
+            assert!(shape.shared_bytes(bytes) <= limits.shared_bytes, "{shape:?}");
+            assert!(shape.height() <= shape.units() && shape.units() <= limits.units, "{shape:?}");
+        }
+    }
+}
+
+#[test]
+fn grouped_steps_take_under_three_gibibytes_at_any_length_and_batch() {
+    let grouped = std::cell::Cell::new(0);
+    for_any([10, 20, 34], 3000, |context @ Context { problem, .. }, _| {
+        for rows in [1, problem.size] {
+            let plan = ForwardPlan::new(context, Request { has_end: false, ..last(problem, rows) });
+            if let Ok(ForwardPlan::Forget(plan, _)) = plan {
+                assert!(plan.scratch_bytes() <= 3 << 30, "{problem:?}: {plan}");
+                grouped.set(grouped.get() + 1);
+            }
+        }
+    });
+    assert!(grouped.get() > 20, "only {} plans were grouped", grouped.get());
+}
