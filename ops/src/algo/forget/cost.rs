@@ -11,6 +11,8 @@ const ENTRY_COST: u128 = 64;
 const READ_COST: usize = 12;
 /// The chains that a multiprocessor needs, for a serial scan to keep it reading.
 const RESIDENT_CHAINS: usize = 2;
+/// Those that it could do while the real serial scan waits for one row of a factor.
+const LATENCY_COST: usize = 1 << 13;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
 
@@ -58,7 +60,9 @@ impl OtherRoute {
             }
             Self::Rows => {
                 let chains = chains.max(RESIDENT_CHAINS * limits.processors());
-                count(&[chains, steps, READ_COST, size, size])
+                let latency = if semiring == Semiring::Real { LATENCY_COST } else { 0 };
+                let waiting = count(&[steps, size, latency, limits.processors()]);
+                count(&[chains, steps, READ_COST, size, size]).max(waiting)
             }
         }
     }

@@ -10,6 +10,9 @@ use crate::rig::Rig;
 const SIZE: usize = 128;
 const FIRST_BLOCK: usize = 512;
 
+/// The mantissas of a block's entries, and their stored exponents.
+type Product = (Vec<f64>, Vec<i32>);
+
 /// The lengths of a pipeline's first blocks, and their products. Symbols 0 and 1 are positive and 2 is
 /// a permutation; `symbol` gives one for a block and a position. If it `asks`, it waits for each block
 /// and then takes a tail, as a stream does for its product so far.
@@ -17,7 +20,7 @@ fn blocks<R: Runtime>(
     rig: &Rig<R>,
     (count, asks): (usize, bool),
     symbol: impl Fn(usize, usize) -> u8,
-) -> (Vec<usize>, Vec<(Vec<f64>, Vec<i32>)>) {
+) -> (Vec<usize>, Vec<Product>) {
     let entries = table([3, SIZE], |[symbol, i, j], x| match symbol {
         2 => f64::from(j == (i + 1) % SIZE),
         _ => x,
