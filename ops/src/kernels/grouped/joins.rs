@@ -61,10 +61,10 @@ pub fn compare_lanes<F: Float>(
         #[unroll]
         for lane in 0..4usize {
             finite = finite && is_finite::<F>(own[lane]) && is_finite::<F>(other[lane]);
-            if F::abs(other[lane]) > F::abs(below) {
-                above = own[lane];
-                below = other[lane];
-            }
+            // With a branch here, cubecl's optimiser for SPIR-V panics.
+            let larger = F::abs(other[lane]) > F::abs(below);
+            above = select(larger, own[lane], above);
+            below = select(larger, other[lane], below);
         }
     }
     // Only zero is a multiple of zero.

@@ -80,8 +80,7 @@ impl Schedule {
         let (order, headers) =
             (gpu.empty(4 * steps * tiles * height), gpu.empty(4 * steps * tiles));
         let (view, units) = (indices.map(|all| &all.0.view), SORT_UNITS.min(gpu.limits.units));
-        let stored =
-            view.map_or(ElemType::UInt(UIntKind::U32), |view| indices::stored_type(gpu, view));
+        let stored = view.map_or(ElemType::UInt(UIntKind::U32), indices::stored_type);
         let each = Self::sorting(if view.is_some() { 0 } else { size });
         gpu.spend(steps * count, each, Self::loops(shape, count, symbols));
         // SAFETY: Each cube below `steps` writes its own step's tiles, of which there are enough however
@@ -93,7 +92,7 @@ impl Schedule {
                     [steps, units],
                     view.map(View::items).into_iter().chain([(&order, 4)])
                 ),
-                indices.map(|indices| indices::integers(gpu, indices)).into(),
+                indices.map(indices::integers).into(),
                 array(&lanes.tags, 16),
                 array(&order, 4),
                 array(&headers, 4),

@@ -30,21 +30,25 @@ pub struct Encode {
     pub scaled: bool,
 }
 
-/// The type that a kernel reads some integers in. WGSL has no narrow ones, so it reads them packed.
-pub fn stored_type<R: Runtime>(gpu: &Gpu<R>, view: &View<ElemType>) -> ElemType {
+/// The type that a kernel reads some integers in. WGSL has no narrow ones, so those are read packed
+/// if their last `u32` is whole.
+pub fn stored_type(view: &View<ElemType>) -> ElemType {
     let narrow = matches!(view.elem, ElemType::UInt(UIntKind::U8 | UIntKind::U16));
-    if narrow && !gpu.supports(view.elem) { ElemType::UInt(UIntKind::U32) } else { view.elem }
+    let whole = (view.extent() * view.elem.size()).next_multiple_of(4) as u64;
+    if narrow && whole <= view.handle.size_in_used() {
+        ElemType::UInt(UIntKind::U32)
+    } else {
+        view.elem
+    }
 }
 
 /// Some integers that must be below `end`, for a kernel that reads their [`stored_type`].
 pub fn integers<I: Int, R: Runtime>(
-    gpu: &Gpu<R>,
     (window, end): &(Window<ElemType>, usize),
 ) -> IntegersLaunch<I, R> {
     let Window { view, batch, first_chain, offset, step } = window;
-    let bytes = stored_type(gpu, view).size();
+    let bytes = stored_type(view).size();
     let packing = bytes / view.elem.size();
-    assert!(view.extent().next_multiple_of(packing) <= view.capacity());
     let (values, batch) = (array(&view.handle, bytes), args::batch(batch, *first_chain));
     IntegersLaunch::new(values, batch, *offset, *step, *end as u32, packing)
 }
@@ -61,12 +65,12 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     unsafe {
         launch!(encode::encode(
             args::flat(gpu, chains * steps, buffers.map(View::items)),
-            what.indices.as_ref().map(|all| integers(gpu, all)).into(),
-            what.lengths.as_ref().map(|all| integers(gpu, all)).into(),
+            what.indices.as_ref().map(integers).into(),
+            what.lengths.as_ref().map(integers).into(),
             array(&codes, 4),
             EncodingLaunch::new(chains, steps, word, low as u32, reversed.into(), diagonal as u32),
             scaled,
-            views.map(|view| view.map_or(unused, |view| stored_type(gpu, view)).into()),
+            views.map(|view| view.map_or(unused, stored_type).into()),
         ));
     }
     codes
