@@ -3,7 +3,7 @@
 //! One row through a `d × d` factor uses each entry once, and so waits for memory. Here each row is a
 //! *lane* that follows its own run of a chain. For each step the lanes are [sorted](sort) by their next
 //! symbol, and a cube multiplies a tile of lanes that share one by that entry of the table. Neighbours
-//! change at every step, so the lanes live in device memory, and a [`step`] is a launch.
+//! change at every step, so the lanes live in device memory, and a [`step`](mod@step) is a launch.
 //!
 //! A Markov chain is a table of one transition, with [`weights`] after each step. Logarithms are taken as
 //! their exponentials, as [`scales`] describes.
