@@ -5,12 +5,13 @@ use std::fmt;
 
 use crate::algo::apply::ApplyPlan;
 use crate::algo::backward::{BackwardPlan, Wanted};
-use crate::algo::common::{Chains, Context, Tuning};
+use crate::algo::common::{Chains, Context, Fold, Tuning};
 use crate::algo::decode;
 use crate::algo::forget::{ForgetPlan, OtherRoute};
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
+use crate::kernels::log::LogShape;
 use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -89,10 +90,17 @@ impl ForwardPlan {
             Self::Scan(ScanPlan { method: ScanMethod::ReduceThenScan(_), .. }, _) => {
                 OtherRoute::Products { word: 1 }
             }
-            Self::Scan(ScanPlan { method: ScanMethod::Serial(_), .. }, _) => OtherRoute::Rows,
+            Self::Scan(ScanPlan { method: ScanMethod::Serial(serial), .. }, _) => {
+                OtherRoute::Rows {
+                    staged: matches!(
+                        serial.fold,
+                        Fold::Unit(_) | Fold::Log(LogShape { staged: true, .. })
+                    ),
+                }
+            }
             // A total has asked already, and the other scans keep small vectors on the chip.
             _ if request.has_end || context.tuning.forced.runs.is_none() => return Ok(plan),
-            _ => OtherRoute::Rows,
+            _ => OtherRoute::Rows { staged: true },
         };
         Ok(match ForgetPlan::new(context, request, other) {
             Some(forget) => Self::Forget(forget, Box::new(plan)),

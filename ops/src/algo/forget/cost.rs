@@ -11,7 +11,7 @@ const ENTRY_COST: u128 = 64;
 const READ_COST: usize = 12;
 /// The chains that a multiprocessor needs, for a serial scan to keep it reading.
 const RESIDENT_CHAINS: usize = 2;
-/// Those that it could do while the real serial scan waits for one row of a factor.
+/// Those that it could do while a serial scan waits for one row of a factor.
 const LATENCY_COST: usize = 1 << 13;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
@@ -46,21 +46,20 @@ impl StepCost {
 pub enum OtherRoute {
     /// A matrix product for each `word` of steps.
     Products { word: usize },
-    /// Each chain's vector goes through its factors by itself.
-    Rows,
+    /// Each chain's vector goes through its factors by itself. Unless they are `staged` in shared
+    /// memory, it waits for their rows one after another.
+    Rows { staged: bool },
 }
 
 impl OtherRoute {
     pub fn cost(self, Context { problem, limits, .. }: Context) -> u128 {
         let Problem { size, chains, steps, semiring, .. } = *problem;
+        let each = if semiring == Semiring::Real { 1 } else { LOG_COST };
         match self {
-            Self::Products { word } => {
-                let each = if semiring == Semiring::Real { 1 } else { LOG_COST };
-                count(&[chains, steps / word, each, size, size, size])
-            }
-            Self::Rows => {
+            Self::Products { word } => count(&[chains, steps / word, each, size, size, size]),
+            Self::Rows { staged } => {
                 let chains = chains.max(RESIDENT_CHAINS * limits.processors());
-                let latency = if semiring == Semiring::Real { LATENCY_COST } else { 0 };
+                let latency = if staged { 0 } else { each * LATENCY_COST };
                 let waiting = count(&[steps, size, latency, limits.processors()]);
                 count(&[chains, steps, READ_COST, size, size]).max(waiting)
             }

@@ -1,4 +1,5 @@
-//! The last state of a table's or a Markov source's chains, with `d²` work a step where they forget their start.
+//! The last state of a chain that forgets its start, with `d²` work a step. Its factors come from a table,
+//! or from a transition and weights.
 //!
 //! In most chains, any two rows that go through the same few hundred factors come out as multiples of
 //! each other. So a run need not wait for the one before: it can set out from a guess, a *lead* of some
