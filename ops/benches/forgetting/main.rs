@@ -1,7 +1,7 @@
 //! Times the runs that start from a guess, with their indices on the device, under chosen constants.
 //!
 //! ```sh
-//! cargo bench -p burn-chain-ops --features cuda,wgpu --bench forgetting -- cuda n=24,check=1 n=28,shape=4x5x32x5
+//! cargo bench -p burn-chain-ops --features cuda,wgpu --bench forgetting -- cuda n=24,check=1 n=28,shape=2x5x32x5
 //! ```
 //!
 //! After the runtime, each argument is one trial, as comma-separated settings:

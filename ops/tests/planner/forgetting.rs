@@ -31,6 +31,7 @@ fn long_calls_may_guess_and_name_their_other_route() {
     for (problem, rows, holds) in [
         (table(100, 1 << 30, 100), 100, "steps finds that the chain forgets; else product by"),
         (table(100, 1 << 22, 100), 1, "steps finds that the chain forgets; else start times"),
+        (table(100, 1 << 28, 100), 100, "by grouped 4x5x24x5,"),
         (batch, 1, "if a pilot of up to"),
         (hmm(64, 1, 1 << 20), 1, "total after the runs from a guess"),
         (hmm(256, 1, 1 << 16), 1, "total after the runs from a guess"),

@@ -29,7 +29,7 @@ impl Default for ForgetParams {
             pilot_share: 50,
             blind_share: 6,
             repair_share: 4,
-            most_lanes: 1 << 18,
+            most_lanes: 1 << 17,
         }
     }
 }

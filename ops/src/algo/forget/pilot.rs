@@ -1,4 +1,4 @@
-//! Finds how soon a chain forgets, from the products of ever longer samples of its factors.
+//! Finds how soon a chain forgets, from the products of samples of its factors, of several lengths.
 //!
 //! A stretch has forgotten its start when the rows of its product are parallel. A product is parallel in
 //! time, so on a GPU it shows that far sooner than two rows would that took the same steps one by one.
@@ -58,27 +58,37 @@ impl Pilot {
     }
 
     /// The lead that the chains need, unless they seem never to forget. It waits for the device.
+    ///
+    /// The shortest stage settles most chains that forget, and the longest all that do not. So those
+    /// two go first.
     pub fn fly<R: Runtime>(&self, batch: &Group<R>) -> Result<Option<usize>, Error> {
-        let gpu = batch.gpu;
-        let marks = reduce::unmarked(gpu, 1, 0, true);
-        for plan in &self.0 {
-            let Problem { size, steps, scalar, .. } = plan.problem;
-            let rows = RowBuffer::scaled(gpu, [SAMPLES * size, size], scalar);
-            let samples = samples(batch.chains, steps);
-            plan.run(&Group::all(gpu, &samples, &marks), &mut WordCache::default(), &rows)?;
-            let products = scalar.widen(&gpu.read_launched([rows.values])?[0]);
-            let bits: Vec<_> =
-                products.chunks(size * size).map(|rows| agreement(rows, size)).collect();
-            if bits.iter().all(|&bits| bits >= LEAST_BITS) {
-                let digits =
-                    if scalar == Scalar::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
-                let mean = bits.iter().sum::<f64>() / SAMPLES as f64;
-                let stretch = (f64::from(digits - SPARE_BITS) / mean).max(1.0);
-                return Ok(Some((steps as f64 * stretch) as usize));
+        let (shortest, rest) = self.0.split_first().expect("a pilot has a stage");
+        let quick = stage(batch, shortest)?;
+        let Some((longest, between)) = rest.split_last().filter(|_| quick.is_none()) else {
+            return Ok(quick);
+        };
+        let Some(slow) = stage(batch, longest)? else { return Ok(None) };
+        for plan in between {
+            if let Some(lead) = stage(batch, plan)? {
+                return Ok(Some(lead));
             }
         }
-        Ok(None)
+        Ok(Some(slow))
     }
+}
+
+/// Multiplies out one stage's samples. Returns the lead that they suggest, if all have begun to forget.
+fn stage<R: Runtime>(batch: &Group<R>, plan: &ProductPlan) -> Result<Option<usize>, Error> {
+    let (gpu, Problem { size, steps, scalar, .. }) = (batch.gpu, plan.problem);
+    let (samples, marks) = (samples(batch.chains, steps), reduce::unmarked(gpu, 1, 0, true));
+    let rows = RowBuffer::scaled(gpu, [SAMPLES * size, size], scalar);
+    plan.run(&Group::all(gpu, &samples, &marks), &mut WordCache::default(), &rows)?;
+    let products = scalar.widen(&gpu.read_launched([rows.values])?[0]);
+    let bits: Vec<_> = products.chunks(size * size).map(|rows| agreement(rows, size)).collect();
+    let digits = if scalar == Scalar::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
+    let mean = bits.iter().sum::<f64>() / SAMPLES as f64;
+    let stretch = (f64::from(digits - SPARE_BITS) / mean).max(1.0);
+    Ok(bits.iter().all(|&bits| bits >= LEAST_BITS).then_some((steps as f64 * stretch) as usize))
 }
 
 /// Evenly spaced stretches of so many `steps` of the first chain, as a batch.

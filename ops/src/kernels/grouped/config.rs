@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::common::{PLANE, TILE_UNITS};
+use crate::kernels::common::{PLANE, REGISTERS, TILE_UNITS};
 use crate::spec::Limits;
 
 /// The most entries in a table. The sort keeps a counter for each in shared memory.
@@ -17,6 +17,20 @@ const FETCH_BYTES: usize = 256;
 const STAGE_BYTES: [usize; 2] = [8 << 10, 48 << 10];
 /// The shared memory that leaves room for three cubes on one of an H100's multiprocessors.
 const CUBE_BYTES: usize = 72 << 10;
+/// The registers that a unit needs besides its sums.
+const OTHER_REGISTERS: usize = 84;
+/// With fewer cubes than this on a multiprocessor, it idles while they gather and scatter their lanes.
+///
+/// On an H200, a step of 100×100 factors from a table of 100 took so many microseconds:
+///
+/// | Shape | Cubes that fit | 65,536 lanes | 262,144 lanes |
+/// |---|--:|--:|--:|
+/// | 4x5x24x5 | 3 | 54 | 204 |
+/// | 2x5x32x5 | 3 | 58 | 199 |
+/// | 4x5x32x5 | 2 | 80 | 244 |
+/// | 8x2x12x5 | 2 | 64 | 261 |
+/// | 8x2x16x5 | 1 | 73 | 272 |
+const RESIDENT_CUBES: usize = 3;
 /// The multiply-adds that take as long as reading a vec4 from shared memory, and from the cache.
 const READ_COSTS: [usize; 2] = [4, 64];
 
@@ -61,7 +75,7 @@ impl GroupedShape {
         let tiles = [1, 2, 4, 8].into_iter().flat_map(|rows| (1..=5).map(move |at| [rows, at]));
         let shapes = tiles.filter(|[rows, vec4s]| 4 * rows * vec4s * bytes <= SUM_BYTES).flat_map(
             |[rows, vec4s]| {
-                [1, 2, 4, 8, 16, 32, 64].map(|row_groups| {
+                [1, 2, 4, 8, 16, 24, 32, 64].map(|row_groups| {
                     let shape = Self { size, rows, vec4s, row_groups, depth };
                     let held = FETCH_BYTES * shape.units() / (16 * width * bytes);
                     Self { depth: depth.min(held).max(1), ..shape }
@@ -73,15 +87,18 @@ impl GroupedShape {
                 && shape.units() <= TILE_UNITS.min(limits.units)
                 && shape.shared_bytes(bytes) <= room
         };
-        shapes.filter(fits).min_by_key(|shape| shape.cost(alone))
+        shapes.filter(fits).min_by_key(|shape| shape.cost(alone, bytes))
     }
 
     /// The time of four terms of each of one lane's sums, in multiply-adds. A cube that is `alone` on
     /// its multiprocessor takes as long with few units as with many.
-    fn cost(&self, alone: bool) -> usize {
+    fn cost(&self, alone: bool, bytes: usize) -> usize {
         let (sums, reads) = (16 * self.rows * self.vec4s, self.rows + 4 * self.vec4s);
         let units = if alone { TILE_UNITS } else { self.units() };
-        (units * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width()) / self.height()
+        let cube = units * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width();
+        let registers = units * (self.rows * self.vec4s * bytes + OTHER_REGISTERS);
+        let idles = !alone && RESIDENT_CUBES * registers > REGISTERS;
+        (cube + if idles { cube / 4 } else { 0 }) / self.height()
     }
 
     /// The vec4s in a row.
