@@ -19,8 +19,14 @@ pub const ALL: usize = 1;
 /// The first cell of the first chain.
 pub const OWN: usize = 2;
 
+/// The most rows on the list of those that [swung](crate::kernels::common::swings).
+pub const LISTED: usize = 4096;
+/// The cells of that list: a count of its rows, one of its readers, and three for each row.
+const LIST_CELLS: usize = 2 + 3 * LISTED;
+
 /// `u32` cells that start as zero. After the first [`OWN`], each chain has `pitch` of them: the
-/// reasons why it is marked, and then the tallies of its joins' cancellation.
+/// reasons why it is marked, and then the tallies of its joins' cancellation. Where there are tallies,
+/// a list of rows comes last.
 #[derive(Debug, Clone)]
 pub struct Marks {
     pub cells: Handle,
@@ -37,7 +43,13 @@ pub struct Marks {
 impl Marks {
     /// The size of the cells of so many chains.
     pub fn bytes(chains: usize, pitch: usize) -> u128 {
-        4 * (OWN as u128 + (chains as u128 * pitch as u128).max(1))
+        let list = if pitch > 1 { LIST_CELLS } else { 0 };
+        4 * ((OWN + list) as u128 + (chains as u128 * pitch as u128).max(1))
+    }
+
+    /// The first cell of the list, if there is one.
+    pub fn list(&self) -> Option<usize> {
+        (self.pitch > 1).then(|| self.cells.size_in_used() as usize / 4 - LIST_CELLS)
     }
 
     /// The same marks, for the joins of chains of `length` steps.

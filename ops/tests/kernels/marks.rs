@@ -32,6 +32,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         add("words_hand_theirs_on", Needs::F64, words);
         if family != Tree {
             add("vectors_and_biases", Needs::Nothing, vectors);
+            add("one_fold_that_cancels", Needs::Nothing, one_fold_cancels);
         }
         let run =
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
@@ -161,6 +162,22 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
         let mut hidden = ending_in(&filter(1.0, 0.01), size);
         (1..size).for_each(|row| hidden[row * size] = 1e6);
         assert_eq!(product(rig, &vec![hidden; 1024]), CANCELLATION);
+    }
+}
+
+/// Two neighbours multiply to the identity, so no join cancels. Factors of uneven scales swing as they do:
+/// in one fold, or in so many that the list overflows.
+fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let pair = [[901.0, 30.0, 30.0, 1.0], [1.0, -30.0, -30.0, 901.0]];
+    let scaled = |by: f64| matrix(size, |i, j| by * f64::from(i == j));
+    for (length, swinging) in [(2000, 0), (2000, 2), (40_000, 40_000)] {
+        let mut factors = vec![scaled(1.0); length];
+        for (at, factor) in factors[..swinging].iter_mut().enumerate() {
+            *factor = scaled([1024.0, 1.0 / 1024.0][at % 2]);
+        }
+        assert_eq!(product(rig, &factors), 0, "{swinging} swing");
+        factors.splice(1202..1204, pair.map(|block| ending_in(&block, size)));
+        assert_eq!(product(rig, &factors), CANCELLATION, "{swinging} swing");
     }
 }
 

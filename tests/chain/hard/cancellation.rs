@@ -21,9 +21,8 @@ tests![
     ),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
-    // A GPU gets these two wrong, as docs/accuracy.md says under Repairs.
-    a_short_stretch_far_from_any_join([(2, Need::Cpu), (16, Need::Cpu)]),
-    a_stretch_whose_product_cancels_to_zeros([(40, Need::Cpu)]),
+    a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
+    a_stretch_whose_product_cancels_to_zeros([(40, Need::FastDispatch)]),
 ];
 
 /// A filter's states from rest, as its first input stays at 1.

@@ -47,7 +47,7 @@ pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> States {
         let (factors, carry_out) = (group.operand(mirrored), adjoint.scratch(1));
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
         block::scan_gradients(&input, shape, [&carry_in, &carry_out], biases.as_ref(), &out);
-        probe::stretches(&input);
+        probe::search(&input, shape.depth);
         carry_out
     })
 }

@@ -98,6 +98,11 @@ impl Reducer {
         }
     }
 
+    /// The steps that one fold of a pass takes in order.
+    pub fn fold_length(self, pass: Pass) -> usize {
+        if let Self::Block(shape) = self { pass.run / shape.chunks } else { pass.run }
+    }
+
     /// The scratch that one chain of a pass takes besides its partial products.
     pub fn scratch_bytes(&self, problem: &Problem, pass: Pass) -> u128 {
         let (for_each_run, for_each_step) = match self {

@@ -102,7 +102,7 @@ impl<R: Runtime> Reduction<'_, R> {
         let products = if last { out.clone() } else { self.scratch(pass.runs()) };
         let input = Input { gpu: self.group.gpu, pass, factors: &factors };
         // One fold of a whole chain is the plain loop itself.
-        let joined = !last || matches!(kernel, Reducer::Block(_));
+        let joined = !last || steps < problem.steps || matches!(kernel, Reducer::Block(_));
         let probed = first_pass && joined && problem.semiring == Semiring::Real;
         kernel.run(&input, rows, &products);
         // Partial products are freed before the next pass allocates its own.
@@ -113,7 +113,7 @@ impl<R: Runtime> Reduction<'_, R> {
         if let Some(factors) = &factors {
             let input = Input { gpu: self.group.gpu, pass, factors };
             probe::pairs(&input);
-            probe::stretches(&input);
+            probe::search(&input, kernel.fold_length(pass));
         }
     }
 }

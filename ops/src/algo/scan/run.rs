@@ -140,7 +140,11 @@ impl<'a, R: Runtime> Scan<'a, R> {
             if matches!(self.role, Role::States) {
                 probe::pairs(&input);
             }
-            probe::stretches(&input);
+            let length = match self.plan.method {
+                ScanMethod::Block(shape) => shape.depth,
+                _ => input.pass.run,
+            };
+            probe::search(&input, length);
         }
         (factors, levels)
     }

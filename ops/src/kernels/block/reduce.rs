@@ -48,6 +48,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         }
         let mut join = Join::<F>::new(unit_shape, false);
         let mut own_scores = UnitScores::new(unit_shape, comptime!(source.layout));
+        let mut swings = Swings::new(shape.rows);
         let mut bad = false;
         let mut at = start;
         while at < end {
@@ -62,6 +63,9 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
                 } else if comptime!(whole && nth == 0) {
                     factors.start(&mut rows);
                 }
+                if at + nth < end {
+                    factors.watch(&rows, nth, &mut swings);
+                }
             }
             at += shape.depth;
         }
@@ -73,6 +77,9 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         }
         alarm.lost(chain, rows.is_lost::<F>());
         own_scores.report(first, size, (chain, run * shape.chunks + chunk), alarm);
+        if comptime!(source.layout.swings()) {
+            rows.report_swings(&swings, size, (chain, start), alarm);
+        }
     }
 
     // A pair's product replaces its earlier matrix, each row of which only one unit reads.

@@ -84,7 +84,14 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
         // No map is needed of the last unit with steps to take, or of any after it.
         let busy = min((runs.steps - round + comptime!(depth - 1)) / depth, chunks);
         if unit + 1 < busy {
-            reasons |= own_map::<F>(&factors, &steps, &mut maps, adding, shape);
+            let mut swings = Swings::new(size);
+            reasons |= own_map::<F>(&factors, &steps, &mut maps, &mut swings, adding, shape);
+            if comptime!(source.layout.swings()) {
+                #[unroll]
+                for i in 0..size {
+                    swings.report(i, i.runtime(), (chain, first), alarm);
+                }
+            }
         }
         reasons |= sweep::<F>(&mut maps, &mut scores, busy, alarm, adding, shape);
         if unit <= size {
@@ -222,6 +229,7 @@ fn own_map<F: Float>(
     factors: &Prefetch<F>,
     steps: &SharedRows<F>,
     maps: &mut SharedRows<F>,
+    swings: &mut Swings,
     #[comptime] adding: bool,
     #[comptime] shape: BlockShape,
 ) -> u32 {
@@ -231,6 +239,7 @@ fn own_map<F: Float>(
     let mut intercept = UnitRows::<F>::new(0usize, comptime!(shape.unit(1)));
     let mut bad = factors.invalid[0];
     factors.start(&mut product);
+    factors.watch(&product, 0usize, swings);
     if adding {
         steps.take(step_row(unit, 0usize, shape), &mut intercept);
     }
@@ -238,6 +247,7 @@ fn own_map<F: Float>(
     for nth in 1..shape.depth {
         bad = bad || factors.invalid[nth];
         factors.multiply(&mut product, nth);
+        factors.watch(&product, nth, swings);
         if adding {
             factors.multiply(&mut intercept, nth);
             steps.add(step_row(unit, nth.runtime(), shape), &mut intercept);

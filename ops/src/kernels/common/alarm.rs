@@ -19,6 +19,9 @@ const MOST_SCORE: i32 = 1 << 15;
 /// All but 8 were marked, and those passed that bound by 3.6 times at most. Of Gaussian chains,
 /// Viswanath's and powers of an orthogonal matrix, under 1% were marked.
 const PATIENCE: [i32; 2] = [3, 11];
+/// The least swing that a row is listed for, in bits. About one step in a thousand of Gaussian 2×2 factors
+/// passes it.
+const LEAST_SWING: i32 = 7;
 /// A limit that nothing reaches.
 const NEVER: i32 = 1 << 26;
 
@@ -30,6 +33,8 @@ pub struct Alarm {
     pub patience: i32,
     /// The limit on one loss, and on the scores of a stretch. Each join is a chance to pass it.
     pub limit: i32,
+    /// The limit on a row's [swing](super::swings), in whole bits.
+    pub swing: i32,
     /// The sample is so many folds of each chain, this far apart.
     pub samples: u32,
     pub stride: usize,
@@ -72,21 +77,33 @@ pub fn column_tally(first: usize, column: usize, #[comptime] size: usize) -> usi
     (first + 1) * size + column
 }
 
+/// The whole bits in `n·d`, the roundings by which a result of `n` factors may err in any case.
+pub fn roundings<R: Runtime>(&Input { pass, factors, .. }: &Input<R>) -> i32 {
+    factors.marks.length.max(pass.steps).saturating_mul(factors.size()).max(1).ilog2() as i32
+}
+
 /// The alarm of a launch that makes about so many `joins` in each chain, and in which each of a
 /// chain's `folds` reports its scores.
 ///
-/// A result of `n` factors may err by `n·d` roundings in any case, so the patience grows with that.
-/// Chains that share their marks are words. They are built in f64 from a few factors, and their
-/// joins are not judged.
+/// The patience grows with the [`roundings()`]. So does the limit on a swing, at half the rate, since the
+/// losses of two steps may multiply. Chains that share their marks are words. They are built in f64 from a
+/// few factors, and their joins are not judged.
 pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmLaunch<R> {
     let (marks, pass, size) = (&input.factors.marks, input.pass, input.factors.size());
     let bits = |count: usize| count.max(1).ilog2() as i32;
-    let roundings = bits(marks.length.max(pass.steps).saturating_mul(size));
-    let patience = (roundings - 4).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
+    let swing = marks.list().map_or(NEVER, |_| (roundings(input) / 2 - 2).max(LEAST_SWING));
+    let patience = (roundings(input) - 4).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
     let patience = if marks.pitch == 0 { NEVER } else { patience };
     let stride = folds.div_ceil(SAMPLES).max(1);
     let samples =
         if folds == 1 || marks.pitch > tallies(size) { folds.div_ceil(stride) } else { 0 };
     let limit = patience + bits(joins) * BIT;
-    AlarmLaunch::new(args::marks(marks, pass.chains), patience, limit, samples as u32, stride)
+    AlarmLaunch::new(
+        args::marks(marks, pass.chains),
+        patience,
+        limit,
+        swing,
+        samples as u32,
+        stride,
+    )
 }

@@ -107,7 +107,7 @@ pub fn positions<R: Runtime>(at: Positions) -> PositionsLaunch<R> {
 pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
     let &Marks { ref cells, first, pitch, together, .. } = marks;
     assert!(u128::from(cells.size_in_used()) >= Marks::bytes(first + chains, pitch));
-    MarkArrayLaunch::new(array(cells, 4), first, pitch, together.into())
+    MarkArrayLaunch::new(array(cells, 4), first, pitch, together.into(), marks.list().unwrap_or(0))
 }
 
 /// Any codes, of which the launch reads `steps` for each of `chains`.

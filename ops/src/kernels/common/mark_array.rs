@@ -1,7 +1,7 @@
 //! Marks a chain for repair, and asks whether it is marked.
 
 use super::prelude::*;
-use crate::device::marks::{ALL, ANY, OWN, SUSPECT};
+use crate::device::marks::{ALL, ANY, LISTED, OWN, SUSPECT};
 
 /// A kernel's view of [`Marks`].
 #[derive(CubeLaunch, CubeType)]
@@ -11,6 +11,8 @@ pub struct MarkArray {
     pub pitch: usize,
     /// Nonzero if all the chains count as marked when any is.
     pub together: u32,
+    /// The first cell of the list of rows, if there is one.
+    pub list: usize,
 }
 
 #[cube]
@@ -46,6 +48,45 @@ impl MarkArray {
     /// Whether they marked it at all.
     pub fn is_raised(&self, chain: usize) -> bool {
         self.reasons(chain) != 0
+    }
+
+    /// Lists a `row` of a chain's fold from step `start`. Rows past the list's end are only counted, so
+    /// no order of the calls changes whether it overflows, or if not, which rows it has.
+    pub fn enlist(&mut self, chain: usize, start: usize, row: usize) {
+        if self.cells[self.list].load() as usize <= LISTED {
+            let place = self.cells[self.list].fetch_add(1u32) as usize;
+            if place < LISTED {
+                let cell = self.list + 2 + 3 * place;
+                self.cells[cell].swap(chain as u32);
+                self.cells[cell + 1].swap(start as u32);
+                self.cells[cell + 2].swap(row as u32);
+            }
+        }
+    }
+
+    /// The count of the rows that earlier launches listed. Every unit of so many `cubes` must ask, and the
+    /// last cube to do so clears it for the next launch.
+    pub fn take_listed(&mut self, cubes: usize) -> usize {
+        let count = self.cells[self.list].load();
+        if count != 0 {
+            // Ends this cube's reads of the count.
+            sync_cube();
+            if UNIT_POS == 0 {
+                let readers = self.cells[self.list + 1].fetch_add(1u32) + 1;
+                if readers as usize == cubes {
+                    self.cells[self.list].swap(0u32);
+                    self.cells[self.list + 1].swap(0u32);
+                }
+            }
+        }
+        count as usize
+    }
+
+    /// The chain, the start and the row at a `place` in the list.
+    pub fn listed(&self, place: usize) -> (usize, usize, usize) {
+        let cell = self.list + 2 + 3 * place;
+        let (chain, start) = (self.cells[cell].load(), self.cells[cell + 1].load());
+        (chain as usize, start as usize, self.cells[cell + 2].load() as usize)
     }
 }
 

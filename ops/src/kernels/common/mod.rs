@@ -1,8 +1,8 @@
 //! What every family shares. [`source`] says where the factors come from, [`state_array`] where
 //! rows come from and go to, and [`scaling`] keeps them in range on the way, behind
 //! [`fences`]. On the host, [`operand`] and [`pass`] describe a launch, and [`args`] turns
-//! those into a kernel's arguments. Kernels watch for [`underflow`] and [`cancellation`], and mark
-//! chains through an [`Alarm`].
+//! those into a kernel's arguments. Kernels watch for [`underflow`], [`cancellation`] and
+//! [`swings`], and mark chains through an [`Alarm`].
 
 pub mod alarm;
 #[allow(unsafe_code)]
@@ -22,6 +22,7 @@ pub mod scaling;
 pub mod source;
 pub mod state_array;
 pub mod stored;
+pub mod swings;
 pub mod underflow;
 
 pub use alarm::{Alarm, alarm};
@@ -35,6 +36,7 @@ pub use pass::{Carry, Emit, Moment, Pass};
 pub use scales::{ScaleArray, Scales};
 pub use source::{BAD, DIAGONAL, Factor, OMITTED, Source, SourceLayout, UNUSED};
 pub use state_array::StateArray;
+pub use swings::Swings;
 
 /// The units that run in lockstep on an H100, which the families' cost models describe.
 pub const PLANE: usize = 32;

@@ -7,6 +7,9 @@ use crate::kernels::common::prelude::*;
 
 /// Folds every run of each marked chain, a row to a cube. The carries and the emitted `states` mean
 /// what they do in the unit fold, and a carry-in may have no buffer.
+///
+/// A wider type has only so many bits to spare. So a row of a run's product is spoiled if one step cancels
+/// by more, or if its chain cancels and it [swings](crate::kernels::common::swings) by more.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     source: &Source<S, Const<1>>,
@@ -34,6 +37,8 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
 
     let mut state = Row::<W>::new(shape);
     state.load(carry_in, carry_in.first_row(chain, run), row);
+    let mut cancels = false;
+    let mut peak = 0i32;
     for step in start..end + 1 {
         #[comptime]
         if let ComptimeOption::Some(states) = states {
@@ -45,8 +50,15 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
         }
         if step < end {
             let factor = source.locate(runs, chain, origin, step);
-            state.step::<S, B>(source, biases, &factor, (chain, step, row));
+            cancels = state.step::<S, B>(source, biases, &factor, (chain, step, row)) || cancels;
+            peak = max(peak, state.height());
         }
+    }
+    if comptime!(shape.is_real() && shape.widened && !emitting) {
+        let spare = comptime!(shape.cancellation().log2() as i32);
+        let swings = peak - max(state.height(), 0i32) > spare;
+        let suspect = marks.reasons(chain) & CANCELLATION != 0;
+        state.spoil(carry_in.content == IDENTITY && (cancels || (swings && suspect)));
     }
     if comptime!(!emitting) || end == runs.steps {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));

@@ -6,6 +6,9 @@ use super::{Entries, ExtendedShape, get, put};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::numbers::neg_inf;
 
+/// Stands for an entry of a partial product that cancelled too far on its way. No mantissa is so large.
+const SPOILED: f32 = 2.0;
+
 /// Every unit reads the whole row from shared memory, and computes some columns of the next. Each of
 /// the methods that changes the row has barriers, so the whole cube must call it.
 #[derive(CubeType)]
@@ -116,15 +119,33 @@ impl<W: Float> Row<W> {
         }
     }
 
-    /// Multiplies by the factor of a step, and adds row `row` of that step's bias.
+    /// The largest exponent among this unit's entries of a real row.
+    pub fn height(&self) -> i32 {
+        let mut height = exponents::narrow(self.own_exponents[0]);
+        #[unroll]
+        for nth in 1..comptime!(self.shape.columns()) {
+            height = max(height, exponents::narrow(self.own_exponents[nth]));
+        }
+        height
+    }
+
+    /// Marks a real row as one that no [`jump`](Self::jump) may use, if it is `spoiled`. It can then only
+    /// be stored.
+    pub fn spoil(&mut self, spoiled: bool) {
+        self.own[0] = select(spoiled, W::new(SPOILED), self.own[0]);
+    }
+
+    /// Multiplies by the factor of a step, and adds row `row` of that step's bias. Returns whether the
+    /// terms of one of this unit's real entries cancel too far.
     pub fn step<S: Float, B: Float>(
         &mut self,
         source: &Source<S, Const<1>>,
         biases: &ComptimeOption<BiasArray<B>>,
         factor: &Factor,
         at: (usize, usize, usize),
-    ) {
+    ) -> bool {
         let shape = comptime!(self.shape);
+        let mut cancels = false;
         let poison = nan_if::<W>(factor.bad());
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
@@ -140,6 +161,7 @@ impl<W: Float> Row<W> {
                         sum.add(term, exponent);
                     }
                     sum.add(poison - W::new(1.0), exponents::zero());
+                    cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));
                     let (value, exponent) = sum.finish();
                     self.set(nth, value, exponent);
                 } else {
@@ -151,6 +173,7 @@ impl<W: Float> Row<W> {
             }
         }
         self.publish();
+        cancels
     }
 
     /// Adds the terms of one column of the real row times a factor.
@@ -218,7 +241,7 @@ impl<W: Float> Row<W> {
 
     /// Computes the real row times the matrix at `product_row`, plus the row at `intercept_row` if the
     /// `intercepts` have a buffer, and does not publish it. Returns whether the terms of one of this
-    /// unit's entries cancel too far.
+    /// unit's entries cancel too far, or one of them comes from a spoiled row.
     pub fn jump(
         &mut self,
         products: &Entries<W>,
@@ -236,6 +259,8 @@ impl<W: Float> Row<W> {
                 for k in 0..shape.size {
                     let (entry, exponent) = get::<W>(products, product_row + k, column);
                     sum.add(self.values[k] * entry, exponents::add(self.exponents[k], exponent));
+                    cancels =
+                        cancels || (entry == W::new(SPOILED) && self.values[k] != W::new(0.0));
                 }
                 if intercepts.content == EXTENDED {
                     let (term, exponent) = get::<W>(intercepts, intercept_row, column);

@@ -1,7 +1,10 @@
 //! Chooses each probe's samples of a pass, and launches it on them.
 
 use super::pairs::probe_pairs;
-use super::stretches::{SearchLaunch, SearchShape, probe_stretches};
+use super::rows::SearchShape;
+use super::search::{FoldSearchLaunch, StretchSearchLaunch, probe_search};
+use crate::device::marks::LISTED;
+use crate::kernels::common::alarm::roundings;
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::prelude::*;
 
@@ -12,6 +15,14 @@ const SAMPLES: usize = 1024;
 const LEAST_STRIDE: usize = 3;
 /// The largest size at which one unit takes a sample. Above it, a cube of [`PLANE`] units does.
 const UNIT_SIZE: usize = 16;
+
+/// The cubes that measure the rows that swung. So many fit a device at once.
+const FOLD_CUBES: usize = 1024;
+/// The bits by which a fold's error may pass the chain's [`roundings`]. The estimate is high, since it takes
+/// every step to round by a whole unit.
+const SLACK: i32 = 2;
+/// The most bits that a fold may lose, however long its chain. A row in f32 cannot show many more.
+const MOST_LOSS: i32 = 19;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
 /// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
@@ -73,49 +84,100 @@ pub fn pairs<R: Runtime>(input: &Input<R>) {
     }
 }
 
-/// Marks the suspects among the real chains of a pass, if a stretch of their steps keeps cancelling.
-/// It belongs after the joins of the pass's runs.
-pub fn stretches<R: Runtime>(input: &Input<R>) {
+/// Marks the real chains of a pass in which a row that swung errs too much, and the suspects in which a
+/// stretch of steps keeps cancelling. Its partial products were folds of `length` steps. It belongs after
+/// their joins.
+pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
     let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
     let span = if matches!(factors.diagonals, Diagonals::Weights(..)) { 2 } else { 1 };
-    let (size, lap) = (factors.size(), LAP * span);
+    let size = factors.size();
     let [samples, slices] = match size {
         ..=SEARCH_UNIT_SIZE => [2 * PLANE, 1],
         _ => [1, size.next_multiple_of(PLANE).min(TILE_UNITS).min(limits.units)],
     };
-    let shape = SearchShape { size, samples, slices, lap };
-    let loops_per_lap = (lap + 1) * (shape.columns() + 1) * (size + 2);
-    let laps = MOST_LAPS.min(limits.launch_loops() / loops_per_lap);
+    let shape = SearchShape { size, samples, slices, lap: LAP * span };
     let fits = shape.rows() * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
-    if !are_probed(factors) || !fits || laps.min(pass.steps / lap) < 3 {
+    if !are_probed(factors) || !fits {
         return;
     }
 
-    // A sample is no longer than its chain's pass, so each chain may have one whatever the budget.
+    // Each search may have half of what a launch is allowed.
     let step = Step::real([shape.rows(), size, size], pass.scalar);
-    let length = (laps * lap).min(pass.steps);
-    let allowed = (limits.launch_steps(step) / length / pass.chains).max(1);
-    let most = (SEARCHED_ENTRIES / (size * size)).max(JOBS).div_ceil(pass.chains);
-    let spacing = (pass.steps / span / most).max(pass.steps.div_ceil(span).div_ceil(allowed));
-    let run = (spacing.max(LEAST_SPACING) | 1) * span;
-    let sample = Pass { run, ..pass };
-    let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
-    let turns = turns.min(limits.launch_loops() / (laps * loops_per_lap));
-    let jobs = sample.runs().div_ceil(turns);
-    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
-    let cubes = (pass.chains * jobs).div_ceil(samples);
-    gpu.spend(pass.chains * sample.runs() * length, step, turns * laps * loops_per_lap);
-    // SAFETY: Units past the last job leave at once. The others read entries only of their chain's
-    // factors, and only in laps that end within the pass's steps.
+    let allowed = Work {
+        steps: limits.launch_steps(step) / 2,
+        turn: limits.launch_loops() / shape.loops_per_step() / 2,
+    };
+    let (folds, fold_jobs, fold_work) = fold_search(input, shape, length, allowed);
+    let (stretches, sample, jobs, work) = stretch_search(pass, shape, allowed);
+    let cubes = fold_jobs.max(jobs).div_ceil(samples);
+    if cubes == 0 {
+        return;
+    }
+    let loops = (fold_work.turn + work.turn) * shape.loops_per_step();
+    gpu.spend(fold_work.steps + work.steps, step, loops);
+    // SAFETY: Units past the last job do nothing. The others read entries only of their chain's factors,
+    // at steps that they have compared with the pass's count, and places in the list only up to its room.
     unsafe {
-        launch!(probe_stretches(
+        launch!(probe_search(
             args::cubes(gpu, [cubes, samples * slices], factors.items()),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(sample, None),
             args::marks(&factors.marks, pass.chains),
-            SearchLaunch::new(jobs, laps, limit),
+            folds,
+            stretches,
             shape,
             [pass.scalar, factors.scalar()].map(args::storage),
         ));
     }
+}
+
+/// The steps of a search: in all, and those that one job takes in turn.
+#[derive(Debug, Clone, Copy, Default)]
+struct Work {
+    steps: usize,
+    turn: usize,
+}
+
+/// The search of the rows that swung in folds of `length` steps, with its jobs and its work.
+fn fold_search<R: Runtime>(
+    input: &Input<R>,
+    SearchShape { size, samples, .. }: SearchShape,
+    length: usize,
+    allowed: Work,
+) -> (FoldSearchLaunch<R>, usize, Work) {
+    let (pass, length) = (input.pass, length.min(input.pass.steps));
+    let count = pass.steps.div_ceil(length);
+    let folds = if input.factors.marks.list().is_some() { pass.chains * count } else { 0 };
+    let room = LISTED.min(allowed.steps / length).min(folds * size);
+    // Starting a row and measuring it count as a step.
+    let (tasks, turns) = (room.max(folds), (allowed.turn / (length + 1)).max(1));
+    let jobs = tasks.min(FOLD_CUBES * samples).max(tasks.div_ceil(turns)).next_multiple_of(samples);
+    let reach = length.min(allowed.turn);
+    let limit = (roundings(input) + SLACK).min(MOST_LOSS) * BIT;
+    let work = Work { steps: tasks * reach, turn: tasks.div_ceil(jobs.max(1)) * reach };
+    (FoldSearchLaunch::new(jobs, length, count, room, reach, limit), jobs, work)
+}
+
+/// The search for stretches, with a pass that has a run for each sample, its jobs and its work.
+fn stretch_search<R: Runtime>(
+    pass: Pass,
+    SearchShape { size, samples, lap, .. }: SearchShape,
+    allowed: Work,
+) -> (StretchSearchLaunch<R>, Pass, usize, Work) {
+    let (span, laps) = (lap / LAP, MOST_LAPS.min(allowed.turn / (lap + 1)));
+    if laps.min(pass.steps / lap) < 3 {
+        return (StretchSearchLaunch::new(0, 0, 0), pass, 0, Work::default());
+    }
+    // A sample is no longer than its chain's pass, so each chain may have one whatever the budget.
+    let length = (laps * lap).min(pass.steps);
+    let affordable = (allowed.steps / length / pass.chains).max(1);
+    let most = (SEARCHED_ENTRIES / (size * size)).max(JOBS).div_ceil(pass.chains);
+    let spacing = (pass.steps / span / most).max(pass.steps.div_ceil(span).div_ceil(affordable));
+    let sample = Pass { run: (spacing.max(LEAST_SPACING) | 1) * span, ..pass };
+    let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
+    let turns = turns.min(allowed.turn / (laps * (lap + 1)));
+    let jobs = sample.runs().div_ceil(turns);
+    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
+    let work = Work { steps: pass.chains * sample.runs() * length, turn: turns * laps * (lap + 1) };
+    (StretchSearchLaunch::new(jobs, laps, limit), sample, pass.chains * jobs, work)
 }

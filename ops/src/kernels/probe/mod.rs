@@ -1,9 +1,13 @@
 //! Looks in the factors themselves for cancellation of which the joins show too little.
 //!
-//! Measuring every step would slow the folds, and a chain that cancels does so all along a stretch. So
-//! a probe takes samples. Where one cancels it goes on, adding up the
+//! Measuring every step would slow the folds, so there are three cheaper probes. The first looks where the
+//! folds point. The others take samples: where one cancels they go on, adding up the
 //! [scores](super::common::cancellation::score) of its losses until they are spent or pass a limit. That
-//! is Wald's sequential test. There are two probes.
+//! is Wald's sequential test.
+//!
+//! **Folds.** A few steps far from any join may ruin a partial product. Its rows then
+//! [swing](super::common::swings). Each such row goes through its fold again, beside an estimate of its
+//! rounding error to first order.
 //!
 //! **Pairs.** Take the chain I, A, A⁻¹, A, A⁻¹, … in runs of an even length. Each run's product is
 //! A⁻¹·A·…, which is near the identity, so no join cancels. But that product errs by the condition of A,
@@ -18,9 +22,10 @@
 #[allow(unsafe_code)]
 mod launch;
 mod pairs;
-mod stretches;
+mod rows;
+mod search;
 
-pub use launch::{pairs, stretches};
+pub use launch::{pairs, search};
 
 use crate::kernels::common::prelude::*;
 

@@ -136,6 +136,10 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut lost = false;
     let mut row_scores = Scores::new(1usize, 0i32);
     let mut column_scores = ColumnScores::new(shape, size);
+    let from_identity = carry_in.is_none();
+    let watching = comptime!(from_identity && source.layout.swings());
+    let target = target_exponent::<F>();
+    let mut swings = Swings::new(1usize);
     // Whether the last factor's exponents differed, and the owned row's before they moved it.
     let mut uneven = false;
     let mut unmoved = exponents::zero();
@@ -234,6 +238,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
             if joins {
                 row_scores.add_row(0usize, loss, alarm);
+            }
+            if watching {
+                swings.add(0usize, exponent[1] + target, source.is_stored(&current));
             }
             if comptime!(by_column && !adding) {
                 if round > 1 {
@@ -394,6 +401,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     alarm.lost(chain, lost);
     if joins && row_exists {
         row_scores.report(0usize, owned, (chain, run), alarm);
+    }
+    if watching && row_exists {
+        swings.report(0usize, owned, (chain, start), alarm);
     }
     if by_column {
         column_scores.report::<F>(&tile, first, rows, (chain, run), alarm);

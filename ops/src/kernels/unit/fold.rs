@@ -59,6 +59,9 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let adding = biases.is_some();
     let mut join = Join::<F>::new(shape, adding);
     let mut scores = UnitScores::new(shape, comptime!(source.layout));
+    let from_identity = carry_in.is_none();
+    let watching = comptime!(from_identity && source.layout.swings());
+    let mut swings = Swings::new(shape.rows);
     let mut at = start;
     while at < end {
         let factors = Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), at, end, shape);
@@ -90,6 +93,11 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                     held_bad = bad;
                 }
             }
+            if watching {
+                if step < end {
+                    factors.watch(&rows, nth, &mut swings);
+                }
+            }
             #[comptime]
             if let ComptimeOption::Some(states) = states {
                 if comptime!((nth + 1) % shape.copies == 0) {
@@ -108,6 +116,9 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     if copy == 0 {
         alarm.lost(chain, rows.is_lost::<O>());
         scores.report(first, comptime!(carry_out.rows), (chain, run), alarm);
+        if watching {
+            rows.report_swings(&swings, comptime!(carry_out.rows), (chain, start), alarm);
+        }
     }
     if comptime!(!emitting) || (end == runs.steps && copy == 0) {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));

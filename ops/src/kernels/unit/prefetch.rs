@@ -10,6 +10,8 @@ pub struct Prefetch<F: Float> {
     exponents: Array<Exponent>,
     /// Whether each step's index or length was out of range.
     pub invalid: Array<bool>,
+    /// Whether each step's factor is a stored matrix.
+    stored: Array<bool>,
     #[cube(comptime)]
     shape: UnitShape,
     #[cube(comptime)]
@@ -32,6 +34,7 @@ impl<F: Float> Prefetch<F> {
         let mut entries = Array::<F>::new(shape.depth * size * size);
         let mut exponents = Array::<Exponent>::new(shape.depth * size);
         let mut invalid = Array::<bool>::new(shape.depth);
+        let mut stored = Array::<bool>::new(shape.depth);
         if comptime!(source.layout.packed) {
             let area = size * size;
             let (from, to) = (origin + first * area, origin + end * area);
@@ -41,6 +44,7 @@ impl<F: Float> Prefetch<F> {
         for nth in 0..shape.depth {
             let factor = source.locate(runs, chain, origin, min(first + nth, end - 1));
             invalid[nth] = factor.bad();
+            stored[nth] = source.is_stored(&factor);
             if comptime!(!source.layout.packed) {
                 source.whole::<F>(&factor, &mut entries, comptime!(nth * size * size));
             }
@@ -51,7 +55,7 @@ impl<F: Float> Prefetch<F> {
                 }
             }
         }
-        Prefetch::<F> { entries, exponents, invalid, shape, scaled }
+        Prefetch::<F> { entries, exponents, invalid, stored, shape, scaled }
     }
 
     /// Starts `rows` from the first factor.
@@ -81,6 +85,16 @@ impl<F: Float> Prefetch<F> {
             join.align(rows, &self.exponents, comptime!(nth * size));
         }
         rows.step(&self.entries, comptime!(nth * size * size));
+    }
+
+    /// Adds the heights of `rows` to their `swings`, if they started as the identity and the `nth` of the
+    /// factors was their last.
+    pub fn watch(&self, rows: &UnitRows<F>, #[comptime] nth: usize, swings: &mut Swings) {
+        let target = target_exponent::<F>();
+        #[unroll]
+        for i in 0..comptime!(rows.shape.rows) {
+            swings.add(i, rows.drift[i] + target, self.stored[nth]);
+        }
     }
 
     /// Adds that join, which gave `rows`, to the `scores`.

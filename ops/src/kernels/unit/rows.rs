@@ -162,6 +162,23 @@ impl<F: Float> UnitRows<F> {
         lost
     }
 
+    /// Lists those rows of a chain's fold from some step whose `swings` are too wide, if they are among the
+    /// first `count` of their state.
+    pub fn report_swings(
+        &self,
+        swings: &Swings,
+        #[comptime] count: usize,
+        chain_start: (usize, usize),
+        alarm: &mut Alarm,
+    ) {
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            if self.first + i < count {
+                swings.report(i, self.first + i, chain_start, alarm);
+            }
+        }
+    }
+
     /// Columns `4 × vec4 ..` of row `i`, times `nan_mask`, and zero past its end.
     pub fn vec4(&self, #[comptime] i: usize, #[comptime] vec4: usize, nan_mask: F) -> Vec4<F> {
         let size = comptime!(self.shape.size);

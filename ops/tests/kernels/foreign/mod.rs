@@ -34,7 +34,7 @@ const REACHES: &[(&str, &str)] = &[
         "scans::maxplus_whole",
         "extended::extended_traceback log::back_pointers log::compose log::traceback log::viterbi_backward",
     ),
-    ("scans::real_by_block_2_stack", "block::block_scan probe::probe_pairs probe::probe_stretches"),
+    ("scans::real_by_block_2_stack", "block::block_scan probe::probe_pairs probe::probe_search"),
     ("scans::real_by_tiled_6_markov", "convert::load_rows convert::store_rows tiled::tiled_fold"),
     (
         "scans::real_by_tree_6_stack",

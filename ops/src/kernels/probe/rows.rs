@@ -1,13 +1,8 @@
-//! The kernel that searches a suspect chain for a stretch of steps that keep cancelling.
+//! A row that a probe pushes through some factors, with the twins that measure it.
 
 use super::{GOLDEN, towards_one};
-use crate::device::marks::CANCELLATION;
-use crate::kernels::common::cancellation::{BIT, level, loss, score};
+use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
-
-/// The evidence that a sample starts with. Its row is still turning in its first laps, which so lose
-/// less than later ones.
-const CREDIT: i32 = 3 * BIT / 2;
 
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -16,7 +11,7 @@ pub struct SearchShape {
     /// The samples that a cube takes at once, and the units of each. One of the two is 1.
     pub samples: usize,
     pub slices: usize,
-    /// The steps between two measurements.
+    /// The steps between two measurements of a stretch.
     pub lap: usize,
 }
 
@@ -30,70 +25,16 @@ impl SearchShape {
     pub fn rows(&self) -> usize {
         self.size.min(3)
     }
+
+    /// The most loop iterations that a unit makes for one step.
+    pub fn loops_per_step(&self) -> usize {
+        (self.columns() + 1) * (self.size + 2)
+    }
 }
 
-/// How far a search goes.
-#[derive(CubeLaunch, CubeType)]
-pub struct Search {
-    /// The samples of each chain that are taken at once. The others follow in turn.
-    pub jobs: usize,
-    /// The most laps of a sample.
-    pub laps: usize,
-    /// The evidence that marks a chain.
-    pub limit: i32,
-}
-
-/// Takes a sample from the start of each of the `runs` of each suspect chain.
-#[cube(launch_unchecked, address_type = "dynamic")]
-pub fn probe_stretches<F: Float, S: Float>(
-    source: &Source<S, Const<1>>,
-    runs: &RunLayout,
-    marks: &mut MarkArray,
-    search: &Search,
-    #[comptime] shape: SearchShape,
-    #[define(F, S)] _types: [StorageType; 2],
-) {
-    let job = if comptime!(shape.slices > 1) { CUBE_POS } else { ABSOLUTE_POS };
-    if job >= runs.chains * search.jobs {
-        terminate!();
-    }
-    let chain = job / search.jobs;
-    if !marks.is_suspect(chain) {
-        terminate!();
-    }
-    let origin = source.origin(chain);
-    let mut twins = Twins::<F>::new(shape);
-    let mut found = false;
-    for sample in range_stepped(job % search.jobs, runs.count, search.jobs) {
-        let start = sample * runs.length;
-        let laps = min(search.laps, (runs.steps - start) / shape.lap);
-        let mut evidence = CREDIT.runtime();
-        twins.begin();
-        // The units of a sample all find the same losses, so they leave together.
-        let mut lap = 0usize;
-        while lap < laps {
-            twins.part();
-            for nth in 0..shape.lap {
-                let step = start + lap * shape.lap + nth;
-                twins.step::<S>(source, &source.locate(runs, chain, origin, step));
-            }
-            // The first lap only turns the row toward the chain's own state.
-            if lap > 0 {
-                let (own, flipped) = twins.peaks();
-                evidence += score(loss::<F>(level::<F>(flipped), level::<F>(own)));
-                lap = select(evidence <= 0 || evidence > search.limit, laps, lap);
-            }
-            lap += 1;
-        }
-        found = found || evidence > search.limit;
-    }
-    marks.raise(chain, select(found, CANCELLATION, 0u32));
-}
-
-/// A row, and twins that start each lap as that row with half of its signs flipped. Their terms have the
-/// same magnitudes, so a twin outgrows the row only if the row's terms cancel.
+/// A row, and twins that take the same steps. The units of a sample must all call each method.
 #[derive(CubeType)]
-struct Twins<F: Float> {
+pub struct Twins<F: Float> {
     shared: SharedMemory<F>,
     /// This unit's columns, one after another. The row's entry comes first in each.
     own: Array<F>,
@@ -103,7 +44,7 @@ struct Twins<F: Float> {
 
 #[cube]
 impl<F: Float> Twins<F> {
-    fn new(#[comptime] shape: SearchShape) -> Twins<F> {
+    pub fn new(#[comptime] shape: SearchShape) -> Twins<F> {
         let shared = SharedMemory::<F>::new(comptime!(shape.rows() * shape.size * shape.samples));
         let own = Array::<F>::new(comptime!(shape.rows() * shape.columns()));
         Twins::<F> { shared, own, shape }
@@ -121,17 +62,28 @@ impl<F: Float> Twins<F> {
         (column * rows + row) * samples + UNIT_POS as usize % samples
     }
 
-    /// Gives the row entries that follow no pattern.
-    fn begin(&mut self) {
+    /// Starts as that `row` of the identity, or past the last with entries that follow no pattern. The
+    /// twins start as zero.
+    pub fn begin(&mut self, row: usize) {
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
         #[unroll]
-        for nth in 0..comptime!(self.shape.columns()) {
-            let bits = ((self.column(nth) as u32 + 1) * GOLDEN) >> 24;
-            self.own[comptime!(nth * self.shape.rows())] = F::cast_from(bits + 128);
+        for nth in 0..comptime!(shape.columns()) {
+            let column = self.column(nth);
+            let mixed = (((column as u32 + 1) * GOLDEN) >> 24) + 128;
+            let entry = select(row < shape.size, u32::cast_from(column == row), mixed);
+            self.own[nth * rows] = F::cast_from(entry);
+            #[unroll]
+            for twin in 1..rows {
+                self.own[nth * rows + twin] = F::new(0.0);
+            }
         }
+        self.publish();
     }
 
-    /// Starts the twins again from the row. Twins 1 and 2 flip the columns whose numbers have that bit.
-    fn part(&mut self) {
+    /// Starts the twins again as the row with half of its signs flipped. Their terms have the same
+    /// magnitudes, so a twin outgrows the row only if the row's terms cancel. Twins 1 and 2 flip the
+    /// columns whose numbers have that bit.
+    pub fn part(&mut self) {
         let rows = comptime!(self.shape.rows());
         #[unroll]
         for nth in 0..comptime!(self.shape.columns()) {
@@ -170,25 +122,41 @@ impl<F: Float> Twins<F> {
     /// The largest magnitudes in the row and in its twins.
     fn peaks(&self) -> (F, F) {
         let mut own = F::new(0.0);
-        let mut flipped = F::new(0.0);
+        let mut twins = F::new(0.0);
         for k in 0..comptime!(self.shape.size) {
             own = max(own, F::abs(self.shared[self.place(0usize, k)]));
             #[unroll]
             for twin in 1..comptime!(self.shape.rows()) {
-                flipped = max(flipped, F::abs(self.shared[self.place(twin, k)]));
+                twins = max(twins, F::abs(self.shared[self.place(twin, k)]));
             }
         }
-        (own, flipped)
+        (own, twins)
     }
 
-    /// Multiplies them all by a factor, once they have been brought near 1.
-    fn step<S: Float>(&mut self, source: &Source<S, Const<1>>, factor: &Factor) {
+    /// The bits by which the twins have outgrown the row.
+    pub fn loss(&self) -> i32 {
+        let (own, twins) = self.peaks();
+        loss::<F>(level::<F>(twins), level::<F>(own))
+    }
+
+    /// Multiplies them all by the factor of a `step`, once they have been brought near 1.
+    ///
+    /// With `rounding`, each entry of a twin also takes in the largest term of the row's, with a random
+    /// sign. Twins that started as zero are then samples of the row's error, in units of roundoff.
+    pub fn step<S: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        step: usize,
+        #[comptime] rounding: bool,
+    ) {
         let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
-        let (own, flipped) = self.peaks();
-        let scale = towards_one::<F>(max(own, flipped));
+        let (own, twins) = self.peaks();
+        let scale = towards_one::<F>(max(own, twins));
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
             let column = min(self.column(nth), comptime!(shape.size - 1));
+            let mut largest = F::new(0.0);
             #[unroll]
             for row in 0..rows {
                 self.own[nth * rows + row] = F::new(0.0);
@@ -199,6 +167,18 @@ impl<F: Float> Twins<F> {
                 for row in 0..rows {
                     let term = times::<F>(self.shared[self.place(row, k)], scale) * entry;
                     self.own[nth * rows + row] += term;
+                    if comptime!(rounding && row == 0) {
+                        largest = max(largest, F::abs(term));
+                    }
+                }
+            }
+            if rounding {
+                let place = (step as u32 * comptime!(shape.size as u32) + column as u32) * GOLDEN;
+                let signs = (place ^ (place >> 15)) * GOLDEN;
+                #[unroll]
+                for twin in 1..rows {
+                    let flips = signs & comptime!(1u32 << (32 - twin)) == 0;
+                    self.own[nth * rows + twin] += select(flips, -largest, largest);
                 }
             }
         }
