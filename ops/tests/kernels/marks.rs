@@ -168,7 +168,7 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
 /// Two neighbours multiply to the identity, so no join cancels. Factors of uneven scales swing as they do:
 /// in one fold, or in so many that the list overflows.
 fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
-    let pair = [[901.0, 30.0, 30.0, 1.0], [1.0, -30.0, -30.0, 901.0]];
+    let pair = [[40_001.0, 200.0, 200.0, 1.0], [1.0, -200.0, -200.0, 40_001.0]];
     let scaled = |by: f64| matrix(size, |i, j| by * f64::from(i == j));
     for (length, swinging) in [(2000, 0), (2000, 2), (40_000, 40_000)] {
         let mut factors = vec![scaled(1.0); length];
