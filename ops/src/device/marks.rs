@@ -8,9 +8,9 @@ pub const RANGE: u32 = 1;
 pub const CANCELLATION: u32 = 2;
 /// A logarithm fell so far behind its row's offset that it lost digits that a plain loop keeps.
 pub const FAR: u32 = 4;
-/// One join cancelled, no more than it might by chance. This is no reason for a repair, and only a
-/// chain's own cell has it.
-pub const SUSPECT: u32 = 8;
+/// Some joins cancelled, no more than they might by chance. This is no reason for a repair, and only a
+/// chain's own cell has it. From the lowest on, these bits say that a join lost 2 whole bits, 3, and so on.
+pub const SUSPECT: u32 = !7;
 
 /// The cell that has the reasons of every chain together.
 pub const ANY: usize = 0;

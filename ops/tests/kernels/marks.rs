@@ -38,6 +38,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
+    let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
+    tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
     tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
     tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
@@ -179,6 +181,15 @@ fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
         factors.splice(1202..1204, pair.map(|block| ending_in(&block, size)));
         assert_eq!(product(rig, &factors), CANCELLATION, "{swinging} swing");
     }
+}
+
+/// The factors grow evenly, and the mean starts a fold, so no row swings. The chain has so many joins that any
+/// other loss would pass as chance.
+fn a_join_cancels_to_zeros<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let mut factors = vec![ending_in(&[], size); 1 << 18];
+    factors[992..1024].fill(ending_in(&[2.0, -1.0, -1.0, 2.0], size));
+    factors[1024] = ending_in(&[0.5; 4], size);
+    assert_eq!(product(rig, &factors) & CANCELLATION, CANCELLATION);
 }
 
 fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {

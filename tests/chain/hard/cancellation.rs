@@ -150,7 +150,8 @@ fn a_filter_below_a_dominant_row(driver: &Driver) {
 
 /// The state rests at A, but for a few steps in which A⁻¹ takes it to the identity and it meets some
 /// inverse pairs. Those steps multiply to the identity, so no join cancels. In the second chain a
-/// far larger row lies above them.
+/// far larger row lies above them. In the third the state stays at the identity, and only the join with the
+/// first factor multiplies the pairs' error.
 fn a_short_stretch_far_from_any_join(driver: &Driver, size: usize) {
     let (random, length) = (&mut Random::new(152), if size == 2 { 12_000 } else { 300 });
     let [a, inverse] = inverse_pair(random, size, 1000.0);
@@ -163,7 +164,14 @@ fn a_short_stretch_far_from_any_join(driver: &Driver, size: usize) {
     let mut hidden: Vec<_> =
         factors.iter().map(|x| block_diagonal(&[Matrix::identity(1), x.clone()])).collect();
     hidden[length * 3 / 5 - 1].entries[..=size].fill(1e12);
-    let cases = [(Ask::Product, &factors), (Ask::Prefixes, &factors), (Ask::Product, &hidden)];
+    let mut open = factors.clone();
+    open[length * 3 / 5 + stretch.len() - 1] = Matrix::identity(size);
+    let cases = [
+        (Ask::Product, &factors),
+        (Ask::Prefixes, &factors),
+        (Ask::Product, &hidden),
+        (Ask::Product, &open),
+    ];
     check_all(driver, cases.map(|(ask, factors)| ((), stack(ask, factors))));
 }
 

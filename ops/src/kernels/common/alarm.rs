@@ -19,8 +19,8 @@ const MOST_SCORE: i32 = 1 << 15;
 /// All but 8 were marked, and those passed that bound by 3.6 times at most. Of Gaussian chains,
 /// Viswanath's and powers of an orthogonal matrix, under 1% were marked.
 const PATIENCE: [i32; 2] = [3, 11];
-/// The least swing that a row is listed for, in bits. About one step in a thousand of Gaussian 2×2 factors
-/// passes it.
+/// The least swing that a row is listed for, in bits. In a model, one step in 5,000 of a row through
+/// Gaussian 2×2 factors passed it, and each further bit left a quarter as many.
 const LEAST_SWING: i32 = 7;
 /// A limit that nothing reaches.
 const NEVER: i32 = 1 << 26;
@@ -33,6 +33,9 @@ pub struct Alarm {
     pub patience: i32,
     /// The limit on one loss, and on the scores of a stretch. Each join is a chance to pass it.
     pub limit: i32,
+    /// The limit on one loss of a whole row. Partial products never cancel to a row of zeros by chance, so
+    /// however many joins there are, that passes it.
+    pub row_limit: i32,
     /// The limit on a row's [swing](super::swings), in whole bits.
     pub swing: i32,
     /// The sample is so many folds of each chain, this far apart.
@@ -91,17 +94,23 @@ pub fn roundings<R: Runtime>(&Input { pass, factors, .. }: &Input<R>) -> i32 {
 pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmLaunch<R> {
     let (marks, pass, size) = (&input.factors.marks, input.pass, input.factors.size());
     let bits = |count: usize| count.max(1).ilog2() as i32;
-    let swing = marks.list().map_or(NEVER, |_| (roundings(input) / 2 - 2).max(LEAST_SWING));
+    let swing = marks.list().map_or(NEVER, |_| (roundings(input) / 2 - 1).max(LEAST_SWING));
     let patience = (roundings(input) - 4).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
     let patience = if marks.pitch == 0 { NEVER } else { patience };
     let stride = folds.div_ceil(SAMPLES).max(1);
     let samples =
         if folds == 1 || marks.pitch > tallies(size) { folds.div_ceil(stride) } else { 0 };
     let limit = patience + bits(joins) * BIT;
+    // A word's rows of zeros may seem to give terms.
+    let is_exempt = marks.pitch == 0 || input.factors.codes.is_some();
+    let digits =
+        if pass.scalar == Scalar::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
+    let row_limit = if is_exempt { limit } else { limit.min(digits as i32 * BIT) };
     AlarmLaunch::new(
         args::marks(marks, pass.chains),
         patience,
         limit,
+        row_limit,
         swing,
         samples as u32,
         stride,

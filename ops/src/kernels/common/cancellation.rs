@@ -20,7 +20,7 @@
 
 use super::alarm::Alarm;
 use super::prelude::*;
-use crate::device::marks::{CANCELLATION, SUSPECT};
+use crate::device::marks::CANCELLATION;
 
 /// Levels, losses and scores are in sixteenths of a bit.
 pub const BIT: i32 = 16;
@@ -69,11 +69,12 @@ pub fn rise(shift: i32) -> i32 {
 }
 
 /// The loss of a sum, from the levels of its largest term and of its result. A result of zero has
-/// lost every digit, and a sum with no terms none.
+/// lost a little more than every digit, and a sum with no terms none.
 #[cube]
 pub fn loss<F: Float>(term: i32, result: i32) -> i32 {
     let digits = digits::<F>();
-    select(term < NOTHING / 2, 0i32, min(term - result, comptime!(digits * BIT)))
+    let most = comptime!(digits * BIT) + i32::cast_from(result < NOTHING / 2);
+    select(term < NOTHING / 2, 0i32, min(term - result, most))
 }
 
 /// The same, unless the `old` entry in that place was larger than the result. An entry that passes
@@ -97,7 +98,9 @@ pub fn score(loss: i32) -> i32 {
 /// The reasons to mark a chain that one loss of a row gives by itself.
 #[cube]
 pub fn reasons_of_row(loss: i32, alarm: &Alarm) -> u32 {
-    select(loss > alarm.limit, CANCELLATION, 0u32) | select(loss > SUSPICIOUS, SUSPECT, 0u32)
+    // This is the bit of `SUSPECT` that stands for the loss.
+    let suspicion = 2u32 << u32::cast_from(clamp(loss >> 4, 2i32, 30i32));
+    select(loss > alarm.row_limit, CANCELLATION, 0u32) | select(loss > SUSPICIOUS, suspicion, 0u32)
 }
 
 /// The scores of one fold's joins, for each of some rows or columns.

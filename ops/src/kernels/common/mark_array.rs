@@ -45,6 +45,14 @@ impl MarkArray {
         self.cells[self.own(chain)].load() & SUSPECT != 0
     }
 
+    /// The whole bits that a suspect's worst join lost, and how many lesser losses no join had. A random chain
+    /// has large losses only among many smaller ones, so it leaves few such gaps.
+    pub fn worst_loss(&self, chain: usize) -> (i32, i32) {
+        let losses = (self.cells[self.own(chain)].load() & SUSPECT) >> 3;
+        let span = 32 - i32::cast_from(losses.leading_zeros());
+        (select(span > 0, span + 1, 0i32), span - i32::cast_from(losses.count_ones()))
+    }
+
     /// Whether they marked it at all.
     pub fn is_raised(&self, chain: usize) -> bool {
         self.reasons(chain) != 0

@@ -19,10 +19,10 @@ const UNIT_SIZE: usize = 16;
 /// The cubes that measure the rows that swung. So many fit a device at once.
 const FOLD_CUBES: usize = 1024;
 /// The bits by which a fold's error may pass the chain's [`roundings`]. The estimate is high, since it takes
-/// every step to round by a whole unit.
+/// every step to round by a whole unit. In a model, under 1% of chains of Gaussian 2×2 factors passed it.
 const SLACK: i32 = 2;
-/// The most bits that a fold may lose, however long its chain. A row in f32 cannot show many more.
-const MOST_LOSS: i32 = 19;
+/// The factors past the end of its fold that such a row is taken through.
+const TAIL: usize = 16;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
 /// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
@@ -141,19 +141,19 @@ struct Work {
 /// The search of the rows that swung in folds of `length` steps, with its jobs and its work.
 fn fold_search<R: Runtime>(
     input: &Input<R>,
-    SearchShape { size, samples, .. }: SearchShape,
+    SearchShape { size, samples, lap, .. }: SearchShape,
     length: usize,
     allowed: Work,
 ) -> (FoldSearchLaunch<R>, usize, Work) {
     let (pass, length) = (input.pass, length.min(input.pass.steps));
     let count = pass.steps.div_ceil(length);
     let folds = if input.factors.marks.list().is_some() { pass.chains * count } else { 0 };
-    let room = LISTED.min(allowed.steps / length).min(folds * size);
     // Starting a row and measuring it count as a step.
-    let (tasks, turns) = (room.max(folds), (allowed.turn / (length + 1)).max(1));
+    let reach = (length + TAIL * lap / LAP).min(pass.steps).min(allowed.turn.saturating_sub(1));
+    let room = LISTED.min(allowed.steps / reach.max(1)).min(folds * size);
+    let (tasks, turns) = (room.max(folds), (allowed.turn / (reach + 1)).max(1));
     let jobs = tasks.min(FOLD_CUBES * samples).max(tasks.div_ceil(turns)).next_multiple_of(samples);
-    let reach = length.min(allowed.turn);
-    let limit = (roundings(input) + SLACK).min(MOST_LOSS) * BIT;
+    let limit = (roundings(input) + SLACK) * BIT;
     let work = Work { steps: tasks * reach, turn: tasks.div_ceil(jobs.max(1)) * reach };
     (FoldSearchLaunch::new(jobs, length, count, room, reach, limit), jobs, work)
 }

@@ -10,6 +10,12 @@ use crate::kernels::common::prelude::*;
 /// so lose less than later ones.
 const CREDIT: i32 = 3 * BIT / 2;
 
+/// The most that a fold may lose, however long its chain. A row in f32 cannot show much more.
+const MOST_LOSS: i32 = 21 * BIT;
+
+/// The size from which a row through random factors of even scales never swings.
+const STEADY_SIZE: usize = 6;
+
 /// How the rows that swung are measured.
 #[derive(CubeLaunch, CubeType)]
 pub struct FoldSearch {
@@ -20,9 +26,9 @@ pub struct FoldSearch {
     pub count: usize,
     /// The most rows that are taken from the list. With more, a mixture of its rows goes through every fold.
     pub room: usize,
-    /// The most steps of a fold that a row is taken through.
+    /// The most steps that a row is taken through: those of its fold, and some of the next.
     pub reach: usize,
-    /// The loss that marks a chain.
+    /// The loss that marks a chain, before the allowance for its joins.
     pub limit: i32,
 }
 
@@ -71,6 +77,10 @@ pub fn probe_search<F: Float, S: Float>(
 }
 
 /// Marks the chain of the `task`th listed row, or with `every` of the `task`th fold, if that errs too much.
+///
+/// What comes after a fold may multiply its error. So the row goes on a little past its fold, and the limit
+/// falls by the loss of the chain's worst join. Where random chains are measured too, it falls only by what
+/// that join loses beyond chance.
 #[cube]
 fn search_fold<F: Float, S: Float>(
     twins: &mut Twins<F>,
@@ -85,15 +95,22 @@ fn search_fold<F: Float, S: Float>(
     let chain = select(every, task / folds.count, chain);
     let start = select(every, task % folds.count * folds.length, start);
     if chain < runs.chains && start < runs.steps {
-        let (origin, steps) = (source.origin(chain), min(folds.length, runs.steps - start));
+        let (origin, left) = (source.origin(chain), runs.steps - start);
+        let (own, steps) = (min(folds.length, left), min(folds.reach, left));
         // A fold that is too long to measure is taken to have cancelled.
         let mut found = true;
-        if steps <= folds.reach {
+        if own <= steps {
             twins.begin(select(every, comptime!(source.layout.size).runtime(), row));
+            let mut loss = 0i32;
             for step in start..start + steps {
                 twins.step::<S>(source, &source.locate(runs, chain, origin, step), step, true);
+                if step + 1 == start + own || step + 1 == start + steps {
+                    loss = max(loss, twins.loss());
+                }
             }
-            found = twins.loss() > folds.limit;
+            let (worst, gaps) = marks.worst_loss(chain);
+            let by_chance = every || comptime!(source.layout.size < STEADY_SIZE);
+            found = loss > min(folds.limit - select(by_chance, gaps, worst) * BIT, MOST_LOSS);
         }
         marks.raise(chain, select(found, CANCELLATION, 0u32));
     }
