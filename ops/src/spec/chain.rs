@@ -97,6 +97,9 @@ pub struct Options {
     pub reversed: bool,
     /// Whether products may use tensor cores, where the device has them.
     pub fast: bool,
+    /// Whether the factors' gradient may be asked for. The backward pass then finds the states again,
+    /// and the results should share their rounding errors.
+    pub tracked: bool,
     /// Which states to return.
     pub result: Yield,
 }
@@ -113,6 +116,7 @@ impl Options {
             transposed: false,
             reversed: false,
             fast: false,
+            tracked: false,
             result,
         }
     }

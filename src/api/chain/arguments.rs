@@ -112,6 +112,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
         transposed: side == Side::Left,
         reversed,
         fast: precision == Precision::Fast,
+        tracked: false,
         result,
     };
     let spec = ChainSpec { lengths, start, bias, end, ..ChainSpec::of(factors, options) };

@@ -52,9 +52,12 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         B::chain_inner_device(&tensor.primitive)
     }
 
-    fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {
+    fn chain_run(mut spec: Spec<Self>) -> Result<Results<Self>> {
         if has_gradients(&spec) {
             gradients_fit::<B, C>(&spec)?;
+            let Grads { matrices, imaginary, weights, .. } = spec.floats();
+            let tracked = [matrices, imaginary, weights].iter().flatten().any(|x| x.is_tracked());
+            spec.options.tracked |= tracked;
         }
         ChainOp::run_with(spec, forward::<B, C, _>)
     }

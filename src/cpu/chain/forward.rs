@@ -4,7 +4,7 @@
 //! vector takes the plain loop, `y = y·M` at each step, and so do the matrices of a large batch.
 //! Other products are cut into [runs](super::fold). The prefixes of a lone chain of matrices are a
 //! reduce-then-scan: the runs' products give the state before each run, and then all runs are
-//! scanned at once.
+//! scanned at once. A chain that [must match its replay](must_match_replay) always takes the loop.
 
 use burn::tensor::TensorData;
 use burn_chain_ops::{Outputs, Semiring, Yield, exponent};
@@ -99,15 +99,31 @@ fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut 
     }
 }
 
+/// Whether a chain's results must be the very states that its backward pass will
+/// [replay](super::replay), which are the plain loop's.
+///
+/// A factor's gradient multiplies a replayed state by an adjoint, and the loss makes that adjoint of
+/// the results: for `ln |P|` it is `1 / P`. Where a chain amplifies its rounding errors, those of the
+/// state and of `P` are alike, and cancel. Any other `P`, however accurate, would leave them in the
+/// gradient. The backward pass takes each chain in order three times, so once more costs little.
+///
+/// A chain with no negative number amplifies nothing. Only a long one is worth searching for them.
+fn must_match_replay<T: Float>(walk: &Walk<T>) -> bool {
+    let is_unsigned = || forget::is_long(walk) && walk.all(|x| x >= T::zero());
+    walk.options.tracked && walk.options.semiring == Semiring::Real && !is_unsigned()
+}
+
 /// A chain's final state.
 fn last<S: Guess>(spec: &HostSpec, chain: usize) -> (S, Repairs) {
     let mut walk = Walk::new(spec, chain);
     let steps = walk.steps;
-    if let Some(last) = S::quick_last(&walk) {
-        return last;
-    }
-    if spec.start.is_none() && steps > 0 {
-        return fold::product(&mut walk, steps);
+    if !must_match_replay(&walk) {
+        if let Some(last) = S::quick_last(&walk) {
+            return last;
+        }
+        if spec.start.is_none() && steps > 0 {
+            return fold::product(&mut walk, steps);
+        }
     }
     let mut state: S = walk.initial();
     walk.traverse(&mut state, 0..steps);
@@ -135,6 +151,7 @@ fn every<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Re
     }
     // Cutting a scan in time doubles its arithmetic, so matrices are cut only in a lone chain.
     let repairs = match (spec.start.is_some(), spec.options.chains()) {
+        _ if must_match_replay(&walk) => scan(walk, initial, 0, used),
         (true, _) => {
             forget::states::<S, T>(&walk, used).unwrap_or_else(|| scan(walk, initial, 0, used))
         }

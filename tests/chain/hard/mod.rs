@@ -10,6 +10,7 @@ mod families;
 mod far;
 mod fast;
 mod filters;
+mod gradients;
 mod lists;
 mod logged;
 mod range;
