@@ -1,26 +1,27 @@
 //! Gradients that are right only if the result and the backward pass share their rounding errors.
 
-use super::draw::{LOG_APPLY, LOG_PRODUCT};
-use super::filters::{block_diagonal, butter};
-use super::written::chain;
+use super::draw::{Call, LOG_PRODUCT};
+use super::families::Family::{FixedPoles, NearlyDefective, Stretch};
+use super::written::summed;
 use crate::prelude::*;
 
-// The CPU has two ways to multiply at the first size, and cuts the second chain into runs.
+// The CPU has two ways to multiply at the first size, and cuts the second size's chains into runs.
 tests![of_logarithms_by_a_last_identity([(8, Need::Cpu), (20, Need::Cpu)])];
 
 /// The loss is the sum of `ln |P|` over the entries, and the last factor is the identity. Its diagonal
-/// entry j scales column j of P, so its gradient is the sum of `P / P` down that column. A plain loop
-/// gets that right however wrong its P is.
+/// entry j scales column j of P, so its gradient is the sum of `P / P` down that column: the number
+/// of entries that are not zero. A plain loop gets that right however wrong its P is.
 fn of_logarithms_by_a_last_identity(driver: &Driver, size: usize) {
-    let mut factors = vec![block_diagonal(&vec![butter(4, 0.02); size / 4]); 150];
-    factors.push(Matrix::identity(size));
-    // A column of the product has four entries that are not zero.
-    for (ask, expected) in [(LOG_PRODUCT, 4.0), (LOG_APPLY, 1.0)] {
-        let case = chain(ask, Side::Right, &factors, &[], DType::F32).tracking(|at| at == FACTORS);
+    let call = Call::new(Source::Stack, LOG_PRODUCT, Side::Right).sized(size, 201, DType::F32);
+    let last = (call.spec.length - 1) * size * size;
+    for family in [FixedPoles, NearlyDefective, Stretch] {
+        let mut case = summed(call.lone().draw(family));
+        case.float_mut(FACTORS).values[last..].copy_from_slice(&Matrix::identity(size).entries);
         let Some(got) = driver.unless_refused(&case, driver.try_train(&case)) else { continue };
-        let last = &got.gradient(FACTORS)[(factors.len() - 1) * size * size..];
-        for &entry in last.iter().step_by(size + 1) {
-            assert_near(entry, expected, expected * bound::linear(1, size, DType::F32), &case);
+        for (column, &entry) in got.gradient(FACTORS)[last..].iter().step_by(size + 1).enumerate() {
+            let logarithms = got.values.values[column..].iter().step_by(size);
+            let count = logarithms.filter(|x| x.is_finite()).count() as f64;
+            assert_near(entry, count, count * bound::linear(1, size, DType::F32), &(family, &case));
         }
     }
 }
