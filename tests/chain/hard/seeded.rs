@@ -29,8 +29,24 @@ const fn timed(size: usize) -> (usize, Need) {
 
 /// Each call with each family.
 fn check_families(driver: &Driver, calls: &[Call]) {
-    let cases = |&call: &Call| families(call.spec.size).into_iter().map(move |x| (x, call.draw(x)));
+    let cases = |&call: &Call| families(call.spec.size).into_iter().map(move |x| labelled(call, x));
     check_all(driver, calls.iter().flat_map(cases));
+}
+
+/// A call's case in a family, whose loss leaves out the logarithms that a plain loop cannot resolve.
+///
+/// Inverse pairs multiply to the identity, so the entries off its diagonal are nothing but rounding.
+/// Their logarithms have the gradient `1 / P`, whose error has so heavy a tail that one plain loop is
+/// often far outside the yardstick of the others. The bound of such a logarithm is infinite, since
+/// the yardstick cannot tell its entry from zero.
+fn labelled(call: Call, family: Family) -> (Family, Case) {
+    let mut case = call.draw(family);
+    if family == Family::InversePairs && case.ask == LOG_PRODUCT {
+        let yardstick = Yardstick::of(&case.tracking(|_| false));
+        let weights = case.upstream.values.iter_mut().zip(&yardstick.parts[0].errors);
+        weights.filter(|(_, error)| error.is_infinite()).for_each(|(weight, _)| *weight = 0.0);
+    }
+    (family, case)
 }
 
 /// Every source on both sides, and every kind of result. The first four reuse the kernels of other
@@ -101,7 +117,7 @@ fn of_large_factors(driver: &Driver, size: usize, dtype: DType) {
     ];
     let calls = varied([&few()[..], &others].concat(), size, dtype);
     let cases = |(at, call): (usize, Call)| {
-        families(size).into_iter().skip(at % 3).step_by(3).map(move |x| (x, call.draw(x)))
+        families(size).into_iter().skip(at % 3).step_by(3).map(move |x| labelled(call, x))
     };
     check_all(driver, calls.into_iter().enumerate().flat_map(cases));
 }
