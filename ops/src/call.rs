@@ -109,7 +109,8 @@ impl Call {
         cache: &mut WordCache,
         out: &Outputs<Handle>,
     ) -> Result<Marks, Error> {
-        let marks = self.repair.marks(gpu, false);
+        // A backward pass repairs all its chains or none, and the results must match its states.
+        let marks = self.repair.marks(gpu, self.chains.options.must_match_replay());
         if !self.repair.forced {
             let (batch, rows) = (Group::all(gpu, &self.chains, &marks), self.rows(out));
             fill(batch, &self.plan, cache, &rows, out.path.as_ref())?;

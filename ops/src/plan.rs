@@ -46,7 +46,12 @@ impl Plan {
     /// How [`run`](crate::run) computes these chains.
     pub fn forward(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
         let context = Context { problem: &chains.problem(), limits, tuning };
-        Ok(ForwardPlan::new(context, chains.request())?.with_repair(context, chains.request()))
+        let request = chains.request();
+        let plan = match serial_replay(context, chains) {
+            Some(scan) => ForwardPlan::Scan(scan, request.has_bias),
+            None => ForwardPlan::new(context, request)?,
+        };
+        Ok(plan.with_repair(context, request))
     }
 
     /// How [`gradients`](crate::gradients) computes those that are `wanted`.
@@ -74,6 +79,19 @@ impl Plan {
         };
         (bytes + STAND_IN_BYTES).try_into().unwrap_or(u64::MAX)
     }
+}
+
+/// The scan by which a backward pass will find the states again, if the results must match it and it is
+/// serial. It is then the plain loop, which is never repaired for cancellation, so the results need its very
+/// rounding errors.
+fn serial_replay(context: Context, chains: &Chains) -> Option<ScanPlan> {
+    let request = chains.request();
+    if !chains.options.must_match_replay() || chains.options.fast || request.has_end {
+        return None;
+    }
+    let wanted = Wanted::new(chains, chains.floats().map(|_| true));
+    let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
+    matches!(scan.method, ScanMethod::Serial(_)).then_some(scan)
 }
 
 impl ForwardPlan {

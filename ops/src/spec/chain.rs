@@ -105,6 +105,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the results should have the rounding errors of the states that a backward pass replays.
+    /// Only real terms cancel, and so amplify those.
+    pub fn must_match_replay(&self) -> bool {
+        self.tracked && self.semiring == Semiring::Real
+    }
+
     /// The plain product of real factors, in order and in full precision.
     pub fn new(batch: &[usize], length: usize, size: usize) -> Self {
         let (batch, semiring, result) = (batch.to_vec(), Semiring::Real, Yield::Last);

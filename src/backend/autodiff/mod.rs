@@ -55,9 +55,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     fn chain_run(mut spec: Spec<Self>) -> Result<Results<Self>> {
         if has_gradients(&spec) {
             gradients_fit::<B, C>(&spec)?;
-            let Grads { matrices, imaginary, weights, .. } = spec.floats();
-            let tracked = [matrices, imaginary, weights].iter().flatten().any(|x| x.is_tracked());
-            spec.options.tracked |= tracked;
+            spec.options.tracked |= tracks_factors::<B, C>(&spec);
         }
         ChainOp::run_with(spec, forward::<B, C, _>)
     }
@@ -78,10 +76,11 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         narrowed::<B, C>(tensor, Some(slices), |whole| B::chain_narrow(whole, axis, range))
     }
 
-    fn chain_plan(spec: Spec<Self>) -> Result<ChainPlan> {
+    fn chain_plan(mut spec: Spec<Self>) -> Result<ChainPlan> {
         if is_nested::<B, C>(spec.floats().into_iter().flatten()) {
             return Ok(ChainPlan(Method::Fallback));
         }
+        spec.options.tracked |= has_gradients(&spec) && tracks_factors::<B, C>(&spec);
         B::chain_plan(spec.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
@@ -183,4 +182,10 @@ impl<B: ChainBackend> Backward<B, 1> for Widen {
             B::float_slice_assign(zeros, &slices, part)
         });
     }
+}
+
+/// Whether the gradient of any part of the factors may be asked for.
+fn tracks_factors<B: ChainBackend, C: CheckpointStrategy>(spec: &Spec<Autodiff<B, C>>) -> bool {
+    let Grads { matrices, imaginary, weights, .. } = spec.floats();
+    [matrices, imaginary, weights].iter().flatten().any(|tensor| tensor.is_tracked())
 }

@@ -110,7 +110,7 @@ fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut 
 /// A chain with no negative number amplifies nothing. Only a long one is worth searching for them.
 fn must_match_replay<T: Float>(walk: &Walk<T>) -> bool {
     let is_unsigned = || forget::is_long(walk) && walk.all(|x| x >= T::zero());
-    walk.options.tracked && walk.options.semiring == Semiring::Real && !is_unsigned()
+    walk.options.must_match_replay() && !is_unsigned()
 }
 
 /// A chain's final state.
