@@ -43,4 +43,4 @@ pub use spec::{
     Budget, ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs,
     Problem, Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
-pub use stream::{Block, Pipeline};
+pub use stream::{Block, BlockProduct, Pipeline};

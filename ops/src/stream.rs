@@ -12,6 +12,7 @@ use cubecl::stream_id::StreamId;
 use crate::algo::common::{Chains, Tuning};
 use crate::algo::product::WordCache;
 use crate::call::Call;
+use crate::device::marks::{ANY, CANCELLATION};
 use crate::device::{Gpu, Marks, Receipt, View};
 use crate::spec::{ChainSpec, Error, Factors, Options, Outputs, Scalar, Yield};
 
@@ -22,8 +23,16 @@ const UPLOAD_STREAM: u64 = 61;
 /// A full block is seldom a stream's last, so slow f64 is priced as if this many blocks shared its words.
 const SHARING_BLOCKS: usize = 16;
 
-/// The mantissas of a matrix's entries, and their exponents in the stored form.
-type Product = (Vec<f64>, Vec<i32>);
+/// A block's result.
+#[derive(Debug, Clone)]
+pub struct BlockProduct {
+    /// The mantissas of its entries.
+    pub mantissas: Vec<f64>,
+    /// Their exponents, in the stored form.
+    pub exponents: Vec<i32>,
+    /// Whether it was repaired for cancellation.
+    pub cancelled: bool,
+}
 
 /// A scaled real result that the device is working on.
 pub struct Block<R: Runtime> {
@@ -63,21 +72,22 @@ impl<R: Runtime> Block<R> {
     }
 
     /// Waits for the result, and reads its entries, unless the device left some of the work undone.
-    pub fn wait(self) -> Result<Product, Error> {
+    pub fn wait(self) -> Result<BlockProduct, Error> {
         let Self { gpu, stream, call, marks, out, scalar } = self;
         let receipt = gpu.receipt.as_ref().expect("a block has a receipt");
         let entries = out.entries.clone().expect("a scaled product has entries");
-        let [mantissas, exponents, cells] = stream.executes(|| {
+        let [mantissas, exponents, reasons, cells] = stream.executes(|| {
             gpu.checked(|| call.finish(&gpu, &marks, &out))?;
             // The receipt is copied last, so it vouches for the copies too.
-            gpu.read([entries.mantissas, entries.exponents, receipt.cells.clone()])
+            gpu.read([entries.mantissas, entries.exponents, marks.head(), receipt.cells.clone()])
         })?;
         receipt.check(&cells)?;
-        let values = match scalar {
+        let mantissas = match scalar {
             Scalar::F64 => pod_collect_to_vec(&mantissas),
             _ => pod_collect_to_vec::<_, f32>(&mantissas).into_iter().map(f64::from).collect(),
         };
-        Ok((values, pod_collect_to_vec(&exponents)))
+        let cancelled = u32::from_bytes(&reasons)[ANY] & CANCELLATION != 0;
+        Ok(BlockProduct { mantissas, exponents: pod_collect_to_vec(&exponents), cancelled })
     }
 }
 
@@ -104,7 +114,7 @@ impl<R: Runtime> Pipeline<R> {
         indices: &[u32],
         full: bool,
         fast: bool,
-    ) -> Result<Option<Product>, Error> {
+    ) -> Result<Option<BlockProduct>, Error> {
         let client = &self.gpu.client;
         let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };
         let upload = || Ok(client.create_from_slice(u32::as_bytes(indices)));
@@ -126,7 +136,7 @@ impl<R: Runtime> Pipeline<R> {
     }
 
     /// Waits for the running block, if there is one, and reads its product.
-    pub fn wait(&mut self) -> Result<Option<Product>, Error> {
+    pub fn wait(&mut self) -> Result<Option<BlockProduct>, Error> {
         self.running.take().map(Block::wait).transpose()
     }
 }

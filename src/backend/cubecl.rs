@@ -2,8 +2,8 @@
 
 use burn::tensor::{DType, Shape};
 use burn_chain_ops::{
-    Block, ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar, Tuning, View,
-    multi_dot,
+    Block, BlockProduct, ChainSpec, Chains, Factors, Gpu, Grads, Limits, Outputs, Plan, Scalar,
+    Tuning, View, multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -12,7 +12,9 @@ use cubecl::ir::ElemType;
 use cubecl::server::Handle;
 
 use super::verdicts;
-use crate::op::{ChainBackend, DotOp, Pipeline, Results, Running, Spec, Upstream, values_dtype};
+use crate::op::{
+    ChainBackend, DotOp, Finished, Pipeline, Results, Running, Spec, Upstream, values_dtype,
+};
 use crate::types::host::Extended;
 use crate::types::{ChainError, ChainPlan, Method, Precision, Result, Side, accumulator, scalar};
 
@@ -92,14 +94,15 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     fn chain_block(spec: Spec<Self>) -> Result<Running> {
         let block = Block::start(&gpu(spec.factors.matrices()), chains(&spec))?;
         let size = spec.options.size;
-        Ok(Box::new(move || {
-            let (mantissas, stored) = block.wait()?;
-            Ok(Extended::from_stored(&mantissas, &stored, size))
-        }))
+        Ok(Box::new(move || Ok(finished(block.wait()?, size))))
     }
 
-    fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Box<dyn Pipeline> {
-        Box::new(burn_chain_ops::Pipeline::new(gpu(&table), floats(&table), side == Side::Left))
+    fn chain_pipeline(table: CubeTensor<R>, side: Side) -> Option<Box<dyn Pipeline>> {
+        Some(Box::new(burn_chain_ops::Pipeline::new(
+            gpu(&table),
+            floats(&table),
+            side == Side::Left,
+        )))
     }
 
     fn chain_dot(op: &DotOp, factors: Vec<CubeTensor<R>>) -> Result<Results<Self>> {
@@ -193,17 +196,26 @@ impl<R: CubeRuntime> Pipeline for burn_chain_ops::Pipeline<R> {
         indices: &[u32],
         full: bool,
         precision: Precision,
-    ) -> Result<Option<Extended<f64>>> {
+    ) -> Result<Option<Finished>> {
         let finished = self.start(indices, full, precision == Precision::Fast)?;
         Ok(finished.map(square))
     }
 
-    fn finish(&mut self) -> Result<Option<Extended<f64>>> {
+    fn finish(&mut self) -> Result<Option<Finished>> {
         Ok(self.wait()?.map(square))
     }
 }
 
-/// A block's product, from its entries' mantissas and stored exponents.
-fn square((mantissas, stored): (Vec<f64>, Vec<i32>)) -> Extended<f64> {
-    Extended::from_stored(&mantissas, &stored, mantissas.len().isqrt())
+/// A block's result, whose rows have `size` entries.
+fn finished(
+    BlockProduct { mantissas, exponents, cancelled }: BlockProduct,
+    size: usize,
+) -> Finished {
+    Finished { rows: Extended::from_stored(&mantissas, &exponents, size), cancelled }
+}
+
+/// The same, where that is a square matrix.
+fn square(product: BlockProduct) -> Finished {
+    let size = product.mantissas.len().isqrt();
+    finished(product, size)
 }

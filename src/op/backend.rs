@@ -7,7 +7,7 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
 use burn_chain_ops::{Grads, Limits, Outputs, count};
 
-use super::pipeline::{PlainPipeline, read_entries};
+use super::pipeline::{Finished, read_entries};
 use super::{DotOp, Pipeline, Results, Running, Spec, Upstream};
 use crate::types::{ChainError, ChainPlan, Result, Side, host, tensor};
 
@@ -113,13 +113,13 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_block(spec: Spec<Self>) -> Result<Running> {
         let results = Self::chain_run(spec)?;
-        Ok(Box::new(|| read_entries::<Self>(results)))
+        Ok(Box::new(|| Ok(Finished { rows: read_entries::<Self>(results)?, cancelled: false })))
     }
 
-    /// A pipeline for a `[k, d, d]` table that has passed every check.
+    /// A pipeline for a `[k, d, d]` table that has passed every check, if the backend has a queue to keep full.
     #[doc(hidden)]
-    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
-        Box::new(PlainPipeline::<Self>::new(table, side))
+    fn chain_pipeline(_table: FloatTensor<Self>, _side: Side) -> Option<Box<dyn Pipeline>> {
+        None
     }
 
     /// Starts on the product of a list of factors.

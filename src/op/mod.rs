@@ -23,7 +23,7 @@ use crate::types::{Result, accumulator, host};
 pub use backend::{AutodiffChainBackend, ChainBackend, fits, read_exponents, results_fit};
 pub use chain::{ChainOp, has_gradients, values_dtype};
 pub use dot::DotOp;
-pub use pipeline::{Pipeline, Running};
+pub use pipeline::{Finished, Pipeline, Running};
 
 /// A batch of chains, in a backend's tensors.
 pub type Spec<B> = ChainSpec<FloatTensor<B>, IntTensor<B>>;

@@ -1,17 +1,25 @@
 //! How a stream's blocks reach a backend.
 
+use burn::tensor::TensorMetadata;
 use burn::tensor::backend::Backend;
-use burn::tensor::ops::FloatTensor;
-use burn::tensor::{TensorData, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Entries, Factors, Options, Yield};
+use burn_chain_ops::Entries;
 
-use super::{ChainBackend, Results};
+use super::Results;
 use crate::types::host::Extended;
-use crate::types::tensor::{read_floats, read_integers, untracked};
-use crate::types::{Precision, Result, Side};
+use crate::types::tensor::{read_floats, read_integers};
+use crate::types::{Precision, Result};
 
-/// Waits for a block that was started, and gives its entries. Each vector of a batch is a row.
-pub type Running = Box<dyn FnOnce() -> Result<Extended<f64>> + Send>;
+/// A block's result.
+pub struct Finished {
+    /// Each vector of a batch is a row.
+    pub rows: Extended<f64>,
+    /// Whether a device found that its factors cancel. A product is then only as good as the plain loop from
+    /// the identity, which may be far worse than the loop from a stream's state.
+    pub cancelled: bool,
+}
+
+/// Waits for a block that was started.
+pub type Running = Box<dyn FnOnce() -> Result<Finished> + Send>;
 
 /// Multiplies block after block of host indices into one table, one block behind its caller.
 pub trait Pipeline: Send {
@@ -22,48 +30,10 @@ pub trait Pipeline: Send {
         indices: &[u32],
         full: bool,
         precision: Precision,
-    ) -> Result<Option<Extended<f64>>>;
+    ) -> Result<Option<Finished>>;
 
     /// Waits for the product of the block that was started, if any was.
-    fn finish(&mut self) -> Result<Option<Extended<f64>>>;
-}
-
-/// A pipeline that runs each block as an ordinary call of the chain op.
-pub struct PlainPipeline<B: Backend> {
-    table: FloatTensor<B>,
-    side: Side,
-    running: Option<Running>,
-}
-
-impl<B: Backend> PlainPipeline<B> {
-    pub fn new(table: FloatTensor<B>, side: Side) -> Self {
-        // A stream has no gradients, so its blocks must not build a graph.
-        Self { table: untracked::<B>(table), side, running: None }
-    }
-}
-
-impl<B: ChainBackend> Pipeline for PlainPipeline<B> {
-    fn push(
-        &mut self,
-        indices: &[u32],
-        _full: bool,
-        precision: Precision,
-    ) -> Result<Option<Extended<f64>>> {
-        let product = Options::new(&[], indices.len(), self.table.shape()[2]);
-        let (transposed, fast) = (self.side == Side::Left, precision == Precision::Fast);
-        let options = Options { transposed, fast, result: Yield::Scaled, ..product };
-        // A valid index is below 2^31, so it has the same bits as an `i32`.
-        let indices =
-            TensorData::new(bytemuck::cast_slice::<_, i32>(indices).to_vec(), [indices.len()]);
-        let indices = B::int_from_data(indices, &B::float_device(&self.table));
-        let factors = Factors::Table { table: self.table.clone(), indices };
-        let started = B::chain_block(ChainSpec::of(factors, options))?;
-        self.running.replace(started).map(|wait| wait()).transpose()
-    }
-
-    fn finish(&mut self) -> Result<Option<Extended<f64>>> {
-        self.running.take().map(|wait| wait()).transpose()
-    }
+    fn finish(&mut self) -> Result<Option<Finished>>;
 }
 
 /// Waits for a scaled real result, and reads its entries back. Each vector of a batch is a row.

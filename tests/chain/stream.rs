@@ -15,6 +15,7 @@ tests![
     of_indices([3], WORDS, SIDES),
     of_indices([3], [((1 << 23) + 5, Need::Speed)], [Side::Left]),
     keeps_a_faint_entry([(120, Need::Nothing), (100_000, Need::Speed)], SIDES),
+    resumes_where_only_a_blocks_own_product_errs([0, 300], SIDES),
     resumes_a_faint_entry(SIDES),
     resumes_at_any_scale,
     goes_on_through_a_filter_as_the_loop_does(SIDES),
@@ -160,6 +161,29 @@ fn keeps_a_faint_entry(driver: &Driver, each: usize, side: Side) {
         let rest = gather(&table, &indices[cut..]);
         stream.push(driver.shaped(&rest, &[rest.len(), 2, 2])).unwrap();
         assert_partial(&stream.partial().unwrap(), &table[0], indices.len(), &(cut, side));
+    }
+}
+
+/// Every row of the state is fixed by each factor. The block's product grows in the other direction until its last
+/// factor, the mean, cancels that, so it loses most of its digits though its join loses nothing.
+fn resumes_where_only_a_blocks_own_product_errs(driver: &Driver, identities: usize, side: Side) {
+    let growing = Matrix::new([[2.125, -1.125], [-1.125, 2.125]]);
+    let table = [
+        Matrix::identity(2),
+        Matrix::filled(2, 0.5),
+        growing,
+        Matrix::new([[65.5, -64.5], [-64.5, 65.5]]),
+    ];
+    let saved = driver.partial(&table[1..2], side);
+    let stretch = if identities == 0 { vec![3; 6] } else { vec![2; 12] };
+    let indices = [vec![0_u32; identities], stretch, vec![1]].concat();
+    for whole in [false, true] {
+        let mut stream = driver.indexed_stream(&table, side).resume(&saved).unwrap();
+        match whole {
+            true => stream.push(driver.stack(&gather(&table, &indices))).unwrap(),
+            false => stream.push_indices(&indices).unwrap(),
+        }
+        assert_eq!(stream.partial().unwrap().entries(), saved.entries(), "{whole}");
     }
 }
 

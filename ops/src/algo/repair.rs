@@ -95,14 +95,11 @@ pub fn may_be_marked<R: Runtime>(
     if !waits && !logs && gpu.meter.is_none() {
         return Ok(true);
     }
-    let read = |count: u64| {
-        let cells = marks.cells.clone().offset_end(marks.cells.size_in_used() - 4 * count);
-        gpu.read([cells]).map(|[cells]| cells)
-    };
-    let reasons = u32::from_bytes(&read(OWN as u64)?)[ANY];
+    let read = |cells| gpu.read([cells]).map(|[cells]| cells);
+    let reasons = u32::from_bytes(&read(marks.head())?)[ANY];
     gpu.meter.iter().for_each(|meter| meter.record_reasons(reasons));
     if logs && reasons != 0 {
-        let cells = read(marks.cells.size_in_used() / 4)?;
+        let cells = read(marks.cells.clone())?;
         let cells = u32::from_bytes(&cells);
         let is_marked =
             |chain: &usize| (cells[ALL] | cells[OWN + chain * marks.pitch]) & !SUSPECT != 0;

@@ -47,6 +47,11 @@ impl Marks {
         4 * ((OWN + list) as u128 + (chains as u128 * pitch as u128).max(1))
     }
 
+    /// The cells before [`OWN`].
+    pub fn head(&self) -> Handle {
+        self.cells.clone().offset_end(self.cells.size_in_used() - 4 * OWN as u64)
+    }
+
     /// The first cell of the list, if there is one.
     pub fn list(&self) -> Option<usize> {
         (self.pitch > 1).then(|| self.cells.size_in_used() as usize / 4 - LIST_CELLS)

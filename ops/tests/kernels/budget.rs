@@ -195,7 +195,7 @@ fn block<R: Runtime>(mut rig: Rig<R>) {
     let factors = Monomial::many(&mut StdRng::seed_from_u64(6), 700, 2, 0);
     let spec = yielding(rig.stack(&Monomial::dense(&factors), 1, 2), Yield::Scaled);
     let (gpu, meter) = rig.metered();
-    let (mantissas, _) = Block::start(&gpu, Chains::new(spec)).unwrap().wait().unwrap();
+    let mantissas = Block::start(&gpu, Chains::new(spec)).unwrap().wait().unwrap().mantissas;
     let signs = |values: Vec<f64>| values.iter().map(|x| x.partial_cmp(&0.0)).collect::<Vec<_>>();
     assert_eq!(signs(mantissas), signs(Monomial::dense(&[Monomial::product(factors.iter())])));
     assert_cut(&meter);
@@ -211,7 +211,7 @@ fn shared_words<R: Runtime>(mut rig: Rig<R>) {
         let mut pipeline = Pipeline::new(gpu, table, false);
         let [first, both] = [(); 2].map(|()| {
             pipeline.start(&[1; 1 << 16], full, false).unwrap();
-            let (product, _) = pipeline.wait().unwrap().unwrap();
+            let product = pipeline.wait().unwrap().unwrap().mantissas;
             assert!(product.iter().map(|&x| x > 0.0).eq([true, false, false, true]));
             meter.budgets()[0]
         });

@@ -1,10 +1,10 @@
 //! Taking a stream's state through one block of factors.
 //!
-//! A block is multiplied from the identity, so that the device need not wait for the state. Where
-//! the state times that product cancels, the product's rounding errors are magnified as a plain
-//! loop's would not be. The state's rows then go through the block's factors themselves.
+//! On a device a block is multiplied from the identity, so that it need not wait for the state. Where
+//! the block's factors cancel, or the state times their product does, the product errs as a plain loop
+//! from the state would not. The state's rows then go through the block's factors themselves.
 //!
-//! A vector goes straight through the factors, with no product, if the backend has no queue to keep full.
+//! A backend with no queue to keep full takes each block from the true state.
 
 use core::ops::Range;
 
@@ -13,7 +13,7 @@ use burn_chain_ops::{ChainSpec, Factors, Options, Yield};
 
 use crate::api::partial::join::{rescaled, times};
 use crate::api::partial::{ComputedIn, Partial};
-use crate::op::{ChainBackend, Running, Spec};
+use crate::op::{ChainBackend, Finished, Running, Spec};
 use crate::types::host::Extended;
 use crate::types::host::number::extent;
 use crate::types::{Precision, Result, Side, accumulator};
@@ -27,13 +27,10 @@ const MOST_LOST_BITS: f64 = 3.0;
 const MOST_MOVED: usize = 1023;
 /// A cut is moved by at most one part in this many of its block.
 const MOVED_SHARE: usize = 8;
+/// A block of so few factors may be one fold, in which a device does not look for cancellation.
+const UNCHECKED: usize = 8;
 /// The op's exponents are sure to reach an entry this many bits below its row's largest.
 const MOST_DEPTH: u64 = 1 << 56;
-
-/// Whether a stream in this state takes each block by [`Block::apply`], and not by its product.
-pub fn applies<B: ChainBackend>(done: &Partial) -> bool {
-    done.is_vector() && !B::CHAIN_QUEUES
-}
 
 /// A block's factors, which are kept until its product has been joined.
 pub struct Block<B: ChainBackend> {
@@ -55,18 +52,55 @@ impl<B: ChainBackend> Block<B> {
     }
 
     /// `done` followed by this block, whose `product` is transposed on the left.
-    pub fn join(&self, done: &Partial, product: Extended<f64>) -> Result<Partial> {
-        let rows = if done.is_identity() { product } else { self.after(&done.rows(), &product)? };
+    pub fn join(&self, done: &Partial, product: Finished) -> Result<Partial> {
+        if done.is_identity() {
+            return self.advance(done, &product.rows);
+        }
+        let state = done.rows();
+        let is_doubtful = product.cancelled || self.len() <= UNCHECKED;
+        let rows = match is_doubtful && depth(&state) <= MOST_DEPTH {
+            true => self.fold(&state, 0..self.len())?,
+            false => self.after(&state, &product.rows)?,
+        };
         self.advance(done, &rows)
     }
 
-    /// `done` followed by this block, as the op's scaled `apply` from the true state.
+    /// `done` followed by this block, as one call from the true state.
     pub fn apply(&self, done: &Partial) -> Result<Partial> {
         let state = done.rows();
-        if depth(&state) > MOST_DEPTH {
+        if done.is_identity() || depth(&state) > MOST_DEPTH {
             return self.join(done, self.start()?()?);
         }
-        self.advance(done, &self.fold(&state, 0..self.len())?)
+        let rows = match done.is_vector() || !self.is_plain(&state) {
+            true => self.fold(&state, 0..self.len())?,
+            false => self.led_by(&state)?,
+        };
+        self.advance(done, &rows)
+    }
+
+    /// Whether each entry of a state is a normal float, once its row's exponent is taken out.
+    fn is_plain(&self, state: &Extended<f64>) -> bool {
+        let is_double = accumulator(self.matrices.dtype()) == DType::F64;
+        depth(state) <= if is_double { f64::MIN_EXP } else { f32::MIN_EXP }.unsigned_abs().into()
+    }
+
+    /// The product of a plain, square `state` and this block. The state becomes a first factor, and the identity a
+    /// second, so that the runs still cut the block at even positions.
+    fn led_by(&self, state: &Extended<f64>) -> Result<Extended<f64>> {
+        let (size, tops) = (state.size, state.to_rows().exponents);
+        let rows: Vec<f64> = rescaled(state, |row| -i128::from(tops[row]))?.plain().collect();
+        let place =
+            |at: usize| if self.side == Side::Left { at % size * size + at / size } else { at };
+        let identity = (0..size * size).map(|at| f64::from(u8::from(at % (size + 1) == 0)));
+        let values = (0..size * size).map(|at| rows[place(at)]).chain(identity).collect();
+
+        let (dtype, device) = (accumulator(self.matrices.dtype()), self.matrices.device());
+        let lead = Tensor::from_data(TensorData::new(values, [2, size, size]), (&device, dtype));
+        let matrices = Tensor::cat(vec![lead, self.matrices.clone().cast(dtype)], 0);
+        let moved =
+            |indices: &Vec<u32>| (0..2).chain(indices.iter().map(|index| index + 2)).collect();
+        let led = Self { matrices, indices: self.indices.as_ref().map(moved), ..*self };
+        rescaled(&led.start()?()?.rows, |row| tops[row].into())
     }
 
     fn advance(&self, done: &Partial, rows: &Extended<f64>) -> Result<Partial> {
@@ -93,8 +127,10 @@ impl<B: ChainBackend> Block<B> {
         // cut is moved first, and by an odd count, to take it from between a factor and its inverse.
         let cut = (length / MOVED_SHARE).min(MOST_MOVED) | 1;
         let state = self.fold(state, 0..cut)?;
-        let joined = times(&state, &B::chain_block(self.spec(cut..length))?()?)?;
-        if joined.lost_bits <= most { Ok(joined.product) } else { self.fold(&state, cut..length) }
+        let rest = B::chain_block(self.spec(cut..length))?()?;
+        let joined = times(&state, &rest.rows)?;
+        let holds = joined.lost_bits <= most && !rest.cancelled;
+        if holds { Ok(joined.product) } else { self.fold(&state, cut..length) }
     }
 
     /// Takes each row of `state` through some of the factors, as a batch of vectors.
@@ -111,8 +147,7 @@ impl<B: ChainBackend> Block<B> {
             spec = spec.map(widened, |indices| indices);
         }
         // A start whose entries are all normal floats needs no exponents, and so is an ordinary call.
-        let least = if dtype == DType::F64 { f64::MIN_EXP } else { f32::MIN_EXP };
-        let values = if depth(state) <= least.unsigned_abs().into() {
+        let values = if self.is_plain(state) {
             start.plain().collect()
         } else {
             let exponents = TensorData::new(start.stored_exponents().collect(), [rows, size, 2]);
@@ -122,7 +157,7 @@ impl<B: ChainBackend> Block<B> {
         let values = TensorData::new(values, [rows, size]).convert_dtype(dtype);
         spec.start = Some(B::float_from_data(values, &device));
         spec.options = Options { batch: vec![rows], fast: false, ..spec.options };
-        rescaled(&B::chain_block(spec)?()?, |row| tops[row].into())
+        rescaled(&B::chain_block(spec)?()?.rows, |row| tops[row].into())
     }
 
     /// The scaled product of one or more of the factors.

@@ -6,10 +6,9 @@ use core::mem;
 use burn::tensor::Tensor;
 
 use super::Index;
-use super::block::{Block, applies};
+use super::block::Block;
 use crate::api::partial::Partial;
-use crate::op::{ChainBackend, Pipeline, Running};
-use crate::types::host::Extended;
+use crate::op::{ChainBackend, Finished, Pipeline, Running};
 use crate::types::tensor::fixed;
 use crate::types::{Precision, Result, Side, scalar};
 
@@ -24,10 +23,10 @@ const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
 const MOST_PIECES: usize = 256;
 
 /// A block, and its product.
-type Finished<B> = (Block<B>, Extended<f64>);
+type Multiplied<B> = (Block<B>, Finished);
 
 /// Multiplies `done` by a block, if one has finished.
-fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> Result<()> {
+fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Multiplied<B>>) -> Result<()> {
     if let Some((block, product)) = finished {
         *done = block.join(done, product)?;
     }
@@ -37,14 +36,14 @@ fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> R
 /// The indices in a block, for a stream in this state.
 pub fn index_block<B: ChainBackend>(done: &Partial) -> usize {
     let size = done.size() as u64;
-    let rows = if applies::<B>(done) { VECTOR_COST } else { size };
+    let rows = if done.is_vector() && !B::CHAIN_QUEUES { VECTOR_COST } else { size };
     let block = B::CHAIN_BLOCK_WORK / rows.saturating_mul(size.saturating_pow(2));
     1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
 }
 
 pub struct IndexBuffer<B: ChainBackend> {
     table: Tensor<B, 3>,
-    pipeline: Box<dyn Pipeline>,
+    pipeline: Option<Box<dyn Pipeline>>,
     block: usize,
     pub held: Vec<u32>,
     running: Option<Block<B>>,
@@ -65,11 +64,11 @@ impl<B: ChainBackend> IndexBuffer<B> {
     /// indices are then no longer held.
     fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
         let indices = mem::take(&mut self.held);
-        if applies::<B>(done) {
+        let Some(pipeline) = &mut self.pipeline else {
             *done = self.block_of(indices, done.side(), precision).apply(done)?;
             return Ok(());
-        }
-        let product = self.pipeline.push(&indices, indices.len() == self.block, precision)?;
+        };
+        let product = pipeline.push(&indices, indices.len() == self.block, precision)?;
         let started = self.block_of(indices, done.side(), precision);
         if let Some((block, product)) = self.running.replace(started).zip(product) {
             *done = block.join(done, product)?;
@@ -101,13 +100,14 @@ impl<B: ChainBackend> IndexBuffer<B> {
     /// back, which stays held.
     pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         let has_tail = !self.held.is_empty();
-        if has_tail && applies::<B>(done) {
+        if has_tail && self.pipeline.is_none() {
             return self.block_of(self.held.clone(), done.side(), precision).apply(done);
         }
         if has_tail {
             self.start(done, precision)?;
         }
-        let Some((block, product)) = self.running.take().zip(self.pipeline.finish()?) else {
+        let product = self.pipeline.as_mut().map(|pipeline| pipeline.finish()).transpose()?;
+        let Some((block, product)) = self.running.take().zip(product.flatten()) else {
             return Ok(done.clone());
         };
         let whole = block.join(done, product)?;
@@ -155,7 +155,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
         // A read waits for everything before it, so the last block is read before this starts.
         let finished = self.finish()?;
         let block = Block { matrices: self.gather(), indices: None, side: done.side(), precision };
-        if applies::<B>(done) {
+        if !B::CHAIN_QUEUES {
             *done = block.apply(done)?;
             return Ok(());
         }
@@ -165,7 +165,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
     }
 
     /// Waits for the running block, if there is one.
-    fn finish(&mut self) -> Result<Option<Finished<B>>> {
+    fn finish(&mut self) -> Result<Option<Multiplied<B>>> {
         let read = |(block, wait): (_, Running)| Ok((block, wait()?));
         self.running.take().map(read).transpose()
     }

@@ -92,7 +92,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         B::chain_block(spec.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
-    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Option<Box<dyn Pipeline>> {
         B::chain_pipeline(table.primitive, side)
     }
 

@@ -61,7 +61,7 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         B::chain_block(resolved::<B>(spec))
     }
 
-    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Box<dyn Pipeline> {
+    fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Option<Box<dyn Pipeline>> {
         B::chain_pipeline(table.client.clone().resolve_tensor_float::<B>(table), side)
     }
 

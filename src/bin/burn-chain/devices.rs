@@ -166,8 +166,9 @@ fn open_wgpu() -> Result<Device, String> {
     }
 
     // The choice among adapters is cubecl's, so the name is that of the one that does the work.
-    let setup =
-        cubecl::wgpu::init_setup::<AutoGraphicsApi>(&WgpuDevice::default(), Default::default());
+    let open =
+        || cubecl::wgpu::init_setup::<AutoGraphicsApi>(&WgpuDevice::default(), Default::default());
+    let setup = caught(open).map_err(|error| error.to_string())?;
     let adapter = setup.adapter.get_info();
     let is_gpu = adapter.device_type != wgpu::DeviceType::Cpu;
     let name = format!("{} ({api:?}{})", adapter.name, if is_gpu { "" } else { ", software" });

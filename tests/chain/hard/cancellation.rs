@@ -3,6 +3,7 @@
 use num_complex::Complex64;
 
 use super::check_all;
+use super::draw::LOG_PRODUCT;
 use super::filters::*;
 use super::written::*;
 use crate::prelude::*;
@@ -23,6 +24,9 @@ tests![
     a_filter_below_a_dominant_row,
     a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
     a_stretch_whose_product_cancels_to_zeros([(40, Need::FastDispatch)]),
+    a_blur_that_is_undone([(2, Need::FastDispatch), (8, Need::Time), (16, Need::Time)]),
+    growth_between_two_means([(3, Need::FastDispatch), (8, Need::Time), (16, Need::Time)]),
+    two_inverse_pairs_at_any_offset([(2, Need::FastDispatch)]),
 ];
 
 /// A filter's states from rest, as its first input stays at 1.
@@ -193,4 +197,46 @@ fn a_stretch_whose_product_cancels_to_zeros(driver: &Driver, count: usize) {
             0.0,
         );
     }
+}
+
+/// The mean, plus a multiple of what the mean leaves out.
+fn mean_and_rest(size: usize, rest: f64) -> Matrix {
+    Matrix::from_fn(size, |i, j| (1.0 - rest) / size as f64 + rest * f64::from(u8::from(i == j)))
+}
+
+/// The state is centred, so the loop only shrinks it and grows it again. A product from the identity keeps the
+/// mean, whose rounding errors grow with the rest, while no row's norm changes and no join cancels.
+fn a_blur_that_is_undone(driver: &Driver, size: usize) {
+    let case = |gap: usize| {
+        let mut factors = vec![Matrix::identity(size); 2000];
+        factors[3] = Matrix::from_fn(size, |i, j| f64::from(u8::from(i == j)) - 1.0 / size as f64);
+        for first in (1008..1992).step_by(gap) {
+            factors[first..first + 4].fill(mean_and_rest(size, 0.03));
+            factors[first + 4..first + 8].fill(mean_and_rest(size, 1.0 / 0.03));
+        }
+        (gap, stack(Ask::Product, &factors))
+    };
+    check_all(driver, [1000, 64].map(case));
+}
+
+/// The growth is even, and the joins that it spans share its loss.
+fn growth_between_two_means(driver: &Driver, size: usize) {
+    let case = |first: usize| {
+        let mut factors = Random::new(153).positive(size, 400, DType::F32);
+        factors[first..first + 16].fill(mean_and_rest(size, 0.0));
+        factors[first + 1..first + 15].fill(mean_and_rest(size, 5.69));
+        (first, chain(LOG_PRODUCT, Side::Right, &factors, &[], DType::F32))
+    };
+    check_all(driver, (168..176).map(case));
+}
+
+/// Only some directions of a rounding error grow, so a probe must not miss those at any position.
+fn two_inverse_pairs_at_any_offset(driver: &Driver, size: usize) {
+    let pair = inverse_pair(&mut Random::new(154), size, 4000.0);
+    let case = |first: usize| {
+        let mut factors = vec![Matrix::identity(size); 600];
+        factors.splice(first..first + 4, pair.iter().cycle().take(4).cloned());
+        (first, stack(Ask::Product, &factors))
+    };
+    check_all(driver, (303..500).step_by(16).map(case));
 }

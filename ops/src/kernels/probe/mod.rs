@@ -1,13 +1,15 @@
 //! Looks in the factors themselves for cancellation of which the joins show too little.
 //!
-//! Measuring every step would slow the folds, so there are three cheaper probes. The first looks where the
-//! folds point. The others take samples: where one cancels they go on, adding up the
+//! Measuring every step would slow the folds, so there are three cheaper probes.
+//!
+//! **Windows.** A few steps may ruin a partial product, and cancel at no join. So a row goes through a window of
+//! steps, beside an estimate of its rounding error to first order. A pass has a bounded number of windows, which
+//! cover a modest call and sample a larger one. Each row that [swung](super::common::swings) also goes through
+//! its own fold so, wherever that is.
+//!
+//! The other two go on from a sample that cancels, adding up the
 //! [scores](super::common::cancellation::score) of its losses until they are spent or pass a limit. That
 //! is Wald's sequential test.
-//!
-//! **Folds.** A few steps far from any join may ruin a partial product. Its rows then
-//! [swing](super::common::swings). Each such row goes through its fold again, beside an estimate of its
-//! rounding error to first order.
 //!
 //! **Pairs.** Take the chain I, A, A⁻¹, A, A⁻¹, … in runs of an even length. Each run's product is
 //! A⁻¹·A·…, which is near the identity, so no join cancels. But that product errs by the condition of A,
@@ -21,16 +23,26 @@
 
 #[allow(unsafe_code)]
 mod launch;
+#[allow(unsafe_code)]
+mod launch_search;
 mod pairs;
 mod rows;
 mod search;
+mod windows;
 
-pub use launch::{pairs, search};
+pub use launch::pairs;
+pub use launch_search::search;
 
 use crate::kernels::common::prelude::*;
 
 /// 2^32 over the golden ratio, whose multiples have top bits that look random.
 const GOLDEN: u32 = 0x9e37_79b9;
+
+/// Whether some factors have anything for a probe to find. Words and partial products do not, since
+/// each of their steps is measured as a join.
+fn are_probed(factors: &Operand) -> bool {
+    factors.exponents.is_none() && factors.marks.pitch > 0 && factors.size() > 1
+}
 
 /// The power of two that brings a row with this `peak` near 1, so that its terms are as much in range as
 /// the factor that it meets.

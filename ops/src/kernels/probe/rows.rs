@@ -21,9 +21,16 @@ impl SearchShape {
         self.size.div_ceil(self.slices)
     }
 
-    /// A sample's row and its twins. One twin would not see entries 0 and 2 cancel.
+    /// A sample's row and its twins. One twin would not see entries 0 and 2 cancel, and its random errors
+    /// might miss the direction that grows.
     pub fn rows(&self) -> usize {
-        self.size.min(3)
+        3
+    }
+
+    /// The entries of a column that a unit reads before it uses the first, to keep that many loads in flight.
+    /// The compiler does as much for a short column.
+    fn depth(&self) -> usize {
+        if self.size > PLANE { 16 } else { 1 }
     }
 
     /// The most loop iterations that a unit makes for one step.
@@ -139,15 +146,16 @@ impl<F: Float> Twins<F> {
         loss::<F>(level::<F>(twins), level::<F>(own))
     }
 
-    /// Multiplies them all by the factor of a `step`, once they have been brought near 1.
+    /// Multiplies them all by a factor, once they have been brought near 1.
     ///
-    /// With `rounding`, each entry of a twin also takes in the largest term of the row's, with a random
-    /// sign. Twins that started as zero are then samples of the row's error, in units of roundoff.
+    /// With `rounding`, each entry of a twin also takes in the largest term of the row's, times a number from
+    /// −2 to 2 that is random for each `seed`. Twins that started as zero are then samples of the row's error, in
+    /// units of roundoff.
     pub fn step<S: Float>(
         &mut self,
         source: &Source<S, Const<1>>,
         factor: &Factor,
-        step: usize,
+        seed: usize,
         #[comptime] rounding: bool,
     ) {
         let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
@@ -161,24 +169,39 @@ impl<F: Float> Twins<F> {
             for row in 0..rows {
                 self.own[nth * rows + row] = F::new(0.0);
             }
-            for k in 0..shape.size {
-                let entry = source.entry::<F>(factor, k, column);
+            let depth = comptime!(shape.depth());
+            for first in range_stepped(0usize, shape.size, depth) {
+                let mut entries = Array::<F>::new(depth);
                 #[unroll]
-                for row in 0..rows {
-                    let term = times::<F>(self.shared[self.place(row, k)], scale) * entry;
-                    self.own[nth * rows + row] += term;
-                    if comptime!(rounding && row == 0) {
-                        largest = max(largest, F::abs(term));
+                for at in 0..depth {
+                    let entry = source.entry::<F>(
+                        factor,
+                        min(first + at, comptime!(shape.size - 1)),
+                        column,
+                    );
+                    entries[at] = select(first + at < shape.size, entry, F::new(0.0));
+                }
+                #[unroll]
+                for at in 0..depth {
+                    let k = min(first + at, comptime!(shape.size - 1));
+                    #[unroll]
+                    for row in 0..rows {
+                        let term = times::<F>(self.shared[self.place(row, k)], scale) * entries[at];
+                        self.own[nth * rows + row] += term;
+                        if comptime!(rounding && row == 0) {
+                            largest = max(largest, F::abs(term));
+                        }
                     }
                 }
             }
             if rounding {
-                let place = (step as u32 * comptime!(shape.size as u32) + column as u32) * GOLDEN;
-                let signs = (place ^ (place >> 15)) * GOLDEN;
+                let mut bits =
+                    (seed as u32 * comptime!(shape.size as u32) + column as u32) * GOLDEN;
                 #[unroll]
                 for twin in 1..rows {
-                    let flips = signs & comptime!(1u32 << (32 - twin)) == 0;
-                    self.own[nth * rows + twin] += select(flips, -largest, largest);
+                    bits = (bits ^ (bits >> 15)) * GOLDEN;
+                    let share = F::cast_from(bits >> 24) * F::new(1.0 / 64.0) - F::new(2.0);
+                    self.own[nth * rows + twin] += share * largest;
                 }
             }
         }

@@ -1,0 +1,184 @@
+//! Chooses the windows and the stretches of a pass that are searched, and launches the search.
+
+use super::are_probed;
+use super::rows::SearchShape;
+use super::search::{StretchSearchLaunch, probe_search};
+use super::windows::WindowsLaunch;
+use crate::device::marks::LISTED;
+use crate::kernels::common::alarm::roundings;
+use crate::kernels::common::cancellation::BIT;
+use crate::kernels::common::prelude::*;
+
+/// The cubes that measure one kind of window. So many fit a device at once.
+const WINDOW_CUBES: usize = 1024;
+/// The bits by which a window's error may pass the chain's [`roundings`], and the least limit on it. The
+/// estimate is high, since it takes every step to round by a whole unit. In a model, the rows that swung passed
+/// it in under 1% of chains of Gaussian 2×2 factors.
+const SLACK: i32 = 2;
+const LEAST_LIMIT: i32 = 10;
+/// The factors past the end of a window that its row is taken through.
+const TAIL: usize = 16;
+/// The factors in a window that is a sample. It is odd, so that windows meet a period at every phase.
+const WINDOW: usize = 15;
+/// The windows of a pass have about so many entries, and are within these counts. Every chain gets one.
+const WINDOW_ENTRIES: usize = 1 << 22;
+const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
+/// The largest size that is sampled. Above it one cube takes too long over a window.
+const SAMPLED_SIZE: usize = 128;
+
+/// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
+/// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
+/// laps of 7.
+const LAP: usize = 7;
+/// The fewest factors from one sample of a stretch to the next.
+const LEAST_SPACING: usize = 17;
+/// A search has at most so many samples times the entries of a factor, but it may have [`JOBS`].
+const SEARCHED_ENTRIES: usize = 1 << 20;
+/// The cubes of a search. They leave at once if their chain is no suspect, so they should be few.
+const JOBS: usize = 4096;
+/// The evidence that marks a chain, in bits, before the allowance for its number of samples. A lap of
+/// a second-order filter gives 2. In that model about one sample in a thousand of Gaussian factors, of
+/// size 2 or 3, gained 8.
+const EVIDENCE: i32 = 11;
+/// The most laps of a sample, in which a second-order filter passes any limit.
+const MOST_LAPS: usize = 24;
+/// The largest size at which one unit takes a sample of a stretch.
+const SEARCH_UNIT_SIZE: usize = 8;
+
+/// Marks the real chains of a pass that err too much in a window or in a row that swung, and the suspects in
+/// which a stretch of steps keeps cancelling. Its partial products were folds of `length` steps. It belongs
+/// after their joins.
+pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
+    let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
+    let span = if matches!(factors.diagonals, Diagonals::Weights(..)) { 2 } else { 1 };
+    let size = factors.size();
+    let [samples, slices] = match size {
+        ..=SEARCH_UNIT_SIZE => [2 * PLANE, 1],
+        _ => [1, size.next_multiple_of(PLANE).min(TILE_UNITS).min(limits.units)],
+    };
+    let shape = SearchShape { size, samples, slices, lap: LAP * span };
+    let fits = shape.rows() * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
+    if !are_probed(factors) || !fits {
+        return;
+    }
+
+    // The stretches may have half of what a launch is allowed, and the two kinds of window share the rest.
+    let step = Step::real([shape.rows(), size, size], pass.scalar);
+    let (steps, turn) =
+        (limits.launch_steps(step), limits.launch_loops() / shape.loops_per_step() / 2);
+    let (stretches, sample, jobs, work) =
+        stretch_search(pass, shape, Work { steps: steps / 2, turn });
+    let allowed = Work { steps: steps.saturating_sub(work.steps) / 2, turn };
+    let folds = match factors.marks.list() {
+        Some(_) => {
+            Spacing::new(pass, [length, TAIL * span], WINDOWS[1], allowed).listing(input, allowed)
+        }
+        None => Spacing::default(),
+    };
+    let most = (WINDOW_ENTRIES / (WINDOW * size * size)).clamp(WINDOWS[0], WINDOWS[1]);
+    let windows = match size {
+        ..=SAMPLED_SIZE if WINDOW * span < turn => {
+            Spacing::new(pass, [WINDOW * span, TAIL * span], most, allowed)
+        }
+        _ => Spacing::default(),
+    };
+    let room = folds.room;
+    let [(folds, fold_jobs, fold_work), (windows, window_jobs, window_work)] =
+        [folds, windows].map(|spacing| spacing.windows(input, samples, allowed));
+    let cubes = (fold_jobs + window_jobs).max(jobs).div_ceil(samples);
+    if cubes == 0 {
+        return;
+    }
+    let loops = (fold_work.turn.max(window_work.turn) + work.turn) * shape.loops_per_step();
+    gpu.spend(fold_work.steps + window_work.steps + work.steps, step, loops);
+    // SAFETY: Units past the last job do nothing. The others read entries only of their chain's factors,
+    // at steps that they have compared with the pass's count, and places in the list only up to its room.
+    unsafe {
+        launch!(probe_search(
+            args::cubes(gpu, [cubes, samples * slices], factors.items()),
+            args::source(gpu, factors, factors.by_entry()),
+            args::runs(sample, None),
+            args::marks(&factors.marks, pass.chains),
+            folds,
+            room,
+            windows,
+            stretches,
+            shape,
+            [pass.scalar, factors.scalar()].map(args::storage),
+        ));
+    }
+}
+
+/// The steps of a search: in all, and those that one job takes in turn.
+#[derive(Debug, Clone, Copy, Default)]
+struct Work {
+    steps: usize,
+    turn: usize,
+}
+
+/// Where some [`Windows`](super::windows::Windows) lie, and how many listed rows their jobs may take instead.
+#[derive(Debug, Clone, Copy, Default)]
+struct Spacing {
+    count: usize,
+    stride: usize,
+    length: usize,
+    reach: usize,
+    room: usize,
+}
+
+impl Spacing {
+    /// About the `most` windows of a `length` and a `tail`. They start at multiples of that length.
+    fn new(pass: Pass, [length, tail]: [usize; 2], most: usize, allowed: Work) -> Self {
+        // Starting a row and measuring it count as a step.
+        let reach = (length + tail).min(pass.steps).min(allowed.turn.saturating_sub(1));
+        let each = most.max(pass.chains).min(allowed.steps / reach.max(1)) / pass.chains;
+        let stride = length * (pass.steps.div_ceil(length).div_ceil(each.max(1)) | 1);
+        Self { count: pass.steps.div_ceil(stride).min(each), stride, length, reach, room: 0 }
+    }
+
+    fn listing<R: Runtime>(self, &Input { pass, factors, .. }: &Input<R>, allowed: Work) -> Self {
+        let rows = pass.chains * pass.steps.div_ceil(self.length) * factors.size();
+        Self { room: LISTED.min(allowed.steps / self.reach.max(1)).min(rows), ..self }
+    }
+
+    /// The windows, for cubes that take so many `samples` each, with their jobs and their work.
+    fn windows<R: Runtime>(
+        self,
+        input: &Input<R>,
+        samples: usize,
+        allowed: Work,
+    ) -> (WindowsLaunch<R>, usize, Work) {
+        let Self { count, stride, length, reach, room } = self;
+        let (tasks, turns) =
+            (room.max(input.pass.chains * count), (allowed.turn / (reach + 1)).max(1));
+        let jobs =
+            tasks.min(WINDOW_CUBES * samples).max(tasks.div_ceil(turns)).next_multiple_of(samples);
+        let limit = (roundings(input) + SLACK).max(LEAST_LIMIT);
+        let work = Work { steps: tasks * reach, turn: tasks.div_ceil(jobs.max(1)) * reach };
+        (WindowsLaunch::new(jobs, count, stride, length, reach, limit), jobs, work)
+    }
+}
+
+/// The search for stretches, with a pass that has a run for each sample, its jobs and its work.
+fn stretch_search<R: Runtime>(
+    pass: Pass,
+    SearchShape { size, samples, lap, .. }: SearchShape,
+    allowed: Work,
+) -> (StretchSearchLaunch<R>, Pass, usize, Work) {
+    let (span, laps) = (lap / LAP, MOST_LAPS.min(allowed.turn / (lap + 1)));
+    if laps.min(pass.steps / lap) < 3 {
+        return (StretchSearchLaunch::new(0, 0, 0), pass, 0, Work::default());
+    }
+    // A sample is no longer than its chain's pass, so each chain may have one whatever the budget.
+    let length = (laps * lap).min(pass.steps);
+    let affordable = (allowed.steps / length / pass.chains).max(1);
+    let most = (SEARCHED_ENTRIES / (size * size)).max(JOBS).div_ceil(pass.chains);
+    let spacing = (pass.steps / span / most).max(pass.steps.div_ceil(span).div_ceil(affordable));
+    let sample = Pass { run: (spacing.max(LEAST_SPACING) | 1) * span, ..pass };
+    let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
+    let turns = turns.min(allowed.turn / (laps * (lap + 1)));
+    let jobs = sample.runs().div_ceil(turns);
+    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
+    let work = Work { steps: pass.chains * sample.runs() * length, turn: turns * laps * (lap + 1) };
+    (StretchSearchLaunch::new(jobs, laps, limit), sample, pass.chains * jobs, work)
+}

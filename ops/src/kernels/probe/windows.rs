@@ -1,0 +1,100 @@
+//! Measures the rounding error of a row that goes through a window of a chain's steps.
+
+use super::rows::Twins;
+use crate::device::marks::CANCELLATION;
+use crate::kernels::common::cancellation::BIT;
+use crate::kernels::common::prelude::*;
+
+/// The most bits that a window may lose, however long its chain. A row in f32 cannot show many more.
+const MOST_LOSS: i32 = 21;
+/// The most bits that are added to that for a chain whose joins cancel by chance, as its windows will.
+const CHANCE: i32 = 3;
+/// The size from which a row through random factors of even scales never swings.
+const STEADY_SIZE: usize = 6;
+
+/// Evenly spaced windows in each chain.
+#[derive(CubeLaunch, CubeType)]
+pub struct Windows {
+    /// The windows that are taken at once, which fill whole cubes. The others follow in turn.
+    pub jobs: usize,
+    /// The windows of a chain, and the steps from the start of one to the next.
+    pub count: usize,
+    pub stride: usize,
+    /// The error is measured after `length` steps. Later steps may multiply it, so it is measured again
+    /// after `reach`. If that is the fewer, the window is too long to measure, and is taken to have cancelled.
+    pub length: usize,
+    pub reach: usize,
+    /// The bits that a window may lose, before the allowance for its chain's joins.
+    pub limit: i32,
+}
+
+#[cube]
+impl Windows {
+    /// These windows if `mine`, else the `other` ones.
+    pub fn or(&self, mine: bool, other: &Windows) -> Windows {
+        Windows {
+            jobs: select(mine, self.jobs, other.jobs),
+            count: select(mine, self.count, other.count),
+            stride: select(mine, self.stride, other.stride),
+            length: select(mine, self.length, other.length),
+            reach: select(mine, self.reach, other.reach),
+            limit: select(mine, self.limit, other.limit),
+        }
+    }
+
+    /// Marks a chain if a mixture of its rows errs too much in the `task`th window, or if the `task`th row on
+    /// the list does, where that is `listed`.
+    pub fn measure<F: Float, S: Float>(
+        &self,
+        twins: &mut Twins<F>,
+        source: &Source<S, Const<1>>,
+        runs: &RunLayout,
+        marks: &mut MarkArray,
+        task: usize,
+        listed: bool,
+    ) {
+        let size = comptime!(source.layout.size);
+        let mut chain = task / max(self.count, 1);
+        let mut start = task % max(self.count, 1) * self.stride;
+        let mut row = size.runtime();
+        if listed {
+            let (own_chain, own_start, own_row) = marks.listed(task);
+            chain = own_chain;
+            start = own_start;
+            row = own_row;
+        }
+        if chain < runs.chains && start < runs.steps {
+            let (origin, left) = (source.origin(chain), runs.steps - start);
+            let (length, reach) = (min(self.length, left), min(self.reach, left));
+            let mut found = true;
+            if length <= reach {
+                twins.begin(row);
+                let mut loss = 0i32;
+                for nth in 0..reach {
+                    let factor = source.locate(runs, chain, origin, start + nth);
+                    twins.step::<S>(source, &factor, (start + nth) * (size + 1) + row, true);
+                    if nth + 1 == length || nth + 1 == reach {
+                        loss = max(loss, twins.loss());
+                    }
+                }
+                found = loss > self.limit_of(marks, chain, listed, size) * BIT;
+            }
+            marks.raise(chain, select(found, CANCELLATION, 0u32));
+        }
+    }
+
+    /// A join may multiply a window's error, so the limit falls by the loss of the chain's worst one. Where
+    /// random chains are measured too, it falls only by what that join loses beyond chance.
+    fn limit_of(
+        &self,
+        marks: &MarkArray,
+        chain: usize,
+        listed: bool,
+        #[comptime] size: usize,
+    ) -> i32 {
+        let (worst, gaps) = marks.worst_loss(chain);
+        let joins = select(listed && comptime!(size >= STEADY_SIZE), worst, gaps);
+        let chance = select(listed, 0i32, clamp(worst - gaps - 2, 0i32, CHANCE));
+        min(self.limit - joins, MOST_LOSS) + chance
+    }
+}
