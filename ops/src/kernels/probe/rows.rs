@@ -45,6 +45,8 @@ pub struct Twins<F: Float> {
     shared: SharedMemory<F>,
     /// This unit's columns, one after another. The row's entry comes first in each.
     own: Array<F>,
+    /// Whether this unit has met a negative entry of a factor since the row began.
+    pub signed: bool,
     #[cube(comptime)]
     shape: SearchShape,
 }
@@ -54,7 +56,7 @@ impl<F: Float> Twins<F> {
     pub fn new(#[comptime] shape: SearchShape) -> Twins<F> {
         let shared = SharedMemory::<F>::new(comptime!(shape.rows() * shape.size * shape.samples));
         let own = Array::<F>::new(comptime!(shape.rows() * shape.columns()));
-        Twins::<F> { shared, own, shape }
+        Twins::<F> { shared, own, signed: false, shape }
     }
 
     /// The `nth` column of this unit, which may be past the row's end.
@@ -72,6 +74,7 @@ impl<F: Float> Twins<F> {
     /// Starts as that `row` of the identity, or past the last with entries that follow no pattern. The
     /// twins start as zero.
     pub fn begin(&mut self, row: usize) {
+        self.signed = false;
         let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
@@ -180,6 +183,7 @@ impl<F: Float> Twins<F> {
                         column,
                     );
                     entries[at] = select(first + at < shape.size, entry, F::new(0.0));
+                    self.signed = self.signed || entry < F::new(0.0);
                 }
                 #[unroll]
                 for at in 0..depth {

@@ -77,7 +77,8 @@ impl Windows {
                         loss = max(loss, twins.loss());
                     }
                 }
-                found = loss > self.limit_of(marks, chain, listed, size) * BIT;
+                // With no negative entry nothing cancels, and the twins outgrow the row only if it underflows.
+                found = twins.signed && loss > self.limit_of(marks, chain, listed, size) * BIT;
             }
             marks.raise(chain, select(found, CANCELLATION, 0u32));
         }
@@ -93,8 +94,10 @@ impl Windows {
         #[comptime] size: usize,
     ) -> i32 {
         let (worst, gaps) = marks.worst_loss(chain);
-        let joins = select(listed && comptime!(size >= STEADY_SIZE), worst, gaps);
-        let chance = select(listed, 0i32, clamp(worst - gaps - 2, 0i32, CHANCE));
-        min(self.limit - joins, MOST_LOSS) + chance
+        // Two different losses may come of one ill-conditioned factor, and more are the sign of a random chain.
+        let chance = clamp(worst - gaps - 3, 0i32, CHANCE);
+        let is_steady = comptime!(size >= STEADY_SIZE) || chance == 0;
+        let joins = select(listed && is_steady, worst, gaps);
+        min(self.limit - joins, MOST_LOSS) + select(listed, 0i32, chance)
     }
 }
