@@ -113,7 +113,9 @@ impl Call {
         cache: &mut WordCache,
         out: &Outputs<Handle>,
     ) -> Result<(Marks, Attempt), Error> {
-        let (marks, mut attempt) = (self.repair.marks(gpu, false), Attempt::default());
+        // A backward pass repairs all its chains or none, and the results must match its states.
+        let marks = self.repair.marks(gpu, self.chains.options.must_match_replay());
+        let mut attempt = Attempt::default();
         if !self.repair.forced {
             let (batch, rows) = (Group::all(gpu, &self.chains, &marks), self.rows(out));
             let mut plan = &self.plan;

@@ -97,11 +97,20 @@ pub struct Options {
     pub reversed: bool,
     /// Whether products may use tensor cores, where the device has them.
     pub fast: bool,
+    /// Whether the factors' gradient may be asked for. The backward pass then finds the states again,
+    /// and the results should share their rounding errors.
+    pub tracked: bool,
     /// Which states to return.
     pub result: Yield,
 }
 
 impl Options {
+    /// Whether the results should have the rounding errors of the states that a backward pass replays.
+    /// Only real terms cancel, and so amplify those.
+    pub fn must_match_replay(&self) -> bool {
+        self.tracked && self.semiring == Semiring::Real
+    }
+
     /// The plain product of real factors, in order and in full precision.
     pub fn new(batch: &[usize], length: usize, size: usize) -> Self {
         let (batch, semiring, result) = (batch.to_vec(), Semiring::Real, Yield::Last);
@@ -113,6 +122,7 @@ impl Options {
             transposed: false,
             reversed: false,
             fast: false,
+            tracked: false,
             result,
         }
     }

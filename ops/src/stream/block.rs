@@ -10,11 +10,20 @@ use crate::algo::common::{Chains, Tuning};
 use crate::algo::forget::Attempt;
 use crate::algo::product::WordCache;
 use crate::call::Call;
+use crate::device::marks::{ANY, CANCELLATION};
 use crate::device::{Gpu, Marks, Receipt};
 use crate::spec::{Error, Outputs, Scalar, unpack};
 
-/// The mantissas of a matrix's entries, and their exponents in the stored form.
-pub type Product = (Vec<f64>, Vec<i32>);
+/// A block's result.
+#[derive(Debug, Clone)]
+pub struct BlockProduct {
+    /// The mantissas of its entries.
+    pub mantissas: Vec<f64>,
+    /// Their exponents, in the stored form.
+    pub exponents: Vec<i32>,
+    /// Whether it was repaired for cancellation.
+    pub cancelled: bool,
+}
 
 /// A scaled real result that the device is working on.
 pub struct Block<R: Runtime> {
@@ -65,7 +74,7 @@ impl<R: Runtime> Block<R> {
     }
 
     /// Waits for the result, and reads its entries, unless the device left some of the work undone.
-    pub fn wait(self) -> Result<Product, Error> {
+    pub fn wait(self) -> Result<BlockProduct, Error> {
         let (gpu, mut words) = (self.gpu.clone(), WordCache::default());
         let finished = self.wait_with_words(&mut words);
         words.release(&gpu);
@@ -73,20 +82,25 @@ impl<R: Runtime> Block<R> {
     }
 
     /// The same, and false if it was done twice: its runs did not meet, or it was repaired.
-    pub(super) fn wait_with_words(self, words: &mut WordCache) -> Result<(Product, bool), Error> {
+    pub(super) fn wait_with_words(
+        self,
+        words: &mut WordCache,
+    ) -> Result<(BlockProduct, bool), Error> {
         let Self { gpu, stream, call, marks, attempt, out, scalar } = self;
         let receipt = gpu.receipt.as_ref().expect("a block has a receipt");
         let entries = out.entries.clone().expect("a scaled product has entries");
-        let (once, [mantissas, exponents, cells]) = stream.executes(|| {
+        let (once, [mantissas, exponents, reasons, cells]) = stream.executes(|| {
             let once = gpu.checked(|| {
                 let met = call.join(&gpu, (&marks, attempt), words, &out)?;
                 call.finish(&gpu, &marks, &out).map(|repaired| met && !repaired)
             })?;
             // The receipt is copied last, so it vouches for the copies too.
-            gpu.read([entries.mantissas, entries.exponents, receipt.cells.clone()])
+            gpu.read([entries.mantissas, entries.exponents, marks.head(), receipt.cells.clone()])
                 .map(|read| (once, read))
         })?;
         receipt.check(&cells)?;
-        Ok(((scalar.widen(&mantissas), unpack(&exponents)), once))
+        let cancelled = u32::from_bytes(&reasons)[ANY] & CANCELLATION != 0;
+        let (mantissas, exponents) = (scalar.widen(&mantissas), unpack(&exponents));
+        Ok((BlockProduct { mantissas, exponents, cancelled }, once))
     }
 }

@@ -5,7 +5,7 @@ mod growth;
 mod indices;
 mod pipeline;
 
-pub use block::Block;
+pub use block::{Block, BlockProduct};
 use growth::Growth;
 pub use indices::Indices;
 pub use pipeline::Pipeline;

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::stream_id::StreamId;
 
-use super::block::{Block, Product};
+use super::block::{Block, BlockProduct};
 use super::{Growth, Indices};
 use crate::algo::common::{Chains, Tuning};
 use crate::algo::product::WordCache;
@@ -60,7 +60,7 @@ impl<R: Runtime> Pipeline<R> {
         indices: &Indices,
         full: bool,
         fast: bool,
-    ) -> Result<Option<Product>, Error> {
+    ) -> Result<Option<BlockProduct>, Error> {
         let uploads = StreamId { value: StreamId::current().value + UPLOAD_STREAM };
         let view = uploads.executes(|| indices.upload(&self.gpu))?;
         let finished = self.wait()?;
@@ -89,7 +89,7 @@ impl<R: Runtime> Pipeline<R> {
     }
 
     /// Waits for the running block, if there is one, and reads its product.
-    pub fn wait(&mut self) -> Result<Option<Product>, Error> {
+    pub fn wait(&mut self) -> Result<Option<BlockProduct>, Error> {
         let Some((block, full)) = self.running.take() else { return Ok(None) };
         let (product, once) = block.wait_with_words(&mut self.words)?;
         if full && !once {

@@ -32,11 +32,14 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         add("words_hand_theirs_on", Needs::F64, words);
         if family != Tree {
             add("vectors_and_biases", Needs::Nothing, vectors);
+            add("one_fold_that_cancels", Needs::Nothing, one_fold_cancels);
         }
         let run =
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
+    let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
+    tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
     tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
     tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
@@ -162,6 +165,31 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
         (1..size).for_each(|row| hidden[row * size] = 1e6);
         assert_eq!(product(rig, &vec![hidden; 1024]), CANCELLATION);
     }
+}
+
+/// Two neighbours multiply to the identity, so no join cancels. Factors of uneven scales swing as they do:
+/// in one fold, or in so many that the list overflows.
+fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let pair = [[40_001.0, 200.0, 200.0, 1.0], [1.0, -200.0, -200.0, 40_001.0]];
+    let scaled = |by: f64| matrix(size, |i, j| by * f64::from(i == j));
+    for (length, swinging) in [(2000, 0), (2000, 2), (40_000, 40_000)] {
+        let mut factors = vec![scaled(1.0); length];
+        for (at, factor) in factors[..swinging].iter_mut().enumerate() {
+            *factor = scaled([1024.0, 1.0 / 1024.0][at % 2]);
+        }
+        assert_eq!(product(rig, &factors), 0, "{swinging} swing");
+        factors.splice(1202..1204, pair.map(|block| ending_in(&block, size)));
+        assert_eq!(product(rig, &factors), CANCELLATION, "{swinging} swing");
+    }
+}
+
+/// The factors grow evenly, and the mean starts a fold, so no row swings. The chain has so many joins that any
+/// other loss would pass as chance.
+fn a_join_cancels_to_zeros<R: Runtime>(rig: &Rig<R>, size: usize) {
+    let mut factors = vec![ending_in(&[], size); 1 << 18];
+    factors[992..1024].fill(ending_in(&[2.0, -1.0, -1.0, 2.0], size));
+    factors[1024] = ending_in(&[0.5; 4], size);
+    assert_eq!(product(rig, &factors) & CANCELLATION, CANCELLATION);
 }
 
 fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {

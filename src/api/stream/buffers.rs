@@ -7,10 +7,9 @@ use burn::tensor::Tensor;
 use burn_chain_ops::Indices;
 
 use super::Index;
-use super::block::{Block, applies};
+use super::block::Block;
 use crate::api::partial::Partial;
-use crate::op::{ChainBackend, Pipeline, Running};
-use crate::types::host::Extended;
+use crate::op::{ChainBackend, Finished, Pipeline, Running};
 use crate::types::tensor::fixed;
 use crate::types::{Precision, Result, Side, scalar};
 
@@ -25,10 +24,10 @@ const FACTOR_BLOCK_BYTES: u64 = 256 << 20;
 const MOST_PIECES: usize = 256;
 
 /// A block, and its product.
-type Finished<B> = (Block<B>, Extended<f64>);
+type Multiplied<B> = (Block<B>, Finished);
 
 /// Multiplies `done` by a block, if one has finished.
-fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> Result<()> {
+fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Multiplied<B>>) -> Result<()> {
     if let Some((block, product)) = finished {
         *done = block.join(done, product)?;
     }
@@ -38,14 +37,14 @@ fn join<B: ChainBackend>(done: &mut Partial, finished: Option<Finished<B>>) -> R
 /// The indices in the first block of a stream in this state. Its pipeline may ask for longer ones.
 pub fn index_block<B: ChainBackend>(done: &Partial) -> usize {
     let size = done.size() as u64;
-    let rows = if applies::<B>(done) { VECTOR_COST } else { size };
+    let rows = if done.is_vector() && !B::CHAIN_QUEUES { VECTOR_COST } else { size };
     let block = B::CHAIN_BLOCK_WORK / rows.saturating_mul(size.saturating_pow(2));
     1 << block.clamp(INDEX_BLOCK[0], INDEX_BLOCK[1]).ilog2()
 }
 
 pub struct IndexBuffer<B: ChainBackend> {
     table: Tensor<B, 3>,
-    pipeline: Box<dyn Pipeline>,
+    pipeline: Option<Box<dyn Pipeline>>,
     first_block: usize,
     pub held: Indices,
     running: Option<Block<B>>,
@@ -60,7 +59,7 @@ impl<B: ChainBackend> IndexBuffer<B> {
 
     /// The indices in the block that is being gathered.
     fn block(&self) -> usize {
-        self.pipeline.block(self.first_block)
+        self.pipeline.as_ref().map_or(self.first_block, |pipeline| pipeline.block(self.first_block))
     }
 
     /// Holds a finished block's indices.
@@ -76,12 +75,12 @@ impl<B: ChainBackend> IndexBuffer<B> {
     /// indices are then no longer held.
     fn start(&mut self, done: &mut Partial, precision: Precision) -> Result<()> {
         let indices = mem::replace(&mut self.held, Indices::for_table(self.table.dims()[0]));
-        if applies::<B>(done) {
+        let full = indices.len() == self.block();
+        let Some(pipeline) = &mut self.pipeline else {
             *done = self.block_of(indices, done.side(), precision).apply(done)?;
             return Ok(());
-        }
-        let full = indices.len() == self.block();
-        let product = self.pipeline.push(&indices, full, precision)?;
+        };
+        let product = pipeline.push(&indices, full, precision)?;
         let started = self.block_of(indices, done.side(), precision);
         if let Some((block, product)) = self.running.replace(started).zip(product) {
             *done = block.join(done, product)?;
@@ -113,13 +112,14 @@ impl<B: ChainBackend> IndexBuffer<B> {
     /// back, which stays held.
     pub fn settle(&mut self, done: &mut Partial, precision: Precision) -> Result<Partial> {
         let has_tail = !self.held.is_empty();
-        if has_tail && applies::<B>(done) {
+        if has_tail && self.pipeline.is_none() {
             return self.block_of(self.held.clone(), done.side(), precision).apply(done);
         }
         if has_tail {
             self.start(done, precision)?;
         }
-        let Some((block, product)) = self.running.take().zip(self.pipeline.finish()?) else {
+        let product = self.pipeline.as_mut().map(|pipeline| pipeline.finish()).transpose()?;
+        let Some((block, product)) = self.running.take().zip(product.flatten()) else {
             return Ok(done.clone());
         };
         let whole = block.join(done, product)?;
@@ -167,7 +167,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
         // A read waits for everything before it, so the last block is read before this starts.
         let finished = self.finish()?;
         let block = Block { matrices: self.gather(), indices: None, side: done.side(), precision };
-        if applies::<B>(done) {
+        if !B::CHAIN_QUEUES {
             *done = block.apply(done)?;
             return Ok(());
         }
@@ -177,7 +177,7 @@ impl<B: ChainBackend> FactorBuffer<B> {
     }
 
     /// Waits for the running block, if there is one.
-    fn finish(&mut self) -> Result<Option<Finished<B>>> {
+    fn finish(&mut self) -> Result<Option<Multiplied<B>>> {
         let read = |(block, wait): (_, Running)| Ok((block, wait()?));
         self.running.take().map(read).transpose()
     }

@@ -3,6 +3,7 @@
 use num_complex::Complex64;
 
 use super::check_all;
+use super::draw::LOG_PRODUCT;
 use super::filters::*;
 use super::written::*;
 use crate::prelude::*;
@@ -21,9 +22,11 @@ tests![
     ),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
-    // A GPU gets these two wrong, as docs/accuracy.md says under Repairs.
-    a_short_stretch_far_from_any_join([(2, Need::Cpu), (16, Need::Cpu)]),
-    a_stretch_whose_product_cancels_to_zeros([(40, Need::Cpu)]),
+    a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
+    a_stretch_whose_product_cancels_to_zeros([(40, Need::FastDispatch)]),
+    a_blur_that_is_undone([(2, Need::FastDispatch), (8, Need::Time), (16, Need::Time)]),
+    growth_between_two_means([(3, Need::FastDispatch), (8, Need::Time), (16, Need::Time)]),
+    two_inverse_pairs_at_any_offset([(2, Need::FastDispatch)]),
 ];
 
 /// A filter's states from rest, as its first input stays at 1.
@@ -151,7 +154,8 @@ fn a_filter_below_a_dominant_row(driver: &Driver) {
 
 /// The state rests at A, but for a few steps in which A⁻¹ takes it to the identity and it meets some
 /// inverse pairs. Those steps multiply to the identity, so no join cancels. In the second chain a
-/// far larger row lies above them.
+/// far larger row lies above them. In the third the state stays at the identity, and only the join with the
+/// first factor multiplies the pairs' error.
 fn a_short_stretch_far_from_any_join(driver: &Driver, size: usize) {
     let (random, length) = (&mut Random::new(152), if size == 2 { 12_000 } else { 300 });
     let [a, inverse] = inverse_pair(random, size, 1000.0);
@@ -164,7 +168,14 @@ fn a_short_stretch_far_from_any_join(driver: &Driver, size: usize) {
     let mut hidden: Vec<_> =
         factors.iter().map(|x| block_diagonal(&[Matrix::identity(1), x.clone()])).collect();
     hidden[length * 3 / 5 - 1].entries[..=size].fill(1e12);
-    let cases = [(Ask::Product, &factors), (Ask::Prefixes, &factors), (Ask::Product, &hidden)];
+    let mut open = factors.clone();
+    open[length * 3 / 5 + stretch.len() - 1] = Matrix::identity(size);
+    let cases = [
+        (Ask::Product, &factors),
+        (Ask::Prefixes, &factors),
+        (Ask::Product, &hidden),
+        (Ask::Product, &open),
+    ];
     check_all(driver, cases.map(|(ask, factors)| ((), stack(ask, factors))));
 }
 
@@ -186,4 +197,46 @@ fn a_stretch_whose_product_cancels_to_zeros(driver: &Driver, count: usize) {
             0.0,
         );
     }
+}
+
+/// The mean, plus a multiple of what the mean leaves out.
+fn mean_and_rest(size: usize, rest: f64) -> Matrix {
+    Matrix::from_fn(size, |i, j| (1.0 - rest) / size as f64 + rest * f64::from(u8::from(i == j)))
+}
+
+/// The state is centred, so the loop only shrinks it and grows it again. A product from the identity keeps the
+/// mean, whose rounding errors grow with the rest, while no row's norm changes and no join cancels.
+fn a_blur_that_is_undone(driver: &Driver, size: usize) {
+    let case = |gap: usize| {
+        let mut factors = vec![Matrix::identity(size); 2000];
+        factors[3] = Matrix::from_fn(size, |i, j| f64::from(u8::from(i == j)) - 1.0 / size as f64);
+        for first in (1008..1992).step_by(gap) {
+            factors[first..first + 4].fill(mean_and_rest(size, 0.03));
+            factors[first + 4..first + 8].fill(mean_and_rest(size, 1.0 / 0.03));
+        }
+        (gap, stack(Ask::Product, &factors))
+    };
+    check_all(driver, [1000, 64].map(case));
+}
+
+/// The growth is even, and the joins that it spans share its loss.
+fn growth_between_two_means(driver: &Driver, size: usize) {
+    let case = |first: usize| {
+        let mut factors = Random::new(153).positive(size, 400, DType::F32);
+        factors[first..first + 16].fill(mean_and_rest(size, 0.0));
+        factors[first + 1..first + 15].fill(mean_and_rest(size, 5.69));
+        (first, chain(LOG_PRODUCT, Side::Right, &factors, &[], DType::F32))
+    };
+    check_all(driver, (168..176).map(case));
+}
+
+/// Only some directions of a rounding error grow, so a probe must not miss those at any position.
+fn two_inverse_pairs_at_any_offset(driver: &Driver, size: usize) {
+    let pair = inverse_pair(&mut Random::new(154), size, 4000.0);
+    let case = |first: usize| {
+        let mut factors = vec![Matrix::identity(size); 600];
+        factors.splice(first..first + 4, pair.iter().cycle().take(4).cloned());
+        (first, stack(Ask::Product, &factors))
+    };
+    check_all(driver, (303..500).step_by(16).map(case));
 }

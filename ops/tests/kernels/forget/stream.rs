@@ -1,6 +1,6 @@
 //! A stream's blocks, which grow while the chain forgets.
 
-use burn_chain_ops::{Indices, Pipeline, exponent};
+use burn_chain_ops::{BlockProduct, Indices, Pipeline, exponent};
 use cubecl::prelude::*;
 
 use super::chain::{Chain, table};
@@ -38,6 +38,8 @@ fn blocks<R: Runtime>(
         }
     }
     products.extend(pipeline.wait().unwrap());
+    let entries_of = |product: BlockProduct| (product.mantissas, product.exponents);
+    let products: Vec<_> = products.into_iter().map(entries_of).collect();
 
     // The last row of each product is checked.
     for (list, (mantissas, stored)) in lists.iter().zip(&products).filter(|_| !asks) {
@@ -76,6 +78,6 @@ pub fn a_block_goes_up_in_pieces<R: Runtime>(rig: Rig<R>) {
     let wanted: i64 = list.iter().map(|&index| [0, 1, -1][usize::from(index) % 3]).sum();
     let mut pipeline = Pipeline::new(rig.gpu, table, false);
     pipeline.start(&Indices::U16(list), false, false).unwrap();
-    let (mantissas, stored) = pipeline.wait().unwrap().unwrap();
+    let BlockProduct { mantissas, exponents: stored, .. } = pipeline.wait().unwrap().unwrap();
     assert_eq!((mantissas[0], exponent::join([stored[0], stored[1]])), (0.5, Some(wanted + 1)));
 }

@@ -1,0 +1,103 @@
+//! The kernel that pushes rows through the folds that swung, through a sample of windows, and through the
+//! chains that are suspects. Each search takes few steps, so they share one launch.
+
+use super::rows::{SearchShape, Twins};
+use super::windows::Windows;
+use crate::device::marks::CANCELLATION;
+use crate::kernels::common::cancellation::{BIT, score};
+use crate::kernels::common::prelude::*;
+
+/// The evidence that a sample of a stretch starts with. Its row is still turning in its first laps, which
+/// so lose less than later ones.
+const CREDIT: i32 = 3 * BIT / 2;
+
+/// How far a search for stretches goes.
+#[derive(CubeLaunch, CubeType)]
+pub struct StretchSearch {
+    /// The samples of each chain that are taken at once. The others follow in turn.
+    pub jobs: usize,
+    /// The most laps of a sample.
+    pub laps: usize,
+    /// The evidence that marks a chain.
+    pub limit: i32,
+}
+
+/// The first jobs measure the listed rows and empty the list, or if it has more than its `room`, the windows
+/// of the `folds`. The next measure the `samples`. Jobs then search each suspect chain, from the start of each
+/// of its `runs`.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn probe_search<F: Float, S: Float>(
+    source: &Source<S, Const<1>>,
+    runs: &RunLayout,
+    marks: &mut MarkArray,
+    folds: &Windows,
+    room: usize,
+    samples: &Windows,
+    stretches: &StretchSearch,
+    #[comptime] shape: SearchShape,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let job = if comptime!(shape.slices > 1) { CUBE_POS } else { ABSOLUTE_POS };
+    let mut twins = Twins::<F>::new(shape);
+    if job < folds.jobs + samples.jobs {
+        let of_folds = job < folds.jobs;
+        let windows = folds.or(of_folds, samples);
+        let mut tasks = runs.chains * windows.count;
+        let mut listed = false;
+        if of_folds {
+            let count = marks.take_listed(folds.jobs / shape.samples);
+            listed = count <= room;
+            tasks = select(listed, count, tasks);
+        }
+        for task in range_stepped(job - select(of_folds, 0usize, folds.jobs), tasks, windows.jobs) {
+            windows.measure::<F, S>(&mut twins, source, runs, marks, task, listed);
+        }
+    }
+    if job < runs.chains * stretches.jobs {
+        let chain = job / stretches.jobs;
+        if marks.is_suspect(chain) {
+            let first = job % stretches.jobs;
+            let found =
+                search_chain::<F, S>(&mut twins, source, runs, stretches, chain, first, shape);
+            marks.raise(chain, select(found, CANCELLATION, 0u32));
+        }
+    }
+}
+
+/// Whether the steps keep cancelling in one of this job's samples of a chain, from the `first` on.
+#[cube]
+fn search_chain<F: Float, S: Float>(
+    twins: &mut Twins<F>,
+    source: &Source<S, Const<1>>,
+    runs: &RunLayout,
+    search: &StretchSearch,
+    chain: usize,
+    first: usize,
+    #[comptime] shape: SearchShape,
+) -> bool {
+    let origin = source.origin(chain);
+    let mut found = false;
+    for sample in range_stepped(first, runs.count, search.jobs) {
+        let start = sample * runs.length;
+        let laps = min(search.laps, (runs.steps - start) / shape.lap);
+        let mut evidence = CREDIT.runtime();
+        twins.begin(comptime!(shape.size).runtime());
+        // The units of a sample all find the same losses, so they leave together.
+        let mut lap = 0usize;
+        while lap < laps {
+            twins.part();
+            for nth in 0..shape.lap {
+                let step = start + lap * shape.lap + nth;
+                twins.step::<S>(source, &source.locate(runs, chain, origin, step), 0usize, false);
+            }
+            // The first lap only turns the row toward the chain's own state.
+            if lap > 0 {
+                evidence += score(twins.loss());
+                lap = select(evidence <= 0 || evidence > search.limit, laps, lap);
+            }
+            lap += 1;
+        }
+        found = found || evidence > search.limit;
+    }
+    found
+}
