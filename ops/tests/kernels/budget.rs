@@ -22,7 +22,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         ("a_long_product", (Real, Stack, Last, false, [2, 1, 3000]), "by block", [17, 12]),
         ("a_batch", (Real, Stack, Last, false, [10, 9, 30]), "by tiled", [17, 14]),
         ("prefixes", (Real, Table, Every, false, [2, 2, 700]), "reduce-then-scan", [17, 12]),
-        ("vectors", (Real, Stack, Every, true, [2, 5, 200]), "scan by block", [16, 12]),
+        ("vectors", (Real, Stack, Every, true, [2, 5, 300]), "scan by block", [16, 12]),
         ("a_crf", (Log, Markov, Last, true, [3, 9, 40]), "by hmm", [15, 12]),
         ("a_parser", (Log, Stack, Last, false, [3, 5, 30]), "product by log", [14, 12]),
         ("a_tagger", (MaxPlus, Markov, Last, true, [3, 9, 40]), "serial scan", [15, 12]),

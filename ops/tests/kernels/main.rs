@@ -36,7 +36,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use rig::Rig;
 
 /// The starts of the names of the tests that a software adapter leaves to a card, unless
-/// `BURN_CHAIN_LONG=1`. Each takes ten seconds or more there, and a quicker test or the `foreign`
+/// `BURN_CHAIN_LONG=1`. Each takes about ten seconds or more there, and a quicker test or the `foreign`
 /// runtime reaches its family.
 const HEAVY: &[&str] = &[
     "compilations::new_lengths_of_a_complex",
@@ -45,6 +45,8 @@ const HEAVY: &[&str] = &[
     "compilations::new_lengths_of_a_table",
     "compilations::new_lengths_of_a_tiled_fold",
     "compilations::new_lengths_of_an_odd",
+    "marks::a_join_that_cancels",
+    "marks::unit_one_fold",
     "products::size_10",
     "scans::log_hmm_1_",
     "scans::log_hmm_2_",

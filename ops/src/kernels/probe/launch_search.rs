@@ -23,8 +23,9 @@ const WINDOW: usize = 15;
 /// The windows of a pass have about so many entries, and are within these counts. Every chain gets one.
 const WINDOW_ENTRIES: usize = 1 << 22;
 const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
-/// The largest size that is sampled. Above it one cube takes too long over a window.
-const SAMPLED_SIZE: usize = 128;
+/// The largest size that is sampled. On an H200 the windows of 1 GB of factors took 0.07 ms at this size, and
+/// 0.5 ms at 64, where one cube reads a factor too slowly.
+const SAMPLED_SIZE: usize = 32;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
 /// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with

@@ -27,12 +27,6 @@ impl SearchShape {
         3
     }
 
-    /// The entries of a column that a unit reads before it uses the first, to keep that many loads in flight.
-    /// The compiler does as much for a short column.
-    fn depth(&self) -> usize {
-        if self.size > PLANE { 16 } else { 1 }
-    }
-
     /// The most loop iterations that a unit makes for one step.
     pub fn loops_per_step(&self) -> usize {
         (self.columns() + 1) * (self.size + 2)
@@ -172,29 +166,15 @@ impl<F: Float> Twins<F> {
             for row in 0..rows {
                 self.own[nth * rows + row] = F::new(0.0);
             }
-            let depth = comptime!(shape.depth());
-            for first in range_stepped(0usize, shape.size, depth) {
-                let mut entries = Array::<F>::new(depth);
+            for k in 0..shape.size {
+                let entry = source.entry::<F>(factor, k, column);
+                self.signed = self.signed || entry < F::new(0.0);
                 #[unroll]
-                for at in 0..depth {
-                    let entry = source.entry::<F>(
-                        factor,
-                        min(first + at, comptime!(shape.size - 1)),
-                        column,
-                    );
-                    entries[at] = select(first + at < shape.size, entry, F::new(0.0));
-                    self.signed = self.signed || entry < F::new(0.0);
-                }
-                #[unroll]
-                for at in 0..depth {
-                    let k = min(first + at, comptime!(shape.size - 1));
-                    #[unroll]
-                    for row in 0..rows {
-                        let term = times::<F>(self.shared[self.place(row, k)], scale) * entries[at];
-                        self.own[nth * rows + row] += term;
-                        if comptime!(rounding && row == 0) {
-                            largest = max(largest, F::abs(term));
-                        }
+                for row in 0..rows {
+                    let term = times::<F>(self.shared[self.place(row, k)], scale) * entry;
+                    self.own[nth * rows + row] += term;
+                    if comptime!(rounding && row == 0) {
+                        largest = max(largest, F::abs(term));
                     }
                 }
             }

@@ -11,6 +11,7 @@ use super::row_owner::{ExponentPrefetch, RowOwner};
 use super::{Columns, KTile, Tile, TiledShape};
 use crate::kernels::common::cancellation::{BIT, Scores, level, rise};
 use crate::kernels::common::prelude::*;
+use crate::kernels::common::swings::Swing;
 
 /// A signal is raised by storing the number of the current round, so it is never lowered. They say
 /// that a row left the range, that the next row exponents differ, and that they are far apart.
@@ -137,9 +138,10 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut row_scores = Scores::new(1usize, 0i32);
     let mut column_scores = ColumnScores::new(shape, size);
     let from_identity = carry_in.is_none();
-    let watching = comptime!(from_identity && source.layout.swings());
-    let target = target_exponent::<F>();
-    let mut swings = Swings::new(1usize);
+    let watching = comptime!(from_identity && !emitting && !adding && source.layout.swings());
+    if watching && owns_row {
+        row_owner.keep_swing(&Swing::new(), &mut shifts);
+    }
     // Whether the last factor's exponents differed, and the owned row's before they moved it.
     let mut uneven = false;
     let mut unmoved = exponents::zero();
@@ -239,8 +241,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             if joins {
                 row_scores.add_row(0usize, loss, alarm);
             }
-            if watching {
-                swings.add(0usize, exponent[1] + target, source.is_stored(&current));
+            if watching && owns_row {
+                let step = (round == 1, attempt > 0, source.is_stored(&current));
+                row_owner.add_rise::<F>(exponent, step, &mut shifts);
             }
             if comptime!(by_column && !adding) {
                 if round > 1 {
@@ -381,6 +384,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         }
     }
 
+    if watching && row_exists {
+        row_owner.swing(&shifts).report(owned, (chain, start), alarm);
+    }
     if comptime!(!emitting) || end == runs.steps {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
         // Ends every read of the gauges.
@@ -401,9 +407,6 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     alarm.lost(chain, lost);
     if joins && row_exists {
         row_scores.report(0usize, owned, (chain, run), alarm);
-    }
-    if watching && row_exists {
-        swings.report(0usize, owned, (chain, start), alarm);
     }
     if by_column {
         column_scores.report::<F>(&tile, first, rows, (chain, run), alarm);

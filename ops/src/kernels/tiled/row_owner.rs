@@ -1,9 +1,11 @@
 //! In the tiled fold, unit `r` is the row owner of row `r` of the panel: it holds the row's
 //! exponent and takes every decision about its scale.
 
+use super::panel::{BIAS, OUT};
 use super::{Columns, TiledShape};
 use crate::kernels::common::cancellation::{BIT, level, loss, target_level};
 use crate::kernels::common::prelude::*;
+use crate::kernels::common::swings::Swing;
 
 #[derive(CubeType)]
 pub struct RowOwner {
@@ -91,6 +93,35 @@ impl RowOwner {
         // A word's zero rows may have an exponent far below the others', and so seem to give terms.
         let hollow = result < 0 && terms < comptime!(target - NEAR * BIT / 2);
         select(hollow, 0i32, loss::<F>(terms, result))
+    }
+
+    /// The row's swing. In registers it would cost the largest tiles a cube on each multiprocessor, so it lies
+    /// in the two `shifts` that only biases and emitted states use until the fold ends.
+    pub fn swing(&self, shifts: &SharedMemory<i32>) -> Swing {
+        Swing::unpacked(shifts[self.at(BIAS.runtime())], shifts[self.at(OUT.runtime())])
+    }
+
+    pub fn keep_swing(&self, swing: &Swing, shifts: &mut SharedMemory<i32>) {
+        let (heights, rises) = swing.packed();
+        shifts[self.at(BIAS.runtime())] = heights;
+        shifts[self.at(OUT.runtime())] = rises;
+    }
+
+    /// Adds a step to the swing, after which the row has this `exponent`. The `step` says whether it was the
+    /// fold's first, whether it was done again, and whether its factor is stored.
+    pub fn add_rise<F: Float>(
+        &self,
+        exponent: Exponent,
+        step: (bool, bool, bool),
+        shifts: &mut SharedMemory<i32>,
+    ) {
+        let (is_first, retried, stored) = step;
+        let (target, bias) = (target_exponent::<F>(), bias::<F>());
+        let rise = exponent[1] - self.exponent[1] + select(is_first, target, 0i32);
+        let mut swing = self.swing(shifts);
+        // A step that left the range rose or fell by more than any limit.
+        swing.add(select(retried, bias, rise), stored);
+        self.keep_swing(&swing, shifts);
     }
 
     /// The shift to retry a step with, if the 1-norm `after` it is out of range, or else 0.
