@@ -46,6 +46,7 @@ const HEAVY: &[&str] = &[
     "compilations::new_lengths_of_a_tiled_fold",
     "compilations::new_lengths_of_an_odd",
     "marks::a_join_that_cancels",
+    "marks::one_large_fold",
     "marks::unit_one_fold",
     "products::size_10",
     "scans::log_hmm_1_",

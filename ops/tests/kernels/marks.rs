@@ -13,6 +13,10 @@ use crate::{Needs, Test};
 const RANGE: u32 = 1;
 const CANCELLATION: u32 = 2;
 
+/// A matrix and its inverse.
+const ILL_CONDITIONED_PAIR: [[f64; 4]; 2] =
+    [[40_001.0, 200.0, 200.0, 1.0], [1.0, -200.0, -200.0, 40_001.0]];
+
 /// A square matrix, row by row.
 type Matrix = Vec<f64>;
 /// It makes a random factor of some size.
@@ -38,6 +42,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
+    let large = |rig| one_large_fold_cancels(&rig);
+    tests.push(Test::new("marks::one_large_fold_that_cancels", large));
     let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
     tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
@@ -170,7 +176,6 @@ fn products_cancel<R: Runtime>(rig: &Rig<R>, size: usize) {
 /// Two neighbours multiply to the identity, so no join cancels. Factors of uneven scales swing as they do:
 /// in one fold, or in so many that the list overflows.
 fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
-    let pair = [[40_001.0, 200.0, 200.0, 1.0], [1.0, -200.0, -200.0, 40_001.0]];
     let scaled = |by: f64| matrix(size, |i, j| by * f64::from(i == j));
     for (length, swinging) in [(2000, 0), (2000, 2), (40_000, 40_000)] {
         let mut factors = vec![scaled(1.0); length];
@@ -178,9 +183,16 @@ fn one_fold_cancels<R: Runtime>(rig: &Rig<R>, size: usize) {
             *factor = scaled([1024.0, 1.0 / 1024.0][at % 2]);
         }
         assert_eq!(product(rig, &factors), 0, "{swinging} swing");
-        factors.splice(1202..1204, pair.map(|block| ending_in(&block, size)));
+        factors.splice(1202..1204, ILL_CONDITIONED_PAIR.map(|block| ending_in(&block, size)));
         assert_eq!(product(rig, &factors), CANCELLATION, "{swinging} swing");
     }
+}
+
+/// No window samples factors of this size, and their rows are not listed one by one.
+fn one_large_fold_cancels<R: Runtime>(rig: &Rig<R>) {
+    let mut factors = vec![ending_in(&[], 65); 40];
+    factors.splice(21..23, ILL_CONDITIONED_PAIR.map(|block| ending_in(&block, 65)));
+    assert_eq!(product(rig, &factors), CANCELLATION);
 }
 
 /// The factors grow evenly, and the mean starts a fold, so no row swings. The chain has so many joins that any

@@ -72,6 +72,11 @@ impl MarkArray {
         }
     }
 
+    /// Makes the list overflow, so that every fold is measured.
+    pub fn enlist_all(&mut self) {
+        self.cells[self.list].fetch_or(comptime!(2 * LISTED as u32));
+    }
+
     /// The count of the rows that earlier launches listed. Every unit of so many `cubes` must ask, and the
     /// last cube to do so clears it for the next launch.
     pub fn take_listed(&mut self, cubes: usize) -> usize {

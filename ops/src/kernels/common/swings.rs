@@ -65,10 +65,14 @@ impl Swing {
         swing
     }
 
+    pub fn is_too_wide(&self, alarm: &Alarm) -> bool {
+        max(min(self.peak, self.fall), self.most_rise - self.least_rise) > alarm.swing
+    }
+
     /// Lists the row if it has swung too far. It is that `row` of a chain's fold from step `start`.
     pub fn report(&self, row: usize, chain_start: (usize, usize), alarm: &mut Alarm) {
         let (chain, start) = chain_start;
-        if max(min(self.peak, self.fall), self.most_rise - self.least_rise) > alarm.swing {
+        if self.is_too_wide(alarm) {
             alarm.marks.enlist(chain, start, row);
         }
     }

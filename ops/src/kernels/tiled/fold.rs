@@ -385,7 +385,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     }
 
     if watching && row_exists {
-        row_owner.swing(&shifts).report(owned, (chain, start), alarm);
+        row_owner.report_swing(&shifts, owned, (chain, start), alarm);
     }
     if comptime!(!emitting) || end == runs.steps {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));

@@ -7,6 +7,10 @@ use crate::kernels::common::cancellation::{BIT, level, loss, target_level};
 use crate::kernels::common::prelude::*;
 use crate::kernels::common::swings::Swing;
 
+/// The largest size whose rows are listed one by one when they swing. At size 100 the code for that takes CUDA
+/// 13's compiler from 168 registers to 188, which leaves room for two cubes on a multiprocessor and not three.
+const LISTED_SIZE: usize = 64;
+
 #[derive(CubeType)]
 pub struct RowOwner {
     /// The row is worth its entries times `2^exponent`.
@@ -97,8 +101,25 @@ impl RowOwner {
 
     /// The row's swing. In registers it would cost the largest tiles a cube on each multiprocessor, so it lies
     /// in the two `shifts` that only biases and emitted states use until the fold ends.
-    pub fn swing(&self, shifts: &SharedMemory<i32>) -> Swing {
+    fn swing(&self, shifts: &SharedMemory<i32>) -> Swing {
         Swing::unpacked(shifts[self.at(BIAS.runtime())], shifts[self.at(OUT.runtime())])
+    }
+
+    /// Reports the swing of this `row` of a chain's fold from some step.
+    pub fn report_swing(
+        &self,
+        shifts: &SharedMemory<i32>,
+        row: usize,
+        chain_start: (usize, usize),
+        alarm: &mut Alarm,
+    ) {
+        let size = comptime!(self.size);
+        let swing = self.swing(shifts);
+        if comptime!(size <= LISTED_SIZE) {
+            swing.report(row, chain_start, alarm);
+        } else if swing.is_too_wide(alarm) {
+            alarm.marks.enlist_all();
+        }
     }
 
     pub fn keep_swing(&self, swing: &Swing, shifts: &mut SharedMemory<i32>) {
