@@ -20,10 +20,10 @@ use buffers::{FactorBuffer, IndexBuffer, index_block};
 
 /// One real chain, fed in pieces, in bounded memory. It has no gradients.
 ///
-/// The stream gathers its pushes into blocks. The device works on one block while the next is
-/// gathered and uploaded, and the blocks' products are joined on the host in f64. Where such a join
-/// cancels, the block is done again from the true state, which is logged to the target
-/// `burn_chain::repair`. The result's bits do not depend on the sizes of the pushes. With a
+/// The stream gathers its pushes into blocks. A GPU works on one block while the next is gathered and
+/// uploaded, and the blocks' products are joined on the host in f64. Where a block or its join cancels,
+/// the block is done again from the true state, which is logged to the target `burn_chain::repair`. The
+/// CPU takes every block from that state. The result's bits do not depend on the sizes of the pushes. With a
 /// [`start`](Self::start) it carries one vector in place of the product.
 ///
 /// ```
