@@ -17,6 +17,7 @@ tests![
     a_state_that_was_unlikely_decides_the_likelihood,
     a_state_that_is_never_reached_leaves_the_gradient_alone,
     the_gradient_of_a_table_that_falls_and_comes_back,
+    the_gradient_of_a_table_whose_terms_overflow([8, 256]),
     a_bias_beside_a_state_that_overflows,
     the_gradient_of_a_faint_logarithm,
     a_faint_entry_of_the_start_meets_extreme_factors,
@@ -141,6 +142,24 @@ fn the_gradient_of_a_table_that_falls_and_comes_back(driver: &Driver) {
     let diagonals = |got: &[f64]| [0, 3, 4, 7].map(|at| got[at]).to_vec();
     let expected = [60.0, 240.0, 240.0, 60.0];
     check_gradient(driver, &case.tracking(|_| true), FACTORS, diagonals, &expected);
+}
+
+/// The first state's corner falls out of range, so the chain is repaired. Each of the two factors then takes as many
+/// terms of 2^130 as of −2^130.
+fn the_gradient_of_a_table_whose_terms_overflow(driver: &Driver, length: usize) {
+    let table = [Matrix::diagonal(&[1.0, two_to(-60)]), Matrix::diagonal(&[1.0, two_to(-60)])];
+    let indices: Vec<_> = (0..length as u32).map(|at| at % 2).collect();
+    let mut case = from_start(
+        chain(Ask::States, Side::Right, &table, &indices, DType::F32),
+        &[two_to(100), 1.0],
+    );
+    // The adjoint of the first entry is −2^30 through the later half, and 2^30 through the earlier.
+    case.upstream.values.fill(0.0);
+    case.upstream.values[2 * (length - 1)] = -two_to(30);
+    case.upstream.values[2 * (length / 2 - 1)] = two_to(31);
+    let case = case.tracking(|at| at == FACTORS);
+    let Some(got) = driver.unless_refused(&case, driver.try_train(&case)) else { return };
+    assert_eq!([0, 4].map(|at| got.gradient(FACTORS)[at]), [0.0; 2], "{case:?}");
 }
 
 fn a_bias_beside_a_state_that_overflows(driver: &Driver) {

@@ -186,7 +186,7 @@ impl<R: Runtime> Backward<'_, R> {
         let (group @ Group { chains, .. }, Grads { matrices, weights, bias, .. }) =
             (&self.forward.group, self.gradients);
         if let Some(gradient) = matrices {
-            self.plan.sums.add(group, found, &gradient.handle);
+            self.plan.sums.add(&self.forward, found, &gradient.handle);
         }
         let (positions, first) =
             (group.positions(found.segment), chains.first_position(found.segment));

@@ -7,11 +7,11 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
-use crate::algo::scan::ScanPlan;
+use crate::algo::scan::{Scan, ScanMethod, ScanPlan};
 use crate::device::{EXTENDED, RowBuffer, States};
 use crate::kernels::extended::{self, Terms};
 use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
-use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
+use crate::spec::{Factors, LOOP_BUDGET, Limits, Scalar, Semiring};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,14 +69,29 @@ impl TermSums {
         if self.sharing.table { (self.sharing.entries, sharers * steps) } else { (steps, sharers) }
     }
 
+    /// The type of the parts' sums, of which one part of every source has so many `entries`. A real repair's are
+    /// wide where they fit, since a part may be out of range while the whole is not.
+    fn part_scalar(&self, scan: &ScanPlan, entries: u128) -> Scalar {
+        match scan.method {
+            ScanMethod::Extended(method)
+                if method.shape.is_real() && 8 * entries <= self.budget as u128 =>
+            {
+                method.shape.wide
+            }
+            _ => scan.problem.scalar,
+        }
+    }
+
     /// A bound on the parts' sums, and on the sums of those.
     pub fn scratch_bytes(&self, scan: &ScanPlan) -> u128 {
         let (problem, sharers) = (&scan.problem, self.sharing.sharers.min(scan.group));
         let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
         let parts = terms.div_ceil(self.part_len(scan.rows));
-        let matrices = (scan.group / sharers) as u128 * parts as u128 * reached as u128;
-        if parts > 1 {
-            (matrices * problem.matrix_bytes()).min(self.budget as u128) * 9 / 8
+        let entries = (scan.group / sharers * reached) as u128 * problem.size.pow(2) as u128;
+        // A smaller group or segment may have wide parts where this one has not.
+        let scalar = self.part_scalar(scan, 0);
+        if parts > 1 || (self.sharing.table && scalar != problem.scalar) {
+            (entries * (parts * scalar.bytes()) as u128).min(self.budget as u128) * 9 / 8
         } else {
             0
         }
@@ -84,7 +99,12 @@ impl TermSums {
 
     /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is
     /// overwritten by the first chain that shares it.
-    pub fn add<R: Runtime>(&self, group: &Group<R>, found: &SegmentAdjoints, gradient: &Handle) {
+    pub fn add<R: Runtime>(
+        &self,
+        Scan { group, plan, .. }: &Scan<R>,
+        found: &SegmentAdjoints,
+        gradient: &Handle,
+    ) {
         let &Group { gpu, chains, .. } = group;
         let (Sharing { entries, table, .. }, transposed) =
             (self.sharing, chains.options.transposed);
@@ -124,12 +144,13 @@ impl TermSums {
             true => (0, 0, isize::from(entries > 1)),
             false => (lowest, first - lowest, direction),
         };
-        let matrices = |values: &Handle, count| {
+        let matrices = |values: &Handle, count, scalar| {
             States::new(RowBuffer::plain(values, scalar), count, [size; 2])
         };
         let ((reached, terms), part_len) = (self.reach(sharers, steps), self.part_len(states.rows));
         let (area, codes_choose) = (size * size, table.then_some(entries));
-        let most_parts = (self.budget / (sources * reached * area * scalar.bytes())).max(1);
+        let wide = self.part_scalar(plan, (sources * reached) as u128 * area as u128);
+        let most_parts = (self.budget / (sources * reached * area * wide.bytes())).max(1);
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
@@ -144,25 +165,33 @@ impl TermSums {
                 entries: codes_choose,
                 add,
             };
-            if parts == 1 {
-                let out = matrices(gradient, entries).chains_from(first_source);
+            // A table's matrix takes its terms in several goes, even within one part.
+            if parts == 1 && (!table || wide == scalar) {
+                let out = matrices(gradient, entries, scalar).chains_from(first_source);
                 contract(terms, &out.slots_from(lowest + slot, stride));
                 continue;
             }
-            let sums = gpu.floats(sources * parts * reached * area, scalar);
+            let sums = gpu.floats(sources * parts * reached * area, wide);
             if table {
-                reduce::clear(gpu, repair, &sums, scalar);
+                reduce::clear(gpu, repair, &sums, wide);
             }
             contract(
                 TermParts { add: table, ..terms },
-                &matrices(&sums, reached).slots_from(slot, stride),
+                &matrices(&sums, reached, wide).slots_from(slot, stride),
             );
             let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
             reduce::sum_if(
                 gpu,
                 repair,
                 sums,
-                Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar },
+                Sum {
+                    shape: [sources, parts, reached * area],
+                    offset,
+                    pitch,
+                    add,
+                    scalar: wide,
+                    result: scalar,
+                },
                 gradient,
             );
         }

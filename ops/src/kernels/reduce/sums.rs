@@ -28,12 +28,12 @@ fn is_wanted(marks: &ComptimeOption<MarkArray>) -> bool {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn sum_axis<F: Float>(
+pub fn sum_axis<F: Float, O: Float>(
     marks: &mut ComptimeOption<MarkArray>,
     terms: &Array<F>,
-    out: &mut Array<F>,
+    out: &mut Array<O>,
     sum: &SumShape,
-    #[define(F)] _type: StorageType,
+    #[define(F, O)] _types: [StorageType; 2],
 ) {
     let parts = (sum.len + comptime!(RADIX - 1)) / RADIX;
     let (row, column) = (ABSOLUTE_POS / sum.inner, ABSOLUTE_POS % sum.inner);
@@ -47,9 +47,9 @@ pub fn sum_axis<F: Float>(
     }
     let at = sum.offset + row * sum.pitch + column;
     if sum.add != 0 {
-        total += out[at];
+        total += F::cast_from(out[at]);
     }
-    out[at] = total;
+    out[at] = O::cast_from(total);
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
