@@ -3,37 +3,35 @@
 //! A test is an ordinary function of a [`driver::Driver`], which is a backend with its type erased,
 //! so it is compiled once. The `tests!` list at the top of its file makes it a trial on each
 //! backend, named `<backend>::<file>::<test>::<arguments>`. Most tests describe a call as a
-//! [`case::Case`], and the driver compares its result and gradients with the loop in [`reference`].
+//! `Case`, and the driver compares its result and gradients with the loop in `tests/oracle`.
 //!
 //! | Variable | Meaning |
 //! |---|---|
 //! | `BURN_CHAIN_BACKENDS` | Which of `flex`, `ndarray`, `dispatch`, `wgpu` and `cuda` run; all but `cuda` by default. |
 //! | `BURN_CHAIN_GPU=1` | The device is a real GPU, so the heavy tests run too. |
 //! | `BURN_CHAIN_LONG=1` | Also run what an unoptimised build or a software GPU leaves out only to save time. |
-//! | `BURN_CHAIN_SHARD=i/n` | Run every n-th test, from the i-th; i counts from 0. |
+//! | `BURN_CHAIN_SHARD=i/n` | Run the i-th of n shares of the trials that the filters leave; i counts from 0. |
 //!
 //! A chosen backend whose device is missing fails. A trial runs whole or is reported as ignored,
 //! with the reason: a test never picks its inputs by the machine, but lists them with what each
 //! needs.
 //!
 //! Each new size, type, layout and source of factors compiles kernels, which takes a second or two
-//! on a software GPU. Reuse the sizes in [`support`], and keep clear of burn's `matmul` and
+//! on a software GPU. Reuse the oracle's sizes, and keep clear of burn's `matmul` and
 //! reductions, which autotune for far longer.
 
 #[macro_use]
 mod harness;
 #[macro_use]
 mod support;
-mod case;
 mod driver;
-mod reference;
 
 /// What every file of tests imports.
 mod prelude {
-    pub use crate::case::*;
+    pub use burn_chain_oracle::prelude::*;
+
     pub use crate::driver::*;
     pub use crate::harness::*;
-    pub(crate) use crate::reference::{self, Expected, Yardstick};
     pub use crate::support::*;
 }
 
@@ -61,6 +59,7 @@ mod range;
 mod refusals;
 mod repeatability;
 mod scaled;
+mod self_checks;
 mod semirings;
 mod steps;
 mod stream;

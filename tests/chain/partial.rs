@@ -229,7 +229,7 @@ fn to_scaled_holds_the_same_value(driver: &Driver) {
         assert_eq!(scaled.view(View::Mantissa).dtype, DType::F32);
         let shape = if side == Side::Right { [3, 1] } else { [1, 3] };
         assert_eq!(scaled.view(View::LogNorm).shape, shape);
-        assert_scaled(&ScaledMatrix::read(&scaled, side)[0], &ScaledMatrix::of(&partial), &side);
+        assert_scaled(&scaled.matrices(side)[0], &ScaledMatrix::of(&partial), &side);
     }
 }
 
@@ -246,7 +246,7 @@ fn to_scaled_stays_normal_when_it_rounds_up(driver: &Driver) {
     let [below, above] = [1.0 - two_to(-20), 1.0 + two_to(-20)]
         .map(|value| driver.partial(&[Matrix::diagonal(&[value; 2])], Side::Right));
     let scaled = driver.to_scaled(&below.then(&above).unwrap());
-    let got = ScaledMatrix::read(&scaled, Side::Right)[0].value();
+    let got = scaled.matrices(Side::Right)[0].value();
     assert_entries(&got, &Matrix::identity(2), bound::linear(2, 2, DType::F32), &"1 - 2^-40");
 }
 

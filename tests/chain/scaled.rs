@@ -57,7 +57,7 @@ const ALL_TINY: Scales = (-100, 10);
 fn mantissa_and_exponents_go_by_row(driver: &Driver, size: usize) {
     on_each_side(driver, size, SPREAD_OUT, |scaled, expected, side| {
         assert_eq!(scaled.view(View::Mantissa).shape, [2, size, size]);
-        for (got, expected) in ScaledMatrix::read(&scaled, side).iter().zip(expected) {
+        for (got, expected) in scaled.matrices(side).iter().zip(expected) {
             assert_scaled(got, expected, &(size, side));
         }
     });
@@ -139,8 +139,7 @@ fn under_one_exponent(matrix: &ScaledMatrix) -> ScaledMatrix {
 /// All exponents are far below a zero row's 0, which must not count.
 fn common_scale_gives_one_exponent_per_matrix(driver: &Driver, size: usize) {
     on_each_side(driver, size, ALL_TINY, |scaled, expected, side| {
-        for (got, expected) in ScaledMatrix::read(&scaled.common_scale(), side).iter().zip(expected)
-        {
+        for (got, expected) in scaled.common_scale().matrices(side).iter().zip(expected) {
             assert_scaled(got, &under_one_exponent(expected), &(expected.mantissa.size, side));
         }
     });
@@ -161,5 +160,5 @@ fn common_scale_drops_a_row_that_is_out_of_reach(driver: &Driver) {
     let scaled = driver.chain(&factors, Side::Right).scaled_product(2).unwrap().common_scale();
     let expected =
         ScaledMatrix { mantissa: Matrix::diagonal(&[0.0, 0.5]), exponents: vec![601; 2] };
-    assert_scaled(&ScaledMatrix::read(&scaled, Side::Right)[0], &expected, &"rows 2^1200 apart");
+    assert_scaled(&scaled.matrices(Side::Right)[0], &expected, &"rows 2^1200 apart");
 }

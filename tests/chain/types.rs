@@ -54,7 +54,7 @@ fn reach_every_result(driver: &Driver, dtype: DType) {
 
     let chain = Chain::indexed(table.clone(), driver.list(&indices));
     let scaled = chain.scaled_product(2).unwrap();
-    assert_scaled(&ScaledMatrix::read(&scaled, Side::Right)[0], &expected, &"scaled");
+    assert_scaled(&scaled.matrices(Side::Right)[0], &expected, &"scaled");
     for view in VIEWS {
         assert_eq!(scaled.view(view).dtype, dtype);
     }

@@ -1,8 +1,8 @@
 //! Every kernel family under forced plans and odd layouts, with each call's memory held to its plan's bound.
 //!
 //! `BURN_CHAIN_BACKENDS` names the runtimes to use, `flex,wgpu` by default. The tests of any other, and
-//! those that need what the device lacks, are reported as ignored. `BURN_CHAIN_SHARD=i/n` keeps every
-//! n-th test from the i-th, which counts from 0.
+//! those that need what the device lacks, are reported as ignored. `BURN_CHAIN_SHARD=i/n` keeps the i-th
+//! of n shares of the tests that the filters leave; i counts from 0.
 
 #![cfg_attr(not(any(feature = "wgpu", feature = "cuda")), allow(dead_code, unused_mut))]
 
@@ -25,6 +25,7 @@ mod products;
 mod reference;
 mod rig;
 mod scans;
+mod shard;
 mod workloads;
 
 use std::env;
@@ -168,9 +169,7 @@ fn main() {
     }
     #[cfg(feature = "cuda")]
     all.extend(trials("cuda", tests::<cubecl::cuda::CudaRuntime>("cuda")));
-    let shard = env::var("BURN_CHAIN_SHARD").unwrap_or_else(|_| "0/1".to_owned());
-    let parsed = shard.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
-    let (i, n) = parsed.filter(|(i, n)| i < n).expect("BURN_CHAIN_SHARD is i/n, with i below n");
-    let kept = all.into_iter().skip(i).step_by(n).collect();
-    libtest_mimic::run(&Arguments::from_args(), kept).exit();
+    let arguments = Arguments::from_args();
+    all.retain(|trial| !arguments.is_filtered_out(trial));
+    libtest_mimic::run(&arguments, shard::of(all)).exit();
 }

@@ -53,6 +53,13 @@ impl Returned {
 
 pub type Scaled = Box<dyn AnyScaled>;
 
+impl dyn AnyScaled {
+    /// The matrix of every chain.
+    pub fn matrices(&self, side: Side) -> Vec<ScaledMatrix> {
+        ScaledMatrix::pair(&self.view(View::Mantissa).matrices(), &self.exponents(), side)
+    }
+}
+
 pub trait AnyScaled {
     /// A view, as one tensor or as a real and an imaginary part.
     fn parts(&self, view: View) -> Vec<Tensor>;
@@ -130,5 +137,5 @@ pub fn products(chain: Chain) -> Vec<Matrix> {
 /// The scaled product on `side` of a chain with no batch axis.
 #[track_caller]
 pub fn scaled_product(chain: Chain, side: Side) -> ScaledMatrix {
-    ScaledMatrix::read(&chain.side(side).scaled_product(2).unwrap(), side).remove(0)
+    chain.side(side).scaled_product(2).unwrap().matrices(side).remove(0)
 }

@@ -35,7 +35,6 @@ use burn_chain::ChainBackend;
 pub use burn_chain::Result;
 pub use chain::{Chain, Scaled, product, products, scaled_product};
 pub use device::Op;
-pub use run::Answer;
 pub use stream::Stream;
 pub use tensor::Tensor;
 

@@ -17,7 +17,7 @@ tests![
     the_thousandth_power_of_a_filter([DType::F64], [1, 3]),
     inverse_pairs_after_an_identity([(2, Need::Nothing), (16, Need::FastDispatch)]),
     the_same_pairs_over_and_over(
-        [(2, Need::FastDispatch), (20, Need::Time)],
+        [(2, Need::FastDispatch), (20, Need::Time), (40, Need::Time)],
         [DType::F32, DType::F64]
     ),
     a_fixed_vector_of_a_growing_matrix,

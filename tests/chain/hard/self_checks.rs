@@ -6,8 +6,8 @@ use super::far::Leader;
 use super::filters::butter;
 use super::written::{chain, stack};
 use crate::prelude::*;
-use crate::reference::Arithmetic;
 use crate::semirings::draw::{SEMIRINGS, few};
+use reference::Arithmetic;
 
 self_checks![
     butter_has_scipys_coefficients,

@@ -3,6 +3,8 @@
 #[macro_use]
 pub mod listing;
 mod needs;
+#[path = "../../../ops/tests/kernels/shard.rs"]
+mod shard;
 
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -31,8 +33,6 @@ static TURN: RwLock<()> = RwLock::new(());
 
 pub struct Suite {
     chosen: Vec<String>,
-    shard: usize,
-    shards: usize,
     trials: Vec<Trial>,
 }
 
@@ -44,15 +44,10 @@ impl Suite {
         let chosen: Vec<_> = list.split(',').map(|name| name.trim().to_owned()).collect();
         let mut trials: Vec<_> =
             chosen.iter().filter_map(|name| unbuilt(name, asked.is_some())).collect();
-        let (shard, shards) = env::var("BURN_CHAIN_SHARD").map_or((0, 1), |text| {
-            parse_shard(&text).unwrap_or_else(|| {
-                panic!("BURN_CHAIN_SHARD is `{text}`, expected i/n with i from 0 to n - 1")
-            })
-        });
-        for &SelfCheck(name, run) in inventory::iter::<SelfCheck>().skip(shard).step_by(shards) {
+        for &SelfCheck(name, run) in inventory::iter::<SelfCheck>() {
             trials.push(trial(format!("host::{name}"), run));
         }
-        Self { chosen, shard, shards, trials }
+        Self { chosen, trials }
     }
 
     pub fn host(&self, backend: &'static str) -> Host {
@@ -71,13 +66,9 @@ impl Suite {
         self.add_driver(Driver::new::<B>(self.host(backend), device, second_device));
     }
 
-    /// A test falls in the same shard on every backend, so that a bare backend and its fused twin
-    /// compile their kernels once.
     pub fn add_driver(&mut self, driver: Driver) {
         let chosen = self.chosen.iter().any(|name| name == driver.host.runtime);
-        let mut tests: Vec<_> = inventory::iter::<File>().flat_map(|file| file.0()).collect();
-        tests.sort_by(|one, other| one.name.cmp(&other.name));
-        for Test { name, needs, run } in tests.into_iter().skip(self.shard).step_by(self.shards) {
+        for Test { name, needs, run } in inventory::iter::<File>().flat_map(|file| file.0()) {
             let driver = driver.clone();
             let trial = trial(format!("{}::{name}", driver.host.backend), move || {
                 // On wgpu only a sync reports a kernel that failed to compile or launch. The first
@@ -99,7 +90,7 @@ impl Suite {
     #[allow(dead_code, reason = "only some sets of features have any")]
     pub fn add_own(&mut self, runtime: &str, trials: &[(&str, fn())]) {
         let chosen = self.chosen.iter().any(|name| name == runtime);
-        for &(name, run) in trials.iter().skip(self.shard).step_by(self.shards) {
+        for &(name, run) in trials {
             let alone = move || {
                 let _turn = TURN.write();
                 run()
@@ -109,11 +100,14 @@ impl Suite {
     }
 
     /// Runs a test on every backend before the next. lavapipe keeps only its latest kernels, so a
-    /// bare backend that ran long after its fused twin would compile them all again.
+    /// bare backend that ran long after its fused twin would compile them all again. A shard is a
+    /// stretch of that order, since neighbouring tests share most of their kernels.
     pub fn run(mut self) -> ExitCode {
         let without_backend = |trial: &Trial| Some(trial.name().split_once("::")?.1.to_owned());
         self.trials.sort_by_cached_key(without_backend);
-        libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
+        let arguments = Arguments::from_args();
+        self.trials.retain(|trial| !arguments.is_filtered_out(trial));
+        libtest_mimic::run(&arguments, shard::of(self.trials)).exit_code()
     }
 }
 
@@ -145,10 +139,4 @@ fn switch(variable: &str) -> bool {
         Ok("0" | "") | Err(_) => false,
         Ok(other) => panic!("{variable} is `{other}`, expected 0 or 1"),
     }
-}
-
-fn parse_shard(text: &str) -> Option<(usize, usize)> {
-    let (shard, shards) = text.split_once('/')?;
-    let (shard, shards) = (shard.parse().ok()?, shards.parse().ok()?);
-    (shard < shards).then_some((shard, shards))
 }

@@ -85,6 +85,7 @@ impl Driver {
 }
 
 pub const RELEASE: &str = "needs --release or BURN_CHAIN_LONG=1";
+const LONG: &str = "needs BURN_CHAIN_LONG=1";
 const REAL_GPU: &str = "needs a real GPU and BURN_CHAIN_GPU=1, or BURN_CHAIN_LONG=1";
 
 /// How many combinations of source, result, side and direction a trial tries.
@@ -202,12 +203,15 @@ impl Host {
 
     /// Ends a trial as ignored if it belongs to the longer run. Where time is short, `wgpu` leaves
     /// most trials to `wgpu_bare`, and `dispatch_autodiff` leaves them to `dispatch`. `ndarray` leaves the
-    /// widest sweeps to `flex`, which runs the same code.
+    /// widest sweeps to `flex`, which runs the same code. On a card, a fused backend leaves the sweeps of hard
+    /// chains to its bare twin, which launches the same kernels.
     pub(super) fn needs_time_for(self, test: &str) {
         let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
         let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
         skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
+        let is_fused = matches!(self.backend, "wgpu" | "cuda");
+        skip_unless(!(is_fused && test.starts_with("hard::seeded::")) || self.long, LONG);
         let exhaustive = test.contains("exhaustive") || test.starts_with("random_calls::");
         let is_slow_twin = self.runtime == "ndarray" && cfg!(debug_assertions);
         skip_unless(!(exhaustive && is_slow_twin) || self.long, RELEASE);

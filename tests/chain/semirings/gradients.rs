@@ -2,7 +2,7 @@
 
 use super::draw::*;
 use crate::prelude::*;
-use crate::reference::{Lattice, enumeration};
+use reference::{Lattice, enumeration};
 
 tests![
     match_the_loop(SEMIRINGS, QUICK_AND_ALL),

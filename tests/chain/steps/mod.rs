@@ -3,7 +3,7 @@
 //! On a software GPU each size, type, source, side and kind of result compiles its own kernels. So
 //! there only d = 3 in f32 meets every combination, and other sizes and types keep to [`cover`].
 //!
-//! [`cover`]: crate::case::cover
+//! [`cover`]: burn_chain_oracle::case::cover
 
 mod broadcasts;
 mod cases;

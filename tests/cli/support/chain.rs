@@ -5,8 +5,8 @@ pub use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::semiring::{identity, multiply};
 use super::{Folder, npy};
+use burn_chain_oracle::reference::{identity, multiply};
 
 const TABLE_LEN: usize = 7;
 

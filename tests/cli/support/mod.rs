@@ -2,8 +2,6 @@
 
 mod chain;
 pub mod npy;
-#[path = "../../chain/reference/semiring.rs"]
-mod semiring;
 
 use std::collections::BTreeSet;
 use std::io::Write;

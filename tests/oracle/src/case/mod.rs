@@ -1,9 +1,11 @@
 //! One call of the library, and one backward pass, as plain data.
 
+mod answer;
 mod ask;
 mod spec;
 
 pub use Algebra::{Log, MaxPlus};
+pub use answer::Answer;
 pub use ask::*;
 pub use spec::*;
 

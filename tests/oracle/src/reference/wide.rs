@@ -6,8 +6,6 @@ use super::Semiring;
 use super::digits::Digits;
 
 /// The value is `(re + i·im) · 2^exponent`. The parts are rescaled only when they are far from 1.
-///
-/// The arithmetic is spelt out and inlined, since the tests spend their time here unoptimised.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ranged<D> {
     re: D,

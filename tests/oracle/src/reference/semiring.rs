@@ -22,12 +22,9 @@ impl Semiring for f64 {
     }
 }
 
-/// The loop counts by hand, which unoptimised is several times faster than an iterator.
 pub fn add_multiple<S: Semiring>(sum: &mut [S], weight: S, row: &[S]) {
-    let (mut at, len) = (0, sum.len());
-    while at < len {
-        sum[at] = sum[at].plus(weight.times(row[at]));
-        at += 1;
+    for (sum, &entry) in sum.iter_mut().zip(row) {
+        *sum = sum.plus(weight.times(entry));
     }
 }
 

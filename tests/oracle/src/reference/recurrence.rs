@@ -196,10 +196,7 @@ impl<'a, S: Number> Walk<'a, S> {
             }
             let (terms, columns) = (self.lattice.widths[step], self.lattice.widths[step + 1]);
             let (edges, mut by_edge) = (self.edges(step), vec![zero; terms * columns]);
-            // Unoptimised, slices are indexed much faster than vectors.
-            let (before, by_edge) = (&mut before[..], &mut by_edge[..]);
-            let (states, edges, last_first) =
-                (&self.states[step][..], &edges[..], tie == Tie::Highest);
+            let (states, last_first) = (&self.states[step], tie == Tie::Highest);
             for (at, &gradient) in after.iter().enumerate().filter(|(_, x)| **x != zero) {
                 let (sum, mut count) = (self.states[step + 1][at], 0);
                 while count < terms {

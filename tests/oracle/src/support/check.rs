@@ -75,7 +75,7 @@ pub fn assert_same_bits(got: &[f64], expected: &[f64], case: &dyn Debug) {
 pub type Fits = fn(&ChainError) -> bool;
 
 #[track_caller]
-pub fn assert_refused<T>(result: Result<T>, fits: Fits, phrases: &[&str]) {
+pub fn assert_refused<T>(result: Result<T, ChainError>, fits: Fits, phrases: &[&str]) {
     let Err(error) = result else { panic!("bad input was accepted") };
     assert!(fits(&error), "refused with the wrong error: {error:?}");
     let message = error.to_string();

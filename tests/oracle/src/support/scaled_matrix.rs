@@ -35,18 +35,14 @@ impl ScaledMatrix {
         Self::new(matrix, &vec![0; matrix.size])
     }
 
-    /// Every chain of a scaled result.
-    pub fn read(scaled: &Scaled, side: Side) -> Vec<Self> {
-        Self::pair(&scaled.view(View::Mantissa).matrices(), &scaled.exponents(), side)
-    }
-
     pub fn of(partial: &Partial) -> Self {
         let mantissas = Matrix::split(partial.size(), partial.mantissa());
         assert_eq!(partial.mantissa().len(), partial.size().pow(2), "the mantissa's length");
         Self::pair(&mantissas, partial.exponents(), partial.side()).remove(0)
     }
 
-    fn pair(mantissas: &[Matrix], exponents: &[i64], side: Side) -> Vec<Self> {
+    /// A matrix for each mantissa, with its share of the exponents.
+    pub fn pair(mantissas: &[Matrix], exponents: &[i64], side: Side) -> Vec<Self> {
         let size = mantissas[0].size;
         assert_eq!(exponents.len(), mantissas.len() * size, "expected one exponent a row");
         let pairs = mantissas.iter().zip(exponents.chunks(size));
