@@ -174,6 +174,7 @@ fn fill<R: Runtime>(
             Scan::forward(batch, plan).whole(Some(&emit), None);
         }
         ForwardPlan::Scan(plan, _) => Scan::forward(batch, plan).whole(None, Some(out)),
+        ForwardPlan::Replay(plan) => Scan::forward(batch, plan).replay(out),
         ForwardPlan::Total(plan, _) => {
             let Problem { chains: count, size, scalar, .. } = chains.problem();
             let last = match plan.scan() {

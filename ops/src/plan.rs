@@ -34,6 +34,8 @@ pub enum ForwardPlan {
     Apply(ApplyPlan),
     /// A scan, with biases if the flag is set.
     Scan(ScanPlan, bool),
+    /// A scan whose last segment is taken as a backward pass will take it.
+    Replay(ScanPlan),
     /// Each chain's last state, scaled, which takes so many bytes, and then that times the end.
     Total(Box<ForwardPlan>, u128),
     /// The posterior of each state, by forward-backward.
@@ -47,8 +49,8 @@ impl Plan {
     pub fn forward(chains: &Chains, limits: &Limits, tuning: &Tuning) -> Result<Self, Error> {
         let context = Context { problem: &chains.problem(), limits, tuning };
         let request = chains.request();
-        let plan = match serial_replay(context, chains) {
-            Some(scan) => ForwardPlan::Scan(scan, request.has_bias),
+        let plan = match replay(context, chains) {
+            Some(plan) => plan,
             None => ForwardPlan::new(context, request)?,
         };
         Ok(plan.with_repair(context, request))
@@ -81,17 +83,26 @@ impl Plan {
     }
 }
 
-/// The scan by which a backward pass will find the states again, if the results must match it and it is
-/// serial. It is then the plain loop, which is never repaired for cancellation, so the results need its very
-/// rounding errors.
-fn serial_replay(context: Context, chains: &Chains) -> Option<ScanPlan> {
+/// The scan by which a backward pass will find the states again, if the results need its very rounding errors.
+///
+/// They do if it is serial, since it is then the plain loop, which is never repaired for cancellation. They also
+/// do if the last step is a diagonal. The gradient of a logarithm by that step is the state before it over the
+/// state after it, in which the plain loop's errors cancel.
+fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     let request = chains.request();
     if !chains.options.must_match_replay() || chains.options.fast || request.has_end {
         return None;
     }
     let wanted = Wanted::new(chains, chains.floats().map(|_| true));
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
-    matches!(scan.method, ScanMethod::Serial(_)).then_some(scan)
+    let ends_in_weights = chains.diagonal_step().is_some() && request.result != Yield::Every;
+    match scan.method {
+        ScanMethod::Serial(_) => Some(ForwardPlan::Scan(scan, request.has_bias)),
+        ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
+            Some(ForwardPlan::Replay(scan))
+        }
+        _ => None,
+    }
 }
 
 impl ForwardPlan {
@@ -153,7 +164,9 @@ impl ForwardPlan {
     pub(crate) fn scan(&self) -> Option<&ScanPlan> {
         match self {
             Self::Product(_) | Self::Apply(_) => None,
-            Self::Scan(plan, _) | Self::Marginals(plan) | Self::Path(plan) => Some(plan),
+            Self::Scan(plan, _) | Self::Replay(plan) | Self::Marginals(plan) | Self::Path(plan) => {
+                Some(plan)
+            }
             Self::Total(plan, _) => plan.scan(),
         }
     }
@@ -175,6 +188,7 @@ impl ForwardPlan {
             Self::Product(plan) => plan.scratch_bytes(),
             Self::Apply(plan) => plan.scratch_bytes(),
             Self::Scan(plan, biased) => plan.scratch_bytes(*biased),
+            Self::Replay(plan) => plan.scratch_bytes(false) + plan.kept_bytes(1),
             Self::Total(plan, last) => plan.scratch_bytes() + last,
             Self::Marginals(plan) | Self::Path(plan) => decode::scratch_bytes(plan),
         }
@@ -196,7 +210,7 @@ impl fmt::Display for ForwardPlan {
         match self {
             Self::Product(plan) => plan.fmt(formatter),
             Self::Apply(plan) => write!(formatter, "start times the {}", plan.product),
-            Self::Scan(plan, _) => plan.fmt(formatter),
+            Self::Scan(plan, _) | Self::Replay(plan) => plan.fmt(formatter),
             Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
             Self::Marginals(plan) => {
                 write!(formatter, "marginals by forward-backward, with the {plan}")

@@ -93,6 +93,19 @@ impl<'a, R: Runtime> Scan<'a, R> {
         }
     }
 
+    /// Carries any number of chains to the `last` states that [`again`](Self::again) would find.
+    pub fn replay(&self, last: &States) {
+        for scan in self.group.split(self.plan.group).map(|group| Self { group, ..*self }) {
+            let from = scan.checkpoints().pop().expect("the start is a checkpoint");
+            let segment = self.plan.segments().next_back().expect("a chain has a segment");
+            let emit = Emit::before_steps(scan.scratch(segment.steps));
+            scan.segment(
+                segment,
+                Carry::new(&from, Some(&emit), &last.chains_from(scan.group.first)),
+            );
+        }
+    }
+
     /// The states that the chains start each segment in.
     pub fn checkpoints(&self) -> Vec<States> {
         let mut checkpoints = vec![self.start()];

@@ -1,10 +1,15 @@
 //! The [`cancellation`] scores of the joins in a cube's pairwise tree, summed level by level.
 //!
 //! A filter cancels only once its partial products are long enough, and a stable one with biases
-//! only until they have decayed. So it is stretches of levels that are judged.
+//! only until they have decayed. So it is stretches of levels that are judged. The powers of a nearly
+//! defective matrix cancel only near the top of a tree, where one run has few joins, so the top levels are
+//! also added up over the runs.
 
 use crate::kernels::common::cancellation::{BENIGN, BIT, score};
 use crate::kernels::common::prelude::*;
+
+/// The levels at the top of a tree whose scores are added up over the runs.
+const TOP_LEVELS: usize = 3;
 
 /// Each level has `width` cells, one for each row or column that is watched. They hold what the
 /// scores add to those of benign joins, so that such a join, which is the usual kind, writes nothing.
@@ -41,6 +46,17 @@ impl LevelScores {
         }
     }
 
+    /// The sum of row `at`'s scores in the [`TOP_LEVELS`] of a whole tree, of which there are so many `leaves`.
+    pub fn top(&self, at: usize, leaves: usize) -> i32 {
+        let mut sum = 0i32;
+        #[unroll]
+        for level in comptime!(self.levels - TOP_LEVELS)..comptime!(self.levels) {
+            sum += self.cells[comptime!(level * self.width) + at].load()
+                + joins(leaves, level) * BENIGN;
+        }
+        sum
+    }
+
     /// Whether some stretch of the levels of a tree of `leaves` leaves passes the alarm's limit with
     /// an `allowance`. Cell `at` has had `votes` scores from each join, and is cleared.
     pub fn take(
@@ -56,12 +72,17 @@ impl LevelScores {
         let mut highest = 0i32;
         #[unroll]
         for level in 0..levels {
-            let joins = (leaves + comptime!((1usize << level) - 1)) >> comptime!(level + 1);
             let extra = self.cells[comptime!(level * self.width) + at].swap(0i32);
-            stretch = max(stretch + extra + i32::cast_from(joins) * votes * BENIGN, 0i32);
+            stretch = max(stretch + extra + joins(leaves, level) * votes * BENIGN, 0i32);
             highest = max(highest, stretch);
         }
         // The limit allows for a stretch to start at any join, and here about four can start.
         highest > (alarm.limit + allowance - comptime!((levels as i32 - 2) * BIT)) * votes
     }
+}
+
+/// The joins at one level of a tree.
+#[cube]
+fn joins(leaves: usize, #[comptime] level: usize) -> i32 {
+    i32::cast_from((leaves + comptime!((1usize << level) - 1)) >> comptime!(level + 1))
 }

@@ -4,6 +4,7 @@
 use super::level_scores::LevelScores;
 use super::{BlockShape, SharedRows};
 use crate::device::marks::CANCELLATION;
+use crate::kernels::common::alarm::tree_tally;
 use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Join, Prefetch, UnitRows, UnitScores};
@@ -121,6 +122,11 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     }
     // Publishes the product and the scores.
     sync_cube();
+    if unit < size {
+        let (tally, top) = (tree_tally(unit, size), scores.top(unit, chunks));
+        let sum = alarm.add_up_runs(chain, run, runs.count, tally, top);
+        reasons |= select(sum > alarm.patience, CANCELLATION, 0u32);
+    }
     if unit < 2 * size {
         // All the rows vote on a column, so that one entry that happens to be near zero is outvoted.
         let votes = select(unit < size, 1i32, comptime!(size as i32));

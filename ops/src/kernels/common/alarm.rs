@@ -59,15 +59,40 @@ impl Alarm {
     /// to arrive gets the whole sum, which no order changes, and clears the tally for the next
     /// launch. The others get zero.
     pub fn add_up(&mut self, chain: usize, fold: usize, tally: usize, score: i32) -> i32 {
-        let mut sum = select(self.samples == 1, score, 0i32);
-        if self.samples > 1 && fold.is_multiple_of(self.stride) {
+        self.add_to_sample(chain, tally, score, fold.is_multiple_of(self.stride), self.samples)
+    }
+
+    /// The same for a `run` of a chain that has so many `runs`, each of several folds.
+    pub fn add_up_runs(
+        &mut self,
+        chain: usize,
+        run: usize,
+        runs: usize,
+        tally: usize,
+        score: i32,
+    ) -> i32 {
+        let stride = (runs - 1) / SAMPLES + 1;
+        let samples = select(self.samples > 0 || runs == 1, (runs - 1) / stride + 1, 0usize);
+        self.add_to_sample(chain, tally, score, run.is_multiple_of(stride), samples as u32)
+    }
+
+    fn add_to_sample(
+        &mut self,
+        chain: usize,
+        tally: usize,
+        score: i32,
+        is_sampled: bool,
+        samples: u32,
+    ) -> i32 {
+        let mut sum = select(samples == 1, score, 0i32);
+        if samples > 1 && is_sampled {
             let cell = self.marks.own(chain) + 1 + tally;
             let own = u32::cast_from(clamp(score, -MOST_SCORE, MOST_SCORE) + MOST_SCORE);
             let part = (own << COUNT_BITS) + 1;
             let all = self.marks.cells[cell].fetch_add(part) + part;
-            if all % comptime!(1u32 << COUNT_BITS) == self.samples {
+            if all % comptime!(1u32 << COUNT_BITS) == samples {
                 self.marks.cells[cell].store(0u32);
-                sum = i32::cast_from(all >> COUNT_BITS) - i32::cast_from(self.samples) * MOST_SCORE;
+                sum = i32::cast_from(all >> COUNT_BITS) - i32::cast_from(samples) * MOST_SCORE;
             }
         }
         sum
@@ -78,6 +103,12 @@ impl Alarm {
 #[cube]
 pub fn column_tally(first: usize, column: usize, #[comptime] size: usize) -> usize {
     (first + 1) * size + column
+}
+
+/// The tally of a row in the top levels of a cube's tree. It follows those of the columns.
+#[cube]
+pub fn tree_tally(row: usize, #[comptime] size: usize) -> usize {
+    comptime!((size + 1) * size) + row
 }
 
 /// The whole bits in `n·d`, the roundings by which a result of `n` factors may err in any case.

@@ -2,7 +2,7 @@
 
 use super::are_probed;
 use super::rows::SearchShape;
-use super::search::{StretchSearchLaunch, probe_search};
+use super::search::{SAMPLED_SIZE, StretchSearchLaunch, probe_search};
 use super::windows::WindowsLaunch;
 use crate::device::marks::LISTED;
 use crate::kernels::common::alarm::roundings;
@@ -23,9 +23,6 @@ const WINDOW: usize = 15;
 /// The windows of a pass have about so many entries, and are within these counts. Every chain gets one.
 const WINDOW_ENTRIES: usize = 1 << 22;
 const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
-/// The largest size that is sampled. On an H200 the windows of 1 GB of factors took 0.07 ms at this size, and
-/// 0.5 ms at 64, where one cube reads a factor too slowly.
-const SAMPLED_SIZE: usize = 32;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
 /// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
@@ -58,7 +55,7 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
         _ => [1, size.next_multiple_of(PLANE).min(TILE_UNITS).min(limits.units)],
     };
     let shape = SearchShape { size, samples, slices, lap: LAP * span };
-    let fits = shape.rows() * size * samples * pass.scalar.bytes() <= limits.shared_bytes;
+    let fits = shape.shared_len() * pass.scalar.bytes() <= limits.shared_bytes;
     if !are_probed(factors) || !fits {
         return;
     }
@@ -77,13 +74,12 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
         None => Spacing::default(),
     };
     let most = (WINDOW_ENTRIES / (WINDOW * size * size)).clamp(WINDOWS[0], WINDOWS[1]);
-    let windows = match size {
-        ..=SAMPLED_SIZE if WINDOW * span < turn => {
-            Spacing::new(pass, [WINDOW * span, TAIL * span], most, allowed)
-        }
-        _ => Spacing::default(),
+    let is_sampled = size <= SAMPLED_SIZE || factors.marks.list().is_some();
+    let windows = match is_sampled && WINDOW * span < turn {
+        true => Spacing::new(pass, [WINDOW * span, TAIL * span], most, allowed),
+        false => Spacing::default(),
     };
-    let room = folds.room;
+    let (room, alarm) = (folds.room, alarm(input, windows.count, 0));
     let [(folds, fold_jobs, fold_work), (windows, window_jobs, window_work)] =
         [folds, windows].map(|spacing| spacing.windows(input, samples, allowed));
     let cubes = (fold_jobs + window_jobs).max(jobs).div_ceil(samples);
@@ -99,7 +95,7 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
             args::cubes(gpu, [cubes, samples * slices], factors.items()),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(sample, None),
-            args::marks(&factors.marks, pass.chains),
+            alarm,
             folds,
             room,
             windows,

@@ -27,6 +27,11 @@ impl SearchShape {
         3
     }
 
+    /// The entries in shared memory: those of the rows, and then a flag.
+    pub fn shared_len(&self) -> usize {
+        self.rows() * self.size * self.samples + 1
+    }
+
     /// The most loop iterations that a unit makes for one step.
     pub fn loops_per_step(&self) -> usize {
         (self.columns() + 1) * (self.size + 2)
@@ -40,7 +45,7 @@ pub struct Twins<F: Float> {
     /// This unit's columns, one after another. The row's entry comes first in each.
     own: Array<F>,
     /// Whether this unit has met a negative entry of a factor since the row began.
-    pub signed: bool,
+    signed: bool,
     #[cube(comptime)]
     shape: SearchShape,
 }
@@ -48,7 +53,7 @@ pub struct Twins<F: Float> {
 #[cube]
 impl<F: Float> Twins<F> {
     pub fn new(#[comptime] shape: SearchShape) -> Twins<F> {
-        let shared = SharedMemory::<F>::new(comptime!(shape.rows() * shape.size * shape.samples));
+        let shared = SharedMemory::<F>::new(comptime!(shape.shared_len()));
         let own = Array::<F>::new(comptime!(shape.rows() * shape.columns()));
         Twins::<F> { shared, own, signed: false, shape }
     }
@@ -135,6 +140,31 @@ impl<F: Float> Twins<F> {
             }
         }
         (own, twins)
+    }
+
+    /// Whether any unit of the sample has met a negative entry of a factor since the row began.
+    pub fn is_signed(&mut self) -> bool {
+        let mut signed = self.signed;
+        if comptime!(self.shape.slices > 1) {
+            let flag = comptime!(self.shape.shared_len() - 1);
+            if UNIT_POS == 0 {
+                self.shared[flag] = F::new(0.0);
+            }
+            // Puts that write before the others.
+            sync_cube();
+            if signed {
+                self.shared[flag] = F::new(1.0);
+            }
+            // Publishes them. The next row's `begin` ends the reads.
+            sync_cube();
+            signed = self.shared[flag] != F::new(0.0);
+        }
+        signed
+    }
+
+    /// Whether this unit speaks for its sample.
+    pub fn leads(&self) -> bool {
+        (UNIT_POS as usize).is_multiple_of(comptime!(self.shape.slices))
     }
 
     /// The bits by which the twins have outgrown the row.

@@ -3,13 +3,15 @@
 
 use super::rows::{SearchShape, Twins};
 use super::windows::Windows;
-use crate::device::marks::CANCELLATION;
 use crate::kernels::common::cancellation::{BIT, score};
 use crate::kernels::common::prelude::*;
 
 /// The evidence that a sample of a stretch starts with. Its row is still turning in its first laps, which
 /// so lose less than later ones.
 const CREDIT: i32 = 3 * BIT / 2;
+/// The largest size that is sampled whether or not a row has swung. On an H200 the windows of 1 GB of factors took
+/// 0.07 ms at this size, and 0.5 ms at 64, where one cube reads a factor too slowly.
+pub const SAMPLED_SIZE: usize = 32;
 
 /// How far a search for stretches goes.
 #[derive(CubeLaunch, CubeType)]
@@ -23,13 +25,13 @@ pub struct StretchSearch {
 }
 
 /// The first jobs measure the listed rows and empty the list, or if it has more than its `room`, the windows
-/// of the `folds`. The next measure the `samples`. Jobs then search each suspect chain, from the start of each
-/// of its `runs`.
+/// of the `folds`. The next measure the `samples`, which for large factors wait for a row to be listed. Jobs
+/// then search each suspect chain, from the start of each of its `runs`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn probe_search<F: Float, S: Float>(
     source: &Source<S, Const<1>>,
     runs: &RunLayout,
-    marks: &mut MarkArray,
+    alarm: &mut Alarm,
     folds: &Windows,
     room: usize,
     samples: &Windows,
@@ -44,22 +46,24 @@ pub fn probe_search<F: Float, S: Float>(
         let windows = folds.or(of_folds, samples);
         let mut tasks = runs.chains * windows.count;
         let mut listed = false;
-        if of_folds {
-            let count = marks.take_listed(folds.jobs / shape.samples);
-            listed = count <= room;
-            tasks = select(listed, count, tasks);
+        let waits = comptime!(shape.size > SAMPLED_SIZE);
+        if of_folds || waits {
+            let readers = folds.jobs + select(waits, samples.jobs, 0usize);
+            let count = alarm.marks.take_listed(readers / shape.samples);
+            listed = of_folds && count <= room;
+            tasks = select(listed || count == 0, count, tasks);
         }
         for task in range_stepped(job - select(of_folds, 0usize, folds.jobs), tasks, windows.jobs) {
-            windows.measure::<F, S>(&mut twins, source, runs, marks, task, listed);
+            windows.measure::<F, S>(&mut twins, source, runs, alarm, task, listed, !of_folds);
         }
     }
     if job < runs.chains * stretches.jobs {
         let chain = job / stretches.jobs;
-        if marks.is_suspect(chain) {
+        if alarm.marks.is_suspect(chain) {
             let first = job % stretches.jobs;
             let found =
                 search_chain::<F, S>(&mut twins, source, runs, stretches, chain, first, shape);
-            marks.raise(chain, select(found, CANCELLATION, 0u32));
+            alarm.cancelled(chain, found);
         }
     }
 }

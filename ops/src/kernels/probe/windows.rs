@@ -1,7 +1,6 @@
 //! Measures the rounding error of a row that goes through a window of a chain's steps.
 
 use super::rows::Twins;
-use crate::device::marks::CANCELLATION;
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::prelude::*;
 
@@ -11,6 +10,12 @@ const MOST_LOSS: i32 = 21;
 const CHANCE: i32 = 3;
 /// The size from which a row through random factors of even scales never swings.
 const STEADY_SIZE: usize = 6;
+/// The bits that every window of a chain may lose. Such errors add up, and a later step may multiply them by as much
+/// again. In a model, about 1% of the windows of Gaussian chains lost more.
+const STEADY_LOSS: i32 = 6;
+/// The score of a window that loses more. Any other that may cancel scores −1, and a chain is marked if a sample's
+/// scores add up to more than two of these.
+const LOSSY: i32 = 4;
 
 /// Evenly spaced windows in each chain.
 #[derive(CubeLaunch, CubeType)]
@@ -43,22 +48,25 @@ impl Windows {
     }
 
     /// Marks a chain if a mixture of its rows errs too much in the `task`th window, or if the `task`th row on
-    /// the list does, where that is `listed`.
+    /// the list does, where that is `listed`. Windows that are `tallied` also mark it if many of them pass
+    /// the [`STEADY_LOSS`].
+    #[allow(clippy::too_many_arguments)]
     pub fn measure<F: Float, S: Float>(
         &self,
         twins: &mut Twins<F>,
         source: &Source<S, Const<1>>,
         runs: &RunLayout,
-        marks: &mut MarkArray,
+        alarm: &mut Alarm,
         task: usize,
         listed: bool,
+        tallied: bool,
     ) {
         let size = comptime!(source.layout.size);
         let mut chain = task / max(self.count, 1);
         let mut start = task % max(self.count, 1) * self.stride;
         let mut row = size.runtime();
         if listed {
-            let (own_chain, own_start, own_row) = marks.listed(task);
+            let (own_chain, own_start, own_row) = alarm.marks.listed(task);
             chain = own_chain;
             start = own_start;
             row = own_row;
@@ -78,9 +86,16 @@ impl Windows {
                     }
                 }
                 // With no negative entry nothing cancels, and the twins outgrow the row only if it underflows.
-                found = twins.signed && loss > self.limit_of(marks, chain, listed, size) * BIT;
+                let signed = twins.is_signed();
+                found = signed && loss > self.limit_of(&alarm.marks, chain, listed, size) * BIT;
+                if tallied && twins.leads() {
+                    let score =
+                        select(signed, select(loss > STEADY_LOSS * BIT, LOSSY, -1i32), 0i32);
+                    let sum = alarm.add_up(chain, task % self.count, 0usize, score);
+                    found = found || sum > 2 * LOSSY;
+                }
             }
-            marks.raise(chain, select(found, CANCELLATION, 0u32));
+            alarm.cancelled(chain, found);
         }
     }
 
