@@ -95,7 +95,7 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     }
     let wanted = Wanted::new(chains, chains.floats().map(|_| true));
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
-    let ends_in_weights = chains.diagonal_step().is_some() && request.result != Yield::Every;
+    let ends_in_weights = chains.diagonal_step() == Some(1) && request.result != Yield::Every;
     match scan.method {
         ScanMethod::Serial(_) => Some(ForwardPlan::Scan(scan, request.has_bias)),
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {

@@ -57,6 +57,14 @@ impl<B: ChainBackend> Block<B> {
             return self.advance(done, &product.rows);
         }
         let state = done.rows();
+        if product.cancelled {
+            log::info!(
+                target: "burn_chain::repair",
+                "repaired 1 chain for cancellation: a stream's block of {} factors cancels, so it is \
+                 done again from the true state",
+                self.len(),
+            );
+        }
         let is_doubtful = product.cancelled || self.len() <= UNCHECKED;
         let rows = match is_doubtful && depth(&state) <= MOST_DEPTH {
             true => self.fold(&state, 0..self.len())?,

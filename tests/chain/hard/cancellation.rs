@@ -17,7 +17,7 @@ tests![
     the_thousandth_power_of_a_filter([DType::F64], [1, 3]),
     inverse_pairs_after_an_identity([(2, Need::Nothing), (16, Need::FastDispatch)]),
     the_same_pairs_over_and_over(
-        [(2, Need::FastDispatch), (20, Need::Time), (40, Need::Time)],
+        [(2, Need::FastDispatch), (8, Need::Time), (20, Need::Time), (40, Need::Time)],
         [DType::F32, DType::F64]
     ),
     powers_of_a_nearly_defective_matrix([(3, Need::Time), (4, Need::Time), (6, Need::Time)]),
@@ -118,7 +118,8 @@ fn inverse_pairs_after_an_identity(driver: &Driver, size: usize) {
     }
 }
 
-/// Every run's product is near the identity, so no join cancels. The second period nests its pairs.
+/// Every run's product is near the identity, so no join cancels. The second period nests its
+/// pairs, and they still count when a long, harmless tail follows.
 fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
     let (random, condition) =
         (&mut Random::new(151), if dtype == DType::F64 { 1e6 } else { 300.0 });
@@ -126,9 +127,13 @@ fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
     let turn = orthogonal(random, size);
     let nested = vec![turn.clone(), a.clone(), inverse.clone(), turn.transposed()];
     let mut cases = Vec::new();
-    for (period, offset) in [(vec![a, inverse], 1), (nested, 2)] {
+    for (period, offset, tail) in
+        [(vec![a, inverse], 1, 0), (nested.clone(), 2, 0), (nested, 2, 6000)]
+    {
         let mut factors = vec![Matrix::identity(size); offset];
         factors.extend(period.iter().cycle().take(1200).cloned());
+        let turns = [(); 5].map(|()| orthogonal(random, size));
+        factors.extend(random.indices(5, tail).iter().map(|&at| turns[at as usize].clone()));
         let case = |ask| (period.len(), chain(ask, Side::Right, &factors, &[], dtype));
         cases.extend([Ask::Product, Ask::States].map(case));
     }

@@ -20,7 +20,7 @@ pub struct BlockParams {
 
 impl Default for BlockParams {
     fn default() -> Self {
-        Self { chunks: 128, chunk_bytes: 256, rounds: 8 }
+        Self { chunks: 128, chunk_bytes: 1024, rounds: 8 }
     }
 }
 

@@ -76,7 +76,8 @@ impl Alarm {
         self.add_to_sample(chain, tally, score, run.is_multiple_of(stride), samples as u32)
     }
 
-    fn add_to_sample(
+    /// The same for any score that `is_sampled`, of which the tally takes so many `samples`.
+    pub fn add_to_sample(
         &mut self,
         chain: usize,
         tally: usize,

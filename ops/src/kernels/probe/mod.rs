@@ -5,8 +5,8 @@
 //! **Windows.** A few steps may ruin a partial product, and cancel at no join. So a row goes through a window of
 //! steps, beside an estimate of its rounding error to first order. A pass has a bounded number of windows, which
 //! cover a modest call and sample a larger one. Each row that [swung](super::common::swings) also goes through
-//! its own fold so, wherever that is. Losses that one window may have add up if most windows have them, so a
-//! sample of the windows is also held to a lower limit.
+//! its own fold so, wherever that is. Losses that one window may have add up if its neighbours have them too,
+//! so groups of windows are also held to a lower limit.
 //!
 //! The other two go on from a sample that cancels, adding up the
 //! [scores](super::common::cancellation::score) of its losses until they are spent or pass a limit. That

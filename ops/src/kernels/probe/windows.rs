@@ -2,6 +2,7 @@
 
 use super::rows::Twins;
 use crate::kernels::common::cancellation::BIT;
+use crate::kernels::common::mark_array::tallies;
 use crate::kernels::common::prelude::*;
 
 /// The most bits that a window may lose, however long its chain. A row in f32 cannot show many more.
@@ -10,12 +11,19 @@ const MOST_LOSS: i32 = 21;
 const CHANCE: i32 = 3;
 /// The size from which a row through random factors of even scales never swings.
 const STEADY_SIZE: usize = 6;
-/// The bits that every window of a chain may lose. Such errors add up, and a later step may multiply them by as much
-/// again. In a model, about 1% of the windows of Gaussian chains lost more.
-const STEADY_LOSS: i32 = 6;
-/// The score of a window that loses more. Any other that may cancel scores −1, and a chain is marked if a sample's
-/// scores add up to more than two of these.
-const LOSSY: i32 = 4;
+/// The neighbouring windows that share a tally. Their chain is marked if at most one keeps within the
+/// [`steady_loss()`], or at most two from the [`STEADY_SIZE`] on.
+const GROUP: usize = 8;
+
+/// What every window of a stretch may lose. Such errors add up, and a later step may multiply them by as much again.
+/// In a model, 9% of the windows of Gaussian chains lost more at size 2, 3% at 16, and 0.2% at 40.
+fn steady_loss(size: usize) -> i32 {
+    match size {
+        ..16 => 6 * BIT,
+        16..32 => 5 * BIT,
+        _ => 9 * BIT / 2,
+    }
+}
 
 /// Evenly spaced windows in each chain.
 #[derive(CubeLaunch, CubeType)]
@@ -48,8 +56,8 @@ impl Windows {
     }
 
     /// Marks a chain if a mixture of its rows errs too much in the `task`th window, or if the `task`th row on
-    /// the list does, where that is `listed`. Windows that are `tallied` also mark it if many of them pass
-    /// the [`STEADY_LOSS`].
+    /// the list does, where that is `listed`. Windows that are `tallied` also mark it if several in a row pass
+    /// the [`steady_loss()`].
     #[allow(clippy::too_many_arguments)]
     pub fn measure<F: Float, S: Float>(
         &self,
@@ -89,14 +97,31 @@ impl Windows {
                 let signed = twins.is_signed();
                 found = signed && loss > self.limit_of(&alarm.marks, chain, listed, size) * BIT;
                 if tallied && twins.leads() {
-                    let score =
-                        select(signed, select(loss > STEADY_LOSS * BIT, LOSSY, -1i32), 0i32);
-                    let sum = alarm.add_up(chain, task % self.count, 0usize, score);
-                    found = found || sum > 2 * LOSSY;
+                    let is_lossy = signed && loss > comptime!(steady_loss(size));
+                    let lossy = self.tally(alarm, chain, task % self.count, is_lossy, size);
+                    found = found
+                        || lossy >= comptime!(GROUP as i32 - 1 - i32::from(size >= STEADY_SIZE));
                 }
             }
             alarm.cancelled(chain, found);
         }
+    }
+
+    /// Counts a `window` in its [`GROUP`], if it is one of those that the chain has tallies for. The last of a
+    /// group to arrive gets the count of its lossy ones, and the others get zero.
+    fn tally(
+        &self,
+        alarm: &mut Alarm,
+        chain: usize,
+        window: usize,
+        is_lossy: bool,
+        #[comptime] size: usize,
+    ) -> i32 {
+        let stride = (self.count - 1) / comptime!(GROUP * tallies(size)) + 1;
+        let (group, counted) = (window / stride / GROUP, (self.count - 1) / stride + 1);
+        let members = min(counted - group * GROUP, GROUP) as u32;
+        let is_counted = alarm.samples > 0 && window.is_multiple_of(stride);
+        alarm.add_to_sample(chain, group, i32::cast_from(is_lossy), is_counted, members)
     }
 
     /// A join may multiply a window's error, so the limit falls by the loss of the chain's worst one. Where
