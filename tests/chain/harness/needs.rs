@@ -180,6 +180,27 @@ const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
     "types::are_rounded_once::f16::129",
 ];
 
+/// The starts of the names of the sweeps that even a card leaves to the longer run. Each compiles for minutes, and
+/// the others reach every family of kernels in both types.
+const HEAVY_FOR_A_CARD: &[&str] = &[
+    "hard::seeded::in_every_call::2::f64",
+    "hard::seeded::in_every_call::3::f32",
+    "hard::seeded::in_every_call::4::f64",
+    "hard::seeded::in_every_call::5::",
+    "hard::seeded::in_every_call::8::",
+    "hard::seeded::in_every_call::17::f64",
+    "hard::seeded::in_longer_words::2::f64",
+    "hard::seeded::in_longer_words::4::f32",
+    "hard::seeded::in_longer_words::9::f64",
+    "hard::seeded::of_large_factors::33::f64",
+    "hard::seeded::of_large_factors::64::f32",
+    "hard::seeded::of_large_factors::130::f64",
+    "hard::seeded::of_long_chains::2::f64",
+    "hard::seeded::of_long_chains::3::f32",
+    "hard::seeded::of_long_chains::4::f64",
+    "hard::seeded::of_long_chains::10::f64",
+];
+
 /// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
 /// each kind of call, gradient and refusal, which is where the glue of the two differs.
 const SMOKE: &[&str] = &[
@@ -210,8 +231,9 @@ impl Host {
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
         let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
         skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
-        let is_fused = matches!(self.backend, "wgpu" | "cuda");
-        skip_unless(!(is_fused && test.starts_with("hard::seeded::")) || self.long, LONG);
+        let repeats = matches!(self.backend, "wgpu" | "cuda") && test.starts_with("hard::seeded::");
+        let heavy = self.gpu && HEAVY_FOR_A_CARD.iter().any(|start| test.starts_with(start));
+        skip_unless(!(repeats || heavy) || self.long, LONG);
         let exhaustive = test.contains("exhaustive") || test.starts_with("random_calls::");
         let is_slow_twin = self.runtime == "ndarray" && cfg!(debug_assertions);
         skip_unless(!(exhaustive && is_slow_twin) || self.long, RELEASE);
