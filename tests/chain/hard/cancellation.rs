@@ -20,7 +20,7 @@ tests![
         [(2, Need::FastDispatch), (8, Need::Time), (20, Need::Time), (40, Need::Time)],
         [DType::F32, DType::F64]
     ),
-    powers_of_a_nearly_defective_matrix([(3, Need::Time), (4, Need::Time), (6, Need::Time)]),
+    powers_of_a_nearly_defective_matrix([3, 4, 5, 8].map(|size| (size, Need::Time))),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
     a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
@@ -141,12 +141,12 @@ fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
 }
 
 /// Short products lose nothing, and each doubling of their length loses two more bits. Every run rounds alike, so
-/// its errors add up.
+/// its errors add up. A harmless tail must not outvote them.
 fn powers_of_a_nearly_defective_matrix(driver: &Driver, size: usize) {
     let random = &mut Random::new(152);
     let mut cases = Vec::new();
     for (coupling, length) in
-        [0.1, 0.3, 1.0].into_iter().flat_map(|x| [300, 600, 2000].map(|n| (x, n)))
+        [0.1, 0.15, 0.3, 1.0].into_iter().flat_map(|x| [300, 600, 2000].map(|n| (x, n)))
     {
         let jordan = Matrix::from_fn(size, |row, column| match column.wrapping_sub(row) {
             0 => 1.0 - 4.0 / length as f64,
@@ -155,8 +155,12 @@ fn powers_of_a_nearly_defective_matrix(driver: &Driver, size: usize) {
         });
         let basis = orthogonal(random, size);
         let factor = reference::product(&[basis.clone(), jordan, basis.transposed()], Side::Right);
-        let case = |ask| (coupling, stack(ask, &vec![factor.clone(); length]).tracking(|_| false));
-        cases.extend([Ask::Product, Ask::Apply, Ask::States].map(case));
+        for tail in [0, 4 * length] {
+            let mut factors = vec![factor.clone(); length];
+            factors.extend(random.orthogonal(size, tail, DType::F64));
+            let case = |ask| (coupling, stack(ask, &factors).tracking(|_| false));
+            cases.extend([Ask::Product, Ask::Apply, Ask::States].map(case));
+        }
     }
     check_all(driver, cases);
 }

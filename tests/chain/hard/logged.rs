@@ -3,10 +3,14 @@
 use super::draw::{Call, LOG_APPLY};
 use super::families::Family;
 use super::far::Leader;
+use super::written::stack;
 use crate::prelude::*;
 use crate::semirings::draw::{SEMIRINGS, Scores, few};
 
-tests![only_hard_chains_log_a_repair([(DType::F32, Need::Alone)])];
+tests![
+    only_hard_chains_log_a_repair([(DType::F32, Need::Alone)]),
+    most_random_chains_are_not_repaired([((2, Need::Time), Need::Alone)]),
+];
 
 /// Asserts one line that names the cause, for a call with no gradients.
 #[track_caller]
@@ -38,5 +42,23 @@ fn only_hard_chains_log_a_repair(driver: &Driver, dtype: DType) {
     for case in orthogonal.into_iter().chain(positive).chain(scored) {
         let lines = repairs_during(|| drop(driver.train(&case)));
         assert!(lines.is_empty(), "{case:?}: {lines:?}");
+    }
+}
+
+/// A random chain cancels by chance, as the plain loop does.
+fn most_random_chains_are_not_repaired(driver: &Driver, least: usize) {
+    skip_unless(!driver.host.is_cpu(), "a CPU's repair costs little");
+    let random = &mut Random::new(153);
+    for (size, length) in
+        [0, 1, 2, 6, 14].into_iter().flat_map(|x| [200, 2000].map(|n| (least + x, n)))
+    {
+        let mut is_repaired = || {
+            let bell = |_| (0..4).map(|_| random.unit() - 0.5).sum::<f64>();
+            let entries: Vec<_> = (0..length * size * size).map(bell).collect();
+            let case = stack(Ask::Product, &Matrix::split(size, &entries));
+            !repairs_during(|| drop(driver.answer(&case))).is_empty()
+        };
+        let repaired = (0..100).filter(|_| is_repaired()).count();
+        assert!(repaired <= if size <= 4 { 25 } else { 15 }, "{repaired}% at {size}, n = {length}");
     }
 }

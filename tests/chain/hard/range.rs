@@ -17,7 +17,7 @@ tests![
     a_state_that_was_unlikely_decides_the_likelihood,
     a_state_that_is_never_reached_leaves_the_gradient_alone,
     the_gradient_of_a_table_that_falls_and_comes_back,
-    the_gradient_of_a_table_whose_terms_overflow([8, 256]),
+    the_gradient_of_a_table_whose_terms_overflow([8, 256, 4200], [DType::F32, DType::F64]),
     a_bias_beside_a_state_that_overflows,
     the_gradient_of_a_faint_logarithm,
     a_faint_entry_of_the_start_meets_extreme_factors,
@@ -145,14 +145,13 @@ fn the_gradient_of_a_table_that_falls_and_comes_back(driver: &Driver) {
 }
 
 /// The first state's corner falls out of range, so the chain is repaired. Each of the two factors then takes as many
-/// terms of 2^130 as of −2^130.
-fn the_gradient_of_a_table_whose_terms_overflow(driver: &Driver, length: usize) {
+/// terms that overflow upwards as downwards.
+fn the_gradient_of_a_table_whose_terms_overflow(driver: &Driver, length: usize, dtype: DType) {
+    let start = two_to(if dtype == DType::F64 { 1000 } else { 100 });
     let table = [Matrix::diagonal(&[1.0, two_to(-60)]), Matrix::diagonal(&[1.0, two_to(-60)])];
     let indices: Vec<_> = (0..length as u32).map(|at| at % 2).collect();
-    let mut case = from_start(
-        chain(Ask::States, Side::Right, &table, &indices, DType::F32),
-        &[two_to(100), 1.0],
-    );
+    let mut case =
+        from_start(chain(Ask::States, Side::Right, &table, &indices, dtype), &[start, 1.0]);
     // The adjoint of the first entry is −2^30 through the later half, and 2^30 through the earlier.
     case.upstream.values.fill(0.0);
     case.upstream.values[2 * (length - 1)] = -two_to(30);

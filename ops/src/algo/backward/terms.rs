@@ -69,17 +69,11 @@ impl TermSums {
         if self.sharing.table { (self.sharing.entries, sharers * steps) } else { (steps, sharers) }
     }
 
-    /// The type of the parts' sums, of which one part of every source has so many `entries`. A real repair's are
-    /// wide where they fit, since a part may be out of range while the whole is not.
-    fn part_scalar(&self, scan: &ScanPlan, entries: u128) -> Scalar {
-        match scan.method {
-            ScanMethod::Extended(method)
-                if method.shape.is_real() && 8 * entries <= self.budget as u128 =>
-            {
-                method.shape.wide
-            }
-            _ => scan.problem.scalar,
-        }
+    /// The type of the parts' sums if they are extended, where one part of every source has so many `entries`.
+    /// A real repair's are wherever they fit, since a part may be out of range while the whole is not.
+    fn extended(&self, scan: &ScanPlan, entries: u128) -> Option<Scalar> {
+        let ScanMethod::Extended(method) = scan.method else { return None };
+        (method.shape.is_real() && 16 * entries <= self.budget as u128).then_some(method.shape.wide)
     }
 
     /// A bound on the parts' sums, and on the sums of those.
@@ -88,10 +82,11 @@ impl TermSums {
         let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
         let parts = terms.div_ceil(self.part_len(scan.rows));
         let entries = (scan.group / sharers * reached) as u128 * problem.size.pow(2) as u128;
-        // A smaller group or segment may have wide parts where this one has not.
-        let scalar = self.part_scalar(scan, 0);
-        if parts > 1 || (self.sharing.table && scalar != problem.scalar) {
-            (entries * (parts * scalar.bytes()) as u128).min(self.budget as u128) * 9 / 8
+        // A smaller group or segment may have extended parts where this one has not.
+        let wide = self.extended(scan, 0);
+        if parts > 1 || (self.sharing.table && wide.is_some()) {
+            let bytes = wide.map_or(problem.scalar.bytes(), |wide| wide.bytes() + 8);
+            (entries * (parts * bytes) as u128).min(self.budget as u128) * 9 / 8
         } else {
             0
         }
@@ -144,13 +139,14 @@ impl TermSums {
             true => (0, 0, isize::from(entries > 1)),
             false => (lowest, first - lowest, direction),
         };
-        let matrices = |values: &Handle, count, scalar| {
+        let matrices = |values: &Handle, count| {
             States::new(RowBuffer::plain(values, scalar), count, [size; 2])
         };
         let ((reached, terms), part_len) = (self.reach(sharers, steps), self.part_len(states.rows));
         let (area, codes_choose) = (size * size, table.then_some(entries));
-        let wide = self.part_scalar(plan, (sources * reached) as u128 * area as u128);
-        let most_parts = (self.budget / (sources * reached * area * wide.bytes())).max(1);
+        let wide = self.extended(plan, (sources * reached) as u128 * area as u128);
+        let bytes = wide.map_or(scalar.bytes(), |wide| wide.bytes() + 8);
+        let most_parts = (self.budget / (sources * reached * area * bytes)).max(1);
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
@@ -165,35 +161,28 @@ impl TermSums {
                 entries: codes_choose,
                 add,
             };
+            let whole = matrices(gradient, entries).chains_from(first_source);
             // A table's matrix takes its terms in several goes, even within one part.
-            if parts == 1 && (!table || wide == scalar) {
-                let out = matrices(gradient, entries, scalar).chains_from(first_source);
-                contract(terms, &out.slots_from(lowest + slot, stride));
+            if parts == 1 && (!table || wide.is_none()) {
+                contract(terms, &whole.slots_from(lowest + slot, stride));
                 continue;
             }
-            let sums = gpu.floats(sources * parts * reached * area, wide);
+            let sums = match wide {
+                Some(wide) => States::extended(gpu, [sources * parts, reached], [size; 2], wide),
+                None => matrices(&gpu.floats(sources * parts * reached * area, scalar), reached),
+            };
             if table {
-                reduce::clear(gpu, repair, &sums, wide);
+                reduce::clear(gpu, repair, &sums.buffer.values, sums.buffer.scalar);
             }
-            contract(
-                TermParts { add: table, ..terms },
-                &matrices(&sums, reached, wide).slots_from(slot, stride),
-            );
+            contract(TermParts { add: table, ..terms }, &sums.slots_from(slot, stride));
+            if wide.is_some() {
+                let out = (&whole.slots_from(lowest, 1), add);
+                extended::sum_parts(gpu, group.marks, (sums, [sources, parts]), out);
+                continue;
+            }
             let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
-            reduce::sum_if(
-                gpu,
-                repair,
-                sums,
-                Sum {
-                    shape: [sources, parts, reached * area],
-                    offset,
-                    pitch,
-                    add,
-                    scalar: wide,
-                    result: scalar,
-                },
-                gradient,
-            );
+            let sum = Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar };
+            reduce::sum_if(gpu, repair, sums.buffer.values, sum, gradient);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::top_columns::TopColumns;
 use crate::device::FLAT_UNITS;
 use crate::kernels::unit::UnitShape;
 use crate::spec::{Limits, Problem};
@@ -98,7 +99,10 @@ impl BlockShape {
 
     /// The shared memory of the reduce.
     pub fn reduce_bytes(&self, bytes: usize) -> usize {
-        self.rows_bytes(self.chunks * (self.size | 1), bytes) + self.scores_bytes(2 * self.size)
+        self.rows_bytes(self.chunks * (self.size | 1), bytes)
+            + self.scores_bytes(2 * self.size)
+            + TopColumns::bytes(self.size)
+            + 4 * self.chunks * self.size
     }
 
     /// The shared memory of the scan.

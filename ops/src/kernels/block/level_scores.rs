@@ -9,7 +9,7 @@ use crate::kernels::common::cancellation::{BENIGN, BIT, score};
 use crate::kernels::common::prelude::*;
 
 /// The levels at the top of a tree whose scores are added up over the runs.
-const TOP_LEVELS: usize = 3;
+pub const TOP_LEVELS: usize = 3;
 
 /// Each level has `width` cells, one for each row or column that is watched. They hold what the
 /// scores add to those of benign joins, so that such a join, which is the usual kind, writes nothing.
@@ -46,13 +46,14 @@ impl LevelScores {
         }
     }
 
-    /// The sum of row `at`'s scores in the [`TOP_LEVELS`] of a whole tree, of which there are so many `leaves`.
+    /// The sum of row `at`'s scores in the [`TOP_LEVELS`] of a tree of so many `leaves`.
     pub fn top(&self, at: usize, leaves: usize) -> i32 {
         let mut sum = 0i32;
         #[unroll]
-        for level in comptime!(self.levels - TOP_LEVELS)..comptime!(self.levels) {
-            sum += self.cells[comptime!(level * self.width) + at].load()
-                + joins(leaves, level) * BENIGN;
+        for level in 0..comptime!(self.levels) {
+            let extra = self.cells[comptime!(level * self.width) + at].load();
+            let is_top = leaves <= comptime!(1usize << (level + TOP_LEVELS));
+            sum += select(is_top, extra + joins(leaves, level) * BENIGN, 0i32);
         }
         sum
     }

@@ -2,15 +2,13 @@
 //! cube reads one stretch of memory. Their products are then multiplied in pairs, level by level.
 
 use super::level_scores::LevelScores;
+use super::top_columns::TopColumns;
 use super::{BlockShape, SharedRows};
 use crate::device::marks::CANCELLATION;
-use crate::kernels::common::alarm::tree_tally;
-use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row};
+use crate::kernels::common::alarm::{run_stride, tree_tally};
+use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row, score};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Join, Prefetch, UnitRows, UnitScores};
-
-/// The most runs of a chain whose trees are measured by column, which takes as long as their joins.
-const BY_COLUMN: usize = 32;
 
 /// Writes each run's product to its slot of `carry_out`, one run to a cube. A run's length is a
 /// multiple of the chunks, and neighbouring units share a chunk, some rows each.
@@ -41,6 +39,10 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
 
     let mut shared = SharedRows::<F>::new(shape.chunks * pitch, size);
     let mut scores = LevelScores::new(shape.chunks, 2 * size);
+    let mut top_columns = TopColumns::new(size);
+    // For each row of each node, the highest sum of the scores of a subtree at that node. Unlike a level's
+    // sum, it is not outvoted by the rest of the run.
+    let mut subtrees = SharedMemory::<i32>::new(shape.chunks * size);
     if start < end {
         let mut rows = UnitRows::<F>::new(first, unit_shape);
         let whole = comptime!(panels == 1 && !source.layout.scaled);
@@ -74,6 +76,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         for i in 0..shape.rows {
             if first + i < size {
                 shared.put(chunk * pitch + first + i, &rows, i, nan_if::<F>(bad), true);
+                subtrees[chunk * size + first + i] = 0i32;
             }
         }
         alarm.lost(chain, rows.is_lost::<F>());
@@ -86,8 +89,10 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     // A pair's product replaces its earlier matrix, each row of which only one unit reads.
     let mut row = UnitRows::<F>::new(unit, comptime!(shape.unit(1)));
     let chunks = (steps - 1) / chunk_len + 1;
+    // The leaves of the smallest whole tree that has room for them.
+    let whole = 1usize << (32 - ((chunks - 1) as u32).leading_zeros()) as usize;
     let units = comptime!(shape.chunks * panels);
-    let by_column = run % ((runs.count - 1) / BY_COLUMN + 1) == 0;
+    let by_column = run.is_multiple_of(run_stride(runs.count));
     let mut reasons = 0u32;
     let mut level = 0usize;
     while (1usize << level) < chunks {
@@ -109,12 +114,18 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             let loss = join.row_loss(&row, 0usize);
             reasons |= reasons_of_row(loss, alarm);
             scores.add(level, task % size, loss);
+            let own = earlier * size + task % size;
+            let subtree = max(subtrees[own] + subtrees[own + span * size] + score(loss), 0i32);
+            subtrees[own] = subtree;
+            reasons |= select(subtree > alarm.limit, CANCELLATION, 0u32);
             if by_column {
                 #[unroll]
                 for column in 0..size {
                     let (term, result, old) = join.column_levels(&row, &entries, 0usize, column);
                     let loss = excused_loss::<F>(term, result, old);
                     scores.add(level, comptime!(size + column).runtime(), loss);
+                    let node = (whole >> (level + 1)) + task / size;
+                    top_columns.add(node, column.runtime(), term, result);
                 }
             }
         }
@@ -122,15 +133,14 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     }
     // Publishes the product and the scores.
     sync_cube();
-    if unit < size {
-        let (tally, top) = (tree_tally(unit, size), scores.top(unit, chunks));
-        let sum = alarm.add_up_runs(chain, run, runs.count, tally, top);
-        reasons |= select(sum > alarm.patience, CANCELLATION, 0u32);
-    }
     if unit < 2 * size {
         // All the rows vote on a column, so that one entry that happens to be near zero is outvoted.
         let votes = select(unit < size, 1i32, comptime!(size as i32));
         let allowance = select(unit < size, 0i32, comptime!(column_allowance(size)));
+        let top =
+            if unit < size { scores.top(unit, chunks) } else { top_columns.sum::<F>(unit - size) };
+        let sum = alarm.add_up_runs(chain, run, runs.count, tree_tally(unit, size), top);
+        reasons |= select(sum > alarm.patience + allowance, CANCELLATION, 0u32);
         reasons |= select(scores.take(unit, chunks, votes, allowance, alarm), CANCELLATION, 0u32);
     }
     alarm.marks.raise(chain, reasons);

@@ -7,18 +7,18 @@ use crate::device::marks::{CANCELLATION, RANGE};
 
 /// The most folds of a chain whose scores are added up in a pass.
 const SAMPLES: usize = 64;
+/// The same for runs of many folds. Measuring such a run by column takes as long as its joins.
+const SAMPLED_RUNS: usize = 32;
 /// A tally counts its folds in so many low bits, and has the sum of their scores above them.
 const COUNT_BITS: u32 = 8;
 /// A fold's scores count for no more than this, so that their sum fits a tally.
 const MOST_SCORE: i32 = 1 << 15;
 /// The bounds on the patience, in bits. Each bit halves the false marks, and lets a few more joins
 /// of a short filter pass.
-///
-/// In f32 at sizes 2 to 15, on filters, inverse pairs and nearly defective factors of 20 to 300
-/// steps, 424 of 1,821 results erred by more than 20 times the loop's error plus `n·d` roundings.
-/// All but 8 were marked, and those passed that bound by 3.6 times at most. Of Gaussian chains,
-/// Viswanath's and powers of an orthogonal matrix, under 1% were marked.
 const PATIENCE: [i32; 2] = [3, 11];
+/// The bits by which the patience stays below a chain's [`roundings()`]: at size 2, where random chains cancel
+/// most, and above. With 4 above, the powers of nearly defective matrices erred 4 times as much as they may.
+const MARGINS: [i32; 2] = [4, 9];
 /// The least swing that a row is listed for, in bits. In a model, one step in 5,000 of a row through
 /// Gaussian 2×2 factors passed it, and each further bit left a quarter as many.
 const LEAST_SWING: i32 = 7;
@@ -71,7 +71,7 @@ impl Alarm {
         tally: usize,
         score: i32,
     ) -> i32 {
-        let stride = (runs - 1) / SAMPLES + 1;
+        let stride = run_stride(runs);
         let samples = select(self.samples > 0 || runs == 1, (runs - 1) / stride + 1, 0usize);
         self.add_to_sample(chain, tally, score, run.is_multiple_of(stride), samples as u32)
     }
@@ -100,16 +100,22 @@ impl Alarm {
     }
 }
 
+/// How far apart the runs are whose scores are added up, of a chain's `runs`.
+#[cube]
+pub fn run_stride(runs: usize) -> usize {
+    (runs - 1) / SAMPLED_RUNS + 1
+}
+
 /// The tally of a column of the rows from `first` on. A row's tally is its own number.
 #[cube]
 pub fn column_tally(first: usize, column: usize, #[comptime] size: usize) -> usize {
     (first + 1) * size + column
 }
 
-/// The tally of a row in the top levels of a cube's tree. It follows those of the columns.
+/// The tally of a row, or from `size` on of a column, in the top levels of a cube's tree.
 #[cube]
-pub fn tree_tally(row: usize, #[comptime] size: usize) -> usize {
-    comptime!((size + 1) * size) + row
+pub fn tree_tally(at: usize, #[comptime] size: usize) -> usize {
+    comptime!((size + 1) * size) + at
 }
 
 /// The whole bits in `n·d`, the roundings by which a result of `n` factors may err in any case.
@@ -127,7 +133,8 @@ pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmL
     let (marks, pass, size) = (&input.factors.marks, input.pass, input.factors.size());
     let bits = |count: usize| count.max(1).ilog2() as i32;
     let swing = marks.list().map_or(NEVER, |_| (roundings(input) / 2 - 1).max(LEAST_SWING));
-    let patience = (roundings(input) - 4).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
+    let patience =
+        (roundings(input) - MARGINS[usize::from(size > 2)]).clamp(PATIENCE[0], PATIENCE[1]) * BIT;
     let patience = if marks.pitch == 0 { NEVER } else { patience };
     let stride = folds.div_ceil(SAMPLES).max(1);
     let samples =

@@ -87,12 +87,11 @@ pub fn excused_loss<F: Float>(term: i32, result: i32, old: i32) -> i32 {
 /// The evidence that a loss gives of steady cancellation. A loss of exactly zero gives none either
 /// way, so that the identities past a chain's length do not outvote its factors.
 ///
-/// In a model in f32, the mean of two to this power was 0.5 to 0.95 by row and by column, in
-/// Gaussian chains of sizes 2 to 8, in Viswanath's, and in rigid motions. As that is under 1, the
-/// chance that their scores ever add up to `x` bits is under `2^-x`.
+/// Each further bit of a large loss is half as likely in a random chain, so it is a bit of evidence. A few
+/// large losses together are then about as likely as one of their sum.
 #[cube]
 pub fn score(loss: i32) -> i32 {
-    select(loss == 0, 0i32, max(min(2 * (loss - FREE), (loss + BIT) >> 1), BENIGN))
+    select(loss == 0, 0i32, max(min(2 * (loss - FREE), loss - BIT), BENIGN))
 }
 
 /// The reasons to mark a chain that one loss of a row gives by itself.

@@ -104,7 +104,7 @@ impl MarkArray {
 }
 
 /// The tallies that a chain needs if its partial products, of `size` rows, are joined: two for each
-/// row, and one for each column of each group of rows. They are zero between launches.
+/// row, and one for each column of each group of rows and of the whole. They are zero between launches.
 pub fn tallies(size: usize) -> usize {
-    (size + 1).pow(2)
+    size * (size + 3)
 }

@@ -3,9 +3,9 @@
 
 use super::logs::{self, Pivot};
 use super::real::RunningSum;
-use super::{Entries, get, real};
+use super::{Entries, get, put, real};
 use crate::kernels::common::prelude::*;
-use crate::kernels::reduce::{RowExponents, TermRange};
+use crate::kernels::reduce::{RADIX, RowExponents, TermRange};
 
 /// What the terms of logarithms need besides the states: the factors as the scan took them, and the
 /// [ratios](super::Tapes::ratios) that the backward pass left.
@@ -67,7 +67,7 @@ fn add_products<W: Float>(
     }
 }
 
-/// Writes or adds a sum to entry `(i, j)` of the matrix at `base_row`, and clears it.
+/// Writes or adds a sum to an entry of `out`, which is extended or plain, and clears it.
 #[cube]
 fn flush<W: Float, F: Float>(
     sum: &mut RunningSum<W>,
@@ -76,12 +76,52 @@ fn flush<W: Float, F: Float>(
     column: usize,
     add: bool,
 ) {
-    let mut value = sum.plain();
-    if add {
-        value += out.get_one::<W>(row, column);
+    if out.content == EXTENDED {
+        if add {
+            let (old, exponent) = get::<F>(out, row, column);
+            sum.add(W::cast_from(old), exponent);
+        }
+        let (mantissa, exponent) = sum.finish();
+        put::<F>(out, row, column, F::cast_from(mantissa), exponent);
+    } else {
+        let mut value = sum.plain();
+        if add {
+            value += out.get_one::<W>(row, column);
+        }
+        out.write_one::<W>(row, column, value);
     }
-    out.write_one::<W>(row, column, value);
     sum.clear();
+}
+
+/// Sums each [`RADIX`] of a source's `count` parts, an entry to a unit, if the chains are marked. Each part
+/// has so many `slots`.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn extended_sum<W: Float, F: Float>(
+    marks: &mut MarkArray,
+    parts: &StateArray<W, Const<1>>,
+    out: &mut StateArray<F, Const<1>>,
+    sources: usize,
+    count: usize,
+    slots: usize,
+    add: u32,
+    #[define(W, F)] _types: [StorageType; 2],
+) {
+    let size = comptime!(out.size);
+    let (job, sums) = (ABSOLUTE_POS / comptime!(size * size), (count - 1) / RADIX + 1);
+    if job >= sources * sums * slots || !marks.is_raised(0usize) {
+        terminate!();
+    }
+    let (row, column) = (ABSOLUTE_POS / size % size, ABSOLUTE_POS % size);
+    let (chain, slot) = (job / slots, job % slots);
+    let first = chain % sums * RADIX;
+    let mut sum = RunningSum::<W>::new();
+    for part in first..min(first + RADIX, count) {
+        let base_row = parts.first_row(chain / sums * count + part, slot);
+        let (mantissa, exponent) = get::<W>(parts, base_row + row, column);
+        sum.add(mantissa, exponent);
+    }
+    let base_row = out.first_row(chain, slot);
+    flush::<W, F>(&mut sum, out, base_row + row, column, add != 0);
 }
 
 /// Sums each part's terms as [`reduce`](crate::kernels::reduce) does, an entry to a unit, if the

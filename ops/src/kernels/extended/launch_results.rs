@@ -1,11 +1,11 @@
 //! Launches the kernels that turn extended states and adjoints into results and gradients. Each
 //! mirrors the quick launch of the same name, and writes only for chains that are marked.
 
-use super::contraction::{LogTermsLaunch, extended_contract, extended_rows};
+use super::contraction::{LogTermsLaunch, extended_contract, extended_rows, extended_sum};
 use super::{convert, decode};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::{PathSlots, Totals};
-use crate::kernels::reduce::{self, TermParts};
+use crate::kernels::reduce::{self, RADIX, TermParts};
 
 /// What the terms of the stored matrices' gradient are made from.
 #[derive(Clone, Copy)]
@@ -62,6 +62,45 @@ pub fn contract<R: Runtime>(
             [states.buffer.scalar, pass.scalar, stored.map_or(pass.scalar, Operand::scalar)]
                 .map(args::storage),
         ));
+    }
+}
+
+/// Sums the `count` extended `parts` of each of so many `sources` into its chain of `out`, or with `add` onto
+/// it, in as many passes as it takes.
+pub fn sum_parts<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: &Marks,
+    (parts, [sources, count]): (States, [usize; 2]),
+    (out, add): (&States, bool),
+) {
+    assert!(marks.together && parts.content == EXTENDED);
+    let (sums, slots, wide) = (count.div_ceil(RADIX), parts.per_chain, parts.buffer.scalar);
+    let next = match sums {
+        1 => out.clone(),
+        _ => States::extended(gpu, [sources * sums, slots], [out.size; 2], wide),
+    };
+    // SAFETY: Spare units leave at once. Each other reads one entry of some parts of its source, and writes that
+    // entry of their sum. `args` has checked that both hold every chain and slot.
+    unsafe {
+        launch!(extended_sum(
+            args::flat(
+                gpu,
+                sources * sums * slots * out.size * out.size,
+                [parts.items(), next.items()]
+            ),
+            args::marks(marks, 1),
+            args::states(gpu, &parts, [sources * count, slots]),
+            args::states(gpu, &next, [sources * sums, slots]),
+            sources,
+            count,
+            slots,
+            u32::from(add && sums == 1),
+            [wide, next.buffer.scalar].map(args::storage),
+        ));
+    }
+    drop(parts);
+    if sums > 1 {
+        sum_parts(gpu, marks, (next, [sources, sums]), (out, add));
     }
 }
 

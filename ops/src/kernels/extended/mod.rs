@@ -23,7 +23,7 @@ mod row;
 pub use config::{ExtendedParams, ExtendedShape};
 pub use launch::{Jumps, Tapes, backward, fold, load, walk};
 pub use launch_results::{
-    Terms, contract, marginals, split_entries, store_rows, totals, traceback,
+    Terms, contract, marginals, split_entries, store_rows, sum_parts, totals, traceback,
 };
 
 use crate::kernels::common::prelude::*;

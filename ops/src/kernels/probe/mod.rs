@@ -9,7 +9,7 @@
 //! so groups of windows are also held to a lower limit.
 //!
 //! The other two go on from a sample that cancels, adding up the
-//! [scores](super::common::cancellation::score) of its losses until they are spent or pass a limit. That
+//! [scores](score()) of its losses until they are spent or pass a limit. That
 //! is Wald's sequential test.
 //!
 //! **Pairs.** Take the chain I, A, A⁻¹, A, A⁻¹, … in runs of an even length. Each run's product is
@@ -34,6 +34,7 @@ mod windows;
 pub use launch::pairs;
 pub use launch_search::search;
 
+use crate::kernels::common::cancellation::{self, BIT};
 use crate::kernels::common::prelude::*;
 
 /// 2^32 over the golden ratio, whose multiples have top bits that look random.
@@ -43,6 +44,13 @@ const GOLDEN: u32 = 0x9e37_79b9;
 /// each of their steps is measured as a join.
 fn are_probed(factors: &Operand) -> bool {
     factors.exponents.is_none() && factors.marks.pitch > 0 && factors.size() > 1
+}
+
+/// The evidence that a probe's loss gives. A large one counts half as much as a join's, since the samples
+/// share their factors.
+#[cube]
+fn score(loss: i32) -> i32 {
+    min(cancellation::score(loss), (loss + BIT) >> 1)
 }
 
 /// The power of two that brings a row with this `peak` near 1, so that its terms are as much in range as

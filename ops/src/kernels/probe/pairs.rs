@@ -1,7 +1,7 @@
 //! The kernel that samples neighbouring factors, and the loss of one pair.
 
-use super::{GOLDEN, towards_one};
-use crate::kernels::common::cancellation::{level, loss, score};
+use super::{GOLDEN, score, towards_one};
+use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
 
 /// The columns that are measured. They lie round the row's own, where the identity has its entry.

@@ -2,13 +2,16 @@
 //! chains that are suspects. Each search takes few steps, so they share one launch.
 
 use super::rows::{SearchShape, Twins};
+use super::score;
 use super::windows::Windows;
-use crate::kernels::common::cancellation::{BIT, score};
+use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::prelude::*;
 
 /// The evidence that a sample of a stretch starts with. Its row is still turning in its first laps, which
 /// so lose less than later ones.
 const CREDIT: i32 = 3 * BIT / 2;
+/// The most bits of evidence that a chain's joins give to the search of its stretches.
+const MOST_GAPS: i32 = 6;
 /// The largest size that is sampled whether or not a row has swung. On an H200 the windows of 1 GB of factors took
 /// 0.07 ms at this size, and 0.5 ms at 64, where one cube reads a factor too slowly.
 pub const SAMPLED_SIZE: usize = 32;
@@ -61,8 +64,14 @@ pub fn probe_search<F: Float, S: Float>(
         let chain = job / stretches.jobs;
         if alarm.marks.is_suspect(chain) {
             let first = job % stretches.jobs;
-            let found =
-                search_chain::<F, S>(&mut twins, source, runs, stretches, chain, first, shape);
+            // A loss that stands alone is evidence too.
+            let (_, gaps) = alarm.marks.worst_loss(chain);
+            let own = StretchSearch {
+                jobs: stretches.jobs,
+                laps: stretches.laps,
+                limit: stretches.limit - min(gaps, MOST_GAPS) * BIT,
+            };
+            let found = search_chain::<F, S>(&mut twins, source, runs, &own, chain, first, shape);
             alarm.cancelled(chain, found);
         }
     }

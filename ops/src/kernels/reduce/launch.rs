@@ -157,15 +157,13 @@ pub struct Sum {
     pub pitch: usize,
     /// Whether to add to what is there.
     pub add: bool,
-    /// The type of the terms, in which they are added, and that of the result.
     pub scalar: Scalar,
-    pub result: Scalar,
 }
 
 impl Sum {
     /// The sum that fills a buffer of its own.
     pub fn dense(shape: [usize; 3], scalar: Scalar) -> Self {
-        Self { shape, offset: 0, pitch: shape[2], add: false, scalar, result: scalar }
+        Self { shape, offset: 0, pitch: shape[2], add: false, scalar }
     }
 }
 
@@ -212,19 +210,19 @@ fn sum_parts<R: Runtime>(
     sum: Sum,
     out: &Handle,
 ) {
-    let Sum { shape: [outer, len, inner], offset, pitch, add, scalar, result } = sum;
+    let Sum { shape: [outer, len, inner], offset, pitch, add, scalar } = sum;
     let (rows, bytes) = (outer * len.div_ceil(RADIX), scalar.bytes());
     assert!(outer * len * inner * bytes <= terms.size_in_used() as usize);
-    assert!((offset + (rows - 1) * pitch + inner) * result.bytes() <= out.size_in_used() as usize);
+    assert!((offset + (rows - 1) * pitch + inner) * bytes <= out.size_in_used() as usize);
     // SAFETY: The terms and the last row of the result are within their buffers, and spare units leave.
     unsafe {
         launch!(sums::sum_axis(
-            args::flat(gpu, rows * inner, [(terms, bytes), (out, result.bytes())]),
+            args::flat(gpu, rows * inner, [(terms, bytes), (out, bytes)]),
             condition(marks),
             array(terms, bytes),
-            array(out, result.bytes()),
+            array(out, bytes),
             SumShapeLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
-            [scalar, result].map(args::storage),
+            args::storage(scalar),
         ));
     }
 }

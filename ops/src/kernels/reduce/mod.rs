@@ -10,3 +10,4 @@ pub use contraction::{RowExponents, TermRange};
 pub use launch::{
     Products, Softmax, Sum, TermParts, clear, contract, semiring, sum, sum_if, sum_to, unmarked,
 };
+pub use sums::RADIX;

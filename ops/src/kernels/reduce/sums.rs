@@ -28,12 +28,12 @@ fn is_wanted(marks: &ComptimeOption<MarkArray>) -> bool {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn sum_axis<F: Float, O: Float>(
+pub fn sum_axis<F: Float>(
     marks: &mut ComptimeOption<MarkArray>,
     terms: &Array<F>,
-    out: &mut Array<O>,
+    out: &mut Array<F>,
     sum: &SumShape,
-    #[define(F, O)] _types: [StorageType; 2],
+    #[define(F)] _type: StorageType,
 ) {
     let parts = (sum.len + comptime!(RADIX - 1)) / RADIX;
     let (row, column) = (ABSOLUTE_POS / sum.inner, ABSOLUTE_POS % sum.inner);
@@ -47,9 +47,9 @@ pub fn sum_axis<F: Float, O: Float>(
     }
     let at = sum.offset + row * sum.pitch + column;
     if sum.add != 0 {
-        total += F::cast_from(out[at]);
+        total += out[at];
     }
-    out[at] = O::cast_from(total);
+    out[at] = total;
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]

@@ -117,6 +117,9 @@ impl ColumnScores {
                     rises[i] = rise(-shifts[comptime!(OWN * shape.height()) + tile.row(i)]);
                 }
             }
+            let mut results = Array::<i32>::new(4 * shape.vec4s);
+            let mut highest = NOTHING.runtime();
+            let mut second = NOTHING.runtime();
             #[unroll]
             for own in 0..4 * shape.vec4s {
                 let mut result = NOTHING.runtime();
@@ -124,8 +127,18 @@ impl ColumnScores {
                 for i in 0..shape.rows {
                     result = max(result, level::<F>(tile.entry(i, own)) + rises[i]);
                 }
+                results[own] = result;
+                second = max(second, min(highest, result));
+                highest = max(highest, result);
+            }
+            #[unroll]
+            for own in 0..4 * shape.vec4s {
+                // The rows' growth may be that of one dominant column. So with no bias, a column is only taken to be
+                // passing through zero if some others are about as large as its terms.
+                let term = level::<F>(tile.term(own));
                 let old = self.old[own] + rise(magnitude::<F>(gauge));
-                self.scores.add_column::<F>(own, (level::<F>(tile.term(own)), result, old), alarm);
+                let old = select(added || second + 2 * BIT >= term, old, NOTHING);
+                self.scores.add_column::<F>(own, (term, results[own], old), alarm);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Launches one level of the tree.
 
+use super::columns::{column_peaks, inspect_columns};
 use super::inspect::inspect;
 use super::pairs::{ROW_UNITS, ROWS, align, measure, multiply, normalise};
 use crate::kernels::common::indexing::RunLayoutLaunch;
@@ -18,10 +19,12 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
     // An odd last factor is no run of these kernels.
     let runs = || RunLayoutLaunch::new(pass.chains, pass.steps, 2, pass.steps / 2, 0);
     let alarm = || alarm(input, pass.steps / 2, pass.steps / 2);
-    let by_row = |matrices: usize| {
-        let (client, cubes, _, address) = grid([(matrices * size).div_ceil(ROWS), 1]);
+    let in_rows = |cubes: usize| {
+        let (client, cubes, _, address) = grid([cubes, 1]);
         (client, cubes, CubeDim::new_2d(ROW_UNITS as u32, ROWS as u32), address)
     };
+    let by_row = |matrices: usize| in_rows((matrices * size).div_ceil(ROWS));
+    let by_column = || in_rows(pairs * size.div_ceil(ROW_UNITS));
     if pairs > 0 {
         assert!(products.buffer.exponents.is_some() && products.buffer.scalar == pass.scalar);
         let multipliers = gpu.floats(pairs * size, pass.scalar);
@@ -84,6 +87,32 @@ pub fn multiply_pairs<R: Runtime>(input: &Input<R>, shape: TiledShape, products:
                 access.layout.joins(),
                 types[0],
             ));
+        }
+        if access.layout.joins_columns() {
+            let peaks = scales;
+            // SAFETY: The scales have served, and have room for a peak for each column of each pair. Spare
+            // units reread the last column and write nothing.
+            unsafe {
+                let peaks = || array(&peaks, bytes);
+                launch!(column_peaks(
+                    by_column(),
+                    array(&lefts, bytes),
+                    peaks(),
+                    pairs,
+                    size,
+                    types[0]
+                ));
+                launch!(inspect_columns(
+                    by_column(),
+                    args::source(gpu, factors, factors.by_entry()),
+                    array(&multipliers, bytes),
+                    peaks(),
+                    args::states(gpu, products, pass.by_run()),
+                    runs(),
+                    alarm(),
+                    types,
+                ));
+            }
         }
     }
     if pass.steps % 2 == 1 {

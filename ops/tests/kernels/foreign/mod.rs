@@ -38,7 +38,7 @@ const REACHES: &[(&str, &str)] = &[
     ("scans::real_by_tiled_6_markov", "convert::load_rows convert::store_rows tiled::tiled_fold"),
     (
         "scans::real_by_tree_6_stack",
-        "tree::align tree::inspect tree::measure tree::multiply tree::normalise",
+        "tree::align tree::column_peaks tree::inspect tree::inspect_columns tree::measure tree::multiply tree::normalise",
     ),
     (
         "scans::real_by_unit_2_table",
@@ -46,7 +46,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     (
         "scans::real_extended_false_2",
-        "extended::extended_contract extended::extended_fold extended::extended_load extended::extended_rows extended::extended_walk",
+        "extended::extended_contract extended::extended_fold extended::extended_load extended::extended_rows extended::extended_sum extended::extended_walk",
     ),
 ];
 
