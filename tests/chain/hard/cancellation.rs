@@ -17,9 +17,10 @@ tests![
     the_thousandth_power_of_a_filter([DType::F64], [1, 3]),
     inverse_pairs_after_an_identity([(2, Need::Nothing), (16, Need::FastDispatch)]),
     the_same_pairs_over_and_over(
-        [(2, Need::FastDispatch), (20, Need::Time)],
+        [(2, Need::FastDispatch), (8, Need::Time), (20, Need::Time), (40, Need::Time)],
         [DType::F32, DType::F64]
     ),
+    powers_of_a_nearly_defective_matrix([3, 4, 5, 8].map(|size| (size, Need::Time))),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
     a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
@@ -117,7 +118,8 @@ fn inverse_pairs_after_an_identity(driver: &Driver, size: usize) {
     }
 }
 
-/// Every run's product is near the identity, so no join cancels. The second period nests its pairs.
+/// Every run's product is near the identity, so no join cancels. The second period nests its
+/// pairs, and they still count when a long, harmless tail follows.
 fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
     let (random, condition) =
         (&mut Random::new(151), if dtype == DType::F64 { 1e6 } else { 300.0 });
@@ -125,11 +127,40 @@ fn the_same_pairs_over_and_over(driver: &Driver, size: usize, dtype: DType) {
     let turn = orthogonal(random, size);
     let nested = vec![turn.clone(), a.clone(), inverse.clone(), turn.transposed()];
     let mut cases = Vec::new();
-    for (period, offset) in [(vec![a, inverse], 1), (nested, 2)] {
+    for (period, offset, tail) in
+        [(vec![a, inverse], 1, 0), (nested.clone(), 2, 0), (nested, 2, 6000)]
+    {
         let mut factors = vec![Matrix::identity(size); offset];
         factors.extend(period.iter().cycle().take(1200).cloned());
+        let turns = [(); 5].map(|()| orthogonal(random, size));
+        factors.extend(random.indices(5, tail).iter().map(|&at| turns[at as usize].clone()));
         let case = |ask| (period.len(), chain(ask, Side::Right, &factors, &[], dtype));
         cases.extend([Ask::Product, Ask::States].map(case));
+    }
+    check_all(driver, cases);
+}
+
+/// Short products lose nothing, and each doubling of their length loses two more bits. Every run rounds alike, so
+/// its errors add up. A harmless tail must not outvote them.
+fn powers_of_a_nearly_defective_matrix(driver: &Driver, size: usize) {
+    let random = &mut Random::new(152);
+    let mut cases = Vec::new();
+    for (coupling, length) in
+        [0.1, 0.15, 0.3, 1.0].into_iter().flat_map(|x| [300, 600, 2000].map(|n| (x, n)))
+    {
+        let jordan = Matrix::from_fn(size, |row, column| match column.wrapping_sub(row) {
+            0 => 1.0 - 4.0 / length as f64,
+            1 if column % 3 > 0 => coupling,
+            _ => 0.0,
+        });
+        let basis = orthogonal(random, size);
+        let factor = reference::product(&[basis.clone(), jordan, basis.transposed()], Side::Right);
+        for tail in [0, 4 * length] {
+            let mut factors = vec![factor.clone(); length];
+            factors.extend(random.orthogonal(size, tail, DType::F64));
+            let case = |ask| (coupling, stack(ask, &factors).tracking(|_| false));
+            cases.extend([Ask::Product, Ask::Apply, Ask::States].map(case));
+        }
     }
     check_all(driver, cases);
 }

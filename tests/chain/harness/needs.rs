@@ -85,6 +85,7 @@ impl Driver {
 }
 
 pub const RELEASE: &str = "needs --release or BURN_CHAIN_LONG=1";
+const LONG: &str = "needs BURN_CHAIN_LONG=1";
 const REAL_GPU: &str = "needs a real GPU and BURN_CHAIN_GPU=1, or BURN_CHAIN_LONG=1";
 
 /// How many combinations of source, result, side and direction a trial tries.
@@ -179,6 +180,27 @@ const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
     "types::are_rounded_once::f16::129",
 ];
 
+/// The starts of the names of the sweeps that even a card leaves to the longer run. Each compiles for minutes, and
+/// the others reach every family of kernels in both types.
+const HEAVY_FOR_A_CARD: &[&str] = &[
+    "hard::seeded::in_every_call::2::f64",
+    "hard::seeded::in_every_call::3::f32",
+    "hard::seeded::in_every_call::4::f64",
+    "hard::seeded::in_every_call::5::",
+    "hard::seeded::in_every_call::8::",
+    "hard::seeded::in_every_call::17::f64",
+    "hard::seeded::in_longer_words::2::f64",
+    "hard::seeded::in_longer_words::4::f32",
+    "hard::seeded::in_longer_words::9::f64",
+    "hard::seeded::of_large_factors::33::f64",
+    "hard::seeded::of_large_factors::64::f32",
+    "hard::seeded::of_large_factors::130::f64",
+    "hard::seeded::of_long_chains::2::f64",
+    "hard::seeded::of_long_chains::3::f32",
+    "hard::seeded::of_long_chains::4::f64",
+    "hard::seeded::of_long_chains::10::f64",
+];
+
 /// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
 /// each kind of call, gradient and refusal, which is where the glue of the two differs.
 const SMOKE: &[&str] = &[
@@ -202,12 +224,16 @@ impl Host {
 
     /// Ends a trial as ignored if it belongs to the longer run. Where time is short, `wgpu` leaves
     /// most trials to `wgpu_bare`, and `dispatch_autodiff` leaves them to `dispatch`. `ndarray` leaves the
-    /// widest sweeps to `flex`, which runs the same code.
+    /// widest sweeps to `flex`, which runs the same code. On a card, a fused backend leaves the sweeps of hard
+    /// chains to its bare twin, which launches the same kernels.
     pub(super) fn needs_time_for(self, test: &str) {
         let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
         let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
         skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
+        let repeats = matches!(self.backend, "wgpu" | "cuda") && test.starts_with("hard::seeded::");
+        let heavy = self.gpu && HEAVY_FOR_A_CARD.iter().any(|start| test.starts_with(start));
+        skip_unless(!(repeats || heavy) || self.long, LONG);
         let exhaustive = test.contains("exhaustive") || test.starts_with("random_calls::");
         let is_slow_twin = self.runtime == "ndarray" && cfg!(debug_assertions);
         skip_unless(!(exhaustive && is_slow_twin) || self.long, RELEASE);

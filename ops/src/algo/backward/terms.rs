@@ -7,11 +7,11 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
-use crate::algo::scan::ScanPlan;
+use crate::algo::scan::{Scan, ScanMethod, ScanPlan};
 use crate::device::{EXTENDED, RowBuffer, States};
 use crate::kernels::extended::{self, Terms};
 use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
-use crate::spec::{Factors, LOOP_BUDGET, Limits, Semiring};
+use crate::spec::{Factors, LOOP_BUDGET, Limits, Scalar, Semiring};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,14 +69,24 @@ impl TermSums {
         if self.sharing.table { (self.sharing.entries, sharers * steps) } else { (steps, sharers) }
     }
 
+    /// The type of the parts' sums if they are extended, where one part of every source has so many `entries`.
+    /// A real repair's are wherever they fit, since a part may be out of range while the whole is not.
+    fn extended(&self, scan: &ScanPlan, entries: u128) -> Option<Scalar> {
+        let ScanMethod::Extended(method) = scan.method else { return None };
+        (method.shape.is_real() && 16 * entries <= self.budget as u128).then_some(method.shape.wide)
+    }
+
     /// A bound on the parts' sums, and on the sums of those.
     pub fn scratch_bytes(&self, scan: &ScanPlan) -> u128 {
         let (problem, sharers) = (&scan.problem, self.sharing.sharers.min(scan.group));
         let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
         let parts = terms.div_ceil(self.part_len(scan.rows));
-        let matrices = (scan.group / sharers) as u128 * parts as u128 * reached as u128;
-        if parts > 1 {
-            (matrices * problem.matrix_bytes()).min(self.budget as u128) * 9 / 8
+        let entries = (scan.group / sharers * reached) as u128 * problem.size.pow(2) as u128;
+        // A smaller group or segment may have extended parts where this one has not.
+        let wide = self.extended(scan, 0);
+        if parts > 1 || (self.sharing.table && wide.is_some()) {
+            let bytes = wide.map_or(problem.scalar.bytes(), |wide| wide.bytes() + 8);
+            (entries * (parts * bytes) as u128).min(self.budget as u128) * 9 / 8
         } else {
             0
         }
@@ -84,7 +94,12 @@ impl TermSums {
 
     /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is
     /// overwritten by the first chain that shares it.
-    pub fn add<R: Runtime>(&self, group: &Group<R>, found: &SegmentAdjoints, gradient: &Handle) {
+    pub fn add<R: Runtime>(
+        &self,
+        Scan { group, plan, .. }: &Scan<R>,
+        found: &SegmentAdjoints,
+        gradient: &Handle,
+    ) {
         let &Group { gpu, chains, .. } = group;
         let (Sharing { entries, table, .. }, transposed) =
             (self.sharing, chains.options.transposed);
@@ -129,7 +144,9 @@ impl TermSums {
         };
         let ((reached, terms), part_len) = (self.reach(sharers, steps), self.part_len(states.rows));
         let (area, codes_choose) = (size * size, table.then_some(entries));
-        let most_parts = (self.budget / (sources * reached * area * scalar.bytes())).max(1);
+        let wide = self.extended(plan, (sources * reached) as u128 * area as u128);
+        let bytes = wide.map_or(scalar.bytes(), |wide| wide.bytes() + 8);
+        let most_parts = (self.budget / (sources * reached * area * bytes)).max(1);
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
@@ -144,27 +161,28 @@ impl TermSums {
                 entries: codes_choose,
                 add,
             };
-            if parts == 1 {
-                let out = matrices(gradient, entries).chains_from(first_source);
-                contract(terms, &out.slots_from(lowest + slot, stride));
+            let whole = matrices(gradient, entries).chains_from(first_source);
+            // A table's matrix takes its terms in several goes, even within one part.
+            if parts == 1 && (!table || wide.is_none()) {
+                contract(terms, &whole.slots_from(lowest + slot, stride));
                 continue;
             }
-            let sums = gpu.floats(sources * parts * reached * area, scalar);
+            let sums = match wide {
+                Some(wide) => States::extended(gpu, [sources * parts, reached], [size; 2], wide),
+                None => matrices(&gpu.floats(sources * parts * reached * area, scalar), reached),
+            };
             if table {
-                reduce::clear(gpu, repair, &sums, scalar);
+                reduce::clear(gpu, repair, &sums.buffer.values, sums.buffer.scalar);
             }
-            contract(
-                TermParts { add: table, ..terms },
-                &matrices(&sums, reached).slots_from(slot, stride),
-            );
+            contract(TermParts { add: table, ..terms }, &sums.slots_from(slot, stride));
+            if wide.is_some() {
+                let out = (&whole.slots_from(lowest, 1), add);
+                extended::sum_parts(gpu, group.marks, (sums, [sources, parts]), out);
+                continue;
+            }
             let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
-            reduce::sum_if(
-                gpu,
-                repair,
-                sums,
-                Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar },
-                gradient,
-            );
+            let sum = Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar };
+            reduce::sum_if(gpu, repair, sums.buffer.values, sum, gradient);
         }
     }
 }
