@@ -1,8 +1,10 @@
 //! Where the terms of one argument's gradient go.
 //!
 //! An entry that gets one term is written in place. Otherwise each chain sums its own terms in f64,
-//! and those sums are added up in the order of the chains.
+//! and those sums are added up in the order of the chains. Terms so large that such a sum might overflow
+//! are summed apart, with exponents of their own.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use burn::tensor::TensorData;
@@ -11,10 +13,31 @@ use rayon::prelude::*;
 
 use crate::cpu::Strided;
 use crate::types::Result;
+use crate::types::host::number::Number;
 use crate::types::host::{Float, admit};
 
 /// The fewest sums that are worth a core of their own.
 const PIECE: usize = 1 << 14;
+
+/// No sum of terms below this power of two overflows f64.
+pub const LARGEST_PLAIN: i64 = 960;
+
+/// The sums of the terms above that, by their entry.
+type Huge = BTreeMap<usize, Number<f64>>;
+
+/// The terms of one use of an item.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub plain: &'a [f64],
+    /// Those above [`LARGEST_PLAIN`], each with its place among the plain ones, which holds a zero.
+    pub huge: &'a [(usize, Number<f64>)],
+}
+
+impl<'a> From<&'a Vec<f64>> for Terms<'a> {
+    fn from(plain: &'a Vec<f64>) -> Self {
+        Self { plain, huge: &[] }
+    }
+}
 
 /// How each chain uses an argument, which it sees as a sequence of items.
 pub struct Usage {
@@ -41,7 +64,7 @@ pub struct Gradient<'a, T> {
 
 enum Store<T> {
     Direct(Vec<T>),
-    Summed(Vec<f64>),
+    Summed(Vec<f64>, Huge),
 }
 
 /// One chain's part of each gradient that is wanted.
@@ -61,6 +84,7 @@ pub struct Spans {
     origin: usize,
     offsets: Vec<usize>,
     terms: Vec<f64>,
+    huge: Huge,
 }
 
 impl<'a, T: Float> Gradient<'a, T> {
@@ -78,7 +102,7 @@ impl<'a, T: Float> Gradient<'a, T> {
         let store = if direct {
             Store::Direct(vec![T::zero(); copies * seen])
         } else {
-            Store::Summed(vec![0.0; copies * seen])
+            Store::Summed(vec![0.0; copies * seen], Huge::new())
         };
         let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
         let strides = (0..shape.len()).map(stride).collect();
@@ -90,7 +114,7 @@ impl<'a, T: Float> Gradient<'a, T> {
     pub fn held(&self) -> usize {
         match self.store {
             Store::Direct(_) => 0,
-            Store::Summed(_) => self.seen.min(self.used),
+            Store::Summed(..) => self.seen.min(self.used),
         }
     }
 
@@ -101,7 +125,7 @@ impl<'a, T: Float> Gradient<'a, T> {
         }
         let contribution = |chain| {
             let origin = self.layout.origin(self.axes, self.batch, chain) as usize;
-            let spans = |offsets, terms| Spans { origin, offsets, terms };
+            let spans = |offsets, terms| Spans { origin, offsets, terms, huge: Huge::new() };
             match self.seen <= self.used {
                 true => Contribution::Dense(spans(vec![0], vec![0.0; self.seen])),
                 false => Contribution::Sparse(spans(Vec::new(), Vec::with_capacity(self.used))),
@@ -113,7 +137,10 @@ impl<'a, T: Float> Gradient<'a, T> {
     /// Adds in what some chains found. Each entry takes its terms in the order given, whichever
     /// core it falls to.
     pub fn add_spans(&mut self, chains: &[Spans]) {
-        let Store::Summed(sums) = &mut self.store else { return };
+        let Store::Summed(sums, huge) = &mut self.store else { return };
+        for spans in chains {
+            add_huge(huge, spans.origin, spans.huge.iter().map(|(&at, &term)| (at, term)));
+        }
         let piece = sums.len().div_ceil(rayon::current_num_threads()).max(PIECE);
         sums.par_chunks_mut(piece).enumerate().for_each(|(number, sums)| {
             let first = number * piece;
@@ -129,7 +156,12 @@ impl<'a, T: Float> Gradient<'a, T> {
     pub fn into_data(self) -> TensorData {
         let values = match self.store {
             Store::Direct(values) => values,
-            Store::Summed(sums) => sums.into_iter().map(T::from_elem).collect(),
+            Store::Summed(mut sums, huge) => {
+                for (at, sum) in huge {
+                    sums[at] = (sum + Number::new(sums[at], 0)).over(0);
+                }
+                sums.into_iter().map(T::from_elem).collect()
+            }
         };
         TensorData::new(values, self.layout.shape)
     }
@@ -137,17 +169,22 @@ impl<'a, T: Float> Gradient<'a, T> {
 
 impl<T: Float> Contribution<'_, T> {
     /// Adds the terms of one use of an item.
-    pub fn add(&mut self, item: usize, terms: &[f64]) {
-        let at = item * terms.len();
+    pub fn add<'a>(&mut self, item: usize, terms: impl Into<Terms<'a>>) {
+        let Terms { plain, huge } = terms.into();
+        let at = item * plain.len();
         match self {
             Self::Direct(values) => {
-                values[at..].iter_mut().zip(terms).for_each(|(out, &x)| *out = T::from_elem(x));
+                values[at..].iter_mut().zip(plain).for_each(|(out, &x)| *out = T::from_elem(x));
+                huge.iter().for_each(|(place, x)| values[at + place] = T::from_elem(x.over(0)));
             }
-            Self::Dense(spans) => add(&mut spans.terms[at..], terms),
+            Self::Dense(spans) => add(&mut spans.terms[at..], plain),
             Self::Sparse(spans) => {
                 spans.offsets.push(at);
-                spans.terms.extend_from_slice(terms);
+                spans.terms.extend_from_slice(plain);
             }
+        }
+        if let Self::Dense(spans) | Self::Sparse(spans) = self {
+            add_huge(&mut spans.huge, at, huge.iter().copied());
         }
     }
 
@@ -164,6 +201,12 @@ impl Spans {
     fn iter(&self) -> impl Iterator<Item = (usize, &[f64])> {
         let width = self.terms.len().checked_div(self.offsets.len()).unwrap_or(1);
         self.offsets.iter().map(|at| self.origin + at).zip(self.terms.chunks_exact(width))
+    }
+}
+
+fn add_huge(sums: &mut Huge, first: usize, terms: impl Iterator<Item = (usize, Number<f64>)>) {
+    for (at, term) in terms {
+        sums.entry(first + at).and_modify(|sum| *sum = *sum + term).or_insert(term);
     }
 }
 

@@ -2,18 +2,16 @@
 //!
 //! A row and its adjoint may each be far out of range while their product is not. Only the sum of
 //! their exponents counts, so it is split evenly between them, and they are multiplied in f64.
-//! Where that would lose an entry, each entry keeps an exponent of its own.
+//! Where that would lose an entry or make a huge one, each entry keeps an exponent of its own.
 
 use burn::tensor::ElementConversion;
 
 use super::RealState;
-use crate::cpu::chain::state::State;
+use crate::cpu::chain::gradient::{LARGEST_PLAIN, Terms};
 use crate::types::host::matmul::for_size;
 use crate::types::host::number::{Number, dot};
 use crate::types::host::{Extended, Float, narrow};
 
-/// The highest that a row is lifted. Its entries, which may pass its target a little, stay finite.
-const CEILING: i64 = 1000;
 /// Up to this many rows, sums that are taken term by term beat a product of matrices.
 const FEW_ROWS: usize = 6;
 
@@ -25,16 +23,18 @@ pub struct FactorGradient {
     left: Vec<f64>,
     right: Vec<f64>,
     terms: Vec<f64>,
+    huge: Vec<(usize, Number<f64>)>,
 }
 
 impl FactorGradient {
     pub fn new(rows: usize, size: usize) -> Self {
         let zeros = |count| vec![0.0; count * size];
-        Self { rows, size, left: zeros(rows), right: zeros(rows), terms: zeros(size) }
+        let (left, right) = (zeros(rows), zeros(rows));
+        Self { rows, size, left, right, terms: zeros(size), huge: Vec::new() }
     }
 
     /// `leftᵀ · right`.
-    pub fn matrix<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> &[f64] {
+    pub fn matrix<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> Terms<'_> {
         if !self.balance(left, right) {
             return self.mantissas(left, right, std::iter::repeat(0));
         }
@@ -45,7 +45,7 @@ impl FactorGradient {
         } else {
             for_size(self.size)(&mut self.terms, &self.left, &self.right, self.size);
         }
-        &self.terms
+        (&self.terms).into()
     }
 
     /// `diag(2^exponents) · leftᵀ · right`, the gradient by a scaled factor's mantissas.
@@ -54,42 +54,47 @@ impl FactorGradient {
         left: &RealState<T>,
         right: &RealState<T>,
         exponents: impl Iterator<Item = i64>,
-    ) -> &[f64] {
+    ) -> Terms<'_> {
         let (left, right) = (columns(left), columns(right));
         let product = (self.rows > FEW_ROWS).then(|| left.product(&right.transposed()));
-        for (i, (terms, exponent)) in self.terms.chunks_mut(self.size).zip(exponents).enumerate() {
-            for (j, term) in terms.iter_mut().enumerate() {
-                let sum = match &product {
-                    Some(product) => product.at(i * self.size + j),
-                    None if self.rows == 1 => left.at(i) * right.at(j),
-                    None => dot(left.row(i).zip(right.row(j))),
-                };
-                *term = sum.over(-exponent);
-            }
-        }
-        &self.terms
+        let (rows, size) = (self.rows, self.size);
+        let sum = |i, j| match &product {
+            Some(product) => product.at(i * size + j),
+            None if rows == 1 => left.at(i) * right.at(j),
+            None => dot(left.row(i).zip(right.row(j))),
+        };
+        let row = |(i, exponent)| (0..size).map(move |j| sum(i, j) * Number::new(1.0, exponent));
+        self.sort(exponents.take(size).enumerate().flat_map(row))
     }
 
     /// The diagonal of `leftᵀ · right`.
-    pub fn diagonal<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> &[f64] {
-        if self.balance(left, right) {
-            for (at, left) in self.left.chunks_exact(self.rows).enumerate() {
-                let right = self.right[at..].iter().step_by(self.size);
-                self.terms[at] = left.iter().zip(right).map(|(x, y)| x * y).sum();
-            }
-        } else {
-            for (at, term) in self.terms[..self.size].iter_mut().enumerate() {
-                *term = dot(column(left, at).zip(column(right, at))).over(0);
-            }
+    pub fn diagonal<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> Terms<'_> {
+        if !self.balance(left, right) {
+            return self.sort((0..self.size).map(|at| dot(column(left, at).zip(column(right, at)))));
         }
-        &self.terms[..self.size]
+        for (at, left) in self.left.chunks_exact(self.rows).enumerate() {
+            let right = self.right[at..].iter().step_by(self.size);
+            self.terms[at] = left.iter().zip(right).map(|(x, y)| x * y).sum();
+        }
+        Terms { plain: &self.terms[..self.size], huge: &[] }
     }
 
-    /// The plain values of one row.
-    pub fn row<T: Float>(&mut self, row: &RealState<T>) -> &[f64] {
-        let terms = &mut self.terms[..self.size];
-        row.write(terms);
-        terms
+    /// The values of one row.
+    pub fn row<T: Float>(&mut self, row: &RealState<T>) -> Terms<'_> {
+        self.sort(row.rows.numbers(0).map(Number::cast))
+    }
+
+    /// Sorts some terms into the plain and the huge.
+    fn sort(&mut self, numbers: impl Iterator<Item = Number<f64>>) -> Terms<'_> {
+        self.huge.clear();
+        let mut count = 0;
+        for (term, number) in self.terms.iter_mut().zip(numbers) {
+            let is_huge = number.exponent > LARGEST_PLAIN;
+            *term = if is_huge { 0.0 } else { number.over(0) };
+            self.huge.extend(is_huge.then_some((count, number)));
+            count += 1;
+        }
+        Terms { plain: &self.terms[..count], huge: &self.huge }
     }
 
     /// Copies the rows as plain numbers. Fails if a row and its adjoint have no such form.
@@ -102,7 +107,7 @@ impl FactorGradient {
                 return false;
             };
             let total = first + second + 2 * target;
-            if total > 2 * CEILING {
+            if total > LARGEST_PLAIN {
                 return false;
             }
             let [x_shift, y_shift] =
