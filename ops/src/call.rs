@@ -207,12 +207,17 @@ fn fill<R: Runtime>(
                 fill(batch, other, cache, out, path)?;
             }
         }
+        ForwardPlan::Guess(plan, other) => {
+            if !Scan::forward(Group { ..batch }, plan).whole_by_guesses(out)? {
+                fill(batch, other, cache, out, path)?;
+            }
+        }
         ForwardPlan::Scan(plan, _) if chains.options.result == Yield::Every => {
             let emit = Emit::after_factors(out.clone(), chains.steps_per_factor());
-            Scan::forward(batch, plan).whole(Some(&emit), None);
+            Scan::forward(batch, plan).whole(Some(&emit), None)?;
         }
-        ForwardPlan::Scan(plan, _) => Scan::forward(batch, plan).whole(None, Some(out)),
-        ForwardPlan::Replay(plan) => Scan::forward(batch, plan).replay(out),
+        ForwardPlan::Scan(plan, _) => Scan::forward(batch, plan).whole(None, Some(out))?,
+        ForwardPlan::Replay(plan) => Scan::forward(batch, plan).replay(out)?,
         ForwardPlan::Total(plan, _) => {
             let Problem { chains: count, size, scalar, .. } = chains.problem();
             let last = match plan.scan() {
@@ -222,9 +227,9 @@ fn fill<R: Runtime>(
             fill(Group { ..batch }, plan, cache, &last, None)?;
             decode::totals(&batch, &last, Totals { values: Some(out), ..Default::default() });
         }
-        ForwardPlan::Marginals(plan) => decode::marginals(&batch, plan, out),
+        ForwardPlan::Marginals(plan) => decode::marginals(&batch, plan, out)?,
         ForwardPlan::Path(plan) => {
-            decode::best_paths(&batch, plan, out, path.expect("a path has a buffer"))
+            decode::best_paths(&batch, plan, out, path.expect("a path has a buffer"))?
         }
     }
     Ok(())

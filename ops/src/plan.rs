@@ -5,13 +5,12 @@ use std::fmt;
 
 use crate::algo::apply::ApplyPlan;
 use crate::algo::backward::{BackwardPlan, Wanted};
-use crate::algo::common::{Chains, Context, Fold, Tuning};
+use crate::algo::common::{Chains, Context, ForgetParams, Route, Tuning};
 use crate::algo::decode;
-use crate::algo::forget::{ForgetPlan, OtherRoute};
+use crate::algo::forget::ForgetPlan;
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
-use crate::kernels::log::LogShape;
 use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -36,6 +35,8 @@ pub enum ForwardPlan {
     Apply(ApplyPlan),
     /// Rows that take each step together, or if their guesses fail, the other plan.
     Forget(ForgetPlan, Box<ForwardPlan>),
+    /// A vector's last state by a scan's runs from a guess, or if they do not meet, the other plan.
+    Guess(ScanPlan, Box<ForwardPlan>),
     /// A scan, with biases if the flag is set.
     Scan(ScanPlan, bool),
     /// A scan whose last segment is taken as a backward pass will take it.
@@ -55,9 +56,13 @@ impl Plan {
         let request = chains.request();
         let plan = match replay(context, chains) {
             Some(plan) => plan,
-            // A backward pass makes no guess, and the results must match its states.
+            // The backward pass makes no guess, and the results must match its states.
             None if chains.options.must_match_replay() => {
-                ForwardPlan::for_any_chain(context, request)?
+                let forget = ForgetParams { most_lanes: 0, ..tuning.forget };
+                ForwardPlan::new(
+                    Context { tuning: &Tuning { forget, ..*tuning }, ..context },
+                    request,
+                )?
             }
             None => ForwardPlan::new(context, request)?,
         };
@@ -93,8 +98,8 @@ impl Plan {
 
 /// The scan by which a backward pass will find the states again, if the results need its very rounding errors.
 ///
-/// They do if it is serial, since it is then the plain loop, which is never repaired for cancellation. They also
-/// do if the last step is a diagonal. The gradient of a logarithm by that step is the state before it over the
+/// They do if it is serial or starts from a guess, since it is then the plain loop, which is never repaired for
+/// cancellation. They also do if the last step is a diagonal. The gradient of a logarithm by that step is the state before it over the
 /// state after it, in which the plain loop's errors cancel.
 fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     let request = chains.request();
@@ -109,45 +114,45 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
             Some(ForwardPlan::Replay(scan))
         }
-        _ => None,
+        _ => scan.guess.map(|_| ForwardPlan::Scan(scan, request.has_bias)),
     }
 }
 
 impl ForwardPlan {
     pub(crate) fn new(context: Context, request: Request) -> Result<Self, Error> {
-        let plan = Self::for_any_chain(context, request)?;
+        let plan = Self::ordinary(context, request)?;
         let other = match &plan {
             Self::Product(product) | Self::Apply(ApplyPlan { product, .. }) => {
-                OtherRoute::Products { word: product.word() }
+                Some(Route::Products { word: product.word() })
             }
-            Self::Scan(ScanPlan { method: ScanMethod::ReduceThenScan(_), .. }, _) => {
-                OtherRoute::Products { word: 1 }
+            Self::Scan(scan, _) if request.result != Yield::Every => {
+                scan.route().or(context.tuning.forced.runs.map(|_| Route::Rows { staged: true }))
             }
-            Self::Scan(ScanPlan { method: ScanMethod::Serial(serial), .. }, _) => {
-                OtherRoute::Rows {
-                    staged: matches!(
-                        serial.fold,
-                        Fold::Unit(_) | Fold::Log(LogShape { staged: true, .. })
-                    ),
-                }
-            }
-            // A total has asked already, and the other scans keep small vectors on the chip.
-            _ if request.has_end || context.tuning.forced.runs.is_none() => return Ok(plan),
-            _ => OtherRoute::Rows { staged: true },
+            // A total has asked already, and the other results have guesses in their scans.
+            _ => None,
         };
-        Ok(match ForgetPlan::new(context, request, other) {
-            Some(forget) => Self::Forget(forget, Box::new(plan)),
-            None => plan,
-        })
+        let Some(other) = other else { return Ok(plan) };
+        if let Some(forget) = ForgetPlan::new(context, request, other) {
+            return Ok(Self::Forget(forget, Box::new(plan)));
+        }
+        // A scan does not know that words make the other route cheaper than its own.
+        if !request.has_start || matches!(other, Route::Products { word: 2.. }) {
+            return Ok(plan);
+        }
+        let scan = ScanPlan::guessing(context, request.rows, false)?;
+        Ok(if scan.guess.is_some() { Self::Guess(scan, Box::new(plan)) } else { plan })
     }
 
-    /// The plan that costs the same whether the chains forget or not.
-    fn for_any_chain(context: Context, request: Request) -> Result<Self, Error> {
+    /// The plan for any result but a last state that is found from a guess.
+    fn ordinary(context: Context, request: Request) -> Result<Self, Error> {
         let Context { problem, limits, .. } = context;
         let Request { rows, has_start, has_bias, has_end, result } = request;
         match result {
-            Yield::Marginals => return ScanPlan::new(context, 1, true).map(Self::Marginals),
-            Yield::Path => return ScanPlan::new(context, 1, true).map(Self::Path),
+            Yield::Marginals => return ScanPlan::guessing(context, 1, true).map(Self::Marginals),
+            Yield::Path => return ScanPlan::guessing(context, 1, true).map(Self::Path),
+            Yield::Every => {
+                return Ok(Self::Scan(ScanPlan::guessing(context, rows, has_bias)?, has_bias));
+            }
             Yield::Last | Yield::Scaled if has_end => {
                 limits.array("result", &[problem.chains], problem.row_bytes() as usize)?;
                 let last = Self::new(context, Request { has_end: false, ..request })?;
@@ -159,14 +164,14 @@ impl ForwardPlan {
             }
             _ => {}
         }
-        let scan = ScanPlan::new(context, rows, has_bias)?;
+        let scan = ScanPlan::new(context, rows, false)?;
         let few_chains =
             matches!(scan.method, ScanMethod::ReduceThenScan(_)) && scan.group == problem.chains;
         let whole = problem.matrix_bytes().saturating_mul(problem.chains as u128);
         let complex_product = !has_start && whole <= limits.buffer_bytes.into();
-        match result != Yield::Every && !has_bias && (few_chains || complex_product) {
+        match few_chains || complex_product {
             true => ApplyPlan::new(context, rows).map(Self::Apply),
-            false => Ok(Self::Scan(scan, has_bias)),
+            false => Ok(Self::Scan(scan, false)),
         }
     }
 
@@ -199,7 +204,7 @@ impl ForwardPlan {
     /// The scan that carries the states, unless a product does.
     pub(crate) fn scan(&self) -> Option<&ScanPlan> {
         match self {
-            Self::Product(_) | Self::Apply(_) | Self::Forget(..) => None,
+            Self::Product(_) | Self::Apply(_) | Self::Forget(..) | Self::Guess(..) => None,
             Self::Scan(plan, _) | Self::Replay(plan) | Self::Marginals(plan) | Self::Path(plan) => {
                 Some(plan)
             }
@@ -216,6 +221,7 @@ impl ForwardPlan {
             }
             Self::Apply(plan) => plan.product.problem.semiring == Semiring::Real,
             Self::Forget(plan, other) => plan.may_give_up() && other.joins(),
+            Self::Guess(_, other) => other.joins(),
             _ => self.scan().is_some_and(ScanPlan::joins),
         }
     }
@@ -228,6 +234,7 @@ impl ForwardPlan {
                 plan.scratch_bytes().max(other.scratch_bytes())
             }
             Self::Forget(plan, _) => plan.scratch_bytes(),
+            Self::Guess(plan, other) => plan.scratch_bytes(false).max(other.scratch_bytes()),
             Self::Scan(plan, biased) => plan.scratch_bytes(*biased),
             Self::Replay(plan) => plan.scratch_bytes(false) + plan.kept_bytes(1),
             Self::Total(plan, last) => plan.scratch_bytes() + last,
@@ -255,6 +262,10 @@ impl fmt::Display for ForwardPlan {
                 write!(formatter, "{plan}; else {other}")
             }
             Self::Forget(plan, _) => plan.fmt(formatter),
+            Self::Guess(plan, other) => {
+                let length = plan.guess.map_or(0, |guess| guess.length);
+                write!(formatter, "runs of {length} from a guess, if they meet; else {other}")
+            }
             Self::Scan(plan, _) | Self::Replay(plan) => plan.fmt(formatter),
             Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
             Self::Marginals(plan) => {

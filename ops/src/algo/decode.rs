@@ -15,7 +15,7 @@ use crate::device::{EXTENDED, States};
 use crate::kernels::common::Positions;
 use crate::kernels::extended;
 use crate::kernels::log::{self, PathSlots, Totals};
-use crate::spec::Semiring;
+use crate::spec::{Error, Semiring};
 
 /// Multiplies the `last` state of each chain of a group by its end.
 pub fn totals<R: Runtime>(group: &Group<R>, last: &States, out: Totals) {
@@ -37,7 +37,7 @@ pub fn scratch_bytes(scan: &ScanPlan) -> u128 {
 }
 
 /// Writes the marginals, with a slot for each position.
-pub fn marginals<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, out: &States) {
+pub fn marginals<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, out: &States) -> Result<(), Error> {
     for group in batch.split(scan.group) {
         run(&group, scan, None, |SegmentAdjoints { segment, adjoints, codes, .. }| {
             let (at, out) = (group.positions(segment), group.slots(out, segment));
@@ -48,12 +48,18 @@ pub fn marginals<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, out: &States) {
                 }
                 _ => log::marginals(gpu, at, &adjoints, codes, &out),
             }
-        });
+        })?;
     }
+    Ok(())
 }
 
 /// Writes each chain's best score, and its first state and the one after each position to `path`.
-pub fn best_paths<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, scores: &States, path: &Handle) {
+pub fn best_paths<R: Runtime>(
+    batch: &Group<R>,
+    scan: &ScanPlan,
+    scores: &States,
+    path: &Handle,
+) -> Result<(), Error> {
     let pitch = 1 + batch.chains.options.length;
     for group in batch.split(scan.group) {
         let trace = |at, adjoints: &States, slot, direction| {
@@ -68,9 +74,10 @@ pub fn best_paths<R: Runtime>(batch: &Group<R>, scan: &ScanPlan, scores: &States
         let by_start = run(&group, scan, Some(&scores.chains_from(group.first)), |found| {
             let (position, direction) = group.chains.first_position(found.segment);
             trace(group.positions(found.segment), &found.adjoints, 1 + position, direction);
-        });
+        })?;
         trace(Positions::new(group.len, 1, 1), &by_start, 0, 1);
     }
+    Ok(())
 }
 
 /// Writes the totals to any `values`, shows `each` every segment's adjoints, and returns the start's.
@@ -79,7 +86,7 @@ fn run<R: Runtime>(
     scan: &ScanPlan,
     values: Option<&States>,
     each: impl Fn(SegmentAdjoints),
-) -> States {
+) -> Result<States, Error> {
     let forward = &Scan::forward(Group { ..*group }, scan);
     let seed = |last: &States| {
         let seeds = forward.scratch(1);

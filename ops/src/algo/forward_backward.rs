@@ -9,17 +9,23 @@
 //! each again from a checkpoint. Where that scan is parallel in time it leaves levels: the steps,
 //! their runs' products as steps, and so on. The backward pass takes them from the top, and each
 //! gives the one below the gradient at the end of every run.
+//!
+//! A scan whose runs started from a guess has no products. The gradient forgets its start as the states do, so its
+//! runs start from a guess too. Back-pointers are composed without products, and need none.
+
+use std::iter::successors;
 
 use cubecl::prelude::*;
 
 use super::common::{Fold, Segment, SegmentAdjoints};
-use super::scan::{Level, Scan, ScanMethod, ScanPlan};
+use super::scan::{GuessScan, Level, Scan, ScanMethod, ScanPlan};
 use crate::device::{RELATIVE, States};
-use crate::kernels::common::{Carry, Emit, Input};
+use crate::kernels::common::{Carry, Emit, Input, Pass};
 use crate::kernels::extended::{self, ExtendedShape, Tapes};
 use crate::kernels::hmm::{self, HmmShape};
+use crate::kernels::joins::{self, RowKind};
 use crate::kernels::log::{self, Adjoints, LogShape};
-use crate::spec::Semiring;
+use crate::spec::{Error, Semiring};
 
 /// The kernel of the backward pass, which follows from that of the scan.
 #[derive(Clone, Copy)]
@@ -71,34 +77,80 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         &self,
         seed: impl Fn(&States) -> States,
         mut each: impl FnMut(SegmentAdjoints),
-    ) -> States {
-        let (forward, mut checkpoints, mut adjoint) =
-            (self.forward, self.forward.checkpoints(), None);
-        for segment in forward.plan.segments().rev() {
+    ) -> Result<States, Error> {
+        let (mut checkpoints, mut adjoint) = (self.forward.checkpoints()?, None::<States>);
+        for segment in self.forward.plan.segments().rev() {
             let start = checkpoints.pop().expect("each segment has a checkpoint");
-            let emit = Emit::before_steps(match self.leave {
-                Leave::Gradient(stack) => {
-                    States { content: RELATIVE, ..forward.group.slots(stack, segment) }
-                }
-                _ => forward.scratch(segment.steps),
-            });
-            let (end, pass) =
-                (forward.scratch(1), forward.plan.pass(forward.group.len, segment.steps));
-            let (factors, mut levels) =
-                forward.segment(segment, Carry::new(&start, Some(&emit), &end));
-            levels.insert(0, Level { pass, factors, states: emit.states });
-            let (carry_in, carry_out) = (adjoint.unwrap_or_else(|| seed(&end)), forward.scratch(1));
-            let carries = [&carry_in, &carry_out];
-            let found = match forward.plan.method {
-                ScanMethod::Extended(scan) => {
-                    Some(self.repair(segment, scan.shape, levels.swap_remove(0), carries))
-                }
-                _ => self.backward(segment, levels, carries),
-            };
-            found.into_iter().for_each(&mut each);
+            let carry_in = |end: &States| adjoint.clone().unwrap_or_else(|| seed(end));
+            let carry_out = self.forward.scratch(1);
+            self.segment(segment, &start, carry_in, &carry_out)?.into_iter().for_each(&mut each);
             adjoint = Some(carry_out);
         }
-        adjoint.expect("a chain has a segment")
+        Ok(adjoint.expect("a chain has a segment"))
+    }
+
+    /// Takes both passes through a segment, from its first state. `carry_in` gives the gradient by its last.
+    fn segment(
+        &self,
+        segment: Segment,
+        start: &States,
+        carry_in: impl Fn(&States) -> States,
+        carry_out: &States,
+    ) -> Result<Option<SegmentAdjoints>, Error> {
+        let forward = self.forward;
+        let emit = Emit::before_steps(match self.leave {
+            Leave::Gradient(stack) => {
+                States { content: RELATIVE, ..forward.group.slots(stack, segment) }
+            }
+            _ => forward.scratch(segment.steps),
+        });
+        let (end, pass) = (forward.scratch(1), forward.plan.pass(forward.group.len, segment.steps));
+        let carry = Carry::new(start, Some(&emit), &end);
+        if let Some((guess, factors)) = forward.plan.guess.zip(forward.guess(segment, carry)?) {
+            let level = Level { pass: guess.pass(pass), factors, states: emit.states.clone() };
+            let found = self.after_guesses(segment, guess, level, [&carry_in(&end), carry_out])?;
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        let (factors, mut levels) = forward.by_method(segment, carry);
+        levels.insert(0, Level { pass, factors, states: emit.states });
+        let carries = [&carry_in(&end), carry_out];
+        Ok(match forward.plan.method {
+            ScanMethod::Extended(scan) => {
+                Some(self.repair(segment, scan.shape, levels.swap_remove(0), carries))
+            }
+            _ => self.backward(segment, levels, carries),
+        })
+    }
+
+    /// Goes back through a segment whose runs started from a guess, unless the gradient's runs do not meet.
+    fn after_guesses(
+        &self,
+        segment: Segment,
+        guess: GuessScan,
+        level: Level,
+        [carry_in, carry_out]: [&States; 2],
+    ) -> Result<Option<SegmentAdjoints>, Error> {
+        let BackwardKernel::Log(shape) = BackwardKernel::of(self.forward.plan) else {
+            let above = |below: &Level| {
+                let pass = guess.pass(Pass { steps: below.pass.runs(), ..below.pass });
+                (pass.steps > 1).then(|| Level { pass, ..below.clone() })
+            };
+            let levels = successors(Some(level), above).collect();
+            return Ok(self.backward(segment, levels, [carry_in, carry_out]));
+        };
+        let round = |starts: &States, ends: &States| {
+            let (carry_in, carry_out) = (Some(starts), Some(ends));
+            self.carry(shape, &level, Adjoints { carry_in, carry_out, ..Default::default() });
+        };
+        let (group, kind) = (&self.forward.group, RowKind::Gradients);
+        let Some([starts, ends]) = guess.settle(&self.input(&level), kind, carry_in, round)? else {
+            return Ok(None);
+        };
+        let found = self.backward(segment, vec![level], [&starts, &ends]);
+        joins::copy(group.gpu, kind, [&ends, carry_out], group.len);
+        Ok(found)
     }
 
     fn input<'b>(&'b self, level: &'b Level) -> Input<'b, R> {

@@ -117,6 +117,18 @@ impl<R: Runtime> Gpu<R> {
         buffer
     }
 
+    /// A new buffer that holds some values, rounded to a type that products are computed in.
+    pub(crate) fn upload_floats(
+        &self,
+        values: impl Iterator<Item = f64>,
+        scalar: Scalar,
+    ) -> Handle {
+        match scalar {
+            Scalar::F64 => self.upload(&values.collect::<Vec<_>>()),
+            _ => self.upload(&values.map(|x| x as f32).collect::<Vec<_>>()),
+        }
+    }
+
     /// A new buffer with room for `len` values.
     pub(crate) fn floats(&self, len: usize, scalar: Scalar) -> Handle {
         self.empty(len * scalar.bytes())

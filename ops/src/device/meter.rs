@@ -19,7 +19,7 @@ struct Usage {
     guesses: Option<Guesses>,
 }
 
-/// The runs that a call took through grouped steps.
+/// The runs that a call started from a guess, or took through grouped steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Guesses {
     /// The steps that each took before its own, which are 0 if each was a whole chain.
@@ -42,7 +42,7 @@ impl Meter {
         self.usage().reasons
     }
 
-    /// The last grouped runs whose results were used, if any were.
+    /// The last such runs whose results were used, if any were.
     pub fn guesses(&self) -> Option<Guesses> {
         self.usage().guesses
     }

@@ -19,6 +19,7 @@
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
 //! | [`mma`] | The fold on tensor cores. | `tiled` |
 //! | [`grouped`] | One step of many rows through a table, as a matrix product for each symbol. | `indices`, `log` |
+//! | [`joins`] | Compares the runs of a scan that start from a guess, and hands their states on. | `log` |
 //! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
@@ -41,6 +42,7 @@ pub mod grouped;
 pub mod health;
 pub mod hmm;
 pub mod indices;
+pub mod joins;
 pub mod log;
 pub mod mma;
 pub mod probe;

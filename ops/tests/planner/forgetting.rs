@@ -68,6 +68,29 @@ fn short_calls_small_factors_and_what_is_not_served_keep_their_routes() {
 }
 
 #[test]
+fn long_scans_of_large_vectors_try_guesses_and_others_do_not() {
+    let tries = |problem: Problem, result: Yield| {
+        let request = Request { result, ..last(&problem, 1) };
+        let request = Request { has_end: request.has_end && result != Yield::Every, ..request };
+        let plan = ForwardPlan::new(context(&problem, &H100), request).unwrap().to_string();
+        plan.contains("from a guess") && !plan.contains("grouped")
+    };
+    let viterbi = |problem| Problem { semiring: MaxPlus, ..problem };
+    assert!(tries(hmm(256, 1, 1 << 16), Yield::Marginals));
+    assert!(tries(hmm(1024, 1, 4096), Yield::Marginals));
+    assert!(tries(viterbi(hmm(256, 1, 1 << 16)), Yield::Path));
+    assert!(tries(viterbi(hmm(256, 1, 1 << 16)), Yield::Last));
+    assert!(tries(table(512, 1 << 16, 100), Yield::Every));
+    assert!(tries(Problem::new(1000, 1, 4096, Scalar::F32), Yield::Last));
+
+    assert!(!tries(hmm(8, 1, 1 << 23), Yield::Marginals));
+    assert!(!tries(hmm(32, 64, 512), Yield::Marginals));
+    assert!(!tries(hmm(256, 1, 256), Yield::Marginals));
+    assert!(!tries(Problem { ragged: true, ..hmm(256, 1, 1 << 16) }, Yield::Marginals));
+    assert!(!tries(Problem::new(100, 1, 1 << 15, Scalar::F32), Yield::Last));
+}
+
+#[test]
 fn a_shape_fits_its_device() {
     for (limits, bytes) in [(H100, 4), (H100, 8), (Limits::PORTABLE, 4)] {
         for (size, tallest) in (1..=1024).flat_map(|size| [1, 9, 999].map(|rows| (size, rows))) {

@@ -119,7 +119,10 @@ fn any_run_ends_within_the_loop_budget() {
             assert!(loops <= limits.loops, "{kernel}, run {run}: {problem:?} {limits:?}");
         }
         for rows in [1, problem.folded_rows()] {
-            let scan = ScanPlan::new(context(problem, limits), rows, rng.random()).unwrap();
+            let scan = ScanPlan::guessing(context(problem, limits), rows, rng.random()).unwrap();
+            let guessed = scan.guess.zip(scan.fold());
+            let guessed =
+                guessed.map_or(0, |(guess, fold)| guess.length * fold.loops_per_step(size));
             let run = scan.pass(scan.group, scan.segment.min(problem.steps)).run;
             let carrying = scan.fold().map_or(0, |fold| run * fold.loops_per_step(size));
             let loops = match scan.method {
@@ -131,7 +134,7 @@ fn any_run_ends_within_the_loop_budget() {
                 ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
                 ScanMethod::Extended(_) => panic!("only a repair is extended"),
             };
-            assert!(loops <= limits.loops, "{scan}: {problem:?} {limits:?}");
+            assert!(loops.max(guessed) <= limits.loops, "{scan}: {problem:?} {limits:?}");
 
             // A repair may take every step of a segment in one cube.
             if let Ok(repair) = ScanPlan::extended(context(problem, limits), rows, rng.random()) {
@@ -162,7 +165,7 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
         assert_eq!(end, problem.steps, "{problem:?}");
 
         let (rows, keeps) = (pick(rng, &[1, problem.folded_rows(), problem.size]), rng.random());
-        let scan = ScanPlan::new(context, rows, keeps).unwrap();
+        let scan = ScanPlan::guessing(context, rows, keeps).unwrap();
         let end = scan.segments().fold(0, |next, segment @ Segment { start, steps, word }| {
             assert_eq!((start, word), (next, 1), "{problem:?}");
             assert!((1..=scan.segment).contains(&steps), "{problem:?}");
@@ -173,7 +176,8 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
         let steps = scan.segment.min(problem.steps);
         let (run, kept) = (scan.pass(scan.group, steps).run, (scan.group * steps * rows) as u128);
         assert!(!keeps || kept * problem.row_bytes() <= scratch, "{problem:?}");
-        assert!(scan.fold().is_none() || run <= tuning.longest_run, "{problem:?}");
+        let is_cut = scan.fold().is_some() && scan.guess.is_none();
+        assert!(!is_cut || run <= tuning.longest_run, "{problem:?}");
         if run < steps {
             assert_runs(scan.group, steps, run);
         }
@@ -199,7 +203,7 @@ fn scratch_is_bounded_at_any_length_and_batch() {
             assert!(u128::from(plan.scratch_bytes()) <= bound, "{problem:?}: {plan}");
         };
         let (plan, scan) =
-            (product(problem, limits), ScanPlan::new(context, rows, biased).unwrap());
+            (product(problem, limits), ScanPlan::guessing(context, rows, biased).unwrap());
         let bound = if plan.word() > 1 { 5 } else { 3 };
         assert_bounded(ForwardPlan::Product(plan), bound);
         assert_bounded(ForwardPlan::Scan(scan, biased), 3);

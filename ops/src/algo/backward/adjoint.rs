@@ -9,34 +9,39 @@ use crate::device::States;
 use crate::kernels::block::{self, BlockShape, FusedGradients};
 use crate::kernels::common::{Carry, Emit};
 use crate::kernels::probe;
+use crate::spec::Error;
 
 /// Stores each segment's adjoints, and contracts them in launches of their own.
-pub fn stored<R: Runtime>(backward: &Backward<R>) -> States {
+pub fn stored<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     let Backward { forward, adjoint, gradients, .. } = backward;
     let needs_states = gradients.matrices.is_some() || gradients.weights.is_some();
-    let mut checkpoints = if needs_states { forward.checkpoints() } else { Vec::new() };
-    forward.plan.segments().rev().fold(adjoint.start(), |carry_in, segment| {
-        let (states, codes) = match checkpoints.pop().map(|from| forward.again(segment, &from)) {
+    let mut checkpoints = if needs_states { forward.checkpoints()? } else { Vec::new() };
+    forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
+        let again = checkpoints.pop().map(|from| forward.again(segment, &from));
+        let (states, codes) = match again.transpose()? {
             Some((states, factors)) => (Some(states), factors.codes),
             None => (None, forward.group.operand(segment).codes),
         };
         let (emit, carry_out) =
             (Emit::before_steps(adjoint.scratch(segment.steps)), adjoint.scratch(1));
-        adjoint
-            .segment(adjoint.plan.mirror(segment), Carry::new(&carry_in, Some(&emit), &carry_out));
+        adjoint.segment(
+            adjoint.plan.mirror(segment),
+            Carry::new(&carry_in, Some(&emit), &carry_out),
+        )?;
         let adjoints = emit.states.slots_from(segment.steps - 1, -1);
         backward.contract(&SegmentAdjoints { segment, states, adjoints, codes, softmax: None });
-        carry_out
+        Ok(carry_out)
     })
 }
 
 /// Lets the adjoints' block scan write the gradients of a stack and of its biases.
-pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> States {
+pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> Result<States, Error> {
     let Backward { forward, adjoint, gradients, .. } = backward;
-    let (group, mut checkpoints) = (&adjoint.group, forward.checkpoints());
-    forward.plan.segments().rev().fold(adjoint.start(), |carry_in, segment| {
+    let (group, mut checkpoints) = (&adjoint.group, forward.checkpoints()?);
+    forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
         let from = checkpoints.pop().expect("each segment has a checkpoint");
-        let ((states, _), mirrored) = (forward.again(segment, &from), adjoint.plan.mirror(segment));
+        let ((states, _), mirrored) =
+            (forward.again(segment, &from)?, adjoint.plan.mirror(segment));
         let first = group.chains.first_position(mirrored);
         let out = FusedGradients {
             forward: states.slots_from(segment.steps - 1, -1),
@@ -48,6 +53,6 @@ pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> States {
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
         block::scan_gradients(&input, shape, [&carry_in, &carry_out], biases.as_ref(), &out);
         probe::search(&input, shape.depth);
-        carry_out
+        Ok(carry_out)
     })
 }

@@ -10,9 +10,9 @@ use crate::algo::scan::Scan;
 use crate::device::{RowBuffer, States};
 use crate::kernels::common::Emit;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::Problem;
+use crate::spec::{Error, Problem};
 
-pub fn run<R: Runtime>(backward: &Backward<R>, shape: TiledShape) {
+pub fn run<R: Runtime>(backward: &Backward<R>, shape: TiledShape) -> Result<(), Error> {
     let Backward { forward, adjoint, .. } = backward;
     let Problem { chains, steps, size, .. } = forward.plan.problem;
     let exponents = Some(forward.group.gpu.empty(chains * steps * size * 8));
@@ -21,7 +21,7 @@ pub fn run<R: Runtime>(backward: &Backward<R>, shape: TiledShape) {
         steps,
         [size; 2],
     ));
-    forward.whole(Some(&slots), None);
+    forward.whole(Some(&slots), None)?;
     let plan = &adjoint.plan.contracting(shape, forward.group.chains.options.transposed);
-    Scan { plan, group: Group { ..adjoint.group }, ..*adjoint }.whole(Some(&slots), None);
+    Scan { plan, group: Group { ..adjoint.group }, ..*adjoint }.whole(Some(&slots), None)
 }

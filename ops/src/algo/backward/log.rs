@@ -8,9 +8,10 @@ use crate::algo::decode;
 use crate::algo::forward_backward::{ForwardBackward, Leave};
 use crate::device::States;
 use crate::kernels::log::Totals;
+use crate::spec::Error;
 
 /// Returns the gradient by the first state.
-pub fn run<R: Runtime>(backward: &Backward<R>, leave: Leave) -> States {
+pub fn run<R: Runtime>(backward: &Backward<R>, leave: Leave) -> Result<States, Error> {
     let Backward { forward, adjoint, .. } = backward;
     let seed = |last: &States| {
         if forward.group.chains.end.is_none() {

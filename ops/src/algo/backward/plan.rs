@@ -80,7 +80,12 @@ impl BackwardPlan {
             Some(Fold::Log(shape)) if shape.contracts() => Some(BackwardMethod::LogInPlace),
             _ => None,
         };
-        let scan = if in_place.is_some() && !request.has_start { lean } else { plan(true)? };
+        let scan = match problem.semiring {
+            _ if in_place.is_some() && !request.has_start => lean,
+            // The gradients by the states add up, and a logarithm's adjoint never forgets their sum.
+            Semiring::Log if is_biased(problem, request) => plan(true)?,
+            _ => ScanPlan::guessing(context, request.rows, true)?,
+        };
         let method = in_place.unwrap_or(match scan.method {
             _ if problem.semiring != Semiring::Real => BackwardMethod::Log,
             ScanMethod::Block(shape) if own_factors => BackwardMethod::Fused(shape),

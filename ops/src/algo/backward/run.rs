@@ -47,10 +47,10 @@ impl BackwardPlan {
             end: arguments.end.map(rows).transpose()?,
         };
         if !repair.forced {
-            self.differentiate(all, upstream.clone(), &gradients);
+            self.differentiate(all, upstream.clone(), &gradients)?;
         }
         if let Some(plan) = repair.needed(all)? {
-            plan.differentiate(all, upstream, &gradients);
+            plan.differentiate(all, upstream, &gradients)?;
         }
 
         let matrices = gradients.matrices.clone();
@@ -70,7 +70,12 @@ impl BackwardPlan {
         })
     }
 
-    fn differentiate<R: Runtime>(&self, all: &Group<R>, upstream: Upstream, gradients: &Gradients) {
+    fn differentiate<R: Runtime>(
+        &self,
+        all: &Group<R>,
+        upstream: Upstream,
+        gradients: &Gradients,
+    ) -> Result<(), Error> {
         let (&Group { gpu, chains, .. }, Upstream { mut values, scale }) = (all, upstream);
         let (batch, problem, rows) = (&chains.options.batch, &self.scan.problem, self.scan.rows);
         assert_eq!(values.shape, chains.shapes().values);
@@ -120,7 +125,7 @@ impl BackwardPlan {
         let most = if in_place { all.len } else { self.scan.group };
         let groups =
             all.split((most / sharers).max(1) * sharers).flat_map(|sources| sources.split(most));
-        groups.map(backward).for_each(|backward| backward.run());
+        groups.map(backward).try_for_each(|backward| backward.run())
     }
 }
 
@@ -135,7 +140,7 @@ pub struct Backward<'a, R: Runtime> {
 }
 
 impl<R: Runtime> Backward<'_, R> {
-    fn run(&self) {
+    fn run(&self) -> Result<(), Error> {
         let by_start = match self.plan.method {
             BackwardMethod::InPlace(shape) => return in_place::run(self, shape),
             BackwardMethod::Adjoint => adjoint::stored(self),
@@ -145,8 +150,9 @@ impl<R: Runtime> Backward<'_, R> {
                 log::run(self, Leave::Terms)
             }
             BackwardMethod::Log => log::run(self, Leave::Nothing),
-        };
+        }?;
         self.store(&by_start, &self.gradients.start);
+        Ok(())
     }
 
     /// The gradient of a stack that no two chains share, with a slot for each position.

@@ -1,4 +1,15 @@
-//! The constants of the route for chains that [forget](crate::algo::forget).
+//! The constants of the routes for chains that [forget](crate::algo::forget).
+
+use crate::spec::Limits;
+
+/// The most roundings that a join's gap may be worth, however long the lead.
+const MOST_ROUNDINGS: usize = 256;
+
+/// The gap that a join may have, in roundings. Two rows that have forgotten their starts still differ
+/// by a random walk of roundings: those of the steps that they remember, and those of one sum's terms.
+pub fn allowed_gap(lead: usize, size: usize) -> u32 {
+    (16 * (lead + size)).isqrt().min(MOST_ROUNDINGS) as u32
+}
 
 /// Costs are in the multiply-adds of a large matrix product that would take as long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +27,7 @@ pub struct ForgetParams {
     pub blind_share: u64,
     /// Repairs cost at most one part in this many of it.
     pub repair_share: u64,
-    /// The most lanes that take a step at once. With 0 the route is never taken.
+    /// The most lanes that take a step at once. With 0 no call makes a guess.
     pub most_lanes: usize,
 }
 
@@ -34,10 +45,17 @@ impl Default for ForgetParams {
     }
 }
 
+impl ForgetParams {
+    /// What a launch costs on a device.
+    pub(crate) fn launch(&self, limits: &Limits) -> u128 {
+        u128::from(self.launch_cost) * limits.processors() as u128
+    }
+}
+
 /// Runs that a test or a benchmark asks for, whatever they cost. There is then no pilot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ForcedRuns {
-    /// The steps that a guess takes before its run.
+    /// The steps that a guess takes before its run. In a scan that is always a run's length.
     pub lead: usize,
     /// The steps in a run.
     pub length: usize,

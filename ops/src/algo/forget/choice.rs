@@ -1,9 +1,9 @@
 //! Whether a call may take this route, and where its lead comes from.
 
-use super::cost::{OtherRoute, StepCost};
+use super::cost::StepCost;
 use super::pilot::{Pilot, SHORTEST};
 use super::plan::{ForgetPlan, Lead};
-use crate::algo::common::Context;
+use crate::algo::common::{Context, Route};
 use crate::kernels::grouped::{GroupedShape, Lanes, MOST_SYMBOLS, Schedule, Table};
 use crate::spec::{Problem, Request, Semiring, SourceKind, Step, Yield};
 
@@ -15,11 +15,11 @@ const ASSUMED_LEAD: usize = 64;
 
 impl ForgetPlan {
     /// The plan, if the route serves the request and may be quicker than the `other`.
-    pub(crate) fn new(context: Context, request: Request, other: OtherRoute) -> Option<Self> {
+    pub(crate) fn new(context: Context, request: Request, other: Route) -> Option<Self> {
         let Context { problem, limits, tuning } = context;
         let (&Problem { size, chains, scalar, .. }, params) = (problem, &tuning.forget);
         let (entries, steps) = served(context, request)?;
-        let (rows, other) = (request.rows, other.cost(context));
+        let (rows, other) = (request.rows, other.cost(context, [chains, problem.steps]));
         // The plan for tiles that suit so many lanes, if each chain is one run.
         let unguessed = |expected: usize| {
             let tallest = expected.div_ceil(limits.processors().max(entries));
@@ -51,7 +51,7 @@ impl ForgetPlan {
             return Some(Self { lead, group, ..plan });
         }
         // No grouped step is quicker than a launch, which settles most calls at no cost.
-        let launch = u128::from(params.launch_cost) * limits.processors() as u128;
+        let launch = params.launch(limits);
         if other < launch * steps.min(SHORTEST) as u128 {
             return None;
         }

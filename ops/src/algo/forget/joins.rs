@@ -12,12 +12,11 @@ use cubecl::prelude::*;
 
 use super::plan::Lead;
 use super::walk::Walk;
+use crate::algo::common::allowed_gap;
 use crate::device::Gpu;
 use crate::kernels::grouped::{self, Lanes, Move, Multiple, RunGrid, Verdict};
 use crate::spec::Error;
 
-/// The most roundings that a join's gap may be worth, however long the lead.
-const MOST_ROUNDINGS: usize = 256;
 /// A round of repairs takes a lead, and the rounds before it, divided by this.
 const ROUND_SHARE: usize = 4;
 
@@ -37,12 +36,6 @@ pub struct Joined {
     pub rows: Vec<Multiple>,
     /// The joins that failed their first check.
     pub repaired: usize,
-}
-
-/// The gap that a join may have, in roundings. Two lanes that have forgotten their starts still differ
-/// by a random walk of roundings: those of the steps that they remember, and those of one sum's terms.
-fn allowed_gap(lead: usize, size: usize) -> u32 {
-    (16 * (lead + size)).isqrt().min(MOST_ROUNDINGS) as u32
 }
 
 /// Joins the runs of a walk, given each lane at the end of its lead and of its run, and the units of

@@ -17,6 +17,8 @@
 //!
 //! A batch that fills the device by itself needs no guess. Each chain is one run, and a real call does
 //! not wait for the device.
+//!
+//! Other sources, semirings and results start from a guess within their [scan](super::scan::GuessScan).
 
 mod choice;
 mod cost;
@@ -26,6 +28,5 @@ mod plan;
 mod run;
 mod walk;
 
-pub use cost::OtherRoute;
 pub use plan::ForgetPlan;
 pub use run::Attempt;

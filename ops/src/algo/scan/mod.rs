@@ -12,17 +12,21 @@
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |
 //!
+//! Before a serial scan or a reduce-then-scan of a vector, a long call may try runs that start from a [`guess`].
+//!
 //! A new method is a variant of [`ScanMethod`] and a file here, with its choice and whatever
 //! scratch and passes it has beyond one launch.
 
 mod block;
 mod extended;
+mod guess;
 mod hmm;
 mod plan;
 mod reduce_then_scan;
 mod run;
 mod serial;
 
+pub use guess::GuessScan;
 pub use plan::{ScanMethod, ScanPlan};
 pub use reduce_then_scan::Level;
 pub use run::{Role, Scan, first_states};

@@ -5,8 +5,8 @@ use std::fmt;
 use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
-use super::{block, hmm};
-use crate::algo::common::{Context, Fold, Launch, Runs, Segment, peak, pieces, segments};
+use super::{GuessScan, block, hmm};
+use crate::algo::common::{Context, Fold, Launch, Route, Runs, Segment, peak, pieces, segments};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
@@ -34,6 +34,8 @@ pub struct ScanPlan {
     /// The rows in a state.
     pub(crate) rows: usize,
     pub(crate) method: ScanMethod,
+    /// What is tried on each segment before the method.
+    pub(crate) guess: Option<GuessScan>,
     /// The most chains taken at once.
     pub(crate) group: usize,
     /// The most steps in a segment.
@@ -75,7 +77,43 @@ impl ScanPlan {
         let steps = limits.launch_steps(problem.step(height));
         let [group, segment] =
             Launch { steps, filling, cuts: false }.fit(problem.steps, [group, segment]);
-        Ok(Self { problem: *problem, rows, method, group, segment })
+        Ok(Self { problem: *problem, rows, method, guess: None, group, segment })
+    }
+
+    /// The same as [`new`](Self::new), with runs from a guess if they may pay.
+    pub(crate) fn guessing(context: Context, rows: usize, keeps: bool) -> Result<Self, Error> {
+        let (Context { problem, limits, .. }, plan) = (context, Self::new(context, rows, keeps)?);
+        // Up to size 2, one row may be a whole matrix or half of a complex one. Past its length, a chain
+        // would forget nothing.
+        let serves =
+            rows == 1 && problem.size > 2 && !problem.ragged && plan.group == problem.chains;
+        let Some(fold) = plan.fold().filter(|_| serves) else { return Ok(plan) };
+        let longest = (limits.launch_loops() / fold.loops_per_step(problem.size) / 2 * 2).max(2);
+        let segment = match plan.method {
+            // Its segments are short only by choice.
+            ScanMethod::Serial(_) => {
+                let runs = Runs::pairs(context);
+                let kept =
+                    kept_steps(runs.budget / problem.row_bytes() as usize, plan.group, keeps);
+                let launched = limits.launch_steps(problem.step(1)) / plan.group;
+                let most = longest.min(runs.codes(problem, plan.group)).min(kept).min(launched);
+                (most / 4 * 4).max(plan.segment)
+            }
+            _ => plan.segment,
+        };
+        let steps = segment.min(problem.steps);
+        let guess =
+            plan.route().and_then(|own| GuessScan::new(context, fold, [steps, longest], own));
+        Ok(if guess.is_some() { Self { guess, segment, ..plan } } else { plan })
+    }
+
+    /// The route of its method, unless that keeps a small vector on the chip.
+    pub(crate) fn route(&self) -> Option<Route> {
+        match self.method {
+            ScanMethod::Serial(scanner) => Some(Route::by(scanner.fold)),
+            ScanMethod::ReduceThenScan(_) => Some(Route::Products { word: 1 }),
+            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
+        }
     }
 
     /// Plans carrying `rows` rows of the chains that are marked for repair, as [`new`](Self::new) does
@@ -90,7 +128,8 @@ impl ScanPlan {
         let method = ExtendedScan::new(context, [group, rows], runs.budget)?;
         let segment = runs.codes(problem, group).min(kept);
         let [group, segment] = method.fit(context, rows, [group, segment]);
-        Ok(Self { problem: *problem, rows, method: ScanMethod::Extended(method), group, segment })
+        let method = ScanMethod::Extended(method);
+        Ok(Self { problem: *problem, rows, method, guess: None, group, segment })
     }
 
     /// Whether it multiplies a state by a real partial product.
@@ -174,7 +213,9 @@ impl ScanPlan {
                     method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
                 }
             };
-            problem.code_bytes(steps) + 2 * state + own
+            let guessed =
+                |guess: GuessScan| steps as u128 * bias + guess.scratch_bytes(problem, steps);
+            problem.code_bytes(steps) + 2 * state + own.max(self.guess.map_or(0, guessed))
         })
     }
 
@@ -192,7 +233,12 @@ fn fit(problem: &Problem, runs: &Runs, bytes: usize, keeps: bool) -> (usize, usi
     let states = (runs.budget / bytes).max(2);
     let least = if keeps { problem.steps.clamp(2, runs.longest) } else { 2 };
     let group = problem.chains.min(states / least).max(1);
-    (group, if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX })
+    (group, kept_steps(states, group, keeps))
+}
+
+/// The most steps in a segment of a `group` of chains, if the scan `keeps` their states in room for so many.
+fn kept_steps(states: usize, group: usize, keeps: bool) -> usize {
+    if keeps { (states / group / 2 * 2).max(2) } else { usize::MAX }
 }
 
 impl fmt::Display for ScanPlan {
@@ -212,6 +258,10 @@ impl fmt::Display for ScanPlan {
         }?;
         let (segments, groups) = (steps.div_ceil(self.segment), chains.div_ceil(self.group));
         write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;
-        write!(formatter, ", segments {segments}, groups {groups}")
+        write!(formatter, ", segments {segments}, groups {groups}")?;
+        match self.guess {
+            Some(guess) => write!(formatter, ", unless runs of {} from a guess meet", guess.length),
+            None => Ok(()),
+        }
     }
 }

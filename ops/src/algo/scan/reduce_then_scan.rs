@@ -24,6 +24,7 @@ pub struct ReduceThenScan {
 }
 
 /// A level of a scan that emitted states.
+#[derive(Clone)]
 pub struct Level {
     pub pass: Pass,
     pub factors: Operand,

@@ -7,8 +7,9 @@ use super::{Level, ScanMethod, ScanPlan};
 use crate::algo::common::{Group, Segment};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
+use crate::kernels::joins::RowKind;
 use crate::kernels::{block, convert, extended, hmm, log, probe};
-use crate::spec::Semiring;
+use crate::spec::{Error, Semiring};
 
 /// What a scan carries.
 #[derive(Clone, Copy)]
@@ -76,7 +77,24 @@ impl<'a, R: Runtime> Scan<'a, R> {
 
     /// Carries any number of chains to their ends, a group at a time. It writes the states of `emit` by
     /// position, or else the `last`.
-    pub fn whole(&self, emit: Option<&Emit>, last: Option<&States>) {
+    pub fn whole(&self, emit: Option<&Emit>, last: Option<&States>) -> Result<(), Error> {
+        self.walk(emit, last, |scan, segment, carry| scan.segment(segment, carry).map(Some))?;
+        Ok(())
+    }
+
+    /// Carries the chains to their `last` states by runs from a guess, unless some do not meet. Returns whether
+    /// they all did.
+    pub fn whole_by_guesses(&self, last: &States) -> Result<bool, Error> {
+        self.walk(None, Some(last), Self::guess)
+    }
+
+    /// Takes each segment of each group in turn, until one is not taken. Returns whether all were.
+    fn walk(
+        &self,
+        emit: Option<&Emit>,
+        last: Option<&States>,
+        take: impl Fn(&Self, Segment, Carry) -> Result<Option<Operand>, Error>,
+    ) -> Result<bool, Error> {
         for scan in self.group.split(self.plan.group).map(|group| Self { group, ..*self }) {
             let mut state = scan.start();
             let mut segments = self.plan.segments().peekable();
@@ -87,43 +105,47 @@ impl<'a, R: Runtime> Scan<'a, R> {
                     Some(last) => last.chains_from(scan.group.first),
                     None => scan.scratch(1),
                 };
-                scan.segment(segment, Carry::new(&state, emit.as_ref(), &next));
+                if take(&scan, segment, Carry::new(&state, emit.as_ref(), &next))?.is_none() {
+                    return Ok(false);
+                }
                 state = next;
             }
         }
+        Ok(true)
     }
 
     /// Carries any number of chains to the `last` states that [`again`](Self::again) would find.
-    pub fn replay(&self, last: &States) {
+    pub fn replay(&self, last: &States) -> Result<(), Error> {
         for scan in self.group.split(self.plan.group).map(|group| Self { group, ..*self }) {
-            let from = scan.checkpoints().pop().expect("the start is a checkpoint");
+            let from = scan.checkpoints()?.pop().expect("the start is a checkpoint");
             let segment = self.plan.segments().next_back().expect("a chain has a segment");
             let emit = Emit::before_steps(scan.scratch(segment.steps));
             scan.segment(
                 segment,
                 Carry::new(&from, Some(&emit), &last.chains_from(scan.group.first)),
-            );
+            )?;
         }
+        Ok(())
     }
 
     /// The states that the chains start each segment in.
-    pub fn checkpoints(&self) -> Vec<States> {
+    pub fn checkpoints(&self) -> Result<Vec<States>, Error> {
         let mut checkpoints = vec![self.start()];
         let mut segments = self.plan.segments();
         segments.next_back();
         for segment in segments {
             let (from, to) = (&checkpoints[checkpoints.len() - 1], self.scratch(1));
-            self.segment(segment, Carry::new(from, None, &to));
+            self.segment(segment, Carry::new(from, None, &to))?;
             checkpoints.push(to);
         }
-        checkpoints
+        Ok(checkpoints)
     }
 
     /// Scans a segment again from its checkpoint. Returns the state before each step, and the factors.
-    pub fn again(&self, segment: Segment, from: &States) -> (States, Operand) {
+    pub fn again(&self, segment: Segment, from: &States) -> Result<(States, Operand), Error> {
         let emit = Emit::before_steps(self.scratch(segment.steps));
-        let (factors, _) = self.segment(segment, Carry::new(from, Some(&emit), &self.scratch(1)));
-        (emit.states, factors)
+        let factors = self.segment(segment, Carry::new(from, Some(&emit), &self.scratch(1)))?;
+        Ok((emit.states, factors))
     }
 
     /// The pass over a segment's `factors`.
@@ -131,9 +153,29 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Input { gpu: self.group.gpu, pass: self.plan.pass(self.group.len, segment.steps), factors }
     }
 
-    /// Takes the chains through a segment. Returns its factors, and the levels of partial products
-    /// above them if states were emitted.
-    pub fn segment(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
+    /// Takes the chains through a segment, and returns its factors.
+    pub fn segment(&self, segment: Segment, carry: Carry) -> Result<Operand, Error> {
+        Ok(self.guess(segment, carry)?.unwrap_or_else(|| self.by_method(segment, carry).0))
+    }
+
+    /// The same by runs from a guess, if the plan has them and they meet.
+    pub fn guess(&self, segment: Segment, carry: Carry) -> Result<Option<Operand>, Error> {
+        let Some(guess) = &self.plan.guess else { return Ok(None) };
+        let factors = self.group.operand(segment);
+        let load = |biases| self.load(&biases, segment.steps, factors.codes.as_ref());
+        let (biases, whole) = (self.biases(segment).map(load), self.input(segment, &factors));
+        let kind = match self.plan.problem.semiring {
+            Semiring::Real if biases.is_some() => RowKind::Affine,
+            Semiring::Real => RowKind::Real,
+            Semiring::Log | Semiring::MaxPlus => RowKind::Logs,
+        };
+        let input = Input { pass: guess.pass(whole.pass), ..whole };
+        Ok(guess.run(&input, kind, carry, biases.as_ref())?.then_some(factors))
+    }
+
+    /// The same by the plan's method. It also returns the levels of partial products above the factors, if states
+    /// were emitted.
+    pub fn by_method(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
         let (factors, biases, mut levels) =
             (self.group.operand(segment), self.biases(segment), vec![]);
         let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());

@@ -14,17 +14,6 @@ fn items(lanes: &Lanes) -> (&Handle, usize) {
     (&lanes.values, 4 * lanes.scalar.bytes())
 }
 
-fn upload_floats<R: Runtime>(
-    gpu: &Gpu<R>,
-    values: impl Iterator<Item = f64>,
-    scalar: Scalar,
-) -> Handle {
-    match scalar {
-        Scalar::F64 => gpu.upload(&values.collect::<Vec<_>>()),
-        _ => gpu.upload(&values.map(|x| x as f32).collect::<Vec<_>>()),
-    }
-}
-
 /// The lanes of a `grid`, with each chain's first ones in its state in `starts`, which may hold `logs`.
 pub fn start<R: Runtime>(
     gpu: &Gpu<R>,
@@ -149,7 +138,7 @@ pub fn finish<R: Runtime>(
             let [high, low] = exponent::split(Some(multiple.exponent));
             [high, low, 0, multiple.lane as i32]
         };
-        let mantissas = upload_floats(gpu, all.iter().map(|multiple| multiple.mantissa), scalar);
+        let mantissas = gpu.upload_floats(all.iter().map(|multiple| multiple.mantissa), scalar);
         let tags = gpu.upload(&all.iter().map(tag).collect::<Vec<_>>());
         MultiplesLaunch::new(array(&mantissas, scalar.bytes()), array(&tags, 16))
     });
@@ -185,7 +174,7 @@ pub fn finish_logs<R: Runtime>(
     let logs: Vec<_> = unpack(&stored).into_iter().map(power).collect();
     let offsets: Vec<_> =
         logs.iter().map(|log| exponent::split(Some(log.round() as i64))).collect();
-    let fractions = upload_floats(gpu, logs.iter().map(|log| log - log.round()), scalar);
+    let fractions = gpu.upload_floats(logs.iter().map(|log| log - log.round()), scalar);
     // SAFETY: Each unit of one of the chains reads and writes a part of its slot, which `args` has
     // checked. So each chain has an exponent, and an offset and a fraction made of that.
     unsafe {

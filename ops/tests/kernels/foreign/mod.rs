@@ -26,6 +26,7 @@ const REACHES: &[(&str, &str)] = &[
         "grouped::compare_lanes grouped::copy_lanes grouped::copy_table grouped::finish_lanes grouped::grouped_step grouped::sort_lanes grouped::start_lanes",
     ),
     ("forget::log_markov_6_f32", "grouped::gather_weights grouped::take_logarithms"),
+    ("forget::scans::logs_in_two", "joins::compare_runs joins::hand_on_rows"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
     ("multi_dot::tiles", "gemm::tiled"),

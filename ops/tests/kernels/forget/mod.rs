@@ -2,6 +2,7 @@
 
 mod chain;
 mod deceptive;
+mod scans;
 mod sources;
 mod stream;
 
@@ -40,6 +41,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::a_block_goes_up_in_pieces", stream::a_block_goes_up_in_pieces),
     ];
     tests.extend(sources::tests());
+    tests.extend(scans::tests());
     for size in [1, 3, 8, 37, 100, 301] {
         tests.push(Test::new(format!("forget::size_{size}_f32"), move |rig| of_size(rig, size)));
     }

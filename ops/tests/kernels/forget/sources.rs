@@ -9,7 +9,7 @@ use crate::reference::{Case, Source};
 use crate::rig::Rig;
 use crate::{Needs, Test};
 
-const CHAINS: usize = 2;
+pub const CHAINS: usize = 2;
 const LENGTH: usize = 47;
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
@@ -27,7 +27,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     for (semiring, source) in kinds {
         for (size, scalar) in [(6, Scalar::F32), (44, Scalar::F32), (7, Scalar::F64)] {
             let name = format!("forget::{semiring:?}_{source:?}_{size}_{scalar:?}");
-            let test = move |rig| every_way(Rig { scalar, ..rig }, draw(semiring, source, size));
+            let test =
+                move |rig| every_way(Rig { scalar, ..rig }, draw(semiring, source, [size, LENGTH]));
             let needs = if scalar == Scalar::F64 { Needs::F64 } else { Needs::Nothing };
             tests.push(Test::new(name, test).needing(needs));
         }
@@ -36,21 +37,25 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
 }
 
 /// Vectors through positive factors that keep them near 1, or through the logarithms of such factors.
-fn draw(semiring: Semiring, source: Source, size: usize) -> Case {
+pub fn draw(semiring: Semiring, source: Source, [size, length]: [usize; 2]) -> Case {
     let mut rng = StdRng::seed_from_u64(size as u64);
     let mut floats = |count: usize, scale: f32| -> Vec<f64> {
-        let stored = |x: f32| f64::from(if semiring == Semiring::Log { x.ln() } else { x });
+        let stored = |x: f32| f64::from(if semiring == Semiring::Real { x } else { x.ln() });
         (0..count).map(|_| stored(scale * rng.random_range(0.2..1.8))).collect()
     };
-    let (entries, weights) = if source == Source::Table { (3, 0) } else { (1, CHAINS * LENGTH) };
+    let (entries, weights) = match source {
+        Source::Table => (3, 0),
+        Source::Markov => (1, CHAINS * length),
+        _ => (length, 0),
+    };
     let floats = Grads {
         matrices: floats(entries * size * size, 1.0 / size as f32),
         weights: floats(weights * size, 1.0),
         start: floats(CHAINS * size, 1.0),
         ..Default::default()
     };
-    let indices = (0..CHAINS * LENGTH).map(|_| rng.random_range(0..3)).collect();
-    let options = Options { semiring, ..Options::new(&[CHAINS, 1], LENGTH, size) };
+    let indices = (0..CHAINS * length).map(|_| rng.random_range(0..3)).collect();
+    let options = Options { semiring, ..Options::new(&[CHAINS, 1], length, size) };
     Case { source, options, floats, exponents: vec![], indices, lengths: vec![] }
 }
 
@@ -102,7 +107,7 @@ fn every_way<R: Runtime>(mut rig: Rig<R>, mut case: Case) {
 
 fn products<R: Runtime>(mut rig: Rig<R>) {
     force(&mut rig, RUNS);
-    let mut case = draw(Semiring::Real, Source::Markov, 6);
+    let mut case = draw(Semiring::Real, Source::Markov, [6, LENGTH]);
     case.floats.start.clear();
     assert_eq!(check(&rig, &case).0.unwrap().repaired, 0);
 }
@@ -110,7 +115,7 @@ fn products<R: Runtime>(mut rig: Rig<R>) {
 /// Whole rows of weights may be of any size and sign. One that is uneven past all reach is repaired.
 fn extreme_weights<R: Runtime>(mut rig: Rig<R>) {
     force(&mut rig, RUNS);
-    let mut case = draw(Semiring::Real, Source::Markov, 6);
+    let mut case = draw(Semiring::Real, Source::Markov, [6, LENGTH]);
     for (at, weight) in case.floats.weights.iter_mut().enumerate() {
         *weight *= [-(2f64.powi(120)), 2f64.powi(-120)][at / 6 % LENGTH % 2];
         *weight *= if at / 6 % LENGTH == LENGTH - 1 { 2f64.powi(-120) } else { 1.0 };
@@ -123,7 +128,7 @@ fn extreme_weights<R: Runtime>(mut rig: Rig<R>) {
 
 /// Forbidden transitions keep two blocks apart, and one state is impossible at the end.
 fn never_forget<R: Runtime>(mut rig: Rig<R>) {
-    let mut case = draw(Semiring::Log, Source::Markov, 6);
+    let mut case = draw(Semiring::Log, Source::Markov, [6, LENGTH]);
     let apart = case.floats.matrices.iter_mut().enumerate().filter(|(at, _)| at / 18 != at % 6 / 3);
     apart.for_each(|(_, entry)| *entry = f64::NEG_INFINITY);
     case.floats.weights[6 * LENGTH - 1] = f64::NEG_INFINITY;
@@ -137,7 +142,7 @@ fn never_forget<R: Runtime>(mut rig: Rig<R>) {
 fn out_of_reach<R: Runtime>(mut rig: Rig<R>) {
     force(&mut rig, RUNS);
     for (argument, far) in [(0, -200.0), (1, -200.0), (2, -200.0), (1, 1e6)] {
-        let mut case = draw(Semiring::Log, Source::Markov, 6);
+        let mut case = draw(Semiring::Log, Source::Markov, [6, LENGTH]);
         let Grads { matrices, weights, start, .. } = &mut case.floats;
         [matrices, weights, start][argument][7] = far;
         assert_eq!(check(&rig, &case).0, None, "{far} in argument {argument}");

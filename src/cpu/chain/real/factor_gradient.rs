@@ -70,7 +70,8 @@ impl FactorGradient {
     /// The diagonal of `leftᵀ · right`.
     pub fn diagonal<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> Terms<'_> {
         if !self.balance(left, right) {
-            return self.sort((0..self.size).map(|at| dot(column(left, at).zip(column(right, at)))));
+            return self
+                .sort((0..self.size).map(|at| dot(column(left, at).zip(column(right, at)))));
         }
         for (at, left) in self.left.chunks_exact(self.rows).enumerate() {
             let right = self.right[at..].iter().step_by(self.size);

@@ -1,0 +1,56 @@
+//! What a route costs, in the multiply-adds of a large matrix product that would take as long. The ratios are an
+//! H100's.
+
+use super::{Context, Fold};
+use crate::kernels::log::LogShape;
+use crate::spec::{Problem, Semiring, SourceKind, count};
+
+/// The multiply-adds that one multiprocessor could do while it reads an entry of a matrix from the cache.
+pub const READ_COST: usize = 12;
+/// A stack's entries come from the device's memory, which is this many times slower.
+const STACK_COST: usize = 3;
+/// The chains that a multiprocessor needs, for a serial scan to keep it reading.
+const RESIDENT_CHAINS: usize = 2;
+/// The multiply-adds that it could do while a serial scan waits for one row of a factor.
+const LATENCY_COST: usize = 1 << 13;
+/// The real products that take as long as one in log space.
+const LOG_COST: usize = 2;
+
+/// A way to take chains through their steps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// A matrix product for each `word` of steps.
+    Products { word: usize },
+    /// Each chain's vector goes through its factors by itself. Unless they are `staged` in shared
+    /// memory, it waits for their rows one after another.
+    Rows { staged: bool },
+}
+
+impl Route {
+    /// That of the vectors that a `fold` carries.
+    pub fn by(fold: Fold) -> Self {
+        let staged = matches!(fold, Fold::Unit(_) | Fold::Log(LogShape { staged: true, .. }));
+        Self::Rows { staged }
+    }
+
+    /// So many of a problem's `chains`, through so many `steps`.
+    pub fn cost(
+        self,
+        Context { problem, limits, .. }: Context,
+        [chains, steps]: [usize; 2],
+    ) -> u128 {
+        let Problem { size, semiring, source, .. } = *problem;
+        let each = if semiring == Semiring::Real { 1 } else { LOG_COST };
+        match self {
+            Self::Products { word } => count(&[chains, steps / word, each, size, size, size]),
+            Self::Rows { staged } => {
+                let is_cached = matches!(source, SourceKind::Table(_) | SourceKind::Markov);
+                let stacks = if is_cached { 0 } else { STACK_COST.saturating_mul(chains) };
+                let chains = chains.max(stacks).max(RESIDENT_CHAINS * limits.processors());
+                let latency = if staged { 0 } else { each * LATENCY_COST };
+                let waiting = count(&[steps, size, latency, limits.processors()]);
+                count(&[chains, steps, READ_COST, size, size]).max(waiting)
+            }
+        }
+    }
+}
