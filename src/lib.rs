@@ -19,6 +19,7 @@
 //! - [`Chain::log_space`] and [`Chain::max_plus`] serve HMMs and CRFs, and [`ComplexChain`] takes
 //!   complex factors.
 //! - [`multi_dot`] multiplies factors of different shapes, in the cheapest bracketing.
+//! - [`matrix_power`] raises a matrix to any power, by squaring.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 //!   With the feature `mpi`, `Partial::all_reduce` joins those of an MPI job's ranks.
@@ -45,7 +46,10 @@ mod api;
 #[cfg(doctest)]
 mod guide;
 
-pub use api::chain::{Algebra, BestPath, Chain, ChainExt, ComplexChain, Log, MaxPlus, Real};
+pub use api::chain::{
+    Algebra, BestPath, Chain, ChainExt, ComplexChain, Log, MaxPlus, Real, matrix_power,
+    scaled_matrix_power,
+};
 pub use api::complex::Complex;
 pub use api::multi_dot::{multi_dot, scaled_multi_dot};
 pub use api::partial::Partial;

@@ -87,6 +87,20 @@ fn require(holds: bool, refusal: ChainError) -> Result<()> {
     if holds { Ok(()) } else { Err(refusal) }
 }
 
+/// Splits a shape into its batch axes and its own `N`, which are the end of `axes`.
+pub fn axes<'a, const N: usize>(
+    argument: &'static str,
+    shape: &'a [usize],
+    axes: &'static str,
+) -> Result<(&'a [usize], &'a [usize; N])> {
+    shape.split_last_chunk().ok_or(ChainError::Rank {
+        argument,
+        found: shape.len(),
+        least: N,
+        axes,
+    })
+}
+
 pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()> {
     require(rows == columns && rows > 0, ChainError::NotSquare { argument, rows, columns })
 }

@@ -39,6 +39,10 @@ macro_rules! on_the_cpu {
             Ok(ints.readable().strided().first_out_of_range(end))
         }
 
+        fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {
+            tensor.repeats(axis)
+        }
+
         fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
             cpu::dot::run(op, factors)
         }
@@ -74,6 +78,10 @@ mod flex {
     }
 
     impl HostTensor for FlexTensor {
+        fn repeats(&self, axis: usize) -> bool {
+            self.layout().strides()[axis] == 0
+        }
+
         fn strided(&self) -> Strided<'_> {
             let layout = self.layout();
             Strided {
@@ -136,6 +144,10 @@ mod ndarray {
                 view.to_slice_memory_order().is_none().then(|| view.to_owned().into_shared().into())
             });
             copy.unwrap_or(self)
+        }
+
+        fn repeats(&self, axis: usize) -> bool {
+            with_view!(self, |view| view.strides()[axis] == 0)
         }
 
         fn strided(&self) -> Strided<'_> {

@@ -105,6 +105,10 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         )))
     }
 
+    fn chain_repeats(tensor: &CubeTensor<R>, axis: usize) -> bool {
+        tensor.meta.strides()[axis] == 0
+    }
+
     fn chain_dot(op: &DotOp, factors: Vec<CubeTensor<R>>) -> Result<Results<Self>> {
         let (like, views) = (&factors[0], factors.iter().map(floats).collect::<Vec<_>>());
         let product =

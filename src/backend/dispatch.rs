@@ -10,7 +10,7 @@ use burn::{Dispatch, DispatchDevice, DispatchTensor};
 use burn_chain_ops::Grads;
 
 use crate::fallback::{self, Ordinary};
-use crate::op::{ChainBackend, ChainOp, DotOp, Op, Results, Spec, Tensors, Upstream};
+use crate::op::{ChainBackend, ChainOp, DotOp, Op, PowerOp, Results, Spec, Tensors, Upstream};
 use crate::types::tensor::read_integers;
 use crate::types::{ChainPlan, Method, Result};
 
@@ -62,6 +62,13 @@ impl ChainBackend for Dispatch {
         Ok(number.map(|number| {
             (0..shape.len()).map(|axis| number / stride(axis) % shape[axis]).collect()
         }))
+    }
+
+    fn chain_power(op: &PowerOp, matrices: DispatchTensor) -> Result<Results<Self>> {
+        if is_tracked(&matrices) {
+            return Err(PowerOp::NO_ORDINARY_OPS);
+        }
+        op.on_the_host::<Self>(matrices)
     }
 
     fn chain_dot(op: &DotOp, factors: Vec<DispatchTensor>) -> Result<Results<Self>> {

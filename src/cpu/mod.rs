@@ -4,7 +4,6 @@
 pub mod chain;
 pub mod dot;
 mod repairs;
-mod scaled;
 mod strided;
 
 use burn::tensor::{TensorData, TensorMetadata};
@@ -17,6 +16,9 @@ pub trait HostTensor: TensorMetadata {
     fn readable(self) -> Self {
         self
     }
+
+    /// Whether every position along `axis` holds the same memory.
+    fn repeats(&self, axis: usize) -> bool;
 
     /// A view of a tensor that is [readable](Self::readable).
     fn strided(&self) -> Strided<'_>;

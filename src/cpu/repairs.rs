@@ -3,7 +3,7 @@
 use std::ops::BitOr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const TARGET: &str = "burn_chain::repair";
+use crate::types::REPAIR_LOG;
 
 /// What one chain needed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,13 +48,13 @@ impl Tally {
     /// Logs one line, if any of the call's chains was repaired.
     pub fn log(self, chains: usize) {
         let repaired = self.chains.into_inner();
-        if repaired == 0 || !log::log_enabled!(target: TARGET, log::Level::Info) {
+        if repaired == 0 || !log::log_enabled!(target: REPAIR_LOG, log::Level::Info) {
             return;
         }
         let counts = self.reasons.map(AtomicUsize::into_inner);
         let reasons = counts.iter().zip(["range", "cancellation", "far logarithms"]);
         let met = reasons.filter(|(count, _)| **count > 0);
         let reasons: Vec<_> = met.map(|(count, reason)| format!("{count} for {reason}")).collect();
-        log::info!(target: TARGET, "repaired {repaired} of {chains} chains: {}", reasons.join(", "));
+        log::info!(target: REPAIR_LOG, "repaired {repaired} of {chains} chains: {}", reasons.join(", "));
     }
 }

@@ -12,11 +12,11 @@ use burn::tensor::{DType, TensorData, TensorMetadata};
 use burn_chain_ops::{Semiring, exponent};
 
 use super::batch::widen;
-use super::noise::{Noise, roundoff};
+use super::noise::Noise;
 use super::{Ordinary, Outline};
 use crate::op::{AutodiffChainBackend, Results, Tensors};
 use crate::types::tensor::{reach, read_floats, read_integers, untracked};
-use crate::types::{ChainError, Result};
+use crate::types::{ChainError, Result, roundoff};
 
 /// The most noisy runs. One leaves a sound entry too little room about once in twenty, so all of them
 /// never do.
@@ -60,7 +60,7 @@ pub fn check<B: AutodiffChainBackend>(
         inputs,
         tracked: tracked.iter().map(|&tracked| tracked && comparable).collect(),
         exponents: results.exponents.map(exponents_of::<B>).transpose()?,
-        upstream: values.iter().map(|&x| weight(x) * (1.0 + 0.5 * noise.draw())).collect(),
+        upstream: values.iter().map(|&x| weight(x) * (1.0 + 0.5 * noise.draws.draw())).collect(),
     };
 
     let found = audit.run(|inputs| op.ordinary(inputs), || 0.0)?;

@@ -8,7 +8,7 @@ use burn::tensor::{DType, TensorMetadata};
 use burn_chain_ops::{Grads, Limits, Outputs, count};
 
 use super::pipeline::{Finished, read_entries};
-use super::{DotOp, Pipeline, Results, Running, Spec, Upstream};
+use super::{DotOp, Pipeline, PowerOp, Results, Running, Spec, Upstream};
 use crate::types::{ChainError, ChainPlan, Result, Side, host, tensor};
 
 /// A backend that can multiply chains: every cubecl backend, bare or in `Fusion`; `Flex`, `NdArray`
@@ -120,6 +120,18 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_pipeline(_table: FloatTensor<Self>, _side: Side) -> Option<Box<dyn Pipeline>> {
         None
+    }
+
+    /// Raises matrices to a power by squaring.
+    #[doc(hidden)]
+    fn chain_power(op: &PowerOp, matrices: FloatTensor<Self>) -> Result<Results<Self>> {
+        op.on_the_host::<Self>(matrices)
+    }
+
+    /// Whether a tensor is known to be a view that repeats along `axis`, with no gradient to take.
+    #[doc(hidden)]
+    fn chain_repeats(_tensor: &FloatTensor<Self>, _axis: usize) -> bool {
+        false
     }
 
     /// Starts on the product of a list of factors.

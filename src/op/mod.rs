@@ -8,6 +8,7 @@ mod backend;
 mod chain;
 mod dot;
 mod pipeline;
+mod power;
 
 use core::fmt::Debug;
 use core::hash::Hash;
@@ -24,6 +25,7 @@ pub use backend::{AutodiffChainBackend, ChainBackend, fits, read_exponents, resu
 pub use chain::{ChainOp, has_gradients, values_dtype};
 pub use dot::DotOp;
 pub use pipeline::{Finished, Pipeline, Running};
+pub use power::PowerOp;
 
 /// A batch of chains, in a backend's tensors.
 pub type Spec<B> = ChainSpec<FloatTensor<B>, IntTensor<B>>;

@@ -10,8 +10,8 @@ pub type Result<T, E = ChainError> = core::result::Result<T, E>;
 
 /// Why a chain was refused, or could not be computed.
 ///
-/// Every variant but [`Device`](Self::Device), [`Cancellation`](Self::Cancellation) and
-/// [`Unrepairable`](Self::Unrepairable) is raised before any arithmetic, and leaves the device and
+/// Every variant but [`Device`](Self::Device), [`Cancellation`](Self::Cancellation),
+/// [`IllConditioned`](Self::IllConditioned) and [`Unrepairable`](Self::Unrepairable) is raised before any arithmetic, and leaves the device and
 /// any stream as they were.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -161,6 +161,13 @@ pub enum ChainError {
     )]
     #[non_exhaustive]
     Cancellation { lost: u32, limit: u32 },
+
+    /// A matrix's squares cancel too much to give its power, and `n` is too large for a chain.
+    #[error(
+        "the power {n} is too ill-conditioned to find by squaring, even in twice the precision of f64; expected `n` of at most {most}, which can be multiplied out as a chain"
+    )]
+    #[non_exhaustive]
+    IllConditioned { n: u64, most: u64 },
 
     /// burn's ordinary ops would get this call or its gradient wrong. They serve where `Dispatch`'s
     /// own autodiff tracks an argument, and in an `Autodiff` inside another.

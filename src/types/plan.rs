@@ -30,6 +30,7 @@ pub(crate) enum Method {
     Cpu,
     #[cfg(any(feature = "autodiff", feature = "dispatch"))]
     Fallback,
+    Squaring,
     Nothing,
 }
 
@@ -39,7 +40,7 @@ impl ChainPlan {
     /// counted, nor is what cubecl's pools reserve and leave unused.
     ///
     /// For sizes up to 1024, at any length and batch, it is under 3 GiB, or 5 GiB with words. It is
-    /// `None` on a backend that runs none of this crate's kernels.
+    /// `None` for a call that runs none of this crate's kernels.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -64,6 +65,7 @@ impl fmt::Display for ChainPlan {
             Method::Cpu => formatter.write_str("loops on the CPU, with no kernels and no words"),
             #[cfg(any(feature = "autodiff", feature = "dispatch"))]
             Method::Fallback => formatter.write_str("ordinary burn ops, with no words"),
+            Method::Squaring => formatter.write_str("a power, by squaring on the CPU"),
             Method::Nothing => formatter.write_str("nothing to compute: the result is empty"),
         }
     }

@@ -85,7 +85,7 @@ fn repeated_orthogonal_factors(driver: &Driver) {
         let factor = Random::new(43).orthogonal(size, 1, DType::F32).remove(0);
         let expected = reference::squared(factor.clone(), squarings);
         let length = 1 << squarings;
-        let got = product(Chain::new(driver.repeated(factor, length, DType::F32)));
+        let got = product(driver.stepwise(factor, length, DType::F32));
         assert_norm(&got, &expected, bound::linear(length, size, DType::F32), &size);
     }
 }

@@ -75,7 +75,7 @@ fn odd_sizes(driver: &Driver, dtype: DType, size: usize) {
 /// pytorch #61890. TF32 rounds 1 + 2^-12 to 1, and the product to identity.
 fn no_silent_tf32(driver: &Driver, size: usize) {
     let factor = Matrix::diagonal(&vec![1.0 + two_to(-12); size]);
-    let got = product(Chain::new(driver.repeated(factor, 4096, DType::F32)));
+    let got = product(driver.stepwise(factor, 4096, DType::F32));
     let expected = Matrix::diagonal(&vec![2.71795; size]);
     assert_entries(&got, &expected, bound::linear(4096, size, DType::F32), &size);
 }
@@ -132,8 +132,8 @@ fn one_scale_per_matrix_would_give_zero(driver: &Driver) {
 
 fn exponents_pass_32_bits(driver: &Driver) {
     driver.needs(Need::Speed);
-    let factors = driver.repeated(Matrix::new([[two_to(100)]]), 1 << 26, DType::F32);
-    let got = scaled_product(Chain::new(factors), Side::Right);
+    let chain = driver.stepwise(Matrix::new([[two_to(100)]]), 1 << 26, DType::F32);
+    let got = scaled_product(chain, Side::Right);
     let expected = ScaledMatrix::new(&Matrix::identity(1), &[6_710_886_400]);
     assert_scaled(&got, &expected, &"2^26 × 2^100");
 }

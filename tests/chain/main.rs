@@ -53,6 +53,7 @@ mod nan;
 mod order;
 mod partial;
 mod plans;
+mod powers;
 mod precision;
 mod random_calls;
 mod range;

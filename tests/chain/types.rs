@@ -40,7 +40,7 @@ fn are_accumulated_in_f32(driver: &Driver, dtype: DType, size: usize) {
     let length = (4.0 / ulp) as usize;
     let factor = Matrix::diagonal(&vec![1.0 + ulp; size]);
     let expected = Matrix::diagonal(&vec![(1.0 + ulp).powf(length as f64); size]);
-    let got = product(Chain::new(driver.repeated(factor, length, dtype)));
+    let got = product(driver.stepwise(factor, length, dtype));
     assert_entries(&got, &expected, bound::linear(length, size, dtype), &size);
 }
 

@@ -12,12 +12,13 @@ pub const HALF: i32 = 1 << (LOW_BITS - 1);
 pub const EMPTY: i32 = -(1 << 29);
 /// Real exponents have `high` within this of zero.
 pub const HIGH_LIMIT: i32 = 1 << 27;
+/// The stored form saturates at this, either way.
+pub const LIMIT: i64 = (HIGH_LIMIT as i64) << LOW_BITS;
 
 /// The stored form of an exponent, or of a zero row's `None`. Saturates at ±2^57.
 pub fn split(exponent: Option<i64>) -> [i32; 2] {
     let Some(exponent) = exponent else { return [EMPTY, 0] };
-    let limit = i64::from(HIGH_LIMIT) << LOW_BITS;
-    let exponent = exponent.clamp(-limit, limit);
+    let exponent = exponent.clamp(-LIMIT, LIMIT);
     let high = (exponent + i64::from(HALF)) >> LOW_BITS;
     [high as i32, (exponent - (high << LOW_BITS)) as i32]
 }

@@ -166,8 +166,7 @@ impl<B: ChainBackend> Seen<B> {
         shape: &[usize],
         axes: &'static str,
     ) -> Result<[usize; N]> {
-        let too_few = ChainError::Rank { argument, found: shape.len(), least: N, axes };
-        let (batch, own) = shape.split_last_chunk().ok_or(too_few)?;
+        let (batch, own) = checks::axes(argument, shape, axes)?;
         self.batches.push((argument, batch.to_vec()));
         Ok(*own)
     }

@@ -5,6 +5,7 @@ mod arguments;
 mod complex;
 mod inference;
 mod plans;
+mod power;
 mod results;
 
 use core::marker::PhantomData;
@@ -17,6 +18,7 @@ pub use algebra::{Algebra, Log, MaxPlus, Real};
 pub(super) use arguments::Vectors;
 pub use complex::ComplexChain;
 pub use inference::BestPath;
+pub use power::{matrix_power, scaled_matrix_power};
 
 use crate::op::ChainBackend;
 use crate::types::{Precision, Side};

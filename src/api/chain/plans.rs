@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use burn_chain_ops::Yield;
 
 use super::arguments::{self, Vectors};
+use super::power::is_power;
 use super::results::regular;
 use super::{Algebra, Chain, Real};
 use crate::op::ChainBackend;
@@ -24,6 +25,15 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn product_plan(&self) -> Result<ChainPlan> {
+        let spec = arguments::check(self.clone().unchecked(), Vectors::NONE, Yield::Last, None)?;
+        match is_power::<B>(&spec, self.checked) {
+            true => Ok(ChainPlan(Method::Squaring)),
+            false => self.block_plan(),
+        }
+    }
+
+    /// The plan of a product that is taken step by step, as a stream's blocks are.
+    pub(crate) fn block_plan(&self) -> Result<ChainPlan> {
         self.plan(Vectors::NONE, Yield::Last)
     }
 

@@ -4,6 +4,7 @@ use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, get_device_setting
 use burn_chain_ops::{Factors, Yield};
 
 use super::arguments::{self, Vectors};
+use super::power::submit_or_square;
 use super::{Algebra, Chain, Real};
 use crate::api::scaled::Scaled;
 use crate::op::{ChainBackend, Results, Spec, values_dtype};
@@ -54,6 +55,9 @@ impl<B: ChainBackend> Chain<B, Real> {
 
 impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     /// The products M1…Mn, of shape `[..b, d, d]`. A chain of no factors gives the identity.
+    ///
+    /// A long real chain from a table of one, or from an untracked stack that `expand` made of one factor, is
+    /// found as [`matrix_power`](crate::matrix_power) finds it.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};
@@ -131,7 +135,8 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
 
     /// Checks the arguments and runs the op, whose result is to have `rank` axes.
     pub(crate) fn run(self, vectors: Vectors<B>, result: Yield, rank: usize) -> Result<Results<B>> {
-        submit::<B>(arguments::check(self, vectors, result, Some(rank))?)
+        let checked = self.checked;
+        submit_or_square::<B>(arguments::check(self, vectors, result, Some(rank))?, checked)
     }
 }
 

@@ -12,7 +12,7 @@ use burn_chain_ops::{Outputs, Yield, exponent};
 use super::chain::{Chain, Vectors};
 use super::scaled::Scaled;
 use crate::op::{ChainBackend, DotOp, Results, fits, results_fit};
-use crate::types::tensor::float;
+use crate::types::tensor::{float, reshaped};
 use crate::types::{Result, Side, accumulator};
 
 /// The product of factors of shapes `[..b, r_i, r_(i+1)]`, in order, bracketed so as to take the
@@ -104,10 +104,8 @@ fn start<B: ChainBackend>(factors: Vec<FloatTensor<B>>, scaled: bool) -> Result<
     let squares = factors.len() > 1 && shapes.iter().all(|other| *other == shapes[0]);
     if squares && fits::<B>("stack", &device, &stack, accumulator(dtype)).is_ok() {
         let rows = B::float_cat(factors, batch.len());
-        // By way of one axis, because burn can give a view the wrong strides when its rank rises.
-        let flat = B::float_reshape(rows, [stack.iter().product::<usize>()].into());
         // `D + 1` cannot be written, but a chain takes its rank from the primitive, not the type.
-        let stack = float::<B, 3>(B::float_reshape(flat, stack.into()));
+        let stack = float::<B, 3>(reshaped::<B>(rows, stack));
         let result = if scaled { Yield::Scaled } else { Yield::Last };
         return Chain::new(stack).run(Vectors::NONE, result, shape.len());
     }

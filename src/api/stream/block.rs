@@ -16,7 +16,7 @@ use crate::api::partial::{ComputedIn, Partial};
 use crate::op::{ChainBackend, Finished, Running, Spec};
 use crate::types::host::Extended;
 use crate::types::host::number::extent;
-use crate::types::{Precision, Result, Side, accumulator};
+use crate::types::{Precision, REPAIR_LOG, Result, Side, accumulator};
 
 /// A join may lose this many bits beyond the `√d` that random signs cost. Its error is then within
 /// about eight times the block's own. Second-order filters lose 3 to 6 bits, orthogonal factors
@@ -59,7 +59,7 @@ impl<B: ChainBackend> Block<B> {
         let state = done.rows();
         if product.cancelled {
             log::info!(
-                target: "burn_chain::repair",
+                target: REPAIR_LOG,
                 "repaired 1 chain for cancellation: a stream's block of {} factors cancels, so it is \
                  done again from the true state",
                 self.len(),
@@ -126,7 +126,7 @@ impl<B: ChainBackend> Block<B> {
             return Ok(joined.product);
         }
         log::info!(
-            target: "burn_chain::repair",
+            target: REPAIR_LOG,
             "repaired 1 chain for cancellation: a stream's join lost {:.1} bits, so its block of \
              {length} factors is done again from the true state",
             joined.lost_bits,

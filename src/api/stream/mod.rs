@@ -313,7 +313,7 @@ impl<B: ChainBackend> ChainStream<B> {
             let block = FactorBuffer::new(&factor).block;
             Chain::new(factor.expand([block, size, size]))
         };
-        chain.side(self.side).precision(self.precision).product_plan()
+        chain.side(self.side).precision(self.precision).block_plan()
     }
 
     fn usable(&self) -> Result<()> {

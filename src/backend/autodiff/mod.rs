@@ -18,7 +18,8 @@ use burn_chain_ops::{Grads, Limits, Options};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{
-    ChainBackend, ChainOp, DotOp, Pipeline, Results, Running, Spec, Tensors, fits, has_gradients,
+    ChainBackend, ChainOp, DotOp, Pipeline, PowerOp, Results, Running, Spec, Tensors, fits,
+    has_gradients,
 };
 use crate::types::tensor::narrowing;
 use crate::types::{ChainPlan, Method, Result, Side, accumulator};
@@ -94,6 +95,18 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Option<Box<dyn Pipeline>> {
         B::chain_pipeline(table.primitive, side)
+    }
+
+    fn chain_power(op: &PowerOp, matrices: FloatTensor<Self>) -> Result<Results<Self>> {
+        if is_nested::<B, C>([&matrices]) {
+            return Err(PowerOp::NO_ORDINARY_OPS);
+        }
+        let inputs = Tensors { floats: vec![matrices], ints: Vec::new() };
+        Ok(record::<B, C, _>(op.clone(), inputs)?.into_results(op.scaled))
+    }
+
+    fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {
+        !tensor.is_tracked() && B::chain_repeats(&tensor.primitive, axis)
     }
 
     fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {

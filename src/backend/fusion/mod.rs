@@ -65,6 +65,10 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         B::chain_pipeline(table.client.clone().resolve_tensor_float::<B>(table), side)
     }
 
+    fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {
+        B::chain_repeats(&tensor.client.clone().resolve_tensor_float::<B>(tensor.clone()), axis)
+    }
+
     fn chain_dot(op: &DotOp, factors: Vec<FloatTensor<Self>>) -> Result<Results<Self>> {
         op.run_with(factors, forward::<B, _>)
     }

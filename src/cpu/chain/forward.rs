@@ -17,7 +17,7 @@ use super::state::State;
 use super::walk::Walk;
 use super::{HostSpec, fold};
 use crate::cpu::repairs::{Repairs, Tally};
-use crate::cpu::scaled;
+use crate::types::host::scaled;
 use crate::types::host::{Extended, Float};
 
 /// A whole number that is this large does not go in a stored exponent, but stays in the value.

@@ -13,10 +13,10 @@ use burn_chain_ops::{Error, Outputs, Scale, Upstream};
 use rayon::prelude::*;
 
 use super::repairs::{Repairs, Tally};
-use super::{HostTensor, Strided, scaled};
+use super::{HostTensor, Strided};
 use crate::op::DotOp;
 use crate::types::Result;
-use crate::types::host::Float;
+use crate::types::host::{Float, scaled};
 use dense::{Dense, Exponents};
 
 /// Multiplies a list.

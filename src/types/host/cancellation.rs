@@ -71,7 +71,7 @@ impl Peaks {
 }
 
 /// The loss of the worst line. `terms` takes a row and a column.
-fn worst_line<T: Float>(
+pub fn worst_line<T: Float>(
     product: &Extended<T>,
     blocks: &[usize],
     terms: impl Fn(usize, usize) -> Number<T>,

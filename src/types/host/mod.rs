@@ -7,13 +7,17 @@
 
 mod aligned;
 pub mod cancellation;
+mod draws;
 pub mod extended;
 mod float;
 pub mod matmul;
 pub mod number;
+pub mod power;
 pub mod rows;
+pub mod scaled;
 
 use super::{ChainError, Result};
+pub use draws::Draws;
 pub use extended::Extended;
 #[cfg(any(feature = "flex", feature = "ndarray"))]
 pub use float::{Float, narrow};

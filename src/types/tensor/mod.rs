@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Slice, Tensor, TensorData, TensorPrimitive};
+use burn::tensor::{DType, Slice, Tensor, TensorData, TensorMetadata, TensorPrimitive};
 use burn_chain_ops::awaited;
 
 use super::Result;
@@ -25,6 +25,17 @@ pub fn untracked<B: Backend>(tensor: FloatTensor<B>) -> FloatTensor<B> {
 /// Makes `x` a constant to autodiff.
 pub fn fixed<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
     x.detach().set_require_grad(false)
+}
+
+/// The same entries in another shape. It goes by way of one axis, because burn can give a view the
+/// wrong strides when its rank rises.
+pub fn reshaped<B: Backend>(tensor: FloatTensor<B>, shape: Vec<usize>) -> FloatTensor<B> {
+    if shape.contains(&0) {
+        // Several of burn's ops panic on an empty tensor.
+        return B::float_empty(shape.into(), &B::float_device(&tensor), tensor.dtype().into());
+    }
+    let flat = B::float_reshape(tensor, [shape.iter().product::<usize>()].into());
+    B::float_reshape(flat, shape.into())
 }
 
 /// The slices that take `range` of one axis, and all of the others.

@@ -16,6 +16,8 @@ pub trait Calls: Send + Sync {
     fn feed(&self, leaf: Tensor, feed: Feed) -> Tensor;
     fn complex_chain(&self, parts: [Tensor; 2], indices: Option<Tensor>) -> Chain;
     fn multi_dot(&self, factors: Vec<Tensor>, scaled: bool) -> Result<Returned>;
+    /// The power of a stack of one factor, with two batch axes.
+    fn matrix_power(&self, stack: Tensor, n: u64, scaled: bool) -> Result<Returned>;
 }
 
 /// A backend under autodiff.
@@ -88,6 +90,18 @@ impl<B: ChainBackend> Calls for On<B> {
         }
         ranked!(D = factors.first().map_or(2, Tensor::rank), [1, 2, 4], {
             Ok(Returned::Parts(vec![Tensor::of(multi_dot::<B, D>(typed(factors))?)]))
+        })
+    }
+
+    fn matrix_power(&self, stack: Tensor, n: u64, scaled: bool) -> Result<Returned> {
+        let shape = [&stack.shape[..2], &stack.shape[3..]].concat();
+        let matrices = match shape.contains(&0) {
+            true => self.upload(&Array::filled(&shape, 0.0, stack.dtype)),
+            false => Tensor::new::<B>(B::float_reshape(stack.take(), shape.into())),
+        };
+        Ok(match (matrices.float::<B, 4>(), scaled) {
+            (m, true) => Returned::Scaled(Box::new(burn_chain::scaled_matrix_power(m, n)?)),
+            (m, false) => Returned::Parts(vec![Tensor::of(burn_chain::matrix_power(m, n)?)]),
         })
     }
 }

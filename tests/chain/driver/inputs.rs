@@ -46,6 +46,11 @@ impl Driver {
         self.op(self.stack_as(&[factor], dtype), Op::Expand(&shape))
     }
 
+    /// A chain of such copies, whose length is given so that it is taken step by step, and not squared.
+    pub fn stepwise(&self, factor: Matrix, count: usize, dtype: DType) -> Chain {
+        Chain::new(self.repeated(factor, count, dtype)).lengths(self.list(&[count as u32]))
+    }
+
     pub fn chain(&self, factors: &[Matrix], side: Side) -> Chain {
         Chain::new(self.stack(factors)).side(side)
     }

@@ -89,6 +89,9 @@ fn call(calls: &dyn Calls, case: &Case, mut floats: Vec<Option<Tensor>>) -> Resu
     }
     let mut take = |at: usize| floats.get_mut(at)?.take();
     let factors = take(FACTORS).expect("every case has factors");
+    if let Some(n) = case.power {
+        return calls.matrix_power(factors, n, case.ask.is_scaled());
+    }
     let steps = case.indices.as_ref().map(|indices| calls.upload(indices)).or(take(WEIGHTS));
     let mut chain = match take(IMAGINARY + FACTORS) {
         Some(imaginary) => calls.complex_chain([factors, imaginary], steps),

@@ -9,7 +9,7 @@ mod draw;
 mod families;
 mod far;
 mod fast;
-mod filters;
+pub mod filters;
 mod gradients;
 mod lists;
 mod logged;
@@ -21,6 +21,7 @@ mod written;
 use std::fmt::Debug;
 
 use crate::prelude::*;
+pub use written::check_and;
 
 /// Holds each case to its yardstick, and reports all that fail, each with its label.
 #[track_caller]

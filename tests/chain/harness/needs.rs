@@ -208,6 +208,8 @@ const SMOKE: &[&str] = &[
     "hard::cancellation::",
     "hard::far::a_slow",
     "hard::range::",
+    "powers::have_",
+    "powers::serve_",
     "refusals::",
     "stream::m",
     "threads::",

@@ -96,6 +96,8 @@ pub struct Case {
     pub feeds: [Feed; 2],
     /// Whether a scaled result is viewed at its common scale.
     pub common_scale: bool,
+    /// For `matrix_power`, the power of a stack of one factor.
+    pub power: Option<u64>,
 }
 
 impl Case {
@@ -120,6 +122,7 @@ impl Case {
             checkpointing: Checkpointing::None,
             feeds: [Feed::Direct; 2],
             common_scale: false,
+            power: None,
         }
     }
 
@@ -180,7 +183,11 @@ impl Case {
 
     /// `n`.
     pub fn length(&self) -> usize {
-        if self.ask == Ask::Affine { self.float(BIAS).axis(2) } else { self.stored_length() }
+        match (self.ask, self.power) {
+            (Ask::Affine, _) => self.float(BIAS).axis(2),
+            (_, Some(power)) => power as usize,
+            _ => self.stored_length(),
+        }
     }
 
     /// The length of one chain.

@@ -4,7 +4,8 @@ use burn::tensor::TensorData;
 use burn_chain_ops::{Entries, Outputs};
 use rayon::prelude::*;
 
-use crate::types::host::{Extended, Float};
+use super::extended::Extended;
+use super::float::Float;
 
 /// The entries that are worth another core.
 const GRAIN: usize = 1 << 13;

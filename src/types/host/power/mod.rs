@@ -1,0 +1,112 @@
+//! Powers of a matrix by repeated squaring, with an exponent for each entry.
+//!
+//! The bits of `n` are read from the top. Each squares the power so far, and a set bit then multiplies
+//! it by the matrix. A square can cancel far more than any step of a loop does, and later squares
+//! amplify what it lost. So a second power is taken, whose operands are all shaken by a unit in the last
+//! place, and the distance between the two stands for the error of the first. This is the stochastic
+//! arithmetic of Vignes and La Porte. If they are too far apart in f64, both are taken again in pairs of f64.
+
+mod operand;
+mod pairs;
+
+use super::cancellation::{blocks, worst_line};
+use super::draws::Draws;
+use super::extended::Extended;
+use super::number::{Number, extent};
+use operand::{Operand, Precision};
+
+/// The most that a power may err, relative to the largest entry in a row or a column, whatever `n`.
+const LOOSEST: f64 = 1.0 / 1024.0;
+/// The roundings of f64 that each term of each factor is allowed.
+const ROUNDINGS: f64 = 8.0;
+
+/// A power, and what it took.
+pub struct Power {
+    pub entries: Extended<f64>,
+    /// Whether it needed pairs of f64.
+    pub widened: bool,
+    /// Whether exponents outgrew their type. Those far from zero are then wrong, but the entries still
+    /// overflow and underflow as they should.
+    pub saturated: bool,
+}
+
+/// `matrix^n` for `n ≥ 1`, as a result whose own rounding is `unit`. None if squaring cannot give it.
+pub fn power(matrix: &Extended<f64>, n: u64, unit: f64) -> Option<Power> {
+    let tolerance = tolerance(matrix.size, n, unit);
+    // With no cancellation, a rounding at most doubles at each squaring.
+    let is_safe = matrix.mantissas.iter().all(|&x| x >= 0.0) && drift(matrix.size, n) <= tolerance;
+    let passes = |precision, found: &Power| {
+        is_safe || agree(&found.entries, &raise(matrix, n, precision, true).entries, tolerance)
+    };
+    [Precision::Single, Precision::Pairs].into_iter().find_map(|precision| {
+        Some(raise(matrix, n, precision, false)).filter(|found| passes(precision, found))
+    })
+}
+
+/// The gradient by `matrix` of a loss whose gradient by `matrix^n` is `upstream`, where [`power`] has
+/// given that power.
+///
+/// It is the sum over `i` of `Mᵀ^i · upstream · Mᵀ^(n − 1 − i)`, which is the upper right block of the
+/// `n`th power of `[[Mᵀ, upstream], [0, Mᵀ]]` (Mathias, 1996).
+pub fn gradient(
+    matrix: &Extended<f64>,
+    upstream: &Extended<f64>,
+    n: u64,
+    unit: f64,
+) -> Extended<f64> {
+    let size = matrix.size;
+    // Products are quickest where the blocks have one scale.
+    let top = |block: &Extended<f64>| extent(block.numbers()).map_or(0, |(_, greatest)| greatest);
+    let shift = top(matrix) - top(upstream);
+    let cells = |side: usize| (0..side * side).map(move |at| (at / side, at % side));
+    let entry = |(row, column): (usize, usize)| match (row / size, column / size) {
+        (0, 1) => upstream.at(row * size + column % size) * Number::new(1.0, shift),
+        (1, 0) => Number::new(0.0, 0),
+        _ => matrix.at(column % size * size + row % size),
+    };
+    let block = Extended::from_numbers(cells(2 * size).map(entry), 2 * size);
+    let corner = |precision, shaken| {
+        let whole = raise(&block, n, precision, shaken).entries;
+        let entry = |(row, column)| whole.at((2 * row + 1) * size + column);
+        Extended::from_numbers(cells(size).map(|cell| entry(cell) * Number::new(1.0, -shift)), size)
+    };
+    let found = corner(Precision::Single, false);
+    let passes = agree(&found, &corner(Precision::Single, true), tolerance(size, n, unit));
+    if passes { found } else { corner(Precision::Pairs, false) }
+}
+
+fn raise(matrix: &Extended<f64>, n: u64, precision: Precision, shaken: bool) -> Power {
+    let (base, mut noise) = (Operand::new(matrix, precision), shaken.then(Draws::default));
+    let mut multiply = |early: &Operand, later: &Operand| match &mut noise {
+        Some(draws) => early.shaken(draws).times(&later.shaken(draws)),
+        None => early.times(later),
+    };
+    let (mut power, mut saturated) = (base.clone(), false);
+    for bit in (0..n.ilog2()).rev() {
+        power = multiply(&power, &power);
+        if n >> bit & 1 == 1 {
+            power = multiply(&power, &base);
+        }
+        saturated |= power.keep_in_reach();
+    }
+    Power { entries: power.rounded(), widened: precision == Precision::Pairs, saturated }
+}
+
+/// What the roundings of `n` factors in f64 may add up to.
+fn drift(size: usize, n: u64) -> f64 {
+    ROUNDINGS * size as f64 * n as f64 * f64::EPSILON / 2.0
+}
+
+fn tolerance(size: usize, n: u64, unit: f64) -> f64 {
+    drift(size, n).max(unit).min(LOOSEST)
+}
+
+/// Whether two matrices differ by at most `tolerance` in every row, column and diagonal block.
+fn agree(found: &Extended<f64>, shaken: &Extended<f64>, tolerance: f64) -> bool {
+    let (size, allowance) = (found.size, Number::new(tolerance, 0));
+    let excess = |row, column| {
+        let at = row * size + column;
+        (found.at(at) - shaken.at(at)) / allowance
+    };
+    worst_line(found, &blocks(found), excess) <= 0.0
+}
