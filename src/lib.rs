@@ -21,6 +21,7 @@
 //! - [`multi_dot`] multiplies factors of different shapes, in the cheapest bracketing.
 //! - [`matrix_power`] raises a matrix to any power, by squaring.
 //! - [`Scaled`] holds a product that is too large or too small for its type.
+//! - [`Factored`] holds one that keeps every direction, for spectra and determinants.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 //!   With the feature `mpi`, `Partial::all_reduce` joins those of an MPI job's ranks.
 //! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
@@ -35,7 +36,10 @@ mod types;
 )]
 mod op;
 
-#[cfg(any(feature = "flex", feature = "ndarray"))]
+#[cfg_attr(
+    not(any(feature = "flex", feature = "ndarray")),
+    allow(dead_code, unused_imports, reason = "most of it serves only those backends")
+)]
 mod cpu;
 #[cfg(any(feature = "autodiff", feature = "dispatch"))]
 mod fallback;
@@ -51,6 +55,7 @@ pub use api::chain::{
     scaled_matrix_power,
 };
 pub use api::complex::Complex;
+pub use api::factored::Factored;
 pub use api::multi_dot::{multi_dot, scaled_multi_dot};
 pub use api::partial::Partial;
 pub use api::scaled::{Scaled, ScaledComplex};

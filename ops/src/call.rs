@@ -10,10 +10,10 @@ use crate::algo::forget::Attempt;
 use crate::algo::product::WordCache;
 use crate::algo::repair::Repair;
 use crate::algo::scan::Scan;
-use crate::device::{EXTENDED, Gpu, Marks, RowBuffer, States};
+use crate::device::{EXTENDED, Gpu, Marks, RELATIVE, RowBuffer, States};
 use crate::kernels::common::Emit;
 use crate::kernels::extended;
-use crate::kernels::log::Totals;
+use crate::kernels::log::{self as log_space, Totals};
 use crate::plan::{ForwardPlan, Plan};
 use crate::spec::{Error, Grads, Outputs, Problem, Scalar, Yield};
 
@@ -168,7 +168,11 @@ impl Call {
             fill(Group { ..batch }, plan, &mut WordCache::default(), target, out.path.as_ref())?;
         }
         if let Some((entries, plain)) = &entries {
-            extended::split_entries(gpu, (marks, batch.len), [&rows, entries], plain);
+            let normalised = !self.chains.options.result.is_scan();
+            extended::split_entries(gpu, (marks, batch.len), [&rows, entries], (plain, normalised));
+        }
+        if rows.content == RELATIVE {
+            log_space::probabilities(gpu, batch.len, &rows);
         }
         Ok(repair.is_some())
     }
@@ -178,15 +182,18 @@ impl Call {
         let (chains, options) = (&self.chains, &self.chains.options);
         let (values, exponents) = (values.clone(), exponents.clone());
         let buffer = RowBuffer { values, scalar: result_scalar(chains), exponents };
-        let every = matches!(options.result, Yield::Every | Yield::Marginals);
+        let every = options.result.has_positions();
         let width = if chains.end.is_some() && !every { 1 } else { options.size };
-        States::new(buffer, if every { options.length } else { 1 }, [chains.rows(), width])
+        let rows =
+            States::new(buffer, if every { options.length } else { 1 }, [chains.rows(), width]);
+        // Probabilities do not depend on the offsets, which would only cost digits.
+        if options.result == Yield::Filtered { States { content: RELATIVE, ..rows } } else { rows }
     }
 }
 
 fn result_scalar(chains: &Chains) -> Scalar {
     let given = chains.factors.matrices().elem;
-    if chains.options.result == Yield::Scaled { given.accumulator() } else { given }
+    if chains.options.result.is_unrounded() { given.accumulator() } else { given }
 }
 
 /// Runs the plan's algorithm into `out`, and a best path into `path`.
@@ -212,7 +219,7 @@ fn fill<R: Runtime>(
                 fill(batch, other, cache, out, path)?;
             }
         }
-        ForwardPlan::Scan(plan, _) if chains.options.result == Yield::Every => {
+        ForwardPlan::Scan(plan, _) if chains.options.result.is_scan() => {
             let emit = Emit::after_factors(out.clone(), chains.steps_per_factor());
             Scan::forward(batch, plan).whole(Some(&emit), None)?;
         }

@@ -41,7 +41,7 @@ pub use kernels::tiled::TiledShape;
 pub use kernels::unit::UnitShape;
 pub use plan::{ForwardPlan, Plan};
 pub use spec::{
-    Budget, ChainSpec, Entries, Error, Factors, Grads, Limits, MOST_ENTRIES, Options, Outputs,
-    Problem, Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
+    ABSENT, Budget, ChainSpec, Entries, Error, Factors, Grads, KEPT, Limits, MOST_ENTRIES, OPENING,
+    Options, Outputs, Problem, Scalar, Scale, Semiring, Upstream, Yield, count, exponent,
 };
 pub use stream::{Block, BlockProduct, Indices, Pipeline};

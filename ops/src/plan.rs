@@ -66,7 +66,7 @@ impl Plan {
             }
             None => ForwardPlan::new(context, request)?,
         };
-        Ok(plan.with_repair(context, request))
+        Ok(plan.with_repair(context, request).forced_if(chains.options.tracked, request))
     }
 
     /// How [`gradients`](crate::gradients) computes those that are `wanted`.
@@ -78,7 +78,16 @@ impl Plan {
     ) -> Result<Self, Error> {
         let context = Context { problem: &chains.problem(), limits, tuning };
         let plan = BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))?;
-        Ok(Self::of_backward(context, plan))
+        Ok(Self::of_backward(context, plan).forced_if(true, chains.request()))
+    }
+
+    /// The gradient by scaled states brings an exponent for each entry at each position, which only a repair's
+    /// kernels add in. So where there is to be a `gradient`, they take both passes of every chain.
+    fn forced_if(mut self, gradient: bool, request: Request) -> Self {
+        let (Self::Forward(_, Repair { forced, .. }) | Self::Backward(_, Repair { forced, .. })) =
+            &mut self;
+        *forced |= gradient && request.result == Yield::EveryScaled;
+        self
     }
 
     pub(crate) fn of_backward(context: Context, plan: BackwardPlan) -> Self {
@@ -108,7 +117,7 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     }
     let wanted = Wanted::new(chains, chains.floats().map(|_| true));
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
-    let ends_in_weights = chains.diagonal_step() == Some(1) && request.result != Yield::Every;
+    let ends_in_weights = chains.diagonal_step() == Some(1) && !request.result.is_scan();
     match scan.method {
         ScanMethod::Serial(_) => Some(ForwardPlan::Scan(scan, request.has_bias)),
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
@@ -125,7 +134,7 @@ impl ForwardPlan {
             Self::Product(product) | Self::Apply(ApplyPlan { product, .. }) => {
                 Some(Route::Products { word: product.word() })
             }
-            Self::Scan(scan, _) if request.result != Yield::Every => {
+            Self::Scan(scan, _) if !request.result.is_scan() => {
                 scan.route().or(context.tuning.forced.runs.map(|_| Route::Rows { staged: true }))
             }
             // A total has asked already, and the other results have guesses in their scans.
@@ -150,7 +159,7 @@ impl ForwardPlan {
         match result {
             Yield::Marginals => return ScanPlan::guessing(context, 1, true).map(Self::Marginals),
             Yield::Path => return ScanPlan::guessing(context, 1, true).map(Self::Path),
-            Yield::Every => {
+            _ if result.is_scan() => {
                 return Ok(Self::Scan(ScanPlan::guessing(context, rows, has_bias)?, has_bias));
             }
             Yield::Last | Yield::Scaled if has_end => {

@@ -1,30 +1,54 @@
 //! The checks that look at one argument at a time.
 
-use burn::tensor::ops::IntTensor;
+use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Slice, TensorData, TensorMetadata, get_device_settings};
-use burn_chain_ops::{Factors, MOST_ENTRIES, Problem};
+use burn_chain_ops::{ABSENT, Factors, MOST_ENTRIES, Problem};
 
 use crate::op::{ChainBackend, Spec, results_fit, values_dtype};
 use crate::types::tensor::read_integers;
 use crate::types::{ChainError, Result, Side, host, scalar};
 
-/// Checks the values of a chain's lengths, and of the indices that it uses. Waits for the device.
-pub fn integers<B: ChainBackend>(spec: &Spec<B>, table_len: usize) -> Result<()> {
+/// Checks the values of a chain's lengths, and of the indices or symbols that it uses. Waits for the device.
+pub fn integers<B: ChainBackend>(spec: &Spec<B>) -> Result<()> {
     let factors = spec.options.length;
     if let Some(lengths) = &spec.lengths
         && let Some((position, length)) = out_of_range::<B>(lengths, factors + 1)?
     {
         return Err(ChainError::LengthOutOfRange { position, length, factors });
     }
-    let Factors::Table { table, indices } = &spec.factors else { return Ok(()) };
+    let from_end = |tensor: &FloatTensor<B>, axis| tensor.shape()[tensor.rank() - axis];
+    let (argument, indices, table_len) = match &spec.factors {
+        Factors::Table { table, indices } => ("indices", indices, from_end(table, 3)),
+        Factors::Markov { weights, symbols: Some(symbols), .. } => {
+            ("symbols", symbols, from_end(weights, 2))
+        }
+        _ => return Ok(()),
+    };
     let mut found = out_of_range::<B>(indices, table_len)?;
-    if let (Some(_), Some(lengths)) = (&found, &spec.lengths) {
-        let used = without_padding::<B>(indices.clone(), lengths, &B::float_device(table))?;
-        found = out_of_range::<B>(&used, table_len)?;
+    if found.is_some() && spec.is_ragged() {
+        found = out_of_range::<B>(&only_used::<B>(indices.clone(), spec)?, table_len)?;
     }
     found.map_or(Ok(()), |(position, index)| {
-        Err(ChainError::IndexOutOfRange { position, index, table_len })
+        // A mask may have brought axes that the indices lack.
+        let own = &position[position.len() - indices.rank()..];
+        let position = own.iter().zip(indices.shape().iter()).map(|(at, len)| at % len).collect();
+        Err(ChainError::IndexOutOfRange { argument, position, index, table_len })
     })
+}
+
+/// The indices with zero wherever no chain uses them.
+fn only_used<B: ChainBackend>(mut indices: IntTensor<B>, spec: &Spec<B>) -> Result<IntTensor<B>> {
+    let device = B::int_device(&indices);
+    if let Some(mask) = spec.mask.clone().filter(|_| spec.options.chains() > 0) {
+        let shape = [&spec.options.batch[..], &[mask.shape()[mask.rank() - 1]]].concat();
+        let [all, mask] = [indices, mask].map(|ints| B::int_expand(ints, shape.clone().into()));
+        let truth = get_device_settings::<B>(&device).bool_dtype;
+        indices = B::int_mask_fill(all, B::int_equal_elem(mask, ABSENT.into(), truth), 0.into());
+    }
+    match &spec.lengths {
+        Some(lengths) => without_padding::<B>(indices, lengths, &device),
+        None => Ok(indices),
+    }
 }
 
 /// The indices with zero past the longest length that each row of them has, where padding may be

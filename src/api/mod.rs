@@ -3,6 +3,7 @@
 pub mod chain;
 mod checks;
 pub mod complex;
+pub mod factored;
 pub mod multi_dot;
 pub mod partial;
 pub mod scaled;

@@ -1,6 +1,6 @@
 //! A tensor in host memory, of any type and strides.
 
-use burn::tensor::{DType, Element};
+use burn::tensor::{DType, Element, TensorData};
 use burn_chain_ops::exponent;
 use bytemuck::{Pod, cast_slice};
 use half::{bf16, f16};
@@ -17,7 +17,18 @@ pub struct Strided<'a> {
     pub offset: usize,
 }
 
-impl Strided<'_> {
+impl<'a> Strided<'a> {
+    pub fn dense(data: &'a TensorData) -> Self {
+        let shape = data.shape.to_vec();
+        Self {
+            bytes: data.as_bytes(),
+            dtype: data.dtype,
+            strides: dense_strides(&shape),
+            shape,
+            offset: 0,
+        }
+    }
+
     /// The `n`th axis from the right, from 1, as a length and a stride.
     pub fn axis(&self, n: usize) -> (usize, isize) {
         (self.shape[self.shape.len() - n], self.strides[self.shape.len() - n])
@@ -80,6 +91,10 @@ impl Strided<'_> {
             |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
         Some((0..shape.len()).map(coordinate).collect())
     }
+}
+
+pub fn dense_strides(shape: &[usize]) -> Vec<isize> {
+    (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as isize).collect()
 }
 
 /// What one chain sees of a tensor: a sequence of integers, rows or square matrices.

@@ -2,7 +2,7 @@
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Float, TensorMetadata};
-use burn_chain_ops::{Factors, Options, Outputs, Semiring, Yield};
+use burn_chain_ops::{ChainSpec, Factors, Options, Outputs, Semiring, Yield};
 
 use super::batch::{Batch, reshape};
 use super::logs::{self, LogRows};
@@ -54,12 +54,12 @@ impl Ordinary for ChainOp {
                 let stack = indices.gather(&tables, &batch, &(0..length)).into_primitive();
                 Factors::Stack(noise.add::<B>(reshape::<B, Float>(stack, shape).tensor()))
             }
-            Factors::Markov { mut transition, weights } => {
+            Factors::Markov { mut transition, weights, symbols } => {
                 // Logarithms do not cancel, and a mask among them brings its own coarse rounding.
                 if semiring != Semiring::Real {
                     transition = noise.add::<B>(transition);
                 }
-                Factors::Markov { transition, weights: noise.add::<B>(weights) }
+                Factors::Markov { transition, weights: noise.add::<B>(weights), symbols }
             }
             _ => unreachable!("scaled factors are refused, and complex ones come as real ones"),
         };
@@ -69,8 +69,21 @@ impl Ordinary for ChainOp {
         B::chain_run(spec).map(Tensors::of_results)
     }
 
+    fn lacks(&self) -> Option<&'static str> {
+        let ChainSpec { factors, mask, start_exponents, options, .. } = self.spec();
+        let needs = [
+            (matches!(factors, Factors::Markov { symbols: Some(()), .. }), "the chain has symbols"),
+            (mask.is_some(), "the chain has a mask"),
+            (options.continuing, "the chain is continuing"),
+            (start_exponents.is_some(), "the start is scaled"),
+            (options.result == Yield::EveryScaled, "the result is scaled at each position"),
+            (options.result == Yield::Filtered, "the result is filtered"),
+        ];
+        needs.into_iter().find_map(|(needed, cause)| needed.then_some(cause))
+    }
+
     fn outline(&self) -> Outline {
-        let &Options { semiring, result, length, size, .. } = self.options();
+        let &Options { semiring, result, length, size, .. } = &self.spec().options;
         Outline { semiring, scaled: result == Yield::Scaled, steps: length, terms: size }
     }
 }

@@ -28,8 +28,8 @@ use burn::tensor::{Float, Int, Tensor, TensorData, TensorMetadata};
 use burn_chain_ops::{Outputs, Semiring};
 
 use crate::op::{AutodiffChainBackend, ChainBackend, Op, Tensors};
-use crate::types::Result;
 use crate::types::tensor::{fixed, float};
+use crate::types::{ChainError, Result};
 use batch::reshape;
 use noise::Noise;
 
@@ -53,6 +53,11 @@ pub trait Ordinary: Op {
     /// [`Op::forward`], with other noise on the inputs of each step.
     fn noisy<B: ChainBackend>(&self, inputs: Tensors<B>, noise: &mut Noise) -> Result<Tensors<B>>;
 
+    /// What the call needs that ordinary ops were not written for, if anything.
+    fn lacks(&self) -> Option<&'static str> {
+        None
+    }
+
     fn outline(&self) -> Outline;
 }
 
@@ -72,6 +77,9 @@ pub fn run<B: ChainBackend, A: AutodiffChainBackend<Device = B::Device>>(
     inputs: Tensors<B>,
     tracked: &[bool],
 ) -> Result<Tensors<B>> {
+    if let Some(cause) = op.lacks() {
+        return Err(ChainError::Unrepairable { cause });
+    }
     let copy = inputs.clone().copied::<A>(&B::chain_inner_device(&inputs.floats[0]))?;
     let right = audit::check(&op, copy, tracked)?;
     let mut outputs = op.ordinary(inputs)?;

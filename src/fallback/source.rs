@@ -51,9 +51,13 @@ impl<B: Backend> Source<B> {
                 let (table, indices) = Indices::new(table, indices, &batch);
                 Factors::Table { table, indices }
             }
-            Factors::Markov { transition, weights } => {
+            Factors::Markov { transition, weights, .. } => {
                 let transition = batch.floats::<B>(transition, &[size, size], [1, size, 1, size]);
-                Factors::Markov { transition: transition.into_primitive().tensor(), weights }
+                Factors::Markov {
+                    transition: transition.into_primitive().tensor(),
+                    weights,
+                    symbols: None,
+                }
             }
             _ => unreachable!("scaled factors are refused, and complex ones come as real ones"),
         };

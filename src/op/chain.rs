@@ -6,8 +6,8 @@ use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Shape, TensorMetadata};
-use burn_chain_ops::{ChainSpec, Grads, Options, Semiring, Yield};
+use burn::tensor::{DType, Shape, TensorMetadata, get_device_settings};
+use burn_chain_ops::{ChainSpec, Factors, Grads, Options, Semiring, Yield};
 
 use super::{
     ChainBackend, Op, Results, Spec, Tensors, Upstream, product_dtype, product_outputs,
@@ -17,15 +17,15 @@ use crate::types::Result;
 
 /// The type of the values that a batch of chains yields.
 pub fn values_dtype<F: TensorMetadata, I>(spec: &ChainSpec<F, I>) -> DType {
-    product_dtype(spec.factors.matrices().dtype(), spec.options.result == Yield::Scaled)
+    product_dtype(spec.factors.matrices().dtype(), spec.options.result.is_unrounded())
 }
 
 /// Whether the results of a batch of chains are differentiable. Marginals are not, nor is a total
-/// with a separate offset, nor anything from a start with exponents.
+/// with a separate offset.
 pub fn has_gradients<F, I>(spec: &ChainSpec<F, I>) -> bool {
     let Options { result, semiring, .. } = spec.options;
     let offset = result == Yield::Scaled && semiring != Semiring::Real;
-    result != Yield::Marginals && !offset && spec.start_exponents.is_none()
+    result != Yield::Marginals && !offset
 }
 
 /// A [`ChainSpec`] without its tensors, which are listed in the order that its `map` meets them.
@@ -64,11 +64,12 @@ impl ChainOp {
         Ok(wanted.map(|wanted| if wanted { found.next() } else { None }))
     }
 
-    pub fn options(&self) -> &Options {
-        &self.0.options
+    pub fn spec(&self) -> &ChainSpec<()> {
+        &self.0
     }
 
-    fn split<B: Backend>(spec: Spec<B>) -> (Self, Tensors<B>) {
+    /// Takes the tensors out.
+    pub fn split<B: Backend>(spec: Spec<B>) -> (Self, Tensors<B>) {
         let (mut floats, mut ints) = (Vec::new(), Vec::new());
         let op = Self(spec.map(|float| floats.push(float), |int| ints.push(int)));
         (op, Tensors { floats, ints })
@@ -76,13 +77,18 @@ impl ChainOp {
 
     /// Puts the tensors back.
     pub fn join<B: Backend>(&self, inputs: Tensors<B>) -> Spec<B> {
-        let (mut floats, mut ints) = (inputs.floats.into_iter(), inputs.ints.into_iter());
+        self.filled(inputs.floats, inputs.ints)
+    }
+
+    /// Puts tensors of any kind in their places.
+    pub fn filled<F, I>(&self, floats: Vec<F>, ints: Vec<I>) -> ChainSpec<F, I> {
+        let (mut floats, mut ints) = (floats.into_iter(), ints.into_iter());
         let listed = "every tensor was listed";
         self.0.clone().map(|()| floats.next().expect(listed), |()| ints.next().expect(listed))
     }
 
     fn is_scaled(&self) -> bool {
-        self.0.options.result == Yield::Scaled
+        self.0.options.result.is_scaled()
     }
 }
 
@@ -91,18 +97,19 @@ impl Op for ChainOp {
 
     fn settings(&self) -> impl Hash {
         let Options { size, semiring, transposed, reversed, fast, result, .. } = self.0.options;
-        let ChainSpec { factors, lengths, start, bias, end, .. } = &self.0;
+        let ChainSpec { factors, lengths, mask, start, start_exponents, bias, end, .. } = &self.0;
+        let has_symbols = matches!(factors, Factors::Markov { symbols: Some(()), .. });
         let variants = (discriminant(factors), discriminant(&semiring), discriminant(&result));
         (
             size,
             variants,
-            [transposed, reversed, fast],
-            [lengths, start, bias, end].map(Option::is_some),
+            [transposed, reversed, fast, has_symbols],
+            [lengths, mask, start, start_exponents, bias, end].map(Option::is_some),
         )
     }
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
-        product_outputs(self.0.shapes(), dtype)
+        product_outputs(self.0.shapes(), product_dtype(dtype, self.0.options.result.is_unrounded()))
     }
 
     fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>> {
@@ -122,7 +129,27 @@ impl Op for ChainOp {
     ) -> Result<Vec<FloatTensor<B>>> {
         let mut wanted = wanted.iter();
         let wanted = self.0.floats().map(|float| float.is_some() && wanted.next() == Some(&true));
-        let upstream = upstream.into_upstream(output);
-        Ok(B::chain_gradients(self.join(inputs), upstream, wanted)?.into_iter().flatten().collect())
+        let (mut spec, mut upstream) = (self.join(inputs), upstream.into_upstream(output));
+        if spec.options.result == Yield::Filtered {
+            let by_states =
+                through_softmax::<B>(B::chain_run(spec.clone())?.values, upstream.values);
+            upstream.values = B::float_cast(by_states, spec.factors.matrices().dtype().into());
+            spec.options.result = Yield::Every;
+        }
+        Ok(B::chain_gradients(spec, upstream, wanted)?.into_iter().flatten().collect())
     }
+}
+
+/// The gradient by some rows of logarithms, from the `upstream` one by their `probabilities`. A state that is
+/// impossible passes nothing on, even where the loss took the logarithm of its zero.
+fn through_softmax<B: ChainBackend>(
+    probabilities: FloatTensor<B>,
+    upstream: FloatTensor<B>,
+) -> FloatTensor<B> {
+    let truth = get_device_settings::<B>(&B::float_device(&upstream)).bool_dtype;
+    let impossible = B::float_lower_equal_elem(probabilities.clone(), 0.0.into(), truth);
+    let upstream = B::float_mask_fill(upstream, impossible, 0.0.into());
+    let shares = B::float_mul(probabilities.clone(), upstream);
+    let means = B::float_expand(B::chain_row_sums(shares.clone()), shares.shape());
+    B::float_sub(shares, B::float_mul(probabilities, means))
 }

@@ -105,7 +105,7 @@ impl Op for DotOp {
     }
 
     fn outputs(&self, dtype: DType) -> Vec<(Shape, DType)> {
-        product_outputs(self.shapes(), dtype)
+        product_outputs(self.shapes(), self.dtype(dtype))
     }
 
     fn forward<B: ChainBackend>(&self, inputs: Tensors<B>) -> Result<Tensors<B>> {

@@ -16,7 +16,7 @@ use core::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Shape, TensorMetadata};
+use burn::tensor::{DType, Shape, TensorData, TensorMetadata};
 use burn_chain_ops::{ChainSpec, Entries, Outputs, Scale, count};
 
 use crate::types::tensor::{read_floats, read_integers};
@@ -113,18 +113,27 @@ impl<B: Backend> Tensors<B> {
 
     /// Copies the tensors to a device of any backend, by way of the host. Waits for them.
     pub fn copied<T: Backend>(self, device: &T::Device) -> Result<Tensors<T>> {
+        let (floats, ints) = self.read()?;
+        Ok(Tensors {
+            floats: floats.into_iter().map(|data| T::float_from_data(data, device)).collect(),
+            ints: ints.into_iter().map(|data| T::int_from_data(data, device)).collect(),
+        })
+    }
+
+    /// Waits for the floats and the integers, and copies them to the host.
+    pub fn read(self) -> Result<(Vec<TensorData>, Vec<TensorData>)> {
         let admit = |shape: Shape, dtype: DType| {
             host::admit("copy of an argument", count(&shape).saturating_mul(dtype.size() as u128))
         };
         let floats = self.floats.into_iter().map(|float| {
             admit(float.shape(), float.dtype())?;
-            Ok(T::float_from_data(read_floats::<B>(float)?, device))
+            read_floats::<B>(float)
         });
         let ints = self.ints.into_iter().map(|int| {
             admit(int.shape(), int.dtype())?;
-            Ok(T::int_from_data(read_integers::<B>(int)?, device))
+            read_integers::<B>(int)
         });
-        Ok(Tensors { floats: floats.collect::<Result<_>>()?, ints: ints.collect::<Result<_>>()? })
+        Ok((floats.collect::<Result<_>>()?, ints.collect::<Result<_>>()?))
     }
 }
 
@@ -143,9 +152,8 @@ fn product_dtype(factors: DType, scaled: bool) -> DType {
     if scaled { accumulator(factors) } else { factors }
 }
 
-/// The shapes and types of a product's results, as [`Op::outputs`] lists them.
-fn product_outputs(shapes: Outputs<Vec<usize>>, factors: DType) -> Vec<(Shape, DType)> {
-    let dtype = product_dtype(factors, shapes.exponents.is_some());
+/// The shapes and types of a product's results, as [`Op::outputs`] lists them. The floats have type `dtype`.
+fn product_outputs(shapes: Outputs<Vec<usize>>, dtype: DType) -> Vec<(Shape, DType)> {
     let (floats, ints) =
         shapes.map(|shape| (shape.into(), dtype), |shape| (shape.into(), DType::I32)).into_lists();
     [floats, ints].concat()

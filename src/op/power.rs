@@ -73,11 +73,10 @@ impl PowerOp {
         let in_range =
             powers.iter().all(|power| !power.saturated) && entries.exponents.iter().all(is_stored);
         let (shape, dtype) = (self.shape.clone(), product_dtype(dtype, self.scaled));
-        let outputs = match dtype {
-            _ if !self.scaled => Outputs::plain(TensorData::new(entries.plain().collect(), shape)),
-            _ if !in_range => return Err(ChainError::Overflow { what: "exponent" }),
-            DType::F64 => scaled::outputs(entries, shape),
-            _ => scaled::outputs(entries.cast::<f32>(), shape),
+        let outputs = match (self.scaled, in_range) {
+            (false, _) => Outputs::plain(TensorData::new(entries.plain().collect(), shape)),
+            (true, false) => return Err(ChainError::Overflow { what: "exponent" }),
+            (true, true) => scaled::rounded_outputs(entries, shape, dtype),
         };
         Ok(outputs.map(
             |floats| B::float_from_data(floats.convert_dtype(dtype), &device),
@@ -120,7 +119,7 @@ impl Op for PowerOp {
         let shape = self.shape.clone();
         let shapes =
             if self.scaled { Outputs::scaled_shapes(shape) } else { Outputs::plain(shape) };
-        product_outputs(shapes, dtype)
+        product_outputs(shapes, product_dtype(dtype, self.scaled))
     }
 
     fn forward<B: ChainBackend>(&self, mut inputs: Tensors<B>) -> Result<Tensors<B>> {

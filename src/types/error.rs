@@ -83,11 +83,11 @@ pub enum ChainError {
     #[non_exhaustive]
     LongTable { found: usize, most: usize },
 
-    /// An index is negative or past the table. `position` has one coordinate for each axis of the
+    /// An index is negative or past the table, or a symbol past the emissions. `position` has one coordinate for each axis of the
     /// indices; in a stream it counts from the start of the refused push.
-    #[error("`indices` holds {index} at position {position:?}, expected 0 to {} for a table of {table_len}", table_len - 1)]
+    #[error("`{argument}` holds {index} at position {position:?}, expected 0 to {} for a table of {table_len}", table_len - 1)]
     #[non_exhaustive]
-    IndexOutOfRange { position: Vec<usize>, index: i128, table_len: usize },
+    IndexOutOfRange { argument: &'static str, position: Vec<usize>, index: i128, table_len: usize },
 
     /// A length is negative or past the chain's end. `position` has one coordinate for each axis of
     /// the lengths.
@@ -96,6 +96,16 @@ pub enum ChainError {
     )]
     #[non_exhaustive]
     LengthOutOfRange { position: Vec<usize>, length: i128, factors: usize },
+
+    /// A chain with no transition was said to be continuing.
+    #[error(
+        "`continuing` was set on a stack or a table, expected a chain from `Chain::markov` or `Chain::hmm`"
+    )]
+    NotMarkov,
+
+    /// No paths were asked for.
+    #[error("`count` is 0, expected 1 or more paths")]
+    NoSamples,
 
     /// Indices were pushed to a stream that has no table.
     #[error(
@@ -169,10 +179,10 @@ pub enum ChainError {
     #[non_exhaustive]
     IllConditioned { n: u64, most: u64 },
 
-    /// burn's ordinary ops would get this call or its gradient wrong. They serve where `Dispatch`'s
+    /// burn's ordinary ops lack this call, or would get it or its gradient wrong. They serve where `Dispatch`'s
     /// own autodiff tracks an argument, and in an `Autodiff` inside another.
     #[error(
-        "{cause}, which nested `Autodiff` and `Dispatch`'s own autodiff cannot repair: use one `Autodiff` of `Cuda`, `Wgpu`, `Flex`, `NdArray` or a plain `Dispatch` device, or track no argument"
+        "{cause}, which nested `Autodiff` and `Dispatch`'s own autodiff cannot handle: use one `Autodiff` of `Cuda`, `Wgpu`, `Flex`, `NdArray` or a plain `Dispatch` device, or track no argument"
     )]
     #[non_exhaustive]
     Unrepairable { cause: &'static str },

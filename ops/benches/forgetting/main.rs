@@ -131,7 +131,7 @@ fn run<R: Runtime>(trials: &[String]) {
                 (upload(transition, &[size, size]), upload(weights, &[count, length, size]));
             [spec.start, spec.end] = [(); 2].map(|()| Some(upload(vec![0.0; size], &[size])));
             (spec.factors, spec.options.semiring) =
-                (Factors::Markov { transition, weights }, Semiring::Log);
+                (Factors::Markov { transition, weights, symbols: None }, Semiring::Log);
         }
         let chains = Chains::new(spec);
 

@@ -100,7 +100,7 @@ impl Input {
                     View::dense(upload(weights.collect()), &[chains, length, size], scalar);
                 let transition = upload(table[0].clone());
                 let transition = View::new(transition, &[size, size], &[pitch, 1], scalar);
-                Factors::Markov { transition, weights }
+                Factors::Markov { transition, weights, symbols: None }
             }
         };
         let row = (source != Source::Markov).then(|| self.first_row(&table, &indices[..length]));

@@ -1,12 +1,12 @@
 //! The one description of the chain op, for tensors of any kind: `F` holds floats and `I` integers.
 //!
 //! Each chain has a state `y`, which starts as the row `start`, or else as the `d` rows of the
-//! identity. The op visits the positions `0..n`, backwards if `reversed`. At a position `p` below
-//! the chain's length it sets `y = y·M + bias[p]`, where `M` is factor `p`, or its transpose if
+//! identity. The op visits the positions `0..n`, backwards if `reversed`. At a position `p` that is below
+//! the chain's length and that no mask leaves out, it sets `y = y·M + bias[p]`, where `M` is factor `p`, or its transpose if
 //! `transposed`. At any other it reads nothing and leaves `y` as it is.
 //!
 //! A state has shape `[d]` if there is a start, and `[d, d]` if not. The result is `[..b, state]`, or
-//! `[..b, n, state]` for [`Yield::Every`]. The sum, the product and the identity are those of the
+//! `[..b, n, state]` for a result at each position. The sum, the product and the identity are those of the
 //! semiring. With an `end`, the last state is multiplied by that column, which leaves `[..b, 1]`.
 //!
 //! A chain whose length is not in `0..=n`, or that uses an index out of range, gives NaN from that
@@ -17,6 +17,13 @@ use super::{Grads, Outputs, Semiring};
 /// The most matrices in a table, and a bound on the length of chains that have lengths.
 pub const MOST_ENTRIES: usize = 1 << 31;
 
+/// In a mask, a position that is as if it were past the chain's length.
+pub const ABSENT: u32 = 0;
+/// An ordinary position.
+pub const KEPT: u32 = 1;
+/// A position at which a Markov chain has no transition.
+pub const OPENING: u32 = 2;
+
 /// A batch of chains that has passed every check, with at least one chain and one position. The
 /// batch axes of each argument broadcast to `options.batch`, and the floats have one type.
 #[derive(Debug, Clone)]
@@ -25,11 +32,13 @@ pub struct ChainSpec<F, I = F> {
     pub factors: Factors<F, I>,
     /// The length of each chain, `[..b]`; or `[1]`, whatever the batch.
     pub lengths: Option<I>,
+    /// What becomes of each position, `[..b, n]`: `i32`s, each [`ABSENT`], [`KEPT`] or [`OPENING`].
+    pub mask: Option<I>,
     /// The first state, `[..b, d]`.
     pub start: Option<F>,
     /// A power of two that multiplies each entry of a real start: `[..b, d, 2]` `i32`s in
-    /// [`exponent`](crate::exponent)'s form, with the batch axes of the start and no gaps. Such
-    /// chains have no gradients.
+    /// [`exponent`](crate::exponent)'s form, with the batch axes of the start and no gaps. The start
+    /// is then in the type that the op computes in. To a gradient the exponents are constants.
     pub start_exponents: Option<I>,
     /// What each step adds, `[..b, n, d]`. It comes only with `start` and [`Yield::Every`].
     pub bias: Option<F>,
@@ -71,12 +80,15 @@ pub enum Factors<F, I = F> {
         /// `[..b, n]`.
         indices: I,
     },
-    /// Factor 0 is `diag(weights[0])`, and factor `p` is `transition·diag(weights[p])`.
+    /// Factor `p` is `transition·diag(weights[p])`. Factor 0 has no transition unless the chain is
+    /// [`continuing`](Options::continuing).
     Markov {
         /// `[..b, d, d]`.
         transition: F,
-        /// `[..b, n, d]`.
+        /// `[..b, n, d]`, or with symbols `[..b, k, d]`.
         weights: F,
+        /// `[..b, n]`: the row of the weights that each position takes in place of its own.
+        symbols: Option<I>,
     },
 }
 
@@ -95,6 +107,8 @@ pub struct Options {
     pub transposed: bool,
     /// Whether the positions are visited from the last.
     pub reversed: bool,
+    /// Whether factor 0 of a Markov chain has a transition.
+    pub continuing: bool,
     /// Whether products may use tensor cores, where the device has them.
     pub fast: bool,
     /// Whether the factors' gradient may be asked for. The backward pass then finds the states again,
@@ -121,6 +135,7 @@ impl Options {
             semiring,
             transposed: false,
             reversed: false,
+            continuing: false,
             fast: false,
             tracked: false,
             result,
@@ -143,11 +158,38 @@ pub enum Yield {
     Scaled,
     /// The one after each position, as true values.
     Every,
+    /// The one after each position of a real chain, in the forms of [`Scaled`](Self::Scaled).
+    EveryScaled,
+    /// In log space, with a start: the exponentials of the one after each position, scaled to add up to 1, in
+    /// the type that they were computed in. A backward pass is asked for [`Every`](Self::Every) instead.
+    Filtered,
     /// In log space, with an end: the probability of each state after each position, or zero past
     /// the chain's length.
     Marginals,
     /// In max-plus, with an end: the best path's score, and the path.
     Path,
+}
+
+impl Yield {
+    /// Whether it is the state after each position, in some form.
+    pub fn is_scan(self) -> bool {
+        matches!(self, Self::Every | Self::EveryScaled | Self::Filtered)
+    }
+
+    /// Whether the values have an axis of positions.
+    pub fn has_positions(self) -> bool {
+        self.is_scan() || self == Self::Marginals
+    }
+
+    /// Whether the values come with exponents.
+    pub fn is_scaled(self) -> bool {
+        matches!(self, Self::Scaled | Self::EveryScaled)
+    }
+
+    /// Whether the values stay in the type that they were computed in.
+    pub fn is_unrounded(self) -> bool {
+        self.is_scaled() || self == Self::Filtered
+    }
 }
 
 impl<F, I> Factors<F, I> {
@@ -169,7 +211,9 @@ impl<F, I> Factors<F, I> {
             Self::Scaled { mantissas, exponents } => Factors::Scaled { mantissas, exponents },
             Self::Complex { re, im } => Factors::Complex { re, im },
             Self::Table { table, indices } => Factors::Table { table, indices },
-            Self::Markov { transition, weights } => Factors::Markov { transition, weights },
+            Self::Markov { transition, weights, symbols } => {
+                Factors::Markov { transition, weights, symbols: symbols.as_ref() }
+            }
         }
     }
 
@@ -188,9 +232,11 @@ impl<F, I> Factors<F, I> {
             Self::Table { table, indices } => {
                 Factors::Table { table: float(table), indices: int(indices) }
             }
-            Self::Markov { transition, weights } => {
-                Factors::Markov { transition: float(transition), weights: float(weights) }
-            }
+            Self::Markov { transition, weights, symbols } => Factors::Markov {
+                transition: float(transition),
+                weights: float(weights),
+                symbols: symbols.map(int),
+            },
         }
     }
 }
@@ -198,8 +244,8 @@ impl<F, I> Factors<F, I> {
 impl<F, I> ChainSpec<F, I> {
     /// Chains that start as the identity and have no lengths of their own.
     pub fn of(factors: Factors<F, I>, options: Options) -> Self {
-        let (lengths, start, start_exponents, bias, end) = Default::default();
-        Self { factors, lengths, start, start_exponents, bias, end, options }
+        let (lengths, mask, start, start_exponents, bias, end) = Default::default();
+        Self { factors, lengths, mask, start, start_exponents, bias, end, options }
     }
 
     /// The same description, borrowing its tensors.
@@ -207,6 +253,7 @@ impl<F, I> ChainSpec<F, I> {
         ChainSpec {
             factors: self.factors.as_ref(),
             lengths: self.lengths.as_ref(),
+            mask: self.mask.as_ref(),
             start: self.start.as_ref(),
             start_exponents: self.start_exponents.as_ref(),
             bias: self.bias.as_ref(),
@@ -225,6 +272,7 @@ impl<F, I> ChainSpec<F, I> {
         ChainSpec {
             factors: self.factors.map(&mut float, &mut int),
             lengths: self.lengths.map(&mut int),
+            mask: self.mask.map(&mut int),
             start: self.start.map(&mut float),
             start_exponents: self.start_exponents.map(int),
             bias: self.bias.map(&mut float),
@@ -244,6 +292,11 @@ impl<F, I> ChainSpec<F, I> {
         Grads { matrices: Some(self.factors.matrices()), imaginary, weights, start, bias, end }
     }
 
+    /// Whether some positions may be left out, by lengths or by a mask.
+    pub fn is_ragged(&self) -> bool {
+        self.lengths.is_some() || self.mask.is_some()
+    }
+
     /// The rows in a state.
     pub fn rows(&self) -> usize {
         match (&self.start, &self.factors) {
@@ -256,10 +309,10 @@ impl<F, I> ChainSpec<F, I> {
     /// The shape of each result.
     pub fn shapes(&self) -> Outputs<Vec<usize>> {
         let &Options { ref batch, length, size, result, .. } = &self.options;
-        let steps = matches!(result, Yield::Every | Yield::Marginals).then_some(length);
+        let steps = result.has_positions().then_some(length);
         let rows = self.start.is_none().then(|| self.rows());
         let shape = |last| batch.iter().copied().chain(steps).chain(rows).chain([last]).collect();
-        if result == Yield::Scaled && self.options.semiring == Semiring::Real {
+        if result.is_scaled() && self.options.semiring == Semiring::Real {
             return Outputs::scaled_shapes(shape(size));
         }
         Outputs {

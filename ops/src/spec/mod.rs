@@ -11,7 +11,7 @@ mod outputs;
 mod problem;
 
 pub use budget::{Budget, Step};
-pub use chain::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
+pub use chain::{ABSENT, ChainSpec, Factors, KEPT, MOST_ENTRIES, OPENING, Options, Yield};
 pub use error::Error;
 pub use grads::Grads;
 pub use limits::{LOOP_BUDGET, Limits};

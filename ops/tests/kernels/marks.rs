@@ -238,7 +238,7 @@ fn peaked_hmms<R: Runtime>(rig: &Rig<R>, size: usize) {
         let transition =
             matrix(size, |i, j| f64::from(dense || i <= j) * rng.random_range(0.1..1.0));
         let transition = rig.floats(&transition, &[size, size]);
-        let factors = Factors::Markov { transition, weights: weights.clone() };
+        let factors = Factors::Markov { transition, weights: weights.clone(), symbols: None };
         let spec = Spec::of(factors, Options::new(&[], length, size));
         assert_eq!(reasons(rig, &yielding(spec, Yield::Scaled), None), wanted);
     }

@@ -91,6 +91,7 @@ impl Case {
             Source::Markov => Factors::Markov {
                 transition: put(rig, matrices, &[batch[1], size, size]),
                 weights: put(rig, weights, &rows),
+                symbols: None,
             },
         };
         Spec {

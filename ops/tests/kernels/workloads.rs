@@ -89,7 +89,7 @@ fn recurrence<R: Runtime>(rig: &Rig<R>, count: usize, length: usize) {
 fn crf<R: Runtime>(rig: &Rig<R>, count: usize, length: usize) {
     let (transition, weights) = (rig.ones(&[2, 2]), rig.ones(&[count, length, 2]));
     let options = Options { semiring: Semiring::Log, ..Options::new(&[count], length, 2) };
-    let mut spec = Spec::of(Factors::Markov { transition, weights }, options);
+    let mut spec = Spec::of(Factors::Markov { transition, weights, symbols: None }, options);
     (spec.start, spec.end) = (Some(rig.ones(&[2])), Some(rig.ones(&[2])));
     rig.run(&spec);
     rig.gradients(&spec, rig.ones(&[count, 1]));

@@ -5,20 +5,22 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Tensor, TensorMetadata};
 use burn_chain_ops::{ChainSpec, Factors, MOST_ENTRIES, Options, Yield};
 
-use super::{Algebra, Chain};
+use super::{Algebra, Chain, mask};
 use crate::api::checks;
 use crate::op::{ChainBackend, Spec};
-use crate::types::{ChainError, Precision, Result, Side};
+use crate::types::{ChainError, Precision, Result, Side, accumulator};
 
 /// The rows that a result takes beside its chain.
 pub struct Vectors<B: ChainBackend> {
     pub start: Option<FloatTensor<B>>,
+    /// The exponents of a scaled start's entries. The start is then in the type that is computed in.
+    pub start_exponents: Option<IntTensor<B>>,
     pub bias: Option<FloatTensor<B>>,
     pub end: Option<FloatTensor<B>>,
 }
 
 impl<B: ChainBackend> Vectors<B> {
-    pub const NONE: Self = Self { start: None, bias: None, end: None };
+    pub const NONE: Self = Self { start: None, start_exponents: None, bias: None, end: None };
 
     pub fn from<const V: usize>(start: Tensor<B, V>) -> Self {
         Self { start: Some(start.into_primitive().tensor()), ..Self::NONE }
@@ -36,11 +38,12 @@ impl<B: ChainBackend> Vectors<B> {
 /// The description of a chain, for a result of `rank` axes, or of any. It may still be empty.
 pub fn check<B: ChainBackend, A: Algebra>(
     chain: Chain<B, A>,
-    Vectors { start, bias, end }: Vectors<B>,
+    Vectors { start, start_exponents, bias, end }: Vectors<B>,
     result: Yield,
     rank: Option<usize>,
 ) -> Result<Spec<B>> {
-    let Chain { factors, lengths, side, reversed, precision, checked, .. } = chain;
+    let Chain { factors, lengths, mask, side, reversed, continuing, precision, checked, .. } =
+        chain;
     let matrices = factors.matrices();
     let (device, dtype) = (B::float_device(matrices), matrices.dtype());
     let mut seen = Seen::<B> { device, dtype, batches: Vec::new() };
@@ -56,7 +59,12 @@ pub fn check<B: ChainBackend, A: Algebra>(
     };
     checks::square(name, size, columns)?;
     checks::supported::<B>(name, &seen.device, dtype)?;
-    let mut length = count;
+    let is_markov = matches!(factors, Factors::Markov { .. });
+    if continuing && !is_markov {
+        return Err(ChainError::NotMarkov);
+    }
+    // A chain of one factor may serve every step of a recurrence.
+    let (mut length, mut may_repeat) = (count, true);
     if let Factors::Table { indices, .. } = &factors {
         checks::table_len(count)?;
         [length] = seen.int("indices", indices, "[..b, n]")?;
@@ -64,7 +72,14 @@ pub fn check<B: ChainBackend, A: Algebra>(
     let refusal = |argument, tensor: &FloatTensor<B>, expected| {
         Err(ChainError::Shape { argument, found: tensor.shape().to_vec(), expected })
     };
-    if let Factors::Markov { weights, .. } = &factors {
+    if let Factors::Markov { weights, symbols: Some(symbols), .. } = &factors {
+        let [rows, width] = seen.float("emissions", weights, "[..b, k, d]")?;
+        if width != size || !(1..MOST_ENTRIES / 2).contains(&rows) {
+            let expected = format!("[..b, k, {size}], with a row for each of 1 or more symbols");
+            return refusal("emissions", weights, expected);
+        }
+        ([length], may_repeat) = (seen.int("symbols", symbols, "[..b, n]")?, false);
+    } else if let Factors::Markov { weights, .. } = &factors {
         let [steps, width] = seen.float("weights", weights, "[..b, n, d]")?;
         if width != size {
             let expected = format!("[..b, n, {size}], to suit the transition");
@@ -74,22 +89,36 @@ pub fn check<B: ChainBackend, A: Algebra>(
     }
 
     for (name, vector) in [("start", &start), ("end", &end)] {
+        seen.dtype = if start_exponents.is_some() { accumulator(dtype) } else { dtype };
         if let Some(vector) = vector
             && seen.float(name, vector, "[..b, d]")? != [size]
         {
             return refusal(name, vector, format!("[..b, {size}], to suit the factors"));
         }
     }
+    let stored = length;
     if let Some(bias) = &bias {
         let [steps, width] = seen.float("bias", bias, "[..b, n, d]")?;
-        if width != size || (steps != length && length != 1) {
-            let steps = if length == 1 { "n".to_owned() } else { length.to_string() };
+        let repeats = may_repeat && length == 1;
+        if width != size || (steps != length && !repeats) {
+            let steps = if repeats { "n".to_owned() } else { length.to_string() };
             return refusal("bias", bias, format!("[..b, {steps}, {size}], to suit the factors"));
         }
         length = steps;
     }
-    let stepwise = matches!(result, Yield::Every | Yield::Marginals);
-    let own_axes = 1 + usize::from(start.is_none()) + usize::from(stepwise);
+    if let Some(keep) = &mask {
+        checks::same_device::<B>("mask", &B::bool_device(keep), &seen.device)?;
+        if seen.split("mask", &keep.shape(), "[..b, n]")? != [length] || length >= MOST_ENTRIES {
+            let expected =
+                format!("[..b, {length}], to suit the chain, with under {MOST_ENTRIES} positions");
+            return Err(ChainError::Shape {
+                argument: "mask",
+                found: keep.shape().to_vec(),
+                expected,
+            });
+        }
+    }
+    let own_axes = 1 + usize::from(start.is_none()) + usize::from(result.has_positions());
     if let Some(lengths) = &lengths {
         checks::lengths_axes(&lengths.shape(), &seen.broadcast()?)?;
         let [] = seen.int("lengths", lengths, "[..b]")?;
@@ -104,6 +133,8 @@ pub fn check<B: ChainBackend, A: Algebra>(
         }
     }
 
+    // One factor that serves every step has no transition at any of them.
+    let opens = is_markov && !continuing && length == stored;
     let options = Options {
         batch: seen.broadcast()?,
         length,
@@ -111,19 +142,32 @@ pub fn check<B: ChainBackend, A: Algebra>(
         semiring: A::SEMIRING,
         transposed: side == Side::Left,
         reversed,
+        // A mask says for itself which position has no transition.
+        continuing: continuing || (opens && mask.is_some()),
         fast: precision == Precision::Fast,
         tracked: false,
         result,
     };
-    let spec = ChainSpec { lengths, start, bias, end, ..ChainSpec::of(factors, options) };
+    let mut spec =
+        ChainSpec { lengths, start, start_exponents, bias, end, ..ChainSpec::of(factors, options) };
     let shape = spec.shapes().values;
     if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
+        // Such a result has the start's own rank, so it is the start that must change.
+        if let Some(start) = spec.start.as_ref().filter(|_| !result.has_positions()) {
+            let padded = [&vec![1; shape.len().saturating_sub(found)], &start.shape()[..]].concat();
+            let expected = format!(
+                "{padded:?}, with an axis for each of the batch's {:?}",
+                spec.options.batch
+            );
+            return refusal("start", start, expected);
+        }
         return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
     }
     checks::room::<B>(&spec)?;
     B::chain_admit(&seen.device)?;
+    spec.mask = mask.map(|keep| mask::roles::<B>(keep, opens));
     if checked {
-        checks::integers::<B>(&spec, count)?;
+        checks::integers::<B>(&spec)?;
     }
     Ok(spec)
 }

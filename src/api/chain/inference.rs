@@ -1,6 +1,6 @@
 //! What an HMM or a CRF asks of a chain: the total over all paths, the marginals and the best path.
 
-use burn::tensor::{Int, Tensor, get_device_settings};
+use burn::tensor::{Int, Tensor, TensorMetadata, get_device_settings};
 use burn_chain_ops::{Outputs, Yield, exponent};
 
 use super::arguments::{self, Vectors};
@@ -78,6 +78,36 @@ impl<B: ChainBackend> Chain<B, Log> {
         let offsets = offsets.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));
         let rests = read_floats::<B>(rests.into_primitive().tensor())?;
         Ok(rests.iter::<f64>().zip(offsets).map(|(rest, offset)| rest + offset as f64).collect())
+    }
+
+    /// The probability of each state given the factors so far, of shape `[..b, n, d]`, from the log weights
+    /// `start`. It is as accurate after millions of steps as after one, which the softmax of
+    /// [`states`](Self::states) is not. It repeats past a chain's length, and is zero where no path is possible.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let stay = Tensor::<Flex, 2>::eye(2, &device).log();
+    /// let emissions = Tensor::<Flex, 2>::from_data([[1., 1.], [3., 1.]], &device).log();
+    ///
+    /// let chain = Chain::markov(stay, emissions).log_space();
+    /// let beliefs: Tensor<Flex, 2> = chain.filtered(Tensor::<Flex, 1>::zeros([2], &device))?;
+    /// let expected = Tensor::from_data([[0.5, 0.5], [0.75, 0.25]], &device);
+    /// assert!((beliefs - expected).abs().max().into_scalar() < 1e-6);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn filtered<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+    ) -> Result<Tensor<B, D>> {
+        let dtype = self.factors.matrices().dtype();
+        let beliefs = float::<B, D>(self.run(Vectors::from(start), Yield::Filtered, D)?.values);
+        // Several of burn's ops panic on an empty tensor.
+        Ok(match beliefs.dims().contains(&0) {
+            true => Tensor::empty(beliefs.dims(), (&beliefs.device(), dtype)),
+            false => beliefs.cast(dtype),
+        })
     }
 
     /// The probability of each state after each factor, of shape `[..b, n, d]`, among the paths that

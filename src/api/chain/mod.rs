@@ -4,14 +4,16 @@ mod algebra;
 mod arguments;
 mod complex;
 mod inference;
+mod mask;
+mod on_host;
 mod plans;
 mod power;
 mod results;
 
 use core::marker::PhantomData;
 
-use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{Int, Tensor};
+use burn::tensor::ops::{BoolTensor, FloatTensor, IntTensor};
+use burn::tensor::{Bool, Int, Tensor};
 use burn_chain_ops::Factors;
 
 pub use algebra::{Algebra, Log, MaxPlus, Real};
@@ -64,8 +66,10 @@ use crate::types::{Precision, Side};
 pub struct Chain<B: ChainBackend, A: Algebra = Real> {
     factors: Factors<FloatTensor<B>, IntTensor<B>>,
     lengths: Option<IntTensor<B>>,
+    mask: Option<BoolTensor<B>>,
     side: Side,
     reversed: bool,
+    continuing: bool,
     precision: Precision,
     checked: bool,
     algebra: PhantomData<A>,
@@ -91,8 +95,10 @@ impl<B: ChainBackend> Chain<B, Real> {
         Self {
             factors,
             lengths: None,
+            mask: None,
             side: Side::Right,
             reversed: false,
+            continuing: false,
             precision: Precision::Full,
             checked: true,
             algebra: PhantomData,
@@ -143,7 +149,40 @@ impl<B: ChainBackend> Chain<B, Real> {
         weights: Tensor<B, W>,
     ) -> Self {
         let transition = transition.into_primitive().tensor();
-        Self::of(Factors::Markov { transition, weights: weights.into_primitive().tensor() })
+        Self::of(Factors::Markov {
+            transition,
+            weights: weights.into_primitive().tensor(),
+            symbols: None,
+        })
+    }
+
+    /// [`markov`](Self::markov) with `weights[i] = emissions[symbols[i]]`, for emissions of shape `[..b, k, d]`
+    /// and symbols of shape `[..b, n]`. The weights are never written out, except for their gradient on a GPU.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let transition = Tensor::<Flex, 2>::from_data([[0.9, 0.1], [0.2, 0.8]], &device).log();
+    /// // A row for each symbol, and a column for each state.
+    /// let emissions = Tensor::<Flex, 2>::from_data([[0.9, 0.1], [0.1, 0.9]], &device).log();
+    /// let symbols = Tensor::<Flex, 1, Int>::from_data([0, 0, 1, 1], &device);
+    /// let start = Tensor::<Flex, 1>::from_data([0.5, 0.5], &device).log();
+    ///
+    /// let chain = Chain::hmm(transition, emissions, symbols).log_space();
+    /// assert!((chain.total_f64(start, Tensor::zeros([2], &device))?[0] + 3.33864).abs() < 1e-5);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn hmm<const D: usize, const E: usize, const I: usize>(
+        transition: Tensor<B, D>,
+        emissions: Tensor<B, E>,
+        symbols: Tensor<B, I, Int>,
+    ) -> Self {
+        Self::of(Factors::Markov {
+            transition: transition.into_primitive().tensor(),
+            weights: emissions.into_primitive().tensor(),
+            symbols: Some(symbols.into_primitive()),
+        })
     }
 
     /// Reads the chains as logarithms: the sum is logsumexp and the product is +. Starts, ends
@@ -180,8 +219,19 @@ impl<B: ChainBackend> Chain<B, Real> {
     }
 
     fn read_as<A: Algebra>(self) -> Chain<B, A> {
-        let Self { factors, lengths, side, reversed, precision, checked, .. } = self;
-        Chain { factors, lengths, side, reversed, precision, checked, algebra: PhantomData }
+        let Self { factors, lengths, mask, side, reversed, continuing, precision, checked, .. } =
+            self;
+        Chain {
+            factors,
+            lengths,
+            mask,
+            side,
+            reversed,
+            continuing,
+            precision,
+            checked,
+            algebra: PhantomData,
+        }
     }
 }
 
@@ -210,6 +260,33 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         Self { lengths: Some(lengths.into_primitive()), ..self }
     }
 
+    /// Leaves out the positions at which `keep`, of shape `[..b, n]`, is false, as if they were not there.
+    ///
+    /// Nothing of them reaches a result. They repeat states and paths, and have marginals and gradients of zero.
+    /// A Markov chain's first kept position has no transition, unless it is [`continuing`](Self::continuing).
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Bool, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let factors = Tensor::<Flex, 3>::from_data([[[2.]], [[f32::NAN]], [[5.]]], &device);
+    /// let keep = Tensor::<Flex, 1, Bool>::from_data([true, false, true], &device);
+    ///
+    /// let steps: Tensor<Flex, 3> = Chain::new(factors).mask(keep).prefixes()?;
+    /// assert_eq!(steps.into_data().to_vec::<f32>().unwrap(), [2., 2., 10.]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn mask<const M: usize>(self, keep: Tensor<B, M, Bool>) -> Self {
+        Self { mask: Some(keep.into_primitive()), ..self }
+    }
+
+    /// Makes this a later chunk of a Markov chain, so that factor 0 has a transition too. Start it from the last
+    /// state of the chunk before. On a stack or a table, each result is an error.
+    /// [`scaled_apply_from`](Chain::scaled_apply_from) has an example.
+    pub fn continuing(self) -> Self {
+        Self { continuing: true, ..self }
+    }
+
     /// Sets where each later factor multiplies. The default is [`Side::Right`].
     pub fn side(self, side: Side) -> Self {
         Self { side, ..self }
@@ -236,7 +313,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
         Self { precision, ..self }
     }
 
-    /// Skips the check of the indices and lengths, which waits for the device. A chain with one out
+    /// Skips the check of the indices, symbols and lengths, which waits for the device. A chain with one out
     /// of range then gives NaN.
     ///
     /// ```

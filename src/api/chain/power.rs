@@ -126,8 +126,10 @@ pub(super) fn submit_or_square<B: ChainBackend>(
 
 /// Whether each chain is a real product of copies of a factor of its own, and so long that squaring pays.
 pub(super) fn is_power<B: ChainBackend>(spec: &Spec<B>, checked: bool) -> bool {
-    let ChainSpec { factors, lengths: None, start: None, options, .. } = spec else { return false };
-    let is_product = options.semiring == Semiring::Real && options.result != Yield::Every;
+    let ChainSpec { factors, lengths: None, mask: None, start: None, options, .. } = spec else {
+        return false;
+    };
+    let is_product = options.semiring == Semiring::Real && !options.result.is_scan();
     let shape = factors.matrices().shape();
     let (batch, own) = shape.split_at(shape.len().saturating_sub(3));
     is_product

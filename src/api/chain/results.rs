@@ -1,15 +1,17 @@
 //! What the builder can compute, each as a case of the backends' one op.
 
+use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, Tensor, TensorData, TensorMetadata, get_device_settings};
 use burn_chain_ops::{Factors, Yield};
 
 use super::arguments::{self, Vectors};
 use super::power::submit_or_square;
 use super::{Algebra, Chain, Real};
+use crate::api::checks;
 use crate::api::scaled::Scaled;
 use crate::op::{ChainBackend, Results, Spec, values_dtype};
 use crate::types::tensor::float;
-use crate::types::{Result, Side};
+use crate::types::{ChainError, Result, Side};
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, with exponents, so that they neither
@@ -24,6 +26,71 @@ impl<B: ChainBackend> Chain<B, Real> {
     pub fn scaled_apply<const V: usize>(self, start: Tensor<B, V>) -> Result<Scaled<B, V>> {
         let dtype = self.factors.matrices().dtype();
         Ok(Scaled::of(self.run(Vectors::from(start), Yield::Scaled, V)?, None, dtype))
+    }
+
+    /// [`scaled_apply`](Self::scaled_apply) from a start that has exponents, such as the result of the chunk
+    /// before. Every entry of it counts, and has a gradient. A start that is a matrix goes row by row, or column
+    /// by column on the left, and only through a chain with no batch.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let transition = Tensor::<Flex, 2>::from_data([[0.9, 0.1], [0.2, 0.8]], &device);
+    /// let chunk = |row: [f32; 2]| Chain::markov(transition.clone(), Tensor::<Flex, 2>::from_data([row; 2], &device));
+    ///
+    /// let first = chunk([0.9, 0.1]).scaled_apply(Tensor::<Flex, 1>::from_data([0.5, 0.5], &device))?;
+    /// let both = chunk([0.1, 0.9]).continuing().scaled_apply_from(first)?;
+    /// assert!((both.log_sum().into_scalar() + 3.33864).abs() < 1e-5);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn scaled_apply_from<const V: usize>(self, start: Scaled<B, V>) -> Result<Scaled<B, V>> {
+        let (dtype, side) = (self.factors.matrices().dtype(), start.side());
+        checks::same_type("start", start.dtype(), dtype)?;
+        let (mantissas, exponents) = start.into_entries();
+        if let Some(side) = side {
+            checks::same_side("start", side, self.side)?;
+            // The rows are a batch to the op, which the chain's own must not meet.
+            let own = arguments::check(self.clone().unchecked(), Vectors::NONE, Yield::Last, None)?;
+            if own.options.chains() != 1 {
+                let expected = "vectors, since the chains have a batch".to_owned();
+                return Err(ChainError::Shape {
+                    argument: "start",
+                    found: mantissas.shape().to_vec(),
+                    expected,
+                });
+            }
+        }
+        let vectors =
+            Vectors { start: Some(mantissas), start_exponents: Some(exponents), ..Vectors::NONE };
+        Ok(Scaled::of(self.run(vectors, Yield::Scaled, V)?, side, dtype))
+    }
+
+    /// [`prefixes`](Self::prefixes), with exponents. [`scaled_states`](Self::scaled_states) has an example.
+    pub fn scaled_prefixes<const D: usize>(self) -> Result<Scaled<B, D>> {
+        let (side, dtype) = (self.side, self.factors.matrices().dtype());
+        Ok(Scaled::of(self.run(Vectors::NONE, Yield::EveryScaled, D)?, Some(side), dtype))
+    }
+
+    /// [`states`](Self::states), with exponents. On a GPU a call with a gradient to take is many times slower.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let chain = Chain::new(Tensor::<Flex, 3>::full([3, 1, 1], 2f32.powi(100), &device));
+    ///
+    /// let states = chain.clone().scaled_states::<1, 2>(Tensor::from_data([4.], &device))?;
+    /// assert_eq!(states.exponents(), [103, 203, 303]);
+    /// assert_eq!(chain.scaled_prefixes::<3>()?.exponents(), [101, 201, 301]);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn scaled_states<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+    ) -> Result<Scaled<B, D>> {
+        let dtype = self.factors.matrices().dtype();
+        Ok(Scaled::of(self.run(Vectors::from(start), Yield::EveryScaled, D)?, None, dtype))
     }
 
     /// The states of the recurrence `h_i = h_(i-1)·M_i + bias_i`, from `start` of shape `[..b, d]`.
@@ -165,7 +232,9 @@ pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
     if length == 0 {
         // One factor that is not used, so that a table or a transition still gets a zero gradient.
         match &mut spec.factors {
-            Factors::Table { indices, .. } => *indices = zero(),
+            Factors::Table { indices, .. } | Factors::Markov { symbols: Some(indices), .. } => {
+                *indices = zero()
+            }
             Factors::Markov { weights, .. } => *weights = zeros(&[1, size]),
             factors => *factors = Factors::Stack(zeros(&[1, size, size])),
         }
@@ -175,7 +244,7 @@ pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
             let is_nonzero = B::int_not_equal_elem(lengths.clone(), 0.into(), truth);
             B::int_mask_fill(lengths, is_nonzero, 2.into())
         });
-        (spec.lengths, spec.options.length) = (Some(lengths), 1);
+        (spec.lengths, spec.mask, spec.options.length) = (Some(lengths), None, 1);
         return spec;
     }
     spec.factors = match spec.factors {
@@ -183,15 +252,26 @@ pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
             let shape = [&indices.shape()[..indices.rank() - 1], &[length]].concat();
             Factors::Table { table, indices: B::int_expand(indices, shape.into()) }
         }
-        Factors::Markov { weights, .. } if weights.shape()[weights.rank() - 2] != length => {
-            let batch = weights.shape()[..weights.rank() - 2].to_vec();
-            let shape = |rows| [&batch[..], &[1, rows, size]].concat().into();
-            let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
-            let identity = TensorData::new(identity, [size, size]).convert_dtype(dtype);
-            let identity = B::float_expand(B::float_from_data(identity, &device), shape(size));
-            Factors::Stack(B::float_mul(identity, B::float_reshape(weights, shape(1))))
+        Factors::Markov { transition, weights, symbols: None }
+            if weights.shape()[weights.rank() - 2] != length =>
+        {
+            let symbols = spec.options.continuing.then(|| B::int_expand(zero(), [length].into()));
+            match symbols {
+                Some(_) => Factors::Markov { transition, weights, symbols },
+                None => Factors::Stack(diagonals::<B>(weights)),
+            }
         }
         factors => factors,
     };
     spec
+}
+
+/// The `[..b, 1, d, d]` diagonal matrices of `[..b, 1, d]` weights.
+fn diagonals<B: ChainBackend>(weights: FloatTensor<B>) -> FloatTensor<B> {
+    let (own, size) = (weights.shape().to_vec(), weights.shape()[weights.rank() - 1]);
+    let shape = |rows| [&own[..own.len() - 1], &[rows, size]].concat().into();
+    let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+    let identity = TensorData::new(identity, [size, size]).convert_dtype(weights.dtype());
+    let identity = B::float_from_data(identity, &B::float_device(&weights));
+    B::float_mul(B::float_expand(identity, shape(size)), B::float_reshape(weights, shape(1)))
 }

@@ -1,7 +1,6 @@
 //! The logarithms of a product's entries and of their sums, which fit an f64 at any scale.
 
 use core::cmp::Reverse;
-use core::f64::consts::LN_2;
 
 use super::Partial;
 use crate::types::host::number::Number;
@@ -26,13 +25,13 @@ impl Partial {
     /// # Ok::<(), burn_chain::ChainError>(())
     /// ```
     pub fn log_abs(&self) -> Vec<f64> {
-        self.numbers().into_iter().map(log_abs).collect()
+        self.numbers().into_iter().map(Number::log_abs).collect()
     }
 
     /// The natural logarithm of the magnitude of the sum of all entries. For an HMM's last state,
     /// that is the log-likelihood. [`start`](crate::ChainStream::start) has an example.
     pub fn log_sum(&self) -> f64 {
-        log_abs(sum(self.numbers()))
+        sum(self.numbers()).log_abs()
     }
 
     /// The natural logarithm of the trace's magnitude. [`log_abs`](Self::log_abs) has an example.
@@ -42,7 +41,7 @@ impl Partial {
     /// If this is a vector. One of size 1 is a matrix too, and has a trace.
     pub fn log_trace(&self) -> Result<f64> {
         self.require_matrix("self", "a vector has no trace")?;
-        Ok(log_abs(sum(self.numbers().into_iter().step_by(self.size() + 1).collect())))
+        Ok(sum(self.numbers().into_iter().step_by(self.size() + 1).collect()).log_abs())
     }
 
     /// Refuses a vector, for the `reason` given.
@@ -54,10 +53,6 @@ impl Partial {
         let expected = format!("[{size}, {size}]: {reason}");
         Err(ChainError::Shape { argument, found: vec![size], expected })
     }
-}
-
-fn log_abs(x: Number<f64>) -> f64 {
-    x.mantissa.abs().ln() + x.exponent as f64 * LN_2
 }
 
 /// The largest terms go first, so that where they cancel exactly, the faint ones are what is left.

@@ -8,14 +8,13 @@ mod loss;
 mod ranks;
 mod stored;
 
-use burn::tensor::{DType, TensorData, get_device_settings};
-use burn_chain_ops::{Entries, Outputs};
+use burn::tensor::{DType, get_device_settings};
 
 use crate::api::scaled::Scaled;
 use crate::op::ChainBackend;
-use crate::types::host::Extended;
+use crate::types::Side;
 use crate::types::host::number::Number;
-use crate::types::{Side, accumulator};
+use crate::types::host::{Extended, scaled};
 
 /// The product of a stretch of a chain, held on the host in f64 with exponents of its own. It keeps
 /// every entry, however far below the others it lies. After a stream's
@@ -196,27 +195,17 @@ impl Partial {
         self.numbers().into_iter().map(|x| (x.mantissa, x.exponent)).collect()
     }
 
-    /// The product on a device, rounded to that device's default float type. A vector has shape
-    /// `[1, d]`, or `[d, 1]` with [`Side::Left`]. [`Partial`] has an example.
+    /// The product on a device. It is in f64 if it was computed in f64 and the device has that type, and
+    /// otherwise in the device's default float type. A vector has shape `[1, d]`, or `[d, 1]` with
+    /// [`Side::Left`]. [`Partial`] has an example.
     pub fn to_scaled<B: ChainBackend>(&self, device: &B::Device) -> Scaled<B, 2> {
-        let (size, dtype) =
-            (self.size(), DType::from(get_device_settings::<B>(device).float_dtype));
-        // Rounding may carry a row's largest entry up to 1, so it comes before the rows are scaled.
-        let all = if dtype == DType::F64 { self.rows() } else { self.rows().cast::<f32>().cast() };
-        let (rows, count) = (all.to_rows(), all.rows());
-        let floats = |values: Vec<f64>| TensorData::new(values, [count, size]);
-        let entries = Entries {
-            exponents: TensorData::new(all.stored_exponents().collect(), [count, size, 2]),
-            plain: floats(all.plain().collect()),
-            mantissas: floats(all.mantissas),
-        };
-        let results = Outputs {
-            exponents: Some(TensorData::new(rows.stored_exponents().collect(), [count, 2])),
-            entries: Some(entries),
-            ..Outputs::plain(floats(rows.values))
-        };
-        let results = results.map(
-            |values| B::float_from_data(values.convert_dtype(accumulator(dtype)), device),
+        let is_f64 = self.computed_in == ComputedIn::F64 && B::chain_supports(device, DType::F64);
+        let dtype =
+            if is_f64 { DType::F64 } else { get_device_settings::<B>(device).float_dtype.into() };
+        let rows = self.rows();
+        let shape = vec![rows.rows(), self.size()];
+        let results = scaled::rounded_outputs(rows, shape, dtype).map(
+            |floats| B::float_from_data(floats, device),
             |ints| B::int_from_data(ints, device),
         );
         Scaled::of(results, Some(self.side), dtype)

@@ -182,6 +182,28 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
         })
     }
 
+    pub(crate) fn side(&self) -> Option<Side> {
+        self.side
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Mantissas that hold every entry of the rows, and a stored exponent for each.
+    pub(crate) fn into_entries(self) -> (FloatTensor<B>, IntTensor<B>) {
+        if let Some(Entries { mantissas, exponents, .. }) = self.entries {
+            return (mantissas, exponents);
+        }
+        let dims = self.rows.dims();
+        let pairs =
+            B::int_reshape(self.stored.into_primitive(), [&dims[..D - 1], &[1, 2]].concat().into());
+        (
+            self.rows.into_primitive().tensor(),
+            B::int_expand(pairs, [&dims[..], &[2]].concat().into()),
+        )
+    }
+
     fn size(&self) -> usize {
         self.rows.dims()[D - 1]
     }

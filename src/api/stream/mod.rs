@@ -223,7 +223,12 @@ impl<B: ChainBackend> ChainStream<B> {
         let table = self.table.clone().ok_or(ChainError::NoTable)?;
         let table_len = table.dims()[0];
         if let Some((position, index)) = I::first_out_of_range(indices, table_len) {
-            return Err(ChainError::IndexOutOfRange { position: vec![position], index, table_len });
+            return Err(ChainError::IndexOutOfRange {
+                argument: "indices",
+                position: vec![position],
+                index,
+                table_len,
+            });
         }
         if indices.is_empty() {
             return Ok(());

@@ -67,6 +67,7 @@ fn zeros<'a, T: Float>(
 ) -> Result<Grads<Option<Gradient<'a, T>>>> {
     let &Options { ref batch, length, size, .. } = &spec.options;
     let indexed = matches!(spec.factors, Factors::Table { .. });
+    let has_symbols = matches!(spec.factors, Factors::Markov { symbols: Some(_), .. });
     let axes = matrix_axes(&spec.factors);
     let rows = |axes, uses| Usage { axes, width: size, uses, indexed: false };
     let zeros = |(argument, wanted): (Option<&Strided>, bool), usage| {
@@ -77,7 +78,7 @@ fn zeros<'a, T: Float>(
     Ok(Grads {
         matrices: zeros(matrices, Usage { axes, width: size * size, uses: length, indexed })?,
         imaginary: None,
-        weights: zeros(weights, rows(2, length))?,
+        weights: zeros(weights, Usage { indexed: has_symbols, ..rows(2, length) })?,
         start: zeros(start, rows(1, 1))?,
         bias: zeros(bias, rows(2, length))?,
         end: zeros(end, rows(1, 1))?,

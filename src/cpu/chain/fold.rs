@@ -49,7 +49,7 @@ pub fn product<S: State>(walk: &mut Walk<S::Entry>, steps: usize) -> (S, Repairs
 
 /// The product of one or more steps, which are taken in order.
 pub fn fold<S: State>(walk: &mut Walk<S::Entry>, mut steps: Range<usize>) -> S {
-    let mut state = if walk.has_diagonals() {
+    let mut state = if !walk.is_plain(walk.position(steps.start)) {
         walk.initial()
     } else {
         let first = walk.factor(walk.position(steps.start), Direction::Forward).entries.to_vec();

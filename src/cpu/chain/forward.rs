@@ -13,12 +13,12 @@ use rayon::prelude::*;
 use super::forget::{self, Guess};
 use super::logs::{LogState, marginals, path};
 use super::real::RealState;
-use super::state::State;
+use super::state::{State, Write};
 use super::walk::Walk;
 use super::{HostSpec, fold};
 use crate::cpu::repairs::{Repairs, Tally};
-use crate::types::host::scaled;
-use crate::types::host::{Extended, Float};
+use crate::types::host::number::Number;
+use crate::types::host::{Extended, Float, scaled};
 
 /// A whole number that is this large does not go in a stored exponent, but stays in the value.
 const UNSTORED: f64 = (1u64 << 56) as f64;
@@ -27,13 +27,13 @@ const UNSTORED: f64 = (1u64 << 56) as f64;
 pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
     let shapes = spec.shapes();
     let count = |shape: &Vec<usize>| shape.iter().product();
-    let mut values = vec![T::zero(); count(&shapes.values)];
     if shapes.entries.is_some() {
-        let mut exponents = vec![0; values.len()];
-        each_chain(spec, &mut values, &mut exponents, scaled_product);
-        let entries = Extended { mantissas: values, exponents, size: spec.options.size };
+        let mut numbers = vec![Number::new(T::zero(), 0); count(&shapes.values)];
+        each_chain(spec, &mut numbers, &mut [], scaled_states);
+        let entries = Extended::from_numbers(numbers.into_iter(), spec.options.size);
         return scaled::outputs(entries, shapes.values);
     }
+    let mut values = vec![T::zero(); count(&shapes.values)];
     // Any other result has exponents or a path, or neither, and never both.
     let mut ints = vec![0; shapes.exponents.as_ref().or(shapes.path.as_ref()).map_or(0, count)];
     each_chain(spec, &mut values, &mut ints, one_chain);
@@ -44,11 +44,11 @@ pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
 }
 
 /// Has `fill` write each chain's share of the values, and of the integers if there are any.
-fn each_chain<T: Float, I: Send>(
+fn each_chain<O: Send>(
     spec: &HostSpec,
-    values: &mut [T],
-    ints: &mut [I],
-    fill: fn(&HostSpec, usize, &mut [T], &mut [I]) -> Repairs,
+    values: &mut [O],
+    ints: &mut [i32],
+    fill: fn(&HostSpec, usize, &mut [O], &mut [i32]) -> Repairs,
 ) {
     let (chains, tally) = (spec.options.chains(), Tally::default());
     let outs = values.par_chunks_mut(values.len() / chains).enumerate();
@@ -61,27 +61,30 @@ fn each_chain<T: Float, I: Send>(
     tally.log(chains);
 }
 
-/// Writes the mantissa and the exponent of each entry of a real chain's last state.
-fn scaled_product<T: Float>(
+/// Writes each entry of a real chain's last state, or of every state, with an exponent of its own.
+fn scaled_states<T: Float>(
     spec: &HostSpec,
     chain: usize,
-    mantissas: &mut [T],
-    exponents: &mut [i64],
+    out: &mut [Number<T>],
+    _: &mut [i32],
 ) -> Repairs {
+    if spec.options.result.is_scan() {
+        return every(spec, chain, out, RealState::write_numbers);
+    }
     let (state, repairs) = last::<RealState<T>>(spec, chain);
-    let product = state.product();
-    mantissas.copy_from_slice(&product.mantissas);
-    exponents.copy_from_slice(&product.exponents);
+    state.write_numbers(out);
     repairs
 }
 
 /// Writes any other result of one chain: its values, and its stored exponents or its path.
 fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut [i32]) -> Repairs {
     match (spec.options.semiring, spec.options.result) {
-        (Semiring::Real, Yield::Every) => every::<RealState<T>, T>(spec, chain, out),
+        (Semiring::Real, Yield::Every) => every(spec, chain, out, RealState::<T>::write),
         (Semiring::Real, Yield::Last) => write_last::<RealState<T>, T>(spec, chain, out),
         (Semiring::Real, _) => unreachable!("real chains have no marginals and no paths"),
-        (_, Yield::Every) => every::<LogState<T>, T>(spec, chain, out),
+        (_, Yield::Every) => every(spec, chain, out, LogState::<T>::write),
+        (_, Yield::Filtered) => every(spec, chain, out, LogState::write_probabilities),
+        (_, Yield::EveryScaled) => unreachable!("only real states are scaled"),
         (_, Yield::Last) if spec.end.is_none() => write_last::<LogState<T>, T>(spec, chain, out),
         (_, result @ (Yield::Last | Yield::Scaled)) => {
             let (state, repairs) = last::<LogState<T>>(spec, chain);
@@ -138,7 +141,12 @@ fn write_last<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) 
 }
 
 /// Writes a chain's state after the step at each position.
-fn every<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repairs {
+fn every<S: Guess, O: Copy + Send>(
+    spec: &HostSpec,
+    chain: usize,
+    out: &mut [O],
+    write: Write<S, O>,
+) -> Repairs {
     let walk = Walk::new(spec, chain);
     let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
     let (used, unused) = out.split_at_mut(steps * width);
@@ -147,16 +155,15 @@ fn every<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Re
     let before = spec.options.reversed || steps == 0;
     let initial: S = walk.initial();
     if before {
-        unused.chunks_exact_mut(width).for_each(|out| initial.write(out));
+        unused.chunks_exact_mut(width).for_each(|out| write(&initial, out));
     }
     // Cutting a scan in time doubles its arithmetic, so matrices are cut only in a lone chain.
     let repairs = match (spec.start.is_some(), spec.options.chains()) {
-        _ if must_match_replay(&walk) => scan(walk, initial, 0, used),
-        (true, _) => {
-            forget::states::<S, T>(&walk, used).unwrap_or_else(|| scan(walk, initial, 0, used))
-        }
-        (false, 1) => scan_in_runs(walk, initial, used),
-        (false, _) => scan(walk, initial, 0, used),
+        _ if must_match_replay(&walk) => scan(walk, initial, 0, used, write),
+        (true, _) => forget::states(&walk, used, write)
+            .unwrap_or_else(|| scan(walk, initial, 0, used, write)),
+        (false, 1) => scan_in_runs(walk, initial, used, write),
+        (false, _) => scan(walk, initial, 0, used, write),
     };
     if !before {
         let last = &used[used.len() - width..];
@@ -166,28 +173,34 @@ fn every<S: Guess, T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Re
 }
 
 /// Takes steps from `first` on, until `out`, which spans just their positions, is full.
-fn scan<S: State, T: Float>(
+fn scan<S: State, O>(
     mut walk: Walk<S::Entry>,
     mut state: S,
     first: usize,
-    out: &mut [T],
+    out: &mut [O],
+    write: Write<S, O>,
 ) -> Repairs {
     let width = state.entries();
     let count = out.len() / width;
     for taken in 0..count {
         walk.advance(&mut state, first + taken, |_| ());
         let slot = if walk.options.reversed { count - 1 - taken } else { taken };
-        state.write(&mut out[slot * width..][..width]);
+        write(&state, &mut out[slot * width..][..width]);
     }
     state.repairs()
 }
 
 /// [`scan`] of a whole chain of matrices, with each run on a core of its own.
-fn scan_in_runs<S: State, T: Float>(walk: Walk<S::Entry>, initial: S, out: &mut [T]) -> Repairs {
+fn scan_in_runs<S: State, O: Send>(
+    walk: Walk<S::Entry>,
+    initial: S,
+    out: &mut [O],
+    write: Write<S, O>,
+) -> Repairs {
     let runs = fold::runs(&walk, walk.steps);
     // The second run could not begin until the first had been folded.
     if runs.len() <= 2 {
-        return scan(walk, initial, 0, out);
+        return scan(walk, initial, 0, out, write);
     }
     let span = runs[0].len() * initial.entries();
     let pieces: Vec<_> = if walk.options.reversed {
@@ -199,6 +212,6 @@ fn scan_in_runs<S: State, T: Float>(walk: Walk<S::Entry>, initial: S, out: &mut 
     let later = ends.par_iter().map(|end| S::resume(end, walk.options));
     let states = rayon::iter::once(initial).chain(later);
     let scans = states.zip(pieces).zip(runs);
-    let scans = scans.map(|((state, out), run)| scan(walk.clone(), state, run.start, out));
+    let scans = scans.map(|((state, out), run)| scan(walk.clone(), state, run.start, out, write));
     scans.reduce(Repairs::default, |a, b| a | b) | repairs
 }

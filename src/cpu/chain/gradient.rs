@@ -11,7 +11,7 @@ use burn::tensor::TensorData;
 use burn_chain_ops::Grads;
 use rayon::prelude::*;
 
-use crate::cpu::Strided;
+use crate::cpu::strided::{Strided, dense_strides};
 use crate::types::Result;
 use crate::types::host::number::Number;
 use crate::types::host::{Float, admit};
@@ -104,8 +104,7 @@ impl<'a, T: Float> Gradient<'a, T> {
         } else {
             Store::Summed(vec![0.0; copies * seen], Huge::new())
         };
-        let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
-        let strides = (0..shape.len()).map(stride).collect();
+        let strides = dense_strides(shape);
         let layout = Strided { bytes: &[], shape: shape.clone(), strides, offset: 0, ..*argument };
         Ok(Self { layout, batch, axes: usage.axes, seen, used, store })
     }

@@ -2,6 +2,7 @@
 //! is a [`State`](state::State).
 
 mod backward;
+mod factored;
 mod fold;
 mod forget;
 mod forward;
@@ -14,12 +15,13 @@ mod state;
 mod tests;
 mod walk;
 
-use burn::tensor::DType;
+use burn::tensor::{DType, TensorData};
 use burn_chain_ops::{ChainSpec, Grads, Outputs, Upstream};
 
 use super::{HostTensor, Strided};
 use crate::op::values_dtype;
 use crate::types::Result;
+use crate::types::host::factored::Stratified;
 
 /// A batch of chains in host memory. Its factors are never complex.
 type HostSpec<'a> = ChainSpec<Strided<'a>>;
@@ -49,5 +51,16 @@ pub fn gradients<P: HostTensor>(
         DType::F64 => backward::run::<f64>(&spec, &upstream, wanted),
         _ => backward::run::<f32>(&spec, &upstream, wanted),
     }?;
-    Ok(gradients.map(|gradient| gradient.map(|data| P::of(data.convert_dtype(dtype)))))
+    let typed = gradients.zip(spec.floats());
+    Ok(typed.map(|(gradient, argument)| Some(P::of(gradient?.convert_dtype(argument?.dtype)))))
+}
+
+/// The product of each real chain, in a form that keeps every direction.
+pub fn factored(spec: &ChainSpec<TensorData>) -> Vec<Stratified> {
+    factored::products(&spec.as_ref().map(Strided::dense, Strided::dense))
+}
+
+/// `[..b, count, n]` states, on paths that are drawn from the posterior of chains in log space.
+pub fn sample_paths(spec: &ChainSpec<TensorData>, count: usize, seed: u64) -> Vec<i32> {
+    logs::paths(&spec.as_ref().map(Strided::dense, Strided::dense), count, seed)
 }

@@ -75,6 +75,9 @@ pub trait State: Sized + Send {
     }
 }
 
+/// Turns a state into one position's entries of a result.
+pub type Write<S, O> = fn(&S, &mut [O]);
+
 /// Copies of a state, last in, first out.
 pub struct Stack<S: State> {
     pub values: Vec<S::Entry>,

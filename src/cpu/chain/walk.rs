@@ -1,9 +1,9 @@
 //! One chain of a batch, as the steps that a state takes through it.
 //!
 //! There is a step for each position below the chain's length, and steps are counted in the order in
-//! which they are taken. No other position is ever read.
+//! which they are taken. No other position is ever read. A step that a mask leaves out has no stages.
 
-use burn_chain_ops::{ChainSpec, Factors, Options};
+use burn_chain_ops::{ABSENT, ChainSpec, Factors, KEPT, OPENING, Options};
 
 use super::HostSpec;
 use super::state::{Factor, State};
@@ -34,6 +34,9 @@ pub struct Walk<'a, T> {
     factors: Factors<Sequence<'a>>,
     /// How many matrices `factors` has.
     entries: usize,
+    /// How many rows a Markov chain's weights have.
+    weight_rows: usize,
+    mask: Option<Sequence<'a>>,
     start: Option<Sequence<'a>>,
     start_exponents: Option<Sequence<'a>>,
     bias: Option<Sequence<'a>>,
@@ -53,7 +56,7 @@ pub fn matrix_axes<F>(factors: &Factors<F>) -> usize {
 
 impl<'a, T: Float> Walk<'a, T> {
     pub fn new(spec: &'a HostSpec<'a>, chain: usize) -> Self {
-        let ChainSpec { factors, lengths, start, start_exponents, bias, end, options } = spec;
+        let ChainSpec { factors, lengths, mask, start, start_exponents, bias, end, options } = spec;
         let own = |tensor: &'a Strided<'a>, inner| tensor.sequence(inner, &options.batch, chain);
         let steps = lengths.as_ref().map_or(Some(options.length), |lengths| {
             let length = lengths.integer(lengths.origin(0, &options.batch, chain));
@@ -62,7 +65,7 @@ impl<'a, T: Float> Walk<'a, T> {
         let axes = matrix_axes(factors);
         let int_axes = match factors {
             Factors::Complex { .. } => unreachable!("the CPU takes complex factors as real ones"),
-            Factors::Table { .. } => 1,
+            Factors::Table { .. } | Factors::Markov { .. } => 1,
             _ => 3,
         };
         Self {
@@ -72,6 +75,8 @@ impl<'a, T: Float> Walk<'a, T> {
             // A Markov chain's weights have two axes of their own, as its transition does.
             factors: factors.as_ref().map(|floats| own(floats, axes), |ints| own(ints, int_axes)),
             entries: if axes == 2 { 1 } else { factors.matrices().axis(3).0 },
+            weight_rows: spec.floats().weights.map_or(0, |weights| weights.axis(2).0),
+            mask: mask.as_ref().map(|mask| own(mask, 1)),
             start: start.as_ref().map(|start| own(start, 1)),
             start_exponents: start_exponents.as_ref().map(|exponents| own(exponents, 2)),
             bias: bias.as_ref().map(|bias| own(bias, 2)),
@@ -105,12 +110,13 @@ impl<'a, T: Float> Walk<'a, T> {
             })
         };
         let weights = match &self.factors {
-            Factors::Markov { weights, .. } => Some(weights),
+            Factors::Markov { weights, symbols: None, .. } => Some((weights, self.steps)),
+            Factors::Markov { weights, .. } => Some((weights, self.weight_rows)),
             _ => None,
         };
         passes(self.factors.matrices(), self.entries, size * size)
             && self.start.is_none_or(|start| passes(&start, 1, size))
-            && weights.is_none_or(|weights| passes(weights, self.steps, size))
+            && weights.is_none_or(|(weights, rows)| passes(weights, rows, size))
     }
 
     /// Whether a matrix or a weight of some steps has a negative entry. If not, nothing cancels.
@@ -118,11 +124,8 @@ impl<'a, T: Float> Walk<'a, T> {
         let is_signed = |values: &[T]| values.iter().fold(false, |any, &x| any | (x < T::zero()));
         steps.any(|step| {
             let position = self.position(step);
-            let weights = match self.factors {
-                Factors::Markov { weights, .. } => self.row(weights, position),
-                _ => &[],
-            };
-            is_signed(weights) || is_signed(self.factor(position, Direction::Forward).entries)
+            is_signed(self.weights(position))
+                || is_signed(self.factor(position, Direction::Forward).entries)
         })
     }
 
@@ -143,10 +146,25 @@ impl<'a, T: Float> Walk<'a, T> {
         }
     }
 
-    /// Whether a factor is more than its matrix: a diagonal of weights or of powers of two meets
-    /// that.
-    pub fn has_diagonals(&self) -> bool {
-        matches!(self.factors, Factors::Markov { .. } | Factors::Scaled { .. })
+    /// Whether the step at a position is its stored matrix and no more: no diagonal of weights or of powers of
+    /// two meets that, and no mask leaves it out.
+    pub fn is_plain(&self, position: usize) -> bool {
+        matches!(self.factors, Factors::Stack(_) | Factors::Table { .. }) && self.keeps(position)
+    }
+
+    /// Whether no mask leaves a position out.
+    pub fn keeps(&self, position: usize) -> bool {
+        self.role(position) != ABSENT
+    }
+
+    fn role(&self, position: usize) -> u32 {
+        self.mask.map_or(KEPT, |mask| mask.integer(position) as u32)
+    }
+
+    /// The exponents of the start's entries, if it has any.
+    pub fn start_exponents(&self) -> Option<impl Iterator<Item = i64> + Clone + use<'a, T>> {
+        let exponents = self.start_exponents?;
+        Some((0..self.options.size).map(move |column| exponents.exponent(0, column)))
     }
 
     /// The state before any step.
@@ -163,8 +181,8 @@ impl<'a, T: Float> Walk<'a, T> {
             None => values.iter_mut().step_by(size + 1).for_each(|x| *x = T::from_elem(S::ONE)),
         }
         let mut state = S::of(values, self.options);
-        if let Some(exponents) = self.start_exponents {
-            state.scale((0..size).map(|column| exponents.exponent(0, column)));
+        if let Some(exponents) = self.start_exponents() {
+            state.scale(exponents);
         }
         state
     }
@@ -180,8 +198,11 @@ impl<'a, T: Float> Walk<'a, T> {
 
     /// The stages of the factor at a position, in the order that the state meets them.
     pub fn stages(&self, position: usize) -> &'static [Stage] {
+        let role = self.role(position);
+        let opens = role == OPENING || (position == 0 && !self.options.continuing);
         match self.factors {
-            Factors::Markov { .. } if position == 0 => &[Stage::Weights],
+            _ if role == ABSENT => &[],
+            Factors::Markov { .. } if opens => &[Stage::Weights],
             Factors::Markov { .. } if self.options.transposed => &[Stage::Weights, Stage::Matrix],
             Factors::Markov { .. } => &[Stage::Matrix, Stage::Weights],
             _ => &[Stage::Matrix],
@@ -194,6 +215,26 @@ impl<'a, T: Float> Walk<'a, T> {
             return Some(if self.entries == 1 { 0 } else { position });
         };
         usize::try_from(indices.integer(position)).ok().filter(|&entry| entry < self.entries)
+    }
+
+    /// Which row of a Markov chain's weights a position uses. None if its symbol is out of range.
+    pub fn weight_row(&self, position: usize) -> Option<usize> {
+        let Factors::Markov { symbols: Some(symbols), .. } = &self.factors else {
+            return Some(position);
+        };
+        usize::try_from(symbols.integer(position)).ok().filter(|&row| row < self.weight_rows)
+    }
+
+    /// The weights at a position, of which only a Markov chain has any. A symbol out of range gives NaN.
+    pub fn weights(&mut self, position: usize) -> &[T] {
+        match (&self.factors, self.weight_row(position)) {
+            (&Factors::Markov { weights, .. }, Some(row)) => self.row(weights, row),
+            (Factors::Markov { .. }, None) => {
+                self.row = vec![T::nan(); self.options.size];
+                &self.row
+            }
+            _ => &[],
+        }
     }
 
     /// The exponents of the rows of the factor at a position, if the factors are scaled.
@@ -232,8 +273,8 @@ impl<'a, T: Float> Walk<'a, T> {
         stage: Stage,
         way: Direction,
     ) {
-        if let (Stage::Weights, &Factors::Markov { weights, .. }) = (stage, &self.factors) {
-            return rows.weigh(self.row(weights, position));
+        if let Stage::Weights = stage {
+            return rows.weigh(self.weights(position));
         }
         // A scaled factor is `D·M` for a diagonal `D` of powers of two, and its transpose is `Mᵀ·D`.
         let mut exponents = self.exponents(position);
@@ -263,7 +304,7 @@ impl<'a, T: Float> Walk<'a, T> {
 
     /// Ends the step at a position.
     pub fn add_bias(&mut self, state: &mut impl State<Entry = T>, position: usize) {
-        if let Some(bias) = self.bias {
+        if let Some(bias) = self.bias.filter(|_| self.keeps(position)) {
             state.add(self.row(bias, position));
         }
     }

@@ -46,8 +46,7 @@ struct Peaks {
 
 impl Peaks {
     fn of<T: Float>(terms: Number<T>, sum: Number<T>) -> Self {
-        let size = |x: Number<T>| Some((x.scale()?, x.mantissa.abs().elem()));
-        Self { terms: size(terms).filter(|_| sum.mantissa.is_finite()), sums: size(sum) }
+        Self { terms: terms.size().filter(|_| sum.mantissa.is_finite()), sums: sum.size() }
     }
 
     fn include(&mut self, other: Self) {

@@ -1,14 +1,10 @@
 //! Scaled arithmetic on the CPU: for backends without cubecl, and for partial products.
 
-#![cfg_attr(
-    not(any(feature = "flex", feature = "ndarray")),
-    allow(dead_code, reason = "some of it serves only those backends")
-)]
-
 mod aligned;
 pub mod cancellation;
 mod draws;
 pub mod extended;
+pub mod factored;
 mod float;
 pub mod matmul;
 pub mod number;
@@ -19,7 +15,6 @@ pub mod scaled;
 use super::{ChainError, Result};
 pub use draws::Draws;
 pub use extended::Extended;
-#[cfg(any(feature = "flex", feature = "ndarray"))]
 pub use float::{Float, narrow};
 pub use rows::ScaledRows;
 

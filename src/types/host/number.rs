@@ -1,5 +1,6 @@
 //! One number with an exponent of its own.
 
+use core::f64::consts::LN_2;
 use core::ops::{Add, Div, Mul, Sub};
 
 use super::float::{Float, narrow};
@@ -27,6 +28,21 @@ impl<T: Float> Number<T> {
     #[inline]
     pub fn scale(self) -> Option<i64> {
         has_scale(self.mantissa).then_some(self.exponent)
+    }
+
+    /// A key that orders finite numbers by magnitude. It is none for zero, and for what is not finite.
+    #[inline]
+    pub fn size(self) -> Option<(i64, f64)> {
+        Some((self.scale()?, self.mantissa.abs().elem()))
+    }
+
+    pub fn abs(self) -> Self {
+        Self { mantissa: self.mantissa.abs(), ..self }
+    }
+
+    /// The natural logarithm of the magnitude.
+    pub fn log_abs(self) -> f64 {
+        self.mantissa.elem::<f64>().abs().ln() + self.exponent as f64 * LN_2
     }
 
     /// The number as a multiple of `2^base`, which may overflow or underflow.

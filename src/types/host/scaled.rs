@@ -1,6 +1,6 @@
 //! The tensors of a scaled real result.
 
-use burn::tensor::TensorData;
+use burn::tensor::{DType, TensorData};
 use burn_chain_ops::{Entries, Outputs};
 use rayon::prelude::*;
 
@@ -9,6 +9,20 @@ use super::float::Float;
 
 /// The entries that are worth another core.
 const GRAIN: usize = 1 << 13;
+
+/// [`outputs`], in the type that products of `dtype` are computed in. Rounding may carry a row's largest entry
+/// up to 1, so it comes before the rows are scaled.
+pub fn rounded_outputs(
+    entries: Extended<f64>,
+    shape: Vec<usize>,
+    dtype: DType,
+) -> Outputs<TensorData> {
+    if dtype == DType::F64 {
+        outputs(entries, shape)
+    } else {
+        outputs(entries.cast::<f32>(), shape)
+    }
+}
 
 /// Gives all the rows of a result of `shape` in each of their forms.
 pub fn outputs<T: Float>(entries: Extended<T>, shape: Vec<usize>) -> Outputs<TensorData> {

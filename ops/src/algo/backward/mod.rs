@@ -14,6 +14,7 @@
 //! | [`log`] | After the backward pass of forward-backward, or in place within it. |
 
 mod adjoint;
+mod emissions;
 mod in_place;
 mod log;
 mod plan;

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use super::emissions::Emissions;
 use super::terms::{Sharing, TermSums};
 use crate::algo::common::{Chains, Context, Fold};
 use crate::algo::forward_backward;
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::kernels::block::BlockShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, Yield, count};
+use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
 
 /// How the factors' gradient is made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,11 +45,14 @@ impl Wanted {
         let rows: u128 = summed.map(|view| count(batch) * count(&view.shape[batch.len()..])).sum();
         let complex = matches!(chains.factors, Factors::Complex { .. });
         let stack = matrices.or(imaginary).filter(|_| complex).map_or(0, |view| count(&view.shape));
+        let by_position = count(batch) * count(&[chains.options.length, chains.options.size]);
+        let emissions = Emissions::of(chains).filter(|_| weights.is_some());
+        let emissions = emissions.map_or(0, |sums| by_position + sums.scratch_values());
         // The sums on the way take less than their terms, and a part that is not wanted is made too.
         Self {
             matrices: matrices.or(imaginary).is_some(),
             sharing: Sharing::of(chains),
-            unfinished: 2 * rows + 5 * stack,
+            unfinished: 2 * rows + 5 * stack + emissions,
         }
     }
 }
@@ -128,7 +132,7 @@ impl BackwardPlan {
 
 /// Whether states before the last are returned, whose gradients are then the adjoints' biases.
 fn is_biased(problem: &Problem, request: Request) -> bool {
-    request.result == Yield::Every && problem.steps > problem.source.steps_per_factor()
+    request.result.is_scan() && problem.steps > problem.source.steps_per_factor()
 }
 
 impl fmt::Display for BackwardPlan {

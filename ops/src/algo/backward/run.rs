@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::emissions::Emissions;
 use super::plan::BackwardMethod;
 use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
@@ -13,7 +14,7 @@ use crate::algo::scan::{Role, Scan, ScanMethod};
 use crate::device::{Axes, EXTENDED, RowBuffer, States, View, Window};
 use crate::kernels::common::{Positions, Scales};
 use crate::kernels::{convert, extended, reduce};
-use crate::spec::{Error, Factors, Grads, Problem, Scalar, Scale, Semiring, Yield};
+use crate::spec::{Error, Factors, Grads, Problem, Scalar, Scale, Semiring};
 
 /// Each chain has rows of its own, and complex factors have the gradient by their real forms.
 type Gradients = Grads<Option<View<Scalar>>>;
@@ -38,10 +39,11 @@ impl BackwardPlan {
         let real_forms =
             |view: &View<_>| allocate([&view.shape[..=batch.len()], &[size; 2]].concat());
         let rows = |view: &View<_>| allocate([batch, &view.shape[batch.len()..]].concat());
+        let by_position = |_| allocate([&batch[..], &[chains.options.length, 1, size]].concat());
         let gradients = Grads {
             matrices: arguments.matrices.or(arguments.imaginary).map(real_forms).transpose()?,
             imaginary: None,
-            weights: arguments.weights.map(rows).transpose()?,
+            weights: arguments.weights.map(by_position).transpose()?,
             start: arguments.start.map(rows).transpose()?,
             bias: arguments.bias.map(rows).transpose()?,
             end: arguments.end.map(rows).transpose()?,
@@ -54,9 +56,13 @@ impl BackwardPlan {
         }
 
         let matrices = gradients.matrices.clone();
-        let finished = Grads { matrices: None, ..gradients }.zip(arguments);
+        let by_symbol = Emissions::of(chains).zip(gradients.weights.as_ref());
+        let emissions = by_symbol.map(|(sums, rows)| sums.sum(all, rows)).transpose()?;
+        let weights = gradients.weights.filter(|_| emissions.is_none());
+        let finished = Grads { matrices: None, weights, ..gradients }.zip(arguments);
         let finished =
             finished.map(|(rows, argument)| Some(reduce::sum_to(gpu, rows?, &argument?.shape)));
+        let finished = Grads { weights: emissions.or(finished.weights), ..finished };
         Ok(match (matrices, &chains.factors) {
             (Some(whole), Factors::Complex { .. }) => {
                 let [re, im] = convert::take_apart(gpu, &whole, chains.options.transposed);
@@ -82,7 +88,7 @@ impl BackwardPlan {
         if chains.start.is_some() {
             values = values.widened(1);
         }
-        if chains.options.result != Yield::Every {
+        if !chains.options.result.is_scan() {
             values = values.widened(2);
         }
 
@@ -90,10 +96,13 @@ impl BackwardPlan {
         let mut order: Vec<_> = (0..batch.len()).collect();
         order.sort_by_key(|&axis| chains.factors.matrices().shape[axis] == 1);
         let scales = |exponents: Handle, [row, column]: [usize; 2]| {
-            assert!(exponents.size_in_used() >= (problem.chains * rows * row * 8) as u64);
+            let (positions, state) = (values.axis(3).0, rows * row);
+            assert!(exponents.size_in_used() >= (problem.chains * positions * state * 8) as u64);
             let later = |axis: usize| batch[axis + 1..].iter().product::<usize>();
-            let axes = Axes::new(order.iter().rev().map(|&at| (batch[at], later(at) * rows * row)));
-            Scales { exponents, axes, strides: [row, column], inverse: true }
+            let axes =
+                Axes::new(order.iter().rev().map(|&at| (batch[at], later(at) * positions * state)));
+            let pitch = if positions > 1 { state } else { 0 };
+            Scales { exponents, axes, strides: [pitch, row, column], from: (0, 1), inverse: true }
         };
         let scales = match scale {
             Scale::Plain => None,
@@ -169,7 +178,9 @@ impl<R: Runtime> Backward<'_, R> {
     pub fn store(&self, rows: &States, gradient: &Option<View<Scalar>>) {
         let (Some(gradient), group) = (gradient, &self.forward.group) else { return };
         let (at, out) = (Positions::new(group.len, 1, 1), group.window(gradient, (0, 1)));
-        self.store_rows((at, 0), (rows, None), None, &out);
+        // Only a real start has scales, and then there is no end.
+        let scales = group.chains.start_scales();
+        self.store_rows((at, 0), (rows, None), (None, scales.as_ref()), &out);
     }
 
     /// Writes a row for each position from one step of its factor: the sum of the adjoint's rows, each
@@ -178,13 +189,13 @@ impl<R: Runtime> Backward<'_, R> {
         &self,
         at: (Positions, usize),
         rows: (&States, Option<&States>),
-        codes: Option<&Handle>,
+        codes_and_scales: (Option<&Handle>, Option<&Scales>),
         out: &Window<Scalar>,
     ) {
         let group = &self.forward.group;
         let store =
             if rows.0.content == EXTENDED { extended::store_rows } else { convert::store_rows };
-        store(group.gpu, &group.own_marks(), at, rows, codes, out);
+        store(group.gpu, &group.own_marks(), at, rows, codes_and_scales, out);
     }
 
     /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.
@@ -208,7 +219,7 @@ impl<R: Runtime> Backward<'_, R> {
             self.store_rows(
                 (positions, step),
                 (&found.adjoints, states),
-                found.codes.as_ref(),
+                (found.codes.as_ref(), None),
                 &out,
             );
         }

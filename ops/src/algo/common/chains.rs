@@ -2,14 +2,14 @@
 
 use std::ops::Deref;
 
-use cubecl::ir::ElemType;
+use cubecl::ir::{ElemType, IntKind};
 
 use super::Segment;
 use crate::device::{Axes, View};
 use crate::kernels::common::Scales;
 use crate::spec::{
     ChainSpec, Factors, MOST_ENTRIES, Options, Problem, Request, Scalar, Semiring, SourceKind,
-    Table, Yield,
+    Table,
 };
 
 type Spec = ChainSpec<View<Scalar>, View<ElemType>>;
@@ -40,13 +40,17 @@ impl Chains {
     /// Unless it is as [`ChainSpec`] says. The two parts of complex factors must also have the same
     /// strides, and a scaled stack must have no gaps.
     pub fn new(spec: Spec) -> Self {
-        let ChainSpec { factors, lengths, start, start_exponents, bias, end, options } = spec;
+        let ChainSpec { factors, lengths, mask, start, start_exponents, bias, end, options } = spec;
         let Options { ref batch, length, size, semiring, result, .. } = options;
         let matrices = |view: View<Scalar>| view.fitted(3, batch);
         let rows = |view: View<Scalar>, positions: usize| {
             let view = matrices(view.widened(1));
             assert!(view.axis(3).0 == positions && view.axis(1).0 == size);
             view
+        };
+        let by_position = |view: View<ElemType>| {
+            assert!(view.axis(1).0 == length);
+            view.fitted(1, batch)
         };
         let factors = match factors {
             Factors::Stack(stack) => Factors::Stack(matrices(stack)),
@@ -65,14 +69,15 @@ impl Chains {
                 Factors::Complex { re: matrices(re), im: matrices(im) }
             }
             Factors::Table { table, indices } => {
-                assert!(table.axis(3).0 <= MOST_ENTRIES && indices.axis(1).0 == length);
-                Factors::Table { table: matrices(table), indices: indices.fitted(1, batch) }
+                assert!(table.axis(3).0 <= MOST_ENTRIES);
+                Factors::Table { table: matrices(table), indices: by_position(indices) }
             }
-            Factors::Markov { transition, weights } => {
+            Factors::Markov { transition, weights, symbols } => {
+                let count = if symbols.is_some() { weights.axis(2).0 } else { length };
                 assert!(weights.elem == transition.elem);
-                let (transition, weights) =
-                    (matrices(transition.widened(2)), rows(weights, length));
-                Factors::Markov { transition, weights }
+                assert!(symbols.is_none() || count < MOST_ENTRIES - 3);
+                let (transition, weights) = (matrices(transition.widened(2)), rows(weights, count));
+                Factors::Markov { transition, weights, symbols: symbols.map(by_position) }
             }
         };
         let [(columns, _), (height, _), (stored, _)] =
@@ -83,11 +88,12 @@ impl Chains {
         assert!(lengths.is_none() || length < MOST_ENTRIES);
         assert!(bias.is_none() || (start.is_some() && semiring == Semiring::Real));
         assert!(
-            end.is_none()
-                || (start.is_some() && semiring != Semiring::Real && result != Yield::Every)
+            end.is_none() || (start.is_some() && semiring != Semiring::Real && !result.is_scan())
         );
 
         let lengths = lengths.map(|lengths| lengths.widened(0).fitted(1, batch));
+        let mask = mask.map(by_position);
+        assert!(mask.iter().all(|mask| mask.elem == ElemType::Int(IntKind::I32)));
         let [start, end] = [start, end].map(|row| row.map(|row| rows(row.widened(1), 1)));
         let bias = bias.map(|bias| rows(bias, length));
         let start_exponents = start_exponents.map(|pairs| {
@@ -97,7 +103,7 @@ impl Chains {
             assert!(pairs.is_dense() && semiring == Semiring::Real);
             pairs
         });
-        let spec = ChainSpec { factors, lengths, start, start_exponents, bias, end, options };
+        let spec = ChainSpec { factors, lengths, mask, start, start_exponents, bias, end, options };
         Self { spec, conjugated: false }
     }
 
@@ -115,7 +121,7 @@ impl Chains {
             }
         };
         let (chains, steps) = (batch.iter().product(), length * source.steps_per_factor());
-        let (scalar, ragged) = (self.factors.matrices().elem.accumulator(), self.lengths.is_some());
+        let (scalar, ragged) = (self.factors.matrices().elem.accumulator(), self.is_ragged());
         let shared = matches!(source, SourceKind::Table(_) | SourceKind::Markov)
             && self.distinct_tables().iter().all(|&len| len == 1);
         Problem { size, chains, steps, scalar, semiring, source, shared, ragged, fast }
@@ -133,7 +139,8 @@ impl Chains {
         let pairs = self.start_exponents.as_ref()?;
         let Axes(halves) = pairs.batch_axes(2, &self.options.batch);
         let axes = Axes::new(halves.into_iter().map(|(len, stride)| (len, stride / 2)));
-        Some(Scales { exponents: pairs.handle.clone(), axes, strides: [0, 1], inverse: false })
+        let exponents = pairs.handle.clone();
+        Some(Scales { exponents, axes, strides: [0, 0, 1], from: (0, 1), inverse: false })
     }
 
     /// The matrices as the steps take them.
@@ -198,8 +205,9 @@ impl Chains {
             Options { transposed: !transposed, reversed: !reversed, ..self.options.clone() };
         let (start, bias) =
             (Some(upstream.clone()), (upstream.axis(3).0 > 1).then(|| upstream.clone()));
-        let (factors, lengths) = (self.factors.clone(), self.lengths.clone());
-        let spec = ChainSpec { lengths, start, bias, ..ChainSpec::of(factors, options) };
+        let (factors, lengths, mask) =
+            (self.factors.clone(), self.lengths.clone(), self.mask.clone());
+        let spec = ChainSpec { lengths, mask, start, bias, ..ChainSpec::of(factors, options) };
         Self { spec, conjugated: !self.conjugated }
     }
 }

@@ -8,7 +8,7 @@ use super::{Chains, Segment};
 use crate::device::{Gpu, Marks, States, View, Window};
 use crate::kernels::common::{Diagonals, Operand, Positions};
 use crate::kernels::indices::{self, Encode};
-use crate::spec::Factors;
+use crate::spec::{Factors, OPENING};
 
 /// The `len` chains of a batch from the `first` on, which are taken at once.
 pub struct Group<'a, R: Runtime> {
@@ -68,8 +68,7 @@ impl<'a, R: Runtime> Group<'a, R> {
             (false, _) => (0, 1),
         };
         let values = self.window(&chains.oriented(), from);
-        let diagonals =
-            if chains.lengths.is_some() { Diagonals::Identity } else { Diagonals::None };
+        let diagonals = if chains.is_ragged() { Diagonals::Identity } else { Diagonals::None };
         let marks = self.own_marks();
         let mut operand =
             Operand { values, imaginary: None, exponents: None, codes, diagonals, marks };
@@ -81,8 +80,9 @@ impl<'a, R: Runtime> Group<'a, R> {
                 operand.exponents = Some(exponents.handle.clone());
                 operand.diagonals = Diagonals::Exponents;
             }
-            (Factors::Markov { weights, .. }, Some(step)) => {
-                operand.diagonals = Diagonals::Weights(self.window(weights, lowest), step);
+            (Factors::Markov { weights, symbols, .. }, Some(step)) => {
+                let from = if symbols.is_some() { (0, 1) } else { lowest };
+                operand.diagonals = Diagonals::Weights(self.window(weights, from), step);
             }
             _ => {}
         }
@@ -94,18 +94,23 @@ impl<'a, R: Runtime> Group<'a, R> {
         let chains = self.chains;
         let window = |view, end| (self.window(view, chains.first_position(segment)), end);
         let indices = match &chains.factors {
-            Factors::Table { table, indices } => Some(window(indices, table.axis(3).0)),
-            _ if chains.is_stack() && chains.lengths.is_none() => return None,
+            Factors::Table { table, indices }
+            | Factors::Markov { weights: table, symbols: Some(indices), .. } => {
+                Some(window(indices, table.axis(3).0))
+            }
+            _ if chains.is_stack() && !chains.is_ragged() => return None,
             _ => None,
         };
         let what = Encode {
             indices,
             lengths: chains.lengths.as_ref().map(|all| window(all, chains.options.length + 1)),
+            mask: chains.mask.as_ref().map(|mask| window(mask, OPENING as usize + 1)),
             chains: self.len,
             steps: segment.steps,
             word: segment.word,
             lowest: chains.lowest_position(segment),
             reversed: chains.options.reversed,
+            continuing: chains.options.continuing,
             diagonal_step: chains.diagonal_step(),
             scaled: matches!(chains.factors, Factors::Scaled { .. }),
         };

@@ -137,13 +137,16 @@ impl ForgetPlan {
             Factors::Table { indices, .. } => {
                 Steps::Indexed((group.window(indices, from), self.entries))
             }
-            Factors::Markov { weights, .. } => {
+            Factors::Markov { weights, symbols, .. } => {
                 // A transposed factor has its weights first, so its transition begins the next step.
-                // Position 0 has none, and is visited first or last.
-                let Options { length, transposed, reversed, .. } = chains.options;
-                let first = usize::from(transposed) + usize::from(!reversed);
-                let (weights, logs) = (group.window(weights, from), self.takes_logs());
-                Steps::Markov { weights, logs, transitions: first..first + length - 1 }
+                // Unless the chain is continuing, position 0 has none, and is visited first or last.
+                let Options { length, transposed, reversed, continuing, .. } = chains.options;
+                let first = usize::from(transposed) + usize::from(!reversed && !continuing);
+                let transitions = first..first + length - usize::from(!continuing);
+                let symbols =
+                    symbols.as_ref().map(|all| (group.window(all, from), weights.axis(3).0));
+                let weights = group.window(weights, if symbols.is_some() { (0, 1) } else { from });
+                Steps::Markov { weights, symbols, logs: self.takes_logs(), transitions }
             }
             _ => unreachable!("the plan is for a table or a Markov chain"),
         }

@@ -44,9 +44,10 @@ fn load_start<R: Runtime>(group: &Group<R>, role: Role, room: impl Fn(usize) -> 
     let (states, start) = (room(start.axis(2).0), group.window(start, chains.position(0)));
     let (own, marks) = (chains.start_scales(), &group.own_marks());
     let (is_real, scales) = match role {
-        Role::States => (chains.options.semiring == Semiring::Real, own.as_ref()),
-        Role::Adjoints(scales) => (true, scales),
+        Role::States => (chains.options.semiring == Semiring::Real, own),
+        Role::Adjoints(scales) => (true, scales.map(|all| all.starting(chains.position(0)))),
     };
+    let scales = scales.as_ref();
     match (states.content, is_real) {
         (EXTENDED, _) => extended::load(gpu, (marks, len), (&start, is_real), scales, &states),
         (_, true) => convert::load_start(gpu, (marks, len), &start, scales, &states),
@@ -210,8 +211,13 @@ impl<'a, R: Runtime> Scan<'a, R> {
         let (chains, adjoint) = (self.group.chains, matches!(self.role, Role::Adjoints(_)));
         let (length, steps_per_factor) = (chains.options.length, chains.steps_per_factor());
         let before = segment.start / steps_per_factor + usize::from(adjoint);
+        let from = chains.position(before.min(length - 1));
         Some(BiasRows {
-            rows: self.group.window(chains.bias.as_ref()?, chains.position(before.min(length - 1))),
+            rows: self.group.window(chains.bias.as_ref()?, from),
+            scales: match self.role {
+                Role::States => None,
+                Role::Adjoints(scales) => scales.map(|all| all.starting(from)),
+            },
             steps_per_factor,
             filled: segment.steps.min((length - before) * steps_per_factor),
             // A state past a chain's length repeats, so it has a gradient though it has no bias.

@@ -96,7 +96,8 @@ fn launch_scan<R: Runtime>(
     let others = gradients.iter().map(|all| all.factors.items()).chain(rows.map(View::items));
     let buffers = factors.items().chain(carry.items()).chain(others);
     let bias = rows.map_or(pass.scalar, |rows| rows.elem);
-    let biases = biases.map(|BiasRows { rows, steps_per_factor, filled, ragged }| {
+    let biases = biases.map(|BiasRows { rows, scales, steps_per_factor, filled, ragged }| {
+        assert!(scales.is_none());
         BiasesLaunch::new(args::strided(rows), *steps_per_factor, *filled, u32::from(*ragged))
     });
     let gradients = gradients.map(|FusedGradients { forward, factors, biases, transposed }| {

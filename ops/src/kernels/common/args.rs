@@ -84,14 +84,24 @@ pub fn strided<S: Float, R: Runtime>(window: &Window<Scalar>) -> StridedLaunch<S
 }
 
 pub fn biases<B: Float, R: Runtime>(biases: &BiasRows) -> BiasArrayLaunch<B, R> {
-    let &BiasRows { ref rows, steps_per_factor, filled, ragged } = biases;
-    BiasArrayLaunch::new(strided(rows), steps_per_factor, filled, ragged.into())
+    let &BiasRows { ref rows, steps_per_factor, filled, ragged, .. } = biases;
+    let scales = biases.scales.as_ref().map(|all| scales(all, rows.first_chain));
+    BiasArrayLaunch::new(strided(rows), scales.into(), steps_per_factor, filled, ragged.into())
 }
 
 /// The scales of the chains from the `first` on.
 pub fn scales<R: Runtime>(scales: &Scales, first: usize) -> ScaleArrayLaunch<R> {
-    let &Scales { ref exponents, ref axes, strides: [row, column], inverse } = scales;
-    ScaleArrayLaunch::new(array(exponents, 8), batch(axes, first), row, column, inverse.into())
+    let &Scales { ref exponents, ref axes, strides: [pitch, row, column], from, inverse } = scales;
+    let (offset, step) = (from.0 * pitch, from.1 * pitch as isize);
+    ScaleArrayLaunch::new(
+        array(exponents, 8),
+        batch(axes, first),
+        offset,
+        step,
+        row,
+        column,
+        inverse.into(),
+    )
 }
 
 pub fn runs<R: Runtime>(pass: Pass, moment: Option<Moment>) -> RunLayoutLaunch<R> {

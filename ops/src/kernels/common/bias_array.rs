@@ -6,6 +6,7 @@ use super::prelude::*;
 #[derive(CubeLaunch, CubeType)]
 pub struct BiasArray<B: Float> {
     pub rows: Strided<B>,
+    pub scales: ComptimeOption<ScaleArray>,
     pub steps_per_factor: usize,
     pub filled: usize,
     /// Nonzero if a step past its chain's length adds nothing.
@@ -25,5 +26,18 @@ impl<B: Float> BiasArray<B> {
             value = F::cast_from(self.rows.values[start + offset]);
         }
         value
+    }
+
+    /// The exponent that multiplies such an entry.
+    pub fn scale(&self, at: (usize, usize, usize), column: usize) -> Exponent {
+        let (chain, step, row) = at;
+        let mut scale = exponents::zero();
+        #[comptime]
+        if let ComptimeOption::Some(scales) = &self.scales {
+            if step < self.filled {
+                scale = scales.get_later(chain, step / self.steps_per_factor, row, column);
+            }
+        }
+        scale
     }
 }

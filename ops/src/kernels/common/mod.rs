@@ -33,7 +33,7 @@ pub use indexing::{Batch, Positions, RedoMask, RunLayout, Strided};
 pub use mark_array::MarkArray;
 pub use operand::{Access, BiasRows, Diagonals, Input, Operand};
 pub use pass::{Carry, Emit, Moment, Pass};
-pub use scales::{ScaleArray, Scales};
+pub use scales::{ScaleArray, Scales, column_scale};
 pub use source::{BAD, DIAGONAL, Factor, OMITTED, Source, SourceLayout, UNUSED};
 pub use state_array::StateArray;
 pub use swings::Swings;

@@ -137,6 +137,8 @@ impl Operand {
 #[derive(Debug, Clone)]
 pub struct BiasRows {
     pub rows: Window<Scalar>,
+    /// Powers of two that multiply the rows. Only a repair takes them.
+    pub scales: Option<Scales>,
     pub steps_per_factor: usize,
     /// The steps that the rows reach. Later ones add nothing.
     pub filled: usize,

@@ -8,10 +8,19 @@ pub struct Scales {
     pub exponents: Handle,
     /// The axes that find each chain's first exponent.
     pub axes: Axes,
-    /// How far apart the exponents of two neighbouring rows are, and those of two columns.
-    pub strides: [usize; 2],
+    /// How far apart the exponents of neighbouring positions are, those of rows, and those of columns.
+    pub strides: [usize; 3],
+    /// The position that a launch takes first, and the direction in which the next lies.
+    pub from: (usize, isize),
     /// Whether the states are divided by their powers, as a gradient is, and not multiplied.
     pub inverse: bool,
+}
+
+impl Scales {
+    /// The same exponents, from a position on in a direction.
+    pub fn starting(&self, from: (usize, isize)) -> Self {
+        Self { from, ..self.clone() }
+    }
 }
 
 /// A kernel's view of [`Scales`].
@@ -19,6 +28,8 @@ pub struct Scales {
 pub struct ScaleArray {
     pub values: Array<Exponent>,
     pub batch: Batch,
+    pub offset: usize,
+    pub step: isize,
     pub row: usize,
     pub column: usize,
     pub inverse: u32,
@@ -26,10 +37,27 @@ pub struct ScaleArray {
 
 #[cube]
 impl ScaleArray {
-    /// The exponent that multiplies an entry. The empty one counts as 0.
+    /// The exponent that multiplies an entry at the launch's first position. The empty one counts as 0.
     pub fn get(&self, chain: usize, row: usize, column: usize) -> Exponent {
-        let at = self.batch.offset(chain) + row * self.row + column * self.column;
+        self.get_later(chain, 0usize, row, column)
+    }
+
+    /// The same, so many positions `later`.
+    pub fn get_later(&self, chain: usize, later: usize, row: usize, column: usize) -> Exponent {
+        let first = self.offset + self.batch.offset(chain) + along(later, self.step);
+        let at = first + row * self.row + column * self.column;
         let stored = exponents::or_zero(self.values[at]);
         exponents::pick(self.inverse == 0, stored, exponents::minus(stored))
     }
+}
+
+/// The exponent that multiplies one column of a chain's start, which is 0 if there are no `scales`.
+#[cube]
+pub fn column_scale(scales: &ComptimeOption<ScaleArray>, chain: usize, column: usize) -> Exponent {
+    let mut scale = exponents::zero();
+    #[comptime]
+    if let ComptimeOption::Some(scales) = scales {
+        scale = scales.get(chain, 0usize, column);
+    }
+    scale
 }

@@ -39,6 +39,7 @@ pub fn load_biases<R: Runtime>(
     codes: Option<&Handle>,
     out: &States,
 ) {
+    assert!(biases.scales.is_none());
     let at = Positions::new(chains, steps, biases.steps_per_factor);
     load(gpu, marks, (&biases.rows, biases.filled), at, codes.filter(|_| biases.ragged), out);
 }
@@ -69,13 +70,13 @@ fn load<R: Runtime>(
 }
 
 /// Writes a row of true values for each position, from step `phase` of its factor: the sum of the
-/// rows of its adjoint, each multiplied entry by entry with its row of any `states`.
+/// rows of its adjoint, each multiplied entry by entry with its row of any `states`, or else with any `scales`.
 pub fn store_rows<R: Runtime>(
     gpu: &Gpu<R>,
     marks: &Marks,
     (at, phase): (Positions, usize),
     (adjoints, states): (&States, Option<&States>),
-    codes: Option<&Handle>,
+    (codes, scales): (Option<&Handle>, Option<&Scales>),
     out: &Window<Scalar>,
 ) {
     assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
@@ -89,6 +90,7 @@ pub fn store_rows<R: Runtime>(
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),
+            scales.map(|scales| args::scales(scales, out.first_chain)).into(),
             args::strided(out),
             args::positions(at),
             phase,

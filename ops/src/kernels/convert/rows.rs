@@ -94,7 +94,7 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
 
 /// Writes one row of true values for each position of each chain, a vec4 to a unit:
 /// the sum over rows of the adjoint, or with `states` of their products, entry by entry. That is
-/// the gradient of a start or a bias, or of a diagonal factor.
+/// the gradient of a start or a bias, or of a diagonal factor. A start may have `scales`.
 ///
 /// A position reads step `phase` of its factor. A step whose code is [`UNUSED`] gives zero. It marks
 /// a chain whose product is out of its reach.
@@ -104,6 +104,7 @@ pub fn store_rows<F: Float, M: Size>(
     adjoints: &StateArray<F, M>,
     states: &ComptimeOption<StateArray<F, M>>,
     codes: &ComptimeOption<Array<u32>>,
+    scales: &ComptimeOption<ScaleArray>,
     out: &mut Strided<F>,
     at: &Positions,
     phase: usize,
@@ -142,8 +143,13 @@ pub fn store_rows<F: Float, M: Size>(
             }
         } else {
             for row in 0..rows {
-                let shift = exponents::narrow(adjoints.exponents[back + row]);
-                sum += shifted_vec4::<F>(adjoints.get::<F>(back + row, vec4), shift, 3usize);
+                let adjoint = adjoints.get::<F>(back + row, vec4);
+                #[unroll]
+                for lane in 0..comptime!(size.min(4)) {
+                    let scale = column_scale(scales, chain, min(vec4 * 4 + lane, size - 1));
+                    let exponent = exponents::add(adjoints.exponents[back + row], scale);
+                    sum[lane] += shifted::<F>(adjoint[lane], exponents::narrow(exponent), 3usize);
+                }
             }
         }
     }

@@ -194,13 +194,14 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
 }
 
 /// Writes what [`convert`](crate::kernels::convert) does for each position of each marked chain, an
-/// entry to a unit: the sum over rows of the adjoint at step `phase`, times any `states`.
+/// entry to a unit: the sum over rows of the adjoint at step `phase`, times any `states` or `scales`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_rows<W: Float, F: Float>(
     marks: &mut MarkArray,
     adjoints: &StateArray<W, Const<1>>,
     states: &ComptimeOption<StateArray<W, Const<1>>>,
     codes: &ComptimeOption<Array<u32>>,
+    scales: &ComptimeOption<ScaleArray>,
     out: &mut Strided<F>,
     at: &Positions,
     phase: usize,
@@ -229,9 +230,10 @@ pub fn extended_rows<W: Float, F: Float>(
             let state = (states.first_row(chain, step), column);
             add_products::<W>(&mut sum, states, adjoints, state, (back, column), exponents::zero());
         } else {
+            let scale = column_scale(scales, chain, column);
             for row in 0..comptime!(adjoints.rows) {
                 let (mantissa, exponent) = get::<W>(adjoints, back + row, column);
-                sum.add(mantissa, exponent);
+                sum.add(mantissa, exponents::add(exponent, scale));
             }
         }
     }

@@ -39,7 +39,7 @@ pub fn extended_load<W: Float, S: Float>(
 
 /// Completes each chain's scaled result, an entry to a unit. The quick kernels have written its `rows`,
 /// and if it is marked, the repair has written its `entries`. This makes the other form from the one
-/// that holds, and the `plain` values.
+/// that holds, and the `plain` values. With `from_entries` nonzero, those hold for every chain.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn split_entries<F: Float>(
     marks: &mut MarkArray,
@@ -47,14 +47,15 @@ pub fn split_entries<F: Float>(
     entries: &mut StateArray<F, Const<1>>,
     plain: &mut Array<F>,
     chains: usize,
+    from_entries: u32,
     #[define(F)] _type: StorageType,
 ) {
-    let (height, size) = (comptime!(rows.rows), comptime!(rows.size));
+    let (height, size) = (rows.per_chain * comptime!(rows.rows), comptime!(rows.size));
     let (row, column) = (ABSOLUTE_POS / size, ABSOLUTE_POS % size);
     if row >= chains * height {
         terminate!();
     }
-    if marks.is_raised(row / height) {
+    if from_entries != 0 || marks.is_raised(row / height) {
         let mut top = exponents::empty();
         for other in 0..size {
             top = exponents::larger(top, entries.exponents[row * size + other]);

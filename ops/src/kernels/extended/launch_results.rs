@@ -105,13 +105,13 @@ pub fn sum_parts<R: Runtime>(
 }
 
 /// Writes a row of true values for each position, from step `phase` of its factor: the sum of the rows
-/// of its adjoint, each multiplied entry by entry with its row of any `states`.
+/// of its adjoint, each multiplied entry by entry with its row of any `states`, or else with any `scales`.
 pub fn store_rows<R: Runtime>(
     gpu: &Gpu<R>,
     marks: &Marks,
     (at, phase): (Positions, usize),
     (adjoints, states): (&States, Option<&States>),
-    codes: Option<&Handle>,
+    (codes, scales): (Option<&Handle>, Option<&Scales>),
     out: &Window<Scalar>,
 ) {
     assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
@@ -125,6 +125,7 @@ pub fn store_rows<R: Runtime>(
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),
+            scales.map(|scales| args::scales(scales, out.first_chain)).into(),
             args::strided(out),
             args::positions(at),
             phase,
@@ -134,31 +135,36 @@ pub fn store_rows<R: Runtime>(
 }
 
 /// Completes the scaled results of `chains` chains from their scaled `rows`, or for a marked chain from
-/// its extended `entries`. All three forms are dense, with one state for each chain.
+/// its extended `entries`. All three forms are dense. Rows that a scan emitted are not yet `normalised`, and take a
+/// second launch.
 pub fn split_entries<R: Runtime>(
     gpu: &Gpu<R>,
     (marks, chains): (&Marks, usize),
     [rows, entries]: [&States; 2],
-    plain: &Handle,
+    (plain, normalised): (&Handle, bool),
 ) {
-    let (len, scalar) = (chains * rows.rows * rows.size, rows.buffer.scalar);
+    let slots = rows.per_chain;
+    let (len, scalar) = (chains * slots * rows.rows * rows.size, rows.buffer.scalar);
     assert!(
         [rows.content, entries.content] == [SCALED, EXTENDED] && entries.buffer.scalar == scalar
     );
-    assert!([rows, entries].iter().all(|all| (all.first, all.per_chain) == (0, 1)));
+    assert!([rows, entries].iter().all(|all| (all.first, all.per_chain) == (0, slots)));
     assert!(plain.size_in_used() >= (len * scalar.bytes()) as u64);
-    // SAFETY: Each unit below `len` touches one row of each form, and those have been checked to hold
-    // every chain. It reads only the form that no unit of its chain writes.
-    unsafe {
-        launch!(convert::split_entries(
-            args::flat(gpu, len, [rows.items()]),
-            args::marks(marks, chains),
-            args::states(gpu, rows, [chains, 1]),
-            args::states(gpu, entries, [chains, 1]),
-            array(plain, scalar.bytes()),
-            chains,
-            args::storage(scalar),
-        ));
+    for from_entries in 0..=u32::from(!normalised) {
+        // SAFETY: Each unit below `len` touches one row of each form, and those have been checked to hold
+        // every chain. It reads only the form that no unit of its chain writes.
+        unsafe {
+            launch!(convert::split_entries(
+                args::flat(gpu, len, [rows.items()]),
+                args::marks(marks, chains),
+                args::states(gpu, rows, [chains, slots]),
+                args::states(gpu, entries, [chains, slots]),
+                array(plain, scalar.bytes()),
+                chains,
+                from_entries,
+                args::storage(scalar),
+            ));
+        }
     }
 }
 

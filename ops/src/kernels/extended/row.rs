@@ -3,8 +3,9 @@
 use super::logs::{self, Pivot};
 use super::real::{self, RunningSum};
 use super::{Entries, ExtendedShape, get, put};
+use crate::device::RELATIVE;
 use crate::kernels::common::prelude::*;
-use crate::kernels::log::numbers::neg_inf;
+use crate::kernels::log::numbers::{is_possible, neg_inf};
 
 /// Stands for an entry of a partial product that cancelled too far on its way. No mantissa is so large.
 const SPOILED: f32 = 2.0;
@@ -93,9 +94,10 @@ impl<W: Float> Row<W> {
         sync_cube();
     }
 
-    /// Writes the row to row number `row` of some states, which are extended or plain.
+    /// Writes the row to row number `row` of some states, which are extended, plain or relative.
     pub fn store<O: Float>(&self, states: &mut Entries<O>, row: usize) {
         let (shape, wide, narrow) = (comptime!(self.shape), W::type_size(), O::type_size());
+        let base = self.base(states.content);
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
             let (column, value) = (column(nth, shape), self.own[nth]);
@@ -105,7 +107,8 @@ impl<W: Float> Row<W> {
                     if comptime!(shape.is_real()) {
                         states.write_one::<W>(row, column, real::plain::<W>(value, exponent));
                     } else {
-                        states.write_one::<W>(row, column, logs::plain::<W>(value, exponent));
+                        let offset = exponents::add(exponent, exponents::minus(base));
+                        states.write_one::<W>(row, column, logs::plain::<W>(value, offset));
                     }
                 } else if comptime!(shape.is_real() && narrow < wide) {
                     // Rounding may carry a mantissa up to 1.
@@ -117,6 +120,21 @@ impl<W: Float> Row<W> {
                 }
             }
         }
+    }
+
+    /// What a row of logarithms leaves out of states with this `content`: for relative ones, the largest
+    /// offset of a possible entry.
+    fn base(&self, content: u32) -> Exponent {
+        let (shape, mut top) = (comptime!(self.shape), exponents::empty());
+        if comptime!(!shape.is_real()) {
+            if content == RELATIVE {
+                for k in 0..shape.size {
+                    let larger = exponents::larger(top, self.exponents[k]);
+                    top = exponents::pick(is_possible::<W>(self.values[k]), larger, top);
+                }
+            }
+        }
+        exponents::or_zero(top)
     }
 
     /// The largest exponent among this unit's entries of a real row.
@@ -158,7 +176,7 @@ impl<W: Float> Row<W> {
                     if let ComptimeOption::Some(biases) = biases {
                         let bias = biases.entry::<W>(at, factor.code, column);
                         let (term, exponent) = real::moderate::<W, B>(bias);
-                        sum.add(term, exponent);
+                        sum.add(term, exponents::add(exponent, biases.scale(at, column)));
                     }
                     sum.add(poison - W::new(1.0), exponents::zero());
                     cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));

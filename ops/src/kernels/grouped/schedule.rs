@@ -18,9 +18,14 @@ const SORT_UNITS: usize = 1024;
 pub enum Steps {
     /// An index for each step, and the entries of their table.
     Indexed((Window<ElemType>, usize)),
-    /// Weights for each step but the last, whether they are logarithms, and the steps that begin with
-    /// the transition.
-    Markov { weights: Window<Scalar>, logs: bool, transitions: Range<usize> },
+    /// Weights for each step but the last, or else symbols that choose among so many rows of them; whether they are
+    /// logarithms; and the steps that begin with the transition.
+    Markov {
+        weights: Window<Scalar>,
+        symbols: Option<(Window<ElemType>, usize)>,
+        logs: bool,
+        transitions: Range<usize>,
+    },
 }
 
 /// The tiles of some steps of some lanes.
@@ -80,7 +85,9 @@ impl Schedule {
         let (order, headers) =
             (gpu.empty(4 * steps * tiles * height), gpu.empty(4 * steps * tiles));
         let (view, units) = (indices.map(|all| &all.0.view), SORT_UNITS.min(gpu.limits.units));
-        let stored = view.map_or(ElemType::UInt(UIntKind::U32), indices::stored_type);
+        let read_as = |view: Option<&View<ElemType>>| -> StorageType {
+            view.map_or(ElemType::UInt(UIntKind::U32), indices::stored_type).into()
+        };
         let each = Self::sorting(if view.is_some() { 0 } else { size });
         gpu.spend(steps * count, each, Self::loops(shape, count, symbols));
         // SAFETY: Each cube below `steps` writes its own step's tiles, of which there are enough however
@@ -98,20 +105,23 @@ impl Schedule {
                 array(&headers, 4),
                 run_grid(grid),
                 sorting(),
-                stored.into(),
+                read_as(view),
             ));
         }
         let mut schedule =
             Self { order, headers, weights: None, shape, lanes: count, steps, tiles, grid, scalar };
-        if let Steps::Markov { weights, logs, .. } = source {
+        if let Steps::Markov { weights, symbols, logs, .. } = source {
+            let view = symbols.as_ref().map(|all| &all.0.view);
+            let buffers = view.map(View::items).into_iter().chain([weights.view.items()]);
             let values = gpu.floats(steps * count * 4 * shape.width(), scalar);
             schedule.weights = Some([values.clone(), gpu.empty(4 * steps * count)]);
             // SAFETY: Each team of a step and a lane writes its own row of the buffers allocated above.
-            // Every team reads the weights of one of the grid's chains, at a position that it has.
+            // Every team reads the weights of one of the grid's chains, at a position or a symbol that it has.
             unsafe {
                 launch!(gather_weights(
-                    args::flat(gpu, steps * count * TEAM, [weights.view.items(), (&values, 16)]),
+                    args::flat(gpu, steps * count * TEAM, buffers.chain([(&values, 16)])),
                     args::strided(weights),
+                    symbols.as_ref().map(indices::integers).into(),
                     array(&lanes.tags, 16),
                     schedule.weight_array(0, false).expect("they have been allocated"),
                     args::marks(marks, grid.chains),
@@ -119,7 +129,7 @@ impl Schedule {
                     sorting(),
                     size,
                     *logs,
-                    [scalar, weights.view.elem].map(args::storage),
+                    [args::storage(scalar), args::storage(weights.view.elem), read_as(view)],
                 ));
             }
         }

@@ -8,6 +8,7 @@ use super::scales::{exponent_for, nothing, padded, raise_peak, to_real};
 use super::sort::Sorting;
 use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
+use crate::kernels::indices::Integers;
 
 /// The units that share a row, so that their reads are neighbours.
 pub const TEAM: usize = 8;
@@ -22,10 +23,12 @@ pub struct WeightArray<F: Float> {
     pub magnitudes: u32,
 }
 
-/// Gathers one row to a team. A chain's last step has no weights of its own, and gets ones.
+/// Gathers one row to a team. A chain's last step has no weights of its own, and gets ones. A symbol that is
+/// out of range gets NaN.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn gather_weights<F: Float, S: Float>(
+pub fn gather_weights<F: Float, S: Float, I: Int>(
     weights: &Strided<S>,
+    symbols: &ComptimeOption<Integers<I>>,
     tags: &Array<Tag>,
     out: &mut WeightArray<F>,
     marks: &mut MarkArray,
@@ -33,14 +36,22 @@ pub fn gather_weights<F: Float, S: Float>(
     sorting: &Sorting,
     #[comptime] size: usize,
     #[comptime] logs: bool,
-    #[define(F, S)] _types: [StorageType; 2],
+    #[define(F, S, I)] _types: [StorageType; 3],
 ) {
     let (unit, width) = (UNIT_POS as usize, comptime!(size.div_ceil(4)));
     let (job, jobs) = (ABSOLUTE_POS / TEAM, sorting.steps * sorting.lanes);
     let run = usize::cast_from(tags[job % sorting.lanes][RUN]);
     let position = run % grid.runs * grid.length + sorting.first + job / sorting.lanes;
     let (chain, stored) = (run / grid.runs, position + 1 < grid.steps);
-    let start = weights.start(chain, min(position, grid.steps - 2));
+    let mut row = min(position, grid.steps - 2);
+    let mut bad = false;
+    #[comptime]
+    if let ComptimeOption::Some(symbols) = symbols {
+        let (symbol, inside) = symbols.get(chain, row);
+        row = select(inside, symbol, 0u32) as usize;
+        bad = !inside;
+    }
+    let (start, poison) = (weights.start(chain, row), Vec4::<F>::new(nan_if::<F>(bad)));
 
     let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
     let mut peak = nothing::<F>(logs);
@@ -63,7 +74,8 @@ pub fn gather_weights<F: Float, S: Float>(
             let value = indexing::read::<F, S>(weights, start, vec4, true, size);
             let (real, lost) =
                 to_real::<F>(padded::<F>(value, vec4, true, size, logs), exponent, 0i32, logs);
-            out.values[job * width + vec4] = select(stored, real, Vec4::<F>::new(F::new(1.0)));
+            out.values[job * width + vec4] =
+                select(stored, real * poison, Vec4::<F>::new(F::new(1.0)));
             any_lost = any_lost || lost;
         }
         if unit % TEAM == 0 {

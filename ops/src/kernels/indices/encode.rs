@@ -1,6 +1,7 @@
-//! Turns a caller's indices and lengths, of any integer type and strides, into a code for each step.
+//! Turns a caller's indices, lengths and mask, of any integer type and strides, into a code for each step.
 
 use crate::kernels::common::prelude::*;
+use crate::spec::{ABSENT, OPENING};
 
 /// An index as a `u32`, and whether it is in `0..entries`. A table has at most 2^31 entries.
 #[cube]
@@ -50,16 +51,19 @@ pub struct Encoding {
     pub low: u32,
     /// Nonzero if the steps take the positions from the highest down.
     pub backwards: u32,
+    /// Nonzero if position 0 of a Markov chain has a transition.
+    pub continuing: u32,
     /// 1 if a factor's first step is a diagonal, 2 if its second is, and 0 if it has none.
     pub diagonal: u32,
 }
 
 /// Writes `[chains, steps]` codes. They count positions from the lowest, except in a `scaled`
-/// stack, whose codes count from 0 as a table's do.
+/// stack, whose codes count from 0 as a table's do. A Markov chain's `indices` are its symbols.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn encode<I: Int, L: Int>(
     indices: &ComptimeOption<Integers<I>>,
     lengths: &ComptimeOption<Integers<L>>,
+    mask: &ComptimeOption<Integers<i32>>,
     codes: &mut Array<u32>,
     encoding: &Encoding,
     #[comptime] scaled: bool,
@@ -73,24 +77,33 @@ pub fn encode<I: Int, L: Int>(
     let nth = step as u32 >> halve;
     let position = select(encoding.backwards == 0, nth, (encoding.steps as u32 >> halve) - 1 - nth);
 
-    let mut code = position;
-    if comptime!(scaled) {
-        code += encoding.low + select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL, 0u32);
-    } else if encoding.diagonal > 0 {
-        let transition = select(encoding.low + position == 0, OMITTED, 0u32);
-        code = select(step as u32 % 2 + 1 == encoding.diagonal, DIAGONAL + position, transition);
+    let mut opens = encoding.low + position == 0 && encoding.continuing == 0;
+    let mut absent = false;
+    #[comptime]
+    if let ComptimeOption::Some(mask) = mask {
+        let (role, _) = mask.get(chain, nth as usize);
+        opens = opens || role == OPENING;
+        absent = role == ABSENT;
     }
+
+    let mut code = position;
+    let mut good = true;
     #[comptime]
     if let ComptimeOption::Some(indices) = indices {
-        let mut good = true;
         code = 0u32;
         for symbol in 0..encoding.word {
-            let (digit, inside) = indices.get(chain, step * encoding.word + symbol);
+            let (digit, inside) = indices.get(chain, nth as usize * encoding.word + symbol);
             code = code * indices.end + digit;
             good = good && inside;
         }
-        code = select(good, code, BAD);
     }
+    let is_diagonal = step as u32 % 2 + 1 == encoding.diagonal;
+    if comptime!(scaled) {
+        code += encoding.low + select(is_diagonal, DIAGONAL, 0u32);
+    } else if encoding.diagonal > 0 {
+        code = select(is_diagonal, DIAGONAL + code, select(opens, OMITTED, 0u32));
+    }
+    code = select(absent, UNUSED, select(good, code, BAD));
     #[comptime]
     if let ComptimeOption::Some(lengths) = lengths {
         let (length, inside) = lengths.get(chain, 0usize);

@@ -3,6 +3,7 @@
 use cubecl::ir::{ElemType, UIntKind};
 
 use super::encode::{self, EncodingLaunch, IntegersLaunch};
+use super::scatter::{self, SymbolPartsLaunch};
 use super::words::{self, Evenness};
 use crate::kernels::common::prelude::*;
 
@@ -17,6 +18,8 @@ pub struct Encode {
     pub indices: Option<(Window<ElemType>, usize)>,
     /// Each chain's length, and one more than the longest that is allowed.
     pub lengths: Option<(Window<ElemType>, usize)>,
+    /// The mask from the first step's on, and one more than its largest value.
+    pub mask: Option<(Window<ElemType>, usize)>,
     pub chains: usize,
     pub steps: usize,
     /// The indices in one step.
@@ -24,6 +27,7 @@ pub struct Encode {
     /// The lowest position that a step takes.
     pub lowest: usize,
     pub reversed: bool,
+    pub continuing: bool,
     /// Which of a factor's two steps is a diagonal, if it has two.
     pub diagonal_step: Option<usize>,
     /// Whether the factors are a scaled stack.
@@ -58,22 +62,75 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     let &Encode { chains, steps, word, lowest, reversed, diagonal_step, scaled, .. } = what;
     let (low, diagonal) = (lowest.min(MOST_ENTRIES), diagonal_step.map_or(0, |step| step + 1));
     let views = [&what.indices, &what.lengths].map(|all| all.as_ref().map(|(all, _)| &all.view));
-    let (codes, buffers) = (gpu.empty(chains * steps * 4), views.into_iter().flatten());
+    let buffers = views.into_iter().flatten().chain(what.mask.iter().map(|(mask, _)| &mask.view));
+    let codes = gpu.empty(chains * steps * 4);
+    let [backwards, continuing] = [reversed, what.continuing].map(u32::from);
     let unused = ElemType::UInt(UIntKind::U32);
     // SAFETY: Each unit writes one of the codes allocated above. It reads its own step's `word`
-    // indices and its chain's length, which the caller's windows have. Spare units leave at once.
+    // indices, its place in the mask and its chain's length, which the caller's windows have. Spare units leave at once.
     unsafe {
         launch!(encode::encode(
             args::flat(gpu, chains * steps, buffers.map(View::items)),
             what.indices.as_ref().map(integers).into(),
             what.lengths.as_ref().map(integers).into(),
+            what.mask.as_ref().map(integers).into(),
             array(&codes, 4),
-            EncodingLaunch::new(chains, steps, word, low as u32, reversed.into(), diagonal as u32),
+            EncodingLaunch::new(
+                chains,
+                steps,
+                word,
+                low as u32,
+                backwards,
+                continuing,
+                diagonal as u32
+            ),
             scaled,
             views.map(|view| view.map_or(unused, stored_type).into()),
         ));
     }
     codes
+}
+
+/// How rows are summed by symbol: for each of so many `tables`, so many neighbouring rows, in parts.
+#[derive(Clone, Copy)]
+pub struct SymbolSums {
+    pub tables: usize,
+    pub terms: usize,
+    pub part_len: usize,
+}
+
+impl SymbolSums {
+    /// The parts of each table.
+    pub fn parts(&self) -> usize {
+        self.terms.div_ceil(self.part_len)
+    }
+}
+
+/// Adds dense `[..b, n, 1, d]` rows to dense `[tables, parts, symbols, d]` sums.
+pub fn sum_by_symbol<R: Runtime>(
+    gpu: &Gpu<R>,
+    (rows, symbols): (&View<Scalar>, &(Window<ElemType>, usize)),
+    cut: SymbolSums,
+    sums: &Handle,
+) {
+    let (SymbolSums { tables, terms, part_len }, bytes) = (cut, rows.elem.bytes());
+    let (length, size, units) =
+        (rows.axis(3).0, rows.axis(1).0, tables * cut.parts() * rows.axis(1).0);
+    assert!(rows.extent() == tables * terms * size && symbols.0.view.axis(1).0 == length);
+    assert!(sums.size_in_used() >= (units * symbols.1 * bytes) as u64);
+    gpu.spend(tables * terms, Step::real([1, 1, size], rows.elem), part_len);
+    // SAFETY: Spare units leave at once. Each other reads the rows and the symbols of its own part, and writes
+    // one column of that part's sums, at symbols that are in range. Both buffers have been checked above.
+    unsafe {
+        launch!(scatter::add_by_symbol(
+            args::flat(gpu, units, [rows.items(), symbols.0.view.items(), (sums, bytes)]),
+            array(&rows.handle, bytes),
+            integers(symbols),
+            array(sums, bytes),
+            SymbolPartsLaunch::new(tables, terms, cut.parts(), part_len, length, size),
+            [args::storage(rows.elem), stored_type(&symbols.0.view).into()],
+        ));
+    }
 }
 
 /// Copies a `piece` of whole `u32`s into a larger buffer, from its byte `first` on.

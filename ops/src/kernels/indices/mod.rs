@@ -6,11 +6,12 @@
 mod encode;
 #[allow(unsafe_code)]
 mod launch;
+mod scatter;
 mod words;
 
 pub use encode::Integers;
 pub use launch::{
-    Encode, encode, even_out, first_out_of_range, inherit_marks, integers, list_words, place,
-    stored_type,
+    Encode, SymbolSums, encode, even_out, first_out_of_range, inherit_marks, integers, list_words,
+    place, stored_type, sum_by_symbol,
 };
 pub use words::Evenness;

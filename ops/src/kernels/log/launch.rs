@@ -262,6 +262,21 @@ pub fn marginals<R: Runtime>(
     }
 }
 
+/// Turns every state of so many chains, each a row of logarithms, into probabilities.
+pub fn probabilities<R: Runtime>(gpu: &Gpu<R>, chains: usize, states: &States) {
+    assert!((states.first, states.stride, states.rows) == (0, 1, 1));
+    // SAFETY: Each unit touches one slot, which `args` has checked. Spare units leave at once.
+    unsafe {
+        launch!(totals::probabilities(
+            args::flat(gpu, chains * states.per_chain, [states.items()]),
+            states.width(),
+            args::states(gpu, states, [chains, states.per_chain]),
+            chains * states.per_chain,
+            args::storage(states.buffer.scalar),
+        ));
+    }
+}
+
 /// Position `p` of chain `c` goes to the `i32` at `first + c × pitch + p × direction` in `path`.
 pub struct PathSlots<'a> {
     pub path: &'a Handle,

@@ -3,7 +3,7 @@
 //! marginals in log space, and in max-plus is 1 on the best path and 0 elsewhere.
 
 use super::numbers::{
-    exp_weight, finite_or_zero, is_nan, is_possible, log, neg_inf, plus_offset, trimmed,
+    exp, exp_weight, finite_or_zero, is_nan, is_possible, log, neg_inf, plus_offset, trimmed,
 };
 use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
@@ -143,6 +143,38 @@ pub fn marginals<F: Float, O: Float, M: Size>(
     for vec4 in 0..vec4s {
         let value = select(used, grads.get::<F>(row, vec4) / divisor, Vec4::<F>::new(F::new(0.0)));
         out.write::<F>(out.first_row(chain, position), vec4, value);
+    }
+}
+
+/// Turns `count` dense rows of logarithms into their exponentials, scaled to add up to 1, a row to a unit. A row
+/// that is all −∞ gives zeros.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn probabilities<F: Float, M: Size>(
+    rows: &mut StateArray<F, M>,
+    count: usize,
+    #[define(F)] _type: StorageType,
+) {
+    let (row, size) = (ABSOLUTE_POS, comptime!(rows.size));
+    if row >= count {
+        terminate!();
+    }
+    let mut peak = neg_inf::<F>();
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        let value = trimmed::<F>(rows.get::<F>(row, vec4), vec4, true, size);
+        peak = max(peak, max(max(value[0], value[1]), max(value[2], value[3])));
+    }
+    let pivot = finite_or_zero::<F>(Vec4::<F>::new(peak));
+    let mut sum = F::new(0.0);
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        let value = trimmed::<F>(rows.get::<F>(row, vec4), vec4, true, size);
+        let weight = exp::<F>(value - pivot);
+        sum += weight[0] + weight[1] + weight[2] + weight[3];
+        rows.write::<F>(row, vec4, weight);
+    }
+    let divisor = Vec4::<F>::new(select(sum == F::new(0.0), F::new(1.0), sum));
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        let weight = rows.get::<F>(row, vec4);
+        rows.write::<F>(row, vec4, weight / divisor);
     }
 }
 

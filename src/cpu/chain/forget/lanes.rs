@@ -116,7 +116,7 @@ impl<'a, S: Guess> Lanes<'a, S> {
         let position = walk.position(step);
         let entry = walk.entry(position)?;
         match walk.stages(position) {
-            [Stage::Weights] => return None,
+            [] | [Stage::Weights] => return None,
             [Stage::Weights, ..] => walk.cross(state, position, Stage::Weights, Direction::Forward),
             _ => (),
         }

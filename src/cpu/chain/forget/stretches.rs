@@ -10,9 +10,9 @@ use super::joins::{Joined, bundle};
 use super::lanes::Lanes;
 use super::pilot::Pilot;
 use super::{longest_memory, vector_lanes};
+use crate::cpu::chain::state::Write;
 use crate::cpu::chain::walk::Walk;
 use crate::cpu::repairs::Repairs;
-use crate::types::host::Float;
 
 /// A vector's chain, cut into runs whose starts are known.
 pub struct Stretches<S: Guess> {
@@ -75,7 +75,11 @@ impl<O> Stretch<'_, O> {
 
 /// Writes a vector's state at each position, if the chain forgets. Only grouped steps are quick
 /// enough to be taken twice.
-pub fn states<S: Guess, T: Float>(walk: &Walk<S::Entry>, out: &mut [T]) -> Option<Repairs> {
+pub fn states<S: Guess, O: Send>(
+    walk: &Walk<S::Entry>,
+    out: &mut [O],
+    write: Write<S, O>,
+) -> Option<Repairs> {
     let lanes = vector_lanes::<S>(walk).filter(|lanes| lanes.symbols().is_some())?;
     let (stretches, options) = (Stretches::new(&lanes)?, walk.options);
     let mut stretches = stretches.share(out, options.reversed);
@@ -85,7 +89,7 @@ pub fn states<S: Guess, T: Float>(walk: &Walk<S::Entry>, out: &mut [T]) -> Optio
             bundle.iter().map(|(start, _)| S::resume(start, options)).collect();
         let cuts: Vec<_> = bundle.iter().map(|(_, run)| run.steps.clone()).collect();
         lanes.watch(&mut states, cuts, |lane, step, state| {
-            state.write(bundle[lane].1.slot(step, options.reversed));
+            write(state, bundle[lane].1.slot(step, options.reversed));
         });
         states.iter().fold(Repairs::default(), |all, state| all | state.repairs())
     });

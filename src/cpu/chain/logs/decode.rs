@@ -41,6 +41,8 @@ pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repa
         let nans = if walk.valid { used } else { out.len() };
         out[..nans].fill(T::nan());
     }
+    let rows = out[..used].chunks_exact_mut(spec.options.size).enumerate();
+    rows.filter(|&(position, _)| !walk.keeps(position)).for_each(|(_, row)| row.fill(T::zero()));
     arrival.map(|arrival| arrival.repairs).unwrap_or_default()
 }
 

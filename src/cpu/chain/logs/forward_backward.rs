@@ -94,7 +94,9 @@ impl<'a, T: Float> ForwardBackward<'a, T> {
                     let column = |at: usize| self.adjoint[at..].iter().step_by(size).sum::<f64>();
                     self.terms.clear();
                     self.terms.extend((0..size).map(column));
-                    weights.add(position, &self.terms);
+                    if let Some(row) = self.walk.weight_row(position) {
+                        weights.add(row, &self.terms);
+                    }
                 }
                 (Stage::Weights, None) => (),
             }

@@ -13,10 +13,12 @@ mod joins;
 mod pair;
 mod product;
 mod rows;
+mod sample;
 mod sum;
 
 pub use decode::{marginals, path};
 pub use forward_backward::differentiate;
+pub use sample::paths;
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -76,6 +78,15 @@ impl<T: Float> LogState<T> {
         let total = self.terms_with(end).sum(self.semiring);
         let whole = whole_part(total.high);
         (whole, total.above(whole.into()))
+    }
+
+    /// Writes the exponentials of the one row, scaled to add up to 1. If all are −∞, they are zeros.
+    pub fn write_probabilities(&self, out: &mut [T]) {
+        out.fill(T::zero());
+        let mut terms = Terms::default();
+        terms
+            .set(self.rows.row(0))
+            .softmax(self.semiring, |at, share| out[at] = T::from_elem(share));
     }
 
     fn normalise(&mut self) {

@@ -4,11 +4,10 @@
 //! `y·M` of `y`, it gives `M` the gradient `yᵀ·a`, and goes on as `a·Mᵀ`. Nothing is divided, so a
 //! singular factor does no harm. The states `y` come from a [`Replay`].
 
-use burn_chain_ops::{Grads, Scale, Upstream, Yield};
+use burn_chain_ops::{Grads, Options, Scale, Upstream};
 
 use super::RealState;
 use super::factor_gradient::FactorGradient;
-use super::rows::Rows;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::Contributions;
 use crate::cpu::chain::replay::Replay;
@@ -16,7 +15,6 @@ use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::cpu::repairs::Repairs;
 use crate::cpu::strided::{Sequence, Strided};
-use crate::types::host::matmul::for_size;
 use crate::types::host::number::Number;
 use crate::types::host::{Extended, Float};
 
@@ -52,7 +50,7 @@ pub fn differentiate<T: Float>(
         let position = walk.position(step);
         adjoint.receive([position]);
         let after = &mut adjoint.rows;
-        if let Some(bias) = bias {
+        if let Some(bias) = bias.as_mut().filter(|_| walk.keeps(position)) {
             bias.add(position, terms.row(after));
         }
         for &stage in walk.stages(position).iter().rev() {
@@ -72,7 +70,9 @@ pub fn differentiate<T: Float>(
                         }
                     }
                     (Stage::Weights, _, Some(weights)) => {
-                        weights.add(position, terms.diagonal(state, after));
+                        if let Some(row) = walk.weight_row(position) {
+                            weights.add(row, terms.diagonal(state, after));
+                        }
                     }
                     _ => (),
                 }
@@ -84,6 +84,9 @@ pub fn differentiate<T: Float>(
         if options.reversed {
             adjoint.receive(unused);
         }
+        if let Some(exponents) = walk.start_exponents() {
+            adjoint.rows.scale(exponents);
+        }
         start.add(0, terms.row(&adjoint.rows));
     }
     adjoint.rows.repairs() | replay.map(|replay| replay.state.repairs()).unwrap_or_default()
@@ -91,43 +94,61 @@ pub fn differentiate<T: Float>(
 
 struct Adjoint<'a, T> {
     rows: RealState<T>,
-    /// The upstream gradient of each position, if every state is a result, and room for one.
-    steps: Option<(Sequence<'a>, Vec<T>)>,
+    upstream: &'a Upstream<Strided<'a>>,
+    /// The chain's share of that, and the number of its first state among the results.
+    incoming: Sequence<'a>,
+    first: usize,
+    /// Whether every state is a result.
+    is_scan: bool,
+    /// Room for the gradient by one result.
+    values: Vec<T>,
+    size: usize,
 }
 
 impl<'a, T: Float> Adjoint<'a, T> {
     /// The adjoint after the last step.
     fn new(spec: &HostSpec, upstream: &'a Upstream<Strided<'a>>, chain: usize) -> Self {
-        let (options, rows) = (&spec.options, spec.rows());
-        let incoming = upstream.values.of_chain(&options.batch, chain);
-        let mut values = vec![T::zero(); rows * options.size];
-        let steps = (options.result == Yield::Every).then(|| (incoming, values.clone()));
-        if steps.is_none() {
-            incoming.read(0, &mut values);
-        }
-        // A mantissa is its true value times `2^-exponent`.
-        let (size, first) = (options.size, chain * rows);
-        let by_row = |rows| RealState::new(rows, for_size(size));
-        let rows = match &upstream.scale {
-            Scale::Plain => by_row(Rows::new(values, size, |_| 0)),
-            Scale::Rows(stored) => {
-                by_row(Rows::new(values, size, |row| -stored.exponent(first + row)))
-            }
-            Scale::Entries(stored) => {
-                let number = |(at, x)| Number::new(x, -stored.exponent(first * size + at));
-                let numbers = values.into_iter().enumerate().map(number);
-                RealState::resume(&Extended::from_numbers(numbers, size), options)
-            }
+        let &Options { ref batch, length, size, result, .. } = &spec.options;
+        let (values, is_scan) = (vec![T::zero(); spec.rows() * size], result.is_scan());
+        let mut adjoint = Self {
+            rows: RealState::of(values.clone(), &spec.options),
+            upstream,
+            incoming: upstream.values.of_chain(batch, chain),
+            first: if is_scan { chain * length } else { chain },
+            is_scan,
+            values,
+            size,
         };
-        Self { rows, steps }
+        if !is_scan {
+            adjoint.rows = RealState::resume(&adjoint.read(0), &spec.options);
+        }
+        adjoint
+    }
+
+    /// The gradient by the true values of one result. A mantissa is its true value times `2^-exponent`.
+    fn read(&mut self, position: usize) -> Extended<T> {
+        self.incoming.read(position, &mut self.values);
+        let first = (self.first + position) * self.values.len();
+        let exponent = |at: usize| match &self.upstream.scale {
+            Scale::Plain => 0,
+            Scale::Rows(stored) => stored.exponent(at / self.size),
+            Scale::Entries(stored) => stored.exponent(at),
+        };
+        let numbers = (first..).zip(&self.values).map(|(at, &x)| Number::new(x, -exponent(at)));
+        Extended::from_numbers(numbers, self.size)
     }
 
     /// Adds the upstream gradients of the results at some positions, if there are such results.
     fn receive(&mut self, positions: impl IntoIterator<Item = usize>) {
-        let Some((incoming, addends)) = &mut self.steps else { return };
-        for position in positions {
-            incoming.read(position, addends);
-            self.rows.add(addends);
+        let is_scan = self.is_scan;
+        for position in positions.into_iter().take_while(|_| is_scan) {
+            if let Scale::Plain = self.upstream.scale {
+                self.incoming.read(position, &mut self.values);
+                self.rows.add(&self.values);
+            } else {
+                let addends = self.read(position);
+                self.rows.add_extended(&addends);
+            }
         }
     }
 }

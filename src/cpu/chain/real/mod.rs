@@ -55,6 +55,22 @@ impl<T: Float> RealState<T> {
         Extended { mantissas: entries.0, exponents: entries.1, size: self.rows.size }
     }
 
+    /// Writes every entry with an exponent of its own.
+    pub fn write_numbers(&self, out: &mut [Number<T>]) {
+        let numbers = (0..self.rows.count()).flat_map(|row| self.rows.numbers(row));
+        out.iter_mut().zip(numbers).for_each(|(out, x)| *out = x);
+    }
+
+    /// Adds rows of any scale.
+    fn add_extended(&mut self, addends: &Extended<T>) {
+        for row in 0..self.rows.count() {
+            self.careful.rows.push(row);
+            let terms = self.rows.numbers(row).zip(addends.row(row));
+            self.careful.numbers.extend(terms.map(|(x, y)| x + y));
+        }
+        self.take_careful_rows();
+    }
+
     /// Ends a step: takes the fresh rows that lost nothing, and has `redo` take the others through
     /// the step again.
     #[inline]

@@ -1,0 +1,87 @@
+//! The results that the CPU computes for every backend, from a copy of the arguments.
+
+use burn::tensor::{Int, Tensor, TensorData, TensorMetadata, get_device_settings};
+use burn_chain_ops::{ChainSpec, Yield, count};
+
+use super::arguments::{self, Vectors};
+use super::results::regular;
+use super::{Chain, Log, Real};
+use crate::api::factored::Factored;
+use crate::cpu;
+use crate::op::{ChainBackend, ChainOp, Spec, fits};
+use crate::types::{ChainError, Result, host};
+
+impl<B: ChainBackend> Chain<B, Real> {
+    /// The products, of shape `[..b, d, d]`, in a form that keeps every direction: for Lyapunov exponents,
+    /// determinants and Green's functions. [`Factored`] has an example.
+    ///
+    /// It waits for the arguments, and computes on the CPU's cores, in f64, whatever the backend.
+    pub fn factored<const D: usize>(self) -> Result<Factored<B, D>> {
+        let side = self.side;
+        let spec = arguments::check(self, Vectors::NONE, Yield::Last, Some(D))?;
+        let (matrices, shape) = (spec.factors.matrices(), spec.shapes().values);
+        let (device, dtype) = (B::float_device(matrices), matrices.dtype());
+        host::admit("result", 16 * count(&shape))?;
+        let products = match shape.contains(&0) {
+            true => Vec::new(),
+            false => cpu::chain::factored(&read::<B>(spec)?),
+        };
+        Ok(Factored { products, shape, side, device, dtype })
+    }
+}
+
+impl<B: ChainBackend> Chain<B, Log> {
+    /// `count` paths of each chain, of shape `[..b, count, n]`, drawn from the posterior among those that
+    /// [`total`](Self::total) sums. A path is the state after each factor, as in [`BestPath`](crate::BestPath).
+    /// A chain with no possible path gives state 0 throughout.
+    ///
+    /// The same seed gives the same paths, on any backend. It waits for the arguments, and computes on the CPU.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::{Int, Tensor}};
+    /// # use burn_chain::Chain;
+    /// let device = Default::default();
+    /// let alternate = Tensor::<Flex, 2>::from_data([[0., 1.], [1., 0.]], &device).log();
+    /// let chain = Chain::markov(alternate, Tensor::<Flex, 2>::zeros([3, 2], &device)).log_space();
+    /// let free = Tensor::<Flex, 1>::zeros([2], &device);
+    ///
+    /// let paths: Tensor<Flex, 2, Int> = chain.sample_paths(free.clone(), free, 10, 7)?;
+    /// let states: Vec<i64> = paths.into_data().iter().collect();
+    /// assert!(states.chunks(3).all(|path| path == [0, 1, 0] || path == [1, 0, 1]));
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn sample_paths<const V: usize, const D: usize>(
+        self,
+        start: Tensor<B, V>,
+        end: Tensor<B, V>,
+        count: usize,
+        seed: u64,
+    ) -> Result<Tensor<B, D, Int>> {
+        if count == 0 {
+            return Err(ChainError::NoSamples);
+        }
+        let spec = arguments::check(self, Vectors::from(start).to(end), Yield::Last, None)?;
+        let shape = [&spec.options.batch[..], &[count, spec.options.length]].concat();
+        if shape.len() != D {
+            return Err(ChainError::ResultRank { found: D, expected: shape.len(), shape });
+        }
+        let device = B::float_device(spec.factors.matrices());
+        let dtype = get_device_settings::<B>(&device).int_dtype.into();
+        if shape.contains(&0) {
+            return Ok(Tensor::empty(shape, (&device, dtype)));
+        }
+        fits::<B>("result", &device, &shape, dtype)?;
+        host::admit("result", 4 * burn_chain_ops::count(&shape))?;
+        let paths = cpu::chain::sample_paths(&read::<B>(spec)?, count, seed);
+        Ok(Tensor::from_data(TensorData::new(paths, shape), (&device, dtype)))
+    }
+}
+
+/// Waits for the arguments of some chains, and copies them to the host.
+fn read<B: ChainBackend>(spec: Spec<B>) -> Result<ChainSpec<TensorData>> {
+    let device = B::float_device(spec.factors.matrices());
+    let (op, tensors) = ChainOp::split::<B>(regular::<B>(spec));
+    let (floats, ints) = tensors.read()?;
+    B::chain_take_failure(&device)?;
+    Ok(op.filled(floats, ints))
+}

@@ -1,0 +1,107 @@
+//! Products that keep every direction.
+
+use burn::tensor::{DType, Tensor, TensorData};
+use rayon::prelude::*;
+
+use super::checks;
+use crate::op::ChainBackend;
+use crate::types::host::factored::Stratified;
+use crate::types::host::number::Number;
+use crate::types::{ChainError, Result, Side};
+
+/// Products of shape `[..b, d, d]` that keep every direction, from [`Chain::factored`](crate::Chain::factored).
+///
+/// A long product holds only its leading directions, even with exponents, so its determinant and its lower
+/// singular values cannot be read from it. This holds each product `P` as an orthogonal matrix, scales of any
+/// size and a well-conditioned matrix, on the host and in f64. It has no gradients. Each list runs chain after
+/// chain, and a chain with a factor that is not finite gives NaN.
+///
+/// ```
+/// # use burn::{backend::Flex, tensor::Tensor};
+/// use burn_chain::Chain;
+///
+/// let cat = Tensor::<Flex, 3>::from_data([[[2., 1.], [1., 1.]]; 100], &Default::default());
+/// let product = Chain::new(cat).factored::<2>()?;
+///
+/// let logs = product.log_singular_values();
+/// assert!((logs[0] - 96.242365).abs() < 1e-6 && (logs[1] + 96.242365).abs() < 1e-6);
+/// let (sign, log) = product.then(&product)?.log_det()[0];
+/// assert!(sign == 1. && log.abs() < 1e-6);
+/// # Ok::<(), burn_chain::ChainError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Factored<B: ChainBackend, const D: usize> {
+    /// Transposed on the left.
+    pub(super) products: Vec<Stratified>,
+    pub(super) shape: Vec<usize>,
+    pub(super) side: Side,
+    pub(super) device: B::Device,
+    pub(super) dtype: DType,
+}
+
+impl<B: ChainBackend, const D: usize> Factored<B, D> {
+    /// The logarithms of each product's `d` singular values, from the largest. Over `n`, they are the Lyapunov
+    /// exponents. A factor with a row or a column of zeros gives −∞.
+    pub fn log_singular_values(&self) -> Vec<f64> {
+        self.products.par_iter().flat_map_iter(Stratified::log_singular_values).collect()
+    }
+
+    /// The sign of each determinant, which may be 0, and `ln |det P|`.
+    pub fn log_det(&self) -> Vec<(f64, f64)> {
+        self.products.iter().map(|product| sign_and_log(product.determinant())).collect()
+    }
+
+    /// The same of `I + P`.
+    pub fn log_det_one_plus(&self) -> Vec<(f64, f64)> {
+        self.products.par_iter().map(|product| sign_and_log(product.one_plus().0)).collect()
+    }
+
+    /// `(I + P)⁻¹`, in the factors' type: the Green's function of determinant quantum Monte Carlo. Where `I + P`
+    /// is exactly singular, every entry is infinite.
+    ///
+    /// ```
+    /// # use burn::{backend::Flex, tensor::Tensor};
+    /// # use burn_chain::Chain;
+    /// let steps = Tensor::<Flex, 3>::from_data([[[1.25, 0.75], [0.75, 1.25]]; 1000], &Default::default());
+    /// let green = Chain::new(steps).factored::<2>()?.inverse_one_plus();
+    ///
+    /// // The eigenvalues are 2^1000 and 2^-1000, so this projects on the second eigenvector.
+    /// let expected = Tensor::<Flex, 2>::from_data([[0.5, -0.5], [-0.5, 0.5]], &Default::default());
+    /// assert!((green - expected).abs().max().into_scalar() < 1e-6);
+    /// # Ok::<(), burn_chain::ChainError>(())
+    /// ```
+    pub fn inverse_one_plus(&self) -> Tensor<B, D> {
+        let options = (&self.device, self.dtype);
+        if self.products.is_empty() {
+            return Tensor::empty(self.shape.clone(), options);
+        }
+        let entries = self.products.par_iter().flat_map_iter(|product| product.one_plus().1);
+        let data = TensorData::new(entries.collect(), self.shape.clone());
+        self.side.orient(Tensor::from_data(data, options))
+    }
+
+    /// The products of these chains, each followed by its counterpart in `later`.
+    ///
+    /// # Errors
+    ///
+    /// If the two differ in shape or in side.
+    pub fn then(&self, later: &Self) -> Result<Self> {
+        checks::same_size("later", later.shape[D - 1], self.shape[D - 1])?;
+        checks::same_side("later", later.side, self.side)?;
+        if later.shape != self.shape {
+            let (found, expected) = (later.shape.clone(), format!("{:?}", self.shape));
+            return Err(ChainError::Shape { argument: "later", found, expected });
+        }
+        let pairs = self.products.par_iter().zip(&later.products);
+        Ok(Self {
+            products: pairs.map(|(early, later)| early.then(later)).collect(),
+            shape: self.shape.clone(),
+            device: self.device.clone(),
+            ..*self
+        })
+    }
+}
+
+fn sign_and_log(x: Number<f64>) -> (f64, f64) {
+    (if x.mantissa == 0.0 { 0.0 } else { x.mantissa.signum() }, x.log_abs())
+}

@@ -1,0 +1,151 @@
+//! Takes real chains into a form that [keeps every direction](Stratified), in f64.
+//!
+//! Decomposing costs far more than multiplying, so the basis goes through a block of factors between two
+//! decompositions. The product of the factors' norms, over the least length that the block leaves of a basis
+//! vector, bounds what its roundings cost. A block that cost too much is done again shorter, and the next is as
+//! long as this one's cost allows. A lone factor that costs too much is decomposed by itself, with an exponent for
+//! each entry. Runs of a chain go to different cores, and are then joined in order.
+
+use std::ops::Range;
+
+use burn::tensor::DType;
+use rayon::prelude::*;
+
+use super::HostSpec;
+use super::walk::{Direction, Stage, Walk};
+use crate::types::host::Float;
+use crate::types::host::factored::Stratified;
+use crate::types::host::matmul::multiply;
+use crate::types::host::number::Number;
+use crate::types::host::rows::largest_exponent;
+
+/// The most steps in a block, over which the basis stays far inside the range of f64.
+const LONGEST_BLOCK: usize = 64;
+/// The most runs in all the chains of a call, and the fewest steps that are worth one.
+const RUNS: usize = 16;
+const SHORTEST_RUN: usize = 1024;
+
+/// The product of each chain.
+pub fn products(spec: &HostSpec) -> Vec<Stratified> {
+    // A block errs by about 2^-33 of a scale, or by less than one rounding of f32.
+    let spare_bits = if spec.factors.matrices().dtype == DType::F64 { 20.0 } else { 28.0 };
+    let (chains, size) = (spec.options.chains(), spec.options.size);
+    let product = |chain| {
+        let walk = Walk::new(spec, chain);
+        let length = walk.steps.div_ceil(RUNS.div_ceil(chains)).max(SHORTEST_RUN);
+        let firsts = (0..walk.steps).into_par_iter().step_by(length);
+        let run = |first| fold(walk.clone(), first..walk.steps.min(first + length), spare_bits);
+        let joined = firsts.map(run).collect::<Vec<_>>().into_iter().reduce(|a, b| a.then(&b));
+        let empty = if walk.valid { Stratified::identity } else { Stratified::undefined };
+        joined.unwrap_or_else(|| empty(size))
+    };
+    (0..chains).into_par_iter().map(product).collect()
+}
+
+/// The product of some steps, in blocks that each lose at most `spare_bits`.
+fn fold(mut walk: Walk<f64>, mut steps: Range<usize>, spare_bits: f64) -> Stratified {
+    let size = walk.options.size;
+    let (mut product, mut length) = (Stratified::identity(size), 1);
+    while !steps.is_empty() {
+        let taken = length.min(steps.len());
+        let mut block = Block::new(&product);
+        let finite = stages(&walk, steps.start..steps.start + taken)
+            .into_iter()
+            .all(|(position, stage)| block.cross(entries(&mut walk, position, stage), stage));
+        if !finite {
+            return Stratified::undefined(size);
+        }
+        let (moved, least) = product.moved(block.rows, block.exponent);
+        // Rows that have become zeros have lost everything.
+        let lost = if least > 0.0 { block.bound - least.log2() } else { f64::INFINITY };
+        let affordable = 0.75 * taken as f64 * spare_bits / lost.max(1.0);
+        length = (affordable as usize).clamp(1, LONGEST_BLOCK.min(2 * taken));
+        if lost <= spare_bits {
+            product = moved;
+        } else if taken > 1 {
+            continue;
+        } else {
+            for (position, stage) in stages(&walk, steps.start..steps.start + 1) {
+                product = product.then(&by_itself(entries(&mut walk, position, stage), stage));
+            }
+        }
+        steps.start += taken;
+    }
+    product
+}
+
+/// The stages of some steps, each with its position.
+fn stages(walk: &Walk<f64>, steps: Range<usize>) -> Vec<(usize, Stage)> {
+    let own = |position| walk.stages(position).iter().map(move |&stage| (position, stage));
+    steps.map(|step| walk.position(step)).flat_map(own).collect()
+}
+
+/// A stage's matrix, or its diagonal.
+fn entries<'a>(walk: &'a mut Walk<f64>, position: usize, stage: Stage) -> &'a [f64] {
+    match stage {
+        Stage::Matrix => walk.factor(position, Direction::Forward).entries,
+        Stage::Weights => walk.weights(position),
+    }
+}
+
+fn by_itself(entries: &[f64], stage: Stage) -> Stratified {
+    match stage {
+        Stage::Matrix => Stratified::of(entries),
+        Stage::Weights => {
+            Stratified::diagonal(entries.iter().map(|&x| Number::new(x, 0)).collect())
+        }
+    }
+}
+
+/// A basis on its way through a block. It is worth `rows × 2^exponent`.
+struct Block {
+    rows: Vec<f64>,
+    exponent: i64,
+    /// `log2` of a bound on the norm of the rows.
+    bound: f64,
+    size: usize,
+    /// Scratch, for a stage's scaled entries and for the next rows.
+    scaled: Vec<f64>,
+    fresh: Vec<f64>,
+}
+
+impl Block {
+    fn new(product: &Stratified) -> Self {
+        let (rows, size) = (product.basis().to_vec(), product.size());
+        Self { fresh: rows.clone(), rows, exponent: 0, bound: 0.0, size, scaled: Vec::new() }
+    }
+
+    /// Multiplies by a stage, unless that has an entry that is not finite.
+    fn cross(&mut self, entries: &[f64], stage: Stage) -> bool {
+        let top = largest_exponent(entries).unwrap_or(0);
+        self.scaled.clear();
+        self.scaled.extend(entries.iter().map(|x| x.shifted(-top)));
+        let norm = match stage {
+            Stage::Matrix => norm_bound(&self.scaled, self.size),
+            Stage::Weights => self.scaled.iter().fold(0.0, |peak, x| x.abs().max(peak)),
+        };
+        // This keeps the bound between 1 and 2.
+        let shift = (self.bound + norm.max(1.0).log2()).floor();
+        self.scaled.iter_mut().for_each(|x| *x = x.shifted(-shift as i32));
+        self.bound += norm.max(1.0).log2() - shift;
+        self.exponent += i64::from(top) + shift as i64;
+        if let Stage::Matrix = stage {
+            multiply(&mut self.fresh, &self.rows, &self.scaled, self.size);
+            std::mem::swap(&mut self.rows, &mut self.fresh);
+        } else {
+            self.rows
+                .iter_mut()
+                .zip(self.scaled.iter().cycle())
+                .for_each(|(x, weight)| *x *= weight);
+        }
+        entries.iter().all(|x| x.is_finite())
+    }
+}
+
+/// A bound on a matrix's 2-norm: its Frobenius norm, or the geometric mean of its 1-norm and its ∞-norm.
+fn norm_bound(matrix: &[f64], size: usize) -> f64 {
+    let largest = |sum: &dyn Fn(usize) -> f64| (0..size).map(sum).fold(0.0, f64::max);
+    let rows = largest(&|row| matrix[row * size..][..size].iter().map(|x| x.abs()).sum());
+    let columns = largest(&|column| matrix[column..].iter().step_by(size).map(|x| x.abs()).sum());
+    (rows * columns).min(matrix.iter().map(|x| x * x).sum()).sqrt()
+}
