@@ -41,6 +41,7 @@ mod cases;
 mod complex;
 mod extension;
 // Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
+mod factored;
 #[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
 mod faults;
 mod forgetting;
@@ -62,6 +63,7 @@ mod repeatability;
 mod scaled;
 mod self_checks;
 mod semirings;
+mod sequences;
 mod steps;
 mod stream;
 mod stream_refusals;

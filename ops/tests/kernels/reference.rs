@@ -96,6 +96,7 @@ impl Case {
         };
         Spec {
             factors,
+            mask: None,
             lengths: (!self.lengths.is_empty()).then(|| rig.integers(&self.lengths, batch)),
             start: given(start, &[batch[0], 1, size]),
             start_exponents: None,

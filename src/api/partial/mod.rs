@@ -12,9 +12,9 @@ use burn::tensor::{DType, get_device_settings};
 
 use crate::api::scaled::Scaled;
 use crate::op::ChainBackend;
-use crate::types::Side;
 use crate::types::host::number::Number;
 use crate::types::host::{Extended, scaled};
+use crate::types::{Side, accumulator};
 
 /// The product of a stretch of a chain, held on the host in f64 with exponents of its own. It keeps
 /// every entry, however far below the others it lies. After a stream's

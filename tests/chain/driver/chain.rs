@@ -1,5 +1,6 @@
 //! The builder and the scaled result of any backend, whether real or complex.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use burn_chain::{ChainPlan, Precision};
@@ -15,11 +16,20 @@ pub(super) trait AnyChain {
     fn plan(&self, _: Ask, _vectors: Vec<Tensor>) -> Result<ChainPlan> {
         panic!("only a real chain has a plan")
     }
+    fn factored(self: Arc<Self>, _axes: usize) -> Result<Factored> {
+        panic!("only a real chain is factored")
+    }
+    fn apply_from(self: Arc<Self>, _start: Scaled) -> Result<Scaled> {
+        panic!("only a real chain takes a scaled start")
+    }
 }
 
 /// One of the builder's options.
 pub enum Setting {
     Lengths(Tensor),
+    /// Integers, of which those that are 1 are kept.
+    Mask(Tensor),
+    Continuing,
     Side(Side),
     Reversed,
     Unchecked,
@@ -60,7 +70,7 @@ impl dyn AnyScaled {
     }
 }
 
-pub trait AnyScaled {
+pub trait AnyScaled: Any {
     /// A view, as one tensor or as a real and an imaginary part.
     fn parts(&self, view: View) -> Vec<Tensor>;
     fn exponents(&self) -> Vec<i64>;
@@ -107,6 +117,11 @@ impl Chain {
     /// A plain real result that is asked to have a number of batch axes.
     pub fn result(self, ask: Ask, axes: usize, vectors: Vec<Tensor>) -> Result<Tensor> {
         Ok(self.0.ask(Query { algebra: Algebra::Real, ask, axes, vectors })?.tensor())
+    }
+
+    /// The factored product, which is asked to have a number of batch axes.
+    pub fn factored(self, axes: usize) -> Result<Factored> {
+        self.0.factored(axes)
     }
 
     pub fn product(self, rank: usize) -> Result<Tensor> {

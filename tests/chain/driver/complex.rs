@@ -25,6 +25,7 @@ impl<B: ChainBackend> AnyChain for ComplexChain<B> {
         let chain = Arc::unwrap_or_clone(self);
         Chain(Arc::new(match setting {
             Setting::Lengths(all) => ranked!(L = all.rank(), [1, 2], chain.lengths::<L>(all.int())),
+            Setting::Mask(_) | Setting::Continuing => panic!("a complex chain has no such option"),
             Setting::Side(side) => chain.side(side),
             Setting::Reversed => chain.reversed(),
             Setting::Unchecked => chain.unchecked(),

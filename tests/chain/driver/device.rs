@@ -7,7 +7,7 @@ use burn::tensor::Slice;
 use burn_chain::{ChainBackend, ChainExt, ChainStream, multi_dot, scaled_multi_dot};
 
 use super::chain::Returned;
-use super::{complex, tensor};
+use super::{complex, real, tensor};
 use crate::prelude::*;
 
 /// What running a [`Case`] takes. It is compiled for each backend and each autodiff strategy.
@@ -15,6 +15,7 @@ pub trait Calls: Send + Sync {
     fn upload(&self, array: &Array) -> Tensor;
     fn feed(&self, leaf: Tensor, feed: Feed) -> Tensor;
     fn complex_chain(&self, parts: [Tensor; 2], indices: Option<Tensor>) -> Chain;
+    fn hmm(&self, transition: Tensor, emissions: Tensor, symbols: Tensor) -> Chain;
     fn multi_dot(&self, factors: Vec<Tensor>, scaled: bool) -> Result<Returned>;
     /// The power of a stack of one factor, with two batch axes.
     fn matrix_power(&self, stack: Tensor, n: u64, scaled: bool) -> Result<Returned>;
@@ -79,6 +80,10 @@ impl<B: ChainBackend> Calls for On<B> {
 
     fn complex_chain(&self, parts: [Tensor; 2], indices: Option<Tensor>) -> Chain {
         complex::start::<B>(parts, indices)
+    }
+
+    fn hmm(&self, transition: Tensor, emissions: Tensor, symbols: Tensor) -> Chain {
+        real::hmm::<B>(transition, emissions, symbols)
     }
 
     fn multi_dot(&self, factors: Vec<Tensor>, scaled: bool) -> Result<Returned> {

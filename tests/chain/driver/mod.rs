@@ -22,6 +22,7 @@ mod chain;
 mod checks;
 mod complex;
 mod device;
+mod factored;
 mod inputs;
 mod real;
 mod run;
@@ -35,6 +36,7 @@ use burn_chain::ChainBackend;
 pub use burn_chain::Result;
 pub use chain::{Chain, Scaled, product, products, scaled_product};
 pub use device::Op;
+pub use factored::Factored;
 pub use stream::Stream;
 pub use tensor::Tensor;
 

@@ -1,7 +1,9 @@
 //! The calls of `burn_chain::Chain` and `burn_chain::Scaled`.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use burn::tensor::Int;
 use burn_chain::{BestPath, Chain as Typed, ChainBackend, ChainPlan};
 
 use super::chain::{AnyChain, AnyScaled, Chain, Query, Returned, Setting};
@@ -25,11 +27,25 @@ pub fn start<B: ChainBackend>(factors: Tensor, steps: Option<Tensor>) -> Chain {
     }))
 }
 
+pub fn hmm<B: ChainBackend>(transition: Tensor, emissions: Tensor, symbols: Tensor) -> Chain {
+    // A chain takes its ranks from the primitives, so one instance serves them all.
+    let [transition, emissions] = [transition, emissions].map(Tensor::float_of_any_rank::<B>);
+    Chain(Arc::new(Typed::hmm(
+        transition,
+        emissions,
+        burn::Tensor::<B, 1, Int>::from_primitive(symbols.take()),
+    )))
+}
+
 impl<B: ChainBackend> AnyChain for Typed<B> {
     fn set(self: Arc<Self>, setting: Setting) -> Chain {
         let chain = Arc::unwrap_or_clone(self);
         Chain(Arc::new(match setting {
             Setting::Lengths(all) => ranked!(L = all.rank(), [1, 2], chain.lengths::<L>(all.int())),
+            Setting::Mask(kept) => {
+                ranked!(M = kept.rank(), [1, 2, 3], chain.mask(kept.int::<B, M>().equal_elem(1)))
+            }
+            Setting::Continuing => chain.continuing(),
             Setting::Side(side) => chain.side(side),
             Setting::Reversed => chain.reversed(),
             Setting::Unchecked => chain.unchecked(),
@@ -47,6 +63,24 @@ impl<B: ChainBackend> AnyChain for Typed<B> {
             (_, Ask::ScaledApply(_), Some(start), None) => ranked!(V = start.rank(), [2, 3], {
                 return Ok(Returned::Scaled(Box::new(chain.scaled_apply::<V>(start.float())?)));
             }),
+            (_, Ask::ScaledPrefixes(_), None, None) => {
+                return Ok(Returned::Scaled(Box::new(chain.scaled_prefixes::<4>()?)));
+            }
+            (_, Ask::ScaledStates(_), Some(start), None) => {
+                return Ok(Returned::Scaled(Box::new(chain.scaled_states::<2, 3>(start.float())?)));
+            }
+            (_, Ask::Filtered, Some(start), None) => {
+                Tensor::of(chain.log_space().filtered::<2, 3>(start.float())?)
+            }
+            (_, Ask::Samples(count, seed), Some(start), Some(end)) => {
+                let paths = chain.log_space().sample_paths::<2, 3>(
+                    start.float(),
+                    end.float(),
+                    count,
+                    seed,
+                )?;
+                Tensor::new::<B>(paths.into_primitive())
+            }
             (_, Ask::Affine, Some(start), Some(bias)) => ranked!(V = start.rank(), [1, 2, 3], {
                 ranked!(D = bias.rank(), [1, 2, 3, 4], {
                     Tensor::of(chain.affine_states::<V, D>(start.float(), bias.float())?)
@@ -58,6 +92,20 @@ impl<B: ChainBackend> AnyChain for Typed<B> {
             (_, _, start, _) => common(chain, ask, axes, start)?,
         };
         Ok(Returned::Parts(vec![result]))
+    }
+
+    fn factored(self: Arc<Self>, axes: usize) -> Result<Factored> {
+        ranked!(D = axes + 2, [2, 3], Ok(Box::new(Arc::unwrap_or_clone(self).factored::<D>()?)))
+    }
+
+    fn apply_from(self: Arc<Self>, start: Scaled) -> Result<Scaled> {
+        let (chain, start) = (Arc::unwrap_or_clone(self), start as Box<dyn Any>);
+        Ok(match start.downcast() {
+            Ok(start) => Box::new(chain.scaled_apply_from::<2>(*start)?),
+            Err(start) => {
+                Box::new(chain.scaled_apply_from::<3>(*start.downcast().expect("rank 3"))?)
+            }
+        })
     }
 
     fn plan(&self, ask: Ask, mut vectors: Vec<Tensor>) -> Result<ChainPlan> {

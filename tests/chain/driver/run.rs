@@ -16,6 +16,13 @@ impl Driver {
         answer(tape, Some(tape), case)
     }
 
+    /// The chain of a case, whose result is still to be asked for.
+    pub fn build(&self, case: &Case) -> Chain {
+        let mut floats: Vec<_> =
+            case.floats.iter().map(|array| Some(self.upload(array.as_ref()?))).collect();
+        build(&*self.device, case, &mut floats)
+    }
+
     /// The result, with no gradients taken.
     #[track_caller]
     pub fn answer(&self, case: &Case) -> Answer {
@@ -87,27 +94,54 @@ fn call(calls: &dyn Calls, case: &Case, mut floats: Vec<Option<Tensor>>) -> Resu
     if case.source == Source::List {
         return calls.multi_dot(floats.into_iter().flatten().collect(), case.ask.is_scaled());
     }
+    if let Some(n) = case.power {
+        return calls.matrix_power(
+            floats.swap_remove(FACTORS).expect("a matrix"),
+            n,
+            case.ask.is_scaled(),
+        );
+    }
+    let chain = build(calls, case, &mut floats);
+    let vectors = [START, IMAGINARY + START, BIAS, IMAGINARY + BIAS, END];
+    let vectors = vectors.into_iter().filter_map(|at| floats.get_mut(at)?.take()).collect();
+    let query = Query { algebra: case.algebra, ask: case.ask, axes: case.batch.len(), vectors };
+    let Some(cut) = case.cut else { return chain.0.ask(query) };
+
+    // Masks make the two chunks, so that both take the same tensors.
+    let chunk = |later: bool| {
+        let kept: Vec<_> = (0..case.length()).map(|at| i32::from((at >= cut) == later)).collect();
+        let chunk =
+            chain.clone().0.set(Setting::Mask(calls.upload(&Array::ints(&[kept.len()], &kept))));
+        if later && case.source == Source::Markov {
+            chunk.0.set(Setting::Continuing)
+        } else {
+            chunk
+        }
+    };
+    let Returned::Scaled(first) = chunk(false).0.ask(query)? else {
+        panic!("a cut takes a scaled result")
+    };
+    chunk(true).0.apply_from(first).map(Returned::Scaled)
+}
+
+/// The chain of a case, with all its options. It takes the `floats` of its source.
+fn build(calls: &dyn Calls, case: &Case, floats: &mut [Option<Tensor>]) -> Chain {
     let mut take = |at: usize| floats.get_mut(at)?.take();
     let factors = take(FACTORS).expect("every case has factors");
-    if let Some(n) = case.power {
-        return calls.matrix_power(factors, n, case.ask.is_scaled());
-    }
-    let steps = case.indices.as_ref().map(|indices| calls.upload(indices)).or(take(WEIGHTS));
-    let mut chain = match take(IMAGINARY + FACTORS) {
-        Some(imaginary) => calls.complex_chain([factors, imaginary], steps),
-        None => (factors.chain)(factors, steps),
+    let indices = case.indices.as_ref().map(|indices| calls.upload(indices));
+    let chain = match (take(IMAGINARY + FACTORS), take(WEIGHTS), indices) {
+        (Some(imaginary), _, indices) => calls.complex_chain([factors, imaginary], indices),
+        (None, Some(emissions), Some(symbols)) => calls.hmm(factors, emissions, symbols),
+        (None, weights, indices) => (factors.chain)(factors, indices.or(weights)),
     };
     let settings = [
         case.lengths.as_ref().map(|lengths| Setting::Lengths(calls.upload(lengths))),
+        case.mask.as_ref().map(|mask| Setting::Mask(calls.upload(mask))),
+        case.continuing.then_some(Setting::Continuing),
         case.reversed.then_some(Setting::Reversed),
         (!case.checked).then_some(Setting::Unchecked),
         Some(Setting::Side(case.side)),
         (case.precision != Precision::Full).then_some(Setting::Precision(case.precision)),
     ];
-    for setting in settings.into_iter().flatten() {
-        chain = chain.0.set(setting);
-    }
-    let vectors = [START, IMAGINARY + START, BIAS, IMAGINARY + BIAS, END];
-    let vectors = vectors.into_iter().filter_map(take).collect();
-    chain.0.ask(Query { algebra: case.algebra, ask: case.ask, axes: case.batch.len(), vectors })
+    settings.into_iter().flatten().fold(chain, |chain, setting| chain.0.set(setting))
 }

@@ -60,6 +60,10 @@ impl Tensor {
         burn::Tensor::from_primitive(TensorPrimitive::Float(self.take()))
     }
 
+    pub(super) fn float_of_any_rank<B: ChainBackend>(self) -> burn::Tensor<B, 1> {
+        burn::Tensor::from_primitive(TensorPrimitive::Float(self.take()))
+    }
+
     pub(super) fn int<B: ChainBackend, const D: usize>(self) -> burn::Tensor<B, D, Int> {
         assert_eq!(self.rank(), D);
         burn::Tensor::from_primitive(self.take())

@@ -90,6 +90,6 @@ macro_rules! argument {
     )+};
 }
 
-argument!(usize, Algebra, Checkpointing, Side, Source, View => |_| Need::Nothing);
+argument!(usize, Algebra, Ask, Checkpointing, Side, Source, View => |_| Need::Nothing);
 argument!(DType => Need::Type);
 argument!(Breadth => Breadth::need);

@@ -211,6 +211,8 @@ const SMOKE: &[&str] = &[
     "powers::have_",
     "powers::serve_",
     "refusals::",
+    "sequences::chunks::two_",
+    "sequences::filtering::matches_",
     "stream::m",
     "threads::",
     "multi_dot::results::gradients_",

@@ -11,6 +11,11 @@ pub enum Ask {
     Affine,
     ScaledProduct(View),
     ScaledApply(View),
+    ScaledPrefixes(View),
+    ScaledStates(View),
+    Filtered,
+    /// So many paths of each chain, from a seed. The loop does not give them.
+    Samples(usize, u64),
     Total,
     TotalF64,
     Marginals,
@@ -20,6 +25,7 @@ pub enum Ask {
 impl Ask {
     pub fn has_start(self) -> bool {
         matches!(self, Self::Apply | Self::States | Self::Affine | Self::ScaledApply(_))
+            || matches!(self, Self::ScaledStates(_) | Self::Filtered)
             || self.has_end()
     }
 
@@ -35,16 +41,25 @@ impl Ask {
         matches!(
             self,
             Self::Prefixes | Self::Suffixes | Self::States | Self::Affine | Self::Marginals
-        )
+        ) || matches!(self, Self::ScaledPrefixes(_) | Self::ScaledStates(_) | Self::Filtered)
     }
 
     pub fn is_scaled(self) -> bool {
-        matches!(self, Self::ScaledProduct(_) | Self::ScaledApply(_))
+        matches!(
+            self,
+            Self::ScaledProduct(_)
+                | Self::ScaledApply(_)
+                | Self::ScaledPrefixes(_)
+                | Self::ScaledStates(_)
+        )
     }
 
     pub fn view(self) -> View {
         match self {
-            Self::ScaledProduct(view) | Self::ScaledApply(view) => view,
+            Self::ScaledProduct(view)
+            | Self::ScaledApply(view)
+            | Self::ScaledPrefixes(view)
+            | Self::ScaledStates(view) => view,
             _ => View::Tensor,
         }
     }

@@ -82,8 +82,14 @@ pub struct Case {
     /// The result's batch axes, of which there are at most two.
     pub batch: Vec<usize>,
     pub floats: Vec<Option<Array>>,
+    /// Those of a table, or a Markov chain's symbols.
     pub indices: Option<Array>,
     pub lengths: Option<Array>,
+    /// 1 at each position that is kept, and 0 elsewhere.
+    pub mask: Option<Array>,
+    pub continuing: bool,
+    /// The position at which a scaled vector is handed on to a second call.
+    pub cut: Option<usize>,
     /// The gradient of the loss by the result.
     pub upstream: Array,
     pub imaginary_upstream: Option<Array>,
@@ -116,6 +122,9 @@ impl Case {
             floats,
             indices: None,
             lengths: None,
+            mask: None,
+            continuing: false,
+            cut: None,
             upstream: Array::filled(&[0], 0.0, DType::F32),
             imaginary_upstream: None,
             twins: None,
@@ -175,8 +184,8 @@ impl Case {
     pub fn stored_length(&self) -> usize {
         match (self.source, &self.indices) {
             (Source::List, _) => self.floats.len(),
-            (Source::Markov, _) => self.float(WEIGHTS).axis(2),
             (_, Some(indices)) => indices.axis(1),
+            (Source::Markov, _) => self.float(WEIGHTS).axis(2),
             _ => self.float(FACTORS).axis(3),
         }
     }
@@ -194,6 +203,12 @@ impl Case {
     pub fn used(&self, chain: usize) -> usize {
         let own = |lengths: &Array| lengths.values[lengths.block(0, &self.batch, chain).start];
         self.lengths.as_ref().map_or(self.length(), |lengths| own(lengths) as usize)
+    }
+
+    /// Whether one chain takes the factor at a position.
+    pub fn keeps(&self, chain: usize, position: usize) -> bool {
+        let kept = |mask: &Array| mask.values[mask.block(1, &self.batch, chain)][position] == 1.0;
+        position < self.used(chain) && self.mask.as_ref().is_none_or(kept)
     }
 
     /// The position that a step visits, and equally the step that visits a position.
@@ -239,7 +254,7 @@ impl Case {
     /// A Markov chain whose factor 0 serves every step never meets its transition, which may then
     /// get no gradient in place of zeros.
     pub fn drops_transition(&self) -> bool {
-        self.source == Source::Markov && self.stored_length() != self.length()
+        self.source == Source::Markov && !self.continuing && self.stored_length() != self.length()
     }
 
     pub fn result_shape(&self) -> Vec<usize> {

@@ -73,6 +73,11 @@ pub struct Spec {
     pub axes: Option<[Axes; 4]>,
     /// The shape of the lengths, which are in turn about half of n, n, 0, 1 and n − 1.
     pub lengths: Option<Axes>,
+    /// A Markov chain has symbols, and `table_len` rows of emissions.
+    pub symbols: bool,
+    /// About a third of the positions are left out.
+    pub masked: bool,
+    pub continuing: bool,
     pub fill: Fill,
     pub dtype: DType,
 }
@@ -91,6 +96,9 @@ impl Spec {
             batch: &[1, 2],
             axes: None,
             lengths: None,
+            symbols: false,
+            masked: false,
+            continuing: false,
             fill: Fill::Positive,
             dtype: DType::F32,
         }
@@ -117,16 +125,17 @@ impl Spec {
             Source::Table => &[self.table_len],
             _ => &[],
         };
+        let rows = if self.symbols { self.table_len } else { stored };
         let floats = [
             Some(self.factors(random, &[factors, count].concat())),
             (source == Source::Markov)
-                .then(|| self.weights(random, &[steps, &[stored, size]].concat())),
+                .then(|| self.weights(random, &[steps, &[rows, size]].concat())),
             ask.has_start().then(|| self.vectors(random, &[&start[..], &[size]].concat(), false)),
             (ask == Ask::Affine)
                 .then(|| self.vectors(random, &[&bias[..], &[length, size]].concat(), true)),
             ask.has_end().then(|| self.vectors(random, &[&bias[..], &[size]].concat(), false)),
         ];
-        let indices = (source == Source::Table).then(|| {
+        let indices = (source == Source::Table || self.symbols).then(|| {
             let shape = [steps, &[stored]].concat();
             let indices = random.indices(self.table_len, shape.iter().product());
             Array::new(&shape, indices.into_iter().map(f64::from).collect(), DType::I32)
@@ -139,7 +148,11 @@ impl Spec {
         });
 
         let mut case = Case::new(source, ask, self.batch, floats.into());
-        case = Case { side, reversed, indices, lengths, ..case };
+        let mask = self.masked.then(|| {
+            let kept = (0..case.chains() * length).map(|_| f64::from(random.unit() < 0.65));
+            Array::new(&[self.batch, &[length]].concat(), kept.collect(), DType::I32)
+        });
+        case = Case { side, reversed, indices, lengths, mask, continuing: self.continuing, ..case };
         if ask.has_gradients() {
             case.upstream = self.vectors(random, &case.result_shape(), ask.has_steps());
         }
@@ -201,32 +214,39 @@ fn around_one(random: &mut Random, spread: f64) -> f64 {
     1.0 + spread * (2.0 * random.unit() - 1.0)
 }
 
-/// Fills all that lies past a length with NaN, or with indices out of range. Every argument must
+/// Fills all that a chain does not use with NaN, or with indices out of range. Every argument must
 /// have the whole batch.
 pub fn spoil_padding(mut case: Case) -> Case {
-    let (size, batch, source) = (case.size(), case.batch.clone(), case.source);
+    let (size, batch, has_indices) = (case.size(), case.batch.clone(), case.indices.is_some());
     for chain in 0..case.chains() {
-        let used = case.used(chain);
-        let factors = match source {
-            Source::Stack => Some(used * size * size),
-            _ => (used == 0).then_some(0),
-        };
-        let rows = Some(used * size);
+        let kept: Vec<_> = (0..case.length()).map(|at| case.keeps(chain, at)).collect();
+        // What serves any position is used if some position is.
+        let shared = [kept.contains(&true)];
+        let by_position =
+            |own: bool| Some(if own && case.stored_length() > 1 { &kept[..] } else { &shared });
+        let uses = [
+            by_position(case.source == Source::Stack),
+            by_position(!has_indices),
+            None,
+            Some(&kept),
+            None,
+        ];
         for argument in 0..case.floats.len() {
-            let kept = [factors, rows, None, rows, None][argument % IMAGINARY];
             let own = case.own_axes(argument);
-            if let (Some(array), Some(kept)) = (&mut case.floats[argument], kept) {
+            if let (Some(array), Some(uses)) =
+                (&mut case.floats[argument], uses[argument % IMAGINARY])
+            {
                 let block = array.block(own, &batch, chain);
-                array.values[block][kept..].fill(f64::NAN);
+                let width = (block.len() / uses.len().max(1)).max(size);
+                let items = array.values[block].chunks_mut(width).zip(uses);
+                items.filter(|(_, used)| !**used).for_each(|(item, _)| item.fill(f64::NAN));
             }
         }
         if let Some(indices) = &mut case.indices {
             let block = indices.block(1, &batch, chain);
             let bad = [-1, 1000, i32::MAX, i32::MIN].into_iter().cycle();
-            indices.values[block][used..]
-                .iter_mut()
-                .zip(bad)
-                .for_each(|(index, bad)| *index = bad.into());
+            let unused = indices.values[block].iter_mut().zip(&kept).filter(|(_, kept)| !**kept);
+            unused.zip(bad).for_each(|((index, _), bad)| *index = bad.into());
         }
     }
     case

@@ -47,7 +47,7 @@ pub(super) fn solve(case: &Case) -> Solution {
         let marginal = |at: usize| {
             let (position, state) = (at / size, at % size);
             let through = sum(&paths, &|path| path[case.position(position) + 1] == state);
-            if position < lattice.used && total > NEVER { (through - total).exp() } else { 0.0 }
+            if lattice.kept[position] && total > NEVER { (through - total).exp() } else { 0.0 }
         };
         match case.ask {
             Ask::Marginals => values.extend((0..length * size).map(marginal)),

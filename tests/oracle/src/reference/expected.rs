@@ -158,6 +158,18 @@ impl<'a> Expected<'a> {
     fn upstream(&self) -> (Vec<Wide>, Vec<Wide>) {
         let (view, size) = (self.case.ask.view(), self.case.size());
         let upstream = self.case.orient(weights(self.case));
+        if self.case.ask == Ask::Filtered {
+            let rows = self.states.chunks(size).map(probabilities).zip(upstream.chunks(size));
+            let through = |(shares, weights): (Vec<f64>, &[Complex64])| {
+                let terms = || shares.iter().zip(weights).map(|(share, weight)| share * weight.re);
+                let (mean, size) = (terms().sum::<f64>(), terms().map(f64::abs).sum::<f64>());
+                let both = |(term, share): (f64, &f64)| {
+                    (Wide::real(term - share * mean), Wide::real(term.abs() + share * size))
+                };
+                terms().zip(&shares).map(both).collect::<Vec<_>>()
+            };
+            return rows.flat_map(through).unzip();
+        }
         if !self.case.ask.is_scaled() {
             return upstream.iter().map(|&z| (Wide::new(z, 0), Wide::real(z.l1_norm()))).unzip();
         }
@@ -165,6 +177,14 @@ impl<'a> Expected<'a> {
         let pairs = rows.zip(upstream.chunks(view.width(size)));
         pairs.flat_map(|(row, own)| (0..size).map(move |at| row.gradient(view, own, at))).unzip()
     }
+}
+
+/// The softmax of a row of logarithms, or zeros if all are −∞.
+fn probabilities(row: &[Wide]) -> Vec<f64> {
+    let logs = || row.iter().map(|log| log.over(0).re);
+    let peak = logs().fold(NEVER, f64::max);
+    let sum: f64 = logs().map(|log| (log - peak).exp()).sum();
+    logs().map(|log| if log == NEVER { 0.0 } else { (log - peak).exp() / sum }).collect()
 }
 
 /// The weight of each value in the loss.
@@ -203,7 +223,10 @@ fn rows<'a>(
 fn look(case: &Case, states: &[Wide], sizes: &[Wide], exponents: &[i64]) -> Vec<(Complex64, f64)> {
     let (view, size) = (case.ask.view(), case.size());
     let mut entries = Vec::new();
-    if !case.ask.is_scaled() {
+    if case.ask == Ask::Filtered {
+        entries
+            .extend(states.chunks(size).flat_map(probabilities).map(|share| (share.into(), share)));
+    } else if !case.ask.is_scaled() {
         entries.extend(states.iter().zip(sizes).map(|(z, size)| (z.over(0), size.over(0).re)));
     }
     for row in rows(size, states, sizes, exponents) {

@@ -15,8 +15,10 @@ pub struct Lattice<'a> {
     pub widths: Vec<usize>,
     /// The layer before the first factor.
     pub first: usize,
-    /// The chain's own length.
-    pub used: usize,
+    /// Whether the chain takes the factor at each position.
+    pub kept: Vec<bool>,
+    /// The position at which a Markov chain has no transition, if any.
+    opening: Option<usize>,
     length: usize,
     repeats: bool,
     backwards: bool,
@@ -39,11 +41,13 @@ impl<'a> Lattice<'a> {
         if case.source == Source::List {
             (0..length).for_each(|factor| widths[factor] = case.float(factor).axis(2));
         }
+        let kept: Vec<_> = (0..length).map(|position| case.keeps(chain, position)).collect();
         Self {
             case,
             widths,
             first,
-            used: case.used(chain),
+            opening: kept.iter().position(|&kept| kept).filter(|_| !case.continuing),
+            kept,
             length,
             repeats: case.stored_length() == 1,
             backwards: case.is_backwards(),
@@ -68,9 +72,9 @@ impl<'a> Lattice<'a> {
         Some(if self.backwards { self.length - 1 - count } else { count })
     }
 
-    /// Whether a step lies past the chain's length, where it keeps the state.
+    /// Whether a step lies past the chain's length or is masked, where it keeps the state.
     pub fn is_padding(&self, step: usize) -> bool {
-        self.position(step).is_some_and(|position| position >= self.used)
+        self.position(step).is_some_and(|position| !self.kept[position])
     }
 
     /// Where the bias that a step adds starts.
@@ -88,7 +92,7 @@ impl<'a> Lattice<'a> {
                 None,
             ]);
         };
-        if position >= self.used {
+        if !self.kept[position] {
             return (from == to).then_some([None, None]);
         }
         let (size, number) = (self.widths[step + 1], if self.repeats { 0 } else { position });
@@ -98,8 +102,14 @@ impl<'a> Lattice<'a> {
             Source::List => Some([place(position, row * size + column), None]),
             Source::Stack => Some([entry(number), None]),
             Source::Table => Some([entry(self.indices[number] as usize), None]),
-            Source::Markov if number == 0 => (from == to).then(|| [None, place(WEIGHTS, column)]),
-            Source::Markov => Some([entry(0), place(WEIGHTS, number * size + column)]),
+            Source::Markov => {
+                let symbol = self.indices.get(number).map_or(number, |&symbol| symbol as usize);
+                let weight = place(WEIGHTS, symbol * size + column);
+                match self.opening.is_some_and(|opening| self.repeats || position == opening) {
+                    true => (from == to).then_some([None, weight]),
+                    false => Some([entry(0), weight]),
+                }
+            }
         }
     }
 

@@ -117,7 +117,7 @@ fn solve_in<S: Number>(case: &Case, weight: f64, upstream: Option<&[Wide]>, tie:
         for (position, &layer) in outputs.iter().enumerate() {
             let (states, adjoints) = (&walk.states[layer], &adjoints[layer]);
             solution.values.extend((0..states.len()).map(|at| match case.ask {
-                Ask::Marginals if position >= lattice.used => Wide::ZERO,
+                Ask::Marginals if !lattice.kept[position] => Wide::ZERO,
                 Ask::Marginals => adjoints[at].wide(),
                 _ => states[at].times(inverse).wide(),
             }));

@@ -49,7 +49,9 @@ pub fn of_values(case: &Case, arithmetic: Arithmetic) -> impl Fn(f64, f64) -> f6
         _ if case.ask.view().is_log() => bound::logarithm(value, size * unrounded, dtype),
         Algebra::Real | Algebra::Complex if size <= exact => 0.0,
         Algebra::Real | Algebra::Complex => size * plain,
-        _ if case.ask == Ask::Marginals => of_probability(value, 2.0 * drift + ulp, dtype),
+        _ if matches!(case.ask, Ask::Marginals | Ask::Filtered) => {
+            of_probability(value, 2.0 * drift + ulp, dtype)
+        }
         _ if value.abs() >= MASK => bound::scores(case.length(), value.abs(), case.dtype()),
         // The scores that are drawn add up exactly, but for those of hard chains.
         MaxPlus if arithmetic == Arithmetic::F64 && round(value, dtype) == value => 0.0,

@@ -1,0 +1,205 @@
+//! Products that keep every direction: their spectra, determinants and Green's functions.
+
+use crate::hard::filters::{inverse_pair, orthogonal};
+use crate::prelude::*;
+
+tests![
+    of_the_cat_map,
+    of_henons_map([(20_000, Need::FastDispatch)]),
+    of_gaussian_factors([(10_000, Need::FastDispatch)]),
+    of_free_fermions([DType::F32, DType::F64]),
+    of_graded_factors_have_their_exact_singular_values([DType::F64]),
+    agree_with_short_products(SOURCES),
+    give_minus_infinity_for_a_line_of_zeros,
+    of_extreme_factors_have_no_nan([DType::F64]),
+    join_in_order(SIDES),
+];
+
+fn factored(driver: &Driver, factors: &[Matrix], dtype: DType) -> Factored {
+    Chain::new(driver.stack_as(factors, dtype)).factored(0).unwrap()
+}
+
+#[track_caller]
+fn assert_all_near(got: &[f64], expected: &[f64], absolute: f64) {
+    let all = got.iter().zip(expected).all(|(&got, &expected)| near(got, expected, absolute));
+    assert!(all && got.len() == expected.len(), "{got:?}, expected {expected:?} ± {absolute:e}");
+}
+
+fn of_the_cat_map(driver: &Driver) {
+    let product = factored(driver, &vec![Matrix::new([[2.0, 1.0], [1.0, 1.0]]); 100], DType::F32);
+    assert_all_near(&product.log_singular_values(), &[96.242_365, -96.242_365], 1e-6);
+    assert_all_near(&product.determinants()[0], &[1.0, 0.0], 1e-6);
+}
+
+/// The Lyapunov exponents by a loop of Gram and Schmidt's method.
+fn exponents_by_a_loop(factors: &[Matrix]) -> Vec<f64> {
+    let size = factors[0].size;
+    let (mut basis, mut sums) = (Matrix::identity(size).entries, vec![0.0; size]);
+    for factor in factors {
+        basis = reference::multiply(&basis, &factor.entries, size);
+        for (at, sum) in sums.iter_mut().enumerate() {
+            let (earlier, rest) = basis.split_at_mut(at * size);
+            let row = &mut rest[..size];
+            for unit in earlier.chunks(size) {
+                reference::add_multiple(row, -reference::dot(row, unit), unit);
+            }
+            let length = reference::dot(row, row).sqrt();
+            row.iter_mut().for_each(|x| *x /= length);
+            *sum += length.ln() / factors.len() as f64;
+        }
+    }
+    sums
+}
+
+/// The exponents of a chain in f32, which must be those of the loop to within a few over its length.
+fn exponents(driver: &Driver, factors: &[Matrix]) -> Vec<f64> {
+    let (product, length) = (factored(driver, factors, DType::F32), factors.len() as f64);
+    let found: Vec<_> = product.log_singular_values().iter().map(|log| log / length).collect();
+    assert_all_near(&found, &exponents_by_a_loop(factors), 2.0 * bound::FEW / length);
+    found
+}
+
+fn of_henons_map(driver: &Driver, length: usize) {
+    let orbit =
+        std::iter::successors(Some((0.1, 0.1)), |&(x, y)| Some((1.0 - 1.4 * x * x + y, 0.3 * x)));
+    let jacobian =
+        |(x, _): (f64, f64)| Matrix::new([[-2.8 * x, 0.3], [1.0, 0.0]]).rounded(DType::F32);
+    let found = exponents(driver, &orbit.skip(100).take(length).map(jacobian).collect::<Vec<_>>());
+    assert_all_near(&found, &[0.4192, -1.6232], 1.0 / (length as f64).sqrt());
+    assert_near(found[0] + found[1], 0.3f64.ln(), 1e-7, &"their sum");
+}
+
+/// Newman's exponents are ½(ln 2 + ψ((d − i + 1) / 2)).
+fn of_gaussian_factors(driver: &Driver, length: usize) {
+    let mut random = Random::new(192);
+    let mut gaussian = |_, _| {
+        (-2.0 * (1.0 - random.unit()).ln()).sqrt() * (std::f64::consts::TAU * random.unit()).cos()
+    };
+    let factors: Vec<_> =
+        (0..length).map(|_| Matrix::from_fn(4, &mut gaussian).rounded(DType::F32)).collect();
+    let expected = [0.55797, 0.36482, 0.05797, -0.63518];
+    assert_all_near(&exponents(driver, &factors), &expected, bound::FEW / (length as f64).sqrt());
+}
+
+/// A periodic lattice of 4×4 sites with hopping 1, in 400 steps of 0.1.
+fn of_free_fermions(driver: &Driver, dtype: DType) {
+    let (cosh, sinh) = (0.1f64.cosh(), 0.1f64.sinh());
+    let ring = |from: usize, to: usize| {
+        [cosh * cosh, cosh * sinh, sinh * sinh, cosh * sinh][(4 + to - from) % 4]
+    };
+    let step = Matrix::from_fn(16, |from, to| ring(from / 4, to / 4) * ring(from % 4, to % 4));
+    let product = factored(driver, &vec![step; 400], dtype);
+    let (green, tolerance) =
+        (product.inverse_one_plus().read(), if dtype == DType::F64 { 1e-6 } else { 1e-3 });
+    assert_eq!((&green.shape[..], green.dtype), (&[16, 16][..], dtype));
+    assert_all_near(&green.values[..2], &[0.5, -3.0 / 16.0], tolerance);
+    assert_all_near(&product.determinants_of_one_plus()[0], &[1.0, 484.158_883], tolerance);
+}
+
+/// The largest singular value is the product's norm, the least is one over that of the inverses' product, and
+/// the determinant gives the third.
+fn of_graded_factors_have_their_exact_singular_values(driver: &Driver, dtype: DType) {
+    let (mut random, mut factors, mut inverses) = (Random::new(193), Vec::new(), Vec::new());
+    for shifts in [[-60, 0, 45], [30, -70, 0], [0, 0, 0], [50, 20, -40]] {
+        let [dense, inverse] = inverse_pair(&mut random, 3, 30.0);
+        factors
+            .push(Matrix::from_fn(3, |row, column| dense.at(row, column) * two_to(shifts[column])));
+        inverses.insert(
+            0,
+            Matrix::from_fn(3, |row, column| inverse.at(row, column) * two_to(-shifts[row])),
+        );
+    }
+    let log_norm = |factors: &[Matrix]| {
+        let entries = reference::product(factors, Side::Right).entries;
+        reference::dot(&entries, &entries).ln() / 2.0
+    };
+    let (largest, least) = (log_norm(&factors), -log_norm(&inverses));
+    let expected = [largest, -25.0 * 2f64.ln() - largest - least, least];
+    assert_all_near(&factored(driver, &factors, dtype).log_singular_values(), &expected, 1e-9);
+}
+
+fn determinant(matrix: &Matrix) -> [f64; 2] {
+    let diagonal = |first: usize, step: usize| -> f64 {
+        (0..3).map(|row| matrix.at(row, (first + step * row) % 3)).product()
+    };
+    let value: f64 = (0..3).map(|first| diagonal(first, 1) - diagonal(first, 2)).sum();
+    [value.signum(), value.abs().ln()]
+}
+
+/// Ragged, masked and reversed chains, on both sides. So short a product loses nothing in f64.
+fn agree_with_short_products(driver: &Driver, source: Source) {
+    for (at, side) in SIDES.into_iter().enumerate() {
+        let spec =
+            Spec { fill: Fill::Signed, ..Spec::new(source, Ask::Product, side).ragged(&[5]) };
+        let symbols = source == Source::Markov && at == 0;
+        let case =
+            spoil_padding(Spec { reversed: at == 0, masked: at == 1, symbols, ..spec }.draw());
+        let got = driver.build(&case).factored(1).unwrap();
+        let (logs, inverses) = (got.log_singular_values(), got.inverse_one_plus().matrices());
+        for (chain, plain) in
+            Matrix::split(3, &Expected::new(&case).values.expected.values).iter().enumerate()
+        {
+            let one_plus =
+                Matrix::from_fn(3, |row, column| plain.at(row, column) + f64::from(row == column));
+            assert_all_near(&got.determinants()[chain], &determinant(plain), 1e-6);
+            assert_all_near(&got.determinants_of_one_plus()[chain], &determinant(&one_plus), 1e-6);
+            let squares: f64 = logs[3 * chain..][..3].iter().map(|log| (2.0 * log).exp()).sum();
+            assert_near(squares / reference::dot(&plain.entries, &plain.entries), 1.0, 1e-6, &case);
+            let identity = reference::product(&[one_plus, inverses[chain].clone()], Side::Right);
+            assert_norm(&identity, &Matrix::identity(3), 1e-5, &case);
+        }
+    }
+}
+
+fn give_minus_infinity_for_a_line_of_zeros(driver: &Driver) {
+    for side in SIDES {
+        let mut factors = Random::new(194).orthogonal(4, 30, DType::F32);
+        let holed =
+            Matrix::from_fn(4, |row, column| factors[11].at(row, column) * f64::from(row != 1));
+        factors[11] = holed.on(side);
+        let product = factored(driver, &factors, DType::F32);
+        assert_all_near(&product.log_singular_values(), &[0.0, 0.0, 0.0, NEVER], 1e-5);
+        assert_eq!(product.determinants(), [[0.0, NEVER]]);
+    }
+    let nothing = factored(driver, &[Matrix::identity(2), Matrix::filled(2, 0.0)], DType::F32);
+    assert_eq!(nothing.log_singular_values(), [NEVER; 2]);
+    assert_eq!(nothing.inverse_one_plus().values(), Matrix::identity(2).entries);
+    let spoilt =
+        factored(driver, &[Matrix::identity(2), Matrix::diagonal(&[1.0, f64::NAN])], DType::F32);
+    assert!(
+        spoilt.log_singular_values().iter().chain(&spoilt.determinants()[0]).all(|x| x.is_nan())
+    );
+}
+
+/// Triangular factors, whose determinant is known, with entries at both ends of the range.
+fn of_extreme_factors_have_no_nan(driver: &Driver, dtype: DType) {
+    let mut random = Random::new(195);
+    let mut factor = |_| {
+        let shifts = random.shifts(1020, 9);
+        Matrix::from_fn(3, |row, column| {
+            f64::from(row <= column) * two_to(shifts[3 * row + column])
+        })
+    };
+    let product = factored(driver, &(0..40).map(&mut factor).collect::<Vec<_>>(), dtype);
+    let lists = [product.log_singular_values(), product.determinants_of_one_plus().concat()];
+    assert!(!lists.concat().iter().chain(&product.inverse_one_plus().values()).any(|x| x.is_nan()));
+
+    let grades =
+        [[1020, 0, -1020], [-1020, 3, 1000]].map(|shifts| Matrix::diagonal(&shifts.map(two_to)));
+    let turn = orthogonal(&mut random, 3);
+    let product =
+        factored(driver, &[turn.clone(), grades[0].clone(), turn, grades[1].clone()], dtype);
+    assert_near(product.determinants()[0][1], -17.0 * 2f64.ln(), 1e-9, &"the determinant");
+}
+
+fn join_in_order(driver: &Driver, side: Side) {
+    let factors = Random::new(196).positive(3, 60, DType::F32);
+    let of = |factors: &[Matrix], side| driver.chain(factors, side).factored(0).unwrap();
+    let (whole, head) = (of(&factors, side), of(&factors[..23], side));
+    let joined = head.then(&of(&factors[23..], side)).unwrap();
+    assert_all_near(&joined.log_singular_values(), &whole.log_singular_values(), 1e-5);
+    assert_all_near(&joined.inverse_one_plus().values(), &whole.inverse_one_plus().values(), 1e-5);
+    let other = SIDES[usize::from(side == Side::Right)];
+    assert_refused(head.then(&of(&factors, other)), is!(SideMismatch), &["`later`"]);
+    assert_refused(head.then(&of(&abc(), side)), is!(SizeMismatch), &["`later`", "2×2"]);
+}
