@@ -78,10 +78,9 @@ pub fn inspect_columns<F: Float, S: Float>(
             let entry =
                 times::<F>(source.entry::<F>(&factor, k, column), multipliers[pair * size + k]);
             term = max(term, F::abs(entry) * peaks[pair * size + k]);
-            result = max(
-                result,
-                F::abs(products.get_one::<F>(products.first_row(chain, run) + k, column)),
-            );
+            // A column that is not finite has not cancelled, and `max` would drop a NaN.
+            let sum = products.get_one::<F>(products.first_row(chain, run) + k, column);
+            result = max(result, select(is_finite::<F>(sum), F::abs(sum), F::max_value()));
         }
     }
     let (term, result) = (largest_in_column::<F>(term), largest_in_column::<F>(result));

@@ -44,7 +44,7 @@ pub fn decompose<E: Entry>(
     mut middle: Vec<E>,
     later: &Stratified,
 ) -> (Stratified, Number<f64>) {
-    let (size, mut sign) = (early.size(), early.sign * later.sign);
+    let (size, mut flips) = (early.size(), [early.flips[0], later.flips[1]]);
     let (mut scales, mut basis) = (early.scales.clone(), later.basis.clone());
     let mut order: Vec<_> = (0..size).collect();
     for step in 0..size {
@@ -61,7 +61,7 @@ pub fn decompose<E: Entry>(
         swap_rows(&mut basis, size, step, column);
 
         let reflected = reflect(&mut middle[step * size..], &mut basis[step * size..], step, size);
-        sign *= if (row != step) ^ (column != step) ^ reflected { -1.0 } else { 1.0 };
+        flips = [flips[0] ^ (row != step), flips[1] ^ (column != step) ^ reflected];
     }
 
     let entry = |row: usize, column: usize| middle[row * size + column].number();
@@ -77,7 +77,7 @@ pub fn decompose<E: Entry>(
     }
     let least = greatest(0..size, |at| core::cmp::Reverse(entry(at, at).size()));
     let mixer = product(&early.mixer, &triangle);
-    (Stratified { mixer, scales: diagonal, basis, sign }, entry(least, least).abs())
+    (Stratified { mixer, scales: diagonal, basis, flips }, entry(least, least).abs())
 }
 
 /// Reflects some `rows` from column `step` on, so that the first has only that entry, and reflects the

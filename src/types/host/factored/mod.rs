@@ -20,8 +20,8 @@ pub struct Stratified {
     mixer: Vec<f64>,
     scales: Vec<Number<f64>>,
     basis: Vec<f64>,
-    /// `det T · det Q`, which is ±1.
-    sign: f64,
+    /// Whether `det T` is −1, and whether `det Q` is.
+    flips: [bool; 2],
 }
 
 impl Stratified {
@@ -36,7 +36,7 @@ impl Stratified {
 
     pub fn diagonal(scales: Vec<Number<f64>>) -> Self {
         let identity: Vec<_> = Extended::identity(scales.len()).plain().collect();
-        Self { mixer: identity.clone(), scales, basis: identity, sign: 1.0 }
+        Self { mixer: identity.clone(), scales, basis: identity, flips: [false; 2] }
     }
 
     /// One finite matrix, however far apart its entries lie.
@@ -78,7 +78,8 @@ impl Stratified {
     }
 
     pub fn determinant(&self) -> Number<f64> {
-        self.scales.iter().fold(Number::new(self.sign, 0), |product, &scale| product * scale)
+        let sign = if self.flips[0] == self.flips[1] { 1.0 } else { -1.0 };
+        self.scales.iter().fold(Number::new(sign, 0), |product, &scale| product * scale)
     }
 }
 
