@@ -165,7 +165,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
     }
     checks::room::<B>(&spec)?;
     B::chain_admit(&seen.device)?;
-    spec.mask = mask.map(|keep| mask::roles::<B>(keep, opens));
+    spec.mask = mask.map(|keep| mask::roles::<B>(keep, opens, &seen.device));
     if checked {
         checks::integers::<B>(&spec)?;
     }

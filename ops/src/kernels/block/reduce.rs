@@ -111,7 +111,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             row.step(&entries, 0usize);
             shared.put(earlier * pitch + task % size, &row, 0usize, F::new(1.0), true);
 
-            let loss = join.row_loss(&row, 0usize);
+            let loss = join.row_loss(&row, &entries, 0usize, 0usize);
             reasons |= reasons_of_row(loss, alarm);
             scores.add(level, task % size, loss);
             let own = earlier * size + task % size;

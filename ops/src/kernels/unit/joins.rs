@@ -50,15 +50,37 @@ impl<F: Float> Join<F> {
         }
     }
 
-    /// The loss of row `i`. The largest entry in each of the factor's rows is at least a half.
-    pub fn row_loss(&self, new: &UnitRows<F>, #[comptime] i: usize) -> i32 {
+    /// The term that row `i`'s last entry gives, if the factor at `factors[at]` only carries that entry over.
+    ///
+    /// The last column is then a running sum, as a rigid motion's translation is. It passes through zero now and
+    /// then, and keeps the error that it had, in the plain loop as here.
+    fn carried(&self, factors: &Array<F>, #[comptime] at: usize, #[comptime] i: usize) -> F {
+        let size = comptime!(self.shape.size);
+        let last_row = comptime!(at + (size - 1) * size);
+        let mut others = F::new(0.0);
+        #[unroll]
+        for column in 0..size - 1 {
+            others = max(others, F::abs(factors[last_row + column]));
+        }
+        let carries = others == F::new(0.0) && factors[last_row + size - 1] == F::new(0.5);
+        select(carries, self.aligned.entries[i * size + size - 1] * F::new(0.5), F::new(0.0))
+    }
+
+    /// The loss of row `i` in the step by that factor, the largest entry in each of whose rows is at least a half.
+    pub fn row_loss(
+        &self,
+        new: &UnitRows<F>,
+        factors: &Array<F>,
+        #[comptime] at: usize,
+        #[comptime] i: usize,
+    ) -> i32 {
         let (rise, old_rise) = self.rises(new, i);
         let (terms, result) =
             (level::<F>(self.aligned.norm(i)) - BIT, level::<F>(new.norm(i)) + rise);
         if comptime!(self.adding) {
             excused_loss::<F>(terms, result, level::<F>(self.old.norm(i)) + old_rise)
         } else {
-            loss::<F>(terms, result)
+            loss::<F>(terms, max(result, level::<F>(self.carried(factors, at, i))))
         }
     }
 
@@ -121,7 +143,7 @@ impl UnitScores {
         if comptime!(self.layout.joins()) {
             #[unroll]
             for i in 0..comptime!(self.shape.rows) {
-                self.rows.add_row(i, join.row_loss(new, i), alarm);
+                self.rows.add_row(i, join.row_loss(new, factors, at, i), alarm);
             }
         }
         if comptime!(self.layout.joins_columns()) {
