@@ -17,6 +17,7 @@ mod ranks;
 mod refusals;
 #[cfg(unix)]
 mod sharing;
+mod spectrum;
 mod start;
 mod stored;
 mod support;

@@ -13,6 +13,7 @@ mod pipeline;
 mod ranks;
 mod setup;
 mod signals;
+mod spectrum;
 mod stream;
 
 use std::env;
@@ -34,11 +35,14 @@ use setup::Setup;
 /// Computes the product and writes it. Everything but the result goes to standard error.
 pub fn run(options: &Options) -> Result<()> {
     signals::survive_size_limit()?;
+    if options.spectrum {
+        return spectrum::run(options);
+    }
     if !options.mpi {
         if is_one_of_several_ranks() {
             report("note", "without --mpi, each rank multiplies the whole chain");
         }
-        return work(options, Place { rank: 0, ranks: 1, local_rank: 0 }, None);
+        return work(options, Place::ALONE, None);
     }
     #[cfg(feature = "mpi")]
     return ranks::run(|place, peers| work(options, place, Some(peers)));

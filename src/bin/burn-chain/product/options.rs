@@ -37,6 +37,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub start: Option<PathBuf>,
 
+    /// Print the Lyapunov exponents, from the largest, in place of the product; always on the CPU
+    #[arg(long, conflicts_with_all = ["start", "checkpoint", "mpi"])]
+    pub spectrum: bool,
+
     /// Where each later factor multiplies
     #[arg(long, default_value = "right")]
     pub side: SideName,

@@ -16,7 +16,7 @@ use crate::{Result, spelling};
 pub struct Destination {
     pub path: PathBuf,
     /// Whether it takes the plain product as .npy, and not the `Partial` as JSON.
-    plain: bool,
+    pub plain: bool,
 }
 
 impl Destination {
@@ -62,6 +62,13 @@ pub fn write(
             Err(format!("{refusal}; the result is in {spare}, as mantissas and exponents").into())
         }
     }
+}
+
+/// Writes some numbers as a .npy array.
+pub fn write_list(values: &[f64], Destination { path, .. }: &Destination) -> Result<()> {
+    let contents = npy(&[values.len() as u64], values.iter().copied())?;
+    Ok(atomic::write(path, &contents)
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))?)
 }
 
 /// The plain entries, row-major, unless a row (a column, on the left) is outside the type's range.

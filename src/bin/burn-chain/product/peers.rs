@@ -14,6 +14,11 @@ pub struct Place {
     pub local_rank: usize,
 }
 
+impl Place {
+    /// That of a job with one process.
+    pub const ALONE: Self = Self { rank: 0, ranks: 1, local_rank: 0 };
+}
+
 /// Every process calls `agree` and then `join`, or else fails. Without MPI there are no peers.
 pub trait Peers {
     /// Checks that this process has the same job as the first.

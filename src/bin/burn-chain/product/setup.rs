@@ -31,8 +31,21 @@ pub struct Setup {
     pub lock: Option<File>,
 }
 
-impl Setup {
-    pub fn new(options: &Options, place: Place) -> Result<Self> {
+/// A job's files, of which only the start and the headers have been read.
+pub struct Inputs {
+    pub input: Reader,
+    pub table: Option<Matrices>,
+    start: Option<Vec<f64>>,
+    /// The name of the matrices' file, their size and their type.
+    matrices: (String, usize, Float),
+    /// The bytes that the device must hold in one buffer.
+    least_buffer: u64,
+    lock: Option<File>,
+}
+
+impl Inputs {
+    /// It also checks that the outputs can be written.
+    pub fn open(options: &Options, place: Place) -> Result<Self> {
         let inputs = [Some(options.matrices()), options.indices.as_deref()];
         if place.ranks > 1 && inputs.contains(&Some(Path::new("-"))) {
             return Err(unshared("standard input").into());
@@ -53,7 +66,14 @@ impl Setup {
             Some(path) => (indices(path, &matrices, options, place)?, Some(matrices)),
             None => (shared(Reader::factors(matrices), place)?, None),
         };
+        Ok(Self { input, table, start, matrices: (name, size, float), least_buffer, lock })
+    }
+}
 
+impl Setup {
+    pub fn new(options: &Options, place: Place) -> Result<Self> {
+        let Inputs { input, table, start, matrices: (name, size, float), least_buffer, lock } =
+            Inputs::open(options, place)?;
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
             None => Device::best(place.local_rank, |reason| {

@@ -118,7 +118,7 @@ impl<B: ChainBackend> Stream for On<B> {
 }
 
 /// Goes up flat, because CUDA would pad a matrix's rows and copy them one by one.
-fn upload<B: ChainBackend>(mut matrices: TensorData, device: &B::Device) -> Tensor<B, 3> {
+pub fn upload<B: ChainBackend>(mut matrices: TensorData, device: &B::Device) -> Tensor<B, 3> {
     let (shape, dtype) = (matrices.shape.dims::<3>(), matrices.dtype);
     matrices.shape = [matrices.num_elements()].into();
     Tensor::<B, 1>::from_data(matrices, (device, dtype)).reshape(shape)
