@@ -71,7 +71,7 @@ impl<B: ChainBackend> Model<B> {
             logs.grad(&counts).map(|own| own.clone() / own.sum_dim(axis)).ok_or("no gradient")
         };
         let model = Self { transition: shares(transition, 1)?, emissions: shares(emissions, 0)? };
-        Ok((model, total.into_data().iter().sum()))
+        Ok((model, total.into_data().iter::<f32>().sum()))
     }
 
     /// The two chances of a swap, and the second die's chance of a six.

@@ -38,7 +38,7 @@ pub fn integers<B: ChainBackend>(spec: &Spec<B>) -> Result<()> {
 
 /// The indices with zero wherever no chain uses them.
 fn only_used<B: ChainBackend>(mut indices: IntTensor<B>, spec: &Spec<B>) -> Result<IntTensor<B>> {
-    let device = B::int_device(&indices);
+    let device = B::float_device(spec.factors.matrices());
     if let Some(mask) = spec.mask.clone().filter(|_| spec.options.chains() > 0) {
         let shape = [&spec.options.batch[..], &[mask.shape()[mask.rank() - 1]]].concat();
         let [all, mask] = [indices, mask].map(|ints| B::int_expand(ints, shape.clone().into()));

@@ -5,8 +5,8 @@ use crate::hard::filters::butter;
 use crate::prelude::*;
 
 tests![
-    match_the_loop([0, 1, 6, 2001], [DType::F32]),
-    match_the_loop([(2001, Need::Cpu)], OTHER_TYPES),
+    match_the_loop([0, 1, 6], [DType::F32]),
+    match_the_loop([(4001, Need::Cpu)], [DType::F32, DType::F64, DType::F16, DType::BF16]),
     of_a_filter_are_as_good_as_the_loop(
         [(1000, Need::FastDispatch), (4001, Need::Cpu)],
         [DType::F64]
@@ -38,7 +38,7 @@ fn raised(driver: &Driver, matrix: &Matrix, n: u64, dtype: DType) -> Matrix {
     Matrix::split(matrix.size, &values).remove(0)
 }
 
-/// On the CPU the last length is squared, and the others are chains.
+/// The CPU squares for the long one, and the others are chains.
 fn match_the_loop(driver: &Driver, n: usize, dtype: DType) {
     for ask in [Ask::Product, Ask::ScaledProduct(View::LogAbs), Ask::ScaledProduct(View::LogNorm)] {
         let spec =

@@ -26,6 +26,7 @@ mod products;
 mod reference;
 mod rig;
 mod scans;
+mod sequences;
 mod shard;
 mod workloads;
 
@@ -68,6 +69,7 @@ const HEAVY: &[&str] = &[
     "scans::real_by_unit_2_markov_affine",
     "scans::real_by_unit_2_stack",
     "scans::real_by_unit_2_table",
+    "sequences::",
 ];
 
 /// What a test needs.
@@ -114,6 +116,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
     let tests = [
         products::tests::<R>(),
         scans::tests(),
+        sequences::tests(),
         long_hmm::tests(),
         far::tests(),
         forget::tests(),

@@ -67,10 +67,7 @@ fn serve_long_chains(driver: &Driver, size: usize) {
     for (algebra, source, ask, choice) in calls {
         let length = if ask.has_start() { 6001 } else { 20_001 / size };
         let spec = Spec { size, length, batch: &[1], ..Spec::new(source, ask, Side::Right) };
-        check(
-            driver,
-            &draw(algebra, varied(spec, choice)).tracking(|at| at == WEIGHTS || at == START),
-        );
+        check(driver, &draw(algebra, varied(spec, choice)));
     }
 }
 

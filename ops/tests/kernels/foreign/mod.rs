@@ -47,6 +47,7 @@ const REACHES: &[(&str, &str)] = &[
         "scans::real_by_tree_6_stack",
         "tree::align tree::column_peaks tree::inspect tree::inspect_columns tree::measure tree::multiply tree::normalise",
     ),
+    ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
         "scans::real_by_unit_2_table",
         "indices::encode reduce::clear reduce::contract reduce::sum_axis unit::unit_fold",

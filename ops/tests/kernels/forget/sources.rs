@@ -1,12 +1,16 @@
 //! Markov chains, and log space.
 
-use burn_chain_ops::{Chains, ForcedRuns, Grads, Guesses, Options, RANGE, Scalar, Semiring, run};
+use std::ops::Range;
+
+use burn_chain_ops::{
+    Chains, Factors, ForcedRuns, Grads, Guesses, Options, RANGE, Scalar, Semiring, run,
+};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
 use super::{RUNS, force};
 use crate::reference::{Case, Source};
-use crate::rig::Rig;
+use crate::rig::{Rig, Spec};
 use crate::{Needs, Test};
 
 pub const CHAINS: usize = 2;
@@ -15,6 +19,7 @@ const LENGTH: usize = 47;
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = vec![
         Test::new("forget::markov_products", products),
+        Test::new("forget::symbols_of_a_later_chunk", symbols),
         Test::new("forget::markov_weights_of_any_size", extreme_weights),
         Test::new("forget::logs_that_never_forget", never_forget),
         Test::new("forget::logs_out_of_reach_fall_back", out_of_reach),
@@ -110,6 +115,37 @@ fn products<R: Runtime>(mut rig: Rig<R>) {
     let mut case = draw(Semiring::Real, Source::Markov, [6, LENGTH]);
     case.floats.start.clear();
     assert_eq!(check(&rig, &case).0.unwrap().repaired, 0);
+}
+
+/// Symbols that name each position's own weights change nothing. A later chunk, from the state that the first
+/// left, equals the whole.
+fn symbols<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, RUNS);
+    for transposed in [false, true] {
+        let mut case = draw(Semiring::Log, Source::Markov, [6, LENGTH]);
+        case.options.transposed = transposed;
+        let (whole, wanted) = (case.upload(&rig), case.solve(&[1.0; CHAINS * 6]).values);
+        let Factors::Markov { transition, weights, .. } = &whole.factors else { unreachable!() };
+        let chunk = |positions: Range<usize>, start: &[f64]| {
+            let (length, continuing) = (positions.len(), positions.start > 0);
+            let symbols =
+                Some(rig.integers(&positions.map(|at| at as i32).collect::<Vec<_>>(), &[length]));
+            let factors = Factors::Markov {
+                transition: transition.clone(),
+                weights: weights.clone(),
+                symbols,
+            };
+            let mut spec =
+                Spec::of(factors, Options { length, continuing, ..whole.options.clone() });
+            spec.start = Some(rig.floats(start, &[CHAINS, 1, 6]));
+            let (gpu, meter) = rig.metered();
+            let out = run(&gpu, &rig.tuning, &Chains::new(spec)).unwrap().values;
+            assert!(meter.guesses().is_some());
+            rig.download(out)
+        };
+        let got = chunk(20..LENGTH, &chunk(0..20, &case.floats.start));
+        assert!(got.iter().zip(&wanted).all(|(x, y)| (x - y).abs() < 1e-5), "{got:?}, {wanted:?}");
+    }
 }
 
 /// Whole rows of weights may be of any size and sign. One that is uneven past all reach is repaired.
