@@ -82,7 +82,10 @@ fn call<R: Runtime>(rig: &Rig<R>, case: &Case) -> Outcome {
             } else {
                 want.abs()
             };
-            let error = if got == want { 0.0 } else { (got - want).abs() / (unit * scale) };
+            // The type cannot hold what is below its range.
+            let underflows = got.abs().max(want.abs()) < f32::MIN_POSITIVE.into();
+            let error =
+                if got == want || underflows { 0.0 } else { (got - want).abs() / (unit * scale) };
             if error.is_nan() { f64::INFINITY } else { error }
         };
         got.iter().zip(wanted).map(one).fold(0.0, f64::max)
