@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::checks;
 use crate::op::ChainBackend;
-use crate::types::host::factored::Stratified;
+use crate::types::host::factored::{MOST_LOST, Stratified};
 use crate::types::host::number::Number;
 use crate::types::{ChainError, Result, Side};
 
@@ -43,7 +43,11 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
     /// The logarithms of each product's `d` singular values, from the largest. Over `n`, they are the Lyapunov
     /// exponents. A factor with a row or a column of zeros gives −∞.
     pub fn log_singular_values(&self) -> Vec<f64> {
-        self.products.par_iter().flat_map_iter(Stratified::log_singular_values).collect()
+        self.products
+            .par_iter()
+            .flat_map_iter(Stratified::singular_values)
+            .map(Number::log_abs)
+            .collect()
     }
 
     /// The sign of each determinant, which may be 0, and `ln |det P|`.
@@ -84,21 +88,28 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
     ///
     /// # Errors
     ///
-    /// If the two differ in shape or in side.
+    /// If the two differ in shape or in side. [`ChainError::Cancellation`] if the join would cost a singular
+    /// value more than 26 bits of f64, as when `later` shrinks a direction that this one has stretched.
+    /// [`Chain::factored_from`](crate::Chain::factored_from) has no such limit.
     pub fn then(&self, later: &Self) -> Result<Self> {
-        checks::same_size("later", later.shape[D - 1], self.shape[D - 1])?;
-        checks::same_side("later", later.side, self.side)?;
-        if later.shape != self.shape {
-            let (found, expected) = (later.shape.clone(), format!("{:?}", self.shape));
-            return Err(ChainError::Shape { argument: "later", found, expected });
-        }
+        self.admit("later", later)?;
         let pairs = self.products.par_iter().zip(&later.products);
-        Ok(Self {
-            products: pairs.map(|(early, later)| early.then(later)).collect(),
-            shape: self.shape.clone(),
-            device: self.device.clone(),
-            ..*self
-        })
+        let joined: Vec<_> = pairs.map(|(early, later)| early.joined(later)).collect();
+        let products = joined.into_iter().collect::<Result<_, _>>().map_err(|lost| {
+            ChainError::Cancellation { lost, limit: MOST_LOST, remedy: "Chain::factored_from" }
+        })?;
+        Ok(Self { products, shape: self.shape.clone(), device: self.device.clone(), ..*self })
+    }
+
+    /// Checks that an `other` part of the same chains has this one's shape and side.
+    pub(super) fn admit(&self, argument: &'static str, other: &Self) -> Result<()> {
+        checks::same_size(argument, other.shape[D - 1], self.shape[D - 1])?;
+        checks::same_side(argument, other.side, self.side)?;
+        if other.shape != self.shape {
+            let (found, expected) = (other.shape.clone(), format!("{:?}", self.shape));
+            return Err(ChainError::Shape { argument, found, expected });
+        }
+        Ok(())
     }
 }
 

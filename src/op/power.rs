@@ -33,6 +33,8 @@ pub struct PowerOp {
     pub n: u64,
     /// Whether the result has exponents.
     pub scaled: bool,
+    /// Whether a gradient may be asked for.
+    pub tracked: bool,
 }
 
 impl PowerOp {
@@ -54,7 +56,7 @@ impl PowerOp {
     /// Waits for the matrices, and raises them to the power.
     pub fn on_the_host<B: ChainBackend>(&self, matrices: FloatTensor<B>) -> Result<Results<B>> {
         let (device, dtype) = (B::float_device(&matrices), matrices.dtype());
-        let raise = |matrix| power::power(matrix, self.n, roundoff(dtype));
+        let raise = |matrix| power::power(matrix, self.n, roundoff(dtype), self.tracked);
         let matrices = self.read::<B>(matrices, |_| 0)?;
         let powers: Option<Vec<_>> = matrices.par_iter().map(raise).collect();
         let Some(powers) = powers else {

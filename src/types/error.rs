@@ -24,10 +24,10 @@ pub enum ChainError {
 
     /// The rank asked of the result is not the one that the arguments give.
     #[error(
-        "the result was asked for with rank {found}, expected rank {expected}: its shape is {shape:?}"
+        "the result was asked for with rank {found}, expected rank {expected}: its shape is {shape:?}{hint}"
     )]
     #[non_exhaustive]
-    ResultRank { found: usize, expected: usize, shape: Vec<usize> },
+    ResultRank { found: usize, expected: usize, shape: Vec<usize>, hint: &'static str },
 
     /// The factors are not square, or have no rows.
     #[error("`{argument}` holds {rows}×{columns} matrices, expected square ones of side 1 or more")]
@@ -165,12 +165,12 @@ pub enum ChainError {
     Device { reason: String },
 
     /// Two partial products cancel too much to be joined, and their factors are no longer at hand.
-    /// [`Partial::then`](crate::Partial::then) says how `lost` and `limit` count bits.
+    /// [`Partial::then`](crate::Partial::then) and [`Factored::then`](crate::Factored::then) say how `lost` and `limit` count bits.
     #[error(
-        "joining the partial products lost {lost} bits to cancellation, expected at most {limit}: go on from the earlier one with `ChainStream::resume`, which takes the later factors from the true state"
+        "joining the partial products lost {lost} bits to cancellation, expected at most {limit}: go on from the earlier one with `{remedy}`, which takes the later factors from the true state"
     )]
     #[non_exhaustive]
-    Cancellation { lost: u32, limit: u32 },
+    Cancellation { lost: u32, limit: u32, remedy: &'static str },
 
     /// A matrix's squares cancel too much to give its power, and `n` is too large for a chain.
     #[error(

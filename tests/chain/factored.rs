@@ -13,6 +13,8 @@ tests![
     give_minus_infinity_for_a_line_of_zeros,
     of_extreme_factors_have_no_nan([DType::F64]),
     join_in_order(SIDES),
+    repair_or_refuse_a_join_that_cancels,
+    of_long_triangular_chains_keep_their_determinant([(2100, Need::FastDispatch)]),
 ];
 
 fn factored(driver: &Driver, factors: &[Matrix], dtype: DType) -> Factored {
@@ -202,4 +204,30 @@ fn join_in_order(driver: &Driver, side: Side) {
     let other = SIDES[usize::from(side == Side::Right)];
     assert_refused(head.then(&of(&factors, other)), is!(SideMismatch), &["`later`"]);
     assert_refused(head.then(&of(&abc(), side)), is!(SizeMismatch), &["`later`", "2×2"]);
+}
+
+/// The second half undoes the first's growth. The whole is [[1, 4/3], [0, 1]], to within 4^-600.
+fn repair_or_refuse_a_join_that_cancels(driver: &Driver) {
+    let halves =
+        [[0.5, 2.0], [2.0, 0.5]].map(|[a, b]| vec![Matrix::new([[a, 1.0], [0.0, b]]); 600]);
+    let largest = (2.0f64 / 3.0).asinh();
+    let whole = factored(driver, &halves.concat(), DType::F32);
+    assert_all_near(&whole.log_singular_values(), &[largest, -largest], 1e-6);
+    let [first, second] = halves.map(|half| factored(driver, &half, DType::F32));
+    assert_refused(first.then(&second), is!(Cancellation), &["`Chain::factored_from`"]);
+}
+
+fn of_long_triangular_chains_keep_their_determinant(driver: &Driver, length: usize) {
+    let mut random = Random::new(197);
+    let mut entry =
+        |row, column| f64::from(row >= column) * round(4.0 * random.unit() - 2.0, DType::F32);
+    let factors: Vec<_> = (0..length).map(|_| Matrix::from_fn(3, &mut entry)).collect();
+    let diagonals = factors.iter().flat_map(|factor| factor.entries.iter().step_by(4));
+    let expected: f64 = diagonals.map(|x| x.abs().ln()).sum();
+    assert_near(
+        factored(driver, &factors, DType::F32).determinants()[0][1],
+        expected,
+        1e-5,
+        &length,
+    );
 }

@@ -169,6 +169,12 @@ fn serve_a_table_of_one_and_a_broadcast_stack(driver: &Driver, side: Side) {
 fn refuse_what_they_cannot_give(driver: &Driver, dtype: DType) {
     let case = power(Ask::Product, &[butter(12, 0.02)], BILLION, dtype);
     assert_refused(driver.try_run(&case), is!(IllConditioned), &["1000000000", "268435456"]);
+    // This power is exact, but its gradient's squares cancel by over a hundred bits.
+    let defective = power(Ask::Product, &[Matrix::new([[2.0, 1.0], [-1.0, 0.0]])], 1 << 40, dtype);
+    let refused: Fits = |error| {
+        matches!(error, ChainError::IllConditioned { .. } | ChainError::Unrepairable { .. })
+    };
+    assert_refused(driver.try_train(&defective), refused, &[]);
     let oblong = case.reshaped(FACTORS, &[1, 1, 1, 2, 3]);
     driver.check_refusal(&oblong, is!(NotSquare), &["`m`", "2×3"]);
     driver.assert_still_works();

@@ -152,16 +152,13 @@ pub fn check<B: ChainBackend, A: Algebra>(
         ChainSpec { lengths, start, start_exponents, bias, end, ..ChainSpec::of(factors, options) };
     let shape = spec.shapes().values;
     if let Some(found) = rank.filter(|&rank| rank != shape.len()) {
-        // Such a result has the start's own rank, so it is the start that must change.
-        if let Some(start) = spec.start.as_ref().filter(|_| !result.has_positions()) {
-            let padded = [&vec![1; shape.len().saturating_sub(found)], &start.shape()[..]].concat();
-            let expected = format!(
-                "{padded:?}, with an axis for each of the batch's {:?}",
-                spec.options.batch
-            );
-            return refusal("start", start, expected);
-        }
-        return Err(ChainError::ResultRank { found, expected: shape.len(), shape });
+        let is_like_start = spec.start.is_some() && !result.has_positions();
+        let hint = if is_like_start {
+            ". It has the rank of `start`, so give that leading axes of size 1"
+        } else {
+            ""
+        };
+        return Err(ChainError::ResultRank { found, expected: shape.len(), shape, hint });
     }
     checks::room::<B>(&spec)?;
     B::chain_admit(&seen.device)?;

@@ -9,6 +9,7 @@ use super::{Chain, Log, Real};
 use crate::api::factored::Factored;
 use crate::cpu;
 use crate::op::{ChainBackend, ChainOp, Spec, fits};
+use crate::types::host::factored::Stratified;
 use crate::types::{ChainError, Result, host};
 
 impl<B: ChainBackend> Chain<B, Real> {
@@ -17,23 +18,41 @@ impl<B: ChainBackend> Chain<B, Real> {
     ///
     /// It waits for the arguments, and computes on the CPU's cores, in f64, whatever the backend.
     pub fn factored<const D: usize>(self) -> Result<Factored<B, D>> {
+        self.factored_after(None)
+    }
+
+    /// The `start`, of the same shape and side, followed by these chains. It goes on from the true state, so
+    /// unlike [`Factored::then`] it is never refused for cancellation.
+    pub fn factored_from<const D: usize>(self, start: &Factored<B, D>) -> Result<Factored<B, D>> {
+        self.factored_after(Some(start))
+    }
+
+    fn factored_after<const D: usize>(
+        self,
+        start: Option<&Factored<B, D>>,
+    ) -> Result<Factored<B, D>> {
         let side = self.side;
         let spec = arguments::check(self, Vectors::NONE, Yield::Last, Some(D))?;
         let (matrices, shape) = (spec.factors.matrices(), spec.shapes().values);
         let (device, dtype) = (B::float_device(matrices), matrices.dtype());
         host::admit("result", 16 * count(&shape))?;
-        let products = match shape.contains(&0) {
-            true => Vec::new(),
-            false => cpu::chain::factored(&read::<B>(spec)?),
-        };
-        Ok(Factored { products, shape, side, device, dtype })
+        let products = vec![Stratified::identity(spec.options.size); spec.options.chains()];
+        let mut result = Factored { products, shape, side, device, dtype };
+        if let Some(start) = start {
+            result.admit("start", start)?;
+            result.products.clone_from(&start.products);
+        }
+        if !result.products.is_empty() {
+            cpu::chain::extend_factored(&read::<B>(spec)?, &mut result.products);
+        }
+        Ok(result)
     }
 }
 
 impl<B: ChainBackend> Chain<B, Log> {
     /// `count` paths of each chain, of shape `[..b, count, n]`, drawn from the posterior among those that
     /// [`total`](Self::total) sums. A path is the state after each factor, as in [`BestPath`](crate::BestPath).
-    /// A chain with no possible path gives state 0 throughout.
+    /// A chain with no possible path, or whose total is NaN, gives state 0 throughout.
     ///
     /// The same seed gives the same paths, on any backend. It waits for the arguments, and computes on the CPU.
     ///
@@ -63,7 +82,12 @@ impl<B: ChainBackend> Chain<B, Log> {
         let spec = arguments::check(self, Vectors::from(start).to(end), Yield::Last, None)?;
         let shape = [&spec.options.batch[..], &[count, spec.options.length]].concat();
         if shape.len() != D {
-            return Err(ChainError::ResultRank { found: D, expected: shape.len(), shape });
+            return Err(ChainError::ResultRank {
+                found: D,
+                expected: shape.len(),
+                shape,
+                hint: "",
+            });
         }
         let device = B::float_device(spec.factors.matrices());
         let dtype = get_device_settings::<B>(&device).int_dtype.into();

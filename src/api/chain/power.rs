@@ -83,7 +83,7 @@ fn raise<B: ChainBackend>(m: FloatTensor<B>, n: u64, result: Yield) -> Result<Re
     let chain = Chain::<B>::of(Factors::Stack(stack));
     let mut spec = arguments::check(chain, Vectors::NONE, result, None)?;
 
-    let op = PowerOp { shape, n, scaled: result == Yield::Scaled };
+    let op = PowerOp { shape, n, scaled: result == Yield::Scaled, tracked: false };
     if pays::<B>(&spec, n) {
         match B::chain_power(&op, m) {
             Err(error) if op.affords_chain(&error) => {}
@@ -115,7 +115,7 @@ pub(super) fn submit_or_square<B: ChainBackend>(
     let first = B::chain_narrow(matrices.clone(), axis, 0..1);
     let m = reshaped::<B>(first, [&own[..axis], &own[axis + 1..]].concat());
     let m = if *transposed { B::float_swap_dims(m, axis, axis + 1) } else { m };
-    let op = PowerOp { shape, n: *length as u64, scaled: *result == Yield::Scaled };
+    let op = PowerOp { shape, n: *length as u64, scaled: *result == Yield::Scaled, tracked: false };
     match B::chain_power(&op, m) {
         Err(ChainError::IllConditioned { .. } | ChainError::Unrepairable { .. }) => {
             submit::<B>(spec)

@@ -77,7 +77,7 @@ impl Partial {
         let limit = loss::limit(self.computed_in);
         if bits > limit.into() {
             let lost = (bits.ceil() as u32).min(f64::MANTISSA_DIGITS);
-            return Err(ChainError::Cancellation { lost, limit });
+            return Err(ChainError::Cancellation { lost, limit, remedy: "ChainStream::resume" });
         }
         Ok(self)
     }

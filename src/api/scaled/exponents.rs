@@ -40,6 +40,11 @@ impl<B: Backend, const D: usize> Exponents<B, D> {
         Self { high: high.mask_fill(zero.clone(), 0), low: low.mask_fill(zero.clone(), 0), zero }
     }
 
+    /// Which are those of zeros.
+    pub fn into_zeros(self) -> Tensor<B, D, Bool> {
+        self.zero
+    }
+
     /// Gives each entry of `shape` the exponent of its row.
     pub fn expand(self, shape: Shape) -> Self {
         let [high, low] = [self.high, self.low].map(|half| half.expand(shape.clone()));

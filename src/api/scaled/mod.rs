@@ -4,7 +4,7 @@ mod complex;
 mod exponents;
 
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn::tensor::{DType, Int, Tensor};
+use burn::tensor::{DType, Int, Shape, Tensor};
 use burn_chain_ops::{Entries, exponent};
 
 use crate::op::{ChainBackend, Results, read_exponents};
@@ -191,16 +191,31 @@ impl<B: ChainBackend, const D: usize> Scaled<B, D> {
     }
 
     /// Mantissas that hold every entry of the rows, and a stored exponent for each.
+    ///
+    /// A zero has no exponent of its own, and the gradient by it is in range only at its row's scale. So it is
+    /// taken from the rows.
     pub(crate) fn into_entries(self) -> (FloatTensor<B>, IntTensor<B>) {
-        if let Some(Entries { mantissas, exponents, .. }) = self.entries {
-            return (mantissas, exponents);
+        let (dims, device) = (self.rows.dims(), self.rows.device());
+        let pairs: Shape = [&dims[..], &[2]].concat().into();
+        if self.is_empty() {
+            return (
+                self.rows.into_primitive().tensor(),
+                B::int_empty(pairs, &device, DType::I32.into()),
+            );
         }
-        let dims = self.rows.dims();
-        let pairs =
+        let by_row =
             B::int_reshape(self.stored.into_primitive(), [&dims[..D - 1], &[1, 2]].concat().into());
+        let by_row = B::int_expand(by_row, pairs.clone());
+        let Some(Entries { mantissas, exponents, .. }) = self.entries else {
+            return (self.rows.into_primitive().tensor(), by_row);
+        };
+        let zero = Exponents::<B, D>::of_entries(exponents.clone()).into_zeros();
+        let start = float::<B, D>(mantissas).mask_fill(zero.clone(), 0.0)
+            + self.rows.mask_fill(zero.clone().bool_not(), 0.0);
+        let zero = B::bool_reshape(zero.into_primitive(), [&dims[..], &[1]].concat().into());
         (
-            self.rows.into_primitive().tensor(),
-            B::int_expand(pairs, [&dims[..], &[2]].concat().into()),
+            start.into_primitive().tensor(),
+            B::int_mask_where(exponents, B::bool_expand(zero, pairs), by_row),
         )
     }
 

@@ -101,8 +101,9 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         if is_nested::<B, C>([&matrices]) {
             return Err(PowerOp::NO_ORDINARY_OPS);
         }
+        let own = PowerOp { tracked: op.tracked || matrices.is_tracked(), ..op.clone() };
         let inputs = Tensors { floats: vec![matrices], ints: Vec::new() };
-        Ok(record::<B, C, _>(op.clone(), inputs)?.into_results(op.scaled))
+        Ok(record::<B, C, _>(own, inputs)?.into_results(op.scaled))
     }
 
     fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {

@@ -4,7 +4,8 @@
 //! decompositions. The product of the factors' norms, over the least length that the block leaves of a basis
 //! vector, bounds what its roundings cost. A block that cost too much is done again shorter, and the next is as
 //! long as this one's cost allows. A lone factor that costs too much is decomposed by itself, with an exponent for
-//! each entry. Runs of a chain go to different cores, and are then joined in order.
+//! each entry. Runs of a chain go to different cores, and are then joined in order. One whose join loses too much is
+//! taken again, from the true product.
 
 use std::ops::Range;
 
@@ -25,34 +26,50 @@ const LONGEST_BLOCK: usize = 64;
 const RUNS: usize = 16;
 const SHORTEST_RUN: usize = 1024;
 
-/// The product of each chain.
-pub fn products(spec: &HostSpec) -> Vec<Stratified> {
+/// Takes each of the `products` on through its chain.
+pub fn extend(spec: &HostSpec, products: &mut [Stratified]) {
     // A block errs by about 2^-33 of a scale, or by less than one rounding of f32.
     let spare_bits = if spec.factors.matrices().dtype == DType::F64 { 20.0 } else { 28.0 };
     let (chains, size) = (spec.options.chains(), spec.options.size);
-    let product = |chain| {
+    products.par_iter_mut().enumerate().for_each(|(chain, product)| {
         let walk = Walk::new(spec, chain);
         let length = walk.steps.div_ceil(RUNS.div_ceil(chains)).max(SHORTEST_RUN);
-        let firsts = (0..walk.steps).into_par_iter().step_by(length);
-        let run = |first| fold(walk.clone(), first..walk.steps.min(first + length), spare_bits);
-        let joined = firsts.map(run).collect::<Vec<_>>().into_iter().reduce(|a, b| a.then(&b));
-        let empty = if walk.valid { Stratified::identity } else { Stratified::undefined };
-        joined.unwrap_or_else(|| empty(size))
-    };
-    (0..chains).into_par_iter().map(product).collect()
+        let run = |start, number: usize| {
+            fold(
+                walk.clone(),
+                start,
+                number * length..walk.steps.min((number + 1) * length),
+                spare_bits,
+            )
+        };
+        let start = |number| if number == 0 { product.clone() } else { Stratified::identity(size) };
+        let numbers = (0..walk.steps.div_ceil(length)).into_par_iter();
+        let runs: Vec<_> = numbers.map(|number| run(start(number), number)).collect();
+        for (number, own) in runs.into_iter().enumerate() {
+            let joined = if number == 0 { Ok(own) } else { product.joined(&own) };
+            *product = joined.unwrap_or_else(|_| run(product.clone(), number));
+        }
+        if !walk.valid {
+            *product = Stratified::undefined(size);
+        }
+    });
 }
 
-/// The product of some steps, in blocks that each lose at most `spare_bits`.
-fn fold(mut walk: Walk<f64>, mut steps: Range<usize>, spare_bits: f64) -> Stratified {
-    let size = walk.options.size;
-    let (mut product, mut length) = (Stratified::identity(size), 1);
+/// Takes a product through some steps, in blocks that each lose at most `spare_bits`.
+fn fold(
+    mut walk: Walk<f64>,
+    mut product: Stratified,
+    mut steps: Range<usize>,
+    spare_bits: f64,
+) -> Stratified {
+    let (size, mut length) = (walk.options.size, 1);
     while !steps.is_empty() {
         let taken = length.min(steps.len());
         let mut block = Block::new(&product);
         let finite = stages(&walk, steps.start..steps.start + taken)
             .into_iter()
             .all(|(position, stage)| block.cross(entries(&mut walk, position, stage), stage));
-        if !finite {
+        if !(finite && product.is_defined()) {
             return Stratified::undefined(size);
         }
         let (moved, least) = product.moved(block.rows, block.exponent);

@@ -55,9 +55,9 @@ pub fn gradients<P: HostTensor>(
     Ok(typed.map(|(gradient, argument)| Some(P::of(gradient?.convert_dtype(argument?.dtype)))))
 }
 
-/// The product of each real chain, in a form that keeps every direction.
-pub fn factored(spec: &ChainSpec<TensorData>) -> Vec<Stratified> {
-    factored::products(&spec.as_ref().map(Strided::dense, Strided::dense))
+/// Takes some products that keep every direction on, each through its own real chain.
+pub fn extend_factored(spec: &ChainSpec<TensorData>, products: &mut [Stratified]) {
+    factored::extend(&spec.as_ref().map(Strided::dense, Strided::dense), products);
 }
 
 /// `[..b, count, n]` states, on paths that are drawn from the posterior of chains in log space.

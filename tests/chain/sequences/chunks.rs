@@ -11,6 +11,7 @@ tests![
     scaled_scans_keep_entries_far_apart([(Ask::ScaledPrefixes(View::LogAbs), Need::ManyCalls)]),
     two_chunks_equal_the_whole([Source::Markov], [DType::F32]),
     two_chunks_equal_the_whole([(Source::Stack, Need::ManyCalls)], [DType::F32, DType::F64]),
+    two_chunks_pass_a_gradient_through_a_zero([(Side::Right, Need::ManyCalls)]),
     two_chunks_keep_entries_far_apart([(Ask::ScaledApply(View::LogAbs), Need::ManyCalls)]),
 ];
 
@@ -48,6 +49,19 @@ fn scaled_scans_keep_entries_far_apart(driver: &Driver, ask: Ask) {
 fn two_chunks_equal_the_whole(driver: &Driver, source: Source, dtype: DType) {
     let spec = Spec::new(source, Ask::ScaledApply(View::LogSum), Side::Right);
     check(driver, &Case { cut: Some(4), ..Spec { length: 9, dtype, ..spec }.draw() });
+}
+
+/// At the cut the second entry is zero, and the first is far outside the range of f32.
+fn two_chunks_pass_a_gradient_through_a_zero(driver: &Driver, side: Side) {
+    for gain in [two_to(-40), two_to(40)] {
+        let spec = Spec::new(Source::Stack, Ask::ScaledApply(View::LogSum), side);
+        let mut case = Spec { size: 2, length: 6, batch: &[1], ..spec }.draw();
+        let factors =
+            [vec![Matrix::diagonal(&[gain; 2]); 5], vec![Matrix::filled(2, 1.0)]].concat();
+        case.float_mut(FACTORS).values = flatten(&factors);
+        case.float_mut(START).values = vec![1.0, 0.0];
+        check(driver, &Case { cut: Some(5), ..case });
+    }
 }
 
 fn two_chunks_keep_entries_far_apart(driver: &Driver, ask: Ask) {

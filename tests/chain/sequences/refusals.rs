@@ -27,11 +27,7 @@ fn name_their_argument(driver: &Driver) {
 
     let stack = Spec::new(Source::Stack, Ask::Apply, Side::Right).draw();
     refused(Case { continuing: true, ..stack.clone() }, is!(NotMarkov), &["`continuing`"]);
-    refused(
-        stack.reshaped(START, &[3]),
-        is!(Shape),
-        &["`start` has shape [3], expected [1, 1, 3]"],
-    );
+    refused(stack.reshaped(START, &[3]), is!(ResultRank), &["expected rank 3", "`start`"]);
 
     // The known likelihood is that of a uniform start, which weighs each state by a half.
     assert_near(driver.run(&case).values[0] - 2f64.ln(), -3.33864, 1e-5, &"the log-likelihood");

@@ -39,10 +39,10 @@ pub fn run(options: &Options) -> Result<()> {
                 Chain::indexed(table, Tensor::<_, 1, _>::from_data(indices, (&device, DType::U32)))
             }
         };
-        let later = chain.side(options.side.into()).factored()?;
+        let chain = chain.side(options.side.into());
         product = Some(match product {
-            Some(earlier) => earlier.then(&later)?,
-            None => later,
+            Some(earlier) => chain.factored_from(&earlier)?,
+            None => chain.factored()?,
         });
     }
     bar.finish_and_clear();

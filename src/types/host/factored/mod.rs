@@ -9,10 +9,14 @@ mod decompose;
 mod one_plus;
 mod singular;
 
+use super::draws::Draws;
 use super::extended::Extended;
 use super::matmul::multiply;
 use super::number::Number;
 use decompose::decompose;
+
+/// The most bits of f64 that a join may cost a singular value.
+pub const MOST_LOST: u32 = 26;
 
 /// The matrices are row-major.
 #[derive(Debug, Clone)]
@@ -67,12 +71,39 @@ impl Stratified {
         (product, least.over(0))
     }
 
-    /// `self · later`. The scales of both meet in the middle, where each entry has an exponent of its own.
+    /// `self · later`, with no check. That suits a `later` of one factor, which a loop of QR would take so too.
     pub fn then(&self, later: &Self) -> Self {
+        self.through(product(&self.basis, &later.mixer), later)
+    }
+
+    /// `self · later`, unless that loses more than [`MOST_LOST`] bits. Then it gives the bits.
+    ///
+    /// The entries of `Q·T` in the middle are good only to a rounding of their column, and the scales on both sides
+    /// can make much of one that should be tiny. So the join is made again with every entry shaken by that much.
+    pub fn joined(&self, later: &Self) -> Result<Self, u32> {
+        let (size, mut draws) = (self.size(), Draws::default());
+        let peak = |column: usize| {
+            later.mixer[column..].iter().step_by(size).fold(0.0, |peak, x| x.abs().max(peak))
+        };
+        let roundings: Vec<_> = (0..size).map(|column| peak(column) * f64::EPSILON).collect();
+        let middle = product(&self.basis, &later.mixer);
+        let shaken = middle
+            .iter()
+            .zip(roundings.iter().cycle())
+            .map(|(x, by)| x + by * draws.draw())
+            .collect();
+        let [found, shaken] = [middle, shaken].map(|middle| self.through(middle, later));
+        let pairs = found.singular_values().into_iter().zip(shaken.singular_values());
+        let gaps = pairs.filter(|(x, y)| x != y).map(|(x, y)| ((y / x).over(0) - 1.0).abs());
+        let lost = (gaps.fold(0.0, f64::max) / f64::EPSILON).log2().ceil() as u32;
+        if lost <= MOST_LOST { Ok(found) } else { Err(lost.min(f64::MANTISSA_DIGITS)) }
+    }
+
+    /// The same, given the `middle`. The scales of both meet there, so each entry has an exponent of its own.
+    fn through(&self, middle: Vec<f64>, later: &Self) -> Self {
         if !(self.is_defined() && later.is_defined()) {
             return Self::undefined(self.size());
         }
-        let middle = product(&self.basis, &later.mixer);
         let entries = middle.iter().zip(later.scales.iter().cycle());
         decompose(self, entries.map(|(&x, &scale)| Number::new(x, 0) * scale).collect(), later).0
     }

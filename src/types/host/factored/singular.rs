@@ -24,8 +24,8 @@ impl Column {
 }
 
 impl Stratified {
-    /// The logarithms of the singular values, from the largest.
-    pub fn log_singular_values(&self) -> Vec<f64> {
+    /// The singular values, from the largest.
+    pub fn singular_values(&self) -> Vec<Number<f64>> {
         let size = self.size();
         let entries = |at: usize| self.mixer[at..].iter().step_by(size).copied().collect();
         let mut columns: Vec<_> =
@@ -40,9 +40,8 @@ impl Stratified {
                 break;
             }
         }
-        let mut logs: Vec<_> = columns.iter().map(|column| column.length.log_abs()).collect();
-        logs.sort_by(|a, b| b.total_cmp(a));
-        logs
+        // The last sweep has also put the columns in order.
+        columns.iter().map(|column| column.length).collect()
     }
 }
 

@@ -30,29 +30,52 @@ pub struct Power {
     pub saturated: bool,
 }
 
-/// `matrix^n` for `n ≥ 1`, as a result whose own rounding is `unit`. None if squaring cannot give it.
-pub fn power(matrix: &Extended<f64>, n: u64, unit: f64) -> Option<Power> {
+/// `matrix^n` for `n ≥ 1`, as a result whose own rounding is `unit`. None if squaring cannot give it, or
+/// if it is `tracked`, its gradient.
+pub fn power(matrix: &Extended<f64>, n: u64, unit: f64, tracked: bool) -> Option<Power> {
     let tolerance = tolerance(matrix.size, n, unit);
     // With no cancellation, a rounding at most doubles at each squaring.
     let is_safe = matrix.mantissas.iter().all(|&x| x >= 0.0) && drift(matrix.size, n) <= tolerance;
     let passes = |precision, found: &Power| {
         is_safe || agree(&found.entries, &raise(matrix, n, precision, true).entries, tolerance)
     };
-    [Precision::Single, Precision::Pairs].into_iter().find_map(|precision| {
+    let found = [Precision::Single, Precision::Pairs].into_iter().find_map(|precision| {
         Some(raise(matrix, n, precision, false)).filter(|found| passes(precision, found))
-    })
+    })?;
+    // A backward pass cannot refuse. Where it would have no digits to spare, a trial loss goes first.
+    let has_gradient = || {
+        let mut draws = Draws::default();
+        let trial = matrix.mantissas.iter().map(|_| Number::new(draws.draw(), 0));
+        let trial = Extended::from_numbers(trial, matrix.size);
+        let [plain, shaken] =
+            [false, true].map(|shaken| derivative(matrix, &trial, n, Precision::Pairs, shaken));
+        agree(&plain, &shaken, tolerance)
+    };
+    (!(tracked && found.widened) || has_gradient()).then_some(found)
 }
 
 /// The gradient by `matrix` of a loss whose gradient by `matrix^n` is `upstream`, where [`power`] has
 /// given that power.
-///
-/// It is the sum over `i` of `Mᵀ^i · upstream · Mᵀ^(n − 1 − i)`, which is the upper right block of the
-/// `n`th power of `[[Mᵀ, upstream], [0, Mᵀ]]` (Mathias, 1996).
 pub fn gradient(
     matrix: &Extended<f64>,
     upstream: &Extended<f64>,
     n: u64,
     unit: f64,
+) -> Extended<f64> {
+    let find = |precision, shaken| derivative(matrix, upstream, n, precision, shaken);
+    let found = find(Precision::Single, false);
+    let passes = agree(&found, &find(Precision::Single, true), tolerance(matrix.size, n, unit));
+    if passes { found } else { find(Precision::Pairs, false) }
+}
+
+/// That gradient is the sum over `i` of `Mᵀ^i · upstream · Mᵀ^(n − 1 − i)`, which is the upper right block of the
+/// `n`th power of `[[Mᵀ, upstream], [0, Mᵀ]]` (Mathias, 1996).
+fn derivative(
+    matrix: &Extended<f64>,
+    upstream: &Extended<f64>,
+    n: u64,
+    precision: Precision,
+    shaken: bool,
 ) -> Extended<f64> {
     let size = matrix.size;
     // Products are quickest where the blocks have one scale.
@@ -65,14 +88,9 @@ pub fn gradient(
         _ => matrix.at(column % size * size + row % size),
     };
     let block = Extended::from_numbers(cells(2 * size).map(entry), 2 * size);
-    let corner = |precision, shaken| {
-        let whole = raise(&block, n, precision, shaken).entries;
-        let entry = |(row, column)| whole.at((2 * row + 1) * size + column);
-        Extended::from_numbers(cells(size).map(|cell| entry(cell) * Number::new(1.0, -shift)), size)
-    };
-    let found = corner(Precision::Single, false);
-    let passes = agree(&found, &corner(Precision::Single, true), tolerance(size, n, unit));
-    if passes { found } else { corner(Precision::Pairs, false) }
+    let whole = raise(&block, n, precision, shaken).entries;
+    let corner = |(row, column)| whole.at((2 * row + 1) * size + column) * Number::new(1.0, -shift);
+    Extended::from_numbers(cells(size).map(corner), size)
 }
 
 fn raise(matrix: &Extended<f64>, n: u64, precision: Precision, shaken: bool) -> Power {
