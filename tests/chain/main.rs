@@ -108,7 +108,7 @@ fn main() -> std::process::ExitCode {
     }
 
     #[cfg(feature = "cuda")]
-    {
+    if harness::HAS_CUDA {
         use cubecl::cuda::{CudaDevice, CudaRuntime};
         type Bare = burn_cubecl::CubeBackend<CudaRuntime, f32, i32, u8>;
 

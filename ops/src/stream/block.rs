@@ -41,7 +41,7 @@ pub struct Block<R: Runtime> {
 }
 
 impl<R: Runtime> Block<R> {
-    /// Starts on some real chains whose result is [`Yield::Scaled`].
+    /// Starts on some real chains whose result is [`Yield::Scaled`](crate::Yield::Scaled).
     pub fn start(gpu: &Gpu<R>, chains: Chains) -> Result<Self, Error> {
         let mut words = WordCache::default();
         let started = Self::with_words(gpu, &Tuning::default(), chains, &mut words);

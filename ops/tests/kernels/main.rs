@@ -174,7 +174,9 @@ fn main() {
         all.extend(trials("foreign", foreign::tests(tests("foreign"))));
     }
     #[cfg(feature = "cuda")]
-    all.extend(trials("cuda", tests::<cubecl::cuda::CudaRuntime>("cuda")));
+    if const { option_env!("BURN_CHAIN_NO_CUDA").is_none() } {
+        all.extend(trials("cuda", tests::<cubecl::cuda::CudaRuntime>("cuda")));
+    }
     let arguments = Arguments::from_args();
     all.retain(|trial| !arguments.is_filtered_out(trial));
     libtest_mimic::run(&arguments, shard::of(all)).exit();

@@ -18,13 +18,17 @@ use crate::driver::Driver;
 use listing::{File, SelfCheck, Test};
 pub use needs::*;
 
-/// Each runtime, and whether its cargo feature is on.
+/// The command's feature brings CUDA with it. A build for a machine with no card can spare the time that its
+/// trials take to compile.
+pub const HAS_CUDA: bool = cfg!(feature = "cuda") && option_env!("BURN_CHAIN_NO_CUDA").is_none();
+
+/// Each runtime, and whether it is built.
 const RUNTIMES: [(&str, bool); 5] = [
     ("flex", cfg!(feature = "flex")),
     ("ndarray", cfg!(feature = "ndarray")),
     ("dispatch", cfg!(feature = "dispatch")),
     ("wgpu", cfg!(feature = "wgpu")),
-    ("cuda", cfg!(feature = "cuda")),
+    ("cuda", HAS_CUDA),
 ];
 
 /// Each trial holds this for reading, or with [`Need::Alone`] for writing. It guards no data, so a
