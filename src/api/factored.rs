@@ -5,14 +5,14 @@ use rayon::prelude::*;
 
 use super::checks;
 use crate::op::ChainBackend;
-use crate::types::host::factored::{MOST_LOST, Stratified};
+use crate::types::host::factored::{MOST_LOST, Product};
 use crate::types::host::number::Number;
 use crate::types::{ChainError, Result, Side};
 
 /// Products of shape `[..b, d, d]` that keep every direction, from [`Chain::factored`](crate::Chain::factored).
 ///
 /// A long product holds only its leading directions, even with exponents, so its determinant and its lower
-/// singular values cannot be read from it. This holds each product `P` as an orthogonal matrix, scales of any
+/// singular values cannot be read from it. This also holds each product `P` as an orthogonal matrix, scales of any
 /// size and a well-conditioned matrix, on the host and in f64. It has no gradients. Each list runs chain after
 /// chain, and a chain with a factor that is not finite gives NaN.
 ///
@@ -32,7 +32,7 @@ use crate::types::{ChainError, Result, Side};
 #[derive(Debug, Clone)]
 pub struct Factored<B: ChainBackend, const D: usize> {
     /// Transposed on the left.
-    pub(super) products: Vec<Stratified>,
+    pub(super) products: Vec<Product>,
     pub(super) shape: Vec<usize>,
     pub(super) side: Side,
     pub(super) device: B::Device,
@@ -45,7 +45,7 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
     pub fn log_singular_values(&self) -> Vec<f64> {
         self.products
             .par_iter()
-            .flat_map_iter(Stratified::singular_values)
+            .flat_map_iter(Product::singular_values)
             .map(Number::log_abs)
             .collect()
     }

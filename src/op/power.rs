@@ -71,7 +71,8 @@ impl PowerOp {
 
         let entries = powers.iter().flat_map(|power| power.entries.numbers());
         let entries = Extended::from_numbers(entries, self.size());
-        let is_stored = |&found: &i64| found.unsigned_abs() < exponent::LIMIT.unsigned_abs();
+        // The other half of the stored range is room for any chain that goes on from the power.
+        let is_stored = |&found: &i64| found.unsigned_abs() < exponent::LIMIT.unsigned_abs() / 2;
         let in_range =
             powers.iter().all(|power| !power.saturated) && entries.exponents.iter().all(is_stored);
         let (shape, dtype) = (self.shape.clone(), product_dtype(dtype, self.scaled));

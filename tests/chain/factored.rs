@@ -14,6 +14,9 @@ tests![
     of_extreme_factors_have_no_nan([DType::F64]),
     join_in_order(SIDES),
     repair_or_refuse_a_join_that_cancels,
+    keep_zeros_and_tiny_entries_that_a_result_hangs_on(SIDES),
+    of_triangular_chains_in_any_order_of_states([DType::F32, DType::F64]),
+    undo_a_grading_beyond_the_range([DType::F64]),
     of_long_triangular_chains_keep_their_determinant([(2100, Need::FastDispatch)]),
 ];
 
@@ -214,7 +217,62 @@ fn repair_or_refuse_a_join_that_cancels(driver: &Driver) {
     let whole = factored(driver, &halves.concat(), DType::F32);
     assert_all_near(&whole.log_singular_values(), &[largest, -largest], 1e-6);
     let [first, second] = halves.map(|half| factored(driver, &half, DType::F32));
-    assert_refused(first.then(&second), is!(Cancellation), &["`Chain::factored_from`"]);
+    let joined = first.then(&second).unwrap();
+    assert_all_near(&joined.log_singular_values(), &[largest, -largest], 1e-6);
+
+    let [cat, inverse] = [[[2.0, 1.0], [1.0, 1.0]], [[1.0, -1.0], [-1.0, 2.0]]]
+        .map(|entries| factored(driver, &vec![Matrix::new(entries); 100], DType::F32));
+    assert_refused(cat.then(&inverse), is!(Cancellation), &["`Chain::factored_from`"]);
+}
+
+/// No entry is negative, so the plain product has every digit, and its determinant is 1.
+fn keep_zeros_and_tiny_entries_that_a_result_hangs_on(driver: &Driver, side: Side) {
+    for (corner, first) in [0.0, two_to(-100)].into_iter().flat_map(|x| [(x, 2.0), (x, 0.5)]) {
+        let half = |a: f64| vec![Matrix::new([[a, 1.0], [corner, 1.0 / a]]); 30];
+        let factors = [half(first), half(1.0 / first)].concat();
+        let [a, b, c, d] = reference::product(&factors, side).entries[..] else { unreachable!() };
+        let product = driver.chain(&factors, side).factored(0).unwrap();
+        let determinant = 2.0 + a + d;
+        assert_all_near(&product.determinants_of_one_plus()[0], &[1.0, determinant.ln()], 1e-9);
+        let green = [1.0 + d, -b, -c, 1.0 + a].map(|x| x / determinant);
+        let green = Matrix { size: 2, entries: green.to_vec() };
+        assert_norm(&product.inverse_one_plus().matrices()[0], &green, 1e-6, &factors[0]);
+        let largest = (((a + d).hypot(b - c) + (a - d).hypot(b + c)) / 2.0).ln();
+        assert_all_near(&product.log_singular_values(), &[largest, -largest], 1e-9);
+    }
+}
+
+/// The second half undoes the first's diagonal, and leaves huge entries off it. One state may die on the way.
+fn of_triangular_chains_in_any_order_of_states(driver: &Driver, dtype: DType) {
+    let (mut random, rank) = (Random::new(198), [2, 0, 4, 1, 3]);
+    for dies in [false, true] {
+        let mut factor = |step: usize| {
+            Matrix::from_fn(5, |row, column| match rank[row] - rank[column] {
+                0 if dies && (step, row) == (7, 3) => 0.0,
+                0 => two_to((2 - rank[row]) * if step < 40 { 1 } else { -1 }),
+                ..0 => round(random.unit(), DType::F32),
+                _ => 0.0,
+            })
+        };
+        let product = factored(driver, &(0..80).map(&mut factor).collect::<Vec<_>>(), dtype);
+        let expected = if dies { 16f64 } else { 32.0 }.ln();
+        assert_all_near(&product.determinants_of_one_plus()[0], &[1.0, expected], 1e-9);
+        let diagonal: Vec<_> = product.inverse_one_plus().values().into_iter().step_by(6).collect();
+        assert_all_near(&diagonal, &[0.5, 0.5, 0.5, if dies { 1.0 } else { 0.5 }, 0.5], 1e-6);
+    }
+}
+
+/// One column falls 2^1200 behind the other, and comes back.
+fn undo_a_grading_beyond_the_range(driver: &Driver, dtype: DType) {
+    let [up, down] = [600, -600].map(|shift| Matrix::diagonal(&[two_to(shift), two_to(-shift)]));
+    let dense = Matrix::new([[2.0, 1.0], [1.0, 1.0]]);
+    let whole = factored(driver, &[dense.clone(), up.clone(), down.clone()], dtype);
+    let around = factored(driver, &[down.clone(), up.clone(), dense, down, up], dtype);
+    for product in [whole, around] {
+        let largest = 1.5f64.acosh();
+        assert_all_near(&product.log_singular_values(), &[largest, -largest], 1e-9);
+        assert_all_near(&product.inverse_one_plus().values(), &[0.4, -0.2, -0.2, 0.6], 1e-9);
+    }
 }
 
 fn of_long_triangular_chains_keep_their_determinant(driver: &Driver, length: usize) {

@@ -130,7 +130,7 @@ fn overflow_and_underflow_at_the_greatest_n(driver: &Driver) {
     for (matrix, expected) in pairs.map(|(matrix, power)| (Matrix::new(matrix), Matrix::new(power)))
     {
         assert_exact(&raised(driver, &matrix, u64::MAX, DType::F32), &expected, &matrix);
-        for n in [1 << 58, u64::MAX] {
+        for n in [3 << 55, u64::MAX] {
             let ask = Ask::ScaledProduct(View::Mantissa);
             let scaled = power(ask, std::slice::from_ref(&matrix), n, DType::F32);
             assert_refused(driver.try_run(&scaled), is!(Overflow), &["exponent"]);

@@ -9,7 +9,7 @@ use super::{Chain, Log, Real};
 use crate::api::factored::Factored;
 use crate::cpu;
 use crate::op::{ChainBackend, ChainOp, Spec, fits};
-use crate::types::host::factored::Stratified;
+use crate::types::host::factored::Product;
 use crate::types::{ChainError, Result, host};
 
 impl<B: ChainBackend> Chain<B, Real> {
@@ -35,8 +35,8 @@ impl<B: ChainBackend> Chain<B, Real> {
         let spec = arguments::check(self, Vectors::NONE, Yield::Last, Some(D))?;
         let (matrices, shape) = (spec.factors.matrices(), spec.shapes().values);
         let (device, dtype) = (B::float_device(matrices), matrices.dtype());
-        host::admit("result", 16 * count(&shape))?;
-        let products = vec![Stratified::identity(spec.options.size); spec.options.chains()];
+        host::admit("result", 48 * count(&shape))?;
+        let products = vec![Product::identity(spec.options.size); spec.options.chains()];
         let mut result = Factored { products, shape, side, device, dtype };
         if let Some(start) = start {
             result.admit("start", start)?;

@@ -51,7 +51,7 @@ pub fn matrix_power<B: ChainBackend, const D: usize>(
 ///
 /// # Errors
 ///
-/// Those of [`matrix_power`], and [`Overflow`](ChainError::Overflow) for an exponent of ±2^57 or beyond.
+/// Those of [`matrix_power`], and [`Overflow`](ChainError::Overflow) for an exponent of ±2^56 or beyond.
 ///
 /// # Example
 ///

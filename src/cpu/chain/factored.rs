@@ -1,6 +1,6 @@
-//! Takes real chains into a form that [keeps every direction](Stratified), in f64.
+//! Takes real chains into a form that [keeps every direction](Product), in f64.
 //!
-//! Decomposing costs far more than multiplying, so the basis goes through a block of factors between two
+//! Decomposing costs far more than multiplying, so a block of factors is multiplied out between two
 //! decompositions. The product of the factors' norms, over the least length that the block leaves of a basis
 //! vector, bounds what its roundings cost. A block that cost too much is done again shorter, and the next is as
 //! long as this one's cost allows. A lone factor that costs too much is decomposed by itself, with an exponent for
@@ -15,19 +15,20 @@ use rayon::prelude::*;
 use super::HostSpec;
 use super::walk::{Direction, Stage, Walk};
 use crate::types::host::Float;
-use crate::types::host::factored::Stratified;
+use crate::types::host::extended::Extended;
+use crate::types::host::factored::Product;
 use crate::types::host::matmul::multiply;
 use crate::types::host::number::Number;
 use crate::types::host::rows::largest_exponent;
 
-/// The most steps in a block, over which the basis stays far inside the range of f64.
+/// The most steps in a block, over which its product stays far inside the range of f64.
 const LONGEST_BLOCK: usize = 64;
 /// The most runs in all the chains of a call, and the fewest steps that are worth one.
 const RUNS: usize = 16;
 const SHORTEST_RUN: usize = 1024;
 
 /// Takes each of the `products` on through its chain.
-pub fn extend(spec: &HostSpec, products: &mut [Stratified]) {
+pub fn extend(spec: &HostSpec, products: &mut [Product]) {
     // A block errs by about 2^-33 of a scale, or by less than one rounding of f32.
     let spare_bits = if spec.factors.matrices().dtype == DType::F64 { 20.0 } else { 28.0 };
     let (chains, size) = (spec.options.chains(), spec.options.size);
@@ -42,7 +43,7 @@ pub fn extend(spec: &HostSpec, products: &mut [Stratified]) {
                 spare_bits,
             )
         };
-        let start = |number| if number == 0 { product.clone() } else { Stratified::identity(size) };
+        let start = |number| if number == 0 { product.clone() } else { Product::identity(size) };
         let numbers = (0..walk.steps.div_ceil(length)).into_par_iter();
         let runs: Vec<_> = numbers.map(|number| run(start(number), number)).collect();
         for (number, own) in runs.into_iter().enumerate() {
@@ -50,7 +51,7 @@ pub fn extend(spec: &HostSpec, products: &mut [Stratified]) {
             *product = joined.unwrap_or_else(|_| run(product.clone(), number));
         }
         if !walk.valid {
-            *product = Stratified::undefined(size);
+            *product = Product::undefined(size);
         }
     });
 }
@@ -58,32 +59,30 @@ pub fn extend(spec: &HostSpec, products: &mut [Stratified]) {
 /// Takes a product through some steps, in blocks that each lose at most `spare_bits`.
 fn fold(
     mut walk: Walk<f64>,
-    mut product: Stratified,
+    mut product: Product,
     mut steps: Range<usize>,
     spare_bits: f64,
-) -> Stratified {
+) -> Product {
     let (size, mut length) = (walk.options.size, 1);
     while !steps.is_empty() {
         let taken = length.min(steps.len());
-        let mut block = Block::new(&product);
+        let mut block = Block::new(size);
         let finite = stages(&walk, steps.start..steps.start + taken)
             .into_iter()
             .all(|(position, stage)| block.cross(entries(&mut walk, position, stage), stage));
         if !(finite && product.is_defined()) {
-            return Stratified::undefined(size);
+            return Product::undefined(size);
         }
-        let (moved, least) = product.moved(block.rows, block.exponent);
-        // Rows that have become zeros have lost everything.
-        let lost = if least > 0.0 { block.bound - least.log2() } else { f64::INFINITY };
+        let lost = product.cross(&block.rows, block.exponent, block.bound, spare_bits);
         let affordable = 0.75 * taken as f64 * spare_bits / lost.max(1.0);
         length = (affordable as usize).clamp(1, LONGEST_BLOCK.min(2 * taken));
-        if lost <= spare_bits {
-            product = moved;
-        } else if taken > 1 {
-            continue;
-        } else {
+        if lost > spare_bits {
+            if taken > 1 {
+                continue;
+            }
             for (position, stage) in stages(&walk, steps.start..steps.start + 1) {
-                product = product.then(&by_itself(entries(&mut walk, position, stage), stage));
+                product =
+                    product.then(&by_itself(entries(&mut walk, position, stage), stage, size));
             }
         }
         steps.start += taken;
@@ -105,16 +104,16 @@ fn entries<'a>(walk: &'a mut Walk<f64>, position: usize, stage: Stage) -> &'a [f
     }
 }
 
-fn by_itself(entries: &[f64], stage: Stage) -> Stratified {
-    match stage {
-        Stage::Matrix => Stratified::of(entries),
-        Stage::Weights => {
-            Stratified::diagonal(entries.iter().map(|&x| Number::new(x, 0)).collect())
-        }
-    }
+fn by_itself(entries: &[f64], stage: Stage, size: usize) -> Product {
+    let entry = |at: usize| match stage {
+        Stage::Matrix => entries[at],
+        Stage::Weights if at / size == at % size => entries[at / size],
+        Stage::Weights => 0.0,
+    };
+    Product::of(Extended::from_numbers((0..size * size).map(|at| Number::new(entry(at), 0)), size))
 }
 
-/// A basis on its way through a block. It is worth `rows × 2^exponent`.
+/// The product of a block so far. It is worth `rows × 2^exponent`.
 struct Block {
     rows: Vec<f64>,
     exponent: i64,
@@ -127,8 +126,8 @@ struct Block {
 }
 
 impl Block {
-    fn new(product: &Stratified) -> Self {
-        let (rows, size) = (product.basis().to_vec(), product.size());
+    fn new(size: usize) -> Self {
+        let rows: Vec<_> = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
         Self { fresh: rows.clone(), rows, exponent: 0, bound: 0.0, size, scaled: Vec::new() }
     }
 

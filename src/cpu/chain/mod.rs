@@ -21,7 +21,7 @@ use burn_chain_ops::{ChainSpec, Grads, Outputs, Upstream};
 use super::{HostTensor, Strided};
 use crate::op::values_dtype;
 use crate::types::Result;
-use crate::types::host::factored::Stratified;
+use crate::types::host::factored::Product;
 
 /// A batch of chains in host memory. Its factors are never complex.
 type HostSpec<'a> = ChainSpec<Strided<'a>>;
@@ -56,7 +56,7 @@ pub fn gradients<P: HostTensor>(
 }
 
 /// Takes some products that keep every direction on, each through its own real chain.
-pub fn extend_factored(spec: &ChainSpec<TensorData>, products: &mut [Stratified]) {
+pub fn extend_factored(spec: &ChainSpec<TensorData>, products: &mut [Product]) {
     factored::extend(&spec.as_ref().map(Strided::dense, Strided::dense), products);
 }
 

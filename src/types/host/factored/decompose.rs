@@ -6,7 +6,7 @@
 
 use core::ops::{Add, Div, Mul, Sub};
 
-use super::{Stratified, greatest, product, swap_rows};
+use super::stratified::{Stratified, greatest, product, swap_rows};
 use crate::types::host::number::Number;
 
 /// An entry: a plain number, or one with an exponent of its own.

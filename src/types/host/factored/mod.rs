@@ -1,135 +1,149 @@
-//! A product that keeps every direction, as `T·D·Q`.
+//! A product that keeps every direction.
 //!
-//! `Q` is orthogonal, `D` is a diagonal of scales of any size, and `T` is well-conditioned, with a determinant of ±1.
-//! A later factor `M` is taken in by [decomposing](decompose) `D·(Q·M)` with pivoting, so that no small scale is
-//! ever added to a large one. This is the stratification of quantum Monte Carlo (Loh and Gubernatis; Bai, Lee, Li
-//! and Xu, 2011), and without `T` it is the QR method for Lyapunov exponents.
+//! The [stratified](Stratified) form keeps scales that lie any distance apart, but its rotations spread each rounding
+//! over every entry. That is harmless unless a result hangs on entries that are zero or tiny, as with triangular
+//! factors, and there the plain product is right. So that is kept too, with a shadow that is shaken at every step.
+//! A result on which those two agree far better than the stratified form does is taken from the plain product.
 
 mod decompose;
 mod one_plus;
 mod singular;
+mod stratified;
 
 use super::draws::Draws;
 use super::extended::Extended;
-use super::matmul::multiply;
 use super::number::Number;
-use decompose::decompose;
+pub use stratified::MOST_LOST;
+use stratified::Stratified;
 
-/// The most bits of f64 that a join may cost a singular value.
-pub const MOST_LOST: u32 = 26;
+/// The most by which an entry of the shadow is shaken, as a share of itself. It is far more than a
+/// rounding, so that chance cannot hide an error of the plain product.
+const SHAKE: f64 = 1024.0 * f64::EPSILON;
+/// The plain product is believed if its shadow is nearer than this, and the stratified form this much further.
+const MOST_GAP: f64 = 1.0 / 64.0;
+const MARGIN: f64 = 64.0;
 
-/// The matrices are row-major.
 #[derive(Debug, Clone)]
-pub struct Stratified {
-    mixer: Vec<f64>,
-    scales: Vec<Number<f64>>,
-    basis: Vec<f64>,
-    /// Whether `det T` is −1, and whether `det Q` is.
-    flips: [bool; 2],
+pub struct Product {
+    stratified: Stratified,
+    /// The plain product, and its shadow.
+    plain: [Extended<f64>; 2],
 }
 
-impl Stratified {
+impl Product {
     pub fn identity(size: usize) -> Self {
-        Self::diagonal(vec![Number::new(1.0, 0); size])
+        let plain = [(); 2].map(|()| Extended::identity(size));
+        Self { stratified: Stratified::identity(size), plain }
     }
 
     /// What stands for a product with a factor that is not finite.
     pub fn undefined(size: usize) -> Self {
-        Self::diagonal(vec![Number::new(f64::NAN, 0); size])
-    }
-
-    pub fn diagonal(scales: Vec<Number<f64>>) -> Self {
-        let identity: Vec<_> = Extended::identity(scales.len()).plain().collect();
-        Self { mixer: identity.clone(), scales, basis: identity, flips: [false; 2] }
+        Self { stratified: Stratified::undefined(size), ..Self::identity(size) }
     }
 
     /// One finite matrix, however far apart its entries lie.
-    pub fn of(matrix: &[f64]) -> Self {
-        let (entries, size) = (matrix.iter().map(|&x| Number::new(x, 0)), matrix.len().isqrt());
-        let identity = Self::identity(size);
-        decompose(&identity, entries.collect(), &identity).0
-    }
-
-    pub fn size(&self) -> usize {
-        self.scales.len()
-    }
-
-    /// `Q`.
-    pub fn basis(&self) -> &[f64] {
-        &self.basis
+    pub fn of(matrix: Extended<f64>) -> Self {
+        Self { stratified: Stratified::of(&matrix), plain: with_shadow(matrix) }
     }
 
     pub fn is_defined(&self) -> bool {
-        self.scales.iter().all(|scale| scale.mantissa.is_finite())
+        self.stratified.is_defined()
     }
 
-    /// The product with some later factors, which took `Q` to `moved × 2^exponent`. It also gives the least
-    /// length that a row of `moved` has beyond the rows before it, which says how well it is conditioned.
-    pub fn moved(&self, moved: Vec<f64>, exponent: i64) -> (Self, f64) {
-        let (mut product, least) = decompose(self, moved, &Self::identity(self.size()));
-        product.scales.iter_mut().for_each(|scale| *scale = *scale * Number::new(1.0, exponent));
-        (product, least.over(0))
+    /// Goes on through a block of factors whose product is `block × 2^exponent`, unless that loses more than
+    /// `spare_bits`. The block's roundings are those of a matrix of norm `2^bound`. It gives the bits lost.
+    pub fn cross(&mut self, block: &[f64], exponent: i64, bound: f64, spare_bits: f64) -> f64 {
+        let (stratified, least) = self.stratified.moved(block, exponent);
+        // Rows that have become zeros have lost everything.
+        let lost = if least > 0.0 { bound - least.log2() } else { f64::INFINITY };
+        if lost <= spare_bits {
+            let entries = block.iter().map(|&x| Number::new(x, exponent));
+            let block = with_shadow(Extended::from_numbers(entries, stratified.size()));
+            *self = Self { stratified, plain: self.plain_times(&block) };
+        }
+        lost
+    }
+
+    fn plain_times(&self, later: &[Extended<f64>; 2]) -> [Extended<f64>; 2] {
+        [self.plain[0].product(&later[0]), shaken(&self.plain[1].product(&later[1]))]
     }
 
     /// `self · later`, with no check. That suits a `later` of one factor, which a loop of QR would take so too.
     pub fn then(&self, later: &Self) -> Self {
-        self.through(product(&self.basis, &later.mixer), later)
+        let stratified = self.stratified.then(&later.stratified);
+        Self { stratified, plain: self.plain_times(&later.plain) }
     }
 
-    /// `self · later`, unless that loses more than [`MOST_LOST`] bits. Then it gives the bits.
-    ///
-    /// The entries of `Q·T` in the middle are good only to a rounding of their column, and the scales on both sides
-    /// can make much of one that should be tiny. So the join is made again with every entry shaken by that much.
+    /// `self · later`, unless that loses more than [`MOST_LOST`] bits in both forms. Then it gives the bits.
     pub fn joined(&self, later: &Self) -> Result<Self, u32> {
-        let (size, mut draws) = (self.size(), Draws::default());
-        let peak = |column: usize| {
-            later.mixer[column..].iter().step_by(size).fold(0.0, |peak, x| x.abs().max(peak))
-        };
-        let roundings: Vec<_> = (0..size).map(|column| peak(column) * f64::EPSILON).collect();
-        let middle = product(&self.basis, &later.mixer);
-        let shaken = middle
-            .iter()
-            .zip(roundings.iter().cycle())
-            .map(|(x, by)| x + by * draws.draw())
-            .collect();
-        let [found, shaken] = [middle, shaken].map(|middle| self.through(middle, later));
-        let pairs = found.singular_values().into_iter().zip(shaken.singular_values());
-        let gaps = pairs.filter(|(x, y)| x != y).map(|(x, y)| ((y / x).over(0) - 1.0).abs());
-        let lost = (gaps.fold(0.0, f64::max) / f64::EPSILON).log2().ceil() as u32;
-        if lost <= MOST_LOST { Ok(found) } else { Err(lost.min(f64::MANTISSA_DIGITS)) }
-    }
-
-    /// The same, given the `middle`. The scales of both meet there, so each entry has an exponent of its own.
-    fn through(&self, middle: Vec<f64>, later: &Self) -> Self {
-        if !(self.is_defined() && later.is_defined()) {
-            return Self::undefined(self.size());
-        }
-        let entries = middle.iter().zip(later.scales.iter().cycle());
-        decompose(self, entries.map(|(&x, &scale)| Number::new(x, 0) * scale).collect(), later).0
+        let plain = self.plain_times(&later.plain);
+        let stratified = self.stratified.joined(&later.stratified).or_else(|lost| {
+            let [afresh, shadow] = plain.each_ref().map(Stratified::of);
+            let mut pairs = afresh.singular_values().into_iter().zip(shadow.singular_values());
+            let is_whole = pairs.all(|(x, y)| gap(x, y) <= SHAKE * f64::from(1 << MOST_LOST));
+            if is_whole { Ok(afresh) } else { Err(lost) }
+        })?;
+        Ok(Self { stratified, plain })
     }
 
     pub fn determinant(&self) -> Number<f64> {
-        let sign = if self.flips[0] == self.flips[1] { 1.0 } else { -1.0 };
-        self.scales.iter().fold(Number::new(sign, 0), |product, &scale| product * scale)
+        self.stratified.determinant()
+    }
+
+    /// The singular values, from the largest.
+    pub fn singular_values(&self) -> Vec<Number<f64>> {
+        let [plain, shadow] = self.plain.each_ref().map(|x| Stratified::of(x).singular_values());
+        let own = self.stratified.singular_values().into_iter().enumerate();
+        let mut values: Vec<_> =
+            own.map(|(at, x)| choose(x, [plain[at], shadow[at]], gap)).collect();
+        values.sort_by(|x, y| y.log_abs().total_cmp(&x.log_abs()));
+        values
+    }
+
+    /// The determinant of `I + P`, and its inverse, row-major. If there is none, every entry of that is infinite.
+    pub fn one_plus(&self) -> (Number<f64>, Vec<f64>) {
+        if !self.is_defined() {
+            return (Number::new(f64::NAN, 0), vec![f64::NAN; self.stratified.size().pow(2)]);
+        }
+        let (own, [plain, shadow]) =
+            (self.stratified.one_plus(), self.plain.each_ref().map(one_plus::of_plain));
+        let inverse = choose(&own.1[..], [&plain.1, &shadow.1], gap_by_norm);
+        (choose(own.0, [plain.0, shadow.0], gap), inverse.to_vec())
     }
 }
 
-fn product(left: &[f64], right: &[f64]) -> Vec<f64> {
-    let mut out = vec![0.0; left.len()];
-    multiply(&mut out, left, right, left.len().isqrt());
-    out
+fn with_shadow(matrix: Extended<f64>) -> [Extended<f64>; 2] {
+    let shadow = shaken(&matrix);
+    [matrix, shadow]
 }
 
-/// Swaps two rows of a square matrix.
-fn swap_rows<T>(matrix: &mut [T], size: usize, first: usize, second: usize) {
-    (0..size).for_each(|column| matrix.swap(first * size + column, second * size + column));
+fn shaken(matrix: &Extended<f64>) -> Extended<f64> {
+    let mut draws = Draws::default();
+    let entries = matrix.numbers().map(|x| x * Number::new(1.0 + SHAKE * draws.draw(), 0));
+    Extended::from_numbers(entries, matrix.size)
 }
 
-/// The first of some places that has the greatest key.
-fn greatest<K: PartialOrd>(places: core::ops::Range<usize>, key: impl Fn(usize) -> K) -> usize {
-    let keyed = places.map(|place| (place, key(place)));
-    keyed
-        .reduce(|best, next| if next.1 > best.1 { next } else { best })
-        .expect("there is a place")
-        .0
+/// The `stratified` result, unless the `plain` one and its shadow outvote it. A gap of NaN outvotes nothing.
+fn choose<T: Copy>(stratified: T, [plain, shadow]: [T; 2], gap: fn(T, T) -> f64) -> T {
+    let doubt = gap(plain, shadow);
+    if doubt < MOST_GAP && gap(plain, stratified) > MARGIN * doubt.max(SHAKE) {
+        plain
+    } else {
+        stratified
+    }
+}
+
+/// How far `y` is from `x`, as a share of the smaller.
+fn gap(x: Number<f64>, y: Number<f64>) -> f64 {
+    let share = |of: Number<f64>| ((x - y) / of).over(0).abs();
+    if x == y { 0.0 } else { share(x).max(share(y)) }
+}
+
+/// The same of matrices, by their largest entries. It is infinite if either has an entry that is not finite.
+fn gap_by_norm(x: &[f64], y: &[f64]) -> f64 {
+    if !x.iter().chain(y).all(|entry| entry.is_finite()) {
+        return f64::INFINITY;
+    }
+    let peak = |matrix: &[f64]| matrix.iter().fold(0.0, |peak, entry| entry.abs().max(peak));
+    peak(&x.iter().zip(y).map(|(x, y)| x - y).collect::<Vec<_>>()) / peak(x).min(peak(y))
 }

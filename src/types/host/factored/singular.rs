@@ -3,8 +3,8 @@
 //! The method finds each to high relative accuracy, however the columns are scaled (Demmel and Veselić, 1992).
 //! Each column is held as a unit vector and a length of any size.
 
-use super::Stratified;
 use super::decompose::dot;
+use super::stratified::Stratified;
 use crate::types::host::number::Number;
 
 /// Convergence is quadratic, and takes about ten sweeps.
