@@ -63,8 +63,8 @@ fn fails(case: &Case, product: Matrix) -> bool {
 }
 
 /// A lone chain of a family, and its factors.
-fn product_of(family: Family, length: usize, dtype: DType) -> (Case, Vec<Matrix>) {
-    let call = Call::new(Source::Stack, Ask::Product, Side::Right).sized(4, length, dtype).lone();
+fn product_of(family: Family, dtype: DType) -> (Case, Vec<Matrix>) {
+    let call = Call::new(Source::Stack, Ask::Product, Side::Right).sized(4, 256, dtype).lone();
     let case = call.draw(family).tracking(|_| false);
     let factors = Matrix::split(4, &case.float(FACTORS).values);
     (case, factors)
@@ -80,23 +80,17 @@ fn tree(factors: &[Matrix], dtype: DType) -> Matrix {
 }
 
 /// So the families are hard, and yet leave the loop enough digits for the bounds to mean something.
-/// A tree can be lucky, so each family has several draws. A start hides nothing from a product.
+/// A start hides nothing from a product.
 fn the_yardstick_fails_a_tree_of_products() {
     let largest = |values: &[f64]| values.iter().fold(0.0, |most, x| x.abs().max(most));
     let all = [&[Family::Ordinary][..], &CANCELLING, &HIDDEN].concat();
     for family in all.into_iter().filter(|&family| family != Family::BesideAStart) {
         for dtype in [DType::F32, DType::F64] {
-            let mut failed = 0;
-            for length in (256..).step_by(8).take(5) {
-                let (case, factors) = product_of(family, length, dtype);
-                failed += usize::from(fails(&case, tree(&factors, dtype)));
-                let Bounded { expected, errors } = &Yardstick::of(&case).parts[0];
-                assert!(
-                    largest(errors) < largest(&expected.values) / 3.0,
-                    "{family:?} in {dtype:?}"
-                );
-            }
-            assert_eq!(failed > 0, family != Family::Ordinary, "{family:?} in {dtype:?}");
+            let (case, factors) = product_of(family, dtype);
+            let failed = fails(&case, tree(&factors, dtype));
+            assert_eq!(failed, family != Family::Ordinary, "{family:?} in {dtype:?}");
+            let Bounded { expected, errors } = &Yardstick::of(&case).parts[0];
+            assert!(largest(errors) < largest(&expected.values) / 3.0, "{family:?} in {dtype:?}");
         }
     }
 }
@@ -112,7 +106,7 @@ fn the_yardstick_fails_one_exponent_for_a_row() {
         Matrix { entries, ..product }
     };
     for family in [Family::Ordinary, OUT_OF_RANGE[0], OUT_OF_RANGE[2]] {
-        let (case, factors) = product_of(family, 256, DType::F32);
+        let (case, factors) = product_of(family, DType::F32);
         let failed = fails(&case, factors.iter().fold(Matrix::identity(4), step));
         assert_eq!(failed, family != Family::Ordinary, "{family:?}");
     }

@@ -56,7 +56,7 @@ pub enum Fill {
 
 type Axes = &'static [usize];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Spec {
     pub source: Source,
     pub ask: Ask,
@@ -80,6 +80,25 @@ pub struct Spec {
     pub continuing: bool,
     pub fill: Fill,
     pub dtype: DType,
+}
+
+/// This text seeds the draws. The rarer choices are in it only if they are made, so a new one changes no other
+/// case, and the draws that have found faults stay in the suite.
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut text = f.debug_struct("Spec");
+        text.field("source", &self.source).field("ask", &self.ask).field("side", &self.side);
+        text.field("reversed", &self.reversed).field("size", &self.size);
+        text.field("length", &self.length).field("repeats", &self.repeats);
+        text.field("table_len", &self.table_len).field("batch", &self.batch);
+        text.field("axes", &self.axes).field("lengths", &self.lengths);
+        let rare =
+            [("symbols", self.symbols), ("masked", self.masked), ("continuing", self.continuing)];
+        for (name, made) in rare.into_iter().filter(|&(_, made)| made) {
+            text.field(name, &made);
+        }
+        text.field("fill", &self.fill).field("dtype", &self.dtype).finish()
+    }
 }
 
 impl Spec {
