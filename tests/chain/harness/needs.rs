@@ -160,14 +160,29 @@ const HEAVY_FOR_DISPATCH: &[&str] = &[
 const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
     "accuracy::a_small_entry_beside_large_ones",
     "accuracy::each_entry_of_a_positive_chain",
+    "accuracy::orthogonal_words",
     "accuracy::random_orthogonal_factors",
+    "accuracy::repeated_orthogonal",
+    "batches::each_chain_gets",
+    "complex::results::of_a_long",
+    "complex::results::of_size",
+    "hard::batches::a_hard_chain",
+    "hard::batches::far_logarithms",
+    "hard::far::in_a_few_calls",
+    "hard::fast::",
+    "hard::range::the_gradient_of_a_table_whose_terms_overflow::256",
+    "hard::seeded::",
+    "known_values::a_dense_chain_mod_101::201",
+    "nan::counts_only_where_a_word",
+    "order::at_every_size::10",
     "semirings::long_chains::of_a_million_steps_give",
+    "semirings::results::with_other_batch_axes",
     "semirings::sizes::of_tiles",
     "steps::broadcasts::many_short_chains",
     "steps::broadcasts::no_batch_axis_or_one",
-    "steps::broadcasts::on_every_argument::markov",
-    "steps::broadcasts::on_every_argument::stack",
+    "steps::broadcasts::on_every_argument",
     "steps::broadcasts::one_chain_serves",
+    "steps::cases::no_silent_tf32",
     "steps::gradients::are_repeatable",
     "steps::long_chains::are_",
     "steps::long_chains::end_on_either_side_of_a_run",
@@ -175,8 +190,12 @@ const HEAVY_FOR_A_SOFTWARE_GPU: &[&str] = &[
     "steps::range::a_product_leaves",
     "steps::range::gradients_stay_in_range",
     "steps::range::in_every_family",
+    "steps::range::states_stay",
+    "steps::results::match_finite",
     "steps::sizes::of_size::10::",
     "steps::sizes::of_size::130",
+    "stream::repairs_blocks_whatever_the_pushes::8",
+    "threads::feed",
     "types::are_rounded_once::f16::129",
 ];
 
@@ -234,6 +253,9 @@ impl Host {
         let in_smoke = self.long || SMOKE.iter().any(|part| test.contains(part));
         skip_unless(in_smoke || self.backend != "wgpu" || self.gpu, REAL_GPU);
         let heavy = HEAVY_FOR_A_SOFTWARE_GPU.iter().any(|start| test.starts_with(start));
+        // Each type has kernels of its own to compile, so a software GPU leaves the rarer ones to `types`.
+        let is_rare = test.split("::").any(|part| matches!(part, "f16" | "f64"));
+        let heavy = heavy || is_rare && !test.starts_with("types::");
         skip_unless(!heavy || self.long || self.gpu || self.is_cpu(), REAL_GPU);
         let repeats = matches!(self.backend, "wgpu" | "cuda") && test.starts_with("hard::seeded::");
         let heavy = self.gpu && HEAVY_FOR_A_CARD.iter().any(|start| test.starts_with(start));
