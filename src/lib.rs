@@ -57,7 +57,7 @@ pub use api::chain::{
 pub use api::complex::Complex;
 pub use api::factored::Factored;
 pub use api::multi_dot::{multi_dot, scaled_multi_dot};
-pub use api::partial::Partial;
+pub use api::partial::{ComplexPartial, Partial};
 pub use api::scaled::{Scaled, ScaledComplex};
 pub use api::stream::{ChainStream, Index};
 pub use op::{AutodiffChainBackend, ChainBackend};

@@ -23,6 +23,7 @@ tests![
     to_scaled_holds_the_same_value,
     to_scaled_holds_a_faint_entry(SIDES),
     to_scaled_stays_normal_when_it_rounds_up,
+    to_scaled_keeps_the_digits_of_f64([DType::F64]),
     a_vector_is_joined_stored_and_scaled([1, 3], SIDES),
     a_vector_cannot_follow_and_has_no_trace,
     then_refuses_a_vector_cut_in_a_narrow_filter([4, 7], SIDES),
@@ -231,6 +232,15 @@ fn to_scaled_holds_the_same_value(driver: &Driver) {
         assert_eq!(scaled.view(View::LogNorm).shape, shape);
         assert_scaled(&scaled.matrices(side)[0], &ScaledMatrix::of(&partial), &side);
     }
+}
+
+fn to_scaled_keeps_the_digits_of_f64(driver: &Driver, dtype: DType) {
+    let factor = Matrix::new([[1.0 + two_to(-40), -two_to(300)], [0.0, 1.0 / 3.0]]);
+    let mut stream = driver.stream(2, Side::Right);
+    stream.push(driver.stack_as(std::slice::from_ref(&factor), dtype)).unwrap();
+    let got = driver.to_scaled(&through_json(&stream.partial().unwrap())).view(View::Tensor);
+    assert_eq!(got.dtype, dtype);
+    assert_exact(&got.matrices()[0], &factor, &dtype);
 }
 
 fn to_scaled_holds_a_faint_entry(driver: &Driver, side: Side) {

@@ -126,6 +126,12 @@ fn missing_wgpu_gets_a_plain_message() {
 }
 
 #[test]
+fn a_wgpu_card_that_is_not_there_gets_a_plain_message() {
+    Run::new("demo --backend wgpu", &[("CUBECL_WGPU_DEFAULT_DEVICE", "DiscreteGpu(99)")])
+        .assert_refused(1, "error: the wgpu backend is not available: ");
+}
+
+#[test]
 fn bad_arguments_are_refused_by_name() {
     Run::new("", &[]).assert_refused(2, "demo");
     Run::new("demo --lenght 5", &[]).assert_refused(2, "--lenght");

@@ -5,6 +5,7 @@
 
 mod archives;
 mod checkpoints;
+mod complex;
 mod demo;
 mod exports;
 mod hard;

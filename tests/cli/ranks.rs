@@ -56,6 +56,14 @@ fn any_number_of_ranks_agrees_with_one_process() {
 }
 
 #[test]
+fn ranks_share_a_complex_chain() {
+    let folder = Folder::new();
+    let factors = crate::complex::save(&folder, "<c16", 100);
+    let run = on_ranks(&folder, 3, &format!("{INDEXED} --side left"));
+    crate::complex::assert_is_the_product(&run, &factors, Left);
+}
+
+#[test]
 fn the_first_rank_carries_the_start() {
     let folder = Folder::new();
     // In the shorter chain the first rank has no factors.

@@ -26,7 +26,7 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
         (b"\x80\x04\x95rest".to_vec(), "it is a Python pickle"),
         (b"1 0\n0 1\n".to_vec(), "it is not a .npy file"),
         (header("|O", &[1, 1, 1]), "it holds pickled Python objects"),
-        (header("<c8", &[0, 1, 1]), "it holds complex numbers"),
+        (header("<c32", &[0, 1, 1]), "it holds long doubles"),
         (header("<U3", &[0, 1, 1]), "it holds strings"),
         (described("[('a', '<f4')]"), "it holds records"),
         (described(&"[".repeat(200)), "its header describes records"),

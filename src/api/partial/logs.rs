@@ -6,6 +6,8 @@ use super::Partial;
 use crate::types::host::number::Number;
 use crate::types::{ChainError, Result};
 
+pub(super) const NO_TRACE: &str = "a vector has no trace";
+
 impl Partial {
     /// The natural logarithm of each entry's magnitude, row-major. That of a zero is −∞.
     ///
@@ -40,23 +42,32 @@ impl Partial {
     ///
     /// If this is a vector. One of size 1 is a matrix too, and has a trace.
     pub fn log_trace(&self) -> Result<f64> {
-        self.require_matrix("self", "a vector has no trace")?;
+        self.require_matrix("self", NO_TRACE)?;
         Ok(sum(self.numbers().into_iter().step_by(self.size() + 1).collect()).log_abs())
     }
 
     /// Refuses a vector, for the `reason` given.
     pub(super) fn require_matrix(&self, argument: &'static str, reason: &str) -> Result<()> {
-        if !self.is_vector() {
-            return Ok(());
-        }
-        let size = self.size();
-        let expected = format!("[{size}, {size}]: {reason}");
-        Err(ChainError::Shape { argument, found: vec![size], expected })
+        require_rows(argument, self.exponents.len(), self.size(), reason)
     }
 }
 
+/// Refuses a product with fewer `rows` than its `size`, for the `reason` given.
+pub(super) fn require_rows(
+    argument: &'static str,
+    rows: usize,
+    size: usize,
+    reason: &str,
+) -> Result<()> {
+    if rows == size {
+        return Ok(());
+    }
+    let expected = format!("[{size}, {size}]: {reason}");
+    Err(ChainError::Shape { argument, found: vec![size], expected })
+}
+
 /// The largest terms go first, so that where they cancel exactly, the faint ones are what is left.
-fn sum(mut terms: Vec<Number<f64>>) -> Number<f64> {
+pub(super) fn sum(mut terms: Vec<Number<f64>>) -> Number<f64> {
     terms.sort_by_key(|term| Reverse(term.scale()));
     terms.into_iter().fold(Number::new(0.0, 0), |sum, term| sum + term)
 }

@@ -1,5 +1,6 @@
 //! The product of part of a chain, on the host.
 
+mod complex;
 mod exact;
 pub(crate) mod join;
 mod logs;
@@ -9,6 +10,8 @@ mod ranks;
 mod stored;
 
 use burn::tensor::{DType, get_device_settings};
+
+pub use complex::ComplexPartial;
 
 use crate::api::scaled::Scaled;
 use crate::op::ChainBackend;

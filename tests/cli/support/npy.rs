@@ -24,8 +24,12 @@ pub fn framed(version: u8, text: &str) -> Vec<u8> {
     [b"\x93NUMPY", &[version, 0][..], &text.len().to_le_bytes()[..field], text.as_bytes()].concat()
 }
 
+/// A complex type takes two values for each entry.
 pub fn entries(descr: &str, values: &[f64]) -> Vec<u8> {
     let width: usize = descr[2..].parse().unwrap();
+    if &descr[1..2] == "c" {
+        return entries(&format!("{}f{}", &descr[..1], width / 2), values);
+    }
     let mut bytes = Vec::new();
     for &value in values {
         let bits = match &descr[1..] {

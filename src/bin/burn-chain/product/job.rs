@@ -11,6 +11,9 @@ pub struct Job {
     pub dtype: String,
     pub one_based: bool,
     pub size: u64,
+    /// Whether the matrices are complex. The job then multiplies their real forms.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub complex: bool,
     pub table: Option<Table>,
     /// The CRC-32 of the start's values. Only the first rank has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,13 +57,18 @@ impl Job {
         (!found.is_empty()).then(|| found.join(", and with "))
     }
 
+    /// What a message puts before "matrices".
+    pub fn kind(&self) -> &'static str {
+        if self.complex { "complex " } else { "" }
+    }
+
     fn facts(&self) -> [String; 8] {
         [
             format!("--side {}", self.side),
             format!("--precision {}", self.precision),
             format!("--dtype {}", self.dtype),
             if self.one_based { "--one-based" } else { "indices from 0" }.into(),
-            format!("{0}×{0} matrices", self.size),
+            format!("{0}×{0} {1}matrices", self.size, self.kind()),
             if self.table.is_some() { "--table" } else { "--factors" }.into(),
             if self.start.is_some() { "--start" } else { "the identity as its start" }.into(),
             match self.ranks {

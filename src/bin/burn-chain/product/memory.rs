@@ -6,24 +6,25 @@ use sysinfo::System;
 use super::input::Matrices;
 use crate::Result;
 
-/// What a job holds at once for each entry of the product: a factor, the running product with an
+/// What a job holds at once for each real entry of the product: a factor, the running product with an
 /// exponent for each entry, the copies that a join makes of it, and its JSON.
 const BYTES_PER_ENTRY: u64 = 256;
 
 /// Checks that there is room for the product, and for the matrices too if they are a table.
 pub fn admit(matrices: &Matrices, is_table: bool) -> Result<()> {
     let (name, size, limit) = (&matrices.name, matrices.size as u64, limit());
-    let largest = (limit / BYTES_PER_ENTRY).isqrt();
+    let per_entry = BYTES_PER_ENTRY * matrices.widening().pow(2) as u64;
+    let largest = (limit / per_entry).isqrt();
     let room = format!("the {} of memory that this process may use", HumanBytes(limit));
     if size > largest {
         return Err(format!(
             "{name}: a side of {size} is too large for {room}; the limit is {largest}, at \
-             {BYTES_PER_ENTRY} bytes for each entry of the product"
+             {per_entry} bytes for each entry of the product"
         )
         .into());
     }
     let table = if is_table { matrices.bytes_to_read_all() } else { 0 };
-    let needed = table.saturating_add(size * size * BYTES_PER_ENTRY);
+    let needed = table.saturating_add(size * size * per_entry);
     if needed > limit {
         let needed = HumanBytes(needed);
         return Err(format!("{name}: the table is too large for {room}; it needs {needed}").into());

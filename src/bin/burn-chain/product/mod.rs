@@ -6,6 +6,7 @@ mod input;
 mod job;
 mod memory;
 mod options;
+mod outcome;
 mod output;
 mod peers;
 mod pipeline;
@@ -28,6 +29,7 @@ pub use signals::exit_code;
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
 use input::Watch;
+use outcome::Outcome;
 use peers::{Peers, Place};
 use pipeline::InputPipeline;
 use setup::Setup;
@@ -98,7 +100,7 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
     let product = product?;
 
     let seconds = began.elapsed().as_secs_f64();
-    report("chain", &format!("{0}×{0} {1} matrices", job.size, job.dtype));
+    report("chain", &format!("{0}×{0} {1} {2}matrices", job.size, job.dtype, job.kind()));
     report("factors", &HumanCount(product.factors()).to_string());
     report("seconds", &format!("{seconds:.3}"));
     // Rank 0 does not know how much the others found in their checkpoints.
@@ -106,9 +108,10 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
         let rate = (product.factors() - done) as f64 / seconds;
         report("rate", &format!("{} factors a second", HumanCount(rate.round() as u64)));
     }
-    report("log|sum|", &format!("{:?}", product.log_sum()));
+    let outcome = Outcome::of(&product, job.complex)?;
+    report("log|sum|", &format!("{:?}", outcome.log_sum()));
     let is_vector = options.start.is_some();
-    if let (false, Ok(trace)) = (is_vector, product.log_trace()) {
+    if let (false, Ok(trace)) = (is_vector, outcome.log_trace()) {
         report("log|trace|", &format!("{trace:?}"));
     }
     if product.factors() == 0 {
@@ -119,7 +122,7 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
         report("note", "the product holds NaN or infinity");
     }
     let shape = vec![job.size; if is_vector { 1 } else { 2 }];
-    output::write(&product, &shape, options.out.as_ref(), float)
+    output::write(&outcome, &shape, options.out.as_ref(), float)
 }
 
 /// One line in one write, so that the ranks' lines do not mix. A closed terminal does not end a job.

@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use burn_chain::{Partial, Side};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use npyz::WriterBuilder;
+use npyz::num_complex::Complex;
 
 use super::atomic;
 use super::options::Float;
+use super::outcome::Outcome;
 use crate::{Result, spelling};
 
 /// The file that `--out` names.
@@ -34,7 +35,7 @@ impl Destination {
 /// Writes the result, which as an array has `shape`. One that cannot go where it was asked for goes
 /// elsewhere, and the error says where.
 pub fn write(
-    product: &Partial,
+    product: &Outcome,
     shape: &[u64],
     destination: Option<&Destination>,
     float: Float,
@@ -52,8 +53,10 @@ pub fn write(
         return save(path, json()?.as_bytes());
     }
     match values(product, float) {
-        Ok(values) if float == Float::F64 => save(path, &npy(shape, values)?),
-        Ok(values) => save(path, &npy(shape, values.into_iter().map(|x| x as f32))?),
+        Ok(values) if float == Float::F64 => save(path, &array(product, shape, values)?),
+        Ok(values) => {
+            save(path, &array(product, shape, values.into_iter().map(|x| x as f32).collect())?)
+        }
         Err(reason) => {
             let spare = spare_json(path);
             let refusal = format!("{} was not written: {reason}", path.display());
@@ -71,17 +74,14 @@ pub fn write_list(values: &[f64], Destination { path, .. }: &Destination) -> Res
         .map_err(|error| format!("cannot write {}: {error}", path.display()))?)
 }
 
-/// The plain entries, row-major, unless a row (a column, on the left) is outside the type's range.
+/// The plain numbers, row-major, unless a row (a column, on the left) is outside the type's range.
 /// An entry that is too small for the type, in a row that is not, rounds as the type does.
-fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, String> {
-    let (size, lines) = (product.size(), product.exponents().len());
-    let by_row = product.side() == Side::Right;
+fn values(product: &Outcome, float: Float) -> std::result::Result<Vec<f64>, String> {
     let (least_exponent, overflows): (_, fn(f64) -> bool) = match float {
         Float::F32 => (f32::MIN_EXP, |x| (x as f32).is_infinite()),
         Float::F64 => (f64::MIN_EXP, f64::is_infinite),
     };
-    let value = |(at, (mantissa, own)): (usize, (f64, i64))| {
-        let exponent = product.exponents()[if by_row { at / size } else { at % lines }];
+    let value = |((mantissa, own), exponent): ((f64, i64), i64)| {
         let value = libm::scalbn(mantissa, own.clamp(-1 << 16, 1 << 16) as i32);
         let fault = match mantissa.is_finite() {
             true if overflows(value) => "overflow",
@@ -91,7 +91,24 @@ fn values(product: &Partial, float: Float) -> std::result::Result<Vec<f64>, Stri
         let float = spelling(float);
         Err(format!("the product would {fault} {float}, with entries near 2^{exponent}"))
     };
-    product.entries().into_iter().enumerate().map(value).collect()
+    product.numbers().into_iter().map(value).collect()
+}
+
+/// The product's plain numbers as a .npy file, in which those of a complex one are paired.
+fn array<T: npyz::AutoSerialize + Copy>(
+    product: &Outcome,
+    shape: &[u64],
+    values: Vec<T>,
+) -> io::Result<Vec<u8>>
+where
+    Complex<T>: npyz::AutoSerialize,
+{
+    match product {
+        Outcome::Real(_) => npy(shape, values),
+        Outcome::Complex(_) => {
+            npy(shape, values.as_chunks().0.iter().map(|&[re, im]| Complex { re, im }))
+        }
+    }
 }
 
 fn npy<T: npyz::AutoSerialize>(

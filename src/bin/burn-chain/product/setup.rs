@@ -36,8 +36,9 @@ pub struct Inputs {
     pub input: Reader,
     pub table: Option<Matrices>,
     start: Option<Vec<f64>>,
-    /// The name of the matrices' file, their size and their type.
-    matrices: (String, usize, Float),
+    /// The name of the matrices' file, their size there and once they are read, and their type.
+    matrices: (String, [usize; 2], Float),
+    pub complex: bool,
     /// The bytes that the device must hold in one buffer.
     least_buffer: u64,
     lock: Option<File>,
@@ -56,24 +57,36 @@ impl Inputs {
         let lock = prepare_outputs(options, place)?;
         let matrices = Matrices::open(options.matrices(), options.dtype)?;
         memory::admit(&matrices, options.indices.is_some())?;
-        let (name, size, float) = (matrices.name.clone(), matrices.size, matrices.float);
+        let sizes = [matrices.size, matrices.real_size()];
+        let (name, float, complex) = (matrices.name.clone(), matrices.float, matrices.is_complex());
         // The other ranks multiply their stretches from the identity, to be joined to the first's.
         let start = options.start.as_deref().filter(|_| place.rank == 0);
-        let start = start.map(|path| input::read_vector(path, size)).transpose()?;
+        let start = start
+            .map(|path| input::read_vector(path, &matrices, options.side.into()))
+            .transpose()?;
         let held = if options.indices.is_some() { matrices.len } else { 1 };
         let least_buffer = matrices.matrix_bytes().saturating_mul(held);
         let (input, table) = match &options.indices {
             Some(path) => (indices(path, &matrices, options, place)?, Some(matrices)),
             None => (shared(Reader::factors(matrices), place)?, None),
         };
-        Ok(Self { input, table, start, matrices: (name, size, float), least_buffer, lock })
+        Ok(Self {
+            input,
+            table,
+            start,
+            matrices: (name, sizes, float),
+            complex,
+            least_buffer,
+            lock,
+        })
     }
 }
 
 impl Setup {
     pub fn new(options: &Options, place: Place) -> Result<Self> {
-        let Inputs { input, table, start, matrices: (name, size, float), least_buffer, lock } =
+        let Inputs { input, table, start, matrices, complex, least_buffer, lock } =
             Inputs::open(options, place)?;
+        let (name, [size, real_size], float) = matrices;
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
             None => Device::best(place.local_rank, |reason| {
@@ -100,6 +113,7 @@ impl Setup {
             dtype: spelling(float),
             one_based: options.one_based,
             size: size as u64,
+            complex,
             table: table.as_ref().map(|table| Table {
                 entries: table.shape[0] as u64,
                 digest: crc32fast::hash(table.as_bytes()),
@@ -109,7 +123,7 @@ impl Setup {
             rank: place.rank,
             ranks: place.ranks,
         };
-        let mut stream = card.stream(size, table, options)?;
+        let mut stream = card.stream(real_size, table, options)?;
         if let Some(start) = start {
             stream = stream.resume(&first_state(&start, options.side.into())?)?;
         }
@@ -132,7 +146,8 @@ fn indices(path: &Path, table: &Matrices, options: &Options, place: Place) -> Re
         return Err(format!("{}: the table is empty, expected a matrix or more", table.name).into());
     }
     let numbering = Numbering { entries: table.len, one_based: options.one_based };
-    let open = || shared(Reader::indices(path, &options.layout, numbering, table.size)?, place);
+    let open =
+        || shared(Reader::indices(path, &options.layout, numbering, table.real_size())?, place);
     let mut input = open()?;
     if input.length.is_none() && place.ranks > 1 {
         input.length = Some(open()?.skip_to(u64::MAX)?);

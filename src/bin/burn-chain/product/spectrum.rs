@@ -21,7 +21,7 @@ pub fn run(options: &Options) -> Result<()> {
     if options.out.as_ref().is_some_and(|out| !out.plain) {
         return Err("--spectrum writes an array, so --out must name a .npy file".into());
     }
-    let Inputs { mut input, table, .. } = Inputs::open(options, Place::ALONE)?;
+    let Inputs { mut input, table, complex, .. } = Inputs::open(options, Place::ALONE)?;
     let watches: Vec<_> = table.iter().flat_map(|table| table.watch.clone()).collect();
     let device = Default::default();
     let table = table.map(Matrices::read_all).transpose()?.map(|all| upload::<Flex>(all, &device));
@@ -52,9 +52,11 @@ pub fn run(options: &Options) -> Result<()> {
 
     report("factors", &HumanCount(factors).to_string());
     report("seconds", &format!("{:.3}", began.elapsed().as_secs_f64()));
-    report("log|det|", &format!("{:?}", product.log_det()[0].1));
-    let exponents: Vec<_> =
-        product.log_singular_values().iter().map(|log| log / factors as f64).collect();
+    // A complex matrix's real form has each of its singular values twice.
+    let repeats = 1 + usize::from(complex);
+    report("log|det|", &format!("{:?}", product.log_det()[0].1 / repeats as f64));
+    let logs = product.log_singular_values().into_iter().step_by(repeats);
+    let exponents: Vec<_> = logs.map(|log| log / factors as f64).collect();
     let lines: String = exponents.iter().map(|exponent| format!("{exponent:?}\n")).collect();
     io::stdout().write_all(lines.as_bytes())?;
     options.out.as_ref().map_or(Ok(()), |out| output::write_list(&exponents, out))

@@ -5,9 +5,13 @@ use npyz::{DType, Endianness, TypeChar};
 
 use crate::Result;
 
-const LONG_DOUBLES: &str = "it holds long doubles, whose layout differs between processors and is \
-    not named in the file; on the kind of machine that wrote it, convert it with \
-    np.save(NEW, np.load(FILE).astype(np.float64))";
+fn long_doubles(instead: &str) -> String {
+    format!(
+        "it holds long doubles, whose layout differs between processors and is not named in the \
+         file; on the kind of machine that wrote it, convert it with \
+         np.save(NEW, np.load(FILE).astype(np.{instead}))"
+    )
+}
 
 /// The type and byte order of an array's entries.
 #[derive(Clone, Copy)]
@@ -27,23 +31,30 @@ impl Element {
         match (kind, bytes) {
             (TypeChar::Bool, 1)
             | (TypeChar::Uint | TypeChar::Int, 1 | 2 | 4 | 8)
-            | (TypeChar::Float, 2 | 4 | 8) => {
+            | (TypeChar::Float, 2 | 4 | 8)
+            | (TypeChar::Complex, 8 | 16) => {
                 Ok(Self { kind, big_endian: plain.endianness() == Endianness::Big, bytes })
             }
-            (TypeChar::Float, 16) => Err(LONG_DOUBLES.into()),
-            (TypeChar::Complex, _) => refuse("complex numbers"),
+            (TypeChar::Float, 16) => Err(long_doubles("float64").into()),
+            (TypeChar::Complex, _) => Err(long_doubles("complex128").into()),
             (TypeChar::Object, _) => refuse("pickled Python objects"),
             (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => refuse("strings"),
             _ => refuse("values of another kind"),
         }
     }
 
-    /// Whether f32 holds every value of the type.
-    pub fn fits_f32(self) -> bool {
-        self.bytes <= 2 || (self.kind, self.bytes) == (TypeChar::Float, 4)
+    pub fn is_complex(self) -> bool {
+        self.kind == TypeChar::Complex
     }
 
-    /// Converts whole entries. Each type gets a loop of its own, with the conversion inlined.
+    /// Whether f32 holds every value of the type.
+    pub fn fits_f32(self) -> bool {
+        self.bytes <= 2
+            || matches!((self.kind, self.bytes), (TypeChar::Float, 4) | (TypeChar::Complex, 8))
+    }
+
+    /// Converts whole entries, of which a complex one gives its real and then its imaginary part. Each
+    /// type gets a loop of its own, with the conversion inlined.
     pub fn convert<T>(
         self,
         bytes: &[u8],
@@ -62,8 +73,8 @@ impl Element {
         }
         match (self.kind, self.bytes) {
             (TypeChar::Float, 2) => each!(f16, float),
-            (TypeChar::Float, 4) => each!(f32, float),
-            (TypeChar::Float, _) => each!(f64, float),
+            (TypeChar::Float, 4) | (TypeChar::Complex, 8) => each!(f32, float),
+            (TypeChar::Float | TypeChar::Complex, _) => each!(f64, float),
             (TypeChar::Int, 1) => each!(i8, integer),
             (TypeChar::Int, 2) => each!(i16, integer),
             (TypeChar::Int, 4) => each!(i32, integer),

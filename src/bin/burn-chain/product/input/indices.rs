@@ -61,6 +61,9 @@ pub fn open(
         return Err(format!("it is a .npy array, and {flags} are for text").into());
     }
     let mut array = Array::open(input)?;
+    if array.element.is_complex() {
+        return Err("it holds complex numbers, expected whole ones".into());
+    }
     let ([length] | [length, 1] | [1, length]) = array.shape[..] else {
         let shape = array.shape;
         return Err(format!("it has shape {shape:?}, expected [n], [n, 1] or [1, n]").into());

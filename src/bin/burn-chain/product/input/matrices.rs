@@ -1,8 +1,10 @@
-//! A stack of square matrices in a .npy array: the factors, or the table.
+//! A stack of square matrices in a .npy array: the factors, or the table. Complex ones are read as
+//! their real forms, which `Partial::to_complex` describes.
 
+use std::ops::Neg;
 use std::path::Path;
 
-use burn::tensor::TensorData;
+use burn::tensor::{Element, TensorData};
 
 use super::file::Input;
 use super::npy::Array;
@@ -18,6 +20,7 @@ pub struct Matrices {
     pub name: String,
     pub watch: Option<Watch>,
     pub len: u64,
+    /// The rows of a matrix in the file.
     pub size: usize,
     /// The type that they are read as.
     pub float: Float,
@@ -52,19 +55,35 @@ impl Matrices {
         Ok(Self { name, watch, len, size, float, array })
     }
 
+    pub fn is_complex(&self) -> bool {
+        self.array.element.is_complex()
+    }
+
+    /// The rows of a matrix once it is read, for each of its rows in the file.
+    pub fn widening(&self) -> usize {
+        1 + usize::from(self.is_complex())
+    }
+
+    /// The rows of a matrix once it is read.
+    pub fn real_size(&self) -> usize {
+        self.size * self.widening()
+    }
+
     /// The bytes of one matrix, once it is read.
     pub fn matrix_bytes(&self) -> u64 {
         let entry_bytes = if self.float == Float::F64 { 8 } else { 4 };
-        (self.size as u64).pow(2).saturating_mul(entry_bytes)
+        (self.real_size() as u64).pow(2).saturating_mul(entry_bytes)
     }
 
     /// The most memory that [`read_all`](Self::read_all) takes. It holds each entry as it is stored
-    /// and as it is converted, and as an f64 too if it must check that f32 can take it.
+    /// and as it is converted, and as an f64 too if it must check that f32 can take it. A complex entry
+    /// is converted to two numbers, and then to four more.
     pub fn bytes_to_read_all(&self) -> u64 {
         let element = self.array.element;
         let converted = if self.float == Float::F32 && element.fits_f32() { 4 } else { 8 };
         let entries = (self.size as u64).pow(2).saturating_mul(self.len);
-        entries.saturating_mul(element.bytes as u64 + converted)
+        let numbers = if self.is_complex() { 6 } else { 1 };
+        entries.saturating_mul(element.bytes as u64 + numbers * converted)
     }
 
     /// A power of two.
@@ -81,17 +100,30 @@ impl Matrices {
     fn read(&mut self, most: u64) -> Result<TensorData> {
         let (first, element, size) = (self.array.position, self.array.element, self.size);
         let bytes = self.array.read(most)?;
-        let shape = [(self.array.position - first) as usize, size, size];
         if self.float == Float::F64 {
-            return Ok(TensorData::new(element.convert(&bytes, |x| x as f64, |x| x), shape));
+            return Ok(self.stack(element.convert(&bytes, |x| x as f64, |x| x)));
         }
         if !element.fits_f32() {
             let values: Vec<f64> = element.convert(&bytes, |x| x as f64, |x| x);
-            for (number, matrix) in (first..).zip(values.chunks(size * size)) {
+            for (number, matrix) in (first..).zip(values.chunks(size * size * self.widening())) {
                 check_f32(number, matrix)?;
             }
         }
-        Ok(TensorData::new(element.convert(&bytes, |x| x as f32, |x| x as f32), shape))
+        Ok(self.stack(element.convert(&bytes, |x| x as f32, |x| x as f32)))
+    }
+
+    fn stack<T: Element + Neg<Output = T>>(&self, mut values: Vec<T>) -> TensorData {
+        let size = self.real_size();
+        if self.is_complex() {
+            let mut blocks = Vec::with_capacity(2 * values.len());
+            for row in values.chunks_exact(size).map(|row| row.as_chunks().0) {
+                blocks.extend(row.iter().flat_map(|&[real, imaginary]| [real, -imaginary]));
+                blocks.extend(row.iter().flat_map(|&[real, imaginary]| [imaginary, real]));
+            }
+            values = blocks;
+        }
+        let shape = [values.len() / (size * size), size, size];
+        TensorData::new(values, shape)
     }
 }
 

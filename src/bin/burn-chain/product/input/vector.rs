@@ -2,15 +2,19 @@
 
 use std::path::Path;
 
+use burn_chain::Side;
+
 use super::file::Input;
+use super::matrices::Matrices;
 use super::named;
 use super::npy::Array;
 use super::watch::Watch;
 use crate::Result;
 
-/// The entries of a vector for matrices with `size` rows. It may be stored as a row or a column.
-pub fn read_vector(path: &Path, size: usize) -> Result<Vec<f64>> {
-    let input = Input::open(path)?;
+/// The entries of a vector for these matrices, or its real form if they are complex. It may be stored
+/// as a row or a column.
+pub fn read_vector(path: &Path, matrices: &Matrices, side: Side) -> Result<Vec<f64>> {
+    let (input, size) = (Input::open(path)?, matrices.size);
     let (name, watch) = (input.name.clone(), input.watch.clone());
     let mut array = Array::open(input).map_err(named(&name))?;
     let len = size as u64;
@@ -22,8 +26,22 @@ pub fn read_vector(path: &Path, size: usize) -> Result<Vec<f64>> {
         )
         .into());
     }
+    if array.element.is_complex() && !matrices.is_complex() {
+        return Err(format!(
+            "{name}: it is complex and {} is real; convert that with \
+             np.save(NEW, np.load(FILE) + 0j)",
+            matrices.name
+        )
+        .into());
+    }
     array.shape = vec![len];
     let bytes = array.read(len).map_err(named(&name));
     watch.iter().try_for_each(Watch::check)?;
-    Ok(array.element.convert(&bytes?, |x| x as f64, |x| x))
+    let mut values = array.element.convert(&bytes?, |x| x as f64, |x| x);
+    if matrices.is_complex() && !array.element.is_complex() {
+        values = values.into_iter().flat_map(|real| [real, 0.0]).collect();
+    } else if matrices.is_complex() && side == Side::Right {
+        values.iter_mut().skip(1).step_by(2).for_each(|imaginary| *imaginary = -*imaginary);
+    }
+    Ok(values)
 }

@@ -10,6 +10,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+mod complex;
+
 use super::exact::Exact;
 use super::{ComputedIn, Partial};
 use crate::types::Side;
@@ -82,6 +84,12 @@ enum StoredSide {
     Left,
 }
 
+impl From<Side> for StoredSide {
+    fn from(side: Side) -> Self {
+        if side == Side::Left { Self::Left } else { Self::Right }
+    }
+}
+
 fn name(computed_in: ComputedIn) -> &'static str {
     match computed_in {
         ComputedIn::F32 => "f32",
@@ -91,6 +99,20 @@ fn name(computed_in: ComputedIn) -> &'static str {
 }
 
 impl Stored {
+    /// Reads either version. The fields that version 1 lacks get the values that it implies.
+    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut stored = deserializer.deserialize_struct("Partial", FIELDS, AnyVersion)?;
+        if stored.version == Version(1) {
+            (stored.rows, stored.dtype) = (stored.size, name(ComputedIn::Unknown).into());
+            (stored.imaginary, stored.faint) = Default::default();
+        }
+        Ok(stored)
+    }
+
+    fn side(&self) -> Side {
+        if self.side == StoredSide::Left { Side::Left } else { Side::Right }
+    }
+
     /// The CRC-32 of every other field.
     fn digest(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
@@ -115,13 +137,21 @@ impl Stored {
     }
 
     /// The type that the product was computed in. Refuses what the format has room for and this
-    /// release cannot hold.
+    /// release cannot hold, and lengths that disagree.
     fn supported(&self) -> Result<ComputedIn, String> {
         let Self { size, rows, dtype, .. } = self;
+        let (entries, scales) = (self.mantissa.len() as u64, self.exponents.len() as u64);
         let refusal = if rows != size && *rows != 1 {
             format!("has `rows` {rows}, expected {size} for a matrix or 1 for a vector")
-        } else if !self.imaginary.is_empty() {
-            "has an `imaginary` part, expected none: this release holds only real products".into()
+        } else if *size == 0 || scales != *rows || Some(entries) != size.checked_mul(*rows) {
+            let expected = match rows == size {
+                true => "size² mantissas and size exponents",
+                false => "and for a vector size mantissas and one exponent",
+            };
+            format!(
+                "has size {size}, {entries} mantissas and {scales} exponents, expected a size of 1 or \
+                 more, {expected}"
+            )
         } else if let Some(known) = ComputedIn::ALL.into_iter().find(|&own| name(own) == dtype) {
             return Ok(known);
         } else {
@@ -137,7 +167,7 @@ impl From<Partial> for Stored {
         let faint = |(at, x): (usize, Number<f64>)| (at as u64, Exact(x.mantissa), x.exponent);
         let stored = Self {
             version: Version(VERSION),
-            side: if partial.side == Side::Left { StoredSide::Left } else { StoredSide::Right },
+            side: partial.side.into(),
             size,
             factors: partial.factors,
             mantissa: partial.mantissa.into_iter().map(Exact).collect(),
@@ -155,25 +185,14 @@ impl From<Partial> for Stored {
 impl TryFrom<Stored> for Partial {
     type Error = String;
 
-    fn try_from(mut stored: Stored) -> Result<Self, String> {
-        if stored.version == Version(1) {
-            (stored.rows, stored.dtype) = (stored.size, name(ComputedIn::Unknown).into());
-            (stored.imaginary, stored.faint) = Default::default();
+    fn try_from(stored: Stored) -> Result<Self, String> {
+        if !stored.imaginary.is_empty() {
+            let advice = "expected none: load it as a `ComplexPartial`";
+            return Err(format!("the partial product has an `imaginary` part, {advice}"));
         }
         let (computed_in, intact) = (stored.supported()?, stored.checksum == stored.digest());
-        let Stored { size, rows, factors, mantissa, exponents, .. } = stored;
-        let (entries, scales) = (mantissa.len() as u64, exponents.len() as u64);
-        if size == 0 || scales != rows || Some(entries) != size.checked_mul(rows) {
-            let expected = match rows == size {
-                true => "size² mantissas and size exponents",
-                false => "and for a vector size mantissas and one exponent",
-            };
-            return Err(format!(
-                "the partial product has size {size}, {entries} mantissas and {scales} exponents, \
-                 expected a size of 1 or more, {expected}"
-            ));
-        }
-        let side = if stored.side == StoredSide::Left { Side::Left } else { Side::Right };
+        let side = stored.side();
+        let Stored { factors, mantissa, exponents, .. } = stored;
         let mantissa = mantissa.into_iter().map(|Exact(value)| value).collect();
         let faint = stored.faint.into_iter().map(|(at, Exact(mantissa), exponent)| {
             (usize::try_from(at).unwrap_or(usize::MAX), Number { mantissa, exponent })
@@ -208,8 +227,7 @@ fn damage(partial: &Partial) -> Option<&'static str> {
 
 impl<'de> Deserialize<'de> for Partial {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let stored = deserializer.deserialize_struct("Partial", FIELDS, AnyVersion)?;
-        stored.try_into().map_err(D::Error::custom)
+        Stored::read(deserializer)?.try_into().map_err(D::Error::custom)
     }
 }
 
