@@ -11,7 +11,7 @@ use crate::types::host::number::Number;
 impl From<ComplexPartial> for Stored {
     fn from(product: ComplexPartial) -> Self {
         let lines = Stored::from(product.lines.clone());
-        let part = |part| product.offsets().map(move |at| at + part);
+        let part = |part: usize| product.offsets().map(move |at| at + part);
         let mantissas = |which| part(which).map(|at| Exact(lines.mantissa[at].0)).collect();
         let faint = (0..).zip(part(0).chain(part(1))).filter_map(|(offset, at)| {
             let found = lines.faint.binary_search_by_key(&(at as u64), |faint| faint.0).ok()?;
