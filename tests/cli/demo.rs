@@ -125,10 +125,18 @@ fn missing_wgpu_gets_a_plain_message() {
         .assert_refused(1, "error: the wgpu backend is not available: no Vulkan adapter");
 }
 
+/// cubecl panics, which is printed first, and the command ends with an error that gives the cause.
 #[test]
-fn a_wgpu_card_that_is_not_there_gets_a_plain_message() {
-    Run::new("demo --backend wgpu", &[("CUBECL_WGPU_DEFAULT_DEVICE", "DiscreteGpu(99)")])
-        .assert_refused(1, "error: the wgpu backend is not available: ");
+fn a_wgpu_card_that_is_not_there_is_an_error() {
+    let mut command = std::process::Command::new(program());
+    command
+        .args(["demo", "--backend", "wgpu"])
+        .env("CUBECL_WGPU_DEFAULT_DEVICE", "DiscreteGpu(99)");
+    let output = command.output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    let error = said.split_once("error: the wgpu backend is not available: ").map(|parts| parts.1);
+    assert!(error.is_some_and(|cause| cause.contains("No Discrete GPU")), "{said}");
+    assert_eq!(output.status.code(), Some(1));
 }
 
 #[test]
