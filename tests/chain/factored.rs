@@ -16,6 +16,7 @@ tests![
     repair_or_refuse_a_join_that_cancels,
     keep_zeros_and_tiny_entries_that_a_result_hangs_on(SIDES),
     of_triangular_chains_in_any_order_of_states([DType::F32, DType::F64]),
+    of_triangular_powers_have_their_exact_singular_values,
     undo_a_grading_beyond_the_range([DType::F64]),
     of_long_triangular_chains_keep_their_determinant([(2100, Need::FastDispatch)]),
 ];
@@ -259,6 +260,56 @@ fn of_triangular_chains_in_any_order_of_states(driver: &Driver, dtype: DType) {
         assert_all_near(&product.determinants_of_one_plus()[0], &[1.0, expected], 1e-9);
         let diagonal: Vec<_> = product.inverse_one_plus().values().into_iter().step_by(6).collect();
         assert_all_near(&diagonal, &[0.5, 0.5, 0.5, if dies { 1.0 } else { 0.5 }, 0.5], 1e-6);
+    }
+}
+
+/// A^n·B^n, against arithmetic of 900 bits. The plain product's singular values are wrong in a way that shaking it does
+/// not show: in the first chain a rounding takes a true value's place, and in the second the decomposition errs.
+fn of_triangular_powers_have_their_exact_singular_values(driver: &Driver) {
+    let first = [
+        Matrix::new([
+            [0.25, -2.0, -1.0, -2.0],
+            [0.0, 0.25, -1.0, 2.0],
+            [0.0, 0.0, 4.0, 1.0],
+            [0.0, 0.0, 0.0, 0.5],
+        ]),
+        Matrix::new([
+            [0.5, 0.0, -1.0, 1.0],
+            [0.0, 0.5, -1.0, -1.0],
+            [0.0, 0.0, 4.0, -1.0],
+            [0.0, 0.0, 0.0, 0.5],
+        ]),
+    ];
+    let second = [
+        Matrix::new([
+            [0.25, 1.0, -1.0, 2.0, 2.0],
+            [0.0, 4.0, 1.0, 1.0, 1.0],
+            [0.0, 0.0, 0.5, -2.0, -1.0],
+            [0.0, 0.0, 0.0, 0.25, -2.0],
+            [0.0, 0.0, 0.0, 0.0, 4.0],
+        ]),
+        Matrix::new([
+            [4.0, 2.0, -2.0, 1.0, -2.0],
+            [0.0, 4.0, 2.0, -2.0, 0.0],
+            [0.0, 0.0, 0.5, 2.0, -1.0],
+            [0.0, 0.0, 0.0, 0.25, -2.0],
+            [0.0, 0.0, 0.0, 0.0, 4.0],
+        ]),
+    ];
+    for (pair, power, expected) in [
+        (first, 12, &[33.351_826_116, -12.301_757_232, -22.687_400_613, -31.633_732_939][..]),
+        (
+            second,
+            8,
+            &[22.707_755_054, 21.989_578_620, 0.197_003_514, -9.040_941_429, -24.763_040_872],
+        ),
+    ] {
+        let factors = pair.map(|factor| vec![factor; power]).concat();
+        assert_all_near(
+            &factored(driver, &factors, DType::F32).log_singular_values(),
+            expected,
+            1e-6,
+        );
     }
 }
 

@@ -78,10 +78,9 @@ impl Product {
     pub fn joined(&self, later: &Self) -> Result<Self, u32> {
         let plain = self.plain_times(&later.plain);
         let stratified = self.stratified.joined(&later.stratified).or_else(|lost| {
-            let [afresh, shadow] = plain.each_ref().map(Stratified::of);
-            let mut pairs = afresh.singular_values().into_iter().zip(shadow.singular_values());
-            let is_whole = pairs.all(|(x, y)| gap(x, y) <= SHAKE * f64::from(1 << MOST_LOST));
-            if is_whole { Ok(afresh) } else { Err(lost) }
+            let mut doubts = doubted_singular_values(&plain).map(|(_, doubt)| doubt);
+            let is_whole = doubts.all(|doubt| doubt <= SHAKE * f64::from(1 << MOST_LOST));
+            if is_whole { Ok(Stratified::of(&plain[0])) } else { Err(lost) }
         })?;
         Ok(Self { stratified, plain })
     }
@@ -92,10 +91,10 @@ impl Product {
 
     /// The singular values, from the largest.
     pub fn singular_values(&self) -> Vec<Number<f64>> {
-        let [plain, shadow] = self.plain.each_ref().map(|x| Stratified::of(x).singular_values());
-        let own = self.stratified.singular_values().into_iter().enumerate();
+        let pairs =
+            self.stratified.singular_values().into_iter().zip(doubted_singular_values(&self.plain));
         let mut values: Vec<_> =
-            own.map(|(at, x)| choose(x, [plain[at], shadow[at]], gap)).collect();
+            pairs.map(|(own, (plain, doubt))| choose(own, plain, doubt, gap)).collect();
         values.sort_by(|x, y| y.log_abs().total_cmp(&x.log_abs()));
         values
     }
@@ -107,8 +106,8 @@ impl Product {
         }
         let (own, [plain, shadow]) =
             (self.stratified.one_plus(), self.plain.each_ref().map(one_plus::of_plain));
-        let inverse = choose(&own.1[..], [&plain.1, &shadow.1], gap_by_norm);
-        (choose(own.0, [plain.0, shadow.0], gap), inverse.to_vec())
+        let inverse = choose(&own.1[..], &plain.1, gap_by_norm(&plain.1, &shadow.1), gap_by_norm);
+        (choose(own.0, plain.0, gap(plain.0, shadow.0), gap), inverse.to_vec())
     }
 }
 
@@ -123,9 +122,24 @@ fn shaken(matrix: &Extended<f64>) -> Extended<f64> {
     Extended::from_numbers(entries, matrix.size)
 }
 
-/// The `stratified` result, unless the `plain` one and its shadow outvote it. A gap of NaN outvotes nothing.
-fn choose<T: Copy>(stratified: T, [plain, shadow]: [T; 2], gap: fn(T, T) -> f64) -> T {
-    let doubt = gap(plain, shadow);
+/// The plain product's singular values, from the largest, each with its gap from the shadow's.
+///
+/// Decomposing a matrix can lose the same digits however it is shaken, so the shadow's transpose is decomposed too.
+/// A value that is mere rounding can push true ones down the list, so each is as doubtful as any before it.
+fn doubted_singular_values(
+    [plain, shadow]: &[Extended<f64>; 2],
+) -> impl Iterator<Item = (Number<f64>, f64)> + use<> {
+    let [values, shaken, transposed] =
+        [plain, shadow, &shadow.transposed()].map(|x| Stratified::of(x).singular_values());
+    values.into_iter().enumerate().scan(0.0, move |doubt, (at, value)| {
+        *doubt = gap(value, shaken[at]).max(gap(value, transposed[at])).max(*doubt);
+        Some((value, *doubt))
+    })
+}
+
+/// The `stratified` result, unless the `plain` one outvotes it, whose gap from its shadow is `doubt`. A gap of NaN
+/// outvotes nothing.
+fn choose<T: Copy>(stratified: T, plain: T, doubt: f64, gap: fn(T, T) -> f64) -> T {
     if doubt < MOST_GAP && gap(plain, stratified) > MARGIN * doubt.max(SHAKE) {
         plain
     } else {
