@@ -16,6 +16,7 @@ tests![
     then_refuses_a_cut_between_inverses_by_their_type([DType::F32, DType::F64]),
     then_refuses_a_row_that_cancels_but_not_one_of_zeros,
     then_accepts_random_stretches([(2, Need::FastDispatch), (4, Need::Cpu), (17, Need::Cpu)]),
+    then_tells_complex_stretches_from_a_complex_filter([(200, Need::Cpu)]),
     a_resumed_job_agrees_to_rounding(SIDES),
     serde_keeps_every_bit,
     serde_refuses_another_version,
@@ -164,6 +165,29 @@ fn then_accepts_random_stretches(driver: &Driver, size: usize) {
             assert_eq!(row.then(later).err(), None, "{row:?}, {later:?}");
         }
     }
+}
+
+/// Every pair of some stretches of a disordered wire, and then a narrow filter. Each factor is the real form of a real
+/// one times a phase, so its leading direction takes two of the form's.
+fn then_tells_complex_stretches_from_a_complex_filter(driver: &Driver, count: usize) {
+    let (mut random, (sin, cos)) = (Random::new(146), 0.3f64.sin_cos());
+    let turned = |real: Matrix| {
+        let entry = |row: usize, column: usize| {
+            real.at(row / 2, column / 2) * [[cos, -sin], [sin, cos]][row % 2][column % 2]
+        };
+        Matrix::from_fn(2 * real.size, entry).rounded(DType::F32)
+    };
+    let mut site = |_| turned(Matrix::new([[6.0 * random.unit() - 3.0, -1.0], [1.0, 0.0]]));
+    let stretch = |_| driver.partial(&(0..100).map(&mut site).collect::<Vec<_>>(), Side::Right);
+    let stretches: Vec<_> = (0..count).map(stretch).collect();
+    for (at, early) in stretches.iter().enumerate() {
+        for later in &stretches[at + 1..] {
+            assert_eq!(early.then(later).err(), None, "{early:?}, {later:?}");
+        }
+    }
+    let [short, long] = [60, 100]
+        .map(|length| driver.partial(&vec![turned(hidden_filter(4)); length], Side::Right));
+    assert_refused(short.then(&long), is!(Cancellation), &["cancellation"]);
 }
 
 fn a_resumed_job_agrees_to_rounding(driver: &Driver, side: Side) {

@@ -20,6 +20,8 @@ const SLACK_BITS: f64 = 2.0;
 /// What is left of a matrix without its leading direction may be mere rounding up to this size,
 /// which is 16 units of f32's roundoff.
 const NOISE: f64 = 1.0 / (1 << 20) as f64;
+/// A block that is this near a complex matrix's real form, as a share of its largest entry, is taken for one.
+const MOST_ASYMMETRY: f64 = 1.0 / 1024.0;
 
 /// The most bits that a join may lose.
 ///
@@ -104,9 +106,25 @@ impl Block {
         Self { entries: numbers.map(|x| x.over(top)).collect(), size: members.len() }
     }
 
-    /// What is left without the leading direction: one step of Gaussian elimination, with the
-    /// largest entry as its pivot.
+    /// What is left without the leading direction. That of a complex matrix is two of its real form's.
     fn rest(&self) -> Self {
+        let rest = self.eliminated();
+        if self.is_real_form() { rest.eliminated() } else { rest }
+    }
+
+    /// Whether a square matrix is made of blocks [[a, -b], [b, a]], but for rounding.
+    fn is_real_form(&self) -> bool {
+        let (Self { entries, size }, most) = (self, MOST_ASYMMETRY * largest(&self.entries));
+        let pairs_up = |rows: &[f64]| {
+            let (upper, lower) = rows.split_at(*size);
+            let mut blocks = upper.as_chunks().0.iter().zip(lower.as_chunks().0);
+            blocks.all(|([a, b], [c, d])| (a - d).abs() <= most && (b + c).abs() <= most)
+        };
+        size % 2 == 0 && entries.chunks_exact(2 * size).all(pairs_up)
+    }
+
+    /// One step of Gaussian elimination, with the largest entry as its pivot.
+    fn eliminated(&self) -> Self {
         let (Self { entries, size }, peak) = (self, largest(&self.entries));
         let pivot = entries.iter().position(|x| x.abs() == peak).unwrap_or(0);
         let eliminated = |at: usize| {

@@ -14,11 +14,11 @@ use crate::devices::BackendName;
 #[derive(Args)]
 #[command(group = ArgGroup::new("matrices").required(true))]
 pub struct Options {
-    /// The factors in order: an array of shape [n, d, d], in a .npy file or as FILE.npz:NAME
+    /// The factors in order: a real or complex array of shape [n, d, d], in a .npy file or as FILE.npz:NAME
     #[arg(long, value_name = "FILE", group = "matrices")]
     factors: Option<PathBuf>,
 
-    /// The matrices that the indices pick from: an array of shape [k, d, d]
+    /// The matrices that the indices pick from: a real or complex array of shape [k, d, d]
     #[arg(long, value_name = "FILE", group = "matrices", requires = "indices")]
     table: Option<PathBuf>,
 

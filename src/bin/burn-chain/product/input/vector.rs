@@ -28,8 +28,8 @@ pub fn read_vector(path: &Path, matrices: &Matrices, side: Side) -> Result<Vec<f
     }
     if array.element.is_complex() && !matrices.is_complex() {
         return Err(format!(
-            "{name}: it is complex and {} is real; convert that with \
-             np.save(NEW, np.load(FILE) + 0j)",
+            "{name}: it is complex and {} is real; save the matrices as complex too, \
+             as in np.save(NEW, matrices + 0j)",
             matrices.name
         )
         .into());
