@@ -24,6 +24,7 @@
 //! - [`Factored`] holds one that keeps every direction, for spectra and determinants.
 //! - [`ChainStream`] takes a chain that is too long for any tensor, and gives a [`Partial`].
 //!   With the feature `mpi`, `Partial::all_reduce` joins those of an MPI job's ranks.
+//!   That of a complex chain becomes a [`ComplexPartial`].
 //! - [`Precision::Fast`] lets products use tensor cores, and a [`ChainPlan`] prints how a call is
 //!   computed.
 
