@@ -35,9 +35,14 @@ pub struct Setup {
 pub struct Inputs {
     pub input: Reader,
     pub table: Option<Matrices>,
+    /// One for each of those two that is a file.
+    pub watches: Vec<Watch>,
     start: Option<Vec<f64>>,
-    /// The name of the matrices' file, their size there and once they are read, and their type.
-    matrices: (String, [usize; 2], Float),
+    /// The name of the matrices' file.
+    name: String,
+    /// The rows of a matrix in that file, and once it is read.
+    sizes: [usize; 2],
+    float: Float,
     pub complex: bool,
     /// The bytes that the device must hold in one buffer.
     least_buffer: u64,
@@ -70,23 +75,27 @@ impl Inputs {
             Some(path) => (indices(path, &matrices, options, place)?, Some(matrices)),
             None => (shared(Reader::factors(matrices), place)?, None),
         };
-        Ok(Self {
-            input,
-            table,
-            start,
-            matrices: (name, sizes, float),
-            complex,
-            least_buffer,
-            lock,
-        })
+        let table_watch = table.as_ref().and_then(|table| table.watch.clone());
+        let watches = table_watch.into_iter().chain(input.watch.clone()).collect();
+        Ok(Self { input, table, watches, start, name, sizes, float, complex, least_buffer, lock })
     }
 }
 
 impl Setup {
     pub fn new(options: &Options, place: Place) -> Result<Self> {
-        let Inputs { input, table, start, matrices, complex, least_buffer, lock } =
-            Inputs::open(options, place)?;
-        let (name, [size, real_size], float) = matrices;
+        let Inputs {
+            input,
+            table,
+            watches,
+            start,
+            name,
+            sizes,
+            float,
+            complex,
+            least_buffer,
+            lock,
+        } = Inputs::open(options, place)?;
+        let [size, real_size] = sizes;
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
             None => Device::best(place.local_rank, |reason| {
@@ -103,8 +112,6 @@ impl Setup {
             )
             .into());
         }
-        let table_watch = table.as_ref().and_then(|table| table.watch.clone());
-        let watches = table_watch.into_iter().chain(input.watch.clone()).collect();
         let table = table.map(Matrices::read_all).transpose()?;
 
         let job = Job {

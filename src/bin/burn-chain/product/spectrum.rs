@@ -21,8 +21,7 @@ pub fn run(options: &Options) -> Result<()> {
     if options.out.as_ref().is_some_and(|out| !out.plain) {
         return Err("--spectrum writes an array, so --out must name a .npy file".into());
     }
-    let Inputs { mut input, table, complex, .. } = Inputs::open(options, Place::ALONE)?;
-    let watches: Vec<_> = table.iter().flat_map(|table| table.watch.clone()).collect();
+    let Inputs { mut input, table, watches, complex, .. } = Inputs::open(options, Place::ALONE)?;
     let device = Default::default();
     let table = table.map(Matrices::read_all).transpose()?.map(|all| upload::<Flex>(all, &device));
 
