@@ -14,7 +14,7 @@ use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::{Factors, Grads, Limits, Options};
+use burn_chain_ops::{Grads, Limits, Options};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{
@@ -162,12 +162,9 @@ fn gradients_fit<B: ChainBackend, C: CheckpointStrategy>(
     let real_matrices = |own: &[usize]| [&own[..own.len() - 2], &[*size; 2]].concat();
     let Grads { matrices, imaginary, weights, start, bias, end } = spec.floats();
     check(matrices, &real_matrices)?;
-    if let Factors::Markov { symbols: Some(_), .. } = spec.factors {
-        check(weights, &|_| [&batch[..], &[*length, *size]].concat())?;
-        check(weights, &<[usize]>::to_vec)?;
-    } else {
-        check(weights, &|own| [batch, &own[own.len() - 2..]].concat())?;
-    }
+    // The gradient by the weights is first a row for each position. Emissions may have more rows than that.
+    check(weights, &|_| [&batch[..], &[*length, *size]].concat())?;
+    check(weights, &<[usize]>::to_vec)?;
     for (vectors, axes) in [(start, 1), (bias, 2), (end, 1)] {
         check(vectors, &|own| [batch, &own[own.len() - axes..]].concat())?;
     }
