@@ -10,6 +10,7 @@ use super::{Algebra, Chain, Real};
 use crate::api::checks;
 use crate::api::scaled::Scaled;
 use crate::op::{ChainBackend, Results, Spec, values_dtype};
+use crate::types::host::matmul::identity;
 use crate::types::tensor::float;
 use crate::types::{ChainError, Result, Side};
 
@@ -270,7 +271,7 @@ pub(super) fn regular<B: ChainBackend>(mut spec: Spec<B>) -> Spec<B> {
 fn diagonals<B: ChainBackend>(weights: FloatTensor<B>) -> FloatTensor<B> {
     let (own, size) = (weights.shape().to_vec(), weights.shape()[weights.rank() - 1]);
     let shape = |rows| [&own[..own.len() - 1], &[rows, size]].concat().into();
-    let identity = (0..size * size).map(|at| f32::from(at % (size + 1) == 0)).collect();
+    let identity = identity::<f32>(size).collect();
     let identity = TensorData::new(identity, [size, size]).convert_dtype(weights.dtype());
     let identity = B::float_from_data(identity, &B::float_device(&weights));
     B::float_mul(B::float_expand(identity, shape(size)), B::float_reshape(weights, shape(1)))

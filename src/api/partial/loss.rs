@@ -11,6 +11,7 @@ use crate::types::host::Extended;
 use crate::types::host::cancellation::blocks;
 use crate::types::host::matmul::multiply;
 use crate::types::host::number::Number;
+use crate::types::host::rows::largest;
 
 /// The products besides the join whose losses count.
 const WITNESSES: usize = 5;
@@ -84,10 +85,6 @@ fn witnesses(early: &Block, later: &Block) -> [f64; WITNESSES] {
 /// Random signs make a sum of `terms` smaller than their magnitudes' sum by about its square root.
 fn beyond_chance(bits: f64, terms: usize) -> f64 {
     (bits - (terms as f64).log2() / 2.0).max(0.0)
-}
-
-fn largest(entries: &[f64]) -> f64 {
-    entries.iter().fold(0.0, |peak, x| peak.max(x.abs()))
 }
 
 /// A square matrix or a single row in plain floats, row-major.

@@ -15,6 +15,7 @@ use crate::api::partial::join::{rescaled, times};
 use crate::api::partial::{ComputedIn, Partial};
 use crate::op::{ChainBackend, Finished, Running, Spec};
 use crate::types::host::Extended;
+use crate::types::host::matmul::identity;
 use crate::types::host::number::extent;
 use crate::types::{Precision, REPAIR_LOG, Result, Side, accumulator};
 
@@ -99,8 +100,7 @@ impl<B: ChainBackend> Block<B> {
         let rows: Vec<f64> = rescaled(state, |row| -i128::from(tops[row]))?.plain().collect();
         let place =
             |at: usize| if self.side == Side::Left { at % size * size + at / size } else { at };
-        let identity = (0..size * size).map(|at| f64::from(u8::from(at % (size + 1) == 0)));
-        let values = (0..size * size).map(|at| rows[place(at)]).chain(identity).collect();
+        let values = (0..size * size).map(|at| rows[place(at)]).chain(identity(size)).collect();
 
         let (dtype, device) = (accumulator(self.matrices.dtype()), self.matrices.device());
         let lead = Tensor::from_data(TensorData::new(values, [2, size, size]), (&device, dtype));

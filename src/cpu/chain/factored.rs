@@ -17,9 +17,9 @@ use super::walk::{Direction, Stage, Walk};
 use crate::types::host::Float;
 use crate::types::host::extended::Extended;
 use crate::types::host::factored::Product;
-use crate::types::host::matmul::multiply;
+use crate::types::host::matmul::{identity, multiply};
 use crate::types::host::number::Number;
-use crate::types::host::rows::largest_exponent;
+use crate::types::host::rows::{largest, largest_exponent};
 
 /// The most steps in a block, over which its product stays far inside the range of f64.
 const LONGEST_BLOCK: usize = 64;
@@ -127,7 +127,7 @@ struct Block {
 
 impl Block {
     fn new(size: usize) -> Self {
-        let rows: Vec<_> = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
+        let rows: Vec<_> = identity(size).collect();
         Self { fresh: rows.clone(), rows, exponent: 0, bound: 0.0, size, scaled: Vec::new() }
     }
 
@@ -138,7 +138,7 @@ impl Block {
         self.scaled.extend(entries.iter().map(|x| x.shifted(-top)));
         let norm = match stage {
             Stage::Matrix => norm_bound(&self.scaled, self.size),
-            Stage::Weights => self.scaled.iter().fold(0.0, |peak, x| x.abs().max(peak)),
+            Stage::Weights => largest(&self.scaled),
         };
         // This keeps the bound between 1 and 2.
         let shift = (self.bound + norm.max(1.0).log2()).floor();

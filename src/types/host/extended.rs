@@ -5,6 +5,7 @@ use burn_chain_ops::exponent;
 use super::aligned::Aligned;
 use super::cancellation::lost_bits;
 use super::float::Float;
+use super::matmul::identity;
 use super::number::Number;
 use super::rows::ScaledRows;
 
@@ -43,8 +44,7 @@ impl<T: Float> Extended<T> {
     }
 
     pub fn identity(size: usize) -> Self {
-        let entry = |at| if at % (size + 1) == 0 { T::one() } else { T::zero() };
-        Self::from_numbers((0..size * size).map(|at| Number::new(entry(at), 0)), size)
+        Self::from_numbers(identity(size).map(|x| Number::new(x, 0)), size)
     }
 
     pub fn rows(&self) -> usize {

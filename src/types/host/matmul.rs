@@ -20,6 +20,11 @@ const WARMED_ROWS: usize = 4;
 /// Takes `out`, `left`, `right` and the entries in a row, as [`multiply`] does.
 pub type Multiply<T> = fn(&mut [T], &[T], &[T], usize);
 
+/// The entries of the identity matrix, which is the product of no factors.
+pub fn identity<T: Float>(size: usize) -> impl Iterator<Item = T> {
+    (0..size * size).map(move |at| if at % (size + 1) == 0 { T::one() } else { T::zero() })
+}
+
 /// Sets `out` to `left · right`, where `right` is square.
 pub fn multiply<T: Float>(out: &mut [T], left: &[T], right: &[T], size: usize) {
     rectangular(out, left, right, [left.len() / size, size, size]);

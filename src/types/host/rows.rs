@@ -18,6 +18,11 @@ pub fn largest_exponent<T: Float>(row: &[T]) -> Option<i32> {
     (!peak.is_zero()).then(|| peak.magnitude())
 }
 
+/// The largest magnitude among some entries, or 0 if there are none. A NaN does not count.
+pub fn largest<'a>(entries: impl IntoIterator<Item = &'a f64>) -> f64 {
+    entries.into_iter().fold(0.0, |peak, x| peak.max(x.abs()))
+}
+
 pub fn is_zero<T: Float>(row: &[T]) -> bool {
     row.iter().all(|x| x.is_zero())
 }

@@ -13,6 +13,7 @@ mod stratified;
 use super::draws::Draws;
 use super::extended::Extended;
 use super::number::Number;
+use super::rows::largest;
 pub use stratified::MOST_LOST;
 use stratified::Stratified;
 
@@ -158,6 +159,5 @@ fn gap_by_norm(x: &[f64], y: &[f64]) -> f64 {
     if !x.iter().chain(y).all(|entry| entry.is_finite()) {
         return f64::INFINITY;
     }
-    let peak = |matrix: &[f64]| matrix.iter().fold(0.0, |peak, entry| entry.abs().max(peak));
-    peak(&x.iter().zip(y).map(|(x, y)| x - y).collect::<Vec<_>>()) / peak(x).min(peak(y))
+    largest(&x.iter().zip(y).map(|(x, y)| x - y).collect::<Vec<_>>()) / largest(x).min(largest(y))
 }

@@ -3,6 +3,7 @@
 use super::decompose::Entry;
 use super::stratified::{Stratified, greatest, swap_rows};
 use crate::types::host::extended::Extended;
+use crate::types::host::matmul::identity;
 use crate::types::host::number::Number;
 
 impl Stratified {
@@ -11,7 +12,7 @@ impl Stratified {
     /// of its terms.
     pub fn one_plus(&self) -> (Number<f64>, Vec<f64>) {
         let (size, one) = (self.size(), Number::new(1.0, 0));
-        let mut inverse: Vec<_> = Extended::identity(size).plain().collect();
+        let mut inverse: Vec<_> = identity(size).collect();
         let mut determinant = solve(self.mixer.clone(), &mut inverse, size);
         let mut inner = self.basis.clone();
         let rows = inverse.chunks_exact_mut(size).zip(inner.chunks_exact_mut(size));

@@ -8,8 +8,9 @@
 use super::decompose::decompose;
 use crate::types::host::draws::Draws;
 use crate::types::host::extended::Extended;
-use crate::types::host::matmul::multiply;
+use crate::types::host::matmul::{identity, multiply};
 use crate::types::host::number::Number;
+use crate::types::host::rows::largest;
 
 /// The most bits of f64 that a join may cost a singular value.
 pub const MOST_LOST: u32 = 26;
@@ -35,7 +36,7 @@ impl Stratified {
     }
 
     fn diagonal(scales: Vec<Number<f64>>) -> Self {
-        let identity: Vec<_> = Extended::identity(scales.len()).plain().collect();
+        let identity: Vec<_> = identity(scales.len()).collect();
         Self { mixer: identity.clone(), scales, basis: identity, flips: [false; 2] }
     }
 
@@ -73,9 +74,7 @@ impl Stratified {
     /// can make much of one that should be tiny. So the join is made again with every entry shaken by that much.
     pub fn joined(&self, later: &Self) -> Result<Self, u32> {
         let (size, mut draws) = (self.size(), Draws::default());
-        let peak = |column: usize| {
-            later.mixer[column..].iter().step_by(size).fold(0.0, |peak, x| x.abs().max(peak))
-        };
+        let peak = |column: usize| largest(later.mixer[column..].iter().step_by(size));
         let roundings: Vec<_> = (0..size).map(|column| peak(column) * f64::EPSILON).collect();
         let middle = product(&self.basis, &later.mixer);
         let shaken = middle
