@@ -40,8 +40,8 @@ mod batches;
 mod cases;
 mod complex;
 mod extension;
-// Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
 mod factored;
+// Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
 #[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
 mod faults;
 mod forgetting;
