@@ -7,13 +7,15 @@ use rand::{Rng, RngExt};
 /// The two steps of the random Fibonacci sequence.
 pub const VISWANATH: [f32; 8] = [0.0, 1.0, 1.0, 1.0, 0.0, 1.0, 1.0, -1.0];
 
-/// A matrix of standard normal entries, by the Box–Muller transform.
+/// A standard normal number, by the Box–Muller transform.
+pub fn normal(rng: &mut impl Rng) -> f64 {
+    let (radius, angle): (f64, f64) = rng.random();
+    (-2.0 * (1.0 - radius).ln()).sqrt() * (TAU * angle).cos()
+}
+
+/// A matrix of standard normal entries.
 pub fn gaussian(size: usize, rng: &mut impl Rng) -> Vec<f64> {
-    let entry = |_| {
-        let (radius, angle): (f64, f64) = rng.random();
-        (-2.0 * (1.0 - radius).ln()).sqrt() * (TAU * angle).cos()
-    };
-    (0..size * size).map(entry).collect()
+    (0..size * size).map(|_| normal(rng)).collect()
 }
 
 /// A non-negative upper triangular matrix whose diagonal rises from about ½ to about 1. In a product,

@@ -6,8 +6,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use crate::hard;
 use crate::workload::{Kind, Workload};
+use crate::{hard, mixing};
 
 /// Where the entries of factors, transitions and emissions lie in log space.
 pub const SCORES: Range<f32> = -3.0..3.0;
@@ -28,7 +28,7 @@ impl Case {
 #[derive(Default)]
 pub struct Inputs {
     /// `[table_len, d, d]`, rounded to f32: random orthogonal matrices, the real parts of unitary
-    /// ones, the [`hard`] ones that the workload names, or in log space random scores.
+    /// ones, the [`hard`] or [`mixing`] ones that the workload names, or in log space random scores.
     pub table: Vec<f32>,
     /// The imaginary parts of the table.
     pub imaginary: Vec<f32>,
@@ -40,7 +40,7 @@ pub struct Inputs {
     pub bias: Vec<f32>,
     /// What the result is multiplied by, entry by entry, to make the losses.
     pub weights: Vec<f32>,
-    /// A CRF's scores, `[batch, n, d]`. Its transition is the table's one entry.
+    /// A Markov chain's scores, `[batch, n, d]`. Its transition is the table's one entry.
     pub emissions: Vec<f32>,
     /// The right tags, one-hot: `[batch, n, d]`.
     pub tags: Vec<f32>,
@@ -52,7 +52,11 @@ impl Inputs {
     fn new(workload: &Workload) -> Self {
         let &Workload { kind, size, batch, len, table_len, .. } = workload;
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let indices = (0..batch * len).map(|_| rng.random_range(0..table_len as u8)).collect();
+        let drawn =
+            if kind.is_mixing() && len > mixing::PERIOD { mixing::PERIOD } else { batch * len };
+        let indices: Vec<u8> = (0..drawn).map(|_| rng.random_range(0..table_len as u8)).collect();
+        let mut indices = indices.repeat((batch * len).div_ceil(drawn));
+        indices.truncate(batch * len);
         let mut inputs = Self { indices, ..Self::default() };
         let mut rows = |count: usize, range: Range<f32>| -> Vec<f32> {
             (0..count * size).map(|_| rng.random_range(range.clone())).collect()
@@ -65,7 +69,17 @@ impl Inputs {
         };
         match kind {
             Kind::Viswanath => inputs.table = hard::VISWANATH.into(),
-            Kind::Gaussian => inputs.table = table_of(hard::gaussian),
+            Kind::Gaussian | Kind::Signed => inputs.table = table_of(hard::gaussian),
+            Kind::Positive => inputs.table = table_of(mixing::positive),
+            Kind::Apply | Kind::Lookup => inputs.table = table_of(mixing::stochastic),
+            Kind::Sticky | Kind::Likelihood => {
+                let table = mixing::hmm(size, table_len, &mut Xoshiro256PlusPlus::seed_from_u64(1));
+                inputs.table = table.into_iter().map(|entry| entry as f32).collect();
+            }
+            Kind::Total | Kind::Marginals | Kind::Path => {
+                let transition: Vec<f32> = table_of(|size, rng| mixing::sticky(size, 0.9, rng));
+                inputs.table = transition.into_iter().map(f32::ln).collect();
+            }
             Kind::Triangular => inputs.table = table_of(hard::triangular),
             Kind::Companion => inputs.table = table_of(hard::companion),
             Kind::Log | Kind::Crf => inputs.table = rows(table_len * size, SCORES),
@@ -88,6 +102,11 @@ impl Inputs {
             Kind::Affine => {
                 [inputs.start, inputs.bias, inputs.weights] =
                     [1, len, len].map(|count| rows(batch * count, -1.0..1.0));
+            }
+            Kind::Apply | Kind::Lookup | Kind::Likelihood => inputs.start = rows(batch, 0.1..1.0),
+            Kind::Total | Kind::Marginals | Kind::Path => {
+                let scores = (0..batch * len * size).map(|_| hard::normal(&mut rng) as f32);
+                inputs.emissions = scores.collect();
             }
             Kind::Crf => {
                 inputs.emissions = rows(batch * len, SCORES);

@@ -1,8 +1,6 @@
 //! Losses and gradients in log space, by f64 loops over the exponentials, rescaled at every step.
 //! The benchmark's entries are all within a few units of zero, so that nothing underflows.
 
-use rayon::prelude::*;
-
 use crate::inputs::Inputs;
 use crate::recurrence::{multiply, share_of};
 use crate::workload::Workload;
@@ -24,58 +22,7 @@ pub fn product(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>;
     [losses, gradient]
 }
 
-/// The picked chains' CRF losses and gradients by their emissions, then the whole batch's gradient
-/// by the transition, once for each pick.
-pub fn crf(workload: &Workload, inputs: &Inputs) -> [Vec<f64>; 3] {
-    let chains = (0..workload.batch).into_par_iter();
-    let chains: Vec<_> = chains.map(|chain| crf_chain(workload, inputs, chain)).collect();
-    let picked = |result: usize| {
-        workload.picks.iter().flat_map(|&chain| &chains[chain][result]).copied().collect()
-    };
-    let summed = |at: usize| chains.iter().map(|[.., by_transition]| by_transition[at]).sum();
-    let by_transition: Vec<f64> = (0..inputs.table.len()).map(summed).collect();
-    [picked(0), picked(1), by_transition.repeat(workload.picks.len())]
-}
-
-fn crf_chain(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>; 3] {
-    let size = workload.size;
-    let [emissions, tags, pairs] = [&inputs.emissions, &inputs.tags, &inputs.pairs]
-        .map(|input| share_of(input, workload, chain));
-    let transition: Vec<_> = exponentials(&inputs.table).collect();
-    let identity: Vec<_> = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
-    let mut factors = Vec::new();
-    for (step, scores) in emissions.chunks(size).enumerate() {
-        let weights: Vec<_> = exponentials(scores).collect();
-        let moves = if step == 0 { &identity } else { &transition };
-        factors.extend(moves.iter().zip(weights.iter().cycle()).map(|(x, y)| x * y));
-    }
-
-    // Each state sums to 1, so the scales are all of the total.
-    let (states, scales) = forward(&factors, vec![1.0; size]);
-    let mut loss: f64 = scales.iter().map(|scale| scale.ln()).sum();
-    let mut by_factors = vec![0.0; factors.len()];
-    backward(&factors, &states, &scales, vec![1.0; size], &mut by_factors);
-
-    let [mut by_emissions, mut by_transition] = [(emissions, tags), (&inputs.table[..], pairs)]
-        .map(|(scores, counts)| {
-            loss -=
-                scores.iter().zip(counts).map(|(&x, &y)| f64::from(x) * f64::from(y)).sum::<f64>();
-            counts.iter().map(|&count| -f64::from(count)).collect::<Vec<_>>()
-        });
-    for (step, by_factor) in by_factors.chunks(size * size).enumerate() {
-        for (from, by_row) in by_factor.chunks(size).enumerate() {
-            for (to, term) in by_row.iter().enumerate() {
-                by_emissions[step * size + to] += term;
-                if step > 0 {
-                    by_transition[from * size + to] += term;
-                }
-            }
-        }
-    }
-    [vec![loss], by_emissions, by_transition]
-}
-
-fn exponentials(logs: &[f32]) -> impl Iterator<Item = f64> {
+pub fn exponentials(logs: &[f32]) -> impl Iterator<Item = f64> {
     logs.iter().map(|&log| f64::from(log).exp())
 }
 

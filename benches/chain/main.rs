@@ -5,6 +5,7 @@
 //! cargo bench --features cli --bench chain -- --backend cuda,wgpu --json all.json
 //! cargo bench --features cli --bench chain -- --only table,stack-16x16 --skip burn,jax
 //! cargo bench --features cli --bench chain -- --only log,crf,complex
+//! cargo bench --features cli --bench chain -- --only apply,lookup,total,marginals,path
 //! cargo bench --features cli --bench chain -- --only viswanath,gaussian,orthogonal,triangular,companion
 //! ```
 //!
@@ -17,8 +18,10 @@ mod files;
 mod hard;
 mod inputs;
 mod logs;
+mod markov;
 mod matmul;
 mod methods;
+mod mixing;
 mod peers;
 mod probes;
 mod recurrence;
@@ -30,6 +33,7 @@ mod soak;
 mod subject;
 mod timing;
 mod training;
+mod vectors;
 mod words;
 mod workload;
 
@@ -59,15 +63,18 @@ struct Arguments {
     /// tenfold-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
     /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4, log-16x16, log-64x64,
     /// crf-32x32, complex-2x2, complex-16x16, viswanath-2x2, gaussian-2x2 to gaussian-64x64, and
-    /// orthogonal-, triangular- and companion-2x2 to -100x100. Without a GPU they are shorter, and
-    /// start with "small-"
+    /// orthogonal-, triangular- and companion-2x2 to -100x100. For chains that forget: apply-,
+    /// lookup-, total-, marginals- and path- at several sizes and batches, and positive-, sticky- and
+    /// signed-100x100. Without a GPU they are shorter, start with "small-", and include
+    /// likelihood-100x100
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
     /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense
     /// and ours-cold, each also with -fast; ours-padded, ours-no-words, ours-markov, burn-loop,
-    /// burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind, torch-loop, cub-scan,
-    /// jax-matmul, jax-broadcast, jax-loop. With a slash, only in some workloads: stack/jax-matmul
+    /// burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind, torch-loop, torch-runs,
+    /// cub-scan, jax-matmul, jax-broadcast, jax-loop, numpy-loop. With a slash, only in some
+    /// workloads: stack/jax-matmul
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,
 

@@ -11,7 +11,7 @@ use crate::subject::{
 };
 use crate::timing::{Measurement, Pass};
 use crate::workload::{Kind, Workload};
-use crate::{Result, matmul, training};
+use crate::{Result, matmul, training, vectors};
 
 /// Below this size a stack is bound by memory, and tensor cores have nothing to give.
 const SMALLEST_FAST: usize = 64;
@@ -20,6 +20,8 @@ const SMALLEST_FAST: usize = 64;
 const LARGEST_BOUND: usize = 16;
 /// Up to this size such a stack fits a buffer on CUDA.
 const LARGEST_STACKED: usize = 32;
+/// A longer stream has blocks of no other size, so this many factors compile all its kernels.
+const REHEARSED_STREAM: usize = 1 << 28;
 
 /// Makes its inputs, then measures itself on a case. `None` means that it does not apply there.
 pub type Method = fn(&Case, Pass) -> Result<Option<Measurement>>;
@@ -56,7 +58,15 @@ pub fn methods<B: Subject>(
     offer(is(&[Affine]), "ours-dense", training::affine::<B>);
     offer(is(&[Crf]), "ours-markov", training::crf::<B>);
     offer(is(&[Complex]), "ours-dense", complex::<B>);
-    offer(is(&[Viswanath]), "ours-stream", |c, p| streamed::<B>(c, p, Full));
+    let is_stream = is(&[Viswanath]) || workload.kind.is_billion();
+    offer(is_stream, "ours-stream", |c, p| streamed::<B>(c, p, Full));
+    offer(is(&[Apply]), "ours-dense", vectors::apply::<B>);
+    offer(is(&[Lookup]), "ours-indexed", vectors::apply::<B>);
+    offer(is(&[Total]), "ours-markov", vectors::total::<B>);
+    offer(is(&[Marginals]), "ours-markov", vectors::marginals::<B>);
+    offer(is(&[Path]), "ours-markov", vectors::best_path::<B>);
+    offer(is(&[Likelihood]), "ours-indexed", vectors::likelihood::<B>);
+    offer(is(&[Likelihood]), "ours-stream", vectors::streamed_likelihood::<B>);
     offer(is(&[Gaussian]) || million && workload.size <= largest, "ours-dense", scaled_dense::<B>);
     offer(million && workload.size > LARGEST_BOUND, "ours-indexed", scaled_indexed::<B>);
     offer(is(&[Table]), "burn-loop", matmul::one_by_one::<B>);
@@ -90,15 +100,20 @@ fn streamed<B: Subject>(
     precision: Precision,
 ) -> Result<Option<Measurement>> {
     let table = table::<B>(case);
+    let indices = match pass {
+        Pass::Rehearsal => &case.inputs.indices[..case.workload.len.min(REHEARSED_STREAM)],
+        _ => &case.inputs.indices,
+    };
     let run = || {
         let mut stream = ChainStream::indexed(table.clone())?.precision(precision);
-        stream.push_indices(&case.inputs.indices)?;
+        stream.push_indices(indices)?;
         Ok(stream.partial()?)
     };
     let device = table.device();
-    let sample = |partial: Partial| match partial.to_scaled::<B>(&device) {
-        product if case.workload.kind.is_scaled() => read_scaled(case, product),
-        product => read(product.to_tensor()),
+    let sample = |partial: Partial| match case.workload.kind {
+        kind if kind.is_billion() => vectors::read_polar::<B>(case, &partial),
+        kind if kind.is_scaled() => read_scaled(case, partial.to_scaled::<B>(&device)),
+        _ => read(partial.to_scaled::<B>(&device).to_tensor()),
     };
     let timed = pass.measure(|| Ok(B::sync(&device)?), run, sample)?;
     Ok(timed.map(|timed| timed.at(precision)))

@@ -1,4 +1,4 @@
-//! Runs PyTorch, CUB and JAX through `benches/peers/main.py`, and checks what they return.
+//! Runs PyTorch, CUB, JAX and NumPy through `benches/peers/main.py`, and checks what they return.
 //!
 //! Each library has a Python process of its own, which loads and compiles while the inputs are
 //! being made, and then waits for its turn. The inputs go to a temporary folder as raw files in
@@ -22,20 +22,25 @@ use crate::timing::{Measurement, POLICY};
 use crate::workload::{Kind, Workload};
 
 /// Embedded, so that the built benchmark can be copied to another machine alone.
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 11] = [
     ("main.py", include_str!("../peers/main.py")),
     ("job.py", include_str!("../peers/job.py")),
     ("trees.py", include_str!("../peers/trees.py")),
     ("with_torch.py", include_str!("../peers/with_torch.py")),
     ("torch_training.py", include_str!("../peers/torch_training.py")),
+    ("torch_runs.py", include_str!("../peers/torch_runs.py")),
     ("with_cub.py", include_str!("../peers/with_cub.py")),
     ("with_jax.py", include_str!("../peers/with_jax.py")),
+    ("jax_vectors.py", include_str!("../peers/jax_vectors.py")),
+    ("with_numpy.py", include_str!("../peers/with_numpy.py")),
     ("scan.cu", include_str!("../peers/scan.cu")),
 ];
 /// A method's name starts with its library's.
-const LIBRARIES: [&str; 3] = ["torch", "cub", "jax"];
+const LIBRARIES: [&str; 4] = ["torch", "cub", "jax", "numpy"];
 /// Up to this size a broadcast product beats a matmul on a GPU, and past it a matmul wins.
 const LARGEST_BROADCAST: usize = 16;
+/// Past this size PyTorch's forms of a CRF keep tens of gigabytes for their backward pass.
+const LARGEST_TORCH_CRF: usize = 32;
 
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
 pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
@@ -43,7 +48,10 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
         (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
         (Kind::Double, _) => &["torch-tree", "torch-wide"],
         (Kind::Tenfold | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
-        (Kind::Orthogonal | Kind::Triangular | Kind::Companion, _) => &[],
+        (
+            Kind::Orthogonal | Kind::Triangular | Kind::Companion | Kind::Sticky | Kind::Signed,
+            _,
+        ) => &[],
         // XLA would take minutes to tune a matmul for every level, only for it to lose.
         (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) | (Kind::Complex, 2)
             if device == "cuda" =>
@@ -55,7 +63,11 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
         }
         (Kind::Stack | Kind::Batch | Kind::Complex, _) => &["torch-tree", "jax-matmul"],
         (Kind::Train | Kind::Log, _) => &["torch-tree", "torch-unbind"],
-        (Kind::Crf, _) => &["torch-loop", "torch-unbind"],
+        (Kind::Crf, ..=LARGEST_TORCH_CRF) => &["torch-loop", "torch-unbind", "jax-loop"],
+        (Kind::Crf | Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path, _) => &["jax-loop"],
+        (Kind::Apply, _) => &["torch-tree", "jax-loop"],
+        (Kind::Likelihood, _) => &["numpy-loop"],
+        (Kind::Positive, _) => &["torch-runs"],
         // These scans have some fifty products each, and XLA would tune a matmul for every one.
         (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],
         (Kind::Prefixes, 2 | 4) => &["jax-matmul", "jax-broadcast"],
@@ -143,6 +155,8 @@ enum Line {
         seconds: Vec<f64>,
         samples: PathBuf,
         extra_bytes: Option<u64>,
+        /// How many factors of each chain it took, if not all.
+        length: Option<usize>,
     },
     Failed {
         workload: String,
@@ -195,8 +209,11 @@ impl Process {
         for line in &mut self.output {
             let line = line?;
             match serde_json::from_str(&line) {
-                Ok(Line::Measured { workload, method, seconds, samples, extra_bytes }) => {
-                    let (case, reference) = find(workload)?;
+                Ok(Line::Measured { workload, method, seconds, samples, extra_bytes, length }) => {
+                    let (case, whole) = find(workload)?;
+                    let shorter = length.filter(|&length| length < whole.len);
+                    let prefix = shorter.map(|length| Reference::prefix(case, length));
+                    let reference = prefix.as_ref().unwrap_or(whole);
                     let outcome = check(reference, seconds, &samples, extra_bytes);
                     results.add(&case.workload, None, &method, outcome);
                 }

@@ -113,6 +113,11 @@ impl Part {
         differences.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap }).fold(0.0, f64::max)
     }
 
+    /// The mean by which some entries exceed those of a [`whole`](Self::whole) part.
+    pub fn mean_excess(&self, entries: &[f64]) -> f64 {
+        entries.iter().zip(&self.0[0].1).map(|(x, y)| x - y).sum::<f64>() / self.area() as f64
+    }
+
     pub fn log_stretch(&self, matrix: &[f64]) -> f64 {
         self.relative_norm(matrix, |found, _| found).ln()
     }

@@ -150,7 +150,7 @@ pub fn run(
     progress("began timing".into());
     match peers {
         Ok(peers) => peers.time(&cases, results),
-        Err(error) => results.note(format!("PyTorch, JAX and CUB did not run: {error}")),
+        Err(error) => results.note(format!("The peers did not run: {error}")),
     }
     progress("timed the peers".into());
     for runner in runners {

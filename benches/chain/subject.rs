@@ -128,7 +128,7 @@ pub fn dense_floats<B: Subject, const D: usize>(floats: &[f32], shape: [usize; D
     Tensor::<B, 1>::from_data(flat, &device::<B>()).reshape(shape)
 }
 
-fn integers<B: Subject>(integers: Vec<i32>) -> Tensor<B, 1, Int> {
+pub fn integers<B: Subject>(integers: Vec<i32>) -> Tensor<B, 1, Int> {
     let shape = [integers.len()];
     Tensor::from_data(TensorData::new(integers, shape), &device::<B>())
 }

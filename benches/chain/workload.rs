@@ -28,12 +28,41 @@ const COMPLEX_STACKS: [(usize, u32); 2] = [(2, 25), (16, 19)];
 const GAUSSIAN_SIDES: [usize; 4] = [2, 4, 16, 64];
 /// The sizes at which a million triangular and companion factors are timed beside orthogonal ones.
 const HARD_SIDES: [usize; 6] = [2, 4, 8, 16, 32, 100];
+/// The kind, batch, size and log2 of the length of each job that carries vectors.
+const VECTORS: [(Kind, usize, (usize, u32)); 23] = [
+    (Kind::Apply, 1, (32, 18)),
+    (Kind::Apply, 1, (100, 15)),
+    (Kind::Apply, 1, (256, 12)),
+    (Kind::Apply, 1, (1000, 8)),
+    (Kind::Lookup, 1, (100, 22)),
+    (Kind::Lookup, 256, (100, 12)),
+    (Kind::Lookup, 16384, (100, 8)),
+    (Kind::Total, 1, (8, 23)),
+    (Kind::Marginals, 1, (8, 23)),
+    (Kind::Path, 1, (8, 23)),
+    (Kind::Total, 1, (64, 20)),
+    (Kind::Total, 1, (256, 16)),
+    (Kind::Marginals, 1, (256, 16)),
+    (Kind::Path, 1, (256, 16)),
+    (Kind::Total, 1, (1024, 12)),
+    (Kind::Total, 64, (128, 9)),
+    (Kind::Total, 64, (256, 9)),
+    (Kind::Marginals, 64, (256, 9)),
+    (Kind::Path, 64, (256, 9)),
+    (Kind::Total, 64, (1024, 9)),
+    (Kind::Total, 1024, (256, 8)),
+    (Kind::Crf, 64, (128, 9)),
+    (Kind::Crf, 64, (512, 8)),
+];
+const BILLION: usize = 1_000_000_000;
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
 
 /// How many prefixes are checked, and how many chains of a batch.
 const PICKED_PREFIXES: usize = 64;
 const PICKED_CHAINS: usize = 8;
+/// How many steps of each picked chain's marginals are checked.
+const PICKED_STEPS: usize = 16;
 /// Fewer, since a chain's gradient has up to two million entries, and each run's is read back.
 const PICKED_LOG_CHAINS: usize = 2;
 
@@ -80,12 +109,46 @@ pub enum Kind {
     Triangular,
     /// The scaled product of filters in companion form, whose joins all cancel.
     Companion,
+    /// A vector times stochastic factors.
+    Apply,
+    /// The same, from a table and indices.
+    Lookup,
+    /// The log-likelihood of an HMM that stays with probability 0.9, and whose log emissions are
+    /// standard normal.
+    Total,
+    /// That HMM's marginals.
+    Marginals,
+    /// That HMM's best path.
+    Path,
+    /// The log-likelihood of an HMM that stays with probability 0.99, from a table with a factor for
+    /// each symbol.
+    Likelihood,
+    /// The scaled product of a billion positive factors, from a stream of indices.
+    Positive,
+    /// The same, from the table of `Likelihood`.
+    Sticky,
+    /// The same, for factors with standard normal entries.
+    Signed,
 }
 
 impl Kind {
     pub fn is_scaled(self) -> bool {
         use Kind::*;
         matches!(self, Viswanath | Gaussian | Orthogonal | Triangular | Companion)
+    }
+
+    pub fn is_billion(self) -> bool {
+        matches!(self, Self::Positive | Self::Sticky | Self::Signed)
+    }
+
+    /// Whether its factors are a transition and emissions, in logarithms.
+    pub fn is_markov(self) -> bool {
+        matches!(self, Self::Crf | Self::Total | Self::Marginals | Self::Path)
+    }
+
+    /// Whether its factors are matrices whose products forget their start.
+    pub fn is_mixing(self) -> bool {
+        self.is_billion() || matches!(self, Self::Apply | Self::Lookup | Self::Likelihood)
     }
 }
 
@@ -108,24 +171,33 @@ impl Workload {
     /// Every workload, at a GPU's lengths or at a CPU's.
     pub fn all(for_gpu: bool) -> Vec<Self> {
         let (prefix, shrink) = if for_gpu { ("", 0) } else { ("small-", CPU_SHRINK) };
-        let workload = |kind, batch, (size, log2_len): (usize, u32)| {
-            let len: usize = (if kind == Kind::Tenfold { 10 } else { 1 }) << (log2_len - shrink);
+        let workload = |kind: Kind, batch, (size, log2_len): (usize, u32)| {
+            let len = match kind {
+                Kind::Tenfold => 10 << log2_len,
+                _ if kind.is_billion() => BILLION,
+                _ => 1 << log2_len,
+            } >> shrink;
             let picks = match kind {
                 Kind::Prefixes => spread(PICKED_PREFIXES, len),
-                Kind::Batch | Kind::Train | Kind::Affine | Kind::Crf => {
-                    spread(PICKED_CHAINS, batch)
-                }
                 Kind::Log => spread(PICKED_LOG_CHAINS, batch),
-                _ if kind.is_scaled() => vec![0, size / 2],
+                _ if batch > 1 => spread(PICKED_CHAINS, batch),
+                _ if kind.is_scaled() || kind.is_billion() => vec![0, size / 2],
                 _ => vec![0],
             };
             let table_len = match kind {
                 Kind::Words => 4,
                 Kind::Viswanath => 2,
-                Kind::Crf => 1,
+                Kind::Lookup => 100,
+                _ if kind.is_markov() => 1,
                 _ => len.min(if size < 512 { 100 } else { 16 }),
             };
-            let name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
+            let mut name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
+            // These kinds have one size at several batches.
+            if batch > 1
+                && matches!(kind, Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path)
+            {
+                name += &format!("-batch-{batch}");
+            }
             Self { name, kind, size, batch, len, table_len, picks }
         };
         let scanned = STACKS.into_iter().filter(|(size, _)| PREFIX_SIDES.contains(size));
@@ -149,7 +221,16 @@ impl Workload {
         for kind in [Kind::Orthogonal, Kind::Triangular, Kind::Companion] {
             all.extend(HARD_SIDES.map(|size| workload(kind, 1, (size, 20))));
         }
+        all.extend(VECTORS.map(|(kind, batch, sizes)| workload(kind, batch, sizes)));
+        let billions = [Kind::Positive, Kind::Sticky, Kind::Signed];
+        all.extend(billions.map(|kind| workload(kind, 1, (100, 0))));
+        all.extend((!for_gpu).then(|| workload(Kind::Likelihood, 1, (100, 25))));
         all
+    }
+
+    /// The steps at which the marginals of a chain of `len` are checked.
+    pub fn picked_steps(len: usize) -> Vec<usize> {
+        spread(PICKED_STEPS, len)
     }
 
     /// The type of the factors.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +31,8 @@ class Workload:
 
     folder: Path
     name: str
-    kind: Literal[
-        "table", "double", "stack", "batch", "train", "prefixes", "affine", "log", "crf", "complex"
-    ]
+    # The name of a `Kind`, in lower case.
+    kind: str
     size: int
     batch: int
     len: int
@@ -77,6 +76,8 @@ class Prepared:
     fetch: Callable[[Sequence[Array]], Iterable[NDArray[Any]]]
     # Runs once more, and gives the most device memory that this took beyond the inputs.
     extra_bytes: Callable[[], int] | None = None
+    # How many factors of each chain it takes, if it may not take them all.
+    length: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Times one library's methods, never in TF32, for the `chain` benchmark, which runs this file.
 
-Usage: main.py FOLDER torch|cub|jax
+Usage: main.py FOLDER torch|cub|jax|numpy
 
 FOLDER holds `job.json`. The library is loaded and its code compiled from that alone, while the
 benchmark is still writing the inputs there. This process then says that it is ready, and leaves
@@ -78,6 +78,7 @@ def measure(job: Job, workload: Workload, name: str, prepare: Callable[[], Prepa
             seconds=seconds,
             samples=str(path),
             extra_bytes=extra_bytes,
+            length=method.length,
         )
 
 

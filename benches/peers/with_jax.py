@@ -8,14 +8,13 @@ from typing import TypeAlias
 import jax
 import numpy as np
 
+import jax_vectors
 from job import Array, Job, Prepared, Setup, Workload
 from trees import GATHER_LEN, PIECE_PARTIALS, Multiply, by_index, pair_tree
 
 Program: TypeAlias = Callable[..., Sequence[Array]]
 
 COMPILE_THREADS = 8
-# Steps in each turn of `lax.scan`, which launches its kernels anew on every turn.
-LOOP_UNROLL = 8
 
 
 def broadcast_product(left: Array, right: Array) -> Array:
@@ -59,7 +58,7 @@ def states_by_loop(factors: Array, start: Array, bias: Array) -> Array:
         return state, state
 
     steps = factors.swapaxes(0, 1), bias.swapaxes(0, 1)
-    return jax.lax.scan(step, start, steps, unroll=LOOP_UNROLL)[1].swapaxes(0, 1)
+    return jax_vectors.loop(step, start, steps)[1].swapaxes(0, 1)
 
 
 def train(states: Callable[..., Array], stack: Array, *vectors: Array) -> list[Array]:
@@ -90,6 +89,8 @@ def program(workload: Workload, method: str) -> Program:
 
 
 def compile_program(workload: Workload, method: str) -> Program:
+    if workload.kind in jax_vectors.PROGRAMS:
+        return jax_vectors.compile_program(workload)
     dtype = np.complex64 if workload.kind == "complex" else np.float32
     floats = partial(jax.ShapeDtypeStruct, dtype=dtype)
     count, matrix = workload.batch * workload.len, (workload.size, workload.size)
@@ -105,6 +106,8 @@ gather = jax.jit(lambda tensors, positions: [tensor[positions] for tensor in ten
 
 def prepare(workload: Workload, compiled: Future[Program]) -> Prepared:
     compute = compiled.result()
+    if workload.kind in jax_vectors.PROGRAMS:
+        return jax_vectors.prepare(workload, compute)
     inputs = [jax.device_put(workload.table()), jax.device_put(workload.indices().astype(np.int32))]
     if workload.kind != "table":
         inputs = gather(inputs[:1], inputs[1])

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+import torch_runs
 from job import Array, Job, Prepared, Setup, Workload
 from torch_training import crf, log_bmm, product
 from trees import GATHER_LEN, PIECE_PARTIALS, by_index, pair_tree
@@ -25,6 +26,12 @@ def set_up(job: Job) -> Setup:
 
 
 def prepare(device: str, workload: Workload, method: str) -> Prepared:
+    if method == "torch-runs":
+        inputs = torch.from_numpy(workload.table()).to(device), torch.from_numpy(workload.indices())
+        return Prepared(
+            partial(torch_runs.rows, *inputs, workload.picks),
+            lambda results: [result.numpy() for result in results],
+        )
     table, indices = upload(device, workload)
     if workload.kind == "double":
         table = table.double()
@@ -39,6 +46,9 @@ def prepare(device: str, workload: Workload, method: str) -> Prepared:
     def floats(name: str, *shape: int) -> Array:
         return torch.from_numpy(workload.floats(name, workload.batch, *shape)).to(device)
 
+    if workload.kind == "apply":
+        stack, start = table[indices], floats("start", workload.size)
+        return on_device(device, workload, lambda: [start @ pair_tree(stack, torch.bmm)[0]])
     matrix, steps = (workload.size, workload.size), (workload.len, workload.size)
     if workload.kind == "crf":
         leaves = table[0].requires_grad_(), floats("emissions", *steps).requires_grad_()

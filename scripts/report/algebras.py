@@ -19,6 +19,7 @@ CRF_METHODS = [
     ("wgpu", "ours-markov", "`Chain::markov`, wgpu"),
     ("python", "torch-loop", "PyTorch, a loop of `logsumexp`"),
     ("python", "torch-unbind", "PyTorch, a tree of shift, exp and `bmm`"),
+    ("python", "jax-loop", "JAX, a rescaled `scan`, which can underflow"),
 ]
 
 

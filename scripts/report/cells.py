@@ -70,9 +70,9 @@ def rate_share(timing: Timing | None, other: Timing | None) -> str:
     return f"{timing.rate / other.rate:.0%}" if timing and other else ""
 
 
-def both_backends(results: Results, work: Workload) -> list[str]:
+def both_backends(results: Results, work: Workload, method: str = "ours-dense") -> list[str]:
     """The cells under `BOTH_BACKENDS`: our method on CUDA and on wgpu, beside the best peer."""
-    cuda, wgpu = (results.timing(work, place, "ours-dense") for place in ("cuda", "wgpu"))
+    cuda, wgpu = (results.timing(work, place, method) for place in ("cuda", "wgpu"))
     best = results.best_peer(work)
     on_cuda = [milliseconds(cuda), looped(cuda), peer(best), speed_up(cuda, best)]
     return [*on_cuda, limits.share(cuda), milliseconds(wgpu), speed_up(wgpu, best)]

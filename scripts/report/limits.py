@@ -10,9 +10,11 @@ F64_RATE = 60e12
 # need three products for one.
 FAST_RATE = 2 * 404e12 / 3
 
-TABLE_KINDS = ("table", "double", "tenfold", "words")
+BILLION_KINDS = ("positive", "sticky", "signed")
+MARKOV_KINDS = ("crf", "total", "marginals", "path")
+TABLE_KINDS = ("table", "double", "tenfold", "words", "lookup", *BILLION_KINDS)
 GRADIENT_KINDS = ("train", "affine", "log", "crf")
-VECTOR_KINDS = ("affine", "crf")
+VECTOR_KINDS = ("affine", "apply", "lookup", *MARKOV_KINDS, *BILLION_KINDS)
 INDEX_BYTES = 4
 
 LEGEND = f"""\
@@ -27,8 +29,9 @@ once, as stored. A scan
   that cubecl cannot use. For `Fast` it is taken as {FAST_RATE / 1e12:.0f}: twice cuBLAS's TF32 \
 rate for f16, over the
   three products that split operands need. A factor counts as 2d³ operations, or 2d² if it
-  multiplies a vector; four times that if it is complex, and three times with a gradient. Where
-  there are words, each counts as one factor. Exponentials and logarithms are not counted."""
+  multiplies a vector or its chain forgets; four times that if it is complex, three times with a
+  gradient, and twice for marginals. Where there are words, each counts as one factor.
+  Exponentials and logarithms are not counted."""
 
 
 def factor_bytes(work: Workload) -> int:
@@ -36,16 +39,17 @@ def factor_bytes(work: Workload) -> int:
     if work.kind in TABLE_KINDS:
         return INDEX_BYTES
     area = work.size**2
-    # An affine step has a bias too, and a CRF's step has only its emissions.
-    values = {"complex": 2 * area, "affine": area + work.size, "crf": work.size}
-    writes = work.kind == "prefixes" or work.kind in GRADIENT_KINDS
+    # An affine step has a bias too, and a Markov chain's step has only its emissions.
+    values = {"complex": 2 * area, "affine": area + work.size}
+    values |= dict.fromkeys(MARKOV_KINDS, work.size)
+    writes = work.kind in ("prefixes", "marginals") or work.kind in GRADIENT_KINDS
     return 4 * values.get(work.kind, area) * (2 if writes else 1)
 
 
 def factor_operations(work: Workload) -> int:
     rows = 1 if work.kind in VECTOR_KINDS else work.size
-    products = 4 if work.kind == "complex" else 3 if work.kind in GRADIENT_KINDS else 1
-    return 2 * rows * work.size**2 * products
+    products = {"complex": 4, "marginals": 2} | dict.fromkeys(GRADIENT_KINDS, 3)
+    return 2 * rows * work.size**2 * products.get(work.kind, 1)
 
 
 def bandwidth_share(timing: Timing) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB"}
+PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB", "numpy": "NumPy"}
 # It has burn-chain's idea of words, so it is shown but never counts as the best peer.
 BORROWER = "torch-pairs"
 MEASURED = [
@@ -68,9 +68,11 @@ class Results:
     outcomes: dict[tuple[Workload, str, str], Timing | str] = field(default_factory=dict)
 
     def workloads(self, *kinds: str) -> list[Workload]:
-        """Those of these kinds, in the order given and then by size."""
+        """Those of these kinds, in the order given and then by batch and size."""
         found = {workload for workload, _, _ in self.outcomes if workload.kind in kinds}
-        return sorted(found, key=lambda workload: (kinds.index(workload.kind), workload.size))
+        return sorted(
+            found, key=lambda work: (kinds.index(work.kind), work.batch > 1, work.size, work.batch)
+        )
 
     def workload(self, kind: str, size: int) -> Workload | None:
         return next((found for found in self.workloads(kind) if found.size == size), None)
@@ -92,7 +94,7 @@ class Results:
 
 def load(files: Iterable[Path]) -> Results:
     """Where two files have the same method the later one's stands, unless only the earlier ran."""
-    results = Results()
+    results, named = Results(), dict[str, Workload]()
     for file in files:
         run = json.loads(file.read_text())
         for part, description in run["setup"].items():
@@ -102,7 +104,7 @@ def load(files: Iterable[Path]) -> Results:
         for entry in run["entries"]:
             sizes, method, measured = entry["workload"], entry["method"], entry["measurement"]
             workload = Workload(*map(sizes.get, ["kind", "size", "batch", "len", "table_len"]))
-            if results.workload(workload.kind, workload.size) not in (None, workload):
+            if named.setdefault(sizes["name"], workload) != workload:
                 raise ValueError(f"{file} has {sizes['name']} at other sizes than were read before")
             key = workload, entry["place"], method
             if measured:

@@ -6,6 +6,7 @@ import algebras
 import hard
 import limits
 import products
+import vectors
 from cells import (
     BOTH_BACKENDS,
     both_backends,
@@ -24,8 +25,9 @@ BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
 u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients, complex factors and f64 are
 allowed twice that, and `Fast` 1e-8·n more. In log space the bound, on each loss's absolute error
-and on the gradients' relative error, is 4·n·u·(ln d + the largest entry). A rival that is past its
-bound still counts towards the best time."""
+and on the gradients' relative error, is 4·n·u·(ln d + the largest entry), where n is at most 256
+for marginals. A path is checked by its score. A rival that is past its bound still counts towards
+the best time."""
 MEMORY_LEGEND = """\
 Extra memory is the peak on the device beyond the inputs, results included. PyTorch's is
 `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when it allocates
@@ -103,6 +105,9 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "setup": setup,
     "legend": lambda _: f"{BOUND_LEGEND}\n\n{limits.LEGEND}",
     "table": products.from_table,
+    "billions": vectors.billions,
+    "vectors": vectors.jobs,
+    "cpu": vectors.on_cpu,
     "products": lambda results: products.on_cuda(results, "stack", "batch", "double", "words"),
     "odd": lambda results: products.on_cuda(results, "odd"),
     "wgpu": products.on_wgpu,
