@@ -10,7 +10,7 @@ use crate::kernels::common::prelude::*;
 pub struct GradientArrays<F: Float, M: Size> {
     pub forward: StateArray<F, M>,
     pub factors: StateArray<F, M>,
-    pub biases: ComptimeOption<Strided<F>>,
+    pub biases: Optional<Strided<F>>,
     #[cube(comptime)]
     pub transposed: bool,
 }
@@ -68,7 +68,7 @@ impl<F: Float, M: Size> GradientArrays<F, M> {
                     let base_row = self.factors.first_row(CUBE_POS, step);
                     self.factors.write::<F>(base_row + row, 0usize, line);
                     #[comptime]
-                    if let ComptimeOption::Some(biases) = &mut self.biases {
+                    if let Optional::Some(biases) = &mut self.biases {
                         let entry = lane::<F>(adjoint, row);
                         let value = shifted::<F>(entry, exponents::narrow(exponent), 3usize);
                         let start = biases.start(CUBE_POS, step);

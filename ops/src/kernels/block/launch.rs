@@ -102,7 +102,7 @@ fn launch_scan<R: Runtime>(
     });
     let gradients = gradients.map(|FusedGradients { forward, factors, biases, transposed }| {
         let states = |all| args::states(gpu, all, pass.by_step());
-        let biases = biases.as_ref().map(args::strided).into();
+        let biases = biases.as_ref().map(args::strided);
         GradientArraysLaunch::new(states(forward), states(factors), biases, *transposed)
     });
     spend(input, shape);
@@ -117,9 +117,9 @@ fn launch_scan<R: Runtime>(
             carry.carry_out.width(),
             args::source(gpu, factors, access),
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
-            biases.into(),
+            biases,
             args::optional(gpu, carry.emitted(), emits),
-            gradients.into(),
+            gradients,
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             alarm(input, 0, (pass.steps / shape.depth).max(shape.chunks)),

@@ -37,9 +37,9 @@ pub fn step_row(unit: usize, nth: usize, #[comptime] shape: BlockShape) -> usize
 pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     carry_in: &StateArray<F, M>,
-    biases: &ComptimeOption<Biases<T>>,
-    states: &mut ComptimeOption<StateArray<P, M>>,
-    gradients: &mut ComptimeOption<GradientArrays<F, M>>,
+    biases: &Optional<Biases<T>>,
+    states: &mut Optional<StateArray<P, M>>,
+    gradients: &mut Optional<GradientArrays<F, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
     alarm: &mut Alarm,
@@ -53,7 +53,7 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
     }
     let origin = source.origin(chain);
     let unit_shape = comptime!(shape.unit(shape.rows));
-    let adding = biases.is_some();
+    let adding = comptime!(biases.is_some());
 
     // `BlockShape::scan_bytes` adds these up. A step's row is first its bias, then its state.
     let mut steps = SharedRows::<F>::new(comptime!(depth * (chunks + 2)), size);
@@ -75,7 +75,7 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
         let factors =
             Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), first, end, unit_shape);
         #[comptime]
-        if let ComptimeOption::Some(biases) = biases {
+        if let Optional::Some(biases) = biases {
             reasons |= stage_biases::<F, S, T, N>(&mut steps, source, biases, runs, round, shape);
         }
         // Publishes the biases and the cleared scores, and ends every read of the last round's states.
@@ -137,11 +137,11 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
             maps.exponents[starts] = maps.exponents[0];
         }
         #[comptime]
-        if let ComptimeOption::Some(states) = states {
+        if let Optional::Some(states) = states {
             write_states::<F, P, M>(&steps, states, runs, round, shape);
         }
         #[comptime]
-        if let ComptimeOption::Some(gradients) = gradients {
+        if let Optional::Some(gradients) = gradients {
             let lost = gradients.write::<S, N>(&steps, source, runs, round, shape);
             reasons |= select(lost, RANGE, 0u32);
             // Ends those reads, which are not of the rows that a unit is about to fill with biases.

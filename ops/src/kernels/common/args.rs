@@ -86,7 +86,7 @@ pub fn strided<S: Float, R: Runtime>(window: &Window<Scalar>) -> StridedLaunch<S
 pub fn biases<B: Float, R: Runtime>(biases: &BiasRows) -> BiasArrayLaunch<B, R> {
     let &BiasRows { ref rows, steps_per_factor, filled, ragged, .. } = biases;
     let scales = biases.scales.as_ref().map(|all| scales(all, rows.first_chain));
-    BiasArrayLaunch::new(strided(rows), scales.into(), steps_per_factor, filled, ragged.into())
+    BiasArrayLaunch::new(strided(rows), scales, steps_per_factor, filled, ragged.into())
 }
 
 /// The scales of the chains from the `first` on.
@@ -124,9 +124,9 @@ pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
 pub fn codes<R: Runtime>(
     codes: Option<&Handle>,
     [chains, steps]: [usize; 2],
-) -> ComptimeOptionArgs<Array<u32>, R> {
+) -> OptionalArg<Array<u32>, R> {
     assert!(codes.is_none_or(|codes| codes.size_in_used() >= (4 * chains * steps) as u64));
-    codes.map(|codes| array(codes, 4)).into()
+    codes.map(|codes| array(codes, 4))
 }
 
 pub fn source<S: Float, N: Size, R: Runtime>(
@@ -138,10 +138,10 @@ pub fn source<S: Float, N: Size, R: Runtime>(
     let vector_bytes = width * view.elem.bytes();
     SourceLaunch::new(
         array(&view.handle, vector_bytes),
-        factors.imaginary.as_ref().map(|(view, _)| array(&view.handle, vector_bytes)).into(),
+        factors.imaginary.as_ref().map(|(view, _)| array(&view.handle, vector_bytes)),
         or_stand_in(gpu, &factors.exponents, 8),
         or_stand_in(gpu, &factors.codes, 4),
-        factors.weights().map(strided).into(),
+        factors.weights().map(strided),
         batch(axes, *first_chain),
         *offset,
         *step,
@@ -169,8 +169,8 @@ pub fn optional<O: Float, M: Size, R: Runtime>(
     gpu: &Gpu<R>,
     given: Option<&States>,
     reach: [usize; 2],
-) -> ComptimeOptionArgs<StateArray<O, M>, R> {
-    given.map(|given| states(gpu, given, reach)).into()
+) -> OptionalArg<StateArray<O, M>, R> {
+    given.map(|given| states(gpu, given, reach))
 }
 
 /// The `given` states, or else ones with no buffer that read as `content`, so that one compiled

@@ -6,7 +6,7 @@ use super::prelude::*;
 #[derive(CubeLaunch, CubeType)]
 pub struct BiasArray<B: Float> {
     pub rows: Strided<B>,
-    pub scales: ComptimeOption<ScaleArray>,
+    pub scales: Optional<ScaleArray>,
     pub steps_per_factor: usize,
     pub filled: usize,
     /// Nonzero if a step past its chain's length adds nothing.
@@ -33,7 +33,7 @@ impl<B: Float> BiasArray<B> {
         let (chain, step, row) = at;
         let mut scale = exponents::zero();
         #[comptime]
-        if let ComptimeOption::Some(scales) = &self.scales {
+        if let Optional::Some(scales) = &self.scales {
             if step < self.filled {
                 scale = scales.get_later(chain, step / self.steps_per_factor, row, column);
             }

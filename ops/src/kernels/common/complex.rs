@@ -53,7 +53,7 @@ impl<S: Float, N: Size> Source<S, N> {
         if is_real(row, column, half) {
             stored::scalar::<F, S, N>(&self.values, at)
         } else {
-            stored::scalar::<F, S, N>(self.imaginary.as_ref().unwrap(), at)
+            stored::scalar::<F, S, N>(self.imaginary.given(), at)
         }
     }
 
@@ -68,7 +68,7 @@ impl<S: Float, N: Size> Source<S, N> {
             if is_real(row, vec4 * 4, half) {
                 value = Vec4::<F>::cast_from(self.values[at]);
             } else {
-                value = Vec4::<F>::cast_from(self.imaginary.as_ref().unwrap()[at]);
+                value = Vec4::<F>::cast_from(self.imaginary.given()[at]);
             }
         } else {
             #[unroll]
@@ -88,7 +88,7 @@ impl<S: Float, N: Size> Source<S, N> {
         let (mut re, mut im) = (Array::<F>::new(half * half), Array::<F>::new(half * half));
         let (at_base, strides) = ((base, self.row, self.column), layout.strides);
         stored::square::<F, S, N>(&self.values, at_base, &mut re, 0usize, half, strides);
-        let imaginary = self.imaginary.as_ref().unwrap();
+        let imaginary = self.imaginary.given();
         stored::square::<F, S, N>(imaginary, at_base, &mut im, 0usize, half, strides);
         #[unroll]
         for entry in 0..half * half {

@@ -53,10 +53,10 @@ impl ScaleArray {
 
 /// The exponent that multiplies one column of a chain's start, which is 0 if there are no `scales`.
 #[cube]
-pub fn column_scale(scales: &ComptimeOption<ScaleArray>, chain: usize, column: usize) -> Exponent {
+pub fn column_scale(scales: &Optional<ScaleArray>, chain: usize, column: usize) -> Exponent {
     let mut scale = exponents::zero();
     #[comptime]
-    if let ComptimeOption::Some(scales) = scales {
+    if let Optional::Some(scales) = scales {
         scale = scales.get(chain, 0usize, column);
     }
     scale

@@ -76,13 +76,13 @@ impl Factor {
 pub struct Source<S: Float, N: Size> {
     pub values: Array<Vector<S, N>>,
     /// The imaginary parts, if the values are the real ones.
-    pub imaginary: ComptimeOption<Array<Vector<S, N>>>,
+    pub imaginary: Optional<Array<Vector<S, N>>>,
     /// One for each row of `values`, if the layout is scaled.
     pub exponents: Array<Exponent>,
     /// `[chains, steps]`, if the layout is coded.
     pub codes: Array<u32>,
     /// The diagonals of a Markov chain.
-    pub weights: ComptimeOption<Strided<S>>,
+    pub weights: Optional<Strided<S>>,
     pub batch: Batch,
     pub offset: usize,
     pub step: isize,
@@ -112,7 +112,7 @@ impl<S: Float, N: Size> Source<S, N> {
         }
         let mut base = origin + along(entry, self.step);
         #[comptime]
-        if let ComptimeOption::Some(weights) = &self.weights {
+        if let Optional::Some(weights) = &self.weights {
             if code >= DIAGONAL {
                 base = weights.start(chain, (code - DIAGONAL) as usize);
             }
@@ -124,7 +124,7 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn unstored(&self, chain: usize, code: u32) -> Factor {
         let mut base = 0usize;
         #[comptime]
-        if let ComptimeOption::Some(weights) = &self.weights {
+        if let Optional::Some(weights) = &self.weights {
             base = weights.start(chain, (code - DIAGONAL) as usize);
         }
         Factor { base, code }
@@ -147,7 +147,7 @@ impl<S: Float, N: Size> Source<S, N> {
     pub fn weight<F: Float>(&self, factor: &Factor, row: usize, one: F) -> F {
         let mut value = one;
         #[comptime]
-        if let ComptimeOption::Some(weights) = &self.weights {
+        if let Optional::Some(weights) = &self.weights {
             if factor.code < OMITTED {
                 value = F::cast_from(weights.values[factor.base + row * weights.column]);
             }

@@ -90,7 +90,7 @@ pub fn store_rows<R: Runtime>(
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),
-            scales.map(|scales| args::scales(scales, out.first_chain)).into(),
+            scales.map(|scales| args::scales(scales, out.first_chain)),
             args::strided(out),
             args::positions(at),
             phase,

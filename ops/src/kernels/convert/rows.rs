@@ -55,7 +55,7 @@ pub fn load_scaled<F: Float, S: Float>(
 pub fn load_rows<F: Float, S: Float, M: Size>(
     marks: &mut MarkArray,
     tensor: &Strided<S>,
-    codes: &ComptimeOption<Array<u32>>,
+    codes: &Optional<Array<u32>>,
     slots: &mut StateArray<F, M>,
     at: &Positions,
     filled: usize,
@@ -69,7 +69,7 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
     let (chain, step, row) = (job / at.steps, job % at.steps, ABSOLUTE_POS % rows);
     let mut wanted = (step + 1) % at.steps_per_factor == 0 && step < filled;
     #[comptime]
-    if let ComptimeOption::Some(codes) = codes {
+    if let Optional::Some(codes) = codes {
         wanted = wanted && codes[job] != UNUSED;
     }
 
@@ -102,9 +102,9 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
 pub fn store_rows<F: Float, M: Size>(
     marks: &mut MarkArray,
     adjoints: &StateArray<F, M>,
-    states: &ComptimeOption<StateArray<F, M>>,
-    codes: &ComptimeOption<Array<u32>>,
-    scales: &ComptimeOption<ScaleArray>,
+    states: &Optional<StateArray<F, M>>,
+    codes: &Optional<Array<u32>>,
+    scales: &Optional<ScaleArray>,
     out: &mut Strided<F>,
     at: &Positions,
     phase: usize,
@@ -120,7 +120,7 @@ pub fn store_rows<F: Float, M: Size>(
     let step = position * at.steps_per_factor + phase;
     let mut used = true;
     #[comptime]
-    if let ComptimeOption::Some(codes) = codes {
+    if let Optional::Some(codes) = codes {
         used = codes[chain * at.steps + step] != UNUSED;
     }
 
@@ -128,7 +128,7 @@ pub fn store_rows<F: Float, M: Size>(
     if used {
         let back = adjoints.first_row(chain, step);
         #[comptime]
-        if let ComptimeOption::Some(states) = states {
+        if let Optional::Some(states) = states {
             let forward = states.first_row(chain, step);
             for row in 0..rows {
                 let both =

@@ -28,7 +28,7 @@ pub fn extended_backward<W: Float, S: Float, B: Float>(
     source: &Source<S, Const<1>>,
     marks: &mut MarkArray,
     carry_in: &StateArray<W, Const<1>>,
-    biases: &ComptimeOption<BiasArray<B>>,
+    biases: &Optional<BiasArray<B>>,
     tapes: &mut TapeArrays<W>,
     carry_out: &mut StateArray<W, Const<1>>,
     runs: &RunLayout,
@@ -99,7 +99,7 @@ pub fn extended_backward<W: Float, S: Float, B: Float>(
                     sum += ratios[j] * pivot.weight(term, state.exponents[k], k, max_plus);
                 }
                 #[comptime]
-                if let ComptimeOption::Some(biases) = biases {
+                if let Optional::Some(biases) = biases {
                     sum += biases.entry::<W>((chain, turn, row), factor.code, k);
                 }
                 grads[nth] = sum;

@@ -131,9 +131,9 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
     marks: &mut MarkArray,
     states: &StateArray<W, Const<1>>,
     adjoints: &StateArray<W, Const<1>>,
-    codes: &ComptimeOption<Array<u32>>,
-    logs: &ComptimeOption<LogTerms<W, S>>,
-    scaled: &ComptimeOption<RowExponents>,
+    codes: &Optional<Array<u32>>,
+    logs: &Optional<LogTerms<W, S>>,
+    scaled: &Optional<RowExponents>,
     out: &mut StateArray<F, Const<1>>,
     terms: &TermRange,
     transposed: u32,
@@ -158,7 +158,7 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
         let step = sequence + term % per_sharer;
         let mut code = 0u32;
         #[comptime]
-        if let ComptimeOption::Some(codes) = codes {
+        if let Optional::Some(codes) = codes {
             code = codes[chain * terms.steps + step];
         }
         if code < DIAGONAL {
@@ -170,14 +170,14 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(logs) = logs {
+            if let Optional::Some(logs) = logs {
                 logs.add(&mut sum, states, (chain, step), k, j);
             } else {
                 let (mut before, mut after, mut scale) = (step, step, exponents::zero());
                 // A scaled factor's exponents are a step of their own. The term passes over that step,
                 // which would turn a row that is stored as zero into zeros, though it has a gradient.
                 #[comptime]
-                if let ComptimeOption::Some(scaled) = scaled {
+                if let Optional::Some(scaled) = scaled {
                     let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
                     scale = exponents::or_zero(scaled.values[matrix * size + row]);
                     before = select(transposed == 0, step ^ 1, step);
@@ -199,9 +199,9 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
 pub fn extended_rows<W: Float, F: Float>(
     marks: &mut MarkArray,
     adjoints: &StateArray<W, Const<1>>,
-    states: &ComptimeOption<StateArray<W, Const<1>>>,
-    codes: &ComptimeOption<Array<u32>>,
-    scales: &ComptimeOption<ScaleArray>,
+    states: &Optional<StateArray<W, Const<1>>>,
+    codes: &Optional<Array<u32>>,
+    scales: &Optional<ScaleArray>,
     out: &mut Strided<F>,
     at: &Positions,
     phase: usize,
@@ -219,14 +219,14 @@ pub fn extended_rows<W: Float, F: Float>(
     let step = position * at.steps_per_factor + phase;
     let mut used = true;
     #[comptime]
-    if let ComptimeOption::Some(codes) = codes {
+    if let Optional::Some(codes) = codes {
         used = codes[chain * at.steps + step] != UNUSED;
     }
     let mut sum = RunningSum::<W>::new();
     if used {
         let back = adjoints.first_row(chain, step);
         #[comptime]
-        if let ComptimeOption::Some(states) = states {
+        if let Optional::Some(states) = states {
             let state = (states.first_row(chain, step), column);
             add_products::<W>(&mut sum, states, adjoints, state, (back, column), exponents::zero());
         } else {

@@ -9,7 +9,7 @@ use crate::kernels::common::prelude::*;
 pub fn extended_load<W: Float, S: Float>(
     marks: &mut MarkArray,
     start: &Strided<S>,
-    scales: &ComptimeOption<ScaleArray>,
+    scales: &Optional<ScaleArray>,
     slots: &mut StateArray<W, Const<1>>,
     chains: usize,
     #[comptime] is_real: bool,
@@ -25,7 +25,7 @@ pub fn extended_load<W: Float, S: Float>(
         let at = start.start(chain, 0usize) + row * start.row + column * start.column;
         let mut scale = exponents::zero();
         #[comptime]
-        if let ComptimeOption::Some(scales) = scales {
+        if let Optional::Some(scales) = scales {
             scale = scales.get(chain, row, column);
         }
         let (value, exponent) = if comptime!(is_real) {

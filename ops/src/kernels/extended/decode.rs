@@ -25,7 +25,7 @@ pub fn extended_total<W: Float, S: Float, O: Float>(
     marks: &mut MarkArray,
     last: &StateArray<W, Const<1>>,
     end: &Strided<S>,
-    upstream: &ComptimeOption<Strided<S>>,
+    upstream: &Optional<Strided<S>>,
     totals: &mut StateArray<O, Const<1>>,
     seeds: &mut StateArray<W, Const<1>>,
     chains: usize,
@@ -61,7 +61,7 @@ pub fn extended_total<W: Float, S: Float, O: Float>(
     if seeds.content != ZERO {
         let mut grad = W::new(1.0);
         #[comptime]
-        if let ComptimeOption::Some(upstream) = upstream {
+        if let Optional::Some(upstream) = upstream {
             grad = W::cast_from(upstream.values[upstream.start(chain, 0usize)]);
         }
         let ratio = select(pivot.is_possible(), grad / mass, W::new(0.0));
@@ -87,7 +87,7 @@ fn adjoint<W: Float>(adjoints: &Entries<W>, at: &Positions, job: usize, column: 
 pub fn extended_marginals<W: Float, O: Float>(
     marks: &mut MarkArray,
     adjoints: &StateArray<W, Const<1>>,
-    codes: &ComptimeOption<Array<u32>>,
+    codes: &Optional<Array<u32>>,
     out: &mut StateArray<O, Const<1>>,
     at: &Positions,
     #[define(W, O)] _types: [StorageType; 2],
@@ -99,7 +99,7 @@ pub fn extended_marginals<W: Float, O: Float>(
     if marks.is_raised(chain) {
         let mut used = true;
         #[comptime]
-        if let ComptimeOption::Some(codes) = codes {
+        if let Optional::Some(codes) = codes {
             used = codes[chain * at.steps + position * at.steps_per_factor] != UNUSED;
         }
         let mut sum = W::new(0.0);

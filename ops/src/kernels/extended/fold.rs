@@ -15,8 +15,8 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     source: &Source<S, Const<1>>,
     marks: &mut MarkArray,
     carry_in: &StateArray<W, Const<1>>,
-    biases: &ComptimeOption<BiasArray<B>>,
-    states: &mut ComptimeOption<StateArray<P, Const<1>>>,
+    biases: &Optional<BiasArray<B>>,
+    states: &mut Optional<StateArray<P, Const<1>>>,
     carry_out: &mut StateArray<O, Const<1>>,
     runs: &RunLayout,
     #[comptime] shape: ExtendedShape,
@@ -33,7 +33,7 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     }
     let (origin, start) = (source.origin(chain), run * runs.length);
     let end = min(start + runs.length, runs.steps);
-    let emitting = states.is_some();
+    let emitting = comptime!(states.is_some());
 
     let mut state = Row::<W>::new(shape);
     state.load(carry_in, carry_in.first_row(chain, run), row);
@@ -41,7 +41,7 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     let mut peak = 0i32;
     for step in start..end + 1 {
         #[comptime]
-        if let ComptimeOption::Some(states) = states {
+        if let Optional::Some(states) = states {
             let (slot, writes) = runs.state_slot(step, start, end);
             if writes {
                 let base_row = states.first_row(chain, slot);
@@ -81,7 +81,7 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
     source: &Source<S, Const<1>>,
     marks: &mut MarkArray,
     carry_in: &StateArray<W, Const<1>>,
-    biases: &ComptimeOption<BiasArray<B>>,
+    biases: &Optional<BiasArray<B>>,
     jumps: &mut JumpArrays<W>,
     carry_out: &mut StateArray<O, Const<1>>,
     runs: &RunLayout,

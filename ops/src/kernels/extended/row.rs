@@ -158,7 +158,7 @@ impl<W: Float> Row<W> {
     pub fn step<S: Float, B: Float>(
         &mut self,
         source: &Source<S, Const<1>>,
-        biases: &ComptimeOption<BiasArray<B>>,
+        biases: &Optional<BiasArray<B>>,
         factor: &Factor,
         at: (usize, usize, usize),
     ) -> bool {
@@ -173,7 +173,7 @@ impl<W: Float> Row<W> {
                     let mut sum = RunningSum::<W>::new();
                     self.add_terms::<S>(&mut sum, source, factor, column);
                     #[comptime]
-                    if let ComptimeOption::Some(biases) = biases {
+                    if let Optional::Some(biases) = biases {
                         let bias = biases.entry::<W>(at, factor.code, column);
                         let (term, exponent) = real::moderate::<W, B>(bias);
                         sum.add(term, exponents::add(exponent, biases.scale(at, column)));

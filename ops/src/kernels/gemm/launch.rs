@@ -128,7 +128,7 @@ pub fn rescale<R: Runtime>(
                 array(&max_exps, 8),
                 array(&out.values, bytes),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
-                apart.into(),
+                apart,
                 RescaleRowsLaunch::new(
                     first, rows, columns, pieces, piece_len, units, phase, form, repairs
                 ),

@@ -86,7 +86,7 @@ pub fn rescale<F: Float, S: Float, O: Float>(
     max_exps: &mut Array<Exponent>,
     values: &mut Array<O>,
     exponents: &mut Array<Exponent>,
-    apart: &mut ComptimeOption<EntryArrays<F>>,
+    apart: &mut Optional<EntryArrays<F>>,
     cut: &RescaleRows,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
@@ -137,7 +137,7 @@ pub fn rescale<F: Float, S: Float, O: Float>(
                 signs |= watch::of_operand::<F>(x, size::<F>(x, exponent), max_exp);
                 signs |= select(entries.exponent_kind == STORED, watch::of_sum::<F>(x), 0u32);
                 #[comptime]
-                if let ComptimeOption::Some(apart) = apart {
+                if let Optional::Some(apart) = apart {
                     let (mantissa, own) = real::normalised::<F>(x, exponent);
                     apart.mantissas[at] = mantissa;
                     apart.exponents[at] = own;

@@ -64,7 +64,7 @@ pub fn step<R: Runtime>(
             args::cubes(gpu, [tiles, shape.units()], buffers),
             lane_array(lanes),
             TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
-            schedule.weight_array(at, magnitudes).into(),
+            schedule.weight_array(at, magnitudes),
             TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles),
             args::marks(marks, grid.chains),
             grid.runs,

@@ -55,7 +55,7 @@ pub fn start_lanes<F: Float, M: Size>(
 pub fn copy_lanes<F: Float>(
     from: &LaneArray<F>,
     to: &mut LaneArray<F>,
-    moves: &ComptimeOption<Array<u32>>,
+    moves: &Optional<Array<u32>>,
     count: usize,
     width: usize,
     magnitudes: u32,
@@ -68,7 +68,7 @@ pub fn copy_lanes<F: Float>(
     let mut source = job;
     let mut place = job;
     #[comptime]
-    if let ComptimeOption::Some(moves) = moves {
+    if let Optional::Some(moves) = moves {
         source = moves[3 * job] as usize;
         place = moves[3 * job + 1] as usize;
     }
@@ -80,7 +80,7 @@ pub fn copy_lanes<F: Float>(
     if vec4 == 0 {
         let mut tag = from.tags[source];
         #[comptime]
-        if let ComptimeOption::Some(moves) = moves {
+        if let Optional::Some(moves) = moves {
             tag[RUN] = i32::cast_from(moves[3 * job + 2]);
         }
         to.tags[place] = tag;
@@ -99,7 +99,7 @@ pub struct Multiples<F: Float> {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn finish_lanes<F: Float, O: Float, M: Size>(
     lanes: &LaneArray<F>,
-    multiples: &ComptimeOption<Multiples<F>>,
+    multiples: &Optional<Multiples<F>>,
     out: &mut StateArray<O, M>,
     met: &mut MarkArray,
     marks: &mut MarkArray,
@@ -115,7 +115,7 @@ pub fn finish_lanes<F: Float, O: Float, M: Size>(
     let mut mantissa = F::new(1.0);
     let mut exponent = exponents::zero();
     #[comptime]
-    if let ComptimeOption::Some(multiples) = multiples {
+    if let Optional::Some(multiples) = multiples {
         lane = usize::cast_from(multiples.tags[ABSOLUTE_POS][RUN]);
         mantissa = multiples.mantissas[ABSOLUTE_POS];
         exponent = exponent_of(multiples.tags[ABSOLUTE_POS]);

@@ -99,7 +99,7 @@ impl Schedule {
                     [steps, units],
                     view.map(View::items).into_iter().chain([(&order, 4)])
                 ),
-                indices.map(indices::integers).into(),
+                indices.map(indices::integers),
                 array(&lanes.tags, 16),
                 array(&order, 4),
                 array(&headers, 4),
@@ -121,7 +121,7 @@ impl Schedule {
                 launch!(gather_weights(
                     args::flat(gpu, steps * count * TEAM, buffers.chain([(&values, 16)])),
                     args::strided(weights),
-                    symbols.as_ref().map(indices::integers).into(),
+                    symbols.as_ref().map(indices::integers),
                     array(&lanes.tags, 16),
                     schedule.weight_array(0, false).expect("they have been allocated"),
                     args::marks(marks, grid.chains),

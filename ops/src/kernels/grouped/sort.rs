@@ -31,7 +31,7 @@ pub struct Sorting {
 /// The symbol of a lane's step. It is past the last symbol if the lane's chain has ended.
 #[cube]
 fn symbol<I: Int>(
-    indices: &ComptimeOption<Integers<I>>,
+    indices: &Optional<Integers<I>>,
     grid: &RunGrid,
     sorting: &Sorting,
     tag: Tag,
@@ -41,7 +41,7 @@ fn symbol<I: Int>(
     let transition = position >= sorting.first_transition && position < sorting.end_of_transitions;
     let mut own = usize::cast_from(!transition);
     #[comptime]
-    if let ComptimeOption::Some(indices) = indices {
+    if let Optional::Some(indices) = indices {
         let (index, inside) = indices.get(run / grid.runs, min(position, grid.steps - 1));
         own = select(inside, index, indices.end) as usize;
     }
@@ -51,7 +51,7 @@ fn symbol<I: Int>(
 /// Writes the order and the headers of one step to a cube. A lane whose chain has ended is left out.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn sort_lanes<I: Int>(
-    indices: &ComptimeOption<Integers<I>>,
+    indices: &Optional<Integers<I>>,
     tags: &Array<Tag>,
     order: &mut Array<u32>,
     headers: &mut Array<u32>,

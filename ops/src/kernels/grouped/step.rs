@@ -93,7 +93,7 @@ fn review<F: Float>(
 pub fn grouped_step<F: Float>(
     lanes: &mut LaneArray<F>,
     table: &TableArray<F>,
-    weights: &ComptimeOption<WeightArray<F>>,
+    weights: &Optional<WeightArray<F>>,
     tiles: &Tiles,
     marks: &mut MarkArray,
     runs: usize,
@@ -182,7 +182,7 @@ pub fn grouped_step<F: Float>(
     }
     let mut moved = table.notes[2 * symbol];
     #[comptime]
-    if let ComptimeOption::Some(weights) = weights {
+    if let Optional::Some(weights) = weights {
         if sums.active {
             sums.weigh(weights, &members, &tags, marks, runs);
         }

@@ -28,7 +28,7 @@ pub struct WeightArray<F: Float> {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn gather_weights<F: Float, S: Float, I: Int>(
     weights: &Strided<S>,
-    symbols: &ComptimeOption<Integers<I>>,
+    symbols: &Optional<Integers<I>>,
     tags: &Array<Tag>,
     out: &mut WeightArray<F>,
     marks: &mut MarkArray,
@@ -46,7 +46,7 @@ pub fn gather_weights<F: Float, S: Float, I: Int>(
     let mut row = min(position, grid.steps - 2);
     let mut bad = false;
     #[comptime]
-    if let ComptimeOption::Some(symbols) = symbols {
+    if let Optional::Some(symbols) = symbols {
         let (symbol, inside) = symbols.get(chain, row);
         row = select(inside, symbol, 0u32) as usize;
         bad = !inside;

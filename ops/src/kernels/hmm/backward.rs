@@ -61,10 +61,10 @@ pub fn hmm_backward<F: Float, S: Float>(
     source: &Markov<S>,
     states: &HmmStates<F>,
     carry_in: &HmmStates<F>,
-    biases: &ComptimeOption<HmmStates<F>>,
+    biases: &Optional<HmmStates<F>>,
     steps: &mut HmmStates<F>,
     carry_out: &mut HmmStates<F>,
-    normalisers: &mut ComptimeOption<HmmStates<F>>,
+    normalisers: &mut Optional<HmmStates<F>>,
     runs: &RunLayout,
     #[comptime] shape: HmmShape,
     #[comptime] diagonal: usize,
@@ -95,7 +95,7 @@ pub fn hmm_backward<F: Float, S: Float>(
             due[half] = early[half];
             early[half] = states_before::<F>(states, &map, next, half);
             #[comptime]
-            if let ComptimeOption::Some(biases) = biases {
+            if let Optional::Some(biases) = biases {
                 #[unroll]
                 for k in 0..4usize {
                     let (step, inside) = map.step(round, map.row + k, half);
@@ -119,7 +119,7 @@ pub fn hmm_backward<F: Float, S: Float>(
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(out) = normalisers {
+            if let Optional::Some(out) = normalisers {
                 let (step, inside) = map.step(round, row, 0usize);
                 if inside && map.exists {
                     let pivot = beta.pivots.get(&map, row);

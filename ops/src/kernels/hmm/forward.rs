@@ -110,7 +110,7 @@ fn emit<F: Float, O: Float>(slots: &mut HmmStates<O>, map: &HmmMap, step: (usize
 pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
     source: &Markov<S>,
     carry_in: &HmmStates<F>,
-    states: &mut ComptimeOption<HmmStates<P>>,
+    states: &mut Optional<HmmStates<P>>,
     carry_out: &mut HmmStates<O>,
     marks: &mut MarkArray,
     runs: &RunLayout,
@@ -146,7 +146,7 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
         real.prepare(&map, &transition, &loaded);
         if real.run(&map, &transition, state.value, count) {
             #[comptime]
-            if let ComptimeOption::Some(states) = states {
+            if let Optional::Some(states) = states {
                 let moves = loaded.moves();
                 if for_backward {
                     let before = real.before(&map, map.row);
@@ -189,7 +189,7 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
                 for half in 0..2usize {
                     let (step, inside) = map.step(round, row, half);
                     #[comptime]
-                    if let ComptimeOption::Some(states) = states {
+                    if let Optional::Some(states) = states {
                         if for_backward {
                             let step = (step, inside && map.is_leader);
                             emit::<F, P>(states, &map, step, state.value);
@@ -201,7 +201,7 @@ pub fn hmm_forward<F: Float, S: Float, O: Float, P: Float>(
                         state.recentre(&map, real.weights.get(&map, row));
                     }
                     #[comptime]
-                    if let ComptimeOption::Some(states) = states {
+                    if let Optional::Some(states) = states {
                         if comptime!(!for_backward && half == diagonal) {
                             if inside && map.is_leader {
                                 store::<F, P>(states, &map, step / 2, state.value, state.offset);

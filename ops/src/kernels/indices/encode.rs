@@ -61,9 +61,9 @@ pub struct Encoding {
 /// stack, whose codes count from 0 as a table's do. A Markov chain's `indices` are its symbols.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn encode<I: Int, L: Int>(
-    indices: &ComptimeOption<Integers<I>>,
-    lengths: &ComptimeOption<Integers<L>>,
-    mask: &ComptimeOption<Integers<i32>>,
+    indices: &Optional<Integers<I>>,
+    lengths: &Optional<Integers<L>>,
+    mask: &Optional<Integers<i32>>,
     codes: &mut Array<u32>,
     encoding: &Encoding,
     #[comptime] scaled: bool,
@@ -80,7 +80,7 @@ pub fn encode<I: Int, L: Int>(
     let mut opens = encoding.low + position == 0 && encoding.continuing == 0;
     let mut absent = false;
     #[comptime]
-    if let ComptimeOption::Some(mask) = mask {
+    if let Optional::Some(mask) = mask {
         let (role, _) = mask.get(chain, nth as usize);
         opens = opens || role == OPENING;
         absent = role == ABSENT;
@@ -89,7 +89,7 @@ pub fn encode<I: Int, L: Int>(
     let mut code = position;
     let mut good = true;
     #[comptime]
-    if let ComptimeOption::Some(indices) = indices {
+    if let Optional::Some(indices) = indices {
         code = 0u32;
         for symbol in 0..encoding.word {
             let (digit, inside) = indices.get(chain, nth as usize * encoding.word + symbol);
@@ -105,7 +105,7 @@ pub fn encode<I: Int, L: Int>(
     }
     code = select(absent, UNUSED, select(good, code, BAD));
     #[comptime]
-    if let ComptimeOption::Some(lengths) = lengths {
+    if let Optional::Some(lengths) = lengths {
         let (length, inside) = lengths.get(chain, 0usize);
         code = select(inside, select(encoding.low + position < length, code, UNUSED), BAD);
     }

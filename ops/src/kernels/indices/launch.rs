@@ -71,9 +71,9 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     unsafe {
         launch!(encode::encode(
             args::flat(gpu, chains * steps, buffers.map(View::items)),
-            what.indices.as_ref().map(integers).into(),
-            what.lengths.as_ref().map(integers).into(),
-            what.mask.as_ref().map(integers).into(),
+            what.indices.as_ref().map(integers),
+            what.lengths.as_ref().map(integers),
+            what.mask.as_ref().map(integers),
             array(&codes, 4),
             EncodingLaunch::new(
                 chains,

@@ -229,7 +229,7 @@ pub fn totals<R: Runtime>(
             last.width(),
             args::states(gpu, last, reach),
             args::strided(end),
-            upstream.as_ref().map(args::strided).into(),
+            upstream.as_ref().map(args::strided),
             states_or(gpu, (values, reach), ZERO, [1, 1]),
             states_or(gpu, (gradients, reach), ZERO, [1, last.size]),
             chains,

@@ -47,7 +47,7 @@ fn terms<F: Float, S: Float, M: Size>(
 pub fn log_total<F: Float, S: Float, O: Float, M: Size>(
     last: &StateArray<F, M>,
     end: &Strided<S>,
-    upstream: &ComptimeOption<Strided<S>>,
+    upstream: &Optional<Strided<S>>,
     totals: &mut StateArray<O, Const<1>>,
     seeds: &mut StateArray<F, M>,
     chains: usize,
@@ -91,7 +91,7 @@ pub fn log_total<F: Float, S: Float, O: Float, M: Size>(
     if seeds.content != ZERO {
         let mut ratio = F::new(1.0);
         #[comptime]
-        if let ComptimeOption::Some(upstream) = upstream {
+        if let Optional::Some(upstream) = upstream {
             ratio = F::cast_from(upstream.values[upstream.start(chain, 0usize)]);
         }
         ratio = select(is_possible::<F>(total), ratio / sum, F::new(0.0));
@@ -118,7 +118,7 @@ pub fn log_total<F: Float, S: Float, O: Float, M: Size>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn marginals<F: Float, O: Float, M: Size>(
     grads: &StateArray<F, M>,
-    codes: &ComptimeOption<Array<u32>>,
+    codes: &Optional<Array<u32>>,
     out: &mut StateArray<O, M>,
     at: &Positions,
     #[define(F, O)] _types: [StorageType; 2],
@@ -131,7 +131,7 @@ pub fn marginals<F: Float, O: Float, M: Size>(
     let (row, vec4s) = (grads.first_row(chain, step), comptime!(grads.size.div_ceil(4)));
     let mut used = true;
     #[comptime]
-    if let ComptimeOption::Some(codes) = codes {
+    if let Optional::Some(codes) = codes {
         used = codes[chain * at.steps + step] != UNUSED;
     }
     let mut sum = F::new(0.0);

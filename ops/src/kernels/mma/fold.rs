@@ -17,7 +17,7 @@ use crate::kernels::common::prelude::*;
 pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     scales: &FactorScales,
-    split_table: &ComptimeOption<Array<Octet>>,
+    split_table: &Optional<Array<Octet>>,
     scratch: &mut Vec4s<f32>,
     carry_out: &mut StateArray<O, M>,
     flags: &mut Array<u32>,

@@ -51,7 +51,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
             1,
             args::source(gpu, factors, access),
             FactorScalesLaunch::new(array(&scales, 8), u32::from(by_entry)),
-            split_table.as_ref().map(|split_table| array(split_table, 16)).into(),
+            split_table.as_ref().map(|split_table| array(split_table, 16)),
             array(&scratch, 16),
             args::states(gpu, out, pass.by_run()),
             array(&flags, 4),

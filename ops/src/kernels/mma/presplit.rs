@@ -59,12 +59,12 @@ impl<S: Float> KTileLoader<S> {
     pub fn read<N: Size>(
         &mut self,
         source: &Source<S, N>,
-        split_table: &ComptimeOption<Array<Octet>>,
+        split_table: &Optional<Array<Octet>>,
         factor: &Factor,
         stage: usize,
     ) {
         #[comptime]
-        if let ComptimeOption::Some(split_table) = split_table {
+        if let Optional::Some(split_table) = split_table {
             let (shape, entry) = (comptime!(self.raw.shape), factor.entry());
             let (len, line) = (comptime!(shape.stage_vec4s() / 2), comptime!(shape.pitch() / 2));
             let first_row = stage % comptime!(shape.k_tiles()) * comptime!(16 * shape.depth);
@@ -83,12 +83,12 @@ impl<S: Float> KTileLoader<S> {
     /// Writes it to the stage at `at`, splitting it at `scale` unless that has been done.
     pub fn write(
         &self,
-        split_table: &ComptimeOption<Array<Octet>>,
+        split_table: &Optional<Array<Octet>>,
         stage: &mut SharedMemory<Vec4<f16>>,
         at: usize,
         scale: f32,
     ) {
-        let (shape, split) = (comptime!(self.raw.shape), split_table.is_some());
+        let (shape, split) = (comptime!(self.raw.shape), comptime!(split_table.is_some()));
         if split {
             let len = comptime!(shape.stage_vec4s() / 2);
             let mut octets = stage.to_slice_mut().with_vector_size::<Const<8>>();

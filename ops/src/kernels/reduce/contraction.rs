@@ -150,9 +150,9 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
     marks: &mut MarkArray,
     left: &StateArray<F, M>,
     right: &StateArray<F, M>,
-    codes: &ComptimeOption<Array<u32>>,
-    logs: &ComptimeOption<softmax::SoftmaxTerms<F, S, N, M>>,
-    scaled: &ComptimeOption<RowExponents>,
+    codes: &Optional<Array<u32>>,
+    logs: &Optional<softmax::SoftmaxTerms<F, S, N, M>>,
+    scaled: &Optional<RowExponents>,
     out: &mut StateArray<F, M>,
     terms: &TermRange,
     #[comptime] table: bool,
@@ -177,7 +177,7 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
         let step = sequence + term % per_sharer;
         let mut code = 0u32;
         #[comptime]
-        if let ComptimeOption::Some(codes) = codes {
+        if let Optional::Some(codes) = codes {
             code = codes[chain * terms.steps + step];
         }
         if code < DIAGONAL {
@@ -190,11 +190,11 @@ pub fn contract<F: Float, S: Float, N: Size, M: Size>(
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(logs) = logs {
+            if let Optional::Some(logs) = logs {
                 logs.add(left, right, at, corner, &mut sums, height);
             } else {
                 #[comptime]
-                if let ComptimeOption::Some(scaled) = scaled {
+                if let Optional::Some(scaled) = scaled {
                     let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
                     let (stored, base) = (&scaled.values, matrix * comptime!(out.size));
                     let lost = add_scaled_products::<F, M>(

@@ -76,14 +76,13 @@ impl TermParts {
         &self,
         scaled: Option<(&Handle, usize)>,
         size: usize,
-    ) -> ComptimeOptionArgs<RowExponents, R> {
-        let exponents = scaled.zip(self.entries).map(|((exponents, first), entries)| {
+    ) -> OptionalArg<RowExponents, R> {
+        scaled.zip(self.entries).map(|((exponents, first), entries)| {
             assert!(
                 8 * (first + self.sources) * entries * size <= exponents.size_in_used() as usize
             );
             RowExponentsLaunch::new(array(exponents, 8), first, entries)
-        });
-        exponents.into()
+        })
     }
 }
 
@@ -137,7 +136,7 @@ pub fn contract<R: Runtime>(
             args::states(gpu, left, pass.by_step()),
             args::states(gpu, right, pass.by_step()),
             args::codes(codes, pass.by_step()),
-            softmax.into(),
+            softmax,
             terms.row_exponents(scaled, out.size),
             args::states(gpu, out, terms.reach()),
             terms.range(),
@@ -228,9 +227,9 @@ fn sum_parts<R: Runtime>(
 }
 
 /// The marks that a launch depends on, if any. Its kernel asks only about chain 0.
-fn condition<R: Runtime>(marks: Option<&Marks>) -> ComptimeOptionArgs<MarkArray, R> {
+fn condition<R: Runtime>(marks: Option<&Marks>) -> OptionalArg<MarkArray, R> {
     assert!(marks.is_none_or(|marks| marks.together));
-    marks.map(|marks| args::marks(marks, 1)).into()
+    marks.map(|marks| args::marks(marks, 1))
 }
 
 /// Fills a whole buffer with zeros, unless there are `marks` and no chain is marked.

@@ -28,12 +28,12 @@ const FAR: usize = 2;
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    carry_in: &ComptimeOption<StateArray<F, M>>,
-    biases: &ComptimeOption<StateArray<F, M>>,
-    states: &mut ComptimeOption<StateArray<P, M>>,
+    carry_in: &Optional<StateArray<F, M>>,
+    biases: &Optional<StateArray<F, M>>,
+    states: &mut Optional<StateArray<P, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
-    mask: &ComptimeOption<RedoMask>,
+    mask: &Optional<RedoMask>,
     alarm: &mut Alarm,
     #[comptime] shape: TiledShape,
     #[comptime] contraction: Option<bool>,
@@ -52,7 +52,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         terminate!();
     }
     #[comptime]
-    if let ComptimeOption::Some(mask) = mask {
+    if let Optional::Some(mask) = mask {
         if !mask.has(job) {
             terminate!();
         }
@@ -85,8 +85,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut current = source.locate(runs, chain, origin, start);
     let mut step = start;
     let mut bad = false;
+    let from_identity = comptime!(!carry_in.is_some());
     #[comptime]
-    if let ComptimeOption::Some(carry_in) = carry_in {
+    if let Optional::Some(carry_in) = carry_in {
         let base_row = carry_in.first_row(chain, run);
         #[unroll]
         for at in 0..shape.rows * shape.vec4s {
@@ -116,16 +117,16 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         k_tile.fetch::<S, N>(source, &next, 0usize, 0usize);
         next_scales.fetch::<S, N>(source, &next);
     }
-    let emitting = states.is_some();
+    let emitting = comptime!(states.is_some());
     let bias = bias::<F>();
     let level_of_one = comptime!(bias * BIT);
-    let adding = biases.is_some();
+    let adding = comptime!(biases.is_some());
     // A forward state is read a step before it is contracted, where there are registers for it.
     let reloads_early = comptime!(shape.rows * shape.vec4s <= 8);
     let mut forward = Tile::<F>::new(shape);
     let mut forward_exponent = exponents::zero();
     #[comptime]
-    if let ComptimeOption::Some(states) = states {
+    if let Optional::Some(states) = states {
         if comptime!(contraction.is_some()) {
             let base_row = states.first_row(chain, step);
             forward_exponent = states.exponents[base_row + owned];
@@ -137,7 +138,6 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut lost = false;
     let mut row_scores = Scores::new(1usize, 0i32);
     let mut column_scores = ColumnScores::new(shape, size);
-    let from_identity = carry_in.is_none();
     let watching = comptime!(from_identity && !emitting && !adding && source.layout.swings());
     if watching && owns_row {
         row_owner.keep_swing(&Swing::new(), &mut shifts);
@@ -172,7 +172,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             let mut gauge = -shift;
             let mut result = level::<F>(norm);
             #[comptime]
-            if let ComptimeOption::Some(biases) = biases {
+            if let Optional::Some(biases) = biases {
                 if round > 1 {
                     let theirs = biases.exponents[biases.first_row(chain, step - 1) + owned];
                     let (own, bias, sum) = sum_shifts::<F>(norm, row_owner.exponent, theirs);
@@ -187,7 +187,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(states) = states {
+            if let Optional::Some(states) = states {
                 if writes {
                     let row = states.first_row(chain, slot) + owned;
                     if comptime!(contraction.is_some()) {
@@ -258,7 +258,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
             row_owner.exponent = exponent;
             #[comptime]
-            if let ComptimeOption::Some(biases) = biases {
+            if let Optional::Some(biases) = biases {
                 if round > 1 {
                     let base_row = biases.first_row(chain, step - 1);
                     lost =
@@ -277,7 +277,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 rescale::<F>(&mut tile, &shifts);
             }
             #[comptime]
-            if let ComptimeOption::Some(states) = states {
+            if let Optional::Some(states) = states {
                 if writes {
                     let base_row = states.first_row(chain, slot);
                     if comptime!(contraction.is_some()) {
@@ -338,7 +338,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 next_scales.fetch::<S, N>(source, &next);
             }
             #[comptime]
-            if let ComptimeOption::Some(states) = states {
+            if let Optional::Some(states) = states {
                 if comptime!(contraction.is_some()) {
                     // Past the end it is not used, and no other cube's slot is read.
                     let base_row = states.first_row(chain, min(step, end - 1));

@@ -112,7 +112,7 @@ impl<F: Float> KTile<F> {
 
     fn fetch_pairs<S: Float, N: Size>(&mut self, source: &Source<S, N>, factor: &Factor) {
         let (half, size) = (comptime!(self.shape.half()), comptime!(self.layout.size));
-        let imaginary = source.imaginary.as_ref().unwrap();
+        let imaginary = source.imaginary.given();
         #[unroll]
         for n in 0..comptime!(half.per_unit()) {
             let (row, vec4, inside) = piece_at(n, half, false);

@@ -59,7 +59,7 @@ fn launch_fold<R: Runtime>(
             args::optional(gpu, carry.emitted(), emits),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
-            mask.into(),
+            mask,
             alarm(input, folds, pass.steps),
             shape,
             contraction,

@@ -13,9 +13,9 @@ use crate::kernels::common::prelude::*;
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
-    carry_in: &ComptimeOption<StateArray<F, M>>,
-    biases: &ComptimeOption<StateArray<F, M>>,
-    states: &mut ComptimeOption<StateArray<P, M>>,
+    carry_in: &Optional<StateArray<F, M>>,
+    biases: &Optional<StateArray<F, M>>,
+    states: &mut Optional<StateArray<P, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
     alarm: &mut Alarm,
@@ -38,8 +38,9 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut rows = UnitRows::<F>::new(first, shape);
     let mut bad = false;
     let mut from = start;
+    let from_identity = comptime!(!carry_in.is_some());
     #[comptime]
-    if let ComptimeOption::Some(carry_in) = carry_in {
+    if let Optional::Some(carry_in) = carry_in {
         rows.load::<M>(carry_in, carry_in.first_row(chain, run));
     } else {
         let factor = source.locate(runs, chain, origin, start);
@@ -55,18 +56,17 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     // The state that this copy is to write, and whether it is bad.
     let mut held = UnitRows::<F>::new(first, shape);
     let mut held_bad = false;
-    let emitting = states.is_some();
-    let adding = biases.is_some();
+    let emitting = comptime!(states.is_some());
+    let adding = comptime!(biases.is_some());
     let mut join = Join::<F>::new(shape, adding);
     let mut scores = UnitScores::new(shape, comptime!(source.layout));
-    let from_identity = carry_in.is_none();
     let watching = comptime!(from_identity && source.layout.swings());
     let mut swings = Swings::new(shape.rows);
     let mut at = start;
     while at < end {
         let factors = Prefetch::<F>::read::<S, N>(source, runs, (chain, origin), at, end, shape);
         #[comptime]
-        if let ComptimeOption::Some(biases) = biases {
+        if let Optional::Some(biases) = biases {
             #[unroll]
             for nth in 0..shape.depth {
                 let base_row = biases.first_row(chain, min(at + nth, end - 1));
@@ -99,7 +99,7 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 }
             }
             #[comptime]
-            if let ComptimeOption::Some(states) = states {
+            if let Optional::Some(states) = states {
                 if comptime!((nth + 1) % shape.copies == 0) {
                     let own = at + comptime!(nth + 1 - shape.copies) + copy;
                     let (slot, wanted) = runs.state_slot(own + min(runs.moment, 1), start, end);

@@ -1,6 +1,6 @@
 //! Translates a kernel for Metal and for Direct3D, and then compiles it, regrouped, for the device at hand.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::{fmt, mem};
 
@@ -16,6 +16,9 @@ use super::regroup::regroup;
 
 /// The names of the kernels that have been translated, each as `family::kernel` in lower case.
 pub static TRANSLATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// The kernels that have been compiled, by the key that cubecl's cache on disk would give them.
+static KEYS: Mutex<BTreeMap<u128, KernelId>> = Mutex::new(BTreeMap::new());
 
 /// What to make of a kernel. A compiler consumes the kernel's variables, so each pass expands it anew.
 #[derive(Debug, Clone)]
@@ -120,6 +123,10 @@ impl CubeTask<AutoCompiler> for Task {
         mode: ExecutionMode,
         address: StorageType,
     ) -> Result<CompiledKernel<AutoCompiler>, CompilationError> {
+        let id = self.id();
+        let other = KEYS.lock().unwrap().insert(id.stable_hash(), id.clone());
+        assert!(other.is_none_or(|other| other == id), "a cache would mistake another for {id:?}");
+
         let compile = |pass: &mut Pass| self.0.compile(pass, options, mode, address);
         compile(&mut Pass::Naga)?;
         compile(&mut Pass::Metal)?;
