@@ -220,6 +220,17 @@ const HEAVY_FOR_A_CARD: &[&str] = &[
     "hard::seeded::of_long_chains::10::f64",
 ];
 
+/// The starts of the names of the widest sweeps, which take half of a card's time. The kernels are written once, so
+/// outside the longer run each of these trials goes to one of a card's two runtimes, by a checksum of its name.
+const SHARED_BY_RUNTIMES: &[&str] = &[
+    "complex::results::of_size",
+    "hard::far::in_every_call",
+    "hard::seeded::in_every_call",
+    "hard::seeded::of_large_factors",
+    "hard::seeded::of_long_chains",
+    "random_calls::",
+];
+
 /// Parts of the names of the trials that a backend runs where its twin runs everything. They reach
 /// each kind of call, gradient and refusal, which is where the glue of the two differs.
 const SMOKE: &[&str] = &[
@@ -260,6 +271,16 @@ impl Host {
         let repeats = matches!(self.backend, "wgpu" | "cuda") && test.starts_with("hard::seeded::");
         let heavy = self.gpu && HEAVY_FOR_A_CARD.iter().any(|start| test.starts_with(start));
         skip_unless(!(repeats || heavy) || self.long, LONG);
+        if self.gpu
+            && !self.is_cpu()
+            && SHARED_BY_RUNTIMES.iter().any(|start| test.starts_with(start))
+        {
+            let runtime = ["cuda", "wgpu"][crc32fast::hash(test.as_bytes()) as usize % 2];
+            skip_unless(
+                self.long || self.runtime == runtime,
+                &format!("runs on {runtime}, or {LONG}"),
+            );
+        }
         let exhaustive = test.contains("exhaustive") || test.starts_with("random_calls::");
         let is_slow_twin = self.runtime == "ndarray" && cfg!(debug_assertions);
         skip_unless(!(exhaustive && is_slow_twin) || self.long, RELEASE);
