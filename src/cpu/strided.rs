@@ -59,6 +59,7 @@ impl<'a> Strided<'a> {
     }
 
     /// The integer at an offset.
+    #[inline]
     pub fn integer(&self, at: isize) -> i128 {
         let (bytes, at) = (self.bytes, at as usize);
         match self.dtype {
@@ -109,12 +110,23 @@ pub struct Sequence<'a> {
     across: isize,
 }
 
-impl Sequence<'_> {
+impl<'a> Sequence<'a> {
     /// The transposes of the matrices.
     pub fn transposed(self) -> Self {
         Self { down: self.across, across: self.down, ..self }
     }
 
+    /// The same items, to be read as arrays. None for half precision.
+    pub fn arrays(self) -> Option<Arrays<'a>> {
+        let values = match self.tensor.dtype {
+            DType::F32 => Values::F32(cast_slice(self.tensor.bytes)),
+            DType::F64 => Values::F64(cast_slice(self.tensor.bytes)),
+            _ => return None,
+        };
+        Some(Arrays { values, items: self })
+    }
+
+    #[inline]
     pub fn integer(&self, item: usize) -> i128 {
         self.tensor.integer(self.origin + item as isize * self.stride)
     }
@@ -150,5 +162,51 @@ impl Sequence<'_> {
                 }
             }
         }
+    }
+}
+
+/// A [`Sequence`] whose items are read in a shape that the compiler knows.
+#[derive(Clone, Copy)]
+pub struct Arrays<'a> {
+    values: Values<'a>,
+    items: Sequence<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Values<'a> {
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+}
+
+impl Arrays<'_> {
+    /// An item's first `R` rows, which have `N` entries each.
+    #[inline(always)]
+    pub fn get<T: Float, const N: usize, const R: usize>(&self, item: usize) -> [[T; N]; R] {
+        match self.values {
+            Values::F32(values) => self.copy(values, item),
+            Values::F64(values) => self.copy(values, item),
+        }
+    }
+
+    #[inline(always)]
+    fn copy<E: Float, T: Float, const N: usize, const R: usize>(
+        &self,
+        values: &[E],
+        item: usize,
+    ) -> [[T; N]; R] {
+        let Sequence { origin, stride, down, across, .. } = self.items;
+        let (origin, mut rows) = (origin + item as isize * stride, [[T::zero(); N]; R]);
+        if across == 1 && (R == 1 || down == N as isize) {
+            let dense = &values[origin as usize..][..R * N];
+            rows.as_flattened_mut().iter_mut().zip(dense).for_each(|(out, x)| *out = x.elem());
+        } else {
+            for (row, out) in rows.iter_mut().enumerate() {
+                for (column, out) in out.iter_mut().enumerate() {
+                    let at = origin + row as isize * down + column as isize * across;
+                    *out = values[at as usize].elem();
+                }
+            }
+        }
+        rows
     }
 }

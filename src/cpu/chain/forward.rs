@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::forget::{self, Guess};
 use super::logs::{LogState, marginals, path};
 use super::real::RealState;
-use super::state::{State, Write};
+use super::state::{Sink, State, Write};
 use super::walk::Walk;
 use super::{HostSpec, fold};
 use crate::cpu::repairs::{Repairs, Tally};
@@ -22,6 +22,19 @@ use crate::types::host::{Extended, Float, scaled};
 
 /// A whole number that is this large does not go in a stored exponent, but stays in the value.
 const UNSTORED: f64 = (1u64 << 56) as f64;
+
+/// How a scan writes its states.
+struct Writer<S: State, O> {
+    write: Write<S, O>,
+    /// If they are written as they are, this offers a result to an [unrolled](State::unrolled) loop.
+    sink: Option<fn(&mut [O]) -> Sink<S>>,
+}
+
+impl<S: State, O> Writer<S, O> {
+    fn of(write: Write<S, O>) -> Self {
+        Self { write, sink: None }
+    }
+}
 
 /// The results, whose values are `T`s.
 pub fn run<T: Float>(spec: &HostSpec) -> Outputs<TensorData> {
@@ -69,7 +82,7 @@ fn scaled_states<T: Float>(
     _: &mut [i32],
 ) -> Repairs {
     if spec.options.result.is_scan() {
-        return every(spec, chain, out, RealState::write_numbers);
+        return every(spec, chain, out, &Writer::of(RealState::write_numbers));
     }
     let (state, repairs) = last::<RealState<T>>(spec, chain);
     state.write_numbers(out);
@@ -79,11 +92,15 @@ fn scaled_states<T: Float>(
 /// Writes any other result of one chain: its values, and its stored exponents or its path.
 fn one_chain<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T], ints: &mut [i32]) -> Repairs {
     match (spec.options.semiring, spec.options.result) {
-        (Semiring::Real, Yield::Every) => every(spec, chain, out, RealState::<T>::write),
+        (Semiring::Real, Yield::Every) => {
+            let writer =
+                Writer { write: RealState::<T>::write, sink: Some(|out| Sink::Results(out)) };
+            every(spec, chain, out, &writer)
+        }
         (Semiring::Real, Yield::Last) => write_last::<RealState<T>, T>(spec, chain, out),
         (Semiring::Real, _) => unreachable!("real chains have no marginals and no paths"),
-        (_, Yield::Every) => every(spec, chain, out, LogState::<T>::write),
-        (_, Yield::Filtered) => every(spec, chain, out, LogState::write_probabilities),
+        (_, Yield::Every) => every(spec, chain, out, &Writer::of(LogState::<T>::write)),
+        (_, Yield::Filtered) => every(spec, chain, out, &Writer::of(LogState::write_probabilities)),
         (_, Yield::EveryScaled) => unreachable!("only real states are scaled"),
         (_, Yield::Last) if spec.end.is_none() => write_last::<LogState<T>, T>(spec, chain, out),
         (_, result @ (Yield::Last | Yield::Scaled)) => {
@@ -145,7 +162,7 @@ fn every<S: Guess, O: Copy + Send>(
     spec: &HostSpec,
     chain: usize,
     out: &mut [O],
-    write: Write<S, O>,
+    writer: &Writer<S, O>,
 ) -> Repairs {
     let walk = Walk::new(spec, chain);
     let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
@@ -155,15 +172,15 @@ fn every<S: Guess, O: Copy + Send>(
     let before = spec.options.reversed || steps == 0;
     let initial: S = walk.initial();
     if before {
-        unused.chunks_exact_mut(width).for_each(|out| write(&initial, out));
+        unused.chunks_exact_mut(width).for_each(|out| (writer.write)(&initial, out));
     }
     // Cutting a scan in time doubles its arithmetic, so matrices are cut only in a lone chain.
     let repairs = match (spec.start.is_some(), spec.options.chains()) {
-        _ if must_match_replay(&walk) => scan(walk, initial, 0, used, write),
-        (true, _) => forget::states(&walk, used, write)
-            .unwrap_or_else(|| scan(walk, initial, 0, used, write)),
-        (false, 1) => scan_in_runs(walk, initial, used, write),
-        (false, _) => scan(walk, initial, 0, used, write),
+        _ if must_match_replay(&walk) => scan(walk, initial, 0, used, writer),
+        (true, _) => forget::states(&walk, used, writer.write)
+            .unwrap_or_else(|| scan(walk, initial, 0, used, writer)),
+        (false, 1) => scan_in_runs(walk, initial, used, writer),
+        (false, _) => scan(walk, initial, 0, used, writer),
     };
     if !before {
         let last = &used[used.len() - width..];
@@ -177,15 +194,20 @@ fn scan<S: State, O>(
     mut walk: Walk<S::Entry>,
     mut state: S,
     first: usize,
-    out: &mut [O],
-    write: Write<S, O>,
+    mut out: &mut [O],
+    writer: &Writer<S, O>,
 ) -> Repairs {
-    let width = state.entries();
-    let count = out.len() / width;
-    for taken in 0..count {
-        walk.advance(&mut state, first + taken, |_| ());
-        let slot = if walk.options.reversed { count - 1 - taken } else { taken };
-        write(&state, &mut out[slot * width..][..width]);
+    let (width, reversed) = (state.entries(), walk.options.reversed);
+    let mut steps = first..first + out.len() / width;
+    loop {
+        let taken = writer.sink.map_or(0, |sink| state.unrolled(&walk, steps.clone(), sink(out)));
+        let Some(step) = steps.nth(taken) else { break };
+        walk.advance(&mut state, step, |_| ());
+        // What is left of `out` spans the positions of the steps that are left.
+        let left = steps.len() * width;
+        let slot = if reversed { left } else { taken * width };
+        (writer.write)(&state, &mut out[slot..][..width]);
+        out = if reversed { &mut out[..left] } else { &mut out[slot + width..] };
     }
     state.repairs()
 }
@@ -195,12 +217,12 @@ fn scan_in_runs<S: State, O: Send>(
     walk: Walk<S::Entry>,
     initial: S,
     out: &mut [O],
-    write: Write<S, O>,
+    writer: &Writer<S, O>,
 ) -> Repairs {
     let runs = fold::runs(&walk, walk.steps);
     // The second run could not begin until the first had been folded.
     if runs.len() <= 2 {
-        return scan(walk, initial, 0, out, write);
+        return scan(walk, initial, 0, out, writer);
     }
     let span = runs[0].len() * initial.entries();
     let pieces: Vec<_> = if walk.options.reversed {
@@ -212,6 +234,6 @@ fn scan_in_runs<S: State, O: Send>(
     let later = ends.par_iter().map(|end| S::resume(end, walk.options));
     let states = rayon::iter::once(initial).chain(later);
     let scans = states.zip(pieces).zip(runs);
-    let scans = scans.map(|((state, out), run)| scan(walk.clone(), state, run.start, out, write));
+    let scans = scans.map(|((state, out), run)| scan(walk.clone(), state, run.start, out, writer));
     scans.reduce(Repairs::default, |a, b| a | b) | repairs
 }

@@ -168,6 +168,7 @@ impl<'a, T: Float> Gradient<'a, T> {
 
 impl<T: Float> Contribution<'_, T> {
     /// Adds the terms of one use of an item.
+    #[inline(always)]
     pub fn add<'a>(&mut self, item: usize, terms: impl Into<Terms<'a>>) {
         let Terms { plain, huge } = terms.into();
         let at = item * plain.len();
@@ -182,7 +183,7 @@ impl<T: Float> Contribution<'_, T> {
                 spans.terms.extend_from_slice(plain);
             }
         }
-        if let Self::Dense(spans) | Self::Sparse(spans) = self {
+        if let (Self::Dense(spans) | Self::Sparse(spans), [_, ..]) = (self, huge) {
             add_huge(&mut spans.huge, at, huge.iter().copied());
         }
     }
@@ -209,6 +210,7 @@ fn add_huge(sums: &mut Huge, first: usize, terms: impl Iterator<Item = (usize, N
     }
 }
 
+#[inline(always)]
 fn add(sums: &mut [f64], terms: &[f64]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }

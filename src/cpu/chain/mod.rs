@@ -8,6 +8,7 @@ mod forget;
 mod forward;
 mod gradient;
 mod logs;
+mod reader;
 mod real;
 mod replay;
 mod state;

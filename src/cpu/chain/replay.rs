@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::state::{Stack, State};
+use super::state::{Sink, Stack, State};
 use super::walk::Walk;
 
 /// A block has `√n` steps, or more while their states have no more entries than this.
@@ -48,16 +48,26 @@ impl<S: State> Replay<S> {
 
     /// Goes back to the state before the stage that made this one.
     pub fn undo(&mut self, walk: &mut Walk<S::Entry>) {
+        self.tape(walk);
+        self.state.restore(&mut self.tape);
+    }
+
+    /// The states before the last stages that are yet to be undone, of which there must be one. To
+    /// pop a state undoes its stage, but leaves [`state`](Self::state) out of date.
+    pub fn tape(&mut self, walk: &mut Walk<S::Entry>) -> &mut Stack<S> {
         if self.tape.values.is_empty() {
             self.taped = self.taped.start - self.block..self.taped.start;
             self.state.restore(&mut self.checkpoints);
             self.record(walk);
         }
-        self.state.restore(&mut self.tape);
+        &mut self.tape
     }
 
     fn record(&mut self, walk: &mut Walk<S::Entry>) {
-        for step in self.taped.clone() {
+        let mut steps = self.taped.clone();
+        while let Some(step) =
+            steps.nth(self.state.unrolled(walk, steps.clone(), Sink::Tape(&mut self.tape)))
+        {
             walk.advance(&mut self.state, step, |state| state.save(&mut self.tape));
         }
     }

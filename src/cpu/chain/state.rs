@@ -61,6 +61,12 @@ pub trait State: Sized + Send {
     /// Multiplies by a square matrix.
     fn step(&mut self, factor: Factor<Self::Entry>);
 
+    /// Takes the first of some steps by a loop that is compiled for these rows, if there is one, and
+    /// returns how many it took. They give the bits that they would give one at a time.
+    fn unrolled(&mut self, _: &Walk<Self::Entry>, _steps: Range<usize>, _: Sink<Self>) -> usize {
+        0
+    }
+
     /// Multiplies by `diag(weights)`.
     fn weigh(&mut self, weights: &[Self::Entry]);
 
@@ -73,6 +79,15 @@ pub trait State: Sized + Send {
     fn add(&mut self, _addends: &[Self::Entry]) {
         unreachable!("only real chains have a bias")
     }
+}
+
+/// What an [unrolled](State::unrolled) loop keeps of the states on its way.
+pub enum Sink<'a, S: State> {
+    Nothing,
+    /// The plain values after each step, in a result that spans just the positions of all the steps.
+    Results(&'a mut [S::Entry]),
+    /// The rows before each stage.
+    Tape(&'a mut Stack<S>),
 }
 
 /// Turns a state into one position's entries of a result.

@@ -3,10 +3,12 @@
 //! There is a step for each position below the chain's length, and steps are counted in the order in
 //! which they are taken. No other position is ever read. A step that a mask leaves out has no stages.
 
+use std::ops::Range;
+
 use burn_chain_ops::{ABSENT, ChainSpec, Factors, KEPT, OPENING, Options};
 
 use super::HostSpec;
-use super::state::{Factor, State};
+use super::state::{Factor, Sink, State};
 use crate::cpu::strided::{Sequence, Strided};
 use crate::types::host::Float;
 
@@ -31,22 +33,22 @@ pub struct Walk<'a, T> {
     pub steps: usize,
     /// Whether the length is in range.
     pub valid: bool,
-    factors: Factors<Sequence<'a>>,
+    pub(super) factors: Factors<Sequence<'a>>,
     /// How many matrices `factors` has.
-    entries: usize,
+    pub(super) entries: usize,
     /// How many rows a Markov chain's weights have.
     weight_rows: usize,
     mask: Option<Sequence<'a>>,
     start: Option<Sequence<'a>>,
     start_exponents: Option<Sequence<'a>>,
-    bias: Option<Sequence<'a>>,
+    pub(super) bias: Option<Sequence<'a>>,
     end: Option<Sequence<'a>>,
     /// The matrix that was read last, and which it is. A transition is read only once.
     matrix: Vec<T>,
     held: Option<(Option<usize>, Direction)>,
     row: Vec<T>,
     /// What is done to each entry as it is read, if anything.
-    change: Option<fn(T) -> T>,
+    pub(super) change: Option<fn(T) -> T>,
 }
 
 /// How many of the axes of a source's matrices are not batch axes.
@@ -148,15 +150,18 @@ impl<'a, T: Float> Walk<'a, T> {
 
     /// Whether the step at a position is its stored matrix and no more: no diagonal of weights or of powers of
     /// two meets that, and no mask leaves it out.
+    #[inline(always)]
     pub fn is_plain(&self, position: usize) -> bool {
         matches!(self.factors, Factors::Stack(_) | Factors::Table { .. }) && self.keeps(position)
     }
 
     /// Whether no mask leaves a position out.
+    #[inline(always)]
     pub fn keeps(&self, position: usize) -> bool {
         self.role(position) != ABSENT
     }
 
+    #[inline(always)]
     fn role(&self, position: usize) -> u32 {
         self.mask.map_or(KEPT, |mask| mask.integer(position) as u32)
     }
@@ -192,11 +197,13 @@ impl<'a, T: Float> Walk<'a, T> {
         self.row(self.end.expect("only a chain with an end asks for it"), 0)
     }
 
+    #[inline(always)]
     pub fn position(&self, step: usize) -> usize {
         if self.options.reversed { self.steps - 1 - step } else { step }
     }
 
     /// The stages of the factor at a position, in the order that the state meets them.
+    #[inline(always)]
     pub fn stages(&self, position: usize) -> &'static [Stage] {
         let role = self.role(position);
         let opens = role == OPENING || (position == 0 && !self.options.continuing);
@@ -210,6 +217,7 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// Which of the factors a position uses. None if its index is out of range.
+    #[inline(always)]
     pub fn entry(&self, position: usize) -> Option<usize> {
         let Factors::Table { indices, .. } = &self.factors else {
             return Some(if self.entries == 1 { 0 } else { position });
@@ -218,6 +226,7 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// Which row of a Markov chain's weights a position uses. None if its symbol is out of range.
+    #[inline(always)]
     pub fn weight_row(&self, position: usize) -> Option<usize> {
         let Factors::Markov { symbols: Some(symbols), .. } = &self.factors else {
             return Some(position);
@@ -310,16 +319,14 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// Takes several steps.
-    pub fn traverse(
-        &mut self,
-        state: &mut impl State<Entry = T>,
-        steps: impl Iterator<Item = usize>,
-    ) {
-        steps.for_each(|step| self.advance(state, step, |_| ()));
+    pub fn traverse(&mut self, state: &mut impl State<Entry = T>, mut steps: Range<usize>) {
+        while let Some(step) = steps.nth(state.unrolled(self, steps.clone(), Sink::Nothing)) {
+            self.advance(state, step, |_| ());
+        }
     }
 
     /// Whether rows that go this way meet the transposes of the stored matrices.
-    fn transposes(&self, way: Direction) -> bool {
+    pub fn transposes(&self, way: Direction) -> bool {
         self.options.transposed != (way == Direction::Backward)
     }
 

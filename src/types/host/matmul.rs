@@ -109,14 +109,20 @@ impl<T: Float> Padded<T> {
 }
 
 fn unrolled<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], _: usize) {
-    let right = &right.as_chunks::<D>().0[..D];
+    let right = right.as_chunks::<D>().0.first_chunk().expect("the matrix is square");
     for (out, left) in out.as_chunks_mut::<D>().0.iter_mut().zip(left.as_chunks::<D>().0) {
-        let mut sums = [T::zero(); D];
-        for (&x, row) in left.iter().zip(right) {
-            sums.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
-        }
-        *out = sums;
+        *out = row_times(left, right);
     }
+}
+
+/// `left · right`, with the terms of each sum in order.
+#[inline(always)]
+pub fn row_times<T: Float, const D: usize>(left: &[T; D], right: &[[T; D]; D]) -> [T; D] {
+    let mut sums = [T::zero(); D];
+    for (&x, row) in left.iter().zip(right) {
+        sums.iter_mut().zip(row).for_each(|(sum, &y)| *sum = *sum + x * y);
+    }
+    sums
 }
 
 /// Sets `out` to `left · right` on one core, where `left` is `rows × terms` and `right` is

@@ -47,7 +47,11 @@ impl<'a, S: Guess> Lanes<'a, S> {
 
     /// Takes each state through its own steps.
     pub fn advance(&self, states: &mut [S], steps: impl IntoIterator<Item = Range<usize>>) {
-        self.watch(states, steps, |_, _, _| ());
+        if self.symbols().is_some() {
+            return self.watch(states, steps, |_, _, _| ());
+        }
+        let mut walk = self.walk.clone();
+        states.iter_mut().zip(steps).for_each(|(state, steps)| walk.traverse(state, steps));
     }
 
     /// [`advance`](Self::advance), through one step or more, which returns each lane's last.

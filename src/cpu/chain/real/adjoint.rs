@@ -8,6 +8,8 @@ use burn_chain_ops::{Grads, Options, Scale, Upstream};
 
 use super::RealState;
 use super::factor_gradient::FactorGradient;
+use super::small::run_unrolled;
+use super::unrolled_adjoint::Backward;
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::gradient::Contributions;
 use crate::cpu::chain::replay::Replay;
@@ -46,7 +48,24 @@ pub fn differentiate<T: Float>(
     if !options.reversed {
         adjoint.receive(unused.clone());
     }
-    for step in (0..walk.steps).rev() {
+    let mut steps = 0..walk.steps;
+    // The unrolled loop has neither weights nor scaled results.
+    let incoming = adjoint.incoming.arrays().filter(|_| matches!(upstream.scale, Scale::Plain));
+    let is_ordinary = weights.is_none() && (incoming.is_some() || !adjoint.is_scan);
+    while !steps.is_empty() {
+        if is_ordinary && walk.is_plain(walk.position(steps.end - 1)) {
+            let tape = replay.as_mut().map(|replay| replay.tape(&mut walk));
+            let unrolled = Backward {
+                walk: &walk,
+                steps: steps.end,
+                incoming: incoming.filter(|_| adjoint.is_scan),
+                matrices: matrices.as_mut().zip(tape),
+                bias: bias.as_mut(),
+                adjoint: &mut adjoint.rows,
+            };
+            steps.end -= run_unrolled([spec.rows(), options.size], unrolled);
+        }
+        let Some(step) = steps.next_back() else { break };
         let position = walk.position(step);
         adjoint.receive([position]);
         let after = &mut adjoint.rows;

@@ -100,19 +100,13 @@ impl FactorGradient {
 
     /// Copies the rows as plain numbers. Fails if a row and its adjoint have no such form.
     fn balance<T: Float>(&mut self, left: &RealState<T>, right: &RealState<T>) -> bool {
-        let target = i64::from(T::TARGET);
         for row in 0..self.rows {
             let Some(((xs, first), (ys, second))) =
                 left.rows.shared(row).zip(right.rows.shared(row))
             else {
                 return false;
             };
-            let total = first + second + 2 * target;
-            if total > LARGEST_PLAIN {
-                return false;
-            }
-            let [x_shift, y_shift] =
-                [total / 2, total - total / 2].map(|height| narrow(height - target));
+            let Some([x_shift, y_shift]) = shifts::<T>(first, second) else { return false };
             for (column, (&x, &y)) in xs.iter().zip(ys).enumerate() {
                 self.left[column * self.rows + row] = f64::from_elem(x).shifted(x_shift);
                 self.right[row * self.size + column] = f64::from_elem(y).shifted(y_shift);
@@ -120,6 +114,15 @@ impl FactorGradient {
         }
         true
     }
+}
+
+/// The shifts that split the exponents of a row and its adjoint evenly, unless their product is huge.
+#[inline(always)]
+pub fn shifts<T: Float>(first: i64, second: i64) -> Option<[i32; 2]> {
+    let target = i64::from(T::TARGET);
+    let total = first + second + 2 * target;
+    (total <= LARGEST_PLAIN)
+        .then(|| [narrow(total / 2 - target), narrow(total - total / 2 - target)])
 }
 
 fn column<T: Float>(state: &RealState<T>, at: usize) -> impl Iterator<Item = Number<f64>> + Clone {

@@ -12,6 +12,9 @@ mod guess;
 mod joins;
 mod lines;
 mod rows;
+mod small;
+mod unrolled;
+mod unrolled_adjoint;
 mod witness;
 
 pub use adjoint::differentiate;
@@ -21,14 +24,14 @@ use std::ops::Range;
 
 use burn_chain_ops::Options;
 
-use super::state::{Factor, Stack, State, pop_into};
+use super::state::{Factor, Sink, Stack, State, pop_into};
 use super::walk::Walk;
 use crate::cpu::repairs::Repairs;
 use crate::types::host::matmul::{Multiply, for_size, multiply};
 use crate::types::host::number::Number;
 use crate::types::host::{Extended, Float, narrow};
 use careful::Careful;
-use rows::{Rows, SPREAD, has_faint, norm, settle};
+use rows::{Rows, SPREAD, addend, has_faint, norm, settle};
 
 /// Rows on their way through a chain.
 pub struct RealState<T> {
@@ -191,6 +194,10 @@ impl<T: Float> State for RealState<T> {
         self.finish(|careful| careful.step(entries, size));
     }
 
+    fn unrolled(&mut self, walk: &Walk<T>, steps: Range<usize>, sink: Sink<Self>) -> usize {
+        small::run_unrolled(self.rows.shape(), unrolled::Forward { state: self, walk, steps, sink })
+    }
+
     fn weigh(&mut self, weights: &[T]) {
         let size = self.rows.size;
         for (out, row) in self.fresh.chunks_exact_mut(size).zip(self.rows.values.chunks_exact(size))
@@ -218,14 +225,9 @@ impl<T: Float> State for RealState<T> {
         let size = self.rows.size;
         for row in 0..self.rows.count() {
             let Some((values, exponent)) = self.rows.shared(row) else { continue };
-            // An addend that underflows must still show as faint where it meets a zero.
-            let shifted = |y: T| match y.shifted(narrow(-exponent)) {
-                lost if lost.is_zero() && !y.is_zero() => T::min_positive_value(),
-                shifted => shifted,
-            };
             let terms = values.iter().zip(&addends[row * size..]);
             let outs = self.fresh[row * size..].iter_mut();
-            outs.zip(terms).for_each(|(out, (&x, &y))| *out = x + shifted(y));
+            outs.zip(terms).for_each(|(out, (&x, &y))| *out = x + addend(y, exponent));
         }
         self.finish(|Careful { rows, numbers, .. }| {
             let addends = rows.iter().flat_map(|row| &addends[row * size..][..size]);

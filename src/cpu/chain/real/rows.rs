@@ -1,7 +1,7 @@
 //! How a real state is stored: in block floating point, but for rows that this would not hold.
 
-use crate::types::host::Float;
 use crate::types::host::number::{Number, extent, has_scale};
+use crate::types::host::{Float, narrow};
 
 /// In place of the exponent of a row whose entries each have their own.
 pub const SPREAD: i64 = i64::MIN;
@@ -51,6 +51,11 @@ impl<T: Float> Rows<T> {
 
     pub fn count(&self) -> usize {
         self.exponents.len()
+    }
+
+    /// The count of rows, and their size.
+    pub fn shape(&self) -> [usize; 2] {
+        [self.count(), self.size]
     }
 
     /// A row's values and their exponent, unless it is spread.
@@ -108,6 +113,16 @@ pub fn settle<T: Float>(row: &mut [T], exponent: &mut i64) -> bool {
     }
     *exponent -= i64::from(by);
     true
+}
+
+/// A plain number as a term of a row with this exponent. One that underflows must still show as faint
+/// where it meets a zero.
+#[inline(always)]
+pub fn addend<T: Float>(plain: T, exponent: i64) -> T {
+    match plain.shifted(narrow(-exponent)) {
+        lost if lost.is_zero() && !plain.is_zero() => T::min_positive_value(),
+        shifted => shifted,
+    }
 }
 
 /// Shifts a row of this norm to the target, and returns the shift.

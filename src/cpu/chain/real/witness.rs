@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::RealState;
 use super::lines::{Lines, most_bits};
 use crate::cpu::chain::fold::{carry, fold};
-use crate::cpu::chain::state::State;
+use crate::cpu::chain::state::{Sink, State};
 use crate::cpu::chain::walk::Walk;
 use crate::cpu::repairs::Repairs;
 use crate::types::host::number::{Number, extent};
@@ -52,7 +52,10 @@ impl<'a, T: Float> Witnessed<'a, T> {
     /// Takes the steps before `end`.
     pub fn advance_to(&mut self, end: usize) {
         let size = self.walk.options.size;
-        for step in self.steps.end..end {
+        let mut steps = self.steps.end..end;
+        while let Some(step) =
+            steps.nth(self.state.unrolled(&self.walk, steps.clone(), Sink::Nothing))
+        {
             self.walk.advance(&mut self.state, step, |_| ());
             // A witness that spreads would make each step a careful one, so it is given up.
             if self.state.rows.shared(size).is_none() {

@@ -1,0 +1,103 @@
+//! The backward loop for [small rows](super::small). It undoes the ordinary steps of a stack or a table as
+//! the [adjoint method](super::adjoint) does, and stops before any other.
+
+use burn::tensor::ElementConversion;
+
+use super::RealState;
+use super::factor_gradient::shifts;
+use super::small::{SmallRows, Unrolled};
+use crate::cpu::chain::gradient::{Contribution, LARGEST_PLAIN, Terms};
+use crate::cpu::chain::reader::Reader;
+use crate::cpu::chain::state::Stack;
+use crate::cpu::chain::walk::{Direction, Walk};
+use crate::cpu::strided::Arrays;
+use crate::types::host::{Float, narrow};
+
+pub struct Backward<'a, 'w, 'g, T: Float> {
+    pub adjoint: &'w mut RealState<T>,
+    pub walk: &'w Walk<'a, T>,
+    /// How many steps are still to be undone.
+    pub steps: usize,
+    /// The gradient by the result at each position, if every state is one.
+    pub incoming: Option<Arrays<'a>>,
+    /// The gradient by the matrices, and the states before the last few steps.
+    pub matrices: Option<(&'w mut Contribution<'g, T>, &'w mut Stack<RealState<T>>)>,
+    pub bias: Option<&'w mut Contribution<'g, T>>,
+}
+
+impl<T: Float> Unrolled for Backward<'_, '_, '_, T> {
+    fn run<const N: usize, const R: usize>(self) -> Option<usize> {
+        let Self { adjoint, walk, steps, incoming, mut matrices, mut bias } = self;
+        let mut rows =
+            SmallRows::<T, N, R>::last_of(&adjoint.rows.values, &adjoint.rows.exponents)?;
+        let reader = Reader::<T, N>::new(walk, Direction::Backward)?;
+        // Nothing is changed until a whole step is known to be ordinary.
+        let mut undo = |step: usize| {
+            let position = walk.position(step);
+            let entry = walk.entry(position).filter(|_| walk.is_plain(position))?;
+            let after = match incoming {
+                Some(incoming) => rows.plus(incoming.get(position))?,
+                None => rows,
+            };
+            let before = after.times(&reader.matrix(entry))?;
+            let by_bias = if bias.is_some() { first_row(after)? } else { [0.0; N] };
+            if let Some((gradient, tape)) = &mut matrices {
+                let state = SmallRows::last_of(&tape.values, &tape.scales)?;
+                let terms = match walk.options.transposed {
+                    true => outer(after, state)?,
+                    false => outer(state, after)?,
+                };
+                tape.values.truncate(tape.values.len() - R * N);
+                tape.scales.truncate(tape.scales.len() - R);
+                gradient.add(entry, Terms { plain: terms.as_flattened(), huge: &[] });
+            }
+            if let Some(gradient) = &mut bias {
+                gradient.add(position, Terms { plain: &by_bias, huge: &[] });
+            }
+            rows = before;
+            Some(())
+        };
+        let mut taken = 0;
+        while taken < steps && undo(steps - 1 - taken).is_some() {
+            taken += 1;
+        }
+        rows.store(&mut adjoint.rows);
+        Some(taken)
+    }
+}
+
+/// The plain values of the first row, unless they may be huge.
+#[inline(always)]
+fn first_row<T: Float, const N: usize, const R: usize>(
+    rows: SmallRows<T, N, R>,
+) -> Option<[f64; N]> {
+    let exponent = rows.exponents[0];
+    (exponent + i64::from(T::BIAS) < LARGEST_PLAIN)
+        .then(|| widened(rows.values[0], narrow(exponent)))
+}
+
+/// `leftᵀ · right`, unless it may be huge.
+#[inline(always)]
+fn outer<T: Float, const N: usize, const R: usize>(
+    left: SmallRows<T, N, R>,
+    right: SmallRows<T, N, R>,
+) -> Option<[[f64; N]; N]> {
+    let mut terms = [[0.0; N]; N];
+    for row in 0..R {
+        let [x_shift, y_shift] = shifts::<T>(left.exponents[row], right.exponents[row])?;
+        let ys = widened(right.values[row], y_shift);
+        for (terms, x) in terms.iter_mut().zip(widened(left.values[row], x_shift)) {
+            for (term, y) in terms.iter_mut().zip(ys) {
+                *term = if R == 1 { x * y } else { *term + x * y };
+            }
+        }
+    }
+    Some(terms)
+}
+
+#[inline(always)]
+fn widened<T: Float, const N: usize>(row: [T; N], shift: i32) -> [f64; N] {
+    let mut wide = [0.0; N];
+    wide.iter_mut().zip(row).for_each(|(out, x)| *out = f64::from_elem(x).shifted(shift));
+    wide
+}
