@@ -14,6 +14,8 @@ mod replay;
 mod state;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod unrolled_tests;
 mod walk;
 
 use burn::tensor::{DType, TensorData};

@@ -1,5 +1,7 @@
 //! A walk's factors as arrays of a size that the compiler knows, read from where they lie.
 
+use std::ops::Range;
+
 use burn_chain_ops::Factors;
 
 use super::walk::{Direction, Walk};
@@ -31,6 +33,15 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
         let mut reader = Self { walk, matrices, only: None, weights, bias };
         reader.only = (walk.entries == 1).then(|| reader.matrix(0));
         Some(reader)
+    }
+
+    /// The factors of some steps, if they lie one after another and are all that the steps take.
+    #[inline(always)]
+    pub fn dense(&self, steps: Range<usize>) -> Option<&'a [[[T; N]; N]]> {
+        let walk = self.walk;
+        let is_stack = matches!(walk.factors, Factors::Stack(_)) && walk.entries > 1;
+        let is_bare = walk.mask.is_none() && walk.bias.is_none() && walk.change.is_none();
+        (is_stack && is_bare && !walk.options.reversed).then(|| self.matrices.dense(steps))?
     }
 
     /// One of the chain's matrices, as the rows meet it.

@@ -55,7 +55,8 @@ impl<S: State> Replay<S> {
     /// The states before the last stages that are yet to be undone, of which there must be one. To
     /// pop a state undoes its stage, but leaves [`state`](Self::state) out of date.
     pub fn tape(&mut self, walk: &mut Walk<S::Entry>) -> &mut Stack<S> {
-        if self.tape.values.is_empty() {
+        // A mask may leave out every step of a block.
+        while self.tape.values.is_empty() {
             self.taped = self.taped.start - self.block..self.taped.start;
             self.state.restore(&mut self.checkpoints);
             self.record(walk);

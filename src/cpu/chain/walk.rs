@@ -38,7 +38,7 @@ pub struct Walk<'a, T> {
     pub(super) entries: usize,
     /// How many rows a Markov chain's weights have.
     weight_rows: usize,
-    mask: Option<Sequence<'a>>,
+    pub(super) mask: Option<Sequence<'a>>,
     start: Option<Sequence<'a>>,
     start_exponents: Option<Sequence<'a>>,
     pub(super) bias: Option<Sequence<'a>>,

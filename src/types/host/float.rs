@@ -2,7 +2,7 @@
 
 use burn::tensor::Element;
 
-pub trait Float: num_traits::Float + Element + core::iter::Sum {
+pub trait Float: num_traits::Float + Element + bytemuck::Pod + core::iter::Sum {
     /// The largest power of two is `2^BIAS`.
     const BIAS: i32;
     /// Rows are kept near `2^TARGET`, half-way up the range, so that a step has room both ways.
@@ -23,8 +23,13 @@ macro_rules! float {
 
             #[inline]
             fn shifted(self, shift: i32) -> Self {
+                #[cold]
+                #[inline(never)]
+                fn far(x: $float, shift: i32) -> $float {
+                    $scalbn(x, shift)
+                }
                 if shift.abs() >= Self::BIAS {
-                    return $scalbn(self, shift);
+                    return far(self, shift);
                 }
                 let biased = (shift + Self::BIAS) as $bits;
                 self * Self::from_bits(biased << (Self::MANTISSA_DIGITS - 1))

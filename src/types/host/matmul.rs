@@ -55,6 +55,14 @@ pub fn for_size<T: Float>(size: usize) -> Multiply<T> {
         6 => unrolled::<T, 6>,
         7 => unrolled::<T, 7>,
         8 => unrolled::<T, 8>,
+        9 => by_rows::<T, 9>,
+        10 => by_rows::<T, 10>,
+        11 => by_rows::<T, 11>,
+        12 => by_rows::<T, 12>,
+        13 => by_rows::<T, 13>,
+        14 => by_rows::<T, 14>,
+        15 => by_rows::<T, 15>,
+        16 => by_rows::<T, 16>,
         _ => multiply,
     }
 }
@@ -106,6 +114,12 @@ impl<T: Float> Padded<T> {
     fn padded(&self) -> &[T] {
         &self.entries[self.first..][..self.size * self.width]
     }
+}
+
+/// At these sizes `gemm` is worth its call only for several rows.
+fn by_rows<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], size: usize) {
+    let product = if left.len() == D { unrolled::<T, D> } else { multiply };
+    product(out, left, right, size);
 }
 
 fn unrolled<T: Float, const D: usize>(out: &mut [T], left: &[T], right: &[T], _: usize) {

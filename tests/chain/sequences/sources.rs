@@ -8,6 +8,7 @@ tests![
     serve_each_kind_of_result(QUICK_AND_BROAD),
     serve_every_call([(Algebra::Real, Need::Cpu), (Log, Need::Cpu), (MaxPlus, Need::Cpu)]),
     serve_long_chains([(3, Need::ManyCalls), (12, Need::Time), (40, Need::Gpu)]),
+    pass_gradients_over_a_long_masked_stretch([(Algebra::Real, Need::Cpu), (Log, Need::Cpu)]),
     sum_the_gradient_of_shared_emissions([(3, Need::ManyCalls)]),
     let_one_continuing_factor_serve_every_step([(3, Need::ManyCalls)]),
 ];
@@ -69,6 +70,14 @@ fn serve_long_chains(driver: &Driver, size: usize) {
         let spec = Spec { size, length, batch: &[1], ..Spec::new(source, ask, Side::Right) };
         check(driver, &draw(algebra, varied(spec, choice)));
     }
+}
+
+/// The stretch spans several of the blocks in which the CPU replays a chain's states.
+fn pass_gradients_over_a_long_masked_stretch(driver: &Driver, algebra: Algebra) {
+    let spec = Spec::new(Source::Table, Ask::Product, Side::Right);
+    let mut case = draw(algebra, Spec { size: 32, length: 400, batch: &[1], masked: true, ..spec });
+    case.mask.as_mut().expect("it is masked").values[5..395].fill(0.0);
+    check(driver, &case);
 }
 
 /// The emissions are shared along the first batch axis, the last, both or neither, by several parts' positions.

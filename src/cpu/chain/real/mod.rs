@@ -195,6 +195,9 @@ impl<T: Float> State for RealState<T> {
     }
 
     fn unrolled(&mut self, walk: &Walk<T>, steps: Range<usize>, sink: Sink<Self>) -> usize {
+        if steps.is_empty() {
+            return 0;
+        }
         small::run_unrolled(self.rows.shape(), unrolled::Forward { state: self, walk, steps, sink })
     }
 

@@ -100,8 +100,7 @@ impl<T: Float> Rows<T> {
 #[inline(always)]
 pub fn settle<T: Float>(row: &mut [T], exponent: &mut i64) -> bool {
     let norm = norm(row);
-    let [low, high] = [T::TARGET - DRIFT, T::TARGET + DRIFT];
-    if (norm >= T::one().shifted(low) && norm < T::one().shifted(high)) || norm.is_zero() {
+    if is_near_target(norm) || norm.is_zero() {
         return true;
     }
     if !norm.is_finite() {
@@ -113,6 +112,12 @@ pub fn settle<T: Float>(row: &mut [T], exponent: &mut i64) -> bool {
     }
     *exponent -= i64::from(by);
     true
+}
+
+/// Whether a row of this norm needs no shift.
+#[inline(always)]
+pub fn is_near_target<T: Float>(norm: T) -> bool {
+    (norm >= T::one().shifted(T::TARGET - DRIFT)) & (norm < T::one().shifted(T::TARGET + DRIFT))
 }
 
 /// A plain number as a term of a row with this exponent. One that underflows must still show as faint

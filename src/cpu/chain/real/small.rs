@@ -1,9 +1,11 @@
 //! A few short rows that stay in registers.
 //!
-//! Each stage does the arithmetic of a [`RealState`](super::RealState), in the same order, so it gives the
+//! Each stage does the arithmetic of a [`RealState`], in the same order, so it gives the
 //! same bits. Where that state would set a row aside for care, a stage here gives `None`.
 
-use super::rows::{Rows, SPREAD, addend, has_faint, settle};
+use super::RealState;
+use super::rows::{Rows, SPREAD, addend, has_faint, is_near_target, norm, settle};
+use crate::cpu::chain::state::Stack;
 use crate::types::host::matmul::row_times;
 use crate::types::host::{Float, narrow};
 
@@ -27,6 +29,12 @@ impl<T: Float, const N: usize, const R: usize> SmallRows<T, N, R> {
     pub fn store(self, rows: &mut Rows<T>) {
         rows.values.copy_from_slice(self.values.as_flattened());
         rows.exponents.copy_from_slice(&self.exponents);
+    }
+
+    #[inline(always)]
+    pub fn save(self, stack: &mut Stack<RealState<T>>) {
+        stack.values.extend(self.values.as_flattened());
+        stack.scales.extend(self.exponents);
     }
 
     /// Writes the plain values, which may overflow or underflow.
@@ -64,7 +72,18 @@ impl<T: Float, const N: usize, const R: usize> SmallRows<T, N, R> {
     }
 
     #[inline(always)]
-    fn settled(mut self) -> Option<Self> {
+    fn settled(self) -> Option<Self> {
+        let mut rests = !has_faint(self.values.as_flattened());
+        for row in &self.values {
+            rests &= is_near_target(norm(row));
+        }
+        if rests { Some(self) } else { self.rescaled() }
+    }
+
+    /// This is kept out of the loops, whose rows would otherwise leave their registers for its calls.
+    #[cold]
+    #[inline(never)]
+    fn rescaled(mut self) -> Option<Self> {
         let mut holds = !has_faint(self.values.as_flattened());
         for (row, exponent) in self.values.iter_mut().zip(&mut self.exponents) {
             holds &= settle(row, exponent);
@@ -90,5 +109,7 @@ pub fn run_unrolled(shape: [usize; 2], unrolled: impl Unrolled) -> usize {
             }
         };
     }
-    shapes!(1: 1 2; 2: 1 2 3; 3: 1 3 4; 4: 1 4 5; 5: 1; 6: 1; 7: 1; 8: 1;).unwrap_or(0)
+    shapes!(1: 1 2; 2: 1 2 3; 3: 1 3 4; 4: 1 4 5; 5: 1; 6: 1; 7: 1; 8: 1;
+        9: 1; 10: 1; 11: 1; 12: 1; 13: 1; 14: 1; 15: 1; 16: 1;)
+    .unwrap_or(0)
 }

@@ -1,6 +1,6 @@
 //! The forward loop for [small rows](super::small).
 //!
-//! A general step spends some 40 ns on finding its factor and on its loops, which is ten times the
+//! A general step spends several times as long on finding its factor, and on its loops, as on the
 //! arithmetic of a 2×2 matrix. This loop takes the ordinary steps, and stops before any other.
 
 use std::ops::Range;
@@ -24,38 +24,60 @@ impl<T: Float> Unrolled for Forward<'_, '_, T> {
         let Self { state, walk, steps, mut sink } = self;
         let mut rows = SmallRows::<T, N, R>::last_of(&state.rows.values, &state.rows.exponents)?;
         let reader = Reader::<T, N>::new(walk, Direction::Forward)?;
-        let mut taken = 0;
-        for step in steps.clone() {
-            let position = walk.position(step);
-            let Some((between, after)) = advance(rows, walk, &reader, position) else { break };
-            match &mut sink {
-                Sink::Nothing => (),
-                Sink::Results(out) => {
-                    let slot = if walk.options.reversed { steps.len() - 1 - taken } else { taken };
-                    after.write(&mut out[slot * R * N..][..R * N]);
-                }
-                Sink::Tape(tape) => {
-                    for before in [Some(rows), between].into_iter().flatten() {
-                        tape.values.extend_from_slice(before.values.as_flattened());
-                        tape.scales.extend_from_slice(&before.exponents);
-                    }
-                }
-            }
-            (rows, taken) = (after, taken + 1);
-        }
+        let taken = match reader.dense(steps.clone()) {
+            Some(matrices) if matches!(sink, Sink::Nothing) => matrices
+                .iter()
+                .map_while(|matrix| rows.times(matrix).map(|after| rows = after))
+                .count(),
+            Some(matrices) => fold(&mut rows, steps.len(), false, &mut sink, |rows, at| {
+                Some((None, rows.times(&matrices[at])?))
+            }),
+            None => fold(&mut rows, steps.len(), walk.options.reversed, &mut sink, |rows, at| {
+                advance(rows, walk, &reader, walk.position(steps.start + at))
+            }),
+        };
         rows.store(&mut state.rows);
         Some(taken)
     }
 }
 
 /// The rows between the stages of a step, if it has two, and the rows after it.
+type Stepped<T, const N: usize, const R: usize> = (Option<SmallRows<T, N, R>>, SmallRows<T, N, R>);
+
+/// Takes up to `count` steps, until one gives `None`, and returns how many it took.
+#[inline(always)]
+fn fold<T: Float, const N: usize, const R: usize>(
+    rows: &mut SmallRows<T, N, R>,
+    count: usize,
+    reversed: bool,
+    sink: &mut Sink<RealState<T>>,
+    step: impl Fn(SmallRows<T, N, R>, usize) -> Option<Stepped<T, N, R>>,
+) -> usize {
+    for taken in 0..count {
+        let Some((between, after)) = step(*rows, taken) else { return taken };
+        match sink {
+            Sink::Nothing => (),
+            Sink::Results(out) => {
+                let slot = if reversed { count - 1 - taken } else { taken };
+                after.write(&mut out[slot * R * N..][..R * N]);
+            }
+            Sink::Tape(tape) => {
+                rows.save(tape);
+                between.into_iter().for_each(|between| between.save(tape));
+            }
+        }
+        *rows = after;
+    }
+    count
+}
+
 #[inline(always)]
 fn advance<T: Float, const N: usize, const R: usize>(
     rows: SmallRows<T, N, R>,
     walk: &Walk<T>,
     reader: &Reader<T, N>,
     position: usize,
-) -> Option<(Option<SmallRows<T, N, R>>, SmallRows<T, N, R>)> {
+) -> Option<Stepped<T, N, R>> {
     let matrix = reader.matrix(walk.entry(position)?);
     let (between, after) = match walk.stages(position) {
         [Stage::Matrix] => (None, rows.times(&matrix)?),
