@@ -23,6 +23,7 @@ mod matmul;
 mod methods;
 mod mixing;
 mod peers;
+mod plain;
 mod probes;
 mod recurrence;
 mod reference;
@@ -65,15 +66,15 @@ struct Arguments {
     /// crf-32x32, complex-2x2, complex-16x16, viswanath-2x2, gaussian-2x2 to gaussian-64x64, and
     /// orthogonal-, triangular- and companion-2x2 to -100x100. For chains that forget: apply-,
     /// lookup-, total-, marginals- and path- at several sizes and batches, and positive-, sticky- and
-    /// signed-100x100. Without a GPU they are shorter, start with "small-", and include
-    /// likelihood-100x100
+    /// signed-100x100. Without a GPU they are shorter and start with "small-", and those that start
+    /// with "cpu-" are timed beside plain loops
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
     /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense
     /// and ours-cold, each also with -fast; ours-padded, ours-no-words, ours-markov, burn-loop,
     /// burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind, torch-loop, torch-runs,
-    /// cub-scan, jax-matmul, jax-broadcast, jax-loop, numpy-loop. With a slash, only in some
+    /// cub-scan, jax-matmul, jax-broadcast, jax-loop, numpy-loop, plain-loop. With a slash, only in some
     /// workloads: stack/jax-matmul
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,

@@ -11,7 +11,7 @@ use crate::subject::{
 };
 use crate::timing::{Measurement, Pass};
 use crate::workload::{Kind, Workload};
-use crate::{Result, matmul, training, vectors};
+use crate::{Result, matmul, plain, training, vectors};
 
 /// Below this size a stack is bound by memory, and tensor cores have nothing to give.
 const SMALLEST_FAST: usize = 64;
@@ -69,6 +69,10 @@ pub fn methods<B: Subject>(
     offer(is(&[Likelihood]), "ours-stream", vectors::streamed_likelihood::<B>);
     offer(is(&[Gaussian]) || million && workload.size <= largest, "ours-dense", scaled_dense::<B>);
     offer(million && workload.size > LARGEST_BOUND, "ours-indexed", scaled_indexed::<B>);
+    if workload.faces_a_loop() {
+        offer(true, "plain-loop", plain::measure);
+        return methods;
+    }
     offer(is(&[Table]), "burn-loop", matmul::one_by_one::<B>);
     offer(is(&[Table, Double, Words]) && tree, "burn-tree", matmul::gathering_tree::<B>);
     offer(is(&[Stack, Odd, Batch]) && tree, "burn-tree", matmul::stack_tree::<B>);

@@ -45,9 +45,12 @@ const LARGEST_TORCH_CRF: usize = 32;
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
 pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
     match (workload.kind, workload.size) {
+        (Kind::Table | Kind::Likelihood, _) if workload.faces_a_loop() => &["numpy-loop"],
+        _ if workload.faces_a_loop() => &[],
         (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
         (Kind::Double, _) => &["torch-tree", "torch-wide"],
         (Kind::Tenfold | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
+        (Kind::Likelihood, _) => &[],
         (
             Kind::Orthogonal | Kind::Triangular | Kind::Companion | Kind::Sticky | Kind::Signed,
             _,
@@ -66,7 +69,6 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
         (Kind::Crf, ..=LARGEST_TORCH_CRF) => &["torch-loop", "torch-unbind", "jax-loop"],
         (Kind::Crf | Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path, _) => &["jax-loop"],
         (Kind::Apply, _) => &["torch-tree", "jax-loop"],
-        (Kind::Likelihood, _) => &["numpy-loop"],
         (Kind::Positive, _) => &["torch-runs"],
         // These scans have some fifty products each, and XLA would tune a matmul for every one.
         (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],

@@ -54,6 +54,22 @@ const VECTORS: [(Kind, usize, (usize, u32)); 23] = [
     (Kind::Crf, 64, (128, 9)),
     (Kind::Crf, 64, (512, 8)),
 ];
+/// The same of each job that a CPU does at its full length, beside a plain loop.
+const ON_CPU: [(Kind, usize, (usize, u32)); 12] = [
+    (Kind::Likelihood, 1, (100, 19)),
+    (Kind::Table, 1, (100, 14)),
+    (Kind::Stack, 1, (2, 24)),
+    (Kind::Stack, 1, (4, 24)),
+    (Kind::Prefixes, 1, (2, 24)),
+    (Kind::Prefixes, 1, (4, 24)),
+    (Kind::Apply, 1, (2, 24)),
+    (Kind::Apply, 1, (4, 24)),
+    (Kind::Affine, 64, (1, 16)),
+    (Kind::Affine, 64, (4, 14)),
+    (Kind::Affine, 64, (16, 11)),
+    (Kind::Complex, 1, (2, 22)),
+];
+const CPU_PREFIX: &str = "cpu-";
 const BILLION: usize = 1_000_000_000;
 /// A CPU's chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
@@ -171,35 +187,7 @@ impl Workload {
     /// Every workload, at a GPU's lengths or at a CPU's.
     pub fn all(for_gpu: bool) -> Vec<Self> {
         let (prefix, shrink) = if for_gpu { ("", 0) } else { ("small-", CPU_SHRINK) };
-        let workload = |kind: Kind, batch, (size, log2_len): (usize, u32)| {
-            let len = match kind {
-                Kind::Tenfold => 10 << log2_len,
-                _ if kind.is_billion() => BILLION,
-                _ => 1 << log2_len,
-            } >> shrink;
-            let picks = match kind {
-                Kind::Prefixes => spread(PICKED_PREFIXES, len),
-                Kind::Log => spread(PICKED_LOG_CHAINS, batch),
-                _ if batch > 1 => spread(PICKED_CHAINS, batch),
-                _ if kind.is_scaled() || kind.is_billion() => vec![0, size / 2],
-                _ => vec![0],
-            };
-            let table_len = match kind {
-                Kind::Words => 4,
-                Kind::Viswanath => 2,
-                Kind::Lookup => 100,
-                _ if kind.is_markov() => 1,
-                _ => len.min(if size < 512 { 100 } else { 16 }),
-            };
-            let mut name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
-            // These kinds have one size at several batches.
-            if batch > 1
-                && matches!(kind, Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path)
-            {
-                name += &format!("-batch-{batch}");
-            }
-            Self { name, kind, size, batch, len, table_len, picks }
-        };
+        let workload = |kind, batch, sizes| Self::new((prefix, shrink), kind, batch, sizes);
         let scanned = STACKS.into_iter().filter(|(size, _)| PREFIX_SIDES.contains(size));
 
         let tables = [Kind::Table, Kind::Double, Kind::Tenfold];
@@ -224,8 +212,47 @@ impl Workload {
         all.extend(VECTORS.map(|(kind, batch, sizes)| workload(kind, batch, sizes)));
         let billions = [Kind::Positive, Kind::Sticky, Kind::Signed];
         all.extend(billions.map(|kind| workload(kind, 1, (100, 0))));
-        all.extend((!for_gpu).then(|| workload(Kind::Likelihood, 1, (100, 25))));
+        if !for_gpu {
+            all.extend(
+                ON_CPU.map(|(kind, batch, sizes)| Self::new((CPU_PREFIX, 0), kind, batch, sizes)),
+            );
+        }
         all
+    }
+
+    /// Its name has a `prefix`, and its chains are 2 to the power `shrink` times shorter than `sizes` says.
+    fn new((prefix, shrink): (&str, u32), kind: Kind, batch: usize, sizes: (usize, u32)) -> Self {
+        let (size, log2_len) = sizes;
+        let len = match kind {
+            Kind::Tenfold => 10 << log2_len,
+            _ if kind.is_billion() => BILLION,
+            _ => 1 << log2_len,
+        } >> shrink;
+        let picks = match kind {
+            Kind::Prefixes => spread(PICKED_PREFIXES, len),
+            Kind::Log => spread(PICKED_LOG_CHAINS, batch),
+            _ if batch > 1 => spread(PICKED_CHAINS, batch),
+            _ if kind.is_scaled() || kind.is_billion() => vec![0, size / 2],
+            _ => vec![0],
+        };
+        let table_len = match kind {
+            Kind::Words => 4,
+            Kind::Viswanath => 2,
+            Kind::Lookup => 100,
+            _ if kind.is_markov() => 1,
+            _ => len.min(if size < 512 { 100 } else { 16 }),
+        };
+        let mut name = format!("{prefix}{kind:?}-{size}x{size}").to_lowercase();
+        // These kinds have one size at several batches.
+        if batch > 1 && matches!(kind, Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path) {
+            name += &format!("-batch-{batch}");
+        }
+        Self { name, kind, size, batch, len, table_len, picks }
+    }
+
+    /// Whether its rival is a plain loop on the CPU, in Rust or in NumPy.
+    pub fn faces_a_loop(&self) -> bool {
+        self.name.starts_with(CPU_PREFIX)
     }
 
     /// The steps at which the marginals of a chain of `len` are checked.

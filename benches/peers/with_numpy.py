@@ -1,7 +1,7 @@
-"""NumPy's method: the rescaled loop that carries a vector through a table's chain."""
+"""NumPy's methods: the loops that carry a vector, rescaled, or a matrix through a table's chain."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -18,9 +18,16 @@ def likelihood(factors: list[Array], start: Array, indices: list[int]) -> list[A
     return [np.array([total])]
 
 
+def product(factors: list[Array], indices: list[int]) -> list[Array]:
+    return [reduce(np.matmul, (factors[index] for index in indices))]
+
+
 def prepare(workload: Workload) -> Prepared:
-    inputs = list(workload.table()), workload.floats("start", -1), workload.indices().tolist()
-    return Prepared(partial(likelihood, *inputs), lambda results: results)
+    factors, indices = list(workload.table()), workload.indices().tolist()
+    if workload.kind == "table":
+        return Prepared(partial(product, factors, indices), lambda results: results)
+    start = workload.floats("start", -1)
+    return Prepared(partial(likelihood, factors, start, indices), lambda results: results)
 
 
 def set_up(job: Job) -> Setup:

@@ -8,6 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
+import cpu
 import plots
 import results
 import sweep
@@ -46,19 +47,28 @@ def write_results(files: list[Path], docs: Path) -> None:
             print(f"note: {method} failed on {place} for {work.kind}, d = {work.size}: {outcome}")
 
 
+def write_cpu(file: Path, docs: Path) -> None:
+    page = docs / "performance.md"
+    filled = fill(page.read_text(encoding="utf-8"), "cpu", cpu.jobs(results.load([file])))
+    page.write_text(filled, encoding="utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/report", description=__doc__)
     add = parser.add_argument
     add("results", nargs="*", type=Path, help="files from the chain benchmark's --json; later wins")
+    add("--cpu", type=Path, help="the same, from a run with --backend cpu --only cpu-")
     add("--shapes", type=Path, help="what the shapes benchmark printed for the sweep")
     add("--sweep", type=Path, default=ROOT / "benches/sweep.txt", help="the list of its trials")
     add("--docs", type=Path, default=ROOT / "docs", help="the folder that holds performance.md")
     arguments = parser.parse_args()
-    if not arguments.results and not arguments.shapes:
-        parser.error("give result files, --shapes, or both")
+    if not (arguments.results or arguments.cpu or arguments.shapes):
+        parser.error("give result files, --cpu or --shapes")
     try:
         if arguments.results:
             write_results(arguments.results, arguments.docs)
+        if arguments.cpu:
+            write_cpu(arguments.cpu, arguments.docs)
         if arguments.shapes:
             panels = sweep.load(arguments.sweep, arguments.shapes)
             plots.shapes(panels, arguments.docs / "shapes.svg")

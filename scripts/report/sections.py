@@ -107,7 +107,6 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "table": products.from_table,
     "billions": vectors.billions,
     "vectors": vectors.jobs,
-    "cpu": vectors.on_cpu,
     "products": lambda results: products.on_cuda(results, "stack", "batch", "double", "words"),
     "odd": lambda results: products.on_cuda(results, "odd"),
     "wgpu": products.on_wgpu,

@@ -1,4 +1,4 @@
-"""The tables of chains that forget their start: vectors, a billion factors, and the CPU."""
+"""The tables of chains that forget their start: vectors, and a billion factors."""
 
 import limits
 from cells import (
@@ -6,8 +6,6 @@ from cells import (
     both_backends,
     figure,
     length,
-    milliseconds,
-    peer,
     seconds,
     speed_up,
     table,
@@ -28,10 +26,6 @@ BILLIONS = {
     "positive": "Positive",
     "sticky": "An HMM that stays with probability 0.99",
     "signed": "Gaussian",
-}
-LIKELIHOODS = {
-    "ours-stream": "`ChainStream::start`, as in the command",
-    "ours-indexed": "`indexed(..).log_space().total_f64`",
 }
 
 
@@ -54,14 +48,3 @@ def billions(results: Results) -> str:
         rows.append([BILLIONS[work.kind], *ours, seconds(rival), speed_up(cuda, rival)])
     ours_header = "CUDA, s | Million factors a second | <Of the limit | Drift | wgpu, s"
     return table(f"<Factors | {ours_header} | PyTorch by this method, s | Speed-up", rows)
-
-
-def on_cpu(results: Results) -> str:
-    rows = []
-    for work in results.workloads("likelihood"):
-        rival = results.best_peer(work)
-        for method, label in LIKELIHOODS.items():
-            ours = results.timing(work, "cpu", method)
-            figures = [milliseconds(ours), peer(rival), speed_up(ours, rival)]
-            rows.append([label, length(work), *figures])
-    return table("<Call | n | ms | <Rival | Speed-up", rows)

@@ -26,9 +26,12 @@ const UNSTORED: f64 = (1u64 << 56) as f64;
 /// How a scan writes its states.
 struct Writer<S: State, O> {
     write: Write<S, O>,
-    /// If they are written as they are, this offers a result to an [unrolled](State::unrolled) loop.
-    sink: Option<fn(&mut [O]) -> Sink<S>>,
+    /// There is one only if the result holds the states' plain values.
+    sink: Option<ToSink<S, O>>,
 }
+
+/// Offers a result to an [unrolled](State::unrolled) loop.
+type ToSink<S, O> = fn(&mut [O]) -> Sink<S>;
 
 impl<S: State, O> Writer<S, O> {
     fn of(write: Write<S, O>) -> Self {
