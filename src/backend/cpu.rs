@@ -14,6 +14,7 @@ macro_rules! on_the_cpu {
     () => {
         type ChainInner = Self;
 
+        const CHAIN_COMPLEX: bool = true;
         const CHAIN_BLOCK_WORK: u64 = 1 << 34;
 
         fn chain_run(spec: Spec<Self>) -> Result<Results<Self>> {

@@ -24,6 +24,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
     type ChainInner = Self;
 
     const CHAIN_COMPLEX: bool = true;
+    const CHAIN_COMPLEX_GRADIENTS: bool = true;
     const CHAIN_QUEUES: bool = true;
     const CHAIN_BLOCK_WORK: u64 = 1 << 42;
 

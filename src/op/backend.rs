@@ -28,6 +28,10 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     const CHAIN_COMPLEX: bool = false;
 
+    /// Whether its backward pass takes them too.
+    #[doc(hidden)]
+    const CHAIN_COMPLEX_GRADIENTS: bool = false;
+
     /// Whether the op returns before its work is done, so that a stream can run a block behind its
     /// caller.
     #[doc(hidden)]

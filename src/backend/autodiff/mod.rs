@@ -29,7 +29,7 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
     type ChainInner = B::ChainInner;
 
     const CHAIN_AUTODIFF: bool = true;
-    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX && !B::CHAIN_AUTODIFF;
+    const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX_GRADIENTS;
     const CHAIN_QUEUES: bool = B::CHAIN_QUEUES;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 

@@ -18,6 +18,7 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
     type ChainInner = Self;
 
     const CHAIN_COMPLEX: bool = B::CHAIN_COMPLEX;
+    const CHAIN_COMPLEX_GRADIENTS: bool = B::CHAIN_COMPLEX_GRADIENTS;
     const CHAIN_QUEUES: bool = B::CHAIN_QUEUES;
     const CHAIN_BLOCK_WORK: u64 = B::CHAIN_BLOCK_WORK;
 

@@ -168,7 +168,7 @@ fn every<S: Guess, O: Copy + Send>(
     writer: &Writer<S, O>,
 ) -> Repairs {
     let walk = Walk::new(spec, chain);
-    let (steps, width) = (walk.steps, spec.rows() * spec.options.size);
+    let (steps, width) = (walk.steps, walk.rows * spec.options.size);
     let (used, unused) = out.split_at_mut(steps * width);
 
     // The positions past the length come either before every step or after them all.
@@ -200,10 +200,12 @@ fn scan<S: State, O>(
     mut out: &mut [O],
     writer: &Writer<S, O>,
 ) -> Repairs {
-    let (width, reversed) = (state.entries(), walk.options.reversed);
+    let (width, reversed) = (walk.rows * walk.options.size, walk.options.reversed);
+    // An unrolled loop writes every row, and a complex result has only half of them.
+    let sink = writer.sink.filter(|_| width == state.entries());
     let mut steps = first..first + out.len() / width;
     loop {
-        let taken = writer.sink.map_or(0, |sink| state.unrolled(&walk, steps.clone(), sink(out)));
+        let taken = sink.map_or(0, |sink| state.unrolled(&walk, steps.clone(), sink(out)));
         let Some(step) = steps.nth(taken) else { break };
         walk.advance(&mut state, step, |_| ());
         // What is left of `out` spans the positions of the steps that are left.
@@ -227,7 +229,7 @@ fn scan_in_runs<S: State, O: Send>(
     if runs.len() <= 2 {
         return scan(walk, initial, 0, out, writer);
     }
-    let span = runs[0].len() * initial.entries();
+    let span = runs[0].len() * walk.rows * walk.options.size;
     let pieces: Vec<_> = if walk.options.reversed {
         out.rchunks_mut(span).collect()
     } else {

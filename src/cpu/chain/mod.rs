@@ -26,7 +26,7 @@ use crate::op::values_dtype;
 use crate::types::Result;
 use crate::types::host::factored::Product;
 
-/// A batch of chains in host memory. Its factors are never complex.
+/// A batch of chains in host memory. Its factors are never complex in a backward pass.
 type HostSpec<'a> = ChainSpec<Strided<'a>>;
 
 /// Runs a batch of chains.

@@ -12,6 +12,7 @@ use crate::types::host::Float;
 pub struct Reader<'a, 'w, T, const N: usize> {
     walk: &'w Walk<'a, T>,
     matrices: Arrays<'a>,
+    imaginary: Option<Arrays<'a>>,
     /// The chain's matrix, if it has only one.
     only: Option<[[T; N]; N]>,
     weights: Option<Arrays<'a>>,
@@ -28,9 +29,10 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
             _ => None,
         };
         let bias = if let Some(bias) = walk.bias { Some(bias.arrays()?) } else { None };
-        let stored = *walk.factors.matrices();
-        let matrices = if walk.transposes(way) { stored.transposed() } else { stored }.arrays()?;
-        let mut reader = Self { walk, matrices, only: None, weights, bias };
+        let (matrices, imaginary) = walk.matrices(way);
+        let imaginary = if let Some(parts) = imaginary { Some(parts.arrays()?) } else { None };
+        let matrices = matrices.arrays()?;
+        let mut reader = Self { walk, matrices, imaginary, only: None, weights, bias };
         reader.only = (walk.entries == 1).then(|| reader.matrix(0));
         Some(reader)
     }
@@ -47,9 +49,10 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
     /// One of the chain's matrices, as the rows meet it.
     #[inline(always)]
     pub fn matrix(&self, entry: usize) -> [[T; N]; N] {
-        match self.only {
-            Some(matrix) => matrix,
-            None => self.changed(self.matrices.get(entry)),
+        match (self.only, &self.imaginary) {
+            (Some(matrix), _) => matrix,
+            (None, None) => self.changed(self.matrices.get(entry)),
+            (None, Some(imaginary)) => self.changed(real_form([&self.matrices, imaginary], entry)),
         }
     }
 
@@ -74,4 +77,38 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
         changed.as_flattened_mut().iter_mut().for_each(|x| *x = change(*x));
         changed
     }
+}
+
+/// A complex factor as the real matrix `[[re, im], [−im, re]]`.
+#[inline(always)]
+fn real_form<T: Float, const N: usize>(parts: [&Arrays; 2], entry: usize) -> [[T; N]; N] {
+    // No constant can be half of another, so each size names its half.
+    match N {
+        2 => of_halves::<T, N, 1>(parts, entry),
+        4 => of_halves::<T, N, 2>(parts, entry),
+        6 => of_halves::<T, N, 3>(parts, entry),
+        8 => of_halves::<T, N, 4>(parts, entry),
+        10 => of_halves::<T, N, 5>(parts, entry),
+        12 => of_halves::<T, N, 6>(parts, entry),
+        14 => of_halves::<T, N, 7>(parts, entry),
+        16 => of_halves::<T, N, 8>(parts, entry),
+        _ => unreachable!("the loops are for no other even size"),
+    }
+}
+
+#[inline(always)]
+fn of_halves<T: Float, const N: usize, const H: usize>(
+    [re, im]: [&Arrays; 2],
+    entry: usize,
+) -> [[T; N]; N] {
+    let (re, im) = (re.get::<T, H, H>(entry), im.get::<T, H, H>(entry));
+    let mut matrix = [[T::zero(); N]; N];
+    for row in 0..H {
+        for column in 0..H {
+            let (x, y) = (re[row][column], im[row][column]);
+            [matrix[row][column], matrix[row][H + column]] = [x, y];
+            [matrix[H + row][column], matrix[H + row][H + column]] = [-y, x];
+        }
+    }
+    matrix
 }

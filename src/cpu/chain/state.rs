@@ -55,7 +55,7 @@ pub trait State: Sized + Send {
     /// Pops the rows that were saved last.
     fn restore(&mut self, stack: &mut Stack<Self>);
 
-    /// Writes the plain values, which may overflow or underflow.
+    /// Writes the plain values of as many rows as `out` holds, which may overflow or underflow.
     fn write<U: Float>(&self, out: &mut [U]);
 
     /// Multiplies by a square matrix.

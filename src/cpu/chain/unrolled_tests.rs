@@ -106,3 +106,46 @@ fn take_every_ordinary_step_and_stop_before_another() {
         assert_eq!(state.unrolled(&walk, 0..300, Sink::Nothing), expected);
     }
 }
+
+/// `[[re, im], [−im, re]]` for each factor.
+fn real_form([re, im]: [&TensorData; 2], half: usize) -> TensorData {
+    let [re, im] = [re, im].map(|part| part.iter::<f32>().collect::<Vec<_>>());
+    let entry = |at: usize| {
+        let (factor, row, column) =
+            (at / (4 * half * half), at / (2 * half) % (2 * half), at % (2 * half));
+        let own = (factor * half + row % half) * half + column % half;
+        [[re[own], im[own]], [-im[own], re[own]]][row / half][column / half]
+    };
+    let shape = [re.len() / (half * half), 2 * half, 2 * half];
+    TensorData::new((0..4 * re.len()).map(entry).collect(), shape)
+}
+
+#[test]
+fn read_complex_factors_as_their_real_form() {
+    let random = &mut StdRng::seed_from_u64(3);
+    for (half, length) in [(1, 5), (2, 9), (2, 9001), (3, 9), (8, 9), (9, 9)] {
+        for choice in 0..8 {
+            let [has_start, is_scan, reversed] = [1, 2, 4].map(|bit| choice & bit > 0);
+            let [re, im] = [(); 2].map(|()| floats(random, &[length, half, half], choice > 4));
+            let start = has_start.then(|| floats(random, &[2 * half], false));
+            let result = if is_scan { Yield::Every } else { Yield::Last };
+            let options = Options { reversed, result, ..Options::new(&[], length, 2 * half) };
+            let run = |factors, dtype| {
+                let spec =
+                    ChainSpec { start: start.clone(), ..ChainSpec::of(factors, options.clone()) };
+                let spec = spec.map(|floats| floats.convert_dtype(dtype), |integers| integers);
+                let values =
+                    forward::run::<f32>(&spec.as_ref().map(Strided::dense, Strided::dense));
+                values.values.iter::<f32>().collect::<Vec<_>>()
+            };
+            let mut expected = run(Factors::Stack(real_form([&re, &im], half)), DType::F32);
+            if !has_start {
+                expected = expected.chunks(2 * half * half).step_by(2).flatten().copied().collect();
+            }
+            for dtype in [DType::F32, DType::BF16] {
+                let found = run(Factors::Complex { re: re.clone(), im: im.clone() }, dtype);
+                assert!(format!("{found:?}") == format!("{expected:?}"), "{options:?}, {dtype:?}");
+            }
+        }
+    }
+}

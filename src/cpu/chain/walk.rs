@@ -31,6 +31,8 @@ pub struct Walk<'a, T> {
     pub options: &'a Options,
     /// The chain's length, or 0 if that is out of range.
     pub steps: usize,
+    /// The rows of a result. A complex matrix's state has twice as many, whose lower half says nothing new.
+    pub rows: usize,
     /// Whether the length is in range.
     pub valid: bool,
     pub(super) factors: Factors<Sequence<'a>>,
@@ -66,13 +68,13 @@ impl<'a, T: Float> Walk<'a, T> {
         });
         let axes = matrix_axes(factors);
         let int_axes = match factors {
-            Factors::Complex { .. } => unreachable!("the CPU takes complex factors as real ones"),
             Factors::Table { .. } | Factors::Markov { .. } => 1,
             _ => 3,
         };
         Self {
             options,
             steps: steps.unwrap_or(0),
+            rows: spec.rows(),
             valid: steps.is_some(),
             // A Markov chain's weights have two axes of their own, as its transition does.
             factors: factors.as_ref().map(|floats| own(floats, axes), |ints| own(ints, int_axes)),
@@ -116,7 +118,13 @@ impl<'a, T: Float> Walk<'a, T> {
             Factors::Markov { weights, .. } => Some((weights, self.weight_rows)),
             _ => None,
         };
-        passes(self.factors.matrices(), self.entries, size * size)
+        let matrices = match &self.factors {
+            Factors::Complex { .. } => {
+                unreachable!("complex factors are neither tracked nor logarithms")
+            }
+            factors => factors.matrices(),
+        };
+        passes(matrices, self.entries, size * size)
             && self.start.is_none_or(|start| passes(&start, 1, size))
             && weights.is_none_or(|(weights, rows)| passes(weights, rows, size))
     }
@@ -152,7 +160,8 @@ impl<'a, T: Float> Walk<'a, T> {
     /// two meets that, and no mask leaves it out.
     #[inline(always)]
     pub fn is_plain(&self, position: usize) -> bool {
-        matches!(self.factors, Factors::Stack(_) | Factors::Table { .. }) && self.keeps(position)
+        matches!(self.factors, Factors::Stack(_) | Factors::Table { .. } | Factors::Complex { .. })
+            && self.keeps(position)
     }
 
     /// Whether no mask leaves a position out.
@@ -262,16 +271,42 @@ impl<'a, T: Float> Walk<'a, T> {
         if self.held != Some((entry, direction)) {
             self.held = Some((entry, direction));
             self.matrix.resize(self.options.size.pow(2), T::zero());
-            let matrices = self.factors.matrices();
-            match (entry, self.transposes(direction)) {
-                (Some(entry), false) => matrices.read(entry, &mut self.matrix),
-                (Some(entry), true) => matrices.transposed().read(entry, &mut self.matrix),
+            match (entry, self.matrices(direction)) {
+                (Some(entry), (matrices, None)) => matrices.read(entry, &mut self.matrix),
+                (Some(entry), (re, Some(im))) => self.read_real_form([re, im], entry),
                 (None, _) => self.matrix.fill(T::nan()),
             }
             apply(self.change, &mut self.matrix);
         }
         let recurs = matches!(self.factors, Factors::Table { .. }) || self.entries == 1;
         Factor { entries: &self.matrix, key: entry.filter(|_| recurs) }
+    }
+
+    /// The matrices as rows that go this way meet them, and their imaginary parts if they have any.
+    pub fn matrices(&self, way: Direction) -> (Sequence<'a>, Option<Sequence<'a>>) {
+        let met =
+            |stored: Sequence<'a>| if self.transposes(way) { stored.transposed() } else { stored };
+        let imaginary =
+            if let Factors::Complex { im, .. } = self.factors { Some(met(im)) } else { None };
+        (met(*self.factors.matrices()), imaginary)
+    }
+
+    /// Reads a complex factor as the real matrix `[[re, im], [−im, re]]`.
+    fn read_real_form(&mut self, [re, im]: [Sequence; 2], entry: usize) {
+        let (size, half) = (self.options.size, self.options.size / 2);
+        self.row.resize(2 * half * half, T::zero());
+        let (reals, imaginaries) = self.row.split_at_mut(half * half);
+        re.read(entry, reals);
+        im.read(entry, imaginaries);
+        let (upper, lower) = self.matrix.split_at_mut(half * size);
+        let outs = upper.chunks_exact_mut(size).zip(lower.chunks_exact_mut(size));
+        for ((upper, lower), (re, im)) in outs.zip(reals.chunks(half).zip(imaginaries.chunks(half)))
+        {
+            upper[..half].copy_from_slice(re);
+            upper[half..].copy_from_slice(im);
+            lower.iter_mut().zip(im).for_each(|(out, &x)| *out = -x);
+            lower[half..].copy_from_slice(re);
+        }
     }
 
     /// Multiplies rows by one stage of the factor at a position.
@@ -326,7 +361,7 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     /// Whether rows that go this way meet the transposes of the stored matrices.
-    pub fn transposes(&self, way: Direction) -> bool {
+    fn transposes(&self, way: Direction) -> bool {
         self.options.transposed != (way == Direction::Backward)
     }
 
