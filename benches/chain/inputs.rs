@@ -12,6 +12,10 @@ use crate::{hard, mixing};
 /// Where the entries of factors, transitions and emissions lie in log space.
 pub const SCORES: Range<f32> = -3.0..3.0;
 
+/// Stochastic factors would leave no trace of any but the last few in a result. So half of them gain this
+/// much, and half lose it.
+const GAIN: f32 = 1.001;
+
 /// A workload with its inputs.
 pub struct Case {
     pub workload: Workload,
@@ -71,7 +75,13 @@ impl Inputs {
             Kind::Viswanath => inputs.table = hard::VISWANATH.into(),
             Kind::Gaussian | Kind::Signed => inputs.table = table_of(hard::gaussian),
             Kind::Positive => inputs.table = table_of(mixing::positive),
-            Kind::Apply | Kind::Lookup => inputs.table = table_of(mixing::stochastic),
+            Kind::Apply | Kind::Lookup => {
+                inputs.table = table_of(mixing::stochastic);
+                for (at, matrix) in inputs.table.chunks_mut(size * size).enumerate() {
+                    let scale = if at % 2 == 0 { GAIN } else { GAIN.recip() };
+                    matrix.iter_mut().for_each(|entry| *entry *= scale);
+                }
+            }
             Kind::Sticky | Kind::Likelihood => {
                 let table = mixing::hmm(size, table_len, &mut Xoshiro256PlusPlus::seed_from_u64(1));
                 inputs.table = table.into_iter().map(|entry| entry as f32).collect();

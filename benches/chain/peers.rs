@@ -39,8 +39,8 @@ const SOURCES: [(&str, &str); 11] = [
 const LIBRARIES: [&str; 4] = ["torch", "cub", "jax", "numpy"];
 /// Up to this size a broadcast product beats a matmul on a GPU, and past it a matmul wins.
 const LARGEST_BROADCAST: usize = 16;
-/// Past this size PyTorch's forms of a CRF keep tens of gigabytes for their backward pass.
-const LARGEST_TORCH_CRF: usize = 32;
+/// Past this size PyTorch's forms of a Markov chain keep tens of gigabytes.
+const LARGEST_TORCH_MARKOV: usize = 32;
 
 /// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
 pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
@@ -66,7 +66,13 @@ pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
         }
         (Kind::Stack | Kind::Batch | Kind::Complex, _) => &["torch-tree", "jax-matmul"],
         (Kind::Train | Kind::Log, _) => &["torch-tree", "torch-unbind"],
-        (Kind::Crf, ..=LARGEST_TORCH_CRF) => &["torch-loop", "torch-unbind", "jax-loop"],
+        (Kind::Crf, ..=LARGEST_TORCH_MARKOV) => &["torch-loop", "torch-unbind", "jax-loop"],
+        // One long chain leaves a loop nothing to do side by side.
+        (Kind::Lookup, _) | (Kind::Total | Kind::Marginals, ..=LARGEST_TORCH_MARKOV)
+            if workload.batch == 1 =>
+        {
+            &["torch-tree", "jax-loop"]
+        }
         (Kind::Crf | Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path, _) => &["jax-loop"],
         (Kind::Apply, _) => &["torch-tree", "jax-loop"],
         (Kind::Positive, _) => &["torch-runs"],

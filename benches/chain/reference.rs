@@ -79,7 +79,8 @@ impl Reference {
             Kind::Log | Kind::Crf | Kind::Total | Kind::Path | Kind::Likelihood => {
                 Some(log_bound(workload, len))
             }
-            // A length never forgets an error, and a plain loop's sums drop an HMM's smallest terms.
+            Kind::Positive => Some(bound(workload, len)),
+            // A plain loop's sums drop an HMM's smallest terms, and a signed step may lose every digit.
             _ if kind.is_billion() => Some(4.0 * len as f64 * f64::from(f32::EPSILON / 2.0)),
             _ => None,
         };

@@ -125,7 +125,7 @@ pub enum Kind {
     Triangular,
     /// The scaled product of filters in companion form, whose joins all cancel.
     Companion,
-    /// A vector times stochastic factors.
+    /// A vector times nearly stochastic factors.
     Apply,
     /// The same, from a table and indices.
     Lookup,

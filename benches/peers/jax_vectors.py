@@ -8,14 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from job import Array, Prepared, Workload
+from job import Array, Prepared, Workload, picked_steps
 
 # A loop's time goes by its length, so a longer chain is timed on this many steps.
 LONGEST_LOOP = 4096
 # Steps in each turn of `lax.scan`, which launches its kernels anew on every turn.
 LOOP_UNROLL = 8
-# As in the benchmark's `Workload::picked_steps`.
-PICKED_STEPS = 16
 
 loop = partial(jax.lax.scan, unroll=LOOP_UNROLL)
 matmul = partial(jnp.matmul, precision="highest")
@@ -136,7 +134,7 @@ def prepare(workload: Workload, compute: Callable[..., Sequence[Array]]) -> Prep
     def fetch(results: Sequence[Array]) -> list[NDArray[np.generic]]:
         found = np.asarray(results[0][picks])
         if workload.kind == "marginals":
-            return [found[:, np.arange(PICKED_STEPS) * (steps - 1) // (PICKED_STEPS - 1)]]
+            return [found[:, picked_steps(steps)]]
         if workload.kind == "path":
             # A path is checked by its score, which is summed here in f64.
             emitted = np.take_along_axis(on_host[1][picks], found[..., None], 2)[..., 0]

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 Array: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float32]
 
+# As in the benchmark's `Workload::picked_steps`.
+PICKED_STEPS = 16
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -97,3 +100,8 @@ def load_job(folder: Path, library: str) -> Job:
         if task["method"].startswith(library)
     ]
     return Job(folder, job["device"], Policy(**job["policy"]), tasks)
+
+
+def picked_steps(length: int) -> NDArray[np.int64]:
+    """The steps at which a chain's marginals are checked."""
+    return np.arange(PICKED_STEPS) * (length - 1) // (PICKED_STEPS - 1)

@@ -49,3 +49,12 @@ def crf(method: str, transition: Array, emissions: Array, tags: Array, pairs: Ar
     inputs = emissions, transition
     by_emissions, by_transition = torch.autograd.grad(losses, inputs, torch.ones_like(losses))
     return [losses.detach(), by_emissions, by_transition.expand_as(pairs)]
+
+
+def total(transition: Array, emissions: Array) -> Array:
+    return last_by_tree(transition, emissions, SPLITS["torch-unbind"]).logsumexp(1)
+
+
+def marginals(transition: Array, emissions: Array) -> Array:
+    """The gradient of a total by its emissions."""
+    return torch.autograd.grad(total(transition, emissions).sum(), emissions)[0]

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 
 import torch_runs
-from job import Array, Job, Prepared, Setup, Workload
-from torch_training import crf, log_bmm, product
+from job import Array, Job, Prepared, Setup, Workload, picked_steps
+from torch_training import crf, log_bmm, marginals, product, total
 from trees import GATHER_LEN, PIECE_PARTIALS, by_index, pair_tree
 
 # Longer pieces take more memory, and have fewer narrow levels between them.
@@ -49,7 +49,20 @@ def prepare(device: str, workload: Workload, method: str) -> Prepared:
     if workload.kind == "apply":
         stack, start = table[indices], floats("start", workload.size)
         return on_device(device, workload, lambda: [start @ pair_tree(stack, torch.bmm)[0]])
+    if workload.kind == "lookup":
+        start = floats("start", workload.size)
+        return on_device(
+            device, workload, lambda: [start @ from_table(table, indices, GATHER_LEN)[0]]
+        )
     matrix, steps = (workload.size, workload.size), (workload.len, workload.size)
+    if workload.kind == "total":
+        emissions = floats("emissions", *steps)
+        return on_device(device, workload, lambda: [total(table[0], emissions)])
+    if workload.kind == "marginals":
+        emissions = floats("emissions", *steps).requires_grad_()
+        whole = on_device(device, workload, lambda: [marginals(table[0], emissions)])
+        picked = torch.from_numpy(picked_steps(workload.len)).to(device)
+        return replace(whole, fetch=lambda results: whole.fetch([results[0][:, picked]]))
     if workload.kind == "crf":
         leaves = table[0].requires_grad_(), floats("emissions", *steps).requires_grad_()
         step = partial(crf, method, *leaves, floats("tags", *steps), floats("pairs", *matrix))

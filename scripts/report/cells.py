@@ -51,7 +51,12 @@ def looped(timing: Timing | None) -> str:
 
 
 def peer(timing: Timing | None) -> str:
-    return f"{timing.library} {milliseconds(timing)}" if timing else ""
+    if timing is None:
+        return ""
+    scaled = (
+        f", scaled from {timing.length:,} steps" if timing.length < timing.workload.length else ""
+    )
+    return f"{timing.library} {milliseconds(timing)}{scaled}"
 
 
 def times(ratio: float | None) -> str:

@@ -57,7 +57,7 @@ class Timing:
 
     @property
     def library(self) -> str:
-        return (PEERS | {"plain": "Rust"})[self.method.split("-")[0]]
+        return (PEERS | {"plain": "Rust on one core"})[self.method.split("-")[0]]
 
 
 @dataclass

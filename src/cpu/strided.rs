@@ -118,6 +118,20 @@ impl<'a> Sequence<'a> {
         Self { down: self.across, across: self.down, ..self }
     }
 
+    /// Some matrices where they lie, if they are `T`s with no gaps between them.
+    #[inline(always)]
+    pub fn dense<T: Float, const N: usize>(
+        &self,
+        items: Range<usize>,
+    ) -> Option<&'a [[[T; N]; N]]> {
+        let Sequence { tensor, origin, stride, down, across, .. } = *self;
+        let is_square = N == 1 || [down, across] == [N as isize, 1];
+        (tensor.dtype == T::dtype() && stride == (N * N) as isize && is_square).then(|| {
+            let values = &cast_slice::<_, T>(tensor.bytes)[origin as usize..];
+            &values.as_chunks().0.as_chunks().0[items]
+        })
+    }
+
     /// The same items, to be read as arrays. None for half precision.
     pub fn arrays(self) -> Option<Arrays<'a>> {
         let values = match self.tensor.dtype {
@@ -180,21 +194,7 @@ enum Values<'a> {
     F64(&'a [f64]),
 }
 
-impl<'a> Arrays<'a> {
-    /// Some matrices where they lie, if they are `T`s with no gaps between them.
-    #[inline(always)]
-    pub fn dense<T: Float, const N: usize>(
-        &self,
-        items: Range<usize>,
-    ) -> Option<&'a [[[T; N]; N]]> {
-        let Sequence { tensor, origin, stride, down, across, .. } = self.items;
-        let is_square = N == 1 || [down, across] == [N as isize, 1];
-        (tensor.dtype == T::dtype() && stride == (N * N) as isize && is_square).then(|| {
-            let values = &cast_slice::<_, T>(tensor.bytes)[origin as usize..];
-            &values.as_chunks().0.as_chunks().0[items]
-        })
-    }
-
+impl Arrays<'_> {
     /// An item's first `R` rows, which have `N` entries each.
     #[inline(always)]
     pub fn get<T: Float, const N: usize, const R: usize>(&self, item: usize) -> [[T; N]; R] {

@@ -8,6 +8,21 @@ use super::walk::{Direction, Walk};
 use crate::cpu::strided::Arrays;
 use crate::types::host::Float;
 
+/// The largest size that a [`Reader`] serves. Past it, gathering a factor costs what a general step does.
+pub const LARGEST_READ: usize = 8;
+
+/// The factors of some steps, if they lie one after another and are all that the steps take.
+#[inline(always)]
+pub fn dense<'a, T: Float, const N: usize>(
+    walk: &Walk<'a, T>,
+    steps: Range<usize>,
+) -> Option<&'a [[[T; N]; N]]> {
+    let is_stack = matches!(walk.factors, Factors::Stack(_)) && walk.entries > 1;
+    let is_bare = walk.mask.is_none() && walk.bias.is_none() && walk.change.is_none();
+    let is_forward = !walk.options.reversed;
+    (is_stack && is_bare && is_forward).then(|| walk.matrices(Direction::Forward).0.dense(steps))?
+}
+
 /// Reads the steps of a chain whose factors are `N × N`.
 pub struct Reader<'a, 'w, T, const N: usize> {
     walk: &'w Walk<'a, T>,
@@ -20,11 +35,13 @@ pub struct Reader<'a, 'w, T, const N: usize> {
 }
 
 impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
-    /// None if the factors are scaled or in half precision.
+    /// None if the factors are scaled or in half precision. None too if several matrices are changed as they
+    /// are read, since the general step changes a matrix only once for a run of its uses.
     #[inline(always)]
     pub fn new(walk: &'w Walk<'a, T>, way: Direction) -> Option<Self> {
         let weights = match walk.factors {
             Factors::Scaled { .. } => return None,
+            _ if walk.change.is_some() && walk.entries > 1 => return None,
             Factors::Markov { weights, .. } => Some(weights.arrays()?),
             _ => None,
         };
@@ -33,17 +50,8 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
         let imaginary = if let Some(parts) = imaginary { Some(parts.arrays()?) } else { None };
         let matrices = matrices.arrays()?;
         let mut reader = Self { walk, matrices, imaginary, only: None, weights, bias };
-        reader.only = (walk.entries == 1).then(|| reader.matrix(0));
+        reader.only = (walk.entries == 1).then(|| reader.changed(reader.matrix(0)));
         Some(reader)
-    }
-
-    /// The factors of some steps, if they lie one after another and are all that the steps take.
-    #[inline(always)]
-    pub fn dense(&self, steps: Range<usize>) -> Option<&'a [[[T; N]; N]]> {
-        let walk = self.walk;
-        let is_stack = matches!(walk.factors, Factors::Stack(_)) && walk.entries > 1;
-        let is_bare = walk.mask.is_none() && walk.bias.is_none() && walk.change.is_none();
-        (is_stack && is_bare && !walk.options.reversed).then(|| self.matrices.dense(steps))?
     }
 
     /// One of the chain's matrices, as the rows meet it.
@@ -51,8 +59,8 @@ impl<'a, 'w, T: Float, const N: usize> Reader<'a, 'w, T, N> {
     pub fn matrix(&self, entry: usize) -> [[T; N]; N] {
         match (self.only, &self.imaginary) {
             (Some(matrix), _) => matrix,
-            (None, None) => self.changed(self.matrices.get(entry)),
-            (None, Some(imaginary)) => self.changed(real_form([&self.matrices, imaginary], entry)),
+            (None, None) => self.matrices.get(entry),
+            (None, Some(imaginary)) => real_form([&self.matrices, imaginary], entry),
         }
     }
 
@@ -88,11 +96,7 @@ fn real_form<T: Float, const N: usize>(parts: [&Arrays; 2], entry: usize) -> [[T
         4 => of_halves::<T, N, 2>(parts, entry),
         6 => of_halves::<T, N, 3>(parts, entry),
         8 => of_halves::<T, N, 4>(parts, entry),
-        10 => of_halves::<T, N, 5>(parts, entry),
-        12 => of_halves::<T, N, 6>(parts, entry),
-        14 => of_halves::<T, N, 7>(parts, entry),
-        16 => of_halves::<T, N, 8>(parts, entry),
-        _ => unreachable!("the loops are for no other even size"),
+        _ => unreachable!("a reader serves no other even size"),
     }
 }
 

@@ -17,6 +17,13 @@ pub struct SmallRows<T, const N: usize, const R: usize> {
 }
 
 impl<T: Float, const N: usize, const R: usize> SmallRows<T, N, R> {
+    /// A state's rows, unless one is spread or not finite, and so would fail its next step.
+    #[inline(always)]
+    pub fn of(rows: &Rows<T>) -> Option<Self> {
+        let rows = Self::last_of(&rows.values, &rows.exponents)?;
+        norm(rows.values.as_flattened()).is_finite().then_some(rows)
+    }
+
     /// The last `R` of some rows, unless there are too few or one of them is spread.
     #[inline(always)]
     pub fn last_of(values: &[T], exponents: &[i64]) -> Option<Self> {

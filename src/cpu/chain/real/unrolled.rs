@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::RealState;
 use super::small::{SmallRows, Unrolled};
-use crate::cpu::chain::reader::Reader;
+use crate::cpu::chain::reader::{LARGEST_READ, Reader, dense};
 use crate::cpu::chain::state::Sink;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
 use crate::types::host::Float;
@@ -22,27 +22,31 @@ pub struct Forward<'a, 'w, T: Float> {
 impl<T: Float> Unrolled for Forward<'_, '_, T> {
     fn run<const N: usize, const R: usize>(self) -> Option<usize> {
         let Self { state, walk, steps, mut sink } = self;
-        let mut rows = SmallRows::<T, N, R>::last_of(&state.rows.values, &state.rows.exponents)?;
-        let reader = Reader::<T, N>::new(walk, Direction::Forward)?;
-        let taken = match reader.dense(steps.clone()) {
+        let mut rows = SmallRows::<T, N, R>::of(&state.rows)?;
+        let taken = match dense::<T, N>(walk, steps.clone()) {
             Some(matrices) if matches!(sink, Sink::Nothing) => matrices
                 .iter()
                 .map_while(|matrix| rows.times(matrix).map(|after| rows = after))
                 .count(),
             Some(matrices) => fold(&mut rows, steps.len(), false, &mut sink, |rows, at| {
-                Some((None, rows.times(&matrices[at])?))
+                Some(([Some(rows), None], rows.times(&matrices[at])?))
             }),
-            None => fold(&mut rows, steps.len(), walk.options.reversed, &mut sink, |rows, at| {
-                advance(rows, walk, &reader, walk.position(steps.start + at))
-            }),
+            None if const { N > LARGEST_READ } => return None,
+            None => {
+                let reader = Reader::<T, N>::new(walk, Direction::Forward)?;
+                fold(&mut rows, steps.len(), walk.options.reversed, &mut sink, |rows, at| {
+                    advance(rows, walk, &reader, walk.position(steps.start + at))
+                })
+            }
         };
         rows.store(&mut state.rows);
         Some(taken)
     }
 }
 
-/// The rows between the stages of a step, if it has two, and the rows after it.
-type Stepped<T, const N: usize, const R: usize> = (Option<SmallRows<T, N, R>>, SmallRows<T, N, R>);
+/// The rows before each of a step's stages, and the rows after it.
+type Stepped<T, const N: usize, const R: usize> =
+    ([Option<SmallRows<T, N, R>>; 2], SmallRows<T, N, R>);
 
 /// Takes up to `count` steps, until one gives `None`, and returns how many it took.
 #[inline(always)]
@@ -54,17 +58,14 @@ fn fold<T: Float, const N: usize, const R: usize>(
     step: impl Fn(SmallRows<T, N, R>, usize) -> Option<Stepped<T, N, R>>,
 ) -> usize {
     for taken in 0..count {
-        let Some((between, after)) = step(*rows, taken) else { return taken };
+        let Some((before, after)) = step(*rows, taken) else { return taken };
         match sink {
             Sink::Nothing => (),
             Sink::Results(out) => {
                 let slot = if reversed { count - 1 - taken } else { taken };
                 after.write(&mut out[slot * R * N..][..R * N]);
             }
-            Sink::Tape(tape) => {
-                rows.save(tape);
-                between.into_iter().for_each(|between| between.save(tape));
-            }
+            Sink::Tape(tape) => before.into_iter().flatten().for_each(|rows| rows.save(tape)),
         }
         *rows = after;
     }
@@ -78,8 +79,12 @@ fn advance<T: Float, const N: usize, const R: usize>(
     reader: &Reader<T, N>,
     position: usize,
 ) -> Option<Stepped<T, N, R>> {
+    let stages = walk.stages(position);
+    if stages.is_empty() {
+        return Some(([None; 2], rows));
+    }
     let matrix = reader.matrix(walk.entry(position)?);
-    let (between, after) = match walk.stages(position) {
+    let (between, after) = match stages {
         [Stage::Matrix] => (None, rows.times(&matrix)?),
         [Stage::Matrix, Stage::Weights] => {
             let between = rows.times(&matrix)?;
@@ -91,8 +96,9 @@ fn advance<T: Float, const N: usize, const R: usize>(
         }
         _ => return None,
     };
-    match reader.bias(position) {
-        Some(bias) => Some((between, after.plus(bias)?)),
-        None => Some((between, after)),
-    }
+    let after = match reader.bias(position) {
+        Some(bias) => after.plus(bias)?,
+        None => after,
+    };
+    Some(([Some(rows), between], after))
 }

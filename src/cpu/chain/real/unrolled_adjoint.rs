@@ -7,7 +7,7 @@ use super::RealState;
 use super::factor_gradient::shifts;
 use super::small::{SmallRows, Unrolled};
 use crate::cpu::chain::gradient::{Contribution, LARGEST_PLAIN, Terms};
-use crate::cpu::chain::reader::Reader;
+use crate::cpu::chain::reader::{LARGEST_READ, Reader};
 use crate::cpu::chain::state::Stack;
 use crate::cpu::chain::walk::{Direction, Walk};
 use crate::cpu::strided::Arrays;
@@ -27,9 +27,12 @@ pub struct Backward<'a, 'w, 'g, T: Float> {
 
 impl<T: Float> Unrolled for Backward<'_, '_, '_, T> {
     fn run<const N: usize, const R: usize>(self) -> Option<usize> {
+        // An adjoint has no witness.
+        if const { N > LARGEST_READ || R > N } {
+            return None;
+        }
         let Self { adjoint, walk, steps, incoming, mut matrices, mut bias } = self;
-        let mut rows =
-            SmallRows::<T, N, R>::last_of(&adjoint.rows.values, &adjoint.rows.exponents)?;
+        let mut rows = SmallRows::<T, N, R>::of(&adjoint.rows)?;
         let reader = Reader::<T, N>::new(walk, Direction::Backward)?;
         // Nothing is changed until a whole step is known to be ordinary.
         let mut undo = |step: usize| {
