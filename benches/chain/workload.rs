@@ -70,8 +70,9 @@ const ON_CPU: [(Kind, usize, (usize, u32)); 12] = [
     (Kind::Complex, 1, (2, 22)),
 ];
 const CPU_PREFIX: &str = "cpu-";
-const BILLION: usize = 1_000_000_000;
-/// A CPU's chains are 2 to this power times shorter than a GPU's.
+/// The length of the longest streams, on a GPU and on a CPU.
+const BILLION: [usize; 2] = [1_000_000_000, 1_000_000];
+/// A CPU's other chains are 2 to this power times shorter than a GPU's.
 const CPU_SHRINK: u32 = 6;
 
 /// How many prefixes are checked, and how many chains of a batch.
@@ -224,10 +225,10 @@ impl Workload {
     fn new((prefix, shrink): (&str, u32), kind: Kind, batch: usize, sizes: (usize, u32)) -> Self {
         let (size, log2_len) = sizes;
         let len = match kind {
-            Kind::Tenfold => 10 << log2_len,
-            _ if kind.is_billion() => BILLION,
-            _ => 1 << log2_len,
-        } >> shrink;
+            Kind::Tenfold => 10 << (log2_len - shrink),
+            _ if kind.is_billion() => BILLION[usize::from(shrink > 0)],
+            _ => 1 << (log2_len - shrink),
+        };
         let picks = match kind {
             Kind::Prefixes => spread(PICKED_PREFIXES, len),
             Kind::Log => spread(PICKED_LOG_CHAINS, batch),
