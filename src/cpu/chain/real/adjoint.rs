@@ -49,9 +49,9 @@ pub fn differentiate<T: Float>(
         adjoint.receive(unused.clone());
     }
     let mut steps = 0..walk.steps;
-    // The unrolled loop has neither weights nor scaled results.
+    // The unrolled loop reads no gradient by a scaled result, and none in half precision.
     let incoming = adjoint.incoming.arrays().filter(|_| matches!(upstream.scale, Scale::Plain));
-    let is_ordinary = weights.is_none() && (incoming.is_some() || !adjoint.is_scan);
+    let is_ordinary = incoming.is_some() || !adjoint.is_scan;
     while !steps.is_empty() {
         if is_ordinary && walk.is_plain(walk.position(steps.end - 1)) {
             let tape = replay.as_mut().map(|replay| replay.tape(&mut walk));
