@@ -48,6 +48,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
     tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
+    tests.push(Test::new("marks::a_repair_keeps_an_absorbed_term", absorbed).needing(Needs::F64));
     tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
     tests
 }
@@ -284,16 +285,31 @@ fn words_cancel<R: Runtime>(rig: Rig<R>) {
     }
 }
 
-/// Its words are integers, whose products often have exact zeros.
+/// Its words are integers, whose products often have exact zeros. It is as long as a stream's block.
 fn viswanath<R: Runtime>(mut rig: Rig<R>) {
     rig.gpu.limits.f64_cost = 2;
-    let (rng, length) = (&mut StdRng::seed_from_u64(4), 1 << 19);
+    let (rng, length) = (&mut StdRng::seed_from_u64(4), 1 << 22);
     let table = rig.floats(&[0., 1., 1., 1., 0., 1., 1., -1.], &[2, 2, 2]);
     let indices: Vec<_> = (0..length).map(|_| rng.random_range(0..2)).collect();
     let factors = Factors::Table { table, indices: rig.integers(&indices, &[length]) };
     let spec = yielding(Spec::of(factors, Options::new(&[], length, 2)), Yield::Scaled);
     rig.assert_plans(&spec, "word 10");
     assert_eq!(reasons(&rig, &spec, None), 0);
+}
+
+/// In a run's product the tiny term is lost beside a 1, which then cancels exactly. The true state has no such 1.
+fn absorbed<R: Runtime>(mut rig: Rig<R>) {
+    (rig.tuning.forced.repair, rig.tuning.extended.loop_steps) = (true, 2);
+    let tiny = 2f64.powi(-60);
+    let mut factors = vec![[1.0, 0.0, 0.0, 1.0]; 64];
+    factors[9..13].copy_from_slice(&[
+        [1.0, tiny, 1.0, 0.0],
+        [1.0, 1.0, 0.0, 1.0],
+        [1.0, -1.0, 0.0, 1.0],
+        [0.0, 0.0, 0.0, 1.0],
+    ]);
+    let start = Some(rig.floats(&[1.0, -1.0], &[2]));
+    assert_eq!(rig.values(&Spec { start, ..rig.stack(&factors.concat(), 1, 2) }), [0.0, tiny]);
 }
 
 fn vectors<R: Runtime>(rig: &Rig<R>, size: usize) {

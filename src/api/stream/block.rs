@@ -23,6 +23,9 @@ use crate::types::{Precision, REPAIR_LOG, Result, Side, accumulator};
 /// about eight times the block's own. Second-order filters lose 3 to 6 bits, orthogonal factors
 /// none, and random ones more than this in one join of about twenty.
 const MOST_LOST_BITS: f64 = 3.0;
+/// After a block of more factors than this, a join may lose a bit more for each time that they are quadrupled. The
+/// joins within the block have shown that its chain does not keep cancelling, and some lost far more by chance.
+const LONG: usize = 1 << 14;
 /// The most factors that a cut is moved by. A random chain of size 100 forgets a chance
 /// cancellation in a few hundred.
 const MOST_MOVED: usize = 1023;
@@ -120,7 +123,8 @@ impl<B: ChainBackend> Block<B> {
 
     /// The rows of `state` after this block.
     fn after(&self, state: &Extended<f64>, product: &Extended<f64>) -> Result<Extended<f64>> {
-        let (length, most) = (self.len(), MOST_LOST_BITS + (state.size as f64).log2() / 2.0);
+        let length = self.len();
+        let most = MOST_LOST_BITS + (state.size as f64 * length.div_ceil(LONG) as f64).log2() / 2.0;
         let joined = times(state, product)?;
         if joined.lost_bits <= most {
             return Ok(joined.product);

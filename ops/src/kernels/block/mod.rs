@@ -12,6 +12,7 @@ mod reduce;
 mod scan;
 mod send;
 mod shared_rows;
+mod subtrees;
 mod top_columns;
 
 pub use config::{BlockParams, BlockShape};

@@ -2,11 +2,12 @@
 //! cube reads one stretch of memory. Their products are then multiplied in pairs, level by level.
 
 use super::level_scores::LevelScores;
+use super::subtrees::Subtrees;
 use super::top_columns::TopColumns;
 use super::{BlockShape, SharedRows};
 use crate::device::marks::CANCELLATION;
 use crate::kernels::common::alarm::{run_stride, tree_tally};
-use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row, score};
+use crate::kernels::common::cancellation::{column_allowance, excused_loss, reasons_of_row};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Join, Prefetch, UnitRows, UnitScores};
 
@@ -40,9 +41,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     let mut shared = SharedRows::<F>::new(shape.chunks * pitch, size);
     let mut scores = LevelScores::new(shape.chunks, 2 * size);
     let mut top_columns = TopColumns::new(size);
-    // For each row of each node, the highest sum of the scores of a subtree at that node. Unlike a level's
-    // sum, it is not outvoted by the rest of the run.
-    let mut subtrees = SharedMemory::<i32>::new(shape.chunks * size);
+    let mut subtrees = Subtrees::new(comptime!(shape.chunks * size));
     if start < end {
         let mut rows = UnitRows::<F>::new(first, unit_shape);
         let whole = comptime!(panels == 1 && !source.layout.scaled);
@@ -76,7 +75,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         for i in 0..shape.rows {
             if first + i < size {
                 shared.put(chunk * pitch + first + i, &rows, i, nan_if::<F>(bad), true);
-                subtrees[chunk * size + first + i] = 0i32;
+                subtrees.start(chunk * size + first + i);
             }
         }
         alarm.lost(chain, rows.is_lost::<F>());
@@ -115,9 +114,8 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             reasons |= reasons_of_row(loss, alarm);
             scores.add(level, task % size, loss);
             let own = earlier * size + task % size;
-            let subtree = max(subtrees[own] + subtrees[own + span * size] + score(loss), 0i32);
-            subtrees[own] = subtree;
-            reasons |= select(subtree > alarm.limit, CANCELLATION, 0u32);
+            let sounds = subtrees.join(own, own + span * size, loss, alarm);
+            reasons |= select(sounds, CANCELLATION, 0u32);
             if by_column {
                 #[unroll]
                 for column in 0..size {

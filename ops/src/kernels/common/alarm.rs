@@ -22,6 +22,8 @@ const MARGINS: [i32; 2] = [4, 9];
 /// The least swing that a row is listed for, in bits. In a model, one step in 5,000 of a row through
 /// Gaussian 2×2 factors passed it, and each further bit left a quarter as many.
 const LEAST_SWING: i32 = 7;
+/// The [`roundings()`] from which a chain is long. See [`leniency()`].
+const LONG: i32 = 15;
 /// A limit that nothing reaches.
 const NEVER: i32 = 1 << 26;
 
@@ -33,6 +35,8 @@ pub struct Alarm {
     pub patience: i32,
     /// The limit on one loss, and on the scores of a stretch. Each join is a chance to pass it.
     pub limit: i32,
+    /// The limit on the scores of a whole subtree of joins.
+    pub subtree_limit: i32,
     /// The limit on one loss of a whole row. Partial products never cancel to a row of zeros by chance, so
     /// however many joins there are, that passes it.
     pub row_limit: i32,
@@ -123,6 +127,15 @@ pub fn roundings<R: Runtime>(&Input { pass, factors, .. }: &Input<R>) -> i32 {
     factors.marks.length.max(pass.steps).saturating_mul(factors.size()).max(1).ilog2() as i32
 }
 
+/// What a long chain adds to the limits on scores that are summed over neighbouring joins.
+///
+/// The errors of such joins add up and do not multiply, so their scores are only evidence of a short stretch that
+/// cancels. Random chains give more of that evidence than a bit for each doubling of their length, while the error
+/// of one short stretch counts for less and less. Without this, every 2^22 factors of Viswanath's chain were marked.
+pub fn leniency<R: Runtime>(input: &Input<R>) -> i32 {
+    (roundings(input) - LONG).max(0) * BIT
+}
+
 /// The alarm of a launch that makes about so many `joins` in each chain, and in which each of a
 /// chain's `folds` reports its scores.
 ///
@@ -149,6 +162,7 @@ pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmL
         args::marks(marks, pass.chains),
         patience,
         limit,
+        limit + 2 * leniency(input),
         row_limit,
         swing,
         samples as u32,

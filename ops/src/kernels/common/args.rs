@@ -17,6 +17,7 @@ use cubecl::ir::{AddressType, ElemType, StorageType};
 use super::bias_array::BiasArrayLaunch;
 use super::indexing::{BatchLaunch, PositionsLaunch, RunLayoutLaunch, StridedLaunch};
 use super::mark_array::MarkArrayLaunch;
+use super::marked::MarkedLaunch;
 use super::prelude::*;
 use super::scales::ScaleArrayLaunch;
 use super::source::SourceLaunch;
@@ -113,11 +114,21 @@ pub fn positions<R: Runtime>(at: Positions) -> PositionsLaunch<R> {
     PositionsLaunch::new(at.chains, at.steps, at.count, at.steps_per_factor)
 }
 
-/// The marks of a launch's `chains` chains.
+/// The marks of a launch's `chains` chains, which it may add to.
 pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
-    let &Marks { ref cells, first, pitch, together, .. } = marks;
-    assert!(u128::from(cells.size_in_used()) >= Marks::bytes(first + chains, pitch));
-    MarkArrayLaunch::new(array(cells, 4), first, pitch, together.into(), marks.list().unwrap_or(0))
+    let list = marks.list().unwrap_or(0);
+    MarkArrayLaunch::new(cells(marks, chains), marks.first, marks.pitch, list)
+}
+
+/// The same, for a launch that only reads them.
+pub fn marked<R: Runtime>(marks: &Marks, chains: usize) -> MarkedLaunch<R> {
+    MarkedLaunch::new(cells(marks, chains), marks.first, marks.pitch, marks.together.into())
+}
+
+fn cells<R: Runtime>(marks: &Marks, chains: usize) -> ArrayArg<R> {
+    let bytes = Marks::bytes(marks.first + chains, marks.pitch);
+    assert!(u128::from(marks.cells.size_in_used()) >= bytes);
+    array(&marks.cells, 4)
 }
 
 /// Any codes, of which the launch reads `steps` for each of `chains`.

@@ -1,7 +1,7 @@
-//! Marks a chain for repair, and asks whether it is marked.
+//! Marks a chain for repair, and keeps the evidence that may lead to a mark.
 
 use super::prelude::*;
-use crate::device::marks::{ALL, ANY, LISTED, OWN, SUSPECT};
+use crate::device::marks::{ANY, LISTED, OWN, SUSPECT};
 
 /// A kernel's view of [`Marks`].
 #[derive(CubeLaunch, CubeType)]
@@ -9,8 +9,6 @@ pub struct MarkArray {
     pub cells: Array<Atomic<u32>>,
     pub first: usize,
     pub pitch: usize,
-    /// Nonzero if all the chains count as marked when any is.
-    pub together: u32,
     /// The first cell of the list of rows, if there is one.
     pub list: usize,
 }
@@ -34,13 +32,7 @@ impl MarkArray {
         }
     }
 
-    /// The reasons for which earlier launches marked a chain.
-    pub fn reasons(&self, chain: usize) -> u32 {
-        let own = select(self.together == 0, self.own(chain), ANY);
-        (self.cells[own].load() | self.cells[ALL].load()) & comptime!(!SUSPECT)
-    }
-
-    /// Whether they made it a [`SUSPECT`].
+    /// Whether earlier launches made a chain a [`SUSPECT`].
     pub fn is_suspect(&self, chain: usize) -> bool {
         self.cells[self.own(chain)].load() & SUSPECT != 0
     }
@@ -51,11 +43,6 @@ impl MarkArray {
         let losses = (self.cells[self.own(chain)].load() & SUSPECT) >> 3;
         let span = 32 - i32::cast_from(losses.leading_zeros());
         (select(span > 0, span + 1, 0i32), span - i32::cast_from(losses.count_ones()))
-    }
-
-    /// Whether they marked it at all.
-    pub fn is_raised(&self, chain: usize) -> bool {
-        self.reasons(chain) != 0
     }
 
     /// Lists a `row` of a chain's fold from step `start`. Rows past the list's end are only counted, so

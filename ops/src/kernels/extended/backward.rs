@@ -26,7 +26,7 @@ pub fn put_plain<W: Float>(states: &mut Entries<W>, row: usize, column: usize, v
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_backward<W: Float, S: Float, B: Float>(
     source: &Source<S, Const<1>>,
-    marks: &mut MarkArray,
+    marks: &Marked,
     carry_in: &StateArray<W, Const<1>>,
     biases: &Optional<BiasArray<B>>,
     tapes: &mut TapeArrays<W>,

@@ -82,9 +82,9 @@ impl ExtendedShape {
     }
 
     /// The most loop iterations that a unit makes for one step. A real step may follow a jump that
-    /// was given up, and logarithms go over their terms up to three times.
+    /// was given up, and go over its terms twice. Logarithms go over theirs up to three times.
     pub(crate) fn loops_per_step(&self) -> usize {
-        self.columns() * (self.size + 1) * if self.is_real() { 2 } else { 3 } + 4
+        self.columns() * (self.size + 1) * 3 + 4
     }
 
     /// How far an entry's terms may cancel in a jump through a partial product.

@@ -97,7 +97,7 @@ fn flush<W: Float, F: Float>(
 /// has so many `slots`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_sum<W: Float, F: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     parts: &StateArray<W, Const<1>>,
     out: &mut StateArray<F, Const<1>>,
     sources: usize,
@@ -128,7 +128,7 @@ pub fn extended_sum<W: Float, F: Float>(
 /// chains are marked. `transposed` is nonzero if the scan took the stored matrices' transposes.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_contract<W: Float, F: Float, S: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     states: &StateArray<W, Const<1>>,
     adjoints: &StateArray<W, Const<1>>,
     codes: &Optional<Array<u32>>,
@@ -197,7 +197,7 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
 /// entry to a unit: the sum over rows of the adjoint at step `phase`, times any `states` or `scales`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_rows<W: Float, F: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     adjoints: &StateArray<W, Const<1>>,
     states: &Optional<StateArray<W, Const<1>>>,
     codes: &Optional<Array<u32>>,

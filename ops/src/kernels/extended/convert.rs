@@ -7,7 +7,7 @@ use crate::kernels::common::prelude::*;
 /// `scales`, or else as logarithms.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_load<W: Float, S: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     start: &Strided<S>,
     scales: &Optional<ScaleArray>,
     slots: &mut StateArray<W, Const<1>>,
@@ -42,7 +42,7 @@ pub fn extended_load<W: Float, S: Float>(
 /// that holds, and the `plain` values. With `from_entries` nonzero, those hold for every chain.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn split_entries<F: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     rows: &mut StateArray<F, Const<1>>,
     entries: &mut StateArray<F, Const<1>>,
     plain: &mut Array<F>,

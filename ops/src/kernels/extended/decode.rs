@@ -22,7 +22,7 @@ fn term<W: Float, S: Float>(
 /// `totals`, and its gradient by the state, times `upstream`, to `seeds`. Either may have no buffer.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_total<W: Float, S: Float, O: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     last: &StateArray<W, Const<1>>,
     end: &Strided<S>,
     upstream: &Optional<Strided<S>>,
@@ -85,7 +85,7 @@ fn adjoint<W: Float>(adjoints: &Entries<W>, at: &Positions, job: usize, column: 
 /// unit. A position past its chain's length gives zeros.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_marginals<W: Float, O: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     adjoints: &StateArray<W, Const<1>>,
     codes: &Optional<Array<u32>>,
     out: &mut StateArray<O, Const<1>>,
@@ -119,7 +119,7 @@ pub fn extended_marginals<W: Float, O: Float>(
 /// position to a unit.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_traceback<W: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     adjoints: &StateArray<W, Const<1>>,
     path: &mut Path,
     at: &Positions,

@@ -13,7 +13,7 @@ use crate::kernels::common::prelude::*;
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
     source: &Source<S, Const<1>>,
-    marks: &mut MarkArray,
+    marks: &Marked,
     carry_in: &StateArray<W, Const<1>>,
     biases: &Optional<BiasArray<B>>,
     states: &mut Optional<StateArray<P, Const<1>>>,
@@ -37,6 +37,7 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
 
     let mut state = Row::<W>::new(shape);
     state.load(carry_in, carry_in.first_row(chain, run), row);
+    state.partial = comptime!(!emitting) && carry_in.content == IDENTITY;
     let mut cancels = false;
     let mut peak = 0i32;
     for step in start..end + 1 {
@@ -58,7 +59,7 @@ pub fn extended_fold<W: Float, S: Float, B: Float, O: Float, P: Float>(
         let spare = comptime!(shape.cancellation().log2() as i32);
         let swings = peak - max(state.height(), 0i32) > spare;
         let suspect = marks.reasons(chain) & CANCELLATION != 0;
-        state.spoil(carry_in.content == IDENTITY && (cancels || (swings && suspect)));
+        state.spoil(state.partial && (cancels || (swings && suspect)));
     }
     if comptime!(!emitting) || end == runs.steps {
         let base_row = carry_out.first_row(chain, select(emitting, 0usize, run));
@@ -79,7 +80,7 @@ pub struct JumpArrays<W: Float> {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
     source: &Source<S, Const<1>>,
-    marks: &mut MarkArray,
+    marks: &Marked,
     carry_in: &StateArray<W, Const<1>>,
     biases: &Optional<BiasArray<B>>,
     jumps: &mut JumpArrays<W>,

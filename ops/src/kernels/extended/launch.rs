@@ -20,7 +20,7 @@ pub fn load<R: Runtime>(
     unsafe {
         launch!(convert::extended_load(
             args::flat(gpu, chains * out.rows * out.size, [start.view.items(), out.items()]),
-            args::marks(marks, chains),
+            args::marked(marks, chains),
             args::strided(start),
             scales.map(|scales| args::scales(scales, start.first_chain)),
             args::states(gpu, out, [chains, 1]),
@@ -61,7 +61,7 @@ pub fn fold<R: Runtime>(
         launch!(extended_fold(
             args::cubes(gpu, grid, buffers.chain(carry.items())),
             args::source(gpu, factors, factors.by_entry()),
-            args::marks(&factors.marks, pass.chains),
+            args::marked(&factors.marks, pass.chains),
             args::states_or(gpu, (carry.carry_in, ins), IDENTITY, [rows, shape.size]),
             biases.map(args::biases),
             args::optional(gpu, carry.emitted(), emits),
@@ -108,7 +108,7 @@ pub fn walk<R: Runtime>(
         launch!(extended_walk(
             args::cubes(gpu, [pass.chains * carry_out.rows, shape.units], buffers),
             args::source(gpu, factors, factors.by_entry()),
-            args::marks(&factors.marks, pass.chains),
+            args::marked(&factors.marks, pass.chains),
             args::states(gpu, carry_in, [pass.chains, 1]),
             biases.map(args::biases),
             JumpArraysLaunch::new(products, intercepts, starts),
@@ -155,7 +155,7 @@ pub fn backward<R: Runtime>(
         launch!(extended_backward(
             args::cubes(gpu, grid, buffers.chain([states.items()])),
             args::source(gpu, factors, factors.by_entry()),
-            args::marks(&factors.marks, pass.chains),
+            args::marked(&factors.marks, pass.chains),
             args::states(gpu, carry_in, [pass.chains, 1]),
             biases.map(args::biases),
             TapeArraysLaunch::new(before, after, ratios),

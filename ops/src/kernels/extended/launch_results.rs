@@ -49,7 +49,7 @@ pub fn contract<R: Runtime>(
     unsafe {
         launch!(extended_contract(
             args::flat(gpu, parts.jobs() * out.size * out.size, buffers),
-            args::marks(marks, pass.chains),
+            args::marked(marks, pass.chains),
             args::states(gpu, states, pass.by_step()),
             args::states(gpu, adjoints, pass.by_step()),
             args::codes(codes, pass.by_step()),
@@ -88,7 +88,7 @@ pub fn sum_parts<R: Runtime>(
                 sources * sums * slots * out.size * out.size,
                 [parts.items(), next.items()]
             ),
-            args::marks(marks, 1),
+            args::marked(marks, 1),
             args::states(gpu, &parts, [sources * count, slots]),
             args::states(gpu, &next, [sources * sums, slots]),
             sources,
@@ -121,7 +121,7 @@ pub fn store_rows<R: Runtime>(
     unsafe {
         launch!(extended_rows(
             args::flat(gpu, at.chains * at.count * adjoints.size, [out.view.items()]),
-            args::marks(marks, at.chains),
+            args::marked(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),
             args::codes(codes, at.by_step()),
@@ -156,7 +156,7 @@ pub fn split_entries<R: Runtime>(
         unsafe {
             launch!(convert::split_entries(
                 args::flat(gpu, len, [rows.items()]),
-                args::marks(marks, chains),
+                args::marked(marks, chains),
                 args::states(gpu, rows, [chains, slots]),
                 args::states(gpu, entries, [chains, slots]),
                 array(plain, scalar.bytes()),
@@ -186,7 +186,7 @@ pub fn totals<R: Runtime>(
     unsafe {
         launch!(decode::extended_total(
             args::flat(gpu, chains, windows.chain([last.items()])),
-            args::marks(marks, chains),
+            args::marked(marks, chains),
             args::states(gpu, last, reach),
             args::strided(end),
             upstream.as_ref().map(args::strided),
@@ -213,7 +213,7 @@ pub fn marginals<R: Runtime>(
     unsafe {
         launch!(decode::extended_marginals(
             args::flat(gpu, at.chains * at.count, [out.items()]),
-            args::marks(marks, at.chains),
+            args::marked(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             args::codes(codes, at.by_step()),
             args::states(gpu, out, [at.chains, at.count]),
@@ -236,7 +236,7 @@ pub fn traceback<R: Runtime>(
     unsafe {
         launch!(decode::extended_traceback(
             args::flat(gpu, at.chains * at.count, [(slots.path, 4)]),
-            args::marks(marks, at.chains),
+            args::marked(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             slots.argument(at),
             args::positions(at),

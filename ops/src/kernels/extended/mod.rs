@@ -6,6 +6,7 @@
 //! the [`Marks`](crate::device::Marks), and does nothing for a chain that is not marked. That also
 //! lets a call launch its repair without waiting to learn whether it needs one.
 
+mod anchored;
 mod backward;
 mod config;
 mod contraction;

@@ -48,9 +48,14 @@ impl<W: Float> RunningSum<W> {
     }
 
     pub fn clear(&mut self) {
-        self.value = W::new(0.0);
-        self.magnitudes = W::new(0.0);
-        self.top = exponents::empty();
+        self.set(W::new(0.0), W::new(0.0), exponents::empty());
+    }
+
+    /// Becomes a sum with that `value` and those `magnitudes`, both times two to the `top`.
+    pub fn set(&mut self, value: W, magnitudes: W, top: Exponent) {
+        self.value = value;
+        self.magnitudes = magnitudes;
+        self.top = top;
     }
 
     /// Adds `term × 2^exponent`, where the term is [`moderate()`] or a product of such a number and a
@@ -69,6 +74,18 @@ impl<W: Float> RunningSum<W> {
     /// Whether the terms' magnitudes add up to more than `limit` times the sum's. A NaN's do not.
     pub fn cancels(&self, limit: W) -> bool {
         self.magnitudes > limit * W::abs(self.value)
+    }
+
+    /// Whether an f64 sum is a zero whose terms had no more digits than an f32, as whole numbers do. Unless an
+    /// earlier sum lost a term with no trace, nothing was rounded on the way to it.
+    pub fn is_exactly_zero(&self) -> bool {
+        self.value == W::new(0.0) && u64::reinterpret(self.magnitudes) & 0x1fff_ffffu64 == 0u64
+    }
+
+    /// Sets an f64 sum's last bit, unless it is zero. That is the trace of a term that may have been lost.
+    pub fn blur(&mut self) {
+        let last = u64::cast_from(self.value != W::new(0.0));
+        self.value = W::reinterpret(u64::reinterpret(self.value) | last);
     }
 
     /// The sum, as a mantissa and an exponent.

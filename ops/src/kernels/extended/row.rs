@@ -1,5 +1,6 @@
 //! One row of a state, in a cube, and its step through a factor.
 
+use super::anchored::AnchoredSum;
 use super::logs::{self, Pivot};
 use super::real::{self, RunningSum};
 use super::{Entries, ExtendedShape, get, put};
@@ -19,6 +20,10 @@ pub struct Row<W: Float> {
     /// This unit's columns: of the row, or of the next one until that is published.
     own: Array<W>,
     own_exponents: Array<Exponent>,
+    /// The exponent that each of those had when it was last not zero.
+    anchors: Array<i32>,
+    /// Whether the row is part of a run's product.
+    pub partial: bool,
     #[cube(comptime)]
     shape: ExtendedShape,
 }
@@ -43,11 +48,18 @@ pub fn span<S: Float>(
 #[cube]
 impl<W: Float> Row<W> {
     pub fn new(#[comptime] shape: ExtendedShape) -> Row<W> {
+        let mut anchors = Array::<i32>::new(comptime!(shape.columns()));
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            anchors[nth] = 0i32;
+        }
         Row::<W> {
             values: SharedMemory::<W>::new(shape.size),
             exponents: SharedMemory::<Exponent>::new(shape.size),
             own: Array::<W>::new(comptime!(shape.columns())),
             own_exponents: Array::<Exponent>::new(comptime!(shape.columns())),
+            anchors,
+            partial: false,
             shape,
         }
     }
@@ -75,6 +87,9 @@ impl<W: Float> Row<W> {
     fn set(&mut self, #[comptime] nth: usize, value: W, exponent: Exponent) {
         self.own[nth] = value;
         self.own_exponents[nth] = exponent;
+        let anchor = self.anchors[nth];
+        self.anchors[nth] =
+            select(exponents::is_empty(exponent), anchor, exponents::narrow(exponent));
     }
 
     /// Makes the units' own columns the row.
@@ -171,7 +186,7 @@ impl<W: Float> Row<W> {
             if column < shape.size {
                 if comptime!(shape.is_real()) {
                     let mut sum = RunningSum::<W>::new();
-                    self.add_terms::<S>(&mut sum, source, factor, column);
+                    let exact = self.sum_column::<S>(&mut sum, source, factor, nth);
                     #[comptime]
                     if let Optional::Some(biases) = biases {
                         let bias = biases.entry::<W>(at, factor.code, column);
@@ -179,7 +194,8 @@ impl<W: Float> Row<W> {
                         sum.add(term, exponents::add(exponent, biases.scale(at, column)));
                     }
                     sum.add(poison - W::new(1.0), exponents::zero());
-                    cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));
+                    cancels =
+                        cancels || (!exact && sum.cancels(W::new(comptime!(shape.cancellation()))));
                     let (value, exponent) = sum.finish();
                     self.set(nth, value, exponent);
                 } else {
@@ -194,7 +210,45 @@ impl<W: Float> Row<W> {
         cancels
     }
 
-    /// Adds the terms of one column of the real row times a factor.
+    /// Gives an empty `sum` the terms of this unit's `nth` column of the real row times a factor. Returns whether
+    /// they are known to cancel exactly, which those of whole numbers often do, and which costs no accuracy.
+    fn sum_column<S: Float>(
+        &self,
+        sum: &mut RunningSum<W>,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        #[comptime] nth: usize,
+    ) -> bool {
+        let column = column(nth, comptime!(self.shape));
+        let mut exact = false;
+        if comptime!(self.shape.widened && !source.layout.scaled) {
+            let mut anchored = AnchoredSum::<W>::new(self.anchors[nth]);
+            let (first, end) = span::<S>(source, factor, column);
+            for k in first..end {
+                anchored.add(
+                    self.values[k],
+                    self.exponents[k],
+                    source.entry::<W>(factor, k, column),
+                );
+            }
+            let holds = anchored.holds();
+            if holds {
+                anchored.hand_on(sum);
+            } else {
+                self.add_terms::<S>(sum, source, factor, column);
+            }
+            if holds && anchored.is_whole() {
+                exact = sum.is_exactly_zero();
+            } else if self.partial {
+                sum.blur();
+            }
+        } else {
+            self.add_terms::<S>(sum, source, factor, column);
+        }
+        exact
+    }
+
+    /// Adds the terms of one column, whatever their exponents.
     fn add_terms<S: Float>(
         &self,
         sum: &mut RunningSum<W>,

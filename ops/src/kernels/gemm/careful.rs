@@ -20,7 +20,7 @@ pub struct Stretch {
 /// the first stretch, it adds to what is in `mantissas` and `powers`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn careful<F: Float, S: Float, T: Float>(
-    marks: &mut MarkArray,
+    marks: &Marked,
     left: &Entries<S>,
     right: &Entries<T>,
     mantissas: &mut Array<F>,

@@ -198,7 +198,7 @@ pub fn multiply_carefully<R: Runtime>(
         unsafe {
             launch!(careful::careful(
                 args::flat(gpu, len * units, buffers),
-                args::marks(marks, 1),
+                args::marked(marks, 1),
                 entries(left, &pairing.left, None, arena),
                 entries(right, &pairing.right_columns(), None, arena),
                 array(&out.values, out.scalar.bytes()),

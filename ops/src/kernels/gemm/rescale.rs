@@ -3,6 +3,7 @@
 
 use super::entries::{Entries, STORED};
 use super::watch;
+use crate::device::marks::ANY;
 use crate::kernels::common::prelude::*;
 use crate::kernels::extended::real;
 
@@ -93,7 +94,7 @@ pub fn rescale<F: Float, S: Float, O: Float>(
     // No repair changes the marks, so a whole cube leaves together.
     let mut needed = true;
     if cut.repairs != 0 {
-        needed = marks.is_raised(0usize);
+        needed = marks.cells[ANY].load() != 0;
     }
     if !needed {
         terminate!();

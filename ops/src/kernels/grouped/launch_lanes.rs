@@ -151,7 +151,7 @@ pub fn finish<R: Runtime>(
             lane_array(lanes),
             multiples,
             args::states(gpu, out, [chains, 1]),
-            args::marks(met, chains),
+            args::marked(met, chains),
             args::marks(marks, chains),
             chains,
             [scalar, out.buffer.scalar].map(args::storage),

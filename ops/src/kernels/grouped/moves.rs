@@ -101,7 +101,7 @@ pub fn finish_lanes<F: Float, O: Float, M: Size>(
     lanes: &LaneArray<F>,
     multiples: &Optional<Multiples<F>>,
     out: &mut StateArray<O, M>,
-    met: &mut MarkArray,
+    met: &Marked,
     marks: &mut MarkArray,
     chains: usize,
     #[define(F, O)] _types: [StorageType; 2],

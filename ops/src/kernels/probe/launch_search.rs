@@ -5,7 +5,7 @@ use super::rows::SearchShape;
 use super::search::{SAMPLED_SIZE, StretchSearchLaunch, probe_search};
 use super::windows::WindowsLaunch;
 use crate::device::marks::LISTED;
-use crate::kernels::common::alarm::roundings;
+use crate::kernels::common::alarm::{leniency, roundings};
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::prelude::*;
 
@@ -65,7 +65,7 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
     let (steps, turn) =
         (limits.launch_steps(step), limits.launch_loops() / shape.loops_per_step() / 2);
     let (stretches, sample, jobs, work) =
-        stretch_search(pass, shape, Work { steps: steps / 2, turn });
+        stretch_search(input, shape, Work { steps: steps / 2, turn });
     let allowed = Work { steps: steps.saturating_sub(work.steps) / 2, turn };
     let folds = match factors.marks.list() {
         Some(_) => {
@@ -158,7 +158,7 @@ impl Spacing {
 
 /// The search for stretches, with a pass that has a run for each sample, its jobs and its work.
 fn stretch_search<R: Runtime>(
-    pass: Pass,
+    input @ &Input { pass, .. }: &Input<R>,
     SearchShape { size, samples, lap, .. }: SearchShape,
     allowed: Work,
 ) -> (StretchSearchLaunch<R>, Pass, usize, Work) {
@@ -175,7 +175,7 @@ fn stretch_search<R: Runtime>(
     let turns = sample.runs().div_ceil((JOBS * samples).div_ceil(pass.chains));
     let turns = turns.min(allowed.turn / (laps * (lap + 1)));
     let jobs = sample.runs().div_ceil(turns);
-    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT;
+    let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT + leniency(input);
     let work = Work { steps: pass.chains * sample.runs() * length, turn: turns * laps * (lap + 1) };
     (StretchSearchLaunch::new(jobs, laps, limit), sample, pass.chains * jobs, work)
 }

@@ -227,9 +227,9 @@ fn sum_parts<R: Runtime>(
 }
 
 /// The marks that a launch depends on, if any. Its kernel asks only about chain 0.
-fn condition<R: Runtime>(marks: Option<&Marks>) -> OptionalArg<MarkArray, R> {
+fn condition<R: Runtime>(marks: Option<&Marks>) -> OptionalArg<Marked, R> {
     assert!(marks.is_none_or(|marks| marks.together));
-    marks.map(|marks| args::marks(marks, 1))
+    marks.map(|marks| args::marked(marks, 1))
 }
 
 /// Fills a whole buffer with zeros, unless there are `marks` and no chain is marked.

@@ -18,7 +18,7 @@ pub struct SumShape {
 
 /// Whether a launch has work: always, or if it is part of a repair, when the chains are marked.
 #[cube]
-fn is_wanted(marks: &Optional<MarkArray>) -> bool {
+fn is_wanted(marks: &Optional<Marked>) -> bool {
     let mut wanted = true;
     #[comptime]
     if let Optional::Some(marks) = marks {
@@ -29,7 +29,7 @@ fn is_wanted(marks: &Optional<MarkArray>) -> bool {
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn sum_axis<F: Float>(
-    marks: &mut Optional<MarkArray>,
+    marks: &Optional<Marked>,
     terms: &Array<F>,
     out: &mut Array<F>,
     sum: &SumShape,
@@ -54,7 +54,7 @@ pub fn sum_axis<F: Float>(
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn clear<F: Float>(
-    marks: &mut Optional<MarkArray>,
+    marks: &Optional<Marked>,
     out: &mut Array<F>,
     len: usize,
     #[define(F)] _type: StorageType,
