@@ -11,7 +11,7 @@ use crate::algo::forget::ForgetPlan;
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
-use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, Yield};
+use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, SourceKind, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
 const STAND_IN_BYTES: u128 = 1 << 10;
@@ -141,15 +141,22 @@ impl ForwardPlan {
             _ => None,
         };
         let Some(other) = other else { return Ok(plan) };
-        if let Some(forget) = ForgetPlan::new(context, request, other) {
-            return Ok(Self::Forget(forget, Box::new(plan)));
-        }
-        // A scan does not know that words make the other route cheaper than its own.
-        if !request.has_start || matches!(other, Route::Products { word: 2.. }) {
-            return Ok(plan);
-        }
-        let scan = ScanPlan::guessing(context, request.rows, false)?;
-        Ok(if scan.guess.is_some() { Self::Guess(scan, Box::new(plan)) } else { plan })
+        let forget = ForgetPlan::new(context, request, other);
+        // A scan does not know that words make the other route cheaper than its own. It takes longer leads than a
+        // stack's twins can find, and no others.
+        let may_guess = request.has_start
+            && !matches!(other, Route::Products { word: 2.. })
+            && (forget.is_none() || context.problem.source == SourceKind::Stack);
+        let scan =
+            may_guess.then(|| ScanPlan::guessing(context, request.rows, false)).transpose()?;
+        let plan = match scan.filter(|scan| scan.guess.is_some()) {
+            Some(scan) => Self::Guess(scan, Box::new(plan)),
+            None => plan,
+        };
+        Ok(match forget {
+            Some(forget) => Self::Forget(forget, Box::new(plan)),
+            None => plan,
+        })
     }
 
     /// The plan for any result but a last state that is found from a guess.

@@ -11,7 +11,8 @@ use crate::kernels::indices;
 use crate::spec::Error;
 
 /// The most bytes in one upload. cubecl copies them twice on the host, and an allocator reuses blocks
-/// of this size, where it would take larger ones afresh from the system, a page at a time.
+/// of this size, where it would take larger ones afresh from the system, a page at a time. It also hands them back
+/// to the system if many are freed at once, which made uploads several times slower. So each is submitted by itself.
 const PIECE_BYTES: usize = 4 << 20;
 
 /// Indices that are all within their table.
@@ -88,6 +89,7 @@ impl Indices {
             let whole = gpu.empty(bytes.len().next_multiple_of(4));
             for (at, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
                 indices::place(gpu, &upload(piece), &whole, at * PIECE_BYTES);
+                gpu.submit()?;
             }
             Ok(whole)
         })?;

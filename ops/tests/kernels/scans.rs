@@ -26,6 +26,8 @@ enum Kernels {
     Whole,
     Panels,
     Unstaged,
+    /// A vector's slices, with the factor staged or not.
+    Sliced(bool),
     /// It has so many plane groups.
     Hmm(usize),
     /// The repair alone, in f64 or in the factors' type.
@@ -70,6 +72,10 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Log, Whole, 6, Markov, Ended, Last, true, true),
         (Log, Panels, 9, Markov, Matrix, Every, false, true),
         (Log, Unstaged, 13, Stack, Vector, Every, false, true),
+        (Log, Sliced(true), 66, Markov, Ended, Last, true, true),
+        (Log, Sliced(false), 67, Markov, Ended, Marginals, false, true),
+        (Log, Sliced(false), 65, Table, Vector, Every, true, true),
+        (MaxPlus, Sliced(false), 70, Markov, Ended, Path, true, true),
         (Log, Hmm(1), 5, Markov, Ended, Marginals, true, true),
         (Log, Hmm(4), 5, Markov, Ended, Last, false, true),
         (Log, Hmm(2), 7, Markov, Vector, Every, true, true),
@@ -124,6 +130,8 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
         Kernels::Whole => {}
         Kernels::Panels => limits.shared_bytes = 2400,
         Kernels::Unstaged => limits.shared_bytes = 1300,
+        Kernels::Sliced(true) => limits.shared_bytes = 32 << 10,
+        Kernels::Sliced(false) => {}
         Kernels::Hmm(groups) => {
             (tuning.hmm.long_steps, tuning.forced.hmm_groups) = (usize::MAX, Some(groups));
             limits.shared_bytes = 20 << 10;
@@ -151,6 +159,8 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
     let number = |word: &str| word.parse::<usize>().unwrap();
     let planned = match shape.split([' ', 'x', ',']).collect::<Vec<_>>()[..] {
         ["hmm", groups, ..] => Kernels::Hmm(number(groups)),
+        ["log", _, _, _, "in", ..] => Kernels::Sliced(true),
+        ["log", _, _, _, "unstaged", "in", ..] => Kernels::Sliced(false),
         ["log", _, _, _, "unstaged", ..] => Kernels::Unstaged,
         ["log", tile, groups, ..] if number(tile) * number(groups) < spec.rows() => Kernels::Panels,
         ["log", ..] => Kernels::Whole,

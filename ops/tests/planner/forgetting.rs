@@ -36,8 +36,10 @@ fn long_calls_may_guess_and_name_their_other_route() {
         (hmm(64, 1, 1 << 20), 1, "total after the runs from a guess"),
         (hmm(256, 1, 1 << 16), 1, "total after the runs from a guess"),
         (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
-        (hmm(256, 64, 512), 1, "by grouped"),
-        (hmm(1024, 64, 512), 1, "by grouped"),
+        (hmm(1024, 64, 512), 1, "in 32 strips"),
+        (Problem::new(100, 1, 1 << 15, Scalar::F32), 1, "become parallel; else start times"),
+        (Problem::new(1000, 1, 256, Scalar::F32), 1, "become parallel; else start times"),
+        (Problem::new(1000, 1, 4096, Scalar::F32), 1, "become parallel; else runs of 32"),
         (hmm(256, 1024, 256), 1, "by grouped"),
     ] {
         let plan = printed(problem, rows);
@@ -59,6 +61,7 @@ fn short_calls_small_factors_and_what_is_not_served_keep_their_routes() {
         (table(100, 1 << 30, 5000), 100),
         (Problem { ragged: true, ..table(100, 1 << 30, 100) }, 100),
         (hmm(32, 64, 512), 1),
+        (hmm(256, 64, 512), 1),
         (hmm(256, 1, 1 << 16), 256),
         (Problem { semiring: MaxPlus, ..hmm(256, 1, 1 << 16) }, 1),
     ] {
@@ -87,7 +90,7 @@ fn long_scans_of_large_vectors_try_guesses_and_others_do_not() {
     assert!(!tries(hmm(32, 64, 512), Yield::Marginals));
     assert!(!tries(hmm(256, 1, 256), Yield::Marginals));
     assert!(!tries(Problem { ragged: true, ..hmm(256, 1, 1 << 16) }, Yield::Marginals));
-    assert!(!tries(Problem::new(100, 1, 1 << 15, Scalar::F32), Yield::Last));
+    assert!(!tries(Problem::new(100, 1, 1 << 12, Scalar::F32), Yield::Last));
 }
 
 #[test]

@@ -176,7 +176,8 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
         let steps = scan.segment.min(problem.steps);
         let (run, kept) = (scan.pass(scan.group, steps).run, (scan.group * steps * rows) as u128);
         assert!(!keeps || kept * problem.row_bytes() <= scratch, "{problem:?}");
-        let is_cut = scan.fold().is_some() && scan.guess.is_none();
+        let is_cut = scan.fold().is_some_and(|fold| !fold.is_sliced() || run < steps)
+            && scan.guess.is_none();
         assert!(!is_cut || run <= tuning.longest_run, "{problem:?}");
         if run < steps {
             assert_runs(scan.group, steps, run);

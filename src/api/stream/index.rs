@@ -1,4 +1,8 @@
 use burn_chain_ops::Indices;
+use rayon::prelude::*;
+
+/// A push of more indices than this is checked on all cores, in pieces of this size.
+const PIECE: usize = 1 << 23;
 
 /// An integer type that a stream takes as indices: any of the primitive ones.
 pub trait Index: sealed::Sealed {}
@@ -24,10 +28,17 @@ macro_rules! indices {
             fn first_out_of_range(indices: &[Self], entries: usize) -> Option<(usize, i128)> {
                 let out_of_range = |&index: &Self| usize::try_from(index).map_or(true, |at| at >= entries);
                 // A loop with no early exit vectorises; the search runs only on a refusal.
-                let (least, most) = indices.iter().fold((0, 0), |(least, most), &index| {
-                    (index.min(least), index.max(most))
-                });
-                if !out_of_range(&least) && !out_of_range(&most) {
+                let is_within = |piece: &[Self]| {
+                    let (least, most) = piece.iter().fold((0, 0), |(least, most), &index| {
+                        (index.min(least), index.max(most))
+                    });
+                    !out_of_range(&least) && !out_of_range(&most)
+                };
+                let all_within = match indices.len() > PIECE {
+                    true => indices.par_chunks(PIECE).all(is_within),
+                    false => is_within(indices),
+                };
+                if all_within {
                     return None;
                 }
                 let position = indices.iter().position(out_of_range)?;

@@ -69,6 +69,11 @@ impl Fold {
         (limits.processors() * resident / rows.div_ceil(height)).max(1)
     }
 
+    /// Whether all the units of a cube share the step of one vector.
+    pub fn is_sliced(&self) -> bool {
+        matches!(self, Self::Log(shape) if shape.slices > 1)
+    }
+
     /// The most loop iterations that a unit makes in one step.
     pub fn loops_per_step(&self, size: usize) -> usize {
         match self {

@@ -4,6 +4,8 @@ use crate::spec::Limits;
 
 /// The most roundings that a join's gap may be worth, however long the lead.
 const MOST_ROUNDINGS: usize = 256;
+/// The launches that take as long as a round's joins, with their wait for the device.
+pub const JOIN_LAUNCHES: u128 = 8;
 
 /// The gap that a join may have, in roundings. Two rows that have forgotten their starts still differ
 /// by a random walk of roundings: those of the steps that they remember, and those of one sum's terms.
@@ -63,4 +65,11 @@ pub struct ForcedRuns {
     pub patience: usize,
     /// Without this every join passes, which shows that a test depends on the check.
     pub checked: bool,
+}
+
+impl ForcedRuns {
+    /// The runs in a chain of so many `steps`.
+    pub(crate) fn runs(&self, steps: usize) -> usize {
+        steps.saturating_sub(self.lead).div_ceil(self.length).max(1)
+    }
 }

@@ -8,7 +8,7 @@ use crate::spec::{Problem, Semiring, SourceKind, count};
 /// The multiply-adds that one multiprocessor could do while it reads an entry of a matrix from the cache.
 pub const READ_COST: usize = 12;
 /// A stack's entries come from the device's memory, which is this many times slower.
-const STACK_COST: usize = 3;
+pub const STACK_COST: usize = 3;
 /// The chains that a multiprocessor needs, for a serial scan to keep it reading.
 const RESIDENT_CHAINS: usize = 2;
 /// The multiply-adds that it could do while a serial scan waits for one row of a factor.
@@ -24,13 +24,15 @@ pub enum Route {
     /// Each chain's vector goes through its factors by itself. Unless they are `staged` in shared
     /// memory, it waits for their rows one after another.
     Rows { staged: bool },
+    /// The same, but a whole cube shares each vector's step, and keeps its multiprocessor reading.
+    Slices,
 }
 
 impl Route {
     /// That of the vectors that a `fold` carries.
     pub fn by(fold: Fold) -> Self {
         let staged = matches!(fold, Fold::Unit(_) | Fold::Log(LogShape { staged: true, .. }));
-        Self::Rows { staged }
+        if fold.is_sliced() { Self::Slices } else { Self::Rows { staged } }
     }
 
     /// So many of a problem's `chains`, through so many `steps`.
@@ -41,11 +43,15 @@ impl Route {
     ) -> u128 {
         let Problem { size, semiring, source, .. } = *problem;
         let each = if semiring == Semiring::Real { 1 } else { LOG_COST };
+        let is_cached = matches!(source, SourceKind::Table(_) | SourceKind::Markov);
+        let stacks = if is_cached { 0 } else { STACK_COST.saturating_mul(chains) };
         match self {
             Self::Products { word } => count(&[chains, steps / word, each, size, size, size]),
+            Self::Slices => {
+                let chains = chains.max(stacks).max(limits.processors());
+                count(&[chains, steps / source.steps_per_factor(), READ_COST, size, size])
+            }
             Self::Rows { staged } => {
-                let is_cached = matches!(source, SourceKind::Table(_) | SourceKind::Markov);
-                let stacks = if is_cached { 0 } else { STACK_COST.saturating_mul(chains) };
                 let chains = chains.max(stacks).max(RESIDENT_CHAINS * limits.processors());
                 let latency = if staged { 0 } else { each * LATENCY_COST };
                 let waiting = count(&[steps, size, latency, limits.processors()]);

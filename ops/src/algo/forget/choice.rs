@@ -1,10 +1,11 @@
 //! Whether a call may take this route, and where its lead comes from.
 
 use super::cost::StepCost;
+use super::grouping::Grouping;
 use super::pilot::{Pilot, SHORTEST};
-use super::plan::{ForgetPlan, Lead};
-use crate::algo::common::{Context, Route};
-use crate::kernels::grouped::{GroupedShape, Lanes, MOST_SYMBOLS, Schedule, Table};
+use super::plan::{ForgetPlan, Lead, Stepper};
+use crate::algo::common::{Context, ForcedRuns, Route};
+use crate::kernels::grouped::{GroupedShape, Lanes, MOST_SYMBOLS, StackShape, Table};
 use crate::spec::{Problem, Request, Semiring, SourceKind, Step, Yield};
 
 /// Positions within a chain are 32-bit.
@@ -12,11 +13,16 @@ const MOST_STEPS: usize = 1 << 31;
 /// The lead of the chains that have no pilot. Dense HMMs and CRFs forget within it, and the repair of
 /// the joins serves those that take longer.
 const ASSUMED_LEAD: usize = 64;
+/// A stack's twins wait for the device only once, so a call so many times shorter than a table's may try them.
+const STACK_SHORTNESS: u64 = 10;
 
 impl ForgetPlan {
     /// The plan, if the route serves the request and may be quicker than the `other`.
     pub(crate) fn new(context: Context, request: Request, other: Route) -> Option<Self> {
         let Context { problem, limits, tuning } = context;
+        if problem.source == SourceKind::Stack {
+            return Self::of_stack(context, request, other);
+        }
         let (&Problem { size, chains, scalar, .. }, params) = (problem, &tuning.forget);
         let (entries, steps) = served(context, request)?;
         let (rows, other) = (request.rows, other.cost(context, [chains, problem.steps]));
@@ -25,30 +31,18 @@ impl ForgetPlan {
             let tallest = expected.div_ceil(limits.processors().max(entries));
             let chosen = || GroupedShape::choose([size, tallest], scalar.bytes(), limits);
             let shape = tuning.forced.grouped.or_else(chosen)?;
-            let lanes = most_lanes(context, shape, entries + 1).filter(|&lanes| lanes > rows)?;
-            let group = chains.div_ceil(chains.div_ceil(lanes / rows));
-            Some(Self {
-                problem: *problem,
-                rows,
-                entries,
-                steps,
-                shape,
-                lead: Lead::Needless,
-                group,
-                lanes,
-                schedule_bytes: tuning.scratch_budget(limits),
-                sortable: limits.launch_steps(sorting(problem)),
-                cost: StepCost::new(context, shape, entries),
-                other: other / chains as u128 * group as u128,
-                params: *params,
-            })
+            let grouping = Grouping::new(context, shape, entries);
+            let lanes = most_lanes(context, |lanes| grouping.fits(context, lanes))?;
+            let cost = StepCost::new(context, shape, entries);
+            Self::unguessed(
+                context,
+                [rows, steps, lanes],
+                (Stepper::Grouped(grouping), cost),
+                other,
+            )
         };
         if let Some(forced) = tuning.forced.runs {
-            let runs = steps.saturating_sub(forced.lead).div_ceil(forced.length).max(1);
-            let plan = unguessed(chains * (rows + runs - 1))?;
-            let group = (plan.lanes / (rows + runs - 1)).clamp(1, chains);
-            let lead = if runs == 1 { Lead::Needless } else { Lead::Forced(forced) };
-            return Some(Self { lead, group, ..plan });
+            return Some(unguessed(chains * (rows + forced.runs(steps) - 1))?.forced(forced));
         }
         // No grouped step is quicker than a launch, which settles most calls at no cost.
         let launch = params.launch(limits);
@@ -81,6 +75,63 @@ impl ForgetPlan {
         let may_wait = is_long || !whole.takes_logs();
         (may_wait && serial <= whole.part(params.least_gain)).then_some(whole)
     }
+
+    /// The same for a vector through a real stack, whose lanes each read their own factors.
+    fn of_stack(context: Context, request: Request, other: Route) -> Option<Self> {
+        let Context { problem, limits, tuning } = context;
+        let (&Problem { size, chains, steps, scalar, .. }, params) = (problem, &tuning.forget);
+        let serves = matches!(request.result, Yield::Last | Yield::Scaled)
+            && (request.has_start && size > 2)
+            && (problem.semiring == Semiring::Real && !problem.ragged && steps < MOST_STEPS);
+        let shape = StackShape::choose(size, scalar.bytes(), limits).filter(|_| serves)?;
+        let launched = limits.launch_steps(Step::real([1, size, size], scalar));
+        let lanes = most_lanes(context, |lanes| lanes <= launched)?;
+        let (stepper, other) = (
+            (Stepper::Stack(shape), StepCost::of_stack(context)),
+            other.cost(context, [chains, steps]),
+        );
+        let plan = Self::unguessed(context, [1, steps, lanes], stepper, other)?;
+        if let Some(forced) = tuning.forced.runs {
+            return Some(plan.forced(forced));
+        }
+        let plan = Self { lead: Lead::Twins, ..plan };
+        let is_long =
+            other >= params.launch(limits) * u128::from(params.short_launches / STACK_SHORTNESS);
+        (is_long && 2 * chains <= lanes && plan.pays(SHORTEST)).then_some(plan)
+    }
+
+    /// The plan in which each chain is one run of so many `rows` and `steps`, if more than that many `lanes` fit.
+    /// The whole batch costs so much by the `other` route.
+    fn unguessed(
+        Context { problem, tuning, .. }: Context,
+        [rows, steps, lanes]: [usize; 3],
+        (stepper, cost): (Stepper, StepCost),
+        other: u128,
+    ) -> Option<Self> {
+        let chains = problem.chains;
+        let group = chains.div_ceil(chains.div_ceil((lanes > rows).then_some(lanes / rows)?));
+        let (other, params) = (other / chains as u128 * group as u128, tuning.forget);
+        Some(Self {
+            problem: *problem,
+            rows,
+            steps,
+            stepper,
+            lead: Lead::Needless,
+            group,
+            lanes,
+            cost,
+            other,
+            params,
+        })
+    }
+
+    /// The same plan, with the runs that a test asks for.
+    fn forced(self, forced: ForcedRuns) -> Self {
+        let runs = forced.runs(self.steps);
+        let group = (self.lanes / (self.rows + runs - 1)).clamp(1, self.problem.chains);
+        let lead = if runs == 1 { Lead::Needless } else { Lead::Forced(forced) };
+        Self { lead, group, ..self }
+    }
 }
 
 /// The matrices in the table and the grouped steps in a chain, if the kernels serve the request.
@@ -104,20 +155,12 @@ fn served(
     serves.then_some((entries, steps))
 }
 
-fn sorting(problem: &Problem) -> Step {
-    Schedule::sorting(if problem.source == SourceKind::Markov { problem.size } else { 0 })
-}
-
-/// The most lanes of a pass. A repair may step twice as many.
-fn most_lanes(context: Context, shape: GroupedShape, symbols: usize) -> Option<usize> {
-    let Context { problem: problem @ &Problem { size, scalar, .. }, limits, tuning } = context;
-    let tiles = limits.launch_steps(Step::real([shape.height(), size, size], scalar));
-    let fits = |&lanes: &usize| {
-        shape.tiles(2 * lanes, symbols) <= tiles
-            && 2 * lanes <= limits.launch_steps(sorting(problem))
-            && Schedule::loops(shape, 2 * lanes, symbols) <= limits.launch_loops()
-    };
-    let room = tuning.scratch_budget(limits) / Lanes::bytes(size, scalar) / 2;
+/// The most lanes of a pass, if a launch `fits` twice as many, as a repair may need.
+fn most_lanes(
+    Context { problem, limits, tuning }: Context,
+    fits: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    let room = tuning.scratch_budget(limits) / Lanes::bytes(problem.size, problem.scalar) / 2;
     let most = tuning.forget.most_lanes.min(room);
-    (0..usize::BITS).map(|halvings| most >> halvings).find(fits)
+    (0..usize::BITS).map(|halvings| most >> halvings).find(|&lanes| fits(2 * lanes))
 }

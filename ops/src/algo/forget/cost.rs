@@ -1,19 +1,25 @@
-//! What a grouped step costs, in the units of any other [route](crate::algo::common::Route).
+//! What a step of the lanes costs, in the units of any other [route](crate::algo::common::Route).
 
-use crate::algo::common::{Context, READ_COST};
+use crate::algo::common::{Context, READ_COST, STACK_COST};
 use crate::kernels::grouped::GroupedShape;
 use crate::spec::count;
 
 /// The multiply-adds that take as long as reading one entry of a lane and writing it back.
 const ENTRY_COST: u128 = 64;
+/// How many times as much a lane's terms cost in a spread step, whose units keep few sums each.
+const SPREAD_COST: u128 = 3;
+/// The steps through a stack that wait for memory as long as one launch takes.
+const WAITS: u128 = 8;
 
-/// What a grouped step costs.
+/// What a step of all the lanes costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StepCost {
     pub launch: u128,
     /// The launch, one cube's reading of its matrix, and the empty half of each symbol's last tile.
     pub fixed: u128,
     pub lane: u128,
+    /// Whether the lanes do not wait for each other, so that only the larger part counts.
+    overlaps: bool,
 }
 
 impl StepCost {
@@ -22,12 +28,26 @@ impl StepCost {
         let launch = tuning.forget.launch(limits);
         let reading = count(&[READ_COST, size, size, limits.processors()]);
         let lane = size as u128 * (size as u128 + ENTRY_COST);
-        let fixed = launch + reading + lane * (symbols * shape.height() / 2) as u128;
-        Self { launch, fixed, lane }
+        let (start, lane) = if shape.is_spread() {
+            (2 * launch, SPREAD_COST * lane)
+        } else {
+            (launch + reading, lane)
+        };
+        let fixed = start + lane * (symbols * shape.height() / 2) as u128;
+        Self { launch, fixed, lane, overlaps: false }
+    }
+
+    /// That of a stack. Its fixed part is the time in which one cube reads a factor.
+    pub fn of_stack(Context { problem, limits, tuning }: Context) -> Self {
+        let (launch, reading) =
+            (tuning.forget.launch(limits), count(&[READ_COST, problem.size, problem.size]));
+        let fixed = launch / WAITS + reading * limits.processors() as u128;
+        Self { launch, fixed, lane: STACK_COST as u128 * reading, overlaps: true }
     }
 
     /// So many steps of so many lanes.
     pub fn of(&self, steps: usize, lanes: usize) -> u128 {
-        steps as u128 * (self.fixed + lanes as u128 * self.lane)
+        let own = lanes as u128 * self.lane;
+        steps as u128 * if self.overlaps { self.fixed.max(own) } else { self.fixed + own }
     }
 }

@@ -1,5 +1,5 @@
 //! The last state of a chain that forgets its start, with `d²` work a step. Its factors come from a table,
-//! or from a transition and weights.
+//! from a transition and weights, or for a vector from a stack.
 //!
 //! In most chains, any two rows that go through the same few hundred factors come out as multiples of
 //! each other. So a run need not wait for the one before: it can set out from a guess, a *lead* of some
@@ -12,8 +12,8 @@
 //! cancel in the loop. A [`pilot`] finds the lead, and spares a chain that never forgets the attempt.
 //! If the pilot or the joins fail, the call takes the route that it would have taken anyway.
 //!
-//! Only a real table has a pilot. The other chains are tried with a fixed lead, where that costs little
-//! beside their other route. In log space the attempt is also given up if an exponential underflows.
+//! A real table has a pilot, and a stack has [`twins`]. The other chains are tried with a fixed lead, where that
+//! costs little beside their other route. In log space the attempt is also given up if an exponential underflows.
 //!
 //! A batch that fills the device by itself needs no guess. Each chain is one run, and a real call does
 //! not wait for the device.
@@ -22,10 +22,12 @@
 
 mod choice;
 mod cost;
+mod grouping;
 mod joins;
 mod pilot;
 mod plan;
 mod run;
+mod twins;
 mod walk;
 
 pub use plan::ForgetPlan;

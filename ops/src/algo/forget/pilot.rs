@@ -85,10 +85,15 @@ fn stage<R: Runtime>(batch: &Group<R>, plan: &ProductPlan) -> Result<Option<usiz
     plan.run(&Group::all(gpu, &samples, &marks), &mut WordCache::default(), &rows)?;
     let products = scalar.widen(&gpu.read_launched([rows.values])?[0]);
     let bits: Vec<_> = products.chunks(size * size).map(|rows| agreement(rows, size)).collect();
+    Ok(extrapolate(steps, &bits, scalar))
+}
+
+/// The lead that some samples suggest, if after so many `steps` the rows of each agree to enough `bits`.
+pub(super) fn extrapolate(steps: usize, bits: &[f64], scalar: Scalar) -> Option<usize> {
     let digits = if scalar == Scalar::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
-    let mean = bits.iter().sum::<f64>() / SAMPLES as f64;
+    let mean = bits.iter().sum::<f64>() / bits.len() as f64;
     let stretch = (f64::from(digits - SPARE_BITS) / mean).max(1.0);
-    Ok(bits.iter().all(|&bits| bits >= LEAST_BITS).then_some((steps as f64 * stretch) as usize))
+    bits.iter().all(|&bits| bits >= LEAST_BITS).then_some((steps as f64 * stretch) as usize)
 }
 
 /// Evenly spaced stretches of so many `steps` of the first chain, as a batch.
@@ -107,9 +112,9 @@ fn samples(chains: &Chains, steps: usize) -> Chains {
     Chains::new(ChainSpec::of(Factors::Table { table, indices }, options))
 }
 
-/// The bits to which some normalised rows are multiples of one of them. Without signs each entry is
+/// The bits to which some rows are multiples of one of them. Without signs each entry is
 /// measured against itself, as a join measures it. With them it is measured against its row's largest.
-fn agreement(rows: &[f64], size: usize) -> f64 {
+pub(super) fn agreement(rows: &[f64], size: usize) -> f64 {
     if !rows.iter().all(|entry| entry.is_finite()) {
         return 0.0;
     }
@@ -119,8 +124,9 @@ fn agreement(rows: &[f64], size: usize) -> f64 {
     let signed = first.iter().any(|&entry| entry * first[pivot] < 0.0);
     let gaps = living.flat_map(|row| {
         let ratio = row[pivot] / first[pivot];
+        let largest = row.iter().fold(0.0, |largest, entry| entry.abs().max(largest));
         row.iter().zip(first).map(move |(&own, &other)| {
-            let unit = if signed { 1.0 } else { own.abs().max((ratio * other).abs()) };
+            let unit = if signed { largest } else { own.abs().max((ratio * other).abs()) };
             if unit == 0.0 { 0.0 } else { (own - ratio * other).abs() / unit }
         })
     });

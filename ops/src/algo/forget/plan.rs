@@ -3,14 +3,13 @@
 use std::fmt;
 
 use super::cost::StepCost;
+use super::grouping::Grouping;
 use super::pilot::{Pilot, SHORTEST};
 use crate::algo::common::{ForcedRuns, ForgetParams};
 use crate::device::Marks;
-use crate::kernels::grouped::{GroupedShape, Lanes, RunGrid, Schedule, Table};
-use crate::spec::{Problem, Semiring, SourceKind};
+use crate::kernels::grouped::{Lanes, RunGrid, StackShape};
+use crate::spec::{Problem, Semiring};
 
-/// The most steps that are sorted at once. Each has a cube, and so many fill a device.
-const MOST_SORTED: usize = 264;
 /// The copies of each lane that a repair holds at its peak: the ends and the starts, and two sets of
 /// pairs.
 const COPIES: u128 = 6;
@@ -23,9 +22,18 @@ pub enum Lead {
     /// Each chain is one run, which needs none.
     Needless,
     Piloted(Pilot),
+    /// A stack's comes from its [twins](super::twins).
+    Twins,
     /// The runs are cheap enough to be tried blind.
     Assumed(usize),
     Forced(ForcedRuns),
+}
+
+/// The kernels that take the lanes through their steps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stepper {
+    Grouped(Grouping),
+    Stack(StackShape),
 }
 
 /// How the rows of some chains take their steps together.
@@ -34,19 +42,13 @@ pub struct ForgetPlan {
     pub(super) problem: Problem,
     /// The rows in a state.
     pub(super) rows: usize,
-    /// The matrices in the table.
-    pub(super) entries: usize,
     /// The grouped steps in a chain.
     pub(super) steps: usize,
-    pub(super) shape: GroupedShape,
+    pub(super) stepper: Stepper,
     pub(super) lead: Lead,
     /// The most chains taken at once, and the most lanes of them all.
     pub(super) group: usize,
     pub(super) lanes: usize,
-    /// The size of the largest schedule.
-    pub(super) schedule_bytes: usize,
-    /// The most steps of all lanes together that one launch sorts.
-    pub(super) sortable: usize,
     pub(super) cost: StepCost,
     /// What a group costs by the other route.
     pub(super) other: u128,
@@ -82,7 +84,7 @@ impl ForgetPlan {
 
     /// Whether runs with this lead are worth taking.
     pub(super) fn pays(&self, lead: usize) -> bool {
-        !matches!(self.lead, Lead::Piloted(_))
+        !self.is_piloted()
             || (2 * lead < self.steps && self.cost_of(lead) <= self.part(self.params.least_gain))
     }
 
@@ -90,19 +92,13 @@ impl ForgetPlan {
     /// shown that any will.
     pub(super) fn repair_allowance(&self, passed: bool) -> u128 {
         let ForgetParams { repair_share, blind_share, .. } = self.params;
-        let hopeful = passed || matches!(self.lead, Lead::Piloted(_));
+        let hopeful = passed || self.is_piloted();
         self.part(if hopeful { repair_share } else { 2 * blind_share })
     }
 
-    fn schedule_step_bytes(&self, lanes: usize) -> usize {
-        let weights = (self.problem.source == SourceKind::Markov).then_some(self.problem.scalar);
-        Schedule::bytes(self.shape, [lanes, self.entries + 1], weights)
-    }
-
-    /// The most steps of so many lanes that are sorted at once.
-    pub(super) fn sorted_steps(&self, lanes: usize) -> usize {
-        let room = self.schedule_bytes / self.schedule_step_bytes(lanes);
-        room.min(self.sortable / lanes).clamp(1, MOST_SORTED)
+    /// Whether the lead comes from a look at the chain.
+    fn is_piloted(&self) -> bool {
+        matches!(self.lead, Lead::Piloted(_) | Lead::Twins)
     }
 
     pub(super) fn takes_logs(&self) -> bool {
@@ -120,6 +116,7 @@ impl ForgetPlan {
         let (lead, pilot) = match &self.lead {
             Lead::Needless => (0, 0),
             Lead::Piloted(pilot) => (SHORTEST, pilot.scratch_bytes()),
+            Lead::Twins => (1, 0),
             Lead::Assumed(lead) => (*lead, 0),
             Lead::Forced(forced) => (forced.lead, 0),
         };
@@ -133,19 +130,27 @@ impl ForgetPlan {
             }
         };
         let each = copies * Lanes::bytes(size, scalar) as u128 + LIST_BYTES;
-        let step = self.schedule_step_bytes(stepping);
-        let schedule = (step * MOST_SORTED.min(self.steps)).min(self.schedule_bytes.max(step));
-        let table = Table::bytes(self.entries, size, scalar);
-        pilot.max(table + Marks::bytes(self.group, 1) + lanes as u128 * each + schedule as u128)
+        let own = match self.stepper {
+            Stepper::Grouped(grouping) => grouping.scratch_bytes(stepping, self.steps),
+            Stepper::Stack(_) => 0,
+        };
+        pilot.max(own + Marks::bytes(self.group, 1) + lanes as u128 * each)
     }
 }
 
 impl fmt::Display for ForgetPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, groups) = (self.shape, self.problem.chains.div_ceil(self.group));
+        let groups = self.problem.chains.div_ceil(self.group);
+        let shape: &dyn fmt::Display = match &self.stepper {
+            Stepper::Grouped(grouping) => &grouping.shape,
+            Stepper::Stack(shape) => shape,
+        };
         match &self.lead {
             Lead::Needless => write!(formatter, "whole chains by {shape}, groups {groups}"),
             Lead::Piloted(pilot) => write!(formatter, "runs from a guess by {shape}, {pilot}"),
+            Lead::Twins => {
+                write!(formatter, "runs from a guess by {shape}, if two rows soon become parallel")
+            }
             Lead::Assumed(lead) | Lead::Forced(ForcedRuns { lead, .. }) => {
                 write!(
                     formatter,

@@ -5,10 +5,10 @@
 
 use cubecl::prelude::*;
 
-use super::plan::Lead;
-use super::walk::Walk;
+use super::plan::{Lead, Stepper};
+use super::walk::{self, Walk};
 use super::{ForgetPlan, joins};
-use crate::algo::common::Group;
+use crate::algo::common::{Group, Segment};
 use crate::algo::scan::{Role, first_states};
 use crate::device::{Guesses, States};
 use crate::kernels::grouped::{self, Lanes, Steps, Table};
@@ -44,6 +44,7 @@ impl ForgetPlan {
         let found = match &self.lead {
             Lead::Needless => Some(0),
             Lead::Piloted(pilot) => pilot.fly(batch)?,
+            Lead::Twins => self.fly_twins(batch, &self.factors_of(batch, &mut None))?,
             Lead::Assumed(lead) => Some(*lead),
             Lead::Forced(forced) => Some(forced.lead),
         };
@@ -52,31 +53,24 @@ impl ForgetPlan {
             log::debug!("the pilot found that the chain does not forget soon enough");
             return Ok(attempt);
         };
-        let matrices = batch.window(&batch.chains.oriented(), (0, 1));
-        let table = grouped::prepare(
-            batch.gpu,
-            &matrices,
-            &self.steps_of(batch),
-            (self.problem.scalar, self.takes_logs()),
-        );
+        let mut table = None;
         for group in batch.split(self.group) {
             if let Some(folded) = attempt.folded.take()
                 && !self.end(batch, folded, out)?
             {
                 break;
             }
-            attempt.folded = Some(self.fold(&group, &table, lead));
+            attempt.folded = Some(self.fold(&group, self.factors_of(&group, &mut table), lead));
         }
         Ok(attempt)
     }
 
-    fn fold<R: Runtime>(&self, group: &Group<R>, table: &Table, lead: usize) -> Folded {
+    fn fold<R: Runtime>(&self, group: &Group<R>, factors: walk::Factors, lead: usize) -> Folded {
         let &Group { gpu, first, len, .. } = group;
         let (grid, marks) = (self.grid(len, lead), reduce::unmarked(gpu, len, 1, false));
         let numbers = (self.problem.scalar, self.takes_logs());
         let ends = grouped::start(gpu, &first_states(group, Role::States), grid, numbers, &marks);
-        let steps = self.steps_of(group);
-        let walk = Walk { plan: self.clone(), table: table.clone(), steps, grid, lead, marks };
+        let walk = Walk { plan: self.clone(), factors, grid, lead, marks };
         if grid.runs == 1 {
             walk.advance(gpu, &ends, 0..grid.steps);
             return Folded { first, walk, ends, checks: None };
@@ -130,12 +124,32 @@ impl ForgetPlan {
         Ok(true)
     }
 
-    /// Where a group's steps come from.
-    fn steps_of<R: Runtime>(&self, group: &Group<R>) -> Steps {
+    /// What a group's lanes are multiplied by. The first group copies any `table`, which the others share.
+    fn factors_of<R: Runtime>(&self, group: &Group<R>, table: &mut Option<Table>) -> walk::Factors {
+        match self.stepper {
+            Stepper::Grouped(grouping) => {
+                let (steps, numbers) = (
+                    self.steps_of(group, grouping.entries),
+                    (self.problem.scalar, self.takes_logs()),
+                );
+                let matrices = group.window(&group.chains.oriented(), (0, 1));
+                let table = table
+                    .get_or_insert_with(|| grouped::prepare(group.gpu, &matrices, &steps, numbers));
+                walk::Factors::Grouped(grouping, table.clone(), steps)
+            }
+            Stepper::Stack(shape) => walk::Factors::Stack(
+                shape,
+                group.operand(Segment { start: 0, steps: self.steps, word: 1 }),
+            ),
+        }
+    }
+
+    /// Where a group's steps come from, if its table has so many `entries`.
+    fn steps_of<R: Runtime>(&self, group: &Group<R>, entries: usize) -> Steps {
         let (chains, from) = (group.chains, group.chains.position(0));
         match &chains.factors {
             Factors::Table { indices, .. } => {
-                Steps::Indexed((group.window(indices, from), self.entries))
+                Steps::Indexed((group.window(indices, from), entries))
             }
             Factors::Markov { weights, symbols, .. } => {
                 // A transposed factor has its weights first, so its transition begins the next step.

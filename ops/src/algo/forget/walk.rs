@@ -1,20 +1,29 @@
-//! Takes lanes through a stretch of their runs: a sort for many steps, and then a launch for each.
+//! Takes lanes through a stretch of their runs. Grouped steps are sorted many at a time, and then have a launch
+//! each. A stack's steps share their launches.
 
 use std::ops::Range;
 
 use cubecl::prelude::*;
 
 use super::ForgetPlan;
+use super::grouping::Grouping;
 use crate::device::marks::ANY;
 use crate::device::{Gpu, Marks};
-use crate::kernels::grouped::{self, Lanes, RunGrid, Schedule, Steps, Table};
+use crate::kernels::common::Operand;
+use crate::kernels::grouped::{self, Lanes, RunGrid, Schedule, StackShape, Steps, Table};
 use crate::spec::Error;
+
+/// What some chains' lanes are multiplied by, and how.
+#[derive(Clone)]
+pub enum Factors {
+    Grouped(Grouping, Table, Steps),
+    Stack(StackShape, Operand),
+}
 
 /// A group of chains, cut into runs. Steps count from where a run sets out, so its lead comes first.
 pub struct Walk {
     pub plan: ForgetPlan,
-    pub table: Table,
-    pub steps: Steps,
+    pub factors: Factors,
     pub grid: RunGrid,
     pub lead: usize,
     /// The lanes' own marks, which count only if their results are used.
@@ -34,39 +43,69 @@ impl Walk {
 
     /// Takes the lanes through some steps.
     pub fn advance<R: Runtime>(&self, gpu: &Gpu<R>, lanes: &Lanes, steps: Range<usize>) {
-        self.each_step(gpu, lanes, steps, |_, _| ());
+        self.take(gpu, lanes, steps, false);
     }
 
     /// Takes them through one or more steps, and returns the units of their joins: the sum of the
     /// magnitudes of each entry's terms in the last step.
     pub fn measure<R: Runtime>(&self, gpu: &Gpu<R>, lanes: &Lanes, steps: Range<usize>) -> Lanes {
-        let (last, mut units) = (steps.end - 1, None);
-        self.each_step(gpu, lanes, steps, |step, tiles| {
-            if step == last {
-                let magnitudes = units.insert(grouped::copy(gpu, lanes, true));
-                grouped::step(gpu, magnitudes, (&self.table, true), tiles, &self.marks);
-            }
-        });
-        units.expect("there is a last step")
+        self.take(gpu, lanes, steps, true).expect("there is a last step")
     }
 
-    /// `before` sees each step, and its tiles, before the lanes take it.
-    fn each_step<R: Runtime>(
+    /// Returns the units of the last step, if it is `measured`.
+    fn take<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         lanes: &Lanes,
         steps: Range<usize>,
-        mut before: impl FnMut(usize, (&Schedule, usize)),
-    ) {
-        let (most, shape) = (self.plan.sorted_steps(lanes.count), self.plan.shape);
-        for first in steps.clone().step_by(most) {
-            let count = most.min(steps.end - first);
-            let sorted = (&self.steps, first..first + count);
-            let schedule = Schedule::new(gpu, sorted, (lanes, self.grid), shape, &self.marks);
-            for at in 0..count {
-                before(first + at, (&schedule, at));
-                grouped::step(gpu, lanes, (&self.table, false), (&schedule, at), &self.marks);
+        measured: bool,
+    ) -> Option<Lanes> {
+        let (last, mut units) = (steps.end - 1, None);
+        match &self.factors {
+            Factors::Grouped(grouping, table, source) => {
+                let most = grouping.sorted_steps(lanes.count);
+                for first in steps.clone().step_by(most) {
+                    let sorted = first..steps.end.min(first + most);
+                    let schedule = Schedule::new(
+                        gpu,
+                        (source, sorted.clone()),
+                        (lanes, self.grid),
+                        grouping.shape,
+                        &self.marks,
+                    );
+                    for (at, step) in sorted.enumerate() {
+                        if measured && step == last {
+                            let magnitudes = units.insert(grouped::copy(gpu, lanes, true));
+                            grouped::step(
+                                gpu,
+                                magnitudes,
+                                (table, true),
+                                (&schedule, at),
+                                &self.marks,
+                            );
+                        }
+                        grouped::step(gpu, lanes, (table, false), (&schedule, at), &self.marks);
+                    }
+                }
+            }
+            Factors::Stack(shape, stack) => {
+                let take = |lanes: &Lanes, steps, magnitudes| {
+                    grouped::through_stack(
+                        gpu,
+                        (lanes, self.grid),
+                        (stack, magnitudes),
+                        (*shape, steps),
+                        &self.marks,
+                    );
+                };
+                let unmeasured = steps.end - usize::from(measured);
+                take(lanes, steps.start..unmeasured, false);
+                if measured {
+                    take(units.insert(grouped::copy(gpu, lanes, true)), last..steps.end, true);
+                    take(lanes, last..steps.end, false);
+                }
             }
         }
+        units
     }
 }

@@ -11,7 +11,7 @@
 use cubecl::prelude::*;
 
 use super::serial::Serial;
-use crate::algo::common::{Context, Fold, ForcedRuns, Route, allowed_gap};
+use crate::algo::common::{Context, Fold, ForcedRuns, JOIN_LAUNCHES, Route, allowed_gap};
 use crate::device::{Guesses, Marks, States};
 use crate::kernels::common::{Carry, Input, Operand, Pass};
 use crate::kernels::joins::{self, Order, RowKind, Verdict};
@@ -22,8 +22,6 @@ use crate::spec::{Error, Problem};
 const SHORTEST_RUN: usize = 32;
 /// The rounds that it takes to see that the gaps do not shrink.
 const BLIND_ROUNDS: u128 = 3;
-/// The launches that take as long as a round's joins, with their wait for the device.
-const JOIN_LAUNCHES: u128 = 8;
 /// The verdict and the order of a join take less than this.
 const JOIN_BYTES: u128 = 64;
 

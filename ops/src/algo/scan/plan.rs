@@ -15,6 +15,9 @@ use crate::spec::{Error, Problem, Semiring, count};
 
 /// The chains that fill a multiprocessor, where each has one cube.
 const RESIDENT_CHAINS: usize = 16;
+/// A serial scan with slices has segments as long as so many runs. Its batch is small, so it can keep their states, and
+/// a backward pass scans all segments but the last twice.
+const SLICED_RUNS: usize = 64;
 
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +66,7 @@ impl ScanPlan {
         } else if parallel.pays(tuning) {
             (ScanMethod::ReduceThenScan(parallel), runs.segment(problem, group))
         } else {
-            (ScanMethod::Serial(scanners[0]), runs.longest)
+            (ScanMethod::Serial(scanners[0]), serial_steps(context, folds[0], runs.longest))
         };
         let segment = longest.min(runs.codes(problem, group)).min(kept);
 
@@ -200,23 +203,31 @@ impl ScanPlan {
     pub(crate) fn scratch_bytes(&self, biased: bool) -> u128 {
         let (problem, state) = (&self.problem, self.state_bytes());
         let bias = if biased { state } else { 0 };
-        peak([problem.chains, self.group], pieces(problem.steps, self.segment), |chains, steps| {
-            // The folds take their biases as scaled states.
-            let own = match &self.method {
-                ScanMethod::Serial(_) => steps as u128 * bias,
-                ScanMethod::ReduceThenScan(method) => {
-                    steps as u128 * bias
-                        + method.scratch_bytes(self.pass(chains, steps), state + bias)
-                }
-                ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
-                ScanMethod::Extended(method) => {
-                    method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
-                }
-            };
-            let guessed =
-                |guess: GuessScan| steps as u128 * bias + guess.scratch_bytes(problem, steps);
-            problem.code_bytes(steps) + 2 * state + own.max(self.guess.map_or(0, guessed))
-        })
+        let copy = match self.fold() {
+            Some(Fold::Log(shape)) => (shape.exponentials() * problem.scalar.bytes()) as u128,
+            _ => 0,
+        };
+        copy + peak(
+            [problem.chains, self.group],
+            pieces(problem.steps, self.segment),
+            |chains, steps| {
+                // The folds take their biases as scaled states.
+                let own = match &self.method {
+                    ScanMethod::Serial(_) => steps as u128 * bias,
+                    ScanMethod::ReduceThenScan(method) => {
+                        steps as u128 * bias
+                            + method.scratch_bytes(self.pass(chains, steps), state + bias)
+                    }
+                    ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
+                    ScanMethod::Extended(method) => {
+                        method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
+                    }
+                };
+                let guessed =
+                    |guess: GuessScan| steps as u128 * bias + guess.scratch_bytes(problem, steps);
+                problem.code_bytes(steps) + 2 * state + own.max(self.guess.map_or(0, guessed))
+            },
+        )
     }
 
     /// The memory of a group's checkpoints, and of `kept` states for each step of a segment.
@@ -225,6 +236,12 @@ impl ScanPlan {
         let slots = steps.div_ceil(self.segment) + kept * self.segment.min(steps);
         self.group as u128 * slots as u128 * self.state_bytes()
     }
+}
+
+/// The most steps in a segment of a serial scan by a `fold` whose runs may be so `long`.
+fn serial_steps(Context { problem, limits, .. }: Context, fold: Fold, long: usize) -> usize {
+    let allowed = limits.launch_loops() / fold.loops_per_step(problem.size) / 2 * 2;
+    if fold.is_sliced() { (SLICED_RUNS * long).min(allowed).max(long) } else { long }
 }
 
 /// The chains in a group, and the most steps in a segment, where a state takes `bytes` of its largest

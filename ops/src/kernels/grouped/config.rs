@@ -33,6 +33,12 @@ const OTHER_REGISTERS: usize = 84;
 const RESIDENT_CUBES: usize = 3;
 /// The multiply-adds that take as long as reading a vec4 from shared memory, and from the cache.
 const READ_COSTS: [usize; 2] = [4, 64];
+/// A step is spread from this size on, if tiles of at most so many lanes would give each multiprocessor one. On an
+/// H100 a cube that took all the columns of a matrix of size 1024 took 73 microseconds, however few its lanes.
+const SPREAD_SIZE: usize = 512;
+const SPREAD_TALLEST: usize = 3;
+/// The lanes in a tile of a spread step, and the vec4s in a strip. Its units have one sum each.
+const SPREAD_TILE: [usize; 2] = [16, 8];
 
 /// How a cube multiplies a tile of lanes by a matrix. Every shape gives the same bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,6 +52,8 @@ pub struct GroupedShape {
     pub(crate) row_groups: usize,
     /// A K-tile has four times this many rows of the matrix.
     pub(crate) depth: usize,
+    /// The vec4s of the matrix's rows that one cube takes. Unless the step is spread, that is all of them.
+    pub(crate) strip: usize,
 }
 
 impl GroupedShape {
@@ -56,7 +64,19 @@ impl GroupedShape {
     ///
     /// If a tile has more lanes than its cube has units.
     pub fn new(size: usize, [rows, vec4s]: [usize; 2], row_groups: usize, depth: usize) -> Self {
-        let shape = Self { size, rows, vec4s, row_groups, depth: depth.min(size.div_ceil(4)) };
+        let strip = size.div_ceil(4);
+        let shape = Self { size, rows, vec4s, row_groups, depth: depth.min(strip), strip };
+        assert!(shape.height() <= shape.units(), "each lane of a tile needs a unit of its own");
+        shape
+    }
+
+    /// The same shape, with a cube for every `strip` of so many vec4s.
+    ///
+    /// # Panics
+    ///
+    /// As [`new`](Self::new) does.
+    pub fn spread(self, strip: usize) -> Self {
+        let shape = Self { strip: strip.min(self.width()), ..self };
         assert!(shape.height() <= shape.units(), "each lane of a tile needs a unit of its own");
         shape
     }
@@ -69,6 +89,18 @@ impl GroupedShape {
         limits: &Limits,
     ) -> Option<Self> {
         let (width, alone) = (size.div_ceil(4), tallest < MOST_HEIGHT);
+        if size >= SPREAD_SIZE && tallest <= SPREAD_TALLEST {
+            let [height, strip] = SPREAD_TILE;
+            let depth = FETCH_BYTES * height / (16 * bytes);
+            let shape = |halvings: usize| {
+                Self::new(size, [1, 1], height >> halvings, depth >> halvings).spread(strip)
+            };
+            let spread =
+                (0..3).map(shape).find(|shape| shape.shared_bytes(bytes) <= limits.shared_bytes);
+            if spread.is_some() {
+                return spread;
+            }
+        }
         let room = if alone { limits.shared_bytes } else { CUBE_BYTES.min(limits.shared_bytes) };
         let stage = STAGE_BYTES[usize::from(alone)].min(room / 2);
         let depth = (stage / (16 * width * bytes)).clamp(1, width);
@@ -76,7 +108,7 @@ impl GroupedShape {
         let shapes = tiles.filter(|[rows, vec4s]| 4 * rows * vec4s * bytes <= SUM_BYTES).flat_map(
             |[rows, vec4s]| {
                 [1, 2, 4, 8, 16, 24, 32, 64].map(|row_groups| {
-                    let shape = Self { size, rows, vec4s, row_groups, depth };
+                    let shape = Self { size, rows, vec4s, row_groups, depth, strip: width };
                     let held = FETCH_BYTES * shape.units() / (16 * width * bytes);
                     Self { depth: depth.min(held).max(1), ..shape }
                 })
@@ -106,6 +138,15 @@ impl GroupedShape {
         self.size.div_ceil(4)
     }
 
+    /// The cubes that share a tile's sums.
+    pub(crate) fn strips(&self) -> usize {
+        self.width().div_ceil(self.strip)
+    }
+
+    pub(crate) fn is_spread(&self) -> bool {
+        self.strips() > 1
+    }
+
     /// The vec4s from one lane to the next in shared memory. It is odd, so that neighbouring lanes
     /// lie in different banks.
     pub(crate) fn pitch(&self) -> usize {
@@ -118,7 +159,7 @@ impl GroupedShape {
     }
 
     pub(crate) fn column_groups(&self) -> usize {
-        self.width().div_ceil(self.vec4s)
+        self.strip.div_ceil(self.vec4s)
     }
 
     /// The units in a cube, in whole planes.
@@ -128,7 +169,7 @@ impl GroupedShape {
 
     /// The vec4s in a K-tile.
     pub(crate) fn staged(&self) -> usize {
-        4 * self.depth * self.width()
+        4 * self.depth * self.strip
     }
 
     /// A K-tile, and room for the units whose last vec4s lie past the end of its last row.
@@ -156,6 +197,7 @@ impl GroupedShape {
 impl fmt::Display for GroupedShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rows, vec4s, row_groups, depth, .. } = self;
-        write!(formatter, "grouped {rows}x{vec4s}x{row_groups}x{depth}")
+        write!(formatter, "grouped {rows}x{vec4s}x{row_groups}x{depth}")?;
+        if self.is_spread() { write!(formatter, " in {} strips", self.strips()) } else { Ok(()) }
     }
 }

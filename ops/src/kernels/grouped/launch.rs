@@ -1,8 +1,11 @@
-//! Launches the copy of a table, and the step.
+//! Launches the copy of a table, and the steps.
+
+use std::ops::Range;
 
 use super::lanes::{LaneArrayLaunch, RunGridLaunch};
-use super::step::{TableArrayLaunch, TilesLaunch, grouped_step};
-use super::table::copy_table;
+use super::stack::{StackShape, StretchLaunch, stack_steps};
+use super::step::{Part, TableArrayLaunch, TilesLaunch, grouped_step};
+use super::table::{copy_table, measure_table, pieces};
 use super::{Lanes, RunGrid, Schedule, Steps, Table};
 use crate::kernels::common::prelude::*;
 
@@ -23,20 +26,33 @@ pub fn prepare<R: Runtime>(
 ) -> Table {
     let (symbols, size) = (table.view.axis(3).0 + 1, table.view.axis(1).0);
     let values = gpu.floats(2 * symbols * size.next_multiple_of(4).pow(2), scalar);
-    let notes = gpu.empty(8 * symbols);
-    // SAFETY: Each cube below `symbols` reads one of the table's matrices, and writes its own note and
-    // its own matrix in each half of the buffer allocated above.
+    let (notes, cubes) = (gpu.empty(8 * symbols), symbols * pieces(size));
+    let (peaks, types) = (gpu.floats(cubes, scalar), [scalar, table.view.elem].map(args::storage));
+    let grid = || args::cubes(gpu, [cubes, FLAT_UNITS], [table.view.items(), (&values, 16)]);
+    // SAFETY: Spare cubes leave at once. Each other reads a piece of one of the table's matrices. It writes its own
+    // peak, that matrix's note, and that piece in each half of the buffer allocated above.
     unsafe {
-        launch!(copy_table(
-            args::cubes(gpu, [symbols, FLAT_UNITS], [table.view.items(), (&values, 16)]),
+        launch!(measure_table(
+            grid(),
             args::strided(table),
+            array(&peaks, scalar.bytes()),
+            array(&notes, 4),
+            symbols,
+            size,
+            logs,
+            types
+        ));
+        launch!(copy_table(
+            grid(),
+            args::strided(table),
+            array(&peaks, scalar.bytes()),
             array(&values, 4 * scalar.bytes()),
             array(&notes, 4),
             symbols,
             u32::from(matches!(steps, Steps::Markov { .. })),
             size,
             logs,
-            [scalar, table.view.elem].map(args::storage),
+            types,
         ));
     }
     Table { values, notes, symbols }
@@ -57,19 +73,63 @@ pub fn step<R: Runtime>(
     gpu.spend(tiles, Step::real([shape.height(), size, size], lanes.scalar), shape.loops());
     let half = if magnitudes { table.symbols } else { 0 };
     let buffers = [(&lanes.values, vec4), (&table.values, vec4), (order, 4)];
-    // SAFETY: Cubes past the last tile leave at once. A header names one of the table's symbols, and
-    // counts only places that the sort has filled, each with a different lane.
-    unsafe {
-        launch!(grouped_step(
-            args::cubes(gpu, [tiles, shape.units()], buffers),
-            lane_array(lanes),
-            TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
-            schedule.weight_array(at, magnitudes),
-            TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles),
-            args::marks(marks, grid.chains),
-            grid.runs,
-            shape,
-            args::storage(lanes.scalar),
-        ));
+    let spread =
+        shape.is_spread().then(|| gpu.floats(lanes.count * 4 * shape.width(), lanes.scalar));
+    let parts = if shape.is_spread() { &[Part::Sums, Part::Scales][..] } else { &[Part::Whole] };
+    for &part in parts {
+        let cubes = if part == Part::Sums { tiles * shape.strips() } else { tiles };
+        // SAFETY: Cubes past the last tile leave at once. A header names one of the table's symbols, and
+        // counts only places that the sort has filled, each with a different lane.
+        unsafe {
+            launch!(grouped_step(
+                args::cubes(gpu, [cubes, shape.units()], buffers),
+                lane_array(lanes),
+                spread.as_ref().map(|sums| array(sums, vec4)),
+                TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
+                schedule.weight_array(at, magnitudes),
+                TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles),
+                args::marks(marks, grid.chains),
+                grid.runs,
+                shape,
+                part,
+                args::storage(lanes.scalar),
+            ));
+        }
+    }
+}
+
+/// Takes the `lanes` of a `grid` through some `steps` of a `stack`, or of its entries' `magnitudes`. It marks the
+/// chains that lose an entry or overflow.
+pub fn through_stack<R: Runtime>(
+    gpu: &Gpu<R>,
+    (lanes, grid): (&Lanes, RunGrid),
+    (stack, magnitudes): (&Operand, bool),
+    (shape, steps): (StackShape, Range<usize>),
+    marks: &Marks,
+) {
+    let (&Lanes { count, size, scalar, .. }, access) = (lanes, stack.by_row());
+    assert!(size == shape.size && !access.layout.coded && stack.imaginary.is_none());
+    let step = Step::real([1, size, size], scalar);
+    let most = (gpu.limits.launch_steps(step) / count)
+        .min(gpu.limits.launch_loops() / shape.loops())
+        .max(1);
+    for first in steps.clone().step_by(most) {
+        let end = steps.end.min(first.saturating_add(most));
+        gpu.spend(count * (end - first), step, (end - first) * shape.loops());
+        // SAFETY: Cubes past the last lane leave at once. A tag names one of the grid's runs, and a cube reads only
+        // the factors of that run's chain, up to its last. It writes only its own lane.
+        unsafe {
+            launch!(stack_steps(
+                args::cubes(gpu, [count, shape.units()], stack.items()),
+                access.width,
+                args::source(gpu, stack, access),
+                lane_array(lanes),
+                args::marks(marks, grid.chains),
+                run_grid(grid),
+                StretchLaunch::new(count, first, end, magnitudes.into()),
+                shape,
+                [scalar, stack.scalar()].map(args::storage),
+            ));
+        }
     }
 }

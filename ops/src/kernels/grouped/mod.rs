@@ -6,7 +6,10 @@
 //! change at every step, so the lanes live in device memory, and a [`step`](mod@step) is a launch.
 //!
 //! A Markov chain is a table of one transition, with [`weights`] after each step. Logarithms are taken as
-//! their exponentials, as [`scales`] describes.
+//! their exponentials, as [`scales`] describes. The lanes of a [`stack`] have no factors in common, and are not sorted.
+//!
+//! A few lanes would leave most of the device idle while their cubes read a large matrix. Their step is *spread*: each
+//! cube takes only some of the matrix's columns, and a second launch puts the lanes on target.
 //!
 //! Atomics decide where in its symbol's tiles a lane lands. No bit depends on that, because a lane's
 //! sums take their terms in one order, and its scale comes from its own entries alone.
@@ -23,6 +26,7 @@ mod scales;
 #[allow(unsafe_code)]
 mod schedule;
 mod sort;
+mod stack;
 mod step;
 mod table;
 mod tile;
@@ -31,7 +35,8 @@ mod weights;
 pub use config::{GroupedShape, MOST_SYMBOLS};
 pub use joins::Verdict;
 pub use lanes::{Lanes, Move, Multiple, RunGrid};
-pub use launch::{prepare, step};
+pub use launch::{prepare, step, through_stack};
 pub use launch_lanes::{compare, copy, finish, finish_logs, gather, start};
 pub use schedule::{Schedule, Steps};
+pub use stack::StackShape;
 pub use table::Table;

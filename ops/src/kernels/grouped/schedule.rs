@@ -15,6 +15,7 @@ use crate::kernels::indices;
 const SORT_UNITS: usize = 1024;
 
 /// What the steps of a grid's chains are.
+#[derive(Clone)]
 pub enum Steps {
     /// An index for each step, and the entries of their table.
     Indexed((Window<ElemType>, usize)),

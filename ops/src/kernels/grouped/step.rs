@@ -26,13 +26,24 @@ pub struct Tiles {
     pub count: usize,
 }
 
-/// Reads this unit's share of K-tile `index` of the matrix at `matrix`. Past the matrix's end it reads
-/// anything.
+/// How much of a step one launch takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Part {
+    Whole,
+    /// The sums of a spread step. Each tile has a cube for every strip of columns.
+    Sums,
+    /// The rest of it.
+    Scales,
+}
+
+/// Reads this unit's share of K-tile `index` of the matrix at `matrix`, in the strip from vec4 `first` on. Past the
+/// matrix's end it reads anything.
 #[cube]
 fn fetch<F: Float>(
     table: &TableArray<F>,
     matrix: usize,
     index: usize,
+    first: usize,
     fetched: &mut Vec4s<F>,
     #[comptime] shape: GroupedShape,
 ) {
@@ -42,20 +53,25 @@ fn fetch<F: Float>(
     for turn in 0..comptime!(staged.div_ceil(units)) {
         let at = UNIT_POS as usize + turn * units;
         if comptime!((turn + 1) * units <= staged) || at < staged {
-            fetched[turn] = table.values[matrix + min(index * staged + at, last)];
+            let mut place = index * staged + at;
+            if comptime!(shape.is_spread()) {
+                place =
+                    place / shape.strip * comptime!(shape.width()) + first + place % shape.strip;
+            }
+            fetched[turn] = table.values[matrix + min(place, last)];
         }
     }
 }
 
-/// Looks over a lane that has taken its step, as [`underflow`] describes. Returns the shift that puts
+/// Looks over a lane that has taken its step, as [`underflow`] describes. Returns its norm, the shift that puts
 /// it on target, whether it then has a faint entry, and whether it is lost.
 #[cube]
-fn review<F: Float>(
+pub fn review<F: Float>(
     panel: &SharedMemory<Vec4<F>>,
     first: usize,
     was_faint: bool,
     #[comptime] size: usize,
-) -> (i32, bool, bool) {
+) -> (F, i32, bool, bool) {
     let whole = comptime!(size / 4);
     let mut norms = Vec4::<F>::new(F::new(0.0));
     let mut leasts = Vec4::<F>::new(F::abs(panel[first][0]));
@@ -85,24 +101,29 @@ fn review<F: Float>(
         faint = underflow::is_faint::<F>(key, shift);
         lost = underflow::is_lost::<F>(key, shift) || (was_faint && underflow::is_tiny::<F>(least));
     }
-    (shift, faint, lost)
+    (norm, shift, faint, lost)
 }
 
-/// Takes one tile to a cube. Each chain has so many `runs`, and is marked if one of its lanes is lost.
+/// Takes one tile to a cube, or one strip of it. Each chain has so many `runs`, and is marked if one of its lanes is
+/// lost. The parts of a spread step meet in `spread`, which has a row for each lane.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn grouped_step<F: Float>(
     lanes: &mut LaneArray<F>,
+    spread: &mut Optional<Vec4s<F>>,
     table: &TableArray<F>,
     weights: &Optional<WeightArray<F>>,
     tiles: &Tiles,
     marks: &mut MarkArray,
     runs: usize,
     #[comptime] shape: GroupedShape,
+    #[comptime] part: Part,
     #[define(F)] _type: StorageType,
 ) {
-    let tile = tiles.first + min(CUBE_POS, tiles.count - 1);
+    let strips = comptime!(if part == Part::Sums { shape.strips() } else { 1 });
+    let (wanted, first_column) = (CUBE_POS / strips, CUBE_POS % strips * shape.strip);
+    let tile = tiles.first + min(wanted, tiles.count - 1);
     let header = tiles.headers[tile];
-    if CUBE_POS >= tiles.count || header == 0 {
+    if wanted >= tiles.count || header == 0 {
         terminate!();
     }
     let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
@@ -120,7 +141,9 @@ pub fn grouped_step<F: Float>(
     let mut members = SharedMemory::<u32>::new(height);
 
     let mut fetched = zeros::<F>(comptime!(staged.div_ceil(units)));
-    fetch::<F>(table, matrix, 0usize, &mut fetched, shape);
+    if comptime!(part != Part::Scales) {
+        fetch::<F>(table, matrix, 0usize, first_column, &mut fetched, shape);
+    }
     if unit < height {
         // A tile that is not full repeats its last lane, and writes it only once.
         members[unit] = tiles.order[tile * height + min(unit, count - 1)];
@@ -132,18 +155,22 @@ pub fn grouped_step<F: Float>(
     let (sweep, span) = (comptime!((units / width).max(1)), comptime!(width.min(units)));
     let (first_row, first_vec4) = (unit / span, unit % span);
     #[unroll]
-    for part in 0..comptime!(width.div_ceil(span)) {
-        let vec4 = min(first_vec4 + part * span, width - 1);
+    for piece in 0..comptime!(width.div_ceil(span)) {
+        let vec4 = min(first_vec4 + piece * span, width - 1);
         let mut gathered = Sequence::<Vec4<F>>::new();
         #[unroll]
         for turn in 0..comptime!(height.div_ceil(sweep)) {
             let lane = members[min(first_row + turn * sweep, height - 1)] as usize;
-            gathered.push(lanes.values[lane * width + vec4]);
+            if comptime!(part == Part::Scales) {
+                gathered.push(spread.given()[lane * width + vec4]);
+            } else {
+                gathered.push(lanes.values[lane * width + vec4]);
+            }
         }
         #[unroll]
         for turn in 0..comptime!(height.div_ceil(sweep)) {
             let row = first_row + turn * sweep;
-            if first_row < sweep && row < height && first_vec4 + part * span < width {
+            if first_row < sweep && row < height && first_vec4 + piece * span < width {
                 panel[row * pitch + vec4] = gathered[turn];
             }
         }
@@ -152,68 +179,79 @@ pub fn grouped_step<F: Float>(
         tags[unit] = own;
     }
 
-    let mut sums = Sums::<F>::new(shape);
-    let k_tiles = comptime!(width.div_ceil(depth));
-    for index in 0..k_tiles {
-        #[unroll]
-        for turn in 0..comptime!(staged.div_ceil(units)) {
-            if comptime!((turn + 1) * units <= staged) || unit + turn * units < staged {
-                stage[unit + turn * units] = fetched[turn];
-            }
-        }
-        if index + 1 < k_tiles {
-            fetch::<F>(table, matrix, index + 1, &mut fetched, shape);
-        }
-        // Publishes the stage, and before the first K-tile the panel.
-        sync_cube();
-        if sums.active {
-            if comptime!(width.is_multiple_of(depth)) {
-                for at in 0..depth {
-                    sums.add(&panel, index * depth + at, &stage, at);
-                }
-            } else {
-                for at in 0..min(width - index * depth, depth) {
-                    sums.add(&panel, index * depth + at, &stage, at);
+    if comptime!(part != Part::Scales) {
+        let mut sums = Sums::<F>::new(first_column, shape);
+        let k_tiles = comptime!(width.div_ceil(depth));
+        for index in 0..k_tiles {
+            #[unroll]
+            for turn in 0..comptime!(staged.div_ceil(units)) {
+                if comptime!((turn + 1) * units <= staged) || unit + turn * units < staged {
+                    stage[unit + turn * units] = fetched[turn];
                 }
             }
+            if index + 1 < k_tiles {
+                fetch::<F>(table, matrix, index + 1, first_column, &mut fetched, shape);
+            }
+            // Publishes the stage, and before the first K-tile the panel.
+            sync_cube();
+            if sums.active {
+                if comptime!(width.is_multiple_of(depth)) {
+                    for at in 0..depth {
+                        sums.add(&panel, index * depth + at, &stage, at);
+                    }
+                } else {
+                    for at in 0..min(width - index * depth, depth) {
+                        sums.add(&panel, index * depth + at, &stage, at);
+                    }
+                }
+            }
+            // Ends every read of the stage, and after the last K-tile of the panel.
+            sync_cube();
         }
-        // Ends every read of the stage, and after the last K-tile of the panel.
+        #[comptime]
+        if let Optional::Some(weights) = weights {
+            if sums.active {
+                sums.weigh(weights, &members, &tags, marks, runs);
+            }
+        }
+        #[comptime]
+        match spread {
+            Optional::Some(spread) => sums.scatter(spread, &members, count),
+            Optional::None => sums.store(&mut panel),
+        }
+    }
+    if comptime!(part != Part::Sums) {
+        let mut moved = table.notes[2 * symbol];
+        #[comptime]
+        if let Optional::Some(weights) = weights {
+            moved += weights.exponents[weights.first + members[min(unit, height - 1)] as usize];
+        }
+        // Publishes the sums.
         sync_cube();
-    }
-    let mut moved = table.notes[2 * symbol];
-    #[comptime]
-    if let Optional::Some(weights) = weights {
-        if sums.active {
-            sums.weigh(weights, &members, &tags, marks, runs);
-        }
-        moved += weights.exponents[weights.first + members[min(unit, height - 1)] as usize];
-    }
-    sums.store(&mut panel);
-    // Publishes the sums.
-    sync_cube();
 
-    if unit < count {
-        let before = tags[unit];
-        let (shift, faint, lost) =
-            review::<F>(&panel, unit * pitch, before[FAINT] != 0, comptime!(shape.size));
-        scales[unit] = power::<F>(shift);
-        let exponent = exponents::offset(exponent_of(before), moved - shift);
-        lanes.tags[members[unit] as usize] = tag(exponent, i32::cast_from(faint), before[RUN]);
-        if lost || table.notes[2 * symbol + 1] != 0 {
-            marks.raise(usize::cast_from(before[RUN]) / runs, RANGE);
+        if unit < count {
+            let before = tags[unit];
+            let (_, shift, faint, lost) =
+                review::<F>(&panel, unit * pitch, before[FAINT] != 0, comptime!(shape.size));
+            scales[unit] = power::<F>(shift);
+            let exponent = exponents::offset(exponent_of(before), moved - shift);
+            lanes.tags[members[unit] as usize] = tag(exponent, i32::cast_from(faint), before[RUN]);
+            if lost || table.notes[2 * symbol + 1] != 0 {
+                marks.raise(usize::cast_from(before[RUN]) / runs, RANGE);
+            }
         }
-    }
-    // Publishes the scales.
-    sync_cube();
-    #[unroll]
-    for part in 0..comptime!(width.div_ceil(span)) {
-        let vec4 = first_vec4 + part * span;
+        // Publishes the scales.
+        sync_cube();
         #[unroll]
-        for turn in 0..comptime!(height.div_ceil(sweep)) {
-            let row = first_row + turn * sweep;
-            if first_row < sweep && row < count && vec4 < width {
-                lanes.values[members[row] as usize * width + vec4] =
-                    panel[row * pitch + vec4] * Vec4::<F>::new(scales[row]);
+        for piece in 0..comptime!(width.div_ceil(span)) {
+            let vec4 = first_vec4 + piece * span;
+            #[unroll]
+            for turn in 0..comptime!(height.div_ceil(sweep)) {
+                let row = first_row + turn * sweep;
+                if first_row < sweep && row < count && vec4 < width {
+                    lanes.values[members[row] as usize * width + vec4] =
+                        panel[row * pitch + vec4] * Vec4::<F>::new(scales[row]);
+                }
             }
         }
     }

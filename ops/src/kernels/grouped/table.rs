@@ -10,6 +10,9 @@ use crate::kernels::common::prelude::*;
 
 /// The exponent of a matrix's largest entry. A row on target, times that, times 4096 terms, is in range.
 const PEAK: i32 = 40;
+/// A cube takes at least so many vec4s of a matrix, and a matrix has at most so many cubes.
+const LEAST_PIECE: usize = 1 << 10;
+const MOST_PIECES: usize = 128;
 
 /// The copy, on the device.
 #[derive(Clone)]
@@ -26,46 +29,82 @@ impl Table {
     /// The size of the copy of a table of so many `entries`.
     pub fn bytes(entries: usize, size: usize, scalar: Scalar) -> u128 {
         let padded = size.next_multiple_of(4) as u128;
-        (entries as u128 + 1) * (2 * padded * padded * scalar.bytes() as u128 + 8)
+        (entries as u128 + 1)
+            * ((2 * padded * padded + pieces(size) as u128) * scalar.bytes() as u128 + 8)
     }
 }
 
-/// Copies one matrix to a cube of [`FLAT_UNITS`] units.
+/// The cubes that share a matrix of a `size`.
+pub fn pieces(size: usize) -> usize {
+    (4 * size.div_ceil(4).pow(2) / LEAST_PIECE).clamp(1, MOST_PIECES)
+}
+
+/// Finds the largest entry in each piece of each matrix, with a cube of [`FLAT_UNITS`] units, and clears the notes.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn measure_table<F: Float, S: Float>(
+    table: &Strided<S>,
+    peaks: &mut Array<F>,
+    notes: &mut Array<i32>,
+    symbols: usize,
+    #[comptime] size: usize,
+    #[comptime] logs: bool,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (unit, pieces) = (UNIT_POS as usize, comptime!(pieces(size)));
+    let (symbol, piece, area) =
+        (CUBE_POS / pieces, CUBE_POS % pieces, comptime!(4 * size.div_ceil(4).pow(2)));
+    if symbol >= symbols {
+        terminate!();
+    }
+    let first = table.start(0usize, select(symbol + 1 == symbols, 0usize, symbol));
+    let mut own = SharedMemory::<F>::new(FLAT_UNITS);
+    let mut peak = nothing::<F>(logs);
+    for at in range_stepped(piece * FLAT_UNITS + unit, area, pieces * FLAT_UNITS) {
+        peak = raise_peak::<F>(peak, matrix_vec4::<F, S>(table, first, at, size, logs), logs);
+    }
+    own[unit] = peak;
+    // Publishes each unit's largest entry.
+    sync_cube();
+    if unit == 0 {
+        for other in 1..FLAT_UNITS {
+            peak = max(peak, own[other]);
+        }
+        peaks[CUBE_POS] = peak;
+        if piece == 0 {
+            notes[2 * symbol + 1] = 0i32;
+        }
+    }
+}
+
+/// Copies the same pieces, given their `peaks`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn copy_table<F: Float, S: Float>(
     table: &Strided<S>,
+    peaks: &Array<F>,
     values: &mut Vec4s<F>,
-    notes: &mut Array<i32>,
+    notes: &mut Array<Atomic<i32>>,
     symbols: usize,
     markov: u32,
     #[comptime] size: usize,
     #[comptime] logs: bool,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
-    if CUBE_POS >= symbols {
+    let (unit, pieces) = (UNIT_POS as usize, comptime!(pieces(size)));
+    let (symbol, piece, width) =
+        (CUBE_POS / pieces, CUBE_POS % pieces, comptime!(size.div_ceil(4)));
+    if symbol >= symbols {
         terminate!();
     }
-    let (unit, width) = (UNIT_POS as usize, comptime!(size.div_ceil(4)));
-    let area = comptime!(4 * width * width);
-    let spare = CUBE_POS + 1 == symbols;
-    let first = table.start(0usize, select(spare, 0usize, CUBE_POS));
-    let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
-    let mut losses = SharedMemory::<i32>::new(FLAT_UNITS);
-
+    let (area, spare) = (comptime!(4 * width * width), symbol + 1 == symbols);
+    let first = table.start(0usize, select(spare, 0usize, symbol));
     let mut peak = nothing::<F>(logs);
-    for at in range_stepped(unit, area, FLAT_UNITS) {
-        peak = raise_peak::<F>(peak, matrix_vec4::<F, S>(table, first, at, size, logs), logs);
-    }
-    peaks[unit] = peak;
-    // Publishes each unit's largest entry.
-    sync_cube();
-    for other in 0..FLAT_UNITS {
-        peak = max(peak, peaks[other]);
+    for other in 0..pieces {
+        peak = max(peak, peaks[symbol * pieces + other]);
     }
 
     let exponent = exponent_for::<F>(peak, logs);
     let mut any_lost = false;
-    for at in range_stepped(unit, area, FLAT_UNITS) {
+    for at in range_stepped(piece * FLAT_UNITS + unit, area, pieces * FLAT_UNITS) {
         let (real, lost) =
             to_real::<F>(matrix_vec4::<F, S>(table, first, at, size, logs), exponent, PEAK, logs);
         let mut value = real;
@@ -76,20 +115,15 @@ pub fn copy_table<F: Float, S: Float>(
                 value[lane] = select(markov == 0, nan_if::<F>(spare), F::cast_from(diagonal));
             }
         }
-        values[CUBE_POS * area + at] = value;
-        values[(symbols + CUBE_POS) * area + at] = Vec4::<F>::abs(value);
+        values[symbol * area + at] = value;
+        values[(symbols + symbol) * area + at] = Vec4::<F>::abs(value);
         any_lost = any_lost || lost;
     }
-    losses[unit] = i32::cast_from(any_lost);
-    // Publishes the losses.
-    sync_cube();
-    if unit == 0 {
-        let mut count = 0i32;
-        for other in 0..FLAT_UNITS {
-            count += losses[other];
-        }
-        notes[2 * CUBE_POS] = select(spare, 0i32, exponent - PEAK);
-        notes[2 * CUBE_POS + 1] = select(spare, 0i32, count);
+    if any_lost && !spare {
+        notes[2 * symbol + 1].fetch_or(1i32);
+    }
+    if unit == 0 && piece == 0 {
+        notes[2 * symbol].swap(select(spare, 0i32, exponent - PEAK));
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Sums<F: Float> {
     values: Vec4s<F>,
     row_group: usize,
     column_group: usize,
+    /// The first vec4 of the cube's strip.
+    first: usize,
     /// The cube is rounded up to whole planes, and the spare units have no sums.
     pub active: bool,
     #[cube(comptime)]
@@ -20,7 +22,7 @@ pub struct Sums<F: Float> {
 
 #[cube]
 impl<F: Float> Sums<F> {
-    pub fn new(#[comptime] shape: GroupedShape) -> Sums<F> {
+    pub fn new(first: usize, #[comptime] shape: GroupedShape) -> Sums<F> {
         let (unit, down) = (near(UNIT_POS as usize), comptime!(shape.row_groups));
         let across = comptime!(shape.column_groups());
         let mut row_group = unit % down;
@@ -32,7 +34,17 @@ impl<F: Float> Sums<F> {
             column_group = unit / 4 / pairs * 2 + unit / 2 % 2;
         }
         let values = zeros::<F>(comptime!(shape.rows * shape.vec4s));
-        Sums::<F> { values, row_group, column_group, active: unit < down * across, shape }
+        Sums::<F> { values, row_group, column_group, first, active: unit < down * across, shape }
+    }
+
+    /// The vec4 of a lane that this unit's `j`th sums belong to. It is past the lane's end if they are spare.
+    fn vec4(&self, #[comptime] j: usize) -> usize {
+        let shape = comptime!(self.shape);
+        let mut vec4 = self.column_group + comptime!(j * shape.column_groups());
+        if comptime!(shape.is_spread()) {
+            vec4 = select(vec4 < shape.strip, self.first + vec4, comptime!(shape.width()));
+        }
+        vec4
     }
 
     /// Adds four terms to each sum, in order: those of vec4 `column` of the `panel`'s lanes, and of the
@@ -45,7 +57,7 @@ impl<F: Float> Sums<F> {
         staged: usize,
     ) {
         let shape = comptime!(self.shape);
-        let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
+        let (width, pitch) = (shape.strip, comptime!(shape.pitch()));
         let left_corner = near(self.row_group * pitch + column);
         let right_corner = near(staged * comptime!(4 * width) + self.column_group);
         let mut left = Sequence::<Vec4<F>>::new();
@@ -86,7 +98,7 @@ impl<F: Float> Sums<F> {
             let mut lost = false;
             #[unroll]
             for j in 0..shape.vec4s {
-                let vec4 = self.column_group + comptime!(j * shape.column_groups());
+                let vec4 = self.vec4(j);
                 let signed = weights.values[first + min(vec4, width - 1)];
                 let weight = select(weights.magnitudes == 0, signed, Vec4::<F>::abs(signed));
                 let sum = self.values[comptime!(i * shape.vec4s + j)];
@@ -100,6 +112,22 @@ impl<F: Float> Sums<F> {
             }
             if lost {
                 marks.raise(usize::cast_from(tags[row][RUN]) / runs, RANGE);
+            }
+        }
+    }
+
+    /// Writes the sums of a tile's first `count` `members` to their rows of `out`.
+    pub fn scatter(&self, out: &mut Vec4s<F>, members: &SharedMemory<u32>, count: usize) {
+        let (shape, width) = (comptime!(self.shape), comptime!(self.shape.width()));
+        #[unroll]
+        for i in 0..shape.rows {
+            let row = self.row_group + comptime!(i * shape.row_groups);
+            #[unroll]
+            for j in 0..shape.vec4s {
+                if self.active && row < count && self.vec4(j) < width {
+                    let place = members[row] as usize * width + self.vec4(j);
+                    out[place] = self.values[comptime!(i * shape.vec4s + j)];
+                }
             }
         }
     }

@@ -8,7 +8,7 @@
 use super::numbers::{are_nan, log, neg_inf};
 use super::softmax::{self, factor_gradient, state_gradient};
 use super::step::{are_unsafe, real_sums, sum_exactly};
-use super::{LogMap, LogShape, Panel, diagonal_vec4};
+use super::{LogMap, LogShape, Panel, diagonal_vec4, slices};
 use crate::kernels::common::prelude::*;
 
 /// A kernel's view of [`Adjoints`](super::Adjoints). Any may have no buffer.
@@ -29,6 +29,7 @@ pub struct AdjointArrays<F: Float, M: Size> {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn log_backward<F: Float, S: Float, N: Size, M: Size>(
     source: &Source<S, N>,
+    exponentials: &Optional<Vec4s<F>>,
     states: &StateArray<F, M>,
     adjoints: &mut AdjointArrays<F, M>,
     terms: &mut StateArray<F, M>,
@@ -75,6 +76,13 @@ pub fn log_backward<F: Float, S: Float, N: Size, M: Size>(
         }
         // Publishes the rows and the factor.
         map.sync();
+        if comptime!(shape.slices > 1) {
+            if stored && inside {
+                slices::forward::<F, S, N>(&mut panel, &map, source, &factor, exponentials);
+            }
+            // Publishes the parts.
+            map.sync();
+        }
 
         let (mut pivots, mut sums) = (zeros::<F>(tile), zeros::<F>(tile));
         if busy && stored {
@@ -114,6 +122,20 @@ pub fn log_backward<F: Float, S: Float, N: Size, M: Size>(
         }
         // Publishes the ratios and the pivots of the exact sums.
         map.sync();
+        if comptime!(shape.slices > 1) {
+            if stored && inside && !exact {
+                slices::backward::<F, S, N>(
+                    &mut panel,
+                    &map,
+                    &ratios,
+                    source,
+                    &factor,
+                    exponentials,
+                );
+            }
+            // Publishes the parts.
+            map.sync();
+        }
 
         if busy {
             if !stored {

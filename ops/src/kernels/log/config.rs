@@ -4,12 +4,19 @@ use std::fmt;
 
 use crate::device::FLAT_UNITS;
 use crate::kernels::common::{PLANE, REGISTERS, TILE_UNITS};
-use crate::spec::{Error, Limits, Problem, Semiring};
+use crate::spec::{Error, Limits, Problem, Semiring, SourceKind};
 
 /// The shared memory past which a cube takes no more panels of logarithms.
 const LOG_CUBE_BYTES: usize = 24 << 10;
 /// An estimate of the registers that a unit of such a panel takes in f32.
 const LOG_REGISTERS: usize = 96;
+/// A vector has [slices](super::slices) past this size, if its batch has at most so many chains for each multiprocessor.
+/// A larger batch keeps the device busy by itself, and a step that is not a real product gains nothing by slices.
+const UNSLICED_SIZE: usize = 64;
+const SLICED_CHAINS: usize = 2;
+/// The most slices, and the most units of them all.
+const MOST_SLICES: usize = 16;
+const SLICED_UNITS: usize = 512;
 
 /// How a cube spreads panels of rows over its units. A panel is `groups` tiles high, and a tile is
 /// one vec4 of `tile` rows.
@@ -28,6 +35,10 @@ pub struct LogShape {
     pub jobs: usize,
     /// Whether each panel has its whole factor in shared memory.
     pub staged: bool,
+    /// The [slices](super::slices) that share a vector's step, each a group of units. With 1 there are none.
+    pub slices: usize,
+    /// Whether the slices read a transition's [exponentials](super::exponentials) from a copy.
+    pub exponentiates: bool,
 }
 
 impl LogShape {
@@ -40,7 +51,19 @@ impl LogShape {
             let (tile, bands) = (tile.min(rows), rows.div_ceil(tile));
             let groups = bands.div_ceil(bands.div_ceil(most));
             let panel_units = vec4s * if staged && rows == 1 { most_groups } else { groups };
-            Self { semiring, size, rows, tile, groups, panel_units, jobs: 1, staged }
+            let (jobs, slices, exponentiates) = (1, 1, false);
+            Self {
+                semiring,
+                size,
+                rows,
+                tile,
+                groups,
+                panel_units,
+                jobs,
+                staged,
+                slices,
+                exponentiates,
+            }
         };
         let tall = |staged| (1..=most_groups).rev().map(move |most| shape(staged, 4, most));
         let least = shape(false, 1, 1);
@@ -53,11 +76,46 @@ impl LogShape {
             bytes: least.shared_bytes(bytes) as u128,
             limit: limits.shared_bytes.min(limits.units * 14 * bytes) as u64,
         })?;
+        if let Some(sliced) = panel.sliced(problem, limits).find(fits) {
+            return Ok(sliced);
+        }
         let cubes = (2..=FLAT_UNITS / panel.panel_units).rev().map(|jobs| Self { jobs, ..panel });
         let mut small = cubes.filter(|shape| shape.shared_bytes(bytes) <= LOG_CUBE_BYTES);
         let full =
             |shape: &Self| shape.units() - shape.jobs * shape.panel_units < shape.panel_units;
         Ok(small.find(|shape| fits(shape) && full(shape)).unwrap_or(panel))
+    }
+
+    /// The same panel with slices, from the most to the fewest, if they suit the problem.
+    fn sliced(self, problem: &Problem, limits: &Limits) -> impl Iterator<Item = Self> {
+        let suits = self.rows == 1
+            && self.size > UNSLICED_SIZE
+            && problem.chains <= SLICED_CHAINS * limits.processors();
+        let most = if suits { MOST_SLICES.min(SLICED_UNITS / self.vec4s()) } else { 0 };
+        let exponentiates = (problem.source == SourceKind::Markov && problem.shared)
+            && (self.semiring == Semiring::Log && !self.staged)
+            && self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize;
+        let shape = move |slices| Self {
+            slices,
+            panel_units: slices * self.vec4s(),
+            exponentiates,
+            ..self
+        };
+        (2..=most).rev().map(shape)
+    }
+
+    fn copy_len(&self) -> usize {
+        2 * (4 * self.vec4s()).pow(2)
+    }
+
+    /// The values in the copy of a transition's exponentials, if it has one.
+    pub(crate) fn exponentials(&self) -> usize {
+        if self.exponentiates { self.copy_len() } else { 0 }
+    }
+
+    /// The vec4s of shared memory for the slices' parts.
+    pub fn parts(&self) -> usize {
+        if self.slices > 1 { self.panel_units } else { 0 }
     }
 
     /// The vec4s in a row.
@@ -107,7 +165,8 @@ impl LogShape {
 
     /// The shared memory of the backward pass, which takes the most, with room for alignment.
     pub fn shared_bytes(&self, bytes: usize) -> usize {
-        let floats = 4 * (3 * self.state_pitch() + self.stage_pitch()) + 2 * self.peaks();
+        let floats =
+            4 * (3 * self.state_pitch() + self.stage_pitch() + self.parts()) + 2 * self.peaks();
         self.jobs * (floats * bytes + 4) + 256
     }
 
@@ -134,6 +193,9 @@ impl LogShape {
 impl fmt::Display for LogShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "log {}x{}x{}", self.tile, self.groups, self.jobs)?;
-        if self.staged { Ok(()) } else { write!(formatter, " unstaged") }
+        if !self.staged {
+            write!(formatter, " unstaged")?;
+        }
+        if self.slices > 1 { write!(formatter, " in {} slices", self.slices) } else { Ok(()) }
     }
 }

@@ -2,7 +2,7 @@
 //! factor, and then moves the whole part of each row's largest entry into its offset.
 
 use super::step::{log_step, max_step, watch_step};
-use super::{LogMap, LogShape, Panel, diagonal_vec4};
+use super::{LogMap, LogShape, Panel, diagonal_vec4, slices};
 use crate::device::marks::FAR;
 use crate::kernels::common::prelude::*;
 
@@ -11,6 +11,7 @@ use crate::kernels::common::prelude::*;
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
+    exponentials: &Optional<Vec4s<F>>,
     carry_in: &StateArray<F, M>,
     states: &mut StateArray<P, M>,
     carry_out: &mut StateArray<O, M>,
@@ -28,6 +29,9 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
 
     let mut factor = source.locate(runs, map.chain, origin, map.start);
     panel.fetch::<S, N>(&map, source, &factor);
+
+    // Few cubes with slices share a multiprocessor, so they read a diagonal's weights a step early.
+    let mut weights = weights_of::<F, S, N>(&map, source, &factor);
 
     let turns = min(runs.length, runs.steps);
     for turn in 0..turns + 1 {
@@ -49,24 +53,37 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             if at + 1 < map.end {
                 panel.fetch::<S, N>(&map, source, &next);
             }
+            let coming = weights_of::<F, S, N>(&map, source, &next);
             // Publishes the rows and the factor.
             map.sync();
+            if comptime!(shape.slices > 1) {
+                if stored && at < map.end {
+                    slices::forward::<F, S, N>(&mut panel, &map, source, &factor, exponentials);
+                }
+                // Publishes the parts.
+                map.sync();
+            }
 
             let mut addend = Vec4::<F>::new(nan_if::<F>(factor.bad()) - F::new(1.0));
             if busy {
                 if stored {
                     if comptime!(shape.semiring == Semiring::Log) {
                         log_step::<F, S, N>(&mut panel, &map, source, &factor);
+                    } else if comptime!(shape.slices > 1) {
+                        panel.values[0] = slices::largest::<F>(&panel, &map);
                     } else {
                         max_step::<F, S, N>(&mut panel, &map, source, &factor);
                     }
                     watch_step::<F, S, N>(&mut panel, &map, source, &factor);
+                } else if comptime!(shape.slices > 1) {
+                    addend += weights;
                 } else {
                     addend += diagonal_vec4::<F, S, N>(source, &factor, map.vec4);
                 }
             }
             panel.recentre(&map, addend, busy, 0usize);
             factor.set(&next);
+            weights = coming;
         }
     }
 
@@ -74,4 +91,20 @@ pub fn log_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         panel.store::<O, M>(&map, carry_out, select(emitting, 0usize, map.run));
     }
     marks.raise(map.chain, select(panel.has_far, FAR, 0u32));
+}
+
+/// This unit's weights of a factor, if it is a diagonal and the shape has slices.
+#[cube]
+fn weights_of<F: Float, S: Float, N: Size>(
+    map: &LogMap,
+    source: &Source<S, N>,
+    factor: &Factor,
+) -> Vec4<F> {
+    let mut weights = Vec4::<F>::new(F::new(0.0));
+    if comptime!(map.shape.slices > 1) {
+        if map.has_tile && !source.is_stored(factor) {
+            weights = diagonal_vec4::<F, S, N>(source, factor, map.vec4);
+        }
+    }
+    weights
 }

@@ -1,6 +1,7 @@
 //! Launches the fold in log space and max-plus, its backward passes, and the kernels around them.
 
 use super::backward::{AdjointArraysLaunch, log_backward};
+use super::exponentials::exponentiate;
 use super::fold::log_fold;
 use super::totals::{self, PathLaunch};
 use super::{LogShape, viterbi};
@@ -38,6 +39,26 @@ fn adjoint_args<F: Float, M: Size, R: Runtime>(
     AdjointArraysLaunch::new(carry_in, biases, steps, carry_out)
 }
 
+/// The exponentials of a pass's transition, if it has one and the shape takes them.
+fn exponentials<R: Runtime>(
+    &Input { gpu, pass, factors }: &Input<R>,
+    shape: LogShape,
+) -> Option<ArrayArg<R>> {
+    factors.weights().filter(|_| shape.exponentiates)?;
+    let (values, vec4) = (gpu.floats(shape.exponentials(), pass.scalar), 4 * pass.scalar.bytes());
+    // SAFETY: Spare units leave at once. Each other reads entries within the transition, and writes one vec4 of the
+    // buffer allocated above.
+    unsafe {
+        launch!(exponentiate(
+            args::flat(gpu, shape.exponentials() / 4, factors.items()),
+            args::source(gpu, factors, factors.by_entry()),
+            array(&values, vec4),
+            [pass.scalar, factors.scalar()].map(args::storage),
+        ));
+    }
+    Some(array(&values, vec4))
+}
+
 /// Folds every run of a pass.
 pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
     let &Input { gpu, pass, factors } = input;
@@ -54,6 +75,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
             access.width,
             carry.carry_out.width(),
             args::source(gpu, factors, access),
+            exponentials(input, shape),
             states_or(gpu, (carry.carry_in, ins), IDENTITY, [shape.rows, shape.size]),
             states_or(gpu, (carry.emitted(), emits), ZERO, [shape.rows, shape.size]),
             args::states(gpu, carry.carry_out, outs),
@@ -109,6 +131,7 @@ fn launch_backward<R: Runtime>(
             access.width,
             states.width(),
             args::source(gpu, factors, access),
+            exponentials(input, shape),
             states_or(gpu, (read, pass.by_step()), ZERO, [shape.rows, shape.size]),
             adjoint_args(gpu, shape, pass, adjoints),
             states_or(gpu, (written, pass.by_step()), ZERO, [shape.rows, shape.size]),

@@ -9,12 +9,14 @@
 
 mod backward;
 mod config;
+mod exponentials;
 pub mod far;
 mod fold;
 #[allow(unsafe_code)]
 mod launch;
 pub mod numbers;
 mod panel;
+mod slices;
 pub mod softmax;
 pub mod step;
 mod totals;

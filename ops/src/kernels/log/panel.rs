@@ -10,7 +10,7 @@ use crate::kernels::common::prelude::*;
 /// An entry of 2^this or more in magnitude is taken for a mask, and not for its factor's pivot.
 const MASK: i32 = 16;
 /// The entries of a factor's diagonal whose largest is its pivot.
-const GUESSES: usize = 3;
+pub const GUESSES: usize = 3;
 /// An f32 holds every whole number up to this.
 const EXACT: f32 = (1u32 << f32::MANTISSA_DIGITS) as f32;
 
@@ -29,6 +29,8 @@ pub struct Panel<F: Float> {
     pub exps: SharedMemory<Vec4<F>>,
     /// The factor as the product takes it, if the shape is staged.
     stage: SharedMemory<Vec4<F>>,
+    /// What each unit has summed, if the shape has [slices](super::slices).
+    pub parts: SharedMemory<Vec4<F>>,
     /// Two banks, with each tile's largest entry of each row.
     peaks: SharedMemory<F>,
     /// What this unit has read of the next factor: a few entries of its diagonal, and one piece.
@@ -53,6 +55,7 @@ impl<F: Float> Panel<F> {
             logs: SharedMemory::new(states),
             exps: SharedMemory::new(comptime!(if logs { states } else { 1 })),
             stage: SharedMemory::new(comptime!(shape.jobs * shape.stage_pitch())),
+            parts: SharedMemory::new(comptime!(shape.parts().max(1))),
             peaks: SharedMemory::new_aligned(comptime!(2 * shape.jobs * shape.peaks()), 16usize),
             guesses: Array::new(GUESSES),
             piece: Array::new(4usize),
@@ -242,11 +245,7 @@ impl<F: Float> Panel<F> {
         let (size, vec4s) = (shape.size, comptime!(shape.vec4s()));
         if source.is_stored(next) && self.staged != next.base + 1 {
             if comptime!(shape.semiring == Semiring::Log && !source.layout.scaled) {
-                #[unroll]
-                for guess in 0..GUESSES {
-                    let at = comptime!(guess * (size - 1) / (GUESSES - 1)).runtime();
-                    self.guesses[guess] = source.entry::<F>(next, at, at);
-                }
+                guess::<F, S, N>(source, next, &mut self.guesses);
             }
             if comptime!(shape.prefetches()) && map.unit < vec4s * vec4s {
                 #[unroll]
@@ -268,12 +267,7 @@ impl<F: Float> Panel<F> {
         if self.staged != next.base + 1 {
             self.staged = next.base + 1;
             if comptime!(logs && !source.layout.scaled) {
-                let mut largest = neg_inf::<F>();
-                #[unroll]
-                for guess in 0..GUESSES {
-                    largest = max(largest, self.guesses[guess]);
-                }
-                self.pivot = select(magnitude::<F>(largest) < MASK, largest, F::new(0.0));
+                self.pivot = pivot_of::<F>(&self.guesses);
             }
             if comptime!(shape.prefetches()) {
                 if map.unit < vec4s * vec4s {
@@ -308,6 +302,31 @@ impl<F: Float> Panel<F> {
             }
         }
     }
+}
+
+/// Reads the entries of a factor that its pivot is guessed from.
+#[cube]
+pub fn guess<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    factor: &Factor,
+    guesses: &mut Array<F>,
+) {
+    #[unroll]
+    for nth in 0..GUESSES {
+        let at = comptime!(nth * (source.layout.size - 1) / (GUESSES - 1)).runtime();
+        guesses[nth] = source.entry::<F>(factor, at, at);
+    }
+}
+
+/// The pivot that those entries give.
+#[cube]
+pub fn pivot_of<F: Float>(guesses: &Array<F>) -> F {
+    let mut largest = neg_inf::<F>();
+    #[unroll]
+    for nth in 0..GUESSES {
+        largest = max(largest, guesses[nth]);
+    }
+    select(magnitude::<F>(largest) < MASK, largest, F::new(0.0))
 }
 
 /// A vec4 of a row of a stored factor, with −∞ outside the factor.

@@ -6,7 +6,7 @@
 //! too. After an exact one, each entry has its own, which is stored over the panel's `exps`.
 
 use super::numbers::{exp_weight, lane_of, trimmed};
-use super::{LogMap, Panel, factor_vec4};
+use super::{LogMap, Panel, factor_vec4, slices};
 use crate::kernels::common::prelude::*;
 
 /// Sums over `j`, which gives the gradient by the tile before the step.
@@ -38,6 +38,8 @@ pub fn state_gradient<F: Float, S: Float, N: Size>(
                 sums[i] = fma(ratio, exp_weight::<F>(panel.values[i] + column - pivot), sums[i]);
             }
         }
+    } else if comptime!(map.shape.slices > 1) {
+        sums[0] = slices::sum::<F>(panel, map) * panel.exps[map.vec4];
     } else {
         let mut lines = Vec4s::<F>::new(lanes);
         for band in 0..comptime!(map.shape.vec4s()) {

@@ -6,7 +6,7 @@
 //! back on a logsumexp with each entry's largest term as its pivot, which is exact at any range.
 
 use super::numbers::{are_nan, exp_weight, finite_or_zero, lane_of, log, neg_inf};
-use super::{LogMap, Panel, factor_vec4, far};
+use super::{LogMap, Panel, factor_vec4, far, slices};
 use crate::kernels::common::prelude::*;
 
 const LEAST_SUM: f32 = 1.0 / (1u64 << 40) as f32;
@@ -17,7 +17,7 @@ pub fn are_unsafe<F: Float>(sums: Vec4<F>) -> Vec4<bool> {
     sums.less_than(Vec4::<F>::new(F::new(LEAST_SUM))).or(are_nan::<F>(sums))
 }
 
-/// The tile of the real product.
+/// The tile of the real product. Any slices must have left their parts of it.
 #[cube]
 pub fn real_sums<F: Float, S: Float, N: Size>(
     panel: &Panel<F>,
@@ -27,18 +27,22 @@ pub fn real_sums<F: Float, S: Float, N: Size>(
 ) -> Vec4s<F> {
     let shape = comptime!(map.shape);
     let mut sums = zeros::<F>(shape.tile);
-    let mut left = Vec4s::<F>::new(shape.tile);
-    for band in 0..comptime!(shape.vec4s()) {
-        #[unroll]
-        for i in 0..shape.tile {
-            left[i] = panel.exps[map.at(i, band)];
-        }
-        #[unroll]
-        for k in 0..comptime!(shape.size.min(4)) {
-            let line = panel.operand::<S, N>(map, source, factor, band, k, map.vec4);
+    if comptime!(shape.slices > 1) {
+        sums[0] = slices::sum::<F>(panel, map);
+    } else {
+        let mut left = Vec4s::<F>::new(shape.tile);
+        for band in 0..comptime!(shape.vec4s()) {
             #[unroll]
             for i in 0..shape.tile {
-                sums[i] = fma(Vec4::<F>::new(left[i][k]), line, sums[i]);
+                left[i] = panel.exps[map.at(i, band)];
+            }
+            #[unroll]
+            for k in 0..comptime!(shape.size.min(4)) {
+                let line = panel.operand::<S, N>(map, source, factor, band, k, map.vec4);
+                #[unroll]
+                for i in 0..shape.tile {
+                    sums[i] = fma(Vec4::<F>::new(left[i][k]), line, sums[i]);
+                }
             }
         }
     }

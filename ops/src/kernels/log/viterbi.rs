@@ -131,15 +131,20 @@ pub fn viterbi_backward<F: Float, M: Size>(
                 #[unroll]
                 for i in 0..tile {
                     let (after, from) = (grads[map.at(i, band)], targets[map.at(i, band)]);
-                    #[unroll]
-                    for j in 0..lanes {
-                        let mut weight = Vec4::<F>::new(F::new(0.0));
+                    // A total's gradient is zero but for one entry, and a comparison is far quicker than these sums.
+                    let zero = F::new(0.0);
+                    if after[0] != zero || after[1] != zero || after[2] != zero || after[3] != zero
+                    {
                         #[unroll]
-                        for lane in 0..lanes {
-                            let mine = from[j] == F::cast_from(map.vec4 * 4 + lane);
-                            weight[lane] = select(mine, after[j], F::new(0.0));
+                        for j in 0..lanes {
+                            let mut weight = Vec4::<F>::new(zero);
+                            #[unroll]
+                            for lane in 0..lanes {
+                                let mine = from[j] == F::cast_from(map.vec4 * 4 + lane);
+                                weight[lane] = select(mine, after[j], zero);
+                            }
+                            grad[i] += weight;
                         }
-                        grad[i] += weight;
                     }
                 }
             }

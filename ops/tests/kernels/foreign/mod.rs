@@ -23,15 +23,17 @@ const REACHES: &[(&str, &str)] = &[
     ("forget::a_block_goes_up", "indices::place"),
     (
         "forget::deceptive_vectors",
-        "grouped::compare_lanes grouped::copy_lanes grouped::copy_table grouped::finish_lanes grouped::grouped_step grouped::sort_lanes grouped::start_lanes",
+        "grouped::compare_lanes grouped::copy_lanes grouped::copy_table grouped::finish_lanes grouped::grouped_step grouped::measure_table grouped::sort_lanes grouped::start_lanes",
     ),
     ("forget::log_markov_6_f32", "grouped::gather_weights grouped::take_logarithms"),
     ("forget::scans::logs_in_two", "joins::compare_runs joins::hand_on_rows"),
+    ("forget::stacks::that_never", "grouped::stack_steps"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
     ("multi_dot::tiles", "gemm::tiled"),
     ("products::block_3", "block::block_reduce extended::split_entries"),
     ("scans::log_hmm_1", "hmm::hmm_backward hmm::hmm_forward log::initialise log::log_total"),
+    ("scans::log_sliced_false_67", "log::exponentiate"),
     ("scans::log_whole_3_markov", "log::log_backward log::log_fold log::marginals"),
     (
         "scans::log_extended_true_3_markov",

@@ -16,6 +16,8 @@ pub struct Chain {
     /// One for all the chains. Without it the result is their products.
     pub start: Option<Vec<f64>>,
     pub options: Options,
+    /// Whether the factors are gathered into a stack.
+    pub stacked: bool,
 }
 
 /// What a call gave, and how.
@@ -40,7 +42,7 @@ impl Chain {
         let (mut rng, symbols) = (StdRng::seed_from_u64(7), table.len() / (size * size));
         let indices = (0..chains * length).map(|_| rng.random_range(0..symbols as i32)).collect();
         let options = Options { result: Yield::Scaled, ..Options::new(&[chains], length, size) };
-        Self { table, indices, start: None, options }
+        Self { table, indices, start: None, options, stacked: false }
     }
 
     /// The same chains, with a start whose entries all differ.
@@ -53,7 +55,14 @@ impl Chain {
         let table = rig.padded(&self.table, &[self.table.len() / (size * size), size, size]);
         let indices = rig.integers(&self.indices, &[self.options.chains(), length]);
         let start = self.start.as_ref().map(|start| rig.floats(start, &[size]));
-        Spec { start, ..Spec::of(Factors::Table { table, indices }, self.options.clone()) }
+        let mut factors = Factors::Table { table, indices };
+        if self.stacked {
+            let matrix = |&index: &i32| &self.table[index as usize * size * size..][..size * size];
+            let stack: Vec<_> = self.indices.iter().flat_map(matrix).copied().collect();
+            factors =
+                Factors::Stack(rig.padded(&stack, &[self.options.chains(), length, size, size]));
+        }
+        Spec { start, ..Spec::of(factors, self.options.clone()) }
     }
 
     /// Makes the call, and holds its memory and its submissions to their bounds.

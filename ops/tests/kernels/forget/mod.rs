@@ -4,6 +4,7 @@ mod chain;
 mod deceptive;
 mod scans;
 mod sources;
+mod stacks;
 mod stream;
 
 use burn_chain_ops::{Budget, Chains, Factors, ForcedRuns, GroupedShape, Limits, RANGE, Scalar};
@@ -42,7 +43,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     ];
     tests.extend(sources::tests());
     tests.extend(scans::tests());
-    for size in [1, 3, 8, 37, 100, 301] {
+    tests.extend(stacks::tests());
+    for size in [1, 3, 8, 37, 100, 301, 517] {
         tests.push(Test::new(format!("forget::size_{size}_f32"), move |rig| of_size(rig, size)));
     }
     for size in [5, 100] {
@@ -102,7 +104,8 @@ fn bits_repeat<R: Runtime>(mut rig: Rig<R>) {
     let shapes = [([1, 1], 4, 1), ([2, 4], 6, 4), ([3, 2], 5, 6)];
     let shapes =
         shapes.map(|(sums, groups, depth)| Some(GroupedShape::new(22, sums, groups, depth)));
-    for shape in [None].into_iter().chain(shapes) {
+    let spread = shapes.into_iter().zip([1, 5, 4]).map(|(shape, strip)| Some(shape?.spread(strip)));
+    for shape in [None].into_iter().chain(shapes).chain(spread) {
         rig.tuning.forced.grouped = shape;
         assert_eq!(chain.call(&rig).rows, first, "{shape:?}");
     }

@@ -133,7 +133,7 @@ fn every_way<R: Runtime>(rig: Rig<R>, mut case: Case) {
     for reversed in [false, true] {
         case.options.reversed = reversed;
         for length in [20, 2] {
-            force(&mut rig, ForcedRuns { length, ..RUNS });
+            force(&mut rig, ForcedRuns { length, lead: length, ..RUNS });
             let [forward, backward] = check(&rig, &case);
             assert_eq!(backward.is_some(), guesses_back);
             assert!(length > 2 || forward.unwrap().repaired > 0);

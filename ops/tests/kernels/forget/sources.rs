@@ -1,9 +1,10 @@
-//! Markov chains, and log space.
+//! Markov chains, stacks, and log space.
 
 use std::ops::Range;
 
 use burn_chain_ops::{
-    Chains, Factors, ForcedRuns, Grads, Guesses, Options, RANGE, Scalar, Semiring, run,
+    Chains, Factors, ForcedRuns, Grads, GroupedShape, Guesses, Options, RANGE, Scalar, Semiring,
+    run,
 };
 use cubecl::prelude::*;
 use rand::prelude::*;
@@ -19,6 +20,7 @@ const LENGTH: usize = 47;
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = vec![
         Test::new("forget::markov_products", products),
+        Test::new("forget::spread_steps_take_weights", spread),
         Test::new("forget::symbols_of_a_later_chunk", symbols),
         Test::new("forget::markov_weights_of_any_size", extreme_weights),
         Test::new("forget::logs_that_never_forget", never_forget),
@@ -26,6 +28,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     ];
     let kinds = [
         (Semiring::Real, Source::Markov),
+        (Semiring::Real, Source::Stack),
         (Semiring::Log, Source::Markov),
         (Semiring::Log, Source::Table),
     ];
@@ -108,6 +111,11 @@ fn every_way<R: Runtime>(mut rig: Rig<R>, mut case: Case) {
         case.floats.end = case.floats.start[..case.options.size].to_vec();
         assert!(check(&rig, &case).0.unwrap().runs > CHAINS);
     }
+}
+
+fn spread<R: Runtime>(mut rig: Rig<R>) {
+    rig.tuning.forced.grouped = Some(GroupedShape::new(27, [2, 2], 2, 3).spread(3));
+    every_way(rig, draw(Semiring::Log, Source::Markov, [27, LENGTH]));
 }
 
 fn products<R: Runtime>(mut rig: Rig<R>) {

@@ -1,0 +1,160 @@
+//! Takes each lane through its own stretch of a stack, in one launch for many steps.
+//!
+//! No two lanes share a factor, so nothing is gained by grouping them, and the time goes on reading. A cube takes one
+//! lane. Its units form *slices*, each with a unit for every vec4, and the factor's rows are dealt out to the slices in
+//! bands of four. The factors are taken as they are stored, so a lane that overflows is marked.
+
+use std::fmt;
+
+use super::lanes::{FAINT, LaneArray, RUN, RunGrid, exponent_of, tag};
+use super::step::review;
+use crate::device::marks::RANGE;
+use crate::kernels::common::prelude::*;
+use crate::spec::Limits;
+
+/// The most units in a cube: where several cubes share a multiprocessor, and where one must keep it reading.
+const UNITS: [usize; 2] = [256, 512];
+/// The most vec4s in a row of the first kind.
+const NARROW: usize = 32;
+
+/// How a cube shares a lane's step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StackShape {
+    pub(crate) size: usize,
+    slices: usize,
+}
+
+impl StackShape {
+    /// The shape with the fewest turns that fits the device, if any does.
+    pub(crate) fn choose(size: usize, bytes: usize, limits: &Limits) -> Option<Self> {
+        let width = size.div_ceil(4);
+        let units = UNITS[usize::from(width > NARROW)].min(limits.units / PLANE * PLANE);
+        let evenly = |most: usize| Self { size, slices: width.div_ceil(width.div_ceil(most)) };
+        let fits = |shape: &Self| 4 * bytes * (shape.slices + 2) * width <= limits.shared_bytes;
+        (1..=units / width).rev().map(evenly).find(fits)
+    }
+
+    fn width(&self) -> usize {
+        self.size.div_ceil(4)
+    }
+
+    pub(super) fn units(&self) -> usize {
+        (self.slices * self.width()).next_multiple_of(PLANE)
+    }
+
+    /// The most loop iterations that a unit makes in a step.
+    pub(crate) fn loops(&self) -> usize {
+        3 * self.width() + self.slices + 4
+    }
+}
+
+impl fmt::Display for StackShape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "lanes in {} slices", self.slices)
+    }
+}
+
+/// What one launch takes the lanes through.
+#[derive(CubeLaunch, CubeType)]
+pub struct Stretch {
+    pub lanes: usize,
+    /// Its steps, counted from the start of each lane's lead.
+    pub first: usize,
+    pub end: usize,
+    /// Nonzero if it takes only the magnitudes of the factors.
+    pub magnitudes: u32,
+}
+
+/// Takes one lane to a cube, as far as its chain goes.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn stack_steps<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    lanes: &mut LaneArray<F>,
+    marks: &mut MarkArray,
+    grid: &RunGrid,
+    stretch: &Stretch,
+    #[comptime] shape: StackShape,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    if CUBE_POS >= stretch.lanes {
+        terminate!();
+    }
+    let (size, width, slices) = (shape.size, comptime!(shape.width()), shape.slices);
+    let (unit, own) = (near(UNIT_POS as usize), lanes.tags[CUBE_POS]);
+    let (slice, vec4, run) = (unit / width, unit % width, usize::cast_from(own[RUN]));
+    let (chain, set_out) = (run / grid.runs, run % grid.runs * grid.length);
+    let origin = source.origin(chain);
+
+    // The lane is this row times the scale. `StackShape::choose` adds these up.
+    let mut row = SharedMemory::<Vec4<F>>::new(width);
+    let mut scale = SharedMemory::<F>::new(1usize);
+    let mut parts = SharedMemory::<Vec4<F>>::new(slices * width);
+    if unit < width {
+        row[unit] = lanes.values[CUBE_POS * width + unit];
+    }
+    if unit == 0 {
+        scale[0] = F::new(1.0);
+    }
+    // Only unit 0 keeps these up to date.
+    let mut exponent = exponent_of(own);
+    let mut is_faint = own[FAINT] != 0;
+    let mut is_lost = false;
+    // Publishes the row and the scale.
+    sync_cube();
+
+    for position in set_out + stretch.first..min(set_out + stretch.end, grid.steps) {
+        let factor = Factor { base: origin + along(position, source.step), code: 0u32 };
+        if slice < slices {
+            let mut sum = Vec4::<F>::new(F::new(0.0));
+            for turn in 0..comptime!(width.div_ceil(slices)) {
+                // A band or a row past the factor's end reads its last row again, times zero.
+                let band = turn * slices + slice;
+                let left = times_vec4::<F>(
+                    row[min(band, width - 1)],
+                    select(band < width, scale[0], F::new(0.0)),
+                );
+                #[unroll]
+                for k in 0..4usize {
+                    let line =
+                        Vec4::<F>::cast_from(source.nearest_vec4(&factor, 4 * band + k, vec4));
+                    let line = select(stretch.magnitudes == 0, line, Vec4::<F>::abs(line));
+                    sum = fma(Vec4::<F>::new(left[k]), line, sum);
+                }
+            }
+            parts[unit] = sum;
+        }
+        // Publishes the parts, and ends the reads of the row and the scale.
+        sync_cube();
+        if unit < width {
+            let mut sum = parts[unit];
+            for other in 1..slices {
+                sum += parts[other * width + unit];
+            }
+            #[unroll]
+            for lane in 0..4usize {
+                // A row's padding may hold anything.
+                sum[lane] = select(4 * unit + lane < size, sum[lane], F::new(0.0));
+            }
+            row[unit] = sum;
+        }
+        // Publishes the row.
+        sync_cube();
+        if unit == 0 {
+            let (norm, shift, faint, lost) = review::<F>(&row, 0usize, is_faint, size);
+            scale[0] = power::<F>(shift);
+            exponent = exponents::offset(exponent, -shift);
+            is_faint = faint;
+            is_lost = is_lost || lost || !is_finite::<F>(norm);
+        }
+        // Publishes the scale.
+        sync_cube();
+    }
+
+    if unit < width {
+        lanes.values[CUBE_POS * width + unit] = row[unit] * Vec4::<F>::new(scale[0]);
+    }
+    if unit == 0 {
+        lanes.tags[CUBE_POS] = tag(exponent, i32::cast_from(is_faint), own[RUN]);
+        marks.raise(chain, select(is_lost, RANGE, 0u32));
+    }
+}
