@@ -297,19 +297,20 @@ fn viswanath<R: Runtime>(mut rig: Rig<R>) {
     assert_eq!(reasons(&rig, &spec, None), 0);
 }
 
-/// In a run's product the tiny term is lost beside a 1, which then cancels exactly. The true state has no such 1.
+/// In a run's product a tiny term is lost beside a 1, at once or by degrees, and that 1 then cancels exactly. The true
+/// state has no such 1.
 fn absorbed<R: Runtime>(mut rig: Rig<R>) {
     (rig.tuning.forced.repair, rig.tuning.extended.loop_steps) = (true, 2);
-    let tiny = 2f64.powi(-60);
-    let mut factors = vec![[1.0, 0.0, 0.0, 1.0]; 64];
-    factors[9..13].copy_from_slice(&[
-        [1.0, tiny, 1.0, 0.0],
-        [1.0, 1.0, 0.0, 1.0],
-        [1.0, -1.0, 0.0, 1.0],
-        [0.0, 0.0, 0.0, 1.0],
-    ]);
-    let start = Some(rig.floats(&[1.0, -1.0], &[2]));
-    assert_eq!(rig.values(&Spec { start, ..rig.stack(&factors.concat(), 1, 2) }), [0.0, tiny]);
+    let [tiny, small] = [-60, -20].map(|power| 2f64.powi(power));
+    let at_once = [[1.0, tiny, 1.0, 0.0], [1.0, 1.0, 0.0, 1.0]];
+    let average = [1.0, 1.0 - small, 0.0, small];
+    for stretch in [&at_once[..], &[[1.0, 1.0 + small, 1.0, 1.0], average, average]] {
+        let mut factors = vec![[1.0, 0.0, 0.0, 1.0]; 64];
+        let stretch = [stretch, &[[0.0, -1.0, 0.0, 1.0]]].concat();
+        factors.splice(9..9 + stretch.len(), stretch);
+        let start = Some(rig.floats(&[1.0, -1.0], &[2]));
+        assert_eq!(rig.values(&Spec { start, ..rig.stack(&factors.concat(), 1, 2) }), [0.0, tiny]);
+    }
 }
 
 fn vectors<R: Runtime>(rig: &Rig<R>, size: usize) {

@@ -4,7 +4,7 @@
 //! bits in one step, and f64 has that much room round any f32. So the terms are first added up as multiples of two
 //! to an *anchor*, the entry's last exponent. The outcome shows whether that has lost anything.
 
-use super::real::RunningSum;
+use super::real::{RunningSum, is_short};
 use crate::kernels::common::prelude::*;
 use crate::spec::exponent::{HALF, LOW_BITS};
 
@@ -13,16 +13,12 @@ const FARTHEST: i32 = 800;
 /// The sum holds only within this of the anchor. A term that was brought down takes it past, and one that was
 /// brought up is too small to show in it.
 const NEAR: i32 = 500;
-/// A term that is so many bits below the sum may have been rounded away with no trace.
-const ABSORBED: u32 = 24;
 
 #[derive(CubeType)]
 pub struct AnchoredSum<W: Float> {
     value: W,
     /// The sum of the terms' magnitudes.
     magnitudes: W,
-    /// The least [`key`](underflow::key) of a term.
-    least: u32,
     anchor: i32,
 }
 
@@ -31,17 +27,19 @@ impl<W: Float> AnchoredSum<W> {
     pub fn new(anchor: i32) -> AnchoredSum<W> {
         let (value, magnitudes) = (W::new(0.0), W::new(0.0));
         let anchor = clamp(anchor, comptime!(-HALF / 2), comptime!(HALF / 2));
-        AnchoredSum::<W> { value, magnitudes, least: u32::MAX.runtime(), anchor }
+        AnchoredSum::<W> { value, magnitudes, anchor }
     }
 
-    /// Adds `mantissa × 2^exponent × entry`.
-    pub fn add(&mut self, mantissa: W, exponent: Exponent, entry: W) {
+    /// `mantissa × 2^exponent × entry`, in units of two to the anchor.
+    pub fn term(&self, mantissa: W, exponent: Exponent, entry: W) -> W {
         // This is the exponent itself, or else it is as surely out of the anchor's reach.
         let own = clamp(exponent[0], -1i32, 1i32) * comptime!(1i32 << LOW_BITS) + exponent[1];
-        let term = mantissa * power::<W>(clamp(own - self.anchor, -FARTHEST, FARTHEST)) * entry;
+        mantissa * power::<W>(clamp(own - self.anchor, -FARTHEST, FARTHEST)) * entry
+    }
+
+    pub fn add(&mut self, term: W) {
         self.value += term;
         self.magnitudes += W::abs(term);
-        self.least = min(self.least, underflow::key::<W>(term));
     }
 
     /// Whether it is as good as a running sum of the same terms.
@@ -51,11 +49,17 @@ impl<W: Float> AnchoredSum<W> {
             && (least == W::new(0.0) || magnitude::<W>(least) > -NEAR)
     }
 
-    /// Whether every term is large enough to have left its trace in the sum.
-    pub fn is_whole(&self) -> bool {
-        let apart = underflow::fraction_bits::<W>();
-        let whole = underflow::leading_bits::<W>(self.magnitudes);
-        whole - min(self.least, whole) < comptime!(ABSORBED << apart)
+    /// Whether it has terms, and is [short](is_short).
+    pub fn looks_exact(&self) -> bool {
+        self.magnitudes != W::new(0.0) && is_short::<W>(self.value)
+    }
+
+    /// Whether one of its terms has no digit below the last of the magnitudes' sum. If none has, adding them
+    /// up rounded nothing.
+    pub fn keeps(&self, term: W) -> bool {
+        let below = magnitude::<W>(self.magnitudes) - magnitude::<W>(term);
+        let dropped = (1u64 << u64::cast_from(clamp(below, 0i32, 52i32))) - 1u64;
+        term == W::new(0.0) || (below <= 52 && u64::reinterpret(term) & dropped == 0u64)
     }
 
     /// Makes an empty `sum` go on from this one.

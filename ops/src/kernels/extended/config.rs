@@ -82,7 +82,7 @@ impl ExtendedShape {
     }
 
     /// The most loop iterations that a unit makes for one step. A real step may follow a jump that
-    /// was given up, and go over its terms twice. Logarithms go over theirs up to three times.
+    /// was given up, and may go over its terms twice. Logarithms go over theirs up to three times.
     pub(crate) fn loops_per_step(&self) -> usize {
         self.columns() * (self.size + 1) * 3 + 4
     }

@@ -32,6 +32,12 @@ pub fn moderate<W: Float, S: Float>(x: W) -> (W, Exponent) {
     }
 }
 
+/// Whether an f64 has no more digits than an f32. Its product with an f32 is then exact.
+#[cube]
+pub fn is_short<W: Float>(x: W) -> bool {
+    u64::reinterpret(x) & 0x1fff_ffffu64 == 0u64
+}
+
 /// A sum that is kept as a multiple of two to the largest exponent among its terms so far.
 #[derive(CubeType)]
 pub struct RunningSum<W: Float> {
@@ -76,15 +82,9 @@ impl<W: Float> RunningSum<W> {
         self.magnitudes > limit * W::abs(self.value)
     }
 
-    /// Whether an f64 sum is a zero whose terms had no more digits than an f32, as whole numbers do. Unless an
-    /// earlier sum lost a term with no trace, nothing was rounded on the way to it.
-    pub fn is_exactly_zero(&self) -> bool {
-        self.value == W::new(0.0) && u64::reinterpret(self.magnitudes) & 0x1fff_ffffu64 == 0u64
-    }
-
-    /// Sets an f64 sum's last bit, unless it is zero. That is the trace of a term that may have been lost.
+    /// Sets the last bit of an f64 sum that is [short](is_short), unless it is zero.
     pub fn blur(&mut self) {
-        let last = u64::cast_from(self.value != W::new(0.0));
+        let last = u64::cast_from(self.value != W::new(0.0) && is_short::<W>(self.value));
         self.value = W::reinterpret(u64::reinterpret(self.value) | last);
     }
 

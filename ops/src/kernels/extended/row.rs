@@ -211,7 +211,10 @@ impl<W: Float> Row<W> {
     }
 
     /// Gives an empty `sum` the terms of this unit's `nth` column of the real row times a factor. Returns whether
-    /// they are known to cancel exactly, which those of whole numbers often do, and which costs no accuracy.
+    /// the sum is known to be exact. Whole numbers often cancel exactly, which costs no accuracy.
+    ///
+    /// In a run's product, every entry that is [short](real::is_short) is exact: a sum that may have been rounded is
+    /// blurred, or if it is zero, counts as having cancelled.
     fn sum_column<S: Float>(
         &self,
         sum: &mut RunningSum<W>,
@@ -225,21 +228,26 @@ impl<W: Float> Row<W> {
             let mut anchored = AnchoredSum::<W>::new(self.anchors[nth]);
             let (first, end) = span::<S>(source, factor, column);
             for k in first..end {
-                anchored.add(
-                    self.values[k],
-                    self.exponents[k],
-                    source.entry::<W>(factor, k, column),
-                );
+                let entry = source.entry::<W>(factor, k, column);
+                let term = anchored.term(self.values[k], self.exponents[k], entry);
+                anchored.add(term);
             }
-            let holds = anchored.holds();
-            if holds {
+            if anchored.holds() {
                 anchored.hand_on(sum);
+                if self.partial && anchored.looks_exact() {
+                    exact = true;
+                    for k in first..end {
+                        let (mantissa, entry) =
+                            (self.values[k], source.entry::<W>(factor, k, column));
+                        let term = anchored.term(mantissa, self.exponents[k], entry);
+                        let is_exact = entry == W::new(0.0) || real::is_short::<W>(mantissa);
+                        exact = exact && is_exact && anchored.keeps(term);
+                    }
+                }
             } else {
                 self.add_terms::<S>(sum, source, factor, column);
             }
-            if holds && anchored.is_whole() {
-                exact = sum.is_exactly_zero();
-            } else if self.partial {
+            if self.partial && !exact {
                 sum.blur();
             }
         } else {
