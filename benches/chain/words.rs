@@ -22,8 +22,14 @@ pub fn length<R: CubeRuntime, Bool: BoolElement>(
 ) -> Result<usize> {
     let (table, indices) = primitives(chain);
     let (gpu, chains) = (Gpu::new(table.client.clone()), chains(chain, &table, indices, precision));
-    match Plan::forward(&chains, &gpu.limits, &Tuning::default())? {
-        Plan::Forward(ForwardPlan::Product(plan), _) => Ok(plan.word()),
+    let plan = match Plan::forward(&chains, &gpu.limits, &Tuning::default())? {
+        // These factors are orthogonal, so they never forget.
+        Plan::Forward(ForwardPlan::Forget(_, other), _) => *other,
+        Plan::Forward(plan, _) => plan,
+        Plan::Backward(..) => unreachable!("it is a forward plan"),
+    };
+    match plan {
+        ForwardPlan::Product(plan) => Ok(plan.word()),
         plan => Err(format!("a product was planned as a {plan}").into()),
     }
 }

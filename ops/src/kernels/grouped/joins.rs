@@ -13,6 +13,11 @@ const MOST_CANCELLATION: usize = 4;
 /// The most bits by which the units' exponent counts as above their lane's, so that none overflows.
 const MOST_RISE: i32 = 32;
 
+/// The units that share one check of lanes of a `size`, so that each takes a few vec4s.
+pub fn team(size: usize) -> usize {
+    size.div_ceil(16).next_power_of_two().min(PLANE)
+}
+
 /// What a check found of two lanes.
 #[derive(Debug, Clone, Copy)]
 pub struct Verdict {
@@ -33,7 +38,7 @@ impl Verdict {
     }
 }
 
-/// Checks one of `count` pairs to a unit: a lane of `ends`, whose `units` are in the same place, and one
+/// Checks one of `count` pairs to a [`team()`]: a lane of `ends`, whose `units` are in the same place, and one
 /// of `starts`. A gap may be so many `roundings` of its unit. It writes two pivots and a note for each.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn compare_lanes<F: Float>(
@@ -48,15 +53,15 @@ pub fn compare_lanes<F: Float>(
     #[comptime] size: usize,
     #[define(F)] _type: StorageType,
 ) {
-    if ABSOLUTE_POS >= count {
-        terminate!();
-    }
-    let (width, digits) = (comptime!(size.div_ceil(4)), digits::<F>());
-    let (end, start) = (pairs[2 * ABSOLUTE_POS] as usize, pairs[2 * ABSOLUTE_POS + 1] as usize);
+    let (width, digits, team) = (comptime!(size.div_ceil(4)), digits::<F>(), comptime!(team(size)));
+    // Spare teams repeat the last pair, so that they reach every barrier.
+    let (pair, unit) = (min(ABSOLUTE_POS / team, count - 1), UNIT_POS as usize);
+    let (member, leader) = (unit % team, unit - unit % team);
+    let (end, start) = (pairs[2 * pair] as usize, pairs[2 * pair + 1] as usize);
     let mut above = F::new(0.0);
     let mut below = F::new(0.0);
     let mut finite = true;
-    for vec4 in 0..width {
+    for vec4 in range_stepped(member, width, team) {
         let (own, other) = (ends.values[end * width + vec4], starts.values[start * width + vec4]);
         #[unroll]
         for lane in 0..4usize {
@@ -66,6 +71,21 @@ pub fn compare_lanes<F: Float>(
             above = select(larger, own[lane], above);
             below = select(larger, other[lane], below);
         }
+    }
+    let mut offers = SharedMemory::<F>::new(2 * FLAT_UNITS);
+    let mut findings = SharedMemory::<i32>::new(FLAT_UNITS);
+    offers[2 * unit] = above;
+    offers[2 * unit + 1] = below;
+    // Publishes each member's pivots.
+    sync_cube();
+    above = offers[2 * leader];
+    below = offers[2 * leader + 1];
+    #[unroll]
+    for other in 1..team {
+        let offered = offers[2 * (leader + other) + 1];
+        let larger = F::abs(offered) > F::abs(below);
+        above = select(larger, offers[2 * (leader + other)], above);
+        below = select(larger, offered, below);
     }
     // Only zero is a multiple of zero.
     below = select(below == F::new(0.0), F::new(1.0), below);
@@ -77,7 +97,7 @@ pub fn compare_lanes<F: Float>(
     let per_unit = times::<F>(allowed, power::<F>(representable::<F>(rise)));
     let most = F::abs(above) * allowed * F::cast_from(comptime!(MOST_CANCELLATION * size));
     let mut passed = finite;
-    for vec4 in 0..width {
+    for vec4 in range_stepped(member, width, team) {
         let wanted = times_vec4::<F>(starts.values[start * width + vec4], ratio);
         let gaps = Vec4::<F>::abs(ends.values[end * width + vec4] - wanted);
         let bounds = times_vec4::<F>(units.values[end * width + vec4], per_unit);
@@ -86,8 +106,20 @@ pub fn compare_lanes<F: Float>(
             passed = passed && gaps[lane] <= min(bounds[lane], most);
         }
     }
-    pivots[2 * ABSOLUTE_POS] = above;
-    pivots[2 * ABSOLUTE_POS + 1] = below;
-    let difference = exponents::add(exponent, exponents::minus(exponent_of(starts.tags[start])));
-    notes[ABSOLUTE_POS] = tag(difference, i32::cast_from(passed), i32::cast_from(finite));
+    // What has passed is finite too.
+    findings[unit] = i32::cast_from(finite) + i32::cast_from(passed);
+    // Publishes the findings.
+    sync_cube();
+    if member == 0 && ABSOLUTE_POS / team < count {
+        let mut worst = findings[leader];
+        #[unroll]
+        for other in 1..team {
+            worst = min(worst, findings[leader + other]);
+        }
+        pivots[2 * pair] = above;
+        pivots[2 * pair + 1] = below;
+        let difference =
+            exponents::add(exponent, exponents::minus(exponent_of(starts.tags[start])));
+        notes[pair] = tag(difference, i32::cast_from(worst == 2), i32::cast_from(worst > 0));
+    }
 }

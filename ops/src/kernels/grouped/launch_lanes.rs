@@ -2,7 +2,7 @@
 
 use core::f64::consts::LN_2;
 
-use super::joins::compare_lanes;
+use super::joins::{compare_lanes, team};
 use super::launch::{lane_array, run_grid};
 use super::moves::{MultiplesLaunch, copy_lanes, finish_lanes, start_lanes};
 use super::scales::take_logarithms;
@@ -94,11 +94,11 @@ pub fn compare<R: Runtime>(
     assert!(pairs.iter().all(inside) && units.count == ends.count);
     let (count, scalar) = (pairs.len(), ends.scalar);
     let (pivots, notes) = (gpu.floats(2 * count, scalar), gpu.empty(16 * count));
-    // SAFETY: Each unit below `count` reads the lanes of its pair, which are checked above, and writes
-    // its own pivots and note.
+    // SAFETY: Each team reads the lanes of one of the pairs, which are checked above. Those below `count` write
+    // their own pivots and note.
     unsafe {
         launch!(compare_lanes(
-            args::flat(gpu, count, [ends, starts].map(items)),
+            args::flat(gpu, count * team(ends.size), [ends, starts].map(items)),
             lane_array(ends),
             lane_array(units),
             lane_array(starts),

@@ -16,6 +16,9 @@ use crate::spec::Limits;
 const UNITS: [usize; 2] = [256, 512];
 /// The most vec4s in a row of the first kind.
 const NARROW: usize = 32;
+/// The most bands that a unit reads before it uses any. Left to itself, the compiler for an H200 read too few to keep
+/// a lone cube's memory busy.
+const MOST_BATCH: usize = 4;
 
 /// How a cube shares a lane's step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +39,12 @@ impl StackShape {
 
     fn width(&self) -> usize {
         self.size.div_ceil(4)
+    }
+
+    /// The bands that a unit reads at once.
+    fn batch(&self) -> usize {
+        let turns = self.width().div_ceil(self.slices);
+        turns.div_ceil(turns.div_ceil(MOST_BATCH))
     }
 
     pub(super) fn units(&self) -> usize {
@@ -106,19 +115,28 @@ pub fn stack_steps<F: Float, S: Float, N: Size>(
         let factor = Factor { base: origin + along(position, source.step), code: 0u32 };
         if slice < slices {
             let mut sum = Vec4::<F>::new(F::new(0.0));
-            for turn in 0..comptime!(width.div_ceil(slices)) {
+            let (turns, batch) = (comptime!(width.div_ceil(slices)), comptime!(shape.batch()));
+            for first in range_stepped(0usize, turns, batch) {
                 // A band or a row past the factor's end reads its last row again, times zero.
-                let band = turn * slices + slice;
-                let left = times_vec4::<F>(
-                    row[min(band, width - 1)],
-                    select(band < width, scale[0], F::new(0.0)),
-                );
+                let mut lines = Sequence::<Vec4<S>>::new();
                 #[unroll]
-                for k in 0..4usize {
-                    let line =
-                        Vec4::<F>::cast_from(source.nearest_vec4(&factor, 4 * band + k, vec4));
-                    let line = select(stretch.magnitudes == 0, line, Vec4::<F>::abs(line));
-                    sum = fma(Vec4::<F>::new(left[k]), line, sum);
+                for nth in 0..comptime!(4 * batch) {
+                    let band = (first + nth / 4) * slices + slice;
+                    lines.push(source.nearest_vec4(&factor, 4 * band + nth % 4, vec4));
+                }
+                #[unroll]
+                for turn in 0..batch {
+                    let band = (first + turn) * slices + slice;
+                    let left = times_vec4::<F>(
+                        row[min(band, width - 1)],
+                        select(band < width, scale[0], F::new(0.0)),
+                    );
+                    #[unroll]
+                    for k in 0..4usize {
+                        let line = Vec4::<F>::cast_from(lines[comptime!(4 * turn + k)]);
+                        let line = select(stretch.magnitudes == 0, line, Vec4::<F>::abs(line));
+                        sum = fma(Vec4::<F>::new(left[k]), line, sum);
+                    }
                 }
             }
             parts[unit] = sum;

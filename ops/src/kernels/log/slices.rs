@@ -101,13 +101,13 @@ pub fn backward<F: Float, S: Float, N: Size>(
     }
 }
 
-/// The sum of every slice's part of this unit's vec4.
+/// The sum of every slice's `parts` of this unit's vec4.
 #[cube]
-pub fn sum<F: Float>(panel: &Panel<F>, map: &LogMap) -> Vec4<F> {
-    let mut sum = panel.parts[map.vec4];
+pub fn sum<F: Float>(parts: &SharedMemory<Vec4<F>>, map: &LogMap) -> Vec4<F> {
+    let mut sum = parts[map.vec4];
     #[unroll]
     for slice in 1..comptime!(map.shape.slices) {
-        sum += panel.parts[comptime!(slice * map.shape.vec4s()) + map.vec4];
+        sum += parts[comptime!(slice * map.shape.vec4s()) + map.vec4];
     }
     sum
 }

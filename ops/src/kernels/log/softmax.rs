@@ -39,7 +39,7 @@ pub fn state_gradient<F: Float, S: Float, N: Size>(
             }
         }
     } else if comptime!(map.shape.slices > 1) {
-        sums[0] = slices::sum::<F>(panel, map) * panel.exps[map.vec4];
+        sums[0] = slices::sum::<F>(&panel.parts, map) * panel.exps[map.vec4];
     } else {
         let mut lines = Vec4s::<F>::new(lanes);
         for band in 0..comptime!(map.shape.vec4s()) {

@@ -28,7 +28,7 @@ pub fn real_sums<F: Float, S: Float, N: Size>(
     let shape = comptime!(map.shape);
     let mut sums = zeros::<F>(shape.tile);
     if comptime!(shape.slices > 1) {
-        sums[0] = slices::sum::<F>(panel, map);
+        sums[0] = slices::sum::<F>(&panel.parts, map);
     } else {
         let mut left = Vec4s::<F>::new(shape.tile);
         for band in 0..comptime!(shape.vec4s()) {

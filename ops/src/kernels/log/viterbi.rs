@@ -6,7 +6,7 @@
 
 use super::backward::AdjointArrays;
 use super::numbers::{is_possible, lane_of, neg_inf};
-use super::{LogMap, LogShape, diagonal_vec4, factor_vec4};
+use super::{LogMap, LogShape, diagonal_vec4, factor_vec4, slices};
 use crate::kernels::common::prelude::*;
 
 /// Finds each step's pointers from the `states` before it, a vec4 to a unit. The lowest wins a tie.
@@ -100,14 +100,17 @@ pub fn viterbi_backward<F: Float, M: Size>(
     let mut grad = zeros::<F>(tile);
     map.add::<F, M>(&adjoints.carry_in, map.run, &mut grad);
 
+    let mut parts = SharedMemory::<Vec4<F>>::new(comptime!(shape.parts().max(1)));
+    let mut coming = Vec4s::<F>::new(tile);
+    fetch::<F, M>(pointers, &map, max(map.end, 1) - 1, &mut coming);
+
     for turn in 0..min(runs.length, runs.steps) {
-        let busy = map.has_tile && map.start + turn < map.end;
-        let at = select(busy, map.end - 1 - turn, map.start);
+        let inside = map.start + turn < map.end;
+        let (busy, at) = (map.has_tile && inside, select(inside, map.end - 1 - turn, map.start));
         if busy {
             #[unroll]
             for i in 0..tile {
-                let base_row = pointers.first_row(map.chain, at);
-                let from = pointers.get_any::<F>(base_row, map.first_row + i, map.vec4);
+                let from = coming[i];
                 let mut kept = Vec4::<F>::new(F::new(0.0));
                 #[unroll]
                 for lane in 0..lanes {
@@ -119,32 +122,34 @@ pub fn viterbi_backward<F: Float, M: Size>(
             }
             map.put::<F, M>(&mut adjoints.steps, at, &grad);
         }
+        fetch::<F, M>(pointers, &map, max(at, 1) - 1, &mut coming);
         // Publishes the gradients and their pointers.
         map.sync();
 
+        if comptime!(shape.slices > 1) {
+            if inside && map.group < shape.slices {
+                let mut part = Vec4::<F>::new(F::new(0.0));
+                for band in range_stepped(map.group, comptime!(shape.vec4s()), shape.slices) {
+                    part = gather::<F>(part, grads[band], targets[band], map.vec4, lanes);
+                }
+                parts[map.unit] = part;
+            }
+            // Publishes the parts.
+            map.sync();
+        }
         if busy {
             #[unroll]
             for i in 0..tile {
                 grad[i] = Vec4::<F>::new(F::new(0.0));
             }
-            for band in 0..comptime!(shape.vec4s()) {
-                #[unroll]
-                for i in 0..tile {
-                    let (after, from) = (grads[map.at(i, band)], targets[map.at(i, band)]);
-                    // A total's gradient is zero but for one entry, and a comparison is far quicker than these sums.
-                    let zero = F::new(0.0);
-                    if after[0] != zero || after[1] != zero || after[2] != zero || after[3] != zero
-                    {
-                        #[unroll]
-                        for j in 0..lanes {
-                            let mut weight = Vec4::<F>::new(zero);
-                            #[unroll]
-                            for lane in 0..lanes {
-                                let mine = from[j] == F::cast_from(map.vec4 * 4 + lane);
-                                weight[lane] = select(mine, after[j], zero);
-                            }
-                            grad[i] += weight;
-                        }
+            if comptime!(shape.slices > 1) {
+                grad[0] = slices::sum::<F>(&parts, &map);
+            } else {
+                for band in 0..comptime!(shape.vec4s()) {
+                    #[unroll]
+                    for i in 0..tile {
+                        let (after, from) = (grads[map.at(i, band)], targets[map.at(i, band)]);
+                        grad[i] = gather::<F>(grad[i], after, from, map.vec4, lanes);
                     }
                 }
             }
@@ -157,4 +162,50 @@ pub fn viterbi_backward<F: Float, M: Size>(
     if map.has_tile {
         map.put::<F, M>(&mut adjoints.carry_out, map.run, &grad);
     }
+}
+
+/// Starts to read a unit's tile of the pointers of a step, a turn before they are needed.
+#[cube]
+fn fetch<F: Float, M: Size>(
+    pointers: &StateArray<F, M>,
+    map: &LogMap,
+    step: usize,
+    tile: &mut Vec4s<F>,
+) {
+    if map.has_tile {
+        #[unroll]
+        for i in 0..comptime!(map.shape.tile) {
+            tile[i] = pointers.get_any::<F>(
+                pointers.first_row(map.chain, step),
+                map.first_row + i,
+                map.vec4,
+            );
+        }
+    }
+}
+
+/// Adds to `sum`, which is that `vec4` of the gradient before a step, the entries `after` it that point there.
+#[cube]
+fn gather<F: Float>(
+    sum: Vec4<F>,
+    after: Vec4<F>,
+    from: Vec4<F>,
+    vec4: usize,
+    #[comptime] lanes: usize,
+) -> Vec4<F> {
+    let zero = F::new(0.0);
+    let mut total = sum;
+    // A total's gradient is zero but for one entry, and a comparison is far quicker than these sums.
+    if after[0] != zero || after[1] != zero || after[2] != zero || after[3] != zero {
+        #[unroll]
+        for j in 0..lanes {
+            let mut weight = Vec4::<F>::new(zero);
+            #[unroll]
+            for lane in 0..lanes {
+                weight[lane] = select(from[j] == F::cast_from(vec4 * 4 + lane), after[j], zero);
+            }
+            total += weight;
+        }
+    }
+    total
 }
