@@ -143,7 +143,7 @@ impl ForwardPlan {
         let Some(other) = other else { return Ok(plan) };
         let forget = ForgetPlan::new(context, request, other);
         // A scan does not know that words make the other route cheaper than its own. It takes longer leads than a
-        // stack's twins can find, and no others.
+        // stack's pilot can find, and no others.
         let may_guess = request.has_start
             && !matches!(other, Route::Products { word: 2.. })
             && (forget.is_none() || context.problem.source == SourceKind::Stack);

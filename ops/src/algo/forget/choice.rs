@@ -13,7 +13,7 @@ const MOST_STEPS: usize = 1 << 31;
 /// The lead of the chains that have no pilot. Dense HMMs and CRFs forget within it, and the repair of
 /// the joins serves those that take longer.
 const ASSUMED_LEAD: usize = 64;
-/// A stack's twins wait for the device only once, so a call so many times shorter than a table's may try them.
+/// A stack's pilot is cheap, so a call so many times shorter than a table's may have one.
 const STACK_SHORTNESS: u64 = 10;
 
 impl ForgetPlan {
@@ -94,7 +94,7 @@ impl ForgetPlan {
         if let Some(forced) = tuning.forced.runs {
             return Some(plan.forced(forced));
         }
-        let plan = Self { lead: Lead::Twins, ..plan };
+        let plan = Self { lead: Lead::TwoRows, ..plan };
         let is_long =
             other >= params.launch(limits) * u128::from(params.short_launches / STACK_SHORTNESS);
         (is_long && 2 * chains <= lanes && plan.pays(SHORTEST)).then_some(plan)

@@ -22,8 +22,8 @@ pub enum Lead {
     /// Each chain is one run, which needs none.
     Needless,
     Piloted(Pilot),
-    /// A stack's comes from its [twins](super::twins).
-    Twins,
+    /// A stack's comes from [two rows](super::two_rows).
+    TwoRows,
     /// The runs are cheap enough to be tried blind.
     Assumed(usize),
     Forced(ForcedRuns),
@@ -98,7 +98,7 @@ impl ForgetPlan {
 
     /// Whether the lead comes from a look at the chain.
     fn is_piloted(&self) -> bool {
-        matches!(self.lead, Lead::Piloted(_) | Lead::Twins)
+        matches!(self.lead, Lead::Piloted(_) | Lead::TwoRows)
     }
 
     pub(super) fn takes_logs(&self) -> bool {
@@ -116,7 +116,7 @@ impl ForgetPlan {
         let (lead, pilot) = match &self.lead {
             Lead::Needless => (0, 0),
             Lead::Piloted(pilot) => (SHORTEST, pilot.scratch_bytes()),
-            Lead::Twins => (1, 0),
+            Lead::TwoRows => (1, 0),
             Lead::Assumed(lead) => (*lead, 0),
             Lead::Forced(forced) => (forced.lead, 0),
         };
@@ -148,7 +148,7 @@ impl fmt::Display for ForgetPlan {
         match &self.lead {
             Lead::Needless => write!(formatter, "whole chains by {shape}, groups {groups}"),
             Lead::Piloted(pilot) => write!(formatter, "runs from a guess by {shape}, {pilot}"),
-            Lead::Twins => {
+            Lead::TwoRows => {
                 write!(formatter, "runs from a guess by {shape}, if two rows soon become parallel")
             }
             Lead::Assumed(lead) | Lead::Forced(ForcedRuns { lead, .. }) => {

@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 
 use super::plan::{Lead, Stepper};
-use super::walk::{self, Walk};
+use super::walk::{Multiplier, Walk};
 use super::{ForgetPlan, joins};
 use crate::algo::common::{Group, Segment};
 use crate::algo::scan::{Role, first_states};
@@ -44,7 +44,7 @@ impl ForgetPlan {
         let found = match &self.lead {
             Lead::Needless => Some(0),
             Lead::Piloted(pilot) => pilot.fly(batch)?,
-            Lead::Twins => self.fly_twins(batch, &self.factors_of(batch, &mut None))?,
+            Lead::TwoRows => self.fly_two_rows(batch, &self.multiplier_of(batch, &mut None))?,
             Lead::Assumed(lead) => Some(*lead),
             Lead::Forced(forced) => Some(forced.lead),
         };
@@ -60,17 +60,17 @@ impl ForgetPlan {
             {
                 break;
             }
-            attempt.folded = Some(self.fold(&group, self.factors_of(&group, &mut table), lead));
+            attempt.folded = Some(self.fold(&group, self.multiplier_of(&group, &mut table), lead));
         }
         Ok(attempt)
     }
 
-    fn fold<R: Runtime>(&self, group: &Group<R>, factors: walk::Factors, lead: usize) -> Folded {
+    fn fold<R: Runtime>(&self, group: &Group<R>, multiplier: Multiplier, lead: usize) -> Folded {
         let &Group { gpu, first, len, .. } = group;
         let (grid, marks) = (self.grid(len, lead), reduce::unmarked(gpu, len, 1, false));
         let numbers = (self.problem.scalar, self.takes_logs());
         let ends = grouped::start(gpu, &first_states(group, Role::States), grid, numbers, &marks);
-        let walk = Walk { plan: self.clone(), factors, grid, lead, marks };
+        let walk = Walk { plan: self.clone(), multiplier, grid, lead, marks };
         if grid.runs == 1 {
             walk.advance(gpu, &ends, 0..grid.steps);
             return Folded { first, walk, ends, checks: None };
@@ -125,7 +125,7 @@ impl ForgetPlan {
     }
 
     /// What a group's lanes are multiplied by. The first group copies any `table`, which the others share.
-    fn factors_of<R: Runtime>(&self, group: &Group<R>, table: &mut Option<Table>) -> walk::Factors {
+    fn multiplier_of<R: Runtime>(&self, group: &Group<R>, table: &mut Option<Table>) -> Multiplier {
         match self.stepper {
             Stepper::Grouped(grouping) => {
                 let (steps, numbers) = (
@@ -135,9 +135,9 @@ impl ForgetPlan {
                 let matrices = group.window(&group.chains.oriented(), (0, 1));
                 let table = table
                     .get_or_insert_with(|| grouped::prepare(group.gpu, &matrices, &steps, numbers));
-                walk::Factors::Grouped(grouping, table.clone(), steps)
+                Multiplier::Grouped(grouping, table.clone(), steps)
             }
-            Stepper::Stack(shape) => walk::Factors::Stack(
+            Stepper::Stack(shape) => Multiplier::Stack(
                 shape,
                 group.operand(Segment { start: 0, steps: self.steps, word: 1 }),
             ),

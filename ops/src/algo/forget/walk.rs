@@ -15,7 +15,7 @@ use crate::spec::Error;
 
 /// What some chains' lanes are multiplied by, and how.
 #[derive(Clone)]
-pub enum Factors {
+pub enum Multiplier {
     Grouped(Grouping, Table, Steps),
     Stack(StackShape, Operand),
 }
@@ -23,7 +23,7 @@ pub enum Factors {
 /// A group of chains, cut into runs. Steps count from where a run sets out, so its lead comes first.
 pub struct Walk {
     pub plan: ForgetPlan,
-    pub factors: Factors,
+    pub multiplier: Multiplier,
     pub grid: RunGrid,
     pub lead: usize,
     /// The lanes' own marks, which count only if their results are used.
@@ -61,8 +61,8 @@ impl Walk {
         measured: bool,
     ) -> Option<Lanes> {
         let (last, mut units) = (steps.end - 1, None);
-        match &self.factors {
-            Factors::Grouped(grouping, table, source) => {
+        match &self.multiplier {
+            Multiplier::Grouped(grouping, table, source) => {
                 let most = grouping.sorted_steps(lanes.count);
                 for first in steps.clone().step_by(most) {
                     let sorted = first..steps.end.min(first + most);
@@ -88,7 +88,7 @@ impl Walk {
                     }
                 }
             }
-            Factors::Stack(shape, stack) => {
+            Multiplier::Stack(shape, stack) => {
                 let take = |lanes: &Lanes, steps, magnitudes| {
                     grouped::through_stack(
                         gpu,

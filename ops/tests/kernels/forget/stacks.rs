@@ -14,7 +14,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::stacks::beyond_the_range_are_repaired", range),
         Test::new("forget::stacks::that_never_mix_need_the_check", blocks),
         Test::new("forget::stacks::keep_to_a_small_budget", small_budget),
-        Test::new("forget::stacks::the_twins_choose", twins),
+        Test::new("forget::stacks::two_rows_choose", two_rows),
     ]
 }
 
@@ -78,7 +78,7 @@ fn small_budget<R: Runtime>(mut rig: Rig<R>) {
     assert!(guesses.runs < 7 * 15 && guesses.repaired > 0, "{guesses:?}");
 }
 
-fn twins<R: Runtime>(mut rig: Rig<R>) {
+fn two_rows<R: Runtime>(mut rig: Rig<R>) {
     (rig.tuning.forget.launch_cost, rig.tuning.forget.pilot_share) = (1, 4);
     rig.gpu.limits.processors = Some(4);
     let lead = |entry: fn([usize; 3], f64) -> f64| {
