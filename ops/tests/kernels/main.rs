@@ -66,6 +66,7 @@ const HEAVY: &[&str] = &[
     "scans::log_hmm_1_",
     "scans::log_hmm_2_",
     "scans::log_panels_9_markov",
+    "scans::log_sorted",
     "scans::log_unstaged",
     "scans::log_whole_6",
     "scans::maxplus_panels",
@@ -81,6 +82,8 @@ const HEAVY: &[&str] = &[
     "scans::real_by_unit_2_repeated",
     "scans::real_by_unit_2_stack",
     "scans::real_by_unit_2_table",
+    "scans::real_sorted_false",
+    "scans::real_tiles",
     "scratch::the_bound_is_close_for_an_odd",
     "sequences::",
 ];

@@ -32,6 +32,10 @@ enum Kernels {
     Hmm(usize),
     /// The repair alone, in f64 or in the factors' type.
     Extended(bool),
+    /// A contraction over sorted terms, as a repair or not.
+    Sorted(bool),
+    /// A contraction in tiles.
+    Tiles,
 }
 
 /// A test fixes these, the size, whether factors are transposed, and whether chains have lengths.
@@ -91,6 +95,14 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Log, Extended(false), 3, Markov, Ended, Last, true, true),
         (Log, Extended(true), 3, Table, Matrix, Every, true, true),
         (MaxPlus, Extended(true), 3, Markov, Ended, Path, false, true),
+        (Real, Sorted(false), 2, Table, Affine, Every, true, true),
+        (Real, Sorted(false), 2, Scaled, Vector, Last, true, false),
+        (Real, Sorted(true), 2, Table, Vector, Last, false, true),
+        (Log, Sorted(false), 3, Table, Ended, Last, true, true),
+        (Log, Sorted(true), 3, Table, Matrix, Every, true, true),
+        (Real, Tiles, 6, Table, Matrix, Every, false, false),
+        (Real, Tiles, 70, Stack, Matrix, Last, true, false),
+        (Real, Tiles, 130, Repeated, Matrix, Last, false, false),
     ];
     let test = |setting @ (semiring, kernels, size, source, state, result, ..): Setting| {
         let name =
@@ -105,7 +117,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
 fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Shape> {
     rig.shrink(if let Kernels::By(family) = kernels { family } else { Family::Tiled }, size);
     let (tuning, limits) = (&mut rig.tuning, &mut rig.gpu.limits);
-    (tuning.scan_run, tuning.part_terms, tuning.hmm.long_steps, tuning.hmm.spare_runs) =
+    (tuning.scan_run, tuning.reduce.part_terms, tuning.hmm.long_steps, tuning.hmm.spare_runs) =
         (2, 2, 0, 0);
     let real = |lengths: &[usize], batches: &[Shape]| {
         lengths.iter().map(|&length| ([1, 1], length, 0)).chain(batches.iter().copied()).collect()
@@ -126,6 +138,18 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             (tuning.forced.repair, tuning.extended.loop_steps) = (true, 2);
             // With no budget of loops, a call of one segment does not wait for its marks.
             (limits.f64, limits.loops) = (limits.f64 && wide, usize::MAX);
+        }
+        Kernels::Sorted(repair) => {
+            (tuning.reduce.sorting_cost, tuning.forced.repair) = (0, repair);
+            (tuning.unit.largest_size, tuning.longest_run) = (size, 64);
+            // With the most room, the largest batch's ends take three levels.
+            tuning.scratch_bytes *= 16;
+            return vec![([3, 1], 2, 4), ([1, 1], 17, 4), ([3, 2], 9, 4), ([35, 1], 38, 4)];
+        }
+        Kernels::Tiles => {
+            (tuning.reduce.tiled_size, tuning.reduce.sorting_cost) = (0, 0);
+            let short = [([2, 1], 2, 0)].into_iter();
+            return short.chain((size < 10).then_some(([3, 2], 9, 0))).collect();
         }
         Kernels::Whole => {}
         Kernels::Panels => limits.shared_bytes = 2400,
@@ -151,10 +175,13 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
         let checked = spec.options.chains() == 1 && length > 2;
         return assert!(!checked || plan.starts_with(method), "{plan}");
     }
-    if matches!(kernels, Kernels::Extended(_)) {
-        return;
-    }
     let plan = rig.backward_plan(spec).to_string();
+    match kernels {
+        Kernels::Extended(_) => return,
+        Kernels::Sorted(_) => return assert!(plan.contains("sorted terms"), "{plan}"),
+        Kernels::Tiles => return assert!(plan.contains("stored and contracted"), "{plan}"),
+        _ => {}
+    }
     let (_, shape) = plan.rsplit_once(" by ").unwrap();
     let number = |word: &str| word.parse::<usize>().unwrap();
     let planned = match shape.split([' ', 'x', ',']).collect::<Vec<_>>()[..] {
@@ -237,12 +264,13 @@ fn scores(rng: &mut StdRng, count: usize, reach: i32) -> Vec<f64> {
 }
 
 fn random_case(rng: &mut StdRng, setting: Setting, shape: Shape, reversed: bool) -> Case {
-    let (semiring, _, size, source, state, result, transposed, ragged) = setting;
+    let (semiring, kernels, size, source, state, result, transposed, ragged) = setting;
+    let entries = if matches!(kernels, Kernels::Sorted(_)) { 300 } else { 3 };
     let (batch, length, reach) = shape;
     let (chains, real) = (batch[0] * batch[1], semiring == Semiring::Real);
     let stored = match source {
         Source::Stack | Source::Scaled => batch[1] * length,
-        Source::Table => batch[1] * 3,
+        Source::Table => batch[1] * entries,
         Source::Repeated | Source::Markov => batch[1],
     };
     let weights = if source == Source::Markov { chains * length * size } else { 0 };
@@ -268,7 +296,9 @@ fn random_case(rng: &mut StdRng, setting: Setting, shape: Shape, reversed: bool)
         [floats.matrices, floats.weights, floats.start] =
             [stored * size * size, weights, starts].map(|count| scores(rng, count, reach));
     }
-    let indices = (0..chains * length).map(|_| rng.random_range(0..3)).collect();
+    // The first three entries of a larger table have most of its terms.
+    let mut index = |at: usize| rng.random_range(0..if at % 4 == 1 { entries as i32 } else { 3 });
+    let indices = (0..chains * length).map(&mut index).collect();
     let (count, longest) = (if ragged { chains } else { 0 }, length * if real { 2 } else { 3 });
     let lengths = (0..count).map(|_| rng.random_range(0..=longest).min(length) as i32).collect();
     floats.end = scores(rng, if state == State::Ended { size } else { 0 }, reach);

@@ -147,6 +147,11 @@ impl fmt::Display for BackwardPlan {
             }
             BackwardMethod::Log => "forward-backward",
         };
-        write!(formatter, "gradients by {method}, with the {}", self.scan)
+        let sorted = if self.wanted.matrices && self.sums.sorts(&self.scan) {
+            " over sorted terms"
+        } else {
+            ""
+        };
+        write!(formatter, "gradients by {method}{sorted}, with the {}", self.scan)
     }
 }

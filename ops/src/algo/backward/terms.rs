@@ -1,7 +1,8 @@
 //! Sums the terms of the stored matrices' gradient, in a fixed order and in bounded scratch.
 //!
 //! A matrix gets a term from every step that uses it. One accumulator for them all would lose the
-//! later ones, so they are summed in parts, and the parts are summed in turn.
+//! later ones, so they are summed in parts, and the parts are summed in turn. A table's terms are first
+//! sorted, unless it is so small that each part can have a copy of it.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -10,8 +11,8 @@ use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
 use crate::algo::scan::{Scan, ScanMethod, ScanPlan};
 use crate::device::{EXTENDED, RowBuffer, States};
 use crate::kernels::extended::{self, Terms};
-use crate::kernels::reduce::{self, Products, Softmax, Sum, TermParts};
-use crate::spec::{Factors, LOOP_BUDGET, Limits, Scalar, Semiring};
+use crate::kernels::reduce::{self, Products, ReduceParams, Softmax, Sum, TermParts};
+use crate::spec::{Factors, Limits, Scalar, Semiring, count};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,22 +47,13 @@ impl Sharing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TermSums {
     pub sharing: Sharing,
-    part_terms: usize,
+    params: ReduceParams,
     budget: usize,
 }
 
 impl TermSums {
     pub fn new(sharing: Sharing, limits: &Limits, tuning: &Tuning) -> Self {
-        // A larger table has longer parts, so that clearing and summing their matrices stays in
-        // proportion.
-        let part_terms =
-            tuning.part_terms.max(if sharing.table { sharing.entries / 32 } else { 0 });
-        Self { sharing, part_terms, budget: tuning.scratch_budget(limits) }
-    }
-
-    /// The terms in a part, for states of `rows` rows.
-    fn part_len(&self, rows: usize) -> usize {
-        self.part_terms.min(LOOP_BUDGET / (rows + 2))
+        Self { sharing, params: tuning.reduce, budget: tuning.scratch_budget(limits) }
     }
 
     /// The matrices of a source that a segment of `steps` reaches, and the terms that each may get.
@@ -76,12 +68,37 @@ impl TermSums {
         (method.shape.is_real() && 16 * entries <= self.budget as u128).then_some(method.shape.wide)
     }
 
-    /// A bound on the parts' sums, and on the sums of those.
+    /// The type of the parts' ends and the bytes of one part's, if the terms are sorted. A repair's are extended.
+    fn ends(&self, scan: &ScanPlan) -> Option<(Scalar, usize)> {
+        let (problem, Sharing { entries, table, .. }) = (&scan.problem, self.sharing);
+        let (scalar, exponent) = match scan.method {
+            ScanMethod::Extended(method) => (method.shape.wide, 8),
+            _ => (problem.scalar, 0),
+        };
+        let bytes = 2 * problem.size.pow(2) * (scalar.bytes() + exponent);
+        let sharers = self.sharing.sharers.min(scan.group);
+        let sorts = table
+            && self.params.sorts(entries, [scan.rows, problem.size])
+            && sharers * scan.segment.min(problem.steps) > self.params.part_len(scan.rows)
+            && scan.group / sharers <= self.budget / bytes;
+        sorts.then_some((scalar, bytes))
+    }
+
+    pub fn sorts(&self, scan: &ScanPlan) -> bool {
+        self.ends(scan).is_some()
+    }
+
+    /// A bound on the parts' sums, on the sums of those, and on two orders of any sorted terms.
     pub fn scratch_bytes(&self, scan: &ScanPlan) -> u128 {
         let (problem, sharers) = (&scan.problem, self.sharing.sharers.min(scan.group));
         let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
-        let parts = terms.div_ceil(self.part_len(scan.rows));
-        let entries = (scan.group / sharers * reached) as u128 * problem.size.pow(2) as u128;
+        let (sources, parts) =
+            (scan.group / sharers, terms.div_ceil(self.params.part_len(scan.rows)));
+        if let Some((_, bytes)) = self.ends(scan) {
+            return count(&[sources, parts, bytes]).min(self.budget as u128) * 9 / 8
+                + count(&[8, sources, terms]);
+        }
+        let entries = count(&[sources, reached, problem.size, problem.size]);
         // A smaller group or segment may have extended parts where this one has not.
         let wide = self.extended(scan, 0);
         if parts > 1 || (self.sharing.table && wide.is_some()) {
@@ -123,11 +140,12 @@ impl TermSums {
             _ => None,
         };
         let (codes, softmax) = (found.codes.as_ref(), softmax.as_ref());
-        let products = Products { left, right, codes, softmax, scaled };
+        let tiled = states.rows > 1 && size >= self.params.tiled_size;
+        let products = Products { left, right, softmax, scaled, tiled };
         let logs = found.softmax.as_ref();
-        let careful = Terms { states, adjoints, codes, logs, max_plus, scaled, transposed };
+        let careful = Terms { states, adjoints, logs, max_plus, scaled, transposed };
         let repair = (adjoints.content == EXTENDED).then_some(group.marks);
-        let contract = |terms, out: &States| match repair {
+        let contract = |terms, out: (&States, Option<&States>)| match repair {
             Some(marks) => extended::contract(gpu, marks, careful, terms, out),
             None => reduce::contract(gpu, &group.own_marks(), products, terms, out),
         };
@@ -142,29 +160,42 @@ impl TermSums {
         let matrices = |values: &Handle, count| {
             States::new(RowBuffer::plain(values, scalar), count, [size; 2])
         };
-        let ((reached, terms), part_len) = (self.reach(sharers, steps), self.part_len(states.rows));
-        let (area, codes_choose) = (size * size, table.then_some(entries));
-        let wide = self.extended(plan, (sources * reached) as u128 * area as u128);
-        let bytes = wide.map_or(scalar.bytes(), |wide| wide.bytes() + 8);
-        let most_parts = (self.budget / (sources * reached * area * bytes)).max(1);
+        let ((reached, terms), part_len) =
+            (self.reach(sharers, steps), self.params.part_len(states.rows));
+        let (area, ends) = (size * size, self.ends(plan));
+        let wide = self.extended(plan, count(&[sources, reached, area]));
+        let copy_bytes = reached * area * wide.map_or(scalar.bytes(), |wide| wide.bytes() + 8);
+        let most_parts =
+            (self.budget / (sources * ends.map_or(copy_bytes, |(_, bytes)| bytes))).max(1);
+        let order = ends.map(|_| {
+            reduce::sort(gpu, repair, codes.expect("a table has codes"), [sources, terms])
+        });
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
             let add = table || first > 0 || !group.first.is_multiple_of(self.sharing.sharers);
             let terms = TermParts {
+                codes,
+                order: order.as_ref(),
                 sources,
                 sharers,
                 steps,
                 first,
                 parts,
                 part_len,
-                entries: codes_choose,
+                entries: table.then_some(entries),
                 add,
             };
             let whole = matrices(gradient, entries).chains_from(first_source);
+            if let Some((scalar, _)) = ends {
+                let ends = terms.ends(gpu, size, scalar, repair.is_some());
+                contract(terms, (&whole, Some(&ends)));
+                extended::sum_ends(gpu, repair, (terms, ends), &whole);
+                continue;
+            }
             // A table's matrix takes its terms in several goes, even within one part.
             if parts == 1 && (!table || wide.is_none()) {
-                contract(terms, &whole.slots_from(lowest + slot, stride));
+                contract(terms, (&whole.slots_from(lowest + slot, stride), None));
                 continue;
             }
             let sums = match wide {
@@ -174,7 +205,7 @@ impl TermSums {
             if table {
                 reduce::clear(gpu, repair, &sums.buffer.values, sums.buffer.scalar);
             }
-            contract(TermParts { add: table, ..terms }, &sums.slots_from(slot, stride));
+            contract(TermParts { add: table, ..terms }, (&sums.slots_from(slot, stride), None));
             if wide.is_some() {
                 let out = (&whole.slots_from(lowest, 1), add);
                 extended::sum_parts(gpu, group.marks, (sums, [sources, parts]), out);

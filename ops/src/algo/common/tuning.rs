@@ -6,6 +6,7 @@ use crate::kernels::extended::ExtendedParams;
 use crate::kernels::grouped::GroupedShape;
 use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
+use crate::kernels::reduce::ReduceParams;
 use crate::kernels::tiled::{TiledParams, TiledShape};
 use crate::kernels::unit::{UnitParams, UnitShape};
 use crate::spec::{Limits, Problem};
@@ -30,6 +31,7 @@ pub struct Tuning {
     pub mma: MmaParams,
     pub hmm: HmmParams,
     pub extended: ExtendedParams,
+    pub reduce: ReduceParams,
     pub forget: ForgetParams,
     /// The longest run of a fold.
     pub longest_run: usize,
@@ -40,8 +42,6 @@ pub struct Tuning {
     pub unit_spare: usize,
     /// The runs of each chain that it must have room for, for any other scan to be parallel in time.
     pub cube_spare: usize,
-    /// The terms of a gradient that one unit adds up.
-    pub part_terms: usize,
     /// The size of the largest scratch buffer.
     pub scratch_bytes: u64,
     /// The size of the largest table of words.
@@ -89,12 +89,12 @@ impl Default for Tuning {
             mma: MmaParams::default(),
             hmm: HmmParams::default(),
             extended: ExtendedParams::default(),
+            reduce: ReduceParams::default(),
             forget: ForgetParams::default(),
             longest_run: 256,
             scan_run: 32,
             unit_spare: 32,
             cube_spare: 4,
-            part_terms: 64,
             scratch_bytes: 256 << 20,
             word_bytes: 1 << 30,
             fewest_words: 1 << 10,

@@ -5,7 +5,8 @@ use super::logs::{self, Pivot};
 use super::real::RunningSum;
 use super::{Entries, get, put, real};
 use crate::kernels::common::prelude::*;
-use crate::kernels::reduce::{RADIX, RowExponents, TermRange};
+use crate::kernels::reduce::terms::{TermRange, is_stored};
+use crate::kernels::reduce::{RADIX, RowExponents};
 
 /// What the terms of logarithms need besides the states: the factors as the scan took them, and the
 /// [ratios](super::Tapes::ratios) that the backward pass left.
@@ -67,15 +68,18 @@ fn add_products<W: Float>(
     }
 }
 
-/// Writes or adds a sum to an entry of `out`, which is extended or plain, and clears it.
+/// Writes or adds a sum to an `entry` of a chain's `slot` in `out`, which is extended or plain, and clears it.
 #[cube]
-fn flush<W: Float, F: Float>(
+pub fn flush<W: Float, F: Float>(
     sum: &mut RunningSum<W>,
     out: &mut Entries<F>,
-    row: usize,
-    column: usize,
+    chain_slot: (usize, usize),
+    entry: (usize, usize),
     add: bool,
 ) {
+    let (chain, slot) = chain_slot;
+    let (own_row, column) = entry;
+    let row = out.first_row(chain, slot) + own_row;
     if out.content == EXTENDED {
         if add {
             let (old, exponent) = get::<F>(out, row, column);
@@ -120,8 +124,7 @@ pub fn extended_sum<W: Float, F: Float>(
         let (mantissa, exponent) = get::<W>(parts, base_row + row, column);
         sum.add(mantissa, exponent);
     }
-    let base_row = out.first_row(chain, slot);
-    flush::<W, F>(&mut sum, out, base_row + row, column, add != 0);
+    flush::<W, F>(&mut sum, out, (chain, slot), (row, column), add != 0);
 }
 
 /// Sums each part's terms as [`reduce`](crate::kernels::reduce) does, an entry to a unit, if the
@@ -131,44 +134,41 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
     marks: &Marked,
     states: &StateArray<W, Const<1>>,
     adjoints: &StateArray<W, Const<1>>,
-    codes: &Optional<Array<u32>>,
     logs: &Optional<LogTerms<W, S>>,
     scaled: &Optional<RowExponents>,
     out: &mut StateArray<F, Const<1>>,
+    ends: &mut Optional<StateArray<W, Const<1>>>,
     terms: &TermRange,
     transposed: u32,
-    #[comptime] table: bool,
     #[define(W, F, S)] _types: [StorageType; 3],
 ) {
     let size = comptime!(out.size);
-    let (sequences, per_sharer) = terms.sequences(table);
     let job = ABSOLUTE_POS / comptime!(size * size);
-    if job >= terms.sources * terms.parts * sequences || !marks.is_raised(0usize) {
+    if job >= terms.jobs() || !marks.is_raised(0usize) {
         terminate!();
     }
     let (row, column) = (ABSOLUTE_POS / size % size, ABSOLUTE_POS % size);
     let (k, j) = (select(transposed == 0, row, column), select(transposed == 0, column, row));
-    let (out_chain, sequence) = (job / sequences, job % sequences);
-    let first = terms.first + out_chain % terms.parts * terms.part_len;
+    let part = terms.part(job);
 
     let mut sum = RunningSum::<W>::new();
-    let mut slot = sequence;
-    for term in first..min(first + terms.part_len, terms.sharers * per_sharer) {
-        let chain = out_chain / terms.parts * terms.sharers + term / per_sharer;
-        let step = sequence + term % per_sharer;
-        let mut code = 0u32;
-        #[comptime]
-        if let Optional::Some(codes) = codes {
-            code = codes[chain * terms.steps + step];
-        }
-        if code < DIAGONAL {
-            if comptime!(table) {
-                if code as usize != slot {
-                    let base_row = out.first_row(out_chain, slot);
-                    flush::<W, F>(&mut sum, out, base_row + row, column, true);
-                    slot = code as usize;
+    let mut slot = part.head;
+    for place in part.first..part.end {
+        let (chain, step, code) = terms.term(part.source, part.head, place);
+        if terms.leaves(slot, code) {
+            #[comptime]
+            if let Optional::Some(ends) = ends {
+                if slot == part.head {
+                    flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
+                } else {
+                    flush::<W, F>(&mut sum, out, (part.source, slot), (row, column), true);
                 }
+            } else {
+                flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), true);
             }
+            slot = code;
+        }
+        if is_stored(code) {
             #[comptime]
             if let Optional::Some(logs) = logs {
                 logs.add(&mut sum, states, (chain, step), k, j);
@@ -178,7 +178,7 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
                 // which would turn a row that is stored as zero into zeros, though it has a gradient.
                 #[comptime]
                 if let Optional::Some(scaled) = scaled {
-                    let matrix = (scaled.first + out_chain / terms.parts) * scaled.entries + slot;
+                    let matrix = (scaled.first + part.source) * scaled.entries + slot;
                     scale = exponents::or_zero(scaled.values[matrix * size + row]);
                     before = select(transposed == 0, step ^ 1, step);
                     after = select(transposed == 0, step, step ^ 1);
@@ -189,8 +189,15 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
             }
         }
     }
-    let base_row = out.first_row(out_chain, slot);
-    flush::<W, F>(&mut sum, out, base_row + row, column, terms.add != 0);
+    #[comptime]
+    if let Optional::Some(ends) = ends {
+        if slot == part.head {
+            flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
+        }
+        flush::<W, W>(&mut sum, ends, (part.number, 1usize), (row, column), false);
+    } else {
+        flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), terms.add != 0);
+    }
 }
 
 /// Writes what [`convert`](crate::kernels::convert) does for each position of each marked chain, an

@@ -1,108 +1,10 @@
 //! Launches the kernels that turn extended states and adjoints into results and gradients. Each
 //! mirrors the quick launch of the same name, and writes only for chains that are marked.
 
-use super::contraction::{LogTermsLaunch, extended_contract, extended_rows, extended_sum};
+use super::contraction::extended_rows;
 use super::{convert, decode};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::{PathSlots, Totals};
-use crate::kernels::reduce::{self, RADIX, TermParts};
-
-/// What the terms of the stored matrices' gradient are made from.
-#[derive(Clone, Copy)]
-pub struct Terms<'a> {
-    pub states: &'a States,
-    pub adjoints: &'a States,
-    pub codes: Option<&'a Handle>,
-    /// For logarithms: the factors as the scan took them, and the [ratios](super::Tapes::ratios).
-    pub logs: Option<&'a (Operand, States)>,
-    pub max_plus: bool,
-    /// The exponents of scaled stacks, and the number of the launch's first stack.
-    pub scaled: Option<(&'a Handle, usize)>,
-    /// Whether the scan took the stored matrices' transposes.
-    pub transposed: bool,
-}
-
-/// Sums each part's terms into a chain of `out`. The chains are marked together or not at all.
-pub fn contract<R: Runtime>(
-    gpu: &Gpu<R>,
-    marks: &Marks,
-    all: Terms,
-    parts: TermParts,
-    out: &States,
-) {
-    let Terms { states, adjoints, codes, logs, max_plus, scaled, transposed } = all;
-    assert!(marks.together && states.content == EXTENDED && adjoints.content == EXTENDED);
-    let (pass, table) = (parts.pass(out.buffer.scalar), parts.entries.is_some());
-    let semiring = reduce::semiring(logs.map(|_| max_plus));
-    let step = Step::new([states.rows, out.size], states.buffer.scalar, semiring);
-    gpu.spend(parts.terms(), step.extended(), 0);
-    let stored = logs.map(|(factors, _)| factors);
-    let buffers = stored.into_iter().flat_map(Operand::items).chain([states.items(), out.items()]);
-    let logs = logs.map(|(factors, ratios)| {
-        let source = args::source(gpu, factors, factors.by_entry());
-        let ratios = args::states(gpu, ratios, pass.by_step());
-        LogTermsLaunch::new(source, args::runs(pass, None), ratios, max_plus)
-    });
-    // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its own
-    // terms, where a pointer is below the size. It writes one entry of each slot that those name, in its
-    // part's chain of `out`, which `args` has checked to have a slot for every entry or step.
-    unsafe {
-        launch!(extended_contract(
-            args::flat(gpu, parts.jobs() * out.size * out.size, buffers),
-            args::marked(marks, pass.chains),
-            args::states(gpu, states, pass.by_step()),
-            args::states(gpu, adjoints, pass.by_step()),
-            args::codes(codes, pass.by_step()),
-            logs,
-            parts.row_exponents(scaled, out.size),
-            args::states(gpu, out, parts.reach()),
-            parts.range(),
-            u32::from(transposed),
-            table,
-            [states.buffer.scalar, pass.scalar, stored.map_or(pass.scalar, Operand::scalar)]
-                .map(args::storage),
-        ));
-    }
-}
-
-/// Sums the `count` extended `parts` of each of so many `sources` into its chain of `out`, or with `add` onto
-/// it, in as many passes as it takes.
-pub fn sum_parts<R: Runtime>(
-    gpu: &Gpu<R>,
-    marks: &Marks,
-    (parts, [sources, count]): (States, [usize; 2]),
-    (out, add): (&States, bool),
-) {
-    assert!(marks.together && parts.content == EXTENDED);
-    let (sums, slots, wide) = (count.div_ceil(RADIX), parts.per_chain, parts.buffer.scalar);
-    let next = match sums {
-        1 => out.clone(),
-        _ => States::extended(gpu, [sources * sums, slots], [out.size; 2], wide),
-    };
-    // SAFETY: Spare units leave at once. Each other reads one entry of some parts of its source, and writes that
-    // entry of their sum. `args` has checked that both hold every chain and slot.
-    unsafe {
-        launch!(extended_sum(
-            args::flat(
-                gpu,
-                sources * sums * slots * out.size * out.size,
-                [parts.items(), next.items()]
-            ),
-            args::marked(marks, 1),
-            args::states(gpu, &parts, [sources * count, slots]),
-            args::states(gpu, &next, [sources * sums, slots]),
-            sources,
-            count,
-            slots,
-            u32::from(add && sums == 1),
-            [wide, next.buffer.scalar].map(args::storage),
-        ));
-    }
-    drop(parts);
-    if sums > 1 {
-        sum_parts(gpu, marks, (next, [sources, sums]), (out, add));
-    }
-}
 
 /// Writes a row of true values for each position, from step `phase` of its factor: the sum of the rows
 /// of its adjoint, each multiplied entry by entry with its row of any `states`, or else with any `scales`.

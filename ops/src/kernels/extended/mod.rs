@@ -12,20 +12,22 @@ mod config;
 mod contraction;
 mod convert;
 mod decode;
+mod ends;
 mod fold;
 #[allow(unsafe_code)]
 mod launch;
 #[allow(unsafe_code)]
 mod launch_results;
+#[allow(unsafe_code)]
+mod launch_terms;
 mod logs;
 pub mod real;
 mod row;
 
 pub use config::{ExtendedParams, ExtendedShape};
 pub use launch::{Jumps, Tapes, backward, fold, load, walk};
-pub use launch_results::{
-    Terms, contract, marginals, split_entries, store_rows, sum_parts, totals, traceback,
-};
+pub use launch_results::{marginals, split_entries, store_rows, totals, traceback};
+pub use launch_terms::{Terms, contract, sum_ends, sum_parts};
 
 use crate::kernels::common::prelude::*;
 

@@ -1,7 +1,10 @@
-//! Launches the contraction of states with adjoints, and the sums that finish it.
+//! Launches the contraction of states with adjoints, and the sort of its terms.
 
-use super::contraction::{self, RowExponents, RowExponentsLaunch, TermRangeLaunch};
-use super::sums::{self, RADIX, SumShapeLaunch};
+use super::config::ContractShape;
+use super::contraction::{self, RowExponents, RowExponentsLaunch};
+use super::launch_sums::condition;
+use super::order::{WAYS, merge_terms};
+use super::terms::TermRangeLaunch;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
 
@@ -10,10 +13,11 @@ use crate::kernels::log::softmax;
 pub struct Products<'a> {
     pub left: &'a States,
     pub right: &'a States,
-    pub codes: Option<&'a Handle>,
     pub softmax: Option<&'a Softmax<'a>>,
     /// The exponents of scaled stacks, and the number of the launch's first stack.
     pub scaled: Option<(&'a Handle, usize)>,
+    /// Whether real terms are large enough for a cube to share their operands.
+    pub tiled: bool,
 }
 
 /// What the terms of a gradient need in log space and max-plus.
@@ -31,7 +35,10 @@ pub struct Softmax<'a> {
 /// `sources` stacks or tables. Each of those is shared by `sharers` neighbouring chains of `steps`
 /// steps.
 #[derive(Clone, Copy)]
-pub struct TermParts {
+pub struct TermParts<'a> {
+    pub codes: Option<&'a Handle>,
+    /// What [`sort`] gave, if a table's terms are taken in the order of their codes.
+    pub order: Option<&'a Handle>,
     pub sources: usize,
     pub sharers: usize,
     pub steps: usize,
@@ -44,7 +51,7 @@ pub struct TermParts {
     pub add: bool,
 }
 
-impl TermParts {
+impl TermParts<'_> {
     /// The steps that the terms come from.
     pub fn pass(&self, scalar: Scalar) -> Pass {
         Pass { chains: self.sources * self.sharers, steps: self.steps, run: self.steps, scalar }
@@ -61,14 +68,58 @@ impl TermParts {
         self.jobs() / self.parts * (self.parts * self.part_len).min(sequence - self.first)
     }
 
-    /// The chains of the sums, and the slots of each.
+    /// The chains of the sums, and the slots of each. Sorted terms go to their source's own table.
     pub fn reach(&self) -> [usize; 2] {
-        [self.sources * self.parts, self.entries.unwrap_or(self.steps)]
+        let parts = if self.order.is_some() { 1 } else { self.parts };
+        [self.sources * parts, self.entries.unwrap_or(self.steps)]
     }
 
     pub fn range<R: Runtime>(&self) -> TermRangeLaunch<R> {
         let &Self { sources, sharers, steps, first, parts, part_len, add, .. } = self;
-        TermRangeLaunch::new(sources, sharers, steps, first, parts, part_len, add.into())
+        let [codes, order] =
+            [self.codes, self.order].map(|all| args::codes(all, [sources * sharers, steps]));
+        let table = self.entries.is_some();
+        TermRangeLaunch::new(
+            codes,
+            order,
+            sources,
+            sharers,
+            steps,
+            first,
+            parts,
+            part_len,
+            add.into(),
+            table,
+        )
+    }
+
+    /// Room for the two ends of each part, which are plain or `extended`.
+    pub fn ends<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        size: usize,
+        scalar: Scalar,
+        extended: bool,
+    ) -> States {
+        let parts = self.sources * self.parts;
+        match extended {
+            true => States::extended(gpu, [parts, 2], [size; 2], scalar),
+            false => States::new(
+                RowBuffer::plain(&gpu.floats(parts * 2 * size * size, scalar), scalar),
+                2,
+                [size; 2],
+            ),
+        }
+    }
+
+    /// Those `ends` as an argument. Sorted terms need them, and no others.
+    pub fn kept<O: Float, M: Size, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        ends: Option<&States>,
+    ) -> OptionalArg<StateArray<O, M>, R> {
+        assert_eq!(ends.is_some(), self.order.is_some());
+        args::optional(gpu, ends, [self.sources * self.parts, 2])
     }
 
     /// The exponents of any scaled stacks of `size` rows, given with the number of the first stack.
@@ -95,24 +146,30 @@ pub fn semiring(max_plus: Option<bool>) -> Semiring {
     }
 }
 
-/// Sums each part's terms into a chain of `out`.
+/// Sums each part's terms into a chain of `out`, or if they are sorted, into its source's chain and its own `ends`.
 pub fn contract<R: Runtime>(
     gpu: &Gpu<R>,
     marks: &Marks,
     products: Products,
     terms: TermParts,
-    out: &States,
+    (out, ends): (&States, Option<&States>),
 ) {
-    let Products { left, right, codes, softmax, scaled } = products;
+    let Products { left, right, softmax, scaled, tiled } = products;
     let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
     let pass = terms.pass(scalar);
     let semiring = semiring(softmax.map(|softmax| softmax.max_plus));
     gpu.spend(terms.terms(), Step::new([left.rows, out.size], scalar, semiring), 0);
-    // One term is little work, so what counts is that the writes are coalesced.
-    let height = if left.rows == 1 && !table { 1 } else { 4 };
-    let tiles = out.size.div_ceil(height) * out.size.div_ceil(4);
+    let shape = match tiled && softmax.is_none() && scaled.is_none() {
+        true => ContractShape::tiled(out.size),
+        false => ContractShape::flat(out.size, left.rows == 1 && !table),
+    };
     let stored = softmax.map(|softmax| &softmax.factors);
     let buffers = stored.into_iter().flat_map(Operand::items).chain([out.items()]);
+    let buffers = buffers.chain(ends.map(States::items));
+    let grid = match shape.is_tiled() {
+        true => args::cubes(gpu, [terms.jobs() * shape.tiles(), shape.across.pow(2)], buffers),
+        false => args::flat(gpu, terms.jobs() * shape.tiles(), buffers),
+    };
     let softmax = softmax.map(|Softmax { factors, entries, max_plus, transposed }| {
         let source = args::source(gpu, factors, factors.by_row());
         let entries = args::states(gpu, entries, pass.by_step());
@@ -125,133 +182,54 @@ pub fn contract<R: Runtime>(
         )
     });
     // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its
-    // own terms. It writes one tile of each slot that those name, in its part's chain of `out`,
-    // which `args` has checked to have a slot for every entry or step.
+    // own terms. It writes one tile of each slot that those name, in `out` or in its part's `ends`,
+    // which `args` has checked to have every such slot. Nothing past a matrix's edge is read or written.
     unsafe {
         launch!(contraction::contract(
-            args::flat(gpu, terms.jobs() * tiles, buffers),
+            grid,
             stored.map_or(1, |factors| factors.by_row().width),
             out.width(),
             args::marks(marks, pass.chains),
             args::states(gpu, left, pass.by_step()),
             args::states(gpu, right, pass.by_step()),
-            args::codes(codes, pass.by_step()),
             softmax,
             terms.row_exponents(scaled, out.size),
             args::states(gpu, out, terms.reach()),
+            terms.kept(gpu, ends),
             terms.range(),
-            table,
-            height,
+            shape,
             [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
         ));
     }
 }
 
-/// The sum of dense `[outer, len, inner]` terms over their middle axis.
-#[derive(Clone, Copy)]
-pub struct Sum {
-    pub shape: [usize; 3],
-    /// Where the result starts, and how far apart its rows of `inner` are.
-    pub offset: usize,
-    pub pitch: usize,
-    /// Whether to add to what is there.
-    pub add: bool,
-    pub scalar: Scalar,
-}
-
-impl Sum {
-    /// The sum that fills a buffer of its own.
-    pub fn dense(shape: [usize; 3], scalar: Scalar) -> Self {
-        Self { shape, offset: 0, pitch: shape[2], add: false, scalar }
-    }
-}
-
-/// Sums an axis of any length, in as many passes as it takes.
-pub fn sum<R: Runtime>(gpu: &Gpu<R>, terms: Handle, whole: Sum, out: &Handle) {
-    sum_if(gpu, None, terms, whole, out);
-}
-
-/// Takes a [`sum`], unless there are `marks` and no chain is marked.
-pub fn sum_if<R: Runtime>(
+/// The numbers of the terms in each of so many `lists` of `len`, in the order of their `codes`. It does nothing if
+/// there are `marks` and no chain is marked.
+pub fn sort<R: Runtime>(
     gpu: &Gpu<R>,
     marks: Option<&Marks>,
-    mut terms: Handle,
-    mut whole: Sum,
-    out: &Handle,
-) {
-    while whole.shape[1] > RADIX {
-        let pass = Sum::dense(whole.shape, whole.scalar);
-        whole.shape[1] = whole.shape[1].div_ceil(RADIX);
-        let parts = gpu.floats(whole.shape.iter().product(), whole.scalar);
-        sum_parts(gpu, marks, &terms, pass, &parts);
-        terms = parts;
+    codes: &Handle,
+    [lists, len]: [usize; 2],
+) -> Handle {
+    assert!(codes.size_in_used() >= (4 * lists * len) as u64);
+    let (mut order, mut run) = (codes.clone(), 1);
+    while run < len.max(2) {
+        let merged = gpu.empty(4 * lists * len);
+        // SAFETY: Spare units leave at once. Each other reads within its own list, whose order is a permutation of it.
+        // The counts of the terms before each are then a permutation too.
+        unsafe {
+            launch!(merge_terms(
+                args::flat(gpu, lists * len, [(codes, 4)]),
+                condition(marks),
+                array(codes, 4),
+                array(&order, 4),
+                array(&merged, 4),
+                lists,
+                len,
+                run,
+            ));
+        }
+        (order, run) = (merged, run * WAYS);
     }
-    sum_parts(gpu, marks, &terms, whole, out);
-}
-
-/// Sums a dense tensor over the axes where `shape` has 1.
-pub fn sum_to<R: Runtime>(gpu: &Gpu<R>, tensor: View<Scalar>, shape: &[usize]) -> Handle {
-    let View { mut handle, shape: whole, elem: scalar, .. } = tensor;
-    for axis in (0..shape.len()).filter(|&axis| whole[axis] != shape[axis]) {
-        let [outer, inner] = [&shape[..axis], &whole[axis + 1..]].map(|axes| axes.iter().product());
-        let out = gpu.floats(outer * inner, scalar);
-        sum(gpu, handle, Sum::dense([outer, whole[axis], inner], scalar), &out);
-        handle = out;
-    }
-    handle
-}
-
-/// Sums each [`RADIX`] neighbours along the axis.
-fn sum_parts<R: Runtime>(
-    gpu: &Gpu<R>,
-    marks: Option<&Marks>,
-    terms: &Handle,
-    sum: Sum,
-    out: &Handle,
-) {
-    let Sum { shape: [outer, len, inner], offset, pitch, add, scalar } = sum;
-    let (rows, bytes) = (outer * len.div_ceil(RADIX), scalar.bytes());
-    assert!(outer * len * inner * bytes <= terms.size_in_used() as usize);
-    assert!((offset + (rows - 1) * pitch + inner) * bytes <= out.size_in_used() as usize);
-    // SAFETY: The terms and the last row of the result are within their buffers, and spare units leave.
-    unsafe {
-        launch!(sums::sum_axis(
-            args::flat(gpu, rows * inner, [(terms, bytes), (out, bytes)]),
-            condition(marks),
-            array(terms, bytes),
-            array(out, bytes),
-            SumShapeLaunch::new(outer, len, inner, offset, pitch, u32::from(add)),
-            args::storage(scalar),
-        ));
-    }
-}
-
-/// The marks that a launch depends on, if any. Its kernel asks only about chain 0.
-fn condition<R: Runtime>(marks: Option<&Marks>) -> OptionalArg<Marked, R> {
-    assert!(marks.is_none_or(|marks| marks.together));
-    marks.map(|marks| args::marked(marks, 1))
-}
-
-/// Fills a whole buffer with zeros, unless there are `marks` and no chain is marked.
-pub fn clear<R: Runtime>(gpu: &Gpu<R>, marks: Option<&Marks>, buffer: &Handle, scalar: Scalar) {
-    let len = buffer.size_in_used() as usize / scalar.bytes();
-    let grid = args::flat(gpu, len, [(buffer, scalar.bytes())]);
-    // SAFETY: Only units below `len`, the buffer's own length, write.
-    unsafe {
-        launch!(sums::clear(
-            grid,
-            condition(marks),
-            array(buffer, scalar.bytes()),
-            len,
-            args::storage(scalar)
-        ))
-    }
-}
-
-/// Marks that say nothing yet, with `pitch` cells for each of `chains` chains. With a pitch of 0,
-/// any number of chains share one cell.
-pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {
-    let cells = gpu.empty(Marks::bytes(chains, pitch) as usize);
-    clear(gpu, None, &cells, Scalar::F32);
-    Marks { cells, first: 0, pitch, together, length: 0 }
+    order
 }

@@ -1,13 +1,19 @@
 //! The sums that make gradients. Each is taken in a fixed order and in parts, with no atomics, so
 //! that its bits repeat and no accumulator takes many terms.
 
+mod config;
 mod contraction;
 #[allow(unsafe_code)]
 mod launch;
+#[allow(unsafe_code)]
+mod launch_sums;
+mod order;
 mod sums;
+pub mod terms;
+mod tile;
 
-pub use contraction::{RowExponents, TermRange};
-pub use launch::{
-    Products, Softmax, Sum, TermParts, clear, contract, semiring, sum, sum_if, sum_to, unmarked,
-};
-pub use sums::RADIX;
+pub use config::ReduceParams;
+pub use contraction::RowExponents;
+pub use launch::{Products, Softmax, TermParts, contract, semiring, sort};
+pub use launch_sums::{Sum, clear, condition, sum, sum_if, sum_to, unmarked};
+pub use sums::{RADIX, is_wanted};

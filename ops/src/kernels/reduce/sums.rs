@@ -18,7 +18,7 @@ pub struct SumShape {
 
 /// Whether a launch has work: always, or if it is part of a repair, when the chains are marked.
 #[cube]
-fn is_wanted(marks: &Optional<Marked>) -> bool {
+pub fn is_wanted(marks: &Optional<Marked>) -> bool {
     let mut wanted = true;
     #[comptime]
     if let Optional::Some(marks) = marks {

@@ -1,0 +1,89 @@
+//! How a contraction's work is dealt out. The constants come from counting instructions and bytes, and not from
+//! measurement.
+
+use crate::kernels::common::PLANE;
+use crate::spec::LOOP_BUDGET;
+
+/// The rows of states that one part of large matrix states has, which is work enough for a cube.
+const PART_ROWS: usize = 1024;
+/// The sides that a cube of units may have.
+const ACROSS: [usize; 3] = [16, 12, 8];
+
+/// The constants of the contraction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ReduceParams {
+    /// The most terms of a gradient that one unit adds up.
+    pub part_terms: usize,
+    /// The values that one term would move through memory, past which a table's terms are first sorted.
+    pub sorting_cost: usize,
+    /// The size from which real matrix states are contracted in tiles.
+    pub tiled_size: usize,
+}
+
+impl Default for ReduceParams {
+    fn default() -> Self {
+        Self { part_terms: 64, sorting_cost: 128, tiled_size: 40 }
+    }
+}
+
+impl ReduceParams {
+    /// The terms in a part, for states of `rows` rows.
+    pub(crate) fn part_len(&self, rows: usize) -> usize {
+        self.part_terms.min((PART_ROWS / rows).max(2)).min(LOOP_BUDGET / (rows + 2))
+    }
+
+    /// Whether to sort the terms of a table of so many `entries`. If they are not, each term is added to its
+    /// matrix in memory, and each part has a whole table to clear and to sum.
+    pub(crate) fn sorts(&self, entries: usize, [rows, size]: [usize; 2]) -> bool {
+        let moved = (entries / self.part_len(rows) + 1).saturating_mul(size * size);
+        entries > 1 && moved > self.sorting_cost
+    }
+}
+
+/// What one unit sums.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ContractShape {
+    pub size: usize,
+    /// The rows of a block, which is one vec4 wide: 1 or 4.
+    pub height: usize,
+    /// The units along each side of a cube that shares its operands, or 0 if units share nothing. Each
+    /// unit of such a cube has four blocks, one in each quarter of the cube's tile.
+    pub across: usize,
+}
+
+impl ContractShape {
+    /// A block for each unit. A `lone` term is little work, so what counts is that the writes are coalesced.
+    pub fn flat(size: usize, lone: bool) -> Self {
+        Self { size, height: if lone { 1 } else { 4 }, across: 0 }
+    }
+
+    /// The tiles that cover a matrix with the fewest planes, and of those the largest.
+    pub fn tiled(size: usize) -> Self {
+        let shapes = ACROSS.map(|across| Self { size, height: 4, across }).into_iter();
+        let planes = |shape: &Self| shape.tiles() * shape.across.pow(2).div_ceil(PLANE);
+        shapes.min_by_key(planes).expect("there are shapes")
+    }
+
+    pub fn is_tiled(&self) -> bool {
+        self.across > 0
+    }
+
+    pub fn blocks(&self) -> usize {
+        if self.is_tiled() { 4 } else { 1 }
+    }
+
+    /// The tiles along a row. Where units share nothing, a tile is a block.
+    pub fn columns(&self) -> usize {
+        self.size.div_ceil(if self.is_tiled() { 8 * self.across } else { 4 })
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.columns()
+            * if self.is_tiled() { self.columns() } else { self.size.div_ceil(self.height) }
+    }
+
+    /// The rows of each operand that a cube stages at a time, which is a vec4 for each unit.
+    pub fn depth(&self) -> usize {
+        self.across / 2
+    }
+}
