@@ -70,8 +70,7 @@ impl<P> Repair<P> {
     /// The marks that a call starts with. If its chains go `together`, one mark is a mark on all.
     pub(crate) fn marks<R: Runtime>(&self, gpu: &Gpu<R>, together: bool) -> Marks {
         if self.forced {
-            let cells = gpu.client.create_from_slice(u32::as_bytes(&[RANGE; OWN + 1]));
-            return Marks { cells, first: 0, pitch: 0, together, length: 0 };
+            return Marks::raised(gpu, together);
         }
         reduce::unmarked(gpu, self.chains, self.pitch, together)
     }

@@ -1,6 +1,9 @@
 //! The notes that quick kernels leave of chains that they may have got wrong.
 
+use cubecl::Runtime;
 use cubecl::server::Handle;
+
+use super::Gpu;
 
 /// An entry fell too far below its row's largest for one exponent to serve both.
 pub const RANGE: u32 = 1;
@@ -41,6 +44,12 @@ pub struct Marks {
 }
 
 impl Marks {
+    /// Marks that are raised from the start, for any number of chains.
+    pub fn raised<R: Runtime>(gpu: &Gpu<R>, together: bool) -> Self {
+        let cells = gpu.upload(&[RANGE; OWN + 1]);
+        Self { cells, first: 0, pitch: 0, together, length: 0 }
+    }
+
     /// The size of the cells of so many chains.
     pub fn bytes(chains: usize, pitch: usize) -> u128 {
         let list = if pitch > 1 { LIST_CELLS } else { 0 };

@@ -14,13 +14,20 @@ use crate::{Needs, Test};
 const BATCH: [usize; 2] = [2, 3];
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
+    let test = |name: &str, run: fn(Rig<R>)| {
+        Test::new(format!("multi_dot::{name}"), move |mut rig: Rig<R>| {
+            rig.tuning.extended.small_product = 0;
+            run(rig);
+        })
+    };
     let in_f64 = |rig| keeps_graded_lists(Rig { scalar: Scalar::F64, ..rig }, 700);
     vec![
-        Test::new("multi_dot::keeps_graded_lists", |rig| keeps_graded_lists(rig, 90)),
-        Test::new("multi_dot::keeps_graded_lists_in_f64", in_f64).needing(Needs::F64),
-        Test::new("multi_dot::keeps_a_corner_that_comes_back", keeps_a_corner),
-        Test::new("multi_dot::marks_no_list_that_loses_nothing", spares_harmless_lists),
-        Test::new("multi_dot::gives_the_same_bits_without_waiting", needs_no_wait),
+        Test::new("multi_dot::keeps_small_graded_lists", |rig| keeps_graded_lists(rig, 90)),
+        test("keeps_graded_lists", |rig| keeps_graded_lists(rig, 90)),
+        test("keeps_graded_lists_in_f64", in_f64).needing(Needs::F64),
+        test("keeps_a_corner_that_comes_back", keeps_a_corner),
+        test("marks_no_list_that_loses_nothing", spares_harmless_lists),
+        test("gives_the_same_bits_without_waiting", needs_no_wait),
     ]
 }
 

@@ -39,7 +39,8 @@ fn is_exact<R: Runtime>(mut rig: Rig<R>, [rows, terms, columns]: [usize; 3]) {
 
     let [left, right, upstream] = [0, 1, 2].map(|at| rig.padded(&values[at], &shapes[at]));
     let (bracketing, factors) = (Bracketing::new(&shapes[..2]), [left, right]);
-    for group in [1, 2] {
+    for (group, small_product) in [(1, 0), (2, 0), (1, u64::MAX)] {
+        rig.tuning.extended.small_product = small_product;
         rig.tuning.scratch_bytes = (group * rows * terms * size_of::<f32>()) as u64;
         let got = product(&rig.gpu, &rig.tuning, &bracketing, &factors, false).unwrap().values;
         assert_eq!(rig.download(got), wanted[2], "groups of {group}");

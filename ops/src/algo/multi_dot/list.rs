@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Arithmetic, Matrices};
+use super::{Arithmetic, Bracketing, Matrices};
 use crate::algo::common::Tuning;
 use crate::device::{Arena, Gpu, Marks, RowBuffer, View};
 use crate::kernels::gemm::{
@@ -31,6 +31,8 @@ pub fn given(view: &View<Scalar>, scale: Scale<Handle>) -> Matrices<Buffers> {
 pub struct List<'a, R: Runtime> {
     pub gpu: &'a Gpu<R>,
     pub marks: Marks,
+    /// Whether its products are so small that it is marked from the start, and only multiplied carefully.
+    pub small: bool,
     /// The size of the largest scratch buffer.
     budget: usize,
     factors: &'a [View<Scalar>],
@@ -41,12 +43,16 @@ pub struct List<'a, R: Runtime> {
 }
 
 impl<'a, R: Runtime> List<'a, R> {
-    pub fn new(gpu: &'a Gpu<R>, tuning: &Tuning, factors: &'a [View<Scalar>]) -> Self {
+    pub fn new(gpu: &'a Gpu<R>, tuning: &Tuning, bracketing: &Bracketing, factors: &'a [View<Scalar>]) -> Self {
         let scalar = factors[0].elem;
         let arena = || Arena::new(gpu, factors.len() > LONG_LIST);
         let budget = tuning.scratch_budget(&gpu.limits);
-        let marks = reduce::unmarked(gpu, 1, gemm::CELLS, true);
-        Self { gpu, marks, budget, factors, scalar, products: arena(), scratch: arena() }
+        let small = bracketing.cost() < u128::from(tuning.extended.small_product) * (factors.len() as u128 - 1);
+        let marks = match small {
+            true => Marks::raised(gpu, true),
+            false => reduce::unmarked(gpu, 1, gemm::CELLS, true),
+        };
+        Self { gpu, marks, small, budget, factors, scalar, products: arena(), scratch: arena() }
     }
 
     /// Room for `rows` rows of `size`: `scaled`, or else in the factors' type.

@@ -9,7 +9,7 @@
 //! 3. Multiply the copies, which cannot leave the range.
 //!
 //! On a device, a list that may so have lost an entry far below its row's largest is multiplied again,
-//! in an arithmetic with an exponent for each entry.
+//! in an arithmetic with an exponent for each entry. A list of small products takes only that arithmetic.
 
 mod bracketing;
 mod list;

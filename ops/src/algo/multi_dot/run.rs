@@ -1,4 +1,5 @@
-//! Runs a [`Bracketing`] on a device: quickly, and then carefully if that marked the list.
+//! Runs a [`Bracketing`] on a device: quickly, and then carefully if that marked the list. A list of small products
+//! is only multiplied carefully.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -25,11 +26,14 @@ pub fn product<R: Runtime>(
 ) -> Result<Outputs<Handle>, Error> {
     check(bracketing, factors);
     gpu.checked(move || {
-        let list = List::new(gpu, tuning, factors);
-        let quick = bracketing.product(&list)?;
-        let out = room(&list, &quick, scaled)?;
+        let list = List::new(gpu, tuning, bracketing, factors);
+        let first = match list.small {
+            true => bracketing.product(&Careful(&list))?,
+            false => bracketing.product(&list)?,
+        };
+        let out = room(&list, &first, scaled)?;
         let entries = scaled.then(|| entries(gpu, bracketing.shape(), out.scalar)).transpose()?;
-        write(&list, quick, &out, entries.as_ref());
+        write(&list, first, &out, entries.as_ref());
         if may_repair(&list, tuning, factors.len(), &bracketing.shapes()[factors.len()..])? {
             write(&list, bracketing.product(&Careful(&list))?, &out, entries.as_ref());
         }
@@ -56,10 +60,12 @@ pub fn gradients<R: Runtime>(
     assert!(values.shape == bracketing.shape());
     let upstream = given(&values, scale);
     gpu.checked(move || {
-        let list = List::new(gpu, tuning, factors);
-        let outs = bracketing.gradients(&list, upstream.clone(), wanted, |quick| {
-            room(&list, &quick, false).inspect(|out| write(&list, quick, out, None))
-        })?;
+        let list = List::new(gpu, tuning, bracketing, factors);
+        let finish = |first| room(&list, &first, false).inspect(|out| write(&list, first, out, None));
+        let outs = match list.small {
+            true => bracketing.gradients(&Careful(&list), upstream.clone(), wanted, finish)?,
+            false => bracketing.gradients(&list, upstream.clone(), wanted, finish)?,
+        };
         if may_repair(&list, tuning, factors.len(), bracketing.shapes())? {
             let careful = bracketing.gradients(&Careful(&list), upstream, wanted, Ok)?;
             for (gradient, out) in careful.into_iter().flatten().zip(outs.iter().flatten()) {
@@ -91,7 +97,7 @@ fn may_repair<R: Runtime>(
     let large = scratch >= tuning.extended.waiting_bytes.min(gpu.limits.buffer_bytes).into();
     let waits = large || factors > LONG_LIST || gpu.limits.loops < usize::MAX;
     // A lone factor is only copied, which loses nothing.
-    Ok(factors > 1 && may_be_marked(gpu, marks, 1, waits)?)
+    Ok(factors > 1 && !list.small && may_be_marked(gpu, marks, 1, waits)?)
 }
 
 /// Buffers for a result, which are the caller's to keep.

@@ -13,20 +13,28 @@ pub type Splits = HashMap<(usize, usize), usize>;
 /// The splits with the fewest multiplications, by the textbook recurrence, in cubic time.
 pub fn exact(sides: &[usize], batches: &[&[usize]]) -> Splits {
     let corners = sides.len();
-    let mut least = vec![0u128; corners * corners];
-    let mut splits = Splits::new();
+    // Each stretch's cost is kept both above and below the diagonal, so that both halves are read along rows.
+    let (mut least, mut best) = (vec![0u64; corners * corners], vec![0; corners * corners]);
     for i in (0..corners - 1).rev() {
         let mut batch = batches[i].to_vec();
         for k in i + 2..corners {
             batch.iter_mut().zip(batches[k - 1]).for_each(|(all, &len)| *all = len.max(*all));
             let entries = count(&batch).saturating_mul(count(&[sides[i], sides[k]]));
+            let entries = u64::try_from(entries).unwrap_or(u64::MAX);
             let cost = |j: usize| {
-                let halves = least[i * corners + j].saturating_add(least[j * corners + k]);
-                (halves.saturating_add(entries.saturating_mul(sides[j] as u128)), j)
+                let halves = least[i * corners + j].saturating_add(least[k * corners + j]);
+                (halves.saturating_add(entries.saturating_mul(sides[j] as u64)), j)
             };
-            let (cost, j) = (i + 1..k).map(cost).min().expect("there is a corner between");
-            least[i * corners + k] = cost;
+            let (cost, j) = (i + 1..k).map(cost).min_by_key(|&(cost, _)| cost).expect("there is a corner between");
+            (least[i * corners + k], least[k * corners + i], best[i * corners + k]) = (cost, cost, j);
+        }
+    }
+    let (mut splits, mut pending) = (Splits::new(), vec![(0, corners - 1)]);
+    while let Some((i, k)) = pending.pop() {
+        if k > i + 1 {
+            let j = best[i * corners + k];
             splits.insert((i, k), j);
+            pending.extend([(i, j), (j, k)]);
         }
     }
     splits

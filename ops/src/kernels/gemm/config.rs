@@ -12,6 +12,8 @@ const BUSY_UNITS: usize = 1 << 16;
 const SECTOR: usize = 8;
 /// The fewest entries or terms that are worth a unit of their own.
 const UNIT_ITEMS: usize = 32;
+/// The same for careful terms, which take far longer.
+const CAREFUL_TERMS: usize = 8;
 /// The most entries that a unit copies, which keeps it within any device's loops.
 const MOST_UNIT_ITEMS: usize = 1024;
 /// The fewest terms that are worth a cube of their own.
@@ -80,20 +82,16 @@ pub struct Stretches {
     pub terms: usize,
     /// One term of every entry.
     pub step: Step,
-    /// The loop iterations that a unit makes for one term.
-    pub loops: usize,
 }
 
 impl Stretches {
     pub fn new(pairing: &Pairing, scalar: Scalar, limits: &Limits) -> Self {
         let (entries, terms) = (pairing.shape.iter().product::<usize>(), pairing.sizes[1]);
-        let units = (BUSY_UNITS / entries).min(terms / UNIT_ITEMS).clamp(1, FLAT_UNITS);
+        let units = (BUSY_UNITS / entries).min(terms / CAREFUL_TERMS).clamp(1, FLAT_UNITS);
         let units = units.next_power_of_two();
-        // A term takes a turn of its own loop, and on each side one for each axis that numbers it.
-        let loops = 1 + 2 * pairing.left.columns.len();
         let step = Step::real([1, 1, entries], scalar).extended();
-        let turns = (limits.launch_loops() / loops).clamp(1, terms);
+        let turns = (limits.launch_loops() / 2).clamp(1, terms);
         let most = turns.saturating_mul(units).min(limits.launch_steps(step)).max(1);
-        Self { units, terms: most, step, loops }
+        Self { units, terms: most, step }
     }
 }

@@ -1,7 +1,8 @@
 //! Launches the kernels of a product of matrices of any shapes.
 //!
-//! Their operands are tensors, whose axes are run-time data. [`tensor`] checks each against its buffer.
+//! Their operands have axes that are run-time data. [`spanned`] checks each against its buffer.
 
+use super::axes;
 use super::careful::{self, StretchLaunch};
 use super::config::{Parts, Pieces, Stretches};
 use super::entries::{ABSENT, EntriesLaunch, INVERSE, STORED};
@@ -51,18 +52,14 @@ pub struct Multiply<'a> {
     pub scalar: Scalar,
 }
 
-/// A buffer of items of `item_bytes`, along some lengths and strides, from each of which `run`
-/// neighbouring items are read.
-fn tensor<R: Runtime>(
+/// A buffer of items of `item_bytes`, which is read along some lengths and strides.
+fn spanned<R: Runtime>(
     (handle, item_bytes): (&Handle, usize),
     axes: impl Iterator<Item = (usize, usize)>,
-    run: usize,
-) -> TensorArg<R> {
-    let (shape, strides): (Vec<_>, Vec<_>) = axes.unzip();
-    let last: usize = shape.iter().zip(&strides).map(|(len, stride)| (len - 1) * stride).sum();
-    assert!((last + run) * item_bytes <= handle.size_in_used() as usize);
-    // SAFETY: The last item that is read lies within the buffer, as was just asserted.
-    unsafe { TensorArg::from_raw_parts(handle.clone(), strides[..].into(), shape.into()) }
+) -> ArrayArg<R> {
+    let last: usize = axes.map(|(len, stride)| (len - 1) * stride).sum();
+    assert!((last + 1) * item_bytes <= handle.size_in_used() as usize);
+    array(handle, item_bytes)
 }
 
 /// A `reading` of `source`, times any `scales`.
@@ -70,21 +67,26 @@ fn entries<S: Float, R: Runtime>(
     source: &Buffers,
     reading: &Reading,
     scales: Option<&Handle>,
-    arena: &Arena<R>,
+    stand_in: &Handle,
 ) -> EntriesLaunch<S, R> {
     let RowBuffer { values, scalar, exponents } = &source.stored;
-    let stand_in = arena.empty(8);
-    let along = |handle: Option<&Handle>, item_bytes, which: usize| {
-        let axes = reading.rows.iter().chain(&reading.columns);
-        let axes = axes.map(|axis| (axis.len, handle.map_or(0, |_| axis.strides[which])));
-        tensor((handle.unwrap_or(&stand_in), item_bytes), axes, 1)
+    // The exponents of a careful product lie as its values do.
+    let which = usize::from(source.origin != Origin::Careful);
+    let [rows, columns] = [&reading.rows, &reading.columns].map(|axes| {
+        let axis = |&Axis { len, strides }| Axis { len, strides: [strides[0], strides[which], strides[2]] };
+        axes.iter().map(axis).collect::<Vec<_>>()
+    });
+    let along = |handle: Option<&Handle>, item_bytes, which: usize| match handle {
+        Some(handle) => spanned((handle, item_bytes), rows.iter().chain(&columns).map(|axis| (axis.len, axis.strides[which]))),
+        None => array(stand_in, item_bytes),
     };
     let kind = if source.origin == Origin::Given { INVERSE } else { STORED };
     EntriesLaunch::new(
         along(Some(values), scalar.bytes(), 0),
-        along(exponents.as_ref(), 8, usize::from(source.origin != Origin::Careful)),
+        along(exponents.as_ref(), 8, 1),
         along(scales, 8, 2),
-        reading.rows.len(),
+        axes::list(&rows),
+        axes::list(&columns),
         if exponents.is_some() { kind } else { ABSENT },
         if scales.is_some() { STORED } else { ABSENT },
     )
@@ -104,7 +106,8 @@ pub fn rescale<R: Runtime>(
     let Pieces { pieces, piece_len, units } = Pieces::new(reading, rows);
     let max_exps = arena.empty(if pieces > 1 { rows * pieces * 8 } else { 8 });
     let (repairs, bytes) = (u32::from(source.origin == Origin::Careful), out.scalar.bytes());
-    assert!(marks.pitch >= CELLS && (apart.is_none() || out.scalar == scalar.accumulator()));
+    assert!(repairs == 1 || marks.pitch >= CELLS);
+    assert!(apart.is_none() || out.scalar == scalar.accumulator());
     let buffers = [(&source.stored.values, scalar.bytes()), (&out.values, bytes)];
     let buffers = buffers.into_iter().chain(out.exponents.iter().map(|all| (all, 8)));
     let phases = if pieces > 1 && form != PLAIN { &[MEASURE, WRITE][..] } else { &[WHOLE] };
@@ -116,7 +119,7 @@ pub fn rescale<R: Runtime>(
                 array(plain, bytes),
             )
         });
-        // SAFETY: `tensor` has checked what is read, and the marks have their cells. The caller has
+        // SAFETY: `spanned` has checked what is read, and the marks have their cells. The caller has
         // allocated `rows` rows of `out`, with exponents unless the form is plain, and of any entries
         // apart. Where `max_exps` is used it has an item for each piece. Spare units reread the last
         // piece and write nothing.
@@ -124,7 +127,7 @@ pub fn rescale<R: Runtime>(
             launch!(rescale::rescale(
                 args::flat(gpu, rows * pieces * units, buffers.clone()),
                 args::marks(marks, 1),
-                entries(source, reading, scales, arena),
+                entries(source, reading, scales, arena.stand_in()),
                 array(&max_exps, 8),
                 array(&out.values, bytes),
                 array(&out.exponents.clone().unwrap_or_else(|| arena.empty(8)), 8),
@@ -145,14 +148,11 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
     let ([left, right], bytes) = (operands, scalar.bytes());
     let buffers = [left, right, out].map(|handle| (handle, bytes));
     let arguments = || {
-        let axes = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
-        let sizes = SizesLaunch::new(first, items, rows, terms, columns, parts, depth, offset);
-        (
-            array(left, bytes),
-            tensor((right, bytes), axes, terms * columns),
-            array(out, bytes),
-            sizes,
-        )
+        let origins = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
+        let right = spanned((right, bytes), origins.chain([(terms * columns, 1)]));
+        let axes = axes::list(&pairing.items);
+        let sizes = SizesLaunch::new(axes, first, items, rows, terms, columns, parts, depth, offset);
+        (array(left, bytes), right, array(out, bytes), sizes)
     };
     let elem = args::storage(scalar);
     if tiled {
@@ -161,7 +161,7 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
         gpu.in_slices(cubes, (step, depth.min(terms).div_ceil(K_TILE)), |from, cubes| {
             let (grid, (left, right, out, sizes)) =
                 (args::cubes(gpu, [cubes, UNITS], buffers), arguments());
-            // SAFETY: `tensor` has checked the right-hand matrices. The caller has allocated the
+            // SAFETY: `spanned` has checked the right-hand matrices. The caller has allocated the
             // left-hand ones, and each part of the product, for every item. Spare cubes leave at
             // once, or write what the next slice will write again.
             unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, from, elem)) };
@@ -185,22 +185,22 @@ pub fn multiply_carefully<R: Runtime>(
     arena: &Arena<R>,
 ) {
     let (len, [rows, terms, columns]) = (pairing.shape.iter().product::<usize>(), pairing.sizes);
-    let Stretches { units, terms: most, step, loops } =
+    let Stretches { units, terms: most, step } =
         Stretches::new(pairing, out.scalar, &gpu.limits);
     let powers = out.exponents.as_ref().expect("a product has exponents");
     let all = [out, &left.stored, &right.stored];
     let buffers = all.map(|buffer| (&buffer.values, buffer.scalar.bytes()));
     for first in (0..terms).step_by(most) {
         let count = most.min(terms - first);
-        gpu.spend(count, step, count.div_ceil(units) * loops);
-        // SAFETY: `tensor` has checked both operands. The caller has allocated a mantissa and an
+        gpu.spend(count, step, count.div_ceil(units));
+        // SAFETY: `spanned` has checked both operands. The caller has allocated a mantissa and an
         // exponent for every entry. Spare units reread the last entry's terms and write nothing.
         unsafe {
             launch!(careful::careful(
                 args::flat(gpu, len * units, buffers),
                 args::marked(marks, 1),
-                entries(left, &pairing.left, None, arena),
-                entries(right, &pairing.right_columns(), None, arena),
+                entries(left, &pairing.left, None, arena.stand_in()),
+                entries(right, &pairing.right_columns(), None, arena.stand_in()),
                 array(&out.values, out.scalar.bytes()),
                 array(powers, 8),
                 StretchLaunch::new(len, rows, columns, first, first + count, units),

@@ -2,11 +2,12 @@
 //!
 //! A product `L·R` first copies `R` with a power of two taken out of each row, and `L` with those
 //! powers moved into its columns. A plain GEMM of the copies then cannot leave the type's range.
-//! Every size and stride is a run-time argument, so only a new type compiles anything.
+//! Every size and stride is a run-time argument, so only a new type, or more than four axes, compiles anything.
 //!
 //! The copies [`watch`] for an entry that a row's one exponent cannot keep, and mark the list. A
 //! [`careful`] product, with an exponent for each entry, can then take the GEMM's place.
 
+mod axes;
 mod careful;
 mod config;
 mod entries;

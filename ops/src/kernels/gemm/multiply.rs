@@ -1,5 +1,6 @@
 //! A GEMM of dense matrices. It is split-K: a later launch adds up the parts of each sum.
 
+use super::axes::AxisList;
 use crate::kernels::common::prelude::*;
 
 /// The rows, and the columns, of the result that one cube of [`tiled()`] computes.
@@ -19,6 +20,8 @@ const HALF: usize = UNITS / VEC4S;
 /// `[items, rows, terms]` by `[terms, columns]`, giving `[items, rows, parts, columns]`.
 #[derive(CubeLaunch, CubeType)]
 pub struct Sizes {
+    /// The axes that number the items.
+    pub axes: AxisList,
     /// The number, in the whole batch, of the launch's item 0.
     pub first: usize,
     pub items: usize,
@@ -32,17 +35,13 @@ pub struct Sizes {
     pub offset: usize,
 }
 
-/// Where an item's matrix starts in `right`, whose axes are those that number the items.
 #[cube]
-fn origin<F: Float>(right: &Tensor<F>, item: usize) -> usize {
-    let mut remaining = item;
-    let mut offset = 0usize;
-    for back in 1..right.rank() {
-        let axis = right.rank() - back;
-        offset += remaining % right.shape(axis) * right.stride(axis);
-        remaining /= right.shape(axis);
+impl Sizes {
+    /// Where the right-hand matrix of one of the launch's items starts.
+    fn origin(&self, item: usize) -> usize {
+        let (_, _, row) = self.axes.offsets(self.first + item);
+        row * self.columns
     }
-    offset + remaining * right.stride(0)
 }
 
 /// One part of one entry to a unit, for results too narrow to fill a cube tile. The parts take the
@@ -50,7 +49,7 @@ fn origin<F: Float>(right: &Tensor<F>, item: usize) -> usize {
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn thin<F: Float>(
     left: &Array<F>,
-    right: &Tensor<F>,
+    right: &Array<F>,
     out: &mut Array<F>,
     sizes: &Sizes,
     #[define(F)] _type: StorageType,
@@ -60,7 +59,7 @@ pub fn thin<F: Float>(
     if row >= sizes.items * sizes.rows {
         terminate!();
     }
-    let start = origin::<F>(right, sizes.first + row / sizes.rows) + ABSOLUTE_POS % sizes.columns;
+    let start = sizes.origin(row / sizes.rows) + ABSOLUTE_POS % sizes.columns;
     let mut sum = F::new(0.0);
     for term in range_stepped(line % sizes.parts, sizes.terms, sizes.parts) {
         sum = fma(left[row * sizes.terms + term], right[start + term * sizes.columns], sum);
@@ -72,7 +71,7 @@ pub fn thin<F: Float>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn tiled<F: Float>(
     left: &Array<F>,
-    right: &Tensor<F>,
+    right: &Array<F>,
     out: &mut Array<F>,
     sizes: &Sizes,
     first_cube: usize,
@@ -88,7 +87,7 @@ pub fn tiled<F: Float>(
     }
     let (x, y) = (UNIT_POS as usize % VEC4S, UNIT_POS as usize / VEC4S);
     let (row, column) = (cube / across % down * CUBE_TILE + y, cube % across * CUBE_TILE + x);
-    let right_at = origin::<F>(right, sizes.first + item);
+    let right_at = sizes.origin(item);
     let start = part * sizes.depth;
     let end = min(start + sizes.depth, sizes.terms);
 
