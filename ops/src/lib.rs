@@ -30,6 +30,7 @@ pub use algo::backward::BackwardPlan;
 pub use algo::common::{Chains, Forced, ForcedRuns, Tuning};
 pub use algo::multi_dot;
 pub use algo::repair::spared_repairs;
+pub use algo::stratify::{Strata, Twins, stratify};
 pub use call::{gradients, run, run_into};
 pub use device::marks::{CANCELLATION, FAR, RANGE};
 pub use device::{Gpu, Guesses, Meter, View, awaited, caught};

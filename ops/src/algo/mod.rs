@@ -12,6 +12,7 @@
 //! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
 //! | [`repair`] | Any of those again, for the chains that their kernels marked. | |
+//! | [`stratify`] | Runs of a chain, in a form that keeps every direction. | |
 //! | [`multi_dot`] | The product of factors of different shapes, and its gradients. | |
 
 pub mod apply;
@@ -24,3 +25,4 @@ pub mod multi_dot;
 pub mod product;
 pub mod repair;
 pub mod scan;
+pub mod stratify;

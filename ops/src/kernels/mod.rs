@@ -25,6 +25,7 @@
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
 //! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
+//! | [`qr`] | The fold that keeps every direction, by orthogonalising its rows between blocks of factors. | |
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
@@ -46,6 +47,7 @@ pub mod joins;
 pub mod log;
 pub mod mma;
 pub mod probe;
+pub mod qr;
 pub mod reduce;
 pub mod tiled;
 pub mod tree;

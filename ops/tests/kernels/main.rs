@@ -28,6 +28,7 @@ mod rig;
 mod scans;
 mod sequences;
 mod shard;
+mod stratify;
 mod workloads;
 
 use std::env;
@@ -136,6 +137,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         long_hmm::tests(),
         far::tests(),
         forget::tests(),
+        stratify::tests(),
         complex::tests(),
         multi_dot::tests(),
         dot_range::tests(),

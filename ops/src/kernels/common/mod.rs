@@ -49,6 +49,9 @@ pub const TILE_UNITS: usize = 256;
 /// The registers of 32 bits in one of an H100's multiprocessors.
 pub const REGISTERS: usize = 1 << 16;
 
+/// 2^32 over the golden ratio, whose multiples have top bits that look random.
+pub const GOLDEN: u32 = 0x9e37_79b9;
+
 /// Four neighbouring entries of a row.
 pub type Vec4<F> = Vector<F, Const<4>>;
 /// An array of them, in registers or in global memory.

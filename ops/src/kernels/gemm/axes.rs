@@ -60,5 +60,5 @@ pub fn list<R: Runtime>(axes: &[Axis]) -> AxisListLaunch<R> {
     let outer = stride(axes.next().unwrap_or(&unit));
     let mut values: Vec<_> = axes.rev().map(stride).collect();
     values.resize_with((values.len() + 1).next_multiple_of(PADDING) - 1, || stride(&unit));
-    AxisListLaunch::new(SequenceArg { values }, outer)
+    AxisListLaunch::new(SequenceArg { values: values.into() }, outer)
 }

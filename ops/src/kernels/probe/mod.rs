@@ -37,9 +37,6 @@ pub use launch_search::search;
 use crate::kernels::common::cancellation::{self, BIT};
 use crate::kernels::common::prelude::*;
 
-/// 2^32 over the golden ratio, whose multiples have top bits that look random.
-const GOLDEN: u32 = 0x9e37_79b9;
-
 /// Whether some factors have anything for a probe to find. Words and partial products do not, since
 /// each of their steps is measured as a join.
 fn are_probed(factors: &Operand) -> bool {

@@ -1,6 +1,6 @@
 //! The kernel that samples neighbouring factors, and the loss of one pair.
 
-use super::{GOLDEN, score, towards_one};
+use super::{score, towards_one};
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
 

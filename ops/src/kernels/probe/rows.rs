@@ -1,6 +1,6 @@
 //! A row that a probe pushes through some factors, with the twins that measure it.
 
-use super::{GOLDEN, towards_one};
+use super::towards_one;
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
 
