@@ -10,6 +10,9 @@ use rayon::prelude::*;
 
 use crate::types::host::Float;
 
+/// The integers that one core checks at a time.
+const STRETCH: usize = 1 << 14;
+
 #[derive(Debug)]
 pub struct Strided<'a> {
     pub bytes: &'a [u8],
@@ -86,10 +89,22 @@ impl<'a> Strided<'a> {
         // An axis that only repeats has its first such integer at 0.
         let axes = self.shape.iter().zip(&self.strides);
         let shape: Vec<_> = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
-        let out_of_range = |&number: &usize| {
-            !(0..entries as i128).contains(&self.integer(self.origin(0, &shape, number)))
+        // Finding an integer's place takes divisions, so that is done once for a stretch of the longest axis.
+        let axis = (0..shape.len()).max_by_key(|&axis| shape[axis]);
+        let (len, stride) = axis.map_or((1, 0), |axis| (shape[axis], self.strides[axis]));
+        let inner: usize = shape[axis.map_or(0, |axis| axis + 1)..].iter().product();
+        let (lines, stretches) =
+            (shape.iter().product::<usize>() / len.max(1), len.div_ceil(STRETCH));
+        let search = |task: usize| {
+            let (line, first) = (task / stretches, task % stretches * STRETCH);
+            let number = |at: usize| (line / inner * len + at) * inner + line % inner;
+            let origin = self.origin(0, &shape, number(0));
+            let is_stray = |&at: &usize| {
+                !(0..entries as i128).contains(&self.integer(origin + at as isize * stride))
+            };
+            (first..len.min(first + STRETCH)).find(is_stray).map(number)
         };
-        let number = (0..shape.iter().product()).into_par_iter().find_first(out_of_range)?;
+        let number = (0..lines * stretches).into_par_iter().filter_map(search).min()?;
         let coordinate =
             |axis: usize| number / shape[axis + 1..].iter().product::<usize>() % shape[axis];
         Some((0..shape.len()).map(coordinate).collect())

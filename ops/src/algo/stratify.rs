@@ -36,7 +36,12 @@ pub type Twins = [Vec<Strata>; COPIES];
 
 /// Waits for the runs of each chain, whose blocks each cost at most `spare` bits of f64. A chain has none if its lone factors
 /// cost more than that on average, or if one is not finite. No chain has any if the device or the source does not suit.
-pub fn stratify<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains, spare: i32) -> Result<Vec<Option<Twins>>, Error> {
+pub fn stratify<R: Runtime>(
+    gpu: &Gpu<R>,
+    tuning: &Tuning,
+    chains: &Chains,
+    spare: i32,
+) -> Result<Vec<Option<Twins>>, Error> {
     let problem = chains.problem();
     let Some(plan) = StratifyPlan::new(chains, &gpu.limits, tuning) else {
         return Ok(vec![None; problem.chains]);
@@ -49,7 +54,10 @@ pub fn stratify<R: Runtime>(gpu: &Gpu<R>, tuning: &Tuning, chains: &Chains, spar
             plan.fold(&group, segment, spare, &mut found[group.first..][..group.len])?;
         }
     }
-    Ok(found.into_iter().map(|(twins, excess)| (excess <= problem.steps as f64).then_some(twins)).collect())
+    Ok(found
+        .into_iter()
+        .map(|(twins, excess)| (excess <= problem.steps as f64).then_some(twins))
+        .collect())
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -69,25 +77,47 @@ impl StratifyPlan {
         let shape = QrShape { size: problem.size };
         let (step, block) = (shape.step_loops(), shape.block_loops());
         // What a launch may do, in loop iterations of one unit of each cube.
-        let work = limits.launch_steps(Step::real([shape.size; 3], Scalar::F64)).saturating_mul(step);
-        let longest = LONGEST_BLOCK.min(limits.launch_loops().min(work / COPIES).checked_sub(block)? / step);
+        let work =
+            limits.launch_steps(Step::real([shape.size; 3], Scalar::F64)).saturating_mul(step);
+        let longest =
+            LONGEST_BLOCK.min(limits.launch_loops().min(work / COPIES).checked_sub(block)? / step);
         let filling = limits.processors() * (BUSY_ROWS / shape.size).clamp(1, MOST_CUBES);
-        let most = filling.min(budget / (COPIES * 8 * shape.form_len())).min(work / COPIES / (longest * step + block));
-        let is_plain = matches!(chains.factors, Factors::Stack(_) | Factors::Table { .. } | Factors::Markov { .. });
+        let most = filling
+            .min(budget / (COPIES * 8 * shape.form_len()))
+            .min(work / COPIES / (longest * step + block));
+        let is_plain = matches!(
+            chains.factors,
+            Factors::Stack(_) | Factors::Table { .. } | Factors::Markov { .. }
+        );
         let suits = limits.f64 && shape.units() <= limits.units && longest > 0 && most > 0;
         (suits && is_plain && problem.semiring == Semiring::Real).then(|| {
             let group = problem.chains.min(most);
             let runs = (most / group).min(problem.steps.div_ceil(SHORTEST_RUN));
-            let loops = limits.launch_loops().min(work / (COPIES * group * runs)).min(i32::MAX as usize);
-            Self { shape, group, runs, segment: (budget / (8 * group)).max(1) * 2, turn: [loops, longest] }
+            let loops =
+                limits.launch_loops().min(work / (COPIES * group * runs)).min(i32::MAX as usize);
+            Self {
+                shape,
+                group,
+                runs,
+                segment: (budget / (8 * group)).max(1) * 2,
+                turn: [loops, longest],
+            }
         })
     }
 
     /// Adds the runs of a segment to those `found` for each chain of a group, and their excess to its own.
-    fn fold<R: Runtime>(&self, group: &Group<R>, segment: Segment, spare: i32, found: &mut [(Twins, f64)]) -> Result<(), Error> {
+    fn fold<R: Runtime>(
+        &self,
+        group: &Group<R>,
+        segment: Segment,
+        spare: i32,
+        found: &mut [(Twins, f64)],
+    ) -> Result<(), Error> {
         let (gpu, steps) = (group.gpu, segment.steps);
-        let pass = Pass { chains: group.len, steps, run: steps.div_ceil(self.runs), scalar: Scalar::F64 };
-        let (factors, mut forms) = gpu.checked(|| Ok((group.operand(segment), Forms::new(gpu, pass, self.shape))))?;
+        let pass =
+            Pass { chains: group.len, steps, run: steps.div_ceil(self.runs), scalar: Scalar::F64 };
+        let (factors, mut forms) =
+            gpu.checked(|| Ok((group.operand(segment), Forms::new(gpu, pass, self.shape))))?;
         let progress = loop {
             gpu.checked(|| {
                 qr::advance(&Input { gpu, pass, factors: &factors }, &mut forms, self.turn, spare);
@@ -111,8 +141,10 @@ impl StratifyPlan {
 
 fn strata(form: &[f64], size: usize) -> Strata {
     let area = size * size;
-    let matrix = |first: usize| (0..area).map(|at| form[first + at % size * size + at / size]).collect();
+    let matrix =
+        |first: usize| (0..area).map(|at| form[first + at % size * size + at / size]).collect();
     let (mantissas, exponents) = form[2 * area..].split_at(size);
-    let scales = mantissas.iter().zip(exponents).map(|(&mantissa, &exponent)| (mantissa, exponent as i64));
+    let scales =
+        mantissas.iter().zip(exponents).map(|(&mantissa, &exponent)| (mantissa, exponent as i64));
     Strata { mixer: matrix(0), scales: scales.collect(), basis: matrix(area) }
 }

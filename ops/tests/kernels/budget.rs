@@ -173,7 +173,7 @@ fn complex<R: Runtime>(mut rig: Rig<R>) {
 fn dot<R: Runtime>(mut rig: Rig<R>) {
     let [rows, terms, columns] = [70, 24, 130];
     allow(&mut rig, 4 * 64 * 64 * terms as u64);
-    rig.gpu.limits.loops = usize::MAX;
+    (rig.gpu.limits.loops, rig.tuning.extended.small_product) = (usize::MAX, 0);
     let (rng, shapes) = (&mut StdRng::seed_from_u64(5), [vec![rows, terms], vec![terms, columns]]);
     let [left, right] = shapes.each_ref().map(|shape| integers(rng, shape[0] * shape[1]));
     let entry = |at: usize| -> f64 {

@@ -28,8 +28,8 @@ use crate::types::{Result, Side, accumulator};
 /// - Up to 128 factors, the bracketing is the cheapest, batch sizes counted. A longer list is
 ///   bracketed in linear time: within 15.5% of the cheapest if the factors have the same batch axes,
 ///   and with no bound if not.
-/// - The products run one after another, in three or more launches each on a GPU. A long list of
-///   small factors is much faster padded to one square shape.
+/// - The products run one after another, in a launch or more each on a GPU. A long list of small
+///   factors is much faster padded to one square shape.
 /// - If any axis has length 0, the result is empty or all zeros, and has no gradient.
 /// - `Dispatch` computes on the CPU. Where its own autodiff tracks a factor, it writes out every term
 ///   in ordinary ops, which takes far more time and memory, and refuses a list that they get wrong.

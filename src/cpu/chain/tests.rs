@@ -23,6 +23,17 @@ fn run<T: Float>(factors: &[Matrix<T>], semiring: Semiring, result: Yield) -> Ve
     values.iter::<f64>().collect::<Vec<_>>().as_chunks().0.to_vec()
 }
 
+/// The same of real factors that a table holds.
+fn run_indexed(table: &[Matrix<f32>], indices: &[i32], result: Yield) -> Vec<Matrix<f64>> {
+    let options = Options { result, ..Options::new(&[], indices.len(), 2) };
+    let (table, indices) =
+        (TensorData::new(table.concat(), [table.len(), 2, 2]), TensorData::from(indices));
+    let factors =
+        Factors::Table { table: Strided::dense(&table), indices: Strided::dense(&indices) };
+    let values = forward::run::<f32>(&ChainSpec::of(factors, options)).values;
+    values.iter::<f64>().collect::<Vec<_>>().as_chunks().0.to_vec()
+}
+
 fn times<T: Float>(a: Matrix<T>, b: Matrix<T>) -> Matrix<T> {
     [(0, 0), (0, 1), (2, 0), (2, 1)].map(|(row, at)| a[row] * b[at] + a[row + 1] * b[at + 2])
 }
@@ -47,10 +58,14 @@ fn error(got: &[Matrix<f64>], exact: &[Matrix<f64>]) -> f64 {
 }
 
 fn assert_as_good_as_the_loop(factors: &[Matrix<f32>], case: &str) {
+    assert_as_good(factors, |result| run(factors, Semiring::Real, result), case);
+}
+
+fn assert_as_good(factors: &[Matrix<f32>], run: impl Fn(Yield) -> Vec<Matrix<f64>>, case: &str) {
     let exact = plain_loop::<f64>(factors);
     let looped = error(&plain_loop::<f32>(factors), &exact);
-    let prefixes = error(&run(factors, Semiring::Real, Yield::Every), &exact);
-    let product = error(&run(factors, Semiring::Real, Yield::Last), &exact[exact.len() - 1..]);
+    let prefixes = error(&run(Yield::Every), &exact);
+    let product = error(&run(Yield::Last), &exact[exact.len() - 1..]);
     let allowed = 20.0 * looped + factors.len() as f64 * f64::from(f32::EPSILON);
     assert!(prefixes <= allowed && product <= allowed, "{case}: {prefixes}, {product}, {allowed}");
 }
@@ -88,6 +103,44 @@ fn a_filter_whose_period_divides_a_run() {
         factors[..20].fill([1.0, 0.0, 0.0, 1.0]);
         assert_as_good_as_the_loop(&factors, &format!("period {period}"));
     }
+}
+
+/// A table of three has words of seven at this length, so the pairs meet the words' ends at both phases.
+#[test]
+fn words_are_as_good_as_the_loop() {
+    let mut random = StdRng::seed_from_u64(3);
+    let (length, identity) = (2 * LENGTH + 3, [1.0, 0.0, 0.0, 1.0]);
+    let drawn: Vec<i32> = (0..length).map(|_| random.random_range(0..3)).collect();
+    let paired: Vec<_> = (0..length as i32).map(|at| if at == 0 { 2 } else { at % 2 }).collect();
+    let narrow = |matrix: Matrix<f64>| matrix.map(|x| x as f32);
+    let [first, second] = inverse_pair(1000.0, &mut random);
+    let filter =
+        |period: f64| narrow([2.0 * (std::f64::consts::TAU / period).cos(), 1.0, -1.0, 0.0]);
+    let [up, down] = [30, -30].map(|power| [2f32.powi(power), 0.0, 0.0, 2f32.powi(-power)]);
+    let rising: Vec<_> = (0..length as i32).map(|at| at / 4 % 2).collect();
+    let swinging: Vec<_> =
+        (0..length as i32).map(|at| if at % 8 < 6 { at % 2 } else { 2 }).collect();
+    let cases = [
+        ("rotations", [0.3, 1.1, -2.0].map(|angle| narrow(rotation(angle))), &drawn),
+        ("inverse pairs", [first, second, identity], &paired),
+        ("a filter", [100.0, 100.01, 99.99].map(filter), &drawn),
+        ("words out of range", [up, down, identity], &swinging),
+        ("runs of a scale", [[2.0, 0.0, 0.0, 0.5], [0.5, 0.0, 0.0, 2.0], identity], &rising),
+    ];
+    for (case, table, indices) in cases {
+        let factors: Vec<_> = indices.iter().map(|&index| table[index as usize]).collect();
+        assert_as_good(&factors, |result| run_indexed(&table, indices, result), case);
+    }
+
+    // Words round differently, which shows that they were used. An index out of range spoils its word.
+    let (_, table, _) = cases[0];
+    let factors: Vec<_> = drawn.iter().map(|&index| table[index as usize]).collect();
+    assert_ne!(
+        run_indexed(&table, &drawn, Yield::Last),
+        run(&factors, Semiring::Real, Yield::Last)
+    );
+    let stray = [&drawn[..length - 100], &[3], &drawn[..99]].concat();
+    assert!(run_indexed(&table, &stray, Yield::Last)[0].iter().all(|x| x.is_nan()));
 }
 
 #[test]

@@ -201,6 +201,11 @@ impl<'a, T: Float> Walk<'a, T> {
         state
     }
 
+    /// The row that the chain starts in, without any exponents.
+    pub fn start(&mut self) -> &[T] {
+        self.row(self.start.expect("only a chain with a start asks for it"), 0)
+    }
+
     /// The column that the last state meets.
     pub fn end(&mut self) -> &[T] {
         self.row(self.end.expect("only a chain with an end asks for it"), 0)
@@ -232,6 +237,11 @@ impl<'a, T: Float> Walk<'a, T> {
             return Some(if self.entries == 1 { 0 } else { position });
         };
         usize::try_from(indices.integer(position)).ok().filter(|&entry| entry < self.entries)
+    }
+
+    /// How many symbols an HMM has.
+    pub fn symbols(&self) -> Option<usize> {
+        matches!(self.factors, Factors::Markov { symbols: Some(_), .. }).then_some(self.weight_rows)
     }
 
     /// Which row of a Markov chain's weights a position uses. None if its symbol is out of range.

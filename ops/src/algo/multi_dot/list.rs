@@ -43,11 +43,17 @@ pub struct List<'a, R: Runtime> {
 }
 
 impl<'a, R: Runtime> List<'a, R> {
-    pub fn new(gpu: &'a Gpu<R>, tuning: &Tuning, bracketing: &Bracketing, factors: &'a [View<Scalar>]) -> Self {
+    pub fn new(
+        gpu: &'a Gpu<R>,
+        tuning: &Tuning,
+        bracketing: &Bracketing,
+        factors: &'a [View<Scalar>],
+    ) -> Self {
         let scalar = factors[0].elem;
         let arena = || Arena::new(gpu, factors.len() > LONG_LIST);
         let budget = tuning.scratch_budget(&gpu.limits);
-        let small = bracketing.cost() < u128::from(tuning.extended.small_product) * (factors.len() as u128 - 1);
+        let small = bracketing.cost()
+            < u128::from(tuning.extended.small_product) * (factors.len() as u128 - 1);
         let marks = match small {
             true => Marks::raised(gpu, true),
             false => reduce::unmarked(gpu, 1, gemm::CELLS, true),

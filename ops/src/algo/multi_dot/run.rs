@@ -61,7 +61,8 @@ pub fn gradients<R: Runtime>(
     let upstream = given(&values, scale);
     gpu.checked(move || {
         let list = List::new(gpu, tuning, bracketing, factors);
-        let finish = |first| room(&list, &first, false).inspect(|out| write(&list, first, out, None));
+        let finish =
+            |first| room(&list, &first, false).inspect(|out| write(&list, first, out, None));
         let outs = match list.small {
             true => bracketing.gradients(&Careful(&list), upstream.clone(), wanted, finish)?,
             false => bracketing.gradients(&list, upstream.clone(), wanted, finish)?,

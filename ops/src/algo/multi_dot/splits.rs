@@ -25,8 +25,12 @@ pub fn exact(sides: &[usize], batches: &[&[usize]]) -> Splits {
                 let halves = least[i * corners + j].saturating_add(least[k * corners + j]);
                 (halves.saturating_add(entries.saturating_mul(sides[j] as u64)), j)
             };
-            let (cost, j) = (i + 1..k).map(cost).min_by_key(|&(cost, _)| cost).expect("there is a corner between");
-            (least[i * corners + k], least[k * corners + i], best[i * corners + k]) = (cost, cost, j);
+            let (cost, j) = (i + 1..k)
+                .map(cost)
+                .min_by_key(|&(cost, _)| cost)
+                .expect("there is a corner between");
+            (least[i * corners + k], least[k * corners + i], best[i * corners + k]) =
+                (cost, cost, j);
         }
     }
     let (mut splits, mut pending) = (Splits::new(), vec![(0, corners - 1)]);

@@ -55,8 +55,11 @@ impl AxisList {
 
 /// Some `axes`, outermost first, as an argument.
 pub fn list<R: Runtime>(axes: &[Axis]) -> AxisListLaunch<R> {
-    let stride = |&Axis { len, strides: [value, exponent, scale] }| StrideLaunch::new(len, value, exponent, scale);
-    let (unit, mut axes) = (Axis { len: 1, strides: [0; 3] }, axes.iter().filter(|axis| axis.len > 1));
+    let stride = |&Axis { len, strides: [value, exponent, scale] }| {
+        StrideLaunch::new(len, value, exponent, scale)
+    };
+    let (unit, mut axes) =
+        (Axis { len: 1, strides: [0; 3] }, axes.iter().filter(|axis| axis.len > 1));
     let outer = stride(axes.next().unwrap_or(&unit));
     let mut values: Vec<_> = axes.rev().map(stride).collect();
     values.resize_with((values.len() + 1).next_multiple_of(PADDING) - 1, || stride(&unit));

@@ -73,11 +73,17 @@ fn entries<S: Float, R: Runtime>(
     // The exponents of a careful product lie as its values do.
     let which = usize::from(source.origin != Origin::Careful);
     let [rows, columns] = [&reading.rows, &reading.columns].map(|axes| {
-        let axis = |&Axis { len, strides }| Axis { len, strides: [strides[0], strides[which], strides[2]] };
+        let axis = |&Axis { len, strides }| Axis {
+            len,
+            strides: [strides[0], strides[which], strides[2]],
+        };
         axes.iter().map(axis).collect::<Vec<_>>()
     });
     let along = |handle: Option<&Handle>, item_bytes, which: usize| match handle {
-        Some(handle) => spanned((handle, item_bytes), rows.iter().chain(&columns).map(|axis| (axis.len, axis.strides[which]))),
+        Some(handle) => spanned(
+            (handle, item_bytes),
+            rows.iter().chain(&columns).map(|axis| (axis.len, axis.strides[which])),
+        ),
         None => array(stand_in, item_bytes),
     };
     let kind = if source.origin == Origin::Given { INVERSE } else { STORED };
@@ -151,7 +157,8 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
         let origins = pairing.items.iter().map(|axis| (axis.len, axis.strides[2] * columns));
         let right = spanned((right, bytes), origins.chain([(terms * columns, 1)]));
         let axes = axes::list(&pairing.items);
-        let sizes = SizesLaunch::new(axes, first, items, rows, terms, columns, parts, depth, offset);
+        let sizes =
+            SizesLaunch::new(axes, first, items, rows, terms, columns, parts, depth, offset);
         (array(left, bytes), right, array(out, bytes), sizes)
     };
     let elem = args::storage(scalar);
@@ -185,8 +192,7 @@ pub fn multiply_carefully<R: Runtime>(
     arena: &Arena<R>,
 ) {
     let (len, [rows, terms, columns]) = (pairing.shape.iter().product::<usize>(), pairing.sizes);
-    let Stretches { units, terms: most, step } =
-        Stretches::new(pairing, out.scalar, &gpu.limits);
+    let Stretches { units, terms: most, step } = Stretches::new(pairing, out.scalar, &gpu.limits);
     let powers = out.exponents.as_ref().expect("a product has exponents");
     let all = [out, &left.stored, &right.stored];
     let buffers = all.map(|buffer| (&buffer.values, buffer.scalar.bytes()));

@@ -43,7 +43,8 @@ pub fn qr_fold<F: Float, S: Float>(
     let (chain, copy) = (CUBE_POS / runs.count / COPIES, CUBE_POS / runs.count % COPIES);
     let first = CUBE_POS % runs.count * runs.length;
     let steps = min(runs.length, runs.steps - first);
-    let (origin, base, own) = (source.origin(chain), CUBE_POS * comptime!(shape.form_len()), CUBE_POS * PROGRESS);
+    let (origin, base, own) =
+        (source.origin(chain), CUBE_POS * comptime!(shape.form_len()), CUBE_POS * PROGRESS);
     let mut row = Row::<F>::new(shape);
     let mut done = 0usize;
     let mut length = 1usize;
@@ -97,7 +98,12 @@ pub fn qr_fold<F: Float, S: Float>(
 /// Multiplies a row by a factor, and takes out the power of two that keeps the `bound` on its block's norm between
 /// 1 and 2. Returns that bound, and whether the factor is one that the fold can take.
 #[cube]
-fn multiply<F: Float, S: Float>(row: &mut Row<F>, source: &Source<S, Const<1>>, factor: &Factor, bound: F) -> (F, bool) {
+fn multiply<F: Float, S: Float>(
+    row: &mut Row<F>,
+    source: &Source<S, Const<1>>,
+    factor: &Factor,
+    bound: F,
+) -> (F, bool) {
     let (shape, unrolls) = (comptime!(row.shape), comptime!(row.shape.unrolls()));
     let (size, columns) = (comptime!(shape.size), comptime!(shape.columns()));
     let mut next = Array::<F>::new(comptime!(size.next_multiple_of(columns)));

@@ -81,7 +81,8 @@ impl<F: Float> Row<F> {
                 square += self.basis[k] * self.basis[k];
             }
             let own = F::cast_from(level::<F>(square * self.mantissa * self.mantissa));
-            heights[unit] = select(pending, own + self.exponent * F::cast_from(2 * BIT), F::new(-1e30));
+            heights[unit] =
+                select(pending, own + self.exponent * F::cast_from(2 * BIT), F::new(-1e30));
             // Publishes the heights, and ends the reads of the last pivot.
             sync_cube();
             let mut chosen = 0usize;
@@ -120,7 +121,8 @@ impl<F: Float> Row<F> {
                 }
             }
             let gap = clamp(self.exponent - pivot[size + 2], F::new(-2000.0), F::new(2000.0));
-            shares[unit] = shifted::<F>(along * self.mantissa / pivot[size + 1], i32::cast_from(gap), 2usize);
+            shares[unit] =
+                shifted::<F>(along * self.mantissa / pivot[size + 1], i32::cast_from(gap), 2usize);
             // Publishes the pivot's column of the triangle.
             sync_cube();
             let mut sum = F::new(0.0);

@@ -20,13 +20,23 @@ impl Forms {
     /// Waits for the device, and gives each run's steps done and its excess.
     pub fn progress<R: Runtime>(&self, gpu: &Gpu<R>) -> Result<Vec<(usize, f64)>, Error> {
         let [bytes] = gpu.read_launched([self.progress.clone()])?;
-        Ok(f64::from_bytes(&bytes).as_chunks::<PROGRESS>().0.iter().map(|&[done, _, excess]| (done as usize, excess)).collect())
+        Ok(f64::from_bytes(&bytes)
+            .as_chunks::<PROGRESS>()
+            .0
+            .iter()
+            .map(|&[done, _, excess]| (done as usize, excess))
+            .collect())
     }
 }
 
 /// Takes the `forms` on for up to so many `loops` of a unit, in blocks of at most `longest` steps that each cost at
 /// most `spare` bits.
-pub fn advance<R: Runtime>(input: &Input<R>, forms: &mut Forms, [loops, longest]: [usize; 2], spare: i32) {
+pub fn advance<R: Runtime>(
+    input: &Input<R>,
+    forms: &mut Forms,
+    [loops, longest]: [usize; 2],
+    spare: i32,
+) {
     let (&Input { gpu, pass, factors }, shape) = (input, QrShape { size: input.factors.size() });
     let jobs = pass.chains * COPIES * pass.runs();
     assert!(forms.values.size_in_used() >= (8 * jobs * shape.form_len()) as u64);
@@ -36,7 +46,11 @@ pub fn advance<R: Runtime>(input: &Input<R>, forms: &mut Forms, [loops, longest]
     // progress, which the buffers were just checked to hold. Units past the last row touch no form.
     unsafe {
         launch!(qr_fold(
-            args::cubes(gpu, [jobs, shape.units()], factors.items().into_iter().chain([(&forms.values, 8)])),
+            args::cubes(
+                gpu,
+                [jobs, shape.units()],
+                factors.items().into_iter().chain([(&forms.values, 8)])
+            ),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(pass, None),
             array(&forms.values, 8),

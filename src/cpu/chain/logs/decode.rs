@@ -9,10 +9,10 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::LogState;
 use super::forward_backward::ForwardBackward;
 use super::guess::rounding;
 use super::rows::OffsetRows;
+use super::{LogState, small};
 use crate::cpu::chain::HostSpec;
 use crate::cpu::chain::forget::{Stretch, Stretches, allowed_gap};
 use crate::cpu::chain::state::State;
@@ -36,7 +36,10 @@ pub fn marginals<T: Float>(spec: &HostSpec, chain: usize, out: &mut [T]) -> Repa
     let used = walk.steps * spec.options.size;
     let write: Write<T> =
         |adjoint, out| out.iter_mut().zip(adjoint).for_each(|(out, &x)| *out = T::from_elem(x));
-    let (total, arrival) = decode::<T, T>(&walk, &mut out[..used], write);
+    let (total, arrival) = match small::marginals(&walk, &mut out[..used]) {
+        Some(()) => (0.0, None),
+        None => decode::<T, T>(&walk, &mut out[..used], write),
+    };
     if total.is_nan() || total == f64::INFINITY {
         let nans = if walk.valid { used } else { out.len() };
         out[..nans].fill(T::nan());
@@ -51,10 +54,16 @@ pub fn path<T: Float>(spec: &HostSpec, chain: usize, score: &mut T, out: &mut [i
     let walk = Walk::new(spec, chain);
     let write: Write<i32> =
         |adjoint, out| out[0] = adjoint.iter().position(|&x| x != 0.0).unwrap_or(0) as i32;
-    let (total, arrival) = decode::<T, i32>(&walk, &mut out[1..=walk.steps], write);
+    let used = &mut out[..=walk.steps];
+    let (total, repairs) = small::path::<T>(&walk, used)
+        .map(|total| (total, Repairs::default()))
+        .unwrap_or_else(|| {
+            used.fill(0);
+            let (total, arrival) = decode::<T, i32>(&walk, &mut used[1..], write);
+            arrival.iter().for_each(|arrival| write(&arrival.adjoint, used));
+            (total, arrival.map(|arrival| arrival.repairs).unwrap_or_default())
+        });
     *score = T::from_elem(total);
-    let Some(Arrival { adjoint, repairs }) = arrival else { return Repairs::default() };
-    write(&adjoint, out);
     let repeated = out[if spec.options.reversed { 0 } else { walk.steps }];
     out[1 + walk.steps..].fill(repeated);
     repairs

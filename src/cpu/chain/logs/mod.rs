@@ -14,6 +14,7 @@ mod pair;
 mod product;
 mod rows;
 mod sample;
+mod small;
 mod sum;
 
 pub use decode::{marginals, path};

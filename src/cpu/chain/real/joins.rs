@@ -4,7 +4,7 @@
 //! start and `P_t` the product of the run so far. Folding `P_t` first errs in proportion to the
 //! *terms* of `v·P_t`. So a join is as good as the loop unless those terms cancel.
 //!
-//! 1. Fold the runs in parallel, and walk the state through their products.
+//! 1. Fold the runs in parallel, by [words](super::words) if those pay, and walk the state through their products.
 //! 2. Measure each join's cancellation, and have a [witness](super::witness) judge each product.
 //!    If no run is in doubt, that is all.
 //! 3. Fold the doubtful runs again, in parallel, each from the start `s` that the walk gave it.
@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use super::RealState;
 use super::lines::{Lines, most_bits, times};
 use super::witness::{Verdict, Witnessed};
+use super::words::Words;
 use crate::cpu::chain::fold::{carry, fold};
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::Walk;
@@ -53,7 +54,10 @@ struct Refold<T> {
 
 /// The state after each run.
 pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Extended<T>>, Repairs) {
-    let runs: Vec<_> = runs.par_iter().map(|steps| Run::new(walk, steps.clone())).collect();
+    let words = Words::new(walk, runs[runs.len() - 1].end - runs[0].end);
+    // One run to a task, because the first takes no words.
+    let runs = runs.par_iter().with_max_len(1);
+    let runs: Vec<_> = runs.map(|steps| Run::new(walk, words.as_ref(), steps.clone())).collect();
     let mut repairs = runs.iter().fold(Repairs::default(), |all, run| all | run.repairs);
     let mut ends = vec![runs[0].whole.clone()];
     for run in &runs[1..] {
@@ -94,17 +98,25 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
 }
 
 impl<T: Float> Run<T> {
-    fn new(walk: &Walk<T>, steps: Range<usize>) -> Self {
+    fn new(walk: &Walk<T>, words: Option<&Words>, steps: Range<usize>) -> Self {
         // The first run is the plain loop itself.
         if steps.start == 0 {
             let state: RealState<T> = fold(&mut walk.clone(), steps.clone());
             let (whole, repairs) = (state.product(), state.repairs());
             return Self { steps, whole, part: None, verdict: Verdict::Accurate, repairs };
         }
-        // The part is odd, since a run is even, and it differs from run to run, to keep out of step
-        // with any period. The multiplier is 2^64 over the golden ratio.
-        let scattered = (steps.start as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let cut = steps.end.min(steps.start + ((scattered as usize % steps.len()) | 1));
+        // The part differs from run to run, to keep out of step with any period. The multiplier is 2^64 over the
+        // golden ratio.
+        let scattered = ((steps.start as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
+        let Some(words) = words else { return Self::witnessed(walk, steps, scattered) };
+        let run = words
+            .of_run(walk, steps.clone(), |words| Self::witnessed(words, 0..words.steps, scattered));
+        Self { steps, ..run }
+    }
+
+    fn witnessed(walk: &Walk<T>, steps: Range<usize>, scattered: usize) -> Self {
+        // The part is odd, since a run is even.
+        let cut = steps.end.min(steps.start + ((scattered % steps.len()) | 1));
         let mut state = Witnessed::new(walk, steps.start);
         state.advance_to(cut);
         let part = (cut < steps.end).then(|| state.product());

@@ -16,6 +16,7 @@ mod small;
 mod unrolled;
 mod unrolled_adjoint;
 mod witness;
+mod words;
 
 pub use adjoint::differentiate;
 pub use guess::{multiples, ratios};
