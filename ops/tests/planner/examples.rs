@@ -39,7 +39,8 @@ fn every_algorithm_is_reached_and_prints_as_one_line() {
             Problem { semiring, source, ..Problem::new(size, chains, steps, Scalar::F32) };
         let (has_start, has_end) = (rows == 1, rows == 1 && semiring != Real);
         let request = Request { rows, has_start, has_bias: false, has_end, result };
-        let sharing = Sharing { sharers: 1, entries: steps, table: source != Stack };
+        let table = source != Stack;
+        let sharing = Sharing { sharers: 1, entries: if table { 1 } else { steps }, table };
         let (wanted, context) =
             (Wanted { matrices: true, sharing, unfinished: 0 }, context(&problem, &H100));
         let forward =

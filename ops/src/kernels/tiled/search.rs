@@ -109,14 +109,14 @@ fn fitting(
 /// The shape that reads factors where they lie, for vectors and for sizes that no other fold takes.
 /// If not even one row fits the device, the shape for one row.
 pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> TiledShape {
-    let vec4s = size.div_ceil(4 * limits.units.min(TILE_UNITS));
+    let units = limits.units.min(TILE_UNITS);
+    let vec4s = size.div_ceil(4 * units);
+    // A deep K-tile keeps many reads in flight. The last may overhang the factor, so the panel is widened to hold it.
+    let groups = |k_tile: usize| size.next_multiple_of(k_tile).div_ceil(4 * vec4s);
     let shape = |height: usize| {
-        let groups = size.div_ceil(4 * vec4s);
-        let fits = |k_tile: &usize| {
-            k_tile * height * vec4s <= 32 && size.next_multiple_of(*k_tile) <= 4 * vec4s * groups
-        };
+        let fits = |&k_tile: &usize| k_tile * height * vec4s <= 32 && k_tile <= size && groups(k_tile) <= units;
         let k_tile = [16, 12, 8].into_iter().find(fits).unwrap_or(4);
-        let shape = TiledShape::new([height, vec4s], [1, groups], k_tile).for_bytes(bytes);
+        let shape = TiledShape::new([height, vec4s], [1, groups(k_tile)], k_tile).for_bytes(bytes);
         TiledShape { staged: false, unroll: k_tile, ..shape }
     };
     let mut taller =
