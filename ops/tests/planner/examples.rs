@@ -103,3 +103,15 @@ fn a_size_past_the_largest_buffer_is_refused() {
     let refusal = Error::TooLarge { what, bytes: 512 << 20, limit: 128 << 20 };
     assert_eq!(ProductPlan::new(context(&problem, &Limits::PORTABLE)), Err(refusal));
 }
+
+#[test]
+fn a_scan_of_large_matrices_fills_the_device() {
+    for (size, chains, steps) in
+        [(64, 2, 4096), (100, 4, 512), (256, 1, 512), (810, 1, 64), (1000, 1, 64)]
+    {
+        let problem = Problem::new(size, chains, steps, Scalar::F32);
+        let plan = ScanPlan::new(context(&problem, &H100), size, false).unwrap();
+        let ScanMethod::ReduceThenScan(method) = plan.method else { panic!("{plan}") };
+        assert!(2 * chains * plan.pass(chains, steps).runs() > method.runs.filling[0], "{plan}");
+    }
+}

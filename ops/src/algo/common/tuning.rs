@@ -35,7 +35,7 @@ pub struct Tuning {
     pub forget: ForgetParams,
     /// The longest run of a fold.
     pub longest_run: usize,
-    /// The shortest run of a scan's pass over the factors.
+    /// The shortest run of a scan's pass over small factors.
     pub scan_run: usize,
     /// The runs of each chain that the device must have room for, for a scan by the unit fold to be
     /// parallel in time.

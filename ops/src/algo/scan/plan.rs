@@ -18,6 +18,9 @@ const RESIDENT_CHAINS: usize = 16;
 /// A serial scan with slices has segments as long as so many runs. Its batch is small, so it can keep their states, and
 /// a backward pass scans all segments but the last twice.
 const SLICED_RUNS: usize = 64;
+/// Up to this size, a cube's step is too quick for a shorter run than the tuning's to save its extra launches. Above
+/// it, a step's time goes by at least the square of the size.
+const QUICK_SIZE: usize = 32;
 
 /// How a segment is scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +57,8 @@ impl ScanPlan {
         let reducers = Fold::carrying(context, problem.folded_rows())?;
         let folds = Fold::carrying(context, rows)?;
         let mut runs = Runs::new(context, reducers, &folds);
-        runs.shortest[0] = tuning.scan_run;
+        let shorter = tuning.scan_run * QUICK_SIZE.pow(2) / problem.size.pow(2);
+        runs.shortest[0] = shorter.max(runs.shortest[0]).min(tuning.scan_run);
 
         let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
@@ -63,7 +67,7 @@ impl ScanPlan {
             (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
             (ScanMethod::Hmm(shape), steps)
-        } else if parallel.pays(tuning) {
+        } else if parallel.pays(tuning, rows) {
             (ScanMethod::ReduceThenScan(parallel), runs.segment(problem, group))
         } else {
             (ScanMethod::Serial(scanners[0]), serial_steps(context, folds[0], runs.longest))

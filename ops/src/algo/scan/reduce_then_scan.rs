@@ -33,13 +33,15 @@ pub struct Level {
 }
 
 impl ReduceThenScan {
-    /// Whether the chains are long enough to cut, and leave the device room for many runs of each.
-    pub fn pays(&self, tuning: &Tuning) -> bool {
+    /// Whether the chains are long enough to cut, and leave the device room for many runs of each. A state of fewer `rows`
+    /// than a factor has takes quicker steps than the products do, so its chain must be longer.
+    pub fn pays(&self, tuning: &Tuning, rows: usize) -> bool {
+        let uncut = if rows == self.problem.size { 3 * self.runs.shortest[0] } else { usize::MAX };
         let by_units = matches!(self.reducers[0], Fold::Unit(_));
         let spare = if by_units { tuning.unit_spare } else { tuning.cube_spare };
         self.group * spare <= self.runs.filling[0]
             && 2 * self.group <= self.runs.room
-            && self.problem.steps > tuning.scan_run
+            && self.problem.steps > tuning.scan_run.min(uncut)
     }
 
     /// The pass over `chains` chains of `steps` steps.

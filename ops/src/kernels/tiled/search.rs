@@ -114,7 +114,9 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> TiledS
     // A deep K-tile keeps many reads in flight. The last may overhang the factor, so the panel is widened to hold it.
     let groups = |k_tile: usize| size.next_multiple_of(k_tile).div_ceil(4 * vec4s);
     let shape = |height: usize| {
-        let fits = |&k_tile: &usize| k_tile * height * vec4s <= 32 && k_tile <= size && groups(k_tile) <= units;
+        let fits = |&k_tile: &usize| {
+            k_tile * height * vec4s <= 32 && k_tile <= size && groups(k_tile) <= units
+        };
         let k_tile = [16, 12, 8].into_iter().find(fits).unwrap_or(4);
         let shape = TiledShape::new([height, vec4s], [1, groups(k_tile)], k_tile).for_bytes(bytes);
         TiledShape { staged: false, unroll: k_tile, ..shape }
