@@ -31,6 +31,11 @@ impl Numbering {
         (u64::from(entry) < self.entries).then_some(entry)
     }
 
+    /// The index that names an entry.
+    pub fn index(self, entry: u32) -> u64 {
+        u64::from(entry) + u64::from(self.one_based)
+    }
+
     /// What to say after an index that names no entry, with its value if that is a whole number.
     pub fn expected(self, index: Option<i128>) -> String {
         let (entries, first) = (self.entries, u64::from(self.one_based));
@@ -57,7 +62,7 @@ pub fn open(
         return Ok((None, text::open(input, named_csv, layout, numbering)?));
     }
     if *layout != Layout::default() {
-        let flags = "--column, --flatten, --header and --no-header";
+        let flags = "--column, --flatten, --header, --no-header and --no-thousands";
         return Err(format!("it is a .npy array, and {flags} are for text").into());
     }
     let mut array = Array::open(input)?;

@@ -1,35 +1,42 @@
 //! What one cell or word of text holds: an index, some other value, a name or a comment.
 
 use super::Numbering;
+use super::thousands::Thousands;
 use crate::count;
 
 /// The characters that spreadsheets put between cells, the least likely to be part of a cell first.
 pub const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];
-/// How programs write a missing value, besides the spellings of NaN and infinity.
-const MISSING: [&str; 6] = ["na", "n/a", "<na>", "none", "null", "missing"];
+/// What programs write in place of a number, besides NaN, infinity and errors: a missing value, or a
+/// truth value, which spreadsheets translate. Case and punctuation are left out.
+const STAND_INS: &str = "na nat nanind nanq nil none null missing undefined true false \
+                         wahr falsch vrai faux verdadero verdadeiro vero falso waar onwaar";
 
 /// The table's entry that a cell names, or else the end of a message that starts with its line.
-pub fn entry(cell: &[u8], numbering: Numbering) -> Result<u32, String> {
-    let text = str::from_utf8(cell).ok();
-    let index = text.and_then(|text| whole_number(text).or_else(|| whole_number(bare(text))));
+pub fn entry(cell: &[u8], numbering: Numbering, thousands: Thousands) -> Result<u32, String> {
+    let Ok(text) = str::from_utf8(cell).map(bare) else {
+        return Err(refusal(cell, None, numbering));
+    };
+    thousands.check_text(text.as_bytes())?;
+    let index = whole_number(text);
     index.and_then(|index| numbering.entry(index)).ok_or_else(|| refusal(cell, index, numbering))
 }
 
 #[cold]
 fn refusal(cell: &[u8], index: Option<i128>, numbering: Numbering) -> String {
-    match bare(&String::from_utf8_lossy(cell)) {
+    let advice =
+        |cell| if is_error(cell) { "; if it is a comment, start it with `# `" } else { "" };
+    let cell = String::from_utf8_lossy(cell);
+    match bare(&cell) {
         "" => "has an empty cell, expected an index".into(),
-        cell => format!("holds {}, {}", shown(cell), numbering.expected(index)),
+        cell => format!("holds {}, {}{}", shown(cell), numbering.expected(index), advice(cell)),
     }
 }
 
 fn whole_number(cell: &str) -> Option<i128> {
     let (sign, magnitude) = cell.strip_prefix('-').map_or((1, cell), |magnitude| (-1, magnitude));
-    let value = count::whole_number(magnitude).or_else(|| {
-        // A comma is a decimal mark, unless three digits follow it and it may mark thousands.
-        let (whole, fraction) = magnitude.split_once(',').filter(|(_, rest)| rest.len() != 3)?;
-        count::whole_number(&format!("{whole}.{fraction}"))
-    });
+    // A comma within a cell is a decimal mark.
+    let value = count::whole_number(magnitude)
+        .or_else(|| count::whole_number(&magnitude.replacen(',', ".", 1)));
     Some(sign * i128::from(value?))
 }
 
@@ -50,9 +57,14 @@ pub fn shown(text: &str) -> String {
 
 /// Whether a cell is a number, or stands in for one.
 pub fn is_value(cell: &str) -> bool {
-    let is_missing = MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing));
+    cell.parse::<f64>().is_ok() || is_stand_in(cell)
+}
+
+pub fn is_stand_in(cell: &str) -> bool {
+    let plain = cell.replace(|c: char| c.is_ascii_punctuation(), "");
+    let is_listed = STAND_INS.split(' ').any(|word| plain.eq_ignore_ascii_case(word));
     // LibreOffice writes most of its errors as `Err:502` and the like.
-    cell.parse::<f64>().is_ok() || is_missing || is_error(cell) || cell.starts_with("Err:")
+    is_listed || is_error(cell) || cell.starts_with("Err:")
 }
 
 /// Whether a cell could head a column. A letter that is not UTF-8 arrives as the replacement
@@ -62,14 +74,24 @@ pub fn is_name(cell: &str) -> bool {
     cell.trim_start_matches(['"', '\'']).starts_with(starts) && !is_value(cell)
 }
 
-/// Whether some text starts with a spreadsheet's error, such as `#N/A` or `#REF!`. Their names
-/// differ between languages, but all are in capitals.
+/// Whether some text starts with what a spreadsheet shows in place of a value, such as `#N/A`, `#Num!`
+/// or the `###` of a narrow column. Their names differ between languages, but none starts in lower case.
+/// Words after one make it a comment, unless it is in capitals, as `#N/A Invalid Field` is.
 pub fn is_error(text: &str) -> bool {
-    text.strip_prefix('#').is_some_and(|rest| {
-        let word = rest.chars().take_while(|c| !c.is_whitespace() && !DELIMITERS.contains(c));
-        word.clone().filter(|c| c.is_uppercase()).count() > 1
-            && !word.clone().any(char::is_lowercase)
-    })
+    let Some(rest) = text.strip_prefix('#') else { return false };
+    let mut words = rest.split(DELIMITERS).next().unwrap_or(rest).split(char::is_whitespace);
+    let word = words.next().unwrap_or_default();
+    if word.matches(char::is_uppercase).count() > 1 && !word.contains(char::is_lowercase) {
+        return true;
+    }
+    let is_capitalised = word.starts_with(|c: char| c.is_ascii_uppercase() || !c.is_ascii());
+    // A colon or an equals sign shows a comment such as `#Seed: 42`.
+    (is_hashes(word) || (is_capitalised && !word.contains([':', '='])))
+        && !words.any(|word| word.starts_with(char::is_alphabetic))
+}
+
+pub fn is_hashes(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte == b'#')
 }
 
 /// A line without its comment.

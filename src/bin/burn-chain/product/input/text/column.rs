@@ -8,7 +8,8 @@ use super::layout::ColumnName;
 use super::lines::{Lines, MOST_HELD_BYTES};
 use super::row::Row;
 use super::spacing::Spacing;
-use super::{Numbering, Source, cell};
+use super::thousands::Thousands;
+use super::{Layout, Numbering, Source, cell};
 use crate::Result;
 use crate::product::input::Piece;
 
@@ -28,16 +29,16 @@ pub struct Column {
     width: Option<usize>,
     spacing: Spacing,
     numbering: Numbering,
+    thousands: Thousands,
+    /// Whether a whole row may be one index, which a thousands separator splits in two.
+    may_be_split: bool,
+    doubtful_header: Option<usize>,
     is_unterminated: bool,
 }
 
 impl Column {
-    pub fn new(
-        lines: Lines,
-        head: &Head,
-        name: Option<&ColumnName>,
-        numbering: Numbering,
-    ) -> Result<Self> {
+    pub fn new(lines: Lines, head: &Head, layout: &Layout, numbering: Numbering) -> Result<Self> {
+        let name = layout.column.as_ref();
         let (position, others) = match name {
             Some(&ColumnName::Position(position)) => (position, 0..usize::MAX),
             Some(ColumnName::Heading(name)) => headed(head, name)?,
@@ -55,6 +56,9 @@ impl Column {
             width: None,
             spacing: Spacing::new(head.headings.is_some()),
             numbering,
+            thousands: Thousands::new(numbering.entries, layout.no_thousands),
+            may_be_split: position == 0 && head.headings.as_ref().is_none_or(|all| all.len() < 2),
+            doubtful_header: head.doubtful_header,
             is_unterminated: false,
         })
     }
@@ -70,12 +74,20 @@ impl Column {
             let (before, comment) = text.split_at(cell::uncommented(&text).len());
             // A row may start with a label such as `#1`.
             let is_row = comment.contains(self.delimiter) && !comment.starts_with("# ");
-            if self.delimiter == ' ' || (before.trim().is_empty() && !is_row) {
+            let is_comment = match self.delimiter {
+                // The words after an error are then the row's other cells.
+                ' ' => !comment.split(' ').next().is_some_and(cell::is_error),
+                _ => before.trim().is_empty() && !is_row,
+            };
+            if is_comment {
                 self.line = format!("{before}{}", &text[text.trim_end().len()..]).into();
             }
         }
         if self.line.trim_ascii().is_empty() {
             return Ok(None);
+        }
+        if self.may_be_split {
+            self.thousands.check_text(self.line.trim_ascii())?;
         }
         let mut held = self.line.len();
         while !self.row.push(&self.line) {
@@ -106,7 +118,7 @@ impl Column {
                 Err(format!("has {width} cells, and the first row has {first}").into())
             }
             None if width > 0 => Err(format!("has no column {wanted}, only {width}").into()),
-            _ => Ok(Some(cell::entry(chosen.unwrap_or_default(), self.numbering)?)),
+            _ => Ok(Some(cell::entry(chosen.unwrap_or_default(), self.numbering, self.thousands)?)),
         }
     }
 
@@ -137,7 +149,9 @@ impl Source for Column {
         {
             let number = self.lines.number;
             let is_comment = self.line.trim_ascii_start().starts_with(b"#");
-            let entry = self.entry().map_err(|error| format!("line {number} {error}"))?;
+            let may_be_header = self.doubtful_header == Some(number as usize);
+            let advice = if may_be_header { "; if it is a header, pass --header" } else { "" };
+            let entry = self.entry().map_err(|error| format!("line {number} {error}{advice}"))?;
             let is_lone = || self.row.cells().filter(|cell| !cell.is_empty()).nth(1).is_none();
             match entry {
                 None if !is_comment => self.spacing.blank(number),

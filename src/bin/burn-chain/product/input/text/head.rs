@@ -18,7 +18,7 @@ pub struct Head {
     pub headings: Option<Vec<String>>,
     /// The cells of the first row of values.
     pub first: Vec<String>,
-    /// The number of the first line, if it has names in it but was not taken as a header.
+    /// The number of the first line, if it has words in it but was not taken as a header.
     pub doubtful_header: Option<usize>,
     /// Whether the first lines show that the text is in columns, and is not a list.
     pub has_columns: bool,
@@ -102,7 +102,7 @@ impl Head {
             (None, ' ' | '\t') => false,
             (None, _) => filled == 1 && cells[0].is_empty(),
         };
-        let doubtful_header = (header.is_none() && first.has_name()).then_some(first.number);
+        let doubtful_header = (header.is_none() && first.has_word()).then_some(first.number);
         Self { delimiter, headings, first: cells, doubtful_header, has_columns }
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that say where in a text file the indices are.
+//! The flags that say where in a text file the indices are, and how they are written.
 
 use std::str::FromStr;
 
@@ -21,6 +21,10 @@ pub struct Layout {
     /// The text has no header
     #[arg(long, conflicts_with_all = ["factors", "header"])]
     pub no_header: bool,
+
+    /// The text has no thousands separators, so 1.000 is 1
+    #[arg(long, conflicts_with = "factors")]
+    pub no_thousands: bool,
 }
 
 /// What `--column` names.

@@ -1,4 +1,5 @@
-//! Numbered lines of text, which may end in LF, CRLF or CR.
+//! Numbered lines of text, which may end in LF, CRLF or CR, or in the CRCRLF that Python's `csv` can
+//! write on Windows.
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
@@ -10,16 +11,20 @@ pub struct Lines {
     /// That of the latest line, from 1.
     pub number: u64,
     input: BufReader<Box<dyn Read + Send>>,
+    /// Whether the next line is a blank one whose CR has been read, in looking for a CRCRLF.
+    owes_blank: bool,
 }
 
 impl Lines {
     /// Text that follows the line `number`.
     pub fn new(text: impl Read + Send + 'static, number: u64) -> Self {
-        Self { number, input: BufReader::with_capacity(BUFFER_BYTES, Box::new(text)) }
+        let input = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as _);
+        Self { number, input, owes_blank: false }
     }
 
     /// Goes back to the end of the line `number`, given all that has been read since.
-    pub fn rewound(self, number: u64, since: Vec<u8>) -> Self {
+    pub fn rewound(self, number: u64, mut since: Vec<u8>) -> Self {
+        since.extend(self.owes_blank.then_some(b'\n'));
         Self::new(Cursor::new(since).chain(self.input), number)
     }
 
@@ -47,6 +52,10 @@ impl Lines {
     pub fn read(&mut self, line: &mut Vec<u8>) -> io::Result<bool> {
         line.clear();
         self.number += 1;
+        if std::mem::take(&mut self.owes_blank) {
+            line.push(b'\n');
+            return Ok(true);
+        }
         loop {
             let bytes = self.fill()?;
             let bytes = &bytes[..bytes.len().min(MOST_HELD_BYTES - line.len())];
@@ -57,14 +66,22 @@ impl Lines {
             line.extend_from_slice(&bytes[..length]);
             let end = bytes.get(length).copied();
             self.consume(length + usize::from(end.is_some()));
-            if end == Some(b'\r') && self.fill()?.starts_with(b"\n") {
-                self.consume(1);
+            if end == Some(b'\r') {
+                let is_doubled = self.skip(b'\r')?;
+                self.owes_blank = !self.skip(b'\n')? && is_doubled;
             }
             if end.is_some() {
                 line.push(b'\n');
                 return Ok(true);
             }
         }
+    }
+
+    /// Passes over the next byte if it is this one, and says whether it was.
+    fn skip(&mut self, byte: u8) -> io::Result<bool> {
+        let is_next = self.fill()?.first() == Some(&byte);
+        self.consume(usize::from(is_next));
+        Ok(is_next)
     }
 }
 

@@ -4,7 +4,8 @@ use super::head::Head;
 use super::lines::Lines;
 use super::shape::Shape;
 use super::spacing::Spacing;
-use super::{Numbering, Source, cell};
+use super::thousands::Thousands;
+use super::{Layout, Numbering, Source, cell};
 use crate::Result;
 use crate::product::input::Piece;
 
@@ -17,11 +18,11 @@ pub struct List {
 }
 
 impl List {
-    /// Unless it is told to `flatten` them, it refuses lines that look like columns.
+    /// Unless it is told to flatten them, it refuses lines that look like columns.
     pub fn new(
         input: Lines,
         head: &Head,
-        flatten: bool,
+        layout: &Layout,
         spacing: Option<Spacing>,
         numbering: Numbering,
     ) -> Self {
@@ -29,18 +30,20 @@ impl List {
         if let Some(line) = head.doubtful_header {
             advice += &format!("; if line {line} is a header, pass --header");
         }
-        if head.first.len() > 1 && !flatten {
+        if head.first.len() > 1 && !layout.flatten {
             advice += "; if the file has columns, pass --column NUMBER";
         }
         let parser = Parser {
             numbering,
+            thousands: Thousands::new(numbering.entries, layout.no_thousands),
             advice,
-            shape: (!flatten).then(Shape::default),
+            shape: (!layout.flatten).then(Shape::default),
             spacing,
             number: input.number + 1,
             line: Line::default(),
             word: Vec::new(),
             previous: 0,
+            is_doubled: false,
         };
         Self { input, parser, ended: false }
     }
@@ -71,6 +74,7 @@ impl Source for List {
 
 struct Parser {
     numbering: Numbering,
+    thousands: Thousands,
     /// What to add to the refusal of a word.
     advice: String,
     shape: Option<Shape>,
@@ -82,6 +86,8 @@ struct Parser {
     /// The word that is being read. In a comment, it is the start of the comment.
     word: Vec<u8>,
     previous: u8,
+    /// Whether the latest line end came straight after a CR.
+    is_doubled: bool,
 }
 
 /// What the line that is being read has had so far.
@@ -90,6 +96,11 @@ struct Line {
     /// The number of indices, and the first one's entry.
     width: u64,
     start: u32,
+    /// The latest entry, if it has three digits and follows a space or a comma, as after a thousands separator.
+    group: Option<u32>,
+    /// The commas between indices, and how many of them could be within a number.
+    commas: u64,
+    marks: u64,
     /// The delimiters since the latest word. Where there are commas or semicolons, tabs are padding.
     gap: Option<(u8, u64)>,
     is_indented: bool,
@@ -105,7 +116,7 @@ impl Parser {
             if self.word.is_empty()
                 && let Some((length, entry)) = self.plain_word(&bytes[at..])
             {
-                self.take(entry, entries)?;
+                self.take(entry, length, entries)?;
                 (at, self.previous) = (at + length, b'0');
                 if entries.len() == most {
                     break;
@@ -113,8 +124,14 @@ impl Parser {
             }
             let byte = bytes[at];
             match byte {
+                // CRCRLF is one line end, so the blank line that its second CR ended is taken back.
+                b'\n' if self.previous == b'\r' && self.is_doubled => {
+                    self.number -= 1;
+                    self.spacing.iter_mut().for_each(|spacing| spacing.withdraw(self.number));
+                }
                 b'\n' if self.previous == b'\r' => {}
                 b'\n' | b'\r' => {
+                    self.is_doubled = self.previous == b'\r';
                     self.end_line(entries)?;
                     self.number += 1;
                 }
@@ -122,6 +139,7 @@ impl Parser {
                     self.word.extend((self.word.len() < MOST_WORD_BYTES).then_some(byte));
                 }
                 b' ' | b'\x0b' | b'\x0c' => self.end_word(entries)?,
+                b',' if self.is_in_quotes() => self.word.push(byte),
                 b'\t' | b',' | b';' => {
                     self.end_word(entries)?;
                     self.line.gap = match (self.line.gap, byte) {
@@ -148,6 +166,11 @@ impl Parser {
         Ok(at)
     }
 
+    fn is_in_quotes(&self) -> bool {
+        let is_open = self.word.strip_prefix(b"\"").is_some_and(|rest| !rest.contains(&b'"'));
+        is_open && self.word.len() < MOST_WORD_BYTES
+    }
+
     /// The length and the entry of a word of digits alone, if `bytes` start with all of one.
     #[inline]
     fn plain_word(&self, bytes: &[u8]) -> Option<(usize, u32)> {
@@ -164,7 +187,7 @@ impl Parser {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_line(&mut self, entries: &mut Vec<u32>) -> Result<()> {
         if self.line.in_comment {
             // A spreadsheet's error starts as a comment does, and is refused as a word.
@@ -174,11 +197,14 @@ impl Parser {
             self.word.truncate(kept);
         }
         self.end_word(entries)?;
+        if self.line.width > 1 {
+            self.check_marks()?;
+        }
         let Line { width, start, in_comment, .. } = std::mem::take(&mut self.line);
         if let Some(spacing) = &mut self.spacing {
             match width {
                 0 if !in_comment => spacing.blank(self.number),
-                1 => spacing.row().map_err(|fault| fault + ", or pass --flatten to skip it")?,
+                1 => spacing.row()?,
                 _ => spacing.restart(),
             }
         }
@@ -188,21 +214,50 @@ impl Parser {
         }
     }
 
-    #[inline]
-    fn end_word(&mut self, entries: &mut Vec<u32>) -> Result<()> {
-        if self.word.is_empty() {
-            return Ok(());
+    /// Refuses a line that has fewer indices if some of its separators are within numbers.
+    #[inline(never)]
+    fn check_marks(&self) -> Result<()> {
+        let Line { width, start, group, commas, marks, .. } = self.line;
+        if let (2, Some(group)) = (width, group) {
+            let [high, low] = [start, group].map(|entry| self.numbering.index(entry));
+            self.thousands.check(high, low).or_else(|fault| self.refuse(&fault))?;
         }
-        let entry = cell::entry(&self.word, self.numbering)
-            .or_else(|fault| self.refuse(&(fault + &self.advice)))?;
-        self.word.clear();
-        self.take(entry, entries)
+        if self.shape.is_some() && marks == commas && (1..width - 1).contains(&commas) {
+            return self.refuse(
+                "has commas between only some numbers, so they may be decimal or thousands \
+                 separators; save the file without them, or pass --flatten if they divide indices",
+            );
+        }
+        Ok(())
     }
 
     #[inline]
-    fn take(&mut self, entry: u32, entries: &mut Vec<u32>) -> Result<()> {
+    fn end_word(&mut self, entries: &mut Vec<u32>) -> Result<()> {
+        if self.word.is_empty() { Ok(()) } else { self.take_word(entries) }
+    }
+
+    /// It is kept out of the loop over bytes, in which nearly every word is a plain one.
+    #[inline(never)]
+    fn take_word(&mut self, entries: &mut Vec<u32>) -> Result<()> {
+        let entry = cell::entry(&self.word, self.numbering, self.thousands)
+            .or_else(|fault| self.refuse(&(fault + &self.advice)))?;
+        self.take(entry, self.word.len(), entries)?;
+        self.word.clear();
+        Ok(())
+    }
+
+    /// Adds the entry of a word of `length` bytes.
+    #[inline(always)]
+    fn take(&mut self, entry: u32, length: usize, entries: &mut Vec<u32>) -> Result<()> {
+        self.line.group = (length == 3).then_some(entry);
         if let Some((delimiter, count)) = self.line.gap.take() {
             self.check_gap(delimiter, count)?;
+            if delimiter == b',' {
+                self.line.commas += 1;
+                self.line.marks += u64::from(length == 3 || self.numbering.index(entry) == 0);
+            } else {
+                self.line.group = None;
+            }
         }
         entries.push(entry);
         if self.line.width == 0 {

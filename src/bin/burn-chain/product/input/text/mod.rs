@@ -12,6 +12,7 @@ mod shape;
 mod spacing;
 #[cfg(test)]
 mod tests;
+mod thousands;
 mod top;
 
 use std::io::Read;
@@ -39,9 +40,9 @@ pub fn open(
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let (head, body) = Head::read(Lines::new(text, 0), named_csv, layout)?;
     if layout.column.is_some() || (!layout.flatten && head.has_columns) {
-        return Ok(Box::new(Column::new(body, &head, layout.column.as_ref(), numbering)?));
+        return Ok(Box::new(Column::new(body, &head, layout, numbering)?));
     }
     let has_header = head.headings.is_some();
     let spacing = ((named_csv || has_header) && !layout.flatten).then(|| Spacing::new(has_header));
-    Ok(Box::new(List::new(body, &head, layout.flatten, spacing, numbering)))
+    Ok(Box::new(List::new(body, &head, layout, spacing, numbering)))
 }

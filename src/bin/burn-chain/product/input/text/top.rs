@@ -39,6 +39,11 @@ impl Line {
         self.words().any(cell::is_name)
     }
 
+    /// Whether it has a cell that is a word, which a header's may be even if it stands in for a number.
+    pub fn has_word(&self) -> bool {
+        self.has_name() || self.words().any(cell::is_stand_in)
+    }
+
     /// Whether it could be a header, having names and no values.
     pub fn is_names(&self) -> bool {
         let is_binary = self.text.contains(|c: char| c.is_ascii_control() && !c.is_whitespace());
@@ -88,9 +93,10 @@ impl Top {
                 text.truncate(text.floor_char_boundary(JUDGED_BYTES));
             }
             let declared = declared_delimiter(&text).filter(|_| !self.has_started);
-            let is_aside = declared.is_some() || cell::uncommented(text.trim_start()).is_empty();
+            let is_comment = cell::uncommented(text.trim_start()).is_empty();
+            let is_aside = declared.is_some() || is_comment || self.is_border(&text)?;
             let is_blank = text.split(DELIMITERS).all(|cell| cell::bare(cell).is_empty());
-            if is_aside && !is_blank && declared.is_none() && !self.has_started {
+            if is_comment && !is_blank && !self.has_started {
                 self.comment = Some(self.lines.number);
             }
             self.declared = declared.or(self.declared);
@@ -105,6 +111,14 @@ impl Top {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the latest line is a row of `#` that belongs to a banner of comments above the text. With
+    /// no comment beside it, it may be a cell that was too narrow for its number.
+    fn is_border(&mut self, text: &str) -> io::Result<bool> {
+        Ok(!self.has_started
+            && cell::is_hashes(text.trim())
+            && (self.comment.is_some() || self.lines.fill()?.starts_with(b"#")))
     }
 
     /// The declared delimiter, or else the one that divides both the first row and the header, or

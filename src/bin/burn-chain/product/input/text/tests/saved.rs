@@ -1,18 +1,6 @@
 //! The forms in which people and programs save the indices 2, 0, 3.
 
-use super::read;
-
-#[track_caller]
-fn assert_clean(text: impl AsRef<[u8]>, flags: &str) {
-    let shown = String::from_utf8_lossy(text.as_ref());
-    assert_eq!(read(&text, flags), Ok(vec![2, 0, 3]), "{shown:?} {flags}");
-}
-
-#[track_caller]
-fn assert_refused(text: &str, flags: &str, message: &str) {
-    let outcome = read(text, flags);
-    assert!(outcome.as_ref().is_err_and(|error| error.contains(message)), "{text:?}: {outcome:?}");
-}
+use super::{assert_clean, assert_refused, read};
 
 #[test]
 fn a_file_with_one_meaning_needs_no_flag() {
@@ -25,9 +13,9 @@ fn a_file_with_one_meaning_needs_no_flag() {
         "\t2\n\t0\n\t3\n",
         "2,\n0,\n3,\n",
         "state index\n2 0 3\n",
-        "#comment\n2 # TODO, or not\n#####\n0\n\n# more\n3#last",
+        "#comment\n2 # TODO, or not\n#----\n0\n\n# more\n3#last",
         "idx # 3 of them, from 0\n2\n0\n3\n",
-        // Python's `csv` on Windows, which puts a blank line after every row.
+        // Python's `csv` on Windows, which doubles the CR of each line end.
         "idx\r\r\n2\r\r\n0\r\r\n3\r\r\n",
         "\"2\"\r\r\n\"0\"\r\r\n\"3\"\r\r\n",
         // pandas.
@@ -163,7 +151,7 @@ fn nothing_that_might_be_a_factor_is_passed_over() {
         ("x,y\n2,\"a\n3,b\n", "--column x", "line 2 opens a quote that is not closed"),
         ("x\n1,5\n2,7\n", "--column x", "line 2 holds `5` in column 2, which has no heading"),
         ("x\n5\n1,001\n", "", "line 3 has several cells"),
-        ("x\n\"1,000\"\n", "", "line 2 holds `1,000`"),
+        ("x\n\"1,000\"\n", "", "line 2 may hold 1000 with a thousands separator"),
         ("1 2 x 4\n5", "", "line 1 holds `x`"),
         ("x 2 3\n5", "", "line 1 holds `x`"),
         ("x\nabout 2\n5", "", "line 2 holds `about`"),
