@@ -128,7 +128,7 @@ fn missing_wgpu_gets_a_plain_message() {
 /// cubecl panics, which is printed first, and the command ends with an error that gives the cause.
 #[test]
 fn a_wgpu_card_that_is_not_there_is_an_error() {
-    let mut command = std::process::Command::new(crate::support::program());
+    let mut command = crate::support::command(crate::support::program());
     command
         .args(["demo", "--backend", "wgpu"])
         .env("CUBECL_WGPU_DEFAULT_DEVICE", "DiscreteGpu(99)");

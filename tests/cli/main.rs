@@ -12,6 +12,8 @@ mod hard;
 mod inputs;
 #[cfg(unix)]
 mod interruptions;
+#[cfg(target_os = "linux")]
+mod kernel_cache;
 mod outputs;
 #[cfg(feature = "mpi")]
 mod ranks;

@@ -2,7 +2,6 @@
 
 use std::env;
 use std::path::Path;
-use std::process::Command;
 
 use burn::backend::Flex;
 use burn::tensor::Tensor;
@@ -26,7 +25,7 @@ const SETTINGS: [(&str, &str); 7] = [
 
 /// Starts each group's number of ranks with its arguments. A job that hangs fails in the end.
 fn mpirun(folder: &Folder, program: &Path, groups: &[(usize, Vec<&str>)]) -> Run {
-    let mut command = Command::new("mpirun");
+    let mut command = command("mpirun");
     // Each job has its own session folder: those that share one race to make and remove it.
     command.envs(SETTINGS).env("OMPI_MCA_orte_tmpdir_base", &folder.0).current_dir(&folder.0);
     command.args(["--oversubscribe", "--bind-to", "none", "--timeout", "300"]);
@@ -93,7 +92,7 @@ fn ranks_without_the_flag_are_told_of_it() {
 fn a_launcher_with_only_pmix_is_noticed_by_the_later_ranks() {
     let (folder, _) = Chain::exact(55, 2, 0).in_folder();
     for (rank, is_told) in [("0", false), ("1", true)] {
-        let mut command = Command::new(program());
+        let mut command = command(program());
         command.args(product_arguments(INDEXED)).env("PMIX_RANK", rank).current_dir(&folder.0);
         let run = Run::from(command.output().unwrap());
         assert_eq!(

@@ -3,6 +3,7 @@
 mod count;
 mod demo;
 mod devices;
+mod kernel_cache;
 mod product;
 mod progress;
 

@@ -4,6 +4,7 @@ mod chain;
 pub mod npy;
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{self, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -24,6 +25,13 @@ pub const PIPED: &str = "--table t.npy --indices - --checkpoint c";
 pub fn program() -> PathBuf {
     let built = || env!("CARGO_BIN_EXE_burn-chain").into();
     path::absolute(env::var_os("BURN_CHAIN_COMMAND").unwrap_or_else(built)).unwrap()
+}
+
+/// The command, or a program that starts it, told to keep no kernels in the user's home.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env("BURN_CHAIN_KERNEL_CACHE", "0");
+    command
 }
 
 /// The backends under test, by the command's names for them. `cpu` stands for every CPU backend.
@@ -58,7 +66,7 @@ impl From<Output> for Run {
 
 impl Run {
     pub fn new(arguments: &str, environment: &[(&str, &str)]) -> Self {
-        let mut command = Command::new(program());
+        let mut command = command(program());
         command.args(arguments.split_whitespace()).envs(environment.iter().copied());
         command.output().expect("the command should start").into()
     }
@@ -121,7 +129,7 @@ impl Folder {
 
     /// Starts `product` with all three streams piped.
     pub fn start(&self, flags: &str) -> Child {
-        let mut command = Command::new(program());
+        let mut command = command(program());
         command.args(product_arguments(flags)).current_dir(&self.0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.spawn().expect("the command should start")
@@ -150,7 +158,7 @@ impl Folder {
     /// Runs `product` under a limit, given as the arguments of `ulimit`.
     #[cfg(unix)]
     pub fn limited(&self, limit: &str, flags: &str) -> Run {
-        let mut command = Command::new("sh");
+        let mut command = command("sh");
         command.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)]).arg(program());
         command.args(product_arguments(flags)).current_dir(&self.0).output().unwrap().into()
     }

@@ -23,7 +23,8 @@ use rand::{Rng, SeedableRng};
 pub use known::ChainName;
 
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
-use crate::{PrecisionName, Result, progress, spelling};
+use crate::kernel_cache::KernelCache;
+use crate::{PrecisionName, Result, product, progress, spelling};
 use known::Known;
 use mod101::{SIZE, TABLE_LEN};
 use report::{Memory, Report};
@@ -44,6 +45,8 @@ pub fn run(
     length: Option<u64>,
     precision: PrecisionName,
 ) -> Result<()> {
+    product::survive_size_limit()?;
+    let kernels = KernelCache::start(backend, 0, ("demo", spelling(precision)));
     let (device, choice) = match backend {
         Some(backend) => (Device::open(backend)?, ""),
         None => (Device::best(0, |reason| eprintln!("note: {reason}")), " (the best present)"),
@@ -72,6 +75,7 @@ pub fn run(
         write!(out, "{report}")?;
         writeln!(out, "result     {}", report.verdict()?)?;
     }
+    kernels.into_iter().for_each(KernelCache::save);
     Ok(())
 }
 

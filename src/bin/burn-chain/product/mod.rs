@@ -24,8 +24,9 @@ use std::time::Instant;
 use indicatif::{HumanCount, ProgressBar};
 
 pub use options::Options;
-pub use signals::exit_code;
+pub use signals::{exit_code, survive_size_limit};
 
+use crate::kernel_cache::KernelCache;
 use crate::{Result, progress};
 use checkpoint::{Checkpoint, Progress};
 use input::Watch;
@@ -36,7 +37,7 @@ use setup::Setup;
 
 /// Computes the product and writes it. Everything but the result goes to standard error.
 pub fn run(options: &Options) -> Result<()> {
-    signals::survive_size_limit()?;
+    survive_size_limit()?;
     if options.spectrum {
         return spectrum::run(options);
     }
@@ -61,7 +62,7 @@ fn is_one_of_several_ranks() -> bool {
 }
 
 fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()> {
-    let Setup { job, mut input, mut stream, float, device, watches, lock: _lock } =
+    let Setup { kernels, job, mut input, mut stream, float, device, watches, lock: _lock } =
         Setup::new(options, place)?;
     peers.map_or(Ok(()), |peers| peers.agree(&job))?;
     let whose = if place.ranks > 1 { format!("rank {}: ", place.rank) } else { String::new() };
@@ -88,6 +89,7 @@ fn work(options: &Options, place: Place, peers: Option<&dyn Peers>) -> Result<()
     let name = input.name.clone();
     let pipeline = InputPipeline { stream, digest, checkpoint, every, bar };
     let stretch = pipeline.run(input, count)?.product;
+    kernels.into_iter().for_each(KernelCache::save);
     watches.iter().try_for_each(Watch::check)?;
     if length.is_some_and(|length| length != stretch.factors()) {
         return Err(format!("{name}: its length changed while it was read").into());

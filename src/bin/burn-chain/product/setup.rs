@@ -16,6 +16,7 @@ use super::peers::Place;
 use super::stream::{Card, Stream};
 use super::{atomic, memory, report};
 use crate::devices::Device;
+use crate::kernel_cache::KernelCache;
 use crate::{Result, spelling};
 
 pub struct Setup {
@@ -29,6 +30,7 @@ pub struct Setup {
     pub watches: Vec<Watch>,
     /// While this is open, no other job can use the checkpoint.
     pub lock: Option<File>,
+    pub kernels: Option<KernelCache>,
 }
 
 /// A job's files, of which only the start and the headers have been read.
@@ -96,6 +98,8 @@ impl Setup {
             lock,
         } = Inputs::open(options, place)?;
         let [size, real_size] = sizes;
+        let kind = (real_size, table.is_some(), spelling(float), spelling(options.precision));
+        let kernels = KernelCache::start(options.backend, place.local_rank, kind);
         let default = match options.backend {
             Some(backend) => Device::open(backend)?,
             None => Device::best(place.local_rank, |reason| {
@@ -135,7 +139,7 @@ impl Setup {
             stream = stream.resume(&first_state(&start, options.side.into())?)?;
         }
         let device = format!("{}, {card_name}", default.backend);
-        Ok(Self { job, input, stream, float, device, watches, lock })
+        Ok(Self { job, input, stream, float, device, watches, lock, kernels })
     }
 }
 
