@@ -5,7 +5,7 @@
 //! cargo run --release --example backends --features cuda,wgpu -- flex wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -32,7 +32,7 @@ fn total_turn<B: ChainBackend>(degrees: Tensor<B, 2>) -> Tensor<B, 1> {
 }
 
 #[derive(Default)]
-struct Backends;
+pub(crate) struct Backends;
 
 impl Example for Backends {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {

@@ -8,7 +8,7 @@
 //! cargo run --release --example crf --features cuda,wgpu -- wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -29,7 +29,7 @@ const WORDS: usize = 40;
 const LONGEST: usize = 24;
 const BATCH: usize = 64;
 const HELD_OUT: usize = 512;
-const STEPS: usize = 100;
+const STEPS: usize = if cfg!(test) { 20 } else { 100 };
 const LEARNING_RATE: f64 = 0.05;
 
 #[derive(Config, Debug)]
@@ -164,7 +164,7 @@ fn train<B: AutodiffChainBackend>(rng: &mut impl Rng) -> Result<Tagger<B>> {
 }
 
 #[derive(Default)]
-struct Tagging;
+pub(crate) struct Tagging;
 
 impl Example for Tagging {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {

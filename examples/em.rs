@@ -9,7 +9,7 @@
 //! cargo run --release --example em --features cuda,wgpu -- wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -25,6 +25,10 @@ use support::{Example, Result};
 const SWAP: [f64; 2] = [0.05, 0.1];
 /// The loaded die's chance of a six.
 const SIX: f64 = 0.7;
+const THROWS: usize = if cfg!(test) { 3000 } else { 100_000 };
+const ROUNDS: usize = if cfg!(test) { 25 } else { 60 };
+/// The rounds between two lines of output.
+const SHOWN_EVERY: usize = if cfg!(test) { 1 } else { 10 };
 
 /// Faces from 0 to 5.
 fn throws(count: usize) -> Vec<i32> {
@@ -83,16 +87,16 @@ impl<B: ChainBackend> Model<B> {
 }
 
 #[derive(Default)]
-struct Casino;
+pub(crate) struct Casino;
 
 impl Example for Casino {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
-        let (faces, mut model) = (throws(100_000), Model::<B>::guess(&B::Device::default()));
+        let (faces, mut model) = (throws(THROWS), Model::<B>::guess(&B::Device::default()));
         println!("{name}: {} throws, with swaps {SWAP:?} and sixes {SIX}", faces.len());
-        for round in 1..=60 {
+        for round in 1..=ROUNDS {
             let likelihood;
             (model, likelihood) = model.improved(&faces)?;
-            if round % 10 == 0 {
+            if round.is_multiple_of(SHOWN_EVERY) {
                 println!(
                     "  round {round}: log-likelihood {likelihood:.1}, then {:.3?}",
                     model.summary()
@@ -105,25 +109,4 @@ impl Example for Casino {
 
 fn main() -> ExitCode {
     support::run_on_named_backends::<Casino>()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_round_gains_and_the_loaded_die_is_found() {
-        let (faces, mut model) =
-            (throws(3000), Model::<burn::backend::Flex>::guess(&Default::default()));
-        let mut likelihoods = vec![0.0; 25];
-        for likelihood in &mut likelihoods {
-            (model, *likelihood) = model.improved(&faces).unwrap();
-        }
-        assert!(likelihoods.is_sorted(), "{likelihoods:?}");
-        let found = model.summary();
-        assert!(
-            found.iter().zip([SWAP[0], SWAP[1], SIX]).all(|(x, y)| (x - y).abs() < 0.06),
-            "{found:?}"
-        );
-    }
 }

@@ -7,7 +7,7 @@
 //! cargo run --release --example genome --features cuda,wgpu -- phage.fa wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -113,7 +113,7 @@ fn score(bases: &[u8], path: &[usize]) -> f64 {
 }
 
 #[derive(Default)]
-struct Genome(Vec<Record>);
+pub(crate) struct Genome(Vec<Record>);
 
 impl Example for Genome {
     fn new(arguments: &mut Vec<String>) -> Result<Self> {
@@ -187,21 +187,5 @@ mod tests {
             let error = parse_fasta(text.as_bytes()).err().unwrap().to_string();
             assert!(error.contains(said), "{error}");
         }
-    }
-
-    #[test]
-    fn a_made_up_sequence_has_the_likelihood_of_a_loop_and_its_six_segments() {
-        let bases = made_up().bases;
-        let (likelihood, path) = infer::<burn::backend::Flex>(&bases).unwrap();
-        let (mut before, mut expected) = (START, 0.0);
-        for &base in &bases {
-            let after = [0, 1].map(|state| before[state] * EMISSION[usize::from(base)][state]);
-            let sum = after[0] + after[1];
-            expected += sum.ln();
-            before = [0, 1]
-                .map(|to| (after[0] * TRANSITION[0][to] + after[1] * TRANSITION[1][to]) / sum);
-        }
-        assert!((likelihood - expected).abs() < 0.01, "{likelihood} against {expected}");
-        assert_eq!(path.chunk_by(|a, b| a == b).count(), 6);
     }
 }

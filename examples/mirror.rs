@@ -8,7 +8,7 @@
 //! cargo run --release --example mirror --features cuda,wgpu -- wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::f64::consts::TAU;
 use std::process::ExitCode;
@@ -32,7 +32,7 @@ const KNOWN: f64 = 0.997_912_47;
 /// The wavelengths that the improved mirror should reflect.
 const BAND: [u16; 2] = [450, 700];
 
-const STEPS: usize = 200;
+const STEPS: usize = if cfg!(test) { 10 } else { 200 };
 const LEARNING_RATE: f64 = 1.0;
 
 /// The layers, from the substrate up. Each tensor is `[1, layers]`.
@@ -100,7 +100,7 @@ fn improve<B: AutodiffChainBackend>(mut coating: Coating<B>, band: &[f64]) -> Re
 }
 
 #[derive(Default)]
-struct Mirror;
+pub(crate) struct Mirror;
 
 impl Example for Mirror {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {

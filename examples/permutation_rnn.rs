@@ -9,7 +9,7 @@
 //! cargo run --release --example permutation_rnn --features cuda,wgpu -- wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -27,11 +27,11 @@ use support::{Example, Result};
 const ITEMS: usize = 5;
 const PERMUTATIONS: usize = 120;
 
-const STEPS: usize = 300;
+const STEPS: usize = if cfg!(test) { 150 } else { 300 };
 const LEARNING_RATE: f64 = 0.02;
 /// How many sequences, and of what length.
-const TRAINING_SHAPE: [usize; 2] = [512, 8];
-const HELD_OUT_SHAPE: [usize; 2] = [256, 256];
+const TRAINING_SHAPE: [usize; 2] = if cfg!(test) { [128, 2] } else { [512, 8] };
+const HELD_OUT_SHAPE: [usize; 2] = if cfg!(test) { [16, 32] } else { [256, 256] };
 const LEAST_ACCURACY: f64 = 0.99;
 
 #[derive(Config, Debug)]
@@ -159,7 +159,7 @@ fn accuracy<B: ChainBackend>(model: &BlockRnn<B>, rng: &mut impl Rng) -> Result<
 }
 
 #[derive(Default)]
-struct PermutationRnn;
+pub(crate) struct PermutationRnn;
 
 impl Example for PermutationRnn {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {

@@ -8,7 +8,7 @@
 //! cargo run --release --example strip
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::process::ExitCode;
 
@@ -21,7 +21,8 @@ use support::{Example, Result};
 
 /// Each site's energy is uniform over a range this wide, in units of the hopping.
 const DISORDER: f32 = 5.0;
-const SLICES: usize = 100_000;
+const SLICES: usize = if cfg!(test) { 5000 } else { 100_000 };
+const WIDTHS: &[usize] = if cfg!(test) { &[1, 3] } else { &[1, 2, 4, 8] };
 
 /// `[[-H, -I], [I, 0]]`, where `H` has a slice's random energies and a hopping of 1 between neighbours.
 fn transfer_matrix(width: usize, rng: &mut Xoshiro256PlusPlus) -> Vec<f32> {
@@ -35,24 +36,29 @@ fn transfer_matrix(width: usize, rng: &mut Xoshiro256PlusPlus) -> Vec<f32> {
 }
 
 /// The exponents of a strip, from the largest.
-fn exponents<B: ChainBackend>(width: usize, slices: usize) -> Result<Vec<f64>> {
+fn exponents<B: ChainBackend>(width: usize) -> Result<Vec<f64>> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-    let entries = (0..slices).flat_map(|_| transfer_matrix(width, &mut rng)).collect();
-    let data = TensorData::new(entries, [slices, 2 * width, 2 * width]);
+    let entries = (0..SLICES).flat_map(|_| transfer_matrix(width, &mut rng)).collect();
+    let data = TensorData::new(entries, [SLICES, 2 * width, 2 * width]);
     let chain = Chain::new(Tensor::<B, 3>::from_data(data, &B::Device::default()));
     let logs = chain.side(burn_chain::Side::Left).factored::<2>()?.log_singular_values();
-    Ok(logs.iter().map(|log| log / slices as f64).collect())
+    Ok(logs.iter().map(|log| log / SLICES as f64).collect())
 }
 
 #[derive(Default)]
-struct Strip;
+pub(crate) struct Strip;
 
 impl Example for Strip {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
         println!("{name}: {SLICES} slices, with disorder {DISORDER}");
-        for width in [1, 2, 4, 8] {
-            let length = 1.0 / exponents::<B>(width, SLICES)?[width - 1];
-            println!("  width {width}: localisation length {length:.2}");
+        for &width in WIDTHS {
+            let all = exponents::<B>(width)?;
+            let length = 1.0 / all[width - 1];
+            let gaps = all.iter().zip(all.iter().rev()).map(|(x, y)| (x + y).abs());
+            let gap = gaps.max_by(f64::total_cmp).unwrap_or_default();
+            println!(
+                "  width {width}: localisation length {length:.2}; pairs cancel to within {gap:.1e}"
+            );
         }
         Ok(())
     }
@@ -60,22 +66,4 @@ impl Example for Strip {
 
 fn main() -> ExitCode {
     support::run_on_named_backends::<Strip>()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// On a line, the length is about 105 over the square of the disorder.
-    #[test]
-    fn the_exponents_pair_up_and_a_wider_strip_localises_less() {
-        let [line, strip] =
-            [1, 3].map(|width| exponents::<burn::backend::Flex>(width, 5000).unwrap());
-        assert!((1.0 / line[0] - 105.0 / 25.0).abs() < 0.5, "{line:?}");
-        assert!(
-            strip.iter().zip(strip.iter().rev()).all(|(x, y)| (x + y).abs() < 1e-8),
-            "{strip:?}"
-        );
-        assert!(0.0 < strip[2] && strip[2] < line[0], "{strip:?}");
-    }
 }

@@ -9,7 +9,7 @@
 //! cargo run --release --example viswanath --features cuda,wgpu -- wgpu cuda
 //! ```
 
-mod support;
+pub(crate) mod support;
 
 use std::f64::consts::LN_2;
 use std::process::ExitCode;
@@ -25,7 +25,7 @@ use support::{Example, Result};
 const PUBLISHED: f64 = 1.131_988_24;
 /// The pieces' growth rates are all but independent, so their spread gives the sampling error.
 const PIECES: usize = 32;
-const PIECE_LEN: usize = 1 << 22;
+const PIECE_LEN: usize = if cfg!(test) { 1 << 11 } else { 1 << 22 };
 
 /// The logarithm of the length of a 2×2 product's first row, which holds two successive terms.
 fn log_size(product: &Partial) -> f64 {
@@ -42,7 +42,7 @@ fn mean_and_error(samples: &[f64]) -> (f64, f64) {
 }
 
 #[derive(Default)]
-struct Viswanath;
+pub(crate) struct Viswanath;
 
 impl Example for Viswanath {
     fn run<B: ChainBackend>(&self, name: &str) -> Result<()> {
