@@ -16,6 +16,10 @@ use crate::types::{ChainError, Result, Side};
 /// size and a well-conditioned matrix, on the host and in f64. It has no gradients. Each list runs chain after
 /// chain, and a chain with a factor that is not finite gives NaN.
 ///
+/// Each result of a chain of up to 32,768 factors is checked, and if f64 has lost it, the chain is taken again in
+/// higher precision, which can take seconds. For that, this keeps the host's copy of the arguments, if they are
+/// within 64 MiB.
+///
 /// ```
 /// # use burn::{backend::Flex, tensor::Tensor};
 /// use burn_chain::Chain;
@@ -46,13 +50,13 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
         self.products
             .par_iter()
             .flat_map_iter(Product::singular_values)
-            .map(Number::log_abs)
+            .map(|value| value.log_abs())
             .collect()
     }
 
     /// The sign of each determinant, which may be 0, and `ln |det P|`.
     pub fn log_det(&self) -> Vec<(f64, f64)> {
-        self.products.iter().map(|product| sign_and_log(product.determinant())).collect()
+        self.products.par_iter().map(|product| sign_and_log(product.determinant())).collect()
     }
 
     /// The same of `I + P`.
@@ -89,7 +93,8 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
     /// # Errors
     ///
     /// If the two differ in shape or in side. [`ChainError::Cancellation`] if the join would cost a singular
-    /// value more than 26 bits of f64, as when `later` shrinks a direction that this one has stretched.
+    /// value more than 26 bits of f64, as when `later` shrinks a direction that this one has stretched, and the
+    /// factors are too many to take again.
     /// [`Chain::factored_from`](crate::Chain::factored_from) has no such limit.
     pub fn then(&self, later: &Self) -> Result<Self> {
         self.admit("later", later)?;

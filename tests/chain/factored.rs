@@ -13,7 +13,7 @@ tests![
     give_minus_infinity_for_a_line_of_zeros,
     of_extreme_factors_have_no_nan([DType::F64]),
     join_in_order(SIDES),
-    repair_or_refuse_a_join_that_cancels,
+    repair_a_join_that_cancels,
     keep_zeros_and_tiny_entries_that_a_result_hangs_on(SIDES),
     of_triangular_chains_in_any_order_of_states([DType::F32, DType::F64]),
     of_triangular_powers_have_their_exact_singular_values,
@@ -211,7 +211,7 @@ fn join_in_order(driver: &Driver, side: Side) {
 }
 
 /// The second half undoes the first's growth. The whole is [[1, 4/3], [0, 1]], to within 4^-600.
-fn repair_or_refuse_a_join_that_cancels(driver: &Driver) {
+fn repair_a_join_that_cancels(driver: &Driver) {
     let halves =
         [[0.5, 2.0], [2.0, 0.5]].map(|[a, b]| vec![Matrix::new([[a, 1.0], [0.0, b]]); 600]);
     let largest = (2.0f64 / 3.0).asinh();
@@ -223,7 +223,7 @@ fn repair_or_refuse_a_join_that_cancels(driver: &Driver) {
 
     let [cat, inverse] = [[[2.0, 1.0], [1.0, 1.0]], [[1.0, -1.0], [-1.0, 2.0]]]
         .map(|entries| factored(driver, &vec![Matrix::new(entries); 100], DType::F32));
-    assert_refused(cat.then(&inverse), is!(Cancellation), &["`Chain::factored_from`"]);
+    assert_all_near(&cat.then(&inverse).unwrap().log_singular_values(), &[0.0, 0.0], 1e-9);
 }
 
 /// No entry is negative, so the plain product has every digit, and its determinant is 1.

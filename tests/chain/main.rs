@@ -41,6 +41,7 @@ mod cases;
 mod complex;
 mod extension;
 mod factored;
+mod factored_exact;
 // Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
 #[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
 mod faults;

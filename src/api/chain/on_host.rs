@@ -35,7 +35,7 @@ impl<B: ChainBackend> Chain<B, Real> {
         let spec = arguments::check(self, Vectors::NONE, Yield::Last, Some(D))?;
         let (matrices, shape) = (spec.factors.matrices(), spec.shapes().values);
         let (device, dtype) = (B::float_device(matrices), matrices.dtype());
-        host::admit("result", 48 * count(&shape))?;
+        host::admit("result", 80 * count(&shape))?;
         let products = vec![Product::identity(spec.options.size); spec.options.chains()];
         let mut result = Factored { products, shape, side, device, dtype };
         if let Some(start) = start {
@@ -43,7 +43,7 @@ impl<B: ChainBackend> Chain<B, Real> {
             result.products.clone_from(&start.products);
         }
         if !result.products.is_empty() {
-            cpu::chain::extend_factored(&read::<B>(spec)?, &mut result.products);
+            cpu::chain::extend_factored(read::<B>(spec)?, &mut result.products);
         }
         Ok(result)
     }

@@ -24,7 +24,7 @@ use burn_chain_ops::{ChainSpec, Grads, Outputs, Upstream};
 use super::{HostTensor, Strided};
 use crate::op::values_dtype;
 use crate::types::Result;
-use crate::types::host::factored::Product;
+pub use factored::extend as extend_factored;
 
 /// A batch of chains in host memory. Its factors are never complex in a backward pass.
 type HostSpec<'a> = ChainSpec<Strided<'a>>;
@@ -56,11 +56,6 @@ pub fn gradients<P: HostTensor>(
     }?;
     let typed = gradients.zip(spec.floats());
     Ok(typed.map(|(gradient, argument)| Some(P::of(gradient?.convert_dtype(argument?.dtype)))))
-}
-
-/// Takes some products that keep every direction on, each through its own real chain.
-pub fn extend_factored(spec: &ChainSpec<TensorData>, products: &mut [Product]) {
-    factored::extend(&spec.as_ref().map(Strided::dense, Strided::dense), products);
 }
 
 /// `[..b, count, n]` states, on paths that are drawn from the posterior of chains in log space.

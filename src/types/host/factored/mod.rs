@@ -1,163 +1,183 @@
 //! A product that keeps every direction.
 //!
-//! The [stratified](Stratified) form keeps scales that lie any distance apart, but its rotations spread each rounding
-//! over every entry. That is harmless unless a result hangs on entries that are zero or tiny, as with triangular
-//! factors, and there the plain product is right. So that is kept too, with a shadow that is shaken at every step.
-//! A result on which those two agree far better than the stratified form does is taken from the plain product.
+//! Its results come from the [stratified](Stratified) form, in f64. A short chain checks each against a shaken
+//! [twin](Run), and if they differ it is [taken again](Record) in as much precision as that result needs. Where
+//! that is too much work, and in a long chain, the [plain product](plain) mends what it can.
 
+mod ball;
+mod block;
 mod decompose;
+mod eliminate;
 mod one_plus;
+mod plain;
+mod record;
+mod residue;
+mod run;
 mod singular;
 mod stratified;
+mod twin;
 
-use super::draws::Draws;
-use super::extended::Extended;
+use std::sync::OnceLock;
+
 use super::number::Number;
-use super::rows::largest;
-pub use stratified::MOST_LOST;
-use stratified::Stratified;
+use ball::Ball;
+pub use block::Block;
+use record::{MOST_WORK, precisions};
+pub use record::{Piece, Record};
+pub use run::Run;
+use stratified::{Stratified, gap};
 
-/// The most by which an entry of the shadow is shaken, as a share of itself. It is far more than a
-/// rounding, so that chance cannot hide an error of the plain product.
-const SHAKE: f64 = 1024.0 * f64::EPSILON;
-/// The plain product is believed if its shadow is nearer than this, and the stratified form this much further.
-const MOST_GAP: f64 = 1.0 / 64.0;
-const MARGIN: f64 = 64.0;
+/// The most bits of f64 that a join may cost a singular value.
+pub const MOST_LOST: u32 = 26;
+/// The most steps of a short chain.
+const SHORT: usize = 1 << 15;
+/// The most memory that the record of a batch may keep in use.
+const MOST_BYTES: usize = 64 << 20;
+/// How far the twin may be from a result that is believed, as a share of it. Roundings add up along a chain, so
+/// this is multiplied by its length in units of `STRETCH`, if that is more than one.
+const TOLERANCE: f64 = 1.0 / (1 << 25) as f64;
+const STRETCH: f64 = 128.0;
 
 #[derive(Debug, Clone)]
 pub struct Product {
-    stratified: Stratified,
-    /// The plain product, and its shadow.
-    plain: [Extended<f64>; 2],
+    run: Run,
+    steps: usize,
+    /// All the factors, unless they are too many to keep.
+    record: Option<Record>,
+    /// Each of these is found when it is first needed. The first two come from the record.
+    singly: OnceLock<Run>,
+    precise: OnceLock<Option<Stratified>>,
+    determinant: OnceLock<Number<f64>>,
+    singular_values: OnceLock<Vec<Number<f64>>>,
+    one_plus: OnceLock<Vec<Number<f64>>>,
 }
 
 impl Product {
     pub fn identity(size: usize) -> Self {
-        let plain = [(); 2].map(|()| Extended::identity(size));
-        Self { stratified: Stratified::identity(size), plain }
+        Self::new(Run::identity(size, true), 0, Some(Record::default()))
     }
 
-    /// What stands for a product with a factor that is not finite.
-    pub fn undefined(size: usize) -> Self {
-        Self { stratified: Stratified::undefined(size), ..Self::identity(size) }
+    fn new(mut run: Run, steps: usize, record: Option<Record>) -> Self {
+        run.twin.take_if(|_| steps > SHORT);
+        let record = record.filter(|_| run.has_twin() && run.is_defined());
+        let (singly, precise, determinant, singular_values, one_plus) = Default::default();
+        Self { run, steps, record, singly, precise, determinant, singular_values, one_plus }
     }
 
-    /// One finite matrix, however far apart its entries lie.
-    pub fn of(matrix: Extended<f64>) -> Self {
-        Self { stratified: Stratified::of(&matrix), plain: with_shadow(matrix) }
-    }
-
-    pub fn is_defined(&self) -> bool {
-        self.stratified.is_defined()
-    }
-
-    /// Goes on through a block of factors whose product is `block × 2^exponent`, unless that loses more than
-    /// `spare_bits`. The block's roundings are those of a matrix of norm `2^bound`. It gives the bits lost.
-    pub fn cross(&mut self, block: &[f64], exponent: i64, bound: f64, spare_bits: f64) -> f64 {
-        let (stratified, least) = self.stratified.moved(block, exponent);
-        // Rows that have become zeros have lost everything.
-        let lost = if least > 0.0 { bound - least.log2() } else { f64::INFINITY };
-        if lost <= spare_bits {
-            let entries = block.iter().map(|&x| Number::new(x, exponent));
-            let block = with_shadow(Extended::from_numbers(entries, stratified.size()));
-            *self = Self { stratified, plain: self.plain_times(&block) };
+    /// Lets go of a record that keeps too much memory in use, after finding every result that may need it.
+    fn lightened(mut self) -> Self {
+        if self.record.as_ref().is_some_and(|record| record.bytes > MOST_BYTES) {
+            self.determinant();
+            self.singular_values();
+            self.one_plus();
+            self.record = None;
         }
-        lost
+        self
     }
 
-    fn plain_times(&self, later: &[Extended<f64>; 2]) -> [Extended<f64>; 2] {
-        [self.plain[0].product(&later[0]), shaken(&self.plain[1].product(&later[1]))]
+    /// Goes on through the `steps` of a `record`. `fold` takes a run through them.
+    pub fn extended(&self, record: &Record, steps: usize, fold: impl FnOnce(Run) -> Run) -> Self {
+        let (mut run, steps) = (self.run.clone(), self.steps.saturating_add(steps));
+        run.twin.take_if(|_| steps > SHORT);
+        Self::new(fold(run), steps, self.record.as_ref().map(|own| own.then(record))).lightened()
     }
 
-    /// `self · later`, with no check. That suits a `later` of one factor, which a loop of QR would take so too.
-    pub fn then(&self, later: &Self) -> Self {
-        let stratified = self.stratified.then(&later.stratified);
-        Self { stratified, plain: self.plain_times(&later.plain) }
-    }
-
-    /// `self · later`, unless that loses more than [`MOST_LOST`] bits in both forms. Then it gives the bits.
+    /// `self · later`, unless that loses more than [`MOST_LOST`] bits that neither the records nor the plain product
+    /// can restore. Then it gives the bits.
     pub fn joined(&self, later: &Self) -> Result<Self, u32> {
-        let plain = self.plain_times(&later.plain);
-        let stratified = self.stratified.joined(&later.stratified).or_else(|lost| {
-            let mut doubts = doubted_singular_values(&plain).map(|(_, doubt)| doubt);
-            let is_whole = doubts.all(|doubt| doubt <= SHAKE * f64::from(1 << MOST_LOST));
-            if is_whole { Ok(Stratified::of(&plain[0])) } else { Err(lost) }
-        })?;
-        Ok(Self { stratified, plain })
+        let (run, lost) = self.run.joined(&later.run);
+        let record = self.record.as_ref().zip(later.record.as_ref()).map(|(x, y)| x.then(y));
+        let mut product = Self::new(run, self.steps.saturating_add(later.steps), record);
+        if lost > MOST_LOST {
+            let plain = || product.run.plain.stratified(MOST_LOST);
+            product.run.stratified = product.precise().cloned().or_else(plain).ok_or(lost)?;
+        }
+        Ok(product.lightened())
     }
 
     pub fn determinant(&self) -> Number<f64> {
-        self.stratified.determinant()
+        *cached(&self.determinant, || {
+            let checked = self.checked(Stratified::determinant, |&x, &y| gap(x, y));
+            checked.unwrap_or_else(|own| self.precise().map_or(own, Stratified::determinant))
+        })
     }
 
     /// The singular values, from the largest.
-    pub fn singular_values(&self) -> Vec<Number<f64>> {
-        let pairs =
-            self.stratified.singular_values().into_iter().zip(doubted_singular_values(&self.plain));
-        let mut values: Vec<_> =
-            pairs.map(|(own, (plain, doubt))| choose(own, plain, doubt, gap)).collect();
-        values.sort_by(|x, y| y.log_abs().total_cmp(&x.log_abs()));
-        values
+    pub fn singular_values(&self) -> &Vec<Number<f64>> {
+        let gaps =
+            |x: &Vec<_>, y: &Vec<_>| x.iter().zip(y).map(|(&x, &y)| gap(x, y)).fold(0.0, f64::max);
+        cached(&self.singular_values, || {
+            self.checked(Stratified::singular_values, gaps).unwrap_or_else(|own| {
+                let precise = self.precise().map(Stratified::singular_values);
+                precise.unwrap_or_else(|| self.run.plain.mend_singular_values(own))
+            })
+        })
     }
 
     /// The determinant of `I + P`, and its inverse, row-major. If there is none, every entry of that is infinite.
     pub fn one_plus(&self) -> (Number<f64>, Vec<f64>) {
-        if !self.is_defined() {
-            return (Number::new(f64::NAN, 0), vec![f64::NAN; self.stratified.size().pow(2)]);
-        }
-        let (own, [plain, shadow]) =
-            (self.stratified.one_plus(), self.plain.each_ref().map(one_plus::of_plain));
-        let inverse = choose(&own.1[..], &plain.1, gap_by_norm(&plain.1, &shadow.1), gap_by_norm);
-        (choose(own.0, plain.0, gap(plain.0, shadow.0), gap), inverse.to_vec())
+        let results = cached(&self.one_plus, || {
+            let gaps = |(x, is_clear): &(Vec<_>, bool), (y, _): &(Vec<_>, bool)| {
+                if *is_clear { one_plus::gap_between(x, y) } else { f64::INFINITY }
+            };
+            self.checked(Stratified::one_plus, gaps).map(|(results, _)| results).unwrap_or_else(
+                |(own, _)| {
+                    let precise = self.take_again(eliminate::one_plus);
+                    precise.unwrap_or_else(|| self.run.plain.mend_one_plus(own))
+                },
+            )
+        });
+        (results[0], results[1..].iter().map(|x| x.over(0)).collect())
+    }
+
+    /// A result in f64 that a twin confirms: the run's own, or else that of the chain taken [singly](Record::singly).
+    /// Failing both, the error is the run's own. A result of NaN needs no confirming.
+    fn checked<T>(
+        &self,
+        result: impl Fn(&Stratified) -> T,
+        gap: impl Fn(&T, &T) -> f64,
+    ) -> Result<T, T> {
+        let tolerance = TOLERANCE * (self.steps as f64 / STRETCH).max(1.0);
+        let check = |run: &Run| {
+            let found = result(&run.stratified);
+            let agrees = |twin| gap(&found, &result(twin)) <= tolerance;
+            if !run.is_defined() || run.twin_form().is_some_and(agrees) {
+                Ok(found)
+            } else {
+                Err(found)
+            }
+        };
+        check(&self.run).or_else(|own| {
+            let size = self.run.stratified.size();
+            let singly =
+                self.record.as_ref().map(|record| cached(&self.singly, || record.singly(size)));
+            singly.and_then(|run| check(run).ok()).ok_or(own)
+        })
+    }
+
+    fn precise(&self) -> Option<&Stratified> {
+        let whole = |matrix| {
+            let (form, rest) = eliminate::stratify(matrix);
+            (rest.mantissa == 0.0).then_some(form)
+        };
+        cached(&self.precise, || self.take_again(whole)).as_ref()
+    }
+
+    /// Multiplies the recorded factors in more and more precision, until that settles a `result`.
+    fn take_again<T>(&self, result: impl Fn(Vec<Ball>) -> Option<T>) -> Option<T> {
+        let (record, form) = (self.record.as_ref()?, &self.run.stratified);
+        // The radii grow as the product of the factors' magnitudes does, which in a dense chain is √d a step faster.
+        let guess = form.spread() + (self.steps * form.size().ilog2() as usize / 2) as i64;
+        precisions(form.size(), self.steps, guess, MOST_WORK)
+            .find_map(|bits| result(record.product(form.size(), bits)))
     }
 }
 
-fn with_shadow(matrix: Extended<f64>) -> [Extended<f64>; 2] {
-    let shadow = shaken(&matrix);
-    [matrix, shadow]
-}
-
-fn shaken(matrix: &Extended<f64>) -> Extended<f64> {
-    let mut draws = Draws::default();
-    let entries = matrix.numbers().map(|x| x * Number::new(1.0 + SHAKE * draws.draw(), 0));
-    Extended::from_numbers(entries, matrix.size)
-}
-
-/// The plain product's singular values, from the largest, each with its gap from the shadow's.
-///
-/// Decomposing a matrix can lose the same digits however it is shaken, so the shadow's transpose is decomposed too.
-/// A value that is mere rounding can push true ones down the list, so each is as doubtful as any before it.
-fn doubted_singular_values(
-    [plain, shadow]: &[Extended<f64>; 2],
-) -> impl Iterator<Item = (Number<f64>, f64)> + use<> {
-    let [values, shaken, transposed] =
-        [plain, shadow, &shadow.transposed()].map(|x| Stratified::of(x).singular_values());
-    values.into_iter().enumerate().scan(0.0, move |doubt, (at, value)| {
-        *doubt = gap(value, shaken[at]).max(gap(value, transposed[at])).max(*doubt);
-        Some((value, *doubt))
+/// The value in a `cell`, which is found with no lock held: a thread that waits for other cores takes on other
+/// work meanwhile, and that may ask for the same value.
+fn cached<T>(cell: &OnceLock<T>, find: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let found = find();
+        cell.get_or_init(|| found)
     })
-}
-
-/// The `stratified` result, unless the `plain` one outvotes it, whose gap from its shadow is `doubt`. A gap of NaN
-/// outvotes nothing.
-fn choose<T: Copy>(stratified: T, plain: T, doubt: f64, gap: fn(T, T) -> f64) -> T {
-    if doubt < MOST_GAP && gap(plain, stratified) > MARGIN * doubt.max(SHAKE) {
-        plain
-    } else {
-        stratified
-    }
-}
-
-/// How far `y` is from `x`, as a share of the smaller.
-fn gap(x: Number<f64>, y: Number<f64>) -> f64 {
-    let share = |of: Number<f64>| ((x - y) / of).over(0).abs();
-    if x == y { 0.0 } else { share(x).max(share(y)) }
-}
-
-/// The same of matrices, by their largest entries. It is infinite if either has an entry that is not finite.
-fn gap_by_norm(x: &[f64], y: &[f64]) -> f64 {
-    if !x.iter().chain(y).all(|entry| entry.is_finite()) {
-        return f64::INFINITY;
-    }
-    largest(&x.iter().zip(y).map(|(x, y)| x - y).collect::<Vec<_>>()) / largest(x).min(largest(y))
 }

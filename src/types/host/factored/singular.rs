@@ -60,9 +60,11 @@ fn rotate(long: &mut Column, short: &mut Column) -> bool {
     let half = (ratio * ratio - 1.0) / (2.0 * cosine);
     let slope = half.signum() / (half.abs() + ratio.hypot(half));
     let gain = 1.0 / (slope * ratio).hypot(1.0);
-    let turn =
-        |(x, y): (&f64, &f64)| (gain * (x - slope * ratio * ratio * y), gain * (y + slope * x));
-    let (first, second) = long.direction.iter().zip(&short.direction).map(turn).unzip();
-    (*long, *short) = (Column::new(first, long.length), Column::new(second, short.length));
+    for (x, y) in long.direction.iter_mut().zip(&mut short.direction) {
+        (*x, *y) = (gain * (*x - slope * ratio * ratio * *y), gain * (*y + slope * *x));
+    }
+    for column in [long, short] {
+        *column = Column::new(core::mem::take(&mut column.direction), column.length);
+    }
     true
 }

@@ -9,11 +9,11 @@ use super::decompose::decompose;
 use crate::types::host::draws::Draws;
 use crate::types::host::extended::Extended;
 use crate::types::host::matmul::{identity, multiply};
-use crate::types::host::number::Number;
+use crate::types::host::number::{Number, extent};
 use crate::types::host::rows::largest;
 
-/// The most bits of f64 that a join may cost a singular value.
-pub const MOST_LOST: u32 = 26;
+/// The share by which a join is shaken. It is many roundings, so that it is seldom rounded away.
+const SHAKE: f64 = 1024.0 * f64::EPSILON;
 
 /// The matrices are row-major.
 #[derive(Debug, Clone)]
@@ -42,8 +42,7 @@ impl Stratified {
 
     /// One finite matrix, however far apart its entries lie.
     pub fn of(matrix: &Extended<f64>) -> Self {
-        let identity = Self::identity(matrix.size);
-        decompose(&identity, matrix.numbers().collect(), &identity).0
+        decompose(&Self::identity(matrix.size), matrix.numbers().collect()).0
     }
 
     pub fn size(&self) -> usize {
@@ -54,13 +53,17 @@ impl Stratified {
         self.scales.iter().all(|scale| scale.mantissa.is_finite())
     }
 
+    /// The bits between the largest scale and the least that is not zero.
+    pub fn spread(&self) -> i64 {
+        extent(self.scales.iter().copied()).map_or(0, |(least, greatest)| greatest - least)
+    }
+
     /// The product with `block × 2^exponent`. It also gives the least length that a row of `Q·block` has beyond
     /// the rows before it, which says how well it is conditioned.
     pub fn moved(&self, block: &[f64], exponent: i64) -> (Self, f64) {
-        let moved = product(&self.basis, block);
-        let (mut product, least) = decompose(self, moved, &Self::identity(self.size()));
+        let (mut product, least) = decompose(self, product(&self.basis, block));
         product.scales.iter_mut().for_each(|scale| *scale = *scale * Number::new(1.0, exponent));
-        (product, least.over(0))
+        (product, least)
     }
 
     /// `self · later`, with no check. That suits a `later` of one factor, which a loop of QR would take so too.
@@ -68,14 +71,14 @@ impl Stratified {
         self.through(product(&self.basis, &later.mixer), later)
     }
 
-    /// `self · later`, unless that loses more than [`MOST_LOST`] bits. Then it gives the bits.
+    /// `self · later`, and the bits that the join may have cost a singular value.
     ///
     /// The entries of `Q·T` in the middle are good only to a rounding of their column, and the scales on both sides
-    /// can make much of one that should be tiny. So the join is made again with every entry shaken by that much.
-    pub fn joined(&self, later: &Self) -> Result<Self, u32> {
+    /// can make much of one that should be tiny. So the join is made again with every entry shaken.
+    pub fn joined(&self, later: &Self) -> (Self, u32) {
         let (size, mut draws) = (self.size(), Draws::default());
         let peak = |column: usize| largest(later.mixer[column..].iter().step_by(size));
-        let roundings: Vec<_> = (0..size).map(|column| peak(column) * f64::EPSILON).collect();
+        let roundings: Vec<_> = (0..size).map(|column| peak(column) * SHAKE).collect();
         let middle = product(&self.basis, &later.mixer);
         let shaken = middle
             .iter()
@@ -84,9 +87,9 @@ impl Stratified {
             .collect();
         let [found, shaken] = [middle, shaken].map(|middle| self.through(middle, later));
         let pairs = found.singular_values().into_iter().zip(shaken.singular_values());
-        let gaps = pairs.filter(|(x, y)| x != y).map(|(x, y)| ((y / x).over(0) - 1.0).abs());
-        let lost = (gaps.fold(0.0, f64::max) / f64::EPSILON).log2().ceil() as u32;
-        if lost <= MOST_LOST { Ok(found) } else { Err(lost.min(f64::MANTISSA_DIGITS)) }
+        let gaps = pairs.filter(|_| found.is_defined()).map(|(x, y)| gap(x, y));
+        let lost = (gaps.fold(0.0, f64::max) / SHAKE).log2().ceil() as u32;
+        (found, lost.min(f64::MANTISSA_DIGITS))
     }
 
     /// The same, given the `middle`. The scales of both meet there, so each entry has an exponent of its own.
@@ -95,13 +98,21 @@ impl Stratified {
             return Self::undefined(self.size());
         }
         let entries = middle.iter().zip(later.scales.iter().cycle());
-        decompose(self, entries.map(|(&x, &scale)| Number::new(x, 0) * scale).collect(), later).0
+        let (own, _) = decompose(self, entries.map(|(&x, &by)| Number::new(x, 0) * by).collect());
+        let flips = [own.flips[0], own.flips[1] ^ later.flips[1]];
+        Self { basis: product(&own.basis, &later.basis), flips, ..own }
     }
 
     pub fn determinant(&self) -> Number<f64> {
         let sign = if self.flips[0] == self.flips[1] { 1.0 } else { -1.0 };
         self.scales.iter().fold(Number::new(sign, 0), |product, &scale| product * scale)
     }
+}
+
+/// How far `y` is from `x`, as a share of the smaller. It is never NaN.
+pub fn gap(x: Number<f64>, y: Number<f64>) -> f64 {
+    let share = ((x - y) / if x.size() < y.size() { x } else { y }).over(0).abs();
+    if x == y { 0.0 } else { share.min(f64::INFINITY) }
 }
 
 pub fn product(left: &[f64], right: &[f64]) -> Vec<f64> {
@@ -112,7 +123,9 @@ pub fn product(left: &[f64], right: &[f64]) -> Vec<f64> {
 
 /// Swaps two rows of a square matrix.
 pub fn swap_rows<T>(matrix: &mut [T], size: usize, first: usize, second: usize) {
-    (0..size).for_each(|column| matrix.swap(first * size + column, second * size + column));
+    if first != second {
+        (0..size).for_each(|column| matrix.swap(first * size + column, second * size + column));
+    }
 }
 
 /// The first of some places that has the greatest key.
