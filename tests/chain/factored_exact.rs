@@ -127,7 +127,7 @@ fn assert_exact(got: &Factored, product: &Exact) {
             assert_eq!(got, f64::INFINITY);
         } else {
             let [sign, log] = sign_and_log(entry, (size - 1) * shift);
-            let entry = sign * expected[0] * (log - expected[1]).exp();
+            let entry = round(sign * expected[0] * (log - expected[1]).exp(), DType::F32);
             assert_near(got, entry, TOLERANCE * entry.abs().max(1.0), &"an entry of the inverse");
         }
     }
@@ -217,14 +217,14 @@ fn of_a_markov_chain_with_weights_far_apart(driver: &Driver, side: Side) {
     assert_exact(&chain.side(side).factored(0).unwrap(), &Exact::product(&factors));
 }
 
-/// Each call's factors count for some memory, so a product of enough calls keeps none.
+/// Each call's factors count for some memory, so a product of enough calls keeps none. The cat map's inverse undoes it.
 fn stay_exact_when_their_factors_are_let_go(driver: &Driver) {
-    let mut identity = factored(driver, &[Matrix::identity(4)], Cut::Whole);
+    let mut identity = factored(driver, &[Matrix::identity(2)], Cut::Whole);
     for _ in 0..12 {
         identity = identity.then(&identity).unwrap();
     }
-    let mut random = Random::new(1906);
-    let halves = inverse_pair(&mut random, 4, 100.0).map(|x| vec![x.rounded(DType::F32); 12]);
+    let halves =
+        [[[2.0, 1.0], [1.0, 1.0]], [[1.0, -1.0], [-1.0, 2.0]]].map(|x| vec![Matrix::new(x); 100]);
     let factors = halves.concat();
     let whole = factored(driver, &factors, Cut::Whole).then(&identity).unwrap();
     assert_exact(&whole, &Exact::product(&factors));

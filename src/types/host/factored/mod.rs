@@ -1,8 +1,8 @@
 //! A product that keeps every direction.
 //!
 //! Its results come from the [stratified](Stratified) form, in f64. A short chain checks each against a shaken
-//! [twin](Run), and if they differ it is [taken again](Record) in as much precision as that result needs. Where
-//! that is too much work, and in a long chain, the [plain product](plain) mends what it can.
+//! [twin], and if they differ it is [taken again](Record) in as much precision as that result needs. Where
+//! that is too much work, and in a long chain, the [plain] product mends what it can.
 
 mod ball;
 mod block;
