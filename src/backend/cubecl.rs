@@ -1,7 +1,7 @@
 //! Every cubecl backend: hands its tensors to the kernels as they are.
 
 use burn::tensor::{DType, Shape};
-use burn_chain_ops::{
+use burn_chain_ops::{Twins, 
     Block, BlockProduct, ChainSpec, Chains, Factors, Gpu, Grads, Indices, Limits, Outputs, Plan,
     Scalar, Tuning, View, multi_dot,
 };
@@ -104,6 +104,11 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
             floats(&table),
             side == Side::Left,
         )))
+    }
+
+    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
+        let gpu = gpu(spec.factors.matrices());
+        Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec), spare)?.into_iter().collect())
     }
 
     fn chain_repeats(tensor: &CubeTensor<R>, axis: usize) -> bool {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, Outputs, count};
+use burn_chain_ops::{Grads, Limits, Outputs, Twins, count};
 
 use super::pipeline::{Finished, read_entries};
 use super::{DotOp, Pipeline, PowerOp, Results, Running, Spec, Upstream};
@@ -124,6 +124,13 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_pipeline(_table: FloatTensor<Self>, _side: Side) -> Option<Box<dyn Pipeline>> {
         None
+    }
+
+    /// Waits for the runs of each real chain, in a form that keeps every direction, if the backend has kernels for
+    /// that and they serve every chain. Each block of factors loses at most `spare` bits.
+    #[doc(hidden)]
+    fn chain_stratify(_spec: Spec<Self>, _spare: i32) -> Result<Option<Vec<Twins>>> {
+        Ok(None)
     }
 
     /// Raises matrices to a power by squaring.

@@ -1,7 +1,8 @@
-//! The results that the CPU computes for every backend, from a copy of the arguments.
+//! The results that the CPU computes for every backend, from a copy of the arguments or from the runs that a GPU folded.
 
-use burn::tensor::{Int, Tensor, TensorData, TensorMetadata, get_device_settings};
-use burn_chain_ops::{ChainSpec, Yield, count};
+use burn::tensor::{DType, Int, Tensor, TensorData, TensorMetadata, get_device_settings};
+use burn_chain_ops::{ChainSpec, Twins, Yield, count};
+use rayon::prelude::*;
 
 use super::arguments::{self, Vectors};
 use super::results::regular;
@@ -9,14 +10,14 @@ use super::{Chain, Log, Real};
 use crate::api::factored::Factored;
 use crate::cpu;
 use crate::op::{ChainBackend, ChainOp, Spec, fits};
-use crate::types::host::factored::Product;
+use crate::types::host::factored::{Product, SHORT, spare_bits};
 use crate::types::{ChainError, Result, host};
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, in a form that keeps every direction: for Lyapunov exponents,
     /// determinants and Green's functions. [`Factored`] has an example.
     ///
-    /// It waits for the arguments, and computes on the CPU's cores, in f64, whatever the backend.
+    /// It waits for the result, and computes in f64: a long chain on a GPU that has that type, and others on the CPU's cores.
     pub fn factored<const D: usize>(self) -> Result<Factored<B, D>> {
         self.factored_after(None)
     }
@@ -43,10 +44,31 @@ impl<B: ChainBackend> Chain<B, Real> {
             result.products.clone_from(&start.products);
         }
         if !result.products.is_empty() {
-            cpu::chain::extend_factored(read::<B>(spec)?, &mut result.products);
+            match on_device::<B>(&spec, start.map(|start| &start.products[..]))? {
+                Some(products) => result.products = products,
+                None => cpu::chain::extend_factored(read::<B>(spec)?, &mut result.products),
+            }
         }
         Ok(result)
     }
+}
+
+/// Any `starts` times the products of some long chains, if the backend's own kernels serve them all.
+fn on_device<B: ChainBackend>(spec: &Spec<B>, starts: Option<&[Product]>) -> Result<Option<Vec<Product>>> {
+    // A chain with lengths or a mask may be short, and so be owed exact results.
+    let (steps, is_ragged) = (spec.options.length, spec.lengths.is_some() || spec.mask.is_some());
+    if steps <= SHORT || is_ragged {
+        return Ok(None);
+    }
+    let spare = spare_bits(spec.factors.matrices().dtype() != DType::F64, true);
+    let product = |(chain, twins): (usize, &Twins)| {
+        let own = Product::of_runs(twins, steps)?;
+        starts.map_or(Some(own.clone()), |starts| starts[chain].joined(&own).ok())
+    };
+    let chains = B::chain_stratify(regular::<B>(spec.clone()), spare)?;
+    let products = chains.and_then(|chains| chains.par_iter().enumerate().map(product).collect::<Option<Vec<_>>>());
+    log::debug!("factored on the {}", if products.is_some() { "device" } else { "host" });
+    Ok(products)
 }
 
 impl<B: ChainBackend> Chain<B, Log> {

@@ -14,7 +14,7 @@ use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, Options};
+use burn_chain_ops::{Twins, Grads, Limits, Options};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{
@@ -95,6 +95,10 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
 
     fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Option<Box<dyn Pipeline>> {
         B::chain_pipeline(table.primitive, side)
+    }
+
+    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
+        B::chain_stratify(spec.map(|tensor| tensor.primitive, |tensor| tensor), spare)
     }
 
     fn chain_power(op: &PowerOp, matrices: FloatTensor<Self>) -> Result<Results<Self>> {

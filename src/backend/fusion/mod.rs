@@ -5,7 +5,7 @@ mod queue;
 
 use burn::tensor::DType;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn_chain_ops::{Grads, Limits};
+use burn_chain_ops::{Twins, Grads, Limits};
 use burn_fusion::{Fusion, FusionBackend};
 
 use crate::op::{
@@ -64,6 +64,10 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
 
     fn chain_pipeline(table: FloatTensor<Self>, side: Side) -> Option<Box<dyn Pipeline>> {
         B::chain_pipeline(table.client.clone().resolve_tensor_float::<B>(table), side)
+    }
+
+    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
+        B::chain_stratify(resolved::<B>(spec), spare)
     }
 
     fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {

@@ -7,6 +7,7 @@
 mod ball;
 mod block;
 mod decompose;
+mod device;
 mod eliminate;
 mod one_plus;
 mod plain;
@@ -30,7 +31,7 @@ use stratified::{Stratified, gap};
 /// The most bits of f64 that a join may cost a singular value.
 pub const MOST_LOST: u32 = 26;
 /// The most steps of a short chain.
-const SHORT: usize = 1 << 15;
+pub const SHORT: usize = 1 << 15;
 /// The most memory that the record of a batch may keep in use.
 const MOST_BYTES: usize = 64 << 20;
 /// How far the twin may be from a result that is believed, as a share of it. Roundings add up along a chain, so
@@ -137,10 +138,9 @@ impl Product {
         result: impl Fn(&Stratified) -> T,
         gap: impl Fn(&T, &T) -> f64,
     ) -> Result<T, T> {
-        let tolerance = TOLERANCE * (self.steps as f64 / STRETCH).max(1.0);
         let check = |run: &Run| {
             let found = result(&run.stratified);
-            let agrees = |twin| gap(&found, &result(twin)) <= tolerance;
+            let agrees = |twin| gap(&found, &result(twin)) <= tolerance(self.steps);
             if !run.is_defined() || run.twin_form().is_some_and(agrees) {
                 Ok(found)
             } else {
@@ -171,6 +171,16 @@ impl Product {
         precisions(form.size(), self.steps, guess, MOST_WORK)
             .find_map(|bits| result(record.product(form.size(), bits)))
     }
+}
+
+fn tolerance(steps: usize) -> f64 {
+    TOLERANCE * (steps as f64 / STRETCH).max(1.0)
+}
+
+/// The bits of f64 that a block may lose. It then errs by about 2^-33 of a scale, or in a long chain of factors that
+/// are not f64, by less than one rounding of f32.
+pub fn spare_bits(is_narrow: bool, is_long: bool) -> i32 {
+    if is_narrow && is_long { 28 } else { 20 }
 }
 
 /// The value in a `cell`, which is found with no lock held: a thread that waits for other cores takes on other

@@ -34,7 +34,11 @@ pub struct Plain {
 
 impl Plain {
     pub fn identity(size: usize) -> Self {
-        let early = [(); 2].map(|()| Extended::identity(size));
+        Self::of([(); 2].map(|()| Extended::identity(size)))
+    }
+
+    /// A matrix, and its shadow.
+    pub fn of(early: [Extended<f64>; 2]) -> Self {
         Self { early, late: None, exponent: 0, draws: Draws::default() }
     }
 
