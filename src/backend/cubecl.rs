@@ -1,9 +1,9 @@
 //! Every cubecl backend: hands its tensors to the kernels as they are.
 
 use burn::tensor::{DType, Shape};
-use burn_chain_ops::{Twins, 
+use burn_chain_ops::{
     Block, BlockProduct, ChainSpec, Chains, Factors, Gpu, Grads, Indices, Limits, Outputs, Plan,
-    Scalar, Tuning, View, multi_dot,
+    Scalar, Tuning, Twins, View, multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -108,7 +108,9 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
 
     fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
         let gpu = gpu(spec.factors.matrices());
-        Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec), spare)?.into_iter().collect())
+        Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec), spare)?
+            .into_iter()
+            .collect())
     }
 
     fn chain_repeats(tensor: &CubeTensor<R>, axis: usize) -> bool {

@@ -42,6 +42,7 @@ mod complex;
 mod extension;
 mod factored;
 mod factored_exact;
+mod factored_long;
 // Its devices are made through wgpu itself, and lack the extensions that SPIR-V kernels need.
 #[cfg(all(feature = "cli", feature = "autodiff", not(feature = "vulkan")))]
 mod faults;

@@ -11,7 +11,7 @@ use crate::api::factored::Factored;
 use crate::cpu;
 use crate::op::{ChainBackend, ChainOp, Spec, fits};
 use crate::types::host::factored::{Product, SHORT, spare_bits};
-use crate::types::{ChainError, Result, host};
+use crate::types::{ChainError, REPAIR_LOG, Result, host};
 
 impl<B: ChainBackend> Chain<B, Real> {
     /// The products, of shape `[..b, d, d]`, in a form that keeps every direction: for Lyapunov exponents,
@@ -54,7 +54,10 @@ impl<B: ChainBackend> Chain<B, Real> {
 }
 
 /// Any `starts` times the products of some long chains, if the backend's own kernels serve them all.
-fn on_device<B: ChainBackend>(spec: &Spec<B>, starts: Option<&[Product]>) -> Result<Option<Vec<Product>>> {
+fn on_device<B: ChainBackend>(
+    spec: &Spec<B>,
+    starts: Option<&[Product]>,
+) -> Result<Option<Vec<Product>>> {
     // A chain with lengths or a mask may be short, and so be owed exact results.
     let (steps, is_ragged) = (spec.options.length, spec.lengths.is_some() || spec.mask.is_some());
     if steps <= SHORT || is_ragged {
@@ -63,11 +66,16 @@ fn on_device<B: ChainBackend>(spec: &Spec<B>, starts: Option<&[Product]>) -> Res
     let spare = spare_bits(spec.factors.matrices().dtype() != DType::F64, true);
     let product = |(chain, twins): (usize, &Twins)| {
         let own = Product::of_runs(twins, steps)?;
-        starts.map_or(Some(own.clone()), |starts| starts[chain].joined(&own).ok())
+        let Some(starts) = starts else { return Some(own) };
+        starts[chain].joined(&own).ok()
     };
-    let chains = B::chain_stratify(regular::<B>(spec.clone()), spare)?;
-    let products = chains.and_then(|chains| chains.par_iter().enumerate().map(product).collect::<Option<Vec<_>>>());
-    log::debug!("factored on the {}", if products.is_some() { "device" } else { "host" });
+    let Some(chains) = B::chain_stratify(regular::<B>(spec.clone()), spare)? else {
+        return Ok(None);
+    };
+    let products: Option<Vec<_>> = chains.par_iter().enumerate().map(product).collect();
+    if products.is_none() {
+        log::info!(target: REPAIR_LOG, "repaired {} factored chains on the host, since one hangs on its roundings", chains.len());
+    }
     Ok(products)
 }
 

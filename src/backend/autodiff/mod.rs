@@ -14,7 +14,7 @@ use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::{Twins, Grads, Limits, Options};
+use burn_chain_ops::{Grads, Limits, Options, Twins};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{

@@ -5,7 +5,7 @@ mod queue;
 
 use burn::tensor::DType;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn_chain_ops::{Twins, Grads, Limits};
+use burn_chain_ops::{Grads, Limits, Twins};
 use burn_fusion::{Fusion, FusionBackend};
 
 use crate::op::{

@@ -122,8 +122,8 @@ pub fn short_and_long(short: usize, long: usize) -> [(usize, Need); 2] {
 }
 
 /// At the second length the kernels multiply a table of four small matrices out into words, with a
-/// tail that fills no word. In f32 that takes a device whose f64 is known to be fast. The CPU has no
-/// words, and unoptimised it affords only the first.
+/// tail that fills no word. In f32 that takes a device whose f64 is known to be fast. An unoptimised
+/// CPU affords only the first.
 pub const WORDS: [(usize, Need); 2] = [(32_771, Need::Nothing), (1_048_579, Need::Speed)];
 
 /// How many 3×3 factors fill more than two of a stream's blocks: on a software GPU, whose buffers

@@ -20,9 +20,11 @@ impl Product {
     /// The product of a long chain of so many `steps`, unless its twin does not confirm it.
     pub fn of_runs([own, twin]: &Twins, steps: usize) -> Option<Self> {
         let (stratified, shaken) = rayon::join(|| joined(own), || joined(twin));
-        let ((values, plain), (shaken_values, shadow)) = rayon::join(|| results(&stratified), || results(&shaken));
-        let is_confirmed = values.into_iter().zip(shaken_values).all(|(x, y)| gap(x, y) <= tolerance(steps))
-            && plain.numbers().zip(shadow.numbers()).all(|(x, y)| gap(x, y) <= ENTRY_GAP);
+        let ((values, plain), (shaken_values, shadow)) =
+            rayon::join(|| results(&stratified), || results(&shaken));
+        let is_confirmed =
+            values.into_iter().zip(shaken_values).all(|(x, y)| gap(x, y) <= tolerance(steps))
+                && plain.numbers().zip(shadow.numbers()).all(|(x, y)| gap(x, y) <= ENTRY_GAP);
         let run = Run { stratified, twin: None, plain: Plain::of([plain, shadow]) };
         is_confirmed.then(|| Self::new(run, steps, None))
     }
@@ -35,15 +37,24 @@ fn joined(runs: &[Strata]) -> Stratified {
         let (early, later) = rayon::join(|| joined(early), || joined(later));
         return early.then(&later);
     };
-    let scales: Vec<_> = scales.iter().map(|&(mantissa, exponent)| Number::new(mantissa, exponent)).collect();
+    let scales: Vec<_> =
+        scales.iter().map(|&(mantissa, exponent)| Number::new(mantissa, exponent)).collect();
     let size = scales.len();
     // Decomposing the basis makes it orthogonal, and finds the sign of its determinant.
-    decompose(&Stratified { mixer: mixer.clone(), scales, ..Stratified::identity(size) }, basis.clone()).0
+    decompose(
+        &Stratified { mixer: mixer.clone(), scales, ..Stratified::identity(size) },
+        basis.clone(),
+    )
+    .0
 }
 
 /// A form's singular values, and its entries.
 fn results(form: &Stratified) -> (Vec<Number<f64>>, Extended<f64>) {
-    let scaled = form.mixer.iter().zip(form.scales.iter().cycle()).map(|(&x, &scale)| Number::new(x, 0) * scale);
+    let scaled = form
+        .mixer
+        .iter()
+        .zip(form.scales.iter().cycle())
+        .map(|(&x, &scale)| Number::new(x, 0) * scale);
     let basis = Extended::from_numbers(form.basis.iter().map(|&x| Number::new(x, 0)), form.size());
     (form.singular_values(), Extended::from_numbers(scaled, form.size()).product(&basis))
 }
