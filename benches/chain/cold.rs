@@ -15,10 +15,11 @@ use crate::Result;
 use crate::devices::BackendName;
 use crate::files::{TemporaryFolder, read_doubles};
 use crate::inputs::Case;
+use crate::kind::Kind;
 use crate::reference::Reference;
 use crate::subject::{Indexed, Subject, dense_floats, device, read};
 use crate::timing::Measurement;
-use crate::workload::{Kind, Workload};
+use crate::workload::Workload;
 
 const FULL: &str = "ours-cold";
 const FAST: &str = "ours-cold-fast";
@@ -86,7 +87,7 @@ impl ColdCall {
         }
         let answer = read_doubles(&self.folder.0.join(ANSWER))?;
         let (seconds, sample) = answer.split_first().ok_or("the child gave no answer")?;
-        Ok(Measurement::new(vec![(*seconds, sample.to_vec())], reference).at(self.precision))
+        Ok(Measurement::new(vec![*seconds], &[sample.to_vec()], reference).at(self.precision))
     }
 }
 

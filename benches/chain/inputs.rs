@@ -4,17 +4,11 @@ use std::ops::Range;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
-use rayon::prelude::*;
 
-use crate::workload::{Kind, Workload};
-use crate::{hard, mixing};
-
-/// Where the entries of factors, transitions and emissions lie in log space.
-pub const SCORES: Range<f32> = -3.0..3.0;
-
-/// Stochastic factors would leave no trace of any but the last few in a result. So half of them gain this
-/// much, and half lose it.
-const GAIN: f32 = 1.001;
+use crate::job::{Family, Output, Source};
+use crate::tables::{self, SCORES};
+use crate::workload::Workload;
+use crate::{hard, mixing, spectrum};
 
 /// A workload with its inputs.
 pub struct Case {
@@ -26,25 +20,66 @@ impl Case {
     pub fn new(workload: Workload) -> Self {
         Self { inputs: Inputs::new(&workload), workload }
     }
+
+    /// The first `len` factors of each chain, for a rival that would take too long over them all.
+    pub fn prefix(&self, len: usize) -> Self {
+        let Self { workload: whole, inputs } = self;
+        assert!(inputs.pairs.is_empty(), "a CRF's counts are for its whole chains");
+        let workload = whole.prefix(len);
+        let steps = |input: &[f32]| heads(input, whole, workload.len);
+        let inputs = Inputs {
+            table: inputs.table.clone(),
+            imaginary: inputs.imaginary.clone(),
+            indices: heads(&inputs.indices, whole, workload.len),
+            high_bytes: heads(&inputs.high_bytes, whole, workload.len),
+            start: inputs.start.clone(),
+            bias: steps(&inputs.bias),
+            weights: match whole.job.is_scan() {
+                true => steps(&inputs.weights),
+                false => inputs.weights.clone(),
+            },
+            emissions: match whole.job.source {
+                Source::Markov => steps(&inputs.emissions),
+                _ => inputs.emissions.clone(),
+            },
+            ..Inputs::default()
+        };
+        Self { workload, inputs }
+    }
+}
+
+/// The first `len` steps of each chain, from an input that is empty or has a part for every step.
+fn heads<T: Copy>(input: &[T], workload: &Workload, len: usize) -> Vec<T> {
+    let kept = input.len() / (workload.batch * workload.len) * len;
+    let head = |chain| &share_of(input, workload, chain)[..kept];
+    (0..workload.batch).flat_map(head).copied().collect()
+}
+
+/// One chain's part of an input whose first axis is the batch.
+pub fn share_of<'a, T>(input: &'a [T], workload: &Workload, chain: usize) -> &'a [T] {
+    let len = input.len() / workload.batch;
+    &input[chain * len..][..len]
 }
 
 /// Each is row-major, and empty where the workload has no use for it.
 #[derive(Default)]
 pub struct Inputs {
-    /// `[table_len, d, d]`, rounded to f32: random orthogonal matrices, the real parts of unitary
-    /// ones, the [`hard`] or [`mixing`] ones that the workload names, or in log space random scores.
+    /// The matrices, one after another, with entries that both f32 and the workload's type can hold.
     pub table: Vec<f32>,
     /// The imaginary parts of the table.
     pub imaginary: Vec<f32>,
-    /// The table entry at each position of each chain: `[batch, n]`.
+    /// The table entry or the symbol at each position of each chain: `[batch, n]`.
     pub indices: Vec<u8>,
-    /// `[batch, d]`.
+    /// The indices' second bytes, for a table of over 256.
+    pub high_bytes: Vec<u8>,
+    /// `[batch, d]`. Where the results are matrices, it holds the weights of their rows.
     pub start: Vec<f32>,
     /// `[batch, n, d]`.
     pub bias: Vec<f32>,
-    /// What the result is multiplied by, entry by entry, to make the losses.
+    /// What the results are multiplied by, entry by entry, to make the losses: a row for each vector or
+    /// matrix. A matrix's weights so have rank one, and its gradient's check costs only d² a step.
     pub weights: Vec<f32>,
-    /// A Markov chain's scores, `[batch, n, d]`. Its transition is the table's one entry.
+    /// A Markov chain's scores: `[batch, n, d]`, or `[table_len, d]` if it has symbols.
     pub emissions: Vec<f32>,
     /// The right tags, one-hot: `[batch, n, d]`.
     pub tags: Vec<f32>,
@@ -54,77 +89,64 @@ pub struct Inputs {
 
 impl Inputs {
     fn new(workload: &Workload) -> Self {
-        let &Workload { kind, size, batch, len, table_len, .. } = workload;
+        let &Workload { job, size, batch, len, table_len, .. } = workload;
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let drawn =
-            if kind.is_mixing() && len > mixing::PERIOD { mixing::PERIOD } else { batch * len };
-        let indices: Vec<u8> = (0..drawn).map(|_| rng.random_range(0..table_len as u8)).collect();
-        let mut indices = indices.repeat((batch * len).div_ceil(drawn));
-        indices.truncate(batch * len);
-        let mut inputs = Self { indices, ..Self::default() };
+        let [table, imaginary] = tables::draw(workload);
+        let mut inputs = Self { table, imaginary, ..Self::default() };
+        if !matches!(job.source, Source::Markov | Source::List) {
+            inputs.add_indices(workload, &mut rng);
+        }
         let mut rows = |count: usize, range: Range<f32>| -> Vec<f32> {
             (0..count * size).map(|_| rng.random_range(range.clone())).collect()
         };
-
-        let seeds = (1..=table_len as u64).into_par_iter();
-        let table_of = |draw: fn(usize, &mut Xoshiro256PlusPlus) -> Vec<f64>| {
-            let matrix = |seed| draw(size, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
-            (1..=table_len as u64).flat_map(matrix).map(|entry| entry as f32).collect()
-        };
-        match kind {
-            Kind::Viswanath => inputs.table = hard::VISWANATH.into(),
-            Kind::Gaussian | Kind::Signed => inputs.table = table_of(hard::gaussian),
-            Kind::Positive => inputs.table = table_of(mixing::positive),
-            Kind::Apply | Kind::Lookup => {
-                inputs.table = table_of(mixing::stochastic);
-                for (at, matrix) in inputs.table.chunks_mut(size * size).enumerate() {
-                    let scale = if at % 2 == 0 { GAIN } else { GAIN.recip() };
-                    matrix.iter_mut().for_each(|entry| *entry *= scale);
-                }
-            }
-            Kind::Sticky | Kind::Likelihood => {
-                let table = mixing::hmm(size, table_len, &mut Xoshiro256PlusPlus::seed_from_u64(1));
-                inputs.table = table.into_iter().map(|entry| entry as f32).collect();
-            }
-            Kind::Total | Kind::Marginals | Kind::Path => {
-                let transition: Vec<f32> = table_of(|size, rng| mixing::sticky(size, 0.9, rng));
-                inputs.table = transition.into_iter().map(f32::ln).collect();
-            }
-            Kind::Triangular => inputs.table = table_of(hard::triangular),
-            Kind::Companion => inputs.table = table_of(hard::companion),
-            Kind::Log | Kind::Crf => inputs.table = rows(table_len * size, SCORES),
-            Kind::Complex => {
-                let unitary: Vec<_> =
-                    seeds.flat_map_iter(|seed| unitary_rows(size, seed)).collect();
-                let part = |first| unitary.chunks(size).skip(first).step_by(2).flatten();
-                [inputs.table, inputs.imaginary] =
-                    [0, 1].map(|first| part(first).map(|&entry| entry as f32).collect());
-            }
-            _ => {
-                let matrices = seeds.flat_map_iter(|seed| orthonormal_rows(size, size, seed));
-                inputs.table = matrices.map(|entry| entry as f32).collect();
-            }
+        // Where every entry has much the same part in a result, both signs would cancel.
+        let is_signed = matches!(job.family, Family::Orthogonal | Family::Damped);
+        let range = if is_signed { -1.0..1.0 } else { 0.1..1.0 };
+        if job.has_start() || job.family == Family::Sticky || job.gives_matrices() && job.gradient {
+            inputs.start = rows(batch, range.clone());
         }
-        match kind {
-            Kind::Train => inputs.weights = rows(batch * size, -1.0..1.0),
-            // Weights of both signs would cancel, since every entry has much the same gradient.
-            Kind::Log => inputs.weights = rows(batch * size, 0.0..1.0),
-            Kind::Affine => {
-                [inputs.start, inputs.bias, inputs.weights] =
-                    [1, len, len].map(|count| rows(batch * count, -1.0..1.0));
-            }
-            Kind::Apply | Kind::Lookup | Kind::Likelihood => inputs.start = rows(batch, 0.1..1.0),
-            Kind::Total | Kind::Marginals | Kind::Path => {
-                let scores = (0..batch * len * size).map(|_| hard::normal(&mut rng) as f32);
-                inputs.emissions = scores.collect();
-            }
-            Kind::Crf => {
-                inputs.emissions = rows(batch * len, SCORES);
-                inputs.add_tags(workload, &mut rng);
-            }
-            _ => {}
+        if job.gives_matrices() {
+            // Signs alone multiply the other weights with no rounding.
+            inputs.start.iter_mut().for_each(|weight| *weight = weight.signum());
+        }
+        if job.output == Output::Affine {
+            inputs.bias = rows(batch * len, range.clone());
+        }
+        if job.gradient && !job.is_markov() {
+            inputs.weights = rows(batch * workload.result_steps(), range);
+        }
+        if job.output == Output::Loss {
+            inputs.emissions = rows(batch * len, SCORES);
+            inputs.add_tags(workload, &mut rng);
+        } else if job.source == Source::Markov {
+            let scores = (0..batch * len * size).map(|_| hard::normal(&mut rng) as f32);
+            inputs.emissions = scores.collect();
+        } else if job.source == Source::Hmm {
+            inputs.emissions = mixing::log_emissions(size, table_len, &mut rng);
         }
         inputs
+    }
+
+    /// A chain that is too long for the f64 loop repeats a random stretch.
+    fn add_indices(&mut self, workload: &Workload, rng: &mut impl Rng) {
+        let &Workload { kind, job, batch, len, table_len, .. } = workload;
+        let period = match job.output {
+            Output::Spectrum => spectrum::PERIOD,
+            _ if kind.is_mixing() || job.output == Output::Score => mixing::PERIOD,
+            _ => len,
+        };
+        let count = if len > period { period } else { batch * len };
+        let drawn: Vec<u16> = (0..count).map(|_| rng.random_range(0..table_len as u16)).collect();
+        let bytes = |at: usize| {
+            let once: Vec<_> = drawn.iter().map(|index| index.to_le_bytes()[at]).collect();
+            let mut all = once.repeat((batch * len).div_ceil(count));
+            all.truncate(batch * len);
+            all
+        };
+        self.indices = bytes(0);
+        if table_len > 256 {
+            self.high_bytes = bytes(1);
+        }
     }
 
     fn add_tags(&mut self, &Workload { size, batch, len, .. }: &Workload, rng: &mut impl Rng) {
@@ -138,49 +160,33 @@ impl Inputs {
         }
     }
 
+    /// The indices at some positions of the chains, which lie end to end.
+    pub fn indices_at(&self, positions: Range<usize>) -> impl Iterator<Item = usize> {
+        positions.map(|at| {
+            let high = self.high_bytes.get(at).copied().unwrap_or(0);
+            u16::from_le_bytes([self.indices[at], high]).into()
+        })
+    }
+
+    /// The indices of one chain, in order.
+    pub fn indices_of(&self, workload: &Workload, chain: usize) -> impl Iterator<Item = usize> {
+        self.indices_at(chain * workload.len..(chain + 1) * workload.len)
+    }
+
     /// The factors of one chain, in order.
     pub fn factors(&self, workload: &Workload, chain: usize) -> impl Iterator<Item = &[f32]> {
         let area = workload.size.pow(2);
-        let indices = self.indices[chain * workload.len..][..workload.len].iter();
-        indices.map(move |&index| &self.table[usize::from(index) * area..][..area])
+        self.indices_of(workload, chain).map(move |index| &self.table[index * area..][..area])
     }
-}
 
-/// `count` random orthonormal rows of `size` entries.
-pub fn orthonormal_rows(count: usize, size: usize, seed: u64) -> Vec<f64> {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut rows = Vec::with_capacity(count * size);
-    for _ in 0..count {
-        rows.extend(another_row(&rows, size, &mut rng));
+    /// The matrices of a list, each with its shape.
+    pub fn list(&self, workload: &Workload) -> Vec<(&[f32], [usize; 2])> {
+        let (square, mut rest) = ([workload.size; 2], &self.table[..]);
+        let sides = if workload.sides.is_empty() { &square[..] } else { &workload.sides };
+        let matrix = |shape: &[usize]| {
+            let entries = rest.split_off(..shape[0] * shape[1]).expect("the table holds them all");
+            (entries, [shape[0], shape[1]])
+        };
+        sides.windows(2).map(matrix).collect()
     }
-    rows
-}
-
-/// The rows of a random unitary matrix, each as its real parts and then its imaginary parts.
-fn unitary_rows(size: usize, seed: u64) -> Vec<f64> {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let (mut rows, mut spanned) = (Vec::new(), Vec::new());
-    for _ in 0..size {
-        let row = another_row(&spanned, 2 * size, &mut rng);
-        // Later rows must be orthogonal to i times this one, too.
-        let (re, im) = row.split_at(size);
-        spanned.extend(im.iter().map(|x| -x).chain(re.iter().chain(&row).copied()));
-        rows.extend(row);
-    }
-    rows
-}
-
-/// A random unit row that is orthogonal to some orthonormal ones, by modified Gram–Schmidt.
-fn another_row(rows: &[f64], size: usize, rng: &mut impl Rng) -> Vec<f64> {
-    let mut row: Vec<f64> = (0..size).map(|_| rng.random_range(-1.0..1.0)).collect();
-    for earlier in rows.chunks(size) {
-        let overlap = dot(&row, earlier);
-        row.iter_mut().zip(earlier).for_each(|(x, y)| *x -= overlap * y);
-    }
-    let norm = dot(&row, &row).sqrt();
-    row.iter().map(|x| x / norm).collect()
-}
-
-fn dot(x: &[f64], y: &[f64]) -> f64 {
-    x.iter().zip(y).map(|(x, y)| x * y).sum()
 }

@@ -1,16 +1,31 @@
 //! Losses and gradients in log space, by f64 loops over the exponentials, rescaled at every step.
 //! The benchmark's entries are all within a few units of zero, so that nothing underflows.
 
-use crate::inputs::Inputs;
-use crate::recurrence::{multiply, share_of};
+use rayon::prelude::*;
+
+use crate::inputs::{Case, Inputs, share_of};
+use crate::picks::Picks;
+use crate::probes::Part;
+use crate::recurrence::multiply;
 use crate::workload::Workload;
 
-/// One chain's weighted product, then the gradient by its factors.
-pub fn product(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>; 2] {
+/// The picks of the weighted products, then of the gradient by the factors.
+pub fn parts(Case { workload, inputs }: &Case) -> Vec<Part> {
+    let chains: Vec<_> =
+        workload.picks.par_iter().map(|&chain| product(workload, inputs, chain)).collect();
+    let part = |(result, picks): (usize, &Picks)| {
+        Part::whole(chains.iter().flat_map(|chain| picks.of(&chain[result])).collect())
+    };
+    Picks::all(workload).iter().enumerate().map(part).collect()
+}
+
+/// One chain's weighted product, then the gradient by its factors. Every row has the same weights.
+fn product(workload: &Workload, inputs: &Inputs, chain: usize) -> [Vec<f64>; 2] {
     let size = workload.size;
     let factors: Vec<_> = inputs.factors(workload, chain).flat_map(exponentials).collect();
     let (mut losses, mut gradient) = (Vec::new(), vec![0.0; factors.len()]);
-    for (row, weights) in share_of(&inputs.weights, workload, chain).chunks(size).enumerate() {
+    let weights = share_of(&inputs.weights, workload, chain);
+    for row in 0..size {
         let start = (0..size).map(|column| f64::from(column == row)).collect();
         let (states, scales) = forward(&factors, start);
         let log_scale: f64 = scales.iter().map(|scale| scale.ln()).sum();

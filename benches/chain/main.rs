@@ -7,33 +7,47 @@
 //! cargo bench --features cli --bench chain -- --only log,crf,complex
 //! cargo bench --features cli --bench chain -- --only apply,lookup,total,marginals,path
 //! cargo bench --features cli --bench chain -- --only viswanath,gaussian,orthogonal,triangular,companion
+//! cargo bench --features cli --bench chain -- --only other-,long-
+//! cargo bench --features cli --bench chain -- --random 7
 //! ```
 //!
 //! `scripts/report` merges the JSON files of such runs into tables and plots.
 
+mod arguments;
+mod bounds;
 mod cold;
 #[path = "../../src/bin/burn-chain/devices.rs"]
 mod devices;
 mod files;
+mod general;
 mod hard;
 mod inputs;
+mod job;
+mod kind;
+mod lists;
 mod logs;
 mod markov;
 mod matmul;
 mod methods;
 mod mixing;
+mod others;
 mod peers;
+mod picks;
 mod plain;
 mod probes;
+mod random;
 mod recurrence;
 mod reference;
 mod results;
+mod rivals;
+mod rows;
 mod scaled;
 mod schedule;
 mod soak;
+mod spectrum;
 mod subject;
+mod tables;
 mod timing;
-mod training;
 mod vectors;
 mod words;
 mod workload;
@@ -66,20 +80,27 @@ struct Arguments {
     /// crf-32x32, complex-2x2, complex-16x16, viswanath-2x2, gaussian-2x2 to gaussian-64x64, and
     /// orthogonal-, triangular- and companion-2x2 to -100x100. For chains that forget: apply-,
     /// lookup-, total-, marginals- and path- at several sizes and batches, and positive-, sticky- and
-    /// signed-100x100. Without a GPU they are shorter and start with "small-", and those that start
-    /// with "cpu-" are timed beside plain loops
+    /// signed-100x100. Those that start with "other-" are steps of training, other types, short
+    /// chains, a power and lists; with "long-", spectra and an HMM's score. Without a GPU they are
+    /// shorter and start with "small-", and those that start with "cpu-" are timed beside plain loops
     #[arg(long, value_delimiter = ',', value_name = "SUBSTRINGS")]
     only: Vec<String>,
 
     /// Leave out methods whose names contain one of these: ours-indexed, ours-stream, ours-dense
-    /// and ours-cold, each also with -fast; ours-padded, ours-no-words, ours-markov, burn-loop,
-    /// burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind, torch-loop, torch-runs,
-    /// cub-scan, jax-matmul, jax-broadcast, jax-loop, numpy-loop, plain-loop. With a slash, only in some
-    /// workloads: stack/jax-matmul
+    /// and ours-cold, each also with -fast; ours-padded, ours-no-words, ours-markov, ours-power,
+    /// ours-dot, ours-fused, burn-loop, burn-tree, torch-tree, torch-wide, torch-pairs, torch-unbind,
+    /// torch-loop, torch-runs, torch-power, torch-dot, cub-scan, jax-matmul, jax-broadcast, jax-loop,
+    /// jax-qr, numpy-loop, numpy-power, numpy-qr, hmmlearn-scaling, plain-loop. With a slash, only in
+    /// some workloads: stack/jax-matmul
     #[arg(long, value_delimiter = ',', value_name = "METHODS")]
     skip: Vec<String>,
 
-    /// The interpreter that has NumPy, PyTorch and JAX
+    /// In place of those workloads, draw 40 jobs from this seed, named random-00 to random-39. Run
+    /// them with Fusion, and compare each with its best peer
+    #[arg(long, value_name = "SEED")]
+    random: Option<u64>,
+
+    /// The interpreter that has NumPy, PyTorch and JAX, and hmmlearn for the CPU's HMMs
     #[arg(long, default_value = "python3")]
     python: PathBuf,
 
@@ -147,20 +168,30 @@ fn run(arguments: &Arguments) -> Result<()> {
     if let Some(version) = nvidia_driver() {
         results.describe("driver", version);
     }
+    if let Some(seed) = arguments.random {
+        results.describe("seed", seed.to_string());
+    }
     for for_gpu in [true, false] {
         let alike = devices.iter().filter(|device| device.is_gpu == for_gpu);
-        let runners: Vec<_> = alike.map(|device| Runner::new(device.backend)).collect();
+        let runners: Vec<_> = alike.clone().map(|device| Runner::new(device.backend)).collect();
         if !runners.is_empty() {
             let workloads = workloads(arguments, for_gpu)?;
-            schedule::run(arguments, &runners, for_gpu, workloads, &mut results);
+            schedule::run(arguments, &runners, for_gpu, workloads.clone(), &mut results);
+            if arguments.random.is_some() {
+                alike.for_each(|device| random::compare(&workloads, device.backend, &results));
+            }
         }
     }
     results.finish()
 }
 
 fn workloads(arguments: &Arguments, for_gpu: bool) -> Result<Vec<Workload>> {
+    let all = match arguments.random {
+        Some(seed) => random::workloads(seed, for_gpu),
+        None => rows::all(for_gpu),
+    };
     let (wanted, others): (Vec<_>, Vec<_>) =
-        Workload::all(for_gpu).into_iter().partition(|workload| arguments.wants_workload(workload));
+        all.into_iter().partition(|workload| arguments.wants_workload(workload));
     if wanted.is_empty() {
         let names: Vec<_> = others.into_iter().map(|workload| workload.name).collect();
         return Err(format!("--only matches none of {}", names.join(", ")).into());

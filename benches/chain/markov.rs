@@ -3,28 +3,40 @@
 //! Every state is free at both ends, and the first step has no transition. The benchmark's entries
 //! are all within a few units of zero, so that the loops over their exponentials do not underflow.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 
-use crate::inputs::{Case, Inputs};
+use crate::inputs::{Case, share_of};
+use crate::job::{Output, Source};
 use crate::logs::exponentials;
-use crate::recurrence::{multiply, share_of};
+use crate::mixing::{PERIOD, extrapolated};
+use crate::picks::Picks;
+use crate::probes::Part;
+use crate::recurrence::{add, multiply, summed};
 use crate::workload::Workload;
 
 /// The first steps of one chain, in logarithms.
 pub struct Markov<'a> {
     size: usize,
     transition: &'a [f32],
-    emissions: &'a [f32],
+    emissions: Cow<'a, [f32]>,
 }
 
 impl<'a> Markov<'a> {
     pub fn new(Case { workload, inputs }: &'a Case, chain: usize, len: usize) -> Self {
-        let emissions = &share_of(&inputs.emissions, workload, chain)[..len * workload.size];
-        Self { size: workload.size, transition: &inputs.table, emissions }
+        let size = workload.size;
+        let emissions = if workload.job.source == Source::Hmm {
+            let row = |symbol: usize| &inputs.emissions[symbol * size..][..size];
+            inputs.indices_of(workload, chain).take(len).flat_map(row).copied().collect()
+        } else {
+            Cow::from(&share_of(&inputs.emissions, workload, chain)[..len * size])
+        };
+        Self { size, transition: &inputs.table, emissions }
     }
 
     /// The forward algorithm. It gives the log-likelihood, and each step's state, which sums to 1.
-    pub fn forward(&self) -> (f64, Vec<f64>) {
+    fn forward(&self) -> (f64, Vec<f64>) {
         let transition: Vec<_> = exponentials(self.transition).collect();
         let (mut total, mut states, mut next) = (0.0, Vec::new(), vec![1.0; self.size]);
         for scores in self.emissions.chunks(self.size) {
@@ -41,7 +53,7 @@ impl<'a> Markov<'a> {
 
     /// The backward algorithm, which turns the forward `states` into marginals. With `pairs`, it also
     /// adds up how often each state is expected to come before each.
-    pub fn smooth(&self, states: &mut [f64], mut pairs: Option<&mut [f64]>) {
+    fn smooth(&self, states: &mut [f64], mut pairs: Option<&mut [f64]>) {
         let size = self.size;
         let transition: Vec<_> = exponentials(self.transition).collect();
         let mut later = vec![1.0; size];
@@ -67,7 +79,7 @@ impl<'a> Markov<'a> {
     }
 
     /// The score of the best path, by Viterbi's algorithm.
-    pub fn best_score(&self) -> f64 {
+    fn best_score(&self) -> f64 {
         let (mut best, mut next) = (vec![0.0; self.size], vec![0.0; self.size]);
         for scores in self.emissions.chunks(self.size) {
             for ((best, next), &score) in best.iter_mut().zip(&mut next).zip(scores) {
@@ -92,33 +104,56 @@ impl<'a> Markov<'a> {
     }
 }
 
-/// The picked chains' CRF losses and gradients by their emissions, then the whole batch's gradient
-/// by the transition, once for each pick.
-pub fn crf(case: &Case) -> [Vec<f64>; 3] {
-    let Workload { batch, picks, .. } = &case.workload;
-    let chains: Vec<_> = (0..*batch).into_par_iter().map(|chain| crf_chain(case, chain)).collect();
-    let picked =
-        |result: usize| picks.iter().flat_map(|&chain| &chains[chain][result]).copied().collect();
-    let summed = |at: usize| chains.iter().map(|[.., by_transition]| by_transition[at]).sum();
-    let by_transition: Vec<f64> = (0..case.inputs.table.len()).map(summed).collect();
-    [picked(0), picked(1), by_transition.repeat(picks.len())]
+/// The picks of the result, then those of any gradients by the transition and by the emissions.
+pub fn parts(case: &Case) -> Vec<Part> {
+    let Case { workload, inputs } = case;
+    let (&Workload { job, size, batch, len, .. }, picks) = (workload, Picks::all(workload));
+    let each = |entries: &(dyn Fn(usize) -> Vec<f64> + Sync)| {
+        Part::whole(workload.picks.par_iter().flat_map_iter(|&chain| entries(chain)).collect())
+    };
+    let total = |chain, len| vec![Markov::new(case, chain, len).forward().0];
+    match job.output {
+        Output::Score => return vec![each(&|at| extrapolated(len, PERIOD, |len| total(at, len)))],
+        Output::Path => return vec![each(&|at| vec![Markov::new(case, at, len).best_score()])],
+        Output::Marginals => return vec![each(&|at| picks[0].of(&loss(case, at, None).1))],
+        _ if !job.gradient => return vec![each(&|at| total(at, len))],
+        _ => {}
+    }
+    // The gradient by the transition, then that by a table of emissions.
+    let symbols = if job.source == Source::Hmm { workload.table_len } else { 0 };
+    let sums = summed(batch, (size + symbols) * size, |chain, sums| {
+        let (by_transition, by_symbol) = sums.split_at_mut(size * size);
+        let (_, by_step) = loss(case, chain, Some(by_transition));
+        if symbols > 0 {
+            for (symbol, row) in inputs.indices_of(workload, chain).zip(by_step.chunks(size)) {
+                add(&mut by_symbol[symbol * size..], row.iter().copied());
+            }
+        }
+    });
+    let (by_transition, by_symbol) = sums.split_at(size * size);
+    let chains: Vec<_> = workload.picks.par_iter().map(|&chain| loss(case, chain, None)).collect();
+    let by_emissions = match job.source {
+        Source::Hmm => picks[2].of(by_symbol),
+        _ => chains.iter().flat_map(|(_, by_step)| picks[2].of(by_step)).collect(),
+    };
+    let losses = chains.iter().map(|&(loss, _)| loss).collect();
+    [losses, picks[1].of(by_transition), by_emissions].map(Part::whole).into()
 }
 
-fn crf_chain(case: &Case, chain: usize) -> [Vec<f64>; 3] {
-    let Case { workload, inputs: Inputs { tags, pairs, .. } } = case;
+/// A chain's total less the score of any right tags, and the gradient of that by each step's emissions.
+/// With no tags those are the marginals. It adds to any gradient by the transition.
+fn loss(case: &Case, chain: usize, mut by_transition: Option<&mut [f64]>) -> (f64, Vec<f64>) {
+    let Case { workload, inputs } = case;
     let markov = Markov::new(case, chain, workload.len);
     let (mut loss, mut by_emissions) = markov.forward();
-    let mut by_transition = vec![0.0; markov.transition.len()];
-    markov.smooth(&mut by_emissions, Some(&mut by_transition));
+    markov.smooth(&mut by_emissions, by_transition.as_deref_mut());
     for (gradient, scores, counts) in [
-        (&mut by_emissions, markov.emissions, tags),
-        (&mut by_transition, markov.transition, pairs),
+        (&mut by_emissions[..], &*markov.emissions, &inputs.tags),
+        (by_transition.unwrap_or_default(), markov.transition, &inputs.pairs),
     ] {
         let counts = share_of(counts, workload, chain);
-        for ((entry, &score), &count) in gradient.iter_mut().zip(scores).zip(counts) {
-            *entry -= f64::from(count);
-            loss -= f64::from(score) * f64::from(count);
-        }
+        add(gradient, counts.iter().map(|count| -count));
+        loss -= scores.iter().zip(counts).map(|(&x, &y)| f64::from(x) * f64::from(y)).sum::<f64>();
     }
-    [vec![loss], by_emissions, by_transition]
+    (loss, by_emissions)
 }

@@ -23,7 +23,7 @@ pub fn one_by_one<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurem
     };
     let matrices: Vec<_> = case.inputs.table.chunks(size * size).map(upload).collect();
     let indices = &case.inputs.indices[..case.workload.len.min(LOOP_LEN)];
-    let reference = Reference::prefix(case, indices.len());
+    let reference = Reference::new(&case.prefix(LOOP_LEN));
     let pass = match pass {
         Pass::Rehearsal => Pass::Rehearsal,
         Pass::Timed(_) | Pass::Baseline(_) => Pass::Timed(&reference),

@@ -1,17 +1,19 @@
-//! Which methods run on a burn backend, and those of ours that have no gradient.
+//! Which methods run on a burn backend, and those of ours that only some kinds of rows have.
 
 use burn_chain::Precision::{Fast, Full};
 use burn_chain::{Chain, ChainStream, ComplexChain, Partial, Precision};
 
 use crate::devices::BackendName;
 use crate::inputs::Case;
+use crate::job::{Output, Source};
+use crate::kind::Kind;
 use crate::subject::{
-    Indexed, Subject, batch_of_stacks, complex_stack, dense_stack, on_device, product, read,
-    read_picks, read_scaled, stack, table, with_memory,
+    Indexed, Subject, complex_stack, dense_stack, on_device, product, read, read_scaled, stack,
+    table, with_memory,
 };
 use crate::timing::{Measurement, Pass};
-use crate::workload::{Kind, Workload};
-use crate::{Result, matmul, plain, training, vectors};
+use crate::workload::{BILLION, Workload};
+use crate::{Result, general, matmul, plain, vectors};
 
 /// Below this size a stack is bound by memory, and tensor cores have nothing to give.
 const SMALLEST_FAST: usize = 64;
@@ -26,8 +28,8 @@ const REHEARSED_STREAM: usize = 1 << 28;
 /// Makes its inputs, then measures itself on a case. `None` means that it does not apply there.
 pub type Method = fn(&Case, Pass) -> Result<Option<Measurement>>;
 
-/// The methods for a workload on a backend, by name.
-pub fn methods<B: Subject>(
+/// The methods for a workload on a backend, by name. `Fused` is that backend as users have it.
+pub fn methods<B: Subject, Fused: Subject>(
     workload: &Workload,
     backend: BackendName,
 ) -> Vec<(&'static str, Method)> {
@@ -40,6 +42,18 @@ pub fn methods<B: Subject>(
     let million = is(&[Orthogonal, Triangular, Companion]);
     let largest = if backend == BackendName::Wgpu { LARGEST_BOUND } else { LARGEST_STACKED };
 
+    // A billion symbols take 4 GB, which is more than wgpu can bind.
+    let fits = backend != BackendName::Wgpu || workload.len < BILLION[0];
+    let is_general = is(&[Stack, Odd, Batch, Train, Prefixes, Affine, Log, Crf, Apply, Lookup])
+        || is(&[Total, Marginals, Path, Other, Long]) && fits;
+    let general_name = match (workload.job.source, workload.job.output) {
+        (Source::Stack, _) => "ours-dense",
+        (Source::Table, _) => "ours-indexed",
+        (Source::Markov | Source::Hmm, _) => "ours-markov",
+        (Source::List, Output::Power) => "ours-power",
+        (Source::List, _) => "ours-dot",
+    };
+
     let mut methods = Vec::new();
     let mut offer = |applies: bool, name, method: Method| {
         methods.extend(applies.then_some((name, method)));
@@ -49,22 +63,14 @@ pub fn methods<B: Subject>(
     offer(is(&[Table]), "ours-stream", |c, p| streamed::<B>(c, p, Full));
     offer(is(&[Table]) && fast, "ours-stream-fast", |c, p| streamed::<B>(c, p, Fast));
     offer(is(&[Words]) && backend != BackendName::Cpu, "ours-no-words", without_words::<B>);
-    offer(is(&[Stack, Odd]), "ours-dense", |c, p| dense::<B>(c, p, Full));
-    offer(is(&[Stack]) && fast, "ours-dense-fast", |c, p| dense::<B>(c, p, Fast));
+    offer(is_general, general_name, |c, p| general::measure::<B>(c, p, Full));
+    offer(is(&[Stack]) && fast, "ours-dense-fast", |c, p| general::measure::<B>(c, p, Fast));
+    let fused = is(&[Random]) || is(&[Other]) && backend != BackendName::Cpu;
+    offer(fused, "ours-fused", |c, p| general::measure::<Fused>(c, p, Full));
     offer(is(&[Stack, Odd]) && backend == BackendName::Cuda, "ours-padded", padded::<B>);
-    offer(is(&[Batch]), "ours-dense", batch::<B>);
-    offer(is(&[Train, Log]), "ours-dense", training::product::<B>);
-    offer(is(&[Prefixes]), "ours-dense", prefixes::<B>);
-    offer(is(&[Affine]), "ours-dense", training::affine::<B>);
-    offer(is(&[Crf]), "ours-markov", training::crf::<B>);
     offer(is(&[Complex]), "ours-dense", complex::<B>);
     let is_stream = is(&[Viswanath]) || workload.kind.is_billion();
     offer(is_stream, "ours-stream", |c, p| streamed::<B>(c, p, Full));
-    offer(is(&[Apply]), "ours-dense", vectors::apply::<B>);
-    offer(is(&[Lookup]), "ours-indexed", vectors::apply::<B>);
-    offer(is(&[Total]), "ours-markov", vectors::total::<B>);
-    offer(is(&[Marginals]), "ours-markov", vectors::marginals::<B>);
-    offer(is(&[Path]), "ours-markov", vectors::best_path::<B>);
     offer(is(&[Likelihood]), "ours-indexed", vectors::likelihood::<B>);
     offer(is(&[Likelihood]), "ours-stream", vectors::streamed_likelihood::<B>);
     offer(is(&[Gaussian]) || million && workload.size <= largest, "ours-dense", scaled_dense::<B>);
@@ -123,12 +129,6 @@ fn streamed<B: Subject>(
     Ok(timed.map(|timed| timed.at(precision)))
 }
 
-fn dense<B: Subject>(case: &Case, pass: Pass, precision: Precision) -> Result<Option<Measurement>> {
-    let stack = dense_stack::<B>(case)?;
-    let multiply = || Ok(Chain::new(stack.clone()).precision(precision).product::<2>()?);
-    Ok(product(pass, multiply)?.map(|timed| timed.at(precision)))
-}
-
 fn scaled_dense<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let stack = dense_stack::<B>(case)?;
     let multiply = || Ok(Chain::new(stack.clone()).scaled_product::<2>()?);
@@ -148,20 +148,8 @@ fn padded<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     Ok(timed.map(|timed| Measurement { padded_bytes, ..timed }))
 }
 
-fn batch<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let stacks = batch_of_stacks::<B>(case)?;
-    let multiply = || Ok(Chain::new(stacks.clone()).product::<3>()?);
-    on_device::<B, _>(pass, multiply, |products| read_picks(case, products))
-}
-
 fn complex<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     let stack = complex_stack::<B>(case)?;
     let multiply = || Ok(ComplexChain::new(stack.clone()).product::<2>()?);
     on_device::<B, _>(pass, multiply, |product| Ok([read(product.re)?, read(product.im)?].concat()))
-}
-
-fn prefixes<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let stack = dense_stack::<B>(case)?;
-    let scan = || Ok(Chain::new(stack.clone()).prefixes::<3>()?);
-    on_device::<B, _>(pass, scan, |prefixes| read_picks(case, prefixes))
 }

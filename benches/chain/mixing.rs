@@ -6,6 +6,7 @@
 
 use rand::{Rng, RngExt};
 
+use crate::hard::normal;
 use crate::inputs::Case;
 use crate::recurrence::multiply;
 
@@ -45,6 +46,28 @@ pub fn hmm(size: usize, symbols: usize, rng: &mut impl Rng) -> Vec<f64> {
         table.extend(transition.iter().zip(chances.iter().cycle()).map(|(x, y)| x * y));
     }
     table
+}
+
+/// The logarithm of each state's chance of each symbol, `[symbols, size]`.
+pub fn log_emissions(size: usize, symbols: usize, rng: &mut impl Rng) -> Vec<f32> {
+    let scores: Vec<_> = (0..symbols * size).map(|_| normal(rng)).collect();
+    let sum = |state| scores.iter().skip(state).step_by(size).map(|score| score.exp()).sum();
+    let sums: Vec<f64> = (0..size).map(sum).collect();
+    scores.iter().zip(sums.iter().cycle()).map(|(score, sum)| (score - sum.ln()) as f32).collect()
+}
+
+/// The `logs` of a chain of `len` factors that repeat with this `period`, from those of two short ones.
+pub fn extrapolated(
+    len: usize,
+    period: usize,
+    logs: impl Fn(usize) -> Vec<f64> + Sync,
+) -> Vec<f64> {
+    let (repeats, rest) = (len / period, len % period);
+    if repeats < 3 {
+        return logs(len);
+    }
+    let (once, twice) = rayon::join(|| logs(period + rest), || logs(2 * period + rest));
+    once.iter().zip(twice).map(|(x, y)| x + (repeats - 1) as f64 * (y - x)).collect()
 }
 
 /// A row as its direction and the logarithm of its length.

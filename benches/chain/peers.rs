@@ -1,96 +1,56 @@
-//! Runs PyTorch, CUB, JAX and NumPy through `benches/peers/main.py`, and checks what they return.
+//! Runs PyTorch, CUB, JAX, NumPy and hmmlearn through `benches/peers/main.py`, and checks what they return.
 //!
 //! Each library has a Python process of its own, which loads and compiles while the inputs are
 //! being made, and then waits for its turn. The inputs go to a temporary folder as raw files in
 //! this machine's byte order, beside a `job.json` that describes them. A process answers with one
 //! line of JSON for each method.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Result;
 use crate::files::{TemporaryFolder, read_doubles};
 use crate::inputs::{Case, Inputs};
+use crate::picks::Picks;
 use crate::reference::Reference;
 use crate::results::Results;
 use crate::timing::{Measurement, POLICY};
-use crate::workload::{Kind, Workload};
+use crate::workload::Workload;
+use crate::{Result, rivals};
 
 /// Embedded, so that the built benchmark can be copied to another machine alone.
-const SOURCES: [(&str, &str); 11] = [
+const SOURCES: [(&str, &str); 12] = [
     ("main.py", include_str!("../peers/main.py")),
     ("job.py", include_str!("../peers/job.py")),
+    ("programs.py", include_str!("../peers/programs.py")),
     ("trees.py", include_str!("../peers/trees.py")),
     ("with_torch.py", include_str!("../peers/with_torch.py")),
-    ("torch_training.py", include_str!("../peers/torch_training.py")),
     ("torch_runs.py", include_str!("../peers/torch_runs.py")),
     ("with_cub.py", include_str!("../peers/with_cub.py")),
     ("with_jax.py", include_str!("../peers/with_jax.py")),
-    ("jax_vectors.py", include_str!("../peers/jax_vectors.py")),
+    ("jax_loops.py", include_str!("../peers/jax_loops.py")),
     ("with_numpy.py", include_str!("../peers/with_numpy.py")),
+    ("with_hmmlearn.py", include_str!("../peers/with_hmmlearn.py")),
     ("scan.cu", include_str!("../peers/scan.cu")),
 ];
 /// A method's name starts with its library's.
-const LIBRARIES: [&str; 4] = ["torch", "cub", "jax", "numpy"];
-/// Up to this size a broadcast product beats a matmul on a GPU, and past it a matmul wins.
-const LARGEST_BROADCAST: usize = 16;
-/// Past this size PyTorch's forms of a Markov chain keep tens of gigabytes.
-const LARGEST_TORCH_MARKOV: usize = 32;
-
-/// The methods that suit a workload on `device`, which is `cuda` or `cpu`.
-pub fn methods(workload: &Workload, device: &str) -> &'static [&'static str] {
-    match (workload.kind, workload.size) {
-        (Kind::Table | Kind::Likelihood, _) if workload.faces_a_loop() => &["numpy-loop"],
-        _ if workload.faces_a_loop() => &[],
-        (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
-        (Kind::Double, _) => &["torch-tree", "torch-wide"],
-        (Kind::Tenfold | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
-        (Kind::Likelihood, _) => &[],
-        (
-            Kind::Orthogonal | Kind::Triangular | Kind::Companion | Kind::Sticky | Kind::Signed,
-            _,
-        ) => &[],
-        // XLA would take minutes to tune a matmul for every level, only for it to lose.
-        (Kind::Stack | Kind::Batch, ..=LARGEST_BROADCAST) | (Kind::Complex, 2)
-            if device == "cuda" =>
-        {
-            &["torch-tree", "jax-broadcast"]
-        }
-        (Kind::Stack | Kind::Batch | Kind::Complex, ..=LARGEST_BROADCAST) => {
-            &["torch-tree", "jax-matmul", "jax-broadcast"]
-        }
-        (Kind::Stack | Kind::Batch | Kind::Complex, _) => &["torch-tree", "jax-matmul"],
-        (Kind::Train | Kind::Log, _) => &["torch-tree", "torch-unbind"],
-        (Kind::Crf, ..=LARGEST_TORCH_MARKOV) => &["torch-loop", "torch-unbind", "jax-loop"],
-        // One long chain leaves a loop nothing to do side by side.
-        (Kind::Lookup, _) | (Kind::Total | Kind::Marginals, ..=LARGEST_TORCH_MARKOV)
-            if workload.batch == 1 =>
-        {
-            &["torch-tree", "jax-loop"]
-        }
-        (Kind::Crf | Kind::Lookup | Kind::Total | Kind::Marginals | Kind::Path, _) => &["jax-loop"],
-        (Kind::Apply, _) => &["torch-tree", "jax-loop"],
-        (Kind::Positive, _) => &["torch-runs"],
-        // These scans have some fifty products each, and XLA would tune a matmul for every one.
-        (Kind::Prefixes, 2 | 4) if device == "cuda" => &["cub-scan", "jax-broadcast"],
-        (Kind::Prefixes, 2 | 4) => &["jax-matmul", "jax-broadcast"],
-        (Kind::Prefixes, _) => &["jax-matmul"],
-        (Kind::Affine, _) => &["jax-broadcast", "jax-loop"],
-    }
-}
+const LIBRARIES: [&str; 5] = ["torch", "cub", "jax", "numpy", "hmmlearn"];
 
 /// The processes that have not had their turn yet.
 pub struct Peers {
     // Declared first, so that they end before their folder goes.
     processes: Vec<Process>,
     folder: TemporaryFolder,
-    /// The names of the workloads that some process needs.
-    workloads: Vec<String>,
+    /// The name of each workload that some process needs, with the length that it is cut to.
+    needed: BTreeSet<(String, usize)>,
+    /// Those that are cut short, with their answers.
+    prefixes: Vec<(Case, Reference)>,
 }
 
 impl Peers {
@@ -100,6 +60,10 @@ impl Peers {
         for (name, text) in SOURCES {
             fs::write(folder.0.join(name), text)?;
         }
+        let cut = |&(workload, method)| {
+            (Workload::prefix(workload, rivals::longest(workload, method)), method)
+        };
+        let tasks: Vec<_> = tasks.iter().map(cut).collect();
         let listed = tasks.iter().map(|task| json!({ "workload": task.0, "method": task.1 }));
         let job = json!({ "device": device, "policy": POLICY, "tasks": Vec::from_iter(listed) });
         fs::write(folder.0.join("job.json"), job.to_string())?;
@@ -108,18 +72,22 @@ impl Peers {
         let start = |library| Process::start(python, &folder.0, library);
         let processes =
             LIBRARIES.into_iter().filter(is_needed).map(start).collect::<Result<_>>()?;
-        let workloads = tasks.iter().map(|task| task.0.name.clone()).collect();
-        Ok(Self { processes, folder, workloads })
+        let needed = tasks.into_iter().map(|(workload, _)| (workload.name, workload.len)).collect();
+        Ok(Self { processes, folder, needed, prefixes: Vec::new() })
     }
 
     /// Hands over the inputs, and returns once every process is idle.
     pub fn settle(mut self, cases: &[(Case, Reference)], results: &mut Results) -> Result<Self> {
-        for (case, _) in
-            cases.iter().filter(|(case, _)| self.workloads.contains(&case.workload.name))
-        {
-            write_inputs(&self.folder.0, case)?;
+        let mut prefixes = Vec::new();
+        for (name, len) in &self.needed {
+            let (case, _) = find(cases, name, None)?;
+            let prefix = (*len < case.workload.len).then(|| case.prefix(*len));
+            write_inputs(&self.folder.0, prefix.as_ref().unwrap_or(case))?;
+            prefixes.extend(prefix);
         }
-        self.processes.retain_mut(|process| process.listen(cases, results));
+        let references: Vec<_> = prefixes.par_iter().with_max_len(1).map(Reference::new).collect();
+        self.prefixes = prefixes.into_iter().zip(references).collect();
+        self.processes.retain_mut(|process| process.listen([cases, &self.prefixes], results));
         Ok(self)
     }
 
@@ -129,15 +97,25 @@ impl Peers {
             if let Some(Err(error)) = process.child.stdin.take().map(|mut input| writeln!(input)) {
                 results.note(format!("{} did not take its turn: {error}", process.library));
             }
-            process.listen(cases, results);
+            process.listen([cases, &self.prefixes], results);
         }
     }
 }
 
-fn write_inputs(folder: &Path, case: &Case) -> Result<()> {
-    let Inputs { table, imaginary, indices, start, bias, weights, emissions, tags, pairs } =
-        &case.inputs;
-    let path = |input| folder.join(format!("{}.{input}", case.workload.name));
+/// The case of this name, and of this length if one is given.
+fn find<'a>(
+    cases: &'a [(Case, Reference)],
+    name: &str,
+    len: Option<usize>,
+) -> Result<&'a (Case, Reference)> {
+    let fits = |its: &Workload| its.name == name && len.is_none_or(|len| len == its.len);
+    let case = cases.iter().find(|(case, _)| fits(&case.workload));
+    Ok(case.ok_or_else(|| format!("Python reported on an unknown workload, {name}"))?)
+}
+
+fn write_inputs(folder: &Path, Case { workload, inputs }: &Case) -> Result<()> {
+    let Inputs { table, imaginary, start, bias, weights, emissions, tags, pairs, .. } = inputs;
+    let path = |input| folder.join(format!("{}.{}.{input}", workload.name, workload.len));
     for (input, floats) in [
         ("table", table),
         ("imaginary", imaginary),
@@ -150,21 +128,24 @@ fn write_inputs(folder: &Path, case: &Case) -> Result<()> {
     ] {
         fs::write(path(input), bytemuck::cast_slice::<f32, u8>(floats))?;
     }
-    Ok(fs::write(path("indices"), indices)?)
+    fs::write(path("indices"), &inputs.indices)?;
+    fs::write(path("high_bytes"), &inputs.high_bytes)?;
+    Ok(fs::write(path("picks"), serde_json::to_vec(&Picks::all(workload))?)?)
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Line {
-    /// `samples` names a file that holds one sample, in f64, for each entry of `seconds`.
+    /// `samples` names a file that holds the `distinct` samples of the timed runs, in f64.
     Measured {
         workload: String,
         method: String,
         seconds: Vec<f64>,
         samples: PathBuf,
+        distinct: usize,
         extra_bytes: Option<u64>,
-        /// How many factors of each chain it took, if not all.
-        length: Option<usize>,
+        /// How many factors of each chain it took.
+        length: usize,
     },
     Failed {
         workload: String,
@@ -202,31 +183,40 @@ impl Process {
     }
 
     /// Records what the process says until it waits for its turn, which gives true, or ends.
-    fn listen(&mut self, cases: &[(Case, Reference)], results: &mut Results) -> bool {
+    /// `cases` has the whole ones, then those that are cut short.
+    fn listen(&mut self, cases: [&[(Case, Reference)]; 2], results: &mut Results) -> bool {
         self.record(cases, results).unwrap_or_else(|error| {
             results.note(format!("{} did not finish: {error}", self.library));
             false
         })
     }
 
-    fn record(&mut self, cases: &[(Case, Reference)], results: &mut Results) -> Result<bool> {
-        let find = |name: String| {
-            let case = cases.iter().find(|(case, _)| case.workload.name == name);
-            case.ok_or_else(|| format!("Python reported on an unknown workload, {name}"))
-        };
+    fn record(
+        &mut self,
+        [cases, prefixes]: [&[(Case, Reference)]; 2],
+        results: &mut Results,
+    ) -> Result<bool> {
         for line in &mut self.output {
             let line = line?;
             match serde_json::from_str(&line) {
-                Ok(Line::Measured { workload, method, seconds, samples, extra_bytes, length }) => {
-                    let (case, whole) = find(workload)?;
-                    let shorter = length.filter(|&length| length < whole.len);
-                    let prefix = shorter.map(|length| Reference::prefix(case, length));
-                    let reference = prefix.as_ref().unwrap_or(whole);
-                    let outcome = check(reference, seconds, &samples, extra_bytes);
+                Ok(Line::Measured {
+                    workload,
+                    method,
+                    seconds,
+                    samples,
+                    distinct,
+                    extra_bytes,
+                    length,
+                }) => {
+                    let whole @ (case, _) = find(cases, &workload, None)?;
+                    let (_, reference) = find(prefixes, &workload, Some(length)).unwrap_or(whole);
+                    let outcome = check(reference, seconds, &samples, distinct);
+                    let outcome = outcome.map(|timed| Measurement { extra_bytes, ..timed });
                     results.add(&case.workload, None, &method, outcome);
                 }
                 Ok(Line::Failed { workload, method, failure }) => {
-                    results.add(&find(workload)?.0.workload, None, &method, Err(failure.into()));
+                    let (case, _) = find(cases, &workload, None)?;
+                    results.add(&case.workload, None, &method, Err(failure.into()));
                 }
                 Ok(Line::Loaded { description }) => results.describe(self.library, description),
                 Ok(Line::Note { note }) => results.note(note),
@@ -255,13 +245,13 @@ fn check(
     reference: &Reference,
     seconds: Vec<f64>,
     samples: &Path,
-    extra_bytes: Option<u64>,
+    count: usize,
 ) -> Result<Measurement> {
     let entries = read_doubles(samples)?;
-    if entries.is_empty() || !entries.len().is_multiple_of(seconds.len()) {
-        return Err("it did not return one sample for each timed run".into());
+    if entries.is_empty() || !entries.len().is_multiple_of(count) {
+        return Err("it did not return whole samples".into());
     }
-    let samples = entries.chunks(entries.len() / seconds.len()).map(<[f64]>::to_vec);
-    let timed = Measurement::new(seconds.into_iter().zip(samples).collect(), reference);
-    Ok(Measurement { extra_bytes, ..timed })
+    let samples: Vec<_> = entries.chunks(entries.len() / count).map(<[f64]>::to_vec).collect();
+    let timed = Measurement::new(seconds, &samples, reference);
+    Ok(Measurement { bound: timed.bound + reference.rival_slack, ..timed })
 }

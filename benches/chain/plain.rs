@@ -5,16 +5,17 @@ use std::array::from_fn;
 use num_complex::Complex32;
 
 use crate::Result;
-use crate::inputs::Case;
-use crate::recurrence::share_of;
+use crate::inputs::{Case, share_of};
+use crate::kind::Kind;
+use crate::picks::Picks;
 use crate::timing::{Measurement, Pass};
-use crate::workload::{Kind, Workload};
 
 type Matrix<T, const D: usize> = [[T; D]; D];
 
 /// Times the loop for a workload, if there is one for its kind and size.
 pub fn measure(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
     match (case.workload.kind, case.workload.size) {
+        (Kind::Other, _) => Ok(None),
         (Kind::Complex, 2) => complex::<2>(case, pass),
         (_, 1) => real::<1>(case, pass),
         (_, 2) => real::<2>(case, pass),
@@ -25,10 +26,10 @@ pub fn measure(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
 }
 
 fn real<const D: usize>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let Case { workload: Workload { kind, picks, .. }, inputs } = case;
+    let (Case { workload, inputs }, picks) = (case, Picks::all(&case.workload));
     let factors = stack::<f32, D>(case, &inputs.table);
     let step = |product: &Matrix<f32, D>, factor| from_fn(|row| times(&product[row], factor));
-    match kind {
+    match workload.kind {
         Kind::Stack => {
             let product = || factors[1..].iter().fold(factors[0], |left, right| step(&left, right));
             timed(pass, product, |product| product.concat())
@@ -41,7 +42,7 @@ fn real<const D: usize>(case: &Case, pass: Pass) -> Result<Option<Measurement>> 
                     product
                 }))
             };
-            timed(pass, prefixes, |all| picks.iter().flat_map(|&at| all[at].concat()).collect())
+            timed(pass, prefixes, |all| picks[0].of(all.as_flattened().as_flattened()))
         }
         Kind::Apply => {
             let start: [f32; D] = inputs.start.as_chunks().0[0];
@@ -51,9 +52,11 @@ fn real<const D: usize>(case: &Case, pass: Pass) -> Result<Option<Measurement>> 
             let chains = factors.chunks(case.workload.len).enumerate();
             let all = || Vec::from_iter(chains.clone().map(|(at, own)| affine(case, at, own)));
             timed(pass, all, |all| {
-                let picked = |result| picks.iter().map(move |&chain| (chain, result));
+                let picked = |result| workload.picks.iter().map(move |&chain| (chain, result));
                 let parts = (0..4).flat_map(picked);
-                parts.flat_map(|(chain, result)| all[chain][result].concat()).collect()
+                parts
+                    .flat_map(|(chain, result)| picks[result].of(all[chain][result].as_flattened()))
+                    .collect()
             })
         }
         _ => Ok(None),

@@ -5,8 +5,9 @@
 
 use rayon::prelude::*;
 
-use crate::inputs::{Case, orthonormal_rows};
+use crate::inputs::Case;
 use crate::recurrence::multiply;
+use crate::tables::orthonormal_rows;
 use crate::workload::Workload;
 
 pub const PROBES: usize = 4;
@@ -94,6 +95,14 @@ pub struct Part(Vec<(Vec<f64>, Vec<f64>)>);
 impl Part {
     pub fn whole(entries: Vec<f64>) -> Self {
         Self(vec![(vec![1.0], entries)])
+    }
+
+    /// Multiplies the matrix's rows by `signs`, and its columns by `weights`.
+    pub fn weigh(&mut self, signs: &[f32], weights: &[f32]) {
+        for (probe, exact) in &mut self.0 {
+            let pairs = probe.iter_mut().zip(signs).chain(exact.iter_mut().zip(weights));
+            pairs.for_each(|(entry, &weight)| *entry *= f64::from(weight));
+        }
     }
 
     pub fn area(&self) -> usize {

@@ -14,6 +14,15 @@ use crate::workload::Workload;
 
 const OURS: &str = "ours-";
 
+/// A method that ran, with its time scaled up to the whole workload.
+pub struct Timing {
+    workload: String,
+    backend: Option<BackendName>,
+    pub method: String,
+    pub seconds: f64,
+    pub is_right: bool,
+}
+
 /// Everything measured so far, in the form that `scripts/report` reads.
 #[derive(Default, Serialize)]
 pub struct Results {
@@ -21,6 +30,8 @@ pub struct Results {
     setup: BTreeMap<String, String>,
     notes: Vec<String>,
     entries: Vec<Value>,
+    #[serde(skip)]
+    timings: Vec<Timing>,
     #[serde(skip)]
     file: Option<PathBuf>,
     #[serde(skip)]
@@ -62,10 +73,17 @@ impl Results {
             Ok(measured) => figures(workload, measured),
             Err(error) => format!("failed: {error}"),
         };
-        println!("{:<22} {place:<6} {method:<17} {figures}", workload.name);
+        println!("{:<40} {place:<6} {method:<17} {figures}", workload.name);
 
         let is_right = outcome.as_ref().is_ok_and(Measurement::is_right);
         self.any_of_ours_is_wrong |= method.starts_with(OURS) && !is_right;
+        self.timings.extend(outcome.as_ref().ok().map(|measured| Timing {
+            workload: workload.name.clone(),
+            backend,
+            method: method.into(),
+            seconds: measured.seconds * workload.len as f64 / measured.len as f64,
+            is_right,
+        }));
         self.entries.push(json!({
             "workload": workload,
             "place": place,
@@ -75,6 +93,13 @@ impl Results {
             "failure": outcome.as_ref().err().map(ToString::to_string),
         }));
         self.keep();
+    }
+
+    /// The fastest method for a workload on a backend, or among the Python peers.
+    pub fn best(&self, workload: &str, backend: Option<BackendName>) -> Option<&Timing> {
+        let own =
+            self.timings.iter().filter(|its| its.workload == workload && its.backend == backend);
+        own.min_by(|a, b| a.seconds.total_cmp(&b.seconds))
     }
 
     /// Fails unless every method of ours ran and was within its bound, and all is saved.

@@ -8,7 +8,7 @@ use std::f64::consts::LN_2;
 use rayon::prelude::*;
 
 use crate::inputs::Case;
-use crate::workload::Kind;
+use crate::kind::Kind;
 
 const MULTIPLE: f64 = 20.0;
 const ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;

@@ -6,20 +6,20 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::Instant;
 
-use burn::backend::Flex;
+use burn::backend::{Cuda, Flex, Wgpu};
 use rayon::prelude::*;
 
 use crate::cold::{self, ColdCall};
 use crate::devices::{BackendName, BareCuda, BareWgpu};
 use crate::inputs::Case;
 use crate::methods::{Method, methods};
-use crate::peers::{self, Peers};
+use crate::peers::Peers;
 use crate::reference::Reference;
 use crate::results::Results;
 use crate::subject::{Subject, device};
 use crate::timing::{Pass, contained};
 use crate::workload::Workload;
-use crate::{Arguments, Result};
+use crate::{Arguments, Result, rivals};
 
 /// A backend with its type erased.
 pub struct Runner {
@@ -35,19 +35,27 @@ pub struct Runner {
 impl Runner {
     pub fn new(backend: BackendName) -> Self {
         match backend {
-            BackendName::Cuda => Self::of::<BareCuda>(backend),
-            BackendName::Wgpu => Self::of::<BareWgpu>(backend),
-            BackendName::Cpu => Self::of::<Flex>(backend),
+            BackendName::Cuda => Self::of::<BareCuda, Cuda>(backend),
+            BackendName::Wgpu => Self::of::<BareWgpu, Wgpu>(backend),
+            BackendName::Cpu => Self::of::<Flex, Flex>(backend),
         }
     }
 
-    fn of<B: Subject>(backend: BackendName) -> Self {
+    fn of<B: Subject, Fused: Subject>(backend: BackendName) -> Self {
         let release = || {
+            // `Fusion` holds on to a dropped tensor until its queue is drained.
+            let drained = Fused::sync(&device::<Fused>());
             B::memory_cleanup(&device::<B>());
-            Ok(B::sync(&device::<B>())?)
+            Ok(B::sync(&device::<B>()).and(drained)?)
         };
         let rehearsed = Mutex::default();
-        Self { backend, methods: methods::<B>, release, cold_call: cold::call::<B>, rehearsed }
+        Self {
+            backend,
+            methods: methods::<B, Fused>,
+            release,
+            cold_call: cold::call::<B>,
+            rehearsed,
+        }
     }
 
     fn rehearsed(&self) -> MutexGuard<'_, HashSet<(String, &'static str)>> {
@@ -162,7 +170,7 @@ pub fn run(
 
 fn start_peers(arguments: &Arguments, device: &str, workloads: &[Workload]) -> Result<Peers> {
     let tasks = workloads.iter().flat_map(|workload| {
-        peers::methods(workload, device).iter().map(move |&method| (workload, method))
+        rivals::methods(workload, device).into_iter().map(move |method| (workload, method))
     });
     let wanted: Vec<_> =
         tasks.filter(|(workload, method)| arguments.wants_method(workload, method)).collect();

@@ -1,13 +1,12 @@
 //! A burn backend under test: its inputs on the device, and its results back on the host.
 
-use burn::backend::Flex;
+use burn::backend::{Cuda, Flex, Wgpu};
 use burn::tensor::{Int, Tensor, TensorData};
 use burn_chain::{Chain, ChainBackend, Complex, Precision, Scaled};
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
 
 use crate::inputs::Case;
 use crate::timing::{Measurement, Pass};
-use crate::workload::Workload;
 use crate::{Result, words};
 
 /// A backend that can be benchmarked.
@@ -34,6 +33,8 @@ pub trait Subject: ChainBackend {
 }
 
 impl Subject for Flex {}
+impl Subject for Cuda {}
+impl Subject for Wgpu {}
 
 impl<R: CubeRuntime, Bool: BoolElement> Subject for CubeBackend<R, f32, i32, Bool> {
     fn padded_bytes(stack: &Tensor<Self, 3>) -> Option<usize> {
@@ -87,8 +88,8 @@ fn table_of<B: Subject>(case: &Case, entries: &[f32]) -> Tensor<B, 3> {
 }
 
 /// The indices of all the chains, end to end.
-fn indices<B: Subject>(case: &Case) -> Tensor<B, 1, Int> {
-    integers(case.inputs.indices.iter().map(|&index| index.into()).collect())
+pub fn indices<B: Subject>(Case { inputs, .. }: &Case) -> Tensor<B, 1, Int> {
+    integers(inputs.indices_at(0..inputs.indices.len()).map(|index| index as i32).collect())
 }
 
 /// All the factors, laid out as burn lays out the result of any op.
@@ -117,12 +118,6 @@ fn without_gaps<B: Subject>(stack: Tensor<B, 3>) -> Result<Tensor<B, 3>> {
     }
 }
 
-/// A dense stack, as `[batch, n, d, d]`.
-pub fn batch_of_stacks<B: Subject>(case: &Case) -> Result<Tensor<B, 4>> {
-    let Workload { size, batch, len, .. } = case.workload;
-    Ok(dense_stack::<B>(case)?.reshape([batch, len, size, size]))
-}
-
 pub fn dense_floats<B: Subject, const D: usize>(floats: &[f32], shape: [usize; D]) -> Tensor<B, D> {
     let flat = TensorData::new(floats.to_vec(), [floats.len()]);
     Tensor::<B, 1>::from_data(flat, &device::<B>()).reshape(shape)
@@ -137,7 +132,7 @@ pub fn read<B: Subject, const D: usize>(result: Tensor<B, D>) -> Result<Vec<f64>
     Ok(result.try_into_data()?.iter().collect())
 }
 
-/// Reads only the workload's picks of a result.
+/// Reads only the picked chains of a result.
 pub fn read_picks<B: Subject, const D: usize>(
     case: &Case,
     result: Tensor<B, D>,

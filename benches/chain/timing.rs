@@ -62,16 +62,15 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// Summarises one or more runs, each given as its seconds and the sample of its results.
-    pub fn new(mut runs: Vec<(f64, Vec<f64>)>, reference: &Reference) -> Self {
-        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (seconds, sample) = &runs[runs.len() / 2];
+    /// Summarises one or more runs, from their seconds and the samples of their results.
+    pub fn new(mut seconds: Vec<f64>, samples: &[Vec<f64>], reference: &Reference) -> Self {
+        seconds.sort_by(f64::total_cmp);
         Self {
-            seconds: *seconds,
+            seconds: seconds[seconds.len() / 2],
             looped_seconds: None,
-            error: runs.iter().map(|(_, sample)| reference.error(sample)).fold(0.0, f64::max),
+            error: samples.iter().map(|sample| reference.error(sample)).fold(0.0, f64::max),
             bound: reference.bound,
-            drift: reference.drift(sample),
+            drift: reference.drift(&samples[0]),
             len: reference.len,
             extra_bytes: None,
             padded_bytes: None,
@@ -119,14 +118,14 @@ impl Pass<'_> {
         let first = timed()?;
         let (Self::Timed(reference) | Self::Baseline(reference)) = self else { return Ok(None) };
         if first.0 > LONG_FIRST_SECONDS && matches!(self, Self::Baseline(_)) {
-            return Ok(Some(Measurement::new(vec![first], reference)));
+            return Ok(Some(Measurement::new(vec![first.0], &[first.1], reference)));
         }
         // The first run may be long only because it compiled or allocated, so it takes a second to tell.
         if first.0 > LONG_SECONDS
             && let second = timed()?
             && second.0 > LONG_SECONDS
         {
-            return Ok(Some(Measurement::new(vec![second], reference)));
+            return Ok(Some(Measurement::new(vec![second.0], &[second.1], reference)));
         }
         let warm_up = Instant::now();
         let mut looped = Vec::new();
@@ -137,20 +136,23 @@ impl Pass<'_> {
         }
         looped.sort_by(f64::total_cmp);
 
-        let mut runs: Vec<(f64, Vec<f64>)> = Vec::new();
+        let (mut runs, mut samples) = (Vec::new(), Vec::new());
         let mut spent = 0.0;
         while runs.len() < POLICY.least_runs
             || (runs.len() < POLICY.most_runs && spent < POLICY.budget_seconds)
         {
-            if runs.last().is_none_or(|(seconds, _)| *seconds < POLICY.short_seconds) {
+            if runs.last().is_none_or(|&seconds| seconds < POLICY.short_seconds) {
                 run()?;
             }
             let (seconds, sample) = timed()?;
             spent += seconds;
-            runs.push((seconds, sample));
+            runs.push(seconds);
+            if !samples.contains(&sample) {
+                samples.push(sample);
+            }
         }
         let looped_seconds = looped.get(looped.len() / 2).copied();
-        Ok(Some(Measurement { looped_seconds, ..Measurement::new(runs, reference) }))
+        Ok(Some(Measurement { looped_seconds, ..Measurement::new(runs, &samples, reference) }))
     }
 }
 

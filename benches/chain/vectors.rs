@@ -1,67 +1,14 @@
-//! Our methods that carry a vector through a chain that forgets its start.
+//! Our methods for a likelihood from a table, and the reading of a product that forgets its start.
 
 use std::f64::consts::LN_2;
 
-use burn::tensor::Tensor;
-use burn_chain::{BestPath, Chain, ChainStream, Partial};
+use burn_chain::{Chain, ChainStream, Partial};
 
 use crate::Result;
 use crate::inputs::Case;
-use crate::markov::Markov;
 use crate::mixing::Polar;
-use crate::subject::{
-    Indexed, Subject, batch_of_stacks, dense_floats, device, integers, on_device, read, read_picks,
-    table,
-};
+use crate::subject::{Indexed, Subject, dense_floats, device, on_device, read, table};
 use crate::timing::{Measurement, Pass};
-use crate::workload::{Kind, Workload};
-
-pub fn apply<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let Workload { kind, size, batch, len, .. } = case.workload;
-    let start = dense_floats::<B, 2>(&case.inputs.start, [batch, size]);
-    let chain = if kind == Kind::Apply {
-        Chain::new(batch_of_stacks::<B>(case)?)
-    } else {
-        let Indexed { table, indices } = Indexed::<B>::new(case);
-        Chain::indexed(table, indices.reshape([batch, len]))
-    };
-    on_device::<B, _>(pass, || Ok(chain.clone().apply(start.clone())?), |to| read_picks(case, to))
-}
-
-/// A batch of Markov chains, and weights that leave every state free at either end.
-fn markov<B: Subject>(Case { workload, inputs }: &Case) -> (Chain<B>, Tensor<B, 2>) {
-    let &Workload { size, batch, len, .. } = workload;
-    let transition = dense_floats::<B, 2>(&inputs.table, [size, size]);
-    let emissions = dense_floats::<B, 3>(&inputs.emissions, [batch, len, size]);
-    (Chain::markov(transition, emissions), dense_floats(&vec![0.0; size], [1, size]))
-}
-
-pub fn total<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let (chain, free) = markov::<B>(case);
-    let total = || Ok(chain.clone().log_space().total(free.clone(), free.clone())?);
-    on_device::<B, _>(pass, total, |totals| read_picks(case, totals))
-}
-
-pub fn marginals<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let (chain, free) = markov::<B>(case);
-    let steps = Workload::picked_steps(case.workload.len).into_iter().map(|step| step as i32);
-    let steps = integers::<B>(steps.collect());
-    let marginals =
-        || Ok(chain.clone().log_space().marginals::<2, 3>(free.clone(), free.clone())?);
-    on_device::<B, _>(pass, marginals, |found| read_picks(case, found.select(1, steps.clone())))
-}
-
-pub fn best_path<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {
-    let (chain, free) = markov::<B>(case);
-    let Workload { len, ref picks, .. } = case.workload;
-    let decode = || Ok(chain.clone().max_plus().best_path(free.clone(), free.clone())?);
-    on_device::<B, _>(pass, decode, |best: BestPath<B, 2>| {
-        let paths = best.path.try_into_data()?.convert::<u32>().into_vec::<u32>()?;
-        let score =
-            |&chain: &usize| Markov::new(case, chain, len).score(&paths[chain * len..][..len]);
-        Ok(picks.iter().map(score).collect())
-    })
-}
 
 /// A table's log-likelihood in log space, from indices on the device.
 pub fn likelihood<B: Subject>(case: &Case, pass: Pass) -> Result<Option<Measurement>> {

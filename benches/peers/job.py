@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,9 +13,6 @@ from numpy.typing import NDArray
 # A torch.Tensor or a jax.Array. Neither library need be installed.
 Array: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float32]
-
-# As in the benchmark's `Workload::picked_steps`.
-PICKED_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -28,38 +26,86 @@ class Policy:
     most_runs: int
 
 
+@dataclass(frozen=True)
+class Job:
+    """The fields of the benchmark's own `Job`, with each variant's name in lower case."""
+
+    output: str
+    source: str
+    family: str
+    float: str
+    gradient: bool
+
+    @property
+    def is_markov(self) -> bool:
+        return self.source in ("markov", "hmm")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype("complex64" if self.family == "unitary" else f"float{self.float[1:]}")
+
+
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """The fields of the benchmark's own `Workload`, and the way to its inputs."""
+    """The fields of the benchmark's own `Workload`, and the way to its inputs.
+
+    For a method that is timed on the start of each chain, it is the workload of that start.
+    """
 
     folder: Path
     name: str
     # The name of a `Kind`, in lower case.
     kind: str
+    job: Job
     size: int
     batch: int
     len: int
     table_len: int
-    # The positions on each result's first axis that are checked.
+    sides: list[int]
     picks: list[int]
 
-    def floats(self, name: str, *shape: int) -> Floats:
-        return np.fromfile(self.folder / f"{self.name}.{name}", np.float32).reshape(shape)
+    def file(self, name: str) -> Path:
+        return self.folder / f"{self.name}.{self.len}.{name}"
 
-    def table(self) -> Floats | NDArray[np.complex64]:
-        shape = self.table_len, self.size, self.size
-        table = self.floats("table", *shape)
-        if self.kind == "complex":
-            return (table + 1j * self.floats("imaginary", *shape)).astype(np.complex64)
+    def floats(self, name: str, *shape: int) -> Floats:
+        return np.fromfile(self.file(name), np.float32).reshape(shape)
+
+    def table(self) -> NDArray[Any]:
+        """The square matrices, in the job's type."""
+        table = self.floats("table", -1, self.size, self.size).astype(self.job.dtype)
+        if self.job.family == "unitary":
+            table.imag = self.floats("imaginary", *table.shape)
         return table
 
-    def indices(self) -> NDArray[np.uint8]:
-        """The table entry of each factor, chain after chain."""
-        return np.fromfile(self.folder / f"{self.name}.indices", np.uint8)
+    def matrices(self) -> list[Floats]:
+        """The factors of different shapes."""
+        shapes = list(pairwise(self.sides))
+        ends = np.cumsum([rows * columns for rows, columns in shapes])
+        parts = np.split(self.floats("table", -1), ends[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def indices(self) -> NDArray[np.unsignedinteger[Any]]:
+        """The table entry or the symbol of each factor, chain after chain."""
+        low, high = (np.fromfile(self.file(name), np.uint8) for name in ("indices", "high_bytes"))
+        return low + (high.astype(np.uint16) << 8) if high.size else low
+
+    def picked_rows(self) -> list[tuple[int, NDArray[np.int32]]]:
+        """For each result, seen as a matrix: the width of its rows, and those that are checked."""
+        results = json.loads(self.file("picks").read_text())
+        return [(picks["width"], np.array(picks["rows"], np.int32)) for picks in results]
+
+    def scores(self, paths: NDArray[Any]) -> NDArray[np.float64]:
+        """The score of each picked chain's path, summed in f64. A path is checked by that."""
+        rows = np.array(self.picks)[:, None] * self.len + np.arange(self.len)
+        if self.job.source == "hmm":
+            rows = self.indices()[rows]
+        emitted = self.floats("emissions", -1, self.size)[rows, paths]
+        moved = self.table()[0][paths[:, :-1], paths[:, 1:]]
+        return np.asarray(np.hstack([emitted, moved]).sum(1, dtype=np.float64))
 
 
 @dataclass(frozen=True)
-class Job:
+class Share:
     """One library's share of the work."""
 
     folder: Path
@@ -79,8 +125,6 @@ class Prepared:
     fetch: Callable[[Sequence[Array]], Iterable[NDArray[Any]]]
     # Runs once more, and gives the most device memory that this took beyond the inputs.
     extra_bytes: Callable[[], int] | None = None
-    # How many factors of each chain it takes, if it may not take them all.
-    length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -92,16 +136,14 @@ class Setup:
     methods: dict[tuple[Workload, str], Callable[[], Prepared]]
 
 
-def load_job(folder: Path, library: str) -> Job:
-    job = json.loads((folder / "job.json").read_text())
+def load_share(folder: Path, library: str) -> Share:
+    def workload(fields: dict[str, Any]) -> Workload:
+        return Workload(folder, job=Job(**fields.pop("job")), **fields)
+
+    whole = json.loads((folder / "job.json").read_text())
     tasks = [
-        (Workload(folder, **task["workload"]), task["method"])
-        for task in job["tasks"]
+        (workload(task["workload"]), task["method"])
+        for task in whole["tasks"]
         if task["method"].startswith(library)
     ]
-    return Job(folder, job["device"], Policy(**job["policy"]), tasks)
-
-
-def picked_steps(length: int) -> NDArray[np.int64]:
-    """The steps at which a chain's marginals are checked."""
-    return np.arange(PICKED_STEPS) * (length - 1) // (PICKED_STEPS - 1)
+    return Share(folder, whole["device"], Policy(**whole["policy"]), tasks)

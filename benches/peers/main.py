@@ -1,6 +1,6 @@
 """Times one library's methods, never in TF32, for the `chain` benchmark, which runs this file.
 
-Usage: main.py FOLDER torch|cub|jax|numpy
+Usage: main.py FOLDER torch|cub|jax|numpy|hmmlearn
 
 FOLDER holds `job.json`. The library is loaded and its code compiled from that alone, while the
 benchmark is still writing the inputs there. This process then says that it is ready, and leaves
@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from job import Floats, Job, Policy, Prepared, Setup, Workload, load_job
+from job import Floats, Policy, Prepared, Setup, Share, Workload, load_share
 
 
 def send(**fields: object) -> None:
@@ -39,7 +39,7 @@ def flat(part: NDArray[Any]) -> Floats:
 
 
 def timed_runs(policy: Policy, method: Prepared) -> tuple[list[float], list[Floats]]:
-    """The seconds and the sampled results of each run after the warm-up."""
+    """The seconds of each run after the warm-up, and the distinct samples of their results."""
     method.run()
     warm_up = time.perf_counter()
     while time.perf_counter() - warm_up < policy.warm_up_seconds:
@@ -55,19 +55,26 @@ def timed_runs(policy: Policy, method: Prepared) -> tuple[list[float], list[Floa
         start = time.perf_counter()
         results = method.run()
         seconds.append(time.perf_counter() - start)
-        samples.append(np.concatenate([flat(part) for part in method.fetch(results)]))
+        sample = np.concatenate([flat(part) for part in method.fetch(results)])
+        if not any(np.array_equal(sample, other) for other in samples):
+            samples.append(sample)
         # The next run then reuses their memory, as it did in the warm-up.
         del results
     return seconds, samples
 
 
-def measure(job: Job, workload: Workload, name: str, prepare: Callable[[], Prepared]) -> None:
+def measure(share: Share, workload: Workload, name: str, prepare: Callable[[], Prepared]) -> None:
     """Times one method and reports it, or its failure."""
-    path = job.folder / f"{workload.name}.{name}"
+    path = share.folder / f"{workload.name}.{name}"
     try:
         method = prepare()
-        seconds, samples = timed_runs(job.policy, method)
-        np.stack(samples).astype(np.float64).tofile(path)
+        seconds, samples = timed_runs(share.policy, method)
+        if workload.job.output == "path":
+            np.stack([workload.scores(own.reshape(-1, workload.len)) for own in samples]).tofile(
+                path
+            )
+        else:
+            np.stack(samples).astype(np.float64).tofile(path)
         extra_bytes = method.extra_bytes() if method.extra_bytes else None
     except Exception as error:
         send(workload=workload.name, method=name, failure=describe(error))
@@ -77,8 +84,9 @@ def measure(job: Job, workload: Workload, name: str, prepare: Callable[[], Prepa
             method=name,
             seconds=seconds,
             samples=str(path),
+            distinct=len(samples),
             extra_bytes=extra_bytes,
-            length=method.length,
+            length=workload.len,
         )
 
 
@@ -87,19 +95,19 @@ def main() -> None:
         sys.exit(__doc__)
     started = time.perf_counter()
     library = sys.argv[2]
-    job = load_job(Path(sys.argv[1]), library)
+    share = load_share(Path(sys.argv[1]), library)
     # JAX would otherwise take most of the device's memory, and hold it through the others' turns.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     try:
-        setup: Setup = import_module(f"with_{library}").set_up(job)
+        setup: Setup = import_module(f"with_{library}").set_up(share)
     except Exception as error:
-        send(note=f"{library} did not run on {job.device}: {describe(error)}")
+        send(note=f"{library} did not run on {share.device}: {describe(error)}")
         return
     send(description=setup.description)
     send(ready_seconds=time.perf_counter() - started)
     if sys.stdin.readline():
         for (workload, name), prepare in setup.methods.items():
-            measure(job, workload, name, prepare)
+            measure(share, workload, name, prepare)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,72 @@
 """Pairwise trees of products, in the operations that PyTorch and JAX share."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
 
-from job import Array
+import programs
+from job import Array, Workload
+from programs import Inputs, Ops
 
-Multiply: TypeAlias = Callable[[Array, Array], Array]
-# Parts `[m, 2, d, d]` into the first and the second of each pair.
-Split: TypeAlias = Callable[[Array], tuple[Array, Array]]
-
-# A table's factors are gathered this many at a time: 2.6 GB of them at 100 by 100.
+# A long table's factors are gathered this many at a time: 2.6 GB of them at 100 by 100.
 GATHER_LEN = 1 << 16
 # Each gathered piece stops at this many partial products, since a tree's last levels are too
 # narrow to fill a GPU. The pieces' partial products are then finished together.
 PIECE_PARTIALS = 256
+# The kinds of rows that are one such chain.
+LONG_TABLES = ("table", "double", "lookup")
 
 
 def by_index(pairs: Array) -> tuple[Array, Array]:
     return pairs[:, 0], pairs[:, 1]
 
 
-def pair_tree(level: Array, multiply: Multiply, until: int = 1, split: Split = by_index) -> Array:
-    """Multiplies neighbours until at most `until` matrices are left."""
-    while level.shape[0] > until:
-        level = multiply(*split(level.reshape(-1, 2, *level.shape[1:])))
-    return level
+def pair_tree(ops: Ops, level: Array, multiply: Callable[[Array, Array], Array]) -> Array:
+    """The product of each chain in `[batch, n, d, d]`. An odd factor out waits until the end."""
+    batch, length, *matrix = level.shape
+    waiting = []
+    while length > 1:
+        if length % 2:
+            level, odd = ops.peel(level.reshape(batch, length, *matrix))
+            waiting.append(odd.reshape(batch, *matrix))
+        level = multiply(*ops.halves(level.reshape(-1, 2, *matrix)))
+        length //= 2
+    product = level.reshape(batch, *matrix)
+    for odd in reversed(waiting):
+        product = multiply(product, odd)
+    return product
+
+
+def log_product(ops: Ops, left: Array, right: Array) -> Array:
+    """Shift, exp and multiply. The shifts cancel, so they need no gradient."""
+    xp = ops.xp
+    rows = xp.amax(ops.constant(left), axis=2, keepdims=True)
+    columns = xp.amax(ops.constant(right), axis=1, keepdims=True)
+    return xp.log(ops.multiply(xp.exp(left - rows), xp.exp(right - columns))) + rows + columns
+
+
+def markov_factors(ops: Ops, transition: Array, emissions: Array) -> Array:
+    """The first step has no transition, so that every row of the product is the last state."""
+    later = ops.xp.broadcast_to(transition, (emissions.shape[1] - 1, *transition.shape))
+    return ops.xp.concatenate([ops.xp.zeros_like(transition)[None], later]) + emissions[:, :, None]
+
+
+def total(ops: Ops, transition: Array, emissions: Array) -> Array:
+    factors = markov_factors(ops, transition, emissions)
+    return ops.logsumexp(pair_tree(ops, factors, partial(log_product, ops))[:, 0], 1)
+
+
+def by_tree(ops: Ops, work: Workload, inputs: Inputs) -> Array:
+    """A product, a last vector, a total, or marginals as the total's gradient by its emissions."""
+    if work.job.is_markov:
+        of, emissions = partial(total, ops, inputs["table"]), programs.emissions(ops, inputs)
+        is_gradient = work.job.output == "marginals"
+        return ops.differentiate(of, [emissions])[1] if is_gradient else of(emissions)
+    multiply = partial(log_product, ops) if work.job.family == "scores" else ops.multiply
+    return applied(ops, inputs, pair_tree(ops, programs.factors(ops, inputs), multiply))
+
+
+def applied(ops: Ops, inputs: Inputs, products: Array) -> Array:
+    """The start times the products, if there is a start."""
+    if "start" not in inputs:
+        return products
+    return ops.multiply(inputs["start"][:, None], products)[:, 0]

@@ -7,19 +7,19 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from job import Array, Job, Prepared, Setup, Workload
+from job import Array, Prepared, Setup, Share, Workload
 
 
-def set_up(job: Job) -> Setup:
+def set_up(share: Share) -> Setup:
     toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"))
     nvcc = shutil.which("nvcc") or toolkit / "bin" / "nvcc"
-    source, built = Path(__file__).with_name("scan.cu"), job.folder / "scan.so"
+    source, built = Path(__file__).with_name("scan.cu"), share.folder / "scan.so"
     flags = ["-O3", "-arch=native", "-shared", "-Xcompiler", "-fPIC"]
     with subprocess.Popen([nvcc, *flags, "-o", built, source]) as compiler:
         # Imported here, because it takes seconds that can pass while nvcc works.
         import torch
 
-        torch.ones(1, device=job.device).cpu()
+        torch.ones(1, device=share.device).cpu()
     if compiler.returncode != 0:
         raise RuntimeError("nvcc failed, with the reason on standard error")
 
@@ -30,16 +30,16 @@ def set_up(job: Job) -> Setup:
     library.prefixes.restype = ctypes.c_char_p
     version = library.cub_version()
     description = f"CUB {version // 100_000}.{version // 100 % 1000}.{version % 100}"
-    return Setup(description, {task: partial(prepare, library, task[0]) for task in job.tasks})
+    return Setup(description, {task: partial(prepare, library, task[0]) for task in share.tasks})
 
 
 def prepare(library: ctypes.CDLL, workload: Workload) -> Prepared:
     import torch
 
-    from with_torch import on_device, upload
+    from programs import upload
+    from with_torch import OPS, on_device, put
 
-    table, indices = upload("cuda", workload)
-    stack = table[indices].contiguous()
+    stack = upload(OPS, workload, partial(put, "cuda"))["factors"]
     scratch_bytes = ctypes.c_size_t()
 
     def call(scratch: int | None, prefixes: int | None) -> None:

@@ -1,91 +1,102 @@
-"""PyTorch's methods: a tree of `bmm`, alone or with its backward pass."""
+"""PyTorch's methods: a tree of `bmm`, alone or with its backward pass, and its own functions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
+import programs
 import torch_runs
-from job import Array, Job, Prepared, Setup, Workload, picked_steps
-from torch_training import crf, log_bmm, marginals, product, total
-from trees import GATHER_LEN, PIECE_PARTIALS, by_index, pair_tree
+from job import Array, Prepared, Setup, Share, Workload
+from programs import Form, Inputs, Ops
+from trees import GATHER_LEN, LONG_TABLES, PIECE_PARTIALS, applied, by_index, by_tree, pair_tree
 
 # Longer pieces take more memory, and have fewer narrow levels between them.
 PIECE_LENS = {"torch-tree": GATHER_LEN, "torch-wide": 4 * GATHER_LEN}
 
 
-def set_up(job: Job) -> Setup:
+def gather(table: Array, indices: Array) -> Array:
+    """Whole rows at contiguous indices are what PyTorch's fastest gather asks for."""
+    rows = table.flatten(1).index_select(0, indices.flatten())
+    return rows.view(*indices.shape, *table.shape[1:])
+
+
+def differentiate(function: Callable[..., Array], arguments: Sequence[Array]) -> list[Array]:
+    leaves = [argument.detach().requires_grad_() for argument in arguments]
+    losses = function(*leaves)
+    return [losses.detach(), *torch.autograd.grad(losses, leaves, torch.ones_like(losses))]
+
+
+OPS = Ops(
+    xp=torch,
+    multiply=torch.bmm,
+    halves=by_index,
+    peel=lambda level: level.split([level.shape[1] - 1, 1], 1),
+    gather=gather,
+    constant=torch.detach,
+    logsumexp=torch.logsumexp,
+    differentiate=differentiate,
+)
+# The gradient of an index is a whole tensor, half of it zeros; `unbind` needs none of those.
+UNBINDING = replace(OPS, halves=lambda pairs: pairs.unbind(1))
+
+
+def set_up(share: Share) -> Setup:
     torch.set_float32_matmul_precision("highest")
     # The first product loads cuBLAS.
-    ones = torch.ones(2, 2, 2, device=job.device)
+    ones = torch.ones(2, 2, 2, device=share.device)
     torch.bmm(ones, ones).cpu()
-    device_name = torch.cuda.get_device_name() if job.device == "cuda" else "the CPU"
+    device_name = torch.cuda.get_device_name() if share.device == "cuda" else "the CPU"
     description = f"PyTorch {torch.__version__} on {device_name}"
-    return Setup(description, {task: partial(prepare, job.device, *task) for task in job.tasks})
+    return Setup(description, {task: partial(prepare, share.device, *task) for task in share.tasks})
 
 
-def prepare(device: str, workload: Workload, method: str) -> Prepared:
-    if method == "torch-runs":
-        inputs = torch.from_numpy(workload.table()).to(device), torch.from_numpy(workload.indices())
-        return Prepared(
-            partial(torch_runs.rows, *inputs, workload.picks),
-            lambda results: [result.numpy() for result in results],
-        )
-    table, indices = upload(device, workload)
-    if workload.kind == "double":
-        table = table.double()
-    if method == "torch-pairs":
-        return on_device(device, workload, lambda: [from_pairs(table, indices)])
-    if workload.kind in ("table", "double"):
-        return on_device(device, workload, lambda: [from_table(table, indices, PIECE_LENS[method])])
-    if workload.kind in ("stack", "batch", "complex"):
-        stack = table[indices]
-        return on_device(device, workload, lambda: [pair_tree(stack, torch.bmm, workload.batch)])
-
-    def floats(name: str, *shape: int) -> Array:
-        return torch.from_numpy(workload.floats(name, workload.batch, *shape)).to(device)
-
-    if workload.kind == "apply":
-        stack, start = table[indices], floats("start", workload.size)
-        return on_device(device, workload, lambda: [start @ pair_tree(stack, torch.bmm)[0]])
-    if workload.kind == "lookup":
-        start = floats("start", workload.size)
-        return on_device(
-            device, workload, lambda: [start @ from_table(table, indices, GATHER_LEN)[0]]
-        )
-    matrix, steps = (workload.size, workload.size), (workload.len, workload.size)
-    if workload.kind == "total":
-        emissions = floats("emissions", *steps)
-        return on_device(device, workload, lambda: [total(table[0], emissions)])
-    if workload.kind == "marginals":
-        emissions = floats("emissions", *steps).requires_grad_()
-        whole = on_device(device, workload, lambda: [marginals(table[0], emissions)])
-        picked = torch.from_numpy(picked_steps(workload.len)).to(device)
-        return replace(whole, fetch=lambda results: whole.fetch([results[0][:, picked]]))
-    if workload.kind == "crf":
-        leaves = table[0].requires_grad_(), floats("emissions", *steps).requires_grad_()
-        step = partial(crf, method, *leaves, floats("tags", *steps), floats("pairs", *matrix))
-    else:
-        multiply = log_bmm if workload.kind == "log" else torch.bmm
-        factors = table[indices].requires_grad_()
-        step = partial(product, method, multiply, factors, floats("weights", *matrix))
-    prepared = on_device(device, workload, step)
-    if device != "cuda":
-        return prepared
-    return replace(prepared, extra_bytes=partial(extra_bytes, prepared.run))
-
-
-def upload(device: str, workload: Workload) -> tuple[Array, Array]:
-    """The table and the indices, in place of whatever the last method left cached."""
+def prepare(device: str, work: Workload, method: str) -> Prepared:
     if device == "cuda":
         torch.cuda.empty_cache()
-    table = torch.from_numpy(workload.table()).to(device)
-    return table, torch.from_numpy(workload.indices()).to(device).long()
+    if method == "torch-runs":
+        table, indices = put(device, work.table()), torch.from_numpy(work.indices())
+        return Prepared(
+            partial(torch_runs.rows, table, indices, work.picks),
+            lambda results: [result.numpy() for result in results],
+        )
+    if method == "torch-power":
+        matrix = put(device, work.table()[0])
+        return on_device(device, work, lambda: [torch.linalg.matrix_power(matrix, work.len)])
+    if method == "torch-dot":
+        matrices = [put(device, matrix) for matrix in work.matrices()]
+        return on_device(device, work, lambda: [torch.linalg.multi_dot(matrices)])
+
+    inputs = programs.upload(OPS, work, partial(put, device))
+    if "indices" in inputs:
+        inputs["indices"] = inputs["indices"].long()
+    compute = partial(programs.results, OPS, work, form(work, method), inputs)
+    prepared = on_device(device, work, compute)
+    if device == "cuda" and work.job.gradient:
+        return replace(prepared, extra_bytes=partial(extra_bytes, prepared.run))
+    return prepared
 
 
-def on_device(device: str, workload: Workload, compute: Callable[[], list[Array]]) -> Prepared:
-    picks = torch.tensor(workload.picks, device=device)
+def form(work: Workload, method: str) -> Form:
+    if method == "torch-loop":
+        return total_by_loop
+    if method == "torch-pairs":
+        return from_pairs
+    if work.kind in LONG_TABLES:
+        return partial(from_table, PIECE_LENS[method])
+    unbinds = method == "torch-unbind" or work.job.is_markov
+    return partial(by_tree, UNBINDING if unbinds else OPS, work)
+
+
+def put(device: str, array: NDArray[Any]) -> Array:
+    return torch.from_numpy(array).to(device)
+
+
+def on_device(device: str, work: Workload, compute: Callable[[], list[Array]]) -> Prepared:
+    picks = [(width, put(device, rows)) for width, rows in work.picked_rows()]
 
     def run() -> list[Array]:
         results = compute()
@@ -93,24 +104,33 @@ def on_device(device: str, workload: Workload, compute: Callable[[], list[Array]
             torch.cuda.synchronize()
         return results
 
-    return Prepared(run, lambda results: [result[picks].cpu().numpy() for result in results])
+    def fetch(results: Sequence[Array]) -> list[NDArray[Any]]:
+        pairs = zip(results, picks, strict=True)
+        return [result.reshape(-1, width)[rows].cpu().numpy() for result, (width, rows) in pairs]
+
+    return Prepared(run, fetch)
 
 
-def from_table(table: Array, indices: Array, piece_len: int) -> Array:
-    # Whole rows at contiguous indices are what PyTorch's fastest gather asks for.
-    rows = table.flatten(1)
+def total_by_loop(inputs: Inputs) -> Array:
+    state, *rest = inputs["emissions"].unbind(1)
+    for emission in rest:
+        state = (state[:, :, None] + inputs["table"]).logsumexp(1) + emission
+    return state.logsumexp(1)
+
+
+def from_table(piece_len: int, inputs: Inputs) -> Array:
     partials = [
-        pair_tree(rows.index_select(0, piece).view(-1, *table.shape[1:]), torch.bmm, PIECE_PARTIALS)
-        for piece in indices.split(piece_len)
+        pair_tree(OPS, gather(inputs["table"], piece.view(PIECE_PARTIALS, -1)), torch.bmm)
+        for piece in inputs["indices"][0].split(piece_len)
     ]
-    return pair_tree(torch.cat(partials), torch.bmm)
+    return applied(OPS, inputs, pair_tree(OPS, torch.cat(partials)[None], torch.bmm))
 
 
-def from_pairs(table: Array, indices: Array) -> Array:
+def from_pairs(inputs: Inputs) -> Array:
     """The tree over a table of every pair, as burn-chain has words."""
-    first, second = by_index(indices.view(-1, 2))
+    table, (first, second) = inputs["table"], by_index(inputs["indices"].view(-1, 2))
     pairs = (table[:, None] @ table[None]).flatten(0, 1)
-    return from_table(pairs, first * len(table) + second, GATHER_LEN)
+    return from_table(GATHER_LEN, {"table": pairs, "indices": (first * len(table) + second)[None]})
 
 
 def extra_bytes(run: Callable[[], Sequence[Array]]) -> int:

@@ -1,6 +1,7 @@
 """The table of jobs on the CPU, each beside the loop that a user would write."""
 
 from cells import length, milliseconds, peer, speed_up, table
+from jobs import bare, sizes, workloads
 from results import Results
 
 # Each row's kind, our method, and its label.
@@ -22,10 +23,12 @@ def jobs(results: Results) -> str:
         for work in results.workloads(kind):
             ours, plain = (results.timing(work, "cpu", name) for name in (method, "plain-loop"))
             rival = plain or results.best_peer(work)
-            sizes = [str(work.batch), length(work), str(work.size)]
-            rows.append([label, *sizes, milliseconds(ours), peer(rival), speed_up(ours, rival)])
-    setup = ", with ".join(
-        results.setup[part] for part in ("cpu", "numpy") if part in results.setup
-    )
+            shape = [str(work.batch), length(work), str(work.size)]
+            rows.append([label, *shape, milliseconds(ours), peer(rival), speed_up(ours, rival)])
+    for work in workloads(results, "other"):
+        ours, rival = bare(results, work, "cpu"), results.best_peer(work)
+        rows.append([*sizes(work), milliseconds(ours), peer(rival), speed_up(ours, rival)])
+    parts = (part for part in ("cpu", "numpy", "hmmlearn") if part in results.setup)
+    setup = ", with ".join(results.setup[part] for part in parts)
     header = "<Work | Batch | n | d | ms | <Rival | Speed-up"
     return f"{table(header, rows)}\n\nMeasured on: {setup}."

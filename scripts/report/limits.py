@@ -10,11 +10,6 @@ F64_RATE = 60e12
 # need three products for one.
 FAST_RATE = 2 * 404e12 / 3
 
-BILLION_KINDS = ("positive", "sticky", "signed")
-MARKOV_KINDS = ("crf", "total", "marginals", "path")
-TABLE_KINDS = ("table", "double", "tenfold", "words", "lookup", *BILLION_KINDS)
-GRADIENT_KINDS = ("train", "affine", "log", "crf")
-VECTOR_KINDS = ("affine", "apply", "lookup", *MARKOV_KINDS, *BILLION_KINDS)
 INDEX_BYTES = 4
 
 LEGEND = f"""\
@@ -36,20 +31,21 @@ rate for f16, over the
 
 def factor_bytes(work: Workload) -> int:
     """The bytes that must be read and written for each factor."""
-    if work.kind in TABLE_KINDS:
+    job, area = work.job, work.size**2
+    if job.source == "table":
         return INDEX_BYTES
-    area = work.size**2
-    # An affine step has a bias too, and a Markov chain's step has only its emissions.
-    values = {"complex": 2 * area, "affine": area + work.size}
-    values |= dict.fromkeys(MARKOV_KINDS, work.size)
-    writes = work.kind in ("prefixes", "marginals") or work.kind in GRADIENT_KINDS
-    return 4 * values.get(work.kind, area) * (2 if writes else 1)
+    # A Markov chain's step has only its emissions, and an affine step has a bias too.
+    values = work.size if job.source == "markov" else area * (2 if job.family == "unitary" else 1)
+    values += work.size if job.output == "affine" else 0
+    writes = job.gradient or job.output in ("prefixes", "marginals")
+    return 4 * values * (2 if writes else 1)
 
 
 def factor_operations(work: Workload) -> int:
-    rows = 1 if work.kind in VECTOR_KINDS else work.size
-    products = {"complex": 4, "marginals": 2} | dict.fromkeys(GRADIENT_KINDS, 3)
-    return 2 * rows * work.size**2 * products.get(work.kind, 1)
+    job = work.job
+    rows = work.size if job.output in ("product", "prefixes") else 1
+    products = 3 if job.gradient else 2 if job.output == "marginals" else 1
+    return 2 * rows * work.size**2 * products * (4 if job.family == "unitary" else 1)
 
 
 def bandwidth_share(timing: Timing) -> float:

@@ -41,7 +41,7 @@ def rows(results: Results, place: str, *kinds: str) -> Iterator[Row]:
         label, methods = f"d = {work.size}", STACK_METHODS
         if work.kind == "batch":
             label += f", batch of {work.batch}"
-        elif work.kind in limits.TABLE_KINDS:
+        elif work.job.source == "table":
             label += f" from a table of {work.table_len}"
             methods = {"ours-indexed": ", in f64" if work.kind == "double" else ""}
         for method, suffix in methods.items():

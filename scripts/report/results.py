@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB", "numpy": "NumPy"}
+PEERS = {"torch": "PyTorch", "jax": "JAX", "cub": "CUB", "numpy": "NumPy", "hmmlearn": "hmmlearn"}
 # It has burn-chain's idea of words, so it is shown but never counts as the best peer.
 BORROWER = "torch-pairs"
 MEASURED = [
@@ -21,7 +21,19 @@ MEASURED = [
 
 
 @dataclass(frozen=True)
+class Job:
+    """The benchmark's `Job` describes the fields."""
+
+    output: str
+    source: str
+    family: str
+    float: str
+    gradient: bool
+
+
+@dataclass(frozen=True)
 class Workload:
+    job: Job
     kind: str
     size: int
     batch: int
@@ -103,7 +115,8 @@ def load(files: Iterable[Path]) -> Results:
         results.notes += run["notes"]
         for entry in run["entries"]:
             sizes, method, measured = entry["workload"], entry["method"], entry["measurement"]
-            workload = Workload(*map(sizes.get, ["kind", "size", "batch", "len", "table_len"]))
+            fields = map(sizes.get, ["kind", "size", "batch", "len", "table_len"])
+            workload = Workload(Job(**sizes["job"]), *fields)
             if named.setdefault(sizes["name"], workload) != workload:
                 raise ValueError(f"{file} has {sizes['name']} at other sizes than were read before")
             key = workload, entry["place"], method

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import algebras
 import hard
+import jobs
 import limits
 import products
 import vectors
@@ -24,10 +25,11 @@ BACKENDS = {"cuda": "CUDA", "wgpu": "wgpu"}
 BOUND_LEGEND = """\
 Every timed result is checked against an f64 loop. † marks a relative error past
 u·(√(nd) + n/(kd)), for factors drawn from k matrices; gradients, complex factors and f64 are
-allowed twice that, and `Fast` 1e-8·n more. In log space the bound, on each loss's absolute error
-and on the gradients' relative error, is 4·n·u·(ln d + the largest entry), where n is at most 256
-for marginals. A path is checked by its score. A rival that is past its bound still counts towards
-the best time."""
+allowed twice that, as are the random jobs (four times below d = 4). `Fast` is allowed 1e-8·n
+more, f16 one rounding, and a table's gradient u·√(its terms). In log space the bound, on each
+loss's absolute error and on the gradients' relative error, is 4·n·u·(ln d + the largest entry),
+where n is at most 256 for marginals and 2,048 for gradients. A path is checked by its score. A
+rival that is past its bound still counts towards the best time."""
 MEMORY_LEGEND = """\
 Extra memory is the peak on the device beyond the inputs, results included. PyTorch's is
 `max_memory_allocated`. Ours is an upper bound: what cubecl reserves for one run when it allocates
@@ -114,6 +116,9 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "scans": scans,
     "algebras": algebras.products,
     "crf": algebras.crf,
+    "others": jobs.others,
+    "long": jobs.long_chains,
+    "random": jobs.random,
     "length": tenfold,
     "cold": cold,
     "drift": drift,
