@@ -44,24 +44,47 @@ def log_product(ops: Ops, left: Array, right: Array) -> Array:
     return xp.log(ops.multiply(xp.exp(left - rows), xp.exp(right - columns))) + rows + columns
 
 
-def markov_factors(ops: Ops, transition: Array, emissions: Array) -> Array:
-    """The first step has no transition, so that every row of the product is the last state."""
-    later = ops.xp.broadcast_to(transition, (emissions.shape[1] - 1, *transition.shape))
-    return ops.xp.concatenate([ops.xp.zeros_like(transition)[None], later]) + emissions[:, :, None]
+def moves(ops: Ops, first: Array, transition: Array, length: int) -> Array:
+    """Each step's transition. The `first` is the same in every row, and so then is the product."""
+    later = ops.xp.broadcast_to(transition, (length - 1, *transition.shape))
+    return ops.xp.concatenate([first[None], later])
 
 
-def total(ops: Ops, transition: Array, emissions: Array) -> Array:
-    factors = markov_factors(ops, transition, emissions)
+def log_factors(ops: Ops, transition: Array, emissions: Array) -> Array:
+    steps = moves(ops, ops.xp.zeros_like(transition), transition, emissions.shape[1])
+    return steps + emissions[:, :, None]
+
+
+def total_in_logs(ops: Ops, transition: Array, emissions: Array) -> Array:
+    factors = log_factors(ops, transition, emissions)
     return ops.logsumexp(pair_tree(ops, factors, partial(log_product, ops))[:, 0], 1)
+
+
+def rescaled_total(ops: Ops, transition: Array, emissions: Array) -> Array:
+    """A real tree that rescales each product. It is quicker, and serves an HMM that mixes well."""
+    xp, (batch, length, _) = ops.xp, emissions.shape
+    logs = []
+
+    def multiply(left: Array, right: Array) -> Array:
+        product = ops.multiply(left, right)
+        scales = xp.amax(ops.constant(product), axis=(1, 2), keepdims=True)
+        logs.append(xp.log(scales).reshape(batch, -1).sum(1))
+        return product / scales
+
+    steps = moves(ops, xp.ones_like(transition), xp.exp(transition), length)
+    last = pair_tree(ops, steps * xp.exp(emissions)[:, :, None], multiply)[:, 0]
+    return sum(reversed(logs), xp.log(last.sum(1)))
 
 
 def by_tree(ops: Ops, work: Workload, inputs: Inputs) -> Array:
     """A product, a last vector, a total, or marginals as the total's gradient by its emissions."""
+    in_logs = work.job.family == "scores"
     if work.job.is_markov:
-        of, emissions = partial(total, ops, inputs["table"]), programs.emissions(ops, inputs)
+        total = partial(total_in_logs if in_logs else rescaled_total, ops, inputs["table"])
+        emissions = programs.emissions(ops, inputs)
         is_gradient = work.job.output == "marginals"
-        return ops.differentiate(of, [emissions])[1] if is_gradient else of(emissions)
-    multiply = partial(log_product, ops) if work.job.family == "scores" else ops.multiply
+        return ops.differentiate(total, [emissions])[1] if is_gradient else total(emissions)
+    multiply = partial(log_product, ops) if in_logs else ops.multiply
     return applied(ops, inputs, pair_tree(ops, programs.factors(ops, inputs), multiply))
 
 

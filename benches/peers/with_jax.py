@@ -21,7 +21,7 @@ from trees import (
     PIECE_PARTIALS,
     by_index,
     by_tree,
-    markov_factors,
+    log_factors,
     pair_tree,
 )
 
@@ -89,7 +89,7 @@ def best_path(ops: Ops, inputs: Inputs) -> Array:
     """The best score's gradient by the emissions is 1 on the best path, and 0 elsewhere."""
 
     def score(emissions: Array) -> Array:
-        factors = markov_factors(ops, inputs["table"], emissions)
+        factors = log_factors(ops, inputs["table"], emissions)
         last = pair_tree(ops, factors, max_plus_product)[:, 0]
         return jnp.take_along_axis(last, last.argmax(1, keepdims=True), 1)
 
