@@ -65,7 +65,7 @@ pub enum Kind {
     Sticky,
     /// The same, for factors with standard normal entries.
     Signed,
-    /// A job whose sizes or type lie outside those that the kernels were first tuned for.
+    /// Any other job: steps of training at many sizes, other types, short chains, a power and lists.
     Other,
     /// A spectrum, or an HMM's score, of one very long chain.
     Long,

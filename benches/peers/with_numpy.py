@@ -27,7 +27,7 @@ def spectrum(factors: Array, indices: Array | None) -> list[Array]:
     """The summed logarithms of R's diagonal, with a QR in f64 after each block of factors."""
     level = (factors if indices is None else factors[indices]).astype(np.float64)
     size = level.shape[-1]
-    # Blocks of Gaussian factors twice as long as these would lose their least direction.
+    # Blocks have 16 factors or 8. Longer ones of Gaussian factors can lose their least direction.
     for _ in range(4 if size == 2 else 3):
         level = level[0::2] @ level[1::2]
     basis, logs = np.eye(size), np.zeros(size)
