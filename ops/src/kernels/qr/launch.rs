@@ -46,11 +46,7 @@ pub fn advance<R: Runtime>(
     // progress, which the buffers were just checked to hold. Units past the last row touch no form.
     unsafe {
         launch!(qr_fold(
-            args::cubes(
-                gpu,
-                [jobs, shape.units()],
-                factors.items().into_iter().chain([(&forms.values, 8)])
-            ),
+            args::cubes(gpu, [jobs, shape.units()], factors.items().chain([(&forms.values, 8)])),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(pass, None),
             array(&forms.values, 8),
