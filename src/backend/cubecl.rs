@@ -106,9 +106,9 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         )))
     }
 
-    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
+    fn chain_stratify(spec: Spec<Self>) -> Result<Option<Vec<Twins>>> {
         let gpu = gpu(spec.factors.matrices());
-        Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec), spare)?
+        Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec))?
             .into_iter()
             .collect())
     }

@@ -127,9 +127,9 @@ pub trait ChainBackend: Backend {
     }
 
     /// Waits for the runs of each real chain, in a form that keeps every direction, if the backend has kernels for
-    /// that and they serve every chain. Each block of factors loses at most `spare` bits.
+    /// that and they serve every chain.
     #[doc(hidden)]
-    fn chain_stratify(_spec: Spec<Self>, _spare: i32) -> Result<Option<Vec<Twins>>> {
+    fn chain_stratify(_spec: Spec<Self>) -> Result<Option<Vec<Twins>>> {
         Ok(None)
     }
 

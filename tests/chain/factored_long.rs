@@ -48,7 +48,7 @@ fn of_large_factors_agree_with_the_host(driver: &Driver, size: usize) {
     assert_agrees(driver, Source::Table, size);
 }
 
-/// The second chain shrinks what it first stretched, so its singular values hang on its zeros.
+/// The last chain shrinks what it first stretched, so its singular values hang on its zeros.
 fn leave_only_structure_to_the_host(driver: &Driver, half: usize) {
     skip_unless(!driver.host.is_cpu(), "the CPU has one route");
     driver.needs(Need::Type(DType::F64));
@@ -64,6 +64,12 @@ fn leave_only_structure_to_the_host(driver: &Driver, half: usize) {
         repairs == 0 && near(logs[0], expected, 1e-5) && near(logs[1], -expected, 1e-5),
         "{logs:?}"
     );
+
+    let random = &mut Random::new(19);
+    for _ in 0..4 {
+        let entries: Vec<_> = (0..LENGTH * 16).map(|_| random.unit() - 0.5).collect();
+        assert_eq!(spectrum(&Matrix::split(4, &entries)).1, 0, "a random chain is repaired");
+    }
 
     let [shear, up, down] =
         [[[1.0, 1.0], [0.0, 1.0]], [[2.0, 0.0], [0.0, 0.5]], [[0.5, 0.0], [0.0, 2.0]]]

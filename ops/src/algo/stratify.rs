@@ -12,6 +12,9 @@ use crate::kernels::common::{Input, Pass};
 use crate::kernels::qr::{self, COPIES, Forms, QrShape};
 use crate::spec::{Error, Factors, Limits, Scalar, Semiring, Step};
 
+/// The largest size. A unit keeps three rows in local memory, which CUDA reserves for every unit that a card can hold:
+/// 1.7 GB on an H100 at this size.
+const LARGEST_SIZE: usize = 256;
 /// The most steps in a block.
 const LONGEST_BLOCK: usize = 64;
 /// The fewest steps that are worth a run, whose join costs the host as much as some blocks.
@@ -34,13 +37,12 @@ pub struct Strata {
 /// The runs of a chain in order, and then those of its twin.
 pub type Twins = [Vec<Strata>; COPIES];
 
-/// Waits for the runs of each chain, whose blocks each cost at most `spare` bits of f64. A chain has none if its lone factors
-/// cost more than that on average, or if one is not finite. No chain has any if the device or the source does not suit.
+/// Waits for the runs of each chain, and their twins. A chain has none if its lone factors cost more
+/// than a block may on average, or if one is not finite. No chain has any if the device or the source does not suit.
 pub fn stratify<R: Runtime>(
     gpu: &Gpu<R>,
     tuning: &Tuning,
     chains: &Chains,
-    spare: i32,
 ) -> Result<Vec<Option<Twins>>, Error> {
     let problem = chains.problem();
     let Some(plan) = StratifyPlan::new(chains, &gpu.limits, tuning) else {
@@ -51,7 +53,7 @@ pub fn stratify<R: Runtime>(
     let marks = gpu.checked(|| Ok(Marks::raised(gpu, false)))?;
     for group in Group::all(gpu, chains, &marks).split(plan.group) {
         for segment in segments(0, problem.steps, 1, plan.segment) {
-            plan.fold(&group, segment, spare, &mut found[group.first..][..group.len])?;
+            plan.fold(&group, segment, &mut found[group.first..][..group.len])?;
         }
     }
     Ok(found
@@ -89,7 +91,10 @@ impl StratifyPlan {
             chains.factors,
             Factors::Stack(_) | Factors::Table { .. } | Factors::Markov { .. }
         );
-        let suits = limits.f64 && shape.units() <= limits.units && longest > 0 && most > 0;
+        let suits = limits.f64
+            && shape.units() <= limits.units.min(LARGEST_SIZE)
+            && longest > 0
+            && most > 0;
         (suits && is_plain && problem.semiring == Semiring::Real).then(|| {
             let group = problem.chains.min(most);
             let runs = (most / group).min(problem.steps.div_ceil(SHORTEST_RUN));
@@ -110,7 +115,6 @@ impl StratifyPlan {
         &self,
         group: &Group<R>,
         segment: Segment,
-        spare: i32,
         found: &mut [(Twins, f64)],
     ) -> Result<(), Error> {
         let (gpu, steps) = (group.gpu, segment.steps);
@@ -120,7 +124,7 @@ impl StratifyPlan {
             gpu.checked(|| Ok((group.operand(segment), Forms::new(gpu, pass, self.shape))))?;
         let progress = loop {
             gpu.checked(|| {
-                qr::advance(&Input { gpu, pass, factors: &factors }, &mut forms, self.turn, spare);
+                qr::advance(&Input { gpu, pass, factors: &factors }, &mut forms, self.turn);
                 Ok(())
             })?;
             let progress = forms.progress(gpu)?;

@@ -16,7 +16,17 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new(format!("multi_dot::{name}_are_exact_in_groups"), move |rig| is_exact(rig, sizes))
     };
     let cases = [("short_sums", [3, 5, 2]), ("sums_in_parts", [3, 70, 2]), ("tiles", [20, 24, 21])];
-    cases.map(test).into()
+    let outer = Test::new("multi_dot::a_result_may_fill_a_buffer", a_result_may_fill_a_buffer);
+    cases.map(test).into_iter().chain([outer]).collect()
+}
+
+/// Its exponents would not fit if each entry had one, however small the other products are.
+fn a_result_may_fill_a_buffer<R: Runtime>(mut rig: Rig<R>) {
+    let shapes = [vec![vec![40, 1]], vec![vec![1, 1]; 18], vec![vec![1, 40]]].concat();
+    let factors: Vec<_> = shapes.iter().map(|shape| rig.ones(shape)).collect();
+    rig.gpu.limits.buffer_bytes = 40 * 40 * 4;
+    let out = product(&rig.gpu, &rig.tuning, &Bracketing::new(&shapes), &factors, false);
+    assert_eq!(rig.download(out.unwrap().values), [1.0; 40 * 40]);
 }
 
 fn is_exact<R: Runtime>(mut rig: Rig<R>, [rows, terms, columns]: [usize; 3]) {

@@ -35,7 +35,7 @@ fn reflection(rng: &mut StdRng, size: usize) -> Vec<f64> {
 }
 
 fn fold<R: Runtime>(rig: &Rig<R>, spec: Spec) -> Vec<Option<Twins>> {
-    stratify(&rig.gpu, &rig.tuning, &Chains::new(spec), 20).unwrap()
+    stratify(&rig.gpu, &rig.tuning, &Chains::new(spec)).unwrap()
 }
 
 /// Factor `i` is `H_i·S·H_(i+1)`, so a run's singular values are powers of the diagonal `S`, and its right

@@ -1,6 +1,6 @@
 //! The results that the CPU computes for every backend, from a copy of the arguments or from the runs that a GPU folded.
 
-use burn::tensor::{DType, Int, Tensor, TensorData, TensorMetadata, get_device_settings};
+use burn::tensor::{Int, Tensor, TensorData, TensorMetadata, get_device_settings};
 use burn_chain_ops::{ChainSpec, Twins, Yield, count};
 use rayon::prelude::*;
 
@@ -10,7 +10,7 @@ use super::{Chain, Log, Real};
 use crate::api::factored::Factored;
 use crate::cpu;
 use crate::op::{ChainBackend, ChainOp, Spec, fits};
-use crate::types::host::factored::{Product, SHORT, spare_bits};
+use crate::types::host::factored::{Product, SHORT};
 use crate::types::{ChainError, REPAIR_LOG, Result, host};
 
 impl<B: ChainBackend> Chain<B, Real> {
@@ -63,13 +63,12 @@ fn on_device<B: ChainBackend>(
     if steps <= SHORT || is_ragged {
         return Ok(None);
     }
-    let spare = spare_bits(spec.factors.matrices().dtype() != DType::F64, true);
     let product = |(chain, twins): (usize, &Twins)| {
         let own = Product::of_runs(twins, steps)?;
         let Some(starts) = starts else { return Some(own) };
         starts[chain].joined(&own).ok()
     };
-    let Some(chains) = B::chain_stratify(regular::<B>(spec.clone()), spare)? else {
+    let Some(chains) = B::chain_stratify(regular::<B>(spec.clone()))? else {
         return Ok(None);
     };
     let products: Option<Vec<_>> = chains.par_iter().enumerate().map(product).collect();

@@ -97,8 +97,8 @@ impl<B: ChainBackend, C: CheckpointStrategy> ChainBackend for Autodiff<B, C> {
         B::chain_pipeline(table.primitive, side)
     }
 
-    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
-        B::chain_stratify(spec.map(|tensor| tensor.primitive, |tensor| tensor), spare)
+    fn chain_stratify(spec: Spec<Self>) -> Result<Option<Vec<Twins>>> {
+        B::chain_stratify(spec.map(|tensor| tensor.primitive, |tensor| tensor))
     }
 
     fn chain_power(op: &PowerOp, matrices: FloatTensor<Self>) -> Result<Results<Self>> {

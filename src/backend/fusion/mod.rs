@@ -66,8 +66,8 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
         B::chain_pipeline(table.client.clone().resolve_tensor_float::<B>(table), side)
     }
 
-    fn chain_stratify(spec: Spec<Self>, spare: i32) -> Result<Option<Vec<Twins>>> {
-        B::chain_stratify(resolved::<B>(spec), spare)
+    fn chain_stratify(spec: Spec<Self>) -> Result<Option<Vec<Twins>>> {
+        B::chain_stratify(resolved::<B>(spec))
     }
 
     fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {

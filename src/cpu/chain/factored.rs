@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use super::walk::{Direction, Stage, Walk};
 use crate::cpu::Strided;
 use crate::types::host::extended::Extended;
-use crate::types::host::factored::{Block, MOST_LOST, Piece, Product, Record, Run, spare_bits};
+use crate::types::host::factored::{Block, MOST_LOST, Piece, Product, Record, Run};
 use crate::types::host::number::Number;
 
 /// The most steps in a block, over which its product stays far inside the range of f64.
@@ -39,8 +39,9 @@ pub fn extend(arguments: ChainSpec<TensorData>, products: &mut [Product]) {
         let walk = Walk::new(&spec, chain);
         let record = Record::of(Kept { arguments: arguments.clone(), chain }, bytes);
         *product = product.extended(&record, walk.steps, |start| {
-            let spare = spare_bits(is_narrow, !start.has_twin());
-            in_runs(&walk, start, spare.into())
+            // A block errs by about 2^-33 of a scale, or in a long chain by less than one rounding of f32.
+            let spare_bits = if is_narrow && !start.has_twin() { 28.0 } else { 20.0 };
+            in_runs(&walk, start, spare_bits)
         });
     });
 }

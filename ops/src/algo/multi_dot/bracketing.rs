@@ -75,9 +75,14 @@ impl Bracketing {
 
     /// The multiplications of numbers in all the products.
     pub(crate) fn cost(&self) -> u128 {
-        self.products().fold(0, |cost, (node, [left, _])| {
+        self.costs().fold(0, u128::saturating_add)
+    }
+
+    /// Those of each product. Neither it nor an operand has more entries than that.
+    pub(super) fn costs(&self) -> impl Iterator<Item = u128> {
+        self.products().map(|(node, [left, _])| {
             let terms = self.shapes[left][self.shapes[left].len() - 1];
-            cost.saturating_add(count(&self.shapes[node]).saturating_mul(terms as u128))
+            count(&self.shapes[node]).saturating_mul(terms as u128)
         })
     }
 

@@ -52,8 +52,9 @@ impl<'a, R: Runtime> List<'a, R> {
         let scalar = factors[0].elem;
         let arena = || Arena::new(gpu, factors.len() > LONG_LIST);
         let budget = tuning.scratch_budget(&gpu.limits);
-        let small = bracketing.cost()
-            < u128::from(tuning.extended.small_product) * (factors.len() as u128 - 1);
+        // An exponent for each entry must fit wherever the values do.
+        let most = u128::from(tuning.extended.small_product.min(gpu.limits.buffer_bytes / 8));
+        let small = bracketing.costs().max().is_some_and(|cost| cost <= most);
         let marks = match small {
             true => Marks::raised(gpu, true),
             false => reduce::unmarked(gpu, 1, gemm::CELLS, true),

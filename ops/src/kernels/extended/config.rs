@@ -14,14 +14,14 @@ pub struct ExtendedParams {
     /// The scratch from which a call waits to learn whether it needs a repair, rather than allocate
     /// that much for nothing. A call that large takes far longer than the wait.
     pub waiting_bytes: u64,
-    /// The mean multiply-adds in a product of `multi_dot`, up to which a list is multiplied only with care. Such a
-    /// product takes one launch for the quick one's three, and by a count of its instructions no longer than a launch.
+    /// A list of `multi_dot` is multiplied only with care if no product has more multiply-adds than this. Each then takes
+    /// one launch for the quick arithmetic's three, and by a count of its instructions about as long as those.
     pub small_product: u64,
 }
 
 impl Default for ExtendedParams {
     fn default() -> Self {
-        Self { loop_steps: 1 << 10, resident: 16, waiting_bytes: 64 << 20, small_product: 1 << 21 }
+        Self { loop_steps: 1 << 10, resident: 16, waiting_bytes: 64 << 20, small_product: 1 << 22 }
     }
 }
 

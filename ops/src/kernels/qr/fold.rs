@@ -6,6 +6,8 @@ use crate::kernels::common::prelude::*;
 
 /// What is kept of a run between launches: the steps done, the next block's length, and its excess.
 pub const PROGRESS: usize = 3;
+/// The bits of f64 that a block may cost.
+const SPARE: i32 = 20;
 /// The most bits that a lone factor may cost. A run gives up at one that costs more.
 const MOST_LOST: i32 = 48;
 /// It also gives up at a factor whose squared norm is further than so many bits from 1.
@@ -21,8 +23,6 @@ pub struct Turn {
     /// The loop iterations of a unit, which are enough for the `longest` block.
     pub loops: usize,
     pub longest: usize,
-    /// The bits that a block may cost.
-    pub spare: i32,
 }
 
 /// Takes whole blocks of each copy of each run, until it ends or the turn does. A lone factor cannot be made shorter, so
@@ -79,12 +79,12 @@ pub fn qr_fold<F: Float, S: Float>(
         if !sound || (taken == 1 && lost > MOST_LOST) {
             done = steps;
             excess = F::new(1e30);
-        } else if lost <= turn.spare || taken == 1 {
+        } else if lost <= SPARE || taken == 1 {
             row.store(forms, base);
             done += taken;
-            excess += select(lost > turn.spare, power::<F>(lost - turn.spare), F::new(0.0));
+            excess += select(lost > SPARE, power::<F>(lost - SPARE), F::new(0.0));
         }
-        let affordable = 3 * taken * turn.spare as usize / (4 * lost as usize);
+        let affordable = taken * comptime!(3 * SPARE as usize) / (4 * lost as usize);
         length = clamp(affordable, 1usize, min(turn.longest, 2 * taken));
     }
     // If any of these has changed, a barrier has ended the reads of them.

@@ -29,14 +29,8 @@ impl Forms {
     }
 }
 
-/// Takes the `forms` on for up to so many `loops` of a unit, in blocks of at most `longest` steps that each cost at
-/// most `spare` bits.
-pub fn advance<R: Runtime>(
-    input: &Input<R>,
-    forms: &mut Forms,
-    [loops, longest]: [usize; 2],
-    spare: i32,
-) {
+/// Takes the `forms` on for up to so many `loops` of a unit, in blocks of at most `longest` steps.
+pub fn advance<R: Runtime>(input: &Input<R>, forms: &mut Forms, [loops, longest]: [usize; 2]) {
     let (&Input { gpu, pass, factors }, shape) = (input, QrShape { size: input.factors.size() });
     let jobs = pass.chains * COPIES * pass.runs();
     assert!(forms.values.size_in_used() >= (8 * jobs * shape.form_len()) as u64);
@@ -51,7 +45,7 @@ pub fn advance<R: Runtime>(
             args::runs(pass, None),
             array(&forms.values, 8),
             array(&forms.progress, 8),
-            TurnLaunch::new((!forms.begun).into(), loops, longest, spare),
+            TurnLaunch::new((!forms.begun).into(), loops, longest),
             shape,
             [Scalar::F64, factors.scalar()].map(args::storage),
         ));

@@ -98,8 +98,15 @@ fn length<T: Float>(walk: &Walk<T>, steps: usize) -> Option<usize> {
     let suits = matches!(walk.factors, Factors::Table { .. })
         && walk.mask.is_none()
         && size_of::<T>() < size_of::<f64>();
-    let bytes = if size < LARGE_SIZE { CACHED_BYTES } else { MOST_BYTES };
-    let most = bytes.min(MOST_BYTES / walk.options.chains()) / (size * size * size_of::<T>());
+    // While the words are made, the shorter ones are held in f64.
+    let most = MOST_BYTES
+        / walk.options.chains()
+        / (size * size * (size_of::<T>() + 16usize.div_ceil(entries.max(1))));
+    let most = if size < LARGE_SIZE {
+        most.min(CACHED_BYTES / (size * size * size_of::<T>()))
+    } else {
+        most
+    };
     let counts =
         (2..usize::BITS).map_while(|length| Some((length as usize, entries.checked_pow(length)?)));
     let allowed = counts.filter(|(_, count)| suits && (FEWEST..=most).contains(count));

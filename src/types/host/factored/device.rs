@@ -12,6 +12,10 @@ use super::{Product, Run, tolerance};
 use crate::types::host::extended::Extended;
 use crate::types::host::number::Number;
 
+/// A random chain's lower singular values magnify some of its roundings, by as much as its length. The host's would err so
+/// too, so they may be this many times further from their twins than a short chain's may, but never over a quarter.
+const LENIENCY: f64 = 256.0;
+const MOST_GAP: f64 = 0.25;
 /// How far an entry may be from its twin's, as a share of it. One that is small by chance has lost some digits, but
 /// one that should be zero has none.
 const ENTRY_GAP: f64 = 1.0 / 1024.0;
@@ -22,9 +26,9 @@ impl Product {
         let (stratified, shaken) = rayon::join(|| joined(own), || joined(twin));
         let ((values, plain), (shaken_values, shadow)) =
             rayon::join(|| results(&stratified), || results(&shaken));
-        let is_confirmed =
-            values.into_iter().zip(shaken_values).all(|(x, y)| gap(x, y) <= tolerance(steps))
-                && plain.numbers().zip(shadow.numbers()).all(|(x, y)| gap(x, y) <= ENTRY_GAP);
+        let allowed = MOST_GAP.min(LENIENCY * tolerance(steps));
+        let is_confirmed = values.into_iter().zip(shaken_values).all(|(x, y)| gap(x, y) <= allowed)
+            && plain.numbers().zip(shadow.numbers()).all(|(x, y)| gap(x, y) <= ENTRY_GAP);
         let run = Run { stratified, twin: None, plain: Plain::of([plain, shadow]) };
         is_confirmed.then(|| Self::new(run, steps, None))
     }

@@ -177,12 +177,6 @@ fn tolerance(steps: usize) -> f64 {
     TOLERANCE * (steps as f64 / STRETCH).max(1.0)
 }
 
-/// The bits of f64 that a block may lose. It then errs by about 2^-33 of a scale, or in a long chain of factors that
-/// are not f64, by less than one rounding of f32.
-pub fn spare_bits(is_narrow: bool, is_long: bool) -> i32 {
-    if is_narrow && is_long { 28 } else { 20 }
-}
-
 /// The value in a `cell`, which is found with no lock held: a thread that waits for other cores takes on other
 /// work meanwhile, and that may ask for the same value.
 fn cached<T>(cell: &OnceLock<T>, find: impl FnOnce() -> T) -> &T {

@@ -35,7 +35,7 @@ pub fn marginals<T: Float>(walk: &Walk<f64>, out: &mut [T]) -> Option<()> {
     for_size!(walk, marginals(walk, out))
 }
 
-/// Writes the state before the first step and after each, and gives their score. If it gives up, it has written anything.
+/// Writes the state before the first step and after each, and gives their score. If it gives up, it may have written anything.
 pub fn path<T: Float>(walk: &Walk<f64>, out: &mut [i32]) -> Option<f64> {
     use viterbi::path;
     for_size!(walk, path(walk, out))
@@ -45,6 +45,9 @@ fn suits(walk: &Walk<f64>) -> bool {
     let is_forward = !walk.options.transposed && !walk.options.reversed;
     matches!(walk.factors, Factors::Markov { .. }) && is_forward && walk.valid
 }
+
+/// A chain's start, its transition and its end.
+type Fixed<const D: usize> = ([f64; D], [[f64; D]; D], [f64; D]);
 
 /// A chain's scores, each row of which has been through a `change` that may refuse it.
 struct Scores<'a, const D: usize, C> {
@@ -60,8 +63,7 @@ impl<'a, const D: usize, C: Fn(&mut [f64]) -> Option<()>> Scores<'a, D, C> {
         Self { walk: walk.clone(), change, rows: vec![None; symbols.unwrap_or(0)] }
     }
 
-    /// The start, the transition and the end.
-    fn fixed(&mut self) -> Option<([f64; D], [[f64; D]; D], [f64; D])> {
+    fn fixed(&mut self) -> Option<Fixed<D>> {
         let mut transition = [[0.0; D]; D];
         transition
             .as_flattened_mut()
