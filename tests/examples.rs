@@ -77,12 +77,11 @@ fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
 
 #[test]
 fn no_example_is_left_out() {
-    // A machine that has only the test programs has no sources to list.
-    let sources = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
-    for source in sources.into_iter().flatten() {
-        let name = source.unwrap().file_name().into_string().unwrap();
-        let call = name.strip_suffix(".rs").map(|module| format!("run!({module}::"));
-        assert!(call.is_none_or(|call| include_str!("examples.rs").contains(&call)), "{name}");
+    let sections: Vec<_> = include_str!("../Cargo.toml").split("[[example]]").skip(1).collect();
+    assert!(!sections.is_empty());
+    for section in sections {
+        let name = section.split('"').nth(1).unwrap();
+        assert!(include_str!("examples.rs").contains(&format!("run!({name}::")), "{name}");
     }
 }
 
