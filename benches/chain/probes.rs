@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::inputs::Case;
-use crate::recurrence::multiply;
+use crate::recurrence::{multiply, times};
 use crate::tables::orthonormal_rows;
 use crate::workload::Workload;
 
@@ -46,13 +46,9 @@ pub fn by_words(Case { workload, inputs }: &Case) -> Vec<Part> {
     let area = size * size;
     let mut words: Vec<f64> = inputs.table.iter().map(|&entry| entry.into()).collect();
     for _ in 1..WORD_LEN {
-        let mut longer = vec![0.0; words.len() * table_len];
-        for (code, product) in longer.chunks_mut(area).enumerate() {
-            let word = &words[code / table_len * area..][..area];
-            let letter = &inputs.table[code % table_len * area..][..area];
-            for (row, out) in word.chunks(size).zip(product.chunks_mut(size)) {
-                multiply(row, letter, out);
-            }
+        let mut longer = Vec::with_capacity(words.len() * table_len);
+        for word in words.chunks(area) {
+            longer.extend(inputs.table.chunks(area).flat_map(|letter| times(word, letter, size)));
         }
         words = longer;
     }

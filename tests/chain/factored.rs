@@ -21,12 +21,12 @@ tests![
     of_long_triangular_chains_keep_their_determinant([(2100, Need::FastDispatch)]),
 ];
 
-fn factored(driver: &Driver, factors: &[Matrix], dtype: DType) -> Factored {
+pub fn factored(driver: &Driver, factors: &[Matrix], dtype: DType) -> Factored {
     Chain::new(driver.stack_as(factors, dtype)).factored(0).unwrap()
 }
 
 #[track_caller]
-fn assert_all_near(got: &[f64], expected: &[f64], absolute: f64) {
+pub fn assert_all_near(got: &[f64], expected: &[f64], absolute: f64) {
     let all = got.iter().zip(expected).all(|(&got, &expected)| near(got, expected, absolute));
     assert!(all && got.len() == expected.len(), "{got:?}, expected {expected:?} ± {absolute:e}");
 }

@@ -3,6 +3,7 @@
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive, Zero};
 
+use crate::factored::{self, assert_all_near};
 use crate::hard::filters::inverse_pair;
 use crate::harness::listing::Argument;
 use crate::prelude::*;
@@ -93,14 +94,7 @@ fn sign_and_log(x: &BigInt, shift: usize) -> [f64; 2] {
     [x.signum().to_f64().unwrap(), log]
 }
 
-#[track_caller]
-fn assert_all_near(got: &[f64], expected: &[f64], what: &str) {
-    let all = got.iter().zip(expected).all(|(&got, &expected)| near(got, expected, TOLERANCE));
-    assert!(all && got.len() == expected.len(), "{what}: {got:?}, expected {expected:?}");
-}
-
 /// The principal minors of `P·Pᵀ` of size k sum to the products of k squared singular values.
-#[track_caller]
 fn assert_exact(got: &Factored, product: &Exact) {
     let (size, shift, logs) = (product.size, product.shift, got.log_singular_values());
     let gram = product.times(&product.with(shift, |row, column| product.at(column, row).clone()));
@@ -112,16 +106,16 @@ fn assert_exact(got: &Factored, product: &Exact) {
         let top = 2.0 * logs[..order].iter().sum::<f64>();
         let rest: f64 = choices.map(term).map(|log: f64| (log - top).exp()).sum();
         let found = if top == NEVER { top } else { top + rest.ln() };
-        assert_all_near(&[found], &sign_and_log(&sum, 2 * order * shift)[1..], "singular values");
+        assert_all_near(&[found], &sign_and_log(&sum, 2 * order * shift)[1..], TOLERANCE);
     }
     let determinant = sign_and_log(&product.minors().0[size - 1], size * shift);
-    assert_all_near(&got.determinants()[0], &determinant, "det P");
+    assert_all_near(&got.determinants()[0], &determinant, TOLERANCE);
 
     let one = |row, column| BigInt::from(u8::from(row == column)) << shift;
     let (sums, adjugate) =
         product.with(shift, |row, column| product.at(row, column) + one(row, column)).minors();
     let expected = sign_and_log(&sums[size - 1], size * shift);
-    assert_all_near(&got.determinants_of_one_plus()[0], &expected, "det(I + P)");
+    assert_all_near(&got.determinants_of_one_plus()[0], &expected, TOLERANCE);
     for (got, entry) in got.inverse_one_plus().values().into_iter().zip(&adjugate.entries) {
         if sums[size - 1].is_zero() {
             assert_eq!(got, f64::INFINITY);
@@ -134,7 +128,7 @@ fn assert_exact(got: &Factored, product: &Exact) {
 }
 
 fn factored(driver: &Driver, factors: &[Matrix], cut: Cut) -> Factored {
-    let of = |part: &[Matrix]| Chain::new(driver.stack_as(part, DType::F32)).factored(0).unwrap();
+    let of = |part: &[Matrix]| factored::factored(driver, part, DType::F32);
     let (early, later) = factors.split_at(factors.len() / 2);
     match cut {
         Cut::Whole => of(factors),
@@ -251,5 +245,5 @@ fn of_long_chains_keep_an_inverse_that_the_plain_product_loses(driver: &Driver, 
     let root = 5f64.sqrt();
     let expected =
         [0.5 - 0.5 / root, -1.0 / root, 0.0, -1.0 / root, 0.5 + 0.5 / root, 0.0, 0.0, 0.0, 0.5];
-    assert_all_near(&green, &expected, "the inverse");
+    assert_all_near(&green, &expected, TOLERANCE);
 }

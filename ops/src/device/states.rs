@@ -79,6 +79,17 @@ impl States {
         )
     }
 
+    /// Room for `slots` [`PLAIN`] states of each of `chains` chains.
+    pub fn plain<R: Runtime>(
+        gpu: &Gpu<R>,
+        [chains, slots]: [usize; 2],
+        [rows, size]: [usize; 2],
+        scalar: Scalar,
+    ) -> Self {
+        let values = gpu.floats(chains * slots * rows * size, scalar);
+        Self::new(RowBuffer::plain(&values, scalar), slots, [rows, size])
+    }
+
     /// Room for `slots` [`EXTENDED`] states of each of `chains` chains.
     pub fn extended<R: Runtime>(
         gpu: &Gpu<R>,

@@ -105,7 +105,7 @@ impl Partial {
 
     /// A vector that has met no factors.
     pub(crate) fn vector(entries: &[f64], side: Side) -> Self {
-        let row = Extended::from_numbers(entries.iter().map(|&x| Number::new(x, 0)), entries.len());
+        let row = Extended::from_plain(entries, 0, entries.len());
         Self::new(&row, 0, side, ComputedIn::Unknown)
     }
 

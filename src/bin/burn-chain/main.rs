@@ -89,19 +89,23 @@ unsafe fn silence_wayland() {
     }
 }
 
+fn run(command: Command) -> Result<()> {
+    product::survive_size_limit()?;
+    match command {
+        Command::Demo { chain, length, backend, precision } => {
+            demo::run(chain, backend, length, precision)
+        }
+        Command::Product(options) => product::run(&options),
+    }
+}
+
 fn main() -> ExitCode {
     #[allow(unsafe_code, reason = "a driver's libraries can be told only through the environment")]
     // SAFETY: no other thread has started yet.
     unsafe {
         silence_wayland();
     }
-    let outcome = match Command::parse() {
-        Command::Demo { chain, length, backend, precision } => {
-            demo::run(chain, backend, length, precision)
-        }
-        Command::Product(options) => product::run(&options),
-    };
-    match outcome {
+    match run(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

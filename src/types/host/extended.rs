@@ -37,6 +37,11 @@ impl<T: Float> Extended<T> {
         Self { mantissas, exponents, size }
     }
 
+    /// The `values`, each times `2^exponent`.
+    pub fn from_plain(values: &[T], exponent: i64, size: usize) -> Self {
+        Self::from_numbers(values.iter().map(|&x| Number::new(x, exponent)), size)
+    }
+
     /// From mantissas of any scale, and a pair for each as a device stores exponents.
     pub fn from_stored(mantissas: &[T], stored: &[i32], size: usize) -> Self {
         let exponents = stored.as_chunks().0.iter().map(|&pair| exponent::join(pair).unwrap_or(0));

@@ -157,9 +157,8 @@ impl TermSums {
             true => (0, 0, isize::from(entries > 1)),
             false => (lowest, first - lowest, direction),
         };
-        let matrices = |values: &Handle, count| {
-            States::new(RowBuffer::plain(values, scalar), count, [size; 2])
-        };
+        let whole = States::new(RowBuffer::plain(gradient, scalar), entries, [size; 2])
+            .chains_from(first_source);
         let ((reached, terms), part_len) =
             (self.reach(sharers, steps), self.params.part_len(states.rows));
         let (area, ends) = (size * size, self.ends(plan));
@@ -186,7 +185,6 @@ impl TermSums {
                 entries: table.then_some(entries),
                 add,
             };
-            let whole = matrices(gradient, entries).chains_from(first_source);
             if let Some((scalar, _)) = ends {
                 let ends = terms.ends(gpu, size, scalar, repair.is_some());
                 contract(terms, (&whole, Some(&ends)));
@@ -200,7 +198,7 @@ impl TermSums {
             }
             let sums = match wide {
                 Some(wide) => States::extended(gpu, [sources * parts, reached], [size; 2], wide),
-                None => matrices(&gpu.floats(sources * parts * reached * area, scalar), reached),
+                None => States::plain(gpu, [sources * parts, reached], [size; 2], scalar),
             };
             if table {
                 reduce::clear(gpu, repair, &sums.buffer.values, sums.buffer.scalar);

@@ -12,8 +12,9 @@
 //! cancel in the loop. A [`pilot`] finds the lead, and spares a chain that never forgets the attempt.
 //! If the pilot or the joins fail, the call takes the route that it would have taken anyway.
 //!
-//! A real table has a pilot, and a stack has a cheaper one of [`two_rows`]. The other chains are tried with a fixed lead, where that
-//! costs little beside their other route. In log space the attempt is also given up if an exponential underflows.
+//! A real table has a pilot, and a stack has a cheaper one of [`two_rows`]. The other chains are tried
+//! with a fixed lead, where that costs little beside their other route. In log space the attempt is also
+//! given up if an exponential underflows.
 //!
 //! A batch that fills the device by itself needs no guess. Each chain is one run, and a real call does
 //! not wait for the device.

@@ -101,15 +101,8 @@ impl TermParts<'_> {
         scalar: Scalar,
         extended: bool,
     ) -> States {
-        let parts = self.sources * self.parts;
-        match extended {
-            true => States::extended(gpu, [parts, 2], [size; 2], scalar),
-            false => States::new(
-                RowBuffer::plain(&gpu.floats(parts * 2 * size * size, scalar), scalar),
-                2,
-                [size; 2],
-            ),
-        }
+        let room = if extended { States::extended } else { States::plain };
+        room(gpu, [self.sources * self.parts, 2], [size; 2], scalar)
     }
 
     /// Those `ends` as an argument. Sorted terms need them, and no others.

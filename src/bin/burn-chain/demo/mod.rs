@@ -24,7 +24,7 @@ pub use known::ChainName;
 
 use crate::devices::{BackendName, BareCuda, BareWgpu, Device};
 use crate::kernel_cache::KernelCache;
-use crate::{PrecisionName, Result, product, progress, spelling};
+use crate::{PrecisionName, Result, progress, spelling};
 use known::Known;
 use mod101::{SIZE, TABLE_LEN};
 use report::{Memory, Report};
@@ -45,7 +45,6 @@ pub fn run(
     length: Option<u64>,
     precision: PrecisionName,
 ) -> Result<()> {
-    product::survive_size_limit()?;
     let kernels = KernelCache::start(backend, 0, ("demo", spelling(precision)));
     let (device, choice) = match backend {
         Some(backend) => (Device::open(backend)?, ""),

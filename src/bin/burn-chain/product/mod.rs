@@ -37,7 +37,6 @@ use setup::Setup;
 
 /// Computes the product and writes it. Everything but the result goes to standard error.
 pub fn run(options: &Options) -> Result<()> {
-    survive_size_limit()?;
     if options.spectrum {
         return spectrum::run(options);
     }

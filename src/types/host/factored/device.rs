@@ -54,11 +54,6 @@ fn joined(runs: &[Strata]) -> Stratified {
 
 /// A form's singular values, and its entries.
 fn results(form: &Stratified) -> (Vec<Number<f64>>, Extended<f64>) {
-    let scaled = form
-        .mixer
-        .iter()
-        .zip(form.scales.iter().cycle())
-        .map(|(&x, &scale)| Number::new(x, 0) * scale);
-    let basis = Extended::from_numbers(form.basis.iter().map(|&x| Number::new(x, 0)), form.size());
-    (form.singular_values(), Extended::from_numbers(scaled, form.size()).product(&basis))
+    let scaled = Extended::from_numbers(form.times_scales(&form.mixer), form.size());
+    (form.singular_values(), scaled.product(&Extended::from_plain(&form.basis, 0, form.size())))
 }

@@ -72,11 +72,8 @@ impl Plain {
     /// Takes the late blocks into the early product.
     fn catch_up(&mut self) {
         let (size, exponent) = (self.early[0].size, core::mem::take(&mut self.exponent));
-        let extend = |late: Vec<f64>| {
-            Extended::from_numbers(late.iter().map(|&x| Number::new(x, exponent)), size)
-        };
         if let Some(late) = self.late.take() {
-            self.take(late.map(extend).each_ref());
+            self.take(late.map(|late| Extended::from_plain(&late, exponent, size)).each_ref());
         }
     }
 

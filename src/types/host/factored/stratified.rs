@@ -97,10 +97,14 @@ impl Stratified {
         if !(self.is_defined() && later.is_defined()) {
             return Self::undefined(self.size());
         }
-        let entries = middle.iter().zip(later.scales.iter().cycle());
-        let (own, _) = decompose(self, entries.map(|(&x, &by)| Number::new(x, 0) * by).collect());
+        let (own, _) = decompose(self, later.times_scales(&middle).collect());
         let flips = [own.flips[0], own.flips[1] ^ later.flips[1]];
         Self { basis: product(&own.basis, &later.basis), flips, ..own }
+    }
+
+    /// The entries of `matrix·D`, each with an exponent of its own.
+    pub fn times_scales(&self, matrix: &[f64]) -> impl Iterator<Item = Number<f64>> {
+        matrix.iter().zip(self.scales.iter().cycle()).map(|(&x, &scale)| Number::new(x, 0) * scale)
     }
 
     pub fn determinant(&self) -> Number<f64> {
