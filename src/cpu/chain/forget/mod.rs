@@ -18,17 +18,16 @@ mod stretches;
 mod tests;
 
 pub use guess::{End, Guess, allowed_gap};
+pub use joins::Joined;
+pub use lanes::Lanes;
+pub use pilot::Pilot;
 pub use stretches::{Stretch, Stretches, states};
 
-use super::fold::{self, STEP_WORK};
-use super::real::{self, RealState};
-use super::state::State;
+use super::fold::STEP_WORK;
 use super::walk::Walk;
 use crate::cpu::repairs::Repairs;
 use crate::types::host::Float;
-use joins::Joined;
-use lanes::Lanes;
-use pilot::{Pilot, SHORTEST};
+use pilot::SHORTEST;
 
 /// The fewest multiply-adds in a chain that are worth a pilot, and sharing among cores.
 const LEAST_WORK: usize = 1 << 20;
@@ -59,38 +58,6 @@ pub fn vector<S: Guess>(walk: &Walk<S::Entry>) -> Option<(S, Repairs)> {
     Some((state, repairs))
 }
 
-/// The product of a real chain, if it forgets. Its head is folded as a matrix until every row passes
-/// a join with one and the same row, which from there on stands for them all.
-pub fn product<T: Float>(walk: &Walk<T>) -> Option<(RealState<T>, Repairs)> {
-    if walk.options.size == 1 || !is_long(walk) {
-        return None;
-    }
-    let (options, size) = (walk.options, walk.options.size);
-    // A row of equal entries would hide the memory of factors that leave it as it is.
-    let uneven = |column: usize| T::from_elem(1.0 + column as f64 / size as f64);
-    let row = || RealState::of((0..size).map(uneven).collect(), options);
-    let lanes = Lanes::new(walk);
-    let memory = Pilot::fly(&lanes, row(), longest_memory(walk)).memory?;
-
-    let (mut walk, mut row) = (walk.clone(), [row()]);
-    let (mut rows, repairs) = fold::product::<RealState<T>>(&mut walk, memory - 1);
-    // The rows of the identity are further apart than the pilot's were, so they get a second try.
-    let (head, ratios) = [0..memory, memory..2 * memory].into_iter().find_map(|steps| {
-        let (head, step) = (steps.end, steps.end - 1);
-        walk.traverse(&mut rows, steps.start.max(memory - 1)..step);
-        let before = rows.product();
-        walk.advance(&mut rows, step, |_| ());
-        lanes.advance(&mut row, [steps]);
-        let end = End { step, before, after: rows.product() };
-        Some((head, real::ratios(&walk, &end, &row[0].product(), allowed_gap(head, size))?))
-    })?;
-    let [row] = row;
-    let joined = Joined::new(&lanes, row, head, memory);
-    let state = RealState::resume(&real::multiples(&joined.last(), &ratios), options);
-    let repairs = repairs | rows.repairs() | joined.repairs() | state.repairs();
-    Some((state, repairs))
-}
-
 /// Whether a chain is long enough for a pilot.
 pub fn is_long<T: Float>(walk: &Walk<T>) -> bool {
     work(walk) >= LEAST_WORK && longest_memory(walk) >= SHORTEST
@@ -103,7 +70,7 @@ fn vector_lanes<'a, S: Guess>(walk: &Walk<'a, S::Entry>) -> Option<Lanes<'a, S>>
 }
 
 /// The longest memory that a pilot looks for.
-fn longest_memory<T: Float>(walk: &Walk<T>) -> usize {
+pub fn longest_memory<T: Float>(walk: &Walk<T>) -> usize {
     let pilot_step = 2 * (ROW_COST * walk.options.size.pow(2) + STEP_WORK);
     match walk.has_start() {
         true => walk.steps / VECTOR_SHARE,

@@ -7,7 +7,8 @@
 use burn_chain_ops::Options;
 
 use super::RealState;
-use crate::cpu::chain::forget::{self, End, Guess};
+use crate::cpu::chain::fold;
+use crate::cpu::chain::forget::{self, End, Guess, Joined, Lanes, Pilot, allowed_gap};
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::Walk;
 use crate::cpu::repairs::Repairs;
@@ -93,18 +94,50 @@ impl<T: Float> Guess for RealState<T> {
     }
 
     fn quick_last(walk: &Walk<T>) -> Option<(Self, Repairs)> {
-        if walk.has_start() { forget::vector(walk) } else { forget::product(walk) }
+        if walk.has_start() { forget::vector(walk) } else { product(walk) }
     }
 }
 
+/// The product of a real chain, if it forgets. Its head is folded as a matrix until every row passes
+/// a join with one and the same row, which from there on stands for them all.
+fn product<T: Float>(walk: &Walk<T>) -> Option<(RealState<T>, Repairs)> {
+    if walk.options.size == 1 || !forget::is_long(walk) {
+        return None;
+    }
+    let (options, size) = (walk.options, walk.options.size);
+    // A row of equal entries would hide the memory of factors that leave it as it is.
+    let uneven = |column: usize| T::from_elem(1.0 + column as f64 / size as f64);
+    let row = || RealState::of((0..size).map(uneven).collect(), options);
+    let lanes = Lanes::new(walk);
+    let memory = Pilot::fly(&lanes, row(), forget::longest_memory(walk)).memory?;
+
+    let (mut walk, mut row) = (walk.clone(), [row()]);
+    let (mut rows, repairs) = fold::product::<RealState<T>>(&mut walk, memory - 1);
+    // The rows of the identity are further apart than the pilot's were, so they get a second try.
+    let (head, ratios) = [0..memory, memory..2 * memory].into_iter().find_map(|steps| {
+        let (head, step) = (steps.end, steps.end - 1);
+        walk.traverse(&mut rows, steps.start.max(memory - 1)..step);
+        let before = rows.product();
+        walk.advance(&mut rows, step, |_| ());
+        lanes.advance(&mut row, [steps]);
+        let end = End { step, before, after: rows.product() };
+        Some((head, ratios(&walk, &end, &row[0].product(), allowed_gap(head, size))?))
+    })?;
+    let [row] = row;
+    let joined = Joined::new(&lanes, row, head, memory);
+    let state = RealState::resume(&multiples(&joined.last(), &ratios), options);
+    let repairs = repairs | rows.repairs() | joined.repairs() | state.repairs();
+    Some((state, repairs))
+}
+
 /// A row for each ratio, which is that multiple of `row`.
-pub fn multiples<T: Float>(row: &Extended<T>, ratios: &[Ratio]) -> Extended<T> {
+fn multiples<T: Float>(row: &Extended<T>, ratios: &[Ratio]) -> Extended<T> {
     let multiple = |&ratio: &Ratio| row.numbers().map(move |x| ratio.of(x.cast()).cast());
     Extended::from_numbers(ratios.iter().flat_map(multiple), row.size)
 }
 
 /// [`Guess::ratio`] for each row of `end`, if all of them pass.
-pub fn ratios<T: Float>(
+fn ratios<T: Float>(
     walk: &Walk<T>,
     end: &End<RealState<T>>,
     start: &Extended<T>,

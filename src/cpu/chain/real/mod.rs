@@ -19,7 +19,6 @@ mod witness;
 mod words;
 
 pub use adjoint::differentiate;
-pub use guess::{multiples, ratios};
 
 use std::ops::Range;
 
