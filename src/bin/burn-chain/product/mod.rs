@@ -2,6 +2,7 @@
 
 mod atomic;
 mod checkpoint;
+mod float;
 mod input;
 mod job;
 mod memory;

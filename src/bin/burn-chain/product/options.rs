@@ -6,6 +6,7 @@ use std::time::Duration;
 use burn_chain::Side;
 use clap::{ArgGroup, Args, ValueEnum};
 
+use super::float::Float;
 use super::input::Layout;
 use super::output::Destination;
 use crate::PrecisionName;
@@ -110,11 +111,4 @@ impl From<SideName> for Side {
             SideName::Left => Self::Left,
         }
     }
-}
-
-/// A type to compute in.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Float {
-    F32,
-    F64,
 }

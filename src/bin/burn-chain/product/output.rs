@@ -8,7 +8,7 @@ use npyz::WriterBuilder;
 use npyz::num_complex::Complex;
 
 use super::atomic;
-use super::options::Float;
+use super::float::Float;
 use super::outcome::Outcome;
 use crate::{Result, spelling};
 

@@ -9,9 +9,10 @@ use burn::tensor::{DType, Tensor};
 use burn_chain::{ChainStream, Partial, Side};
 
 use super::checkpoint::Checkpoint;
+use super::float::Float;
 use super::input::{self, Matrices, Numbering, Reader, Watch};
 use super::job::{Job, Table};
-use super::options::{Float, Options};
+use super::options::Options;
 use super::peers::Place;
 use super::stream::{Card, Stream};
 use super::{atomic, memory, report};

@@ -11,7 +11,7 @@ use super::npy::Array;
 use super::watch::Watch;
 use super::{Piece, Source, named};
 use crate::Result;
-use crate::product::options::Float;
+use crate::product::float::Float;
 
 /// Large enough that an upload's fixed cost is lost in it, and within any device's largest buffer.
 const PIECE_BYTES: u64 = 32 << 20;
