@@ -123,7 +123,10 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
             Some(ForwardPlan::Replay(scan))
         }
-        _ => scan.guess.map(|_| ForwardPlan::Scan(scan, request.has_bias)),
+        ScanMethod::ReduceThenScan(_)
+        | ScanMethod::Block(_)
+        | ScanMethod::Hmm(_)
+        | ScanMethod::Extended(_) => scan.guess.map(|_| ForwardPlan::Scan(scan, request.has_bias)),
     }
 }
 

@@ -79,7 +79,9 @@ impl ScanPlan {
             ScanMethod::Serial(scanner) => (rows, scanner.fold.filling(context, rows)),
             ScanMethod::ReduceThenScan(_) => (problem.size, group),
             ScanMethod::Block(_) => (problem.size, limits.processors() * RESIDENT_CHAINS),
-            _ => (rows, limits.processors() * RESIDENT_CHAINS),
+            ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
+                (rows, limits.processors() * RESIDENT_CHAINS)
+            }
         };
         let steps = limits.launch_steps(problem.step(height));
         let [group, segment] =
@@ -106,7 +108,10 @@ impl ScanPlan {
                 let most = longest.min(runs.codes(problem, plan.group)).min(kept).min(launched);
                 (most / 4 * 4).max(plan.segment)
             }
-            _ => plan.segment,
+            ScanMethod::ReduceThenScan(_)
+            | ScanMethod::Block(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => plan.segment,
         };
         let steps = segment.min(problem.steps);
         let guess =
@@ -141,8 +146,12 @@ impl ScanPlan {
 
     /// Whether it multiplies a state by a real partial product.
     pub(crate) fn joins(&self) -> bool {
-        self.problem.semiring == Semiring::Real
-            && matches!(self.method, ScanMethod::ReduceThenScan(_) | ScanMethod::Block(_))
+        match self.method {
+            ScanMethod::ReduceThenScan(_) | ScanMethod::Block(_) => {
+                self.problem.semiring == Semiring::Real
+            }
+            ScanMethod::Serial(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => false,
+        }
     }
 
     /// The segments of all the groups.
@@ -155,7 +164,10 @@ impl ScanPlan {
     pub(crate) fn state_bytes(&self) -> u128 {
         match &self.method {
             ScanMethod::Extended(method) => method.bytes(self.rows),
-            _ => self.problem.scaled_bytes(self.rows),
+            ScanMethod::Serial(_)
+            | ScanMethod::ReduceThenScan(_)
+            | ScanMethod::Block(_)
+            | ScanMethod::Hmm(_) => self.problem.scaled_bytes(self.rows),
         }
     }
 
@@ -199,7 +211,7 @@ impl ScanPlan {
         match &self.method {
             ScanMethod::ReduceThenScan(method) => method.pass(chains, steps, true),
             ScanMethod::Extended(method) => Pass { run: method.run_length(steps), ..whole },
-            _ => whole,
+            ScanMethod::Serial(_) | ScanMethod::Block(_) | ScanMethod::Hmm(_) => whole,
         }
     }
 
