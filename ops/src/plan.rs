@@ -265,10 +265,23 @@ impl ForwardPlan {
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Forward(plan, _) => plan.fmt(formatter),
-            Self::Backward(plan, _) => plan.fmt(formatter),
+            Self::Forward(plan, repair) => write_method(formatter, plan, repair),
+            Self::Backward(plan, repair) => write_method(formatter, plan, repair),
         }?;
         write!(formatter, ", scratch {} bytes", self.scratch_bytes())
+    }
+}
+
+/// Writes the method that runs first. That is the `quick` plan, unless a forced repair takes its place.
+fn write_method<P: fmt::Display>(
+    formatter: &mut fmt::Formatter<'_>,
+    quick: &P,
+    repair: &Repair<P>,
+) -> fmt::Result {
+    match (repair.forced, &repair.plan) {
+        (false, _) => write!(formatter, "{quick}"),
+        (true, Ok(plan)) => write!(formatter, "repair of every chain: {plan}"),
+        (true, Err(error)) => write!(formatter, "repair of every chain, which is refused: {error}"),
     }
 }
 
@@ -285,7 +298,8 @@ impl fmt::Display for ForwardPlan {
                 let length = plan.guess.map_or(0, |guess| guess.length);
                 write!(formatter, "runs of {length} from a guess, if they meet; else {other}")
             }
-            Self::Scan(plan, _) | Self::Replay(plan) => plan.fmt(formatter),
+            Self::Scan(plan, _) => plan.fmt(formatter),
+            Self::Replay(plan) => write!(formatter, "replay of the backward pass's {plan}"),
             Self::Total(plan, _) => write!(formatter, "total after the {plan}"),
             Self::Marginals(plan) => {
                 write!(formatter, "marginals by forward-backward, with the {plan}")

@@ -4,6 +4,8 @@
 //! Each run is folded twice, once with noise. A result that hangs on the roundings hangs on the noise too, so the
 //! caller can tell which to believe.
 
+use std::fmt;
+
 use cubecl::prelude::*;
 
 use super::common::{Chains, Group, Segment, Tuning, segments};
@@ -48,7 +50,7 @@ pub fn stratify<R: Runtime>(
     let Some(plan) = StratifyPlan::new(chains, &gpu.limits, tuning) else {
         return Ok(vec![None; problem.chains]);
     };
-    log::debug!("{plan:?}");
+    log::debug!("{plan}");
     let mut found = vec![(Twins::default(), 0.0); problem.chains];
     let marks = gpu.checked(|| Ok(Marks::raised(gpu, false)))?;
     for group in Group::all(gpu, chains, &marks).split(plan.group) {
@@ -140,6 +142,15 @@ impl StratifyPlan {
             *all += excess / COPIES as f64;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for StratifyPlan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { shape: QrShape { size }, group, runs, segment, turn: [loops, block] } = *self;
+        write!(formatter, "factored product by qr at size {size}, runs {runs}")?;
+        write!(formatter, ", with at most {block} steps in a block, {segment} in a segment")?;
+        write!(formatter, ", {group} chains in a group and {loops} loops in a launch")
     }
 }
 
