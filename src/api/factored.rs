@@ -59,7 +59,8 @@ impl<B: ChainBackend, const D: usize> Factored<B, D> {
         self.products.par_iter().map(|product| sign_and_log(product.determinant())).collect()
     }
 
-    /// The same of `I + P`.
+    /// The sign of the determinant of `I + P`, which may be 0, and `ln |det(I + P)|`, for each
+    /// product `P`.
     pub fn log_det_one_plus(&self) -> Vec<(f64, f64)> {
         self.products.par_iter().map(|product| sign_and_log(product.one_plus().0)).collect()
     }

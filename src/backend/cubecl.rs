@@ -230,7 +230,8 @@ fn finished(
     Finished { rows: Extended::from_stored(&mantissas, &exponents, size), cancelled }
 }
 
-/// The same, where that is a square matrix.
+/// A block's result that is a square matrix, so that its size follows from the number of its
+/// entries.
 fn square(product: BlockProduct) -> Finished {
     let size = product.mantissas.len().isqrt();
     finished(product, size)

@@ -147,7 +147,7 @@ impl<'a> Sequence<'a> {
         })
     }
 
-    /// The same items, to be read as arrays. None for half precision.
+    /// Prepares the items to be read as arrays. It gives `None` for half precision.
     pub fn arrays(self) -> Option<Arrays<'a>> {
         let values = match self.tensor.dtype {
             DType::F32 => Values::F32(cast_slice(self.tensor.bytes)),

@@ -139,7 +139,8 @@ impl<B: Backend> Tensors<B> {
 
 /// Where a scaled product lists its rows among its floats, and their exponents among its integers.
 const ROWS: usize = 0;
-/// The same for its entries' mantissas. The plain values come after them, and have no exponents.
+/// Where a scaled product lists its entries' mantissas among its floats, and their exponents among
+/// its integers. The plain values come after them, and have no exponents.
 const MANTISSAS: usize = 1;
 
 /// [`Op::saved_ints`] for a product: each result's backward pass reads that result's exponents.

@@ -66,12 +66,12 @@ impl Marks {
         (self.pitch > 1).then(|| self.cells.size_in_used() as usize / 4 - LIST_CELLS)
     }
 
-    /// The same marks, for the joins of chains of `length` steps.
+    /// A view of these marks for the joins of chains of `length` steps.
     pub fn joining(&self, length: usize) -> Self {
         Self { length, ..self.clone() }
     }
 
-    /// The same marks, from a later chain on.
+    /// A view of these marks that starts at a later `chain`.
     pub fn chains_from(&self, chain: usize) -> Self {
         Self { first: self.first + chain, ..self.clone() }
     }

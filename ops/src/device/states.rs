@@ -107,7 +107,7 @@ impl States {
         Self { content, ..Self::new(stand_in, 0, shape) }
     }
 
-    /// The same states, from a later chain on.
+    /// A view of these states that starts at a later `chain`.
     pub fn chains_from(&self, chain: usize) -> Self {
         Self { first: self.first + chain * self.per_chain, ..self.clone() }
     }

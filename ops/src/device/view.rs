@@ -34,7 +34,7 @@ impl<T: Copy + Into<ElemType>> View<T> {
         Self::new(handle, shape, &strides, elem)
     }
 
-    /// The same tensor with its last two axes exchanged.
+    /// Exchanges the tensor's last two axes.
     pub(crate) fn transposed(mut self) -> Self {
         let rank = self.shape.len();
         self.shape.swap(rank - 2, rank - 1);
@@ -42,7 +42,7 @@ impl<T: Copy + Into<ElemType>> View<T> {
         self
     }
 
-    /// The same tensor with an axis of one before its last `inner`.
+    /// Gives the tensor an axis of one before its last `inner`.
     pub(crate) fn widened(mut self, inner: usize) -> Self {
         let at = self.shape.len() - inner;
         self.shape.insert(at, 1);
@@ -50,7 +50,7 @@ impl<T: Copy + Into<ElemType>> View<T> {
         self
     }
 
-    /// The same tensor with as many axes before its last `inner` as `batch` has.
+    /// Gives the tensor as many axes before its last `inner` as `batch` has.
     ///
     /// # Panics
     ///
@@ -67,7 +67,7 @@ impl<T: Copy + Into<ElemType>> View<T> {
         self
     }
 
-    /// The same tensor with its leading axes in `order`.
+    /// Puts the tensor's leading axes in `order`.
     pub(crate) fn reordered(mut self, order: &[usize]) -> Self {
         for list in [&mut self.shape, &mut self.strides] {
             let picked: Vec<_> = order.iter().map(|&axis| list[axis]).collect();

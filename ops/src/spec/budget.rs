@@ -88,7 +88,7 @@ impl Step {
         Self { semiring, ..Self::real([rows, size, size], scalar) }
     }
 
-    /// The same step, as a repair takes it.
+    /// Makes this a step of a repair, which has an exponent for each entry.
     pub fn extended(self) -> Self {
         Self { extended: true, ..self }
     }

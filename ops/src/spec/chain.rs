@@ -204,7 +204,7 @@ impl<F, I> Factors<F, I> {
         }
     }
 
-    /// The same source, borrowing its tensors.
+    /// Borrows the source's tensors.
     pub fn as_ref(&self) -> Factors<&F, &I> {
         match self {
             Self::Stack(stack) => Factors::Stack(stack),
@@ -217,7 +217,7 @@ impl<F, I> Factors<F, I> {
         }
     }
 
-    /// The same source in other tensors.
+    /// Converts each of the source's tensors, by `float` or by `int`.
     pub fn map<G, J>(
         self,
         mut float: impl FnMut(F) -> G,
@@ -248,7 +248,7 @@ impl<F, I> ChainSpec<F, I> {
         Self { factors, lengths, mask, start, start_exponents, bias, end, options }
     }
 
-    /// The same description, borrowing its tensors.
+    /// Borrows the description's tensors, and copies its options.
     pub fn as_ref(&self) -> ChainSpec<&F, &I> {
         ChainSpec {
             factors: self.factors.as_ref(),
@@ -262,7 +262,7 @@ impl<F, I> ChainSpec<F, I> {
         }
     }
 
-    /// The same description in other tensors. `float` sees the float arguments in the order of
+    /// Converts each of the description's tensors. `float` sees the float arguments in the order of
     /// [`Grads`]' fields.
     pub fn map<G, J>(
         self,

@@ -66,8 +66,9 @@ impl<F, I> Outputs<F, I> {
         Self { values, exponents: None, entries: None, path: None }
     }
 
-    /// The same results in other tensors. `float` sees the values, the entries' mantissas and their
-    /// plain values, in that order; `int` sees the rows' exponents, the entries' and the path.
+    /// Converts each of the results' tensors. `float` sees the values, the entries' mantissas and
+    /// their plain values, in that order; `int` sees the rows' exponents, the entries' and the
+    /// path.
     pub fn map<G, J>(
         self,
         mut float: impl FnMut(F) -> G,
@@ -91,7 +92,7 @@ impl<F, I> Outputs<F, I> {
 }
 
 impl<F, I> Upstream<F, I> {
-    /// The same gradient, borrowing its tensors.
+    /// Borrows the gradient's tensors.
     pub fn as_ref(&self) -> Upstream<&F, &I> {
         let scale = match &self.scale {
             Scale::Plain => Scale::Plain,
@@ -101,7 +102,7 @@ impl<F, I> Upstream<F, I> {
         Upstream { values: &self.values, scale }
     }
 
-    /// The same gradient in other tensors.
+    /// Converts the gradient's values by `float`, and any exponents by `int`.
     pub fn map<G, J>(self, float: impl FnOnce(F) -> G, int: impl FnOnce(I) -> J) -> Upstream<G, J> {
         let scale = match self.scale {
             Scale::Plain => Scale::Plain,

@@ -81,7 +81,8 @@ impl<R: Runtime> Block<R> {
         finished.map(|(product, _)| product)
     }
 
-    /// The same, and false if it was done twice: its runs did not meet, or it was repaired.
+    /// Waits for the result and reads its entries, keeping any table of words in `words`. The flag
+    /// is false if the block was done twice: its runs did not meet, or it was repaired.
     pub(super) fn wait_with_words(
         self,
         words: &mut WordCache,

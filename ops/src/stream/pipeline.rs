@@ -39,7 +39,8 @@ impl<R: Runtime> Pipeline<R> {
         Self::tuned(gpu, table, transposed, Tuning::default())
     }
 
-    /// The same, with other constants.
+    /// A pipeline for a `[k, d, d]` table, or for its matrices' transposes, that plans with the
+    /// constants in `tuning`.
     pub fn tuned(gpu: Gpu<R>, table: View<Scalar>, transposed: bool, tuning: Tuning) -> Self {
         let (words, growth) = (WordCache::lasting(), Growth::default());
         Self { gpu, table, transposed, tuning, words, growth, running: None }

@@ -83,7 +83,8 @@ impl<B: ChainBackend> Chain<B, Log> {
     /// [`total`](Self::total) sums. A path is the state after each factor, as in [`BestPath`](crate::BestPath).
     /// A chain with no possible path, or whose total is NaN, gives state 0 throughout.
     ///
-    /// The same seed gives the same paths, on any backend. It waits for the arguments, and computes on the CPU.
+    /// Equal seeds give equal paths, on any backend. The call waits for the arguments, and computes
+    /// on the CPU.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::{Int, Tensor}};

@@ -109,7 +109,8 @@ impl Partial {
         Self::new(&row, 0, side, ComputedIn::Unknown)
     }
 
-    /// The same identity or vector, for factors on either side. Neither's layout depends on that.
+    /// Sets the side on which an identity or a vector will meet its factors. The layout of neither
+    /// depends on that.
     pub(crate) fn facing(self, side: Side) -> Self {
         debug_assert_eq!(self.factors, 0);
         Self { side, ..self }

@@ -41,8 +41,8 @@ pub struct Scaled<B: ChainBackend, const D: usize> {
     rows: Tensor<B, D>,
     /// A pair in place of each row, in the kernels' form.
     stored: Tensor<B, D, Int>,
-    /// The same numbers with an exponent for each. A backend leaves them out only if the rows lose
-    /// nothing.
+    /// The result's entries, with an exponent for each. A backend leaves them out only if the rows
+    /// lose nothing.
     entries: Option<Entries<FloatTensor<B>, IntTensor<B>>>,
     /// None for vectors.
     side: Option<Side>,

@@ -109,7 +109,7 @@ fn each_stage(walk: &mut Walk<f64>, steps: Range<usize>, mut take: impl FnMut(&[
     }
 }
 
-/// The same, with each as a whole matrix.
+/// Shows `take` each stage of some steps as a whole matrix, even if the stage is a diagonal.
 fn each_matrix(walk: &mut Walk<f64>, steps: Range<usize>, mut take: impl FnMut(Extended<f64>)) {
     let size = walk.options.size;
     each_stage(walk, steps, |entries, stage| {

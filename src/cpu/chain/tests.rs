@@ -23,7 +23,7 @@ fn run<T: Float>(factors: &[Matrix<T>], semiring: Semiring, result: Yield) -> Ve
     values.iter::<f64>().collect::<Vec<_>>().as_chunks().0.to_vec()
 }
 
-/// The same of real factors that a table holds.
+/// The matrices that result from a real chain whose `indices` pick its factors from a `table`.
 fn run_indexed(table: &[Matrix<f32>], indices: &[i32], result: Yield) -> Vec<Matrix<f64>> {
     let options = Options { result, ..Options::new(&[], indices.len(), 2) };
     let (table, indices) =

@@ -72,7 +72,7 @@ impl<T: Float> Extended<T> {
         numbers(&self.mantissas[span.clone()], &self.exponents[span])
     }
 
-    /// The same entries, rounded to another type.
+    /// Rounds every entry to another type.
     pub fn cast<U: Float>(&self) -> Extended<U> {
         Extended::from_numbers(self.numbers().map(Number::cast), self.size)
     }

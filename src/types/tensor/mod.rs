@@ -27,8 +27,8 @@ pub fn fixed<B: Backend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
     x.detach().set_require_grad(false)
 }
 
-/// The same entries in another shape. It goes by way of one axis, because burn can give a view the
-/// wrong strides when its rank rises.
+/// Gives a tensor another shape. It goes by way of one axis, because burn can give a view the wrong
+/// strides when its rank rises.
 pub fn reshaped<B: Backend>(tensor: FloatTensor<B>, shape: Vec<usize>) -> FloatTensor<B> {
     if shape.contains(&0) {
         // Several of burn's ops panic on an empty tensor.

@@ -189,7 +189,7 @@ impl Chains {
         matches!(self.factors, Factors::Stack(_) | Factors::Complex { .. })
     }
 
-    /// The same chains, numbered with the batch axes in `order`.
+    /// Renumbers the chains, by putting the batch axes in `order`.
     pub(crate) fn reordered(&self, order: &[usize]) -> Self {
         let mut spec =
             self.spec.clone().map(|view| view.reordered(order), |view| view.reordered(order));

@@ -26,7 +26,7 @@ impl<'a, R: Runtime> Group<'a, R> {
         Self { gpu, chains, marks, first: 0, len: chains.options.chains() }
     }
 
-    /// The same chains, in groups of at most `most`.
+    /// Splits these chains into groups of at most `most`.
     pub fn split(&self, most: usize) -> impl Iterator<Item = Self> + use<'a, R> {
         let (whole, first, len) = (Self { ..*self }, self.first, self.len);
         let group = move |at| Self { first: first + at, len: most.min(len - at), ..whole };

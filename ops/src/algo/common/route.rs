@@ -24,7 +24,8 @@ pub enum Route {
     /// Each chain's vector goes through its factors by itself. Unless they are `staged` in shared
     /// memory, it waits for their rows one after another.
     Rows { staged: bool },
-    /// The same, but a whole cube shares each vector's step, and keeps its multiprocessor reading.
+    /// Each chain's vector goes through its factors with a whole cube, which shares each step and
+    /// keeps its multiprocessor reading.
     Slices,
 }
 

@@ -76,7 +76,8 @@ impl ForgetPlan {
         (may_wait && serial <= whole.part(params.least_gain)).then_some(whole)
     }
 
-    /// The same for a vector through a real stack, whose lanes each read their own factors.
+    /// The plan for a vector through a real stack, whose lanes each read their own factors, if the
+    /// route serves the request and may be quicker than the `other`.
     fn of_stack(context: Context, request: Request, other: Route) -> Option<Self> {
         let Context { problem, limits, tuning } = context;
         let (&Problem { size, chains, steps, scalar, .. }, params) = (problem, &tuning.forget);
@@ -125,7 +126,7 @@ impl ForgetPlan {
         })
     }
 
-    /// The same plan, with the runs that a test asks for.
+    /// Gives the plan the runs that a test asks for.
     fn forced(self, forced: ForcedRuns) -> Self {
         let runs = forced.runs(self.steps);
         let group = (self.lanes / (self.rows + runs - 1)).clamp(1, self.problem.chains);

@@ -89,7 +89,8 @@ impl ScanPlan {
         Ok(Self { problem: *problem, rows, method, guess: None, group, segment })
     }
 
-    /// The same as [`new`](Self::new), with runs from a guess if they may pay.
+    /// Plans carrying `rows` rows, as [`new`](Self::new) does, and adds runs from a guess if they
+    /// may pay.
     pub(crate) fn guessing(context: Context, rows: usize, keeps: bool) -> Result<Self, Error> {
         let (Context { problem, limits, .. }, plan) = (context, Self::new(context, rows, keeps)?);
         // Up to size 2, one row may be a whole matrix or half of a complex one. Past its length, a chain
@@ -182,8 +183,8 @@ impl ScanPlan {
         }
     }
 
-    /// The same scan by the tiled fold in `shape`, turning the states that it finds in its slots into
-    /// gradients. See [`Emitter::Gradients`].
+    /// Makes the scan use the tiled fold in `shape`, which turns the states that it finds in its
+    /// slots into gradients. See [`Emitter::Gradients`].
     pub(crate) fn contracting(mut self, shape: TiledShape, transposed: bool) -> Self {
         let (ScanMethod::Serial(scanner)
         | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. })) =
@@ -200,7 +201,7 @@ impl ScanPlan {
         segments(0, self.problem.steps, 1, self.segment)
     }
 
-    /// The same steps, as a scan from the other end counts them.
+    /// Renumbers a segment's steps as a scan from the other end counts them.
     pub(crate) fn mirror(&self, segment: Segment) -> Segment {
         Segment { start: self.problem.steps - segment.start - segment.steps, ..segment }
     }

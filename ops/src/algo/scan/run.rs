@@ -159,7 +159,8 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Ok(self.guess(segment, carry)?.unwrap_or_else(|| self.by_method(segment, carry).0))
     }
 
-    /// The same by runs from a guess, if the plan has them and they meet.
+    /// Takes the chains through a segment by runs from a guess, and returns its factors. It gives
+    /// `None` if the plan has no such runs, or they do not meet.
     pub fn guess(&self, segment: Segment, carry: Carry) -> Result<Option<Operand>, Error> {
         let Some(guess) = &self.plan.guess else { return Ok(None) };
         let factors = self.group.operand(segment);
@@ -174,8 +175,8 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Ok(guess.run(&input, kind, carry, biases.as_ref())?.then_some(factors))
     }
 
-    /// The same by the plan's method. It also returns the levels of partial products above the factors, if states
-    /// were emitted.
+    /// Takes the chains through a segment by the plan's method. It returns the segment's factors,
+    /// and the levels of partial products above them if states were emitted.
     pub fn by_method(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
         let (factors, biases, mut levels) =
             (self.group.operand(segment), self.biases(segment), vec![]);

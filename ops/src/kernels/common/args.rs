@@ -120,7 +120,7 @@ pub fn marks<R: Runtime>(marks: &Marks, chains: usize) -> MarkArrayLaunch<R> {
     MarkArrayLaunch::new(cells(marks, chains), marks.first, marks.pitch, list)
 }
 
-/// The same, for a launch that only reads them.
+/// The marks of a launch's `chains` chains, which it only reads.
 pub fn marked<R: Runtime>(marks: &Marks, chains: usize) -> MarkedLaunch<R> {
     MarkedLaunch::new(cells(marks, chains), marks.first, marks.pitch, marks.together.into())
 }

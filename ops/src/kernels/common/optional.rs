@@ -30,7 +30,7 @@ impl<T: CubeType> Optional<T> {
     }
 }
 
-/// The same methods, as `#[cube]` calls them while it expands a kernel.
+/// The methods of [`Optional`], as `#[cube]` calls them while it expands a kernel.
 impl<T: CubeType> OptionalExpand<T> {
     pub fn is_some(&self) -> bool {
         matches!(self, Self::Some(_))

@@ -17,7 +17,8 @@ pub struct Scales {
 }
 
 impl Scales {
-    /// The same exponents, from a position on in a direction.
+    /// Sets the position whose exponents a launch takes first, and the direction in which it goes
+    /// on.
     pub fn starting(&self, from: (usize, isize)) -> Self {
         Self { from, ..self.clone() }
     }
@@ -42,7 +43,8 @@ impl ScaleArray {
         self.get_later(chain, 0usize, row, column)
     }
 
-    /// The same, so many positions `later`.
+    /// The exponent that multiplies an entry so many positions `later` than the launch's first. The
+    /// empty one counts as 0.
     pub fn get_later(&self, chain: usize, later: usize, row: usize, column: usize) -> Exponent {
         let first = self.offset + self.batch.offset(chain) + along(later, self.step);
         let at = first + row * self.row + column * self.column;

@@ -12,7 +12,8 @@ const BUSY_UNITS: usize = 1 << 16;
 const SECTOR: usize = 8;
 /// The fewest entries or terms that are worth a unit of their own.
 const UNIT_ITEMS: usize = 32;
-/// The same for careful terms, which take far longer.
+/// The fewest terms of a careful product that are worth a unit of their own. Each takes far longer
+/// than a plain term.
 const CAREFUL_TERMS: usize = 8;
 /// The most entries that a unit copies, which keeps it within any device's loops.
 const MOST_UNIT_ITEMS: usize = 1024;

@@ -178,7 +178,8 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
         let units = items * rows * parts * columns;
         gpu.spend(items, Step::real([rows.min(columns), terms, rows.max(columns)], scalar), depth);
         let (grid, (left, right, out, sizes)) = (args::flat(gpu, units, buffers), arguments());
-        // SAFETY: The buffers are those of the tiled kernel, and spare units leave at once.
+        // SAFETY: `spanned` has checked the right-hand matrices. The caller has allocated the
+        // left-hand ones, and each part of the product, for every item. Spare units leave at once.
         unsafe { launch!(multiply::thin(grid, left, right, out, sizes, elem)) };
     }
 }

@@ -70,7 +70,7 @@ impl GroupedShape {
         shape
     }
 
-    /// The same shape, with a cube for every `strip` of so many vec4s.
+    /// Spreads a step over strips of columns, with a cube for every `strip` of so many vec4s.
     ///
     /// # Panics
     ///

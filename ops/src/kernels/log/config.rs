@@ -86,7 +86,8 @@ impl LogShape {
         Ok(small.find(|shape| fits(shape) && full(shape)).unwrap_or(panel))
     }
 
-    /// The same panel with slices, from the most to the fewest, if they suit the problem.
+    /// The ways to give this panel slices, from the most to the fewest. There are none unless
+    /// slices suit the problem.
     fn sliced(self, problem: &Problem, limits: &Limits) -> impl Iterator<Item = Self> {
         let suits = self.rows == 1
             && self.size > UNSLICED_SIZE

@@ -38,7 +38,7 @@ impl QrShape {
         (self.size.div_ceil(COLUMNS) + 1) * (self.size + 2)
     }
 
-    /// The same for the end of a block.
+    /// The most loop iterations that a unit makes at the end of a block.
     pub fn block_loops(&self) -> usize {
         (5 * self.size + 10) * (self.size + 2)
     }

@@ -82,7 +82,8 @@ impl<F: Float> Tile<F> {
         lost
     }
 
-    /// The same, as a tiled GEMM by a whole cube. Each operand is scaled once, on its way to shared memory.
+    /// Adds `leftᵀ·right`, for the states at two `rows`, as a tiled GEMM by a whole cube. Each
+    /// operand is scaled once, on its way to shared memory. Returns whether an entry was lost.
     pub fn add_together<M: Size>(
         &mut self,
         left: &StateArray<F, M>,

@@ -48,7 +48,8 @@ pub fn gap_between(first: &[Number<f64>], second: &[Number<f64>]) -> f64 {
     gaps.fold(gap(first[0], second[0]), f64::max)
 }
 
-/// The same results by elimination, with an exponent for each entry.
+/// The determinant of `I + P`, followed by the entries of its inverse, row-major. They are found by
+/// elimination, with an exponent for each entry.
 pub fn of_plain(product: &Extended<f64>) -> Vec<Number<f64>> {
     let (size, order) = (product.size, triangular_order(product));
     let original = |at: usize| order[at / size] * size + order[at % size];

@@ -92,7 +92,8 @@ impl Stratified {
         (found, lost.min(f64::MANTISSA_DIGITS))
     }
 
-    /// The same, given the `middle`. The scales of both meet there, so each entry has an exponent of its own.
+    /// `self · later`, given the `middle`: this basis times the mixer of `later`. The scales of
+    /// both meet there, so each entry has an exponent of its own.
     fn through(&self, middle: Vec<f64>, later: &Self) -> Self {
         if !(self.is_defined() && later.is_defined()) {
             return Self::undefined(self.size());

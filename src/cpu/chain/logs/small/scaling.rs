@@ -80,7 +80,8 @@ fn exponentiate(scores: &mut [f64]) -> Option<()> {
     (is_near && peak.is_finite()).then_some(())
 }
 
-/// The same state with its largest entry in range, unless it is all zeros or has a faint entry.
+/// Scales a state so that its largest entry is in range, unless it is all zeros or has a faint
+/// entry.
 #[inline(always)]
 fn rescaled<const D: usize>(mut state: [f64; D]) -> Option<[f64; D]> {
     let peak = largest(&state);

@@ -23,7 +23,8 @@ impl Thousands {
         ))
     }
 
-    /// The same for a cell or a line, if it is only those two with a separator between them.
+    /// Refuses a cell or a line that is only a number, a separator and three digits, if together
+    /// they are an index too.
     pub fn check_text(self, text: &[u8]) -> Result<(), String> {
         // Most cells are too short, and this keeps them quick.
         if text.len() < "1.000".len() {
