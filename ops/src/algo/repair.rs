@@ -13,7 +13,7 @@ use cubecl::prelude::*;
 use super::common::{Context, Group};
 use crate::device::marks::{ALL, ANY, CANCELLATION, FAR, OWN, RANGE, SUSPECT};
 use crate::device::{Gpu, Marks};
-use crate::kernels::common::mark_array::tallies;
+use crate::kernels::common::mark_array::joined_pitch;
 use crate::kernels::reduce;
 use crate::spec::Error;
 
@@ -57,7 +57,7 @@ impl<P> Repair<P> {
             || limits.loops < usize::MAX;
         let fits =
             |&pitch: &usize| Marks::bytes(problem.chains, pitch) <= limits.buffer_bytes.into();
-        let tallied = joins.then(|| 1 + tallies(problem.size));
+        let tallied = joins.then(|| joined_pitch(problem.size));
         let pitch = tallied.into_iter().chain([1]).find(fits).unwrap_or(0);
         Self { plan, waits, forced: tuning.forced.repair, chains: problem.chains, pitch, scratch }
     }

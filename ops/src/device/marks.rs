@@ -28,8 +28,8 @@ pub const LISTED: usize = 4096;
 const LIST_CELLS: usize = 2 + 3 * LISTED;
 
 /// `u32` cells that start as zero. After the first [`OWN`], each chain has `pitch` of them: the
-/// reasons why it is marked, and then the tallies of its joins' cancellation. Where there are tallies,
-/// a list of rows comes last.
+/// reasons why it is marked, and then the tallies of its joins' cancellation and the
+/// [places](crate::kernels::common::places) of it. Where there are tallies, a list of rows comes last.
 #[derive(Debug, Clone)]
 pub struct Marks {
     pub cells: Handle,

@@ -46,6 +46,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     tests.push(Test::new("marks::one_large_fold_that_cancels", large));
     let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
     tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
+    tests.push(Test::new("marks::a_lone_stretch_is_repaired", lone_stretches).needing(Needs::F64));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
     tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
     tests.push(Test::new("marks::a_repair_keeps_an_absorbed_term", absorbed).needing(Needs::F64));
@@ -203,6 +204,38 @@ fn a_join_cancels_to_zeros<R: Runtime>(rig: &Rig<R>, size: usize) {
     factors[992..1024].fill(ending_in(&[2.0, -1.0, -1.0, 2.0], size));
     factors[1024] = ending_in(&[0.5; 4], size);
     assert_eq!(product(rig, &factors) & CANCELLATION, CANCELLATION);
+}
+
+/// A few steps of a fourth-order filter, or of a nearly defective factor, lie among identities. They swing no
+/// row, and their joins lose no more than those of a random chain of that length may.
+fn lone_stretches<R: Runtime>(mut rig: Rig<R>) {
+    (rig.gpu.limits.processors, rig.gpu.limits.budget) = (Some(132), None);
+    let fourth_order = |radius: f64| {
+        let [a, b] = [0.3, 0.6].map(|angle| filter(radius, angle));
+        let feedback = [a[0] + b[0], 2.0 * a[2] - a[0] * b[0], (a[0] + b[0]) * a[2], -a[2] * a[2]];
+        matrix(4, |i, j| if i == 0 { feedback[j] } else { f64::from(i == j + 1) })
+    };
+    let defective = [
+        [0.901_905_2, 3.453_36, -0.729_662_06, -1.110_764_5],
+        [-0.173_091_19, 0.196_694_64, 2.935_06, -1.660_812_6],
+        [-0.628_751_3, -1.626_487_4, -1.229_883_9, 0.299_336_7],
+        [1.681_893_3, 0.692_228_6, 1.133_130_1, 4.091_284],
+    ];
+    let cases =
+        [(fourth_order(0.9), 10_103), (fourth_order(0.999), 381), (defective.concat(), 30_132)];
+    for (factor, at) in cases {
+        let factor: Matrix = factor.iter().map(|&entry| f64::from(entry as f32)).collect();
+        let mut factors = vec![ending_in(&[], 4); 1 << 15];
+        factors[at..at + 24].fill(factor.clone());
+        let times = |left: Matrix, _| {
+            matrix(4, |i, j| (0..4).map(|k| left[4 * i + k] * factor[4 * k + j]).sum())
+        };
+        let wanted = (0..24).fold(ending_in(&[], 4), times);
+        let found = rig.values(&rig.stack(&factors.concat(), 1, 4));
+        let peak = wanted.iter().fold(0.0, |peak, entry| entry.abs().max(peak));
+        let is_right = found.iter().zip(&wanted).all(|(x, y)| (x - y).abs() <= 1e-6 * peak);
+        assert!(is_right, "at {at}: {found:?} for {wanted:?}");
+    }
 }
 
 fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {

@@ -10,7 +10,7 @@ use crate::algo::common::{Context, Fold, Segment};
 use crate::algo::product::{Reducer, candidates};
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::device::Marks;
-use crate::kernels::common::mark_array::tallies;
+use crate::kernels::common::mark_array::joined_pitch;
 use crate::kernels::unit::LOOPS_PER_STEP;
 use crate::spec::SourceKind::{self, Complex, Markov, Scaled, Stack};
 use crate::spec::Table;
@@ -199,7 +199,7 @@ fn scratch_is_bounded_at_any_length_and_batch() {
         };
         let assert_bounded = |plan: ForwardPlan, gibibytes: u64| {
             let plan = plan.with_repair(context, request);
-            let marks = Marks::bytes(problem.chains, 1 + tallies(problem.size));
+            let marks = Marks::bytes(problem.chains, joined_pitch(problem.size));
             let bound = marks + u128::from(gibibytes << 30);
             assert!(u128::from(plan.scratch_bytes()) <= bound, "{problem:?}: {plan}");
         };

@@ -93,6 +93,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
     let units = comptime!(shape.chunks * panels);
     let by_column = run.is_multiple_of(run_stride(runs.count));
     let mut reasons = 0u32;
+    let mut places = 0u32;
     let mut level = 0usize;
     while (1usize << level) < chunks {
         // Publishes the last level, and before the first the cleared scores.
@@ -111,7 +112,9 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             shared.put(earlier * pitch + task % size, &row, 0usize, F::new(1.0), true);
 
             let loss = join.row_loss(&row, &entries, 0usize, 0usize);
-            reasons |= reasons_of_row(loss, alarm);
+            let of_row = reasons_of_row(loss, alarm);
+            reasons |= of_row;
+            places |= alarm.places(of_row, run * shape.chunks + earlier + span);
             scores.add(level, task % size, loss);
             let own = earlier * size + task % size;
             let sounds = subtrees.join(own, own + span * size, loss, alarm);
@@ -142,6 +145,7 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
         reasons |= select(scores.take(unit, chunks, votes, allowance, alarm), CANCELLATION, 0u32);
     }
     alarm.marks.raise(chain, reasons);
+    alarm.marks.add_places(chain, places);
     let mut lost = row.is_lost::<F>();
     if unit < size {
         shared.take(unit, &mut row);

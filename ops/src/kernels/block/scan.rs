@@ -11,6 +11,7 @@ use super::{BlockShape, SharedRows};
 use crate::device::marks::{CANCELLATION, RANGE};
 use crate::kernels::common::cancellation::{column_allowance, reasons_of_row};
 use crate::kernels::common::indexing::read;
+use crate::kernels::common::places::places;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Prefetch, UnitRows};
 
@@ -93,7 +94,8 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
                 }
             }
         }
-        reasons |= sweep::<F>(&mut maps, &mut scores, busy, alarm, adding, shape);
+        reasons |=
+            sweep::<F>(&mut maps, &mut scores, (round, runs.steps), busy, alarm, adding, shape);
         if unit <= size {
             let allowance = select(unit == 0, 0i32, comptime!(column_allowance(size)));
             reasons |= select(scores.take(unit, busy, 1i32, allowance, alarm), CANCELLATION, 0u32);
@@ -264,21 +266,24 @@ fn own_map<F: Float>(
 }
 
 /// Goes up the heap, composing pairs of maps, then down it with the vector, to the start of each of
-/// the first `busy` units. Either way, a task is to send one row through one map. A map that
+/// the first `busy` units of a round. Either way, a task is to send one row through one map. A map that
 /// cancels steadily does so on the vector too, so only the way down is scored.
 #[cube]
 fn sweep<F: Float>(
     maps: &mut SharedRows<F>,
     scores: &mut LevelScores,
+    round_steps: (usize, usize),
     busy: usize,
-    alarm: &Alarm,
+    alarm: &mut Alarm,
     #[comptime] adding: bool,
     #[comptime] shape: BlockShape,
 ) -> u32 {
     let (chunks, pitch) = (shape.chunks, comptime!(shape.size + 1));
     let rows = comptime!(shape.size + usize::from(adding));
     let (levels, starts) = (comptime!(chunks.ilog2() as usize), comptime!(2 * chunks * pitch));
+    let (round, steps) = round_steps;
     let mut reasons = 0u32;
+    let mut lossy = 0u32;
     for stage in 1..comptime!(2 * levels) {
         // Publishes the last stage.
         sync_cube();
@@ -292,18 +297,23 @@ fn sweep<F: Float>(
             let mut from = starts + (task << (level + 1));
             let mut through = ((chunks >> level) + 2 * task) * pitch;
             let mut to = from + (1usize << level);
+            // The join comes before the steps of this unit.
+            let mut joint = task << (level + 1);
             if up {
                 let node = (chunks >> level) + task / rows;
                 from = 2 * node * pitch + task % rows;
                 through = (2 * node + 1) * pitch;
                 to = node * pitch + task % rows;
+                joint = (2 * (task / rows) + 1) << (level - 1);
             }
             let biased = adding && (!up || task % rows == shape.size);
             let sent = Sent::<F>::new(maps, from, through, biased, adding);
             maps.put_normalised(to, &sent.sum, sent.exponent);
 
             let loss = sent.row_loss();
-            reasons |= reasons_of_row(loss, alarm) | select(sent.is_lost(), RANGE, 0u32);
+            let of_row = reasons_of_row(loss, alarm);
+            reasons |= of_row | select(sent.is_lost(), RANGE, 0u32);
+            lossy |= places(of_row, round + joint * shape.depth, steps);
             if !up {
                 scores.add(level, 0usize, loss);
                 let allowance = comptime!(column_allowance(shape.size));
@@ -312,6 +322,7 @@ fn sweep<F: Float>(
             }
         }
     }
+    alarm.marks.add_places(CUBE_POS, lossy);
     // Publishes the starts and the scores.
     sync_cube();
     reasons

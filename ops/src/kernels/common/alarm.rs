@@ -1,13 +1,15 @@
 //! A quick kernel's means of marking chains: their marks, and how much cancellation they may show.
 
 use super::cancellation::BIT;
-use super::mark_array::tallies;
+use super::mark_array::joined_pitch;
+use super::places::places;
 use super::prelude::*;
 use crate::device::marks::{CANCELLATION, RANGE};
 
 /// The most folds of a chain whose scores are added up in a pass.
 const SAMPLES: usize = 64;
-/// The same for runs of many folds. Measuring such a run by column takes as long as its joins.
+/// The most runs whose scores are added up, if each has many folds. Measuring such a run by column takes as
+/// long as its joins.
 const SAMPLED_RUNS: usize = 32;
 /// A tally counts its folds in so many low bits, and has the sum of their scores above them.
 const COUNT_BITS: u32 = 8;
@@ -59,6 +61,11 @@ impl Alarm {
         self.marks.raise(chain, select(cancelled, CANCELLATION, 0u32));
     }
 
+    /// The [`places()`] of joins that gave these `reasons` in a chain's `fold`th fold.
+    pub fn places(&self, reasons: u32, fold: usize) -> u32 {
+        places(reasons, fold, self.samples as usize * self.stride)
+    }
+
     /// Adds a fold's `score` to one of its chain's tallies, if the fold is in the sample. The last
     /// to arrive gets the whole sum, which no order changes, and clears the tally for the next
     /// launch. The others get zero.
@@ -66,7 +73,7 @@ impl Alarm {
         self.add_to_sample(chain, tally, score, fold.is_multiple_of(self.stride), self.samples)
     }
 
-    /// The same for a `run` of a chain that has so many `runs`, each of several folds.
+    /// Adds to a tally as [`Self::add_up`] does, for one of a chain's `runs`, each of several folds.
     pub fn add_up_runs(
         &mut self,
         chain: usize,
@@ -80,7 +87,7 @@ impl Alarm {
         self.add_to_sample(chain, tally, score, run.is_multiple_of(stride), samples as u32)
     }
 
-    /// The same for any score that `is_sampled`, of which the tally takes so many `samples`.
+    /// Adds any score that `is_sampled` to a tally that takes so many `samples`. The last gets their sum.
     pub fn add_to_sample(
         &mut self,
         chain: usize,
@@ -151,7 +158,7 @@ pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmL
     let patience = if marks.pitch == 0 { NEVER } else { patience };
     let stride = folds.div_ceil(SAMPLES).max(1);
     let samples =
-        if folds == 1 || marks.pitch > tallies(size) { folds.div_ceil(stride) } else { 0 };
+        if folds == 1 || marks.pitch >= joined_pitch(size) { folds.div_ceil(stride) } else { 0 };
     let limit = patience + bits(joins) * BIT;
     // A word's rows of zeros may seem to give terms.
     let is_exempt = marks.pitch == 0 || input.factors.codes.is_some();

@@ -77,8 +77,8 @@ pub fn loss<F: Float>(term: i32, result: i32) -> i32 {
     select(term < NOTHING / 2, 0i32, min(term - result, most))
 }
 
-/// The same, unless the `old` entry in that place was larger than the result. An entry that passes
-/// through zero, as in a rotation or a random walk, keeps the error that it had, and no more.
+/// The [`loss()`] of a sum, against the `old` entry in its place if that was larger than the result. An entry
+/// that passes through zero, as in a rotation or a random walk, keeps the error that it had, and no more.
 #[cube]
 pub fn excused_loss<F: Float>(term: i32, result: i32, old: i32) -> i32 {
     loss::<F>(term, select(term == result || old > term + FADING, result, max(result, old)))
@@ -177,5 +177,7 @@ impl Scores {
         let sum = alarm.add_up(chain, fold, tally, self.totals[at]);
         let sounds = sum > alarm.patience + comptime!(self.allowance);
         alarm.marks.raise(chain, self.reasons | select(sounds, CANCELLATION, 0u32));
+        let places = alarm.places(self.reasons, fold);
+        alarm.marks.add_places(chain, places);
     }
 }

@@ -15,7 +15,7 @@ pub struct MarkArray {
 
 #[cube]
 impl MarkArray {
-    /// The cell of a chain's reasons. Its tallies follow.
+    /// The cell of a chain's reasons. Its tallies follow, and then its places.
     pub fn own(&self, chain: usize) -> usize {
         OWN + (self.first + chain) * self.pitch
     }
@@ -30,6 +30,22 @@ impl MarkArray {
                 self.cells[ANY].fetch_or(reasons & comptime!(!SUSPECT));
             }
         }
+    }
+
+    /// Adds to a chain's [`places`](super::places), if it has a cell for them. No order of the calls changes
+    /// the outcome.
+    pub fn add_places(&mut self, chain: usize, places: u32) {
+        if places != 0 && self.pitch > 1 {
+            let cell = self.own(chain + 1) - 1;
+            if self.cells[cell].load() & places != places {
+                self.cells[cell].fetch_or(places);
+            }
+        }
+    }
+
+    /// The places that earlier launches gave a chain.
+    pub fn places(&self, chain: usize) -> u32 {
+        select(self.pitch > 1, self.cells[self.own(chain + 1) - 1].load(), 0u32)
     }
 
     /// Whether earlier launches made a chain a [`SUSPECT`].
@@ -94,4 +110,9 @@ impl MarkArray {
 /// row, and one for each column of each group of rows and of the whole. They are zero between launches.
 pub fn tallies(size: usize) -> usize {
     size * (size + 3)
+}
+
+/// The cells of such a chain: its reasons, its tallies and its places.
+pub fn joined_pitch(size: usize) -> usize {
+    tallies(size) + 2
 }

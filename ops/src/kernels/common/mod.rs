@@ -18,6 +18,7 @@ mod marked;
 pub mod operand;
 pub mod optional;
 pub mod pass;
+pub mod places;
 pub mod prelude;
 pub mod scales;
 pub mod scaling;

@@ -38,6 +38,9 @@ const JOBS: usize = 4096;
 /// a second-order filter gives 2. In that model about one sample in a thousand of Gaussian factors, of
 /// size 2 or 3, gained 8.
 const EVIDENCE: i32 = 11;
+/// The [`roundings`] from which a lone stretch marks its chain. The limits of the other tests are lower in a
+/// shorter chain, where sweeps found no stretch that passed them all and did harm.
+const LONE_ROUNDINGS: i32 = 14;
 /// The most laps of a sample, in which a second-order filter passes any limit.
 const MOST_LAPS: usize = 24;
 /// The largest size at which one unit takes a sample of a stretch.
@@ -164,7 +167,7 @@ fn stretch_search<R: Runtime>(
 ) -> (StretchSearchLaunch<R>, Pass, usize, Work) {
     let (span, laps) = (lap / LAP, MOST_LAPS.min(allowed.turn / (lap + 1)));
     if laps.min(pass.steps / lap) < 3 {
-        return (StretchSearchLaunch::new(0, 0, 0), pass, 0, Work::default());
+        return (StretchSearchLaunch::new(0, 0, 0, 0), pass, 0, Work::default());
     }
     // A sample is no longer than its chain's pass, so each chain may have one whatever the budget.
     let length = (laps * lap).min(pass.steps);
@@ -177,5 +180,6 @@ fn stretch_search<R: Runtime>(
     let jobs = sample.runs().div_ceil(turns);
     let limit = (EVIDENCE + sample.runs().ilog2() as i32) * BIT + leniency(input);
     let work = Work { steps: pass.chains * sample.runs() * length, turn: turns * laps * (lap + 1) };
-    (StretchSearchLaunch::new(jobs, laps, limit), sample, pass.chains * jobs, work)
+    let lone = u32::from(roundings(input) >= LONE_ROUNDINGS);
+    (StretchSearchLaunch::new(jobs, laps, limit, lone), sample, pass.chains * jobs, work)
 }

@@ -20,7 +20,8 @@
 //! **Stretches.** A hundred steps of a narrow filter, in a chain that is otherwise sound, meet only a
 //! join or two. Those lose about 5 bits, as the joins of a random chain often do by chance, and the result
 //! errs a hundred times as much as the loop's. So one such loss only makes a chain a suspect. A row then
-//! goes through every part of a suspect, and its loss is measured every few steps.
+//! goes through every part of a suspect, and its loss is measured every few steps. A heavy loss in a long chain
+//! needs no such evidence if the chain's lossy joins all lie in one [place](super::common::places).
 
 #[allow(unsafe_code)]
 mod launch;

@@ -5,6 +5,7 @@ use super::rows::{SearchShape, Twins};
 use super::score;
 use super::windows::Windows;
 use crate::kernels::common::cancellation::BIT;
+use crate::kernels::common::places::is_lone_stretch;
 use crate::kernels::common::prelude::*;
 
 /// The evidence that a sample of a stretch starts with. Its row is still turning in its first laps, which
@@ -25,6 +26,8 @@ pub struct StretchSearch {
     pub laps: usize,
     /// The evidence that marks a chain.
     pub limit: i32,
+    /// Nonzero if a [lone stretch](is_lone_stretch) marks its chain with no further evidence.
+    pub lone: u32,
 }
 
 /// The first jobs measure the listed rows and empty the list, or if it has more than its `room`, the windows
@@ -70,9 +73,11 @@ pub fn probe_search<F: Float, S: Float>(
                 jobs: stretches.jobs,
                 laps: stretches.laps,
                 limit: stretches.limit - min(gaps, MOST_GAPS) * BIT,
+                lone: stretches.lone,
             };
             let found = search_chain::<F, S>(&mut twins, source, runs, &own, chain, first, shape);
-            alarm.cancelled(chain, found);
+            let is_lone = stretches.lone != 0 && is_lone_stretch(alarm.marks.places(chain));
+            alarm.cancelled(chain, found || is_lone);
         }
     }
 }
