@@ -2,6 +2,7 @@
 
 use serde_json::{from_value, json};
 
+use crate::hard::filters::butter;
 use crate::prelude::*;
 use crate::stream::narrow_filter;
 use crate::stream_start::{carrying, values};
@@ -14,6 +15,7 @@ tests![
     then_keeps_a_faint_entry(SIDES),
     then_refuses_a_cut_in_a_narrow_filter([4, 7], SIDES),
     then_refuses_a_cut_between_inverses_by_their_type([DType::F32, DType::F64]),
+    then_refuses_a_join_whose_error_hides_its_loss,
     then_refuses_a_row_that_cancels_but_not_one_of_zeros,
     then_accepts_random_stretches([(2, Need::FastDispatch), (4, Need::Cpu), (17, Need::Cpu)]),
     then_tells_complex_stretches_from_a_complex_filter([(200, Need::Cpu)]),
@@ -111,6 +113,13 @@ fn then_refuses_a_cut_in_a_narrow_filter(driver: &Driver, size: usize, side: Sid
     for joined in [short.then(&long), long.then(&short), long.then(&long)] {
         assert_refused(joined, is!(Cancellation, limit: 26), &["cancellation", "resume"]);
     }
+}
+
+/// This join's error is over a hundred times its true result, so it seems to cancel by only 4 bits.
+fn then_refuses_a_join_whose_error_hides_its_loss(driver: &Driver) {
+    let factor = butter(4, 0.02).transposed().rounded(DType::F32);
+    let partial = |length| driver.partial(&vec![factor.clone(); length], Side::Right);
+    assert_refused(partial(35).then(&partial(90)), is!(Cancellation), &["cancellation"]);
 }
 
 fn then_refuses_a_cut_between_inverses_by_their_type(driver: &Driver, dtype: DType) {

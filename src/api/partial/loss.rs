@@ -15,9 +15,6 @@ use crate::types::host::rows::largest;
 
 /// The products besides the join whose losses count.
 const WITNESSES: usize = 5;
-/// A witness counts for at most this many bits more than the join, so that a join which cancels
-/// little is never refused.
-const SLACK_BITS: f64 = 2.0;
 /// What is left of a matrix without its leading direction may be mere rounding up to this size,
 /// which is 16 units of f32's roundoff.
 const NOISE: f64 = 1.0 / (1 << 20) as f64;
@@ -38,7 +35,7 @@ pub fn limit(computed_in: ComputedIn) -> u32 {
 pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, limit: u32) -> f64 {
     let (size, lost) = (early.size, beyond_chance(worst_line, early.size));
     // No block loses more than its worst line.
-    if worst_line + WITNESSES as f64 * (worst_line + SLACK_BITS) <= limit.into() {
+    if worst_line + WITNESSES as f64 * most_evidence(worst_line) <= limit.into() {
         return lost;
     }
     // Each diagonal block that the two have in common is a chain of its own.
@@ -55,7 +52,13 @@ pub fn of_join(early: &Extended<f64>, later: &Extended<f64>, worst_line: f64, li
 
 fn of_dense_join(early: &Block, later: &Block) -> f64 {
     let own = early.loses(later);
-    own + witnesses(early, later).iter().map(|bits| bits.min(own + SLACK_BITS)).sum::<f64>()
+    own + witnesses(early, later).iter().map(|bits| bits.min(most_evidence(own))).sum::<f64>()
+}
+
+/// The most bits that a witness counts for, so that a join which cancels little is never refused. It is several times
+/// the join's `own` loss, since errors that outweigh the true result hide most of that.
+fn most_evidence(own: f64) -> f64 {
+    4.0 * own + 2.0
 }
 
 /// The losses of the other products that can be made of two stretches.

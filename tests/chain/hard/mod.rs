@@ -14,6 +14,7 @@ mod gradients;
 mod lists;
 mod logged;
 mod range;
+mod rational;
 mod seeded;
 mod self_checks;
 mod written;

@@ -113,7 +113,7 @@ impl<R: Runtime> Reduction<'_, R> {
         if let Some(factors) = &factors {
             let input = Input { gpu: self.group.gpu, pass, factors };
             probe::pairs(&input);
-            probe::search(&input, kernel.fold_length(pass));
+            probe::search(&input, kernel.fold_length(pass), None);
         }
     }
 }

@@ -201,7 +201,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
                 ScanMethod::Block(shape) => shape.depth,
                 _ => input.pass.run,
             };
-            probe::search(&input, length);
+            probe::search(&input, length, carry.carry_in);
         }
         (factors, levels)
     }

@@ -30,11 +30,12 @@ impl<W: Float> AnchoredSum<W> {
         AnchoredSum::<W> { value, magnitudes, anchor }
     }
 
-    /// `mantissa × 2^exponent × entry`, in units of two to the anchor.
+    /// `mantissa × 2^exponent × entry`, in units of two to the anchor. The exact scaling comes last, so that
+    /// a fused add changes nothing, and sums whose terms mirror each other round alike.
     pub fn term(&self, mantissa: W, exponent: Exponent, entry: W) -> W {
         // This is the exponent itself, or else it is as surely out of the anchor's reach.
         let own = clamp(exponent[0], -1i32, 1i32) * comptime!(1i32 << LOW_BITS) + exponent[1];
-        mantissa * power::<W>(clamp(own - self.anchor, -FARTHEST, FARTHEST)) * entry
+        times::<W>(mantissa, entry) * power::<W>(clamp(own - self.anchor, -FARTHEST, FARTHEST))
     }
 
     pub fn add(&mut self, term: W) {

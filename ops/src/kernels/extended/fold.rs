@@ -132,6 +132,9 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
             }
         } else {
             state.publish();
+            if comptime!(shape.widened) {
+                state.keep_rational();
+            }
         }
     }
     let base_row = carry_out.first_row(chain, 0usize);

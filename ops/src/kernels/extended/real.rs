@@ -82,6 +82,11 @@ impl<W: Float> RunningSum<W> {
         self.magnitudes > limit * W::abs(self.value)
     }
 
+    /// How many times the terms' magnitudes are as large as the sum.
+    pub fn cancellation(&self) -> W {
+        self.magnitudes / W::abs(self.value)
+    }
+
     /// Sets the last bit of an f64 sum that is [short](is_short), unless it is zero.
     pub fn blur(&mut self) {
         let last = u64::cast_from(self.value != W::new(0.0) && is_short::<W>(self.value));

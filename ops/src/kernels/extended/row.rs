@@ -6,10 +6,15 @@ use super::real::{self, RunningSum};
 use super::{Entries, ExtendedShape, get, put};
 use crate::device::RELATIVE;
 use crate::kernels::common::prelude::*;
+use crate::kernels::common::rational::{PARTS, whole};
 use crate::kernels::log::numbers::{is_possible, neg_inf};
 
 /// Stands for an entry of a partial product that cancelled too far on its way. No mantissa is so large.
 const SPOILED: f32 = 2.0;
+/// What a jump in f64 may err by, as a share of its terms: 512 roundings, for a product of up to some thousands of factors.
+const JUMP_ERROR: f32 = 1.0 / (1u64 << 44) as f32;
+/// An entry whose exponent is further than this below its row's largest is less than one part.
+const PART_BITS: i32 = 5;
 
 /// Every unit reads the whole row from shared memory, and computes some columns of the next. Each of
 /// the methods that changes the row has barriers, so the whole cube must call it.
@@ -22,6 +27,8 @@ pub struct Row<W: Float> {
     own_exponents: Array<Exponent>,
     /// The exponent that each of those had when it was last not zero.
     anchors: Array<i32>,
+    /// The factor by which the terms of each cancelled in the last jump.
+    cancellations: Array<W>,
     /// Whether the row is part of a run's product.
     pub partial: bool,
     #[cube(comptime)]
@@ -59,6 +66,7 @@ impl<W: Float> Row<W> {
             own: Array::<W>::new(comptime!(shape.columns())),
             own_exponents: Array::<Exponent>::new(comptime!(shape.columns())),
             anchors,
+            cancellations: Array::<W>::new(comptime!(shape.columns())),
             partial: false,
             shape,
         }
@@ -347,10 +355,38 @@ impl<W: Float> Row<W> {
                     sum.add(term, exponent);
                 }
                 cancels = cancels || sum.cancels(W::new(comptime!(shape.cancellation())));
+                self.cancellations[nth] = sum.cancellation();
                 let (value, exponent) = sum.finish();
                 self.set(nth, value, exponent);
             }
         }
         cancels
+    }
+
+    /// After a jump has been published, makes each entry [rational](crate::kernels::common::rational) that is so
+    /// but for the jump's rounding.
+    pub fn keep_rational(&mut self) {
+        let (shape, mut top, mut peak) = (comptime!(self.shape), exponents::empty(), W::new(0.0));
+        for k in 0..shape.size {
+            let (gap, own) = (exponents::gap(self.exponents[k], top), W::abs(self.values[k]));
+            let leads = gap > 0 || (gap == 0 && own > peak);
+            top = exponents::pick(leads, self.exponents[k], top);
+            peak = select(leads, own, peak);
+        }
+        let part = peak / W::new(PARTS);
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let gap = exponents::gap(self.own_exponents[nth], top);
+            if column(nth, shape) < shape.size && gap >= -PART_BITS && alive::<W>(peak) {
+                let entry = self.own[nth] * power::<W>(gap);
+                let nearest = whole::<W>(entry / part) * part;
+                let error = W::abs(entry) * self.cancellations[nth] * W::new(JUMP_ERROR);
+                if W::abs(entry - nearest) < error {
+                    let (value, exponent) = real::normalised::<W>(nearest, top);
+                    self.set(nth, value, exponent);
+                }
+            }
+        }
+        self.publish();
     }
 }

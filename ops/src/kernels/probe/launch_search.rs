@@ -3,7 +3,7 @@
 use super::are_probed;
 use super::rows::SearchShape;
 use super::search::{SAMPLED_SIZE, StretchSearchLaunch, probe_search};
-use super::windows::WindowsLaunch;
+use super::windows::{StartsLaunch, WindowsLaunch};
 use crate::device::marks::LISTED;
 use crate::kernels::common::alarm::{leniency, roundings};
 use crate::kernels::common::cancellation::BIT;
@@ -23,6 +23,12 @@ const WINDOW: usize = 15;
 /// The windows of a pass have about so many entries, and are within these counts. Every chain gets one.
 const WINDOW_ENTRIES: usize = 1 << 22;
 const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
+
+/// The factors for which a row must stay rational. Whole numbers that grow, as in Viswanath's chain, seldom do so.
+const SEQUEL: usize = 32;
+/// The largest size at which a chain's head takes a step before its row need be rational, so that a first factor may
+/// make it so. Above it, one cube's step takes too long.
+const LEADING_SIZE: usize = 128;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
 /// model, a stretch of 96 nearly defective 3×3 factors escaped 12% of searches with laps of 5, and 6% with
@@ -46,10 +52,10 @@ const MOST_LAPS: usize = 24;
 /// The largest size at which one unit takes a sample of a stretch.
 const SEARCH_UNIT_SIZE: usize = 8;
 
-/// Marks the real chains of a pass that err too much in a window or in a row that swung, and the suspects in
-/// which a stretch of steps keeps cancelling. Its partial products were folds of `length` steps. It belongs
-/// after their joins.
-pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
+/// Marks the real chains of a pass that err too much in a window or in a row that swung, those in which a row stays
+/// rational, and the suspects in which a stretch of steps keeps cancelling. Its partial products were folds of `length`
+/// steps, and its chains began with any `start`. It belongs after their joins.
+pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States>) {
     let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
     let span = if matches!(factors.diagonals, Diagonals::Weights(..)) { 2 } else { 1 };
     let size = factors.size();
@@ -63,50 +69,73 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize) {
         return;
     }
 
-    // The stretches may have half of what a launch is allowed, and the two kinds of window share the rest.
+    // The stretches may have half of what a launch is allowed, and the three kinds of window share the rest.
     let step = Step::real([shape.rows(), size, size], pass.scalar);
     let (steps, turn) =
         (limits.launch_steps(step), limits.launch_loops() / shape.loops_per_step() / 2);
     let (stretches, sample, jobs, work) =
         stretch_search(input, shape, Work { steps: steps / 2, turn });
-    let allowed = Work { steps: steps.saturating_sub(work.steps) / 2, turn };
+    let left = steps.saturating_sub(work.steps);
+    let lead = if size <= LEADING_SIZE { span } else { 0 };
+    let heads = Spacing::heads(pass, [lead, SEQUEL * span], Work { steps: left / 3, turn });
+    let allowed = Work { steps: (left - heads.steps(pass)) / 2, turn };
     let folds = match factors.marks.list() {
-        Some(_) => {
-            Spacing::new(pass, [length, TAIL * span], WINDOWS[1], allowed).listing(input, allowed)
-        }
+        Some(_) => Spacing::new(pass, [length, TAIL * span, 0], WINDOWS[1], allowed)
+            .listing(input, allowed),
         None => Spacing::default(),
     };
     let most = (WINDOW_ENTRIES / (WINDOW * size * size)).clamp(WINDOWS[0], WINDOWS[1]);
     let is_sampled = size <= SAMPLED_SIZE || factors.marks.list().is_some();
     let windows = match is_sampled && WINDOW * span < turn {
-        true => Spacing::new(pass, [WINDOW * span, TAIL * span], most, allowed),
+        true => {
+            Spacing::new(pass, [WINDOW, TAIL, SEQUEL].map(|factors| factors * span), most, allowed)
+        }
         false => Spacing::default(),
     };
     let (room, alarm) = (folds.room, alarm(input, windows.count, 0));
-    let [(folds, fold_jobs, fold_work), (windows, window_jobs, window_work)] =
-        [folds, windows].map(|spacing| spacing.windows(input, samples, allowed));
-    let cubes = (fold_jobs + window_jobs).max(jobs).div_ceil(samples);
+    let kinds = [folds, windows, heads].map(|spacing| spacing.windows(input, samples, allowed));
+    let cubes = kinds.iter().map(|(_, jobs, _)| jobs).sum::<usize>().max(jobs).div_ceil(samples);
     if cubes == 0 {
         return;
     }
-    let loops = (fold_work.turn.max(window_work.turn) + work.turn) * shape.loops_per_step();
-    gpu.spend(fold_work.steps + window_work.steps + work.steps, step, loops);
+    let longest = kinds.iter().map(|(.., work)| work.turn).fold(0, usize::max);
+    let all = kinds.iter().map(|(.., work)| work.steps).sum::<usize>() + work.steps;
+    gpu.spend(all, step, (longest + work.turn) * shape.loops_per_step());
+    let [folds, windows, heads] = kinds.map(|(windows, ..)| windows);
+    let start = start.filter(|start| start.content == SCALED && start.buffer.scalar == pass.scalar);
+    assert!(start.is_none_or(|start| start.hold([pass.chains, 1])));
     // SAFETY: Units past the last job do nothing. The others read entries only of their chain's factors,
     // at steps that they have compared with the pass's count, and places in the list only up to its room.
+    // The start holds a state for each chain.
     unsafe {
         launch!(probe_search(
-            args::cubes(gpu, [cubes, samples * slices], factors.items()),
+            args::cubes(
+                gpu,
+                [cubes, samples * slices],
+                factors.items().into_iter().chain(start.map(States::items))
+            ),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(sample, None),
             alarm,
             folds,
             room,
             windows,
+            heads,
+            starts(input, start),
             stretches,
             shape,
             [pass.scalar, factors.scalar()].map(args::storage),
         ));
     }
+}
+
+fn starts<F: Float, R: Runtime>(input: &Input<R>, start: Option<&States>) -> StartsLaunch<F, R> {
+    let &Input { gpu, pass, factors } = input;
+    let entries = start.map_or(0, |start| start.rows * start.size);
+    let (first, pitch) = start.map_or((0, 0), |start| (start.first, start.per_chain));
+    let rows = start.map_or_else(|| gpu.empty(16), |start| start.buffer.values.clone());
+    let least = (factors.marks.length.max(pass.steps) as f32).recip();
+    StartsLaunch::new(array(&rows, pass.scalar.bytes()), first * entries, pitch * entries, least)
 }
 
 /// The steps of a search: in all, and those that one job takes in turn.
@@ -123,17 +152,39 @@ struct Spacing {
     stride: usize,
     length: usize,
     reach: usize,
+    sequel: usize,
     room: usize,
 }
 
 impl Spacing {
-    /// About the `most` windows of a `length` and a `tail`. They start at multiples of that length.
-    fn new(pass: Pass, [length, tail]: [usize; 2], most: usize, allowed: Work) -> Self {
+    /// About the `most` windows of a `length`, a `tail` and a `sequel`. They start at multiples of that length.
+    fn new(pass: Pass, [length, tail, sequel]: [usize; 3], most: usize, allowed: Work) -> Self {
         // Starting a row and measuring it count as a step.
         let reach = (length + tail).min(pass.steps).min(allowed.turn.saturating_sub(1));
-        let each = most.max(pass.chains).min(allowed.steps / reach.max(1)) / pass.chains;
+        let sequel = sequel.min(allowed.turn.saturating_sub(reach + 2));
+        let each = most.max(pass.chains).min(allowed.steps / (reach + sequel).max(1)) / pass.chains;
         let stride = length * (pass.steps.div_ceil(length).div_ceil(each.max(1)) | 1);
-        Self { count: pass.steps.div_ceil(stride).min(each), stride, length, reach, room: 0 }
+        Self {
+            count: pass.steps.div_ceil(stride).min(each),
+            stride,
+            length,
+            reach,
+            sequel,
+            room: 0,
+        }
+    }
+
+    /// A window of `lead` steps and a `sequel` at the start of each chain, if so many are allowed.
+    fn heads(pass: Pass, [lead, sequel]: [usize; 2], allowed: Work) -> Self {
+        let sequel = sequel.min(allowed.turn.saturating_sub(lead + 2));
+        let heads =
+            Self { count: 1, stride: pass.steps, length: lead, reach: lead, sequel, room: 0 };
+        if sequel > 0 && heads.steps(pass) <= allowed.steps { heads } else { Self::default() }
+    }
+
+    /// The most steps that the windows of a pass take.
+    fn steps(&self, pass: Pass) -> usize {
+        self.room.max(pass.chains * self.count) * (self.reach + self.sequel)
     }
 
     fn listing<R: Runtime>(self, &Input { pass, factors, .. }: &Input<R>, allowed: Work) -> Self {
@@ -148,14 +199,17 @@ impl Spacing {
         samples: usize,
         allowed: Work,
     ) -> (WindowsLaunch<R>, usize, Work) {
-        let Self { count, stride, length, reach, room } = self;
+        let Self { count, stride, length, reach, sequel, room } = self;
         let (tasks, turns) =
-            (room.max(input.pass.chains * count), (allowed.turn / (reach + 1)).max(1));
+            (room.max(input.pass.chains * count), (allowed.turn / (reach + sequel + 2)).max(1));
         let jobs =
             tasks.min(WINDOW_CUBES * samples).max(tasks.div_ceil(turns)).next_multiple_of(samples);
         let limit = (roundings(input) + SLACK).max(LEAST_LIMIT);
-        let work = Work { steps: tasks * reach, turn: tasks.div_ceil(jobs.max(1)) * reach };
-        (WindowsLaunch::new(jobs, count, stride, length, reach, limit), jobs, work)
+        let work = Work {
+            steps: self.steps(input.pass),
+            turn: tasks.div_ceil(jobs.max(1)) * (reach + sequel),
+        };
+        (WindowsLaunch::new(jobs, count, stride, length, reach, limit, sequel), jobs, work)
     }
 }
 

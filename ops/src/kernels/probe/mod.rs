@@ -1,12 +1,15 @@
 //! Looks in the factors themselves for cancellation of which the joins show too little.
 //!
-//! Measuring every step would slow the folds, so there are three cheaper probes.
+//! Measuring every step would slow the folds, so there are cheaper probes.
 //!
 //! **Windows.** A few steps may ruin a partial product, and cancel at no join. So a row goes through a window of
 //! steps, beside an estimate of its rounding error to first order. A pass has a bounded number of windows, which
 //! cover a modest call and sample a larger one. Each row that [swung](super::common::swings) also goes through
 //! its own fold so, wherever that is. Losses that one window may have add up if its neighbours have them too,
 //! so groups of windows are also held to a lower limit.
+//!
+//! **Rational rows.** A chain's true start, and the row that comes out of each window, is followed for as long as it stays
+//! [rational](super::common::rational).
 //!
 //! The other two go on from a sample that cancels, adding up the
 //! [scores](score()) of its losses until they are spent or pass a limit. That
@@ -28,6 +31,7 @@ mod launch;
 #[allow(unsafe_code)]
 mod launch_search;
 mod pairs;
+mod rational;
 mod rows;
 mod search;
 mod windows;

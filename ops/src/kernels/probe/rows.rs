@@ -3,6 +3,7 @@
 use super::towards_one;
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
+use crate::kernels::common::rational::{PARTS, whole};
 
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,7 +35,7 @@ impl SearchShape {
 
     /// The most loop iterations that a unit makes for one step.
     pub fn loops_per_step(&self) -> usize {
-        (self.columns() + 1) * (self.size + 2)
+        (self.columns() + 2) * (self.size + 2)
     }
 }
 
@@ -89,6 +90,20 @@ impl<F: Float> Twins<F> {
         self.publish();
     }
 
+    /// Starts as the row at `first` in some `rows`, with twins of zero.
+    pub fn load(&mut self, rows: &Array<F>, first: usize) {
+        let (shape, count) = (comptime!(self.shape), comptime!(self.shape.rows()));
+        #[unroll]
+        for at in 0..comptime!(count * shape.columns()) {
+            self.own[at] = F::new(0.0);
+        }
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            self.own[nth * count] = rows[first + min(self.column(nth), comptime!(shape.size - 1))];
+        }
+        self.publish();
+    }
+
     /// Starts the twins again as the row with half of its signs flipped. Their terms have the same
     /// magnitudes, so a twin outgrows the row only if the row's terms cancel. Twins 1 and 2 flip the
     /// columns whose numbers have that bit.
@@ -129,7 +144,7 @@ impl<F: Float> Twins<F> {
     }
 
     /// The largest magnitudes in the row and in its twins.
-    fn peaks(&self) -> (F, F) {
+    pub fn peaks(&self) -> (F, F) {
         let mut own = F::new(0.0);
         let mut twins = F::new(0.0);
         for k in 0..comptime!(self.shape.size) {
@@ -218,6 +233,38 @@ impl<F: Float> Twins<F> {
                     self.own[nth * rows + twin] += share * largest;
                 }
             }
+        }
+        self.publish();
+    }
+
+    /// One entry of the row, and that of its first twin.
+    pub fn entry(&self, column: usize) -> (F, F) {
+        (self.shared[self.place(0usize, column)], self.shared[self.place(1usize, column)])
+    }
+
+    /// Rounds the row, whose largest magnitude is `peak`, to [whole parts](crate::kernels::common::rational), and
+    /// multiplies it by a factor. Each entry of its first twin becomes the sum of the magnitudes of the row's terms.
+    pub fn step_in_parts<S: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        factor: &Factor,
+        peak: F,
+    ) {
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
+        let scale = F::new(PARTS) / peak;
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = min(self.column(nth), comptime!(shape.size - 1));
+            let mut sum = F::new(0.0);
+            let mut magnitudes = F::new(0.0);
+            for k in 0..shape.size {
+                let parts = whole::<F>(self.shared[self.place(0usize, k)] * scale);
+                let term = parts * source.entry::<F>(factor, k, column);
+                sum += term;
+                magnitudes += F::abs(term);
+            }
+            self.own[nth * rows] = sum;
+            self.own[nth * rows + 1] = magnitudes;
         }
         self.publish();
     }

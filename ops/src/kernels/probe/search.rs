@@ -3,7 +3,7 @@
 
 use super::rows::{SearchShape, Twins};
 use super::score;
-use super::windows::Windows;
+use super::windows::{Starts, Windows};
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::places::is_lone_stretch;
 use crate::kernels::common::prelude::*;
@@ -31,8 +31,8 @@ pub struct StretchSearch {
 }
 
 /// The first jobs measure the listed rows and empty the list, or if it has more than its `room`, the windows
-/// of the `folds`. The next measure the `samples`, which for large factors wait for a row to be listed. Jobs
-/// then search each suspect chain, from the start of each of its `runs`.
+/// of the `folds`. The next measure the `samples`, which for large factors wait for a row to be listed, and
+/// the last take up the `heads` of the chains. Jobs then search each suspect chain, from the start of each of its `runs`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn probe_search<F: Float, S: Float>(
     source: &Source<S, Const<1>>,
@@ -41,26 +41,31 @@ pub fn probe_search<F: Float, S: Float>(
     folds: &Windows,
     room: usize,
     samples: &Windows,
+    heads: &Windows,
+    starts: &Starts<F>,
     stretches: &StretchSearch,
     #[comptime] shape: SearchShape,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let job = if comptime!(shape.slices > 1) { CUBE_POS } else { ABSOLUTE_POS };
     let mut twins = Twins::<F>::new(shape);
-    if job < folds.jobs + samples.jobs {
-        let of_folds = job < folds.jobs;
-        let windows = folds.or(of_folds, samples);
+    let before_heads = folds.jobs + samples.jobs;
+    if job < before_heads + heads.jobs {
+        let (of_folds, of_heads) = (job < folds.jobs, job >= before_heads);
+        let windows = folds.or(of_folds, &heads.or(of_heads, samples));
         let mut tasks = runs.chains * windows.count;
         let mut listed = false;
         let waits = comptime!(shape.size > SAMPLED_SIZE);
-        if of_folds || waits {
+        if of_folds || (waits && !of_heads) {
             let readers = folds.jobs + select(waits, samples.jobs, 0usize);
             let count = alarm.marks.take_listed(readers / shape.samples);
             listed = of_folds && count <= room;
             tasks = select(listed || count == 0, count, tasks);
         }
-        for task in range_stepped(job - select(of_folds, 0usize, folds.jobs), tasks, windows.jobs) {
-            windows.measure::<F, S>(&mut twins, source, runs, alarm, task, listed, !of_folds);
+        let first = job - select(of_folds, 0usize, select(of_heads, before_heads, folds.jobs));
+        let kind = (listed, !of_folds && !of_heads, of_heads);
+        for task in range_stepped(first, tasks, windows.jobs) {
+            windows.measure::<F, S>(&mut twins, source, runs, alarm, starts, task, kind);
         }
     }
     if job < runs.chains * stretches.jobs {

@@ -1,5 +1,6 @@
 //! Measures the rounding error of a row that goes through a window of a chain's steps.
 
+use super::rational::stays_rational;
 use super::rows::Twins;
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::mark_array::tallies;
@@ -39,6 +40,18 @@ pub struct Windows {
     pub reach: usize,
     /// The bits that a window may lose, before the allowance for its chain's joins.
     pub limit: i32,
+    /// The further steps for which a row must [stay rational](stays_rational) to mark its chain.
+    pub sequel: usize,
+}
+
+/// The first row of the state that each chain starts in, unless the `pitch` from one to the next is 0.
+#[derive(CubeLaunch, CubeType)]
+pub struct Starts<F: Float> {
+    pub rows: Array<F>,
+    pub first: usize,
+    pub pitch: usize,
+    /// The share by which a step's terms must cancel, for that to add up over a whole chain.
+    pub least_cancellation: f32,
 }
 
 #[cube]
@@ -52,12 +65,14 @@ impl Windows {
             length: select(mine, self.length, other.length),
             reach: select(mine, self.reach, other.reach),
             limit: select(mine, self.limit, other.limit),
+            sequel: select(mine, self.sequel, other.sequel),
         }
     }
 
     /// Marks a chain if a mixture of its rows errs too much in the `task`th window, or if the `task`th row on
     /// the list does, where that is `listed`. Windows that are `tallied` also mark it if several in a row pass
-    /// the [`steady_loss()`].
+    /// the [`steady_loss()`]. A chain's `head` is a window that begins with any of the `starts`, and whose error
+    /// is not judged.
     #[allow(clippy::too_many_arguments)]
     pub fn measure<F: Float, S: Float>(
         &self,
@@ -65,10 +80,11 @@ impl Windows {
         source: &Source<S, Const<1>>,
         runs: &RunLayout,
         alarm: &mut Alarm,
+        starts: &Starts<F>,
         task: usize,
-        listed: bool,
-        tallied: bool,
+        listed_tallied_head: (bool, bool, bool),
     ) {
+        let (listed, tallied, head) = listed_tallied_head;
         let size = comptime!(source.layout.size);
         let mut chain = task / max(self.count, 1);
         let mut start = task % max(self.count, 1) * self.stride;
@@ -85,6 +101,9 @@ impl Windows {
             let mut found = true;
             if length <= reach {
                 twins.begin(row);
+                if head && starts.pitch > 0 {
+                    twins.load(&starts.rows, starts.first + chain * starts.pitch);
+                }
                 let mut loss = 0i32;
                 for nth in 0..reach {
                     let factor = source.locate(runs, chain, origin, start + nth);
@@ -95,12 +114,21 @@ impl Windows {
                 }
                 // With no negative entry nothing cancels, and the twins outgrow the row only if it underflows.
                 let signed = twins.is_signed();
-                found = signed && loss > self.limit_of(&alarm.marks, chain, listed, size) * BIT;
+                found = !head
+                    && signed
+                    && loss > self.limit_of(&alarm.marks, chain, listed, size) * BIT;
                 if tallied && twins.leads() {
                     let is_lossy = signed && loss > comptime!(steady_loss(size));
                     let lossy = self.tally(alarm, chain, task % self.count, is_lossy, size);
                     found = found
                         || lossy >= comptime!(GROUP as i32 - 1 - i32::from(size >= STEADY_SIZE));
+                }
+                if head || signed {
+                    let (sequel, least) =
+                        ((chain, start + reach, self.sequel), starts.least_cancellation);
+                    let stays =
+                        stays_rational::<F, S>(twins, source, runs, sequel, F::cast_from(least));
+                    found = found || stays;
                 }
             }
             alarm.cancelled(chain, found);

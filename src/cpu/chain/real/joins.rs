@@ -11,6 +11,10 @@
 //! 4. Walk again. A run that took `s` to `e` takes the true start `v` to `e + (v − s)·P`, in which
 //!    only the small difference meets the product. This is a step of Parareal (Lions, Maday and
 //!    Turinici). Where even that would cost accuracy, fold the run from `v`, as the loop does.
+//!
+//! The loop may also err far less than its terms allow. From (1, 1), both its sums through a symmetric matrix round
+//! alike, so it never meets the other direction, however that grows. Such luck needs a state whose entries stand in
+//! small whole ratios. A run that starts in one, and whose terms may cancel, is always folded from it.
 
 use std::ops::Range;
 
@@ -67,9 +71,10 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
     let joins = runs[1..].par_iter().zip(ends.par_windows(2));
     let lost: Vec<_> = joins.clone().map(|(run, ends)| run.lost_bits(&ends[0], &ends[1])).collect();
     let all = lost.iter().sum::<f64>() > MEAN_BITS * lost.len() as f64;
-    let doubts =
-        |(run, bits): (&Run<T>, f64)| all || bits > MOST_BITS || run.verdict != Verdict::Accurate;
-    let doubts: Vec<_> = runs[1..].iter().zip(lost).map(doubts).collect();
+    let doubts = |((run, ends), bits): ((&Run<T>, &[Extended<T>]), f64)| {
+        all || bits > MOST_BITS || run.verdict != Verdict::Accurate || run.needs_loop(&ends[0])
+    };
+    let doubts: Vec<_> = joins.clone().zip(lost).map(doubts).collect();
     let Some(first) = doubts.iter().position(|&doubted| doubted) else {
         return (ends, repairs);
     };
@@ -89,6 +94,8 @@ pub fn after_runs<T: Float>(walk: &Walk<T>, runs: &[Range<usize>]) -> (Vec<Exten
     for (before, refold) in refolds.into_iter().enumerate().skip(first) {
         let (run, start) = (&runs[before + 1], &ends[before]);
         let joined = match refold {
+            Some(refold) if *start == refold.start => Some(refold.end),
+            _ if run.needs_loop(start) => None,
             Some(refold) => run.correct(refold, start),
             None => run.join(start),
         };
@@ -135,6 +142,12 @@ impl<T: Float> Run<T> {
         lost(&self.whole, end).max(midway)
     }
 
+    /// Whether the loop may have luck from this start, which a join would not.
+    fn needs_loop(&self, start: &Extended<T>) -> bool {
+        let has_signs = |rows: &Extended<T>| rows.mantissas.iter().any(|&x| x < T::zero());
+        (has_signs(start) || has_signs(&self.whole)) && Lines::of(&self.whole).any_rational(start)
+    }
+
     /// Joins a run that was not in doubt, if it still is not. Its start has moved since then, so it
     /// has a bit to spare, lest a small move tip it over.
     fn join(&self, start: &Extended<T>) -> Option<Extended<T>> {
@@ -144,9 +157,6 @@ impl<T: Float> Run<T> {
 
     /// Moves the end of a second fold to where the true start leads, if that costs no accuracy.
     fn correct(&self, refold: Refold<T>, start: &Extended<T>) -> Option<Extended<T>> {
-        if *start == refold.start {
-            return Some(refold.end);
-        }
         if self.verdict == Verdict::Lost {
             return None;
         }

@@ -1,0 +1,87 @@
+//! Chains on which the loop makes no error, because its state never leaves a direction that the others outgrow.
+//! They do so slowly, so no join cancels much.
+
+use super::filters::block_diagonal;
+use super::written::*;
+use crate::prelude::*;
+
+tests![
+    a_start_of_ones([(2, Need::FastDispatch), (16, Need::FastDispatch), (40, Need::Time)], [7]),
+    a_start_of_ones([(2, Need::Speed)], [11]),
+    the_adjoint_of_a_sum([(2, Need::FastDispatch), (16, Need::Time)]),
+    a_factor_of_ones([(2, Need::FastDispatch), (16, Need::FastDispatch)], [0, 101]),
+    a_factor_of_ones([(40, Need::Time)], [0]),
+    two_blocks_after_ones([(16, Need::FastDispatch)]),
+    a_mode_that_decays([(2000, Need::FastDispatch)]),
+];
+
+/// I + 2^-`bits`·L, for the Laplacian L of a ring. It keeps a row of ones, and stretches every other direction.
+fn sharpening(size: usize, bits: usize) -> Matrix {
+    let neighbours =
+        |row: usize, column| [1, size - 1].map(|by| f64::from((row + by) % size == column));
+    Matrix::from_fn(size, |row, column| {
+        let laplacian =
+            2.0 * f64::from(row == column) - neighbours(row, column).iter().sum::<f64>();
+        f64::from(row == column) + laplacian / f64::from(1 << bits)
+    })
+}
+
+/// So many of those that the other directions gain about 44 bits.
+fn sharpenings(size: usize, bits: usize) -> Vec<Matrix> {
+    vec![sharpening(size, bits); (1 << bits) * 31 / 4]
+}
+
+fn ones(size: usize) -> Matrix {
+    Matrix::from_fn(size, |_, _| 1.0)
+}
+
+/// Asserts that the last `count` values of a result are all 1.
+#[track_caller]
+fn check_ones(driver: &Driver, case: &Case, count: usize) {
+    check_ending(driver, case, &vec![1.0; count], bound::linear(case.length(), 2, DType::F32));
+}
+
+fn a_start_of_ones(driver: &Driver, size: usize, bits: usize) {
+    let factors = sharpenings(size, bits);
+    check_ones(driver, &stack(Ask::Apply, &factors), size);
+    check_ones(driver, &stack(Ask::States, &factors), factors.len() * size);
+}
+
+fn the_adjoint_of_a_sum(driver: &Driver, size: usize) {
+    let case = stack(Ask::Apply, &sharpenings(size, 7)).tracking(|at| at == START);
+    check_and(driver, &case, |got| {
+        let tolerance = bound::linear(case.length(), size, DType::F32);
+        assert_eq!(first_outside(got.gradient(START), &vec![1.0; size], tolerance), None);
+    });
+}
+
+/// Some identities come before it. The longer chains are those that the CPU cuts into several runs.
+fn a_factor_of_ones(driver: &Driver, size: usize, identities: usize) {
+    let head = [vec![Matrix::identity(size); identities], vec![ones(size)]].concat();
+    let factors = [head, sharpenings(size, if size == 2 { 6 } else { 8 })].concat();
+    for ask in [Ask::Product, Ask::Prefixes] {
+        check_ones(driver, &stack(ask, &factors), size * size);
+    }
+}
+
+fn two_blocks_after_ones(driver: &Driver, size: usize) {
+    let twice = |block: &Matrix| block_diagonal(&[block.clone(), block.clone()]);
+    let blocks = [vec![ones(size / 2)], sharpenings(size / 2, 8)].concat();
+    let case = stack(Ask::Product, &blocks.iter().map(twice).collect::<Vec<_>>());
+    check_ending(
+        driver,
+        &case,
+        &twice(&ones(size / 2)).entries,
+        bound::linear(blocks.len(), size, DType::F32),
+    );
+}
+
+/// The loop's two sums round alike, so (1, −1) never gains any of the stationary (1, 1).
+fn a_mode_that_decays(driver: &Driver, length: usize) {
+    let factors = vec![Matrix::new([[0.99, 0.01], [0.01, 0.99]]); length];
+    let size = (f64::from(0.99_f32) - f64::from(0.01_f32)).powi(length as i32);
+    for ask in [Ask::Apply, Ask::States] {
+        let case = from_start(stack(ask, &factors), &[1.0, -1.0]);
+        check_ending(driver, &case, &[size, -size], bound::linear(length, 2, DType::F32));
+    }
+}
