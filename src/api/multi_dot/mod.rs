@@ -18,7 +18,7 @@ use crate::types::{Result, Side, accumulator};
 /// The product of factors of shapes `[..b, r_i, r_(i+1)]`, in order, bracketed so as to take the
 /// fewest multiplications. Batch axes broadcast, and a vector is a matrix of one row or one column.
 ///
-/// It keeps the promises of [`Chain::product`]: it is differentiable, never uses TF32, accumulates
+/// Like [`Chain::product`], it is differentiable, never uses TF32, accumulates
 /// f16 and bf16 in f32, and gives the same bits each time. Partial products carry exponents,
 /// so only the result need be in range. Factors that all have one square shape are stacked,
 /// and multiplied as a [`Chain`].
@@ -28,6 +28,8 @@ use crate::types::{Result, Side, accumulator};
 /// - Up to 128 factors, the bracketing is the cheapest, batch sizes counted. A longer list is
 ///   bracketed in linear time: within 15.5% of the cheapest if the factors have the same batch axes,
 ///   and with no bound if not.
+/// - The cheapest bracketing may cancel where the order from the left would not, and that is not checked.
+///   Factors that are padded to one square shape get a chain's checks.
 /// - The products run one after another, in a launch or more each on a GPU. A long list of small
 ///   factors is much faster padded to one square shape.
 /// - If any axis has length 0, the result is empty or all zeros, and has no gradient.

@@ -45,8 +45,8 @@ impl Partial {
     /// its inverse from a condition of about 10^5 (10^7 in f64). Orthogonal and non-negative
     /// stretches always pass. Random ones with mixed signs may cancel by chance: in f32 a few joins
     /// in a million are refused, or up to one in a thousand if a stretch is joined to itself. A join
-    /// that passes can still be less accurate than an unbroken stream: by some hundreds of times,
-    /// for a narrow filter of order 2.
+    /// that passes can still be less accurate than an unbroken stream. For a narrow filter it may be so by a
+    /// thousand times, which in f32 can leave no correct digit.
     ///
     /// # Errors
     ///
