@@ -34,6 +34,7 @@ pub use algo::stratify::{Strata, Twins, stratify};
 pub use call::{gradients, run, run_into};
 pub use device::marks::{CANCELLATION, FAR, RANGE};
 pub use device::{Gpu, Guesses, Meter, View, awaited, caught};
+pub use kernels::common::guess::guess_entry;
 pub use kernels::grouped::GroupedShape;
 pub use kernels::health::wrong_answers;
 pub use kernels::indices::first_out_of_range;

@@ -62,7 +62,8 @@ impl fmt::Display for ChainPlan {
         match &self.0 {
             Method::Kernels { line, .. } => formatter.write_str(line),
             #[cfg(any(feature = "flex", feature = "ndarray"))]
-            Method::Cpu => formatter.write_str("loops on the CPU, with no kernels and no words"),
+            Method::Cpu => formatter
+                .write_str("loops on the CPU, in runs from a guess if a long chain forgets"),
             #[cfg(any(feature = "autodiff", feature = "dispatch"))]
             Method::Fallback => formatter.write_str("ordinary burn ops, with no words"),
             Method::Squaring => formatter.write_str("a power, by squaring on the CPU"),

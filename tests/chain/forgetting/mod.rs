@@ -3,6 +3,7 @@
 
 mod spells;
 
+use crate::hard::written::{chain, from_start};
 use crate::prelude::*;
 use crate::semirings::draw::Scores;
 use spells::SPELLS;
@@ -16,6 +17,7 @@ tests![
     with_signs_are_as_good_as_the_loop(CPU),
     only_in_seeming([(Algebra::Real, Need::Cpu), (Log, Need::Cpu), (MaxPlus, Need::Cpu)]),
     only_in_seeming_as_a_product(CPU),
+    keep_a_nearly_even_state(CPU),
     do_not_forget_a_nan(CPU),
     of_whole_numbers_are_exact([(DType::F64, Need::Cpu)]),
     keep_far_scores([(DType::F64, Need::Cpu)]),
@@ -116,6 +118,25 @@ fn only_in_seeming(driver: &Driver, algebra: Algebra) {
 
 fn only_in_seeming_as_a_product(driver: &Driver, dtype: DType) {
     check_spells(driver, Algebra::Real, long(driver, Source::Table, PRODUCT, dtype));
+}
+
+/// Shifts keep a start whose entries differ by a few roundings, and the last factor leaves only those differences.
+fn keep_a_nearly_even_state(driver: &Driver, dtype: DType) {
+    let spec @ Spec { size, length, .. } = long(driver, Source::Table, Ask::Apply, dtype);
+    let shift = |less: f64| {
+        Matrix::from_fn(size, |from, to| {
+            f64::from(to == (from + 1) % size) - less * f64::from(to == from)
+        })
+    };
+    let indices: Vec<_> = (1..=length).map(|count| u32::from(count == length)).collect();
+    let start: Vec<_> = (0..size).map(|at| two_to(21) + f64::from(at == 0)).collect();
+    let case = chain(spec.ask, spec.side, &[shift(0.0), shift(1.0)], &indices, dtype);
+    let expected =
+        (0..size).map(|at| f64::from(at == length % size) - f64::from(at == (length - 1) % size));
+    assert_eq!(
+        driver.answer(&from_start(case, &start)).values.values,
+        expected.collect::<Vec<_>>()
+    );
 }
 
 fn do_not_forget_a_nan(driver: &Driver, dtype: DType) {

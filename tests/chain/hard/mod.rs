@@ -17,7 +17,7 @@ mod range;
 mod rational;
 mod seeded;
 mod self_checks;
-mod written;
+pub mod written;
 
 use std::fmt::Debug;
 

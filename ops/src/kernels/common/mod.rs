@@ -12,6 +12,7 @@ pub mod cancellation;
 pub mod complex;
 pub mod exponents;
 pub mod fences;
+pub mod guess;
 pub mod indexing;
 pub mod mark_array;
 mod marked;

@@ -3,10 +3,11 @@
 use super::lanes::{LaneArray, RUN, RunGrid, Tag, exponent_of, tag};
 use super::scales::{exponent_for, nothing, padded, raise_peak, to_real};
 use crate::device::marks::RANGE;
+use crate::kernels::common::guess::{GUESS_BITS, guess_entry};
 use crate::kernels::common::prelude::*;
 
 /// Starts one lane to a unit. Those of run 0 are the rows of their chain's state in `starts`. The others
-/// are a guess: a row of ones, which no factor without signs makes zero while the true state lives.
+/// are a [guess](crate::kernels::common::guess).
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn start_lanes<F: Float, M: Size>(
     starts: &StateArray<F, M>,
@@ -36,7 +37,8 @@ pub fn start_lanes<F: Float, M: Size>(
         let mut value = real;
         #[unroll]
         for lane in 0..4usize {
-            let guess = select(vec4 * 4 + lane < size, power::<F>(target.runtime()), F::new(0.0));
+            let whole = select(vec4 * 4 + lane < size, guess_entry(vec4 * 4 + lane), 0usize);
+            let guess = F::cast_from(whole) * power::<F>(comptime!(target - GUESS_BITS).runtime());
             value[lane] = select(guesses, guess, value[lane]);
         }
         key = min(key, underflow::vec4_key::<F>(value));

@@ -1,6 +1,7 @@
 //! Makes the start of each run: a guess, or a multiple of the end before it.
 
 use super::RowKind;
+use crate::kernels::common::guess::guess_entry;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::numbers::plus_offset;
 
@@ -31,9 +32,10 @@ pub fn hand_on_rows<F: Float, O: Float>(
     let (chain, slot, order) = (job / slots, job % slots, orders[job]);
     let (old, new) = (from.first_row(chain, slot), to.first_row(chain, slot));
     if order != KEEP {
-        let is_zero = comptime!(logs || kind == RowKind::Affine);
         let mut value = F::new(0.0);
-        if comptime!(!is_zero) {
+        if comptime!(kind == RowKind::Real) {
+            value = F::cast_from(guess_entry(column));
+        } else if comptime!(kind == RowKind::Gradients) {
             value = F::new(1.0);
         }
         let mut exponent = exponents::zero();

@@ -86,3 +86,14 @@ pub fn fall_back_if_repairs_take_too_long<R: Runtime>(mut rig: Rig<R>) {
         assert_eq!(Chain { start: None, ..chain }.check(&rig).guesses, None, "{name}");
     }
 }
+
+/// Shifts keep a start whose entries differ by a few roundings, and the last factor leaves only those differences.
+pub fn keep_a_nearly_even_state<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, RUNS);
+    let mut chain = of(2, |[symbol, i, j], _| {
+        f64::from(j == (i + 1) % SIZE) - f64::from(symbol == 1 && i == j)
+    });
+    chain.indices = (1..=LENGTH).map(|count| i32::from(count == LENGTH)).collect();
+    chain.start = Some((0..SIZE).map(|at| f64::from(1 << 21) + f64::from(at == 0)).collect());
+    assert!(chain.check(&rig).guesses.is_some());
+}

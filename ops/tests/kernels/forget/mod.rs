@@ -8,7 +8,7 @@ mod stacks;
 mod stream;
 
 use burn_chain_ops::{Budget, Chains, Factors, ForcedRuns, GroupedShape, Limits, RANGE, Scalar};
-use burn_chain_ops::{View, Yield, run};
+use burn_chain_ops::{View, Yield, guess_entry, run};
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::prelude::*;
 
@@ -27,6 +27,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             "forget::deceptive_chains_fall_back",
             deceptive::fall_back_if_repairs_take_too_long,
         ),
+        Test::new("forget::a_nearly_even_state", deceptive::keep_a_nearly_even_state),
         Test::new("forget::every_length", every_length),
         Test::new("forget::signed_factors_with_short_leads", signed_factors),
         Test::new("forget::bits_do_not_depend_on_the_shape", bits_repeat),
@@ -149,10 +150,13 @@ fn nan_and_bad_indices<R: Runtime>(mut rig: Rig<R>) {
     }
 }
 
-/// A factor of zeros ends the true state. One whose columns sum to zero ends only the guesses.
+/// A factor of zeros ends the true state. One whose columns are at right angles to the guess ends only that.
 fn zero_states<R: Runtime>(mut rig: Rig<R>) {
     force(&mut rig, RUNS);
-    let balanced = table([1, 6], |[_, i, j], _| f64::from(i == j) - f64::from(i == (j + 1) % 6));
+    let balanced = table([1, 6], |[_, i, j], _| {
+        let (next, entry) = ((j + 1) % 6, |column| guess_entry(column) as f64);
+        f64::from(i == j) * entry(next) - f64::from(i == next) * entry(j)
+    });
     for (matrix, survives) in [(vec![0.0; 36], false), (balanced, true)] {
         let mut chain = positive(6, [1, 60]).started();
         chain.table.extend(matrix);

@@ -21,7 +21,7 @@ pub trait Guess: State {
     /// The ratio of a row to itself.
     const SAME: Self::Ratio;
 
-    /// A row in which every entry is alike. No factor that is free of signs can make it zero and
+    /// A row whose entries are all of about one size. No factor that is free of signs can make it zero and
     /// leave the true state alive.
     fn guess(options: &Options) -> Self::Product;
 

@@ -4,7 +4,7 @@
 //! That is the unit in which the entry's gap at a join is measured. With a bias, a multiple of a
 //! state leads somewhere else, so the two sides of a join must be equal.
 
-use burn_chain_ops::Options;
+use burn_chain_ops::{Options, guess_entry};
 
 use super::RealState;
 use crate::cpu::chain::fold;
@@ -44,7 +44,8 @@ impl<T: Float> Guess for RealState<T> {
     const SAME: Ratio = Ratio { above: ONE, below: ONE };
 
     fn guess(options: &Options) -> Extended<T> {
-        Extended::from_numbers((0..options.size).map(|_| Number::new(T::one(), 0)), options.size)
+        let entry = |column| Number::new(T::from_elem(guess_entry(column) as f64), 0);
+        Extended::from_numbers((0..options.size).map(entry), options.size)
     }
 
     fn rows(&self) -> Extended<T> {
