@@ -373,15 +373,17 @@ impl<W: Float> Row<W> {
             top = exponents::pick(leads, self.exponents[k], top);
             peak = select(leads, own, peak);
         }
-        let part = peak / W::new(PARTS);
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
             let gap = exponents::gap(self.own_exponents[nth], top);
             if column(nth, shape) < shape.size && gap >= -PART_BITS && alive::<W>(peak) {
                 let entry = self.own[nth] * power::<W>(gap);
-                let nearest = whole::<W>(entry / part) * part;
+                let parts = whole::<W>(entry * W::new(PARTS) / peak);
+                let nearest = fence::<W>(parts / W::new(PARTS)) * peak;
+                // That may be rounded, so an entry that is exactly rational is left as it is.
+                let is_exact = entry * W::new(PARTS) == parts * peak;
                 let error = W::abs(entry) * self.cancellations[nth] * W::new(JUMP_ERROR);
-                if W::abs(entry - nearest) < error {
+                if !is_exact && W::abs(entry - nearest) < error {
                     let (value, exponent) = real::normalised::<W>(nearest, top);
                     self.set(nth, value, exponent);
                 }
