@@ -123,6 +123,12 @@ impl States {
         Self { rows: self.rows / 2, first, per_chain, stride, ..self.clone() }
     }
 
+    /// The first row of each state.
+    pub fn first_rows(&self) -> Self {
+        let (first, per_chain) = (self.rows * self.first, self.rows * self.per_chain);
+        Self { rows: 1, first, per_chain, stride: self.rows as isize * self.stride, ..self.clone() }
+    }
+
     /// The widest vector that divides a row.
     pub fn width(&self) -> usize {
         1 << self.size.trailing_zeros().min(2)

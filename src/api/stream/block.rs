@@ -17,12 +17,15 @@ use crate::op::{ChainBackend, Finished, Running, Spec};
 use crate::types::host::Extended;
 use crate::types::host::matmul::identity;
 use crate::types::host::number::extent;
+use crate::types::host::rational::is_rational;
 use crate::types::{Precision, REPAIR_LOG, Result, Side, accumulator};
 
 /// A join may lose this many bits beyond the `√d` that random signs cost. Its error is then within
 /// about eight times the block's own. Second-order filters lose 3 to 6 bits, orthogonal factors
 /// none, and random ones more than this in one join of about twenty.
 const MOST_LOST_BITS: f64 = 3.0;
+/// A join whose terms do not cancel at all may seem to lose this many bits.
+const NO_LOSS: f64 = 1.0 / (1 << 20) as f64;
 /// After a block of more factors than this, a join may lose a bit more for each time that they are quadrupled. The
 /// joins within the block have shown that its chain does not keep cancelling, and some lost far more by chance.
 const LONG: usize = 1 << 14;
@@ -126,7 +129,7 @@ impl<B: ChainBackend> Block<B> {
         let length = self.len();
         let most = MOST_LOST_BITS + (state.size as f64 * length.div_ceil(LONG) as f64).log2() / 2.0;
         let joined = times(state, product)?;
-        if joined.lost_bits <= most {
+        if joined.lost_bits <= allowed(state, most) {
             return Ok(joined.product);
         }
         log::info!(
@@ -144,7 +147,7 @@ impl<B: ChainBackend> Block<B> {
         let state = self.fold(state, 0..cut)?;
         let rest = B::chain_block(self.spec(cut..length))?()?;
         let joined = times(&state, &rest.rows)?;
-        let holds = joined.lost_bits <= most && !rest.cancelled;
+        let holds = joined.lost_bits <= allowed(&state, most) && !rest.cancelled;
         if holds { Ok(joined.product) } else { self.fold(&state, cut..length) }
     }
 
@@ -191,6 +194,11 @@ impl<B: ChainBackend> Block<B> {
         let product = Options::new(&[], length, self.matrices.dims()[2]);
         ChainSpec::of(factors, Options { transposed, fast, result: Yield::Scaled, ..product })
     }
+}
+
+/// The bits that a join from `state` may lose: the `most`, unless the loop may keep one of its rows exactly.
+fn allowed(state: &Extended<f64>, most: f64) -> f64 {
+    if (0..state.rows()).any(|row| is_rational(state.row(row))) { NO_LOSS } else { most }
 }
 
 /// The most bits by which an entry's exponent lies below the largest in its row.

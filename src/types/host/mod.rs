@@ -9,6 +9,7 @@ mod float;
 pub mod matmul;
 pub mod number;
 pub mod power;
+pub mod rational;
 pub mod rows;
 pub mod scaled;
 

@@ -52,7 +52,8 @@ pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> Result<St
         let (factors, carry_out) = (group.operand(mirrored), adjoint.scratch(1));
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
         block::scan_gradients(&input, shape, [&carry_in, &carry_out], biases.as_ref(), &out);
-        probe::search(&input, shape.depth, Some(&carry_in));
+        let start = probe::Start { states: &carry_in, biases: biases.as_ref() };
+        probe::search(&input, shape.depth, (mirrored.start == 0).then_some(start));
         Ok(carry_out)
     })
 }

@@ -201,7 +201,12 @@ impl<'a, R: Runtime> Scan<'a, R> {
                 ScanMethod::Block(shape) => shape.depth,
                 _ => input.pass.run,
             };
-            probe::search(&input, length, carry.carry_in);
+            let first = carry.carry_in.filter(|_| segment.start == 0);
+            probe::search(
+                &input,
+                length,
+                first.map(|states| probe::Start { states, biases: biases.as_ref() }),
+            );
         }
         (factors, levels)
     }

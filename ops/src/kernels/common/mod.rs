@@ -21,7 +21,6 @@ pub mod optional;
 pub mod pass;
 pub mod places;
 pub mod prelude;
-pub mod rational;
 pub mod scales;
 pub mod scaling;
 pub mod source;

@@ -130,11 +130,10 @@ pub fn extended_walk<W: Float, S: Float, B: Float, O: Float>(
                 let factor = source.locate(runs, chain, origin, step);
                 state.step::<S, B>(source, biases, &factor, (chain, step, row));
             }
+        } else if comptime!(shape.widened) {
+            state.publish_held();
         } else {
             state.publish();
-            if comptime!(shape.widened) {
-                state.keep_rational();
-            }
         }
     }
     let base_row = carry_out.first_row(chain, 0usize);

@@ -6,15 +6,14 @@ use super::real::{self, RunningSum};
 use super::{Entries, ExtendedShape, get, put};
 use crate::device::RELATIVE;
 use crate::kernels::common::prelude::*;
-use crate::kernels::common::rational::{PARTS, whole};
 use crate::kernels::log::numbers::{is_possible, neg_inf};
 
 /// Stands for an entry of a partial product that cancelled too far on its way. No mantissa is so large.
 const SPOILED: f32 = 2.0;
 /// What a jump in f64 may err by, as a share of its terms: 512 roundings, for a product of up to some thousands of factors.
 const JUMP_ERROR: f32 = 1.0 / (1u64 << 44) as f32;
-/// An entry whose exponent is further than this below its row's largest is less than one part.
-const PART_BITS: i32 = 5;
+/// What the quotients of equal fractions may differ by in f64, where a device's division is not correctly rounded.
+const DIVISION_ERROR: f32 = 1.0 / (1u64 << 50) as f32;
 
 /// Every unit reads the whole row from shared memory, and computes some columns of the next. Each of
 /// the methods that changes the row has barriers, so the whole cube must call it.
@@ -363,30 +362,57 @@ impl<W: Float> Row<W> {
         cancels
     }
 
-    /// After a jump has been published, makes each entry [rational](crate::kernels::common::rational) that is so
-    /// but for the jump's rounding.
-    pub fn keep_rational(&mut self) {
-        let (shape, mut top, mut peak) = (comptime!(self.shape), exponents::empty(), W::new(0.0));
-        for k in 0..shape.size {
-            let (gap, own) = (exponents::gap(self.exponents[k], top), W::abs(self.values[k]));
-            let leads = gap > 0 || (gap == 0 && own > peak);
-            top = exponents::pick(leads, self.exponents[k], top);
-            peak = select(leads, own, peak);
-        }
+    /// Publishes the row after a jump, and keeps the ratios that the jump kept but for its rounding. An entry that grew
+    /// by as much as an earlier one, or not at all, is made to do so exactly. Otherwise later jumps could multiply an
+    /// error that the loop never makes.
+    pub fn publish_held(&mut self) {
+        let (shape, columns) = (comptime!(self.shape), comptime!(self.shape.columns()));
+        let mut ends = Array::<W>::new(comptime!(2 * columns));
+        let mut end_exponents = Array::<Exponent>::new(comptime!(2 * columns));
+        // The entries before and after are put aside, and their quotients are published in their place.
         #[unroll]
-        for nth in 0..comptime!(shape.columns()) {
-            let gap = exponents::gap(self.own_exponents[nth], top);
-            if column(nth, shape) < shape.size && gap >= -PART_BITS && alive::<W>(peak) {
-                let entry = self.own[nth] * power::<W>(gap);
-                let parts = whole::<W>(entry * W::new(PARTS) / peak);
-                let nearest = fence::<W>(parts / W::new(PARTS)) * peak;
-                // That may be rounded, so an entry that is exactly rational is left as it is.
-                let is_exact = entry * W::new(PARTS) == parts * peak;
-                let error = W::abs(entry) * self.cancellations[nth] * W::new(JUMP_ERROR);
-                if !is_exact && W::abs(entry - nearest) < error {
-                    let (value, exponent) = real::normalised::<W>(nearest, top);
-                    self.set(nth, value, exponent);
+        for nth in 0..columns {
+            let column = min(column(nth, shape), comptime!(shape.size - 1));
+            let (old, new) = (self.values[column], self.own[nth]);
+            let (from, to) = (self.exponents[column], self.own_exponents[nth]);
+            ends[2 * nth] = old;
+            ends[2 * nth + 1] = new;
+            end_exponents[2 * nth] = from;
+            end_exponents[2 * nth + 1] = to;
+            let lives = alive::<W>(old) && alive::<W>(new);
+            self.own[nth] = select(lives, new / old, W::new(0.0));
+            self.own_exponents[nth] = exponents::pick(
+                lives,
+                exponents::add(to, exponents::minus(from)),
+                exponents::zero(),
+            );
+        }
+        self.publish();
+        #[unroll]
+        for nth in 0..columns {
+            let (own, scale) = (self.own[nth], self.own_exponents[nth]);
+            let error = W::abs(own) * self.cancellations[nth] * W::new(JUMP_ERROR);
+            let mut growth = own;
+            if column(nth, shape) < shape.size {
+                // The last candidate that fits is taken: the first entry's growth, or after that 1.
+                for back in 0..comptime!(shape.size + 1) {
+                    let k = comptime!(shape.size - 1) - min(back, comptime!(shape.size - 1));
+                    let is_one = back == shape.size;
+                    let gap = exponents::gap(
+                        exponents::pick(is_one, exponents::zero(), self.exponents[k]),
+                        scale,
+                    );
+                    let other = select(is_one, W::new(1.0), self.values[k])
+                        * power::<W>(clamp(gap, -8i32, 8i32));
+                    growth = select(W::abs(other - own) < error, other, growth);
                 }
+            }
+            if W::abs(growth - own) > W::abs(own) * W::new(DIVISION_ERROR) {
+                let exponent = exponents::add(end_exponents[2 * nth], scale);
+                let (value, moved) = real::normalised::<W>(ends[2 * nth] * growth, exponent);
+                self.set(nth, value, moved);
+            } else {
+                self.set(nth, ends[2 * nth + 1], end_exponents[2 * nth + 1]);
             }
         }
         self.publish();

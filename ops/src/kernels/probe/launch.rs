@@ -20,7 +20,7 @@ pub fn pairs<R: Runtime>(input: &Input<R>) {
         _ => (1, 0),
     };
     let (size, pairs) = (factors.size(), (pass.steps / span).saturating_sub(1));
-    if !are_probed(factors) || pairs < LEAST_STRIDE {
+    if !are_probed(factors) || size == 1 || pairs < LEAST_STRIDE {
         return;
     }
     // An odd stride meets a period of any power of two at every phase.

@@ -3,7 +3,7 @@
 use super::are_probed;
 use super::rows::SearchShape;
 use super::search::{SAMPLED_SIZE, StretchSearchLaunch, probe_search};
-use super::windows::{StartsLaunch, WindowsLaunch};
+use super::windows::WindowsLaunch;
 use crate::device::marks::LISTED;
 use crate::kernels::common::alarm::{leniency, roundings};
 use crate::kernels::common::cancellation::BIT;
@@ -24,10 +24,10 @@ const WINDOW: usize = 15;
 const WINDOW_ENTRIES: usize = 1 << 22;
 const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
 
-/// The factors for which a row must stay rational. Whole numbers that grow, as in Viswanath's chain, seldom do so.
+/// The most factors through which a held row is followed.
 const SEQUEL: usize = 32;
-/// The largest size at which a chain's head takes a step before its row need be rational, so that a first factor may
-/// make it so. Above it, one cube's step takes too long.
+/// The largest size at which a chain's head takes a step before its row need be held, so that a first factor may
+/// give it its direction. Above it, one cube's step takes too long.
 const LEADING_SIZE: usize = 128;
 
 /// The factors in a lap. It is odd, so that laps end inside inverse pairs as often as between them. In a
@@ -52,10 +52,19 @@ const MOST_LAPS: usize = 24;
 /// The largest size at which one unit takes a sample of a stretch.
 const SEARCH_UNIT_SIZE: usize = 8;
 
-/// Marks the real chains of a pass that err too much in a window or in a row that swung, those in which a row stays
-/// rational, and the suspects in which a stretch of steps keeps cancelling. Its partial products were folds of `length`
-/// steps, and its chains began with any `start`. It belongs after their joins.
-pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States>) {
+/// What the chains of a pass begin with, if it is their first.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    pub states: &'a States,
+    pub biases: Option<&'a BiasRows>,
+}
+
+/// Marks the real chains of a pass that err too much in a window or in a row that swung, those that hold a row whose
+/// terms cancel, and the suspects in which a stretch of steps keeps cancelling. Its partial products were folds of `length`
+/// steps. It belongs after their joins.
+pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<Start>) {
+    let start = start.filter(|start| start.states.content == SCALED);
+    let biases = start.and_then(|start| start.biases);
     let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
     let span = if matches!(factors.diagonals, Diagonals::Weights(..)) { 2 } else { 1 };
     let size = factors.size();
@@ -65,7 +74,8 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States
     };
     let shape = SearchShape { size, samples, slices, lap: LAP * span };
     let fits = shape.shared_len() * pass.scalar.bytes() <= limits.shared_bytes;
-    if !are_probed(factors) || !fits {
+    // A number can cancel only against its bias, which only a head takes.
+    if !are_probed(factors) || !fits || (size == 1 && biases.is_none()) {
         return;
     }
 
@@ -73,20 +83,24 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States
     let step = Step::real([shape.rows(), size, size], pass.scalar);
     let (steps, turn) =
         (limits.launch_steps(step), limits.launch_loops() / shape.loops_per_step() / 2);
-    let (stretches, sample, jobs, work) =
-        stretch_search(input, shape, Work { steps: steps / 2, turn });
+    let (stretches, sample, jobs, work) = stretch_search(
+        input,
+        shape,
+        Work { steps: steps / 2, turn: if size > 1 { turn } else { 0 } },
+    );
     let left = steps.saturating_sub(work.steps);
-    let lead = if size <= LEADING_SIZE { span } else { 0 };
-    let heads = Spacing::heads(pass, [lead, SEQUEL * span], Work { steps: left / 3, turn });
+    let lead = if size <= LEADING_SIZE && biases.is_none() { span } else { 0 };
+    let sequel = if lead > 0 || start.is_some() { SEQUEL * span } else { 0 };
+    let heads = Spacing::heads(pass, [lead, sequel], Work { steps: left / 3, turn });
     let allowed = Work { steps: (left - heads.steps(pass)) / 2, turn };
-    let folds = match factors.marks.list() {
+    let folds = match factors.marks.list().filter(|_| size > 1) {
         Some(_) => Spacing::new(pass, [length, TAIL * span, 0], WINDOWS[1], allowed)
             .listing(input, allowed),
         None => Spacing::default(),
     };
     let most = (WINDOW_ENTRIES / (WINDOW * size * size)).clamp(WINDOWS[0], WINDOWS[1]);
     let is_sampled = size <= SAMPLED_SIZE || factors.marks.list().is_some();
-    let windows = match is_sampled && WINDOW * span < turn {
+    let windows = match size > 1 && is_sampled && WINDOW * span < turn {
         true => {
             Spacing::new(pass, [WINDOW, TAIL, SEQUEL].map(|factors| factors * span), most, allowed)
         }
@@ -102,18 +116,17 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States
     let all = kinds.iter().map(|(.., work)| work.steps).sum::<usize>() + work.steps;
     gpu.spend(all, step, (longest + work.turn) * shape.loops_per_step());
     let [folds, windows, heads] = kinds.map(|(windows, ..)| windows);
-    let start = start.filter(|start| start.content == SCALED && start.buffer.scalar == pass.scalar);
-    assert!(start.is_none_or(|start| start.hold([pass.chains, 1])));
+    let first_rows = start.map(|start| start.states.first_rows());
+    let added = biases.map(|biases| &biases.rows.view);
+    let buffers =
+        factors.items().chain(first_rows.iter().map(States::items)).chain(added.map(View::items));
+    let types = [pass.scalar, factors.scalar(), added.map_or(factors.scalar(), |view| view.elem)];
     // SAFETY: Units past the last job do nothing. The others read entries only of their chain's factors,
     // at steps that they have compared with the pass's count, and places in the list only up to its room.
-    // The start holds a state for each chain.
+    // A head reads its chain's start, which `args` has checked, and biases only for the steps that are filled.
     unsafe {
         launch!(probe_search(
-            args::cubes(
-                gpu,
-                [cubes, samples * slices],
-                factors.items().into_iter().chain(start.map(States::items))
-            ),
+            args::cubes(gpu, [cubes, samples * slices], buffers),
             args::source(gpu, factors, factors.by_entry()),
             args::runs(sample, None),
             alarm,
@@ -121,21 +134,13 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<&States
             room,
             windows,
             heads,
-            starts(input, start),
+            args::states_or(gpu, (first_rows.as_ref(), [pass.chains, 1]), IDENTITY, [1, size]),
+            biases.map(args::biases),
             stretches,
             shape,
-            [pass.scalar, factors.scalar()].map(args::storage),
+            types.map(args::storage),
         ));
     }
-}
-
-fn starts<F: Float, R: Runtime>(input: &Input<R>, start: Option<&States>) -> StartsLaunch<F, R> {
-    let &Input { gpu, pass, factors } = input;
-    let entries = start.map_or(0, |start| start.rows * start.size);
-    let (first, pitch) = start.map_or((0, 0), |start| (start.first, start.per_chain));
-    let rows = start.map_or_else(|| gpu.empty(16), |start| start.buffer.values.clone());
-    let least = (factors.marks.length.max(pass.steps) as f32).recip();
-    StartsLaunch::new(array(&rows, pass.scalar.bytes()), first * entries, pitch * entries, least)
 }
 
 /// The steps of a search: in all, and those that one job takes in turn.

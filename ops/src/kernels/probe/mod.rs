@@ -8,8 +8,8 @@
 //! its own fold so, wherever that is. Losses that one window may have add up if its neighbours have them too,
 //! so groups of windows are also held to a lower limit.
 //!
-//! **Rational rows.** A chain's true start, and the row that comes out of each window, is followed for as long as it stays
-//! [rational](super::common::rational).
+//! **Held rows.** A chain's true start, and the row that comes out of each window, is followed for as long as its steps
+//! [hold](held) it.
 //!
 //! The other two go on from a sample that cancels, adding up the
 //! [scores](score()) of its losses until they are spent or pass a limit. That
@@ -26,18 +26,18 @@
 //! goes through every part of a suspect, and its loss is measured every few steps. A heavy loss in a long chain
 //! needs no such evidence if the chain's lossy joins all lie in one [place](super::common::places).
 
+mod held;
 #[allow(unsafe_code)]
 mod launch;
 #[allow(unsafe_code)]
 mod launch_search;
 mod pairs;
-mod rational;
 mod rows;
 mod search;
 mod windows;
 
 pub use launch::pairs;
-pub use launch_search::search;
+pub use launch_search::{Start, search};
 
 use crate::kernels::common::cancellation::{self, BIT};
 use crate::kernels::common::prelude::*;
@@ -45,7 +45,7 @@ use crate::kernels::common::prelude::*;
 /// Whether some factors have anything for a probe to find. Words and partial products do not, since
 /// each of their steps is measured as a join.
 fn are_probed(factors: &Operand) -> bool {
-    factors.exponents.is_none() && factors.marks.pitch > 0 && factors.size() > 1
+    factors.exponents.is_none() && factors.marks.pitch > 0
 }
 
 /// The evidence that a probe's loss gives. A large one counts half as much as a join's, since the samples

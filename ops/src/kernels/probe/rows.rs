@@ -1,9 +1,9 @@
 //! A row that a probe pushes through some factors, with the twins that measure it.
 
+use super::held::{Change, verdict};
 use super::towards_one;
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
-use crate::kernels::common::rational::{PARTS, whole};
 
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -90,16 +90,20 @@ impl<F: Float> Twins<F> {
         self.publish();
     }
 
-    /// Starts as the row at `first` in some `rows`, with twins of zero.
-    pub fn load(&mut self, rows: &Array<F>, first: usize) {
-        let (shape, count) = (comptime!(self.shape), comptime!(self.shape.rows()));
-        #[unroll]
-        for at in 0..comptime!(count * shape.columns()) {
-            self.own[at] = F::new(0.0);
-        }
+    /// Starts as a chain's row of some `starts`, with twins of zero. It is at its true scale if `plain`.
+    pub fn load(&mut self, starts: &StateArray<F, Const<1>>, chain: usize, plain: bool) {
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
+        let row = starts.first_row(chain, 0usize);
+        let shift =
+            select(plain, exponents::narrow(exponents::or_zero(starts.exponent(row))), 0i32);
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
-            self.own[nth * count] = rows[first + min(self.column(nth), comptime!(shape.size - 1))];
+            let entry = starts.get_one::<F>(row, min(self.column(nth), comptime!(shape.size - 1)));
+            self.own[nth * rows] = shifted::<F>(entry, shift, 3usize);
+            #[unroll]
+            for twin in 1..rows {
+                self.own[nth * rows + twin] = F::new(0.0);
+            }
         }
         self.publish();
     }
@@ -144,7 +148,7 @@ impl<F: Float> Twins<F> {
     }
 
     /// The largest magnitudes in the row and in its twins.
-    pub fn peaks(&self) -> (F, F) {
+    fn peaks(&self) -> (F, F) {
         let mut own = F::new(0.0);
         let mut twins = F::new(0.0);
         for k in 0..comptime!(self.shape.size) {
@@ -237,35 +241,69 @@ impl<F: Float> Twins<F> {
         self.publish();
     }
 
-    /// One entry of the row, and that of its first twin.
-    pub fn entry(&self, column: usize) -> (F, F) {
-        (self.shared[self.place(0usize, column)], self.shared[self.place(1usize, column)])
-    }
-
-    /// Rounds the row, whose largest magnitude is `peak`, to [whole parts](crate::kernels::common::rational), and
-    /// multiplies it by a factor. Each entry of its first twin becomes the sum of the magnitudes of the row's terms.
-    pub fn step_in_parts<S: Float>(
+    /// Multiplies the row alone by a factor, adds any bias, and returns the worst [`verdict()`] on its entries. A row
+    /// that must be `even` is not the true state, so it takes no bias. The twins serve as scratch.
+    pub fn judged_step<S: Float, B: Float>(
         &mut self,
         source: &Source<S, Const<1>>,
+        biases: &Optional<BiasArray<B>>,
         factor: &Factor,
-        peak: F,
-    ) {
+        chain_step: (usize, usize),
+        even: bool,
+    ) -> F {
         let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
-        let scale = F::new(PARTS) / peak;
+        let (chain, step) = chain_step;
+        let (peak, _) = self.peaks();
+        let scale =
+            select(comptime!(biases.is_some()) && !even, F::new(1.0), towards_one::<F>(peak));
+        let mut partners = Array::<usize>::new(comptime!(shape.columns()));
+        let mut added = Array::<F>::new(comptime!(shape.columns()));
         #[unroll]
         for nth in 0..comptime!(shape.columns()) {
             let column = min(self.column(nth), comptime!(shape.size - 1));
-            let mut sum = F::new(0.0);
-            let mut magnitudes = F::new(0.0);
+            added[nth] = F::new(0.0);
+            #[comptime]
+            if let Optional::Some(biases) = biases {
+                let bias = biases.entry::<F>((chain, step, 0usize), factor.code, column);
+                added[nth] = select(even, F::new(0.0), bias);
+            }
+            let mut sum = added[nth];
+            let mut terms = F::abs(added[nth]);
+            let mut largest = F::new(0.0);
+            partners[nth] = column;
             for k in 0..shape.size {
-                let parts = whole::<F>(self.shared[self.place(0usize, k)] * scale);
-                let term = parts * source.entry::<F>(factor, k, column);
+                let old = times::<F>(self.shared[self.place(0usize, k)], scale);
+                let term = old * source.entry::<F>(factor, k, column);
                 sum += term;
-                magnitudes += F::abs(term);
+                terms += F::abs(term);
+                if k != column && F::abs(term) > largest {
+                    largest = F::abs(term);
+                    partners[nth] = k;
+                }
             }
             self.own[nth * rows] = sum;
-            self.own[nth * rows + 1] = magnitudes;
+            self.own[nth * rows + 1] = terms;
+            self.own[nth * rows + 2] = times::<F>(self.shared[self.place(0usize, column)], scale);
         }
         self.publish();
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let (column, partner) =
+                (min(self.column(nth), comptime!(shape.size - 1)), partners[nth]);
+            let (own, other, biased) =
+                (self.change(column), self.change(partner), added[nth] != F::new(0.0));
+            self.own[nth * rows + 1] = verdict::<F>(&own, &other, partner == column, biased, even);
+            self.own[nth * rows + 2] = F::new(0.0);
+        }
+        self.publish();
+        let (_, worst) = self.peaks();
+        worst
+    }
+
+    /// What [`judged_step`](Self::judged_step) has published of a column.
+    fn change(&self, column: usize) -> Change<F> {
+        let (new, terms) =
+            (self.shared[self.place(0usize, column)], self.shared[self.place(1usize, column)]);
+        Change::<F> { old: self.shared[self.place(2usize, column)], new, terms }
     }
 }

@@ -3,7 +3,7 @@
 
 use super::rows::{SearchShape, Twins};
 use super::score;
-use super::windows::{Starts, Windows};
+use super::windows::Windows;
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::places::is_lone_stretch;
 use crate::kernels::common::prelude::*;
@@ -34,7 +34,7 @@ pub struct StretchSearch {
 /// of the `folds`. The next measure the `samples`, which for large factors wait for a row to be listed, and
 /// the last take up the `heads` of the chains. Jobs then search each suspect chain, from the start of each of its `runs`.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn probe_search<F: Float, S: Float>(
+pub fn probe_search<F: Float, S: Float, B: Float>(
     source: &Source<S, Const<1>>,
     runs: &RunLayout,
     alarm: &mut Alarm,
@@ -42,10 +42,11 @@ pub fn probe_search<F: Float, S: Float>(
     room: usize,
     samples: &Windows,
     heads: &Windows,
-    starts: &Starts<F>,
+    starts: &StateArray<F, Const<1>>,
+    biases: &Optional<BiasArray<B>>,
     stretches: &StretchSearch,
     #[comptime] shape: SearchShape,
-    #[define(F, S)] _types: [StorageType; 2],
+    #[define(F, S, B)] _types: [StorageType; 3],
 ) {
     let job = if comptime!(shape.slices > 1) { CUBE_POS } else { ABSOLUTE_POS };
     let mut twins = Twins::<F>::new(shape);
@@ -65,7 +66,7 @@ pub fn probe_search<F: Float, S: Float>(
         let first = job - select(of_folds, 0usize, select(of_heads, before_heads, folds.jobs));
         let kind = (listed, !of_folds && !of_heads, of_heads);
         for task in range_stepped(first, tasks, windows.jobs) {
-            windows.measure::<F, S>(&mut twins, source, runs, alarm, starts, task, kind);
+            windows.measure::<F, S, B>(&mut twins, source, runs, alarm, starts, biases, task, kind);
         }
     }
     if job < runs.chains * stretches.jobs {

@@ -1,6 +1,6 @@
 //! Measures the rounding error of a row that goes through a window of a chain's steps.
 
-use super::rational::stays_rational;
+use super::held::is_held;
 use super::rows::Twins;
 use crate::kernels::common::cancellation::BIT;
 use crate::kernels::common::mark_array::tallies;
@@ -40,18 +40,8 @@ pub struct Windows {
     pub reach: usize,
     /// The bits that a window may lose, before the allowance for its chain's joins.
     pub limit: i32,
-    /// The further steps for which a row must [stay rational](stays_rational) to mark its chain.
+    /// The further steps in which a row that [is held](is_held) marks its chain.
     pub sequel: usize,
-}
-
-/// The first row of the state that each chain starts in, unless the `pitch` from one to the next is 0.
-#[derive(CubeLaunch, CubeType)]
-pub struct Starts<F: Float> {
-    pub rows: Array<F>,
-    pub first: usize,
-    pub pitch: usize,
-    /// The share by which a step's terms must cancel, for that to add up over a whole chain.
-    pub least_cancellation: f32,
 }
 
 #[cube]
@@ -74,13 +64,14 @@ impl Windows {
     /// the [`steady_loss()`]. A chain's `head` is a window that begins with any of the `starts`, and whose error
     /// is not judged.
     #[allow(clippy::too_many_arguments)]
-    pub fn measure<F: Float, S: Float>(
+    pub fn measure<F: Float, S: Float, B: Float>(
         &self,
         twins: &mut Twins<F>,
         source: &Source<S, Const<1>>,
         runs: &RunLayout,
         alarm: &mut Alarm,
-        starts: &Starts<F>,
+        starts: &StateArray<F, Const<1>>,
+        biases: &Optional<BiasArray<B>>,
         task: usize,
         listed_tallied_head: (bool, bool, bool),
     ) {
@@ -101,8 +92,8 @@ impl Windows {
             let mut found = true;
             if length <= reach {
                 twins.begin(row);
-                if head && starts.pitch > 0 {
-                    twins.load(&starts.rows, starts.first + chain * starts.pitch);
+                if head && starts.content == SCALED {
+                    twins.load(starts, chain, comptime!(biases.is_some()));
                 }
                 let mut loss = 0i32;
                 for nth in 0..reach {
@@ -124,11 +115,9 @@ impl Windows {
                         || lossy >= comptime!(GROUP as i32 - 1 - i32::from(size >= STEADY_SIZE));
                 }
                 if head || signed {
-                    let (sequel, least) =
-                        ((chain, start + reach, self.sequel), starts.least_cancellation);
-                    let stays =
-                        stays_rational::<F, S>(twins, source, runs, sequel, F::cast_from(least));
-                    found = found || stays;
+                    let sequel = (chain, start + reach, self.sequel);
+                    let held = is_held::<F, S, B>(twins, source, biases, runs, sequel, !head);
+                    found = found || held;
                 }
             }
             alarm.cancelled(chain, found);

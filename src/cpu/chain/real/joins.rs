@@ -12,9 +12,8 @@
 //!    only the small difference meets the product. This is a step of Parareal (Lions, Maday and
 //!    Turinici). Where even that would cost accuracy, fold the run from `v`, as the loop does.
 //!
-//! The loop may also err far less than its terms allow. From (1, 1), both its sums through a symmetric matrix round
-//! alike, so it never meets the other direction, however that grows. Such luck needs a state whose entries stand in
-//! small whole ratios. A run that starts in one, and whose terms may cancel, is always folded from it.
+//! The loop may also err far less than its terms allow, from a [rational](crate::types::host::rational) state. A run
+//! that starts in one, and whose terms may cancel, is always folded from it.
 
 use std::ops::Range;
 

@@ -6,15 +6,11 @@
 
 use crate::types::host::cancellation::blocks;
 use crate::types::host::number::{Number, extent};
+use crate::types::host::rational::is_rational;
 use crate::types::host::{Extended, Float};
 
 /// An entry this many powers of two below the largest adds nothing to a norm.
 const NEGLIGIBLE: i64 = 40;
-
-/// The parts in the largest entry of a [rational](Lines::any_rational) line.
-const PARTS: f64 = 24.0;
-/// The parts by which its entries may be off: about four roundings of the largest in f32.
-const PART_SLACK: f64 = PARTS / (1 << 22) as f64;
 
 /// The size of each line of a state.
 pub type Sizes = Vec<Number<f64>>;
@@ -60,19 +56,14 @@ impl Lines {
         })
     }
 
-    /// Whether any line of a state has several entries, which all stand in small whole ratios.
+    /// Whether any line of a state [is rational](is_rational).
     pub fn any_rational<T: Float>(&self, state: &Extended<T>) -> bool {
-        let is_rational = |row: usize, band: &Band| {
-            let line =
-                band.columns.iter().map(|column| widened(state.at(row * state.size + column)));
-            let (_, top) = extent(line.clone()).unwrap_or_default();
-            let sizes = line.map(|x| x.over(top).abs());
-            let part = sizes.clone().fold(0.0, f64::max) / PARTS;
-            let mut parts = sizes.map(|x| x / part);
-            parts.clone().filter(|&x| x > 0.5).count() > 1
-                && parts.all(|x| (x - x.round()).abs() <= PART_SLACK)
+        let line = |row: usize, band: &Band| {
+            is_rational(
+                band.columns.iter().map(|column| widened(state.at(row * state.size + column))),
+            )
         };
-        (0..state.rows()).any(|row| self.0.iter().any(|band| is_rational(row, band)))
+        (0..state.rows()).any(|row| self.0.iter().any(|band| line(row, band)))
     }
 
     fn each<T: Float>(

@@ -10,6 +10,8 @@ use crate::Result;
 const NO_INDICES: &str = "no indices were found in it";
 /// A header is looked for in this many lines, not counting blank ones and comments.
 const MOST_TOP_LINES: usize = 32;
+/// The numbered headings that are looked at. So many fit in the part of a long line that is kept.
+const MOST_HEADINGS: usize = 500;
 
 pub struct Head {
     /// A space, if no other character divides the first lines.
@@ -32,6 +34,7 @@ impl Head {
         let at = rows.iter().rposition(Line::is_names).filter(|_| !layout.no_header);
         let at = match at {
             Some(at) if at + 1 == rows.len() && top.has_ended => return Err(NO_INDICES.into()),
+            Some(at) if at + 2 == rows.len() && layout.header => fullest_names(&rows[..=at]),
             Some(at) if at + 2 == rows.len() => Some(at),
             _ if rows.is_empty() => return Err(NO_INDICES.into()),
             _ if layout.header => {
@@ -122,6 +125,14 @@ fn first_lines(top: &mut Top, layout: &Layout) -> Result<Vec<Line>> {
     Ok(rows)
 }
 
+/// The last of the lines of names with the most filled cells. One with fewer below it is a row that lacks its index.
+fn fullest_names(rows: &[Line]) -> Option<usize> {
+    let filled = |line: &Line| {
+        line.text.split(DELIMITERS).filter(|cell| !cell::bare(cell).is_empty()).count()
+    };
+    (0..rows.len()).filter(|&at| rows[at].is_names()).max_by_key(|&at| filled(&rows[at]))
+}
+
 /// NumPy writes a header as a comment, and `--header` would then drop the first row of values.
 fn check_comment(top: &Top, first: &Line) -> Result<()> {
     let Some(comment) = top.comment.filter(|_| !first.has_name()) else { return Ok(()) };
@@ -154,7 +165,7 @@ fn check_titles(titles: &[Line], header: &Line) -> Result<()> {
     .into())
 }
 
-/// pandas heads unnamed columns 0, 1, 2 and so on. Only the empty heading of its row labels tells
+/// pandas heads unnamed columns 0, 1, 2 and so on, beside any named ones. Only the empty heading of its row labels tells
 /// that from a row of indices, so without it, or with other numbers, the user must say.
 fn has_pandas_header(
     top: &mut Top,
@@ -166,8 +177,10 @@ fn has_pandas_header(
     let cells = rows[0].cells(delimiter);
     let has_labels = cells.len() > 1 && cells[0].is_empty();
     let headings = &cells[usize::from(has_labels)..];
+    let mut numbers =
+        headings.iter().filter(|cell| !cell::is_name(cell)).take(MOST_HEADINGS).peekable();
     let counts_up =
-        !headings.is_empty() && headings.iter().zip(0..).all(|(cell, at)| *cell == at.to_string());
+        numbers.peek().is_some() && numbers.zip(0..).all(|(cell, at)| *cell == at.to_string());
     let is_doubtful = if has_labels {
         rows.extend(top.next()?);
         let starts_with_label = |row: &Line| match &row.cells(delimiter)[..] {
@@ -175,7 +188,7 @@ fn has_pandas_header(
             _ => false,
         };
         let is_labelled = rows.get(1).is_some_and(starts_with_label);
-        if is_labelled && counts_up {
+        if is_labelled && counts_up && !rows[0].has_name() {
             return Ok(true);
         }
         is_labelled

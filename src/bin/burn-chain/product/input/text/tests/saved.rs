@@ -117,12 +117,20 @@ fn a_flag_neither_drops_a_row_nor_adds_one() {
         (",1,2\n0,2,7\n1,0,7\n2,3,7", "--column 2", "pass --header or", "--header --column 2"),
         ("0 1\n7 2\n7 0\n7 3", "--column 2", "pass --header or", "--header --column 2"),
         ("0\n2\n0\n3", "--column 1", "pass --header or", "--header --column 1"),
+        ("step,0\n0,2\n1,0\n2,3", "--column 2", "pass --header or", "--header --column 2"),
+        ("0,note\n2,a\n0,b\n3,c", "--column 1", "pass --header or", "--header --column 1"),
         ("a,\nb,2\nc,0\nd,3", "--column 2", "no name in column 2", "--header --column 2"),
         (",a,b\n0,2,7\n1,0,7\n2,3,7", "--flatten", "row labels", "--column a"),
         ("\"a\"\n\"1\" 2\n\"2\" 0\n\"3\" 3", "--flatten", "row labels", "--column a"),
     ] {
         assert_refused(text, flags, message);
         assert_clean(text, settled);
+    }
+    let wide: Vec<_> = (0..2000).map(|at| at.to_string()).collect();
+    assert_refused(&format!("{}\n2\n", wide.join(",")), "--column 1", "pass --header or");
+    assert_refused("name,idx\na,\nb,\nc,1", "--header --column 2", "line 2 has an empty cell");
+    for text in [",0\n0,2\n,0\n1,3", ",a\n,0\n0,2\n1,3", "My run\n,0\n0,2\n1,3"] {
+        assert_refused(text, "--column 2", "a second header");
     }
     assert_clean("2\n\n0\n3", "");
     assert_clean("a,b\n1,2\n\n2,0\n,\n3,3", "--column b");

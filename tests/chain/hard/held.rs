@@ -4,6 +4,7 @@
 use super::filters::block_diagonal;
 use super::written::*;
 use crate::prelude::*;
+use crate::stream_start::{carrying, values};
 
 tests![
     a_start_of_ones([(2, Need::FastDispatch), (16, Need::FastDispatch), (40, Need::Time)], [7]),
@@ -13,6 +14,16 @@ tests![
     a_factor_of_ones([(40, Need::Time)], [0]),
     two_blocks_after_ones([(16, Need::FastDispatch)]),
     a_mode_that_decays([(2000, Need::FastDispatch)]),
+    a_bias_from_rest([(2, Need::FastDispatch), (16, Need::Time)]),
+    a_loan_whose_interest_is_paid([
+        (1, Need::FastDispatch),
+        (2, Need::FastDispatch),
+        (16, Need::Time)
+    ]),
+    a_block_beside_another_state([(3, Need::FastDispatch)]),
+    steps_among_identities([(12, Need::FastDispatch)]),
+    an_uneven_direction([(5, Need::FastDispatch), (16, Need::FastDispatch)]),
+    a_stream_that_is_resumed([(100, Need::FastDispatch)]),
 ];
 
 /// I + 2^-`bits`·L, for the Laplacian L of a ring. It keeps a row of ones, and stretches every other direction.
@@ -84,4 +95,59 @@ fn a_mode_that_decays(driver: &Driver, length: usize) {
         let case = from_start(stack(ask, &factors), &[1.0, -1.0]);
         check_ending(driver, &case, &[size, -size], bound::linear(length, 2, DType::F32));
     }
+}
+
+/// Asserts the last state of a vector's chain.
+#[track_caller]
+fn check_last(driver: &Driver, case: &Case, expected: &[f64]) {
+    check_ending(driver, case, expected, bound::linear(case.length(), expected.len(), DType::F32));
+}
+
+fn a_bias_from_rest(driver: &Driver, size: usize) {
+    let case = from_start(stack(Ask::Affine, &sharpenings(size, 7)), &vec![0.0; size]);
+    check_last(driver, &case, &vec![case.length() as f64; size]);
+}
+
+fn a_loan_whose_interest_is_paid(driver: &Driver, size: usize) {
+    let (interest, debt) = (Matrix::diagonal(&vec![1.0 + 1.0 / 128.0; size]), vec![1000.0; size]);
+    let mut case = from_start(stack(Ask::Affine, &vec![interest; 4000]), &debt);
+    case.float_mut(BIAS).values.fill(-1000.0 / 128.0);
+    check_last(driver, &case, &debt);
+}
+
+fn a_block_beside_another_state(driver: &Driver, size: usize) {
+    let beside = |block: &Matrix| block_diagonal(&[block.clone(), Matrix::diagonal(&[0.98])]);
+    let factors: Vec<_> = sharpenings(size - 1, 7).iter().map(beside).collect();
+    let with_last = |last: f64| [vec![1.0; size - 1], vec![last]].concat();
+    let last = 0.375 * f64::from(0.98_f32).powi(factors.len() as i32);
+    check_last(
+        driver,
+        &from_start(stack(Ask::States, &factors), &with_last(0.375)),
+        &with_last(last),
+    );
+}
+
+fn steps_among_identities(driver: &Driver, period: usize) {
+    let factor = |step| if step % period == 0 { sharpening(2, 4) } else { Matrix::identity(2) };
+    check_last(driver, &stack(Ask::States, &(0..2000).map(factor).collect::<Vec<_>>()), &[1.0; 2]);
+}
+
+/// The row (1, `ratio`) is a start, and then each row of a first factor.
+fn an_uneven_direction(driver: &Driver, ratio: usize) {
+    let (row, step) = ([1.0, ratio as f64], 1.0 / 2048.0);
+    let factor = Matrix::new([[1.0 + row[1] * step, -row[1] * step], [-step, 1.0 + step]]);
+    let mut factors = vec![factor; 64_000 / (ratio + 1)];
+    check_last(driver, &from_start(stack(Ask::States, &factors), &row), &row);
+    factors[0] = Matrix::new([row; 2]);
+    check_last(driver, &stack(Ask::Product, &factors), &row);
+}
+
+fn a_stream_that_is_resumed(driver: &Driver, cut: usize) {
+    let (table, ones) = ([sharpening(2, 7)], [1.0; 2]);
+    let mut stream = carrying(driver, &ones, &table, Side::Right);
+    stream.push_indices(&vec![0_u8; cut]).unwrap();
+    let mut stream =
+        driver.indexed_stream(&table, Side::Right).resume(&stream.partial().unwrap()).unwrap();
+    stream.push_indices(&[0_u8; 666]).unwrap();
+    assert_eq!(values(&stream.partial().unwrap()), ones);
 }

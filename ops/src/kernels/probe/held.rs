@@ -1,0 +1,84 @@
+//! Follows a row for as long as its steps *hold* it: that is, leave the ratios of its entries as they are.
+//!
+//! Take (1, 1) through I + εL, where L is a Laplacian. Every other direction grows, but the loop's sums are exact, or
+//! round alike, so it never leaves this one. A partial product's columns round differently, and that error then grows
+//! from join to join, though no join loses much. So a chain is marked if a row is held while its terms cancel, and the
+//! repair restores the ratios after each join.
+//!
+//! Each entry is compared with its *partner*, the other entry that gives it the largest term. So blocks that do not
+//! mix may grow at different rates.
+
+use super::rows::Twins;
+use crate::kernels::common::prelude::*;
+
+/// What a step's sum may be off by, as a share of its terms' magnitudes: eight roundings of f32.
+const SLACK: f32 = 1.0 / (1 << 21) as f32;
+/// The least share by which terms cancel. A step that moves a row by much less would seem to hold any row.
+const LEAST_CANCELLATION: f32 = 1.0 / (1 << 16) as f32;
+/// The share by which the magnitudes of an even pair may differ.
+const UNEVENNESS: f32 = 1.0 / (1 << 14) as f32;
+/// The steps that must cancel.
+const CANCELLING_STEPS: u32 = 2;
+
+/// What a step did to an entry. The worst of these speaks for the row.
+const QUIET: f32 = 0.0;
+const CANCELLED: f32 = 1.0;
+const MOVED: f32 = 2.0;
+
+/// An entry before a step and after it, and the sum of the magnitudes of its terms.
+#[derive(CubeType)]
+pub struct Change<F: Float> {
+    pub old: F,
+    pub new: F,
+    pub terms: F,
+}
+
+/// What a step did to an entry, beside its `partner`. An entry that has none is its own. One that is `biased` may also
+/// stay as it is. One that must be `even` may cancel only against a partner of its own magnitude.
+#[cube]
+pub fn verdict<F: Float>(
+    own: &Change<F>,
+    partner: &Change<F>,
+    is_alone: bool,
+    biased: bool,
+    even: bool,
+) -> F {
+    let (slack, zero) = (F::new(SLACK), F::new(0.0));
+    let gap = F::abs(own.new * partner.old - partner.new * own.old);
+    let unit = own.terms * F::abs(partner.old) + partner.terms * F::abs(own.old);
+    let keeps_ratio = select(is_alone, !biased || own.old == zero, gap <= slack * unit);
+    let stays = biased && F::abs(own.new - own.old) <= slack * own.terms;
+    let cancels = own.terms - F::abs(own.new) > own.terms * F::new(LEAST_CANCELLATION);
+    let is_even =
+        F::abs(F::abs(own.old) - F::abs(partner.old)) <= F::abs(own.old) * F::new(UNEVENNESS);
+    let is_held = (keeps_ratio || stays) && is_finite::<F>(unit) && (is_even || !even || !cancels);
+    select(is_held, select(cancels, F::new(CANCELLED), F::new(QUIET)), F::new(MOVED))
+}
+
+/// Whether a chain's steps from `start` on hold the row until enough of them have cancelled, within `count` steps. Most
+/// rows move in the first.
+///
+/// Under one repeated factor any row settles on the dominant direction, where it is safe. So a row that is not the
+/// chain's own start must be `even`, as one is after a factor that averages.
+#[cube]
+pub fn is_held<F: Float, S: Float, B: Float>(
+    twins: &mut Twins<F>,
+    source: &Source<S, Const<1>>,
+    biases: &Optional<BiasArray<B>>,
+    runs: &RunLayout,
+    chain_start_count: (usize, usize, usize),
+    even: bool,
+) -> bool {
+    let (chain, start, count) = chain_start_count;
+    let (origin, end) = (source.origin(chain), min(start + count, runs.steps));
+    let mut step = start;
+    let mut cancelled = 0u32;
+    // The units of a sample all get the same verdict, so they leave together.
+    while step < end {
+        let factor = source.locate(runs, chain, origin, step);
+        let worst = twins.judged_step::<S, B>(source, biases, &factor, (chain, step), even);
+        cancelled += u32::cast_from(worst == F::new(CANCELLED));
+        step = select(worst == F::new(MOVED) || cancelled == CANCELLING_STEPS, end, step + 1);
+    }
+    cancelled == CANCELLING_STEPS
+}
