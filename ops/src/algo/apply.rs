@@ -6,12 +6,13 @@
 
 use cubecl::prelude::*;
 
-use super::common::{Context, Fold, Group};
+use super::common::{Context, Fold, Group, Segment};
 use super::product::{ProductPlan, WordCache};
 use super::scan::{Role, first_states};
 use crate::device::States;
 use crate::kernels::common::{Carry, Input, Operand, Pass};
-use crate::spec::{Error, Problem};
+use crate::kernels::probe::{self, HEAD_STEPS, Start};
+use crate::spec::{Error, Problem, Semiring};
 
 /// The product, and then one step that carries the start through it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,7 +34,10 @@ impl ApplyPlan {
     pub(crate) fn scratch_bytes(&self) -> u128 {
         let problem = &self.product.problem;
         problem.chains as u128 * problem.scaled_bytes(problem.size + self.rows)
-            + self.product.scratch_bytes()
+            + self
+                .product
+                .scratch_bytes()
+                .max(problem.chains as u128 * problem.code_bytes(HEAD_STEPS))
     }
 
     pub(crate) fn run<R: Runtime>(
@@ -42,7 +46,8 @@ impl ApplyPlan {
         cache: &mut WordCache,
         out: &States,
     ) -> Result<(), Error> {
-        let (gpu, Problem { size, chains, steps, scalar, .. }) = (batch.gpu, self.product.problem);
+        let (gpu, Problem { size, chains, steps, scalar, semiring, .. }) =
+            (batch.gpu, self.product.problem);
         let products = States::scratch(gpu, [chains, 1], [size; 2], scalar);
         self.product.run(batch, cache, &products.buffer)?;
         for group in batch.split(self.group) {
@@ -53,6 +58,13 @@ impl ApplyPlan {
             let pass = Pass { chains: group.len, steps: 1, run: 1, scalar };
             let input = Input { gpu, pass, factors: &factors };
             self.fold.run(&input, Carry::new(&start, None, &out), None);
+            // That join shows only what this call loses, and a stream or a caller may go on from its result.
+            if semiring == Semiring::Real && batch.chains.start.is_some() {
+                let head = Segment { start: 0, steps: steps.min(HEAD_STEPS), word: 1 };
+                let pass = Pass { steps: head.steps, run: head.steps, ..pass };
+                let input = Input { gpu, pass, factors: &group.operand(head) };
+                probe::heads(&input, Start { states: &start, biases: None });
+            }
         }
         Ok(())
     }

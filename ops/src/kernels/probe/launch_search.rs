@@ -26,6 +26,8 @@ const WINDOWS: [usize; 2] = [1 << 9, 1 << 14];
 
 /// The most factors through which a held row is followed.
 const SEQUEL: usize = 32;
+/// The most steps that a head takes, which are those of a Markov chain.
+pub const HEAD_STEPS: usize = 2 * (1 + SEQUEL);
 /// The largest size at which a chain's head takes a step before its row need be held, so that a first factor may
 /// give it its direction. Above it, one cube's step takes too long.
 const LEADING_SIZE: usize = 128;
@@ -63,6 +65,17 @@ pub struct Start<'a> {
 /// terms cancel, and the suspects in which a stretch of steps keeps cancelling. Its partial products were folds of `length`
 /// steps. It belongs after their joins.
 pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<Start>) {
+    // A number can cancel only against its bias, which only a head takes.
+    launch_search(input, Some(length).filter(|_| input.factors.size() > 1), start);
+}
+
+/// Marks the real chains whose first steps hold their `start`. The pass needs no more than [`HEAD_STEPS`].
+pub fn heads<R: Runtime>(input: &Input<R>, start: Start) {
+    launch_search(input, None, Some(start));
+}
+
+/// With no `length` of folds, only the heads are searched.
+fn launch_search<R: Runtime>(input: &Input<R>, length: Option<usize>, start: Option<Start>) {
     let start = start.filter(|start| start.states.content == SCALED);
     let biases = start.and_then(|start| start.biases);
     let (&Input { gpu, pass, factors }, limits) = (input, &input.gpu.limits);
@@ -74,7 +87,6 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<Start>)
     };
     let shape = SearchShape { size, samples, slices, lap: LAP * span };
     let fits = shape.shared_len() * pass.scalar.bytes() <= limits.shared_bytes;
-    // A number can cancel only against its bias, which only a head takes.
     if !are_probed(factors) || !fits || (size == 1 && biases.is_none()) {
         return;
     }
@@ -86,21 +98,21 @@ pub fn search<R: Runtime>(input: &Input<R>, length: usize, start: Option<Start>)
     let (stretches, sample, jobs, work) = stretch_search(
         input,
         shape,
-        Work { steps: steps / 2, turn: if size > 1 { turn } else { 0 } },
+        Work { steps: steps / 2, turn: if length.is_some() { turn } else { 0 } },
     );
     let left = steps.saturating_sub(work.steps);
     let lead = if size <= LEADING_SIZE && biases.is_none() { span } else { 0 };
     let sequel = if lead > 0 || start.is_some() { SEQUEL * span } else { 0 };
     let heads = Spacing::heads(pass, [lead, sequel], Work { steps: left / 3, turn });
     let allowed = Work { steps: (left - heads.steps(pass)) / 2, turn };
-    let folds = match factors.marks.list().filter(|_| size > 1) {
-        Some(_) => Spacing::new(pass, [length, TAIL * span, 0], WINDOWS[1], allowed)
+    let folds = match length.filter(|_| factors.marks.list().is_some()) {
+        Some(length) => Spacing::new(pass, [length, TAIL * span, 0], WINDOWS[1], allowed)
             .listing(input, allowed),
         None => Spacing::default(),
     };
     let most = (WINDOW_ENTRIES / (WINDOW * size * size)).clamp(WINDOWS[0], WINDOWS[1]);
     let is_sampled = size <= SAMPLED_SIZE || factors.marks.list().is_some();
-    let windows = match size > 1 && is_sampled && WINDOW * span < turn {
+    let windows = match length.is_some() && is_sampled && WINDOW * span < turn {
         true => {
             Spacing::new(pass, [WINDOW, TAIL, SEQUEL].map(|factors| factors * span), most, allowed)
         }

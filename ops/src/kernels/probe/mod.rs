@@ -37,7 +37,7 @@ mod search;
 mod windows;
 
 pub use launch::pairs;
-pub use launch_search::{Start, search};
+pub use launch_search::{HEAD_STEPS, Start, heads, search};
 
 use crate::kernels::common::cancellation::{self, BIT};
 use crate::kernels::common::prelude::*;
