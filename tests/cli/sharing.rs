@@ -83,6 +83,21 @@ fn a_replaced_file_keeps_its_permissions_and_a_protected_one_is_refused() {
     assert_eq!(folder.read("r.json"), b"precious");
 }
 
+/// The list lets the owner and user 1234 read and write, and no group.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_replaced_file_keeps_its_access_list() {
+    let (folder, _) = Chain::exact(87, 3, 9).in_folder();
+    let (path, name) = (folder.0.join("r.json"), "system.posix_acl_access");
+    // After the version, each entry has a kind with its rights in the high half, and then an id.
+    let entries = [[0x6_0001, !0], [0x6_0002, 1234], [0x4, !0], [0x6_0010, !0], [0x20, !0]];
+    let list: Vec<_> = [2].into_iter().chain(entries.concat()).flat_map(u32::to_le_bytes).collect();
+    folder.write("r.json", "old");
+    xattr::set(&path, name, &list).unwrap();
+    folder.product(&format!("{INDEXED} --out r.json")).assert_says(0, "factors");
+    assert_eq!(xattr::get(&path, name).unwrap(), Some(list));
+}
+
 #[test]
 fn a_draft_is_removed_only_when_no_job_holds_it() {
     let (folder, _) = Chain::exact(86, 3, 9).in_folder();

@@ -15,6 +15,7 @@ tests![
     two_blocks_after_ones([(16, Need::FastDispatch)]),
     a_mode_that_decays([(2000, Need::FastDispatch)]),
     a_bias_from_rest([(2, Need::FastDispatch), (16, Need::Time)]),
+    a_bias_from_a_constant_state([(3, Need::FastDispatch)]),
     a_loan_whose_interest_is_paid([
         (1, Need::FastDispatch),
         (2, Need::FastDispatch),
@@ -106,6 +107,16 @@ fn check_last(driver: &Driver, case: &Case, expected: &[f64]) {
 fn a_bias_from_rest(driver: &Driver, size: usize) {
     let case = from_start(stack(Ask::Affine, &sharpenings(size, 7)), &vec![0.0; size]);
     check_last(driver, &case, &vec![case.length() as f64; size]);
+}
+
+/// The last state stays at 1, and adds 1/128 to each of the others.
+fn a_bias_from_a_constant_state(driver: &Driver, size: usize) {
+    let mut factor = sharpening(size - 1, 7).embedded(size);
+    (0..size)
+        .for_each(|at| factor.set(size - 1, at, if at + 1 == size { 1.0 } else { 1.0 / 128.0 }));
+    let with_constant = |others: f64| [vec![others; size - 1], vec![1.0]].concat();
+    let case = from_start(stack(Ask::States, &vec![factor; 992]), &with_constant(0.0));
+    check_last(driver, &case, &with_constant(7.75));
 }
 
 fn a_loan_whose_interest_is_paid(driver: &Driver, size: usize) {

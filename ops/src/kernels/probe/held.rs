@@ -5,8 +5,8 @@
 //! from join to join, though no join loses much. So a chain is marked if a row is held while its terms cancel, and the
 //! repair restores the ratios after each join.
 //!
-//! Each entry is compared with its *partner*, the other entry that gives it the largest term. So blocks that do not
-//! mix may grow at different rates.
+//! Each entry is compared with its *partner*, the other entry that gives it the largest term, of the opposite sign if
+//! any has that. So blocks that do not cancel each other may grow at different rates.
 
 use super::rows::Twins;
 use crate::kernels::common::prelude::*;

@@ -5,6 +5,9 @@ use super::towards_one;
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
 
+/// What a term counts for in the choice of a partner, if it has its entry's own sign and so cancels nothing.
+const ALLIED: f32 = 1.0 / (1 << 24) as f32;
+
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SearchShape {
@@ -270,14 +273,17 @@ impl<F: Float> Twins<F> {
             let mut sum = added[nth];
             let mut terms = F::abs(added[nth]);
             let mut largest = F::new(0.0);
+            let is_negative = self.shared[self.place(0usize, column)] < F::new(0.0);
             partners[nth] = column;
             for k in 0..shape.size {
                 let old = times::<F>(self.shared[self.place(0usize, k)], scale);
                 let term = old * source.entry::<F>(factor, k, column);
                 sum += term;
                 terms += F::abs(term);
-                if k != column && F::abs(term) > largest {
-                    largest = F::abs(term);
+                let is_opposed = (term < F::new(0.0)) != is_negative;
+                let weight = F::abs(term) * select(is_opposed, F::new(1.0), F::new(ALLIED));
+                if k != column && weight > largest {
+                    largest = weight;
                     partners[nth] = k;
                 }
             }

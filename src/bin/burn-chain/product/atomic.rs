@@ -5,6 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 const DRAFT_END: &str = ".draft";
+/// The extended attribute in which Linux keeps a file's access control list.
+#[cfg(unix)]
+const ACCESS_LIST: &str = "system.posix_acl_access";
 /// Links may form a loop, so only as many are followed as Linux follows.
 const MOST_LINKS: usize = 40;
 
@@ -16,7 +19,7 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = File::create_new(&draft)?;
     // The lock tells `clear_drafts` in another job that this draft is in use.
     let _ = file.try_lock();
-    let written = (old.map_or(Ok(()), |old| inherit(&file, &old)))
+    let written = (old.map_or(Ok(()), |old| inherit(&file, path, &old)))
         .and_then(|()| file.write_all(contents))
         .and_then(|()| file.sync_all());
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
@@ -44,14 +47,22 @@ fn replaceable(path: &Path) -> io::Result<Option<Metadata>> {
     Ok(Some(old))
 }
 
-/// Gives a draft the permissions of the file that it replaces.
-fn inherit(draft: &File, old: &Metadata) -> io::Result<()> {
+/// Gives a draft the permissions of the file at `path` that it replaces.
+#[cfg_attr(
+    not(unix),
+    allow(unused_variables, reason = "only Unix reads an access list by the path")
+)]
+fn inherit(draft: &File, path: &Path, old: &Metadata) -> io::Result<()> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
         // Only a member may give a file to a group, and only root may give it to another user.
         let _ = fchown(draft, None, Some(old.gid()));
         let _ = fchown(draft, Some(old.uid()), None);
+        // Where there is an access list, the mode's group bits are its mask. Alone, they would open the file to its group.
+        if let Ok(Some(list)) = xattr::get(path, ACCESS_LIST) {
+            xattr::FileExt::set_xattr(draft, ACCESS_LIST, &list)?;
+        }
     }
     // A file system with no permissions of its own may refuse to set any.
     if draft.metadata()?.permissions() == old.permissions() {
