@@ -17,7 +17,7 @@ use crate::op::{ChainBackend, Finished, Running, Spec};
 use crate::types::host::Extended;
 use crate::types::host::matmul::identity;
 use crate::types::host::number::extent;
-use crate::types::host::rational::is_rational;
+use crate::types::host::rational::{is_rational, may_cancel};
 use crate::types::{Precision, REPAIR_LOG, Result, Side, accumulator};
 
 /// A join may lose this many bits beyond the `√d` that random signs cost. Its error is then within
@@ -129,7 +129,7 @@ impl<B: ChainBackend> Block<B> {
         let length = self.len();
         let most = MOST_LOST_BITS + (state.size as f64 * length.div_ceil(LONG) as f64).log2() / 2.0;
         let joined = times(state, product)?;
-        if joined.lost_bits <= allowed(state, most) {
+        if joined.lost_bits <= allowed(state, product, most) {
             return Ok(joined.product);
         }
         log::info!(
@@ -147,7 +147,7 @@ impl<B: ChainBackend> Block<B> {
         let state = self.fold(state, 0..cut)?;
         let rest = B::chain_block(self.spec(cut..length))?()?;
         let joined = times(&state, &rest.rows)?;
-        let holds = joined.lost_bits <= allowed(&state, most) && !rest.cancelled;
+        let holds = joined.lost_bits <= allowed(&state, &rest.rows, most) && !rest.cancelled;
         if holds { Ok(joined.product) } else { self.fold(&state, cut..length) }
     }
 
@@ -196,9 +196,10 @@ impl<B: ChainBackend> Block<B> {
     }
 }
 
-/// The bits that a join from `state` may lose: the `most`, unless the loop may keep one of its rows exactly.
-fn allowed(state: &Extended<f64>, most: f64) -> f64 {
-    if (0..state.rows()).any(|row| is_rational(state.row(row))) { NO_LOSS } else { most }
+/// The bits that `state · product` may lose: the `most`, unless the loop may keep one of the state's rows exactly.
+fn allowed(state: &Extended<f64>, product: &Extended<f64>, most: f64) -> f64 {
+    let is_kept = |row| is_rational(state.row(row));
+    if may_cancel(state, product) && (0..state.rows()).any(is_kept) { NO_LOSS } else { most }
 }
 
 /// The most bits by which an entry's exponent lies below the largest in its row.

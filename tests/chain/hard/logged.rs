@@ -9,6 +9,7 @@ use crate::semirings::draw::{SEMIRINGS, Scores, few};
 
 tests![
     only_hard_chains_log_a_repair([(DType::F32, Need::Alone)]),
+    a_positive_stream_from_ones_is_not_repaired([(64, Need::Alone)]),
     most_random_chains_are_not_repaired([((2, Need::Time), Need::Alone)]),
 ];
 
@@ -43,6 +44,20 @@ fn only_hard_chains_log_a_repair(driver: &Driver, dtype: DType) {
         let lines = repairs_during(|| drop(driver.train(&case)));
         assert!(lines.is_empty(), "{case:?}: {lines:?}");
     }
+}
+
+/// From size 48 a join's loss is only bounded, and the bound is above zero though nothing cancels.
+fn a_positive_stream_from_ones_is_not_repaired(driver: &Driver, size: usize) {
+    let random = &mut Random::new(154);
+    let entries: Vec<_> = (0..2 * size * size).map(|_| random.unit()).collect();
+    let ones = driver.partial(&[Matrix::filled(size, 1.0)], Side::Right);
+    let stream = driver.indexed_stream(&Matrix::split(size, &entries), Side::Right);
+    let mut stream = stream.resume(&ones).unwrap();
+    let lines = repairs_during(|| {
+        stream.push_indices(&[0_u8, 1, 1].repeat(4)).unwrap();
+        stream.partial().unwrap();
+    });
+    assert!(lines.is_empty(), "{lines:?}");
 }
 
 /// A random chain cancels by chance, as the plain loop does.

@@ -14,6 +14,7 @@ mod convert;
 mod decode;
 mod ends;
 mod fold;
+mod jump;
 #[allow(unsafe_code)]
 mod launch;
 #[allow(unsafe_code)]

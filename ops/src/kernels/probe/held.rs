@@ -8,7 +8,8 @@
 //! Each entry is compared with its *partner*, the other entry that gives it the largest term, of the opposite sign if
 //! any has that. So blocks that do not cancel each other may grow at different rates.
 
-use super::rows::Twins;
+use super::rows::{Twins, TwinsExpand};
+use super::towards_one;
 use crate::kernels::common::prelude::*;
 
 /// What a step's sum may be off by, as a share of its terms' magnitudes: eight roundings of f32.
@@ -19,6 +20,8 @@ const LEAST_CANCELLATION: f32 = 1.0 / (1 << 16) as f32;
 const UNEVENNESS: f32 = 1.0 / (1 << 14) as f32;
 /// The steps that must cancel.
 const CANCELLING_STEPS: u32 = 2;
+/// What a term counts for in the choice of a partner, if it has its entry's own sign and so cancels nothing.
+const ALLIED: f32 = 1.0 / (1 << 24) as f32;
 
 /// What a step did to an entry. The worst of these speaks for the row.
 const QUIET: f32 = 0.0;
@@ -27,16 +30,16 @@ const MOVED: f32 = 2.0;
 
 /// An entry before a step and after it, and the sum of the magnitudes of its terms.
 #[derive(CubeType)]
-pub struct Change<F: Float> {
-    pub old: F,
-    pub new: F,
-    pub terms: F,
+struct Change<F: Float> {
+    old: F,
+    new: F,
+    terms: F,
 }
 
 /// What a step did to an entry, beside its `partner`. An entry that has none is its own. One that is `biased` may also
 /// stay as it is. One that must be `even` may cancel only against a partner of its own magnitude.
 #[cube]
-pub fn verdict<F: Float>(
+fn verdict<F: Float>(
     own: &Change<F>,
     partner: &Change<F>,
     is_alone: bool,
@@ -81,4 +84,76 @@ pub fn is_held<F: Float, S: Float, B: Float>(
         step = select(worst == F::new(MOVED) || cancelled == CANCELLING_STEPS, end, step + 1);
     }
     cancelled == CANCELLING_STEPS
+}
+
+#[cube]
+impl<F: Float> Twins<F> {
+    /// Multiplies the row alone by a factor, adds any bias, and returns the worst [`verdict()`] on its entries. A row
+    /// that must be `even` is not the true state, so it takes no bias. The twins serve as scratch.
+    fn judged_step<S: Float, B: Float>(
+        &mut self,
+        source: &Source<S, Const<1>>,
+        biases: &Optional<BiasArray<B>>,
+        factor: &Factor,
+        chain_step: (usize, usize),
+        even: bool,
+    ) -> F {
+        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
+        let (chain, step) = chain_step;
+        let (peak, _) = self.peaks();
+        let scale =
+            select(comptime!(biases.is_some()) && !even, F::new(1.0), towards_one::<F>(peak));
+        let mut partners = Array::<usize>::new(comptime!(shape.columns()));
+        let mut added = Array::<F>::new(comptime!(shape.columns()));
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let column = min(self.column(nth), comptime!(shape.size - 1));
+            added[nth] = F::new(0.0);
+            #[comptime]
+            if let Optional::Some(biases) = biases {
+                let bias = biases.entry::<F>((chain, step, 0usize), factor.code, column);
+                added[nth] = select(even, F::new(0.0), bias);
+            }
+            let mut sum = added[nth];
+            let mut terms = F::abs(added[nth]);
+            let mut largest = F::new(0.0);
+            let is_negative = self.shared[self.place(0usize, column)] < F::new(0.0);
+            partners[nth] = column;
+            for k in 0..shape.size {
+                let old = times::<F>(self.shared[self.place(0usize, k)], scale);
+                let term = old * source.entry::<F>(factor, k, column);
+                sum += term;
+                terms += F::abs(term);
+                let is_opposed = (term < F::new(0.0)) != is_negative;
+                let weight = F::abs(term) * select(is_opposed, F::new(1.0), F::new(ALLIED));
+                if k != column && weight > largest {
+                    largest = weight;
+                    partners[nth] = k;
+                }
+            }
+            self.own[nth * rows] = sum;
+            self.own[nth * rows + 1] = terms;
+            self.own[nth * rows + 2] = times::<F>(self.shared[self.place(0usize, column)], scale);
+        }
+        self.publish();
+        #[unroll]
+        for nth in 0..comptime!(shape.columns()) {
+            let (column, partner) =
+                (min(self.column(nth), comptime!(shape.size - 1)), partners[nth]);
+            let (own, other, biased) =
+                (self.change(column), self.change(partner), added[nth] != F::new(0.0));
+            self.own[nth * rows + 1] = verdict::<F>(&own, &other, partner == column, biased, even);
+            self.own[nth * rows + 2] = F::new(0.0);
+        }
+        self.publish();
+        let (_, worst) = self.peaks();
+        worst
+    }
+
+    /// What [`judged_step`](Self::judged_step) has published of a column.
+    fn change(&self, column: usize) -> Change<F> {
+        let (new, terms) =
+            (self.shared[self.place(0usize, column)], self.shared[self.place(1usize, column)]);
+        Change::<F> { old: self.shared[self.place(2usize, column)], new, terms }
+    }
 }

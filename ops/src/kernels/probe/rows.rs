@@ -1,12 +1,8 @@
 //! A row that a probe pushes through some factors, with the twins that measure it.
 
-use super::held::{Change, verdict};
 use super::towards_one;
 use crate::kernels::common::cancellation::{level, loss};
 use crate::kernels::common::prelude::*;
-
-/// What a term counts for in the choice of a partner, if it has its entry's own sign and so cancels nothing.
-const ALLIED: f32 = 1.0 / (1 << 24) as f32;
 
 /// How the units of a cube share the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,13 +41,13 @@ impl SearchShape {
 /// A row, and twins that take the same steps. The units of a sample must all call each method.
 #[derive(CubeType)]
 pub struct Twins<F: Float> {
-    shared: SharedMemory<F>,
+    pub(super) shared: SharedMemory<F>,
     /// This unit's columns, one after another. The row's entry comes first in each.
-    own: Array<F>,
+    pub(super) own: Array<F>,
     /// Whether this unit has met a negative entry of a factor since the row began.
     signed: bool,
     #[cube(comptime)]
-    shape: SearchShape,
+    pub(super) shape: SearchShape,
 }
 
 #[cube]
@@ -63,13 +59,13 @@ impl<F: Float> Twins<F> {
     }
 
     /// The `nth` column of this unit, which may be past the row's end.
-    fn column(&self, #[comptime] nth: usize) -> usize {
+    pub(super) fn column(&self, #[comptime] nth: usize) -> usize {
         let slices = comptime!(self.shape.slices);
         nth * slices + UNIT_POS as usize % slices
     }
 
     /// Where an entry of this unit's sample is in shared memory.
-    fn place(&self, #[comptime] row: usize, column: usize) -> usize {
+    pub(super) fn place(&self, #[comptime] row: usize, column: usize) -> usize {
         let (rows, samples) = (comptime!(self.shape.rows()), comptime!(self.shape.samples));
         (column * rows + row) * samples + UNIT_POS as usize % samples
     }
@@ -127,7 +123,7 @@ impl<F: Float> Twins<F> {
         self.publish();
     }
 
-    fn publish(&mut self) {
+    pub(super) fn publish(&mut self) {
         let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
         // Ends the reads of the old rows.
         if comptime!(shape.slices > 1) {
@@ -151,7 +147,7 @@ impl<F: Float> Twins<F> {
     }
 
     /// The largest magnitudes in the row and in its twins.
-    fn peaks(&self) -> (F, F) {
+    pub(super) fn peaks(&self) -> (F, F) {
         let mut own = F::new(0.0);
         let mut twins = F::new(0.0);
         for k in 0..comptime!(self.shape.size) {
@@ -242,74 +238,5 @@ impl<F: Float> Twins<F> {
             }
         }
         self.publish();
-    }
-
-    /// Multiplies the row alone by a factor, adds any bias, and returns the worst [`verdict()`] on its entries. A row
-    /// that must be `even` is not the true state, so it takes no bias. The twins serve as scratch.
-    pub fn judged_step<S: Float, B: Float>(
-        &mut self,
-        source: &Source<S, Const<1>>,
-        biases: &Optional<BiasArray<B>>,
-        factor: &Factor,
-        chain_step: (usize, usize),
-        even: bool,
-    ) -> F {
-        let (shape, rows) = (comptime!(self.shape), comptime!(self.shape.rows()));
-        let (chain, step) = chain_step;
-        let (peak, _) = self.peaks();
-        let scale =
-            select(comptime!(biases.is_some()) && !even, F::new(1.0), towards_one::<F>(peak));
-        let mut partners = Array::<usize>::new(comptime!(shape.columns()));
-        let mut added = Array::<F>::new(comptime!(shape.columns()));
-        #[unroll]
-        for nth in 0..comptime!(shape.columns()) {
-            let column = min(self.column(nth), comptime!(shape.size - 1));
-            added[nth] = F::new(0.0);
-            #[comptime]
-            if let Optional::Some(biases) = biases {
-                let bias = biases.entry::<F>((chain, step, 0usize), factor.code, column);
-                added[nth] = select(even, F::new(0.0), bias);
-            }
-            let mut sum = added[nth];
-            let mut terms = F::abs(added[nth]);
-            let mut largest = F::new(0.0);
-            let is_negative = self.shared[self.place(0usize, column)] < F::new(0.0);
-            partners[nth] = column;
-            for k in 0..shape.size {
-                let old = times::<F>(self.shared[self.place(0usize, k)], scale);
-                let term = old * source.entry::<F>(factor, k, column);
-                sum += term;
-                terms += F::abs(term);
-                let is_opposed = (term < F::new(0.0)) != is_negative;
-                let weight = F::abs(term) * select(is_opposed, F::new(1.0), F::new(ALLIED));
-                if k != column && weight > largest {
-                    largest = weight;
-                    partners[nth] = k;
-                }
-            }
-            self.own[nth * rows] = sum;
-            self.own[nth * rows + 1] = terms;
-            self.own[nth * rows + 2] = times::<F>(self.shared[self.place(0usize, column)], scale);
-        }
-        self.publish();
-        #[unroll]
-        for nth in 0..comptime!(shape.columns()) {
-            let (column, partner) =
-                (min(self.column(nth), comptime!(shape.size - 1)), partners[nth]);
-            let (own, other, biased) =
-                (self.change(column), self.change(partner), added[nth] != F::new(0.0));
-            self.own[nth * rows + 1] = verdict::<F>(&own, &other, partner == column, biased, even);
-            self.own[nth * rows + 2] = F::new(0.0);
-        }
-        self.publish();
-        let (_, worst) = self.peaks();
-        worst
-    }
-
-    /// What [`judged_step`](Self::judged_step) has published of a column.
-    fn change(&self, column: usize) -> Change<F> {
-        let (new, terms) =
-            (self.shared[self.place(0usize, column)], self.shared[self.place(1usize, column)]);
-        Change::<F> { old: self.shared[self.place(2usize, column)], new, terms }
     }
 }

@@ -106,7 +106,7 @@ fn product<T: Float>(walk: &Walk<T>) -> Option<(RealState<T>, Repairs)> {
         return None;
     }
     let (options, size) = (walk.options, walk.options.size);
-    // A row of equal entries would hide the memory of factors that leave it as it is.
+    // The pilot's row is compared with a guess, so it must follow another pattern.
     let uneven = |column: usize| T::from_elem(1.0 + column as f64 / size as f64);
     let row = || RealState::of((0..size).map(uneven).collect(), options);
     let lanes = Lanes::new(walk);

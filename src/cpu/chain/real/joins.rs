@@ -27,6 +27,7 @@ use crate::cpu::chain::fold::{carry, fold};
 use crate::cpu::chain::state::State;
 use crate::cpu::chain::walk::Walk;
 use crate::cpu::repairs::Repairs;
+use crate::types::host::rational::may_cancel;
 use crate::types::host::{Extended, Float};
 
 /// The bits that one join may lose. In a Gaussian chain about one in eight loses more, by chance.
@@ -143,8 +144,7 @@ impl<T: Float> Run<T> {
 
     /// Whether the loop may have luck from this start, which a join would not.
     fn needs_loop(&self, start: &Extended<T>) -> bool {
-        let has_signs = |rows: &Extended<T>| rows.mantissas.iter().any(|&x| x < T::zero());
-        (has_signs(start) || has_signs(&self.whole)) && Lines::of(&self.whole).any_rational(start)
+        may_cancel(start, &self.whole) && Lines::of(&self.whole).any_rational(start)
     }
 
     /// Joins a run that was not in doubt, if it still is not. Its start has moved since then, so it

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::choice::{headed, only_column};
 use super::head::Head;
+use super::labels::Labels;
 use super::layout::ColumnName;
 use super::lines::{Lines, MOST_HELD_BYTES};
 use super::row::Row;
@@ -33,8 +34,8 @@ pub struct Column {
     /// Whether a whole row may be one index, which a thousands separator splits in two.
     may_be_split: bool,
     doubtful_header: Option<usize>,
-    /// If the first column has no heading: whether some row has had a label there, and whether one has been pandas' header.
-    labels: Option<[bool; 2]>,
+    /// Only if the first column has no heading.
+    labels: Option<Labels>,
     is_unterminated: bool,
 }
 
@@ -63,7 +64,7 @@ impl Column {
             doubtful_header: head.doubtful_header,
             labels: (head.headings.as_ref())
                 .filter(|all| position > 0 && (all.len() < 2 || all[0].is_empty()))
-                .map(|_| [false; 2]),
+                .map(|_| Labels::default()),
             is_unterminated: false,
         })
     }
@@ -114,16 +115,8 @@ impl Column {
                 self.check_unheaded(at, cell)?;
             }
         }
-        if let Some([has_label, has_header]) = &mut self.labels {
-            let is_labelled = self.row.cells().next().is_some_and(|label| !label.is_empty());
-            let mut headings = self.row.cells().skip(1).zip(0_usize..);
-            *has_label |= is_labelled;
-            *has_header |= !is_labelled
-                && width > 1
-                && headings.all(|(cell, at)| cell == at.to_string().as_bytes());
-            if *has_label && *has_header {
-                return Err("is, or follows, a second header of the kind that pandas gives unnamed columns; delete that header".into());
-            }
+        if let Some(labels) = &mut self.labels {
+            labels.check(&self.row)?;
         }
         let (wanted, first) = (self.position + 1, *self.width.get_or_insert(width));
         match chosen {

@@ -4,6 +4,7 @@ mod cell;
 mod choice;
 mod column;
 mod head;
+mod labels;
 mod layout;
 mod lines;
 mod list;
