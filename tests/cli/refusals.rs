@@ -26,6 +26,8 @@ fn a_file_that_is_no_stack_of_matrices_is_refused() {
         (b"\x80\x04\x95rest".to_vec(), "it is a Python pickle"),
         (b"1 0\n0 1\n".to_vec(), "it is not a .npy file"),
         (header("|O", &[1, 1, 1]), "it holds pickled Python objects"),
+        (header("<f12", &[0, 1, 1]), "it holds long doubles"),
+        (header("<c24", &[0, 1, 1]), "it holds long doubles"),
         (header("<c32", &[0, 1, 1]), "it holds long doubles"),
         (header("<U3", &[0, 1, 1]), "it holds strings"),
         (described("[('a', '<f4')]"), "it holds records"),

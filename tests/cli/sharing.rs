@@ -38,14 +38,37 @@ fn indices_that_change_during_the_job_are_an_error() {
     }
 }
 
-#[test]
-fn a_table_that_changes_during_the_job_is_an_error() {
-    let (folder, chain) = Chain::exact(82, 3, 9).in_folder();
-    let mut child = folder.start(&format!("{PIPED} --checkpoint-every 0"));
+/// Makes a `change` once a job has begun to multiply.
+fn changed_midway(folder: &Folder, chain: &Chain, flags: &str, change: impl FnOnce()) -> Run {
+    let mut child = folder.start(&format!("{PIPED} --checkpoint-every 0 {flags}"));
     send(&mut child, &chain.text());
-    wait_past(&folder, &mut child, 0);
-    Chain::exact(83, 3, 9).save(&folder);
-    let run = Run::from(child.wait_with_output().unwrap());
+    wait_past(folder, &mut child, 0);
+    change();
+    Run::from(child.wait_with_output().unwrap())
+}
+
+#[test]
+fn a_table_or_a_start_that_changes_during_the_job_is_an_error() {
+    for name in ["t.npy", "v.npy"] {
+        let (folder, chain) = Chain::exact(82, 3, 9).in_folder();
+        chain.save_start(&folder);
+        let run = changed_midway(&folder, &chain, "--start v.npy", || folder.write(name, ""));
+        run.assert_refused(1, &format!("error: {name}: it changed while the job ran"));
+    }
+}
+
+/// The page is dirty before the job starts, as it is after a program fills an `np.memmap`.
+#[test]
+#[ignore = "needs a temporary folder on a local disk"]
+#[allow(unsafe_code)]
+fn a_write_through_an_open_memory_map_is_an_error() {
+    let (folder, chain) = Chain::exact(83, 3, 9).in_folder();
+    let file = fs::File::options().read(true).write(true).open(folder.0.join("t.npy")).unwrap();
+    // SAFETY: The file is this test's own, and the job only reads it.
+    let mut map = unsafe { memmap2::MmapMut::map_mut(&file) }.unwrap();
+    let mut flip = || *map.last_mut().unwrap() ^= 0x80;
+    flip();
+    let run = changed_midway(&folder, &chain, "", flip);
     run.assert_refused(1, "error: t.npy: it changed while the job ran");
 }
 

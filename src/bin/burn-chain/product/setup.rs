@@ -38,7 +38,7 @@ pub struct Setup {
 pub struct Inputs {
     pub input: Reader,
     pub table: Option<Matrices>,
-    /// One for each of those two that is a file.
+    /// One for each input that is a file.
     pub watches: Vec<Watch>,
     start: Option<Vec<f64>>,
     /// The name of the matrices' file.
@@ -69,9 +69,10 @@ impl Inputs {
         let (name, float, complex) = (matrices.name.clone(), matrices.float, matrices.is_complex());
         // The other ranks multiply their stretches from the identity, to be joined to the first's.
         let start = options.start.as_deref().filter(|_| place.rank == 0);
-        let start = start
+        let (start, start_watch) = start
             .map(|path| input::read_vector(path, &matrices, options.side.into()))
-            .transpose()?;
+            .transpose()?
+            .unzip();
         let held = if options.indices.is_some() { matrices.len } else { 1 };
         let least_buffer = matrices.matrix_bytes().saturating_mul(held);
         let (input, table) = match &options.indices {
@@ -79,7 +80,10 @@ impl Inputs {
             None => (shared(Reader::factors(matrices), place)?, None),
         };
         let table_watch = table.as_ref().and_then(|table| table.watch.clone());
-        let watches = table_watch.into_iter().chain(input.watch.clone()).collect();
+        let watches = [table_watch, input.watch.clone(), start_watch.flatten()]
+            .into_iter()
+            .flatten()
+            .collect();
         Ok(Self { input, table, watches, start, name, sizes, float, complex, least_buffer, lock })
     }
 }

@@ -5,7 +5,7 @@ use npyz::{DType, Endianness, TypeChar};
 
 use crate::Result;
 
-fn long_doubles(instead: &str) -> String {
+pub fn long_doubles(instead: &str) -> String {
     format!(
         "it holds long doubles, whose layout differs between processors and is not named in the \
          file; on the kind of machine that wrote it, convert it with \

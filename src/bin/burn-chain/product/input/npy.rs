@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use npyz::{NpyHeader, Order};
 
-use super::element::Element;
+use super::element::{Element, long_doubles};
 use super::file::{Input, reserve};
 use crate::Result;
 
@@ -32,8 +32,17 @@ impl Array {
         }
         let bytes = header_bytes(&mut input)?;
         let header = NpyHeader::from_reader(&bytes[..]).map_err(|error| {
-            let error = error.to_string();
-            format!("its header cannot be read: {}", error.lines().next().unwrap_or_default())
+            // npyz has no type for the long doubles of 32-bit processors.
+            match (error.to_string(), String::from_utf8_lossy(&bytes)) {
+                (_, text) if text.contains("f12'") => long_doubles("float64"),
+                (_, text) if text.contains("c24'") => long_doubles("complex128"),
+                (error, _) => {
+                    format!(
+                        "its header cannot be read: {}",
+                        error.lines().next().unwrap_or_default()
+                    )
+                }
+            }
         })?;
         let (shape, element) = (header.shape().to_vec(), Element::new(&header.dtype())?);
 

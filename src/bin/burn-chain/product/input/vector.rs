@@ -12,8 +12,12 @@ use super::watch::Watch;
 use crate::Result;
 
 /// The entries of a vector for these matrices, or its real form if they are complex. It may be stored
-/// as a row or a column.
-pub fn read_vector(path: &Path, matrices: &Matrices, side: Side) -> Result<Vec<f64>> {
+/// as a row or a column. A file comes with its watch.
+pub fn read_vector(
+    path: &Path,
+    matrices: &Matrices,
+    side: Side,
+) -> Result<(Vec<f64>, Option<Watch>)> {
     let (input, size) = (Input::open(path)?, matrices.size);
     let (name, watch) = (input.name.clone(), input.watch.clone());
     let mut array = Array::open(input).map_err(named(&name))?;
@@ -43,5 +47,5 @@ pub fn read_vector(path: &Path, matrices: &Matrices, side: Side) -> Result<Vec<f
     } else if matrices.is_complex() && side == Side::Right {
         values.iter_mut().skip(1).step_by(2).for_each(|imaginary| *imaginary = -*imaginary);
     }
-    Ok(values)
+    Ok((values, watch))
 }

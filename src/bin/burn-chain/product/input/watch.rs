@@ -17,6 +17,9 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(name: &str, file: &File) -> io::Result<Self> {
+        // A write through a memory map moves the time only if its page was clean, so the pages are written out first.
+        // Where a reader may not ask for that, other writes are still seen.
+        let _ = file.sync_data();
         let stamp = stamp(&file.metadata()?);
         Ok(Self { name: name.into(), file: Arc::new(file.try_clone()?), stamp })
     }

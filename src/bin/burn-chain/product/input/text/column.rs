@@ -28,6 +28,8 @@ pub struct Column {
     is_chosen: bool,
     /// The cells in the first row, once it has been read.
     width: Option<usize>,
+    /// The cells that a row with spaces between them must have for the column to be found by its heading.
+    least_width: usize,
     spacing: Spacing,
     numbering: Numbering,
     thousands: Thousands,
@@ -57,6 +59,10 @@ impl Column {
             others,
             is_chosen,
             width: None,
+            least_width: match (&head.headings, name) {
+                (Some(headings), Some(ColumnName::Heading(_))) => headings.len(),
+                _ => 0,
+            },
             spacing: Spacing::new(head.headings.is_some()),
             numbering,
             thousands: Thousands::new(numbering.entries, layout.no_thousands),
@@ -126,6 +132,9 @@ impl Column {
             _ if self.delimiter == ' ' && width > 0 && width != first => {
                 Err(format!("has {width} cells, and the first row has {first}").into())
             }
+            _ if self.delimiter == ' ' && (1..self.least_width).contains(&width) => {
+                Err(format!("has {width} cells, and the header has {}", self.least_width).into())
+            }
             None if width > 0 => Err(format!("has no column {wanted}, only {width}").into()),
             _ => Ok(Some(cell::entry(chosen.unwrap_or_default(), self.numbering, self.thousands)?)),
         }
@@ -163,9 +172,13 @@ impl Source for Column {
             let entry = self.entry().map_err(|error| format!("line {number} {error}{advice}"))?;
             let is_lone = || self.row.cells().filter(|cell| !cell.is_empty()).nth(1).is_none();
             match entry {
-                None if !is_comment => self.spacing.blank(number),
+                None if is_comment => self.spacing.restart(),
+                None if self.line.contains(&(self.delimiter as u8)) => {
+                    self.spacing.empty_row(number)
+                }
+                None => self.spacing.blank(number),
                 Some(_) if is_lone() => self.spacing.row()?,
-                _ => self.spacing.restart(),
+                Some(_) => self.spacing.wide_row()?,
             }
             entries.extend(entry);
             self.is_unterminated = !self.line.ends_with(b"\n");

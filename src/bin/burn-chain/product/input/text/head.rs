@@ -71,7 +71,7 @@ impl Head {
                         indices; pass --column, or save it without the labels"
                 .into());
         }
-        if let Some(ColumnName::Position(at @ 1..)) = layout.column
+        if let Some(ColumnName::Position(at)) = layout.column
             && !layout.header
             && header.is_names()
             && headings.get(at).is_some_and(|heading| !cell::is_name(heading))

@@ -37,7 +37,8 @@ impl List {
             numbering,
             thousands: Thousands::new(numbering.entries, layout.no_thousands),
             advice,
-            shape: (!layout.flatten).then(Shape::default),
+            shape: (!layout.flatten)
+                .then(|| Shape::under(head.headings.as_ref().map_or(0, Vec::len))),
             spacing,
             number: input.number + 1,
             line: Line::default(),

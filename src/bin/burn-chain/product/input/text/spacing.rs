@@ -1,4 +1,4 @@
-//! Noticing an empty cell in a lone column, which a spreadsheet saves as a blank line.
+//! Noticing a row whose cells are all empty. In a lone column, a spreadsheet saves it as a blank line.
 
 /// The blank lines between an export's rows. Those after the last row only pad the file.
 pub struct Spacing {
@@ -6,15 +6,22 @@ pub struct Spacing {
     has_started: bool,
     /// The first blank line since the latest of those.
     blank: Option<u64>,
+    /// The first line since then that has delimiters and nothing else.
+    empty_row: Option<u64>,
 }
 
 impl Spacing {
     pub fn new(has_header: bool) -> Self {
-        Self { has_started: has_header, blank: None }
+        Self { has_started: has_header, blank: None, empty_row: None }
     }
 
     pub fn blank(&mut self, line: u64) {
         self.blank = self.blank.or(self.has_started.then_some(line));
+    }
+
+    pub fn empty_row(&mut self, line: u64) {
+        self.blank(line);
+        self.empty_row = self.empty_row.or(self.has_started.then_some(line));
     }
 
     /// Takes back a blank line that proved to be part of a line end.
@@ -22,9 +29,15 @@ impl Spacing {
         self.blank.take_if(|blank| *blank == line);
     }
 
-    /// Notes a comment, or a row of several values. No empty cell is looked for above it.
+    /// Notes a comment, or a list's line of several values. No empty cell is looked for above it.
     pub fn restart(&mut self) {
-        self.blank = None;
+        (self.blank, self.empty_row) = (None, None);
+    }
+
+    /// Notes a row of several values. Above it, a line without even their delimiters is only a gap.
+    pub fn wide_row(&mut self) -> Result<(), String> {
+        self.blank = self.empty_row;
+        self.row()
     }
 
     /// Notes a row that has one value.

@@ -8,6 +8,8 @@ use super::row::Row;
 
 /// A long line that cannot be a header of names is judged by its first this many bytes.
 const JUDGED_BYTES: usize = 4096;
+const OCTAVE: &str = "it is in Octave's own format, which puts sizes and ranges among the values; \
+                      save it with `save -ascii` or csvwrite";
 
 /// A line that is neither blank nor a comment.
 pub struct Line {
@@ -91,6 +93,9 @@ impl Top {
             let is_list = text.trim_start().starts_with(|first: char| first.is_ascii_digit());
             if (is_list && !self.has_started) || bytes.len() >= MOST_HELD_BYTES {
                 text.truncate(text.floor_char_boundary(JUDGED_BYTES));
+            }
+            if !self.has_started && text.starts_with("# Created by Octave") {
+                return Err(io::Error::other(OCTAVE));
             }
             let declared = declared_delimiter(&text).filter(|_| !self.has_started);
             let is_comment = cell::uncommented(text.trim_start()).is_empty();
