@@ -12,8 +12,11 @@ BOTH_BACKENDS = (
 
 
 def table(header: str, rows: Iterable[list[str]]) -> str:
-    """`header` has the columns' names between bars. One that starts with `<` is aligned left."""
-    names = [name.strip() for name in header.split("|")]
+    """`header` has the columns' names between bars. One that starts with `<` is aligned left, and
+    one with no figure in any row is left out."""
+    names, rows = [name.strip() for name in header.split("|")], list(rows)
+    kept = [at for at in range(len(names)) if not rows or any(row[at] for row in rows)]
+    names, *rows = ([cells[at] for at in kept] for cells in [names, *rows])
     rule = "|".join("---" if name.startswith("<") else "--:" for name in names)
     lines = [" | ".join(cells) for cells in [[name.lstrip("<") for name in names], *rows]]
     head, *body = (f"| {line} |".replace("|  ", "| ") for line in lines)

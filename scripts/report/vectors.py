@@ -32,6 +32,9 @@ BILLIONS = {
 def jobs(results: Results) -> str:
     rows = []
     for work in results.workloads(*JOBS):
+        # The smallest CRF has a table of its own.
+        if work == results.workload("crf", 32):
+            continue
         label, method = JOBS[work.kind]
         sizes = [f"{work.batch:,}", length(work), str(work.size)]
         rows.append([label, *sizes, *both_backends(results, work, method)])

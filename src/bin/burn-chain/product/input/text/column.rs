@@ -133,7 +133,9 @@ impl Column {
                 Err(format!("has {width} cells, and the first row has {first}").into())
             }
             _ if self.delimiter == ' ' && (1..self.least_width).contains(&width) => {
-                Err(format!("has {width} cells, and the header has {}", self.least_width).into())
+                let advice = "if a heading has a space in it, pass --column NUMBER";
+                Err(format!("has {width} cells, and the header has {}; {advice}", self.least_width)
+                    .into())
             }
             None if width > 0 => Err(format!("has no column {wanted}, only {width}").into()),
             _ => Ok(Some(cell::entry(chosen.unwrap_or_default(), self.numbering, self.thousands)?)),
@@ -173,7 +175,7 @@ impl Source for Column {
             let is_lone = || self.row.cells().filter(|cell| !cell.is_empty()).nth(1).is_none();
             match entry {
                 None if is_comment => self.spacing.restart(),
-                None if self.line.contains(&(self.delimiter as u8)) => {
+                None if self.delimiter != ' ' && self.line.contains(&(self.delimiter as u8)) => {
                     self.spacing.empty_row(number)
                 }
                 None => self.spacing.blank(number),

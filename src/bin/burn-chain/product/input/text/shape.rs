@@ -7,8 +7,8 @@ const ADVICE: &str = "pass --column NUMBER, or --flatten if every cell is an ind
 /// What is known of a list's lines. Those with no index are not counted.
 #[derive(Default)]
 pub struct Shape {
-    /// How many words the header has.
-    headings: u64,
+    /// Whether the header has several words.
+    has_headings: bool,
     lines: u64,
     /// The latest line with a delimiter between two indices, and that delimiter.
     delimited: Option<(u64, u8)>,
@@ -24,7 +24,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn under(headings: usize) -> Self {
-        Self { headings: headings as u64, ..Self::default() }
+        Self { has_headings: headings > 1, ..Self::default() }
     }
 
     /// Notes a tab, comma or semicolon between two indices.
@@ -53,8 +53,8 @@ impl Shape {
         if self.lines == JUDGED_LINES { self.judge() } else { Ok(()) }
     }
 
-    /// Refuses lines of pairs, lines that are numbered, lines that all have as many indices, and lines as wide as
-    /// the header, some of which may have lost an empty cell. Other lines are a list that was wrapped.
+    /// Refuses lines of pairs, lines that are numbered, lines that all have as many indices, and wide lines under
+    /// several headings, some of which may have lost an empty cell. Other lines are a list that was wrapped.
     pub fn judge(&self) -> Result<(), String> {
         let lines = self.lines.min(JUDGED_LINES);
         if self.wide_lines > 1 && self.widest == 2 {
@@ -64,7 +64,7 @@ impl Shape {
             return Err(format!("its first column numbers the lines; {ADVICE}"));
         }
         let is_even = self.indices == self.widest * lines;
-        if self.wide_lines > 1 && (is_even || self.widest == self.headings) {
+        if self.wide_lines > 1 && (is_even || self.has_headings) {
             return Err(format!("its lines have {} columns; {ADVICE}", self.widest));
         }
         Ok(())

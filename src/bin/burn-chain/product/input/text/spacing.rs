@@ -36,8 +36,9 @@ impl Spacing {
 
     /// Notes a row of several values. Above it, a line without even their delimiters is only a gap.
     pub fn wide_row(&mut self) -> Result<(), String> {
-        self.blank = self.empty_row;
-        self.row()
+        (self.has_started, self.blank) = (true, None);
+        let Some(line) = self.empty_row else { return Ok(()) };
+        Err(format!("line {line} has only empty cells; fill it or delete it"))
     }
 
     /// Notes a row that has one value.

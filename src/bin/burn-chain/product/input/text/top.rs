@@ -107,7 +107,10 @@ impl Top {
             self.declared = declared.or(self.declared);
             self.blanks += usize::from(is_blank);
             // Above the first row, only the ends of such lines are kept, for the count of lines.
-            let is_dropped = is_aside && !self.has_started && bytes.ends_with(b"\n");
+            let is_dropped = is_aside
+                && !self.has_started
+                && bytes.ends_with(b"\n")
+                && !has_numbered_label(&text);
             self.kept.extend_from_slice(if is_dropped { b"\n" } else { &bytes });
             if !(is_aside || is_blank) || self.kept.len() >= MOST_HELD_BYTES {
                 self.has_started = true;
@@ -148,4 +151,10 @@ fn declared_delimiter(line: &str) -> Option<char> {
     let (key, rest) = line.trim_start_matches('"').split_once('=')?;
     let delimiter = rest.chars().next().filter(|c| DELIMITERS.contains(c));
     delimiter.filter(|_| key.eq_ignore_ascii_case("sep"))
+}
+
+/// Whether a line starts as `#1,` does. It is a comment in a list, but a row where a column is read.
+fn has_numbered_label(line: &str) -> bool {
+    let label = line.split_once(DELIMITERS).and_then(|(label, _)| label.strip_prefix('#'));
+    label.is_some_and(|number| number.parse::<u64>().is_ok())
 }

@@ -133,6 +133,9 @@ fn a_flag_neither_drops_a_row_nor_adds_one() {
         assert_refused(text, "--column 2", "a second header");
     }
     assert_clean("2\n\n0\n3", "");
+    assert_clean("#1,2\n#2,0\nlast,3", "--column 2");
+    assert_clean("#1,2\n2,0,3", "");
+    assert_clean("a b\n1 2\n \n2 0\n3 3", "--column b");
     assert_clean("a,b\n1,2\n\n2,0\n3,3\n,\n", "--column b");
 }
 
@@ -155,10 +158,11 @@ fn nothing_that_might_be_a_factor_is_passed_over() {
         ("x\n\"\"\n2", "", "line 2 has an empty cell"),
         ("\"x\"\n\"2\"\n\"\"\n", "", "line 3 has an empty cell"),
         (",x\n0,2\n1,\n2,3", "", "line 3 has an empty cell"),
-        ("a,b\n1,2\n,\n3,3", "--column b", "line 3 is blank"),
-        ("a\tb\n\n\t\n3\t3", "--column 2", "line 3 is blank"),
+        ("a,b\n1,2\n,\n3,3", "--column b", "line 3 has only empty cells"),
+        ("a\tb\n\n\t\n3\t3", "--column 2", "line 3 has only empty cells"),
         ("a b c\n 2 5\n 1 5", "--column b", "line 2 has 2 cells, and the header has 3"),
         ("a b c\n7  5\n4 2 5\n9 0 5", "", "its lines have 3 columns"),
+        ("   a b\n5 2 5\n1 0 7\n8 3", "", "its lines have 3 columns"),
         (",foo\n2,bar\n0,baz", "--column 1", "no name in column 1"),
         ("# Created by Octave 9.2.0\n# name: x\n# ndims: 2\n 1 2\n 2\n 0", "", "`save -ascii`"),
         ("a b c\n0 2 5\n1 5", "--column b", "line 3 has 2 cells, and the first row has 3"),
