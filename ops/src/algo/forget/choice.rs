@@ -88,7 +88,7 @@ impl ForgetPlan {
         let launched = limits.launch_steps(Step::real([1, size, size], scalar));
         let lanes = most_lanes(context, |lanes| lanes <= launched)?;
         let (stepper, other) = (
-            (Stepper::Stack(shape), StepCost::of_stack(context)),
+            (Stepper::Stack(shape), StepCost::of_stack(context, shape)),
             other.cost(context, [chains, steps]),
         );
         let plan = Self::unguessed(context, [1, steps, lanes], stepper, other)?;

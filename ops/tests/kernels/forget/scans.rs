@@ -1,6 +1,6 @@
 //! Scans whose runs start from a guess: every state, marginals, best paths and gradients.
 
-use burn_chain_ops::{Chains, ForcedRuns, Guesses, Scale, Semiring, Upstream, Yield};
+use burn_chain_ops::{Budget, Chains, ForcedRuns, Guesses, Scale, Semiring, Upstream, Yield};
 use burn_chain_ops::{Grads, gradients, run};
 use cubecl::prelude::*;
 
@@ -21,6 +21,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::scans::a_faint_block_needs_the_check", faint_block),
         Test::new("forget::scans::logs_in_two_blocks_need_the_check", two_blocks),
         Test::new("forget::scans::only_the_gradient_remembers", gradient_remembers),
+        Test::new("forget::scans::a_short_budget_cuts_only_the_other_route", short_budget),
         Test::new("forget::scans::the_gaps_choose", gaps_choose),
         Test::new("forget::scans::ties_go_to_the_lowest_state", ties),
     ];
@@ -203,6 +204,32 @@ fn gradient_remembers<R: Runtime>(rig: Rig<R>) {
     case.floats.start.fill(0.0);
     force(&mut rig, ForcedRuns { patience: 0, ..RUNS });
     assert_eq!(check(&rig, &case)[0].unwrap().repaired, 0);
+}
+
+/// A launch has time for a few dozen steps of whole matrices, and for ten times as many of a vector.
+fn short_budget<R: Runtime>(rig: Rig<R>) {
+    use {Semiring::*, Source::*, Yield::*};
+    let mut rig = with_folds(rig);
+    for (semiring, source, result, work) in [
+        (Log, Markov, Marginals, 19),
+        (Log, Markov, Last, 19),
+        (MaxPlus, Markov, Path, 18),
+        (Real, Markov, Every, 17),
+        (Real, Stack, Every, 17),
+    ] {
+        rig.gpu.limits.budget = Some(Budget { work: 1 << work, ..Budget::MODEST });
+        let mut case = of(semiring, source, result, 301);
+        for reversed in [false, true] {
+            case.options.reversed = reversed;
+            force(&mut rig, ForcedRuns { length: 30, lead: 30, ..RUNS });
+            assert!(check(&rig, &case)[1].unwrap().runs > 2 * CHAINS, "{semiring:?} {result:?}");
+            force(&mut rig, ForcedRuns { length: 2, lead: 2, patience: 0, ..RUNS });
+            assert_eq!(check(&rig, &case)[1], None);
+            let (gpu, meter) = rig.metered();
+            run(&gpu, &rig.tuning, &Chains::new(case.upload(&rig))).unwrap();
+            assert!(meter.budgets()[1] <= 1.0, "{semiring:?} {result:?}");
+        }
+    }
 }
 
 /// With nothing forced, a chain that forgets slowly gets more rounds, and one that never does is given up.
