@@ -206,28 +206,30 @@ fn gradient_remembers<R: Runtime>(rig: Rig<R>) {
     assert_eq!(check(&rig, &case)[0].unwrap().repaired, 0);
 }
 
-/// A launch has time for a few dozen steps of whole matrices, and for ten times as many of a vector.
+/// A launch has time for all of a vector's steps, or for half of them, and not for as many of whole matrices.
 fn short_budget<R: Runtime>(rig: Rig<R>) {
     use {Semiring::*, Source::*, Yield::*};
     let mut rig = with_folds(rig);
-    for (semiring, source, result, work) in [
-        (Log, Markov, Marginals, 19),
-        (Log, Markov, Last, 19),
-        (MaxPlus, Markov, Path, 18),
-        (Real, Markov, Every, 17),
-        (Real, Stack, Every, 17),
+    for (semiring, source, result, work, runs) in [
+        (Log, Markov, Marginals, 2_900_000, 20),
+        (Log, Markov, Last, 1_450_000, 10),
+        (MaxPlus, Markov, Path, 2_200_000, 20),
+        (Real, Markov, Every, 2_050_000, 20),
+        (Real, Stack, Every, 1_030_000, 10),
     ] {
-        rig.gpu.limits.budget = Some(Budget { work: 1 << work, ..Budget::MODEST });
-        let mut case = of(semiring, source, result, 301);
+        rig.gpu.limits.budget = Some(Budget { work, ..Budget::MODEST });
+        let mut case = of(semiring, source, result, 300);
         for reversed in [false, true] {
             case.options.reversed = reversed;
             force(&mut rig, ForcedRuns { length: 30, lead: 30, ..RUNS });
-            assert!(check(&rig, &case)[1].unwrap().runs > 2 * CHAINS, "{semiring:?} {result:?}");
+            let plan = rig.backward_plan(&yielding(case.upload(&rig), Last)).to_string();
+            assert!(!plan.contains("segments 1,"), "{plan}");
+            assert_eq!(check(&rig, &case)[1].unwrap().runs, runs * CHAINS, "{plan}");
             force(&mut rig, ForcedRuns { length: 2, lead: 2, patience: 0, ..RUNS });
             assert_eq!(check(&rig, &case)[1], None);
             let (gpu, meter) = rig.metered();
             run(&gpu, &rig.tuning, &Chains::new(case.upload(&rig))).unwrap();
-            assert!(meter.budgets()[1] <= 1.0, "{semiring:?} {result:?}");
+            assert!(meter.budgets()[1] <= 1.0, "{plan}");
         }
     }
 }
