@@ -206,18 +206,22 @@ fn gradient_remembers<R: Runtime>(rig: Rig<R>) {
     assert_eq!(check(&rig, &case)[0].unwrap().repaired, 0);
 }
 
-/// A launch has time for all of a vector's steps, or for half of them, and not for as many of whole matrices.
+/// A launch has time for all of a vector's steps, or for half of them. It has none for as many of whole matrices, or for
+/// one unit to take them all.
 fn short_budget<R: Runtime>(rig: Rig<R>) {
     use {Semiring::*, Source::*, Yield::*};
     let mut rig = with_folds(rig);
-    for (semiring, source, result, work, runs) in [
-        (Log, Markov, Marginals, 2_900_000, 20),
-        (Log, Markov, Last, 1_450_000, 10),
-        (MaxPlus, Markov, Path, 2_200_000, 20),
-        (Real, Markov, Every, 2_050_000, 20),
-        (Real, Stack, Every, 1_030_000, 10),
+    for (semiring, source, result, [work, loops], runs) in [
+        (Log, Markov, Marginals, [1_920_000, 1 << 20], 20),
+        (Log, Markov, Last, [960_000, 1 << 20], 10),
+        (MaxPlus, Markov, Path, [1_920_000, 1 << 13], 20),
+        (Real, Markov, Every, [1 << 30, 1 << 12], 20),
+        (Real, Stack, Every, [1 << 30, 1 << 12], 10),
     ] {
-        rig.gpu.limits.budget = Some(Budget { work, ..Budget::MODEST });
+        rig.gpu.limits.budget = Some(Budget { work, loops: loops as usize, ..Budget::MODEST });
+        if loops < 1 << 20 {
+            rig.tuning.cube_spare = 1 << 20;
+        }
         let mut case = of(semiring, source, result, 300);
         for reversed in [false, true] {
             case.options.reversed = reversed;
