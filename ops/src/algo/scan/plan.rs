@@ -47,7 +47,7 @@ pub struct ScanPlan {
     /// The most steps in a segment.
     pub(crate) segment: usize,
     /// The most that the method takes at once. Runs from a guess do far less work a step, so their segments may be longer.
-    piece: usize,
+    pub(crate) piece: usize,
 }
 
 impl ScanPlan {
