@@ -31,19 +31,8 @@ impl Array {
             return Err("it is not a .npy file: it does not start with \\x93NUMPY".into());
         }
         let bytes = header_bytes(&mut input)?;
-        let header = NpyHeader::from_reader(&bytes[..]).map_err(|error| {
-            // npyz has no type for the long doubles of 32-bit processors.
-            match (error.to_string(), String::from_utf8_lossy(&bytes)) {
-                (_, text) if text.contains("f12'") => long_doubles("float64"),
-                (_, text) if text.contains("c24'") => long_doubles("complex128"),
-                (error, _) => {
-                    format!(
-                        "its header cannot be read: {}",
-                        error.lines().next().unwrap_or_default()
-                    )
-                }
-            }
-        })?;
+        let header =
+            NpyHeader::from_reader(&bytes[..]).map_err(|error| unreadable(&bytes, &error))?;
         let (shape, element) = (header.shape().to_vec(), Element::new(&header.dtype())?);
 
         let offset = bytes.len() as u64;
@@ -117,6 +106,18 @@ impl Array {
             }
         }
         Ok(())
+    }
+}
+
+/// Why npyz refused a header. It has no type for the long doubles of 32-bit processors.
+fn unreadable(header: &[u8], error: &io::Error) -> String {
+    let (text, error) = (String::from_utf8_lossy(header), error.to_string());
+    if text.contains("f12'") {
+        long_doubles("float64")
+    } else if text.contains("c24'") {
+        long_doubles("complex128")
+    } else {
+        format!("its header cannot be read: {}", error.lines().next().unwrap_or_default())
     }
 }
 
