@@ -52,7 +52,10 @@ fn a_table_or_a_start_that_changes_during_the_job_is_an_error() {
     for name in ["t.npy", "v.npy"] {
         let (folder, chain) = Chain::exact(82, 3, 9).in_folder();
         chain.save_start(&folder);
-        let run = changed_midway(&folder, &chain, "--start v.npy", || folder.write(name, ""));
+        // The file keeps its size, so only its time can show the change.
+        let mut bytes = folder.read(name);
+        *bytes.last_mut().unwrap() ^= 0x80;
+        let run = changed_midway(&folder, &chain, "--start v.npy", || folder.write(name, bytes));
         run.assert_refused(1, &format!("error: {name}: it changed while the job ran"));
     }
 }
