@@ -91,7 +91,7 @@ impl Plan {
     }
 
     pub(crate) fn of_backward(context: Context, plan: BackwardPlan) -> Self {
-        let cost = |plan: &BackwardPlan| [plan.scratch_bytes(), plan.scan.pieces()];
+        let cost = |plan: &BackwardPlan| [plan.scratch_bytes(), plan.scan.segment_count()];
         Self::Backward(plan, Repair::new(context, plan.extended(context), cost, plan.scan.joins()))
     }
 
@@ -215,7 +215,8 @@ impl ForwardPlan {
 
     /// The whole plan of a call that gives its result this way.
     pub(crate) fn with_repair(self, context: Context, request: Request) -> Plan {
-        let cost = |plan: &Self| [plan.scratch_bytes(), plan.scan().map_or(1, ScanPlan::pieces)];
+        let cost =
+            |plan: &Self| [plan.scratch_bytes(), plan.scan().map_or(1, ScanPlan::segment_count)];
         let repair = Repair::new(context, Self::extended(context, request), cost, self.joins());
         Plan::Forward(self, repair)
     }

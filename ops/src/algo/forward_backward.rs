@@ -62,6 +62,21 @@ pub enum Leave<'a> {
     Gradient(&'a States),
 }
 
+/// The state in which a segment starts, or a piece of one.
+struct Checkpoint {
+    segment: Segment,
+    start: States,
+    /// Whether runs from a guess are to be tried, since they have not failed here.
+    may_guess: bool,
+}
+
+impl Checkpoint {
+    /// Writes the state in which a piece ends.
+    fn carry<R: Runtime>(&self, scan: &Scan<R>, end: &States) {
+        scan.by_method(self.segment, Carry::new(&self.start, None, end));
+    }
+}
+
 /// Both passes over one group of chains.
 pub struct ForwardBackward<'a, R: Runtime> {
     pub forward: &'a Scan<'a, R>,
@@ -78,25 +93,87 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         seed: impl Fn(&States) -> States,
         mut each: impl FnMut(SegmentAdjoints),
     ) -> Result<States, Error> {
-        let (mut checkpoints, mut adjoint) = (self.forward.checkpoints()?, None::<States>);
-        for segment in self.forward.plan.segments().rev() {
-            let start = checkpoints.pop().expect("each segment has a checkpoint");
+        let (mut checkpoints, mut adjoint) = (self.checkpoints()?, None::<States>);
+        while let Some(Checkpoint { segment, start, may_guess }) = checkpoints.pop() {
             let carry_in = |end: &States| adjoint.clone().unwrap_or_else(|| seed(end));
             let carry_out = self.forward.scratch(1);
-            self.segment(segment, &start, carry_in, &carry_out)?.into_iter().for_each(&mut each);
+            let found = if may_guess {
+                self.by_guesses(segment, &start, carry_in, &carry_out)?
+            } else {
+                self.by_method(segment, &start, carry_in, &carry_out)
+            };
+            if may_guess && found.is_none() {
+                checkpoints.extend(self.cut(segment, start));
+                continue;
+            }
+            found.into_iter().for_each(&mut each);
             adjoint = Some(carry_out);
         }
         Ok(adjoint.expect("a chain has a segment"))
     }
 
-    /// Takes both passes through a segment, from its first state. `carry_in` gives the gradient by its last.
-    fn segment(
+    /// A checkpoint for each segment, or where runs from a guess do not meet, for each of its pieces.
+    fn checkpoints(&self) -> Result<Vec<Checkpoint>, Error> {
+        let (forward, mut checkpoints) = (self.forward, Vec::new());
+        let (mut segments, mut start) = (forward.plan.segments(), forward.start());
+        let last = segments.next_back().expect("a chain has a segment");
+        for segment in segments {
+            let end = forward.scratch(1);
+            if forward.guess(segment, Carry::new(&start, None, &end))?.is_some() {
+                checkpoints.push(Checkpoint { segment, start, may_guess: true });
+            } else {
+                checkpoints.extend(self.cut(segment, start));
+                checkpoints[checkpoints.len() - 1].carry(forward, &end);
+            }
+            start = end;
+        }
+        checkpoints.push(Checkpoint {
+            segment: last,
+            start,
+            may_guess: forward.plan.guess.is_some(),
+        });
+        Ok(checkpoints)
+    }
+
+    /// A checkpoint for each piece of a segment, by the scan's own method.
+    fn cut(&self, segment: Segment, first: States) -> Vec<Checkpoint> {
+        let mut checkpoints = Vec::<Checkpoint>::new();
+        for segment in self.forward.plan.pieces_of(segment) {
+            let start = checkpoints.last().map_or(first.clone(), |before| {
+                let end = self.forward.scratch(1);
+                before.carry(self.forward, &end);
+                end
+            });
+            checkpoints.push(Checkpoint { segment, start, may_guess: false });
+        }
+        checkpoints
+    }
+
+    /// Takes both passes through a segment as [`by_method`](Self::by_method) does, unless their runs do not meet.
+    fn by_guesses(
         &self,
         segment: Segment,
         start: &States,
         carry_in: impl Fn(&States) -> States,
         carry_out: &States,
     ) -> Result<Option<SegmentAdjoints>, Error> {
+        let forward = self.forward;
+        let (emit, end) = (Emit::before_steps(forward.scratch(segment.steps)), forward.scratch(1));
+        let factors = forward.guess(segment, Carry::new(start, Some(&emit), &end))?;
+        let Some((guess, factors)) = forward.plan.guess.zip(factors) else { return Ok(None) };
+        let pass = guess.pass(forward.plan.pass(forward.group.len, segment.steps));
+        let level = Level { pass, factors, states: emit.states };
+        self.after_guesses(segment, guess, level, [&carry_in(&end), carry_out])
+    }
+
+    /// Takes both passes through a piece of a segment, from its first state. `carry_in` gives the gradient by its last.
+    fn by_method(
+        &self,
+        segment: Segment,
+        start: &States,
+        carry_in: impl Fn(&States) -> States,
+        carry_out: &States,
+    ) -> Option<SegmentAdjoints> {
         let forward = self.forward;
         let emit = Emit::before_steps(match self.leave {
             Leave::Gradient(stack) => {
@@ -106,22 +183,15 @@ impl<R: Runtime> ForwardBackward<'_, R> {
         });
         let (end, pass) = (forward.scratch(1), forward.plan.pass(forward.group.len, segment.steps));
         let carry = Carry::new(start, Some(&emit), &end);
-        if let Some((guess, factors)) = forward.plan.guess.zip(forward.guess(segment, carry)?) {
-            let level = Level { pass: guess.pass(pass), factors, states: emit.states.clone() };
-            let found = self.after_guesses(segment, guess, level, [&carry_in(&end), carry_out])?;
-            if found.is_some() {
-                return Ok(found);
-            }
-        }
         let (factors, mut levels) = forward.by_method(segment, carry);
         levels.insert(0, Level { pass, factors, states: emit.states });
         let carries = [&carry_in(&end), carry_out];
-        Ok(match forward.plan.method {
+        match forward.plan.method {
             ScanMethod::Extended(scan) => {
                 Some(self.repair(segment, scan.shape, levels.swap_remove(0), carries))
             }
             _ => self.backward(segment, levels, carries),
-        })
+        }
     }
 
     /// Goes back through a segment whose runs started from a guess, unless the gradient's runs do not meet.

@@ -117,6 +117,11 @@ impl States {
         Self { first: self.first + slot, stride, ..self.clone() }
     }
 
+    /// The same states without each chain's first so many `slots`.
+    pub fn skipping(&self, slots: usize) -> Self {
+        Self { first: self.first.wrapping_add_signed(slots as isize * self.stride), ..self.clone() }
+    }
+
     /// The upper half of the rows of each state.
     pub fn upper_halves(&self) -> Self {
         let (first, per_chain, stride) = (2 * self.first, 2 * self.per_chain, 2 * self.stride);

@@ -8,7 +8,7 @@ use crate::algo::common::Context;
 use crate::kernels::grouped::GroupedShape;
 use crate::spec::Request;
 use crate::spec::SourceKind::Markov;
-use crate::{ForwardPlan, Limits, Problem, Scalar, Yield};
+use crate::{Budget, ForwardPlan, Limits, Problem, Scalar, Yield};
 
 /// The last state of `rows` rows, or in log space the total.
 fn last(problem: &Problem, rows: usize) -> Request {
@@ -35,6 +35,9 @@ fn long_calls_may_guess_and_name_their_other_route() {
         (batch, 1, "if a pilot of up to"),
         (hmm(64, 1, 1 << 20), 1, "total after the runs from a guess"),
         (hmm(256, 1, 1 << 16), 1, "total after the runs from a guess"),
+        (hmm(64, 1, 1 << 20), 1, "after a lead of 128"),
+        (hmm(256, 1, 1 << 16), 1, "after a lead of 64"),
+        (Problem::new(1000, 1, 256, Scalar::F32), 1, "and 16 strips"),
         (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
         (hmm(1024, 64, 512), 1, "in 32 strips"),
         (Problem::new(100, 1, 1 << 15, Scalar::F32), 1, "become parallel; else start times"),
@@ -45,6 +48,16 @@ fn long_calls_may_guess_and_name_their_other_route() {
         let plan = printed(problem, rows);
         assert!(plan.contains(holds) && !plan.contains('\n'), "{problem:?}: {plan}");
     }
+}
+
+/// A launch has time for only 256 steps of such matrices.
+#[test]
+fn a_budget_does_not_keep_a_long_hmm_from_guessing() {
+    let limits = Limits { budget: Some(Budget::MODEST), ..H100 };
+    let problem = &Problem { shared: true, ..hmm(256, 1, 1 << 16) };
+    let request = Request { result: Yield::Marginals, ..last(problem, 1) };
+    let plan = ForwardPlan::new(context(problem, &limits), request).unwrap().to_string();
+    assert!(plan.contains("from a guess meet"), "{plan}");
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn any_run_ends_within_the_loop_budget() {
             let guessed = scan.guess.zip(scan.fold());
             let guessed =
                 guessed.map_or(0, |(guess, fold)| guess.length * fold.loops_per_step(size));
-            let run = scan.pass(scan.group, scan.segment.min(problem.steps)).run;
+            let run = scan.pass(scan.group, scan.piece.min(problem.steps)).run;
             let carrying = scan.fold().map_or(0, |fold| run * fold.loops_per_step(size));
             let loops = match scan.method {
                 ScanMethod::Serial(_) => carrying,
@@ -173,8 +173,8 @@ fn segments_and_runs_use_every_factor_once_in_order_within_the_scratch() {
             start + steps
         });
         assert_eq!(end, problem.steps, "{problem:?}");
-        let steps = scan.segment.min(problem.steps);
-        let (run, kept) = (scan.pass(scan.group, steps).run, (scan.group * steps * rows) as u128);
+        let [whole, steps] = [scan.segment, scan.piece].map(|most| most.min(problem.steps));
+        let (run, kept) = (scan.pass(scan.group, steps).run, (scan.group * whole * rows) as u128);
         assert!(!keeps || kept * problem.row_bytes() <= scratch, "{problem:?}");
         let is_cut = scan.fold().is_some_and(|fold| !fold.is_sliced() || run < steps)
             && scan.guess.is_none();

@@ -1,7 +1,7 @@
 //! What a step of the lanes costs, in the units of any other [route](crate::algo::common::Route).
 
 use crate::algo::common::{Context, READ_COST, STACK_COST};
-use crate::kernels::grouped::GroupedShape;
+use crate::kernels::grouped::{GroupedShape, StackShape};
 use crate::spec::count;
 
 /// The multiply-adds that take as long as reading one entry of a lane and writing it back.
@@ -37,11 +37,12 @@ impl StepCost {
         Self { launch, fixed, lane, overlaps: false }
     }
 
-    /// That of a stack. Its fixed part is the time in which one cube reads a factor.
-    pub fn of_stack(Context { problem, limits, tuning }: Context) -> Self {
+    /// That of a stack. Its fixed part is the time in which one cube reads its share of a factor.
+    pub fn of_stack(Context { problem, limits, tuning }: Context, shape: StackShape) -> Self {
         let (launch, reading) =
             (tuning.forget.launch(limits), count(&[READ_COST, problem.size, problem.size]));
-        let fixed = launch / WAITS + reading * limits.processors() as u128;
+        let start = if shape.is_spread() { launch } else { launch / WAITS };
+        let fixed = start + reading * limits.processors() as u128 / shape.strips() as u128;
         Self { launch, fixed, lane: STACK_COST as u128 * reading, overlaps: true }
     }
 

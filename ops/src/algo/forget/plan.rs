@@ -132,6 +132,9 @@ impl ForgetPlan {
         let each = copies * Lanes::bytes(size, scalar) as u128 + LIST_BYTES;
         let own = match self.stepper {
             Stepper::Grouped(grouping) => grouping.scratch_bytes(stepping, self.steps),
+            Stepper::Stack(shape) if shape.is_spread() => {
+                (stepping * Lanes::bytes(size, scalar)) as u128
+            }
             Stepper::Stack(_) => 0,
         };
         pilot.max(own + Marks::bytes(self.group, 1) + lanes as u128 * each)

@@ -46,6 +46,8 @@ pub struct ScanPlan {
     pub(crate) group: usize,
     /// The most steps in a segment.
     pub(crate) segment: usize,
+    /// The most that the method takes at once. Runs from a guess do far less work a step, so their segments may be longer.
+    pub(crate) piece: usize,
 }
 
 impl ScanPlan {
@@ -86,7 +88,7 @@ impl ScanPlan {
         let steps = limits.launch_steps(problem.step(height));
         let [group, segment] =
             Launch { steps, filling, cuts: false }.fit(problem.steps, [group, segment]);
-        Ok(Self { problem: *problem, rows, method, guess: None, group, segment })
+        Ok(Self { problem: *problem, rows, method, guess: None, group, segment, piece: segment })
     }
 
     /// Plans carrying `rows` rows, as [`new`](Self::new) does, and adds runs from a guess if they
@@ -99,25 +101,19 @@ impl ScanPlan {
             rows == 1 && problem.size > 2 && !problem.ragged && plan.group == problem.chains;
         let Some(fold) = plan.fold().filter(|_| serves) else { return Ok(plan) };
         let longest = (limits.launch_loops() / fold.loops_per_step(problem.size) / 2 * 2).max(2);
-        let segment = match plan.method {
-            // Its segments are short only by choice.
-            ScanMethod::Serial(_) => {
-                let runs = Runs::pairs(context);
-                let kept =
-                    kept_steps(runs.budget / problem.row_bytes() as usize, plan.group, keeps);
-                let launched = limits.launch_steps(problem.step(1)) / plan.group;
-                let most = longest.min(runs.codes(problem, plan.group)).min(kept).min(launched);
-                (most / 4 * 4).max(plan.segment)
-            }
-            ScanMethod::ReduceThenScan(_)
-            | ScanMethod::Block(_)
-            | ScanMethod::Hmm(_)
-            | ScanMethod::Extended(_) => plan.segment,
-        };
+        let runs = Runs::pairs(context);
+        let kept = kept_steps(runs.budget / problem.row_bytes() as usize, plan.group, keeps);
+        let launched = limits.launch_steps(problem.step(1)) / plan.group;
+        let most = runs.codes(problem, plan.group).min(kept).min(launched);
+        let [segment, serial] =
+            [most, most.min(longest)].map(|steps| (steps / 4 * 4).max(plan.segment));
+        // A serial scan's own segments are short only by choice.
+        let piece =
+            if matches!(plan.method, ScanMethod::Serial(_)) { serial } else { plan.segment };
         let steps = segment.min(problem.steps);
         let guess =
             plan.route().and_then(|own| GuessScan::new(context, fold, [steps, longest], own));
-        Ok(if guess.is_some() { Self { guess, segment, ..plan } } else { plan })
+        Ok(if guess.is_some() { Self { guess, segment, piece, ..plan } } else { plan })
     }
 
     /// The route of its method, unless that keeps a small vector on the chip.
@@ -142,7 +138,7 @@ impl ScanPlan {
         let segment = runs.codes(problem, group).min(kept);
         let [group, segment] = method.fit(context, rows, [group, segment]);
         let method = ScanMethod::Extended(method);
-        Ok(Self { problem: *problem, rows, method, guess: None, group, segment })
+        Ok(Self { problem: *problem, rows, method, guess: None, group, segment, piece: segment })
     }
 
     /// Whether it multiplies a state by a real partial product.
@@ -156,7 +152,7 @@ impl ScanPlan {
     }
 
     /// The segments of all the groups.
-    pub(crate) fn pieces(&self) -> u128 {
+    pub(crate) fn segment_count(&self) -> u128 {
         let Problem { chains, steps, .. } = self.problem;
         count(&[chains.div_ceil(self.group), steps.div_ceil(self.segment)])
     }
@@ -201,6 +197,11 @@ impl ScanPlan {
         segments(0, self.problem.steps, 1, self.segment)
     }
 
+    /// The pieces in which the method takes a segment, in order.
+    pub(crate) fn pieces_of(&self, segment: Segment) -> impl Iterator<Item = Segment> + use<> {
+        segments(segment.start, segment.steps, 1, self.piece)
+    }
+
     /// Renumbers a segment's steps as a scan from the other end counts them.
     pub(crate) fn mirror(&self, segment: Segment) -> Segment {
         Segment { start: self.problem.steps - segment.start - segment.steps, ..segment }
@@ -229,7 +230,7 @@ impl ScanPlan {
             pieces(problem.steps, self.segment),
             |chains, steps| {
                 // The folds take their biases as scaled states.
-                let own = match &self.method {
+                let own = |steps: usize| match &self.method {
                     ScanMethod::Serial(_) => steps as u128 * bias,
                     ScanMethod::ReduceThenScan(method) => {
                         steps as u128 * bias
@@ -240,6 +241,9 @@ impl ScanPlan {
                         method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
                     }
                 };
+                // A segment that is cut into pieces holds a state between each two.
+                let between = if steps > self.piece { 2 * state } else { 0 };
+                let own = between + pieces(steps, self.piece).map(own).max().unwrap_or(0);
                 let guessed =
                     |guess: GuessScan| steps as u128 * bias + guess.scratch_bytes(problem, steps);
                 problem.code_bytes(steps) + 2 * state + own.max(self.guess.map_or(0, guessed))
@@ -250,7 +254,9 @@ impl ScanPlan {
     /// The memory of a group's checkpoints, and of `kept` states for each step of a segment.
     pub(crate) fn kept_bytes(&self, kept: usize) -> u128 {
         let Problem { steps, .. } = self.problem;
-        let slots = steps.div_ceil(self.segment) + kept * self.segment.min(steps);
+        let checkpoints =
+            steps.div_ceil(self.segment) * self.segment.min(steps).div_ceil(self.piece);
+        let slots = checkpoints + kept * self.segment.min(steps);
         self.group as u128 * slots as u128 * self.state_bytes()
     }
 }
@@ -278,7 +284,7 @@ fn kept_steps(states: usize, group: usize, keeps: bool) -> usize {
 impl fmt::Display for ScanPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Problem { chains, steps, .. } = self.problem;
-        let pass = self.pass(self.group, self.segment.min(steps));
+        let pass = self.pass(self.group, self.piece.min(steps));
         match &self.method {
             ScanMethod::Serial(method) => write!(formatter, "serial scan by {}", method.fold),
             ScanMethod::ReduceThenScan(method) => {
@@ -290,7 +296,7 @@ impl fmt::Display for ScanPlan {
                 write!(formatter, "checked scan in {:?}", method.shape.wide)
             }
         }?;
-        let (segments, groups) = (steps.div_ceil(self.segment), chains.div_ceil(self.group));
+        let (segments, groups) = (steps.div_ceil(self.piece), chains.div_ceil(self.group));
         write!(formatter, ", run {}, word 1, runs {}", pass.run, pass.runs())?;
         write!(formatter, ", segments {segments}, groups {groups}")?;
         match self.guess {

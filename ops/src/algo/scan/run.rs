@@ -156,7 +156,21 @@ impl<'a, R: Runtime> Scan<'a, R> {
 
     /// Takes the chains through a segment, and returns its factors.
     pub fn segment(&self, segment: Segment, carry: Carry) -> Result<Operand, Error> {
-        Ok(self.guess(segment, carry)?.unwrap_or_else(|| self.by_method(segment, carry).0))
+        if let Some(factors) = self.guess(segment, carry)? {
+            return Ok(factors);
+        }
+        if self.plan.pieces_of(segment).nth(1).is_none() {
+            return Ok(self.by_method(segment, carry).0);
+        }
+        let mut state = carry.carry_in.expect("a scan has a first state").clone();
+        let mut pieces = self.plan.pieces_of(segment).peekable();
+        while let Some(piece) = pieces.next() {
+            let emit = carry.emit.map(|all| all.after(piece.start - segment.start));
+            let next = pieces.peek().map_or_else(|| carry.carry_out.clone(), |_| self.scratch(1));
+            self.by_method(piece, Carry::new(&state, emit.as_ref(), &next));
+            state = next;
+        }
+        Ok(self.group.operand(segment))
     }
 
     /// Takes the chains through a segment by runs from a guess, and returns its factors. It gives
@@ -175,7 +189,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Ok(guess.run(&input, kind, carry, biases.as_ref())?.then_some(factors))
     }
 
-    /// Takes the chains through a segment by the plan's method. It returns the segment's factors,
+    /// Takes the chains through one piece of a segment by the plan's method. It returns the piece's factors,
     /// and the levels of partial products above them if states were emitted.
     pub fn by_method(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
         let (factors, biases, mut levels) =

@@ -53,6 +53,12 @@ impl Emit {
         let moment = [Moment::AfterStep, Moment::AfterSecondStep][steps_per_factor - 1];
         Self { states, moment }
     }
+
+    /// The states that are left to write after so many `steps`.
+    pub fn after(&self, steps: usize) -> Self {
+        let slots = if self.moment == Moment::AfterSecondStep { steps / 2 } else { steps };
+        Self { states: self.states.skipping(slots), ..*self }
+    }
 }
 
 /// The states that every fold takes and gives.

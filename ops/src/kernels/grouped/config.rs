@@ -37,10 +37,12 @@ const READ_COSTS: [usize; 2] = [4, 64];
 /// H100 a cube that took all the columns of a matrix of size 1024 took 73 microseconds, however few its lanes.
 const SPREAD_SIZE: usize = 512;
 const SPREAD_TALLEST: usize = 3;
-/// The lanes in a tile of a spread step, and the vec4s in a strip. Its units have one sum each.
+/// The lanes in a tile of a spread step, and the vec4s in a strip.
 const SPREAD_TILE: [usize; 2] = [16, 8];
+/// The lanes of which one of its units sums a vec4, and the units that share each sum.
+const SPREAD_SUMS: [usize; 2] = [4, 8];
 
-/// How a cube multiplies a tile of lanes by a matrix. Every shape gives the same bits.
+/// How a cube multiplies a tile of lanes by a matrix. All shapes with as many parts give the same bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupedShape {
     pub(crate) size: usize,
@@ -54,6 +56,8 @@ pub struct GroupedShape {
     pub(crate) depth: usize,
     /// The vec4s of the matrix's rows that one cube takes. Unless the step is spread, that is all of them.
     pub(crate) strip: usize,
+    /// The units that share the terms of one sum.
+    pub(crate) parts: usize,
 }
 
 impl GroupedShape {
@@ -65,7 +69,8 @@ impl GroupedShape {
     /// If a tile has more lanes than its cube has units.
     pub fn new(size: usize, [rows, vec4s]: [usize; 2], row_groups: usize, depth: usize) -> Self {
         let strip = size.div_ceil(4);
-        let shape = Self { size, rows, vec4s, row_groups, depth: depth.min(strip), strip };
+        let shape =
+            Self { size, rows, vec4s, row_groups, depth: depth.min(strip), strip, parts: 1 };
         assert!(shape.height() <= shape.units(), "each lane of a tile needs a unit of its own");
         shape
     }
@@ -81,6 +86,11 @@ impl GroupedShape {
         shape
     }
 
+    /// Shares the terms of each sum among so many units.
+    pub fn in_parts(self, parts: usize) -> Self {
+        Self { parts, ..self }
+    }
+
     /// The cheapest shape that fits the device, if any does. Tiles of `tallest` lanes would give each
     /// multiprocessor one, and scalars take so many `bytes`.
     pub(crate) fn choose(
@@ -90,13 +100,15 @@ impl GroupedShape {
     ) -> Option<Self> {
         let (width, alone) = (size.div_ceil(4), tallest < MOST_HEIGHT);
         if size >= SPREAD_SIZE && tallest <= SPREAD_TALLEST {
-            let [height, strip] = SPREAD_TILE;
+            let ([height, strip], [rows, parts]) = (SPREAD_TILE, SPREAD_SUMS);
             let depth = FETCH_BYTES * height / (16 * bytes);
             let shape = |halvings: usize| {
-                Self::new(size, [1, 1], height >> halvings, depth >> halvings).spread(strip)
+                let groups = (height >> halvings) / rows;
+                Self::new(size, [rows, 1], groups, depth >> halvings).spread(strip).in_parts(parts)
             };
-            let spread =
-                (0..3).map(shape).find(|shape| shape.shared_bytes(bytes) <= limits.shared_bytes);
+            let spread = (0..3).map(shape).find(|shape| {
+                shape.shared_bytes(bytes) <= limits.shared_bytes && shape.units() <= limits.units
+            });
             if spread.is_some() {
                 return spread;
             }
@@ -108,7 +120,8 @@ impl GroupedShape {
         let shapes = tiles.filter(|[rows, vec4s]| 4 * rows * vec4s * bytes <= SUM_BYTES).flat_map(
             |[rows, vec4s]| {
                 [1, 2, 4, 8, 16, 24, 32, 64].map(|row_groups| {
-                    let shape = Self { size, rows, vec4s, row_groups, depth, strip: width };
+                    let shape =
+                        Self { size, rows, vec4s, row_groups, depth, strip: width, parts: 1 };
                     let held = FETCH_BYTES * shape.units() / (16 * width * bytes);
                     Self { depth: depth.min(held).max(1), ..shape }
                 })
@@ -162,9 +175,14 @@ impl GroupedShape {
         self.strip.div_ceil(self.vec4s)
     }
 
+    /// The units that take one part of each sum.
+    pub(crate) fn part_units(&self) -> usize {
+        self.row_groups * self.column_groups()
+    }
+
     /// The units in a cube, in whole planes.
     pub(crate) fn units(&self) -> usize {
-        (self.row_groups * self.column_groups()).next_multiple_of(PLANE)
+        (self.parts * self.part_units()).next_multiple_of(PLANE)
     }
 
     /// The vec4s in a K-tile.
@@ -172,9 +190,10 @@ impl GroupedShape {
         4 * self.depth * self.strip
     }
 
-    /// A K-tile, and room for the units whose last vec4s lie past the end of its last row.
+    /// A K-tile, and room for the units whose last vec4s lie past the end of its last row. At the end it holds the sums' parts.
     pub(crate) fn stage_len(&self) -> usize {
-        self.staged() + self.vec4s
+        let parts = (self.parts - 1) * self.part_units() * self.rows * self.vec4s;
+        (self.staged() + self.vec4s).max(parts)
     }
 
     /// The shared memory of a cube: the tile, a K-tile, and each lane's number, tag and scale.
@@ -198,6 +217,9 @@ impl fmt::Display for GroupedShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rows, vec4s, row_groups, depth, .. } = self;
         write!(formatter, "grouped {rows}x{vec4s}x{row_groups}x{depth}")?;
+        if self.parts > 1 {
+            write!(formatter, "x{}", self.parts)?;
+        }
         if self.is_spread() { write!(formatter, " in {} strips", self.strips()) } else { Ok(()) }
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::lanes::{LaneArrayLaunch, RunGridLaunch};
-use super::stack::{StackShape, StretchLaunch, stack_steps};
-use super::step::{Part, TableArrayLaunch, TilesLaunch, grouped_step};
+use super::stack::{StackShape, StretchLaunch, stack_rescale, stack_steps, stack_sums};
+use super::step::{TableArrayLaunch, TilesLaunch, grouped_rescale, grouped_step};
 use super::table::{copy_table, measure_table, pieces};
 use super::{Lanes, RunGrid, Schedule, Steps, Table};
 use crate::kernels::common::prelude::*;
@@ -75,23 +75,34 @@ pub fn step<R: Runtime>(
     let buffers = [(&lanes.values, vec4), (&table.values, vec4), (order, 4)];
     let spread =
         shape.is_spread().then(|| gpu.floats(lanes.count * 4 * shape.width(), lanes.scalar));
-    let parts = if shape.is_spread() { &[Part::Sums, Part::Scales][..] } else { &[Part::Whole] };
-    for &part in parts {
-        let cubes = if part == Part::Sums { tiles * shape.strips() } else { tiles };
-        // SAFETY: Cubes past the last tile leave at once. A header names one of the table's symbols, and
-        // counts only places that the sort has filled, each with a different lane.
-        unsafe {
-            launch!(grouped_step(
-                args::cubes(gpu, [cubes, shape.units()], buffers),
+    let sorted = || TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles);
+    // SAFETY: Cubes past the last tile or its last lane leave at once. A header names one of the table's symbols, and
+    // counts only places that the sort has filled, each with a different lane.
+    unsafe {
+        launch!(grouped_step(
+            args::cubes(gpu, [tiles * shape.strips(), shape.units()], buffers),
+            lane_array(lanes),
+            spread.as_ref().map(|sums| array(sums, vec4)),
+            TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
+            schedule.weight_array(at, magnitudes),
+            sorted(),
+            args::marks(marks, grid.chains),
+            grid.runs,
+            shape,
+            args::storage(lanes.scalar),
+        ));
+        if let Some(sums) = &spread {
+            launch!(grouped_rescale(
+                args::cubes(gpu, [tiles * shape.height(), FLAT_UNITS], buffers),
                 lane_array(lanes),
-                spread.as_ref().map(|sums| array(sums, vec4)),
-                TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
+                array(sums, vec4),
+                array(&table.notes, 4),
                 schedule.weight_array(at, magnitudes),
-                TilesLaunch::new(array(order, 4), array(headers, 4), at * tiles, tiles),
+                sorted(),
                 args::marks(marks, grid.chains),
                 grid.runs,
-                shape,
-                part,
+                size,
+                shape.height(),
                 args::storage(lanes.scalar),
             ));
         }
@@ -110,25 +121,53 @@ pub fn through_stack<R: Runtime>(
     let (&Lanes { count, size, scalar, .. }, access) = (lanes, stack.by_row());
     assert!(size == shape.size && !access.layout.coded && stack.imaginary.is_none());
     let step = Step::real([1, size, size], scalar);
-    let most = (gpu.limits.launch_steps(step) / count)
-        .min(gpu.limits.launch_loops() / shape.loops())
-        .max(1);
+    let most =
+        (gpu.limits.launch_steps(step) / count).min(gpu.limits.launch_loops() / shape.loops());
+    let spread = shape.is_spread().then(|| gpu.floats(count * size.next_multiple_of(4), scalar));
+    let most = if spread.is_some() { 1 } else { most.max(1) };
+    let (vec4, types) = (4 * scalar.bytes(), [scalar, stack.scalar()].map(args::storage));
     for first in steps.clone().step_by(most) {
         let end = steps.end.min(first.saturating_add(most));
+        let stretch = || StretchLaunch::new(count, first, end, magnitudes.into());
+        let cubes = args::cubes(gpu, [count * shape.strips(), shape.units()], stack.items());
         gpu.spend(count * (end - first), step, (end - first) * shape.loops());
         // SAFETY: Cubes past the last lane leave at once. A tag names one of the grid's runs, and a cube reads only
-        // the factors of that run's chain, up to its last. It writes only its own lane.
+        // the factors of that run's chain, up to its last. It writes only its own lane, or its strip of that lane's sums.
         unsafe {
-            launch!(stack_steps(
-                args::cubes(gpu, [count, shape.units()], stack.items()),
+            let Some(sums) = &spread else {
+                launch!(stack_steps(
+                    cubes,
+                    access.width,
+                    args::source(gpu, stack, access),
+                    lane_array(lanes),
+                    args::marks(marks, grid.chains),
+                    run_grid(grid),
+                    stretch(),
+                    shape,
+                    types,
+                ));
+                continue;
+            };
+            launch!(stack_sums(
+                cubes,
                 access.width,
                 args::source(gpu, stack, access),
                 lane_array(lanes),
+                array(sums, vec4),
+                run_grid(grid),
+                stretch(),
+                shape,
+                types,
+            ));
+            launch!(stack_rescale(
+                args::cubes(gpu, [count, FLAT_UNITS], [(sums, vec4)]),
+                lane_array(lanes),
+                array(sums, vec4),
                 args::marks(marks, grid.chains),
                 run_grid(grid),
-                StretchLaunch::new(count, first, end, magnitudes.into()),
-                shape,
-                [scalar, stack.scalar()].map(args::storage),
+                stretch(),
+                size,
+                args::storage(scalar),
             ));
         }
     }

@@ -9,7 +9,7 @@
 //! their exponentials, as [`scales`] describes. The lanes of a [`stack`] have no factors in common, and are not sorted.
 //!
 //! A few lanes would leave most of the device idle while their cubes read a large matrix. Their step is *spread*: each
-//! cube takes only some of the matrix's columns, and a second launch puts the lanes on target.
+//! cube takes only some of the matrix's columns, and a second launch [puts the lanes on target](rescale).
 //!
 //! Atomics decide where in its symbol's tiles a lane lands. No bit depends on that, because a lane's
 //! sums take their terms in one order, and its scale comes from its own entries alone.
@@ -22,6 +22,7 @@ mod launch;
 #[allow(unsafe_code)]
 mod launch_lanes;
 mod moves;
+mod rescale;
 mod scales;
 #[allow(unsafe_code)]
 mod schedule;

@@ -3,11 +3,13 @@
 //! No two lanes share a factor, so nothing is gained by grouping them, and the time goes on reading. A cube takes one
 //! lane. Its units form *slices*, each with a unit for every vec4, and the factor's rows are dealt out to the slices in
 //! bands of four. The factors are taken as they are stored, so a lane that overflows is marked.
+//!
+//! One cube reads a large factor too slowly. So its step is spread over strips of columns, and has two launches.
 
 use std::fmt;
 
 use super::lanes::{FAINT, LaneArray, RUN, RunGrid, exponent_of, tag};
-use super::step::review;
+use super::rescale::{rescale, review};
 use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 use crate::spec::Limits;
@@ -20,21 +22,40 @@ const NARROW: usize = 32;
 /// a lone cube's memory busy.
 const MOST_BATCH: usize = 4;
 
+/// A step is spread from this size on, over strips of so many vec4s. On an H100 one cube took 138 microseconds to read a
+/// factor of size 1000.
+const SPREAD_SIZE: usize = 512;
+const SPREAD_STRIP: usize = 16;
+
 /// How a cube shares a lane's step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StackShape {
     pub(crate) size: usize,
     slices: usize,
+    /// The vec4s of each row that one cube takes. Unless the step is spread, that is all of them.
+    strip: usize,
 }
 
 impl StackShape {
     /// The shape with the fewest turns that fits the device, if any does.
     pub(crate) fn choose(size: usize, bytes: usize, limits: &Limits) -> Option<Self> {
         let width = size.div_ceil(4);
-        let units = UNITS[usize::from(width > NARROW)].min(limits.units / PLANE * PLANE);
-        let evenly = |most: usize| Self { size, slices: width.div_ceil(width.div_ceil(most)) };
-        let fits = |shape: &Self| 4 * bytes * (shape.slices + 2) * width <= limits.shared_bytes;
-        (1..=units / width).rev().map(evenly).find(fits)
+        let strip = if size >= SPREAD_SIZE { SPREAD_STRIP } else { width };
+        let units = UNITS[usize::from(strip > NARROW)].min(limits.units / PLANE * PLANE);
+        let evenly =
+            |most: usize| Self { size, slices: width.div_ceil(width.div_ceil(most)), strip };
+        let fits =
+            |shape: &Self| 4 * bytes * (shape.slices * strip + 2 * width) <= limits.shared_bytes;
+        (1..=units / strip).rev().map(evenly).find(fits)
+    }
+
+    /// The cubes that share a lane's step.
+    pub(crate) fn strips(&self) -> usize {
+        self.width().div_ceil(self.strip)
+    }
+
+    pub(crate) fn is_spread(&self) -> bool {
+        self.strips() > 1
     }
 
     fn width(&self) -> usize {
@@ -48,7 +69,7 @@ impl StackShape {
     }
 
     pub(super) fn units(&self) -> usize {
-        (self.slices * self.width()).next_multiple_of(PLANE)
+        (self.slices * self.strip).next_multiple_of(PLANE)
     }
 
     /// The most loop iterations that a unit makes in a step.
@@ -59,7 +80,8 @@ impl StackShape {
 
 impl fmt::Display for StackShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "lanes in {} slices", self.slices)
+        write!(formatter, "lanes in {} slices", self.slices)?;
+        if self.is_spread() { write!(formatter, " and {} strips", self.strips()) } else { Ok(()) }
     }
 }
 
@@ -72,6 +94,67 @@ pub struct Stretch {
     pub end: usize,
     /// Nonzero if it takes only the magnitudes of the factors.
     pub magnitudes: u32,
+}
+
+/// One slice's part of one vec4 of the `row` times the `scale` times a `factor`.
+#[cube]
+fn slice_sum<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    factor: &Factor,
+    row: &SharedMemory<Vec4<F>>,
+    scale: F,
+    slice_vec4: (usize, usize),
+    stretch: &Stretch,
+    #[comptime] shape: StackShape,
+) -> Vec4<F> {
+    let (slice, vec4) = slice_vec4;
+    let (width, slices) = (comptime!(shape.width()), shape.slices);
+    let mut sum = Vec4::<F>::new(F::new(0.0));
+    let (turns, batch) = (comptime!(width.div_ceil(slices)), comptime!(shape.batch()));
+    for first in range_stepped(0usize, turns, batch) {
+        // A band or a row past the factor's end reads its last row again, times zero.
+        let mut lines = Sequence::<Vec4<S>>::new();
+        #[unroll]
+        for nth in 0..comptime!(4 * batch) {
+            let band = (first + nth / 4) * slices + slice;
+            lines.push(source.nearest_vec4(factor, 4 * band + nth % 4, vec4));
+        }
+        #[unroll]
+        for turn in 0..batch {
+            let band = (first + turn) * slices + slice;
+            let left = times_vec4::<F>(
+                row[min(band, width - 1)],
+                select(band < width, scale, F::new(0.0)),
+            );
+            #[unroll]
+            for k in 0..4usize {
+                let line = Vec4::<F>::cast_from(lines[comptime!(4 * turn + k)]);
+                let line = select(stretch.magnitudes == 0, line, Vec4::<F>::abs(line));
+                sum = fma(Vec4::<F>::new(left[k]), line, sum);
+            }
+        }
+    }
+    sum
+}
+
+/// Adds up the slices' `parts` of this unit's `vec4`.
+#[cube]
+fn whole_sum<F: Float>(
+    parts: &SharedMemory<Vec4<F>>,
+    vec4: usize,
+    #[comptime] shape: StackShape,
+) -> Vec4<F> {
+    let unit = near(UNIT_POS as usize);
+    let mut sum = parts[unit];
+    for other in 1..shape.slices {
+        sum += parts[other * shape.strip + unit];
+    }
+    #[unroll]
+    for lane in 0..4usize {
+        // A row's padding may hold anything.
+        sum[lane] = select(4 * vec4 + lane < shape.size, sum[lane], F::new(0.0));
+    }
+    sum
 }
 
 /// Takes one lane to a cube, as far as its chain goes.
@@ -114,46 +197,20 @@ pub fn stack_steps<F: Float, S: Float, N: Size>(
     for position in set_out + stretch.first..min(set_out + stretch.end, grid.steps) {
         let factor = Factor { base: origin + along(position, source.step), code: 0u32 };
         if slice < slices {
-            let mut sum = Vec4::<F>::new(F::new(0.0));
-            let (turns, batch) = (comptime!(width.div_ceil(slices)), comptime!(shape.batch()));
-            for first in range_stepped(0usize, turns, batch) {
-                // A band or a row past the factor's end reads its last row again, times zero.
-                let mut lines = Sequence::<Vec4<S>>::new();
-                #[unroll]
-                for nth in 0..comptime!(4 * batch) {
-                    let band = (first + nth / 4) * slices + slice;
-                    lines.push(source.nearest_vec4(&factor, 4 * band + nth % 4, vec4));
-                }
-                #[unroll]
-                for turn in 0..batch {
-                    let band = (first + turn) * slices + slice;
-                    let left = times_vec4::<F>(
-                        row[min(band, width - 1)],
-                        select(band < width, scale[0], F::new(0.0)),
-                    );
-                    #[unroll]
-                    for k in 0..4usize {
-                        let line = Vec4::<F>::cast_from(lines[comptime!(4 * turn + k)]);
-                        let line = select(stretch.magnitudes == 0, line, Vec4::<F>::abs(line));
-                        sum = fma(Vec4::<F>::new(left[k]), line, sum);
-                    }
-                }
-            }
-            parts[unit] = sum;
+            parts[unit] = slice_sum::<F, S, N>(
+                source,
+                &factor,
+                &row,
+                scale[0],
+                (slice, vec4),
+                stretch,
+                shape,
+            );
         }
         // Publishes the parts, and ends the reads of the row and the scale.
         sync_cube();
         if unit < width {
-            let mut sum = parts[unit];
-            for other in 1..slices {
-                sum += parts[other * width + unit];
-            }
-            #[unroll]
-            for lane in 0..4usize {
-                // A row's padding may hold anything.
-                sum[lane] = select(4 * unit + lane < size, sum[lane], F::new(0.0));
-            }
-            row[unit] = sum;
+            row[unit] = whole_sum::<F>(&parts, unit, shape);
         }
         // Publishes the row.
         sync_cube();
@@ -174,5 +231,76 @@ pub fn stack_steps<F: Float, S: Float, N: Size>(
     if unit == 0 {
         lanes.tags[CUBE_POS] = tag(exponent, i32::cast_from(is_faint), own[RUN]);
         marks.raise(chain, select(is_lost, RANGE, 0u32));
+    }
+}
+
+/// The run of a `lane`, and the position of the stretch's one step in its chain. Past the last lane, that is past the chain's end.
+#[cube]
+fn place<F: Float>(
+    lanes: &LaneArray<F>,
+    grid: &RunGrid,
+    stretch: &Stretch,
+    lane: usize,
+) -> (usize, usize) {
+    let run = usize::cast_from(lanes.tags[min(lane, stretch.lanes - 1)][RUN]);
+    (run, select(lane < stretch.lanes, run % grid.runs * grid.length + stretch.first, grid.steps))
+}
+
+/// Begins a spread step, with a cube for each strip of each lane. The `sums` have a row for each lane.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn stack_sums<F: Float, S: Float, N: Size>(
+    source: &Source<S, N>,
+    lanes: &mut LaneArray<F>,
+    sums: &mut Vec4s<F>,
+    grid: &RunGrid,
+    stretch: &Stretch,
+    #[comptime] shape: StackShape,
+    #[define(F, S)] _types: [StorageType; 2],
+) {
+    let (width, strips) = (comptime!(shape.width()), comptime!(shape.strips()));
+    let (unit, lane) = (near(UNIT_POS as usize), CUBE_POS / strips);
+    let (run, position) = place::<F>(lanes, grid, stretch, lane);
+    if position >= grid.steps {
+        terminate!();
+    }
+    let (slice, vec4) = (unit / shape.strip, CUBE_POS % strips * shape.strip + unit % shape.strip);
+    let mut row = SharedMemory::<Vec4<F>>::new(width);
+    let mut parts = SharedMemory::<Vec4<F>>::new(comptime!(shape.slices * shape.strip));
+    for at in range_stepped(unit, width, comptime!(shape.units())) {
+        row[at] = lanes.values[lane * width + at];
+    }
+    // Publishes the row.
+    sync_cube();
+    let base = source.origin(run / grid.runs) + along(position, source.step);
+    let factor = Factor { base, code: 0u32 };
+    if slice < shape.slices {
+        let own = (slice, min(vec4, width - 1));
+        parts[unit] = slice_sum::<F, S, N>(source, &factor, &row, F::new(1.0), own, stretch, shape);
+    }
+    // Publishes the parts.
+    sync_cube();
+    if slice == 0 && vec4 < width {
+        sums[lane * width + vec4] = whole_sum::<F>(&parts, vec4, shape);
+    }
+}
+
+/// Ends a spread step, with a cube for each lane.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn stack_rescale<F: Float>(
+    lanes: &mut LaneArray<F>,
+    sums: &Vec4s<F>,
+    marks: &mut MarkArray,
+    grid: &RunGrid,
+    stretch: &Stretch,
+    #[comptime] size: usize,
+    #[define(F)] _type: StorageType,
+) {
+    let (run, position) = place::<F>(lanes, grid, stretch, CUBE_POS);
+    if position >= grid.steps {
+        terminate!();
+    }
+    let (_, is_lost, norm) = rescale::<F>(lanes, sums, CUBE_POS, 0i32, size);
+    if UNIT_POS == 0 && (is_lost || !is_finite::<F>(norm)) {
+        marks.raise(run / grid.runs, RANGE);
     }
 }

@@ -3,6 +3,7 @@
 
 use super::GroupedShape;
 use super::lanes::{FAINT, LaneArray, RUN, Tag, exponent_of, tag};
+use super::rescale::{rescale, review};
 use super::sort::COUNT_BITS;
 use super::tile::Sums;
 use super::weights::WeightArray;
@@ -24,16 +25,6 @@ pub struct Tiles {
     pub headers: Array<u32>,
     pub first: usize,
     pub count: usize,
-}
-
-/// How much of a step one launch takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Part {
-    Whole,
-    /// The sums of a spread step. Each tile has a cube for every strip of columns.
-    Sums,
-    /// The rest of it.
-    Scales,
 }
 
 /// Reads this unit's share of K-tile `index` of the matrix at `matrix`, in the strip from vec4 `first` on. Past the
@@ -63,49 +54,8 @@ fn fetch<F: Float>(
     }
 }
 
-/// Looks over a lane that has taken its step, as [`underflow`] describes. Returns its norm, the shift that puts
-/// it on target, whether it then has a faint entry, and whether it is lost.
-#[cube]
-pub fn review<F: Float>(
-    panel: &SharedMemory<Vec4<F>>,
-    first: usize,
-    was_faint: bool,
-    #[comptime] size: usize,
-) -> (F, i32, bool, bool) {
-    let whole = comptime!(size / 4);
-    let mut norms = Vec4::<F>::new(F::new(0.0));
-    let mut leasts = Vec4::<F>::new(F::abs(panel[first][0]));
-    for vec4 in 0..whole {
-        let sizes = Vec4::<F>::abs(panel[first + vec4]);
-        norms += sizes;
-        leasts = min(leasts, sizes);
-    }
-    let mut norm = (norms[0] + norms[1]) + (norms[2] + norms[3]);
-    let mut least = min(min(leasts[0], leasts[1]), min(leasts[2], leasts[3]));
-    #[unroll]
-    for lane in 0..comptime!(size % 4) {
-        let entry = F::abs(panel[first + whole][lane]);
-        norm += entry;
-        least = min(least, entry);
-    }
-
-    let shift = select(alive::<F>(norm), target_shift::<F>(norm), 0i32);
-    let mut faint = false;
-    let mut lost = false;
-    if is_finite::<F>(norm) && (magnitude::<F>(least) + shift < 0 || underflow::is_tiny::<F>(least))
-    {
-        let mut key = u32::MAX.runtime();
-        for vec4 in 0..comptime!(size.div_ceil(4)) {
-            key = min(key, underflow::vec4_key::<F>(panel[first + vec4]));
-        }
-        faint = underflow::is_faint::<F>(key, shift);
-        lost = underflow::is_lost::<F>(key, shift) || (was_faint && underflow::is_tiny::<F>(least));
-    }
-    (norm, shift, faint, lost)
-}
-
 /// Takes one tile to a cube, or one strip of it. Each chain has so many `runs`, and is marked if one of its lanes is
-/// lost. The parts of a spread step meet in `spread`, which has a row for each lane.
+/// lost. A spread step only writes its sums to `spread`, which has a row for each lane.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn grouped_step<F: Float>(
     lanes: &mut LaneArray<F>,
@@ -116,10 +66,9 @@ pub fn grouped_step<F: Float>(
     marks: &mut MarkArray,
     runs: usize,
     #[comptime] shape: GroupedShape,
-    #[comptime] part: Part,
     #[define(F)] _type: StorageType,
 ) {
-    let strips = comptime!(if part == Part::Sums { shape.strips() } else { 1 });
+    let strips = comptime!(shape.strips());
     let (wanted, first_column) = (CUBE_POS / strips, CUBE_POS % strips * shape.strip);
     let tile = tiles.first + min(wanted, tiles.count - 1);
     let header = tiles.headers[tile];
@@ -141,9 +90,7 @@ pub fn grouped_step<F: Float>(
     let mut members = SharedMemory::<u32>::new(height);
 
     let mut fetched = zeros::<F>(comptime!(staged.div_ceil(units)));
-    if comptime!(part != Part::Scales) {
-        fetch::<F>(table, matrix, 0usize, first_column, &mut fetched, shape);
-    }
+    fetch::<F>(table, matrix, 0usize, first_column, &mut fetched, shape);
     if unit < height {
         // A tile that is not full repeats its last lane, and writes it only once.
         members[unit] = tiles.order[tile * height + min(unit, count - 1)];
@@ -161,11 +108,7 @@ pub fn grouped_step<F: Float>(
         #[unroll]
         for turn in 0..comptime!(height.div_ceil(sweep)) {
             let lane = members[min(first_row + turn * sweep, height - 1)] as usize;
-            if comptime!(part == Part::Scales) {
-                gathered.push(spread.given()[lane * width + vec4]);
-            } else {
-                gathered.push(lanes.values[lane * width + vec4]);
-            }
+            gathered.push(lanes.values[lane * width + vec4]);
         }
         #[unroll]
         for turn in 0..comptime!(height.div_ceil(sweep)) {
@@ -179,48 +122,58 @@ pub fn grouped_step<F: Float>(
         tags[unit] = own;
     }
 
-    if comptime!(part != Part::Scales) {
-        let mut sums = Sums::<F>::new(first_column, shape);
-        let k_tiles = comptime!(width.div_ceil(depth));
-        for index in 0..k_tiles {
-            #[unroll]
-            for turn in 0..comptime!(staged.div_ceil(units)) {
-                if comptime!((turn + 1) * units <= staged) || unit + turn * units < staged {
-                    stage[unit + turn * units] = fetched[turn];
-                }
-            }
-            if index + 1 < k_tiles {
-                fetch::<F>(table, matrix, index + 1, first_column, &mut fetched, shape);
-            }
-            // Publishes the stage, and before the first K-tile the panel.
-            sync_cube();
-            if sums.active {
-                if comptime!(width.is_multiple_of(depth)) {
-                    for at in 0..depth {
-                        sums.add(&panel, index * depth + at, &stage, at);
-                    }
-                } else {
-                    for at in 0..min(width - index * depth, depth) {
-                        sums.add(&panel, index * depth + at, &stage, at);
-                    }
-                }
-            }
-            // Ends every read of the stage, and after the last K-tile of the panel.
-            sync_cube();
-        }
-        #[comptime]
-        if let Optional::Some(weights) = weights {
-            if sums.active {
-                sums.weigh(weights, &members, &tags, marks, runs);
+    let mut sums = Sums::<F>::new(first_column, shape);
+    let k_tiles = comptime!(width.div_ceil(depth));
+    for index in 0..k_tiles {
+        #[unroll]
+        for turn in 0..comptime!(staged.div_ceil(units)) {
+            if comptime!((turn + 1) * units <= staged) || unit + turn * units < staged {
+                stage[unit + turn * units] = fetched[turn];
             }
         }
-        #[comptime]
-        match spread {
-            Optional::Some(spread) => sums.scatter(spread, &members, count),
-            Optional::None => sums.store(&mut panel),
+        if index + 1 < k_tiles {
+            fetch::<F>(table, matrix, index + 1, first_column, &mut fetched, shape);
+        }
+        // Publishes the stage, and before the first K-tile the panel.
+        sync_cube();
+        if sums.active {
+            if comptime!(shape.parts > 1) {
+                for turn in 0..comptime!(depth.div_ceil(shape.parts)) {
+                    let at = turn * shape.parts + sums.part;
+                    let is_whole =
+                        comptime!(width.is_multiple_of(depth) && depth.is_multiple_of(shape.parts));
+                    if is_whole || at < min(width - index * depth, depth) {
+                        sums.add(&panel, index * depth + at, &stage, at);
+                    }
+                }
+            } else if comptime!(width.is_multiple_of(depth)) {
+                for at in 0..depth {
+                    sums.add(&panel, index * depth + at, &stage, at);
+                }
+            } else {
+                for at in 0..min(width - index * depth, depth) {
+                    sums.add(&panel, index * depth + at, &stage, at);
+                }
+            }
+        }
+        // Ends every read of the stage, and after the last K-tile of the panel.
+        sync_cube();
+    }
+    if comptime!(shape.parts > 1) {
+        sums.merge(&mut stage);
+    }
+    #[comptime]
+    if let Optional::Some(weights) = weights {
+        if sums.active {
+            sums.weigh(weights, &members, &tags, marks, runs);
         }
     }
-    if comptime!(part != Part::Sums) {
+    #[comptime]
+    match spread {
+        Optional::Some(spread) => sums.scatter(spread, &members, count),
+        Optional::None => sums.store(&mut panel),
+    }
+    if comptime!(!shape.is_spread()) {
         let mut moved = table.notes[2 * symbol];
         #[comptime]
         if let Optional::Some(weights) = weights {
@@ -254,5 +207,38 @@ pub fn grouped_step<F: Float>(
                 }
             }
         }
+    }
+}
+
+/// Ends a spread step, with a cube for each place in each tile of that `height`.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn grouped_rescale<F: Float>(
+    lanes: &mut LaneArray<F>,
+    sums: &Vec4s<F>,
+    notes: &Array<i32>,
+    weights: &Optional<WeightArray<F>>,
+    tiles: &Tiles,
+    marks: &mut MarkArray,
+    runs: usize,
+    #[comptime] size: usize,
+    #[comptime] height: usize,
+    #[define(F)] _type: StorageType,
+) {
+    let (wanted, place) = (CUBE_POS / height, CUBE_POS % height);
+    let tile = tiles.first + min(wanted, tiles.count - 1);
+    let header = tiles.headers[tile];
+    if wanted >= tiles.count || place >= (header % comptime!(1u32 << COUNT_BITS)) as usize {
+        terminate!();
+    }
+    let (symbol, lane) =
+        ((header >> COUNT_BITS) as usize, tiles.order[tile * height + place] as usize);
+    let mut moved = notes[2 * symbol];
+    #[comptime]
+    if let Optional::Some(weights) = weights {
+        moved += weights.exponents[weights.first + lane];
+    }
+    let (run, is_lost, _) = rescale::<F>(lanes, sums, lane, moved, size);
+    if UNIT_POS == 0 && (is_lost || notes[2 * symbol + 1] != 0) {
+        marks.raise(run / runs, RANGE);
     }
 }

@@ -14,6 +14,8 @@ pub struct Sums<F: Float> {
     column_group: usize,
     /// The first vec4 of the cube's strip.
     first: usize,
+    /// Which of each sum's parts it takes.
+    pub part: usize,
     /// The cube is rounded up to whole planes, and the spare units have no sums.
     pub active: bool,
     #[cube(comptime)]
@@ -23,8 +25,12 @@ pub struct Sums<F: Float> {
 #[cube]
 impl<F: Float> Sums<F> {
     pub fn new(first: usize, #[comptime] shape: GroupedShape) -> Sums<F> {
-        let (unit, down) = (near(UNIT_POS as usize), comptime!(shape.row_groups));
-        let across = comptime!(shape.column_groups());
+        let (down, across) = (comptime!(shape.row_groups), comptime!(shape.column_groups()));
+        let mut unit = near(UNIT_POS as usize);
+        let (part, active) = (unit / (down * across), unit < down * across * shape.parts);
+        if comptime!(shape.parts > 1) {
+            unit %= down * across;
+        }
         let mut row_group = unit % down;
         let mut column_group = unit / down;
         if comptime!(down.is_multiple_of(2) && across.is_multiple_of(2)) {
@@ -34,7 +40,7 @@ impl<F: Float> Sums<F> {
             column_group = unit / 4 / pairs * 2 + unit / 2 % 2;
         }
         let values = zeros::<F>(comptime!(shape.rows * shape.vec4s));
-        Sums::<F> { values, row_group, column_group, first, active: unit < down * across, shape }
+        Sums::<F> { values, row_group, column_group, first, part, active, shape }
     }
 
     /// The vec4 of a lane that this unit's `j`th sums belong to. It is past the lane's end if they are spare.
@@ -74,6 +80,31 @@ impl<F: Float> Sums<F> {
                 for i in 0..shape.rows {
                     let at = comptime!(i * shape.vec4s + j);
                     self.values[at] = fma(Vec4::<F>::new(left[i][k]), right, self.values[at]);
+                }
+            }
+        }
+    }
+
+    /// Adds up each sum's parts in order, by way of the `stage`. Only the first part's units stay active. The whole cube
+    /// must call it.
+    pub fn merge(&mut self, stage: &mut SharedMemory<Vec4<F>>) {
+        let shape = comptime!(self.shape);
+        let (units, own) = (comptime!(shape.part_units()), comptime!(shape.rows * shape.vec4s));
+        let unit = UNIT_POS as usize % units;
+        if self.active && self.part > 0 {
+            #[unroll]
+            for at in 0..own {
+                stage[((self.part - 1) * own + at) * units + unit] = self.values[at];
+            }
+        }
+        // Publishes the parts.
+        sync_cube();
+        self.active = self.part == 0;
+        if self.active {
+            for other in 0..comptime!(shape.parts - 1) {
+                #[unroll]
+                for at in 0..own {
+                    self.values[at] += stage[(other * own + at) * units + unit];
                 }
             }
         }

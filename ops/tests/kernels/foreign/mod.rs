@@ -27,6 +27,8 @@ const REACHES: &[(&str, &str)] = &[
     ),
     ("forget::log_markov_6_f32", "grouped::gather_weights grouped::take_logarithms"),
     ("forget::scans::logs_in_two", "joins::compare_runs joins::hand_on_rows"),
+    ("forget::spread_steps", "grouped::grouped_rescale"),
+    ("forget::stacks::of_large", "grouped::stack_rescale grouped::stack_sums"),
     ("forget::stacks::that_never", "grouped::stack_steps"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),

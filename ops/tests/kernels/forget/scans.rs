@@ -1,6 +1,6 @@
 //! Scans whose runs start from a guess: every state, marginals, best paths and gradients.
 
-use burn_chain_ops::{Chains, ForcedRuns, Guesses, Scale, Semiring, Upstream, Yield};
+use burn_chain_ops::{Budget, Chains, ForcedRuns, Guesses, Scale, Semiring, Upstream, Yield};
 use burn_chain_ops::{Grads, gradients, run};
 use cubecl::prelude::*;
 
@@ -21,6 +21,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::scans::a_faint_block_needs_the_check", faint_block),
         Test::new("forget::scans::logs_in_two_blocks_need_the_check", two_blocks),
         Test::new("forget::scans::only_the_gradient_remembers", gradient_remembers),
+        Test::new("forget::scans::a_short_budget_cuts_only_the_other_route", short_budget),
         Test::new("forget::scans::the_gaps_choose", gaps_choose),
         Test::new("forget::scans::ties_go_to_the_lowest_state", ties),
     ];
@@ -203,6 +204,38 @@ fn gradient_remembers<R: Runtime>(rig: Rig<R>) {
     case.floats.start.fill(0.0);
     force(&mut rig, ForcedRuns { patience: 0, ..RUNS });
     assert_eq!(check(&rig, &case)[0].unwrap().repaired, 0);
+}
+
+/// A launch has time for all of a vector's steps, or for half of them. It has none for as many of whole matrices, or for
+/// one unit to take them all.
+fn short_budget<R: Runtime>(rig: Rig<R>) {
+    use {Semiring::*, Source::*, Yield::*};
+    let mut rig = with_folds(rig);
+    for (semiring, source, result, [work, loops], runs) in [
+        (Log, Markov, Marginals, [1_920_000, 1 << 20], 20),
+        (Log, Markov, Last, [960_000, 1 << 20], 10),
+        (MaxPlus, Markov, Path, [1_920_000, 1 << 13], 20),
+        (Real, Markov, Every, [1 << 30, 1 << 12], 20),
+        (Real, Stack, Every, [1 << 30, 1 << 12], 10),
+    ] {
+        rig.gpu.limits.budget = Some(Budget { work, loops: loops as usize, ..Budget::MODEST });
+        if loops < 1 << 20 {
+            rig.tuning.cube_spare = 1 << 20;
+        }
+        let mut case = of(semiring, source, result, 300);
+        for reversed in [false, true] {
+            case.options.reversed = reversed;
+            force(&mut rig, ForcedRuns { length: 30, lead: 30, ..RUNS });
+            let plan = rig.backward_plan(&yielding(case.upload(&rig), Last)).to_string();
+            assert!(!plan.contains("segments 1,"), "{plan}");
+            assert_eq!(check(&rig, &case)[1].unwrap().runs, runs * CHAINS, "{plan}");
+            force(&mut rig, ForcedRuns { length: 2, lead: 2, patience: 0, ..RUNS });
+            assert_eq!(check(&rig, &case)[1], None);
+            let (gpu, meter) = rig.metered();
+            run(&gpu, &rig.tuning, &Chains::new(case.upload(&rig))).unwrap();
+            assert!(meter.budgets()[1] <= 1.0, "{plan}");
+        }
+    }
 }
 
 /// With nothing forced, a chain that forgets slowly gets more rounds, and one that never does is given up.

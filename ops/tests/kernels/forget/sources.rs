@@ -114,8 +114,14 @@ fn every_way<R: Runtime>(mut rig: Rig<R>, mut case: Case) {
 }
 
 fn spread<R: Runtime>(mut rig: Rig<R>) {
-    rig.tuning.forced.grouped = Some(GroupedShape::new(27, [2, 2], 2, 3).spread(3));
-    every_way(rig, draw(Semiring::Log, Source::Markov, [27, LENGTH]));
+    let shape = GroupedShape::new(27, [2, 2], 2, 3);
+    for shape in [shape.spread(3), shape.spread(3).in_parts(2), shape.in_parts(5)] {
+        rig.tuning.forced.grouped = Some(shape);
+        every_way(
+            Rig { gpu: rig.gpu.clone(), ..rig },
+            draw(Semiring::Log, Source::Markov, [27, LENGTH]),
+        );
+    }
 }
 
 fn products<R: Runtime>(mut rig: Rig<R>) {

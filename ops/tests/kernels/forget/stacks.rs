@@ -11,6 +11,7 @@ use crate::rig::Rig;
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     vec![
         Test::new("forget::stacks::of_any_size_and_length", sizes),
+        Test::new("forget::stacks::of_large_factors_are_spread", spread),
         Test::new("forget::stacks::beyond_the_range_are_repaired", range),
         Test::new("forget::stacks::that_never_mix_need_the_check", blocks),
         Test::new("forget::stacks::keep_to_a_small_budget", small_budget),
@@ -36,6 +37,17 @@ fn sizes<R: Runtime>(mut rig: Rig<R>) {
         let guesses = stacked(positive(3, [2, length])).check(&rig).guesses;
         assert_eq!(guesses.is_some_and(|guesses| guesses.repaired > 0), length > 6);
     }
+}
+
+/// The last strip is not full, and the last run ends before the others. A factor that overflows a lane is repaired.
+fn spread<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, ForcedRuns { lead: 4, length: 3, ..RUNS });
+    let mut chain = stacked(positive(515, [1, 11]));
+    rig.assert_plans(&chain.upload(&rig), "and 9 strips");
+    assert_eq!(chain.check(&rig).guesses.unwrap().runs, 3);
+    chain.table.extend(table([1, 515], |_, x| x * 1e38));
+    chain.indices[5] = 3;
+    assert!(chain.error(&chain.call(&rig).rows, rig.scalar) <= 1.0);
 }
 
 /// One factor overflows a lane, makes an entry faint, or all but empties it: in a first run, a middle one and a last.
