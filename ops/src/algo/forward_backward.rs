@@ -70,13 +70,6 @@ struct Checkpoint {
     may_guess: bool,
 }
 
-impl Checkpoint {
-    /// Writes the state in which a piece ends.
-    fn carry<R: Runtime>(&self, scan: &Scan<R>, end: &States) {
-        scan.by_method(self.segment, Carry::new(&self.start, None, end));
-    }
-}
-
 /// Both passes over one group of chains.
 pub struct ForwardBackward<'a, R: Runtime> {
     pub forward: &'a Scan<'a, R>,
@@ -103,7 +96,7 @@ impl<R: Runtime> ForwardBackward<'_, R> {
                 self.by_method(segment, &start, carry_in, &carry_out)
             };
             if may_guess && found.is_none() {
-                checkpoints.extend(self.cut(segment, start));
+                checkpoints.extend(self.cut(segment, &start));
                 continue;
             }
             found.into_iter().for_each(&mut each);
@@ -122,8 +115,9 @@ impl<R: Runtime> ForwardBackward<'_, R> {
             if forward.guess(segment, Carry::new(&start, None, &end))?.is_some() {
                 checkpoints.push(Checkpoint { segment, start, may_guess: true });
             } else {
-                checkpoints.extend(self.cut(segment, start));
-                checkpoints[checkpoints.len() - 1].carry(forward, &end);
+                checkpoints.extend(self.cut(segment, &start));
+                let last = &checkpoints[checkpoints.len() - 1];
+                forward.by_method(last.segment, Carry::new(&last.start, None, &end));
             }
             start = end;
         }
@@ -136,17 +130,9 @@ impl<R: Runtime> ForwardBackward<'_, R> {
     }
 
     /// A checkpoint for each piece of a segment, by the scan's own method.
-    fn cut(&self, segment: Segment, first: States) -> Vec<Checkpoint> {
-        let mut checkpoints = Vec::<Checkpoint>::new();
-        for segment in self.forward.plan.pieces_of(segment) {
-            let start = checkpoints.last().map_or(first.clone(), |before| {
-                let end = self.forward.scratch(1);
-                before.carry(self.forward, &end);
-                end
-            });
-            checkpoints.push(Checkpoint { segment, start, may_guess: false });
-        }
-        checkpoints
+    fn cut(&self, segment: Segment, first: &States) -> impl Iterator<Item = Checkpoint> {
+        let pieces = self.forward.pieces(segment, first, None);
+        pieces.map(|(segment, start)| Checkpoint { segment, start, may_guess: false })
     }
 
     /// Takes both passes through a segment as [`by_method`](Self::by_method) does, unless their runs do not meet.

@@ -36,6 +36,9 @@ fn long_calls_may_guess_and_name_their_other_route() {
         (hmm(64, 1, 1 << 20), 1, "total after the runs from a guess"),
         (hmm(256, 1, 1 << 16), 1, "total after the runs from a guess"),
         (hmm(64, 1, 1 << 20), 1, "after a lead of 128"),
+        (hmm(8, 1, 1 << 23), 1, "from a guess by a unit to a lane"),
+        (hmm(16, 1, 1_000_000_000), 1, "from a guess by a unit to a lane"),
+        (hmm(64, 1, 1 << 20), 1, "from a guess by a unit to a lane"),
         (hmm(256, 1, 1 << 16), 1, "after a lead of 64"),
         (Problem::new(1000, 1, 256, Scalar::F32), 1, "and 16 strips"),
         (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
@@ -74,12 +77,13 @@ fn short_calls_small_factors_and_what_is_not_served_keep_their_routes() {
         (table(100, 1 << 30, 5000), 100),
         (Problem { ragged: true, ..table(100, 1 << 30, 100) }, 100),
         (hmm(32, 64, 512), 1),
+        (hmm(8, 1, 1 << 16), 1),
         (hmm(256, 64, 512), 1),
         (hmm(256, 1, 1 << 16), 256),
         (Problem { semiring: MaxPlus, ..hmm(256, 1, 1 << 16) }, 1),
     ] {
         let plan = printed(problem, rows);
-        assert!(!plan.contains("grouped"), "{problem:?}: {plan}");
+        assert!(!plan.contains("grouped") && !plan.contains("lane"), "{problem:?}: {plan}");
     }
 }
 

@@ -15,6 +15,8 @@ const RESIDENT_CHAINS: usize = 2;
 const LATENCY_COST: usize = 1 << 13;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
+/// A step of a Markov chain's product takes no less than so many multiply-adds for each entry.
+const LEAST_TERMS: usize = 32;
 
 /// A way to take chains through their steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +49,10 @@ impl Route {
         let is_cached = matches!(source, SourceKind::Table(_) | SourceKind::Markov);
         let stacks = if is_cached { 0 } else { STACK_COST.saturating_mul(chains) };
         match self {
-            Self::Products { word } => count(&[chains, steps / word, each, size, size, size]),
+            Self::Products { word } => {
+                let terms = if source == SourceKind::Markov { size.max(LEAST_TERMS) } else { size };
+                count(&[chains, steps / word, each, size, size, terms])
+            }
             Self::Slices => {
                 let chains = chains.max(stacks).max(limits.processors());
                 count(&[chains, steps / source.steps_per_factor(), READ_COST, size, size])

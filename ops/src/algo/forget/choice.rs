@@ -5,7 +5,7 @@ use super::grouping::Grouping;
 use super::pilot::{Pilot, SHORTEST};
 use super::plan::{ForgetPlan, Lead, Stepper};
 use crate::algo::common::{Context, ForcedRuns, Route};
-use crate::kernels::grouped::{GroupedShape, Lanes, MOST_SYMBOLS, StackShape, Table};
+use crate::kernels::grouped::{GroupedShape, Lanes, MOST_SYMBOLS, SmallShape, StackShape, Table};
 use crate::spec::{Problem, Request, Semiring, SourceKind, Step, Yield};
 
 /// Positions within a chain are 32-bit.
@@ -17,8 +17,8 @@ const ASSUMED_LEAD: usize = 64;
 /// H100, an HMM that stays with probability 0.9 had 16,000 lanes, and took 6.1, 4.6, 3.8 and 4.2 ms with leads of 64, 96, 128
 /// and 160.
 const MANY_LANES: usize = 4096;
-/// A stack's pilot is cheap, so a call so many times shorter than a table's may have one.
-const STACK_SHORTNESS: u64 = 10;
+/// Steps that share their launches are cheap to try, so a call so many times shorter may make a guess by them.
+const SHORTNESS: u64 = 10;
 
 impl ForgetPlan {
     /// The plan, if the route serves the request and may be quicker than the `other`.
@@ -30,8 +30,19 @@ impl ForgetPlan {
         let (&Problem { size, chains, scalar, .. }, params) = (problem, &tuning.forget);
         let (entries, steps) = served(context, request)?;
         let (rows, other) = (request.rows, other.cost(context, [chains, problem.steps]));
+        let small = SmallShape::choose(size, scalar.bytes(), limits)
+            .filter(|_| problem.source == SourceKind::Markov && tuning.forced.grouped.is_none());
         // The plan for tiles that suit so many lanes, if each chain is one run.
         let unguessed = |expected: usize| {
+            if let Some(shape) = small {
+                let stepper = (Stepper::Small(shape), StepCost::of_small(context));
+                return Self::unguessed(
+                    context,
+                    [rows, steps, unsorted_lanes(context)?],
+                    stepper,
+                    other,
+                );
+            }
             let tallest = expected.div_ceil(limits.processors().max(entries));
             let chosen = || GroupedShape::choose([size, tallest], scalar.bytes(), limits);
             let shape = tuning.forced.grouped.or_else(chosen)?;
@@ -55,7 +66,8 @@ impl ForgetPlan {
         }
 
         let whole = unguessed(chains.saturating_mul(rows))?;
-        let is_long = other >= launch * u128::from(params.short_launches);
+        let shortness = if small.is_some() { SHORTNESS } else { 1 };
+        let is_long = other >= launch * u128::from(params.short_launches / shortness);
         let has_pilot = problem.word_table().is_some();
         let serial = whole.cost.of(steps, whole.group * rows);
         let guessing = |lead: usize| {
@@ -64,9 +76,11 @@ impl ForgetPlan {
             }
             let plan = unguessed(whole.grid(chains, lead).lanes())
                 .filter(|plan| chains * (rows + 1) <= plan.lanes)?;
-            // With a pilot, this is the best that a guess can do.
+            // With a pilot, this is the best that a guess can do. The smallest Markov chains never gain much more
+            // than that share, and nearly all of them forget.
             let guessed = plan.cost_of(lead);
-            let share = if has_pilot { params.least_gain } else { params.blind_share };
+            let share =
+                if has_pilot || small.is_some() { params.least_gain } else { params.blind_share };
             let pays =
                 guessed * u128::from(params.least_gain) <= serial && guessed <= plan.part(share);
             pays.then_some(Self { lead: Lead::Assumed(lead), ..plan })
@@ -79,7 +93,7 @@ impl ForgetPlan {
         } else {
             guessing(ASSUMED_LEAD).map(|plan| {
                 let has_many = plan.grid(chains, ASSUMED_LEAD).lanes() > MANY_LANES;
-                guessing(2 * ASSUMED_LEAD).filter(|_| has_many).unwrap_or(plan)
+                has_many.then(|| guessing(2 * ASSUMED_LEAD)).flatten().unwrap_or(plan)
             })
         };
         if guessed.is_some() {
@@ -98,8 +112,7 @@ impl ForgetPlan {
             && (request.has_start && size > 2)
             && (problem.semiring == Semiring::Real && !problem.ragged && steps < MOST_STEPS);
         let shape = StackShape::choose(size, scalar.bytes(), limits).filter(|_| serves)?;
-        let launched = limits.launch_steps(Step::real([1, size, size], scalar));
-        let lanes = most_lanes(context, |lanes| lanes <= launched)?;
+        let lanes = unsorted_lanes(context)?;
         let (stepper, other) = (
             (Stepper::Stack(shape), StepCost::of_stack(context, shape)),
             other.cost(context, [chains, steps]),
@@ -110,7 +123,7 @@ impl ForgetPlan {
         }
         let plan = Self { lead: Lead::TwoRows, ..plan };
         let is_long =
-            other >= params.launch(limits) * u128::from(params.short_launches / STACK_SHORTNESS);
+            other >= params.launch(limits) * u128::from(params.short_launches / SHORTNESS);
         (is_long && 2 * chains <= lanes && plan.pays(SHORTEST)).then_some(plan)
     }
 
@@ -177,4 +190,10 @@ fn most_lanes(
     let room = tuning.scratch_budget(limits) / Lanes::bytes(problem.size, problem.scalar) / 2;
     let most = tuning.forget.most_lanes.min(room);
     (0..usize::BITS).map(|halvings| most >> halvings).find(|&lanes| fits(2 * lanes))
+}
+
+/// The most lanes of a pass that takes each by itself.
+fn unsorted_lanes(context @ Context { problem, limits, .. }: Context) -> Option<usize> {
+    let launched = limits.launch_steps(Step::real([1, problem.size, problem.size], problem.scalar));
+    most_lanes(context, |lanes| lanes <= launched)
 }

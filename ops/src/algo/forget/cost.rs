@@ -10,6 +10,11 @@ const ENTRY_COST: u128 = 64;
 const SPREAD_COST: u128 = 3;
 /// The steps through a stack that wait for memory as long as one launch takes.
 const WAITS: u128 = 8;
+/// The instructions that a small lane spends on each of its weights, and the joins that the host makes in the time of a launch.
+const WEIGHT_COST: u128 = 40;
+const JOINS: u128 = 320;
+/// The multiply-adds that a multiprocessor does while one unit does an instruction.
+const INSTRUCTION_COST: u128 = 128;
 
 /// What a step of all the lanes costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +23,8 @@ pub struct StepCost {
     /// The launch, one cube's reading of its matrix, and the empty half of each symbol's last tile.
     pub fixed: u128,
     pub lane: u128,
+    /// The host's work on one join. It counts only beside the steps of small lanes.
+    pub join: u128,
     /// Whether the lanes do not wait for each other, so that only the larger part counts.
     overlaps: bool,
 }
@@ -34,7 +41,18 @@ impl StepCost {
             (launch + reading, lane)
         };
         let fixed = start + lane * (symbols * shape.height() / 2) as u128;
-        Self { launch, fixed, lane, overlaps: false }
+        Self { launch, fixed, lane, join: 0, overlaps: false }
+    }
+
+    /// That of a small Markov chain. Its fixed part is the time that one unit takes, with its wait for the weights.
+    pub fn of_small(Context { problem, limits, tuning }: Context) -> Self {
+        let (launch, size) =
+            (tuning.forget.launch(limits), problem.size.next_multiple_of(4) as u128);
+        // Four multiply-adds share a read of the transition.
+        let instructions = size * (size + size / 4 + WEIGHT_COST);
+        let own = instructions * INSTRUCTION_COST * limits.processors() as u128;
+        let fixed = launch / (2 * WAITS) + own;
+        Self { launch, fixed, lane: 2 * instructions, join: launch / JOINS, overlaps: true }
     }
 
     /// That of a stack. Its fixed part is the time in which one cube reads its share of a factor.
@@ -43,7 +61,7 @@ impl StepCost {
             (tuning.forget.launch(limits), count(&[READ_COST, problem.size, problem.size]));
         let start = if shape.is_spread() { launch } else { launch / WAITS };
         let fixed = start + reading * limits.processors() as u128 / shape.strips() as u128;
-        Self { launch, fixed, lane: STACK_COST as u128 * reading, overlaps: true }
+        Self { launch, fixed, lane: STACK_COST as u128 * reading, join: 0, overlaps: true }
     }
 
     /// So many steps of so many lanes.

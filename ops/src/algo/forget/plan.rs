@@ -7,7 +7,7 @@ use super::grouping::Grouping;
 use super::pilot::{Pilot, SHORTEST};
 use crate::algo::common::{ForcedRuns, ForgetParams};
 use crate::device::Marks;
-use crate::kernels::grouped::{Lanes, RunGrid, StackShape};
+use crate::kernels::grouped::{Lanes, RunGrid, SmallShape, StackShape, Table};
 use crate::spec::{Problem, Semiring};
 
 /// The copies of each lane that a repair holds at its peak: the ends and the starts, and two sets of
@@ -33,6 +33,7 @@ pub enum Lead {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stepper {
     Grouped(Grouping),
+    Small(SmallShape),
     Stack(StackShape),
 }
 
@@ -58,10 +59,11 @@ pub struct ForgetPlan {
 impl ForgetPlan {
     /// Cuts so many `chains` into runs, each of which takes `lead` steps and then its own.
     pub(super) fn grid(&self, chains: usize, lead: usize) -> RunGrid {
-        let (rows, steps, StepCost { fixed, lane, .. }) = (self.rows, self.steps, self.cost);
+        let (rows, steps, StepCost { fixed, lane, join, .. }) = (self.rows, self.steps, self.cost);
         let rest = steps - lead;
-        // More runs take fewer launches, and each pays for a lead. So many make the sum least.
-        let best = (rest as u128 * fixed / (lead.max(1) * chains) as u128 / lane).isqrt() as usize;
+        // More runs take fewer launches, and each pays for a lead and a join. So many make the sum least.
+        let each = chains as u128 * (lead.max(1) as u128 * lane + join);
+        let best = (rest as u128 * fixed / each).isqrt() as usize;
         let length = match self.lead {
             Lead::Forced(forced) => forced.length,
             _ if lead == 0 => steps,
@@ -74,7 +76,7 @@ impl ForgetPlan {
     /// What a group's runs cost with this lead.
     pub(super) fn cost_of(&self, lead: usize) -> u128 {
         let grid = self.grid(self.group, lead);
-        self.cost.of(lead + grid.length, grid.lanes())
+        self.cost.of(lead + grid.length, grid.lanes()) + self.cost.join * grid.lanes() as u128
     }
 
     /// One part in so many of what a group costs by the other route.
@@ -132,6 +134,7 @@ impl ForgetPlan {
         let each = copies * Lanes::bytes(size, scalar) as u128 + LIST_BYTES;
         let own = match self.stepper {
             Stepper::Grouped(grouping) => grouping.scratch_bytes(stepping, self.steps),
+            Stepper::Small(_) => Table::bytes(1, size, scalar),
             Stepper::Stack(shape) if shape.is_spread() => {
                 (stepping * Lanes::bytes(size, scalar)) as u128
             }
@@ -146,6 +149,7 @@ impl fmt::Display for ForgetPlan {
         let groups = self.problem.chains.div_ceil(self.group);
         let shape: &dyn fmt::Display = match &self.stepper {
             Stepper::Grouped(grouping) => &grouping.shape,
+            Stepper::Small(shape) => shape,
             Stepper::Stack(shape) => shape,
         };
         match &self.lead {

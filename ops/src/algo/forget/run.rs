@@ -126,16 +126,21 @@ impl ForgetPlan {
 
     /// What a group's lanes are multiplied by. The first group copies any `table`, which the others share.
     fn multiplier_of<R: Runtime>(&self, group: &Group<R>, table: &mut Option<Table>) -> Multiplier {
+        let mut shared = |entries: usize| {
+            let (steps, numbers) =
+                (self.steps_of(group, entries), (self.problem.scalar, self.takes_logs()));
+            let matrices = group.window(&group.chains.oriented(), (0, 1));
+            let prepare = || grouped::prepare(group.gpu, &matrices, &steps, numbers);
+            (table.get_or_insert_with(prepare).clone(), steps)
+        };
         match self.stepper {
             Stepper::Grouped(grouping) => {
-                let (steps, numbers) = (
-                    self.steps_of(group, grouping.entries),
-                    (self.problem.scalar, self.takes_logs()),
-                );
-                let matrices = group.window(&group.chains.oriented(), (0, 1));
-                let table = table
-                    .get_or_insert_with(|| grouped::prepare(group.gpu, &matrices, &steps, numbers));
-                Multiplier::Grouped(grouping, table.clone(), steps)
+                let (table, steps) = shared(grouping.entries);
+                Multiplier::Grouped(grouping, table, steps)
+            }
+            Stepper::Small(shape) => {
+                let (table, steps) = shared(1);
+                Multiplier::Small(shape, table, steps)
             }
             Stepper::Stack(shape) => Multiplier::Stack(
                 shape,

@@ -1,5 +1,5 @@
 //! Takes lanes through a stretch of their runs. Grouped steps are sorted many at a time, and then have a launch
-//! each. A stack's steps share their launches.
+//! each. The others share their launches.
 
 use std::ops::Range;
 
@@ -10,13 +10,16 @@ use super::grouping::Grouping;
 use crate::device::marks::ANY;
 use crate::device::{Gpu, Marks};
 use crate::kernels::common::Operand;
-use crate::kernels::grouped::{self, Lanes, RunGrid, Schedule, StackShape, Steps, Table};
+use crate::kernels::grouped::{
+    self, Lanes, RunGrid, Schedule, SmallShape, StackShape, Steps, Table,
+};
 use crate::spec::Error;
 
 /// What some chains' lanes are multiplied by, and how.
 #[derive(Clone)]
 pub enum Multiplier {
     Grouped(Grouping, Table, Steps),
+    Small(SmallShape, Table, Steps),
     Stack(StackShape, Operand),
 }
 
@@ -61,49 +64,53 @@ impl Walk {
         measured: bool,
     ) -> Option<Lanes> {
         let (last, mut units) = (steps.end - 1, None);
-        match &self.multiplier {
-            Multiplier::Grouped(grouping, table, source) => {
-                let most = grouping.sorted_steps(lanes.count);
-                for first in steps.clone().step_by(most) {
-                    let sorted = first..steps.end.min(first + most);
-                    let schedule = Schedule::new(
-                        gpu,
-                        (source, sorted.clone()),
-                        (lanes, self.grid),
-                        grouping.shape,
-                        &self.marks,
-                    );
-                    for (at, step) in sorted.enumerate() {
-                        if measured && step == last {
-                            let magnitudes = units.insert(grouped::copy(gpu, lanes, true));
-                            grouped::step(
-                                gpu,
-                                magnitudes,
-                                (table, true),
-                                (&schedule, at),
-                                &self.marks,
-                            );
-                        }
-                        grouped::step(gpu, lanes, (table, false), (&schedule, at), &self.marks);
-                    }
-                }
+        let stretch = |lanes: &Lanes, steps, magnitudes| match &self.multiplier {
+            Multiplier::Small(shape, table, source) => {
+                let source = (table, source, magnitudes);
+                grouped::through_small(
+                    gpu,
+                    (lanes, self.grid),
+                    source,
+                    (*shape, steps),
+                    &self.marks,
+                )
             }
             Multiplier::Stack(shape, stack) => {
-                let take = |lanes: &Lanes, steps, magnitudes| {
-                    grouped::through_stack(
-                        gpu,
-                        (lanes, self.grid),
-                        (stack, magnitudes),
-                        (*shape, steps),
-                        &self.marks,
-                    );
-                };
-                let unmeasured = steps.end - usize::from(measured);
-                take(lanes, steps.start..unmeasured, false);
-                if measured {
-                    take(units.insert(grouped::copy(gpu, lanes, true)), last..steps.end, true);
-                    take(lanes, last..steps.end, false);
+                let source = (stack, magnitudes);
+                grouped::through_stack(
+                    gpu,
+                    (lanes, self.grid),
+                    source,
+                    (*shape, steps),
+                    &self.marks,
+                )
+            }
+            Multiplier::Grouped(..) => unreachable!("grouped steps have a launch each"),
+        };
+        let Multiplier::Grouped(grouping, table, source) = &self.multiplier else {
+            stretch(lanes, steps.start..steps.end - usize::from(measured), false);
+            if measured {
+                stretch(units.insert(grouped::copy(gpu, lanes, true)), last..steps.end, true);
+                stretch(lanes, last..steps.end, false);
+            }
+            return units;
+        };
+        let most = grouping.sorted_steps(lanes.count);
+        for first in steps.clone().step_by(most) {
+            let sorted = first..steps.end.min(first + most);
+            let schedule = Schedule::new(
+                gpu,
+                (source, sorted.clone()),
+                (lanes, self.grid),
+                grouping.shape,
+                &self.marks,
+            );
+            for (at, step) in sorted.enumerate() {
+                if measured && step == last {
+                    let magnitudes = units.insert(grouped::copy(gpu, lanes, true));
+                    grouped::step(gpu, magnitudes, (table, true), (&schedule, at), &self.marks);
                 }
+                grouped::step(gpu, lanes, (table, false), (&schedule, at), &self.marks);
             }
         }
         units

@@ -197,11 +197,6 @@ impl ScanPlan {
         segments(0, self.problem.steps, 1, self.segment)
     }
 
-    /// The pieces in which the method takes a segment, in order.
-    pub(crate) fn pieces_of(&self, segment: Segment) -> impl Iterator<Item = Segment> + use<> {
-        segments(segment.start, segment.steps, 1, self.piece)
-    }
-
     /// Renumbers a segment's steps as a scan from the other end counts them.
     pub(crate) fn mirror(&self, segment: Segment) -> Segment {
         Segment { start: self.problem.steps - segment.start - segment.steps, ..segment }

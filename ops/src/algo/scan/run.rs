@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{Level, ScanMethod, ScanPlan};
-use crate::algo::common::{Group, Segment};
+use crate::algo::common::{Group, Segment, segments};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
 use crate::kernels::joins::RowKind;
@@ -159,18 +159,33 @@ impl<'a, R: Runtime> Scan<'a, R> {
         if let Some(factors) = self.guess(segment, carry)? {
             return Ok(factors);
         }
-        if self.plan.pieces_of(segment).nth(1).is_none() {
-            return Ok(self.by_method(segment, carry).0);
-        }
-        let mut state = carry.carry_in.expect("a scan has a first state").clone();
-        let mut pieces = self.plan.pieces_of(segment).peekable();
-        while let Some(piece) = pieces.next() {
-            let emit = carry.emit.map(|all| all.after(piece.start - segment.start));
-            let next = pieces.peek().map_or_else(|| carry.carry_out.clone(), |_| self.scratch(1));
-            self.by_method(piece, Carry::new(&state, emit.as_ref(), &next));
-            state = next;
-        }
-        Ok(self.group.operand(segment))
+        let first = carry.carry_in.expect("a scan has a first state");
+        let (last, start) =
+            self.pieces(segment, first, carry.emit).last().expect("a segment has a piece");
+        let emit = carry.emit.map(|all| all.after(last.start - segment.start));
+        let (factors, _) = self.by_method(last, Carry::new(&start, emit.as_ref(), carry.carry_out));
+        Ok(if last == segment { factors } else { self.group.operand(segment) })
+    }
+
+    /// Each piece of a segment, with the state in which it starts. Finding that takes the chains through the piece before it
+    /// by the plan's method, so the last piece is left to the caller.
+    pub fn pieces(
+        &self,
+        segment: Segment,
+        first: &States,
+        emit: Option<&Emit>,
+    ) -> impl Iterator<Item = (Segment, States)> {
+        let mut before = None::<(Segment, States)>;
+        segments(segment.start, segment.steps, 1, self.plan.piece).map(move |piece| {
+            let carry_through = |(earlier, start): (Segment, States)| {
+                let (emit, end) =
+                    (emit.map(|all| all.after(earlier.start - segment.start)), self.scratch(1));
+                self.by_method(earlier, Carry::new(&start, emit.as_ref(), &end));
+                end
+            };
+            let start = before.take().map_or_else(|| first.clone(), carry_through);
+            before.insert((piece, start)).clone()
+        })
     }
 
     /// Takes the chains through a segment by runs from a guess, and returns its factors. It gives

@@ -68,6 +68,17 @@ impl RunGrid {
     }
 }
 
+/// What one launch takes the lanes through.
+#[derive(CubeLaunch, CubeType)]
+pub struct Stretch {
+    pub lanes: usize,
+    /// Its steps, counted from the start of each lane's lead.
+    pub first: usize,
+    pub end: usize,
+    /// Nonzero if it takes only the magnitudes of the factors.
+    pub magnitudes: u32,
+}
+
 /// Copies one lane to another place, where it follows a `run`.
 #[derive(Debug, Clone, Copy)]
 pub struct Move {

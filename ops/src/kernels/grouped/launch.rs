@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use super::lanes::{LaneArrayLaunch, RunGridLaunch};
-use super::stack::{StackShape, StretchLaunch, stack_rescale, stack_steps, stack_sums};
-use super::step::{TableArrayLaunch, TilesLaunch, grouped_rescale, grouped_step};
-use super::table::{copy_table, measure_table, pieces};
-use super::{Lanes, RunGrid, Schedule, Steps, Table};
+use super::lanes::{LaneArrayLaunch, RunGridLaunch, StretchLaunch};
+use super::schedule::read_as;
+use super::small::{self, small_steps};
+use super::stack::{stack_rescale, stack_steps, stack_sums};
+use super::step::{TilesLaunch, grouped_rescale, grouped_step};
+use super::table::{TableArrayLaunch, copy_table, measure_table, pieces};
+use super::{Lanes, RunGrid, Schedule, SmallShape, StackShape, Steps, Table};
 use crate::kernels::common::prelude::*;
+use crate::kernels::indices;
 
 pub(super) fn lane_array<F: Float, R: Runtime>(lanes: &Lanes) -> LaneArrayLaunch<F, R> {
     LaneArrayLaunch::new(array(&lanes.values, 4 * lanes.scalar.bytes()), array(&lanes.tags, 16))
@@ -15,6 +18,33 @@ pub(super) fn lane_array<F: Float, R: Runtime>(lanes: &Lanes) -> LaneArrayLaunch
 
 pub(super) fn run_grid<R: Runtime>(grid: RunGrid) -> RunGridLaunch<R> {
     RunGridLaunch::new(grid.chains, grid.steps, grid.rows, grid.runs, grid.length)
+}
+
+/// The matrices of a `table` of `scalar`s, or their `magnitudes`.
+fn table_array<F: Float, R: Runtime>(
+    (table, magnitudes): (&Table, bool),
+    scalar: Scalar,
+) -> TableArrayLaunch<F, R> {
+    let half = if magnitudes { table.symbols } else { 0 };
+    TableArrayLaunch::new(array(&table.values, 4 * scalar.bytes()), array(&table.notes, 4), half)
+}
+
+/// Cuts some `steps` of the `lanes` into stretches that one launch may take, and makes room for each as it is asked for. A
+/// stretch has at most the `longest` steps, in each of which a unit makes so many `loops`.
+fn stretches<R: Runtime>(
+    gpu: &Gpu<R>,
+    &Lanes { count, size, scalar, .. }: &Lanes,
+    steps: Range<usize>,
+    [longest, loops]: [usize; 2],
+) -> impl Iterator<Item = Range<usize>> {
+    let step = Step::real([1, size, size], scalar);
+    let most = (gpu.limits.launch_steps(step) / count).min(gpu.limits.launch_loops() / loops);
+    let most = most.clamp(1, longest);
+    steps.clone().step_by(most).map(move |first| {
+        let stretch = first..steps.end.min(first.saturating_add(most));
+        gpu.spend(count * stretch.len(), step, stretch.len() * loops);
+        stretch
+    })
 }
 
 /// Copies the table of a window's chain 0, for `steps` that compute in `scalar`. It may hold `logs`.
@@ -71,7 +101,6 @@ pub fn step<R: Runtime>(
     assert!(at < schedule.steps && lanes.count == schedule.lanes && lanes.size == shape.size);
     let (size, vec4) = (lanes.size, 4 * lanes.scalar.bytes());
     gpu.spend(tiles, Step::real([shape.height(), size, size], lanes.scalar), shape.loops());
-    let half = if magnitudes { table.symbols } else { 0 };
     let buffers = [(&lanes.values, vec4), (&table.values, vec4), (order, 4)];
     let spread =
         shape.is_spread().then(|| gpu.floats(lanes.count * 4 * shape.width(), lanes.scalar));
@@ -83,7 +112,7 @@ pub fn step<R: Runtime>(
             args::cubes(gpu, [tiles * shape.strips(), shape.units()], buffers),
             lane_array(lanes),
             spread.as_ref().map(|sums| array(sums, vec4)),
-            TableArrayLaunch::new(array(&table.values, vec4), array(&table.notes, 4), half),
+            table_array((table, magnitudes), lanes.scalar),
             schedule.weight_array(at, magnitudes),
             sorted(),
             args::marks(marks, grid.chains),
@@ -96,7 +125,7 @@ pub fn step<R: Runtime>(
                 args::cubes(gpu, [tiles * shape.height(), FLAT_UNITS], buffers),
                 lane_array(lanes),
                 array(sums, vec4),
-                array(&table.notes, 4),
+                table_array((table, magnitudes), lanes.scalar),
                 schedule.weight_array(at, magnitudes),
                 sorted(),
                 args::marks(marks, grid.chains),
@@ -104,6 +133,46 @@ pub fn step<R: Runtime>(
                 size,
                 shape.height(),
                 args::storage(lanes.scalar),
+            ));
+        }
+    }
+}
+
+/// Takes the `lanes` of a `grid` through some `steps` of a small Markov chain, or of its entries' `magnitudes`. It marks the
+/// chains that lose an entry.
+pub fn through_small<R: Runtime>(
+    gpu: &Gpu<R>,
+    (lanes, grid): (&Lanes, RunGrid),
+    (table, source, magnitudes): (&Table, &Steps, bool),
+    (shape, steps): (SmallShape, Range<usize>),
+    marks: &Marks,
+) {
+    let Steps::Markov { weights, symbols, logs, transitions } = source else {
+        panic!("only a Markov chain's lanes share every matrix")
+    };
+    let (&Lanes { count, size, scalar, .. }, view) =
+        (lanes, symbols.as_ref().map(|all| &all.0.view));
+    assert_eq!(size, shape.0);
+    let cubes = [count.div_ceil(small::UNITS), small::UNITS];
+    for Range { start, end } in stretches(gpu, lanes, steps, [usize::MAX, shape.loops()]) {
+        let own = [weights.view.items(), (&lanes.values, 4 * scalar.bytes())];
+        // SAFETY: Units past the last lane leave once they have copied their share of the table's first matrix. Each other
+        // writes only its own lane, and reads the weights of one of the grid's chains, at a position or a symbol that it has.
+        unsafe {
+            launch!(small_steps(
+                args::cubes(gpu, cubes, view.map(View::items).into_iter().chain(own)),
+                table_array((table, magnitudes), scalar),
+                args::strided(weights),
+                symbols.as_ref().map(indices::integers),
+                lane_array(lanes),
+                args::marks(marks, grid.chains),
+                run_grid(grid),
+                StretchLaunch::new(count, start, end, magnitudes.into()),
+                transitions.start,
+                transitions.end,
+                size,
+                *logs,
+                [args::storage(scalar), args::storage(weights.view.elem), read_as(view)],
             ));
         }
     }
@@ -120,17 +189,12 @@ pub fn through_stack<R: Runtime>(
 ) {
     let (&Lanes { count, size, scalar, .. }, access) = (lanes, stack.by_row());
     assert!(size == shape.size && !access.layout.coded && stack.imaginary.is_none());
-    let step = Step::real([1, size, size], scalar);
-    let most =
-        (gpu.limits.launch_steps(step) / count).min(gpu.limits.launch_loops() / shape.loops());
     let spread = shape.is_spread().then(|| gpu.floats(count * size.next_multiple_of(4), scalar));
-    let most = if spread.is_some() { 1 } else { most.max(1) };
+    let longest = if spread.is_some() { 1 } else { usize::MAX };
     let (vec4, types) = (4 * scalar.bytes(), [scalar, stack.scalar()].map(args::storage));
-    for first in steps.clone().step_by(most) {
-        let end = steps.end.min(first.saturating_add(most));
-        let stretch = || StretchLaunch::new(count, first, end, magnitudes.into());
+    for Range { start, end } in stretches(gpu, lanes, steps, [longest, shape.loops()]) {
+        let stretch = || StretchLaunch::new(count, start, end, magnitudes.into());
         let cubes = args::cubes(gpu, [count * shape.strips(), shape.units()], stack.items());
-        gpu.spend(count * (end - first), step, (end - first) * shape.loops());
         // SAFETY: Cubes past the last lane leave at once. A tag names one of the grid's runs, and a cube reads only
         // the factors of that run's chain, up to its last. It writes only its own lane, or its strip of that lane's sums.
         unsafe {

@@ -6,7 +6,8 @@
 //! change at every step, so the lanes live in device memory, and a [`step`](mod@step) is a launch.
 //!
 //! A Markov chain is a table of one transition, with [`weights`] after each step. Logarithms are taken as
-//! their exponentials, as [`scales`] describes. The lanes of a [`stack`] have no factors in common, and are not sorted.
+//! their exponentials, as [`scales`] describes. The lanes of a [`stack`] have no factors in common, and those of a
+//! [`small`] Markov chain have all, so neither are sorted.
 //!
 //! A few lanes would leave most of the device idle while their cubes read a large matrix. Their step is *spread*: each
 //! cube takes only some of the matrix's columns, and a second launch [puts the lanes on target](rescale).
@@ -26,8 +27,10 @@ mod rescale;
 mod scales;
 #[allow(unsafe_code)]
 mod schedule;
+mod small;
 mod sort;
 mod stack;
+mod stack_shape;
 mod step;
 mod table;
 mod tile;
@@ -36,8 +39,9 @@ mod weights;
 pub use config::{GroupedShape, MOST_SYMBOLS};
 pub use joins::Verdict;
 pub use lanes::{Lanes, Move, Multiple, RunGrid};
-pub use launch::{prepare, step, through_stack};
+pub use launch::{prepare, step, through_small, through_stack};
 pub use launch_lanes::{compare, copy, finish, finish_logs, gather, start};
 pub use schedule::{Schedule, Steps};
-pub use stack::StackShape;
+pub use small::SmallShape;
+pub use stack_shape::StackShape;
 pub use table::Table;

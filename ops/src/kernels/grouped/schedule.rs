@@ -29,6 +29,11 @@ pub enum Steps {
     },
 }
 
+/// The type that a kernel reads any indices as.
+pub(super) fn read_as(view: Option<&View<ElemType>>) -> StorageType {
+    view.map_or(ElemType::UInt(UIntKind::U32), indices::stored_type).into()
+}
+
 /// The tiles of some steps of some lanes.
 pub struct Schedule {
     pub(super) order: Handle,
@@ -86,9 +91,6 @@ impl Schedule {
         let (order, headers) =
             (gpu.empty(4 * steps * tiles * height), gpu.empty(4 * steps * tiles));
         let (view, units) = (indices.map(|all| &all.0.view), SORT_UNITS.min(gpu.limits.units));
-        let read_as = |view: Option<&View<ElemType>>| -> StorageType {
-            view.map_or(ElemType::UInt(UIntKind::U32), indices::stored_type).into()
-        };
         let each = Self::sorting(if view.is_some() { 0 } else { size });
         gpu.spend(steps * count, each, Self::loops(shape, count, symbols));
         // SAFETY: Each cube below `steps` writes its own step's tiles, of which there are enough however

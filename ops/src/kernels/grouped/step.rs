@@ -5,18 +5,11 @@ use super::GroupedShape;
 use super::lanes::{FAINT, LaneArray, RUN, Tag, exponent_of, tag};
 use super::rescale::{rescale, review};
 use super::sort::COUNT_BITS;
+use super::table::TableArray;
 use super::tile::Sums;
 use super::weights::WeightArray;
 use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
-
-/// A table's [copy](super::table), and which of its halves a launch reads.
-#[derive(CubeLaunch, CubeType)]
-pub struct TableArray<F: Float> {
-    pub values: Vec4s<F>,
-    pub notes: Array<i32>,
-    pub first: usize,
-}
 
 /// The [sorted](super::sort) lanes, and which of their tiles are one step's.
 #[derive(CubeLaunch, CubeType)]
@@ -25,6 +18,32 @@ pub struct Tiles {
     pub headers: Array<u32>,
     pub first: usize,
     pub count: usize,
+}
+
+#[cube]
+impl Tiles {
+    /// The step's `nth` tile: its number among all, its symbol, and its count of lanes, which is 0 past the last tile.
+    fn get(&self, nth: usize) -> (usize, usize, usize) {
+        let tile = self.first + min(nth, self.count - 1);
+        let header = select(nth < self.count, self.headers[tile], 0u32);
+        (tile, (header >> COUNT_BITS) as usize, (header % comptime!(1u32 << COUNT_BITS)) as usize)
+    }
+}
+
+/// The exponent that was taken out of a `symbol`'s matrix and of a `lane`'s weights.
+#[cube]
+fn taken_out<F: Float>(
+    table: &TableArray<F>,
+    weights: &Optional<WeightArray<F>>,
+    symbol: usize,
+    lane: usize,
+) -> i32 {
+    let mut exponent = table.exponent(symbol);
+    #[comptime]
+    if let Optional::Some(weights) = weights {
+        exponent += weights.exponents[weights.first + lane];
+    }
+    exponent
 }
 
 /// Reads this unit's share of K-tile `index` of the matrix at `matrix`, in the strip from vec4 `first` on. Past the
@@ -69,17 +88,14 @@ pub fn grouped_step<F: Float>(
     #[define(F)] _type: StorageType,
 ) {
     let strips = comptime!(shape.strips());
-    let (wanted, first_column) = (CUBE_POS / strips, CUBE_POS % strips * shape.strip);
-    let tile = tiles.first + min(wanted, tiles.count - 1);
-    let header = tiles.headers[tile];
-    if wanted >= tiles.count || header == 0 {
+    let first_column = CUBE_POS % strips * shape.strip;
+    let (tile, symbol, count) = tiles.get(CUBE_POS / strips);
+    if count == 0 {
         terminate!();
     }
     let (width, pitch) = (comptime!(shape.width()), comptime!(shape.pitch()));
     let (height, units) = (comptime!(shape.height()), comptime!(shape.units()));
     let (depth, staged) = (comptime!(shape.depth), comptime!(shape.staged()));
-    let symbol = (header >> COUNT_BITS) as usize;
-    let count = (header % comptime!(1u32 << COUNT_BITS)) as usize;
     let (unit, matrix) = (near(UNIT_POS as usize), (table.first + symbol) * 4 * width * width);
 
     // `GroupedShape::shared_bytes` adds these up.
@@ -174,11 +190,8 @@ pub fn grouped_step<F: Float>(
         Optional::None => sums.store(&mut panel),
     }
     if comptime!(!shape.is_spread()) {
-        let mut moved = table.notes[2 * symbol];
-        #[comptime]
-        if let Optional::Some(weights) = weights {
-            moved += weights.exponents[weights.first + members[min(unit, height - 1)] as usize];
-        }
+        let lane = members[min(unit, height - 1)] as usize;
+        let moved = taken_out::<F>(table, weights, symbol, lane);
         // Publishes the sums.
         sync_cube();
 
@@ -188,8 +201,8 @@ pub fn grouped_step<F: Float>(
                 review::<F>(&panel, unit * pitch, before[FAINT] != 0, comptime!(shape.size));
             scales[unit] = power::<F>(shift);
             let exponent = exponents::offset(exponent_of(before), moved - shift);
-            lanes.tags[members[unit] as usize] = tag(exponent, i32::cast_from(faint), before[RUN]);
-            if lost || table.notes[2 * symbol + 1] != 0 {
+            lanes.tags[lane] = tag(exponent, i32::cast_from(faint), before[RUN]);
+            if lost || table.is_lost(symbol) {
                 marks.raise(usize::cast_from(before[RUN]) / runs, RANGE);
             }
         }
@@ -215,7 +228,7 @@ pub fn grouped_step<F: Float>(
 pub fn grouped_rescale<F: Float>(
     lanes: &mut LaneArray<F>,
     sums: &Vec4s<F>,
-    notes: &Array<i32>,
+    table: &TableArray<F>,
     weights: &Optional<WeightArray<F>>,
     tiles: &Tiles,
     marks: &mut MarkArray,
@@ -224,21 +237,14 @@ pub fn grouped_rescale<F: Float>(
     #[comptime] height: usize,
     #[define(F)] _type: StorageType,
 ) {
-    let (wanted, place) = (CUBE_POS / height, CUBE_POS % height);
-    let tile = tiles.first + min(wanted, tiles.count - 1);
-    let header = tiles.headers[tile];
-    if wanted >= tiles.count || place >= (header % comptime!(1u32 << COUNT_BITS)) as usize {
+    let (tile, symbol, count) = tiles.get(CUBE_POS / height);
+    if CUBE_POS % height >= count {
         terminate!();
     }
-    let (symbol, lane) =
-        ((header >> COUNT_BITS) as usize, tiles.order[tile * height + place] as usize);
-    let mut moved = notes[2 * symbol];
-    #[comptime]
-    if let Optional::Some(weights) = weights {
-        moved += weights.exponents[weights.first + lane];
-    }
+    let lane = tiles.order[tile * height + CUBE_POS % height] as usize;
+    let moved = taken_out::<F>(table, weights, symbol, lane);
     let (run, is_lost, _) = rescale::<F>(lanes, sums, lane, moved, size);
-    if UNIT_POS == 0 && (is_lost || notes[2 * symbol + 1] != 0) {
+    if UNIT_POS == 0 && (is_lost || table.is_lost(symbol)) {
         marks.raise(run / runs, RANGE);
     }
 }

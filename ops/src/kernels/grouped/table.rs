@@ -34,6 +34,25 @@ impl Table {
     }
 }
 
+/// A kernel's view of a [`Table`]. The half that it reads starts at matrix `first`.
+#[derive(CubeLaunch, CubeType)]
+pub struct TableArray<F: Float> {
+    pub values: Vec4s<F>,
+    pub notes: Array<i32>,
+    pub first: usize,
+}
+
+#[cube]
+impl<F: Float> TableArray<F> {
+    pub fn exponent(&self, symbol: usize) -> i32 {
+        self.notes[2 * symbol]
+    }
+
+    pub fn is_lost(&self, symbol: usize) -> bool {
+        self.notes[2 * symbol + 1] != 0
+    }
+}
+
 /// The cubes that share a matrix of a `size`.
 pub fn pieces(size: usize) -> usize {
     (4 * size.div_ceil(4).pow(2) / LEAST_PIECE).clamp(1, MOST_PIECES)

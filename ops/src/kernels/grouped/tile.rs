@@ -2,7 +2,7 @@
 
 use super::GroupedShape;
 use super::lanes::{RUN, Tag};
-use super::weights::WeightArray;
+use super::weights::{WeightArray, weighed};
 use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 
@@ -121,7 +121,7 @@ impl<F: Float> Sums<F> {
         runs: usize,
     ) {
         let shape = comptime!(self.shape);
-        let (width, zero) = (comptime!(shape.width()), F::new(0.0));
+        let width = comptime!(shape.width());
         #[unroll]
         for i in 0..shape.rows {
             let row = self.row_group + comptime!(i * shape.row_groups);
@@ -131,15 +131,10 @@ impl<F: Float> Sums<F> {
             for j in 0..shape.vec4s {
                 let vec4 = self.vec4(j);
                 let signed = weights.values[first + min(vec4, width - 1)];
-                let weight = select(weights.magnitudes == 0, signed, Vec4::<F>::abs(signed));
-                let sum = self.values[comptime!(i * shape.vec4s + j)];
-                let product = sum * weight;
-                #[unroll]
-                for lane in 0..4usize {
-                    let both = vec4 < width && sum[lane] != zero && weight[lane] != zero;
-                    lost = lost || (both && product[lane] == zero);
-                }
-                self.values[comptime!(i * shape.vec4s + j)] = product;
+                let at = comptime!(i * shape.vec4s + j);
+                let (product, sunk) = weighed::<F>(self.values[at], signed, weights.magnitudes);
+                self.values[at] = product;
+                lost = lost || (vec4 < width && sunk);
             }
             if lost {
                 marks.raise(usize::cast_from(tags[row][RUN]) / runs, RANGE);

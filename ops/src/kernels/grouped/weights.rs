@@ -23,8 +23,40 @@ pub struct WeightArray<F: Float> {
     pub magnitudes: u32,
 }
 
-/// Gathers one row to a team. A chain's last step has no weights of its own, and gets ones. A symbol that is
-/// out of range gets NaN.
+/// Where the weights of a step start, and what to multiply them by: NaN if its symbol is out of range, and otherwise 1.
+#[cube]
+pub fn locate<F: Float, S: Float, I: Int>(
+    weights: &Strided<S>,
+    symbols: &Optional<Integers<I>>,
+    grid: &RunGrid,
+    chain: usize,
+    position: usize,
+) -> (usize, Vec4<F>) {
+    let mut row = min(position, grid.steps - 2);
+    let mut bad = false;
+    #[comptime]
+    if let Optional::Some(symbols) = symbols {
+        let (symbol, inside) = symbols.get(chain, row);
+        row = select(inside, symbol, 0u32) as usize;
+        bad = !inside;
+    }
+    (weights.start(chain, row), Vec4::<F>::new(nan_if::<F>(bad)))
+}
+
+/// Four sums times their weights, or the weights' `magnitudes` if that is nonzero, and whether a product underflowed.
+#[cube]
+pub fn weighed<F: Float>(sums: Vec4<F>, signed: Vec4<F>, magnitudes: u32) -> (Vec4<F>, bool) {
+    let (weights, zero) = (select(magnitudes == 0, signed, Vec4::<F>::abs(signed)), F::new(0.0));
+    let products = sums * weights;
+    let mut lost = false;
+    #[unroll]
+    for lane in 0..4usize {
+        lost = lost || (sums[lane] != zero && weights[lane] != zero && products[lane] == zero);
+    }
+    (products, lost)
+}
+
+/// Gathers one row to a team. A chain's last step has no weights of its own, and gets ones.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn gather_weights<F: Float, S: Float, I: Int>(
     weights: &Strided<S>,
@@ -43,15 +75,7 @@ pub fn gather_weights<F: Float, S: Float, I: Int>(
     let run = usize::cast_from(tags[job % sorting.lanes][RUN]);
     let position = run % grid.runs * grid.length + sorting.first + job / sorting.lanes;
     let (chain, stored) = (run / grid.runs, position + 1 < grid.steps);
-    let mut row = min(position, grid.steps - 2);
-    let mut bad = false;
-    #[comptime]
-    if let Optional::Some(symbols) = symbols {
-        let (symbol, inside) = symbols.get(chain, row);
-        row = select(inside, symbol, 0u32) as usize;
-        bad = !inside;
-    }
-    let (start, poison) = (weights.start(chain, row), Vec4::<F>::new(nan_if::<F>(bad)));
+    let (start, poison) = locate::<F, S, I>(weights, symbols, grid, chain, position);
 
     let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
     let mut peak = nothing::<F>(logs);

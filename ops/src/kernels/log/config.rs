@@ -14,9 +14,11 @@ const LOG_REGISTERS: usize = 96;
 /// A larger batch keeps the device busy by itself, and a step that is not a real product gains nothing by slices.
 const UNSLICED_SIZE: usize = 64;
 const SLICED_CHAINS: usize = 2;
-/// The most slices, and the most units of them all.
+/// The most slices.
 const MOST_SLICES: usize = 16;
-const SLICED_UNITS: usize = 512;
+/// The most units of them all: for a real product of up to [`LIGHT_SIZE`], whose step is mostly barriers, and for any other step.
+const SLICED_UNITS: [usize; 2] = [512, 1024];
+const LIGHT_SIZE: usize = 256;
 
 /// How a cube spreads panels of rows over its units. A panel is `groups` tiles high, and a tile is
 /// one vec4 of `tile` rows.
@@ -92,7 +94,9 @@ impl LogShape {
         let suits = self.rows == 1
             && self.size > UNSLICED_SIZE
             && problem.chains <= SLICED_CHAINS * limits.processors();
-        let most = if suits { MOST_SLICES.min(SLICED_UNITS / self.vec4s()) } else { 0 };
+        let units =
+            SLICED_UNITS[usize::from(self.size > LIGHT_SIZE || self.semiring == Semiring::MaxPlus)];
+        let most = if suits { MOST_SLICES.min(units / self.vec4s()) } else { 0 };
         let exponentiates = (problem.source == SourceKind::Markov && problem.shared)
             && (self.semiring == Semiring::Log && !self.staged)
             && self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use burn_chain_ops::{
-    Chains, Factors, ForcedRuns, Grads, GroupedShape, Guesses, Options, RANGE, Scalar, Semiring,
-    run,
+    Budget, Chains, Factors, ForcedRuns, Grads, GroupedShape, Guesses, Options, RANGE, Scalar,
+    Semiring, run,
 };
 use cubecl::prelude::*;
 use rand::prelude::*;
@@ -21,6 +21,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = vec![
         Test::new("forget::markov_products", products),
         Test::new("forget::spread_steps_take_weights", spread),
+        Test::new("forget::small_lanes_equal_grouped_ones", small_lanes),
         Test::new("forget::symbols_of_a_later_chunk", symbols),
         Test::new("forget::markov_weights_of_any_size", extreme_weights),
         Test::new("forget::logs_that_never_forget", never_forget),
@@ -33,7 +34,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Semiring::Log, Source::Table),
     ];
     for (semiring, source) in kinds {
-        for (size, scalar) in [(6, Scalar::F32), (44, Scalar::F32), (7, Scalar::F64)] {
+        for (size, scalar) in
+            [(6, Scalar::F32), (44, Scalar::F32), (70, Scalar::F32), (7, Scalar::F64)]
+        {
             let name = format!("forget::{semiring:?}_{source:?}_{size}_{scalar:?}");
             let test =
                 move |rig| every_way(Rig { scalar, ..rig }, draw(semiring, source, [size, LENGTH]));
@@ -121,6 +124,24 @@ fn spread<R: Runtime>(mut rig: Rig<R>) {
             Rig { gpu: rig.gpu.clone(), ..rig },
             draw(Semiring::Log, Source::Markov, [27, LENGTH]),
         );
+    }
+}
+
+/// The lanes fill several cubes, and a small budget cuts their steps into several launches.
+fn small_lanes<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig, ForcedRuns { lead: 3, length: 6, ..RUNS });
+    for (semiring, size) in [(Semiring::Real, 1), (Semiring::Real, 13), (Semiring::Log, 13)] {
+        let spec = draw(semiring, Source::Markov, [size, 700]).upload(&rig);
+        (rig.tuning.forced.grouped, rig.gpu.limits.budget) =
+            (Some(GroupedShape::new(size, [1, 1], 4, 1)), None);
+        rig.assert_plans(&spec, "by grouped");
+        let grouped = rig.values(&spec);
+        rig.tuning.forced.grouped = None;
+        for budget in [None, Some(Budget { work: 1 << 22, ..Budget::MODEST })] {
+            rig.gpu.limits.budget = budget;
+            rig.assert_plans(&spec, "by a unit to a lane");
+            assert_eq!(rig.values(&spec), grouped, "{semiring:?} of size {size}");
+        }
     }
 }
 
