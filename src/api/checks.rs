@@ -129,24 +129,32 @@ pub fn square(argument: &'static str, rows: usize, columns: usize) -> Result<()>
     require(rows == columns && rows > 0, ChainError::NotSquare { argument, rows, columns })
 }
 
-/// Refuses lengths of shape `found` that lack some axes of the other arguments' `batch`, unless they
-/// are a single length. Aligned from the right, they could go to an axis that was not meant.
-pub fn lengths_axes(found: &[usize], batch: &[usize]) -> Result<()> {
+/// Refuses lengths or a mask whose `shape`, before its `own_axes`, lacks some axes of the `batch`, unless all the chains
+/// share one value. Aligned from the right, they could go to an axis that was not meant.
+pub fn padding_axes(
+    argument: &'static str,
+    shape: &[usize],
+    own_axes: usize,
+    batch: &[usize],
+) -> Result<()> {
+    let (found, own) = shape.split_at(shape.len() - own_axes);
     if found.len() >= batch.len() || found.iter().all(|&len| len == 1) {
         return Ok(());
     }
-    // Each shape that holds the same lengths on neighbouring axes of their own sizes.
+    // Each shape that holds the same values on neighbouring axes of their own sizes.
     let missing = batch.len() - found.len();
-    let padded = |before| [&vec![1; before], found, &vec![1; missing - before]].concat();
+    let padded = |before| [&vec![1; before], found, &vec![1; missing - before], own].concat();
     let suits =
         |shape: &Vec<usize>| shape.iter().zip(batch).all(|(&len, &of)| len == 1 || len == of);
     let shapes: Vec<_> =
         (0..=missing).map(padded).filter(suits).map(|shape| format!("{shape:?}")).collect();
     let expected = match shapes.is_empty() {
-        true => format!("{batch:?} like the batch, or that with 1 on any of its axes"),
+        true => {
+            format!("{:?} like the batch, or that with 1 on any of its axes", [batch, own].concat())
+        }
         false => format!("{}, with every axis of the batch {batch:?}", shapes.join(" or ")),
     };
-    Err(ChainError::Shape { argument: "lengths", found: found.to_vec(), expected })
+    Err(ChainError::Shape { argument, found: shape.to_vec(), expected })
 }
 
 pub fn table_len(found: usize) -> Result<()> {

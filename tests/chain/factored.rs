@@ -5,8 +5,9 @@ use crate::prelude::*;
 
 tests![
     of_the_cat_map,
-    of_henons_map([(20_000, Need::FastDispatch)]),
-    of_gaussian_factors([(10_000, Need::FastDispatch)]),
+    of_henons_map([(20_000, Need::FastDispatch), (40_000, Need::Gpu)]),
+    of_gaussian_factors([(10_000, Need::FastDispatch), (40_000, Need::Gpu)]),
+    of_a_left_to_right_model([(36_000, Need::FastDispatch)]),
     of_free_fermions([DType::F32, DType::F64]),
     of_graded_factors_have_their_exact_singular_values([DType::F64]),
     agree_with_short_products(SOURCES),
@@ -54,6 +55,7 @@ fn exponents_by_a_loop(factors: &[Matrix]) -> Vec<f64> {
             *sum += length.ln() / factors.len() as f64;
         }
     }
+    sums.sort_by(|x, y| y.total_cmp(x));
     sums
 }
 
@@ -85,6 +87,19 @@ fn of_gaussian_factors(driver: &Driver, length: usize) {
         (0..length).map(|_| Matrix::from_fn(4, &mut gaussian).rounded(DType::F32)).collect();
     let expected = [0.55797, 0.36482, 0.05797, -0.63518];
     assert_all_near(&exponents(driver, &factors), &expected, bound::FEW / (length as f64).sqrt());
+}
+
+/// Each state is the likeliest for a third of the chain. The two others tie, so an entry of the basis becomes tiny and then
+/// comes back, some runs later.
+fn of_a_left_to_right_model(driver: &Driver, length: usize) {
+    let mut random = Random::new(14);
+    let transition = Matrix::new([[0.99, 0.01, 0.0], [0.0, 0.99, 0.01], [0.0, 0.0, 1.0]]);
+    let factor = |step: usize| {
+        let weights = [0, 1, 2]
+            .map(|state| if state == 3 * step / length { 3.0 } else { 0.5 + random.unit() });
+        Matrix::from_fn(3, |from, to| transition.at(from, to) * weights[to]).rounded(DType::F32)
+    };
+    exponents(driver, &(0..length).map(factor).collect::<Vec<_>>());
 }
 
 /// A periodic lattice of 4×4 sites with hopping 1, in 400 steps of 0.1.

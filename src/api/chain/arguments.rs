@@ -120,7 +120,7 @@ pub fn check<B: ChainBackend, A: Algebra>(
     }
     let own_axes = 1 + usize::from(start.is_none()) + usize::from(result.has_positions());
     if let Some(lengths) = &lengths {
-        checks::lengths_axes(&lengths.shape(), &seen.broadcast()?)?;
+        checks::padding_axes("lengths", &lengths.shape(), 0, &seen.broadcast()?)?;
         let [] = seen.int("lengths", lengths, "[..b]")?;
         // burn has no tensors of rank 0, so [1] stands for no batch.
         if lengths.shape()[..] == [1] && rank.is_none_or(|rank| rank <= own_axes) {
@@ -131,6 +131,10 @@ pub fn check<B: ChainBackend, A: Algebra>(
             let found = lengths.shape().to_vec();
             return Err(ChainError::Shape { argument: "lengths", found, expected });
         }
+    }
+
+    if let Some(keep) = &mask {
+        checks::padding_axes("mask", &keep.shape(), 1, &seen.broadcast()?)?;
     }
 
     // One factor that serves every step has no transition at any of them.

@@ -81,8 +81,8 @@ impl<B: ChainBackend> Chain<B, Log> {
     }
 
     /// The probability of each state given the factors so far, of shape `[..b, n, d]`, from the log weights
-    /// `start`. It is as accurate after millions of steps as after one, which the softmax of
-    /// [`states`](Self::states) is not. It repeats past a chain's length, and is zero where no path is possible.
+    /// `start`. Its error does not grow with the total, as that of the softmax of
+    /// [`states`](Self::states) does. It repeats past a chain's length, and is zero where no path is possible.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::Tensor};

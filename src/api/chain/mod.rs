@@ -264,6 +264,7 @@ impl<B: ChainBackend, A: Algebra> Chain<B, A> {
     ///
     /// Nothing of them reaches a result. They repeat states and paths, and have marginals and gradients of zero.
     /// A Markov chain's first kept position has no transition, unless it is [`continuing`](Self::continuing).
+    /// Like [`lengths`](Self::lengths), `keep` must have every axis of the batch, unless all the chains share it.
     ///
     /// ```
     /// # use burn::{backend::Flex, tensor::{Bool, Tensor}};

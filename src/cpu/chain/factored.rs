@@ -4,7 +4,7 @@
 //! decompositions. The product of the factors' norms, over the least length that the block leaves of a basis
 //! vector, bounds what its roundings cost. A block that cost too much is done again shorter, and the next is as
 //! long as this one's cost allows. A lone factor that costs too much is decomposed by itself, with an exponent for
-//! each entry. Runs of a chain go to different cores, and are then joined in order. One whose join loses too much is
+//! each entry. Runs of a chain go to different cores, and are then joined in order. One whose join loses too much, or would blur tiny entries, is
 //! taken again, from the true product. A product may [keep](Kept) its chain's arguments, to redo it in more precision.
 
 use std::cell::Cell;
@@ -60,8 +60,11 @@ fn in_runs(walk: &Walk<f64>, start: Run, spare_bits: f64) -> Run {
     let own_start = |number| if number == 0 { start.clone() } else { start.fresh() };
     let runs: Vec<_> = numbers.map(|number| (number, run(own_start(number), number))).collect();
     let whole = runs.into_iter().reduce(|(_, early), (number, later)| {
-        let (joined, lost) = early.joined(&later);
-        (number, if lost <= MOST_LOST { joined } else { run(early, number) })
+        let may_join = !(early.is_structured() || later.is_structured());
+        match may_join.then(|| early.joined(&later)) {
+            Some((joined, ..=MOST_LOST)) => (number, joined),
+            _ => (number, run(early, number)),
+        }
     });
     whole.expect("there is a run").1
 }

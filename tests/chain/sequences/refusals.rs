@@ -29,6 +29,16 @@ fn name_their_argument(driver: &Driver) {
     refused(Case { continuing: true, ..stack.clone() }, is!(NotMarkov), &["`continuing`"]);
     refused(stack.reshaped(START, &[3]), is!(ResultRank), &["expected rank 3", "`start`"]);
 
+    // A mask for each sequence must not go to the heads.
+    let heads =
+        Spec { batch: &[2, 2], length: 3, ..Spec::new(Source::Stack, Ask::Product, Side::Right) };
+    let mask = Some(Array::ints(&[2, 3], &[1, 0, 1, 1, 1, 0]));
+    refused(
+        Case { mask, ..heads.draw() },
+        is!(Shape),
+        &["`mask` has shape [2, 3]", "[2, 1, 3] or [1, 2, 3]"],
+    );
+
     // The known likelihood is that of a uniform start, which weighs each state by a half.
     assert_near(driver.run(&case).values[0] - 2f64.ln(), -3.33864, 1e-5, &"the log-likelihood");
 }

@@ -15,7 +15,7 @@ const RESIDENT_CHAINS: usize = 2;
 const LATENCY_COST: usize = 1 << 13;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
-/// A step of a Markov chain's product takes no less than so many multiply-adds for each entry.
+/// A step of a Markov chain's product takes no less than so many multiply-adds for each entry of its padded rows.
 const LEAST_TERMS: usize = 32;
 
 /// A way to take chains through their steps.
@@ -50,8 +50,13 @@ impl Route {
         let stacks = if is_cached { 0 } else { STACK_COST.saturating_mul(chains) };
         match self {
             Self::Products { word } => {
-                let terms = if source == SourceKind::Markov { size.max(LEAST_TERMS) } else { size };
-                count(&[chains, steps / word, each, size, size, terms])
+                let [width, terms] = match source {
+                    SourceKind::Markov if size < LEAST_TERMS => {
+                        [size.next_multiple_of(4), LEAST_TERMS]
+                    }
+                    _ => [size; 2],
+                };
+                count(&[chains, steps / word, each, size, width, terms])
             }
             Self::Slices => {
                 let chains = chains.max(stacks).max(limits.processors());

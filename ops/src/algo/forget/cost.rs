@@ -14,7 +14,7 @@ const WAITS: u128 = 8;
 const WEIGHT_COST: u128 = 40;
 const JOINS: u128 = 320;
 /// The multiply-adds that a multiprocessor does while one unit does an instruction.
-const INSTRUCTION_COST: u128 = 128;
+const INSTRUCTION_COST: u128 = 256;
 
 /// What a step of all the lanes costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct StepCost {
     pub join: u128,
     /// Whether the lanes do not wait for each other, so that only the larger part counts.
     overlaps: bool,
+    /// The lanes of the tiles that the device holds at once, and the places that the symbols' last tiles leave empty.
+    wave: Option<[usize; 2]>,
 }
 
 impl StepCost {
@@ -41,18 +43,30 @@ impl StepCost {
             (launch + reading, lane)
         };
         let fixed = start + lane * (symbols * shape.height() / 2) as u128;
-        Self { launch, fixed, lane, join: 0, overlaps: false }
+        // Each symbol leaves half a tile on average, and this is seldom passed.
+        let empty = symbols * shape.height() * 3 / 5;
+        let held =
+            shape.resident(context.problem.scalar.bytes()) * limits.processors() * shape.height();
+        let wave = (!shape.is_spread() && 2 * empty < held).then_some([held, empty]);
+        Self { launch, fixed, lane, join: 0, overlaps: false, wave }
     }
 
-    /// That of a small Markov chain. Its fixed part is the time that one unit takes, with its wait for the weights.
+    /// That of a small Markov chain. Its fixed part is the time that one unit takes, with what is left of its wait for the weights.
     pub fn of_small(Context { problem, limits, tuning }: Context) -> Self {
         let (launch, size) =
             (tuning.forget.launch(limits), problem.size.next_multiple_of(4) as u128);
         // Four multiply-adds share a read of the transition.
         let instructions = size * (size + size / 4 + WEIGHT_COST);
         let own = instructions * INSTRUCTION_COST * limits.processors() as u128;
-        let fixed = launch / (2 * WAITS) + own;
-        Self { launch, fixed, lane: 2 * instructions, join: launch / JOINS, overlaps: true }
+        let fixed = launch / (4 * WAITS) + own;
+        Self {
+            launch,
+            fixed,
+            lane: 2 * instructions,
+            join: launch / JOINS,
+            overlaps: true,
+            wave: None,
+        }
     }
 
     /// That of a stack. Its fixed part is the time in which one cube reads its share of a factor.
@@ -61,7 +75,25 @@ impl StepCost {
             (tuning.forget.launch(limits), count(&[READ_COST, problem.size, problem.size]));
         let start = if shape.is_spread() { launch } else { launch / WAITS };
         let fixed = start + reading * limits.processors() as u128 / shape.strips() as u128;
-        Self { launch, fixed, lane: STACK_COST as u128 * reading, join: 0, overlaps: true }
+        Self {
+            launch,
+            fixed,
+            lane: STACK_COST as u128 * reading,
+            join: 0,
+            overlaps: true,
+            wave: None,
+        }
+    }
+
+    /// The count nearest to so many `lanes` whose tiles are whole waves, if they are more than one. A last wave that is
+    /// nearly empty takes over half as long as a full one.
+    pub fn whole_waves(&self, lanes: usize) -> usize {
+        match self.wave {
+            Some([held, empty]) if lanes + empty > held => {
+                (lanes + empty + held / 2) / held * held - empty
+            }
+            _ => lanes,
+        }
     }
 
     /// So many steps of so many lanes.

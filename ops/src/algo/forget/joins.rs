@@ -19,7 +19,7 @@ use crate::spec::Error;
 
 /// A round of repairs takes a lead, and the rounds before it, divided by this.
 const ROUND_SHARE: usize = 4;
-/// It also takes as many steps as cost so many launches, since its own launches and its wait cost half as much.
+/// It also takes as many steps as cost so many launches, if it can afford them, since its own launches and its wait cost half as much.
 const ROUND_LAUNCHES: u128 = 48;
 
 /// A lane that has not yet met a later one.
@@ -77,13 +77,15 @@ pub fn join<R: Runtime>(
     let (mut taken, mut spent) = (0, 0);
     while !pairs.is_empty() {
         let into_run = taken % grid.length;
-        let quick = ROUND_LAUNCHES * plan.cost.launch / plan.cost.of(1, 2 * pairs.len());
+        let allowance = plan.repair_allowance(pairs.len() < joins);
+        let round = (ROUND_LAUNCHES * plan.cost.launch).min(allowance.saturating_sub(spent));
+        let quick = round / plan.cost.of(1, 2 * pairs.len());
         let least = if forced.is_some() { 1 } else { (quick as usize).max(1) };
         let steps = ((lead + taken) / ROUND_SHARE).max(least).min(grid.length - into_run);
         spent += plan.cost.of(steps, 2 * pairs.len());
         let patient = match forced {
             Some(forced) => taken + steps <= forced.patience,
-            None => spent <= plan.repair_allowance(pairs.len() < joins),
+            None => spent <= allowance,
         };
         if !patient {
             return Ok(None);

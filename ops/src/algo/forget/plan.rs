@@ -64,6 +64,7 @@ impl ForgetPlan {
         // More runs take fewer launches, and each pays for a lead and a join. So many make the sum least.
         let each = chains as u128 * (lead.max(1) as u128 * lane + join);
         let best = (rest as u128 * fixed / each).isqrt() as usize;
+        let best = self.cost.whole_waves(best * chains) / chains;
         let length = match self.lead {
             Lead::Forced(forced) => forced.length,
             _ if lead == 0 => steps,
@@ -90,11 +91,11 @@ impl ForgetPlan {
             || (2 * lead < self.steps && self.cost_of(lead) <= self.part(self.params.least_gain))
     }
 
-    /// The most that a group's repairs may cost. Until one join has `passed`, only a pilot can have
-    /// shown that any will.
+    /// The most that a group's repairs may cost. Until one join has `passed`, only a pilot can have shown that any will.
+    /// Small lanes get the benefit of the doubt, since the lesser share would buy them too few steps to tell.
     pub(super) fn repair_allowance(&self, passed: bool) -> u128 {
         let ForgetParams { repair_share, blind_share, .. } = self.params;
-        let hopeful = passed || self.is_piloted();
+        let hopeful = passed || self.is_piloted() || matches!(self.stepper, Stepper::Small(_));
         self.part(if hopeful { repair_share } else { 2 * blind_share })
     }
 

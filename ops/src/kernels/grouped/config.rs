@@ -141,9 +141,20 @@ impl GroupedShape {
         let (sums, reads) = (16 * self.rows * self.vec4s, self.rows + 4 * self.vec4s);
         let units = if alone { TILE_UNITS } else { self.units() };
         let cube = units * (sums + READ_COSTS[0] * reads) + READ_COSTS[1] * 4 * self.width();
-        let registers = units * (self.rows * self.vec4s * bytes + OTHER_REGISTERS);
-        let idles = !alone && RESIDENT_CUBES * registers > REGISTERS;
+        let idles = !alone && RESIDENT_CUBES * self.registers(bytes) > REGISTERS;
         (cube + if idles { cube / 4 } else { 0 }) / self.height()
+    }
+
+    /// An estimate of a cube's registers.
+    fn registers(&self, bytes: usize) -> usize {
+        self.units() * (self.rows * self.vec4s * bytes + OTHER_REGISTERS)
+    }
+
+    /// An estimate of the cubes that one multiprocessor runs at once.
+    pub(crate) fn resident(&self, bytes: usize) -> usize {
+        (REGISTERS / self.registers(bytes))
+            .min(RESIDENT_CUBES * CUBE_BYTES / self.shared_bytes(bytes))
+            .max(1)
     }
 
     /// The vec4s in a row.

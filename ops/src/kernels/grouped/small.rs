@@ -17,8 +17,9 @@ use crate::spec::Limits;
 
 /// The lanes of a cube. Some thousands of lanes then reach every multiprocessor.
 pub const UNITS: usize = 64;
-/// The size of the longest row. A unit keeps one of sums and one of weights in its registers.
-const MOST_ROW_BYTES: usize = 256;
+/// The size of the longest row. A unit keeps one of sums and two of weights in its registers. On an H100 a step of 64 values
+/// took as long as a grouped one.
+const MOST_ROW_BYTES: usize = 192;
 
 /// The size of a transition that is small enough.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,25 @@ impl fmt::Display for SmallShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "a unit to a lane")
     }
+}
+
+/// Reads the weights of a chain's step into a `row`. Returns what [`locate()`] would have them multiplied by.
+#[cube]
+fn fetch<F: Float, S: Float, I: Int>(
+    weights: &Strided<S>,
+    symbols: &Optional<Integers<I>>,
+    grid: &RunGrid,
+    chain: usize,
+    position: usize,
+    row: &mut Vec4s<F>,
+    #[comptime] size: usize,
+) -> Vec4<F> {
+    let (start, poison) = locate::<F, S, I>(weights, symbols, grid, chain, position);
+    #[unroll]
+    for vec4 in 0..comptime!(size.div_ceil(4)) {
+        row[vec4] = indexing::read::<F, S>(weights, start, vec4, true, size);
+    }
+    poison
 }
 
 /// Takes each lane as far as its chain goes. Only the positions from `first_transition` up to `end_of_transitions` begin
@@ -86,16 +106,19 @@ pub fn small_steps<F: Float, S: Float, I: Int>(
     let mut is_faint = own[FAINT] != 0;
     let mut is_lost = table.is_lost(0usize);
     let transition_exponent = table.exponent(0usize);
+    // Each step's weights are asked for a step early.
+    let first = set_out + stretch.first;
+    let mut next = zeros::<F>(width);
+    let mut poison = fetch::<F, S, I>(weights, symbols, grid, chain, first, &mut next, size);
 
-    for position in set_out + stretch.first..min(set_out + stretch.end, grid.steps) {
-        // The weights are asked for first, so that they arrive during the transition.
-        let (start, poison) = locate::<F, S, I>(weights, symbols, grid, chain, position);
-        let mut given = Sequence::<Vec4<F>>::new();
+    for position in first..min(set_out + stretch.end, grid.steps) {
+        let mut given = zeros::<F>(width);
         #[unroll]
         for vec4 in 0..width {
-            let value = indexing::read::<F, S>(weights, start, vec4, true, size);
-            given.push(padded::<F>(value, vec4, true, size, logs));
+            given[vec4] = padded::<F>(next[vec4], vec4, true, size, logs);
         }
+        let next_poison =
+            fetch::<F, S, I>(weights, symbols, grid, chain, position + 1, &mut next, size);
 
         let mut sums = zeros::<F>(width);
         let mut moved = 0i32;
@@ -145,6 +168,7 @@ pub fn small_steps<F: Float, S: Float, I: Int>(
         exponent = exponents::offset(exponent, moved - shift);
         is_faint = faint;
         is_lost = is_lost || lost;
+        poison = next_poison;
     }
 
     for vec4 in 0..width {

@@ -22,6 +22,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::markov_products", products),
         Test::new("forget::spread_steps_take_weights", spread),
         Test::new("forget::small_lanes_equal_grouped_ones", small_lanes),
+        Test::new("forget::a_sticky_small_chain_is_repaired", sticky),
         Test::new("forget::symbols_of_a_later_chunk", symbols),
         Test::new("forget::markov_weights_of_any_size", extreme_weights),
         Test::new("forget::logs_that_never_forget", never_forget),
@@ -35,7 +36,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     ];
     for (semiring, source) in kinds {
         for (size, scalar) in
-            [(6, Scalar::F32), (44, Scalar::F32), (70, Scalar::F32), (7, Scalar::F64)]
+            [(6, Scalar::F32), (44, Scalar::F32), (50, Scalar::F32), (7, Scalar::F64)]
         {
             let name = format!("forget::{semiring:?}_{source:?}_{size}_{scalar:?}");
             let test =
@@ -143,6 +144,20 @@ fn small_lanes<R: Runtime>(mut rig: Rig<R>) {
             assert_eq!(rig.values(&spec), grouped, "{semiring:?} of size {size}");
         }
     }
+}
+
+/// Every join fails at first, and the default plan's allowance is less than a whole round of repairs.
+fn sticky<R: Runtime>(mut rig: Rig<R>) {
+    rig.gpu.limits.processors = Some(132);
+    let mut case = draw(Semiring::Log, Source::Markov, [33, 150_000]);
+    for (at, entry) in case.floats.matrices.iter_mut().enumerate() {
+        *entry = f64::from((0.15 * entry.exp() + 0.85 * f64::from(at % 34 == 0)).ln() as f32);
+    }
+    let (spec, (gpu, meter)) = (case.upload(&rig), rig.metered());
+    rig.assert_plans(&spec, "by a unit to a lane");
+    run(&gpu, &rig.tuning, &Chains::new(spec)).unwrap();
+    let guesses = meter.guesses().expect("the runs meet");
+    assert!(guesses.repaired > guesses.runs / 2, "{guesses:?}");
 }
 
 fn products<R: Runtime>(mut rig: Rig<R>) {

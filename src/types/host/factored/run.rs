@@ -3,7 +3,7 @@
 use super::block::Block;
 use super::plain::Plain;
 use super::stratified::Stratified;
-use super::twin::Twin;
+use super::twin::{FAINT, Twin};
 use crate::types::host::extended::Extended;
 
 #[derive(Debug, Clone)]
@@ -33,6 +33,12 @@ impl Run {
 
     pub fn is_defined(&self) -> bool {
         self.stratified.is_defined()
+    }
+
+    /// Whether its basis has an entry that is zero or tiny, as those of triangular and block-diagonal chains do. A join
+    /// would blur it, which no singular value need show until later factors have made much of that entry.
+    pub fn is_structured(&self) -> bool {
+        self.stratified.basis.iter().any(|entry| entry.abs() < FAINT)
     }
 
     pub fn has_twin(&self) -> bool {
