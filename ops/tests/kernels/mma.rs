@@ -20,7 +20,10 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         })
     };
     let close = Test::new("scratch::the_bound_is_close_for_tensor_cores", bound_is_close);
-    let tests = [17, 100, 128, 137].map(test).into_iter().chain([close]);
+    let tests = [17, 100, 128, 137]
+        .map(test)
+        .into_iter()
+        .chain([close, Test::new("mma::only_a_flat_table_is_split_in_full", flat_tables)]);
     tests.map(|test| test.needing(Needs::TensorCores)).collect()
 }
 
@@ -30,6 +33,41 @@ fn bound_is_close<R: Runtime>(mut rig: Rig<R>) {
     let (table, indices) = (rig.ones(&[100; 3]), rig.integers(&[1; 20_000], &[20_000]));
     let spec = Spec::of(Factors::Table { table, indices }, Options::new(&[], 20_000, 100));
     rig.run(&fast(&rig, spec));
+}
+
+/// Tensor cores round otherwise than the tiled fold does, which tells which of them took a product.
+fn flat_tables<R: Runtime>(mut rig: Rig<R>) {
+    let (size, rng) = (64, &mut StdRng::seed_from_u64(18));
+    let signed: Vec<_> = (0..3 * size * size).map(|_| rng.random_range(-0.2..0.2)).collect();
+    let indices = rig.integers(&(0..40).map(|_| rng.random_range(0..3)).collect::<Vec<_>>(), &[40]);
+    type Change = fn(usize, usize, f64) -> f64;
+    // Each but the first spoils only the last matrix.
+    let cases: [(&str, Change); 7] = [
+        ("flat", |_, _, x| x),
+        ("positive", |_, _, x| x.abs()),
+        ("weakly coupled", |i, j, x| if (i < 4) == (j < 4) { x } else { 1e-6 * x }),
+        ("triangular", |i, j, x| x * f64::from(i <= j)),
+        ("a faint row", |i, _, x| if i == 5 { x / 16.0 } else { x }),
+        ("a faint column", |_, j, x| if j == 5 { x / 16.0 } else { x }),
+        ("tiny", |_, _, x| 1e-20 * x),
+    ];
+    for (name, change) in cases {
+        let entry = |(at, &x): (usize, &f64)| {
+            if at < 2 * size * size { x } else { change(at / size % size, at % size, x) }
+        };
+        let table =
+            rig.floats(&signed.iter().enumerate().map(entry).collect::<Vec<_>>(), &[3, size, size]);
+        let spec = Spec::of(
+            Factors::Table { table, indices: indices.clone() },
+            Options::new(&[], 40, size),
+        );
+        let [tested, tiled] = [0, u64::MAX].map(|work| {
+            rig.tuning.mma.flat_work = work;
+            rig.scaled(&spec)
+        });
+        let wanted = if name == "flat" { rig.scaled(&fast(&rig, spec)) } else { tiled.clone() };
+        assert!(tested == wanted && (tested == tiled) == (name != "flat"), "{name}");
+    }
 }
 
 fn fast<R: Runtime>(rig: &Rig<R>, mut spec: Spec) -> Spec {

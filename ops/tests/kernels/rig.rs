@@ -47,6 +47,7 @@ impl<R: Runtime> Rig<R> {
             Family::Tree => (0, 0),
         };
         (tuning.unit.shortest_run, tuning.tiled.shortest_run, tuning.longest_run) = (2, 2, 4);
+        tuning.scan_launches = 0;
         let chunks = if size > 4 { 64 } else { 16 };
         tuning.block.chunks = if family == Family::Block { chunks } else { 1 };
         let size = if family == Family::Tree { size.next_multiple_of(4) } else { size };

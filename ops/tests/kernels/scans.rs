@@ -70,6 +70,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, By(Tree), 6, Table, Matrix, Every, false, false),
         (Real, By(Tree), 6, Stack, Vector, Last, false, false),
         (Real, By(Tree), 6, Scaled, Matrix, Last, false, false),
+        (Real, By(Tiled), 21, Table, Affine, Every, true, true),
+        (Real, By(Tiled), 70, Scaled, Vector, Last, false, true),
         (Log, Whole, 3, Markov, Ended, Marginals, false, true),
         (Log, Whole, 3, Table, Matrix, Every, true, true),
         (Log, Whole, 6, Stack, Matrix, Last, true, true),

@@ -63,6 +63,29 @@ fn only_a_fast_product_uses_tensor_cores_and_only_where_there_are_some() {
 }
 
 #[test]
+fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table() {
+    let may =
+        |problem: Problem, limits| printed(&problem, &limits).contains("dense and signed, by mma");
+    let shared = |size, steps| Problem { shared: true, ..table(size, steps, 100) };
+    assert!(may(shared(100, 1 << 20), H100));
+    assert!(!may(shared(100, 1 << 20), Limits { tensor_cores: false, ..H100 }));
+    assert!(!may(shared(100, 1 << 12), H100) && !may(shared(32, 1 << 30), H100));
+    assert!(!may(table(100, 1 << 20, 100), H100));
+}
+
+#[test]
+fn vectors_go_in_order_where_products_would_take_longer() {
+    let plan = |size, chains| {
+        let problem = Problem { chains, ..table(size, 1024, 100) };
+        ScanPlan::new(context(&problem, &H100), 1, true).unwrap().to_string()
+    };
+    assert!(plan(64, 64).starts_with("serial scan") && plan(64, 64).contains("in 8 slices"));
+    assert!(
+        plan(64, 4).starts_with("reduce-then-scan") && plan(16, 64).starts_with("reduce-then-scan")
+    );
+}
+
+#[test]
 fn words_are_used_where_they_pay_and_fit() {
     let word = |size, steps, entries, limits| product(&table(size, steps, entries), &limits).word();
     assert_eq!(word(100, 1 << 22, 100, H100), 2);

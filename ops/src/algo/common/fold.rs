@@ -51,10 +51,13 @@ impl Fold {
         }
         let (size, bytes) = (problem.size, problem.scalar.bytes());
         let shape = search::direct(size, rows, bytes, limits);
+        // A join needs each column's largest term, which slices do not find.
+        let first =
+            (rows == 1).then(|| search::sliced(size, bytes, limits)).flatten().unwrap_or(shape);
         let (bytes, limit) = (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
         let refusal =
             Error::TooLarge { what: "row that a scan keeps in shared memory", bytes, limit };
-        if bytes <= limit.into() { Ok([Self::Tiled(shape); 2]) } else { Err(refusal) }
+        if bytes <= limit.into() { Ok([first, shape].map(Self::Tiled)) } else { Err(refusal) }
     }
 
     /// The runs of `rows` rows that fill the device.
@@ -71,7 +74,10 @@ impl Fold {
 
     /// Whether all the units of a cube share the step of one vector.
     pub fn is_sliced(&self) -> bool {
-        matches!(self, Self::Log(shape) if shape.slices > 1)
+        matches!(
+            self,
+            Self::Log(LogShape { slices: 2.., .. }) | Self::Tiled(TiledShape { slices: 2.., .. })
+        )
     }
 
     /// The most loop iterations that a unit makes in one step.

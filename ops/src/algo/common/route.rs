@@ -13,6 +13,8 @@ pub const STACK_COST: usize = 3;
 const RESIDENT_CHAINS: usize = 2;
 /// The multiply-adds that it could do while a serial scan waits for one row of a factor.
 const LATENCY_COST: usize = 1 << 13;
+/// The same for the barriers and the scaling of one step in slices.
+const SLICED_STEP_COST: usize = 5 << 15;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
 /// A step of a Markov chain's product takes no less than so many multiply-adds for each entry of its padded rows.
@@ -60,7 +62,9 @@ impl Route {
             }
             Self::Slices => {
                 let chains = chains.max(stacks).max(limits.processors());
+                let waiting = count(&[steps / each, SLICED_STEP_COST, limits.processors()]);
                 count(&[chains, steps / source.steps_per_factor(), READ_COST, size, size])
+                    .max(waiting)
             }
             Self::Rows { staged } => {
                 let chains = chains.max(stacks).max(RESIDENT_CHAINS * limits.processors());

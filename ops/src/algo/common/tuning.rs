@@ -42,6 +42,9 @@ pub struct Tuning {
     pub unit_spare: usize,
     /// The runs of each chain that it must have room for, for any other scan to be parallel in time.
     pub cube_spare: usize,
+    /// The launches that take as long as the levels and the probes of a scan that is parallel in time. With 0, a vector's
+    /// slices are never weighed against it.
+    pub scan_launches: u64,
     /// The size of the largest scratch buffer.
     pub scratch_bytes: u64,
     /// The size of the largest table of words.
@@ -95,6 +98,7 @@ impl Default for Tuning {
             scan_run: 32,
             unit_spare: 32,
             cube_spare: 4,
+            scan_launches: 20,
             scratch_bytes: 256 << 20,
             word_bytes: 1 << 30,
             fewest_words: 1 << 10,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::reducer::{self, Reducer};
 use super::{autotune, words};
 use crate::algo::common::{Context, Launch, Runs, Segment, peak, pieces, segments};
-use crate::spec::{Error, Problem, SourceKind};
+use crate::spec::{Error, Problem, SourceKind, count};
 
 /// How each chain is multiplied out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct ProductPlan {
     pub(crate) words: Option<Box<ProductPlan>>,
     /// With words, the plan for a device that turns out to have no memory for them.
     pub(super) wordless: Option<Box<ProductPlan>>,
+    /// The plan on tensor cores that takes this one's place if the table turns out to be flat.
+    pub(super) if_flat: Option<Box<ProductPlan>>,
     /// The most chains taken at once.
     pub(crate) group: usize,
     /// The most steps in a segment.
@@ -30,7 +32,22 @@ impl ProductPlan {
     /// Plans `problem`, which has at least one chain and one factor.
     pub(crate) fn new(context: Context) -> Result<Self, Error> {
         context.limits.admit(context.problem)?;
-        Self::with_words(context, words::plan(context)?)
+        let plan = Self::with_words(context, words::plan(context)?)?;
+        Ok(Self { if_flat: Self::if_flat(context).map(Box::new), ..plan })
+    }
+
+    /// The plan on tensor cores for a long product in full precision, if it has one table.
+    fn if_flat(context @ Context { problem, limits, tuning }: Context) -> Option<Self> {
+        let Problem { size, chains, steps, .. } = *problem;
+        let table = problem.word_table().filter(|_| problem.shared && !problem.fast)?;
+        // Every matrix is tested, and short lines would often fail by chance.
+        let pays = count(&[chains, steps, size, size, size]) >= tuning.mma.flat_work.into()
+            && count(&[chains, steps]) >= count(&[table.entries, tuning.mma.presplit_uses])
+            && count(&[8, table.entries, size]) <= tuning.scratch_budget(limits) as u128
+            && size >= tuning.mma.least_stack_size;
+        let problem = &Problem { fast: true, ..*problem };
+        let plan = pays.then(|| Self::new(Context { problem, ..context }))?.ok()?;
+        matches!(plan.reducers[0], Reducer::Mma { .. }).then_some(plan)
     }
 
     /// Plans it with no table of words.
@@ -54,7 +71,17 @@ impl ProductPlan {
         let wordless = words.as_ref().map(|_| Self::with_words(context, None)).transpose()?;
         let [words, wordless] = [words, wordless].map(|plan| plan.map(Box::new));
         let (problem, autotune_after) = (*problem, autotune::threshold(limits, tuning));
-        Ok(Self { problem, reducers, words, wordless, group, segment, runs, autotune_after })
+        Ok(Self {
+            problem,
+            reducers,
+            words,
+            wordless,
+            if_flat: None,
+            group,
+            segment,
+            runs,
+            autotune_after,
+        })
     }
 
     /// The factors in a word, or 1 if there is no table of words.
@@ -75,6 +102,15 @@ impl ProductPlan {
 
     /// A bound on the memory in use at once, beyond the arguments and the result.
     pub(crate) fn scratch_bytes(&self) -> u128 {
+        let means = self
+            .problem
+            .word_table()
+            .map_or(0, |table| count(&[8, table.entries, self.problem.size]));
+        let if_flat = self.if_flat.as_ref().map_or(0, |plan| plan.scratch_bytes().max(means));
+        self.own_bytes().max(if_flat)
+    }
+
+    fn own_bytes(&self) -> u128 {
         let Some(words) = &self.words else { return self.passes_bytes() };
         let (all, table) = (&words.problem, self.problem.word_table().expect("words have a table"));
         let digits = all.code_bytes(all.chains / table.count * all.steps);
@@ -117,6 +153,12 @@ impl fmt::Display for ProductPlan {
         let groups = self.problem.chains.div_ceil(self.group);
         let (reducer, word) = (self.reducers[0], self.word());
         write!(formatter, "product by {reducer}, run {}, word {word}", pass.run)?;
-        write!(formatter, ", runs {}, segments {segments}, groups {groups}", pass.runs())
+        write!(formatter, ", runs {}, segments {segments}, groups {groups}", pass.runs())?;
+        match &self.if_flat {
+            Some(plan) => {
+                write!(formatter, ", or if the table is dense and signed, by {}", plan.reducers[0])
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -22,6 +22,11 @@ impl ProductPlan {
         cache: &mut WordCache,
         out: &RowBuffer,
     ) -> Result<(), Error> {
+        if let Some(plan) = &self.if_flat
+            && cache.is_flat(batch)?
+        {
+            return plan.run(batch, cache, out);
+        }
         let Some(wordless) = &self.wordless else { return self.multiply(batch, cache, out) };
         if cache.has_room() {
             match catch_unwind(AssertUnwindSafe(|| self.multiply(batch, cache, out))) {

@@ -16,7 +16,7 @@ use crate::algo::common::{Chains, Context, Fold, Forced, Group, Segment, Tuning}
 use crate::device::{Gpu, Marks, RowBuffer, View};
 use crate::kernels::common::Operand;
 use crate::kernels::indices::{self, Evenness};
-use crate::kernels::reduce;
+use crate::kernels::{mma, reduce};
 use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
 /// The joins of so many runs of a chain show any steady cancellation that those of its words hid.
@@ -96,6 +96,8 @@ pub struct WordCache {
     exact: bool,
     /// Whether the device has had no memory for them.
     given_up: bool,
+    /// Whether the table is flat, once a call has asked.
+    flat: Option<bool>,
 }
 
 impl WordCache {
@@ -110,6 +112,13 @@ impl WordCache {
         if self.words.take().is_some() && self.exact {
             gpu.client.memory_cleanup();
         }
+    }
+
+    /// Whether tensor cores keep full precision on the table of a `batch`. The first call waits for the device.
+    pub(super) fn is_flat<R: Runtime>(&mut self, batch: &Group<R>) -> Result<bool, Error> {
+        let table = batch.window(&batch.chains.oriented(), (0, 1));
+        let flat = self.flat.map_or_else(|| mma::is_flat(batch.gpu, &table), Ok)?;
+        Ok(*self.flat.insert(flat))
     }
 
     pub(super) fn has_room(&self) -> bool {

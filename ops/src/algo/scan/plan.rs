@@ -69,7 +69,7 @@ impl ScanPlan {
             (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
             (ScanMethod::Hmm(shape), steps)
-        } else if parallel.pays(tuning, rows) {
+        } else if parallel.pays(tuning, rows) && !slices_are_quicker(context, folds[0], group) {
             (ScanMethod::ReduceThenScan(parallel), runs.segment(problem, group))
         } else {
             (ScanMethod::Serial(scanners[0]), serial_steps(context, folds[0], runs.longest))
@@ -254,6 +254,16 @@ impl ScanPlan {
         let slots = checkpoints + kept * self.segment.min(steps);
         self.group as u128 * slots as u128 * self.state_bytes()
     }
+}
+
+/// Whether a `group` of real vectors would end sooner in order, by a `fold` with slices, than parallel in time.
+fn slices_are_quicker(context: Context, fold: Fold, group: usize) -> bool {
+    let Context { problem, limits, tuning } = context;
+    let cost = |route: Route| route.cost(context, [group, problem.steps]);
+    let levels = u128::from(tuning.scan_launches) * tuning.forget.launch(limits);
+    (problem.semiring == Semiring::Real && tuning.scan_launches > 0)
+        && fold.is_sliced()
+        && cost(Route::Slices) <= cost(Route::Products { word: 1 }) * 5 / 4 + levels
 }
 
 /// The most steps in a segment of a serial scan by a `fold` whose runs may be so `long`.

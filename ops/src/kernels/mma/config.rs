@@ -16,11 +16,13 @@ pub struct MmaParams {
     pub least_table_size: usize,
     /// The uses of each entry of a table that repay splitting it in advance.
     pub presplit_uses: usize,
+    /// The multiply-adds from which a product in full precision waits to learn whether its table is [flat](super::flat).
+    pub flat_work: u64,
 }
 
 impl Default for MmaParams {
     fn default() -> Self {
-        Self { least_stack_size: 64, least_table_size: 32, presplit_uses: 8 }
+        Self { least_stack_size: 64, least_table_size: 32, presplit_uses: 8, flat_work: 1 << 37 }
     }
 }
 

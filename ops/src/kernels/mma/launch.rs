@@ -1,6 +1,7 @@
 //! Launches a pass on tensor cores.
 
 use super::MmaShape;
+use super::flat::{is_even, measure_lines};
 use super::fold::mma_fold;
 use super::measure::{self, FactorScalesLaunch, measure_factors};
 use super::presplit::presplit;
@@ -99,4 +100,23 @@ fn split<R: Runtime>(input: &Input<R>, shape: MmaShape, scales: &Handle) -> Hand
         ));
     }
     split_table
+}
+
+/// Whether the table of a window's chain 0 is [flat](super::flat). It waits for the device.
+pub fn is_flat<R: Runtime>(gpu: &Gpu<R>, table: &Window<Scalar>) -> Result<bool, Error> {
+    let (matrices, size) = (table.view.axis(3).0, table.view.axis(1).0);
+    let means = gpu.floats(2 * matrices * size, Scalar::F32);
+    // SAFETY: Each unit of one of the matrices reads one of its lines, and writes its own mean. Spare units leave at once.
+    unsafe {
+        launch!(measure_lines(
+            args::flat(gpu, 2 * matrices * size, [table.view.items(), (&means, 4)]),
+            args::strided(table),
+            array(&means, 4),
+            matrices,
+            size,
+            args::storage(table.view.elem),
+        ));
+    }
+    let [means] = gpu.read_launched([means])?;
+    Ok(f32::from_bytes(&means).chunks(2 * size).take(matrices).all(is_even))
 }

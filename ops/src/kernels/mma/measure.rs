@@ -15,7 +15,7 @@ pub const UNITS: usize = 256;
 /// The rows that a unit reads at once.
 const DEPTH: usize = 8;
 /// The squared norms that are trusted lie within this power of two of 1.
-const REACH: i32 = 96;
+pub const REACH: i32 = 96;
 
 /// Finds the scale of each step's factor, one to a cube.
 #[cube(launch_unchecked, address_type = "dynamic")]

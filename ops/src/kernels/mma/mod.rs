@@ -7,6 +7,7 @@
 //! chain itself: what it keeps is far from any loss of range, and a word that cancels is flagged.
 
 mod config;
+mod flat;
 mod fold;
 mod fragments;
 #[allow(unsafe_code)]
@@ -17,4 +18,4 @@ mod split;
 mod staging;
 
 pub use config::{MmaParams, MmaShape};
-pub use launch::{Presplit, fold};
+pub use launch::{Presplit, fold, is_flat};

@@ -1,4 +1,4 @@
-//! The launch shape of the tiled fold, and its constants. Every shape gives the same bits.
+//! The launch shape of the tiled fold, and its constants. Every shape with as many slices gives the same bits.
 
 use std::fmt;
 
@@ -66,6 +66,8 @@ pub struct TiledShape {
     pub buffers: usize,
     /// Whether K-tiles pass through shared memory. If not, there is one row group.
     pub staged: bool,
+    /// The [slices](super::slices) that share a vector's step. With 1 there are none.
+    pub slices: usize,
     /// The units in the cube: one for each tile and for each row, in whole planes.
     pub units: usize,
 }
@@ -90,6 +92,7 @@ impl TiledShape {
             unroll,
             buffers: 2,
             staged: true,
+            slices: 1,
             units,
         }
     }
@@ -135,6 +138,11 @@ impl TiledShape {
         stages * self.k_tile * self.width()
     }
 
+    /// The vec4s of shared memory for the slices' parts.
+    pub fn parts(&self) -> usize {
+        if self.slices > 1 { self.slices * self.width() } else { 0 }
+    }
+
     /// The larger of the cube tile's height and width, in scalars.
     pub fn longer_edge(&self) -> usize {
         self.height().max(4 * self.width())
@@ -142,8 +150,8 @@ impl TiledShape {
 
     /// The shared memory of the fold, with room to align each array.
     pub fn fold_bytes(&self, size: usize, bytes: usize) -> usize {
-        let floats =
-            (4 * self.width() + self.column_groups) * self.height() + 4 * self.staged_vec4s(size);
+        let floats = (4 * self.width() + self.column_groups) * self.height()
+            + 4 * (self.staged_vec4s(size) + self.parts());
         floats * bytes + 16 * self.height() + if self.staged { 8 * size } else { 0 } + 128
     }
 
@@ -162,6 +170,9 @@ impl fmt::Display for TiledShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rows, vec4s, row_groups, column_groups, k_tile, unroll, .. } = self;
         write!(formatter, "{rows}x{vec4s}x{row_groups}x{column_groups}x{k_tile}x{unroll}")?;
-        if self.buffers == 1 { write!(formatter, "x1") } else { Ok(()) }
+        if self.buffers == 1 {
+            write!(formatter, "x1")?;
+        }
+        if self.slices > 1 { write!(formatter, " in {} slices", self.slices) } else { Ok(()) }
     }
 }

@@ -16,7 +16,8 @@ impl TiledShape {
         }
         // As CUDA 13 allocates them; cubecl has no way to ask for fewer.
         let sums = self.rows * self.vec4s * bytes;
-        let wanted = (sums * 13 / 4 + 20).next_multiple_of(8);
+        let lines = if self.slices > 1 { 2 * self.k_tile * bytes } else { 0 };
+        let wanted = (sums * 13 / 4 + lines + 20).next_multiple_of(8);
         let registers = wanted.min(256).min(REGISTERS / self.units);
         // A device that allows a cube little shared memory has enough for about two such cubes.
         let shared = limits.shared_bytes.max(96 << 10);

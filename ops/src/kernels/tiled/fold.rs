@@ -8,6 +8,7 @@ use super::panel::{
     store, store_panel,
 };
 use super::row_owner::{ExponentPrefetch, RowOwner};
+use super::slices::Slices;
 use super::{Columns, KTile, Tile, TiledShape};
 use crate::kernels::common::cancellation::{BIT, Scores, level, rise};
 use crate::kernels::common::prelude::*;
@@ -116,6 +117,11 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     if comptime!(shape.staged) {
         k_tile.fetch::<S, N>(source, &next, 0usize, 0usize);
         next_scales.fetch::<S, N>(source, &next);
+    }
+    let is_sliced = comptime!(shape.slices > 1);
+    let mut slices = Slices::<F>::new(shape);
+    if is_sliced {
+        slices.fetch::<S, N>(source, &next, 0usize);
     }
     let emitting = comptime!(states.is_some());
     let bias = bias::<F>();
@@ -233,6 +239,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             panel.shift(&shifts, comptime!(AGAIN * height).runtime(), shape.units);
             if comptime!(shape.staged) {
                 k_tile.fetch::<S, N>(source, &current, 0usize, 0usize);
+            }
+            if is_sliced {
+                slices.fetch::<S, N>(source, &current, 0usize);
             }
         } else {
             if !adding || round == 1 {
@@ -375,7 +384,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         } else {
             // Publishes the panel.
             sync_cube();
-            if tile.active {
+            if is_sliced {
+                slices.multiply::<K, S, N>(&mut tile, &panel, source, &current, &next);
+            } else if tile.active {
                 for index in 0..k_tiles {
                     let row = index * shape.k_tile;
                     tile.accumulate_direct::<K, S, N>(&panel, source, &current, row);

@@ -13,6 +13,7 @@ mod launch;
 mod panel;
 mod row_owner;
 pub mod search;
+mod slices;
 mod tile;
 
 pub use columns::Columns;

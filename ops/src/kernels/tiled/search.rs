@@ -13,6 +13,10 @@ const K_TILE_WAIT: usize = 1000;
 /// The fewest rows in a panel of a factor above 128×128. The tree is faster than thinner ones.
 const LEAST_PANEL: usize = 24;
 
+/// The most units of a vector's slices, and the bytes of the K-tile's column that each keeps in registers.
+const SLICED_UNITS: usize = 512;
+const LINE_BYTES: usize = 32;
+
 /// The size, the rows, the bytes in a value, and a cube's shared memory and units.
 type Key = [usize; 5];
 
@@ -124,4 +128,17 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> TiledS
     let mut taller =
         [8, 4, 2].into_iter().filter(|&height| height <= rows && height * vec4s <= 16).map(shape);
     taller.find(|shape| shape.fold_bytes(size, bytes) <= limits.shared_bytes).unwrap_or(shape(1))
+}
+
+/// The shape in which slices share a vector's step, if the device has room for two or more.
+pub fn sliced(size: usize, bytes: usize, limits: &Limits) -> Option<TiledShape> {
+    let (width, deepest) = (size.div_ceil(4), LINE_BYTES / bytes);
+    let wanted = (width * size.div_ceil(deepest)).next_multiple_of(PLANE);
+    let most = (wanted.min(SLICED_UNITS).min(limits.units) / width).max(1);
+    let k_tile = size.div_ceil(most).min(deepest);
+    let slices = most.min(size.div_ceil(k_tile));
+    let units = (slices * width).next_multiple_of(PLANE);
+    let shape =
+        TiledShape { staged: false, slices, units, ..TiledShape::new([1, 1], [1, width], k_tile) };
+    (slices > 1 && shape.fold_bytes(size, bytes) <= limits.shared_bytes).then_some(shape)
 }
