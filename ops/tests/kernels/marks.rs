@@ -42,6 +42,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
+    tests.push(Test::new("marks::batches_of_vectors_have_none", batches_of_vectors));
     let large = |rig| one_large_fold_cancels(&rig);
     tests.push(Test::new("marks::one_large_fold_that_cancels", large));
     let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
@@ -72,7 +73,7 @@ fn only<R: Runtime>(mut rig: Rig<R>, family: Family) -> Rig<R> {
     match family {
         Unit => rig.tuning.block.chunks = 1,
         Block => {}
-        Tiled => rig.tuning.unit.largest_size = 0,
+        Tiled => (rig.tuning.unit.largest_size, rig.tuning.scan_launches) = (0, 0),
         Tree => (rig.tuning.unit.largest_size, rig.tuning.tiled.largest_size) = (0, 0),
     }
     rig
@@ -114,6 +115,22 @@ fn orthogonal(rng: &mut StdRng, size: usize) -> Matrix {
     });
     let dot: f64 = u.iter().zip(&v).map(|(x, y)| x * y).sum();
     matrix(size, |i, j| f64::from(i == j) - u[i] * u[j] - v[i] * v[j] + dot * u[i] * v[j])
+}
+
+/// Gaussian rows, each less its parts along those before it.
+fn dense_orthogonal(rng: &mut StdRng, size: usize) -> Matrix {
+    let dot = |x: &[f64], y: &[f64]| x.iter().zip(y).map(|(x, y)| x * y).sum::<f64>();
+    let mut rows = Matrix::new();
+    for _ in 0..size {
+        let mut row: Vec<_> = (0..size).map(|_| normal(rng)).collect();
+        for earlier in rows.chunks(size) {
+            let part = dot(&row, earlier);
+            row.iter_mut().zip(earlier).for_each(|(x, y)| *x -= part * y);
+        }
+        let length = dot(&row, &row).sqrt();
+        rows.extend(row.iter().map(|x| x / length));
+    }
+    rows
 }
 
 fn products_lose_range<R: Runtime>(rig: &Rig<R>, size: usize) {
@@ -401,6 +418,37 @@ fn gradients<R: Runtime>(rig: Rig<R>) {
             let upstream = rig.ones(&[1, size, size][..if has_start { 2 } else { 3 }]);
             assert!(rig.backward_plan(&spec).to_string().contains("contracted in"));
             assert_eq!(reasons(&rig, &spec, Some(upstream)), wanted, "{size} {power}");
+        }
+    }
+}
+
+/// One marked chain makes a training step repair them all, so chance must mark hardly any.
+fn batches_of_vectors<R: Runtime>(mut rig: Rig<R>) {
+    (rig.gpu.limits.processors, rig.gpu.limits.budget) = (Some(132), None);
+    let rng = &mut StdRng::seed_from_u64(1);
+    for (size, count, damping, calls) in [(16, 64, 1.0, 6), (1, 4096, 0.9, 2)] {
+        let table: Vec<_> =
+            (0..100).flat_map(|_| dense_orthogonal(rng, size)).map(|x| damping * x).collect();
+        let table = rig.floats(&table, &[100, size, size]);
+        for call in 0..calls {
+            let indices: Vec<_> = (0..count * 1024).map(|_| rng.random_range(0..100)).collect();
+            let factors = Factors::Table {
+                table: table.clone(),
+                indices: rig.integers(&indices, &[count, 1024]),
+            };
+            let mut rows = |shape: &[usize]| {
+                let entries =
+                    (0..shape.iter().product()).map(|_: usize| rng.random_range(-1.0..1.0));
+                rig.floats(&entries.collect::<Vec<_>>(), shape)
+            };
+            let start = Some(rows(&[count, size]));
+            let bias = (size == 1 || call % 2 == 1).then(|| rows(&[count, 1024, size]));
+            let spec = yielding(
+                Spec { start, bias, ..Spec::of(factors, Options::new(&[count], 1024, size)) },
+                Yield::Every,
+            );
+            assert!(!rig.plan(&spec).to_string().contains("serial"));
+            assert_eq!(reasons(&rig, &spec, None), 0, "call {call} of size {size}");
         }
     }
 }

@@ -34,10 +34,15 @@ pub enum Route {
 }
 
 impl Route {
-    /// That of the vectors that a `fold` carries.
+    /// That of the vectors that a `fold` carries. Real slices count as rows, which errs toward a guess: that is the quicker
+    /// even where they take under the time for which a call will wait.
     pub fn by(fold: Fold) -> Self {
         let staged = matches!(fold, Fold::Unit(_) | Fold::Log(LogShape { staged: true, .. }));
-        if fold.is_sliced() { Self::Slices } else { Self::Rows { staged } }
+        if fold.is_sliced() && matches!(fold, Fold::Log(_)) {
+            Self::Slices
+        } else {
+            Self::Rows { staged }
+        }
     }
 
     /// So many of a problem's `chains`, through so many `steps`.

@@ -144,7 +144,17 @@ impl<F: Float> Sent<F> {
                 old = level::<F>(norm::<F>(self.row, size)) + rise(self.lift);
             }
         }
-        excused_loss::<F>(terms, result, old)
+        self.loss(terms, result, old)
+    }
+
+    /// The [`excused_loss()`] of a sum. A number that has faded cancels against its biases as much in the plain loop, since
+    /// it has no other entry to take an error from. So its old value always excuses it.
+    fn loss(&self, term: i32, result: i32, old: i32) -> i32 {
+        excused_loss::<F>(
+            term,
+            result,
+            if comptime!(self.size == 1) { min(old, term) } else { old },
+        )
     }
 
     /// Adds the loss of each column to the cells from 1 on, and returns the largest. With no bias a
@@ -157,7 +167,7 @@ impl<F: Float> Sent<F> {
         #[unroll]
         for column in 0..size {
             let (term, result) = (level::<F>(self.term(column)), level::<F>(sum[column]));
-            let loss = excused_loss::<F>(term, result, level::<F>(self.row[column]) + old_rise);
+            let loss = self.loss(term, result, level::<F>(self.row[column]) + old_rise);
             scores.add(tree_level, comptime!(1 + column).runtime(), loss);
             largest = max(largest, loss);
         }

@@ -11,6 +11,12 @@ use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
 use crate::kernels::common::prelude::*;
 
+/// A vector's column has *ordinary* terms if the largest is at most so far below and above the vector's mean entry.
+const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
+/// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
+/// is, and an entry of a dense vector is often near zero by chance. A steady loss still adds up.
+const ORDINARY_LOSS: i32 = 3 * BIT;
+
 /// Tells a row's owner that it has a faint entry. To the owner that is the same as having lowered
 /// the row to do a step again, so it is said in the same way. All who say it write the same value.
 #[cube]
@@ -106,6 +112,8 @@ impl ColumnScores {
         #[comptime] added: bool,
     ) {
         let shape = comptime!(tile.shape);
+        let target = target_level::<F>();
+        let size = comptime!(self.size);
         if tile.active {
             let mut gauge = F::new(0.0);
             let mut rises = Array::<i32>::new(shape.rows);
@@ -138,7 +146,15 @@ impl ColumnScores {
                 let term = level::<F>(tile.term(own));
                 let old = self.old[own] + rise(magnitude::<F>(gauge));
                 let old = select(added || second + 2 * BIT >= term, old, NOTHING);
-                self.scores.add_column::<F>(own, (term, results[own], old), alarm);
+                let mut result = results[own];
+                if comptime!(shape.height() == 1) {
+                    let moved = select(added, rises[0], rise(magnitude::<F>(gauge)));
+                    let mean = comptime!(target - size.ilog2() as i32 * BIT) + moved;
+                    let is_ordinary = term >= mean - comptime!(ORDINARY[0])
+                        && term <= mean + comptime!(ORDINARY[1]);
+                    result = select(is_ordinary, max(result, term - ORDINARY_LOSS), result);
+                }
+                self.scores.add_column::<F>(own, (term, result, old), alarm);
             }
         }
     }

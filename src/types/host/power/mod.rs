@@ -19,6 +19,8 @@ use operand::{Operand, Precision};
 const LOOSEST: f64 = 1.0 / 1024.0;
 /// The roundings of f64 that each term of each factor is allowed.
 const ROUNDINGS: f64 = 8.0;
+/// The size from which a power takes far longer than waking another core.
+const PARALLEL_SIZE: usize = 16;
 
 /// A power, and what it took.
 pub struct Power {
@@ -36,11 +38,10 @@ pub fn power(matrix: &Extended<f64>, n: u64, unit: f64, tracked: bool) -> Option
     let tolerance = tolerance(matrix.size, n, unit);
     // With no cancellation, a rounding at most doubles at each squaring.
     let is_safe = matrix.mantissas.iter().all(|&x| x >= 0.0) && drift(matrix.size, n) <= tolerance;
-    let passes = |precision, found: &Power| {
-        is_safe || agree(&found.entries, &raise(matrix, n, precision, true).entries, tolerance)
-    };
     let found = [Precision::Single, Precision::Pairs].into_iter().find_map(|precision| {
-        Some(raise(matrix, n, precision, false)).filter(|found| passes(precision, found))
+        let twin = || (!is_safe).then(|| raise(matrix, n, precision, true));
+        let (found, twin) = side_by_side(matrix, || raise(matrix, n, precision, false), twin);
+        twin.is_none_or(|twin| agree(&found.entries, &twin.entries, tolerance)).then_some(found)
     })?;
     // A backward pass cannot refuse. Where it would have no digits to spare, a trial loss goes first.
     let has_gradient = || {
@@ -63,8 +64,9 @@ pub fn gradient(
     unit: f64,
 ) -> Extended<f64> {
     let find = |precision, shaken| derivative(matrix, upstream, n, precision, shaken);
-    let found = find(Precision::Single, false);
-    let passes = agree(&found, &find(Precision::Single, true), tolerance(matrix.size, n, unit));
+    let (found, twin) =
+        side_by_side(matrix, || find(Precision::Single, false), || find(Precision::Single, true));
+    let passes = agree(&found, &twin, tolerance(matrix.size, n, unit));
     if passes { found } else { find(Precision::Pairs, false) }
 }
 
@@ -108,6 +110,15 @@ fn raise(matrix: &Extended<f64>, n: u64, precision: Precision, shaken: bool) -> 
         saturated |= power.keep_in_reach();
     }
     Power { entries: power.rounded(), widened: precision == Precision::Pairs, saturated }
+}
+
+/// Finds a result and its twin, on two cores if the `matrix` is large enough to repay that.
+fn side_by_side<A: Send, B: Send>(
+    matrix: &Extended<f64>,
+    own: impl FnOnce() -> A + Send,
+    twin: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if matrix.size < PARALLEL_SIZE { (own(), twin()) } else { rayon::join(own, twin) }
 }
 
 /// What the roundings of `n` factors in f64 may add up to.
