@@ -16,7 +16,7 @@ pub struct MmaParams {
     pub least_table_size: usize,
     /// The uses of each entry of a table that repay splitting it in advance.
     pub presplit_uses: usize,
-    /// The multiply-adds from which a product in full precision waits to learn whether its table is [flat](super::flat).
+    /// The multiply-adds from which a product in full precision waits to learn whether its table is dense and signed.
     pub flat_work: u64,
 }
 

@@ -66,7 +66,7 @@ pub struct TiledShape {
     pub buffers: usize,
     /// Whether K-tiles pass through shared memory. If not, there is one row group.
     pub staged: bool,
-    /// The [slices](super::slices) that share a vector's step. With 1 there are none.
+    /// The slices that share a vector's step. With 1 there are none.
     pub slices: usize,
     /// The units in the cube: one for each tile and for each row, in whole planes.
     pub units: usize,
