@@ -6,7 +6,8 @@
 #[non_exhaustive]
 pub enum Precision {
     /// Computes in f32, or in f64 for f64 factors. On non-negative chains each entry is accurate,
-    /// and not only each row.
+    /// and not only each row. On CUDA a long product from a dense, signed table is split as in
+    /// [`Fast`](Self::Fast), since that then errs no more than the plain loop.
     #[default]
     Full,
     /// Splits each factor into two f16 parts and multiplies those on tensor cores.

@@ -70,8 +70,15 @@ impl<'a, R: Runtime> Group<'a, R> {
         let values = self.window(&chains.oriented(), from);
         let diagonals = if chains.is_ragged() { Diagonals::Identity } else { Diagonals::None };
         let marks = self.own_marks();
-        let mut operand =
-            Operand { values, imaginary: None, exponents: None, codes, diagonals, marks };
+        let mut operand = Operand {
+            values,
+            imaginary: None,
+            exponents: None,
+            codes,
+            diagonals,
+            split_room: None,
+            marks,
+        };
         match (&chains.factors, chains.diagonal_step()) {
             (Factors::Complex { im, .. }, _) => {
                 operand.imaginary = Some((im.clone(), chains.conjugated))

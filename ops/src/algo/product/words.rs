@@ -61,17 +61,26 @@ pub struct Words {
     exponents: Handle,
     /// One set for all the words.
     marks: Marks,
+    /// Room of the exact size for their split form, if they last and tensor cores take them.
+    split_room: Option<Handle>,
 }
 
 /// The steps of one segment of a group: factors, or words from the `table`.
 pub fn operand<R: Runtime>(group: &Group<R>, table: Option<&Words>, segment: Segment) -> Operand {
     let factors = group.operand(segment);
-    let Some(Words { values, exponents, .. }) = table.filter(|_| segment.word > 1) else {
+    let Some(Words { values, exponents, split_room, .. }) = table.filter(|_| segment.word > 1)
+    else {
         return factors;
     };
     let (values, marks) =
         (group.window(values, (0, 1)), factors.marks.joining(group.chains.options.length));
-    Operand { values, exponents: Some(exponents.clone()), marks, ..factors }
+    Operand {
+        values,
+        exponents: Some(exponents.clone()),
+        split_room: split_room.clone(),
+        marks,
+        ..factors
+    }
 }
 
 /// How the words of a product are evened out, if they are. Only the tiled fold and tensor cores
@@ -144,7 +153,11 @@ impl WordCache {
             None => {
                 // The old table goes before the new one comes, to stay within the budget.
                 self.release(batch.gpu);
-                self.build(batch, plan, evenness(product))?
+                let words = self.build(batch, plan, evenness(product))?;
+                Words {
+                    split_room: self.split_room(batch.gpu, product, plan.problem.chains)?,
+                    ..words
+                }
             }
         };
         indices::inherit_marks(batch.gpu, &words.marks, batch.marks);
@@ -160,10 +173,20 @@ impl WordCache {
         if !self.exact {
             return Ok(allocate());
         }
-        // A panic that passed through cubecl would leave every later allocation persistent.
-        let caught = |()| catch_unwind(AssertUnwindSafe(allocate));
-        let outcome = gpu.client.memory_persistent_allocation((), caught).map_err(Error::device)?;
-        Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+        exactly(gpu, allocate)
+    }
+
+    /// Room in which a `product` splits so many `words` in each call, unless the pool is to find that.
+    fn split_room<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        product: &ProductPlan,
+        words: usize,
+    ) -> Result<Option<Handle>, Error> {
+        let Reducer::Mma { shape, presplit, .. } = product.reducers[0] else { return Ok(None) };
+        let bytes = words * shape.presplit_bytes();
+        let is_wanted = self.lasting && bytes <= presplit.bytes;
+        is_wanted.then(|| exactly(gpu, || gpu.empty(bytes))).transpose()
     }
 
     fn build<R: Runtime>(
@@ -193,6 +216,23 @@ impl WordCache {
             indices::even_out(gpu, &rows, size, evenness);
         }
         let exponents = rows.exponents.expect("words are scaled");
-        Ok(Words { length, values: View::dense(rows.values, &shape, scalar), exponents, marks })
+        Ok(Words {
+            length,
+            values: View::dense(rows.values, &shape, scalar),
+            exponents,
+            marks,
+            split_room: None,
+        })
     }
+}
+
+/// Gives the buffers that are allocated their exact sizes.
+fn exactly<R: Runtime, T: Send>(
+    gpu: &Gpu<R>,
+    allocate: impl FnOnce() -> T + Send,
+) -> Result<T, Error> {
+    // A panic that passed through cubecl would leave every later allocation persistent.
+    let caught = |()| catch_unwind(AssertUnwindSafe(allocate));
+    let outcome = gpu.client.memory_persistent_allocation((), caught).map_err(Error::device)?;
+    Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
 }

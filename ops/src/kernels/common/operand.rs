@@ -34,6 +34,8 @@ pub struct Operand {
     pub codes: Option<Handle>,
     /// What a code may name besides a stored matrix.
     pub diagonals: Diagonals,
+    /// Any room that is kept for the values' split form, which tensor cores read.
+    pub split_room: Option<Handle>,
     /// The marks of the chains that the factors belong to.
     pub marks: Marks,
 }
@@ -65,7 +67,7 @@ impl Operand {
         let view = View::dense(values, &[chains, per_chain, size, size], scalar);
         let values = Window::new(&view, &[chains], 0, (0, 1));
         let (diagonals, marks) = (Diagonals::None, marks.clone());
-        Self { values, imaginary: None, exponents, codes: None, diagonals, marks }
+        Self { values, imaginary: None, exponents, codes: None, diagonals, split_room: None, marks }
     }
 
     pub fn size(&self) -> usize {

@@ -84,7 +84,9 @@ fn measure<R: Runtime>(&Input { gpu, pass, factors }: &Input<R>) -> Handle {
 /// Splits each entry of a table, which is a step of `pass`.
 fn split<R: Runtime>(input: &Input<R>, shape: MmaShape, scales: &Handle) -> Handle {
     let &Input { gpu, pass, factors: table } = input;
-    let (access, split_table) = (table.by_row(), gpu.empty(pass.steps * shape.presplit_bytes()));
+    let (access, bytes) = (table.by_row(), pass.steps * shape.presplit_bytes());
+    let kept = table.split_room.clone().filter(|room| room.size_in_used() >= bytes as u64);
+    let split_table = kept.unwrap_or_else(|| gpu.empty(bytes));
     // SAFETY: Each stage of each entry has a cube and its own part of `split_table`, and each entry
     // has been measured. Spare cubes leave at once.
     unsafe {
