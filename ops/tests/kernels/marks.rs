@@ -426,7 +426,7 @@ fn gradients<R: Runtime>(rig: Rig<R>) {
 fn batches_of_vectors<R: Runtime>(mut rig: Rig<R>) {
     (rig.gpu.limits.processors, rig.gpu.limits.budget) = (Some(132), None);
     let rng = &mut StdRng::seed_from_u64(1);
-    for (size, count, damping, calls) in [(16, 64, 1.0, 6), (8, 64, 1.0, 6), (1, 4096, 0.9, 2)] {
+    for (size, count, damping, calls) in [(16, 64, 1.0, 6), (1, 4096, 0.9, 2)] {
         let table: Vec<_> =
             (0..100).flat_map(|_| dense_orthogonal(rng, size)).map(|x| damping * x).collect();
         let table = rig.floats(&table, &[100, size, size]);

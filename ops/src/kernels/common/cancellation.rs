@@ -35,10 +35,6 @@ const FREE: i32 = 3 * BIT / 2;
 const SUSPICIOUS: i32 = 5 * BIT / 2;
 /// A column whose terms are this far below its old entry is fading, and that entry excuses nothing.
 const FADING: i32 = 4 * BIT;
-/// A column has *ordinary* terms if the largest is at most so far below and above its row's mean entry.
-const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
-/// The most that such a column's loss counts for in one join.
-const ORDINARY_LOSS: i32 = 3 * BIT;
 
 impl SourceLayout {
     /// Whether the steps are joins. Those of a caller's scaled factors are the plain loop's own.
@@ -86,17 +82,6 @@ pub fn loss<F: Float>(term: i32, result: i32) -> i32 {
 #[cube]
 pub fn excused_loss<F: Float>(term: i32, result: i32, old: i32) -> i32 {
     loss::<F>(term, select(term == result || old > term + FADING, result, max(result, old)))
-}
-
-/// The level that a column's `result` counts as, in a row of a `size` whose 1-norm has the level `norm`.
-///
-/// Ordinary terms err by a rounding of the row, as the plain loop's do, and an entry of a dense row is often near zero by
-/// chance. So no one such join counts for much, though a steady loss still adds up.
-#[cube]
-pub fn tempered(term: i32, result: i32, norm: i32, #[comptime] size: usize) -> i32 {
-    let above_mean = term - norm + comptime!(size.ilog2() as i32 * BIT);
-    let is_ordinary = above_mean >= comptime!(-ORDINARY[0]) && above_mean <= comptime!(ORDINARY[1]);
-    select(is_ordinary, max(result, term - ORDINARY_LOSS), result)
 }
 
 /// The evidence that a loss gives of steady cancellation. A loss of exactly zero gives none either

@@ -11,6 +11,12 @@ use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
 use crate::kernels::common::prelude::*;
 
+/// A vector's column has *ordinary* terms if the largest is at most so far below and above the vector's mean entry.
+const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
+/// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
+/// is, and an entry of a dense vector is often near zero by chance. A steady loss still adds up.
+const ORDINARY_LOSS: i32 = 3 * BIT;
+
 /// Tells a row's owner that it has a faint entry. To the owner that is the same as having lowered
 /// the row to do a step again, so it is said in the same way. All who say it write the same value.
 #[cube]
@@ -143,7 +149,10 @@ impl ColumnScores {
                 let mut result = results[own];
                 if comptime!(shape.height() == 1) {
                     let moved = select(added, rises[0], rise(magnitude::<F>(gauge)));
-                    result = tempered(term, result, target + moved, size);
+                    let mean = comptime!(target - size.ilog2() as i32 * BIT) + moved;
+                    let is_ordinary = term >= mean - comptime!(ORDINARY[0])
+                        && term <= mean + comptime!(ORDINARY[1]);
+                    result = select(is_ordinary, max(result, term - ORDINARY_LOSS), result);
                 }
                 self.scores.add_column::<F>(own, (term, result, old), alarm);
             }

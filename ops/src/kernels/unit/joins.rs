@@ -97,7 +97,6 @@ impl<F: Float> Join<F> {
         let mut term = F::new(0.0);
         let mut result = NOTHING.runtime();
         let mut old = NOTHING.runtime();
-        let mut norm = NOTHING.runtime();
         #[unroll]
         for k in 0..size {
             term =
@@ -108,9 +107,8 @@ impl<F: Float> Join<F> {
             let (rise, old_rise) = self.rises(new, i);
             result = max(result, level::<F>(new.entries[i * size + column]) + rise);
             old = max(old, level::<F>(self.old.entries[i * size + column]) + old_rise);
-            norm = max(norm, level::<F>(new.norm(i)) + rise);
         }
-        (level::<F>(term), tempered(level::<F>(term), result, norm, size), old)
+        (level::<F>(term), result, old)
     }
 }
 
