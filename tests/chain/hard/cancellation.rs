@@ -20,7 +20,7 @@ tests![
         [(2, Need::FastDispatch), (8, Need::Time), (20, Need::Time), (40, Need::Time)],
         [DType::F32, DType::F64]
     ),
-    powers_of_a_nearly_defective_matrix([3, 4, 5, 8].map(|size| (size, Need::Time))),
+    powers_of_a_nearly_defective_matrix([3, 4, 5, 8, 9, 12].map(|size| (size, Need::Time))),
     a_fixed_vector_of_a_growing_matrix,
     a_filter_below_a_dominant_row,
     a_short_stretch_far_from_any_join([(2, Need::FastDispatch), (16, Need::FastDispatch)]),
