@@ -43,6 +43,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
     tests.push(Test::new("marks::batches_of_vectors_have_none", batches_of_vectors));
+    tests.push(Test::new("marks::terms_that_overflow_on_the_way_to_a_sum", overflowing_terms));
     let large = |rig| one_large_fold_cancels(&rig);
     tests.push(Test::new("marks::one_large_fold_that_cancels", large));
     let zeros = |rig| a_join_cancels_to_zeros(&only(rig, Block), 4);
@@ -451,4 +452,14 @@ fn batches_of_vectors<R: Runtime>(mut rig: Rig<R>) {
             assert_eq!(reasons(&rig, &spec, None), 0, "call {call} of size {size}");
         }
     }
+}
+
+/// Three chains share one factor. Their terms of its gradient are 2^130, −2^130 and 2^120.
+fn overflowing_terms<R: Runtime>(rig: Rig<R>) {
+    let factors =
+        Factors::Table { table: rig.ones(&[1, 1, 1]), indices: rig.integers(&[0; 3], &[3, 1]) };
+    let start = Some(rig.floats(&[2f64.powi(70), -(2f64.powi(70)), 2f64.powi(60)], &[3, 1]));
+    let spec = Spec { start, ..Spec::of(factors, Options::new(&[3], 1, 1)) };
+    let gradients = rig.gradients(&spec, rig.floats(&[2f64.powi(60); 3], &[3, 1]));
+    assert_eq!(rig.download(gradients.matrices.unwrap()), [2f64.powi(120)]);
 }

@@ -50,6 +50,11 @@ impl BackwardPlan {
         };
         if !repair.forced {
             self.differentiate(all, upstream.clone(), &gradients)?;
+            let is_sum =
+                self.scan.problem.semiring == Semiring::Real && !self.sums.sharing.is_none();
+            if let Some(sums) = gradients.matrices.as_ref().filter(|_| is_sum) {
+                reduce::mark_overflow(gpu, all.marks, sums);
+            }
         }
         if let Some(plan) = repair.needed(all)? {
             plan.differentiate(all, upstream, &gradients)?;

@@ -104,6 +104,22 @@ pub fn clear<R: Runtime>(gpu: &Gpu<R>, marks: Option<&Marks>, buffer: &Handle, s
     }
 }
 
+/// Marks chains that go together if any of some dense `sums` is not finite. Its terms may have overflowed on the way to a sum that is in range.
+pub fn mark_overflow<R: Runtime>(gpu: &Gpu<R>, marks: &Marks, sums: &View<Scalar>) {
+    assert!(marks.together);
+    let len = sums.shape.iter().product();
+    // SAFETY: Only units below `len` read, and a dense view has so many values.
+    unsafe {
+        launch!(sums::mark_overflow(
+            args::flat(gpu, len, [sums.items()]),
+            array(&sums.handle, sums.elem.bytes()),
+            args::marks(marks, 1),
+            len,
+            args::storage(sums.elem)
+        ))
+    }
+}
+
 /// Marks that say nothing yet, with `pitch` cells for each of `chains` chains. With a pitch of 0,
 /// any number of chains share one cell.
 pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {

@@ -15,5 +15,5 @@ mod tile;
 pub use config::ReduceParams;
 pub use contraction::RowExponents;
 pub use launch::{Products, Softmax, TermParts, contract, semiring, sort};
-pub use launch_sums::{Sum, clear, condition, sum, sum_if, sum_to, unmarked};
+pub use launch_sums::{Sum, clear, condition, mark_overflow, sum, sum_if, sum_to, unmarked};
 pub use sums::{RADIX, is_wanted};

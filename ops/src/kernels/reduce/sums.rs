@@ -1,5 +1,6 @@
 //! Sums along one axis of a dense tensor, as a tree of a fixed radix with a launch for each level.
 
+use crate::device::marks::RANGE;
 use crate::kernels::common::prelude::*;
 
 /// The terms that one unit adds.
@@ -61,5 +62,18 @@ pub fn clear<F: Float>(
 ) {
     if ABSOLUTE_POS < len && is_wanted(marks) {
         out[ABSOLUTE_POS] = F::new(0.0);
+    }
+}
+
+/// Marks chain 0 if any of the first `len` sums is not finite.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn mark_overflow<F: Float>(
+    sums: &Array<F>,
+    marks: &mut MarkArray,
+    len: usize,
+    #[define(F)] _type: StorageType,
+) {
+    if ABSOLUTE_POS < len {
+        marks.raise(0usize, select(is_finite::<F>(sums[ABSOLUTE_POS]), 0u32, RANGE));
     }
 }

@@ -56,7 +56,7 @@ const REACHES: &[(&str, &str)] = &[
     ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
         "scans::real_by_unit_2_table",
-        "indices::encode reduce::clear reduce::contract reduce::sum_axis unit::unit_fold",
+        "indices::encode reduce::clear reduce::contract reduce::mark_overflow reduce::sum_axis unit::unit_fold",
     ),
     (
         "scans::real_extended_false_2",
