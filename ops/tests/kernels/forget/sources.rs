@@ -19,15 +19,24 @@ const LENGTH: usize = 47;
 
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = vec![
-        Test::new("forget::markov_products", products),
         Test::new("forget::spread_steps_take_weights", spread),
         Test::new("forget::small_lanes_equal_grouped_ones", small_lanes),
         Test::new("forget::a_sticky_small_chain_is_repaired", sticky),
-        Test::new("forget::symbols_of_a_later_chunk", symbols),
-        Test::new("forget::markov_weights_of_any_size", extreme_weights),
-        Test::new("forget::logs_that_never_forget", never_forget),
-        Test::new("forget::logs_out_of_reach_fall_back", out_of_reach),
     ];
+    let mut by_both_kernels = |name: &str, test: fn(Rig<R>)| {
+        // A Markov chain of size 6 takes grouped steps only if they are forced.
+        let grouped = move |mut rig: Rig<R>| {
+            rig.tuning.forced.grouped = Some(GroupedShape::new(6, [2, 1], 4, 1));
+            test(rig);
+        };
+        tests.push(Test::new(format!("forget::{name}"), test));
+        tests.push(Test::new(format!("forget::{name}_by_grouped_steps"), grouped));
+    };
+    by_both_kernels("markov_products", products);
+    by_both_kernels("symbols_of_a_later_chunk", symbols);
+    by_both_kernels("markov_weights_of_any_size", extreme_weights);
+    by_both_kernels("logs_that_never_forget", never_forget);
+    by_both_kernels("logs_out_of_reach_fall_back", out_of_reach);
     let kinds = [
         (Semiring::Real, Source::Markov),
         (Semiring::Real, Source::Stack),
@@ -35,9 +44,13 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Semiring::Log, Source::Table),
     ];
     for (semiring, source) in kinds {
-        for (size, scalar) in
-            [(6, Scalar::F32), (44, Scalar::F32), (50, Scalar::F32), (7, Scalar::F64)]
-        {
+        for (size, scalar) in [
+            (6, Scalar::F32),
+            (44, Scalar::F32),
+            (50, Scalar::F32),
+            (7, Scalar::F64),
+            (25, Scalar::F64),
+        ] {
             let name = format!("forget::{semiring:?}_{source:?}_{size}_{scalar:?}");
             let test =
                 move |rig| every_way(Rig { scalar, ..rig }, draw(semiring, source, [size, LENGTH]));
