@@ -17,6 +17,7 @@ mod far;
 mod foreign;
 mod forget;
 mod layouts;
+mod lean;
 mod long_hmm;
 mod marks;
 mod mma;
@@ -28,7 +29,10 @@ mod rig;
 mod scans;
 mod sequences;
 mod shard;
+mod small_logs;
+mod spread;
 mod stratify;
+mod sums;
 mod workloads;
 
 use std::env;
@@ -134,6 +138,10 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         products::tests::<R>(),
         scans::tests(),
         sequences::tests(),
+        lean::tests(),
+        small_logs::tests(),
+        spread::tests(),
+        sums::tests(),
         long_hmm::tests(),
         far::tests(),
         forget::tests(),

@@ -1,0 +1,9 @@
+//! Tests.
+
+use cubecl::prelude::*;
+
+use crate::Test;
+
+pub fn tests<R: Runtime>() -> Vec<Test<R>> {
+    Vec::new()
+}
