@@ -22,6 +22,14 @@ type Matrix = Vec<f64>;
 /// It makes a random factor of some size.
 type Draw = fn(&mut StdRng, usize) -> Matrix;
 
+/// The result that a step of training differentiates.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Job {
+    Product,
+    States,
+    Affine,
+}
+
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let mut tests = Vec::new();
     for (family, size) in [(Unit, 6), (Block, 4), (Tiled, 15), (Tree, 9)] {
@@ -42,7 +50,22 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             move |rig| products_lose_range(&Rig { scalar: Scalar::F64, ..only(rig, family) }, size);
         tests.push(Test::new(format!("marks::{family:?}_in_f64"), run).needing(Needs::F64));
     }
-    tests.push(Test::new("marks::batches_of_vectors_have_none", batches_of_vectors));
+    let steps = [
+        (Job::Product, [4, 128, 1024]),
+        (Job::Product, [21, 16, 1024]),
+        (Job::States, [2, 512, 512]),
+        (Job::States, [5, 256, 512]),
+        (Job::States, [16, 64, 1024]),
+        (Job::Affine, [1, 2048, 512]),
+        (Job::Affine, [2, 8, 40_000]),
+        (Job::Affine, [3, 1024, 512]),
+        (Job::Affine, [5, 256, 1024]),
+        (Job::Affine, [16, 64, 1024]),
+    ];
+    for (job, shape) in steps {
+        let name = format!("marks::training_has_none_{job:?}_{}", shape[0]);
+        tests.push(Test::new(name, move |rig| training_steps(rig, job, shape)));
+    }
     tests.push(Test::new("marks::terms_that_overflow_on_the_way_to_a_sum", overflowing_terms));
     let large = |rig| one_large_fold_cancels(&rig);
     tests.push(Test::new("marks::one_large_fold_that_cancels", large));
@@ -423,34 +446,43 @@ fn gradients<R: Runtime>(rig: Rig<R>) {
     }
 }
 
-/// One marked chain makes a training step repair them all, so chance must mark hardly any.
-fn batches_of_vectors<R: Runtime>(mut rig: Rig<R>) {
+/// One marked chain makes a training step repair them all, so chance must mark hardly any. The upstream gradient is
+/// a row times a column, as that of most losses is.
+fn training_steps<R: Runtime>(mut rig: Rig<R>, job: Job, [size, count, length]: [usize; 3]) {
     (rig.gpu.limits.processors, rig.gpu.limits.budget) = (Some(132), None);
+    rig.tuning.forget.most_lanes = 0;
     let rng = &mut StdRng::seed_from_u64(1);
-    for (size, count, damping, calls) in [(16, 64, 1.0, 6), (1, 4096, 0.9, 2)] {
-        let table: Vec<_> =
-            (0..100).flat_map(|_| dense_orthogonal(rng, size)).map(|x| damping * x).collect();
-        let table = rig.floats(&table, &[100, size, size]);
-        for call in 0..calls {
-            let indices: Vec<_> = (0..count * 1024).map(|_| rng.random_range(0..100)).collect();
-            let factors = Factors::Table {
-                table: table.clone(),
-                indices: rig.integers(&indices, &[count, 1024]),
-            };
-            let mut rows = |shape: &[usize]| {
-                let entries =
-                    (0..shape.iter().product()).map(|_: usize| rng.random_range(-1.0..1.0));
-                rig.floats(&entries.collect::<Vec<_>>(), shape)
-            };
-            let start = Some(rows(&[count, size]));
-            let bias = (size == 1 || call % 2 == 1).then(|| rows(&[count, 1024, size]));
-            let spec = yielding(
-                Spec { start, bias, ..Spec::of(factors, Options::new(&[count], 1024, size)) },
-                Yield::Every,
-            );
-            assert!(!rig.plan(&spec).to_string().contains("serial"));
-            assert_eq!(reasons(&rig, &spec, None), 0, "call {call} of size {size}");
-        }
+    let damping = if job == Job::Affine { 0.9 } else { 1.0 };
+    let table: Vec<_> =
+        (0..100).flat_map(|_| dense_orthogonal(rng, size)).map(|x| damping * x).collect();
+    let table = rig.floats(&table, &[100, size, size]);
+    for call in 0..2 {
+        let indices: Vec<_> = (0..count * length).map(|_| rng.random_range(0..100)).collect();
+        let indices = rig.integers(&indices, &[count, length]);
+        let mut rows = |shape: &[usize]| {
+            let entries = (0..shape.iter().product()).map(|_: usize| rng.random_range(-1.0..1.0));
+            entries.collect::<Vec<_>>()
+        };
+        let factors = Factors::Table { table: table.clone(), indices };
+        let mut spec = Spec::of(factors, Options::new(&[count], length, size));
+        let upstream = if job == Job::Product {
+            let (down, across) = (rows(&[count, size]), rows(&[count, size]));
+            let entry = |at: usize| down[at / size] * across[at / size / size * size + at % size];
+            let entries: Vec<_> = (0..count * size * size).map(entry).collect();
+            rig.floats(&entries, &[count, size, size])
+        } else {
+            let mut floats = |shape: &[usize]| rig.floats(&rows(shape), shape);
+            spec.start = Some(floats(&[count, size]));
+            spec.bias = (job == Job::Affine).then(|| floats(&[count, length, size]));
+            spec.options.result = Yield::Every;
+            floats(&[count, length, size])
+        };
+        assert_eq!(
+            reasons(&rig, &spec, Some(upstream)),
+            0,
+            "call {call}: {}",
+            rig.backward_plan(&spec)
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use crate::algo::common::{Group, SegmentAdjoints, Upstream};
 use crate::algo::forward_backward::Leave;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{Role, Scan, ScanMethod};
-use crate::device::{Axes, EXTENDED, RowBuffer, States, View, Window};
+use crate::device::{Axes, EXTENDED, Marks, RowBuffer, States, View, Window};
 use crate::kernels::common::{Positions, Scales};
 use crate::kernels::{convert, extended, reduce};
 use crate::spec::{Error, Factors, Grads, Problem, Scalar, Scale, Semiring};
@@ -117,11 +117,12 @@ impl BackwardPlan {
         let (sorted, upstream) = (chains.reordered(&order), values.reordered(&order));
         let (transposes, role) = (sorted.adjoint(&upstream), Role::Adjoints(scales.as_ref()));
         let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
+        let marks = &Marks { adjoints: true, ..all.marks.clone() };
         let backward = |Group { first, len, .. }: Group<R>| Backward {
             plan: self,
             forward: Scan::forward(Group { chains: &sorted, first, len, ..*all }, &self.scan),
             adjoint: Scan {
-                group: Group { chains: &transposes, first, len, ..*all },
+                group: Group { chains: &transposes, marks, first, len, ..*all },
                 plan: &self.scan,
                 role,
             },

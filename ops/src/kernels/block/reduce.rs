@@ -120,9 +120,11 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             let sounds = subtrees.join(own, own + span * size, loss, alarm);
             reasons |= select(sounds, CANCELLATION, 0u32);
             if by_column {
+                let turned = join.turned(&entries, 0usize);
                 #[unroll]
                 for column in 0..size {
-                    let (term, result, old) = join.column_levels(&row, &entries, 0usize, column);
+                    let (term, result, old) =
+                        join.column_levels(&row, &entries, turned, 0usize, column);
                     let loss = excused_loss::<F>(term, result, old);
                     scores.add(level, comptime!(size + column).runtime(), loss);
                     let node = (whole >> (level + 1)) + task / size;

@@ -3,6 +3,7 @@
 use super::SharedRows;
 use super::level_scores::LevelScores;
 use crate::kernels::common::cancellation::*;
+use crate::kernels::common::excuses::{excusing, fades, least_turned_term};
 use crate::kernels::common::prelude::*;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
@@ -22,6 +23,8 @@ pub struct Sent<F: Float> {
     /// The powers of two that bring the row and the bias to the sum's scale.
     lift: i32,
     bias_scale: F,
+    /// Whether there is a bias, and every row of the matrix [`fades()`].
+    fading: bool,
     pub sum: Vec4s<F>,
     pub exponent: Exponent,
     #[cube(comptime)]
@@ -55,10 +58,12 @@ impl<F: Float> Sent<F> {
         let (row, own, through) = (maps.vec4s[from], maps.exponents[from], near(through));
         let mut exponents = Array::<i32>::new(size);
         let mut largest = NOWHERE.runtime();
+        let mut fading = biased;
         #[unroll]
         for k in 0..size {
             let exponent = maps.exponents[through + k];
             exponents[k] = select(exponents::is_empty(exponent), NOWHERE, exponent[1]);
+            fading = fading && fades(exponent);
             let term = magnitude::<F>(row[k]) + exponents[k];
             largest = max(largest, select(row[k] != F::new(0.0), term, NOWHERE));
         }
@@ -87,7 +92,19 @@ impl<F: Float> Sent<F> {
             sum[0] = fma(Vec4::<F>::new(aligned[k]), matrix[k], sum[0]);
         }
         let exponent = exponents::offset(exponents::or_zero(max_exp), comptime!(-target));
-        Sent::<F> { row, aligned, matrix, bias, lift, bias_scale, sum, exponent, size, ever_biased }
+        Sent::<F> {
+            row,
+            aligned,
+            matrix,
+            bias,
+            lift,
+            bias_scale,
+            fading,
+            sum,
+            exponent,
+            size,
+            ever_biased,
+        }
     }
 
     /// The magnitude of a column's largest term, besides the bias.
@@ -144,17 +161,18 @@ impl<F: Float> Sent<F> {
                 old = level::<F>(norm::<F>(self.row, size)) + rise(self.lift);
             }
         }
-        self.loss(terms, result, old)
+        excused_loss::<F>(terms, excusing(self.fading, terms, result), old)
     }
 
-    /// The [`excused_loss()`] of a sum. A number that has faded cancels against its biases as much in the plain loop, since
-    /// it has no other entry to take an error from. So its old value always excuses it.
-    fn loss(&self, term: i32, result: i32, old: i32) -> i32 {
-        excused_loss::<F>(
-            term,
-            result,
-            if comptime!(self.size == 1) { min(old, term) } else { old },
-        )
+    /// The [`least_turned_term()`] of the row times the matrix.
+    fn turned(&self) -> F {
+        let size = comptime!(self.size);
+        let mut entries = Array::<F>::new(size * size);
+        #[unroll]
+        for at in 0..size * size {
+            entries[at] = self.matrix[at / size][comptime!(at % size)];
+        }
+        least_turned_term::<F>(&self.aligned, &entries, 0usize, 1usize, size)
     }
 
     /// Adds the loss of each column to the cells from 1 on, and returns the largest. With no bias a
@@ -163,11 +181,14 @@ impl<F: Float> Sent<F> {
         let (size, sum) = (comptime!(self.size), self.sum[0]);
         let growth = level::<F>(norm::<F>(sum, size)) - level::<F>(norm::<F>(self.row, size));
         let old_rise = select(self.bias_scale == F::new(0.0), growth, rise(self.lift));
+        let turned = self.turned();
         let mut largest = 0i32;
         #[unroll]
         for column in 0..size {
-            let (term, result) = (level::<F>(self.term(column)), level::<F>(sum[column]));
-            let loss = self.loss(term, result, level::<F>(self.row[column]) + old_rise);
+            let is_turned = comptime!(!self.ever_biased) && self.term(column) > turned;
+            let term = level::<F>(self.term(column));
+            let result = excusing(self.fading || is_turned, term, level::<F>(sum[column]));
+            let loss = excused_loss::<F>(term, result, level::<F>(self.row[column]) + old_rise);
             scores.add(tree_level, comptime!(1 + column).runtime(), loss);
             largest = max(largest, loss);
         }

@@ -10,6 +10,7 @@ pub mod args;
 pub mod bias_array;
 pub mod cancellation;
 pub mod complex;
+pub mod excuses;
 pub mod exponents;
 pub mod fences;
 pub mod guess;

@@ -15,6 +15,8 @@ use crate::kernels::common::prelude::*;
 const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
 /// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
 /// is, and an entry of a dense vector is often near zero by chance. A steady loss still adds up.
+/// A tile with only one of a matrix's rows counts as a vector. So do the rows of an adjoint, since most losses make them
+/// parallel, and the states' joins test the same factors in full.
 const ORDINARY_LOSS: i32 = 3 * BIT;
 
 /// Tells a row's owner that it has a faint entry. To the owner that is the same as having lowered
@@ -117,6 +119,8 @@ impl ColumnScores {
         if tile.active {
             let mut gauge = F::new(0.0);
             let mut rises = Array::<i32>::new(shape.rows);
+            let mut most_risen = NOTHING.runtime();
+            let mut watched = 0u32;
             #[unroll]
             for i in 0..shape.rows {
                 gauge = max(gauge, F::abs(gauges[tile.row(i)]));
@@ -124,7 +128,12 @@ impl ColumnScores {
                 if added {
                     rises[i] = rise(-shifts[comptime!(OWN * shape.height()) + tile.row(i)]);
                 }
+                most_risen = max(most_risen, rises[i]);
+                watched += u32::cast_from(gauges[tile.row(i)] != F::new(0.0));
             }
+            let is_vector = watched == 1 || alarm.adjoints != 0;
+            let moved = select(added, most_risen, rise(magnitude::<F>(gauge)));
+            let mean = comptime!(target - size.ilog2() as i32 * BIT) + moved;
             let mut results = Array::<i32>::new(4 * shape.vec4s);
             let mut highest = NOTHING.runtime();
             let mut second = NOTHING.runtime();
@@ -146,14 +155,10 @@ impl ColumnScores {
                 let term = level::<F>(tile.term(own));
                 let old = self.old[own] + rise(magnitude::<F>(gauge));
                 let old = select(added || second + 2 * BIT >= term, old, NOTHING);
-                let mut result = results[own];
-                if comptime!(shape.height() == 1) {
-                    let moved = select(added, rises[0], rise(magnitude::<F>(gauge)));
-                    let mean = comptime!(target - size.ilog2() as i32 * BIT) + moved;
-                    let is_ordinary = term >= mean - comptime!(ORDINARY[0])
-                        && term <= mean + comptime!(ORDINARY[1]);
-                    result = select(is_ordinary, max(result, term - ORDINARY_LOSS), result);
-                }
+                let is_ordinary =
+                    term >= mean - comptime!(ORDINARY[0]) && term <= mean + comptime!(ORDINARY[1]);
+                let least = select(is_vector && is_ordinary, term - ORDINARY_LOSS, NOTHING);
+                let result = max(results[own], least);
                 self.scores.add_column::<F>(own, (term, result, old), alarm);
             }
         }

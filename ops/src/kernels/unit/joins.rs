@@ -3,6 +3,7 @@
 use super::{UnitRows, UnitShape};
 use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
+use crate::kernels::common::excuses::{excusing, fades, least_turned_term};
 use crate::kernels::common::prelude::*;
 
 /// The rows on their way into a step. Levels are all taken at the scale of the aligned rows.
@@ -11,6 +12,8 @@ pub struct Join<F: Float> {
     old: UnitRows<F>,
     /// With the factor's exponents moved into them.
     aligned: UnitRows<F>,
+    /// Whether every row of the factor [`fades()`].
+    fading: bool,
     /// Whether a bias is added before the step's result is measured.
     #[cube(comptime)]
     adding: bool,
@@ -22,7 +25,7 @@ pub struct Join<F: Float> {
 impl<F: Float> Join<F> {
     pub fn new(#[comptime] shape: UnitShape, #[comptime] adding: bool) -> Join<F> {
         let (old, aligned) = (UnitRows::<F>::new(0usize, shape), UnitRows::<F>::new(0usize, shape));
-        Join::<F> { old, aligned, adding, shape }
+        Join::<F> { old, aligned, fading: false, adding, shape }
     }
 
     /// Aligns `rows` to the exponents from `scales[at]` on.
@@ -35,6 +38,11 @@ impl<F: Float> Join<F> {
         self.old.copy(rows);
         rows.align_exponents(scales, at);
         self.aligned.copy(rows);
+        self.fading = comptime!(self.adding).runtime();
+        #[unroll]
+        for k in 0..comptime!(if self.adding { self.shape.size } else { 0 }) {
+            self.fading = self.fading && fades(scales[at + k]);
+        }
     }
 
     /// What to add to the levels of row `i` of the `new` rows, and of the old ones. With no bias a
@@ -78,18 +86,26 @@ impl<F: Float> Join<F> {
         let (terms, result) =
             (level::<F>(self.aligned.norm(i)) - BIT, level::<F>(new.norm(i)) + rise);
         if comptime!(self.adding) {
+            let result = excusing(self.fading, terms, result);
             excused_loss::<F>(terms, result, level::<F>(self.old.norm(i)) + old_rise)
         } else {
             loss::<F>(terms, max(result, level::<F>(self.carried(factors, at, i))))
         }
     }
 
-    /// The levels of a column's largest term, its result and its old entry, over all the rows, in the
-    /// step by the factor at `factors[at]`.
+    /// The [`least_turned_term()`] of the step by the factor at `factors[at]`.
+    pub fn turned(&self, factors: &Array<F>, #[comptime] at: usize) -> F {
+        let shape = comptime!(self.shape);
+        least_turned_term::<F>(&self.aligned.entries, factors, at, shape.rows, shape.size)
+    }
+
+    /// The levels of a column's largest term, its result and its old entry, over all the rows, in that step. With no
+    /// bias, terms over the `turned` one are excused.
     pub fn column_levels(
         &self,
         new: &UnitRows<F>,
         factors: &Array<F>,
+        turned: F,
         #[comptime] at: usize,
         #[comptime] column: usize,
     ) -> (i32, i32, i32) {
@@ -108,7 +124,8 @@ impl<F: Float> Join<F> {
             result = max(result, level::<F>(new.entries[i * size + column]) + rise);
             old = max(old, level::<F>(self.old.entries[i * size + column]) + old_rise);
         }
-        (level::<F>(term), result, old)
+        let excused = if comptime!(self.adding) { self.fading } else { term > turned };
+        (level::<F>(term), excusing(excused, level::<F>(term), result), old)
     }
 }
 
@@ -147,9 +164,10 @@ impl UnitScores {
             }
         }
         if comptime!(self.layout.joins_columns()) {
+            let turned = join.turned(factors, at);
             #[unroll]
             for column in 0..comptime!(self.shape.size) {
-                let levels = join.column_levels(new, factors, at, column);
+                let levels = join.column_levels(new, factors, turned, at, column);
                 self.columns.add_column::<F>(column, levels, alarm);
             }
         }
