@@ -17,6 +17,7 @@
 //! | `pitch` | the row stride of the stack |
 //! | `left=1` | transpose the factors |
 //! | `shape` | rows × vec4s × row groups × column groups × K-tile (× unroll × buffers), rows × depth for the unit fold, or planes × tiles × depth for tensor cores |
+//! | `lead` | the most stages that are on their way to tensor cores |
 //! | `later` | the tiled fold's shape for partial products |
 //! | `fast=1`, `f64=1` | use tensor cores; multiply in f64, with no backward pass |
 //! | `chunks`, `chunk_bytes` | the chunks of a block reduce or scan, and the bytes of factors in each |
@@ -106,6 +107,7 @@ fn run<R: Runtime>(trials: &[String]) {
         if is_set("fast") {
             (tuning.mma.least_stack_size, tuning.mma.least_table_size) = (0, 0);
         }
+        tuning.mma.lead = number("lead").unwrap_or(tuning.mma.lead);
         tuning.tiled.largest_size = number("fold").unwrap_or(tuning.tiled.largest_size);
         tuning.forced.resident_cubes = number("resident");
         tuning.unit.resident = number("resident").unwrap_or(tuning.unit.resident);

@@ -5,7 +5,8 @@ use std::fmt;
 use super::reducer::{self, Reducer};
 use super::{autotune, words};
 use crate::algo::common::{Context, Launch, Runs, Segment, peak, pieces, segments};
-use crate::spec::{Error, Problem, SourceKind, count};
+use crate::kernels::mma::LARGEST_FLAT;
+use crate::spec::{Error, Problem, Semiring, SourceKind, count};
 
 /// How each chain is multiplied out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub struct ProductPlan {
     pub(crate) words: Option<Box<ProductPlan>>,
     /// With words, the plan for a device that turns out to have no memory for them.
     pub(super) wordless: Option<Box<ProductPlan>>,
-    /// The plan on tensor cores that takes this one's place if the table turns out to be flat.
+    /// The plan on tensor cores that takes this one's place if the factors turn out to be flat.
     pub(super) if_flat: Option<Box<ProductPlan>>,
     /// The most chains taken at once.
     pub(crate) group: usize,
@@ -36,17 +37,24 @@ impl ProductPlan {
         Ok(Self { if_flat: Self::if_flat(context).map(Box::new), ..plan })
     }
 
-    /// The plan on tensor cores for a long product in full precision, if it has one table.
-    fn if_flat(context @ Context { problem, limits, tuning }: Context) -> Option<Self> {
-        let Problem { size, chains, steps, .. } = *problem;
-        let table = problem.word_table().filter(|_| problem.shared && !problem.fast)?;
+    /// The plan on tensor cores for a long product in full precision, from one table or from large stacks.
+    fn if_flat(context @ Context { problem, tuning, .. }: Context) -> Option<Self> {
+        let (Problem { size, chains, steps, .. }, params) = (*problem, &tuning.mma);
         // Every matrix is tested, and short lines would often fail by chance.
-        let pays = count(&[chains, steps, size, size, size]) >= tuning.mma.flat_work.into()
-            && count(&[chains, steps]) >= count(&[table.entries, tuning.mma.presplit_uses])
-            && count(&[8, table.entries, size]) <= tuning.scratch_budget(limits) as u128
-            && size >= tuning.mma.least_stack_size;
+        let suits = match problem.source {
+            SourceKind::Stack => size >= params.least_flat_stack,
+            SourceKind::Table(table) if problem.shared => {
+                let uses = if size >= params.least_flat_stack { 1 } else { params.presplit_uses };
+                size >= params.least_stack_size
+                    && count(&[chains, steps]) >= count(&[table.entries, uses])
+            }
+            _ => false,
+        };
+        let pays = count(&[chains, steps, size, size, size]) >= params.flat_work.into();
+        let is_real = problem.semiring == Semiring::Real && !problem.ragged;
+        let may = suits && pays && is_real && size <= LARGEST_FLAT && !problem.fast;
         let problem = &Problem { fast: true, ..*problem };
-        let plan = pays.then(|| Self::new(Context { problem, ..context }))?.ok()?;
+        let plan = may.then(|| Self::new(Context { problem, ..context }))?.ok()?;
         matches!(plan.reducers[0], Reducer::Mma { .. }).then_some(plan)
     }
 
@@ -66,8 +74,10 @@ impl ProductPlan {
             _ => limits.launch_steps(problem.step(problem.size)),
         };
         let length = (problem.steps / word).max(problem.steps % word);
-        let [group, segment] = Launch { steps, filling: runs.filling[0], cuts: true }
-            .fit(length, [group, runs.segment(problem, group)]);
+        let [group, segment] =
+            reducers[0].fit(problem, length, [group, runs.segment(problem, group)]);
+        let [group, segment] =
+            Launch { steps, filling: runs.filling[0], cuts: true }.fit(length, [group, segment]);
         let wordless = words.as_ref().map(|_| Self::with_words(context, None)).transpose()?;
         let [words, wordless] = [words, wordless].map(|plan| plan.map(Box::new));
         let (problem, autotune_after) = (*problem, autotune::threshold(limits, tuning));
@@ -102,12 +112,7 @@ impl ProductPlan {
 
     /// A bound on the memory in use at once, beyond the arguments and the result.
     pub(crate) fn scratch_bytes(&self) -> u128 {
-        let means = self
-            .problem
-            .word_table()
-            .map_or(0, |table| count(&[8, table.entries, self.problem.size]));
-        let if_flat = self.if_flat.as_ref().map_or(0, |plan| plan.scratch_bytes().max(means));
-        self.own_bytes().max(if_flat)
+        self.own_bytes().max(self.if_flat.as_ref().map_or(0, |plan| plan.scratch_bytes()))
     }
 
     fn own_bytes(&self) -> u128 {
@@ -123,13 +128,8 @@ impl ProductPlan {
         let matrix = problem.scaled_bytes(problem.size);
         // The product so far waits in one pair of slots while the next pair is made.
         let pairs = if words > self.segment || rest > 0 { 4 * matrix } else { 0 };
-        let split_table = match (self.reducers[0], problem.source) {
-            (Reducer::Mma { shape, presplit, .. }, SourceKind::Table(table)) if !problem.ragged => {
-                let entries = table.entries.pow(self.word() as u32);
-                (entries as u128 * shape.presplit_bytes() as u128).min(presplit.bytes as u128)
-            }
-            _ => 0,
-        };
+        let steps = count(&[self.group, self.segment.min(words.max(rest))]);
+        let split = self.reducers[0].split_bytes(problem, self.word(), steps);
         let lengths = pieces(words, self.segment).chain(pieces(rest, self.segment));
         let passes = peak([problem.chains, self.group], lengths, |chains, steps| {
             // Beside the first pass's partial products there are at most as many again: the second
@@ -141,7 +141,7 @@ impl ProductPlan {
                 + self.reducers[0].scratch_bytes(problem, pass)
                 + pairs
         });
-        passes + split_table
+        passes + split
     }
 }
 
@@ -156,7 +156,11 @@ impl fmt::Display for ProductPlan {
         write!(formatter, ", runs {}, segments {segments}, groups {groups}", pass.runs())?;
         match &self.if_flat {
             Some(plan) => {
-                write!(formatter, ", or if the table is dense and signed, by {}", plan.reducers[0])
+                write!(
+                    formatter,
+                    ", or if the factors are dense and signed, by {}",
+                    plan.reducers[0]
+                )
             }
             None => Ok(()),
         }

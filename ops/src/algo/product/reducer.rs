@@ -98,6 +98,31 @@ impl Reducer {
         }
     }
 
+    /// Shrinks a group and a segment of chains of `length` steps, if their factors should then fit in split form.
+    pub fn fit(self, problem: &Problem, length: usize, [group, segment]: [usize; 2]) -> [usize; 2] {
+        let Self::Mma { shape, presplit, .. } = self else { return [group, segment] };
+        if shape.panels() == 1 || problem.is_coded() {
+            return [group, segment];
+        }
+        // Equal pieces leave no last one that is too small to fill the device.
+        let even = |whole: usize, most: usize| whole.div_ceil(whole.div_ceil(most.max(1)));
+        let room = presplit.bytes / shape.presplit_bytes() / 2 * 2;
+        let steps = even(length, room.clamp(2, segment)).next_multiple_of(2);
+        [even(problem.chains, group.min(room / steps.min(length))), steps]
+    }
+
+    /// A bound on the split form of the factors, or of the words of so many, in a pass of so many `steps` in all.
+    pub fn split_bytes(self, problem: &Problem, word: usize, steps: u128) -> u128 {
+        let (Self::Mma { shape, presplit, .. }, false) = (self, problem.ragged) else { return 0 };
+        let places =
+            match problem.word_table().filter(|table| table.count == 1 && table.entries > 1) {
+                Some(table) => steps.min(table.entries.pow(word as u32) as u128),
+                None if shape.panels() > 1 => steps,
+                None => 0,
+            };
+        (places * shape.presplit_bytes() as u128).min(presplit.bytes as u128)
+    }
+
     /// The steps that one fold of a pass takes in order.
     pub fn fold_length(self, pass: Pass) -> usize {
         if let Self::Block(shape) = self { pass.run / shape.chunks } else { pass.run }

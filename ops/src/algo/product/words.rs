@@ -123,10 +123,13 @@ impl WordCache {
         }
     }
 
-    /// Whether tensor cores keep full precision on the table of a `batch`. The first call waits for the device.
+    /// Whether tensor cores keep full precision on the factors of a `batch`. It waits for the device, but only once for a table.
     pub(super) fn is_flat<R: Runtime>(&mut self, batch: &Group<R>) -> Result<bool, Error> {
-        let table = batch.window(&batch.chains.oriented(), (0, 1));
-        let flat = self.flat.map_or_else(|| mma::is_flat(batch.gpu, &table), Ok)?;
+        let stored = batch.window(batch.chains.factors.matrices(), (0, 1));
+        if batch.chains.is_stack() {
+            return mma::is_flat(batch.gpu, &stored, batch.len);
+        }
+        let flat = self.flat.map_or_else(|| mma::is_flat(batch.gpu, &stored, 1), Ok)?;
         Ok(*self.flat.insert(flat))
     }
 

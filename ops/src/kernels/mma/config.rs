@@ -16,13 +16,24 @@ pub struct MmaParams {
     pub least_table_size: usize,
     /// The uses of each entry of a table that repay splitting it in advance.
     pub presplit_uses: usize,
-    /// The multiply-adds from which a product in full precision waits to learn whether its table is dense and signed.
+    /// The multiply-adds from which a product in full precision waits to learn whether its factors are dense and signed.
     pub flat_work: u64,
+    /// The least size of a stack that is tested so, which is one more reading of it.
+    pub least_flat_stack: usize,
+    /// The most stages that are on their way to shared memory at once.
+    pub lead: usize,
 }
 
 impl Default for MmaParams {
     fn default() -> Self {
-        Self { least_stack_size: 64, least_table_size: 32, presplit_uses: 8, flat_work: 1 << 37 }
+        Self {
+            least_stack_size: 64,
+            least_table_size: 32,
+            presplit_uses: 8,
+            flat_work: 1 << 34,
+            least_flat_stack: 192,
+            lead: 3,
+        }
     }
 }
 
@@ -38,6 +49,8 @@ pub struct MmaShape {
     pub tiles: usize,
     /// The bands of sixteen rows of a factor that are in shared memory at once.
     pub depth: usize,
+    /// The stages that are asked for in advance, if the factors have been split already.
+    pub lead: usize,
 }
 
 impl MmaShape {
@@ -48,7 +61,14 @@ impl MmaShape {
         let sweeps = size.div_ceil(8 * tiles);
         // A step's first two K-tiles of rows are prefetched, from the last step's finished sweeps.
         let depth = if sweeps > 1 { depth.min(tiles * (sweeps - 1) / 4).max(1) } else { depth };
-        Self { size, planes: even(bands, planes), sweeps, tiles, depth: even(bands, depth) }
+        Self {
+            size,
+            planes: even(bands, planes),
+            sweeps,
+            tiles,
+            depth: even(bands, depth),
+            lead: 1,
+        }
     }
 
     /// The shape for a problem, if tensor cores may take it and would be faster.
@@ -69,7 +89,9 @@ impl MmaShape {
         let deepest = if size <= 128 { 4 } else { 2 };
         let shapes = (1..=deepest).rev().map(|depth| Self::new(size, 8, 16, depth));
         let mut shapes = forced.into_iter().chain(shapes);
-        shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)
+        let shape = shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)?;
+        let mut longer = (1..=params.lead).rev().map(|lead| Self { lead, ..shape });
+        longer.find(|longer| longer.resident(limits) == shape.resident(limits))
     }
 
     /// The units in a cube.
@@ -132,23 +154,37 @@ impl MmaShape {
         4 * self.tiles + 2
     }
 
+    /// Where a stage that was split in advance has its factor's scale: in its first row's padding.
+    pub(crate) fn scale_vec4(&self) -> usize {
+        4 * self.tiles
+    }
+
     pub(crate) fn stage_vec4s(&self) -> usize {
         16 * self.depth * self.pitch()
     }
 
-    /// The shared memory of a cube.
+    /// The stages that a [ring](super::ring) has room for.
+    pub(crate) fn slots(&self) -> usize {
+        2 * self.lead + 1
+    }
+
+    /// The shared memory of a cube, with a barrier for each slot, each unit's swings, and room to align them.
     pub fn shared_bytes(&self) -> usize {
-        2 * 8 * self.stage_vec4s()
+        self.slots() * (8 * self.stage_vec4s() + 8) + 16 * self.units() + 256
+    }
+
+    /// An estimate of the cubes that one multiprocessor runs at once.
+    fn resident(&self, limits: &Limits) -> usize {
+        let registers =
+            (8 * self.tiles + 4 * (self.held_tiles() + self.k_tile().per_unit()) + 64).min(256);
+        (REGISTERS / (registers * self.units()))
+            .max(1)
+            .min(limits.shared_bytes / self.shared_bytes())
     }
 
     /// The runs that fill the device.
     pub(crate) fn filling(&self, resident: Option<usize>, limits: &Limits) -> usize {
-        let registers =
-            (8 * self.tiles + 4 * (self.held_tiles() + self.k_tile().per_unit()) + 64).min(256);
-        let fit =
-            (REGISTERS / (registers * self.units())).min(limits.shared_bytes / self.shared_bytes());
-        let resident = resident.unwrap_or(fit.max(1));
-        (limits.processors() * resident / self.panels()).max(1)
+        (limits.processors() * resident.unwrap_or(self.resident(limits)) / self.panels()).max(1)
     }
 }
 

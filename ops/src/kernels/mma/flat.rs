@@ -1,56 +1,131 @@
-//! Tests whether a table is *flat*: dense, signed, and of one scale within each matrix.
+//! Tests whether matrices are *flat*: dense, signed, and each of one scale.
 //!
 //! A split's error goes by the norms of a row and of a column, where a plain sum's goes by its own terms. If every row and
-//! every column of each matrix has terms of both signs nearly throughout, the two are alike. Such a table has no blocks, no
+//! every column of each matrix has terms of both signs nearly throughout, the two are alike. Such a matrix has no blocks, no
 //! grading and no positive part, whose small entries the plain loop would keep and the split would not.
 
+use super::measure::REACH;
 use crate::kernels::common::prelude::*;
 
-/// An entry is slight if it is under this share of its line's mean magnitude, and one in so many of a line's may be.
+/// The planes in a cube.
+pub const PLANES: usize = 8;
+/// The largest size whose columns' sums fit a unit's registers.
+pub const LARGEST_FLAT: usize = 1024;
+/// An entry is slight if it is under this share of its row's mean magnitude, and one in so many of a line's may be.
 const SLIGHT: f32 = 1.0 / 64.0;
-const SPARSENESS: usize = 8;
+const SPARSENESS: f32 = 8.0;
 /// The most that a line's sum may be, as a share of the sum of its magnitudes.
 const ONE_SIDED: f32 = 7.0 / 8.0;
-/// The most by which the means of a matrix's lines may differ.
+/// The most by which the magnitudes of a matrix's lines may differ.
 const UNEVENNESS: f32 = 4.0;
 
-/// Writes the mean magnitude of each row and then each column of so many `matrices`, a line to a unit. It writes zero for a
-/// line that is not dense and signed.
-#[cube(launch_unchecked, address_type = "dynamic")]
-pub fn measure_lines<S: Float>(
-    table: &Strided<S>,
-    means: &mut Array<f32>,
-    matrices: usize,
-    size: usize,
-    #[define(S)] _type: StorageType,
-) {
-    let (matrix, line) = (ABSOLUTE_POS / (2 * size), ABSOLUTE_POS % (2 * size));
-    if matrix >= matrices {
-        terminate!();
-    }
-    let across = select(line < size, table.row, table.column);
-    let stride = select(line < size, table.column, table.row);
-    let first = table.start(0usize, matrix) + line % size * across;
-    let mut sum = 0.0f32;
-    let mut magnitudes = 0.0f32;
-    for at in 0..size {
-        let entry = f32::cast_from(table.values[first + at * stride]);
-        sum += entry;
-        magnitudes += f32::abs(entry);
-    }
-    let mean = magnitudes / f32::cast_from(size);
-    let mut slight = 0usize;
-    for at in 0..size {
-        let entry = f32::cast_from(table.values[first + at * stride]);
-        slight += usize::cast_from(f32::abs(entry) < SLIGHT * mean);
-    }
-    let suits = SPARSENESS * slight <= size && f32::abs(sum) <= ONE_SIDED * magnitudes;
-    means[ABSOLUTE_POS] = select(suits, mean, 0.0f32);
+/// Of a line: the sum of its entries, that of their magnitudes, and the count of the slight ones.
+type Sums = Vec4<f32>;
+
+/// What a unit has seen of some lines.
+#[derive(CubeType)]
+struct Lines {
+    suit: bool,
+    /// The least and the greatest sum of magnitudes.
+    least: f32,
+    most: f32,
 }
 
-/// Whether the `means` of one matrix's lines show it to be flat, and at a scale that tensor cores take.
-pub fn is_even(means: &[f32]) -> bool {
-    let most = means.iter().copied().fold(0.0, f32::max);
-    most.log2().abs() < (super::measure::REACH / 2 - 8) as f32
-        && means.iter().all(|&mean| UNEVENNESS * mean >= most)
+#[cube]
+impl Lines {
+    fn add(&mut self, sums: Sums, #[comptime] size: usize) {
+        let is_dense = SPARSENESS * sums[2] <= comptime!(size as f32);
+        self.suit = self.suit && is_dense && f32::abs(sums[0]) <= ONE_SIDED * sums[1];
+        self.least = min(self.least, sums[1]);
+        self.most = max(self.most, sums[1]);
+    }
+}
+
+/// Sets `spoilt` unless each of so many `chains` has so many flat `matrices`, at a scale that tensor cores take. A cube takes
+/// a matrix, and its planes the rows in turn. No order of the cubes changes the outcome.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn test_flatness<S: Float>(
+    stored: &Strided<S>,
+    spoilt: &mut Array<Atomic<u32>>,
+    chains: usize,
+    matrices: usize,
+    #[comptime] size: usize,
+    #[define(S)] _type: StorageType,
+) {
+    if CUBE_POS >= chains * matrices {
+        terminate!();
+    }
+    let (plane, lane) = (UNIT_POS as usize / PLANE, UNIT_POS as usize % PLANE);
+    let across = comptime!(size.div_ceil(PLANE));
+    let origin = stored.start(CUBE_POS / matrices, CUBE_POS % matrices);
+    let mut lines = Lines { suit: true, least: 1e38f32, most: 0.0f32 };
+    if lane == 0 {
+        lines.suit = spoilt[0].load() == 0;
+    }
+    let mut columns = zeros::<f32>(across);
+    for row in range_stepped(plane, size.runtime(), PLANES) {
+        if !plane_all(lines.suit) {
+            break;
+        }
+        let mut entries = Array::<f32>::new(across);
+        let mut sums = Sums::new(0.0f32);
+        #[unroll]
+        for n in 0..across {
+            let column = n * PLANE + lane;
+            let at = origin + row * stored.row + min(column, size - 1) * stored.column;
+            entries[n] = select(column < size, f32::cast_from(stored.values[at]), 0.0f32);
+            sums[0] += entries[n];
+            sums[1] += f32::abs(entries[n]);
+        }
+        sums[1] = plane_sum(sums[1]);
+        let slight = sums[1] * comptime!(SLIGHT / size as f32);
+        #[unroll]
+        for n in 0..across {
+            let mut own = Sums::new(0.0f32);
+            own[0] = entries[n];
+            own[1] = f32::abs(entries[n]);
+            own[2] = f32::cast_from(own[1] < slight && n * PLANE + lane < size);
+            sums[2] += own[2];
+            columns[n] += own;
+        }
+        sums[0] = plane_sum(sums[0]);
+        sums[2] = plane_sum(sums[2]);
+        lines.add(sums, size);
+    }
+
+    let mut totals = SharedMemory::<Sums>::new(comptime!(across * PLANE));
+    for turn in 0..PLANES {
+        if plane == turn {
+            #[unroll]
+            for n in 0..across {
+                if turn > 0 {
+                    columns[n] += totals[n * PLANE + lane];
+                }
+                totals[n * PLANE + lane] = columns[n];
+            }
+        }
+        // Publishes this plane's sums.
+        sync_cube();
+    }
+    for column in range_stepped(UNIT_POS as usize, size.runtime(), CUBE_DIM as usize) {
+        lines.add(totals[column], size);
+    }
+    let mut extremes = SharedMemory::<f32>::new(comptime!(2 * PLANES));
+    let (least, most) = (plane_min(lines.least), plane_max(lines.most));
+    if lane == 0 {
+        extremes[2 * plane] = least;
+        extremes[2 * plane + 1] = most;
+    }
+    // Publishes the extremes.
+    sync_cube();
+    #[unroll]
+    for other in 0..PLANES {
+        lines.least = min(lines.least, extremes[2 * other]);
+        lines.most = max(lines.most, extremes[2 * other + 1]);
+    }
+    let scale = i32::abs(magnitude::<f32>(lines.most / comptime!(size as f32)));
+    let is_even = UNEVENNESS * lines.least >= lines.most && scale < comptime!(REACH / 2 - 8);
+    if !plane_all(lines.suit && is_even) && lane == 0 {
+        spoilt[0].store(1u32);
+    }
 }

@@ -10,6 +10,7 @@ use half::f16;
 use super::MmaShape;
 use super::split::{NORM_EXP, Pair, UNDERFLOW, nonzero_key, norm_shift, split};
 use crate::kernels::common::prelude::*;
+use crate::kernels::common::swings::Swing;
 
 /// A step may leave a row's norm this many powers of two under `2^(2·NORM_EXP)`. The split's error
 /// does not shrink with the result: at this limit it may be 24·d·u of it.
@@ -34,6 +35,8 @@ pub struct Fragments {
     /// Of the entries written since the last step ended: the sum of squares, and the smallest.
     squares: Array<f32>,
     smallest: Array<u32>,
+    /// Each unit's two swings, packed. Registers are too scarce for them.
+    swings: SharedMemory<Vector<i32, Const<2>>>,
     /// Whether the run must be done again without tensor cores.
     pub flagged: bool,
     #[cube(comptime)]
@@ -56,6 +59,7 @@ impl Fragments {
             exponents: Array::new(2usize),
             squares: Array::new(2usize),
             smallest: Array::new(2usize),
+            swings: SharedMemory::new(comptime!(2 * shape.units())),
             flagged: false,
             shape,
         };
@@ -64,8 +68,21 @@ impl Fragments {
             rows.exponents[half] = 0i32;
             rows.squares[half] = 0.0f32;
             rows.smallest[half] = u32::MAX;
+            rows.keep_swing(half, &Swing::new());
         }
         rows
+    }
+
+    fn swing(&self, #[comptime] half: usize) -> Swing {
+        let packed = self.swings[comptime!(half * self.shape.units()) + UNIT_POS as usize];
+        Swing::unpacked(packed[0], packed[1])
+    }
+
+    fn keep_swing(&mut self, #[comptime] half: usize, swing: &Swing) {
+        let (heights, rises) = swing.packed();
+        let mut packed = Vector::<i32, Const<2>>::new(heights);
+        packed[1] = rises;
+        self.swings[comptime!(half * self.shape.units()) + UNIT_POS as usize] = packed;
     }
 
     /// The row and column of a lane of a tile's vec4, and whether the matrix has it.
@@ -148,14 +165,14 @@ impl Fragments {
         tiles
     }
 
-    /// Adds the terms of two tiles of the rows and the sixteen rows of the stage from `at` on. Three
+    /// Adds the terms of two tiles of the rows and a factor's `band`, which is staged from vec4 `at` on. Three
     /// products of split operands stand for one of f32s: high by high, which is exact, and the two
     /// with a low part, which are summed apart.
-    pub fn multiply(
+    pub fn multiply<V: Size>(
         &self,
         left: &Vec4s<f32>,
-        stage: &SharedMemory<Vec4<f16>>,
-        at: usize,
+        stage: &SharedMemory<Vector<f16, V>>,
+        band_at: (usize, usize),
         large: &mut Vec4s<f32>,
         small: &mut Vec4s<f32>,
     ) {
@@ -174,12 +191,19 @@ impl Fragments {
             whole[register] = upper + lower;
         }
 
-        let unit = near(UNIT_POS as usize);
-        let corner =
-            near(at + unit % 16 * comptime!(shape.pitch()) + unit % 32 / 16 * 2 * shape.tiles);
+        let (band, at) = band_at;
+        let (unit, width) = (near(UNIT_POS as usize), V::value());
+        let octet = comptime!(8 / width);
+        // Rows past the factor's last meet only zeros. They may not have been staged, so the last stands in for them.
+        let mut row = unit % 16;
+        if comptime!(shape.size % 16 != 0) {
+            row = min(row, comptime!(shape.size - 1) - 16 * band);
+        }
+        let vec4 = at + row * comptime!(shape.pitch()) + unit % 32 / 16 * 2 * shape.tiles;
+        let corner = near(vec4 / comptime!(width / 4));
         #[unroll]
         for tile in 0..shape.tiles {
-            let line = stage.slice(corner + 2 * tile, corner + 2 * tile + 2);
+            let line = stage.slice(corner + octet * tile, corner + octet * (tile + 1));
             let parts = core.load_matrix::<_, Const<2>>(&line, MatrixIdent::B, 4usize, true);
             let mut upper = Array::<Pair<f16>>::new(2usize);
             let mut lower = Array::<Pair<f16>>::new(2usize);
@@ -232,8 +256,14 @@ impl Fragments {
     }
 
     /// Makes the written rows the current ones, with `exponent` added to theirs. Their norms should
-    /// be about `2^nominal`, or zero if `exact_zeros` is 1.
-    pub fn end_step(&mut self, exponent: i32, exact_zeros: u32, #[comptime] nominal: i32) {
+    /// be about `2^nominal`, or zero if `exact_zeros` is 1. The step counts towards their swings if it is `watched`.
+    pub fn end_step(
+        &mut self,
+        exponent: i32,
+        exact_zeros: u32,
+        watched: bool,
+        #[comptime] nominal: i32,
+    ) {
         #[unroll]
         for half in 0..2usize {
             let mut squared = self.squares[half];
@@ -248,6 +278,14 @@ impl Fragments {
             let shift = norm_shift(squared);
             self.scales[half] = power::<f32>(shift);
             self.exponents[half] += exponent - shift;
+            // A run's first factor meets the identity, whose rows are not at the scale of the later ones.
+            let rise = exponent - shift + comptime!(if nominal < 0 { NORM_EXP } else { 0 });
+            if watched {
+                let mut swing = self.swing(half);
+                // The packed form has 16 bits for a rise.
+                swing.add(clamp(rise, -4096i32, 4096i32), true);
+                self.keep_swing(half, &swing);
+            }
             self.squares[half] = 0.0f32;
             self.smallest[half] = u32::MAX;
         }
@@ -255,6 +293,17 @@ impl Fragments {
         let both = self.current + self.spare;
         self.current = both - self.current;
         self.spare = both - self.spare;
+    }
+
+    /// Has a probe measure every fold if one of the rows has swung too far.
+    pub fn report_swings(&self, alarm: &mut Alarm) {
+        #[unroll]
+        for half in 0..2usize {
+            let exists = self.row + half * 8 < comptime!(self.shape.size);
+            if exists && self.swing(half).is_too_wide(alarm) {
+                alarm.marks.enlist_all();
+            }
+        }
     }
 
     /// Writes the rows to the state at `base_row`.

@@ -1,18 +1,18 @@
 //! Launches a pass on tensor cores.
 
 use super::MmaShape;
-use super::flat::{is_even, measure_lines};
+use super::flat::{PLANES, test_flatness};
 use super::fold::mma_fold;
 use super::measure::{self, FactorScalesLaunch, measure_factors};
 use super::presplit::presplit;
 use crate::kernels::common::prelude::*;
 
-/// When a table's entries are split in advance.
+/// When factors are split in advance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Presplit {
-    /// The least uses of each entry.
+    /// The least uses of each entry of a table whose factors one cube holds.
     pub uses: usize,
-    /// The most memory that the split table may take.
+    /// The most memory that the split factors may take.
     pub bytes: usize,
 }
 
@@ -31,20 +31,21 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
         Input { gpu, pass: Pass { chains: 1, steps: entries, run: 1, ..pass }, factors: &table };
     let each_step = Input { pass: Pass { run: 1, ..pass }, ..*input };
     let scales = measure(if by_entry { &each_entry } else { &each_step });
-    let splits = by_entry
+    let places = if by_entry { entries } else { pass.chains * pass.steps };
+    let pays = shape.panels() > 1 || pass.chains * pass.steps >= when.uses * places;
+    let splits = pays
         && matches!(factors.diagonals, Diagonals::None)
-        && entries * shape.presplit_bytes() <= when.bytes
-        && pass.chains * pass.steps >= when.uses * entries;
-    let split_table = splits.then(|| split(&each_entry, shape, &scales));
+        && places * shape.presplit_bytes() <= when.bytes;
+    let split = splits.then(|| split(if by_entry { &each_entry } else { input }, shape, &scales));
 
     let (access, cubes) = (factors.by_row(), pass.chains * pass.runs() * shape.panels());
     let scratch = gpu.empty(cubes * shape.scratch_vec4s() * 16);
     let flags = gpu.empty(cubes * shape.planes * 4);
-    let others = split_table.iter().map(|split_table| (split_table, 16)).chain([out.items()]);
+    let others = split.iter().map(|split| (split, 16)).chain([out.items()]);
     input.spend(shape.size, Semiring::Real, shape.stages());
     // SAFETY: Cubes past the last run leave at once. Each other has its own scratch and a flag for
     // each plane, allocated above, and writes only its run's slot. Every factor that it reads has
-    // been measured, and split if there is a `split_table`.
+    // been measured, and unless it is a run's first, has its part of any `split`.
     unsafe {
         launch!(mma_fold(
             args::cubes(gpu, [cubes, shape.units()], factors.items().chain(others)),
@@ -52,11 +53,12 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
             1,
             args::source(gpu, factors, access),
             FactorScalesLaunch::new(array(&scales, 8), u32::from(by_entry)),
-            split_table.as_ref().map(|split_table| array(split_table, 16)),
+            split.as_ref().map(|split| array(split, 16)),
             array(&scratch, 16),
             args::states(gpu, out, pass.by_run()),
             array(&flags, 4),
             args::runs(pass, None),
+            alarm(input, 0, pass.steps),
             shape,
             [factors.scalar(), out.buffer.scalar].map(args::storage),
         ));
@@ -81,44 +83,52 @@ fn measure<R: Runtime>(&Input { gpu, pass, factors }: &Input<R>) -> Handle {
     scales
 }
 
-/// Splits each entry of a table, which is a step of `pass`.
+/// Splits each step's factor.
 fn split<R: Runtime>(input: &Input<R>, shape: MmaShape, scales: &Handle) -> Handle {
-    let &Input { gpu, pass, factors: table } = input;
-    let (access, bytes) = (table.by_row(), pass.steps * shape.presplit_bytes());
-    let kept = table.split_room.clone().filter(|room| room.size_in_used() >= bytes as u64);
-    let split_table = kept.unwrap_or_else(|| gpu.empty(bytes));
-    // SAFETY: Each stage of each entry has a cube and its own part of `split_table`, and each entry
-    // has been measured. Spare cubes leave at once.
+    let &Input { gpu, pass, factors } = input;
+    let (access, places) = (factors.by_row(), pass.chains * pass.steps);
+    let bytes = places * shape.presplit_bytes();
+    let kept = factors.split_room.clone().filter(|room| room.size_in_used() >= bytes as u64);
+    let split = kept.unwrap_or_else(|| gpu.empty(bytes));
+    let buffers = factors.items().chain([(&split, 16)]);
+    // SAFETY: Each stage of each step has a cube and its own part of `split`, and each step has been
+    // measured. Spare cubes leave at once.
     unsafe {
         launch!(presplit(
-            args::cubes(gpu, [pass.steps * shape.stages(), shape.units()], table.items()),
+            args::cubes(gpu, [places * shape.stages(), shape.units()], buffers),
             access.width,
-            args::source(gpu, table, access),
+            args::source(gpu, factors, access),
             array(scales, 8),
-            array(&split_table, 16),
+            array(&split, 16),
             args::runs(pass, None),
             shape,
-            args::storage(table.scalar()),
+            args::storage(factors.scalar()),
         ));
     }
-    split_table
+    split
 }
 
-/// Whether the table of a window's chain 0 is [flat](super::flat). It waits for the device.
-pub fn is_flat<R: Runtime>(gpu: &Gpu<R>, table: &Window<Scalar>) -> Result<bool, Error> {
-    let (matrices, size) = (table.view.axis(3).0, table.view.axis(1).0);
-    let means = gpu.floats(2 * matrices * size, Scalar::F32);
-    // SAFETY: Each unit of one of the matrices reads one of its lines, and writes its own mean. Spare units leave at once.
+/// Whether all the `stored` matrices of so many `chains` are [flat](super::flat). It waits for the device.
+pub fn is_flat<R: Runtime>(
+    gpu: &Gpu<R>,
+    stored: &Window<Scalar>,
+    chains: usize,
+) -> Result<bool, Error> {
+    let [(size, column), (_, row), (matrices, _)] = [1, 2, 3].map(|axis| stored.view.axis(axis));
+    let view = if row < column { stored.view.clone().transposed() } else { stored.view.clone() };
+    let (stored, spoilt) = (Window { view, ..stored.clone() }, gpu.upload(&[0u32]));
+    // SAFETY: Each cube reads one of the matrices, clamping its columns. Spare cubes leave at once.
     unsafe {
-        launch!(measure_lines(
-            args::flat(gpu, 2 * matrices * size, [table.view.items(), (&means, 4)]),
-            args::strided(table),
-            array(&means, 4),
+        launch!(test_flatness(
+            args::cubes(gpu, [chains * matrices, PLANES * PLANE], [stored.view.items()]),
+            args::strided(&stored),
+            array(&spoilt, 4),
+            chains,
             matrices,
             size,
-            args::storage(table.view.elem),
+            args::storage(stored.view.elem),
         ));
     }
-    let [means] = gpu.read_launched([means])?;
-    Ok(f32::from_bytes(&means).chunks(2 * size).take(matrices).all(is_even))
+    let [spoilt] = gpu.read_launched([spoilt])?;
+    Ok(u32::from_bytes(&spoilt)[0] == 0)
 }
