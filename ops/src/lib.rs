@@ -29,6 +29,7 @@ mod stream;
 pub use algo::backward::BackwardPlan;
 pub use algo::common::{Chains, Forced, ForcedRuns, Tuning};
 pub use algo::multi_dot;
+pub use algo::power::{POWER_SPAN, Squared, square};
 pub use algo::repair::spared_repairs;
 pub use algo::stratify::{Strata, Twins, stratify};
 pub use call::{gradients, run, run_into};

@@ -3,7 +3,7 @@
 use burn::tensor::{DType, Shape};
 use burn_chain_ops::{
     Block, BlockProduct, ChainSpec, Chains, Factors, Gpu, Grads, Indices, Limits, Outputs, Plan,
-    Scalar, Tuning, Twins, View, multi_dot,
+    Scalar, Squared, Tuning, Twins, View, multi_dot,
 };
 use burn_cubecl::kernel::{cast, into_contiguous};
 use burn_cubecl::tensor::CubeTensor;
@@ -111,6 +111,16 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> ChainBacke
         Ok(burn_chain_ops::stratify(&gpu, &Tuning::default(), &chains(&spec))?
             .into_iter()
             .collect())
+    }
+
+    fn chain_square(
+        device: &R::Device,
+        bases: &[f64],
+        size: usize,
+        n: u64,
+    ) -> Result<Vec<Option<Squared>>> {
+        let gpu = Gpu::new(R::client(device));
+        Ok(burn_chain_ops::square(&gpu, &Tuning::default(), bases, size, n)?)
     }
 
     fn chain_repeats(tensor: &CubeTensor<R>, axis: usize) -> bool {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, Outputs, Twins, count};
+use burn_chain_ops::{Grads, Limits, Outputs, Squared, Twins, count};
 
 use super::pipeline::{Finished, read_entries};
 use super::{DotOp, Pipeline, PowerOp, Results, Running, Spec, Upstream};
@@ -137,6 +137,17 @@ pub trait ChainBackend: Backend {
     #[doc(hidden)]
     fn chain_power(op: &PowerOp, matrices: FloatTensor<Self>) -> Result<Results<Self>> {
         op.on_the_host::<Self>(matrices)
+    }
+
+    /// Waits for what the device makes of the powers of some matrices, if it squares any. See [`burn_chain_ops::square`].
+    #[doc(hidden)]
+    fn chain_square(
+        _device: &Self::Device,
+        _bases: &[f64],
+        _size: usize,
+        _n: u64,
+    ) -> Result<Vec<Option<Squared>>> {
+        Ok(Vec::new())
     }
 
     /// Whether a tensor is known to be a view that repeats along `axis`, with no gradient to take.

@@ -1,5 +1,5 @@
-//! The op behind `matrix_power`. A power takes few products, so they are taken on the host, where every
-//! backend has f64.
+//! The op behind `matrix_power`. A power takes few products, so the host directs and checks them.
+//! It takes them too, unless they are large and the device has f64.
 
 use core::hash::Hash;
 use core::ops::Range;
@@ -14,7 +14,8 @@ use super::{
     read_exponents,
 };
 use crate::types::host::number::Number;
-use crate::types::host::{Extended, power, scaled};
+use crate::types::host::power::{self, Derivative, Twins};
+use crate::types::host::{Extended, scaled};
 use crate::types::tensor::read_floats;
 use crate::types::{ChainError, REPAIR_LOG, Result, roundoff};
 
@@ -56,9 +57,11 @@ impl PowerOp {
     /// Waits for the matrices, and raises them to the power.
     pub fn on_the_host<B: ChainBackend>(&self, matrices: FloatTensor<B>) -> Result<Results<B>> {
         let (device, dtype) = (B::float_device(&matrices), matrices.dtype());
-        let raise = |matrix| power::power(matrix, self.n, roundoff(dtype), self.tracked);
         let matrices = self.read::<B>(matrices, |_| 0)?;
-        let powers: Option<Vec<_>> = matrices.par_iter().map(raise).collect();
+        let tries = self.first_tries::<B>(&device, matrices.iter(), self.size())?;
+        let raise =
+            |(matrix, first)| power::power(matrix, first, self.n, roundoff(dtype), self.tracked);
+        let powers: Option<Vec<_>> = matrices.par_iter().zip(tries).map(raise).collect();
         let Some(powers) = powers else {
             log::info!(target: REPAIR_LOG, "squaring cannot give the power {}", self.n);
             let most = LONGEST_CHAIN.min(CHAIN_WORK / self.entries() / self.size() as u64);
@@ -85,6 +88,16 @@ impl PowerOp {
             |floats| B::float_from_data(floats.convert_dtype(dtype), &device),
             |ints| B::int_from_data(ints, &device),
         ))
+    }
+
+    /// What the device makes of the powers of some `matrices` of a `size`.
+    fn first_tries<'a, B: ChainBackend>(
+        &self,
+        device: &B::Device,
+        matrices: impl Iterator<Item = &'a Extended<f64>>,
+        size: usize,
+    ) -> Result<Vec<Option<Twins>>> {
+        power::device::twins(matrices, self.n, |bases| B::chain_square(device, bases, size, self.n))
     }
 
     fn size(&self) -> usize {
@@ -151,11 +164,16 @@ impl Op for PowerOp {
         let pair = |at: usize| stored.as_chunks().0.get(at / sharers).copied();
         let against = |at| -pair(at).and_then(exponent::join).unwrap_or(0);
         let upstream = self.read::<B>(upstream.values, against)?;
-        let gradient = |(matrix, upstream)| {
-            power::gradient(matrix, upstream, self.n, roundoff(dtype)).plain().collect::<Vec<_>>()
-        };
         let matrices = self.read::<B>(matrices, |_| 0)?;
-        let entries = matrices.par_iter().zip(&upstream).flat_map_iter(gradient).collect();
+        let pairs = matrices.par_iter().zip(&upstream);
+        let all: Vec<_> =
+            pairs.map(|(matrix, upstream)| Derivative::new(matrix, upstream)).collect();
+        let tries =
+            self.first_tries::<B>(&device, all.iter().map(|own| &own.blocks), 2 * self.size())?;
+        let gradient = |(own, first): (&Derivative, _)| {
+            own.gradient(first, self.n, roundoff(dtype)).plain().collect::<Vec<_>>()
+        };
+        let entries = all.par_iter().zip(tries).flat_map_iter(gradient).collect();
         let data = TensorData::new(entries, self.shape.clone()).convert_dtype(dtype);
         Ok(vec![B::float_from_data(data, &device)])
     }

@@ -14,6 +14,7 @@ tests![
     of_integers_are_exact_at_any_length,
     of_a_rotation_keep_their_angle([DType::F32, DType::F64]),
     have_the_gradient_of_a_billion_factors,
+    of_large_matrices_match_their_blocks([DType::F32, DType::F64]),
     keep_entries_far_apart,
     overflow_and_underflow_at_the_greatest_n,
     keep_nan_to_its_own_matrix,
@@ -100,6 +101,39 @@ fn have_the_gradient_of_a_billion_factors(driver: &Driver) {
         let Some(got) = driver.unless_refused(&case, driver.try_train(&case)) else { continue };
         let got = Matrix::split(2, got.gradient(FACTORS)).remove(0);
         assert_entries(&got, &expected, bound::roundoff(DType::F32), &checkpointing);
+    }
+}
+
+/// A GPU with f64 squares matrices of this size itself, and leaves to the host those that cancel or whose entries drift apart.
+/// Each is a small matrix in every diagonal block of a shuffled basis, so its power and its gradient are that one's.
+fn of_large_matrices_match_their_blocks(driver: &Driver, dtype: DType) {
+    let (size, n, slope) = (38, 1_000_000_123, two_to(-20));
+    let blocks = [
+        Matrix::new([[1.0, slope], [-slope, 1.0]]),
+        Matrix::new([[0.5, 1.0], [0.0, 1.0]]),
+        Matrix::new([[2.0, 1.0], [-1.0, 0.0]]),
+        Matrix::new([[0.75, 0.25], [0.5, 0.5]]),
+    ];
+    let spread = |block: &Matrix| {
+        let entry = |i: usize, j: usize| if i / 2 == j / 2 { block.at(i % 2, j % 2) } else { 0.0 };
+        Matrix::from_fn(size, |i, j| entry(i * 7 % size, j * 7 % size))
+    };
+    let tolerance = 8.0 * bound::linear(n as usize, 2, DType::F64) + 2.0 * bound::roundoff(dtype);
+    let got = driver.run(&power(Ask::Product, &blocks.each_ref().map(spread), n, dtype)).values;
+    for (got, block) in Matrix::split(size, &got).iter().zip(&blocks) {
+        assert_norm(got, &spread(&raised(driver, block, n, dtype)), tolerance, block);
+    }
+
+    let (turn, upstream) = (&blocks[0], Matrix::new([[1.0, 2.0], [4.0, -8.0]]));
+    let gradient = |matrix: Matrix, upstream: Matrix| {
+        let mut case = power(Ask::Product, std::slice::from_ref(&matrix), n, dtype);
+        case.upstream.values = upstream.entries;
+        let got = driver.unless_refused(&case, driver.try_train(&case))?;
+        Some(Matrix::split(matrix.size, got.gradient(FACTORS)).remove(0))
+    };
+    let both = gradient(spread(turn), spread(&upstream)).zip(gradient(turn.clone(), upstream));
+    if let Some((large, small)) = both {
+        assert_norm(&large, &spread(&small), tolerance, &"the gradient");
     }
 }
 

@@ -13,6 +13,7 @@
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
 //! | [`repair`] | Any of those again, for the chains that their kernels marked. | |
 //! | [`stratify`] | Runs of a chain, in a form that keeps every direction. | |
+//! | [`power`] | Powers of matrices in f64, for the host to check. | |
 //! | [`multi_dot`] | The product of factors of different shapes, and its gradients. | |
 
 pub mod apply;
@@ -22,6 +23,7 @@ pub mod decode;
 pub mod forget;
 pub mod forward_backward;
 pub mod multi_dot;
+pub mod power;
 pub mod product;
 pub mod repair;
 pub mod scan;

@@ -26,6 +26,7 @@
 //! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`qr`] | The fold that keeps every direction, by orthogonalising its rows between blocks of factors. | |
+//! | [`square`] | The products in f64 that raise a matrix to a power. | |
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
@@ -49,6 +50,7 @@ pub mod mma;
 pub mod probe;
 pub mod qr;
 pub mod reduce;
+pub mod square;
 pub mod tiled;
 pub mod tree;
 pub mod unit;

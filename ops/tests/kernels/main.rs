@@ -23,6 +23,7 @@ mod marks;
 mod mma;
 mod multi_dot;
 mod no_room;
+mod powers;
 mod products;
 mod reference;
 mod rig;
@@ -146,6 +147,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         far::tests(),
         forget::tests(),
         stratify::tests(),
+        powers::tests(),
         complex::tests(),
         multi_dot::tests(),
         dot_range::tests(),

@@ -17,13 +17,20 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             order_and_scale_are_exact(&rig, size);
             keeps_only_the_runs_that_are_in_range(&rig, size);
             small_rows_keep_their_digits(&rig, size);
+            long_runs_go_round_the_ring(rig, size);
         })
     };
     let close = Test::new("scratch::the_bound_is_close_for_tensor_cores", bound_is_close);
     let tests = [17, 100, 128, 137]
         .map(test)
         .into_iter()
-        .chain([close, Test::new("mma::only_a_flat_table_is_split_in_full", flat_tables)]);
+        .chain([
+            close,
+            Test::new("mma::only_a_flat_table_is_split_in_full", |rig| flat_factors(rig, 64, true)),
+        ])
+        .chain([Test::new("mma::only_a_flat_stack_is_split_in_full", |rig| {
+            flat_factors(rig, 203, false)
+        })]);
     tests.map(|test| test.needing(Needs::TensorCores)).collect()
 }
 
@@ -36,31 +43,35 @@ fn bound_is_close<R: Runtime>(mut rig: Rig<R>) {
 }
 
 /// Tensor cores round otherwise than the tiled fold does, which tells which of them took a product.
-fn flat_tables<R: Runtime>(mut rig: Rig<R>) {
-    let (size, rng) = (64, &mut StdRng::seed_from_u64(18));
+fn flat_factors<R: Runtime>(mut rig: Rig<R>, size: usize, is_table: bool) {
+    let rng = &mut StdRng::seed_from_u64(18);
     let signed: Vec<_> = (0..3 * size * size).map(|_| rng.random_range(-0.2..0.2)).collect();
     let indices = rig.integers(&(0..40).map(|_| rng.random_range(0..3)).collect::<Vec<_>>(), &[40]);
     type Change = fn(usize, usize, f64) -> f64;
     // Each but the first spoils only the last matrix.
-    let cases: [(&str, Change); 7] = [
+    let cases: [(&str, Change); 9] = [
         ("flat", |_, _, x| x),
         ("positive", |_, _, x| x.abs()),
         ("weakly coupled", |i, j, x| if (i < 4) == (j < 4) { x } else { 1e-6 * x }),
         ("triangular", |i, j, x| x * f64::from(i <= j)),
         ("a faint row", |i, _, x| if i == 5 { x / 16.0 } else { x }),
         ("a faint column", |_, j, x| if j == 5 { x / 16.0 } else { x }),
+        ("a positive row", |i, _, x| if i == 63 { x.abs() } else { x }),
+        ("a sparse column", |i, j, x| if j == 63 && i % 4 == 0 { 0.0 } else { x }),
         ("tiny", |_, _, x| 1e-20 * x),
     ];
     for (name, change) in cases {
         let entry = |(at, &x): (usize, &f64)| {
             if at < 2 * size * size { x } else { change(at / size % size, at % size, x) }
         };
-        let table =
-            rig.floats(&signed.iter().enumerate().map(entry).collect::<Vec<_>>(), &[3, size, size]);
-        let spec = Spec::of(
-            Factors::Table { table, indices: indices.clone() },
-            Options::new(&[], 40, size),
-        );
+        let values: Vec<_> = signed.iter().enumerate().map(entry).collect();
+        let table = rig.floats(&values, &[3, size, size]);
+        let factors = Factors::Table { table, indices: indices.clone() };
+        let spec = match is_table {
+            true => Spec::of(factors, Options::new(&[], 40, size)),
+            // Only the last factor of the last chain is spoilt.
+            false => rig.stack(&[&values[..size * size].repeat(5), &values[..]].concat(), 2, size),
+        };
         let [tested, tiled] = [0, u64::MAX].map(|work| {
             rig.tuning.mma.flat_work = work;
             rig.scaled(&spec)
@@ -95,6 +106,25 @@ fn order_and_scale_are_exact<R: Runtime>(rig: &Rig<R>, size: usize) {
     let mut spec = Spec::of(factors, Options::new(&[2], 15, size));
     spec.lengths = Some(rig.integers(&[15, 4], &[2]));
     assert!(rig.scaled(&fast(rig, spec)) == Monomial::scaled(&wanted), "a table with lengths");
+}
+
+/// With any lead, and whether or not the factors have room to be split in advance, the bits are the same.
+fn long_runs_go_round_the_ring<R: Runtime>(mut rig: Rig<R>, size: usize) {
+    let rng = &mut StdRng::seed_from_u64(size as u64);
+    rig.tuning.longest_run = 40;
+    let entries: Vec<_> = (0..3 * size * size).map(|_| rng.random_range(-1.0..1.0)).collect();
+    let indices: Vec<_> = (0..2 * 75).map(|_| rng.random_range(0..3)).collect();
+    let (table, indices) =
+        (rig.floats(&entries, &[3, size, size]), rig.integers(&indices, &[2, 75]));
+    let spec =
+        fast(&rig, Spec::of(Factors::Table { table, indices }, Options::new(&[2], 75, size)));
+    let by_ring = [1, 2, 3].map(|lead| {
+        rig.tuning.mma.lead = lead;
+        rig.scaled(&spec)
+    });
+    rig.tuning.word_bytes = 0;
+    let unsplit = rig.scaled(&spec);
+    assert!(by_ring.iter().all(|product| *product == unsplit));
 }
 
 /// Tensor cores round otherwise than the tiled fold does, which tells whose result a run's is.

@@ -63,7 +63,7 @@ fn only_a_fast_product_uses_tensor_cores_and_only_where_there_are_some() {
 }
 
 #[test]
-fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table() {
+fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table_or_large_factors() {
     let may =
         |problem: Problem, limits| printed(&problem, &limits).contains("dense and signed, by mma");
     let shared = |size, steps| Problem { shared: true, ..table(size, steps, 100) };
@@ -71,6 +71,10 @@ fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table() {
     assert!(!may(shared(100, 1 << 20), Limits { tensor_cores: false, ..H100 }));
     assert!(!may(shared(100, 1 << 12), H100) && !may(shared(32, 1 << 30), H100));
     assert!(!may(table(100, 1 << 20, 100), H100));
+    assert!(
+        may(Problem::new(512, 1, 1024, F32), H100)
+            && !may(Problem::new(128, 1, 1 << 16, F32), H100)
+    );
 }
 
 #[test]

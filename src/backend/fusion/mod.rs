@@ -5,7 +5,7 @@ mod queue;
 
 use burn::tensor::DType;
 use burn::tensor::ops::{FloatTensor, IntTensor};
-use burn_chain_ops::{Grads, Limits, Twins};
+use burn_chain_ops::{Grads, Limits, Squared, Twins};
 use burn_fusion::{Fusion, FusionBackend};
 
 use crate::op::{
@@ -68,6 +68,15 @@ impl<B: FusionBackend + ChainBackend> ChainBackend for Fusion<B> {
 
     fn chain_stratify(spec: Spec<Self>) -> Result<Option<Vec<Twins>>> {
         B::chain_stratify(resolved::<B>(spec))
+    }
+
+    fn chain_square(
+        device: &B::Device,
+        bases: &[f64],
+        size: usize,
+        n: u64,
+    ) -> Result<Vec<Option<Squared>>> {
+        B::chain_square(device, bases, size, n)
     }
 
     fn chain_repeats(tensor: &FloatTensor<Self>, axis: usize) -> bool {

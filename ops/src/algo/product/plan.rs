@@ -74,10 +74,8 @@ impl ProductPlan {
             _ => limits.launch_steps(problem.step(problem.size)),
         };
         let length = (problem.steps / word).max(problem.steps % word);
-        let [group, segment] =
-            reducers[0].fit(problem, length, [group, runs.segment(problem, group)]);
-        let [group, segment] =
-            Launch { steps, filling: runs.filling[0], cuts: true }.fit(length, [group, segment]);
+        let [group, segment] = Launch { steps, filling: runs.filling[0], cuts: true }
+            .fit(length, [group, runs.segment(problem, group)]);
         let wordless = words.as_ref().map(|_| Self::with_words(context, None)).transpose()?;
         let [words, wordless] = [words, wordless].map(|plan| plan.map(Box::new));
         let (problem, autotune_after) = (*problem, autotune::threshold(limits, tuning));
@@ -128,8 +126,7 @@ impl ProductPlan {
         let matrix = problem.scaled_bytes(problem.size);
         // The product so far waits in one pair of slots while the next pair is made.
         let pairs = if words > self.segment || rest > 0 { 4 * matrix } else { 0 };
-        let steps = count(&[self.group, self.segment.min(words.max(rest))]);
-        let split = self.reducers[0].split_bytes(problem, self.word(), steps);
+        let split = self.reducers[0].split_bytes(problem, self.word());
         let lengths = pieces(words, self.segment).chain(pieces(rest, self.segment));
         let passes = peak([problem.chains, self.group], lengths, |chains, steps| {
             // Beside the first pass's partial products there are at most as many again: the second
@@ -138,7 +135,12 @@ impl ProductPlan {
             let products = 2 * pass.runs() as u128 * matrix;
             problem.code_bytes(steps)
                 + products
-                + self.reducers[0].scratch_bytes(problem, pass)
+                + self
+                    .reducers
+                    .iter()
+                    .map(|kernels| kernels.scratch_bytes(problem, pass))
+                    .max()
+                    .unwrap_or(0)
                 + pairs
         });
         passes + split

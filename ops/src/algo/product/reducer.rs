@@ -4,14 +4,14 @@ use std::fmt;
 
 use cubecl::prelude::*;
 
-use crate::algo::common::{Context, Fold, Runs};
+use crate::algo::common::{Context, Fold, Runs, Tuning};
 use crate::device::States;
 use crate::kernels::block::{self, BlockShape};
 use crate::kernels::common::{Input, Pass};
 use crate::kernels::mma::{self, MmaShape, Presplit};
 use crate::kernels::tiled::{self, TiledShape, search};
 use crate::kernels::tree;
-use crate::spec::{Error, Problem, Semiring};
+use crate::spec::{Error, Problem, Semiring, count};
 
 /// The kernels of one pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,19 @@ pub enum Reducer {
 
 /// The kernels for the pass over `steps` factors or words and for later passes, and their runs.
 pub fn choose(context: Context, steps: usize) -> Result<([Reducer; 2], Runs), Error> {
+    let Context { problem, limits, tuning } = context;
+    let (mut reducers, mut runs) = by_size(context, steps)?;
+    if matches!(reducers[1], Reducer::Fold(Fold::Tiled(_)))
+        && problem.size >= tuning.tiled.tree_size
+    {
+        reducers[1] = Reducer::Tree(tree::shape(problem.size, problem.scalar.bytes(), limits));
+        // Every run of a later pass is then a pair.
+        (runs.filling[1], runs.shortest[1]) = (runs.room, 2);
+    }
+    Ok((reducers, runs))
+}
+
+fn by_size(context: Context, steps: usize) -> Result<([Reducer; 2], Runs), Error> {
     let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let folds = match problem.semiring {
@@ -74,7 +87,10 @@ fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Reduc
         Some(_) => return None,
         None => search::direct(size, size, bytes, limits),
     };
-    let mut runs = Runs::new(context, [Fold::Tiled(fallback); 2], &[]);
+    let stretch = if problem.word_table().is_some() { tuning.mma.stretch } else { 1 };
+    let stretched = &Tuning { longest_run: stretch * tuning.longest_run, ..*tuning };
+    let mut runs =
+        Runs::new(Context { tuning: stretched, ..context }, [Fold::Tiled(fallback); 2], &[]);
     runs.filling[0] = shape.filling(tuning.forced.resident_cubes, limits);
     runs.room = runs.room.min(runs.budget / (shape.panels() * shape.scratch_vec4s() * 16)).max(2);
     let room = tuning.word_budget(limits).min(limits.pooled_bytes() as usize);
@@ -98,29 +114,13 @@ impl Reducer {
         }
     }
 
-    /// Shrinks a group and a segment of chains of `length` steps, if their factors should then fit in split form.
-    pub fn fit(self, problem: &Problem, length: usize, [group, segment]: [usize; 2]) -> [usize; 2] {
-        let Self::Mma { shape, presplit, .. } = self else { return [group, segment] };
-        if shape.panels() == 1 || problem.is_coded() {
-            return [group, segment];
-        }
-        // Equal pieces leave no last one that is too small to fill the device.
-        let even = |whole: usize, most: usize| whole.div_ceil(whole.div_ceil(most.max(1)));
-        let room = presplit.bytes / shape.presplit_bytes() / 2 * 2;
-        let steps = even(length, room.clamp(2, segment)).next_multiple_of(2);
-        [even(problem.chains, group.min(room / steps.min(length))), steps]
-    }
-
-    /// A bound on the split form of the factors, or of the words of so many, in a pass of so many `steps` in all.
-    pub fn split_bytes(self, problem: &Problem, word: usize, steps: u128) -> u128 {
-        let (Self::Mma { shape, presplit, .. }, false) = (self, problem.ragged) else { return 0 };
-        let places =
-            match problem.word_table().filter(|table| table.count == 1 && table.entries > 1) {
-                Some(table) => steps.min(table.entries.pow(word as u32) as u128),
-                None if shape.panels() > 1 => steps,
-                None => 0,
-            };
-        (places * shape.presplit_bytes() as u128).min(presplit.bytes as u128)
+    /// A bound on the split form of a table, or of its words of so many factors.
+    pub fn split_bytes(self, problem: &Problem, word: usize) -> u128 {
+        let (Self::Mma { shape, presplit, .. }, Some(table)) = (self, problem.word_table()) else {
+            return 0;
+        };
+        let entries = table.entries.pow(word as u32);
+        count(&[entries, shape.presplit_bytes()]).min(presplit.bytes as u128)
     }
 
     /// The steps that one fold of a pass takes in order.

@@ -20,6 +20,8 @@ pub struct MmaParams {
     pub flat_work: u64,
     /// The least size of a stack that is tested so, which is one more reading of it.
     pub least_flat_stack: usize,
+    /// A table's runs are so many times as long as other folds' are, since their joins take far longer than their steps.
+    pub stretch: usize,
     /// The most stages that are on their way to shared memory at once.
     pub lead: usize,
 }
@@ -31,8 +33,9 @@ impl Default for MmaParams {
             least_table_size: 32,
             presplit_uses: 8,
             flat_work: 1 << 34,
-            least_flat_stack: 192,
-            lead: 3,
+            least_flat_stack: 256,
+            stretch: 4,
+            lead: 2,
         }
     }
 }
@@ -86,7 +89,17 @@ impl MmaShape {
         if !(allowed && dense && size >= least) {
             return None;
         }
-        let deepest = if size <= 128 { 4 } else { 2 };
+        // A ring's stages pass through no registers, so one may be a whole factor.
+        let is_split = problem.word_table().is_some_and(|table| {
+            table.count == 1
+                && problem.chains.saturating_mul(problem.steps) / table.entries.max(1)
+                    >= params.presplit_uses
+        });
+        let deepest = match size {
+            ..=128 if is_split => 8,
+            ..=128 => 4,
+            _ => 2,
+        };
         let shapes = (1..=deepest).rev().map(|depth| Self::new(size, 8, 16, depth));
         let mut shapes = forced.into_iter().chain(shapes);
         let shape = shapes.find(|shape| shape.shared_bytes() <= limits.shared_bytes)?;

@@ -12,8 +12,8 @@ use super::staging::Staging;
 use crate::kernels::common::prelude::*;
 
 /// Writes each run's product to its slot of `carry_out`, and for each plane a flag that asks for
-/// the run to be done again. Neighbouring cubes share a run, one panel each. It takes the factors in their
-/// `split` form, if it is given one.
+/// the run to be done again. Neighbouring cubes share a run, one panel each. With a `split` table,
+/// the codes name factors that are split already.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     source: &Source<S, N>,
@@ -52,7 +52,7 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     let mut ring = Ring::new(chain, (start + 1, last), shape, is_split);
     #[comptime]
     if let Optional::Some(split) = split {
-        ring.begin::<S, N>(split, source, scales, runs);
+        ring.begin::<S, N>(split, source, runs);
     }
 
     let mut rows = Fragments::new(CUBE_POS % panels * comptime!(16 * shape.planes), shape);
@@ -109,7 +109,7 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                     let index = round * turns + turn;
                     #[comptime]
                     if let Optional::Some(split) = split {
-                        stage_at = ring.take::<S, N>(split, source, scales, runs);
+                        stage_at = ring.take::<S, N>(split, source, runs);
                         if comptime!(turn == 0) {
                             if round == 0 {
                                 this_scale = ring.scale(stage_at);
@@ -169,12 +169,7 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                 }
             }
             lossy |= this_scale[1] & 1;
-            #[unroll]
-            for tile in 0..shape.tiles {
-                let sums = (large[tile], small[tile]);
-                let overhangs = comptime!(shape.overhangs(tile));
-                rows.put(sweep * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
-            }
+            rows.put(sweep, &large, &small, (1 - lossy) as u32, scratch);
         }
         let watched = watching && source.is_stored(&current);
         rows.end_step(this_scale[1] >> 1, 1u32, watched, comptime!(2 * NORM_EXP));

@@ -7,12 +7,12 @@ use super::measure::{self, FactorScalesLaunch, measure_factors};
 use super::presplit::presplit;
 use crate::kernels::common::prelude::*;
 
-/// When factors are split in advance.
+/// When a table's entries are split in advance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Presplit {
-    /// The least uses of each entry of a table whose factors one cube holds.
+    /// The least uses of each entry.
     pub uses: usize,
-    /// The most memory that the split factors may take.
+    /// The most memory that the split table may take.
     pub bytes: usize,
 }
 
@@ -31,12 +31,11 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
         Input { gpu, pass: Pass { chains: 1, steps: entries, run: 1, ..pass }, factors: &table };
     let each_step = Input { pass: Pass { run: 1, ..pass }, ..*input };
     let scales = measure(if by_entry { &each_entry } else { &each_step });
-    let places = if by_entry { entries } else { pass.chains * pass.steps };
-    let pays = shape.panels() > 1 || pass.chains * pass.steps >= when.uses * places;
-    let splits = pays
+    let splits = by_entry
         && matches!(factors.diagonals, Diagonals::None)
-        && places * shape.presplit_bytes() <= when.bytes;
-    let split = splits.then(|| split(if by_entry { &each_entry } else { input }, shape, &scales));
+        && entries * shape.presplit_bytes() <= when.bytes
+        && pass.chains * pass.steps >= when.uses * entries;
+    let split = splits.then(|| split(&each_entry, shape, &scales));
 
     let (access, cubes) = (factors.by_row(), pass.chains * pass.runs() * shape.panels());
     let scratch = gpu.empty(cubes * shape.scratch_vec4s() * 16);
@@ -45,7 +44,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: MmaShape, when: Presplit, out: 
     input.spend(shape.size, Semiring::Real, shape.stages());
     // SAFETY: Cubes past the last run leave at once. Each other has its own scratch and a flag for
     // each plane, allocated above, and writes only its run's slot. Every factor that it reads has
-    // been measured, and unless it is a run's first, has its part of any `split`.
+    // been measured, and split if there is a `split` table.
     unsafe {
         launch!(mma_fold(
             args::cubes(gpu, [cubes, shape.units()], factors.items().chain(others)),
@@ -83,19 +82,18 @@ fn measure<R: Runtime>(&Input { gpu, pass, factors }: &Input<R>) -> Handle {
     scales
 }
 
-/// Splits each step's factor.
+/// Splits each entry of a table, which is a step of the pass.
 fn split<R: Runtime>(input: &Input<R>, shape: MmaShape, scales: &Handle) -> Handle {
     let &Input { gpu, pass, factors } = input;
-    let (access, places) = (factors.by_row(), pass.chains * pass.steps);
-    let bytes = places * shape.presplit_bytes();
+    let (access, bytes) = (factors.by_row(), pass.steps * shape.presplit_bytes());
     let kept = factors.split_room.clone().filter(|room| room.size_in_used() >= bytes as u64);
     let split = kept.unwrap_or_else(|| gpu.empty(bytes));
     let buffers = factors.items().chain([(&split, 16)]);
-    // SAFETY: Each stage of each step has a cube and its own part of `split`, and each step has been
+    // SAFETY: Each stage of each entry has a cube and its own part of `split`, and each entry has been
     // measured. Spare cubes leave at once.
     unsafe {
         launch!(presplit(
-            args::cubes(gpu, [places * shape.stages(), shape.units()], buffers),
+            args::cubes(gpu, [pass.steps * shape.stages(), shape.units()], buffers),
             access.width,
             args::source(gpu, factors, access),
             array(scales, 8),

@@ -110,15 +110,10 @@ pub struct FactorScales {
 
 #[cube]
 impl FactorScales {
-    /// Where the `step`th of all the chains' steps has its scale, and any split form.
-    pub fn place(&self, factor: &Factor, step: usize) -> usize {
-        select(self.by_entry == 0, step, factor.entry())
-    }
-
-    /// That scale. An identity needs none stored.
+    /// The scale of the `step`th of all the chains' steps. An identity needs none stored.
     pub fn of(&self, factor: &Factor, step: usize) -> FactorScale {
         let stored = factor.code < DIAGONAL;
-        let mut this_scale = self.values[self.place(factor, step)];
+        let mut this_scale = self.values[select(self.by_entry == 0, step, factor.entry())];
         if !stored {
             this_scale[0] = select(factor.code == BAD, UNSUITED, NORM_EXP);
             this_scale[1] = comptime!(-2 * NORM_EXP);

@@ -1,4 +1,4 @@
-//! Splits factors in advance: those of a table, which are used many times, and large ones, which several cubes read.
+//! Splits each entry of a table once, for chains that use each many times.
 
 use half::f16;
 
@@ -8,8 +8,7 @@ use super::ring::{Octet, filled_octets};
 use super::staging::Staging;
 use crate::kernels::common::prelude::*;
 
-/// Writes what the fold would stage of each K-tile of each step's factor, one to a cube. The fold takes the first factor of
-/// a run as it is, so that is left out unless each run is one step.
+/// Writes what the fold would stage of each K-tile of each of `runs.steps` entries, one to a cube.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn presplit<S: Float, N: Size>(
     source: &Source<S, N>,
@@ -20,18 +19,17 @@ pub fn presplit<S: Float, N: Size>(
     #[define(S)] _type: StorageType,
 ) {
     let stages = comptime!(shape.stages());
-    let (place, own) = (CUBE_POS / stages, CUBE_POS % stages);
-    let (chain, step) = (place / runs.steps, place % runs.steps);
-    if chain >= runs.chains || (runs.length > 1 && step % runs.length == 0) {
+    let (entry, own) = (CUBE_POS / stages, CUBE_POS % stages);
+    if entry >= runs.steps {
         terminate!();
     }
-    let factor = source.locate(runs, chain, source.origin(chain), step);
+    let factor = source.locate(runs, 0usize, source.origin(0usize), entry);
     let mut stage = SharedMemory::<Vec4<f16>>::new_aligned(comptime!(shape.stage_vec4s()), 16usize);
     let mut k_tile = Staging::<S>::new(shape, comptime!(source.layout));
     k_tile.read::<N>(source, &factor, own);
-    k_tile.write(&mut stage, 0usize, power::<f32>(scales[place][0]));
+    k_tile.write(&mut stage, 0usize, power::<f32>(scales[entry][0]));
     if UNIT_POS == 0 {
-        stage[comptime!(shape.scale_vec4())] = Vec4::<f16>::reinterpret(scales[place]);
+        stage[comptime!(shape.scale_vec4())] = Vec4::<f16>::reinterpret(scales[entry]);
     }
     // Publishes the stage. The rest of its padding is copied as it is, and never used.
     sync_cube();

@@ -1,4 +1,4 @@
-//! Brings stages that were split in advance into a ring of slots in shared memory, by asynchronous copies.
+//! Brings the stages of a table that was split in advance into a ring of slots in shared memory, by asynchronous copies.
 //!
 //! Each slot has a barrier. A unit that begins stage `s` asks for stage `s + lead` and arrives at that one's barrier, which
 //! opens once the copy has landed and every unit has arrived. So a unit that has waited for stage `s` knows that all have
@@ -9,7 +9,7 @@ use cubecl::prelude::barrier::Barrier;
 use half::f16;
 
 use super::MmaShape;
-use super::measure::{FactorScale, FactorScales};
+use super::measure::FactorScale;
 use crate::kernels::common::prelude::*;
 
 /// Eight f16s of a staged row. An asynchronous copy needs their alignment.
@@ -25,9 +25,9 @@ pub struct Ring {
     /// The next stage to ask for, and its step.
     stage: usize,
     step: usize,
-    /// Where that step's factor is among the split ones, and where the next step's is.
-    place: usize,
-    next_place: usize,
+    /// The table's entry at that step, and at the next.
+    entry: usize,
+    next_entry: usize,
     chain: usize,
     last: usize,
     #[cube(comptime)]
@@ -58,8 +58,8 @@ impl Ring {
             parity: 0u32,
             stage: 0usize,
             step: 0usize,
-            place: 0usize,
-            next_place: 0usize,
+            entry: 0usize,
+            next_entry: 0usize,
             chain,
             last,
             shape,
@@ -73,15 +73,14 @@ impl Ring {
         &mut self,
         split: &Array<Octet>,
         source: &Source<S, N>,
-        scales: &FactorScales,
         runs: &RunLayout,
     ) {
-        self.place = self.place_of::<S, N>(self.step, source, scales, runs);
-        self.next_place = self.place_of::<S, N>(self.step + 1, source, scales, runs);
+        self.entry = self.entry_at::<S, N>(self.step, source, runs);
+        self.next_entry = self.entry_at::<S, N>(self.step + 1, source, runs);
         #[unroll]
         for slot in 0..comptime!(self.shape.lead) {
             self.ask(split, slot);
-            self.move_on::<S, N>(source, scales, runs);
+            self.move_on::<S, N>(source, runs);
         }
     }
 
@@ -90,7 +89,6 @@ impl Ring {
         &mut self,
         split: &Array<Octet>,
         source: &Source<S, N>,
-        scales: &FactorScales,
         runs: &RunLayout,
     ) -> usize {
         let (count, lead) = (comptime!(self.shape.slots()), comptime!(self.shape.lead));
@@ -102,7 +100,7 @@ impl Ring {
                 self.ask(split, comptime!((slot + lead) % count));
             }
         }
-        self.move_on::<S, N>(source, scales, runs);
+        self.move_on::<S, N>(source, runs);
         let at = self.slot * comptime!(self.shape.stage_vec4s());
         let wraps = self.slot + 1 == count;
         self.parity ^= u32::cast_from(wraps);
@@ -119,16 +117,13 @@ impl Ring {
         scale
     }
 
-    fn place_of<S: Float, N: Size>(
+    fn entry_at<S: Float, N: Size>(
         &self,
         step: usize,
         source: &Source<S, N>,
-        scales: &FactorScales,
         runs: &RunLayout,
     ) -> usize {
-        let step = min(step, self.last);
-        let factor = source.locate(runs, self.chain, 0usize, step);
-        scales.place(&factor, self.chain * runs.steps + step)
+        source.locate(runs, self.chain, 0usize, min(step, self.last)).entry()
     }
 
     /// Starts to copy the next stage to a `slot`: only the rows that the factor has, and none past the last step.
@@ -138,25 +133,20 @@ impl Ring {
         let filled = filled_octets(self.stage, shape);
         let barrier = self.barriers.index(slot);
         if self.step <= self.last && filled > 0 {
-            let from = (self.place * comptime!(shape.stages()) + self.stage) * len;
+            let from = (self.entry * comptime!(shape.stages()) + self.stage) * len;
             let mut to = self.slots.slice_mut(comptime!(slot * len), comptime!((slot + 1) * len));
             barrier.memcpy_async_cooperative(&split.slice(from, from + filled), &mut to);
         }
         barrier.arrive();
     }
 
-    fn move_on<S: Float, N: Size>(
-        &mut self,
-        source: &Source<S, N>,
-        scales: &FactorScales,
-        runs: &RunLayout,
-    ) {
+    fn move_on<S: Float, N: Size>(&mut self, source: &Source<S, N>, runs: &RunLayout) {
         self.stage += 1;
         if self.stage == comptime!(self.shape.stages()) {
             self.stage = 0usize;
             self.step += 1;
-            self.place = self.next_place;
-            self.next_place = self.place_of::<S, N>(self.step + 1, source, scales, runs);
+            self.entry = self.next_entry;
+            self.next_entry = self.entry_at::<S, N>(self.step + 1, source, runs);
         }
     }
 }

@@ -15,11 +15,13 @@ pub struct TiledParams {
     pub largest_size: usize,
     /// The shortest run of a cube of more than one plane.
     pub shortest_run: usize,
+    /// The size from which a product's few partial products go to the tree, since only thin panels of them fill the device.
+    pub tree_size: usize,
 }
 
 impl Default for TiledParams {
     fn default() -> Self {
-        Self { largest_size: 1024, shortest_run: 4 }
+        Self { largest_size: 1024, shortest_run: 4, tree_size: 768 }
     }
 }
 

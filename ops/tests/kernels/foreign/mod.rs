@@ -14,7 +14,7 @@ use crate::{Needs, Test};
 use runtime::{Device, Foreign};
 
 /// The starts of the names of the tests that need no `BURN_CHAIN_LONG=1`, each with kernels that it must translate.
-/// Together they have every kernel but those for tensor cores and their test of a table, for words and for QR, which need CUDA or f64.
+/// Together they have every kernel but those for tensor cores and their test of flatness, for words, for QR and for powers, which need CUDA or f64.
 const REACHES: &[(&str, &str)] = &[
     ("budget::holds_for_a_block", "receipt::stamp"),
     ("complex::a_mantissa", "convert::load_scaled convert::take_apart"),

@@ -6,13 +6,16 @@
 //! place, and the distance between the two stands for the error of the first. This is the stochastic
 //! arithmetic of Vignes and La Porte. If they are too far apart in f64, both are taken again in pairs of f64.
 
+mod derivative;
+pub mod device;
 mod operand;
 mod pairs;
 
 use super::cancellation::{blocks, worst_line};
 use super::draws::Draws;
 use super::extended::Extended;
-use super::number::{Number, extent};
+use super::number::Number;
+pub use derivative::Derivative;
 use operand::{Operand, Precision};
 
 /// The most that a power may err, relative to the largest entry in a row or a column, whatever `n`.
@@ -21,6 +24,9 @@ const LOOSEST: f64 = 1.0 / 1024.0;
 const ROUNDINGS: f64 = 8.0;
 /// The size from which a power takes far longer than waking another core.
 const PARALLEL_SIZE: usize = 16;
+
+/// A power in f64, and its shaken twin.
+pub type Twins = [Extended<f64>; 2];
 
 /// A power, and what it took.
 pub struct Power {
@@ -33,12 +39,22 @@ pub struct Power {
 }
 
 /// `matrix^n` for `n ≥ 1`, as a result whose own rounding is `unit`. None if squaring cannot give it, or
-/// if it is `tracked`, its gradient.
-pub fn power(matrix: &Extended<f64>, n: u64, unit: f64, tracked: bool) -> Option<Power> {
+/// if it is `tracked`, its gradient. A device may have made the `first` try.
+pub fn power(
+    matrix: &Extended<f64>,
+    mut first: Option<Twins>,
+    n: u64,
+    unit: f64,
+    tracked: bool,
+) -> Option<Power> {
     let tolerance = tolerance(matrix.size, n, unit);
     // With no cancellation, a rounding at most doubles at each squaring.
     let is_safe = matrix.mantissas.iter().all(|&x| x >= 0.0) && drift(matrix.size, n) <= tolerance;
     let found = [Precision::Single, Precision::Pairs].into_iter().find_map(|precision| {
+        if let Some([entries, twin]) = first.take() {
+            let passes = is_safe || agree(&entries, &twin, tolerance);
+            return passes.then_some(Power { entries, widened: false, saturated: false });
+        }
         let twin = || (!is_safe).then(|| raise(matrix, n, precision, true));
         let (found, twin) = side_by_side(matrix, || raise(matrix, n, precision, false), twin);
         twin.is_none_or(|twin| agree(&found.entries, &twin.entries, tolerance)).then_some(found)
@@ -47,52 +63,11 @@ pub fn power(matrix: &Extended<f64>, n: u64, unit: f64, tracked: bool) -> Option
     let has_gradient = || {
         let mut draws = Draws::default();
         let trial = matrix.mantissas.iter().map(|_| Number::new(draws.draw(), 0));
-        let trial = Extended::from_numbers(trial, matrix.size);
-        let [plain, shaken] =
-            [false, true].map(|shaken| derivative(matrix, &trial, n, Precision::Pairs, shaken));
+        let trial = Derivative::new(matrix, &Extended::from_numbers(trial, matrix.size));
+        let [plain, shaken] = [false, true].map(|shaken| trial.find(n, Precision::Pairs, shaken));
         agree(&plain, &shaken, tolerance)
     };
     (!(tracked && found.widened) || has_gradient()).then_some(found)
-}
-
-/// The gradient by `matrix` of a loss whose gradient by `matrix^n` is `upstream`, where [`power`] has
-/// given that power.
-pub fn gradient(
-    matrix: &Extended<f64>,
-    upstream: &Extended<f64>,
-    n: u64,
-    unit: f64,
-) -> Extended<f64> {
-    let find = |precision, shaken| derivative(matrix, upstream, n, precision, shaken);
-    let (found, twin) =
-        side_by_side(matrix, || find(Precision::Single, false), || find(Precision::Single, true));
-    let passes = agree(&found, &twin, tolerance(matrix.size, n, unit));
-    if passes { found } else { find(Precision::Pairs, false) }
-}
-
-/// That gradient is the sum over `i` of `Mᵀ^i · upstream · Mᵀ^(n − 1 − i)`, which is the upper right block of the
-/// `n`th power of `[[Mᵀ, upstream], [0, Mᵀ]]` (Mathias, 1996).
-fn derivative(
-    matrix: &Extended<f64>,
-    upstream: &Extended<f64>,
-    n: u64,
-    precision: Precision,
-    shaken: bool,
-) -> Extended<f64> {
-    let size = matrix.size;
-    // Products are quickest where the blocks have one scale.
-    let top = |block: &Extended<f64>| extent(block.numbers()).map_or(0, |(_, greatest)| greatest);
-    let shift = top(matrix) - top(upstream);
-    let cells = |side: usize| (0..side * side).map(move |at| (at / side, at % side));
-    let entry = |(row, column): (usize, usize)| match (row / size, column / size) {
-        (0, 1) => upstream.at(row * size + column % size) * Number::new(1.0, shift),
-        (1, 0) => Number::new(0.0, 0),
-        _ => matrix.at(column % size * size + row % size),
-    };
-    let block = Extended::from_numbers(cells(2 * size).map(entry), 2 * size);
-    let whole = raise(&block, n, precision, shaken).entries;
-    let corner = |(row, column)| whole.at((2 * row + 1) * size + column) * Number::new(1.0, -shift);
-    Extended::from_numbers(cells(size).map(corner), size)
 }
 
 fn raise(matrix: &Extended<f64>, n: u64, precision: Precision, shaken: bool) -> Power {
