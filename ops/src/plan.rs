@@ -10,7 +10,7 @@ use crate::algo::decode;
 use crate::algo::forget::ForgetPlan;
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
-use crate::algo::scan::{ScanMethod, ScanPlan};
+use crate::algo::scan::{ScanMethod, ScanPlan, beats_whole_products};
 use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, SourceKind, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -107,7 +107,7 @@ impl Plan {
 
 /// The scan by which a backward pass will find the states again, if the results need its very rounding errors.
 ///
-/// They do if it is serial or starts from a guess, since it is then the plain loop, which is never repaired for
+/// They do if it is serial or spread, or starts from a guess, since it is then the plain loop, which is never repaired for
 /// cancellation. They also do if the last step is a diagonal. The gradient of a logarithm by that step is the state before it over the
 /// state after it, in which the plain loop's errors cancel.
 fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
@@ -119,7 +119,9 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
     let ends_in_weights = chains.diagonal_step() == Some(1) && !request.result.is_scan();
     match scan.method {
-        ScanMethod::Serial(_) => Some(ForwardPlan::Scan(scan, request.has_bias)),
+        ScanMethod::Serial(_) | ScanMethod::Spread(_) => {
+            Some(ForwardPlan::Scan(scan, request.has_bias))
+        }
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
             Some(ForwardPlan::Replay(scan))
         }
@@ -184,8 +186,14 @@ impl ForwardPlan {
             _ => {}
         }
         let scan = ScanPlan::new(context, rows, false)?;
-        let few_chains =
-            matches!(scan.method, ScanMethod::ReduceThenScan(_)) && scan.group == problem.chains;
+        let few_chains = scan.group == problem.chains
+            && match scan.method {
+                ScanMethod::ReduceThenScan(_) => true,
+                ScanMethod::Spread(_) => {
+                    !beats_whole_products(context, ProductPlan::new(context)?.word())
+                }
+                _ => false,
+            };
         let whole = problem.matrix_bytes().saturating_mul(problem.chains as u128);
         let complex_product = !has_start && whole <= limits.buffer_bytes.into();
         match few_chains || complex_product {

@@ -90,6 +90,7 @@ impl<R: Runtime> Gpu<R> {
             f64,
             f64_cost,
             tensor_cores,
+            cubes_may_wait: R::name(&client) == "cuda",
         };
         Self { client, limits, meter: None, submission: Arc::default(), receipt: None }
     }

@@ -1,5 +1,5 @@
-//! The kernels, in a folder for each family. None uses float atomics, no cube ever waits on
-//! another, and only those for tensor cores use plane operations. The words unit, plane and cube
+//! The kernels, in a folder for each family. None uses float atomics, only a [`spread`] step's cube
+//! waits on another, and only those for tensor cores use plane operations. The words unit, plane and cube
 //! are cubecl's, for CUDA's thread, warp and thread block.
 //!
 //! There is one primitive, the fold: `y ← y·M` for each factor `M` of a run of neighbouring steps.
@@ -16,6 +16,7 @@
 //! | [`unit`](mod@unit) | The fold of small factors, with rows in a unit's registers. | |
 //! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
+//! | [`spread`] | The fold of a vector through large factors, with many cubes to a step. | `reduce` |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
 //! | [`mma`] | The fold on tensor cores. | `tiled` |
 //! | [`grouped`] | One step of many rows through a table, as a matrix product for each symbol. | `indices`, `log` |
@@ -49,6 +50,7 @@ pub mod mma;
 pub mod probe;
 pub mod qr;
 pub mod reduce;
+pub mod spread;
 pub mod tiled;
 pub mod tree;
 pub mod unit;

@@ -31,6 +31,8 @@ pub struct Limits {
     pub f64_cost: usize,
     /// Whether planes of 32 units multiply 16×16 by 16×8 tiles of f16 into f32, in CUDA's layout.
     pub tensor_cores: bool,
+    /// Whether a cube that has started goes on to its end while others wait for it.
+    pub cubes_may_wait: bool,
 }
 
 impl Limits {
@@ -46,6 +48,7 @@ impl Limits {
         f64: false,
         f64_cost: 64,
         tensor_cores: false,
+        cubes_may_wait: false,
     };
 
     /// The multiprocessors to plan for.

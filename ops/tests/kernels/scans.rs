@@ -36,6 +36,8 @@ enum Kernels {
     Sorted(bool),
     /// A contraction in tiles.
     Tiles,
+    /// A vector's spread steps.
+    Spread,
 }
 
 /// A test fixes these, the size, whether factors are transposed, and whether chains have lengths.
@@ -72,6 +74,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, By(Tree), 6, Scaled, Matrix, Last, false, false),
         (Real, By(Tiled), 21, Table, Affine, Every, true, true),
         (Real, By(Tiled), 70, Scaled, Vector, Last, false, true),
+        (Real, Spread, 6, Stack, Affine, Every, false, true),
+        (Real, Spread, 33, Table, Affine, Every, true, true),
+        (Real, Spread, 32, Stack, Vector, Last, false, false),
         (Log, Whole, 3, Markov, Ended, Marginals, false, true),
         (Log, Whole, 3, Table, Matrix, Every, true, true),
         (Log, Whole, 6, Stack, Matrix, Last, true, true),
@@ -153,6 +158,11 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             let short = [([2, 1], 2, 0)].into_iter();
             return short.chain((size < 10).then_some(([3, 2], 9, 0))).collect();
         }
+        Kernels::Spread => {
+            // Segments of four steps, where there is the least room.
+            (tuning.forced.spread, tuning.scratch_bytes) = (true, 2048);
+            return real(&[1, 2, 4, 5, 9], &[([1, 3], 9, 0), ([3, 2], 5, 0)]);
+        }
         Kernels::Whole => {}
         Kernels::Panels => limits.shared_bytes = 2400,
         Kernels::Unstaged => limits.shared_bytes = 1300,
@@ -182,6 +192,7 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
         Kernels::Extended(_) => return,
         Kernels::Sorted(_) => return assert!(plan.contains("sorted terms"), "{plan}"),
         Kernels::Tiles => return assert!(plan.contains("stored and contracted"), "{plan}"),
+        Kernels::Spread => return assert!(plan.contains("spread scan"), "{plan}"),
         _ => {}
     }
     let (_, shape) = plan.rsplit_once(" by ").unwrap();

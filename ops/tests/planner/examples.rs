@@ -86,6 +86,35 @@ fn vectors_go_in_order_where_products_would_take_longer() {
 }
 
 #[test]
+fn a_few_vectors_spread_their_steps_through_large_factors() {
+    let spreads = |problem: Problem, result, limits: Limits| {
+        let request = Request { rows: 1, has_start: true, has_bias: false, has_end: false, result };
+        let plan = ForwardPlan::new(context(&problem, &limits), request).unwrap();
+        plan.to_string().contains("spread scan")
+    };
+    let stack = |size, chains, steps| Problem::new(size, chains, steps, Scalar::F32);
+    for result in [Last, Every] {
+        for problem in
+            [stack(575, 1, 729), stack(944, 1, 20), stack(245, 3, 464), table(331, 990, 38)]
+        {
+            assert!(spreads(problem, result, H100), "{problem:?}");
+        }
+        // Products are quicker for the first, and slices for the next two.
+        let wide = Problem { scalar: Scalar::F64, ..stack(575, 1, 729) };
+        for problem in [stack(200, 1, 5000), stack(120, 15, 596), stack(400, 64, 26), wide] {
+            assert!(!spreads(problem, result, H100), "{problem:?}");
+        }
+    }
+    let launched = Limits { cubes_may_wait: false, ..H100 };
+    assert!(spreads(stack(944, 1, 91), Every, launched));
+    assert!(!spreads(stack(331, 1, 990), Every, launched));
+    // Words and tensor cores serve only a last state.
+    for problem in [table(350, 1 << 20, 32), Problem { fast: true, ..stack(310, 1, 4000) }] {
+        assert!(spreads(problem, Every, H100) && !spreads(problem, Last, H100), "{problem:?}");
+    }
+}
+
+#[test]
 fn words_are_used_where_they_pay_and_fit() {
     let word = |size, steps, entries, limits| product(&table(size, steps, entries), &limits).word();
     assert_eq!(word(100, 1 << 22, 100, H100), 2);

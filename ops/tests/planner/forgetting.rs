@@ -40,12 +40,13 @@ fn long_calls_may_guess_and_name_their_other_route() {
         (hmm(16, 1, 1_000_000_000), 1, "from a guess by a unit to a lane"),
         (hmm(48, 1, 1 << 20), 1, "from a guess by a unit to a lane"),
         (hmm(256, 1, 1 << 16), 1, "after a lead of 64"),
-        (Problem::new(1000, 1, 256, Scalar::F32), 1, "and 16 strips"),
+        (Problem::new(1000, 1, 1024, Scalar::F32), 1, "and 16 strips"),
         (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
         (hmm(1024, 64, 512), 1, "in 32 strips"),
         (Problem::new(100, 1, 1 << 15, Scalar::F32), 1, "become parallel; else start times"),
-        (Problem::new(1000, 1, 256, Scalar::F32), 1, "become parallel; else start times"),
-        (Problem::new(1000, 1, 4096, Scalar::F32), 1, "become parallel; else runs of 32"),
+        (Problem::new(256, 1, 4096, Scalar::F32), 1, "become parallel; else start times"),
+        (Problem::new(1000, 1, 4096, Scalar::F32), 1, "become parallel; else spread scan"),
+        (Problem::new(1000, 1, 4096, Scalar::F64), 1, "become parallel; else runs of 32"),
         (hmm(256, 1024, 256), 1, "by grouped"),
     ] {
         let plan = printed(problem, rows);
@@ -101,7 +102,7 @@ fn long_scans_of_large_vectors_try_guesses_and_others_do_not() {
     assert!(tries(viterbi(hmm(256, 1, 1 << 16)), Yield::Path));
     assert!(tries(viterbi(hmm(256, 1, 1 << 16)), Yield::Last));
     assert!(tries(table(512, 1 << 16, 100), Yield::Every));
-    assert!(tries(Problem::new(1000, 1, 4096, Scalar::F32), Yield::Last));
+    assert!(tries(Problem::new(1000, 1, 4096, Scalar::F64), Yield::Last));
 
     assert!(!tries(hmm(8, 1, 1 << 23), Yield::Marginals));
     assert!(!tries(hmm(32, 64, 512), Yield::Marginals));

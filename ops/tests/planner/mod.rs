@@ -21,6 +21,7 @@ const H100: Limits = Limits {
     f64: true,
     f64_cost: 2,
     tensor_cores: true,
+    cubes_may_wait: true,
 };
 
 fn context<'a>(problem: &'a Problem, limits: &'a Limits) -> Context<'a> {

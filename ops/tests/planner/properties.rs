@@ -11,6 +11,7 @@ use crate::algo::product::{Reducer, candidates};
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::device::Marks;
 use crate::kernels::common::mark_array::joined_pitch;
+use crate::kernels::spread;
 use crate::kernels::unit::LOOPS_PER_STEP;
 use crate::spec::SourceKind::{self, Complex, Markov, Scaled, Stack};
 use crate::spec::Table;
@@ -71,6 +72,7 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
         match ScanPlan::new(context, rows, true).unwrap().method {
             ScanMethod::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
             ScanMethod::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
+            ScanMethod::Spread(shape) => within(shape.shared_bytes(), shape.units()),
             ScanMethod::Serial(_) | ScanMethod::ReduceThenScan(_) => {}
             ScanMethod::Extended(_) => panic!("only a repair is extended"),
         }
@@ -131,6 +133,7 @@ fn any_run_ends_within_the_loop_budget() {
                     carrying.max(run * by.reducers[0].loops_per_step(size))
                 }
                 ScanMethod::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
+                ScanMethod::Spread(_) => run * spread::LOOPS_PER_STEP,
                 ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
                 ScanMethod::Extended(_) => panic!("only a repair is extended"),
             };

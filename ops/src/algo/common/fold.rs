@@ -50,14 +50,12 @@ impl Fold {
             return Ok(folds);
         }
         let (size, bytes) = (problem.size, problem.scalar.bytes());
-        let shape = search::direct(size, rows, bytes, limits);
-        // A join needs each column's largest term, which slices do not find.
-        let first =
-            (rows == 1).then(|| search::sliced(size, bytes, limits)).flatten().unwrap_or(shape);
+        let sliced = (rows == 1).then(|| search::sliced(size, bytes, limits)).flatten();
+        let shape = sliced.unwrap_or_else(|| search::direct(size, rows, bytes, limits));
         let (bytes, limit) = (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
         let refusal =
             Error::TooLarge { what: "row that a scan keeps in shared memory", bytes, limit };
-        if bytes <= limit.into() { Ok([first, shape].map(Self::Tiled)) } else { Err(refusal) }
+        if bytes <= limit.into() { Ok([Self::Tiled(shape); 2]) } else { Err(refusal) }
     }
 
     /// The runs of `rows` rows that fill the device.

@@ -15,6 +15,10 @@ const RESIDENT_CHAINS: usize = 2;
 const LATENCY_COST: usize = 1 << 13;
 /// The same for the barriers and the scaling of one step in slices.
 const SLICED_STEP_COST: usize = 5 << 15;
+/// The same for a spread step to hand its product to the next, within a launch.
+const SPREAD_STEP_COST: usize = 5 << 16;
+/// The multiply-adds that take as long as one entry of a spread step, where there are chains enough to fill the device.
+const SPREAD_READ_COST: usize = 48;
 /// The real products that take as long as one in log space.
 const LOG_COST: usize = 2;
 /// A step of a Markov chain's product takes no less than so many multiply-adds for each entry of its padded rows.
@@ -31,6 +35,8 @@ pub enum Route {
     /// Each chain's vector goes through its factors with a whole cube, which shares each step and
     /// keeps its multiprocessor reading.
     Slices,
+    /// Each step of each chain's vector is spread over many cubes.
+    Spread,
 }
 
 impl Route {
@@ -45,10 +51,21 @@ impl Route {
         }
     }
 
+    /// The cost that a guess is weighed against. A guess must promise a margin, and spread steps are quick enough to rule
+    /// out one that would still beat them. So they count so many `times`, up to the cost of products.
+    pub fn stake(self, context: Context, sizes: [usize; 2], times: u64) -> u128 {
+        let [own, products] = [self, Self::Products { word: 1 }].map(|by| by.cost(context, sizes));
+        if self == Self::Spread {
+            products.clamp(own, own.saturating_mul(times.into()))
+        } else {
+            own
+        }
+    }
+
     /// So many of a problem's `chains`, through so many `steps`.
     pub fn cost(
         self,
-        Context { problem, limits, .. }: Context,
+        Context { problem, limits, tuning }: Context,
         [chains, steps]: [usize; 2],
     ) -> u128 {
         let Problem { size, semiring, source, .. } = *problem;
@@ -70,6 +87,13 @@ impl Route {
                 let waiting = count(&[steps / each, SLICED_STEP_COST, limits.processors()]);
                 count(&[chains, steps / source.steps_per_factor(), READ_COST, size, size])
                     .max(waiting)
+            }
+            Self::Spread => {
+                let waiting = match limits.cubes_may_wait {
+                    true => count(&[SPREAD_STEP_COST, limits.processors()]),
+                    false => tuning.forget.launch(limits),
+                };
+                count(&[chains, steps, SPREAD_READ_COST, size, size]).max(steps as u128 * waiting)
             }
             Self::Rows { staged } => {
                 let chains = chains.max(stacks).max(RESIDENT_CHAINS * limits.processors());

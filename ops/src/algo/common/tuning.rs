@@ -43,7 +43,7 @@ pub struct Tuning {
     /// The runs of each chain that it must have room for, for any other scan to be parallel in time.
     pub cube_spare: usize,
     /// The launches that take as long as the levels and the probes of a scan that is parallel in time. With 0, a vector's
-    /// slices are never weighed against it.
+    /// slices and spread steps are never weighed against it.
     pub scan_launches: u64,
     /// The size of the largest scratch buffer.
     pub scratch_bytes: u64,
@@ -79,6 +79,8 @@ pub struct Forced {
     pub hmm_groups: Option<usize>,
     /// The cubes that fill one multiprocessor.
     pub resident_cubes: Option<usize>,
+    /// Whether every scan that can take spread steps does.
+    pub spread: bool,
     /// Whether the quick kernels are left out, and every chain is repaired.
     pub repair: bool,
 }

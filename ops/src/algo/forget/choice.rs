@@ -29,7 +29,8 @@ impl ForgetPlan {
         }
         let (&Problem { size, chains, scalar, .. }, params) = (problem, &tuning.forget);
         let (entries, steps) = served(context, request)?;
-        let (rows, other) = (request.rows, other.cost(context, [chains, problem.steps]));
+        let (rows, other) =
+            (request.rows, other.stake(context, [chains, problem.steps], params.least_gain));
         let small = SmallShape::choose(size, scalar.bytes(), limits)
             .filter(|_| problem.source == SourceKind::Markov && tuning.forced.grouped.is_none());
         // The plan for tiles that suit so many lanes, if each chain is one run.

@@ -8,11 +8,12 @@
 //! |---|---|---|
 //! | [`serial`] | Batches that fill the device | d² |
 //! | [`reduce_then_scan`] | A few long chains | d³ |
+//! | [`spread`] | A few real vectors through large factors | d² |
 //! | [`block`] | Real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |
 //!
-//! Before a serial scan or a reduce-then-scan of a vector, a long call may try runs that start from a [`guess`].
+//! Before any of the first three carries a vector, a long call may try runs that start from a [`guess`].
 //!
 //! A new method is a variant of [`ScanMethod`] and a file here, with its choice and whatever
 //! scratch and passes it has beyond one launch.
@@ -25,8 +26,10 @@ mod plan;
 mod reduce_then_scan;
 mod run;
 mod serial;
+mod spread;
 
 pub use guess::GuessScan;
 pub use plan::{ScanMethod, ScanPlan};
 pub use reduce_then_scan::Level;
 pub use run::{Role, Scan, first_states};
+pub use spread::beats_whole_products;

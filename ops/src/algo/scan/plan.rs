@@ -5,11 +5,12 @@ use std::fmt;
 use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
-use super::{GuessScan, block, hmm};
+use super::{GuessScan, block, hmm, spread};
 use crate::algo::common::{Context, Fold, Launch, Route, Runs, Segment, peak, pieces, segments};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
+use crate::kernels::spread::SpreadShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Problem, Semiring, count};
 
@@ -28,6 +29,7 @@ const QUICK_SIZE: usize = 32;
 pub enum ScanMethod {
     Serial(Serial),
     ReduceThenScan(ReduceThenScan),
+    Spread(SpreadShape),
     Block(BlockShape),
     Hmm(HmmShape),
     Extended(ExtendedScan),
@@ -65,11 +67,16 @@ impl ScanPlan {
         let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
+        let may_cut = parallel.pays(tuning, rows);
         let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
             (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
             (ScanMethod::Hmm(shape), steps)
-        } else if parallel.pays(tuning, rows) && !slices_are_quicker(context, folds[0], group) {
+        } else if let Some((shape, steps)) =
+            spread::choose(context, [group, rows], folds[0], may_cut)
+        {
+            (ScanMethod::Spread(shape), steps)
+        } else if may_cut && !slices_are_quicker(context, folds[0], group) {
             (ScanMethod::ReduceThenScan(parallel), runs.segment(problem, group))
         } else {
             (ScanMethod::Serial(scanners[0]), serial_steps(context, folds[0], runs.longest))
@@ -80,6 +87,7 @@ impl ScanPlan {
         let (height, filling) = match method {
             ScanMethod::Serial(scanner) => (rows, scanner.fold.filling(context, rows)),
             ScanMethod::ReduceThenScan(_) => (problem.size, group),
+            ScanMethod::Spread(_) => (rows, group),
             ScanMethod::Block(_) => (problem.size, limits.processors() * RESIDENT_CHAINS),
             ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
                 (rows, limits.processors() * RESIDENT_CHAINS)
@@ -99,7 +107,11 @@ impl ScanPlan {
         // would forget nothing.
         let serves =
             rows == 1 && problem.size > 2 && !problem.ragged && plan.group == problem.chains;
-        let Some(fold) = plan.fold().filter(|_| serves) else { return Ok(plan) };
+        let fold = match plan.method {
+            ScanMethod::Spread(_) => Some(Fold::carrying(context, rows)?[0]),
+            _ => plan.fold(),
+        };
+        let Some(fold) = fold.filter(|_| serves) else { return Ok(plan) };
         let longest = (limits.launch_loops() / fold.loops_per_step(problem.size) / 2 * 2).max(2);
         let runs = Runs::pairs(context);
         let kept = kept_steps(runs.budget / problem.row_bytes() as usize, plan.group, keeps);
@@ -121,6 +133,7 @@ impl ScanPlan {
         match self.method {
             ScanMethod::Serial(scanner) => Some(Route::by(scanner.fold)),
             ScanMethod::ReduceThenScan(_) => Some(Route::Products { word: 1 }),
+            ScanMethod::Spread(_) => Some(Route::Spread),
             ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
         }
     }
@@ -147,7 +160,10 @@ impl ScanPlan {
             ScanMethod::ReduceThenScan(_) | ScanMethod::Block(_) => {
                 self.problem.semiring == Semiring::Real
             }
-            ScanMethod::Serial(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => false,
+            ScanMethod::Serial(_)
+            | ScanMethod::Spread(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => false,
         }
     }
 
@@ -163,6 +179,7 @@ impl ScanPlan {
             ScanMethod::Extended(method) => method.bytes(self.rows),
             ScanMethod::Serial(_)
             | ScanMethod::ReduceThenScan(_)
+            | ScanMethod::Spread(_)
             | ScanMethod::Block(_)
             | ScanMethod::Hmm(_) => self.problem.scaled_bytes(self.rows),
         }
@@ -175,7 +192,10 @@ impl ScanPlan {
             | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
                 Some(scanner.fold)
             }
-            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
+            ScanMethod::Spread(_)
+            | ScanMethod::Block(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => None,
         }
     }
 
@@ -208,7 +228,10 @@ impl ScanPlan {
         match &self.method {
             ScanMethod::ReduceThenScan(method) => method.pass(chains, steps, true),
             ScanMethod::Extended(method) => Pass { run: method.run_length(steps), ..whole },
-            ScanMethod::Serial(_) | ScanMethod::Block(_) | ScanMethod::Hmm(_) => whole,
+            ScanMethod::Serial(_)
+            | ScanMethod::Spread(_)
+            | ScanMethod::Block(_)
+            | ScanMethod::Hmm(_) => whole,
         }
     }
 
@@ -231,6 +254,7 @@ impl ScanPlan {
                         steps as u128 * bias
                             + method.scratch_bytes(self.pass(chains, steps), state + bias)
                     }
+                    ScanMethod::Spread(shape) => steps as u128 * bias + shape.board_bytes(steps),
                     ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
                     ScanMethod::Extended(method) => {
                         method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
@@ -295,6 +319,7 @@ impl fmt::Display for ScanPlan {
             ScanMethod::ReduceThenScan(method) => {
                 write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)
             }
+            ScanMethod::Spread(shape) => write!(formatter, "spread scan by {shape}"),
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
             ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
             ScanMethod::Extended(method) => {

@@ -1,4 +1,4 @@
-//! The launch shape of the tiled fold, and its constants. Every shape with as many slices gives the same bits.
+//! The launch shape of the tiled fold, and its constants. Every shape without slices gives the same bits.
 
 use std::fmt;
 
@@ -138,9 +138,25 @@ impl TiledShape {
         stages * self.k_tile * self.width()
     }
 
-    /// The vec4s of shared memory for the slices' parts.
+    /// The units in a slice.
+    pub fn slice_units(&self) -> usize {
+        self.width().min(self.units / self.slices)
+    }
+
+    /// The vec4s of shared memory for the slices' parts. Each has an odd number, so that neighbouring slices share no bank.
     pub fn parts(&self) -> usize {
-        if self.slices > 1 { self.slices * self.width() } else { 0 }
+        if self.slices > 1 { self.slices * (self.width() | 1) } else { 0 }
+    }
+
+    /// The exponents in shared memory: one for each row of a staged factor, or for each tile of a vector in slices.
+    pub fn scales(&self, size: usize) -> usize {
+        if self.staged {
+            size
+        } else if self.slices > 1 {
+            self.width()
+        } else {
+            0
+        }
     }
 
     /// The larger of the cube tile's height and width, in scalars.
@@ -152,7 +168,7 @@ impl TiledShape {
     pub fn fold_bytes(&self, size: usize, bytes: usize) -> usize {
         let floats = (4 * self.width() + self.column_groups) * self.height()
             + 4 * (self.staged_vec4s(size) + self.parts());
-        floats * bytes + 16 * self.height() + if self.staged { 8 * size } else { 0 } + 128
+        floats * bytes + 16 * self.height() + 8 * self.scales(size) + 128
     }
 
     /// The shared memory that contracting within the fold adds.

@@ -8,7 +8,7 @@ use super::panel::{
     store, store_panel,
 };
 use super::row_owner::{ExponentPrefetch, RowOwner};
-use super::slices::Slices;
+use super::slices::{Slices, report_exponents};
 use super::{Columns, KTile, Tile, TiledShape};
 use crate::kernels::common::cancellation::{BIT, Scores, level, rise};
 use crate::kernels::common::prelude::*;
@@ -72,7 +72,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let size!(K) = shape.vector_width;
     let mut panel = Columns::<F, K>::new(comptime!(4 * shape.width()), height);
     let mut stage = SharedMemory::<Vec4<F>>::new(comptime!(shape.staged_vec4s(size).max(1)));
-    let mut scales = SharedMemory::<Exponent>::new(comptime!(if shape.staged { size } else { 1 }));
+    let mut scales = SharedMemory::<Exponent>::new(comptime!(shape.scales(size).max(1)));
     let report_len = comptime!(shape.column_groups * height);
     let mut reports = SharedMemory::<F>::new_aligned(report_len, 16usize);
     let mut shifts = SharedMemory::<i32>::new_aligned(4 * height, 16usize);
@@ -119,9 +119,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         next_scales.fetch::<S, N>(source, &next);
     }
     let is_sliced = comptime!(shape.slices > 1);
-    let mut slices = Slices::<F>::new(shape);
+    let mut slices = Slices::<F>::new(shape, layout);
     if is_sliced {
-        slices.fetch::<S, N>(source, &next, 0usize);
+        slices.fetch::<S, N>(source, &next);
     }
     let emitting = comptime!(states.is_some());
     let bias = bias::<F>();
@@ -241,7 +241,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 k_tile.fetch::<S, N>(source, &current, 0usize, 0usize);
             }
             if is_sliced {
-                slices.fetch::<S, N>(source, &current, 0usize);
+                slices.fetch::<S, N>(source, &current);
             }
         } else {
             if !adding || round == 1 {
@@ -325,6 +325,9 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             store_panel::<F, K>(&tile, &mut panel);
             if scaled {
                 if far_apart {
+                    if is_sliced {
+                        report_exponents::<F, S, N>(&tile, &mut scales, source, &next);
+                    }
                     // Publishes the panel to the row owners, and ends every read of the shifts.
                     sync_cube();
                     if owns_row {

@@ -1,7 +1,7 @@
 //! Launches the tiled fold, in each of its three uses.
 
-use super::TiledShape;
 use super::fold::tiled_fold;
+use super::{TiledShape, search};
 use crate::kernels::common::indexing::RedoMaskLaunch;
 use crate::kernels::common::prelude::*;
 
@@ -39,10 +39,10 @@ fn launch_fold<R: Runtime>(
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let (runs, [out, emitted]) = (pass.chains * pass.runs(), carry.scalars(pass));
     let panels = runs * carry.carry_out.rows.div_ceil(shape.height());
-    assert!(
-        shape.slices == 1 || !access.layout.joins_columns(),
-        "slices find no column's largest term"
-    );
+    let shape = match access.layout.by_column {
+        true => search::down_columns(shape, factors.size(), pass.scalar.bytes(), &gpu.limits),
+        false => shape,
+    };
     let mask = flags.map(|flags| {
         RedoMaskLaunch::new(array(flags, 4), flags.size_in_used() as usize / 4 / runs)
     });

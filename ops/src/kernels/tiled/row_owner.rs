@@ -159,7 +159,7 @@ impl RowOwner {
     }
 
     /// The exponent of the row's largest term with `factor`, which its entries are to be aligned
-    /// to. A staged fold has the factor's row exponents in `scales`.
+    /// to. A staged fold has the factor's row exponents in `scales`, and slices have that of each tile's largest term.
     pub fn align_exponents<F: Float, K: Size, S: Float, N: Size>(
         &mut self,
         panel: &Columns<F, K>,
@@ -169,16 +169,23 @@ impl RowOwner {
     ) -> Exponent {
         let mut max_exp = exponents::empty();
         for vec4 in 0..comptime!(self.size.div_ceil(4)) {
-            #[unroll]
-            for lane in 0..4usize {
-                let row = min(vec4 * 4 + lane, comptime!(self.size - 1));
-                let scale = if comptime!(self.shape.staged) {
-                    scales[row]
-                } else {
-                    source.exponent(factor, row)
-                };
-                max_exp =
-                    raise_max::<F>(max_exp, panel.entry(UNIT_POS as usize, vec4 * 4 + lane), scale);
+            if comptime!(self.shape.slices > 1) {
+                max_exp = exponents::larger(max_exp, scales[vec4]);
+            } else {
+                #[unroll]
+                for lane in 0..4usize {
+                    let row = min(vec4 * 4 + lane, comptime!(self.size - 1));
+                    let scale = if comptime!(self.shape.staged) {
+                        scales[row]
+                    } else {
+                        source.exponent(factor, row)
+                    };
+                    max_exp = raise_max::<F>(
+                        max_exp,
+                        panel.entry(UNIT_POS as usize, vec4 * 4 + lane),
+                        scale,
+                    );
+                }
             }
         }
         self.exponent = aligned_exponent::<F>(self.exponent, max_exp);

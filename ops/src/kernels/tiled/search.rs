@@ -142,3 +142,14 @@ pub fn sliced(size: usize, bytes: usize, limits: &Limits) -> Option<TiledShape> 
         TiledShape { staged: false, slices, units, ..TiledShape::new([1, 1], [1, width], k_tile) };
     (slices > 1 && shape.fold_bytes(size, bytes) <= limits.shared_bytes).then_some(shape)
 }
+
+/// The shape that takes the place of another where the factors' entries lie down their columns. A unit of each slice
+/// then reads side by side, so where slices are too few to read whole sectors, it has more of them, if they fit.
+pub fn down_columns(shape: TiledShape, size: usize, bytes: usize, limits: &Limits) -> TiledShape {
+    let may_gain = shape.slices > 1 && shape.slices * shape.k_tile < size;
+    let gains = |more: &TiledShape| {
+        (may_gain && 2 * more.slices >= 3 * shape.slices)
+            && more.fold_bytes(size, bytes) <= limits.shared_bytes
+    };
+    [16, 8].map(|slices| TiledShape { slices, ..shape }).into_iter().find(gains).unwrap_or(shape)
+}

@@ -126,6 +126,14 @@ impl<F: Float> Tile<F> {
         self.terms[own].clone().consume()
     }
 
+    /// Sets the largest terms of a tile of one vec4.
+    pub fn set_terms(&mut self, terms: Vec4<F>) {
+        #[unroll]
+        for own in 0..4usize {
+            self.terms[own].store(terms[own]);
+        }
+    }
+
     /// Adds one K-tile's terms: of `left`'s columns from `first` on, and of the `[k_tile, width]`
     /// vec4s of `right` from `right_at` on. Terms are added in order, one by one, so the bits do
     /// not depend on the shape.
