@@ -40,7 +40,7 @@ fn long_calls_may_guess_and_name_their_other_route() {
         (hmm(16, 1, 1_000_000_000), 1, "from a guess by a unit to a lane"),
         (hmm(48, 1, 1 << 20), 1, "from a guess by a unit to a lane"),
         (hmm(256, 1, 1 << 16), 1, "after a lead of 64"),
-        (Problem::new(1000, 1, 1024, Scalar::F32), 1, "and 16 strips"),
+        (Problem::new(1000, 1, 4096, Scalar::F32), 1, "and 16 strips"),
         (hmm(1024, 1, 4096), 1, "total after the runs from a guess"),
         (hmm(1024, 64, 512), 1, "in 32 strips"),
         (Problem::new(100, 1, 1 << 15, Scalar::F32), 1, "become parallel; else start times"),

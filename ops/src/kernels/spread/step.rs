@@ -37,9 +37,6 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let (owns, is_last_unit) = (unit < owners, unit == comptime!(shape.units() - 1));
 
     // All that needs no state is read, and used, before the wait, so that no compiler puts a read off until after it.
-    let factor = source.locate(runs, chain, source.origin(chain), min(step, runs.steps - 1));
-    let is_stored = source.is_stored(&factor);
-    let strip = Strip::<F>::read::<S, N>(source, &factor, nth, shape);
     let adding = comptime!(biases.is_some());
     let mut bias = Vec4::<F>::new(zero);
     let mut bias_exponent = exponents::empty();
@@ -51,6 +48,9 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             bias_exponent = biases.exponents[row];
         }
     }
+    let factor = source.locate(runs, chain, source.origin(chain), min(step, runs.steps - 1));
+    let is_stored = source.is_stored(&factor);
+    let strip = Strip::<F>::read::<S, N>(source, &factor, nth, shape);
     marks.raise(chain, select(is_stored && strip.may_overflow(), RANGE, 0u32));
 
     // `SpreadShape::shared_bytes` adds these up. The vector holds the bias until the state takes its place.
@@ -62,7 +62,7 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     if is_last_unit {
         scales[1] = bias_exponent;
         faint[0] = 0u32;
-        // Waiting loads the board, so one unit waits for the whole cube until its step is the next but one.
+        // Each look at the board is an atomic operation, so one unit waits for the whole cube until its step is the next but one.
         if comptime!(shape.waits) {
             if step > 1 {
                 board.exponent(slot - runs.chains);
@@ -91,49 +91,43 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let norm =
         gather::<F>(&mut reports, (sizes[0] + sizes[1]) + (sizes[2] + sizes[3]), owners, true);
 
+    let mut moved = Vec4::<F>::new(zero);
     let mut state = Vec4::<F>::new(zero);
-    let mut exponent = exponents::zero();
-    let mut lost = false;
     if owns {
-        let (own, theirs, sum) = sum_shifts::<F>(norm, scales[0], scales[1]);
-        exponent = sum;
-        if unit == 0 && nth == 0 && step < runs.steps {
-            board.post_exponent(slot + runs.chains, exponent);
-        }
-        let moved = shifted_vec4::<F>(product, own, 2usize);
-        state = moved;
         if adding {
             #[unroll]
             for lane in 0..4usize {
                 bias[lane] = vector[4 * unit + lane];
             }
-            state += shifted_vec4::<F>(bias, theirs, 2usize);
+            let (own, theirs, _) = sum_shifts::<F>(norm, scales[0], scales[1]);
+            moved = shifted_vec4::<F>(product, own, 2usize);
+            state = moved + shifted_vec4::<F>(bias, theirs, 2usize);
+        } else {
+            // This is the same shift, with no wait for the arithmetic of the exponents.
+            let target = target_exponent::<F>();
+            moved = shifted_vec4::<F>(product, target - magnitude::<F>(norm), 2usize);
+            state = moved;
         }
         share::<F>(&mut vector, state);
-        let mut key = u32::MAX.runtime();
-        #[unroll]
-        for lane in 0..4usize {
-            let entry =
-                underflow::sum_key::<F>(product[lane], bias[lane], moved[lane], state[lane]);
-            key = min(key, select(is_subnormal::<F>(product[lane]), 0u32, entry));
-        }
-        if underflow::is_faint::<F>(key, 0i32) && is_finite::<F>(norm) {
-            lost = underflow::is_lost::<F>(key, 0i32);
-            faint[0] = 1u32;
-        }
     }
-    // Publishes the state, and whether it has a faint entry.
+    // Publishes the state.
     sync_cube();
 
-    let is_mine = unit / shape.width == nth;
+    let mut is_tiny = false;
     if step < runs.steps {
         let (sum, column) = (strip.multiply(&vector), nth * comptime!(4 * shape.width) + unit);
         if unit < 4 * shape.width {
             let entry = select(is_stored, sum, vector[column]) * nan_if::<F>(factor.bad());
             let is_inside = column < shape.size;
             board.post_entry::<F>(slot + runs.chains, column, select(is_inside, entry, zero));
-            lost =
-                lost || (is_inside && is_stored && faint[0] != 0 && underflow::is_tiny::<F>(sum));
+            is_tiny = is_inside && is_stored && underflow::is_tiny::<F>(sum);
+        }
+    }
+    let (_, _, exponent) = sum_shifts::<F>(norm, scales[0], scales[1]);
+    let is_mine = unit / shape.width == nth;
+    if step < runs.steps {
+        if is_last_unit && nth == 0 {
+            board.post_exponent(slot + runs.chains, exponent);
         }
     } else {
         let peak = gather::<F>(&mut reports, vec4_peak::<F>(state), owners, false);
@@ -144,6 +138,8 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             carry_out.put::<F>(row, unit, state, shift);
         }
     }
+
+    // The next step need not wait for the rest.
     #[comptime]
     if let Optional::Some(states) = states {
         let (at, writes) = runs.state_slot(step, 0usize, runs.steps);
@@ -156,13 +152,30 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
         }
     }
+
+    let key = select(is_finite::<F>(norm), least_key::<F>(product, bias, moved, state), u32::MAX);
+    if underflow::is_faint::<F>(key, 0i32) {
+        faint[0] = 1u32;
+    }
+    // Publishes whether the state has a faint entry.
+    sync_cube();
+    let lost = underflow::is_lost::<F>(key, 0i32) || (is_tiny && faint[0] != 0);
     marks.raise(chain, select(lost, RANGE, 0u32));
 }
 
-/// Whether a sum has lost digits to underflow. While the vector has no faint entry, no other can have.
+/// The least [`underflow::sum_key()`] of four entries of a `state`, or the least of all keys if the `product` has a
+/// subnormal one. While a vector has no faint entry, no other entry of its product can have lost digits to underflow.
 #[cube]
-fn is_subnormal<F: Float>(sum: F) -> bool {
-    underflow::leading_bits::<F>(sum) != 0 && !alive::<F>(sum) && is_finite::<F>(sum)
+fn least_key<F: Float>(product: Vec4<F>, bias: Vec4<F>, moved: Vec4<F>, state: Vec4<F>) -> u32 {
+    let mut key = u32::MAX.runtime();
+    #[unroll]
+    for lane in 0..4usize {
+        let entry = product[lane];
+        let is_subnormal = underflow::leading_bits::<F>(entry) != 0 && !alive::<F>(entry);
+        let own = underflow::sum_key::<F>(entry, bias[lane], moved[lane], state[lane]);
+        key = min(key, select(is_subnormal, 0u32, own));
+    }
+    key
 }
 
 /// Writes this unit's vec4 of the `vector`.
