@@ -40,7 +40,9 @@ impl TiledShape {
         // Three tries and a contraction pass over the K-tiles. For each try, and to align
         // exponents, a row owner passes over its row and every unit over its part of the panel.
         let per_unit = 4 * self.rows * self.vec4s / self.vector_width;
-        let multiplying = size.div_ceil(self.k_tile) * (self.k_tile / self.unroll + 2);
+        // Slices have no loop within a K-tile, and each takes only some of the K-tiles.
+        let per_k_tile = if self.slices > 1 { 1 } else { self.k_tile / self.unroll + 2 };
+        let multiplying = size.div_ceil(self.k_tile) * per_k_tile;
         4 * (multiplying + size.div_ceil(4) + per_unit + 4)
     }
 
