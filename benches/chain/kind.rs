@@ -12,8 +12,8 @@ pub enum Kind {
     Table,
     /// The same, with the table widened to f64.
     Double,
-    /// The same as `Table`, ten times as long.
-    Tenfold,
+    /// The same as `Table`, sixteen times as long.
+    Longer,
     /// The product from a table of four, whose words are long.
     Words,
     /// The product.
@@ -79,7 +79,7 @@ impl Kind {
         let hidden = |output| Job::new(output, Source::Markov, Family::Hidden);
         let scaled = |family| Job::new(Output::Scaled, Source::Table, family);
         match self {
-            Self::Table | Self::Tenfold | Self::Words => real(Output::Product, Source::Table),
+            Self::Table | Self::Longer | Self::Words => real(Output::Product, Source::Table),
             Self::Double => real(Output::Product, Source::Table).of(Float::F64),
             Self::Stack | Self::Odd | Self::Batch => real(Output::Product, Source::Stack),
             Self::Train => real(Output::Product, Source::Stack).step(),

@@ -75,7 +75,7 @@ struct Arguments {
     backend: Vec<BackendName>,
 
     /// Only workloads whose names contain one of these: table-100x100, double-100x100,
-    /// tenfold-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
+    /// longer-100x100, words-16x16, stack-2x2 to stack-1000x1000, odd-5x5 to odd-129x129,
     /// batch-16x16, train-16x16, prefixes-2x2 to prefixes-64x64, affine-4x4, log-16x16, log-64x64,
     /// crf-32x32, complex-2x2, complex-16x16, viswanath-2x2, gaussian-2x2 to gaussian-64x64, and
     /// orthogonal-, triangular- and companion-2x2 to -100x100. For chains that forget: apply-,

@@ -58,8 +58,8 @@ pub fn methods<B: Subject, Fused: Subject>(
     let mut offer = |applies: bool, name, method: Method| {
         methods.extend(applies.then_some((name, method)));
     };
-    offer(is(&[Table, Double, Tenfold, Words]), "ours-indexed", |c, p| indexed::<B>(c, p, Full));
-    offer(is(&[Table]) && fast, "ours-indexed-fast", |c, p| indexed::<B>(c, p, Fast));
+    offer(is(&[Table, Double, Longer, Words]), "ours-indexed", |c, p| indexed::<B>(c, p, Full));
+    offer(is(&[Table, Longer]) && fast, "ours-indexed-fast", |c, p| indexed::<B>(c, p, Fast));
     offer(is(&[Table]), "ours-stream", |c, p| streamed::<B>(c, p, Full));
     offer(is(&[Table]) && fast, "ours-stream-fast", |c, p| streamed::<B>(c, p, Fast));
     offer(is(&[Words]) && backend != BackendName::Cpu, "ours-no-words", without_words::<B>);

@@ -39,7 +39,7 @@ impl Reference {
             _ if job.is_markov() => markov::parts(case),
             (Kind::Words, ..) => probes::by_words(case),
             // Each probe takes over a minute here, and one already gives a hundred errors.
-            (Kind::Tenfold, ..) => products(size, 1, || inputs.factors(workload, 0), &[len]),
+            (Kind::Longer, ..) => products(size, 1, || inputs.factors(workload, 0), &[len]),
             (_, Output::Spectrum, _) => vec![Part::whole(spectrum::logs(case))],
             (_, Output::Power, _) => vec![lists::power(case)],
             (_, Output::Dot, _) => vec![lists::product(case)],

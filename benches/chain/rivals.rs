@@ -29,7 +29,7 @@ pub fn methods(workload: &Workload, device: &str) -> Vec<&'static str> {
         (Kind::Other | Kind::Long | Kind::Random, _) => return for_any_job(workload),
         (Kind::Table, _) => &["torch-tree", "torch-wide", "torch-pairs", "jax-matmul"],
         (Kind::Double, _) => &["torch-tree", "torch-wide"],
-        (Kind::Tenfold | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
+        (Kind::Longer | Kind::Words | Kind::Odd | Kind::Viswanath | Kind::Gaussian, _) => &[],
         (Kind::Likelihood, _) => &[],
         (
             Kind::Orthogonal | Kind::Triangular | Kind::Companion | Kind::Sticky | Kind::Signed,

@@ -77,7 +77,7 @@ pub fn all(for_gpu: bool) -> Vec<Workload> {
     let workload = |kind, batch, sizes| row(scale, kind, batch, sizes);
     let scanned = STACKS.into_iter().filter(|(size, _)| PREFIX_SIDES.contains(size));
 
-    let tables = [Kind::Table, Kind::Double, Kind::Tenfold];
+    let tables = [Kind::Table, Kind::Double, Kind::Longer];
     let mut all = Vec::from(tables.map(|kind| workload(kind, 1, (100, 20))));
     all.push(workload(Kind::Words, 1, (16, 28)));
     all.extend(STACKS.map(|stack| workload(Kind::Stack, 1, stack)));
@@ -110,7 +110,7 @@ pub fn all(for_gpu: bool) -> Vec<Workload> {
 fn row(scale: Scale, kind: Kind, batch: usize, (size, log2_len): (usize, u32)) -> Workload {
     let Scale { prefix, shrink } = scale;
     let len = match kind {
-        Kind::Tenfold => 10 << (log2_len - shrink),
+        Kind::Longer => 16 << (log2_len - shrink),
         _ if kind.is_billion() => BILLION[usize::from(shrink > 0)],
         _ => 1 << (log2_len - shrink),
     };

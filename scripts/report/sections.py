@@ -67,13 +67,16 @@ def training_memory(results: Results) -> Iterator[str]:
             yield f"The extra memory of `product` and its gradient is {times(share)} its input."
 
 
-def tenfold(results: Results) -> str:
-    works, rows = [results.workload(kind, 100) for kind in ("table", "tenfold")], []
-    for place, name in BACKENDS.items():
-        short, long = (results.timing(work, place, "ours-indexed") for work in works)
-        ratio = long.seconds / short.seconds if short and long else None
-        rows.append([name, milliseconds(long), times(ratio), mebibytes(short), mebibytes(long)])
-    return table("<Backend | 10 n, ms | Of the time for n | n, extra MiB | 10 n, extra MiB", rows)
+def longer(results: Results) -> str:
+    works, rows = [results.workload(kind, 100) for kind in ("table", "longer")], []
+    plain = [(place, name, "ours-indexed") for place, name in BACKENDS.items()]
+    for place, name, method in [*plain, ("cuda", "CUDA, `Fast`", "ours-indexed-fast")]:
+        short, long = (results.timing(work, place, method) for work in works)
+        if long:
+            figures = [milliseconds(long), f"{long.rate / 1e6:.1f}", tiny(long.error)]
+            rows.append([name, *figures, mebibytes(short), mebibytes(long)])
+    header = "<Backend | ms | Million factors a second | Relative error"
+    return table(f"{header} | Extra MiB at 2^20 | Extra MiB", rows)
 
 
 def product_label(work: Workload) -> str:
@@ -119,7 +122,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "others": jobs.others,
     "long": jobs.long_chains,
     "random": jobs.random,
-    "length": tenfold,
+    "length": longer,
     "cold": cold,
     "drift": drift,
 }

@@ -6,16 +6,16 @@
 #[non_exhaustive]
 pub enum Precision {
     /// Computes in f32, or in f64 for f64 factors. On non-negative chains each entry is accurate,
-    /// and not only each row. On CUDA a long product from a dense, signed table is split as in
+    /// and not only each row. On CUDA a long product of dense, signed factors is split as in
     /// [`Fast`](Self::Fast), since that then errs no more than the plain loop.
     #[default]
     Full,
     /// Splits each factor into two f16 parts and multiplies those on tensor cores.
     ///
     /// It applies on CUDA, to f32, f16 and bf16 factors: to the products of stacks of size 64 and
-    /// up and of tables of size 32 and up, and to such a product inside
-    /// [`apply`](crate::Chain::apply) and its scaled form. A complex table counts as a real one of
-    /// twice its size. Everything else is computed as in [`Full`](Self::Full): scans, gradients,
+    /// up and of tables of size 32 and up. That includes the partial products by which a few long
+    /// chains are scanned or differentiated. A complex table counts as a real one of twice its size.
+    /// Everything else is computed as in [`Full`](Self::Full): steps that write states or gradients,
     /// f64, Markov chains, complex stacks, smaller factors, and all work on a backend without
     /// tensor cores.
     ///

@@ -5,7 +5,7 @@
 //! | Algorithm | Gives | Built on |
 //! |---|---|---|
 //! | [`product`] | Each chain's whole product. | |
-//! | [`scan`] | A start's last state, or every state. | |
+//! | [`scan`] | A start's last state, or every state. | `product` |
 //! | [`apply`] | A start's last state, by way of the product. | `product`, `scan` |
 //! | [`forget`] | The last state of a table's chains, by runs that start from a guess. | `product`, `scan` |
 //! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |

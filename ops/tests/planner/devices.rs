@@ -131,6 +131,6 @@ fn words_are_priced_at_the_cards_rate_in_f64() {
     let words = |problem| [H100, VULKAN].map(|limits| product(&problem, &limits).word());
     assert_eq!(words(table(100, 160_002, 100)), [2, 1]);
     assert_eq!(words(table(64, 1 << 17, 4)), [6, 1]);
-    assert_eq!(words(table(100, 1 << 22, 100)), [2, 2], "long enough to pay even so");
+    assert_eq!(words(table(100, 1 << 20, 100)), [2, 2], "long enough to pay even so");
     assert_eq!(words(Problem { scalar: F64, ..table(64, 1 << 17, 4) }), [6, 6], "all in f64");
 }

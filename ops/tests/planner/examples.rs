@@ -72,8 +72,8 @@ fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table_or_large_fact
     assert!(!may(shared(100, 1 << 12), H100) && !may(shared(32, 1 << 30), H100));
     assert!(!may(table(100, 1 << 20, 100), H100));
     assert!(
-        may(Problem::new(512, 1, 1024, F32), H100)
-            && !may(Problem::new(128, 1, 1 << 16, F32), H100)
+        may(Problem::new(512, 1, 1024, Scalar::F32), H100)
+            && !may(Problem::new(128, 1, 1 << 16, Scalar::F32), H100)
     );
 }
 

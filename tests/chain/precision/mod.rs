@@ -10,7 +10,8 @@ use crate::prelude::*;
 
 tests![
     is_full_without_tensor_cores(sized([17, 100, 129])),
-    is_full_for_scans_and_small_factors([ELSEWHERE, cuda(64)]),
+    is_full_for_small_factors,
+    serves_scans_and_gradients(LAYOUTS, [Source::Stack, Source::Table]),
     is_exact_at_size_1000,
     is_exact_from_every_source(LAYOUTS),
     is_exact_in_f16(LAYOUTS),
@@ -57,16 +58,20 @@ fn is_full_without_tensor_cores(driver: &Driver, size: usize) {
     assert_same_bits(&product(fast).entries, &product(full).entries, &size);
 }
 
-fn is_full_for_scans_and_small_factors(driver: &Driver, size: usize) {
-    let mut random = Random::new(121);
-    let small = driver.chain(&random.positive(3, 41, DType::F32), Side::Right);
+fn is_full_for_small_factors(driver: &Driver) {
+    let small = driver.chain(&Random::new(121).positive(3, 41, DType::F32), Side::Right);
     let [full, fast] = [Full, Fast].map(|precision| product(small.clone().precision(precision)));
     assert_same_bits(&fast.entries, &full.entries, &"3×3");
+}
 
-    let chain = driver.chain(&random.positive(size, 5, DType::F32), Side::Right);
-    let [full, fast] = [Full, Fast]
-        .map(|precision| chain.clone().precision(precision).result(Ask::Prefixes, 0, Vec::new()));
-    assert_same_bits(&fast.unwrap().values(), &full.unwrap().values(), &"prefixes");
+/// The chains are so long that their runs' products are found first, which is the part that tensor cores take.
+fn serves_scans_and_gradients(driver: &Driver, size: usize, source: Source) {
+    let spec = Spec::new(source, Ask::Prefixes, Side::Right);
+    let full = Spec { size, length: 40, batch: &[1, 1], ..spec }.draw();
+    let fast = Case { precision: Fast, ..full.clone() };
+    driver.check(&fast);
+    let [full, fast] = [full, fast].map(|case| driver.run(&case).values);
+    assert_eq!(full != fast, driver.host.runtime == "cuda");
 }
 
 fn is_exact_on_permutations(driver: &Driver, size: usize, side: Side) {

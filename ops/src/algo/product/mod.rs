@@ -13,6 +13,5 @@ mod words;
 #[cfg(test)]
 pub use autotune::candidates;
 pub use plan::ProductPlan;
-#[cfg(test)]
-pub use reducer::Reducer;
+pub use reducer::{Reducer, on_tensor_cores};
 pub use words::WordCache;

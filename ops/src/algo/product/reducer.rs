@@ -78,7 +78,7 @@ fn by_size(context: Context, steps: usize) -> Result<([Reducer; 2], Runs), Error
 }
 
 /// Tensor cores for the pass over the factors, if they may take it and a tiled fold can follow them.
-fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Reducer; 2], Runs)> {
+pub fn on_tensor_cores(context: Context, folds: Option<[Fold; 2]>) -> Option<([Reducer; 2], Runs)> {
     let Context { problem, limits, tuning } = context;
     let (size, bytes) = (problem.size, problem.scalar.bytes());
     let shape = MmaShape::choose(problem, tuning.forced.mma, limits, &tuning.mma)?;

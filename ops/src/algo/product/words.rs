@@ -21,8 +21,6 @@ use crate::spec::{ChainSpec, Error, Factors, Options, Problem, Scalar};
 
 /// The joins of so many runs of a chain show any steady cancellation that those of its words hid.
 const MANY_RUNS: usize = 16;
-/// The [cost of f64](crate::Limits::f64_cost) up to which it does not set the pace of building words.
-const FAST_F64: usize = 4;
 
 /// The product that builds the words of the cheapest length, if any beat single factors. Their
 /// length is even for the same reason that a run's is.
@@ -33,14 +31,15 @@ pub fn plan(Context { problem, limits, tuning }: Context) -> Result<Option<Produ
     };
     // A chain in f64 is slowed as much as its words are.
     let f64_cost = if problem.scalar == Scalar::F64 { 1 } else { limits.f64_cost };
-    let step_cost = tuning.word_cost * f64_cost.max(FAST_F64) / FAST_F64;
+    // Where f64 is slow its products set the pace, and they come nearer to its rate than a fold in f32 does to its own.
+    let word_cost = |word: usize| tuning.word_cost * word.max((word - 1) * f64_cost * 3 / 16);
     let candidates = (2..=32).step_by(2).filter_map(|word: usize| {
         let words = table.entries.checked_pow(word as u32)?;
         let built = words as u128 * table.count as u128;
         let fits = (tuning.fewest_words..=tuning.most_words).contains(&words)
             && built * problem.matrix_bytes() <= tuning.word_budget(limits) as u128
             && words as u128 * word as u128 * 4 <= u128::from(limits.buffer_bytes);
-        fits.then(|| (folding(word) + built * (word * step_cost) as u128, word, built as usize))
+        fits.then(|| (folding(word) + built * word_cost(word) as u128, word, built as usize))
     });
     let Some((_, steps, chains)) = candidates.min().filter(|&(cost, ..)| cost < folding(1)) else {
         return Ok(None);

@@ -7,6 +7,7 @@ use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
 use super::{GuessScan, block, hmm, spread};
 use crate::algo::common::{Context, Fold, Launch, Route, Runs, Segment, peak, pieces, segments};
+use crate::algo::product::on_tensor_cores;
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
@@ -61,12 +62,16 @@ impl ScanPlan {
         let reducers = Fold::carrying(context, problem.folded_rows())?;
         let folds = Fold::carrying(context, rows)?;
         let mut runs = Runs::new(context, reducers, &folds);
+        let cores = on_tensor_cores(context, Some(reducers)).map(|([cores, _], theirs)| {
+            (runs.filling[0], runs.room) = (runs.filling[0].max(theirs.filling[0]), theirs.room);
+            cores
+        });
         let shorter = tuning.scan_run * QUICK_SIZE.pow(2) / problem.size.pow(2);
         runs.shortest[0] = shorter.max(runs.shortest[0]).min(tuning.scan_run);
 
         let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
-        let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
+        let parallel = ReduceThenScan { reducers, cores, scanners, runs, group, problem: *problem };
         let may_cut = parallel.pays(tuning, rows);
         let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
             (ScanMethod::Block(shape), steps)
@@ -253,6 +258,7 @@ impl ScanPlan {
                     ScanMethod::ReduceThenScan(method) => {
                         steps as u128 * bias
                             + method.scratch_bytes(self.pass(chains, steps), state + bias)
+                            + method.cores_bytes(self.pass(chains, steps))
                     }
                     ScanMethod::Spread(shape) => steps as u128 * bias + shape.board_bytes(steps),
                     ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
@@ -317,7 +323,8 @@ impl fmt::Display for ScanPlan {
         match &self.method {
             ScanMethod::Serial(method) => write!(formatter, "serial scan by {}", method.fold),
             ScanMethod::ReduceThenScan(method) => {
-                write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)
+                write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)?;
+                method.cores.map_or(Ok(()), |cores| write!(formatter, " and {cores}"))
             }
             ScanMethod::Spread(shape) => write!(formatter, "spread scan by {shape}"),
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),

@@ -8,6 +8,7 @@ use cubecl::prelude::*;
 
 use super::serial::Serial;
 use crate::algo::common::{Fold, Runs, Tuning};
+use crate::algo::product::Reducer;
 use crate::device::{States, ZERO};
 use crate::kernels::common::{Carry, Emit, Input, Operand, Pass};
 use crate::spec::{Problem, Semiring};
@@ -16,6 +17,8 @@ use crate::spec::{Problem, Semiring};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ReduceThenScan {
     pub reducers: [Fold; 2],
+    /// The tensor cores that take the first reducer's place, if any.
+    pub cores: Option<Reducer>,
     pub scanners: [Serial; 2],
     pub runs: Runs,
     /// The most chains taken at once.
@@ -63,6 +66,15 @@ impl ReduceThenScan {
         own + self.scratch_bytes(self.pass(pass.chains, pass.runs(), false), kept)
     }
 
+    /// The scratch of any tensor cores in the first `pass`, for each of its chains.
+    pub fn cores_bytes(&self, pass: Pass) -> u128 {
+        let bytes = |cores: Reducer| {
+            let split = cores.split_bytes(&self.problem, 1);
+            cores.scratch_bytes(&self.problem, pass) + split.div_ceil(pass.chains as u128)
+        };
+        self.cores.map_or(0, bytes)
+    }
+
     /// Scans one level: 0 for the factors, or 1 for any above. If states are emitted, returns the
     /// levels above it, from the next up.
     pub fn run<R: Runtime>(
@@ -81,7 +93,8 @@ impl ReduceThenScan {
         let state = [carry.carry_out.rows, size];
         let for_each_run = |shape| States::scratch(gpu, pass.by_run(), shape, pass.scalar);
         let (products, rows) = (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
-        self.reducers[level].products(input, rows, &products);
+        let cores = self.cores.filter(|_| level == 0);
+        cores.unwrap_or(Reducer::Fold(self.reducers[level])).run(input, rows, &products);
         let intercepts = biases.map(|biases| {
             let (zero, intercepts) = (States::constant(gpu, ZERO, state), for_each_run(state));
             scanner.run(input, Carry::new(&zero, None, &intercepts), Some(biases));

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::kernels::common::{PLANE, REGISTERS};
 use crate::kernels::tiled::KTileShape;
-use crate::spec::{Limits, Problem, Scalar, SourceKind};
+use crate::spec::{Limits, Problem, Scalar, Semiring, SourceKind};
 
 /// The constants of the fold on tensor cores. `benches/sweep.txt` has their trials.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,9 @@ impl MmaShape {
         let least = if table { params.least_table_size } else { params.least_stack_size };
         // Diagonals would flag most runs to be done again.
         let dense = matches!(problem.source, SourceKind::Stack | SourceKind::Table(_));
-        let allowed = problem.fast && limits.tensor_cores && problem.scalar == Scalar::F32;
+        let is_real = problem.semiring == Semiring::Real;
+        let allowed =
+            problem.fast && is_real && limits.tensor_cores && problem.scalar == Scalar::F32;
         if !(allowed && dense && size >= least) {
             return None;
         }
