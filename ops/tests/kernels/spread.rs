@@ -1,6 +1,8 @@
 //! A vector's steps through large factors, shared among cubes or among slices. `scans.rs` has their segments and groups.
 
-use burn_chain_ops::{self as ops, Chains, Factors, Grads, Limits, Options, RANGE, Yield};
+use burn_chain_ops::{
+    self as ops, CANCELLATION, Chains, Factors, Grads, Limits, Options, RANGE, Yield,
+};
 use cubecl::prelude::*;
 use rand::prelude::*;
 
@@ -33,6 +35,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             (rig.gpu.limits.units, rig.tuning.cube_spare) = (64, 1 << 20);
             dense(rig, 70, "in 3 slices")
         }),
+        Test::new("spread::slices_find_a_column_that_cancels_in_a_join", column_cancels),
     ]
 }
 
@@ -165,5 +168,25 @@ fn range<R: Runtime>(rig: Rig<R>) {
         let start = vec![2f64.powi(60); 2 * SIZE];
         let [got, wanted] = check(&case(Source::Stack, matrices, start, powers.len()), reasons);
         assert_eq!(got, wanted);
+    }
+}
+
+/// The two terms are in different slices, and so far below the other entries that the row's norm shows nothing.
+fn column_cancels<R: Runtime>(mut rig: Rig<R>) {
+    rig.tuning.scan_launches = 0;
+    let (length, [one, other, column]) = (200, [9, 30, SIZE - 1]);
+    let mut start = uniform(&mut StdRng::seed_from_u64(5), SIZE, 1.0);
+    (start[one], start[other], start[column]) = (2f64.powi(-12), 2f64.powi(-12), 0.0);
+    for (sign, wanted) in [(1.0, 0), (-1.0, CANCELLATION)] {
+        let identity = (0..SIZE * SIZE).map(|at| f64::from(at.is_multiple_of(SIZE + 1)));
+        let mut matrices = identity.collect::<Vec<_>>().repeat(length);
+        let factor = &mut matrices[length / 2 * SIZE * SIZE..];
+        factor[one * SIZE + column] = 1.0;
+        factor[other * SIZE + column] = sign * (1.0 - 2f64.powi(-22));
+        let spec =
+            Spec { start: Some(rig.floats(&start, &[SIZE])), ..rig.stack(&matrices, 1, SIZE) };
+        let spec = yielding(spec, Yield::Every);
+        rig.assert_plans(&spec, "reduce-then-scan");
+        assert_eq!(reasons(&rig, &spec), wanted);
     }
 }
