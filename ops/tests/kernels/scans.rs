@@ -142,14 +142,14 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             (limits.f64, limits.loops) = (limits.f64 && wide, usize::MAX);
         }
         Kernels::Sorted(repair) => {
-            (tuning.reduce.sorting_cost, tuning.forced.repair) = (0, repair);
+            (tuning.reduce.round_size, tuning.forced.repair) = (0, repair);
             (tuning.unit.largest_size, tuning.longest_run) = (size, 64);
             // With the most room, the largest batch's ends take three levels.
             tuning.scratch_bytes *= 16;
             return vec![([3, 1], 2, 4), ([1, 1], 17, 4), ([3, 2], 9, 4), ([35, 1], 38, 4)];
         }
         Kernels::Tiles => {
-            (tuning.reduce.tiled_size, tuning.reduce.sorting_cost) = (0, 0);
+            tuning.reduce.tiled_size = 0;
             let short = [([2, 1], 2, 0)].into_iter();
             return short.chain((size < 10).then_some(([3, 2], 9, 0))).collect();
         }

@@ -7,12 +7,8 @@ use cubecl::server::Handle;
 use crate::algo::common::{Chains, Group};
 use crate::device::View;
 use crate::kernels::indices::{self, SymbolSums};
-use crate::kernels::reduce::{self, Sum};
-use crate::spec::{Error, Factors, LOOP_BUDGET, Scalar, count};
-
-/// The fewest positions in a part. With more symbols than this a part is as long as they are many, so that the
-/// parts' sums take no more room than their terms.
-const SHORTEST_PART: usize = 256;
+use crate::kernels::reduce::{self, ReduceParams, Sum};
+use crate::spec::{Error, Factors, Scalar, count};
 
 /// The sums by symbol of some chains that have symbols.
 pub struct Emissions<'a> {
@@ -35,7 +31,7 @@ impl<'a> Emissions<'a> {
         let sums = SymbolSums {
             tables: varied.iter().product(),
             terms: shared.iter().product::<usize>() * length,
-            part_len: emissions.axis(3).0.clamp(SHORTEST_PART, LOOP_BUDGET / 2),
+            part_len: ReduceParams::default().rounds_len(emissions.axis(3).0),
         };
         Some(Self { emissions, symbols, tables: [varied, &vec![1; shared.len()]].concat(), sums })
     }

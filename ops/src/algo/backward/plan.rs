@@ -147,11 +147,7 @@ impl fmt::Display for BackwardPlan {
             }
             BackwardMethod::Log => "forward-backward",
         };
-        let sorted = if self.wanted.matrices && self.sums.sorts(&self.scan) {
-            " over sorted terms"
-        } else {
-            ""
-        };
-        write!(formatter, "gradients by {method}{sorted}, with the {}", self.scan)
+        let sums = if self.wanted.matrices { self.sums.describe(&self.scan) } else { "" };
+        write!(formatter, "gradients by {method}{sums}, with the {}", self.scan)
     }
 }

@@ -5,7 +5,6 @@ use cubecl::server::Handle;
 
 use super::emissions::Emissions;
 use super::plan::BackwardMethod;
-use super::terms::Sharing;
 use super::{BackwardPlan, adjoint, in_place, log};
 use crate::algo::common::{Group, SegmentAdjoints, Upstream};
 use crate::algo::forward_backward::Leave;
@@ -117,7 +116,7 @@ impl BackwardPlan {
         let (sorted, upstream) = (chains.reordered(&order), values.reordered(&order));
         let (transposes, role) = (sorted.adjoint(&upstream), Role::Adjoints(scales.as_ref()));
         let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
-        let backward = |Group { first, len, .. }: Group<R>| Backward {
+        let backward = |Group { first, len, .. }: Group<R>, sums: Option<&States>| Backward {
             plan: self,
             forward: Scan::forward(Group { chains: &sorted, first, len, ..*all }, &self.scan),
             adjoint: Scan {
@@ -127,9 +126,10 @@ impl BackwardPlan {
             },
             upstream: &upstream,
             gradients,
+            sums: sums.cloned(),
         };
-        let Sharing { sharers, table, .. } = self.sums.sharing;
-        if let Some(gradient) = gradients.matrices.as_ref().filter(|_| table) {
+        let (sharers, matrices) = (self.sums.sharing.sharers, gradients.matrices.as_ref());
+        if let Some(gradient) = matrices.filter(|_| self.sums.needs_zeros(&self.scan)) {
             let repairing = matches!(self.scan.method, ScanMethod::Extended(_));
             reduce::clear(gpu, repairing.then_some(all.marks), &gradient.handle, problem.scalar);
         }
@@ -137,9 +137,13 @@ impl BackwardPlan {
         // their own.
         let in_place = matches!(self.method, BackwardMethod::InPlace(_));
         let most = if in_place { all.len } else { self.scan.group };
-        let groups =
-            all.split((most / sharers).max(1) * sharers).flat_map(|sources| sources.split(most));
-        groups.map(backward).try_for_each(|backward| backward.run())
+        all.split((most / sharers).max(1) * sharers).try_for_each(|sources| {
+            let run = |sums: Option<&States>| {
+                sources.split(most).try_for_each(|group| backward(group, sums).run())
+            };
+            let Some(gradient) = matrices else { return run(None) };
+            self.sums.sum((&sources, &self.scan), gradient, |sums| run(Some(sums)))
+        })
     }
 }
 
@@ -151,6 +155,8 @@ pub struct Backward<'a, R: Runtime> {
     /// `[..b, n or 1, rows, d or 1]`.
     pub upstream: &'a View<Scalar>,
     pub gradients: &'a Gradients,
+    /// Where the terms of these chains' stored matrices are summed, if their gradient is wanted.
+    sums: Option<States>,
 }
 
 impl<R: Runtime> Backward<'_, R> {
@@ -205,10 +211,10 @@ impl<R: Runtime> Backward<'_, R> {
 
     /// Turns a segment's states and adjoints into the gradients by its factors, weights and biases.
     pub fn contract(&self, found: &SegmentAdjoints) {
-        let (group @ Group { chains, .. }, Grads { matrices, weights, bias, .. }) =
+        let (group @ Group { chains, .. }, Grads { weights, bias, .. }) =
             (&self.forward.group, self.gradients);
-        if let Some(gradient) = matrices {
-            self.plan.sums.add(&self.forward, found, &gradient.handle);
+        if let Some(sums) = &self.sums {
+            self.plan.sums.add(&self.forward, found, sums);
         }
         let (positions, first) =
             (group.positions(found.segment), chains.first_position(found.segment));

@@ -1,18 +1,17 @@
 //! Sums the terms of the stored matrices' gradient, in a fixed order and in bounded scratch.
 //!
 //! A matrix gets a term from every step that uses it. One accumulator for them all would lose the
-//! later ones, so they are summed in parts, and the parts are summed in turn. A table's terms are first
-//! sorted, unless it is so small that each part can have a copy of it.
+//! later ones, so they are summed in parts, and the parts are summed in turn. A cube takes a part of a table
+//! of small matrices in rounds, into a copy of the table. The terms of other tables are first sorted.
 
 use cubecl::prelude::*;
-use cubecl::server::Handle;
 
 use crate::algo::common::{Chains, Group, SegmentAdjoints, Tuning};
 use crate::algo::scan::{Scan, ScanMethod, ScanPlan};
-use crate::device::{EXTENDED, RowBuffer, States};
+use crate::device::{EXTENDED, RowBuffer, States, View};
 use crate::kernels::extended::{self, Terms};
 use crate::kernels::reduce::{self, Products, ReduceParams, Softmax, Sum, TermParts};
-use crate::spec::{Factors, Limits, Scalar, Semiring, count};
+use crate::spec::{Error, Factors, Limits, Scalar, Semiring, count};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,17 +42,30 @@ impl Sharing {
     }
 }
 
+/// How the terms of one matrix are brought together.
+#[derive(Clone, Copy)]
+enum Method {
+    /// A unit takes them as they come.
+    InTurn,
+    /// A cube takes them in rounds.
+    Rounds,
+    /// They are sorted. A part's ends are of this `scalar`, and take so many `bytes`.
+    Sorted { scalar: Scalar, bytes: usize },
+}
+
 /// How the terms are cut into parts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TermSums {
     pub sharing: Sharing,
     params: ReduceParams,
     budget: usize,
+    shared_bytes: usize,
 }
 
 impl TermSums {
     pub fn new(sharing: Sharing, limits: &Limits, tuning: &Tuning) -> Self {
-        Self { sharing, params: tuning.reduce, budget: tuning.scratch_budget(limits) }
+        let (budget, shared_bytes) = (tuning.scratch_budget(limits), limits.shared_bytes);
+        Self { sharing, params: tuning.reduce, budget, shared_bytes }
     }
 
     /// The matrices of a source that a segment of `steps` reaches, and the terms that each may get.
@@ -68,54 +80,101 @@ impl TermSums {
         (method.shape.is_real() && 16 * entries <= self.budget as u128).then_some(method.shape.wide)
     }
 
-    /// The type of the parts' ends and the bytes of one part's, if the terms are sorted. A repair's are extended.
-    fn ends(&self, scan: &ScanPlan) -> Option<(Scalar, usize)> {
+    /// The type of a whole group's gradients until their last term, and their entries, if they are extended. A repair's are
+    /// wherever they fit, since the sum so far may be out of range too.
+    fn total(&self, scan: &ScanPlan) -> Option<(Scalar, u128)> {
+        let (sources, size) =
+            (scan.group / self.sharing.sharers.min(scan.group), scan.problem.size);
+        let entries = count(&[sources, self.sharing.entries, size, size]);
+        self.extended(scan, entries).filter(|_| !self.sharing.is_none()).zip(Some(entries))
+    }
+
+    /// The method, and the terms in one of its parts. A repair has no rounds, and its ends are extended.
+    fn method(&self, scan: &ScanPlan) -> (Method, usize) {
         let (problem, Sharing { entries, table, .. }) = (&scan.problem, self.sharing);
         let (scalar, exponent) = match scan.method {
             ScanMethod::Extended(method) => (method.shape.wide, 8),
             _ => (problem.scalar, 0),
         };
         let bytes = 2 * problem.size.pow(2) * (scalar.bytes() + exponent);
-        let sharers = self.sharing.sharers.min(scan.group);
-        let sorts = table
-            && self.params.sorts(entries, [scan.rows, problem.size])
-            && sharers * scan.segment.min(problem.steps) > self.params.part_len(scan.rows)
-            && scan.group / sharers <= self.budget / bytes;
-        sorts.then_some((scalar, bytes))
+        let (sharers, part_len) =
+            (self.sharing.sharers.min(scan.group), self.params.part_len(scan.rows));
+        let many = table && sharers * scan.segment.min(problem.steps) > part_len;
+        let small = self.params.takes_rounds([entries, problem.size], scalar, self.shared_bytes);
+        if many && small && exponent == 0 {
+            (Method::Rounds, self.params.rounds_len(entries))
+        } else if many && entries > 1 && scan.group / sharers <= self.budget / bytes {
+            (Method::Sorted { scalar, bytes }, part_len)
+        } else {
+            (Method::InTurn, part_len)
+        }
     }
 
-    pub fn sorts(&self, scan: &ScanPlan) -> bool {
-        self.ends(scan).is_some()
+    /// What a plan's text says of the method.
+    pub fn describe(&self, scan: &ScanPlan) -> &'static str {
+        match self.method(scan).0 {
+            Method::InTurn => "",
+            Method::Rounds => " in rounds",
+            Method::Sorted { .. } => " over sorted terms",
+        }
     }
 
-    /// A bound on the parts' sums, on the sums of those, and on two orders of any sorted terms.
+    /// A bound on the parts' sums, on the sums of those, on any sort, and on any extended gradients.
     pub fn scratch_bytes(&self, scan: &ScanPlan) -> u128 {
         let (problem, sharers) = (&scan.problem, self.sharing.sharers.min(scan.group));
         let (reached, terms) = self.reach(sharers, scan.segment.min(problem.steps));
-        let (sources, parts) =
-            (scan.group / sharers, terms.div_ceil(self.params.part_len(scan.rows)));
-        if let Some((_, bytes)) = self.ends(scan) {
-            return count(&[sources, parts, bytes]).min(self.budget as u128) * 9 / 8
-                + count(&[8, sources, terms]);
+        let (sources, (method, part_len)) = (scan.group / sharers, self.method(scan));
+        let parts = terms.div_ceil(part_len);
+        let total = self.total(scan).map_or(0, |(wide, len)| len * (wide.bytes() + 8) as u128);
+        if let Method::Sorted { bytes, .. } = method {
+            let ends = count(&[sources, parts, bytes]).min(self.budget as u128) * 9 / 8;
+            return total + ends + reduce::sort_bytes(&self.params, [sources, terms]);
         }
         let entries = count(&[sources, reached, problem.size, problem.size]);
         // A smaller group or segment may have extended parts where this one has not.
         let wide = self.extended(scan, 0);
         if parts > 1 || (self.sharing.table && wide.is_some()) {
             let bytes = wide.map_or(problem.scalar.bytes(), |wide| wide.bytes() + 8);
-            (entries * (parts * bytes) as u128).min(self.budget as u128) * 9 / 8
+            total + (entries * (parts * bytes) as u128).min(self.budget as u128) * 9 / 8
         } else {
-            0
+            total
         }
     }
 
-    /// Adds a segment's terms to the `gradient`. A table's starts as zero, and a stack's is
+    /// Has `add_terms` add every term of some whole `sources` to the states that it is given, which have a chain for each
+    /// source, and leaves the sums in their `gradient`.
+    pub fn sum<R: Runtime>(
+        &self,
+        (sources, scan): (&Group<R>, &ScanPlan),
+        gradient: &View<Scalar>,
+        add_terms: impl FnOnce(&States) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (&Group { gpu, marks, first, len, .. }, shape) = (sources, [scan.problem.size; 2]);
+        let Sharing { sharers, entries, .. } = self.sharing;
+        let plain = States::new(RowBuffer::plain(&gradient.handle, gradient.elem), entries, shape)
+            .chains_from(first / sharers);
+        let Some((wide, _)) = self.total(scan) else { return add_terms(&plain) };
+        let total = States::extended(gpu, [len / sharers, entries], shape, wide);
+        if self.sharing.table {
+            reduce::clear(gpu, Some(marks), &total.buffer.values, wide);
+        }
+        add_terms(&total)?;
+        extended::sum_parts(gpu, marks, (total, [len / sharers, 1]), (&plain, false));
+        Ok(())
+    }
+
+    /// Whether a gradient must be zero before any [`sum`](Self::sum).
+    pub fn needs_zeros(&self, scan: &ScanPlan) -> bool {
+        self.sharing.table && self.total(scan).is_none()
+    }
+
+    /// Adds a segment's terms to the `whole` gradients of its group's sources. A table's starts as zero, and a stack's is
     /// overwritten by the first chain that shares it.
     pub fn add<R: Runtime>(
         &self,
         Scan { group, plan, .. }: &Scan<R>,
         found: &SegmentAdjoints,
-        gradient: &Handle,
+        whole: &States,
     ) {
         let &Group { gpu, chains, .. } = group;
         let (Sharing { entries, table, .. }, transposed) =
@@ -145,9 +204,11 @@ impl TermSums {
         let logs = found.softmax.as_ref();
         let careful = Terms { states, adjoints, logs, max_plus, scaled, transposed };
         let repair = (adjoints.content == EXTENDED).then_some(group.marks);
-        let contract = |terms, out: (&States, Option<&States>)| match repair {
-            Some(marks) => extended::contract(gpu, marks, careful, terms, out),
-            None => reduce::contract(gpu, &group.own_marks(), products, terms, out),
+        let ((method, part_len), own_marks) = (self.method(plan), &group.own_marks());
+        let contract = |terms, out: (&States, Option<&States>)| match (repair, method) {
+            (Some(marks), _) => extended::contract(gpu, marks, careful, terms, out),
+            (_, Method::Rounds) => reduce::contract_rounds(gpu, own_marks, products, terms, out.0),
+            _ => reduce::contract(gpu, own_marks, products, terms, out),
         };
         // The lowest matrix that the segment reaches, which of those from there step 0 has, and the
         // stride.
@@ -157,25 +218,24 @@ impl TermSums {
             true => (0, 0, isize::from(entries > 1)),
             false => (lowest, first - lowest, direction),
         };
-        let whole = States::new(RowBuffer::plain(gradient, scalar), entries, [size; 2])
-            .chains_from(first_source);
-        let ((reached, terms), part_len) =
-            (self.reach(sharers, steps), self.params.part_len(states.rows));
-        let (area, ends) = (size * size, self.ends(plan));
+        let ((reached, terms), area) = (self.reach(sharers, steps), size * size);
         let wide = self.extended(plan, count(&[sources, reached, area]));
         let copy_bytes = reached * area * wide.map_or(scalar.bytes(), |wide| wide.bytes() + 8);
-        let most_parts =
-            (self.budget / (sources * ends.map_or(copy_bytes, |(_, bytes)| bytes))).max(1);
-        let order = ends.map(|_| {
-            reduce::sort(gpu, repair, codes.expect("a table has codes"), [sources, terms])
-        });
+        let (part_bytes, sorted) = match method {
+            Method::Sorted { bytes, .. } => {
+                let codes = (codes.expect("a table has codes"), entries);
+                (bytes, Some(reduce::sort(gpu, (&self.params, repair), codes, [sources, terms])))
+            }
+            _ => (copy_bytes, None),
+        };
+        let most_parts = (self.budget / (sources * part_bytes)).max(1);
 
         for first in (0..terms).step_by(most_parts * part_len) {
             let parts = most_parts.min((terms - first).div_ceil(part_len));
             let add = table || first > 0 || !group.first.is_multiple_of(self.sharing.sharers);
             let terms = TermParts {
-                codes,
-                order: order.as_ref(),
+                codes: sorted.as_ref().map(|sorted| &sorted.codes).or(codes),
+                order: sorted.as_ref().map(|sorted| &sorted.order),
                 sources,
                 sharers,
                 steps,
@@ -185,14 +245,14 @@ impl TermSums {
                 entries: table.then_some(entries),
                 add,
             };
-            if let Some((scalar, _)) = ends {
+            if let Method::Sorted { scalar, .. } = method {
                 let ends = terms.ends(gpu, size, scalar, repair.is_some());
-                contract(terms, (&whole, Some(&ends)));
-                extended::sum_ends(gpu, repair, (terms, ends), &whole);
+                contract(terms, (whole, Some(&ends)));
+                extended::sum_ends(gpu, repair, (terms, ends), whole);
                 continue;
             }
             // A table's matrix takes its terms in several goes, even within one part.
-            if parts == 1 && (!table || wide.is_none()) {
+            if parts == 1 && (!table || wide.is_none() || whole.content == EXTENDED) {
                 contract(terms, (&whole.slots_from(lowest + slot, stride), None));
                 continue;
             }
@@ -209,9 +269,9 @@ impl TermSums {
                 extended::sum_parts(gpu, group.marks, (sums, [sources, parts]), out);
                 continue;
             }
-            let (offset, pitch) = ((first_source * entries + lowest) * area, entries * area);
+            let (offset, pitch) = ((whole.first + lowest) * area, entries * area);
             let sum = Sum { shape: [sources, parts, reached * area], offset, pitch, add, scalar };
-            reduce::sum_if(gpu, repair, sums.buffer.values, sum, gradient);
+            reduce::sum_if(gpu, repair, sums.buffer.values, sum, &whole.buffer.values);
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod exponents;
 pub mod fences;
 pub mod guess;
 pub mod indexing;
+pub mod looped;
 pub mod mark_array;
 mod marked;
 pub mod operand;

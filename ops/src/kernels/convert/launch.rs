@@ -44,6 +44,12 @@ pub fn load_biases<R: Runtime>(
     load(gpu, marks, (&biases.rows, biases.filled), at, codes.filter(|_| biases.ragged), out);
 }
 
+/// The units that share a row of `size`. Each has a few entries, which pay for finding the row. Each also reads the
+/// peaks of all the others, so a team grows past a plane only to spare registers.
+fn team(size: usize) -> usize {
+    size.div_ceil(6).min(PLANE).max(size.div_ceil(32)).next_power_of_two().min(FLAT_UNITS)
+}
+
 fn load<R: Runtime>(
     gpu: &Gpu<R>,
     marks: &Marks,
@@ -52,18 +58,19 @@ fn load<R: Runtime>(
     codes: Option<&Handle>,
     out: &States,
 ) {
-    // SAFETY: Each unit writes one row of one step's slot and reads that step's code, which `args`
-    // has checked. It reads the tensor only for the steps that are `filled`. Spare units leave at once.
+    let team = team(out.size);
+    // SAFETY: Each team writes one row of one step's slot and reads that step's code, which `args`
+    // has checked. It reads the tensor only for the steps that are `filled`. Spare teams write nothing.
     unsafe {
         launch!(rows::load_rows(
-            args::flat(gpu, at.chains * at.steps * out.rows, [tensor.view.items()]),
-            out.width(),
+            args::flat(gpu, at.chains * at.steps * out.rows * team, [tensor.view.items()]),
             args::marks(marks, at.chains),
             args::strided(tensor),
             args::codes(codes, at.by_step()),
             args::states(gpu, out, at.by_step()),
             args::positions(at),
             filled,
+            team,
             [out.buffer.scalar, tensor.view.elem].map(args::storage),
         ));
     }
@@ -80,12 +87,11 @@ pub fn store_rows<R: Runtime>(
     out: &Window<Scalar>,
 ) {
     assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
-    // SAFETY: Each unit reads one step's slots and code, which `args` has checked, and writes up to
-    // four neighbouring entries of its position's row, which is dense. Spare units leave.
+    // SAFETY: Each item reads one step's slots and code, which `args` has checked, and writes one
+    // entry of its position's row, which is dense.
     unsafe {
         launch!(rows::store_rows(
-            args::flat(gpu, at.chains * at.count * adjoints.size.div_ceil(4), [out.view.items()]),
-            adjoints.width(),
+            looped::grid(gpu, at.chains * at.count * adjoints.size, [out.view.items()]),
             args::marks(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),

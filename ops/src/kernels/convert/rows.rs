@@ -2,7 +2,6 @@
 //! times a power of two.
 
 use crate::device::marks::RANGE;
-use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
 
 /// Whether an entry loses digits when it is multiplied by `2^shift`.
@@ -47,26 +46,29 @@ pub fn load_scaled<F: Float, S: Float>(
     marks.raise(chain, select(lost, RANGE, 0u32));
 }
 
-/// Fills `[chains, steps]` slots with normalised rows, one row to a unit.
+/// Fills `[chains, steps]` slots with normalised rows. A `team` of neighbouring units takes each row, and deals out its
+/// entries in turn, so that their reads and writes are coalesced.
 ///
 /// Among the first `filled` steps, the last of each factor takes the tensor's next rows. The other
 /// steps, and those whose code is [`UNUSED`], take zeros. It marks a chain that loses an entry so.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn load_rows<F: Float, S: Float, M: Size>(
+pub fn load_rows<F: Float, S: Float>(
     marks: &mut MarkArray,
     tensor: &Strided<S>,
     codes: &Optional<Array<u32>>,
-    slots: &mut StateArray<F, M>,
+    slots: &mut StateArray<F, Const<1>>,
     at: &Positions,
     filled: usize,
+    #[comptime] team: usize,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
-    let job = ABSOLUTE_POS / rows;
-    if job >= at.chains * at.steps {
-        terminate!();
-    }
-    let (chain, step, row) = (job / at.steps, job % at.steps, ABSOLUTE_POS % rows);
+    let (unit, member) = (UNIT_POS as usize, UNIT_POS as usize % team);
+    // Spare teams read the last row, since every unit must reach the barrier.
+    let (own, count) =
+        (CUBE_POS * comptime!(FLAT_UNITS / team) + unit / team, at.chains * at.steps * rows);
+    let (job, row) = (min(own, count - 1) / rows, own % rows);
+    let (chain, step) = (job / at.steps, job % at.steps);
     let mut wanted = (step + 1) % at.steps_per_factor == 0 && step < filled;
     #[comptime]
     if let Optional::Some(codes) = codes {
@@ -74,35 +76,63 @@ pub fn load_rows<F: Float, S: Float, M: Size>(
     }
 
     let start = tensor.start(chain, step / at.steps_per_factor) + row * tensor.row;
-    let mut peak = F::new(0.0);
-    for vec4 in 0..comptime!(size.div_ceil(4)) {
-        peak = max(peak, vec4_peak::<F>(read::<F, S>(tensor, start, vec4, wanted, size)));
-    }
-    let row_at = slots.first_row(chain, step) + row;
-    let shift = slots.normalise_row::<F>(row_at, peak, exponents::zero());
-    let mut lost = false;
-    for vec4 in 0..comptime!(size.div_ceil(4)) {
-        let value = read::<F, S>(tensor, start, vec4, wanted, size);
-        slots.put::<F>(row_at, vec4, value, shift);
-        #[unroll]
-        for lane in 0..comptime!(size.min(4)) {
-            lost = lost || is_lost::<F>(value[lane], shift);
+    let share = comptime!(size.div_ceil(team));
+    let mut values = Array::<F>::new(share);
+    #[unroll]
+    for nth in 0..share {
+        let column = nth * team + member;
+        values[nth] = F::new(0.0);
+        if wanted && column < size {
+            values[nth] = F::cast_from(tensor.values[start + column * tensor.column]);
         }
     }
-    marks.raise(chain, select(lost, RANGE, 0u32));
+    let mut peak = F::new(0.0);
+    #[unroll]
+    for nth in 0..share {
+        peak = max(peak, F::abs(values[nth]));
+    }
+    if comptime!(team > 1) {
+        let mut peaks = SharedMemory::<F>::new(FLAT_UNITS);
+        peaks[unit] = peak;
+        // Publishes the peaks.
+        sync_cube();
+        peak = F::new(0.0);
+        #[unroll]
+        for other in 0..team {
+            peak = max(peak, peaks[unit - member + other]);
+        }
+    }
+    if own < count {
+        let row_at = slots.first_row(chain, step) + row;
+        let excess = excess::<F>(peak);
+        if member == 0 {
+            slots.normalise_row::<F>(row_at, peak, exponents::zero());
+        }
+        let shift = select(slots.content == SCALED, -excess, 0i32);
+        let mut lost = false;
+        #[unroll]
+        for nth in 0..share {
+            let column = nth * team + member;
+            if column < size {
+                slots.write_one::<F>(row_at, column, shifted::<F>(values[nth], shift, 3usize));
+            }
+            lost = lost || is_lost::<F>(values[nth], shift);
+        }
+        marks.raise(chain, select(lost, RANGE, 0u32));
+    }
 }
 
-/// Writes one row of true values for each position of each chain, a vec4 to a unit:
+/// Writes one row of true values for each position of each chain, an entry at a time:
 /// the sum over rows of the adjoint, or with `states` of their products, entry by entry. That is
 /// the gradient of a start or a bias, or of a diagonal factor. A start may have `scales`.
 ///
 /// A position reads step `phase` of its factor. A step whose code is [`UNUSED`] gives zero. It marks
 /// a chain whose product is out of its reach.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn store_rows<F: Float, M: Size>(
+pub fn store_rows<F: Float>(
     marks: &mut MarkArray,
-    adjoints: &StateArray<F, M>,
-    states: &Optional<StateArray<F, M>>,
+    adjoints: &StateArray<F, Const<1>>,
+    states: &Optional<StateArray<F, Const<1>>>,
     codes: &Optional<Array<u32>>,
     scales: &Optional<ScaleArray>,
     out: &mut Strided<F>,
@@ -111,53 +141,39 @@ pub fn store_rows<F: Float, M: Size>(
     #[define(F)] _type: StorageType,
 ) {
     let (rows, size) = (comptime!(adjoints.rows), comptime!(adjoints.size));
-    let vec4s = comptime!(size.div_ceil(4));
-    let job = ABSOLUTE_POS / vec4s;
-    if job >= at.chains * at.count {
-        terminate!();
-    }
-    let (chain, position, vec4) = (job / at.count, job % at.count, ABSOLUTE_POS % vec4s);
-    let step = position * at.steps_per_factor + phase;
-    let mut used = true;
-    #[comptime]
-    if let Optional::Some(codes) = codes {
-        used = codes[chain * at.steps + step] != UNUSED;
-    }
-
-    let mut sum = Vec4::<F>::new(F::new(0.0));
-    if used {
-        let back = adjoints.first_row(chain, step);
+    for item in range_stepped(ABSOLUTE_POS, at.chains * at.count * size, looped::stride()) {
+        let (job, column) = (item / size, item % size);
+        let (chain, position) = (job / at.count, job % at.count);
+        let step = position * at.steps_per_factor + phase;
+        let mut used = true;
         #[comptime]
-        if let Optional::Some(states) = states {
-            let forward = states.first_row(chain, step);
-            for row in 0..rows {
-                let both =
-                    exponents::add(states.exponents[forward + row], adjoints.exponents[back + row]);
-                let exponent = exponents::narrow(both);
+        if let Optional::Some(codes) = codes {
+            used = codes[chain * at.steps + step] != UNUSED;
+        }
+
+        // An unused step's rows are read too, so that no read waits for the code.
+        let mut sum = F::new(0.0);
+        let mut lost = false;
+        let back = adjoints.first_row(chain, step);
+        for row in 0..rows {
+            let (adjoint, own) =
+                (adjoints.get_one::<F>(back + row, column), adjoints.exponents[back + row]);
+            #[comptime]
+            if let Optional::Some(states) = states {
+                let forward = states.first_row(chain, step) + row;
+                let state = states.get_one::<F>(forward, column);
+                let exponent = exponents::narrow(exponents::add(states.exponents[forward], own));
                 let (scale, other) = product_scales::<F>(exponent);
-                let (state, adjoint) =
-                    (states.get::<F>(forward + row, vec4), adjoints.get::<F>(back + row, vec4));
-                let lost = underflow::loses_product::<F>(state, adjoint, exponent);
-                marks.raise(chain, select(lost, RANGE, 0u32));
-                sum = fma(times_vec4::<F>(state, scale), times_vec4::<F>(adjoint, other), sum);
-            }
-        } else {
-            for row in 0..rows {
-                let adjoint = adjoints.get::<F>(back + row, vec4);
-                #[unroll]
-                for lane in 0..comptime!(size.min(4)) {
-                    let scale = column_scale(scales, chain, min(vec4 * 4 + lane, size - 1));
-                    let exponent = exponents::add(adjoints.exponents[back + row], scale);
-                    sum[lane] += shifted::<F>(adjoint[lane], exponents::narrow(exponent), 3usize);
-                }
+                let (left, right) = (Vec4::<F>::new(state), Vec4::<F>::new(adjoint));
+                lost = lost || underflow::loses_product::<F>(left, right, exponent);
+                sum = fma(times::<F>(state, scale), times::<F>(adjoint, other), sum);
+            } else {
+                let exponent = exponents::add(own, column_scale(scales, chain, column));
+                sum += shifted::<F>(adjoint, exponents::narrow(exponent), 3usize);
             }
         }
-    }
-    let start = out.offset + out.batch.offset(chain) + along(position, out.step) + vec4 * 4;
-    #[unroll]
-    for lane in 0..comptime!(size.min(4)) {
-        if vec4 * 4 + lane < size {
-            out.values[start + lane] = sum[lane];
-        }
+        marks.raise(chain, select(used && lost, RANGE, 0u32));
+        let start = out.offset + out.batch.offset(chain) + along(position, out.step);
+        out.values[start + column] = select(used, sum, F::new(0.0));
     }
 }

@@ -97,7 +97,7 @@ pub fn flush<W: Float, F: Float>(
     sum.clear();
 }
 
-/// Sums each [`RADIX`] of a source's `count` parts, an entry to a unit, if the chains are marked. Each part
+/// Sums each [`RADIX`] of a source's `count` parts, an entry at a time, if the chains are marked. Each part
 /// has so many `slots`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_sum<W: Float, F: Float>(
@@ -111,23 +111,26 @@ pub fn extended_sum<W: Float, F: Float>(
     #[define(W, F)] _types: [StorageType; 2],
 ) {
     let size = comptime!(out.size);
-    let (job, sums) = (ABSOLUTE_POS / comptime!(size * size), (count - 1) / RADIX + 1);
-    if job >= sources * sums * slots || !marks.is_raised(0usize) {
+    let (area, sums) = (comptime!(size * size), (count - 1) / RADIX + 1);
+    if !marks.is_raised(0usize) {
         terminate!();
     }
-    let (row, column) = (ABSOLUTE_POS / size % size, ABSOLUTE_POS % size);
-    let (chain, slot) = (job / slots, job % slots);
-    let first = chain % sums * RADIX;
-    let mut sum = RunningSum::<W>::new();
-    for part in first..min(first + RADIX, count) {
-        let base_row = parts.first_row(chain / sums * count + part, slot);
-        let (mantissa, exponent) = get::<W>(parts, base_row + row, column);
-        sum.add(mantissa, exponent);
+    for item in range_stepped(ABSOLUTE_POS, sources * sums * slots * area, looped::stride()) {
+        let job = item / area;
+        let (row, column) = (item / size % size, item % size);
+        let (chain, slot) = (job / slots, job % slots);
+        let first = chain % sums * RADIX;
+        let mut sum = RunningSum::<W>::new();
+        for part in first..min(first + RADIX, count) {
+            let base_row = parts.first_row(chain / sums * count + part, slot);
+            let (mantissa, exponent) = get::<W>(parts, base_row + row, column);
+            sum.add(mantissa, exponent);
+        }
+        flush::<W, F>(&mut sum, out, (chain, slot), (row, column), add != 0);
     }
-    flush::<W, F>(&mut sum, out, (chain, slot), (row, column), add != 0);
 }
 
-/// Sums each part's terms as [`reduce`](crate::kernels::reduce) does, an entry to a unit, if the
+/// Sums each part's terms as [`reduce`](crate::kernels::reduce) does, an entry at a time, if the
 /// chains are marked. `transposed` is nonzero if the scan took the stored matrices' transposes.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_contract<W: Float, F: Float, S: Float>(
@@ -143,65 +146,67 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
     #[define(W, F, S)] _types: [StorageType; 3],
 ) {
     let size = comptime!(out.size);
-    let job = ABSOLUTE_POS / comptime!(size * size);
-    if job >= terms.jobs() || !marks.is_raised(0usize) {
+    let area = comptime!(size * size);
+    if !marks.is_raised(0usize) {
         terminate!();
     }
-    let (row, column) = (ABSOLUTE_POS / size % size, ABSOLUTE_POS % size);
-    let (k, j) = (select(transposed == 0, row, column), select(transposed == 0, column, row));
-    let part = terms.part(job);
+    for item in range_stepped(ABSOLUTE_POS, terms.jobs() * area, looped::stride()) {
+        let (row, column) = (item / size % size, item % size);
+        let (k, j) = (select(transposed == 0, row, column), select(transposed == 0, column, row));
+        let part = terms.part(item / area);
 
-    let mut sum = RunningSum::<W>::new();
-    let mut slot = part.head;
-    for place in part.first..part.end {
-        let (chain, step, code) = terms.term(part.source, part.head, place);
-        if terms.leaves(slot, code) {
-            #[comptime]
-            if let Optional::Some(ends) = ends {
-                if slot == part.head {
-                    flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
-                } else {
-                    flush::<W, F>(&mut sum, out, (part.source, slot), (row, column), true);
-                }
-            } else {
-                flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), true);
-            }
-            slot = code;
-        }
-        if is_stored(code) {
-            #[comptime]
-            if let Optional::Some(logs) = logs {
-                logs.add(&mut sum, states, (chain, step), k, j);
-            } else {
-                let (mut before, mut after, mut scale) = (step, step, exponents::zero());
-                // A scaled factor's exponents are a step of their own. The term passes over that step,
-                // which would turn a row that is stored as zero into zeros, though it has a gradient.
+        let mut sum = RunningSum::<W>::new();
+        let mut slot = part.head;
+        for place in part.first..part.end {
+            let (chain, step, code) = terms.term(part.source, part.head, place);
+            if terms.leaves(slot, code) {
                 #[comptime]
-                if let Optional::Some(scaled) = scaled {
-                    let matrix = (scaled.first + part.source) * scaled.entries + slot;
-                    scale = exponents::or_zero(scaled.values[matrix * size + row]);
-                    before = select(transposed == 0, step ^ 1, step);
-                    after = select(transposed == 0, step, step ^ 1);
+                if let Optional::Some(ends) = ends {
+                    if slot == part.head {
+                        flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
+                    } else {
+                        flush::<W, F>(&mut sum, out, (part.source, slot), (row, column), true);
+                    }
+                } else {
+                    flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), true);
                 }
-                let state = (states.first_row(chain, before), k);
-                let adjoint = (adjoints.first_row(chain, after), j);
-                add_products::<W>(&mut sum, states, adjoints, state, adjoint, scale);
+                slot = code;
+            }
+            if is_stored(code) {
+                #[comptime]
+                if let Optional::Some(logs) = logs {
+                    logs.add(&mut sum, states, (chain, step), k, j);
+                } else {
+                    let (mut before, mut after, mut scale) = (step, step, exponents::zero());
+                    // A scaled factor's exponents are a step of their own. The term passes over that step,
+                    // which would turn a row that is stored as zero into zeros, though it has a gradient.
+                    #[comptime]
+                    if let Optional::Some(scaled) = scaled {
+                        let matrix = (scaled.first + part.source) * scaled.entries + slot;
+                        scale = exponents::or_zero(scaled.values[matrix * size + row]);
+                        before = select(transposed == 0, step ^ 1, step);
+                        after = select(transposed == 0, step, step ^ 1);
+                    }
+                    let state = (states.first_row(chain, before), k);
+                    let adjoint = (adjoints.first_row(chain, after), j);
+                    add_products::<W>(&mut sum, states, adjoints, state, adjoint, scale);
+                }
             }
         }
-    }
-    #[comptime]
-    if let Optional::Some(ends) = ends {
-        if slot == part.head {
-            flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
+        #[comptime]
+        if let Optional::Some(ends) = ends {
+            if slot == part.head {
+                flush::<W, W>(&mut sum, ends, (part.number, 0usize), (row, column), false);
+            }
+            flush::<W, W>(&mut sum, ends, (part.number, 1usize), (row, column), false);
+        } else {
+            flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), terms.add != 0);
         }
-        flush::<W, W>(&mut sum, ends, (part.number, 1usize), (row, column), false);
-    } else {
-        flush::<W, F>(&mut sum, out, (part.number, slot), (row, column), terms.add != 0);
     }
 }
 
-/// Writes what [`convert`](crate::kernels::convert) does for each position of each marked chain, an
-/// entry to a unit: the sum over rows of the adjoint at step `phase`, times any `states` or `scales`.
+/// Writes what [`convert`](crate::kernels::convert) does for each position of each chain, an
+/// entry at a time, if the chains are marked: the sum over rows of the adjoint at step `phase`, times any `states` or `scales`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn extended_rows<W: Float, F: Float>(
     marks: &Marked,
@@ -215,35 +220,41 @@ pub fn extended_rows<W: Float, F: Float>(
     #[define(W, F)] _types: [StorageType; 2],
 ) {
     let size = comptime!(adjoints.size);
-    let (job, column) = (ABSOLUTE_POS / size, ABSOLUTE_POS % size);
-    if job >= at.chains * at.count {
+    if !marks.is_raised(0usize) {
         terminate!();
     }
-    let (chain, position) = (job / at.count, job % at.count);
-    if !marks.is_raised(chain) {
-        terminate!();
-    }
-    let step = position * at.steps_per_factor + phase;
-    let mut used = true;
-    #[comptime]
-    if let Optional::Some(codes) = codes {
-        used = codes[chain * at.steps + step] != UNUSED;
-    }
-    let mut sum = RunningSum::<W>::new();
-    if used {
-        let back = adjoints.first_row(chain, step);
+    for item in range_stepped(ABSOLUTE_POS, at.chains * at.count * size, looped::stride()) {
+        let (job, column) = (item / size, item % size);
+        let (chain, position) = (job / at.count, job % at.count);
+        let step = position * at.steps_per_factor + phase;
+        let mut used = true;
         #[comptime]
-        if let Optional::Some(states) = states {
-            let state = (states.first_row(chain, step), column);
-            add_products::<W>(&mut sum, states, adjoints, state, (back, column), exponents::zero());
-        } else {
-            let scale = column_scale(scales, chain, column);
-            for row in 0..comptime!(adjoints.rows) {
-                let (mantissa, exponent) = get::<W>(adjoints, back + row, column);
-                sum.add(mantissa, exponents::add(exponent, scale));
+        if let Optional::Some(codes) = codes {
+            used = codes[chain * at.steps + step] != UNUSED;
+        }
+        let mut sum = RunningSum::<W>::new();
+        if used {
+            let back = adjoints.first_row(chain, step);
+            #[comptime]
+            if let Optional::Some(states) = states {
+                let state = (states.first_row(chain, step), column);
+                add_products::<W>(
+                    &mut sum,
+                    states,
+                    adjoints,
+                    state,
+                    (back, column),
+                    exponents::zero(),
+                );
+            } else {
+                let scale = column_scale(scales, chain, column);
+                for row in 0..comptime!(adjoints.rows) {
+                    let (mantissa, exponent) = get::<W>(adjoints, back + row, column);
+                    sum.add(mantissa, exponents::add(exponent, scale));
+                }
             }
         }
+        let start = out.offset + out.batch.offset(chain) + along(position, out.step);
+        out.values[start + column] = F::cast_from(sum.plain());
     }
-    let start = out.offset + out.batch.offset(chain) + along(position, out.step);
-    out.values[start + column] = F::cast_from(sum.plain());
 }

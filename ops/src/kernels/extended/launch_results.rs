@@ -16,13 +16,13 @@ pub fn store_rows<R: Runtime>(
     (codes, scales): (Option<&Handle>, Option<&Scales>),
     out: &Window<Scalar>,
 ) {
-    assert!(phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
+    assert!(marks.together && phase < at.steps_per_factor && out.view.axis(1).0 == adjoints.size);
     assert!(states.into_iter().chain([adjoints]).all(|all| all.content == EXTENDED));
-    // SAFETY: Each unit reads one step's slots and code, which `args` has checked, and writes one entry
-    // of its position's row, which is dense. Spare units leave at once.
+    // SAFETY: Each item reads one step's slots and code, which `args` has checked, and writes one entry
+    // of its position's row, which is dense.
     unsafe {
         launch!(extended_rows(
-            args::flat(gpu, at.chains * at.count * adjoints.size, [out.view.items()]),
+            looped::grid(gpu, at.chains * at.count * adjoints.size, [out.view.items()]),
             args::marked(marks, at.chains),
             args::states(gpu, adjoints, at.by_step()),
             args::optional(gpu, states, at.by_step()),

@@ -41,12 +41,12 @@ pub fn contract<R: Runtime>(
         let ratios = args::states(gpu, ratios, pass.by_step());
         LogTermsLaunch::new(source, args::runs(pass, None), ratios, max_plus)
     });
-    // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its own
+    // SAFETY: Each item reads the slots, codes and any factors of its own
     // terms, where a pointer is below the size. It writes one entry of each slot that those name, in
     // `out` or in its part's `ends`, which `args` has checked to have every such slot.
     unsafe {
         launch!(extended_contract(
-            args::flat(gpu, parts.jobs() * out.size * out.size, buffers),
+            looped::grid(gpu, parts.jobs() * out.size * out.size, buffers),
             args::marked(marks, pass.chains),
             args::states(gpu, states, pass.by_step()),
             args::states(gpu, adjoints, pass.by_step()),
@@ -76,11 +76,11 @@ pub fn sum_parts<R: Runtime>(
         1 => out.clone(),
         _ => States::extended(gpu, [sources * sums, slots], [out.size; 2], wide),
     };
-    // SAFETY: Spare units leave at once. Each other reads one entry of some parts of its source, and writes that
+    // SAFETY: Each item reads one entry of some parts of its source, and writes that
     // entry of their sum. `args` has checked that both hold every chain and slot.
     unsafe {
         launch!(extended_sum(
-            args::flat(
+            looped::grid(
                 gpu,
                 sources * sums * slots * out.size * out.size,
                 [parts.items(), next.items()]

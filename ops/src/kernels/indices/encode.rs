@@ -69,47 +69,47 @@ pub fn encode<I: Int, L: Int>(
     #[comptime] scaled: bool,
     #[define(I, L)] _types: [StorageType; 2],
 ) {
-    if ABSOLUTE_POS >= encoding.chains * encoding.steps {
-        terminate!();
-    }
-    let (chain, step) = (ABSOLUTE_POS / encoding.steps, ABSOLUTE_POS % encoding.steps);
-    let halve = u32::cast_from(encoding.diagonal > 0);
-    let nth = step as u32 >> halve;
-    let position = select(encoding.backwards == 0, nth, (encoding.steps as u32 >> halve) - 1 - nth);
+    for item in range_stepped(ABSOLUTE_POS, encoding.chains * encoding.steps, looped::stride()) {
+        let (chain, step) = (item / encoding.steps, item % encoding.steps);
+        let halve = u32::cast_from(encoding.diagonal > 0);
+        let nth = step as u32 >> halve;
+        let position =
+            select(encoding.backwards == 0, nth, (encoding.steps as u32 >> halve) - 1 - nth);
 
-    let mut opens = encoding.low + position == 0 && encoding.continuing == 0;
-    let mut absent = false;
-    #[comptime]
-    if let Optional::Some(mask) = mask {
-        let (role, _) = mask.get(chain, nth as usize);
-        opens = opens || role == OPENING;
-        absent = role == ABSENT;
-    }
-
-    let mut code = position;
-    let mut good = true;
-    #[comptime]
-    if let Optional::Some(indices) = indices {
-        code = 0u32;
-        for symbol in 0..encoding.word {
-            let (digit, inside) = indices.get(chain, nth as usize * encoding.word + symbol);
-            code = code * indices.end + digit;
-            good = good && inside;
+        let mut opens = encoding.low + position == 0 && encoding.continuing == 0;
+        let mut absent = false;
+        #[comptime]
+        if let Optional::Some(mask) = mask {
+            let (role, _) = mask.get(chain, nth as usize);
+            opens = opens || role == OPENING;
+            absent = role == ABSENT;
         }
+
+        let mut code = position;
+        let mut good = true;
+        #[comptime]
+        if let Optional::Some(indices) = indices {
+            code = 0u32;
+            for symbol in 0..encoding.word {
+                let (digit, inside) = indices.get(chain, nth as usize * encoding.word + symbol);
+                code = code * indices.end + digit;
+                good = good && inside;
+            }
+        }
+        let is_diagonal = step as u32 % 2 + 1 == encoding.diagonal;
+        if comptime!(scaled) {
+            code += encoding.low + select(is_diagonal, DIAGONAL, 0u32);
+        } else if encoding.diagonal > 0 {
+            code = select(is_diagonal, DIAGONAL + code, select(opens, OMITTED, 0u32));
+        }
+        code = select(absent, UNUSED, select(good, code, BAD));
+        #[comptime]
+        if let Optional::Some(lengths) = lengths {
+            let (length, inside) = lengths.get(chain, 0usize);
+            code = select(inside, select(encoding.low + position < length, code, UNUSED), BAD);
+        }
+        codes[item] = code;
     }
-    let is_diagonal = step as u32 % 2 + 1 == encoding.diagonal;
-    if comptime!(scaled) {
-        code += encoding.low + select(is_diagonal, DIAGONAL, 0u32);
-    } else if encoding.diagonal > 0 {
-        code = select(is_diagonal, DIAGONAL + code, select(opens, OMITTED, 0u32));
-    }
-    code = select(absent, UNUSED, select(good, code, BAD));
-    #[comptime]
-    if let Optional::Some(lengths) = lengths {
-        let (length, inside) = lengths.get(chain, 0usize);
-        code = select(inside, select(encoding.low + position < length, code, UNUSED), BAD);
-    }
-    codes[ABSOLUTE_POS] = code;
 }
 
 /// Copies `count` words to `whole`, from word `first` of it on.

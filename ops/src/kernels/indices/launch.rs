@@ -6,11 +6,15 @@ use super::encode::{self, EncodingLaunch, IntegersLaunch};
 use super::scatter::{self, SymbolPartsLaunch};
 use super::words::{self, Evenness};
 use crate::kernels::common::prelude::*;
+use crate::kernels::reduce::peers::{ROUND, digits_below};
 
 /// The positions that one launch searches. They are compared as `u32`s.
 const SEARCH: usize = 1 << 30;
 /// The indices that one unit checks.
 const CHECKS_PER_UNIT: usize = 8;
+
+/// The most bytes of a row that one cube sums by symbol. A round of them fits any device's shared memory.
+const STRIP_BYTES: usize = 64;
 
 /// The steps to write codes for.
 pub struct Encode {
@@ -66,11 +70,11 @@ pub fn encode<R: Runtime>(gpu: &Gpu<R>, what: &Encode) -> Handle {
     let codes = gpu.empty(chains * steps * 4);
     let [backwards, continuing] = [reversed, what.continuing].map(u32::from);
     let unused = ElemType::UInt(UIntKind::U32);
-    // SAFETY: Each unit writes one of the codes allocated above. It reads its own step's `word`
-    // indices, its place in the mask and its chain's length, which the caller's windows have. Spare units leave at once.
+    // SAFETY: It writes only the codes allocated above. For each it reads that step's `word`
+    // indices, its place in the mask and its chain's length, which the caller's windows have.
     unsafe {
         launch!(encode::encode(
-            args::flat(gpu, chains * steps, buffers.map(View::items)),
+            looped::grid(gpu, chains * steps, buffers.map(View::items)),
             what.indices.as_ref().map(integers),
             what.lengths.as_ref().map(integers),
             what.mask.as_ref().map(integers),
@@ -114,20 +118,26 @@ pub fn sum_by_symbol<R: Runtime>(
     sums: &Handle,
 ) {
     let (SymbolSums { tables, terms, part_len }, bytes) = (cut, rows.elem.bytes());
-    let (length, size, units) =
-        (rows.axis(3).0, rows.axis(1).0, tables * cut.parts() * rows.axis(1).0);
+    let (length, size, jobs) = (rows.axis(3).0, rows.axis(1).0, tables * cut.parts());
+    let width = size.div_ceil(size.div_ceil(STRIP_BYTES / bytes));
     assert!(rows.extent() == tables * terms * size && symbols.0.view.axis(1).0 == length);
-    assert!(sums.size_in_used() >= (units * symbols.1 * bytes) as u64);
+    assert!(sums.size_in_used() >= (jobs * symbols.1 * size * bytes) as u64);
     gpu.spend(tables * terms, Step::real([1, 1, size], rows.elem), part_len);
-    // SAFETY: Spare units leave at once. Each other reads the rows and the symbols of its own part, and writes
-    // one column of that part's sums, at symbols that are in range. Both buffers have been checked above.
+    // SAFETY: Spare cubes leave at once. Each other reads the rows and the symbols of its own part, and writes
+    // one strip of that part's sums, at symbols that are in range. Both buffers have been checked above.
     unsafe {
         launch!(scatter::add_by_symbol(
-            args::flat(gpu, units, [rows.items(), symbols.0.view.items(), (sums, bytes)]),
+            args::cubes(
+                gpu,
+                [jobs * size.div_ceil(width), ROUND],
+                [rows.items(), symbols.0.view.items(), (sums, bytes)]
+            ),
             array(&rows.handle, bytes),
             integers(symbols),
             array(sums, bytes),
             SymbolPartsLaunch::new(tables, terms, cut.parts(), part_len, length, size),
+            digits_below(symbols.1),
+            width,
             [args::storage(rows.elem), stored_type(&symbols.0.view).into()],
         ));
     }

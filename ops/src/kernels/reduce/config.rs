@@ -1,11 +1,17 @@
 //! How a contraction's work is dealt out. The constants come from counting instructions and bytes, and not from
 //! measurement.
 
+use super::peers::ROUND;
+use super::round::round_bytes;
 use crate::kernels::common::PLANE;
-use crate::spec::LOOP_BUDGET;
+use crate::spec::{LOOP_BUDGET, Scalar};
 
 /// The rows of states that one part of large matrix states has, which is work enough for a cube.
 const PART_ROWS: usize = 1024;
+/// The fewest rounds that are worth a cube.
+const FEWEST_ROUNDS: usize = 8;
+/// The most tiles of a list that is sorted. Each reads the counts of them all.
+const SORT_TILES: usize = 512;
 /// The sides that a cube of units may have.
 const ACROSS: [usize; 3] = [16, 12, 8];
 
@@ -14,15 +20,15 @@ const ACROSS: [usize; 3] = [16, 12, 8];
 pub struct ReduceParams {
     /// The most terms of a gradient that one unit adds up.
     pub part_terms: usize,
-    /// The values that one term would move through memory, past which a table's terms are first sorted.
-    pub sorting_cost: usize,
+    /// The largest size whose terms a cube takes in rounds. A term must fit one unit's block, so this is at most 4.
+    pub round_size: usize,
     /// The size from which real matrix states are contracted in tiles.
     pub tiled_size: usize,
 }
 
 impl Default for ReduceParams {
     fn default() -> Self {
-        Self { part_terms: 64, sorting_cost: 128, tiled_size: 40 }
+        Self { part_terms: 64, round_size: 4, tiled_size: 40 }
     }
 }
 
@@ -32,11 +38,28 @@ impl ReduceParams {
         self.part_terms.min((PART_ROWS / rows).max(2)).min(LOOP_BUDGET / (rows + 2))
     }
 
-    /// Whether to sort the terms of a table of so many `entries`. If they are not, each term is added to its
-    /// matrix in memory, and each part has a whole table to clear and to sum.
-    pub(crate) fn sorts(&self, entries: usize, [rows, size]: [usize; 2]) -> bool {
-        let moved = (entries / self.part_len(rows) + 1).saturating_mul(size * size);
-        entries > 1 && moved > self.sorting_cost
+    /// The terms in a part that a cube takes in rounds, for a table of so many `entries`. Each part has a whole table to
+    /// clear and to sum, so it has at least as many terms, as far as a unit's loops allow.
+    pub(crate) fn rounds_len(&self, entries: usize) -> usize {
+        let rounds = entries.div_ceil(ROUND / 2).max(FEWEST_ROUNDS).min(self.part_terms);
+        (rounds * ROUND).max(entries.min(LOOP_BUDGET / 2))
+    }
+
+    /// Whether rounds suit a table of so many `entries`. A larger table's parts would be too few and too long.
+    pub(crate) fn takes_rounds(
+        &self,
+        [entries, size]: [usize; 2],
+        scalar: Scalar,
+        shared_bytes: usize,
+    ) -> bool {
+        size <= self.round_size
+            && entries <= self.part_terms * ROUND
+            && round_bytes(size * size, scalar) <= shared_bytes
+    }
+
+    /// The tiles of a list of `len` terms that is sorted.
+    pub(crate) fn sort_tiles(&self, len: usize) -> usize {
+        len.div_ceil(self.rounds_len(1)).min(SORT_TILES)
     }
 }
 

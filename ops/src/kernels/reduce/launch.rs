@@ -1,9 +1,8 @@
-//! Launches the contraction of states with adjoints, and the sort of its terms.
+//! Launches the contraction of states with adjoints.
 
 use super::config::ContractShape;
 use super::contraction::{self, RowExponents, RowExponentsLaunch};
-use super::launch_sums::condition;
-use super::order::{WAYS, merge_terms};
+use super::peers::{ROUND, digits_below};
 use super::terms::TermRangeLaunch;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::softmax;
@@ -20,6 +19,15 @@ pub struct Products<'a> {
     pub tiled: bool,
 }
 
+impl Products<'_> {
+    /// Makes room for a launch over some `terms`, and returns the steps that they come from.
+    fn spend<R: Runtime>(&self, gpu: &Gpu<R>, terms: &TermParts, scalar: Scalar) -> Pass {
+        let semiring = semiring(self.softmax.map(|softmax| softmax.max_plus));
+        gpu.spend(terms.terms(), Step::new([self.left.rows, self.left.size], scalar, semiring), 0);
+        terms.pass(scalar)
+    }
+}
+
 /// What the terms of a gradient need in log space and max-plus.
 pub struct Softmax<'a> {
     /// The factors as they are stored.
@@ -31,13 +39,29 @@ pub struct Softmax<'a> {
     pub transposed: bool,
 }
 
+impl Softmax<'_> {
+    fn argument<F: Float, S: Float, N: Size, M: Size, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+    ) -> softmax::SoftmaxTermsLaunch<F, S, N, M, R> {
+        softmax::SoftmaxTermsLaunch::new(
+            args::source(gpu, &self.factors, self.factors.by_row()),
+            args::runs(pass, None),
+            args::states(gpu, self.entries, pass.by_step()),
+            self.max_plus,
+            self.transposed,
+        )
+    }
+}
+
 /// Which terms a launch sums: `parts` parts of `part_len` terms from the `first` on, for each of
 /// `sources` stacks or tables. Each of those is shared by `sharers` neighbouring chains of `steps`
 /// steps.
 #[derive(Clone, Copy)]
 pub struct TermParts<'a> {
     pub codes: Option<&'a Handle>,
-    /// What [`sort`] gave, if a table's terms are taken in the order of their codes.
+    /// If a table's terms are taken in the order of their codes, [`sort`](super::sort) gave this and the `codes`.
     pub order: Option<&'a Handle>,
     pub sources: usize,
     pub sharers: usize,
@@ -149,9 +173,7 @@ pub fn contract<R: Runtime>(
 ) {
     let Products { left, right, softmax, scaled, tiled } = products;
     let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
-    let pass = terms.pass(scalar);
-    let semiring = semiring(softmax.map(|softmax| softmax.max_plus));
-    gpu.spend(terms.terms(), Step::new([left.rows, out.size], scalar, semiring), 0);
+    let pass = products.spend(gpu, &terms, scalar);
     let shape = match tiled && softmax.is_none() && scaled.is_none() {
         true => ContractShape::tiled(out.size),
         false => ContractShape::flat(out.size, left.rows == 1 && !table),
@@ -163,17 +185,6 @@ pub fn contract<R: Runtime>(
         true => args::cubes(gpu, [terms.jobs() * shape.tiles(), shape.across.pow(2)], buffers),
         false => args::flat(gpu, terms.jobs() * shape.tiles(), buffers),
     };
-    let softmax = softmax.map(|Softmax { factors, entries, max_plus, transposed }| {
-        let source = args::source(gpu, factors, factors.by_row());
-        let entries = args::states(gpu, entries, pass.by_step());
-        softmax::SoftmaxTermsLaunch::new(
-            source,
-            args::runs(pass, None),
-            entries,
-            *max_plus,
-            *transposed,
-        )
-    });
     // SAFETY: Spare units leave at once. Each other reads the slots, codes and any factors of its
     // own terms. It writes one tile of each slot that those name, in `out` or in its part's `ends`,
     // which `args` has checked to have every such slot. Nothing past a matrix's edge is read or written.
@@ -185,7 +196,7 @@ pub fn contract<R: Runtime>(
             args::marks(marks, pass.chains),
             args::states(gpu, left, pass.by_step()),
             args::states(gpu, right, pass.by_step()),
-            softmax,
+            softmax.map(|softmax| softmax.argument(gpu, pass)),
             terms.row_exponents(scaled, out.size),
             args::states(gpu, out, terms.reach()),
             terms.kept(gpu, ends),
@@ -196,33 +207,39 @@ pub fn contract<R: Runtime>(
     }
 }
 
-/// The numbers of the terms in each of so many `lists` of `len`, in the order of their `codes`. It does nothing if
-/// there are `marks` and no chain is marked.
-pub fn sort<R: Runtime>(
+/// Adds each part of a table's unsorted terms to a chain of `out`, whose matrices must each fit one unit's block.
+pub fn contract_rounds<R: Runtime>(
     gpu: &Gpu<R>,
-    marks: Option<&Marks>,
-    codes: &Handle,
-    [lists, len]: [usize; 2],
-) -> Handle {
-    assert!(codes.size_in_used() >= (4 * lists * len) as u64);
-    let (mut order, mut run) = (codes.clone(), 1);
-    while run < len.max(2) {
-        let merged = gpu.empty(4 * lists * len);
-        // SAFETY: Spare units leave at once. Each other reads within its own list, whose order is a permutation of it.
-        // The counts of the terms before each are then a permutation too.
-        unsafe {
-            launch!(merge_terms(
-                args::flat(gpu, lists * len, [(codes, 4)]),
-                condition(marks),
-                array(codes, 4),
-                array(&order, 4),
-                array(&merged, 4),
-                lists,
-                len,
-                run,
-            ));
-        }
-        (order, run) = (merged, run * WAYS);
+    marks: &Marks,
+    products: Products,
+    terms: TermParts,
+    out: &States,
+) {
+    let Products { left, right, softmax, scaled, .. } = products;
+    let (entries, scalar) = (out.per_chain, out.buffer.scalar);
+    assert!(out.size <= 4 && terms.entries == Some(entries) && terms.order.is_none());
+    assert!(out.slots_from(0, 1).hold(terms.reach()));
+    let pass = products.spend(gpu, &terms, scalar);
+    let stored = softmax.map(|softmax| &softmax.factors);
+    let buffers = stored.into_iter().flat_map(Operand::items).chain([out.items()]);
+    // SAFETY: Spare cubes leave at once. Each other reads the slots, codes and any factors of its own terms.
+    // It writes only to its part's table, at slots below its entries, and `out` has been checked to hold every part's.
+    unsafe {
+        launch!(contraction::contract_rounds(
+            args::cubes(gpu, [terms.jobs(), ROUND], buffers),
+            stored.map_or(1, |factors| factors.by_row().width),
+            out.width(),
+            args::marks(marks, pass.chains),
+            args::states(gpu, left, pass.by_step()),
+            args::states(gpu, right, pass.by_step()),
+            softmax.map(|softmax| softmax.argument(gpu, pass)),
+            terms.row_exponents(scaled, out.size),
+            array(&out.buffer.values, scalar.bytes()),
+            out.first * out.size * out.size,
+            entries,
+            terms.range(),
+            digits_below(entries),
+            [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
+        ));
     }
-    order
 }

@@ -91,8 +91,8 @@ pub fn condition<R: Runtime>(marks: Option<&Marks>) -> OptionalArg<Marked, R> {
 /// Fills a whole buffer with zeros, unless there are `marks` and no chain is marked.
 pub fn clear<R: Runtime>(gpu: &Gpu<R>, marks: Option<&Marks>, buffer: &Handle, scalar: Scalar) {
     let len = buffer.size_in_used() as usize / scalar.bytes();
-    let grid = args::flat(gpu, len, [(buffer, scalar.bytes())]);
-    // SAFETY: Only units below `len`, the buffer's own length, write.
+    let grid = looped::grid(gpu, len, [(buffer, scalar.bytes())]);
+    // SAFETY: It writes only below `len`, the buffer's own length.
     unsafe {
         launch!(sums::clear(
             grid,
@@ -108,10 +108,10 @@ pub fn clear<R: Runtime>(gpu: &Gpu<R>, marks: Option<&Marks>, buffer: &Handle, s
 pub fn mark_overflow<R: Runtime>(gpu: &Gpu<R>, marks: &Marks, sums: &View<Scalar>) {
     assert!(marks.together);
     let len = sums.shape.iter().product();
-    // SAFETY: Only units below `len` read, and a dense view has so many values.
+    // SAFETY: It reads only below `len`, and a dense view has so many values.
     unsafe {
         launch!(sums::mark_overflow(
-            args::flat(gpu, len, [sums.items()]),
+            looped::grid(gpu, len, [sums.items()]),
             array(&sums.handle, sums.elem.bytes()),
             args::marks(marks, 1),
             len,

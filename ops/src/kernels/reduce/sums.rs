@@ -60,8 +60,10 @@ pub fn clear<F: Float>(
     len: usize,
     #[define(F)] _type: StorageType,
 ) {
-    if ABSOLUTE_POS < len && is_wanted(marks) {
-        out[ABSOLUTE_POS] = F::new(0.0);
+    if is_wanted(marks) {
+        for at in range_stepped(ABSOLUTE_POS, len, looped::stride()) {
+            out[at] = F::new(0.0);
+        }
     }
 }
 
@@ -73,7 +75,9 @@ pub fn mark_overflow<F: Float>(
     len: usize,
     #[define(F)] _type: StorageType,
 ) {
-    if ABSOLUTE_POS < len {
-        marks.raise(0usize, select(is_finite::<F>(sums[ABSOLUTE_POS]), 0u32, RANGE));
+    let mut finite = true;
+    for at in range_stepped(ABSOLUTE_POS, len, looped::stride()) {
+        finite = finite && is_finite::<F>(sums[at]);
     }
+    marks.raise(0usize, select(finite, 0u32, RANGE));
 }

@@ -14,6 +14,7 @@ use crate::kernels::common::prelude::*;
 /// The terms that a launch sums: `parts` parts of each sequence.
 #[derive(CubeLaunch, CubeType)]
 pub struct TermRange {
+    /// The code of each term, in the `order` if there is one.
     pub codes: Optional<Array<u32>>,
     /// The numbers of each source's terms, sorted by their codes.
     pub order: Optional<Array<u32>>,
@@ -82,17 +83,19 @@ impl TermRange {
     /// that names no stored matrix is given as [`DIAGONAL`].
     pub fn term(&self, source: usize, head: usize, place: usize) -> (usize, usize, usize) {
         let (_, per_sharer) = self.sequences();
+        let listed = source * self.sharers * self.steps + place;
         let mut term = place;
         #[comptime]
         if let Optional::Some(order) = &self.order {
-            term = order[source * self.sharers * self.steps + place] as usize;
+            term = order[listed] as usize;
         }
         let chain = source * self.sharers + term / per_sharer;
         let step = if comptime!(self.table) { term % per_sharer } else { head };
         let mut code = 0u32;
         #[comptime]
         if let Optional::Some(codes) = &self.codes {
-            code = min(codes[chain * self.steps + step], DIAGONAL);
+            let at = if comptime!(self.table) { listed } else { chain * self.steps + step };
+            code = min(codes[at], DIAGONAL);
         }
         (chain, step, code as usize)
     }

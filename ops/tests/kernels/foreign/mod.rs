@@ -51,12 +51,15 @@ const REACHES: &[(&str, &str)] = &[
         "scans::real_by_tree_6_stack",
         "tree::align tree::column_peaks tree::inspect tree::inspect_columns tree::measure tree::multiply tree::normalise",
     ),
-    ("scans::real_sorted_false_2_table", "extended::sum_ends reduce::merge_terms"),
+    (
+        "scans::real_sorted_false_2_table",
+        "extended::sum_ends reduce::count_terms reduce::deal_terms",
+    ),
     ("scans::real_tiles_6", "reduce::contract"),
     ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
         "scans::real_by_unit_2_table",
-        "indices::encode reduce::clear reduce::contract reduce::mark_overflow reduce::sum_axis unit::unit_fold",
+        "indices::encode reduce::clear reduce::contract_rounds reduce::mark_overflow reduce::sum_axis unit::unit_fold",
     ),
     (
         "scans::real_extended_false_2",
