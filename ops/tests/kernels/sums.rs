@@ -20,6 +20,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("sums::rounds_of_size_4", |rig| tables(rig, 4, ROUNDS)),
         Test::new("sums::rounds_in_f64", in_f64).needing(Needs::F64),
         Test::new("sums::sorted_terms", |rig| tables(rig, 1, SORTED)),
+        Test::new("sums::outer_products", outer_products),
         Test::new("sums::bounded_grids", bounded_grids),
         Test::new("sums::emissions_of_one_state", |rig| emissions(&rig, 1, &[1, 600, 1_100_000])),
         Test::new("sums::emissions_in_strips", |rig| emissions(&rig, 17, &[2, 70])),
@@ -38,9 +39,10 @@ fn indices(rng: &mut StdRng, count: usize, entries: usize) -> Vec<i32> {
     (0..count).map(|_| index() as i32).collect()
 }
 
-/// Checks every gradient of some recurrences of unequal lengths through tables of so many `entries`, and returns the plan.
-fn check_table<R: Runtime>(
+/// Checks every gradient of some recurrences of unequal lengths through sources of so many `entries`, and returns the plan.
+fn check<R: Runtime>(
     rig: &Rig<R>,
+    source: Source,
     [entries, size]: [usize; 2],
     batch: [usize; 2],
     length: usize,
@@ -50,7 +52,7 @@ fn check_table<R: Runtime>(
         .map(|rows| (0..rows * size).map(|_| f64::from(rng.random_range(-3..=3))).collect());
     let matrices = Monomial::dense(&Monomial::many(rng, batch[1] * entries, size, 0));
     let case = Case {
-        source: Source::Table,
+        source,
         options: Options { result: Yield::Every, ..Options::new(&batch, length, size) },
         floats: Grads { matrices, start, bias, ..Default::default() },
         exponents: Vec::new(),
@@ -79,14 +81,24 @@ fn tables<R: Runtime>(mut rig: Rig<R>, size: usize, method: &str) {
         entries.into_iter().flat_map(|len| shapes.map(|shape| (len, shape)))
     {
         if size == 1 || entries < 127 {
-            let plan = check_table(&rig, [entries, size], batch, length);
+            let plan = check(&rig, Source::Table, [entries, size], batch, length);
             assert!(plan.contains(method), "{plan}");
         }
     }
     // With little scratch, the parts take several goes.
     rig.tuning.scratch_bytes = 1 << 16;
     rig.tuning.reduce.part_terms = 2;
-    assert!(check_table(&rig, [256, size], [700, 2], 7).contains(method));
+    assert!(check(&rig, Source::Table, [256, size], [700, 2], 7).contains(method));
+}
+
+/// A unit has one vector of a matrix or several, of each width, and a team's last turn is whole or not.
+fn outer_products<R: Runtime>(mut rig: Rig<R>) {
+    // The block scan would write the gradients itself.
+    rig.tuning.block.chunks = 1;
+    for size in [1, 5, 10, 12] {
+        let plan = check(&rig, Source::Stack, [9, size], [1, 15], 9);
+        assert!(plan.contains("stored and contracted"), "{plan}");
+    }
 }
 
 /// One multiprocessor has 6,144 units, so each takes several codes, rows and sums.
@@ -95,7 +107,7 @@ fn bounded_grids<R: Runtime>(mut rig: Rig<R>) {
     rig.tuning.reduce.part_terms = 2;
     for repair in [false, true] {
         rig.tuning.forced.repair = repair;
-        check_table(&rig, [7000, 1], [300, 1], 45);
+        check(&rig, Source::Table, [7000, 1], [300, 1], 45);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::config::ContractShape;
 use super::contraction::{self, RowExponents, RowExponentsLaunch};
+use super::outer;
 use super::peers::{ROUND, digits_below};
 use super::terms::TermRangeLaunch;
 use crate::kernels::common::prelude::*;
@@ -174,9 +175,13 @@ pub fn contract<R: Runtime>(
     let Products { left, right, softmax, scaled, tiled } = products;
     let (table, scalar) = (terms.entries.is_some(), out.buffer.scalar);
     let pass = products.spend(gpu, &terms, scalar);
-    let shape = match tiled && softmax.is_none() && scaled.is_none() {
+    let (plain, lone) = (softmax.is_none() && scaled.is_none(), left.rows == 1 && !table);
+    if plain && lone && terms.sharers == 1 && !terms.add {
+        return outer_products(gpu, marks, [left, right, out], terms.codes, pass);
+    }
+    let shape = match tiled && plain {
         true => ContractShape::tiled(out.size),
-        false => ContractShape::flat(out.size, left.rows == 1 && !table),
+        false => ContractShape::flat(out.size, lone),
     };
     let stored = softmax.map(|softmax| &softmax.factors);
     let buffers = stored.into_iter().flat_map(Operand::items).chain([out.items()]);
@@ -203,6 +208,33 @@ pub fn contract<R: Runtime>(
             terms.range(),
             shape,
             [scalar, stored.map_or(scalar, Operand::scalar)].map(args::storage),
+        ));
+    }
+}
+
+/// Writes each step's one term to its slot of `out`.
+fn outer_products<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: &Marks,
+    [left, right, out]: [&States; 3],
+    codes: Option<&Handle>,
+    pass: Pass,
+) {
+    let units = pass.chains * pass.steps * outer::team(out.size * out.size / out.width());
+    // SAFETY: Spare units leave at once. Each other reads one step's code and rows, and writes within that step's
+    // matrix, all of which `args` has checked.
+    unsafe {
+        launch!(outer::outer_products(
+            args::flat(gpu, units, [out.items()]),
+            out.width(),
+            args::marks(marks, pass.chains),
+            args::states(gpu, left, pass.by_step()),
+            args::states(gpu, right, pass.by_step()),
+            args::codes(codes, pass.by_step()),
+            args::states(gpu, out, pass.by_step()),
+            pass.chains,
+            pass.steps,
+            args::storage(pass.scalar),
         ));
     }
 }

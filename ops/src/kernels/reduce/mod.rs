@@ -10,6 +10,7 @@ mod launch_sort;
 #[allow(unsafe_code)]
 mod launch_sums;
 mod order;
+mod outer;
 pub mod peers;
 pub mod round;
 mod sums;

@@ -56,6 +56,7 @@ const REACHES: &[(&str, &str)] = &[
         "extended::sum_ends reduce::count_terms reduce::deal_terms",
     ),
     ("scans::real_tiles_6", "reduce::contract"),
+    ("sums::outer", "reduce::outer_products"),
     ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
         "scans::real_by_unit_2_table",
