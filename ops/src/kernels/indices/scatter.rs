@@ -4,7 +4,7 @@
 use super::Integers;
 use crate::kernels::common::prelude::*;
 use crate::kernels::reduce::peers::{Digits, ROUND};
-use crate::kernels::reduce::round::{Round, TableRows};
+use crate::kernels::reduce::round::{Round, TableRows, turns};
 
 /// How the positions are cut. Each table of emissions serves `terms` neighbouring rows, in `parts` parts.
 #[derive(CubeLaunch, CubeType)]
@@ -48,10 +48,13 @@ pub fn add_by_symbol<F: Float, I: Int>(
         let row = min(own, end - 1);
         let (symbol, inside) = symbols.get(row / cut.length, row % cut.length);
         #[unroll]
-        for nth in 0..width {
-            let (term, column) = round.place(nth);
+        for turn in 0..comptime!(turns(width)) {
+            let (term, column, has_one) = round.place(turn);
             let at = min(start + term, end - 1) * cut.size + min(left + column, cut.size - 1);
-            round.set(term, column, rows[at]);
+            let value = rows[at];
+            if has_one {
+                round.set(term, column, value);
+            }
         }
         round.add_to(sums, &table, digits, symbol, inside && own < end);
     }

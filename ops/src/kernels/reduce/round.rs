@@ -11,6 +11,11 @@ pub fn round_bytes(width: usize, scalar: Scalar) -> usize {
     PEER_BYTES + ROUND * (8 + (width | 1) * scalar.bytes())
 }
 
+/// The turns in which a cube takes all the values of a round, some whole terms at a time.
+pub fn turns(width: usize) -> usize {
+    ROUND.div_ceil(ROUND / width)
+}
+
 /// Where the sums go in a buffer: those of key k have so many `columns`, from `first + k × pitch` on.
 #[derive(CubeType)]
 pub struct TableRows {
@@ -46,10 +51,12 @@ impl<F: Float> Round<F> {
         }
     }
 
-    /// The term and the column of a unit's `nth` value, if the cube takes all a round's values in order.
-    pub fn place(&self, nth: usize) -> (usize, usize) {
-        let (item, width) = (nth * ROUND + UNIT_POS as usize, comptime!(self.width));
-        (item / width, item % width)
+    /// The term and the column of a unit's value in one of the [`turns`], and whether it has one. The column is the same in
+    /// every turn, which spares the registers of as many addresses.
+    pub fn place(&self, #[comptime] turn: usize) -> (usize, usize, bool) {
+        let (unit, width) = (UNIT_POS as usize, comptime!(self.width));
+        let term = unit / width + comptime!(ROUND / width * turn);
+        (term, unit % width, unit < comptime!(ROUND / width * width) && term < ROUND)
     }
 
     pub fn set(&mut self, term: usize, column: usize, value: F) {
@@ -72,28 +79,32 @@ impl<F: Float> Round<F> {
         // Publishes the lists.
         sync_cube();
         // All the reads come before any write, so that they overlap.
-        let mut old = Array::<F>::new(width);
+        let turns = comptime!(turns(width));
+        let mut heads = Array::<u32>::new(turns);
+        let mut old = Array::<F>::new(turns);
         #[unroll]
-        for nth in 0..width {
-            let (term, column) = self.place(nth);
-            let head = self.heads[term];
-            old[nth] = F::new(0.0);
-            if head != BAD && column < rows.columns {
-                old[nth] = table[rows.first + head as usize * rows.pitch + column];
+        for turn in 0..turns {
+            let (term, column, inside) = self.place(turn);
+            heads[turn] = BAD;
+            if inside && column < rows.columns {
+                heads[turn] = self.heads[term];
+            }
+            old[turn] = F::new(0.0);
+            if heads[turn] != BAD {
+                old[turn] = table[rows.first + heads[turn] as usize * rows.pitch + column];
             }
         }
         #[unroll]
-        for nth in 0..width {
-            let (term, column) = self.place(nth);
-            let head = self.heads[term];
-            if head != BAD && column < rows.columns {
+        for turn in 0..turns {
+            let (term, column, _) = self.place(turn);
+            if heads[turn] != BAD {
                 let mut sum = self.values[term * comptime!(width | 1) + column];
                 let mut peer = self.links[term] as usize;
                 while peer < ROUND {
                     sum += self.values[peer * comptime!(width | 1) + column];
                     peer = self.links[peer] as usize;
                 }
-                table[rows.first + head as usize * rows.pitch + column] = old[nth] + sum;
+                table[rows.first + heads[turn] as usize * rows.pitch + column] = old[turn] + sum;
             }
         }
         // Frees the terms, and publishes the table to the next round.
