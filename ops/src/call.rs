@@ -234,6 +234,7 @@ fn fill<R: Runtime>(
             fill(Group { ..batch }, plan, cache, &last, None)?;
             decode::totals(&batch, &last, Totals { values: Some(out), ..Default::default() });
         }
+        ForwardPlan::Trellis(plan) => plan.run(&batch, out, path),
         ForwardPlan::Marginals(plan) => decode::marginals(&batch, plan, out)?,
         ForwardPlan::Path(plan) => {
             decode::best_paths(&batch, plan, out, path.expect("a path has a buffer"))?

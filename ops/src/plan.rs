@@ -11,6 +11,7 @@ use crate::algo::forget::ForgetPlan;
 use crate::algo::product::ProductPlan;
 use crate::algo::repair::Repair;
 use crate::algo::scan::{ScanMethod, ScanPlan};
+use crate::algo::trellis::TrellisPlan;
 use crate::spec::{Error, Grads, Limits, Problem, Request, Semiring, SourceKind, Yield};
 
 /// Room for the stand-ins for arguments that a kernel does not touch.
@@ -47,6 +48,8 @@ pub enum ForwardPlan {
     Marginals(ScanPlan),
     /// The best path, by Viterbi's algorithm.
     Path(ScanPlan),
+    /// Any of those three, for Markov chains of few states.
+    Trellis(TrellisPlan),
 }
 
 impl Plan {
@@ -64,7 +67,7 @@ impl Plan {
                     request,
                 )?
             }
-            None => ForwardPlan::new(context, request)?,
+            None => ForwardPlan::new(context, request)?.or_trellis(context, chains),
         };
         Ok(plan.with_repair(context, request).forced_if(chains.options.tracked, request))
     }
@@ -77,7 +80,8 @@ impl Plan {
         tuning: &Tuning,
     ) -> Result<Self, Error> {
         let context = Context { problem: &chains.problem(), limits, tuning };
-        let plan = BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))?;
+        let mut plan = BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))?;
+        plan.trellis = TrellisPlan::of_gradients(context, chains, wanted);
         Ok(Self::of_backward(context, plan).forced_if(true, chains.request()))
     }
 
@@ -162,6 +166,12 @@ impl ForwardPlan {
         })
     }
 
+    /// The trellis kernels' plan if they suit the chains, or else this one. A total's runs from a guess do less work.
+    fn or_trellis(self, context: Context, chains: &Chains) -> Self {
+        let guesses = matches!(&self, Self::Total(last, _) if matches!(**last, Self::Forget(..)));
+        TrellisPlan::new(context, chains).filter(|_| !guesses).map_or(self, Self::Trellis)
+    }
+
     /// The plan for any result but a last state that is found from a guess.
     fn ordinary(context: Context, request: Request) -> Result<Self, Error> {
         let Context { problem, limits, .. } = context;
@@ -229,6 +239,7 @@ impl ForwardPlan {
                 Some(plan)
             }
             Self::Total(plan, _) => plan.scan(),
+            Self::Trellis(_) => None,
         }
     }
 
@@ -259,6 +270,7 @@ impl ForwardPlan {
             Self::Replay(plan) => plan.scratch_bytes(false) + plan.kept_bytes(1),
             Self::Total(plan, last) => plan.scratch_bytes() + last,
             Self::Marginals(plan) | Self::Path(plan) => decode::scratch_bytes(plan),
+            Self::Trellis(plan) => plan.scratch_bytes(),
         }
     }
 }
@@ -308,6 +320,11 @@ impl fmt::Display for ForwardPlan {
             Self::Path(plan) => {
                 write!(formatter, "best path by Viterbi's traceback, with the {plan}")
             }
+            Self::Trellis(plan) => match plan.result {
+                Yield::Marginals => write!(formatter, "marginals by {plan}"),
+                Yield::Path => write!(formatter, "best path by {plan}"),
+                _ => write!(formatter, "total by {plan}"),
+            },
         }
     }
 }

@@ -10,6 +10,7 @@
 //! | [`forget`] | The last state of a table's chains, by runs that start from a guess. | `product`, `scan` |
 //! | [`forward_backward`] | The gradient by each state, in log space and max-plus. | `scan` |
 //! | [`decode`] | Totals, marginals and best paths. | `forward_backward` |
+//! | [`trellis`] | The same for Markov chains of few states. | `decode`, `scan` |
 //! | [`backward`] | The gradients of every float argument. | `scan`, `forward_backward` |
 //! | [`repair`] | Any of those again, for the chains that their kernels marked. | |
 //! | [`stratify`] | Runs of a chain, in a form that keeps every direction. | |
@@ -26,3 +27,4 @@ pub mod product;
 pub mod repair;
 pub mod scan;
 pub mod stratify;
+pub mod trellis;

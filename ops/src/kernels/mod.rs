@@ -22,6 +22,7 @@
 //! | [`joins`] | Compares the runs of a scan that start from a guess, and hands their states on. | `log` |
 //! | [`log`] | The fold in log space and max-plus, and its backward passes. | |
 //! | [`hmm`] | The forward-backward algorithm for one vector through a Markov chain. | `log` |
+//! | [`trellis`] | Forward-backward and Viterbi for Markov chains of few states, with a unit for each row. | `indices`, `log` |
 //! | [`reduce`] | The sums that make gradients of states and adjoints. | `log` |
 //! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
@@ -51,4 +52,5 @@ pub mod qr;
 pub mod reduce;
 pub mod tiled;
 pub mod tree;
+pub mod trellis;
 pub mod unit;

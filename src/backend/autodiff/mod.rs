@@ -14,7 +14,7 @@ use burn::backend::autodiff::grads::Gradients as Tape;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
 use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, Shape, Slice, TensorMetadata};
-use burn_chain_ops::{Grads, Limits, Options, Twins};
+use burn_chain_ops::{Grads, Limits, Options, Twins, Yield};
 
 use crate::fallback::{self, Ordinary};
 use crate::op::{
@@ -205,8 +205,9 @@ impl<B: ChainBackend> Backward<B, 1> for Widen {
     }
 }
 
-/// Whether the gradient of any part of the factors may be asked for.
+/// Whether the gradient of any part of the factors may be asked for, or any gradient that must follow a best path.
 fn tracks_factors<B: ChainBackend, C: CheckpointStrategy>(spec: &Spec<Autodiff<B, C>>) -> bool {
-    let Grads { matrices, imaginary, weights, .. } = spec.floats();
-    [matrices, imaginary, weights].iter().flatten().any(|tensor| tensor.is_tracked())
+    let Grads { matrices, imaginary, weights, start, end, .. } = spec.floats();
+    let [start, end] = [start, end].map(|row| row.filter(|_| spec.options.result == Yield::Path));
+    [matrices, imaginary, weights, start, end].iter().flatten().any(|tensor| tensor.is_tracked())
 }

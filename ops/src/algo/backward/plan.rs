@@ -7,6 +7,7 @@ use super::terms::{Sharing, TermSums};
 use crate::algo::common::{Chains, Context, Fold};
 use crate::algo::forward_backward;
 use crate::algo::scan::{ScanMethod, ScanPlan};
+use crate::algo::trellis::TrellisPlan;
 use crate::kernels::block::BlockShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
@@ -62,6 +63,8 @@ impl Wanted {
 pub struct BackwardPlan {
     pub(crate) method: BackwardMethod,
     pub(crate) scan: ScanPlan,
+    /// What finds all the gradients in the place of the method and the scan, if anything does.
+    pub(crate) trellis: Option<TrellisPlan>,
     pub(super) sums: TermSums,
     request: Request,
     wanted: Wanted,
@@ -96,19 +99,24 @@ impl BackwardPlan {
             _ => BackwardMethod::Adjoint,
         });
         let sums = TermSums::new(wanted.sharing, limits, tuning);
-        Ok(Self { method, scan, sums, request, wanted })
+        Ok(Self { method, scan, trellis: None, sums, request, wanted })
     }
 
     /// The plan that finds the same gradients again if a chain is marked.
     pub(crate) fn extended(&self, context: Context) -> Result<Self, Error> {
         let real = context.problem.semiring == Semiring::Real;
         let method = if real { BackwardMethod::Adjoint } else { BackwardMethod::Log };
-        Ok(Self { method, scan: ScanPlan::extended(context, self.request.rows, true)?, ..*self })
+        let scan = ScanPlan::extended(context, self.request.rows, true)?;
+        Ok(Self { method, scan, trellis: None, ..*self })
     }
 
     /// A bound on the memory in use at once, beyond the arguments and the gradients.
     pub(crate) fn scratch_bytes(&self) -> u128 {
         let (scan, problem) = (&self.scan, &self.scan.problem);
+        if let Some(trellis) = &self.trellis {
+            return trellis.scratch_bytes()
+                + self.wanted.unfinished * problem.scalar.bytes() as u128;
+        }
         let biased = is_biased(problem, self.request);
         // The forward states' codes are held while the adjoints are scanned.
         let scans = scan.scratch_bytes(self.request.has_bias) + scan.scratch_bytes(biased);
@@ -137,6 +145,9 @@ fn is_biased(problem: &Problem, request: Request) -> bool {
 
 impl fmt::Display for BackwardPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(trellis) = &self.trellis {
+            return write!(formatter, "gradients by {trellis}");
+        }
         let method = match self.method {
             BackwardMethod::InPlace(_) => "adjoints, contracted in place",
             BackwardMethod::Adjoint => "adjoints, stored and contracted",

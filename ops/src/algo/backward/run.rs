@@ -96,6 +96,10 @@ impl BackwardPlan {
         if !chains.options.result.is_scan() {
             values = values.widened(2);
         }
+        if let Some(trellis) = &self.trellis {
+            trellis.gradients(all, &values, gradients);
+            return Ok(());
+        }
 
         // Chains that share their matrices become neighbours.
         let mut order: Vec<_> = (0..batch.len()).collect();

@@ -8,6 +8,7 @@ use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
 use crate::kernels::reduce::ReduceParams;
 use crate::kernels::tiled::{TiledParams, TiledShape};
+use crate::kernels::trellis::TrellisParams;
 use crate::kernels::unit::{UnitParams, UnitShape};
 use crate::spec::{Limits, Problem};
 
@@ -30,6 +31,7 @@ pub struct Tuning {
     pub tiled: TiledParams,
     pub mma: MmaParams,
     pub hmm: HmmParams,
+    pub trellis: TrellisParams,
     pub extended: ExtendedParams,
     pub reduce: ReduceParams,
     pub forget: ForgetParams,
@@ -91,6 +93,7 @@ impl Default for Tuning {
             tiled: TiledParams::default(),
             mma: MmaParams::default(),
             hmm: HmmParams::default(),
+            trellis: TrellisParams::default(),
             extended: ExtendedParams::default(),
             reduce: ReduceParams::default(),
             forget: ForgetParams::default(),
