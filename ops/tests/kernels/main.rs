@@ -32,6 +32,7 @@ mod shard;
 mod small_logs;
 mod spread;
 mod stratify;
+mod strips;
 mod sums;
 mod workloads;
 
@@ -143,6 +144,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         spread::tests(),
         sums::tests(),
         long_hmm::tests(),
+        strips::tests(),
         far::tests(),
         forget::tests(),
         stratify::tests(),

@@ -217,7 +217,7 @@ impl ScanPlan {
         let (problem, state) = (&self.problem, self.state_bytes());
         let bias = if biased { state } else { 0 };
         let copy = match self.fold() {
-            Some(Fold::Log(shape)) => (shape.exponentials() * problem.scalar.bytes()) as u128,
+            Some(Fold::Log(shape)) => shape.scratch_bytes(self.group, problem.scalar.bytes()),
             _ => 0,
         };
         copy + peak(

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::strips::StripShape;
 use crate::device::FLAT_UNITS;
 use crate::kernels::common::{PLANE, REGISTERS, TILE_UNITS};
 use crate::spec::{Error, Limits, Problem, Semiring, SourceKind};
@@ -41,6 +42,8 @@ pub struct LogShape {
     pub slices: usize,
     /// Whether the slices read a transition's [exponentials](super::exponentials) from a copy.
     pub exponentiates: bool,
+    /// The [strips](super::strips) that take the panels' place in a pass over whole Markov chains.
+    pub strips: Option<StripShape>,
 }
 
 impl LogShape {
@@ -65,6 +68,7 @@ impl LogShape {
                 staged,
                 slices,
                 exponentiates,
+                strips: None,
             }
         };
         let tall = |staged| (1..=most_groups).rev().map(move |most| shape(staged, 4, most));
@@ -78,8 +82,12 @@ impl LogShape {
             bytes: least.shared_bytes(bytes) as u128,
             limit: limits.shared_bytes.min(limits.units * 14 * bytes) as u64,
         })?;
-        if let Some(sliced) = panel.sliced(problem, limits).find(fits) {
-            return Ok(sliced);
+        let sliced = panel.sliced(problem, limits).find(fits);
+        let has_copy = panel.has_copy(problem, limits);
+        let may_strip = rows == 1 && (has_copy || semiring == Semiring::MaxPlus);
+        let strips = StripShape::choose(problem, limits).filter(|_| may_strip);
+        if sliced.is_some() || strips.is_some() {
+            return Ok(Self { exponentiates: has_copy, strips, ..sliced.unwrap_or(panel) });
         }
         let cubes = (2..=FLAT_UNITS / panel.panel_units).rev().map(|jobs| Self { jobs, ..panel });
         let mut small = cubes.filter(|shape| shape.shared_bytes(bytes) <= LOG_CUBE_BYTES);
@@ -97,16 +105,18 @@ impl LogShape {
         let units =
             SLICED_UNITS[usize::from(self.size > LIGHT_SIZE || self.semiring == Semiring::MaxPlus)];
         let most = if suits { MOST_SLICES.min(units / self.vec4s()) } else { 0 };
-        let exponentiates = (problem.source == SourceKind::Markov && problem.shared)
-            && (self.semiring == Semiring::Log && !self.staged)
-            && self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize;
-        let shape = move |slices| Self {
+        (2..=most).rev().map(move |slices| Self {
             slices,
             panel_units: slices * self.vec4s(),
-            exponentiates,
             ..self
-        };
-        (2..=most).rev().map(shape)
+        })
+    }
+
+    /// Whether the problem has one transition, whose exponentials fit a buffer and not this panel's shared memory.
+    fn has_copy(&self, problem: &Problem, limits: &Limits) -> bool {
+        (problem.source == SourceKind::Markov && problem.shared)
+            && (self.semiring == Semiring::Log && !self.staged)
+            && self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize
     }
 
     fn copy_len(&self) -> usize {
@@ -116,6 +126,12 @@ impl LogShape {
     /// The values in the copy of a transition's exponentials, if it has one.
     pub(crate) fn exponentials(&self) -> usize {
         if self.exponentiates { self.copy_len() } else { 0 }
+    }
+
+    /// The scratch of a pass over so many `chains`.
+    pub(crate) fn scratch_bytes(&self, chains: usize, bytes: usize) -> u128 {
+        let each = self.strips.map_or(0, |strips| strips.scratch_bytes(bytes));
+        (self.exponentials() * bytes) as u128 + chains as u128 * each as u128
     }
 
     /// The vec4s of shared memory for the slices' parts.
@@ -201,6 +217,10 @@ impl fmt::Display for LogShape {
         if !self.staged {
             write!(formatter, " unstaged")?;
         }
-        if self.slices > 1 { write!(formatter, " in {} slices", self.slices) } else { Ok(()) }
+        match self.strips {
+            Some(strips) => write!(formatter, " in strips of {} teams", strips.teams),
+            None if self.slices > 1 => write!(formatter, " in {} slices", self.slices),
+            None => Ok(()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::backward::{AdjointArraysLaunch, log_backward};
 use super::exponentials::exponentiate;
 use super::fold::log_fold;
+use super::strips::{self, StripShape};
 use super::totals::{self, PathLaunch};
 use super::{LogShape, viterbi};
 use crate::kernels::common::args::states_or;
@@ -27,13 +28,18 @@ fn grid(shape: LogShape, pass: Pass) -> [usize; 2] {
     [panels.div_ceil(shape.jobs), shape.units()]
 }
 
-fn adjoint_args<F: Float, M: Size, R: Runtime>(
+/// The shape's strips, if they serve a pass: one over the factors themselves, with one run for each chain.
+fn strips_of<R: Runtime>(input: &Input<R>, shape: LogShape) -> Option<StripShape> {
+    shape.strips.filter(|_| input.pass.runs() == 1 && input.factors.weights().is_some())
+}
+
+pub(super) fn adjoint_args<F: Float, M: Size, R: Runtime>(
     gpu: &Gpu<R>,
-    shape: LogShape,
+    state: [usize; 2],
     pass: Pass,
     all: Adjoints,
 ) -> AdjointArraysLaunch<F, M, R> {
-    let states = |given, reach| states_or(gpu, (given, reach), ZERO, [shape.rows, shape.size]);
+    let states = |given, reach| states_or(gpu, (given, reach), ZERO, state);
     let [carry_in, carry_out] = [all.carry_in, all.carry_out].map(|s| states(s, pass.by_run()));
     let [biases, steps] = [all.biases, all.steps].map(|s| states(s, pass.by_step()));
     AdjointArraysLaunch::new(carry_in, biases, steps, carry_out)
@@ -43,7 +49,7 @@ fn adjoint_args<F: Float, M: Size, R: Runtime>(
 fn exponentials<R: Runtime>(
     &Input { gpu, pass, factors }: &Input<R>,
     shape: LogShape,
-) -> Option<ArrayArg<R>> {
+) -> Option<Handle> {
     factors.weights().filter(|_| shape.exponentiates)?;
     let (values, vec4) = (gpu.floats(shape.exponentials(), pass.scalar), 4 * pass.scalar.bytes());
     // SAFETY: Spare units leave at once. Each other reads entries within the transition, and writes one vec4 of the
@@ -56,13 +62,17 @@ fn exponentials<R: Runtime>(
             [pass.scalar, factors.scalar()].map(args::storage),
         ));
     }
-    Some(array(&values, vec4))
+    Some(values)
 }
 
 /// Folds every run of a pass.
 pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
     let &Input { gpu, pass, factors } = input;
     assert_eq!(carry.carry_out.rows, shape.rows);
+    let exponentials = exponentials(input, shape);
+    if let Some(strips) = strips_of(input, shape) {
+        return strips::fold(input, strips, exponentials.as_ref(), carry);
+    }
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let [out, emitted] = carry.scalars(pass);
     input.spend(shape.rows, shape.semiring, shape.loops_per_step());
@@ -75,7 +85,7 @@ pub fn fold<R: Runtime>(input: &Input<R>, shape: LogShape, carry: Carry) {
             access.width,
             carry.carry_out.width(),
             args::source(gpu, factors, access),
-            exponentials(input, shape),
+            exponentials.map(|all| array(&all, 4 * pass.scalar.bytes())),
             states_or(gpu, (carry.carry_in, ins), IDENTITY, [shape.rows, shape.size]),
             states_or(gpu, (carry.emitted(), emits), ZERO, [shape.rows, shape.size]),
             args::states(gpu, carry.carry_out, outs),
@@ -119,7 +129,10 @@ fn launch_backward<R: Runtime>(
     [read, written]: [Option<&States>; 2],
 ) {
     let &Input { gpu, pass, factors } = input;
-    let access = factors.by_row();
+    let (access, exponentials) = (factors.by_row(), exponentials(input, shape));
+    if let Some(both) = strips_of(input, shape).zip(exponentials.as_ref()) {
+        return strips::backward(input, both, states, adjoints, written);
+    }
     input.spend(shape.rows, shape.semiring, shape.loops_per_step());
     // SAFETY: A panel past the last run rereads that run's start and writes nothing. States that
     // are replaced are passed only as `written`, and then `read` is not touched. The kernel tests
@@ -131,9 +144,9 @@ fn launch_backward<R: Runtime>(
             access.width,
             states.width(),
             args::source(gpu, factors, access),
-            exponentials(input, shape),
+            exponentials.map(|all| array(&all, 4 * pass.scalar.bytes())),
             states_or(gpu, (read, pass.by_step()), ZERO, [shape.rows, shape.size]),
-            adjoint_args(gpu, shape, pass, adjoints),
+            adjoint_args(gpu, [shape.rows, shape.size], pass, adjoints),
             states_or(gpu, (written, pass.by_step()), ZERO, [shape.rows, shape.size]),
             args::runs(pass, None),
             shape,
@@ -197,7 +210,7 @@ pub fn viterbi_backward<R: Runtime>(
             args::cubes(gpu, grid(shape, pass), [pointers.items()]),
             pointers.width(),
             args::states(gpu, pointers, pass.by_step()),
-            adjoint_args(gpu, shape, pass, adjoints),
+            adjoint_args(gpu, [shape.rows, shape.size], pass, adjoints),
             args::runs(pass, None),
             shape,
             args::storage(pass.scalar),

@@ -19,6 +19,7 @@ mod panel;
 mod slices;
 pub mod softmax;
 pub mod step;
+mod strips;
 mod totals;
 mod unit_map;
 mod viterbi;

@@ -53,6 +53,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     ("scans::real_sorted_false_2_table", "extended::sum_ends reduce::merge_terms"),
     ("scans::real_tiles_6", "reduce::contract"),
+    ("strips::log_marginals", "log::strips_backward log::strips_forward"),
     ("small_logs::log_3_", "trellis::trellis_backward trellis::trellis_forward"),
     ("small_logs::maxplus_3_", "trellis::trellis_trace"),
     ("sequences::", "indices::add_by_symbol log::probabilities"),
