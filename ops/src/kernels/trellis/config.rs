@@ -75,6 +75,7 @@ impl TrellisShape {
         }
         [UNITS, PLANE].into_iter().flat_map(tiles).find(|shape| {
             shape.runs * shape.depth * size * bytes <= TILE_BYTES
+                && (rows > 1 || shape.lanes(size) <= shape.units())
                 && shape.shared_bytes(bytes) <= limits.shared_bytes
                 && shape.units() <= limits.units
         })
@@ -105,6 +106,16 @@ impl TrellisShape {
         (self.depth * width) | 1
     }
 
+    /// The units that move a run's part of such a tile, with one value each.
+    pub fn lanes(&self, width: usize) -> usize {
+        (self.depth * width).next_power_of_two()
+    }
+
+    /// The turns in which a cube moves all of it.
+    pub fn turns(&self, width: usize) -> usize {
+        self.runs.div_ceil(self.units() / self.lanes(width))
+    }
+
     /// The bits of a back-pointer.
     pub fn pointer_bits(&self) -> usize {
         if self.size <= 16 { 4 } else { 8 }
@@ -123,12 +134,12 @@ impl TrellisShape {
     /// The shared memory of the transition, the tile and the runs' bounds, with room for alignment.
     fn shared_bytes(&self, bytes: usize) -> usize {
         let floats = 4 * self.vec4s() * (2 * self.size + 2) + self.runs * self.pitch(self.size);
-        floats * bytes + 4 * self.runs * (self.pitch(1) + 3) + 256
+        floats * bytes + 4 * self.runs * (self.pitch(1) + 4) + 256
     }
 
     /// The most loop iterations that a unit makes at one position, forwards or backwards.
     pub(crate) fn loops_per_step(&self) -> usize {
-        4 * self.size + 8
+        7 * self.size + 8
     }
 }
 

@@ -72,7 +72,7 @@ impl<F: Float> Tile<F> {
         #[comptime] weighted: bool,
     ) {
         let (shape, size) = (comptime!(map.shape), comptime!(map.shape.size));
-        let turns = map.turns(1usize);
+        let turns = comptime!(shape.turns(1));
         let mut roles = Array::<u32>::new(turns);
         let mut weights = Array::<F>::new(comptime!(turns * size));
         #[unroll]

@@ -3,6 +3,10 @@
 use super::TrellisShape;
 use crate::kernels::common::prelude::*;
 
+/// The most values that a unit waits for at once. The loops over a tile's turns have an opaque end, since a compiler that
+/// wrote them out would keep a few registers for each.
+const BATCH: usize = 16;
+
 /// Every unit of a cube takes the same number of tiles, so that all meet the same barriers.
 #[derive(CubeType)]
 pub struct TrellisMap {
@@ -18,7 +22,7 @@ pub struct TrellisMap {
     /// The tiles that cover the longest run.
     pub tiles: usize,
     /// The chain, the first position and the length of each run of the cube.
-    bounds: SharedMemory<u32>,
+    bounds: SharedMemory<Vec4<u32>>,
     #[cube(comptime)]
     pub shape: TrellisShape,
 }
@@ -35,11 +39,12 @@ impl TrellisMap {
         let start = run * runs.length;
         let is_real = wanted < count && own < shape.runs;
         let len = select(is_real, min(runs.length, runs.steps - start), 0usize);
-        let mut bounds = SharedMemory::<u32>::new(comptime!(3 * shape.runs));
+        let mut bounds = SharedMemory::<Vec4<u32>>::new(shape.runs);
         if row == 0 && own < shape.runs {
-            bounds[3 * place] = chain as u32;
-            bounds[3 * place + 1] = start as u32;
-            bounds[3 * place + 2] = len as u32;
+            let mut three = Vec4::<u32>::new(chain as u32);
+            three[1] = start as u32;
+            three[2] = len as u32;
+            bounds[place] = three;
         }
         // Publishes the bounds.
         sync_cube();
@@ -58,26 +63,21 @@ impl TrellisMap {
         near(self.place * comptime!(self.shape.pitch(width)) + nth * width)
     }
 
-    /// The turns in which the cube's units move a tile that has `width` values for each position.
-    pub fn turns(&self, #[comptime] width: usize) -> comptime_type!(usize) {
-        comptime!((self.shape.runs * self.shape.depth * width).div_ceil(self.shape.units()))
-    }
-
-    /// What this unit moves in one of those turns. A value that no run has is given a position that exists.
-    pub fn item(&self, tile: usize, #[comptime] turn: usize, #[comptime] width: usize) -> Item {
+    /// What this unit moves in a `turn`, of a tile that has `width` values for each position. It takes the same value of
+    /// another run in each. A value that no run has is given a position that exists.
+    pub fn item(&self, tile: usize, turn: usize, #[comptime] width: usize) -> Item {
         let shape = comptime!(self.shape);
-        let (span, items) =
-            (comptime!(shape.depth * width), comptime!(shape.runs * shape.depth * width));
-        let wanted = near(UNIT_POS as usize) + comptime!(turn * shape.units());
-        let (place, within) = (min(wanted / span, comptime!(shape.runs - 1)), wanted % span);
-        let (start, len) =
-            (self.bounds[3 * place + 1] as usize, self.bounds[3 * place + 2] as usize);
+        let (span, lanes) = (comptime!(shape.depth * width), comptime!(shape.lanes(width)));
+        let within = near(UNIT_POS as usize) % lanes;
+        let place = near(UNIT_POS as usize) / lanes + turn * comptime!(shape.units() / lanes);
+        let whole = comptime!(shape.runs.is_multiple_of(shape.units() / lanes));
+        let bounds = self.bounds[if whole { place } else { min(place, shape.runs - 1) }];
         let offset = tile * span + within;
-        let fits = comptime!((turn + 1) * shape.units() <= items) || wanted < items;
-        let exists = fits && offset < len * width;
+        let fits = (whole || place < shape.runs) && (comptime!(span == lanes) || within < span);
+        let exists = fits && offset < bounds[2] as usize * width;
         Item {
-            chain: self.bounds[3 * place] as usize,
-            offset: start * width + select(exists, offset, 0usize),
+            chain: bounds[0] as usize,
+            offset: bounds[1] as usize * width + select(exists, offset, 0usize),
             place,
             within,
             fits,
@@ -94,19 +94,23 @@ impl TrellisMap {
         pitch: usize,
         #[comptime] width: usize,
     ) {
-        let turns = self.turns(width);
-        // No read is behind a branch or a write, so they all wait for memory together.
-        let mut values = Array::<T>::new(turns);
-        #[unroll]
-        for turn in 0..turns {
-            let item = self.item(tile, turn, width);
-            values[turn] = from[item.chain * pitch + item.offset];
-        }
-        #[unroll]
-        for turn in 0..turns {
-            let item = self.item(tile, turn, width);
-            if item.fits {
-                to[item.place * comptime!(self.shape.pitch(width)) + item.within] = values[turn];
+        let (turns, span) =
+            (comptime!(self.shape.turns(width)), comptime!(self.shape.pitch(width)));
+        let batch = comptime!(turns.min(BATCH));
+        for first in range_stepped(0usize, turns + opaque_zero() as usize, batch) {
+            // No read is behind a branch or a write, so they all wait for memory together.
+            let mut values = Array::<T>::new(batch);
+            #[unroll]
+            for nth in 0..batch {
+                let item = self.item(tile, first + nth, width);
+                values[nth] = from[item.chain * pitch + item.offset];
+            }
+            #[unroll]
+            for nth in 0..batch {
+                let item = self.item(tile, first + nth, width);
+                if item.fits {
+                    to[item.place * span + item.within] = values[nth];
+                }
             }
         }
     }
@@ -121,13 +125,13 @@ impl TrellisMap {
         pitch: usize,
         #[comptime] width: usize,
     ) {
-        let turns = self.turns(width);
-        #[unroll]
-        for turn in 0..turns {
+        let (turns, span) =
+            (comptime!(self.shape.turns(width)), comptime!(self.shape.pitch(width)));
+        for turn in 0..turns + opaque_zero() as usize {
             let item = self.item(tile, turn, width);
             if item.exists {
                 to[first + item.chain * pitch + item.offset] =
-                    from[item.place * comptime!(self.shape.pitch(width)) + item.within];
+                    from[item.place * span + item.within];
             }
         }
     }
