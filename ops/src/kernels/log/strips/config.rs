@@ -37,10 +37,10 @@ impl StripShape {
         let fits = |shape: &Self| {
             shape.team_units() >= PLANE && shape.shared_bytes(bytes) <= limits.shared_bytes
         };
-        let shapes = (0..=TEAMS.ilog2()).map(|power| shape(1 << power)).filter(fits);
+        let mut shapes = (0..=TEAMS.ilog2()).map(|power| shape(1 << power)).filter(fits);
         let fills = |shape: &Self| shape.cubes(problem.chains) <= 3 * limits.processors() / 2;
         let suits = problem.source == SourceKind::Markov && problem.shared && is_large;
-        shapes.clone().find(fills).or(shapes.last()).filter(|_| suits)
+        shapes.clone().find(fills).or(shapes.next_back()).filter(|_| suits)
     }
 
     /// The vec4s in a row.
