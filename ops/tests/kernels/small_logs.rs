@@ -119,6 +119,9 @@ fn matches_the_loop<R: Runtime>(mut rig: Rig<R>, semiring: Semiring, size: usize
             assert_close(&rig.download(out.values), &solution.values, |_| drift, &label);
             if let Some(path) = out.path {
                 assert_eq!(rig.download_integers(path), solution.path, "{label}");
+                // A scan finds the score's gradient, so it also finds a path that may have one.
+                let options = Options { tracked: true, ..spec.options.clone() };
+                rig.assert_plans(&Spec { options, ..spec.clone() }, "Viterbi's traceback");
             }
             if options == (Semiring::Log, Yield::Last) && size <= 8 {
                 assert!(rig.backward_plan(&spec).to_string().contains("by trellis"));
