@@ -138,12 +138,15 @@ fn step_back<F: Float>(
 
     let (mut earlier, mut shares) = (Array::<F>::new(size), Vec4s::<F>::new(vec4s));
     if safe {
+        // A compiler that saw these reads repeat the sums' would keep the whole matrix in registers.
+        let first = opaque_zero() as usize;
         #[unroll]
         for from in 0..size {
             let own = entry::<F>(&exps, from);
             #[unroll]
             for vec4 in 0..vec4s {
-                shares[vec4] = ratios[vec4] * transition.exps[from * vec4s + vec4];
+                shares[vec4] =
+                    ratios[vec4] * transition.exps[first + comptime!(from * vec4s + vec4)];
                 if counting {
                     counts[from * vec4s + vec4] += Vec4::<F>::new(own) * shares[vec4];
                 }
