@@ -119,7 +119,9 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
     let ends_in_weights = chains.diagonal_step() == Some(1) && !request.result.is_scan();
     match scan.method {
-        ScanMethod::Serial(_) => Some(ForwardPlan::Scan(scan, request.has_bias)),
+        ScanMethod::Serial(_) | ScanMethod::Staged(_) => {
+            Some(ForwardPlan::Scan(scan, request.has_bias))
+        }
         ScanMethod::ReduceThenScan(_) if ends_in_weights && !request.has_bias => {
             Some(ForwardPlan::Replay(scan))
         }

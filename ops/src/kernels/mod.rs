@@ -15,6 +15,7 @@
 //! |---|---|---|
 //! | [`unit`](mod@unit) | The fold of small factors, with rows in a unit's registers. | |
 //! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
+//! | [`staged`] | The plain loop over many small vectors, with their steps staged in shared memory. | `unit`, `block` |
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
 //! | [`mma`] | The fold on tensor cores. | `tiled` |
@@ -49,6 +50,7 @@ pub mod mma;
 pub mod probe;
 pub mod qr;
 pub mod reduce;
+pub mod staged;
 pub mod tiled;
 pub mod tree;
 pub mod unit;

@@ -17,7 +17,6 @@ mod far;
 mod foreign;
 mod forget;
 mod layouts;
-mod lean;
 mod long_hmm;
 mod marks;
 mod mma;
@@ -31,6 +30,7 @@ mod sequences;
 mod shard;
 mod small_logs;
 mod spread;
+mod staged;
 mod stratify;
 mod sums;
 mod workloads;
@@ -138,7 +138,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         products::tests::<R>(),
         scans::tests(),
         sequences::tests(),
-        lean::tests(),
+        staged::tests(),
         small_logs::tests(),
         spread::tests(),
         sums::tests(),

@@ -23,6 +23,7 @@ enum State {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Kernels {
     By(Family),
+    Staged,
     Whole,
     Panels,
     Unstaged,
@@ -63,6 +64,12 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, By(Block), 2, Markov, Affine, Every, true, true),
         (Real, By(Block), 2, Table, Vector, Last, false, true),
         (Real, By(Block), 2, Scaled, Affine, Every, false, true),
+        (Real, Staged, 1, Stack, Affine, Every, false, false),
+        (Real, Staged, 1, Table, Matrix, Every, false, true),
+        (Real, Staged, 2, Markov, Affine, Every, true, true),
+        (Real, Staged, 3, Stack, Affine, Every, true, true),
+        (Real, Staged, 4, Stack, Vector, Last, false, true),
+        (Real, Staged, 5, Table, Vector, Every, true, false),
         (Real, By(Tiled), 6, Stack, Matrix, Last, false, false),
         (Real, By(Tiled), 6, Stack, Matrix, Every, true, true),
         (Real, By(Tiled), 6, Markov, Affine, Every, true, true),
@@ -132,6 +139,15 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             let batches = [([1, 3], 36, 0), ([3, 1], 36, 0), ([5, 2], 20, 0)];
             return real(&[16, 31, 32, 33, 41, 64, 65, 150], &batches);
         }
+        Kernels::Staged => {
+            (tuning.staged.fewest_chains, tuning.staged.fewest_steps) = (0, 0);
+            (tuning.unit.largest_size, limits.shared_bytes) = (size, 16 << (10 + size / 5));
+            tuning.scratch_bytes *= 8;
+            // Few processors leave each chain few movers, and so short tiles.
+            (limits.processors, tuning.staged.crowd) = (Some(1), usize::MAX);
+            let batches = [([1, 3], 70, 0), ([3, 1], 36, 0), ([1, 70], 35, 0), ([9, 2], 65, 0)];
+            return real(&[1, 2, 7, 8, 31, 32, 33, 65, 300], &batches);
+        }
         Kernels::By(_) => {
             let batches = [([1, 3], 9, 0), ([3, 1], 9, 0), ([5, 2], 13, 0), ([70, 1], 2, 0)];
             return real(&[1, 2, 3, 4, 5, 8, 9, 17, 37], &batches);
@@ -181,6 +197,7 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
     match kernels {
         Kernels::Extended(_) => return,
         Kernels::Sorted(_) => return assert!(plan.contains("sorted terms"), "{plan}"),
+        Kernels::Staged => return assert!(plan.contains("by staged"), "{plan}"),
         Kernels::Tiles => return assert!(plan.contains("stored and contracted"), "{plan}"),
         _ => {}
     }

@@ -70,6 +70,7 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
         Fold::carrying(context, rows).unwrap().into_iter().for_each(fits);
         match ScanPlan::new(context, rows, true).unwrap().method {
             ScanMethod::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
+            ScanMethod::Staged(shape) => within(shape.shared_bytes(bytes), shape.units()),
             ScanMethod::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
             ScanMethod::Serial(_) | ScanMethod::ReduceThenScan(_) => {}
             ScanMethod::Extended(_) => panic!("only a repair is extended"),
@@ -131,6 +132,7 @@ fn any_run_ends_within_the_loop_budget() {
                     carrying.max(run * by.reducers[0].loops_per_step(size))
                 }
                 ScanMethod::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
+                ScanMethod::Staged(_) => run * crate::kernels::staged::LOOPS_PER_STEP,
                 ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
                 ScanMethod::Extended(_) => panic!("only a repair is extended"),
             };

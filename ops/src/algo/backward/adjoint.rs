@@ -5,10 +5,11 @@ use cubecl::prelude::*;
 
 use super::run::Backward;
 use crate::algo::common::SegmentAdjoints;
+use crate::algo::scan::ScanMethod;
 use crate::device::States;
-use crate::kernels::block::{self, BlockShape, FusedGradients};
+use crate::kernels::block::{self, FusedGradients};
 use crate::kernels::common::{Carry, Emit};
-use crate::kernels::probe;
+use crate::kernels::{probe, staged};
 use crate::spec::Error;
 
 /// Stores each segment's adjoints, and contracts them in launches of their own.
@@ -34,8 +35,8 @@ pub fn stored<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     })
 }
 
-/// Lets the adjoints' block scan write the gradients of a stack and of its biases.
-pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> Result<States, Error> {
+/// Lets the adjoints' block scan or staged scan write the gradients of a stack and of its biases.
+pub fn fused<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     let Backward { forward, adjoint, gradients, .. } = backward;
     let (group, mut checkpoints) = (&adjoint.group, forward.checkpoints()?);
     forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
@@ -51,9 +52,16 @@ pub fn fused<R: Runtime>(backward: &Backward<R>, shape: BlockShape) -> Result<St
         };
         let (factors, carry_out) = (group.operand(mirrored), adjoint.scratch(1));
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
-        block::scan_gradients(&input, shape, [&carry_in, &carry_out], biases.as_ref(), &out);
-        let start = probe::Start { states: &carry_in, biases: biases.as_ref() };
-        probe::search(&input, shape.depth, (mirrored.start == 0).then_some(start));
+        let (carry, biases) = (Carry::new(&carry_in, None, &carry_out), biases.as_ref());
+        match adjoint.plan.method {
+            ScanMethod::Staged(shape) => staged::scan(&input, shape, carry, biases, Some(&out)),
+            ScanMethod::Block(shape) => {
+                block::scan(&input, shape, carry, biases, Some(&out));
+                let start = probe::Start { states: &carry_in, biases };
+                probe::search(&input, shape.depth, (mirrored.start == 0).then_some(start));
+            }
+            _ => panic!("no other scan writes gradients"),
+        }
         Ok(carry_out)
     })
 }

@@ -7,7 +7,6 @@ use super::terms::{Sharing, TermSums};
 use crate::algo::common::{Chains, Context, Fold};
 use crate::algo::forward_backward;
 use crate::algo::scan::{ScanMethod, ScanPlan};
-use crate::kernels::block::BlockShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
 
@@ -16,7 +15,7 @@ use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
 pub enum BackwardMethod {
     InPlace(TiledShape),
     Adjoint,
-    Fused(BlockShape),
+    Fused,
     LogInPlace,
     Log,
 }
@@ -92,7 +91,7 @@ impl BackwardPlan {
         };
         let method = in_place.unwrap_or(match scan.method {
             _ if problem.semiring != Semiring::Real => BackwardMethod::Log,
-            ScanMethod::Block(shape) if own_factors => BackwardMethod::Fused(shape),
+            ScanMethod::Block(_) | ScanMethod::Staged(_) if own_factors => BackwardMethod::Fused,
             _ => BackwardMethod::Adjoint,
         });
         let sums = TermSums::new(wanted.sharing, limits, tuning);
@@ -119,7 +118,7 @@ impl BackwardPlan {
                 exponents + scan.scratch_bytes(biased)
             }
             BackwardMethod::Adjoint => scans + scan.kept_bytes(2),
-            BackwardMethod::Fused(_) => scans + scan.kept_bytes(1),
+            BackwardMethod::Fused => scans + scan.kept_bytes(1),
             BackwardMethod::LogInPlace => {
                 forward_backward::scratch_bytes(scan, usize::from(biased))
             }
@@ -140,7 +139,7 @@ impl fmt::Display for BackwardPlan {
         let method = match self.method {
             BackwardMethod::InPlace(_) => "adjoints, contracted in place",
             BackwardMethod::Adjoint => "adjoints, stored and contracted",
-            BackwardMethod::Fused(_) => "adjoints, contracted in their scan",
+            BackwardMethod::Fused => "adjoints, contracted in their scan",
             BackwardMethod::LogInPlace => "forward-backward in place",
             BackwardMethod::Log if self.scan.problem.semiring == Semiring::MaxPlus => {
                 "Viterbi's traceback"

@@ -7,6 +7,7 @@ use crate::kernels::grouped::GroupedShape;
 use crate::kernels::hmm::HmmParams;
 use crate::kernels::mma::{MmaParams, MmaShape};
 use crate::kernels::reduce::ReduceParams;
+use crate::kernels::staged::StagedParams;
 use crate::kernels::tiled::{TiledParams, TiledShape};
 use crate::kernels::unit::{UnitParams, UnitShape};
 use crate::spec::{Limits, Problem};
@@ -27,6 +28,7 @@ pub struct Context<'a> {
 pub struct Tuning {
     pub unit: UnitParams,
     pub block: BlockParams,
+    pub staged: StagedParams,
     pub tiled: TiledParams,
     pub mma: MmaParams,
     pub hmm: HmmParams,
@@ -88,6 +90,7 @@ impl Default for Tuning {
         Self {
             unit: UnitParams::default(),
             block: BlockParams::default(),
+            staged: StagedParams::default(),
             tiled: TiledParams::default(),
             mma: MmaParams::default(),
             hmm: HmmParams::default(),

@@ -8,7 +8,8 @@
 //! |---|---|---|
 //! | [`serial`] | Batches that fill the device | d² |
 //! | [`reduce_then_scan`] | A few long chains | d³ |
-//! | [`block`] | Real vectors up to d = 4 | d³, with each factor read once |
+//! | [`staged`] | Hundreds of real vectors or more, up to d = 8 | d² |
+//! | [`block`] | Fewer real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |
 //!
@@ -25,6 +26,7 @@ mod plan;
 mod reduce_then_scan;
 mod run;
 mod serial;
+mod staged;
 
 pub use guess::GuessScan;
 pub use plan::{ScanMethod, ScanPlan};

@@ -5,11 +5,12 @@ use std::fmt;
 use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
-use super::{GuessScan, block, hmm};
+use super::{GuessScan, block, hmm, staged};
 use crate::algo::common::{Context, Fold, Launch, Route, Runs, Segment, peak, pieces, segments};
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
+use crate::kernels::staged::StagedShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Problem, Semiring, count};
 
@@ -29,6 +30,7 @@ pub enum ScanMethod {
     Serial(Serial),
     ReduceThenScan(ReduceThenScan),
     Block(BlockShape),
+    Staged(StagedShape),
     Hmm(HmmShape),
     Extended(ExtendedScan),
 }
@@ -65,7 +67,9 @@ impl ScanPlan {
         let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, scanners, runs, group, problem: *problem };
-        let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
+        let (method, longest) = if let Some((shape, steps)) = staged::choose(context, rows) {
+            (ScanMethod::Staged(shape), steps)
+        } else if let Some((shape, steps)) = block::choose(context, rows, &runs) {
             (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
             (ScanMethod::Hmm(shape), steps)
@@ -81,7 +85,7 @@ impl ScanPlan {
             ScanMethod::Serial(scanner) => (rows, scanner.fold.filling(context, rows)),
             ScanMethod::ReduceThenScan(_) => (problem.size, group),
             ScanMethod::Block(_) => (problem.size, limits.processors() * RESIDENT_CHAINS),
-            ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
+            ScanMethod::Staged(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
                 (rows, limits.processors() * RESIDENT_CHAINS)
             }
         };
@@ -121,7 +125,10 @@ impl ScanPlan {
         match self.method {
             ScanMethod::Serial(scanner) => Some(Route::by(scanner.fold)),
             ScanMethod::ReduceThenScan(_) => Some(Route::Products { word: 1 }),
-            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
+            ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => None,
         }
     }
 
@@ -147,7 +154,10 @@ impl ScanPlan {
             ScanMethod::ReduceThenScan(_) | ScanMethod::Block(_) => {
                 self.problem.semiring == Semiring::Real
             }
-            ScanMethod::Serial(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => false,
+            ScanMethod::Serial(_)
+            | ScanMethod::Staged(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => false,
         }
     }
 
@@ -164,6 +174,7 @@ impl ScanPlan {
             ScanMethod::Serial(_)
             | ScanMethod::ReduceThenScan(_)
             | ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
             | ScanMethod::Hmm(_) => self.problem.scaled_bytes(self.rows),
         }
     }
@@ -175,7 +186,10 @@ impl ScanPlan {
             | ScanMethod::ReduceThenScan(ReduceThenScan { scanners: [scanner, _], .. }) => {
                 Some(scanner.fold)
             }
-            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
+            ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => None,
         }
     }
 
@@ -208,7 +222,10 @@ impl ScanPlan {
         match &self.method {
             ScanMethod::ReduceThenScan(method) => method.pass(chains, steps, true),
             ScanMethod::Extended(method) => Pass { run: method.run_length(steps), ..whole },
-            ScanMethod::Serial(_) | ScanMethod::Block(_) | ScanMethod::Hmm(_) => whole,
+            ScanMethod::Serial(_)
+            | ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
+            | ScanMethod::Hmm(_) => whole,
         }
     }
 
@@ -231,7 +248,7 @@ impl ScanPlan {
                         steps as u128 * bias
                             + method.scratch_bytes(self.pass(chains, steps), state + bias)
                     }
-                    ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
+                    ScanMethod::Block(_) | ScanMethod::Staged(_) | ScanMethod::Hmm(_) => 0,
                     ScanMethod::Extended(method) => {
                         method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
                     }
@@ -296,6 +313,7 @@ impl fmt::Display for ScanPlan {
                 write!(formatter, "reduce-then-scan by {}", method.scanners[0].fold)
             }
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
+            ScanMethod::Staged(shape) => write!(formatter, "serial scan by {shape}"),
             ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
             ScanMethod::Extended(method) => {
                 write!(formatter, "checked scan in {:?}", method.shape.wide)

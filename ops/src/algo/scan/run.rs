@@ -8,7 +8,7 @@ use crate::algo::common::{Group, Segment, segments};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
 use crate::kernels::joins::RowKind;
-use crate::kernels::{block, convert, extended, hmm, log, probe};
+use crate::kernels::{block, convert, extended, hmm, log, probe, staged};
 use crate::spec::{Error, Semiring};
 
 /// What a scan carries.
@@ -216,7 +216,8 @@ impl<'a, R: Runtime> Scan<'a, R> {
             ScanMethod::ReduceThenScan(method) => {
                 levels = method.run(0, &input, carry, loaded().as_ref())
             }
-            ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
+            ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref(), None),
+            ScanMethod::Staged(shape) => staged::scan(&input, *shape, carry, biases.as_ref(), None),
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),

@@ -1,9 +1,9 @@
 //! Launches the block reduce and the block scan.
 
-use super::BlockShape;
 use super::gradients::GradientArraysLaunch;
 use super::reduce::block_reduce;
-use super::scan::{BiasesLaunch, block_scan};
+use super::scan::block_scan;
+use super::{Biases, BlockShape};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::LOOPS_PER_STEP;
 
@@ -15,6 +15,24 @@ pub struct FusedGradients {
     pub biases: Option<Window<Scalar>>,
     /// Whether the forward pass took the factors transposed.
     pub transposed: bool,
+}
+
+impl FusedGradients {
+    /// These as an argument of a launch over a `pass`.
+    pub fn argument<F: Float, M: Size, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        pass: Pass,
+    ) -> GradientArraysLaunch<F, M, R> {
+        let states = |all| args::states(gpu, all, pass.by_step());
+        let biases = self.biases.as_ref().map(args::strided);
+        GradientArraysLaunch::new(
+            states(&self.forward),
+            states(&self.factors),
+            biases,
+            self.transposed,
+        )
+    }
 }
 
 /// Units read `shape.depth` factors from a multiple of that on. So factors of an odd size can be
@@ -66,23 +84,9 @@ pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States
     }
 }
 
-/// Carries a vector through a pass of one run for each chain, adding any `bias` of each factor.
-pub fn scan(input: &Input<impl Runtime>, shape: BlockShape, carry: Carry, bias: Option<&BiasRows>) {
-    launch_scan(input, shape, carry, bias, None);
-}
-
-/// Carries an adjoint as [`scan`] does, and writes gradients in place of its states.
-pub fn scan_gradients<R: Runtime>(
-    input: &Input<R>,
-    shape: BlockShape,
-    [carry_in, carry_out]: [&States; 2],
-    biases: Option<&BiasRows>,
-    gradients: &FusedGradients,
-) {
-    launch_scan(input, shape, Carry::new(carry_in, None, carry_out), biases, Some(gradients));
-}
-
-fn launch_scan<R: Runtime>(
+/// Carries a vector through a pass of one run for each chain, adding any `biases`. With `gradients`, it is an adjoint,
+/// and they are written in place of its states.
+pub fn scan<R: Runtime>(
     input: &Input<R>,
     shape: BlockShape,
     carry: Carry,
@@ -96,15 +100,6 @@ fn launch_scan<R: Runtime>(
     let others = gradients.iter().map(|all| all.factors.items()).chain(rows.map(View::items));
     let buffers = factors.items().chain(carry.items()).chain(others);
     let bias = rows.map_or(pass.scalar, |rows| rows.elem);
-    let biases = biases.map(|BiasRows { rows, scales, steps_per_factor, filled, ragged }| {
-        assert!(scales.is_none());
-        BiasesLaunch::new(args::strided(rows), *steps_per_factor, *filled, u32::from(*ragged))
-    });
-    let gradients = gradients.map(|FusedGradients { forward, factors, biases, transposed }| {
-        let states = |all| args::states(gpu, all, pass.by_step());
-        let biases = biases.as_ref().map(args::strided);
-        GradientArraysLaunch::new(states(forward), states(factors), biases, *transposed)
-    });
     spend(input, shape);
     // SAFETY: Cubes past the last chain leave at once. The others clamp their reads of factors to
     // the chain, read biases only for the steps that are `filled`, and touch only slots of their
@@ -117,9 +112,9 @@ fn launch_scan<R: Runtime>(
             carry.carry_out.width(),
             args::source(gpu, factors, access),
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
-            biases,
+            biases.map(Biases::argument),
             args::optional(gpu, carry.emitted(), emits),
-            gradients,
+            gradients.map(|all| all.argument(gpu, pass)),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             alarm(input, 0, (pass.steps / shape.depth).max(shape.chunks)),

@@ -3,6 +3,7 @@
 //! Matrix products are associative, so a run can be cut into chunks of neighbouring steps. Each
 //! unit folds one chunk in registers, and their products meet in a pairwise tree in shared memory.
 
+mod biases;
 mod config;
 mod gradients;
 #[allow(unsafe_code)]
@@ -15,6 +16,8 @@ mod shared_rows;
 mod subtrees;
 mod top_columns;
 
+pub use biases::Biases;
 pub use config::{BlockParams, BlockShape};
-pub use launch::{FusedGradients, reduce, scan, scan_gradients};
+pub use gradients::GradientArrays;
+pub use launch::{FusedGradients, reduce, scan};
 use shared_rows::SharedRows;

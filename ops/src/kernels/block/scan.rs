@@ -7,23 +7,13 @@
 use super::gradients::GradientArrays;
 use super::level_scores::LevelScores;
 use super::send::Sent;
-use super::{BlockShape, SharedRows};
+use super::{Biases, BlockShape, SharedRows};
 use crate::device::marks::{CANCELLATION, RANGE};
 use crate::kernels::common::cancellation::{column_allowance, reasons_of_row};
 use crate::kernels::common::indexing::read;
 use crate::kernels::common::places::places;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::{Prefetch, UnitRows};
-
-/// A caller's biases: every `steps_per_factor`th of the first `filled` steps takes the next row.
-#[derive(CubeLaunch, CubeType)]
-pub struct Biases<S: Float> {
-    pub rows: Strided<S>,
-    pub steps_per_factor: usize,
-    pub filled: usize,
-    /// Nonzero if a step past its chain's length takes none.
-    pub ragged: u32,
-}
 
 /// Where the row of a round's step is. Neither a unit's steps nor neighbouring steps share a bank.
 #[cube]
@@ -165,18 +155,15 @@ fn stage_biases<F: Float, S: Float, T: Float, N: Size>(
     round: usize,
     #[comptime] shape: BlockShape,
 ) -> u32 {
-    let halve = biases.steps_per_factor - 1;
-    let origin = biases.rows.start(CUBE_POS, 0usize);
     let mut rows = Vec4s::<F>::new(shape.depth);
     #[unroll]
     for n in 0..shape.depth {
         let step = round + n * shape.chunks + UNIT_POS as usize;
-        let mut wanted = (step & halve) == halve && step < biases.filled;
+        let mut code = 0u32;
         if comptime!(source.layout.coded) {
-            let code = source.codes[CUBE_POS * runs.steps + min(step, runs.steps - 1)];
-            wanted = wanted && (biases.ragged == 0 || code != UNUSED);
+            code = source.codes[CUBE_POS * runs.steps + min(step, runs.steps - 1)];
         }
-        let start = origin + along(step >> halve, biases.rows.step);
+        let (start, wanted) = biases.locate(CUBE_POS, step, code);
         rows[n] = read::<F, T>(&biases.rows, start, 0usize, wanted, shape.size);
     }
     let target = target_exponent::<F>();

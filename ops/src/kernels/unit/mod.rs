@@ -15,4 +15,4 @@ pub use config::{LOOPS_PER_STEP, UnitParams, UnitShape};
 pub use joins::{Join, UnitScores};
 pub use launch::fold;
 pub use prefetch::Prefetch;
-pub use rows::UnitRows;
+pub use rows::{FOR_GOOD, UnitRows};

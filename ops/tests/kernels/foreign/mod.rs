@@ -53,6 +53,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     ("scans::real_sorted_false_2_table", "extended::sum_ends reduce::merge_terms"),
     ("scans::real_tiles_6", "reduce::contract"),
+    ("staged::numbers", "staged::staged_scan"),
     ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
         "scans::real_by_unit_2_table",

@@ -1,0 +1,19 @@
+//! The staged scan: the plain loop over small vectors, for batches of hundreds of chains or more.
+//!
+//! A cube takes a few chains through their steps a tile at a time. Each chain has one *walker*, a unit that takes its
+//! steps in order and touches only shared memory. The cube's other units are *movers*. While one tile is walked, they
+//! read the next and write the results of the last, and neighbouring movers take neighbouring steps. So global memory is
+//! read and written in long stretches, and a walker never waits for it. Nothing is joined, so nothing can cancel more
+//! than it does in the plain loop.
+
+mod config;
+mod gradients;
+#[allow(unsafe_code)]
+mod launch;
+mod mover;
+mod scan;
+mod tiles;
+mod walker;
+
+pub use config::{LOOPS_PER_STEP, StagedParams, StagedShape};
+pub use launch::scan;
