@@ -27,7 +27,7 @@
 //! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`qr`] | The fold that keeps every direction, by orthogonalising its rows between blocks of factors. | |
-//! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
+//! | [`gemm`] | Scaled products of matrices of any shapes. | `extended`, `tiled` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
 //! | [`health`] | Tries a device on known answers. | `log` |

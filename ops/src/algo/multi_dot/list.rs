@@ -35,11 +35,11 @@ pub struct List<'a, R: Runtime> {
     pub small: bool,
     /// The size of the largest scratch buffer.
     budget: usize,
-    factors: &'a [View<Scalar>],
+    pub factors: &'a [View<Scalar>],
     pub scalar: Scalar,
     /// Apart from `scratch`, which a product that is kept would keep too.
     products: Arena<'a, R>,
-    scratch: Arena<'a, R>,
+    pub scratch: Arena<'a, R>,
 }
 
 impl<'a, R: Runtime> List<'a, R> {
@@ -74,6 +74,11 @@ impl<'a, R: Runtime> List<'a, R> {
         self.gpu.limits.array("scratch for a product", &[rows], row_bytes)?;
         let values = empty(rows * size * scalar.bytes());
         Ok(RowBuffer { values, scalar, exponents: scaled.then(|| empty(rows * 8)) })
+    }
+
+    /// Room for a product of some `shape`, with an exponent for each entry.
+    pub fn careful_room(&self, shape: &[usize]) -> Result<RowBuffer, Error> {
+        self.allocate([shape.iter().product(), 1], true, |bytes| self.products.empty(bytes))
     }
 
     /// Room for a dense copy of a reading.
@@ -114,7 +119,7 @@ impl<R: Runtime> Arithmetic for List<'_, R> {
     fn multiply(&self, [left, right]: [&Buffers; 2], pairing: &Pairing) -> Result<Buffers, Error> {
         let (gpu, scalar) = (self.gpu, self.scalar.accumulator());
         let ([rows, terms, columns], count) = (pairing.sizes, Axis::count(&pairing.items));
-        let parts = Parts::new(pairing, &gpu.limits);
+        let parts = Parts::new(pairing, scalar, &gpu.limits);
         let empty = |bytes| self.scratch.empty(bytes);
         let (source, right) = ((right, &pairing.right), self.room(&pairing.right, true, empty)?);
         self.copy(source, &right, None);
@@ -165,9 +170,8 @@ impl<R: Runtime> Arithmetic for Careful<'_, R> {
     }
 
     fn multiply(&self, operands: [&Buffers; 2], pairing: &Pairing) -> Result<Buffers, Error> {
-        let List { gpu, marks, products, scratch, .. } = self.0;
-        let len = pairing.shape.iter().product();
-        let out = self.0.allocate([len, 1], true, |bytes| products.empty(bytes))?;
+        let (List { gpu, marks, scratch, .. }, out) =
+            (self.0, self.0.careful_room(&pairing.shape)?);
         gemm::multiply_carefully((gpu, marks), operands, pairing, &out, scratch);
         Ok(Buffers { stored: out, origin: Origin::Careful })
     }

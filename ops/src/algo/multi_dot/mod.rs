@@ -9,12 +9,14 @@
 //! 3. Multiply the copies, which cannot leave the range.
 //!
 //! On a device, a list that may so have lost an entry far below its row's largest is multiplied again,
-//! in an arithmetic with an exponent for each entry. A list of small products takes only that arithmetic.
+//! in an arithmetic with an exponent for each entry. A list of small products takes only that arithmetic,
+//! forwards in [`runs`].
 
 mod bracketing;
 mod list;
 mod passes;
 mod run;
+mod runs;
 mod splits;
 
 pub use bracketing::Bracketing;

@@ -36,7 +36,7 @@ pub trait Arithmetic {
 }
 
 /// `left · right`, summed over the batch axes that `batch` lacks.
-fn times<A: Arithmetic>(
+pub fn times<A: Arithmetic>(
     arithmetic: &A,
     [left, right]: [&Matrices<A::Storage>; 2],
     batch: &[usize],

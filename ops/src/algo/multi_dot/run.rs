@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::list::{Careful, LONG_LIST, List, given};
-use super::{Bracketing, Matrices};
+use super::{Bracketing, Matrices, runs};
 use crate::algo::common::{Tuning, Upstream};
 use crate::algo::repair::may_be_marked;
 use crate::device::{Gpu, RowBuffer, View};
@@ -28,7 +28,7 @@ pub fn product<R: Runtime>(
     gpu.checked(move || {
         let list = List::new(gpu, tuning, bracketing, factors);
         let first = match list.small {
-            true => bracketing.product(&Careful(&list))?,
+            true => runs::product(&list, bracketing)?,
             false => bracketing.product(&list)?,
         };
         let out = room(&list, &first, scaled)?;

@@ -13,7 +13,7 @@ const PADDING: usize = 4;
 #[derive(CubeLaunch, CubeType)]
 pub struct Stride {
     len: usize,
-    value: usize,
+    pub value: usize,
     exponent: usize,
     scale: usize,
 }
@@ -22,7 +22,7 @@ pub struct Stride {
 #[derive(CubeLaunch, CubeType)]
 pub struct AxisList {
     inner: Sequence<Stride>,
-    outer: Stride,
+    pub outer: Stride,
 }
 
 #[cube]

@@ -7,7 +7,7 @@ use super::careful::{self, StretchLaunch};
 use super::config::{Parts, Pieces, Stretches};
 use super::entries::{ABSENT, EntriesLaunch, INVERSE, STORED};
 use super::layout::{Axis, Pairing, Reading};
-use super::multiply::{self, CUBE_TILE, K_TILE, SizesLaunch, UNITS};
+use super::multiply::{self, SizesLaunch};
 use super::rescale::{self, EntryArraysLaunch, MEASURE, PLAIN, RescaleRowsLaunch, WHOLE, WRITE};
 use super::watch::CELLS;
 use crate::kernels::common::prelude::*;
@@ -53,7 +53,7 @@ pub struct Multiply<'a> {
 }
 
 /// A buffer of items of `item_bytes`, which is read along some lengths and strides.
-fn spanned<R: Runtime>(
+pub fn spanned<R: Runtime>(
     (handle, item_bytes): (&Handle, usize),
     axes: impl Iterator<Item = (usize, usize)>,
 ) -> ArrayArg<R> {
@@ -63,7 +63,7 @@ fn spanned<R: Runtime>(
 }
 
 /// A `reading` of `source`, times any `scales`.
-fn entries<S: Float, R: Runtime>(
+pub fn entries<S: Float, R: Runtime>(
     source: &Buffers,
     reading: &Reading,
     scales: Option<&Handle>,
@@ -98,6 +98,14 @@ fn entries<S: Float, R: Runtime>(
     )
 }
 
+/// Whether the rows of a `reading` of `source` are [`even`](super::even), if they are `scaled` or if not.
+fn is_even(source: &Buffers, reading: &Reading, scaled: bool) -> bool {
+    let mut axes = reading.columns.iter().filter(|axis| axis.len > 1);
+    let is_shared = |axis: &Axis| source.origin != Origin::Careful && axis.strides[1] == 0;
+    let first = axes.next().filter(|_| source.stored.exponents.is_some());
+    !scaled && first.is_none_or(is_shared) && axes.next().is_none()
+}
+
 /// Copies some rows of `source` to `out`, dense, in the given form. A careful product is copied only
 /// if the list is marked, and any other copy may mark it.
 pub fn rescale<R: Runtime>(
@@ -116,6 +124,7 @@ pub fn rescale<R: Runtime>(
     assert!(apart.is_none() || out.scalar == scalar.accumulator());
     let buffers = [(&source.stored.values, scalar.bytes()), (&out.values, bytes)];
     let buffers = buffers.into_iter().chain(out.exponents.iter().map(|all| (all, 8)));
+    let even = apart.is_none() && is_even(source, reading, scales.is_some());
     let phases = if pieces > 1 && form != PLAIN { &[MEASURE, WRITE][..] } else { &[WHOLE] };
     for &phase in phases {
         let apart = apart.map(|Entries { mantissas, exponents, plain }| {
@@ -141,6 +150,7 @@ pub fn rescale<R: Runtime>(
                 RescaleRowsLaunch::new(
                     first, rows, columns, pieces, piece_len, units, phase, form, repairs
                 ),
+                even,
                 [scalar.accumulator(), scalar, out.scalar].map(args::storage),
             ));
         }
@@ -150,7 +160,7 @@ pub fn rescale<R: Runtime>(
 /// Multiplies dense left-hand matrices, one for each item, by the right-hand ones that they pair with.
 pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply, out: &Handle) {
     let Multiply { pairing, parts, first, items, offset, scalar } = what;
-    let (Parts { tiled, parts, depth }, [rows, terms, columns]) = (parts, pairing.sizes);
+    let (Parts { shape, parts, depth }, [rows, terms, columns]) = (parts, pairing.sizes);
     let ([left, right], bytes) = (operands, scalar.bytes());
     let buffers = [left, right, out].map(|handle| (handle, bytes));
     let arguments = || {
@@ -162,16 +172,17 @@ pub fn multiply<R: Runtime>(gpu: &Gpu<R>, operands: [&Handle; 2], what: Multiply
         (array(left, bytes), right, array(out, bytes), sizes)
     };
     let elem = args::storage(scalar);
-    if tiled {
-        let cubes = items * parts * rows.div_ceil(CUBE_TILE) * columns.div_ceil(CUBE_TILE);
-        let step = Step::real([CUBE_TILE, depth.min(terms), CUBE_TILE], scalar);
-        gpu.in_slices(cubes, (step, depth.min(terms).div_ceil(K_TILE)), |from, cubes| {
+    if let Some(shape) = shape {
+        let side = shape.height();
+        let cubes = items * parts * rows.div_ceil(side) * columns.div_ceil(side);
+        let step = Step::real([side, depth.min(terms), side], scalar);
+        gpu.in_slices(cubes, (step, depth.min(terms).div_ceil(shape.k_tile)), |from, cubes| {
             let (grid, (left, right, out, sizes)) =
-                (args::cubes(gpu, [cubes, UNITS], buffers), arguments());
+                (args::cubes(gpu, [cubes, shape.units], buffers), arguments());
             // SAFETY: `spanned` has checked the right-hand matrices. The caller has allocated the
             // left-hand ones, and each part of the product, for every item. Spare cubes leave at
             // once, or write what the next slice will write again.
-            unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, from, elem)) };
+            unsafe { launch!(multiply::tiled(grid, left, right, out, sizes, from, shape, elem)) };
         });
     } else {
         // Each unit writes a value after a few terms, so the size of a buffer bounds the work.

@@ -2,20 +2,7 @@
 
 use super::axes::AxisList;
 use crate::kernels::common::prelude::*;
-
-/// The rows, and the columns, of the result that one cube of [`tiled()`] computes.
-pub const CUBE_TILE: usize = 64;
-/// The terms that it stages at a time.
-pub const K_TILE: usize = 16;
-/// Its units, each of which holds two vec4s of rows by one of columns.
-pub const UNITS: usize = 128;
-/// The vec4s across a cube tile. Lane `n` of vec4 `q` is row or column `q + n × VEC4S`, so that the
-/// units' reads and writes are coalesced.
-const VEC4S: usize = CUBE_TILE / 4;
-/// The vec4s from one term of the left-hand K-tile to the next. It is odd, to spread them over banks.
-const PITCH: usize = VEC4S + 1;
-/// How far apart a unit's two vec4s are: of the rows, and of each K-tile that it stages.
-const HALF: usize = UNITS / VEC4S;
+use crate::kernels::tiled::{Columns, Tile, TiledShape};
 
 /// `[items, rows, terms]` by `[terms, columns]`, giving `[items, rows, parts, columns]`.
 #[derive(CubeLaunch, CubeType)]
@@ -67,7 +54,10 @@ pub fn thin<F: Float>(
     out[sizes.offset + ABSOLUTE_POS] = sum;
 }
 
-/// A tiled GEMM, with one part of one cube tile to a cube. Each part is a stretch of the terms.
+/// A tiled GEMM, with one part of one square cube tile to a cube. Each part is a stretch of the terms.
+///
+/// Lane `n` of vec4 `q` is row or column `q + n × vec4s` of the cube tile, so that the units' reads and writes are
+/// coalesced at any sizes.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn tiled<F: Float>(
     left: &Array<F>,
@@ -75,100 +65,82 @@ pub fn tiled<F: Float>(
     out: &mut Array<F>,
     sizes: &Sizes,
     first_cube: usize,
+    #[comptime] shape: TiledShape,
     #[define(F)] _type: StorageType,
 ) {
-    let cube = first_cube + CUBE_POS;
-    let across = (sizes.columns + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
-    let down = (sizes.rows + comptime!(CUBE_TILE - 1)) / CUBE_TILE;
+    let (side, vec4s, k_tile) = (comptime!(shape.height()), comptime!(shape.width()), shape.k_tile);
+    let (cube, unit) = (first_cube + CUBE_POS, near(UNIT_POS as usize));
+    let across = (sizes.columns + comptime!(side - 1)) / side;
+    let down = (sizes.rows + comptime!(side - 1)) / side;
     let job = cube / (across * down);
     let (item, part) = (job / sizes.parts, job % sizes.parts);
     if item >= sizes.items {
         terminate!();
     }
-    let (x, y) = (UNIT_POS as usize % VEC4S, UNIT_POS as usize / VEC4S);
-    let (row, column) = (cube / across % down * CUBE_TILE + y, cube % across * CUBE_TILE + x);
-    let right_at = sizes.origin(item);
+    let (first_row, first_column) = (cube / across % down * side, cube % across * side);
     let start = part * sizes.depth;
     let end = min(start + sizes.depth, sizes.terms);
 
-    let mut lefts = SharedMemory::<Vec4<F>>::new(comptime!(K_TILE * PITCH));
-    let mut rights = SharedMemory::<Vec4<F>>::new(comptime!(K_TILE * VEC4S));
-    let mut fetched = Vec4s::<F>::new(4usize);
-    let mut sums = zeros::<F>(8usize);
+    // There are two stages of each K-tile. The left-hand ones have an odd pitch, to spread their terms over banks.
+    let mut lefts = Columns::<F, Const<4>>::new(2 * k_tile, side + 4);
+    let mut rights = SharedMemory::<Vec4<F>>::new(comptime!(2 * k_tile * vec4s));
+    let pieces = comptime!(k_tile * vec4s / shape.units);
+    let mut fetched = Vec4s::<F>::new(2 * pieces);
+    // Four neighbours form a 2×2 patch, as in any tile, but here a plane lies along the rows that it writes.
+    let mut tile = Tile::<F>::new(shape);
+    let pairs = comptime!(shape.column_groups / 2);
+    tile.column_group = unit / 4 % pairs * 2 + unit % 2;
+    tile.row_group = unit / 4 / pairs * 2 + unit / 2 % 2;
 
+    let (row, column) = (first_row + unit / k_tile, first_column + unit % vec4s);
+    let (left_at, right_at) =
+        ((item * sizes.rows + row) * sizes.terms, sizes.origin(item) + column);
+    let (rows_apart, terms_apart) =
+        (comptime!(shape.units / k_tile), comptime!(shape.units / vec4s));
     // Each round fetches a K-tile while it multiplies the one before.
-    for round in 0..(end - start + comptime!(2 * K_TILE - 1)) / K_TILE {
-        let first = start + round * K_TILE;
+    for round in 0..(end - start + comptime!(2 * k_tile - 1)) / k_tile {
+        let (first, stage) = (start + round * k_tile, round % 2 * k_tile);
         #[unroll]
-        for half in 0..2usize {
-            // Terms past the end are zero. Rows and columns past the edge repeat the last.
-            let (left_term, right_term) = (first + x, first + y + half * HALF);
+        for piece in 0..pieces {
+            let (left_term, right_term) =
+                (first + unit % k_tile, first + unit / vec4s + piece * terms_apart);
             let mut left_vec4 = Vec4::<F>::new(F::new(0.0));
             let mut right_vec4 = Vec4::<F>::new(F::new(0.0));
-            if left_term < end {
-                #[unroll]
-                for lane in 0..4usize {
-                    let at = min(row + half * HALF + lane * VEC4S, sizes.rows - 1);
-                    left_vec4[lane] = left[(item * sizes.rows + at) * sizes.terms + left_term];
-                }
-            }
-            if right_term < end {
-                #[unroll]
-                for lane in 0..4usize {
-                    let at = min(column + lane * VEC4S, sizes.columns - 1);
-                    right_vec4[lane] = right[right_at + right_term * sizes.columns + at];
-                }
-            }
-            fetched[half] = left_vec4;
-            fetched[half + 2] = right_vec4;
-        }
-        if round > 0 {
-            accumulate::<F>(&mut sums, &lefts, &rights, x, y);
-        }
-        // Frees the last K-tile.
-        sync_cube();
-        #[unroll]
-        for half in 0..2usize {
-            lefts[x * PITCH + y + half * HALF] = fetched[half];
-            rights[(y + half * HALF) * VEC4S + x] = fetched[half + 2];
-        }
-        // Publishes this one.
-        sync_cube();
-    }
-
-    #[unroll]
-    for n in 0..8usize {
-        let at = row + comptime!(n / 4 * HALF + n % 4 * VEC4S);
-        let line = sizes.offset + ((item * sizes.rows + at) * sizes.parts + part) * sizes.columns;
-        let sum = sums[n];
-        #[unroll]
-        for lane in 0..4usize {
-            if at < sizes.rows && column + lane * VEC4S < sizes.columns {
-                out[line + column + lane * VEC4S] = sum[lane];
-            }
-        }
-    }
-}
-
-/// Adds the staged terms to the sums of the unit at `(x, y)`.
-#[cube]
-fn accumulate<F: Float>(
-    sums: &mut Vec4s<F>,
-    lefts: &SharedMemory<Vec4<F>>,
-    rights: &SharedMemory<Vec4<F>>,
-    x: usize,
-    y: usize,
-) {
-    #[unroll]
-    for term in 0..K_TILE {
-        let line = rights[term * VEC4S + x];
-        #[unroll]
-        for half in 0..2usize {
-            let entries = lefts[term * PITCH + y + half * HALF];
             #[unroll]
             for lane in 0..4usize {
-                let n = comptime!(half * 4 + lane);
-                sums[n] = fma(Vec4::<F>::new(entries[lane]), line, sums[n]);
+                let below = comptime!(piece * rows_apart + lane * vec4s);
+                if left_term < end && row + below < sizes.rows {
+                    left_vec4[lane] = left[left_at + left_term + below * sizes.terms];
+                }
+                if right_term < end && column + lane * vec4s < sizes.columns {
+                    right_vec4[lane] = right[right_at + right_term * sizes.columns + lane * vec4s];
+                }
+            }
+            fetched[piece] = left_vec4;
+            fetched[pieces + piece] = right_vec4;
+        }
+        if round > 0 {
+            tile.accumulate::<Const<4>>(&lefts, k_tile - stage, &rights, (k_tile - stage) * vec4s);
+        }
+        let corner = near((stage + unit % k_tile) * comptime!(vec4s + 1) + unit / k_tile);
+        #[unroll]
+        for piece in 0..pieces {
+            lefts.vectors[corner + piece * rows_apart] = fetched[piece];
+            rights[near(stage * vec4s + unit) + piece * shape.units] = fetched[pieces + piece];
+        }
+        // Publishes this stage, and frees the other.
+        sync_cube();
+    }
+
+    #[unroll]
+    for i in 0..shape.rows {
+        let row = first_row + tile.row_group + comptime!(i / 4 * shape.row_groups + i % 4 * vec4s);
+        let line = sizes.offset + ((item * sizes.rows + row) * sizes.parts + part) * sizes.columns;
+        #[unroll]
+        for own in 0..4 * shape.vec4s {
+            let column = first_column + tile.vec4(comptime!(own / 4)) + comptime!(own % 4 * vec4s);
+            if row < sizes.rows && column < sizes.columns {
+                out[line + column] = tile.entry(i, own);
             }
         }
     }

@@ -2,7 +2,8 @@
 //! its largest entry, so a row is read twice: to find that, and to scale the entries by it.
 
 use super::entries::{Entries, STORED};
-use super::watch;
+use super::even::Share;
+use super::watch::{self, size};
 use crate::device::marks::ANY;
 use crate::kernels::common::prelude::*;
 use crate::kernels::extended::real;
@@ -48,16 +49,6 @@ pub struct EntryArrays<F: Float> {
     pub plain: Array<F>,
 }
 
-/// The exponent that leaves `x × 2^exponent` in `[0.5, 1)`. An `x` that is not finite counts as
-/// 0.5, so that it does not flush its neighbours.
-#[cube]
-fn size<F: Float>(x: F, exponent: Exponent) -> Exponent {
-    let bias = bias::<F>();
-    let finite = magnitude::<F>(x) <= bias;
-    let size = exponents::offset(exponent, select(finite, excess::<F>(F::abs(x)), 0i32));
-    exponents::pick(finite && x == F::new(0.0), exponents::empty(), size)
-}
-
 /// The largest of the exponents that the `units` of a piece offer.
 #[cube]
 fn largest(mine: Exponent, units: usize) -> Exponent {
@@ -79,7 +70,7 @@ fn largest(mine: Exponent, units: usize) -> Exponent {
 }
 
 /// Copies the rows that `cut` names to `values` and `exponents`, and entry by entry to any `apart`.
-/// Or it only measures their pieces.
+/// Or it only measures their pieces. Rows that are [`even`](super::even) have nothing apart.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn rescale<F: Float, S: Float, O: Float>(
     marks: &mut MarkArray,
@@ -89,6 +80,7 @@ pub fn rescale<F: Float, S: Float, O: Float>(
     exponents: &mut Array<Exponent>,
     apart: &mut Optional<EntryArrays<F>>,
     cut: &RescaleRows,
+    #[comptime] even: bool,
     #[define(F, S, O)] _types: [StorageType; 3],
 ) {
     // No repair changes the marks, so a whole cube leaves together.
@@ -107,6 +99,7 @@ pub fn rescale<F: Float, S: Float, O: Float>(
     let origin = entries.row(cut.first + row);
     let start = piece % cut.pieces * cut.piece_len + unit;
     let end = min(start - unit + cut.piece_len, cut.columns);
+    let share = Share { origin, start, end, stride: cut.units };
 
     let mut mine = exponents::empty();
     if cut.phase == WRITE {
@@ -114,9 +107,13 @@ pub fn rescale<F: Float, S: Float, O: Float>(
             mine = exponents::larger(mine, max_exps[row * cut.pieces + other]);
         }
     } else if cut.form != PLAIN {
-        for column in range_stepped(start, end, cut.units) {
-            let (x, exponent) = entries.get(origin, column);
-            mine = exponents::larger(mine, size::<F>(F::cast_from(x), exponent));
+        if even {
+            mine = share.measure::<F, S>(entries);
+        } else {
+            for column in range_stepped(start, end, cut.units) {
+                let (x, exponent) = entries.get(origin, column);
+                mine = exponents::larger(mine, size::<F>(F::cast_from(x), exponent));
+            }
         }
     }
     let max_exp = largest(mine, cut.units);
@@ -131,18 +128,23 @@ pub fn rescale<F: Float, S: Float, O: Float>(
             let lift = select(cut.form == ON_TARGET, comptime!(-target), 0i32);
             let base = exponents::offset(exponents::or_zero(max_exp), lift);
             let mut signs = 0u32;
-            for column in range_stepped(start, end, cut.units) {
-                let (stored, exponent) = entries.get(origin, column);
-                let (x, at) = (F::cast_from(stored), row * cut.columns + column);
-                values[at] = O::cast_from(shifted::<F>(x, exponents::gap(exponent, base), 3usize));
-                signs |= watch::of_operand::<F>(x, size::<F>(x, exponent), max_exp);
-                signs |= select(entries.exponent_kind == STORED, watch::of_sum::<F>(x), 0u32);
-                #[comptime]
-                if let Optional::Some(apart) = apart {
-                    let (mantissa, own) = real::normalised::<F>(x, exponent);
-                    apart.mantissas[at] = mantissa;
-                    apart.exponents[at] = own;
-                    apart.plain[at] = real::plain::<F>(mantissa, own);
+            if even {
+                signs = share.copy::<F, S, O>(entries, values, row * cut.columns, base, max_exp);
+            } else {
+                for column in range_stepped(start, end, cut.units) {
+                    let (stored, exponent) = entries.get(origin, column);
+                    let (x, at) = (F::cast_from(stored), row * cut.columns + column);
+                    values[at] =
+                        O::cast_from(shifted::<F>(x, exponents::gap(exponent, base), 3usize));
+                    signs |= watch::of_operand::<F>(x, size::<F>(x, exponent), max_exp);
+                    signs |= select(entries.exponent_kind == STORED, watch::of_sum::<F>(x), 0u32);
+                    #[comptime]
+                    if let Optional::Some(apart) = apart {
+                        let (mantissa, own) = real::normalised::<F>(x, exponent);
+                        apart.mantissas[at] = mantissa;
+                        apart.exponents[at] = own;
+                        apart.plain[at] = real::plain::<F>(mantissa, own);
+                    }
                 }
             }
             watch::report(marks, select(cut.repairs == 0, signs, 0u32));

@@ -13,6 +13,16 @@ pub const CELLS: usize = 2;
 const FAINT: u32 = 1;
 const SLIGHT: u32 = 2;
 
+/// The exponent that leaves `x × 2^exponent` in `[0.5, 1)`. An `x` that is not finite counts as
+/// 0.5, so that it does not flush its neighbours.
+#[cube]
+pub fn size<F: Float>(x: F, exponent: Exponent) -> Exponent {
+    let bias = bias::<F>();
+    let finite = magnitude::<F>(x) <= bias;
+    let size = exponents::offset(exponent, select(finite, excess::<F>(F::abs(x)), 0i32));
+    exponents::pick(finite && x == F::new(0.0), exponents::empty(), size)
+}
+
 /// The sign, if any, of an entry `x` of some `size` in a row whose largest has `max_exp`. In f32 the
 /// product of two entries that are not faint is at least 2^-94, so its rounding error is normal too.
 #[cube]

@@ -32,6 +32,7 @@ const REACHES: &[(&str, &str)] = &[
     ("forget::stacks::that_never", "grouped::stack_steps"),
     ("layouts::a_stray", "indices::find_out_of_range"),
     ("multi_dot::keeps_a_corner", "gemm::careful gemm::rescale gemm::thin"),
+    ("multi_dot::runs", "gemm::run"),
     ("multi_dot::tiles", "gemm::tiled"),
     ("products::block_3", "block::block_reduce extended::split_entries"),
     ("scans::log_hmm_1", "hmm::hmm_backward hmm::hmm_forward log::initialise log::log_total"),
