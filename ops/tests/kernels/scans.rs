@@ -68,6 +68,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, Staged, 1, Table, Matrix, Every, false, true),
         (Real, Staged, 2, Markov, Affine, Every, true, true),
         (Real, Staged, 3, Stack, Affine, Every, true, true),
+        (Real, Staged, 2, Stack, Vector, Every, false, false),
+        (Real, Staged, 3, Stack, Affine, Last, false, true),
         (Real, Staged, 4, Stack, Vector, Last, false, true),
         (Real, Staged, 5, Table, Vector, Every, true, false),
         (Real, By(Tiled), 6, Stack, Matrix, Last, false, false),

@@ -41,11 +41,10 @@ pub fn fused<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     let (group, mut checkpoints) = (&adjoint.group, forward.checkpoints()?);
     forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
         let from = checkpoints.pop().expect("each segment has a checkpoint");
-        let ((states, _), mirrored) =
-            (forward.again(segment, &from)?, adjoint.plan.mirror(segment));
+        let mirrored = adjoint.plan.mirror(segment);
         let first = group.chains.first_position(mirrored);
-        let out = FusedGradients {
-            forward: states.slots_from(segment.steps - 1, -1),
+        let out = |states| FusedGradients {
+            forward: states,
             factors: group.slots(&backward.stack(), mirrored),
             biases: gradients.bias.as_ref().map(|bias| group.window(bias, first)),
             transposed: forward.group.chains.options.transposed,
@@ -54,9 +53,25 @@ pub fn fused<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
         let (carry, biases) = (Carry::new(&carry_in, None, &carry_out), biases.as_ref());
         match adjoint.plan.method {
-            ScanMethod::Staged(shape) => staged::scan(&input, shape, carry, biases, Some(&out)),
+            ScanMethod::Staged(shape) => {
+                let (factors, added) = (forward.group.operand(segment), forward.biases(segment));
+                let states = staged::checkpoints(
+                    &forward.input(segment, &factors),
+                    shape,
+                    &from,
+                    added.as_ref(),
+                );
+                staged::scan_gradients(
+                    &input,
+                    shape,
+                    carry,
+                    [biases, added.as_ref()],
+                    &out(states),
+                );
+            }
             ScanMethod::Block(shape) => {
-                block::scan(&input, shape, carry, biases, Some(&out));
+                let states = forward.again(segment, &from)?.0.slots_from(segment.steps - 1, -1);
+                block::scan(&input, shape, carry, biases, Some(&out(states)));
                 let start = probe::Start { states: &carry_in, biases };
                 probe::search(&input, shape.depth, (mirrored.start == 0).then_some(start));
             }

@@ -217,7 +217,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
                 levels = method.run(0, &input, carry, loaded().as_ref())
             }
             ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref(), None),
-            ScanMethod::Staged(shape) => staged::scan(&input, *shape, carry, biases.as_ref(), None),
+            ScanMethod::Staged(shape) => staged::scan(&input, *shape, carry, biases.as_ref()),
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),

@@ -9,7 +9,7 @@ use crate::kernels::unit::LOOPS_PER_STEP;
 
 /// What a scan of adjoints makes gradients from and writes them to, with a slot or a row for each step.
 pub struct FusedGradients {
-    /// The state that each factor was applied to.
+    /// The state that each factor was applied to, or for a staged scan its checkpoints.
     pub forward: States,
     pub factors: States,
     pub biases: Option<Window<Scalar>>,
@@ -18,17 +18,17 @@ pub struct FusedGradients {
 }
 
 impl FusedGradients {
-    /// These as an argument of a launch over a `pass`.
+    /// These as an argument of a launch over a `pass`, which has some `reach` among the forward states.
     pub fn argument<F: Float, M: Size, R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         pass: Pass,
+        reach: [usize; 2],
     ) -> GradientArraysLaunch<F, M, R> {
-        let states = |all| args::states(gpu, all, pass.by_step());
         let biases = self.biases.as_ref().map(args::strided);
         GradientArraysLaunch::new(
-            states(&self.forward),
-            states(&self.factors),
+            args::states(gpu, &self.forward, reach),
+            args::states(gpu, &self.factors, pass.by_step()),
             biases,
             self.transposed,
         )
@@ -114,7 +114,7 @@ pub fn scan<R: Runtime>(
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
             biases.map(Biases::argument),
             args::optional(gpu, carry.emitted(), emits),
-            gradients.map(|all| all.argument(gpu, pass)),
+            gradients.map(|all| all.argument(gpu, pass, pass.by_step())),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             alarm(input, 0, (pass.steps / shape.depth).max(shape.chunks)),

@@ -107,12 +107,11 @@ impl StagedShape {
         vectors | usize::from(vectors > 2)
     }
 
-    /// The most shared memory: two tiles each of records, of states and of a forward pass's states, with room to
+    /// The most shared memory: two tiles of records and of states for the walkers and two for their twins, with room to
     /// align them.
     pub fn shared_bytes(&self, bytes: usize) -> usize {
-        let (record, row) =
-            (self.pitch(true) * self.width(true) * bytes, (self.size | 1) * bytes + 8);
-        2 * self.slots() * (record + 2 * row) + 128
+        let values = self.pitch(true) * self.width(true) + (self.size | 1);
+        4 * self.slots() * (values * bytes + 8) + 128
     }
 }
 

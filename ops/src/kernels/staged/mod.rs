@@ -5,6 +5,9 @@
 //! read the next and write the results of the last, and neighbouring movers take neighbouring steps. So global memory is
 //! read and written in long stretches, and a walker never waits for it. Nothing is joined, so nothing can cancel more
 //! than it does in the plain loop.
+//!
+//! A backward pass stores no states but a checkpoint for each tile. In the scan of the adjoints each walker has a *twin*,
+//! which takes the same tile the other way from its checkpoint, and so finds the states that the gradients need.
 
 mod config;
 mod gradients;
@@ -16,4 +19,4 @@ mod tiles;
 mod walker;
 
 pub use config::{LOOPS_PER_STEP, StagedParams, StagedShape};
-pub use launch::scan;
+pub use launch::{checkpoints, scan, scan_gradients};

@@ -3,7 +3,6 @@
 use super::tiles::{Records, Rows, Seat};
 use super::walker::settle;
 use crate::kernels::block::Biases;
-use crate::kernels::common::indexing::read;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::UnitRows;
 
@@ -11,77 +10,120 @@ use crate::kernels::unit::UnitRows;
 #[derive(CubeType)]
 pub struct Fetched<F: Float> {
     values: Array<F>,
+    /// The biases of any twin's records.
+    twin_biases: Array<F>,
     codes: Array<u32>,
 }
 
 #[cube]
 impl<F: Float> Fetched<F> {
-    /// Starts to read a `tile`. The chain's last step stands in for later ones.
-    pub fn read<S: Float, T: Float, N: Size>(
+    /// Starts to read a `tile`, for records that are `adding` or not. The chain's last step stands in for those
+    /// that it lacks.
+    pub fn read<S: Float, T: Float, B: Float, N: Size>(
         source: &Source<S, N>,
         biases: &Optional<Biases<T>>,
+        twin_biases: &Optional<Biases<B>>,
         runs: &RunLayout,
         seat: &Seat,
         tile: usize,
+        #[comptime] adding: bool,
     ) -> Fetched<F> {
         let (size, depth) = (comptime!(seat.shape.size), comptime!(seat.shape.depth));
-        let len = comptime!(seat.shape.record(biases.is_some()));
-        let (origin, first) = (source.origin(seat.chain), tile * seat.span());
+        let (len, origin) = (comptime!(seat.shape.record(adding)), source.origin(seat.chain));
         let mut values = Array::<F>::new(comptime!(depth * len));
+        let mut twins = Array::<F>::new(comptime!(depth * size));
         let mut codes = Array::<u32>::new(depth);
         let mut bases = Array::<usize>::new(depth);
         // All the codes are asked for before any is waited for.
         #[unroll]
         for nth in 0..depth {
-            let step = min(first + seat.turn(nth), runs.steps - 1);
+            let step = min(seat.step(tile, seat.turn(nth)), runs.steps - 1);
             let factor = source.locate(runs, seat.chain, origin, step);
             codes[nth] = factor.code;
             bases[nth] = factor.base;
         }
         #[unroll]
         for nth in 0..depth {
-            let factor = Factor { base: bases[nth], code: codes[nth] };
-            source.whole::<F>(&factor, &mut values, comptime!(nth * len));
-            #[comptime]
-            if let Optional::Some(biases) = biases {
-                let (start, wanted) = biases.locate(seat.chain, first + seat.turn(nth), codes[nth]);
-                #[unroll]
-                for part in 0..comptime!(size.div_ceil(4)) {
-                    let vec4 = read::<F, T>(&biases.rows, start, part, wanted, size);
-                    #[unroll]
-                    for lane in 0..comptime!((size - 4 * part).min(4)) {
-                        values[nth * len + size * size + 4 * part + lane] = vec4[lane];
-                    }
-                }
+            let (step, code) = (seat.step(tile, seat.turn(nth)), codes[nth]);
+            source.whole::<F>(
+                &Factor { base: bases[nth], code },
+                &mut values,
+                comptime!(nth * len),
+            );
+            if adding {
+                let (own, mirrored) =
+                    ((seat.chain, step, code), (seat.chain, runs.steps - 1 - step, code));
+                read_bias::<F, T>(
+                    biases,
+                    own,
+                    &mut values,
+                    comptime!(nth * len + size * size),
+                    size,
+                );
+                read_bias::<F, B>(twin_biases, mirrored, &mut twins, comptime!(nth * size), size);
             }
         }
-        Fetched::<F> { values, codes }
+        Fetched::<F> { values, twin_biases: twins, codes }
     }
 
-    /// Stores the tile. A bad factor has a row of NaN, and steps past the chain's last take the identity.
+    /// Stores the tile, and for any `twins` its mirror image. A bad factor is NaN, and a step that the chain lacks takes
+    /// the identity.
     pub fn put<K: Size>(
         &mut self,
         records: &mut Records<F, K>,
         steps: usize,
         seat: &Seat,
         tile: usize,
+        #[comptime] twins: bool,
     ) {
         let (size, len) =
             (comptime!(seat.shape.size), comptime!(seat.shape.record(records.adding)));
         #[unroll]
         for nth in 0..comptime!(seat.shape.depth) {
-            let is_past = tile * seat.span() + seat.turn(nth) >= steps;
+            let (place, is_bad) = (seat.turn(nth), self.codes[nth] == BAD);
             #[unroll]
             for at in 0..size * size {
-                let mut entry = self.values[nth * len + at];
-                if comptime!(at < size) {
-                    entry =
-                        select(self.codes[nth] == BAD, nan_if::<F>(self.codes[nth] == BAD), entry);
-                }
+                let entry = select(is_bad, nan_if::<F>(is_bad), self.values[nth * len + at]);
                 let identity = F::new(comptime!(f32::from(at % (size + 1) == 0)));
-                self.values[nth * len + at] = select(is_past, identity, entry);
+                self.values[nth * len + at] =
+                    select(seat.step(tile, place) < steps, entry, identity);
             }
-            records.put(seat.slot(tile) + seat.turn(nth), &self.values, nth);
+            records.put(seat.slot(tile) + place, &self.values, nth, false);
+            if twins {
+                #[unroll]
+                for column in 0..comptime!(len - size * size) {
+                    self.values[nth * len + size * size + column] =
+                        self.twin_biases[nth * size + column];
+                }
+                records.put(seat.mirror(tile, place), &self.values, nth, true);
+            }
+        }
+    }
+}
+
+/// Reads the bias of a chain's step with some code into `out`, from `at` on. It is zero if there is none.
+#[cube]
+fn read_bias<F: Float, T: Float>(
+    biases: &Optional<Biases<T>>,
+    chain_step_code: (usize, usize, u32),
+    out: &mut Array<F>,
+    #[comptime] at: usize,
+    #[comptime] size: usize,
+) {
+    let (chain, step, code) = chain_step_code;
+    #[unroll]
+    for column in 0..size {
+        out[at + column] = F::new(0.0);
+    }
+    #[comptime]
+    if let Optional::Some(biases) = biases {
+        let (start, wanted) = biases.locate(chain, step, code);
+        if wanted {
+            #[unroll]
+            for column in 0..size {
+                out[at + column] =
+                    F::cast_from(biases.rows.values[start + column * biases.rows.column]);
+            }
         }
     }
 }
@@ -100,7 +142,7 @@ pub fn write_states<F: Float, P: Float, M: Size>(
     #[unroll]
     for nth in 0..shape.depth {
         let (step, at) =
-            (tile * seat.span() + seat.turn(nth), seat.slot(tile) + seat.turn(nth) + after);
+            (seat.step(tile, seat.turn(nth)), seat.slot(tile) + seat.turn(nth) + after);
         let (slot, wanted) = runs.state_slot(step + after, 0usize, runs.steps);
         if wanted && step < runs.steps {
             #[unroll]

@@ -1,7 +1,7 @@
 //! The staged scan's kernel, a pipeline of three stages with one barrier a round.
 
 use super::StagedShape;
-use super::gradients::{ForwardStates, write_gradients};
+use super::gradients::write_gradients;
 use super::mover::{Fetched, write_states};
 use super::tiles::{Records, Rows, Seat};
 use super::walker::{settle, walk};
@@ -9,13 +9,16 @@ use crate::kernels::block::{Biases, GradientArrays};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::UnitRows;
 
-/// Carries each chain's vector from `carry_in` to `carry_out`, adding any `biases` and emitting any `states`. With
-/// `gradients`, the vector is an adjoint, and they are written instead of its states. A chain has a `team` of movers.
+/// Carries each chain's vector from `carry_in` to `carry_out`, adding any `biases`. A chain has a `team` of movers.
+///
+/// Any `states` are those of each step, or if they are `checkpoints`, those before each tile. With `gradients`, the
+/// vector is an adjoint. Their forward states are then such checkpoints, of a pass that added any `twin_biases`.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub fn staged_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(
+pub fn staged_scan<F: Float, S: Float, T: Float, B: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     carry_in: &StateArray<F, M>,
     biases: &Optional<Biases<T>>,
+    twin_biases: &Optional<Biases<B>>,
     states: &mut Optional<StateArray<P, M>>,
     gradients: &mut Optional<GradientArrays<F, Const<1>>>,
     carry_out: &mut StateArray<O, M>,
@@ -23,18 +26,21 @@ pub fn staged_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M:
     team: usize,
     alarm: &mut Alarm,
     #[comptime] shape: StagedShape,
-    #[define(F, S, T, O, P)] _types: [StorageType; 5],
+    #[comptime] checkpoints: bool,
+    #[define(F, S, T, B, O, P)] _types: [StorageType; 6],
 ) {
     if CUBE_POS * (shape.movers / team) >= runs.chains {
         terminate!();
     }
-    let (adding, contracting) = (comptime!(biases.is_some()), comptime!(gradients.is_some()));
+    let (adding, twins) =
+        (comptime!(biases.is_some() || twin_biases.is_some()), comptime!(gradients.is_some()));
+    let (emits, tiles) =
+        (comptime!(states.is_some() && !checkpoints), comptime!(2usize << usize::from(twins)));
     let size!(K) = comptime!(shape.width(adding));
-    let mut records = Records::<F, K>::new(adding, shape);
-    let mut walked = Rows::<F>::new(comptime!(contracting || states.is_some()), shape);
-    let mut forward = Rows::<F>::new(contracting, shape);
+    let mut records = Records::<F, K>::new(tiles, adding, shape);
+    let mut walked = Rows::<F>::new(comptime!(if twins || emits { tiles } else { 0 }), shape);
 
-    let seat = Seat::new(runs.chains, team, shape);
+    let seat = Seat::new(runs, team, twins, shape);
     let moves = (UNIT_POS as usize) < shape.movers && !seat.is_spare;
     let walks = (UNIT_POS as usize) >= shape.movers && !seat.is_spare;
     let mut row = UnitRows::<F>::new(0usize, comptime!(shape.unit()));
@@ -44,41 +50,68 @@ pub fn staged_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M:
     }
 
     // A tile is read in the round of its number, walked in the next, and written in the one after that.
-    let tiles = (runs.steps - 1) / seat.span() + 1;
     let mut lost = false;
-    for round in 0..tiles + 2 {
+    for round in 0..seat.tiles + 2 {
         if moves {
-            let mut fetched = Fetched::<F>::read::<S, T, N>(source, biases, runs, &seat, round);
-            let earlier = ForwardStates::<F>::read(gradients, runs.steps, &seat, max(round, 1) - 1);
+            let mut fetched = Fetched::<F>::read::<S, T, B, N>(
+                source,
+                biases,
+                twin_biases,
+                runs,
+                &seat,
+                round,
+                adding,
+            );
             if round >= 2 {
                 #[comptime]
                 if let Optional::Some(states) = states {
-                    lost = write_states::<F, P, M>(&walked, states, runs, &seat, round - 2) || lost;
+                    if emits {
+                        lost = write_states::<F, P, M>(&walked, states, runs, &seat, round - 2)
+                            || lost;
+                    }
                 }
                 #[comptime]
                 if let Optional::Some(gradients) = gradients {
-                    let (steps, tile) = (runs.steps, round - 2);
                     write_gradients::<F, S, N>(
-                        gradients, &forward, &walked, source, steps, &seat, tile,
+                        gradients,
+                        &walked,
+                        source,
+                        runs.steps,
+                        &seat,
+                        round - 2,
                     );
                 }
             }
-            if round < tiles {
-                fetched.put::<K>(&mut records, runs.steps, &seat, round);
+            if round < seat.tiles {
+                fetched.put::<K>(&mut records, runs.steps, &seat, round, twins);
             }
-            if contracting {
-                if round >= 1 && round <= tiles {
-                    earlier.put(&mut forward, &seat, round - 1);
+        } else if walks && round >= 1 && round <= seat.tiles {
+            let tile = round - 1;
+            #[comptime]
+            if let Optional::Some(states) = states {
+                if checkpoints {
+                    settle::<F>(&mut row);
+                    let base_row = states.first_row(seat.chain, tile);
+                    row.store::<P, M>(states, base_row, false, false);
                 }
             }
-        } else if walks && round >= 1 && round <= tiles {
-            let steps = min(runs.steps - (round - 1) * seat.span(), seat.span());
-            walk::<F, K>(&mut row, &records, &mut walked, seat.slot(round - 1), steps);
+            #[comptime]
+            if let Optional::Some(gradients) = gradients {
+                if seat.is_twin {
+                    let base_row = gradients.forward.first_row(seat.chain, seat.tiles - round);
+                    row.drift[0] = 0i32;
+                    row.load::<Const<1>>(&gradients.forward, base_row);
+                }
+            }
+            let first = select(seat.is_twin, seat.twin_slot(tile), seat.slot(tile));
+            let steps = min(runs.steps - seat.step(tile, 0usize), seat.span());
+            walk::<F, K>(&mut row, &records, &mut walked, first, steps);
         }
         // Hands each tile on to its next stage.
         sync_cube();
     }
-    if walks {
+    // The pass that left the checkpoints has marked what a twin loses.
+    if walks && !seat.is_twin {
         settle::<F>(&mut row);
         let base_row = carry_out.first_row(seat.chain, 0usize);
         row.store::<O, M>(carry_out, base_row, false, true);
