@@ -1,7 +1,8 @@
 //! Turns a tile of adjoints into gradients. For a step `y·M + b`, with adjoint `a` after it, the gradient by `M` is the
 //! outer product `yᵀ·a`; by `b` it is `a`. Neighbouring movers write neighbouring entries.
 
-use super::tiles::{Rows, Seat};
+use super::seat::Seat;
+use super::tiles::Rows;
 use crate::kernels::block::GradientArrays;
 use crate::kernels::common::prelude::*;
 
@@ -17,14 +18,16 @@ pub fn write_gradients<F: Float, S: Float, N: Size>(
 ) {
     let size = comptime!(seat.shape.size);
     let (area, turns) = (comptime!(size * size), comptime!(seat.shape.depth * size));
+    // A mover whose step is in the lead repeats a neighbour's write. With no branch, its steps overlap in time.
+    let lead = select(tile == 0, seat.lead, 0usize);
+    let transposed = comptime!(gradients.transposed);
     for part in 0..size {
         #[unroll]
         for nth in 0..turns {
             let task = seat.turn(part * turns + nth);
-            let (step, slot) = (seat.step(tile, task / area), seat.slot(tile) + task / area);
-            let (row, column) = (task % area / size, task % size);
-            let transposed = comptime!(gradients.transposed);
-            let twin = seat.mirror(tile, task / area);
+            let (place, row, column) = (max(task / area, lead), task % area / size, task % size);
+            let (step, slot, twin) =
+                (seat.step(tile, place), seat.slot(tile) + place, seat.mirror(tile, place));
             let (state, own) =
                 split::<F>(walked.entry(twin, if transposed { column } else { row }));
             let (adjoint, other) =
@@ -32,26 +35,23 @@ pub fn write_gradients<F: Float, S: Float, N: Size>(
             let both = exponents::add(walked.exponents[twin], walked.exponents[slot]);
             let value =
                 shifted::<F>(state * adjoint, exponents::narrow(both) + own + other, 2usize);
-            if step < steps {
-                let is_stored = code::<S, N>(source, seat.chain * steps + step) < DIAGONAL;
-                let at = gradients.factors.first_row(seat.chain, step) + row;
-                gradients.factors.write_one::<F>(at, column, select(is_stored, value, F::new(0.0)));
-            }
+            let is_stored = code::<S, N>(source, seat.chain * steps + step) < DIAGONAL;
+            let at = gradients.factors.first_row(seat.chain, step) + row;
+            gradients.factors.write_one::<F>(at, column, select(is_stored, value, F::new(0.0)));
         }
     }
     #[comptime]
     if let Optional::Some(biases) = &mut gradients.biases {
         #[unroll]
         for nth in 0..turns {
-            let task = seat.turn(nth);
-            let (step, slot) = (seat.step(tile, task / size), seat.slot(tile) + task / size);
-            let shift = exponents::narrow(walked.exponents[slot]);
-            let value = shifted::<F>(walked.entry(slot, task % size), shift, 3usize);
-            if step < steps {
-                let is_used = code::<S, N>(source, seat.chain * steps + step) != UNUSED;
-                let start = biases.start(seat.chain, step);
-                biases.values[start + task % size] = select(is_used, value, F::new(0.0));
-            }
+            let (place, column) = (max(seat.turn(nth) / size, lead), seat.turn(nth) % size);
+            let (step, slot) = (seat.step(tile, place), seat.slot(tile) + place);
+            let (adjoint, own) = split::<F>(walked.entry(slot, column));
+            let value =
+                shifted::<F>(adjoint, exponents::narrow(walked.exponents[slot]) + own, 2usize);
+            let is_used = code::<S, N>(source, seat.chain * steps + step) != UNUSED;
+            let start = biases.start(seat.chain, step);
+            biases.values[start + column] = select(is_used, value, F::new(0.0));
         }
     }
 }

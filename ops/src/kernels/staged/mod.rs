@@ -15,6 +15,7 @@ mod gradients;
 mod launch;
 mod mover;
 mod scan;
+mod seat;
 mod tiles;
 mod walker;
 

@@ -1,6 +1,7 @@
 //! A mover's part of a tile: reading its steps' factors and biases, and writing their states.
 
-use super::tiles::{Records, Rows, Seat};
+use super::seat::Seat;
+use super::tiles::{Records, Rows};
 use super::walker::settle;
 use crate::kernels::block::Biases;
 use crate::kernels::common::prelude::*;
@@ -129,6 +130,8 @@ fn read_bias<F: Float, T: Float>(
 }
 
 /// Writes the states of a `tile`, on target if they are scaled. Returns whether that lost an entry.
+///
+/// A mover whose step has no state to write repeats a neighbour's write. With no branch, its steps overlap in time.
 #[cube]
 pub fn write_states<F: Float, P: Float, M: Size>(
     walked: &Rows<F>,
@@ -137,25 +140,33 @@ pub fn write_states<F: Float, P: Float, M: Size>(
     seat: &Seat,
     tile: usize,
 ) -> bool {
-    let (shape, after) = (comptime!(seat.shape), min(runs.moment, 1));
-    let mut row = UnitRows::<F>::new(0usize, comptime!(shape.unit()));
+    let (shape, first) = (comptime!(seat.shape), seat.step(tile, 0usize));
+    let (after, halve) = (min(runs.moment, 1), runs.moment / 2);
+    let mut slots = Array::<usize>::new(shape.depth);
+    let mut base_rows = Array::<usize>::new(shape.depth);
     #[unroll]
     for nth in 0..shape.depth {
-        let (step, at) =
-            (seat.step(tile, seat.turn(nth)), seat.slot(tile) + seat.turn(nth) + after);
-        let (slot, wanted) = runs.state_slot(step + after, 0usize, runs.steps);
-        if wanted && step < runs.steps {
+        let place = min(seat.turn(nth) | halve, runs.steps - 1 - first);
+        slots[nth] = seat.slot(tile) + place + after;
+        base_rows[nth] = states.first_row(seat.chain, (first + place) >> halve);
+    }
+    let mut row = UnitRows::<F>::new(0usize, comptime!(shape.unit()));
+    if states.content == SCALED {
+        #[unroll]
+        for nth in 0..shape.depth {
+            walked.take(slots[nth], &mut row);
+            settle::<F>(&mut row);
+            row.store::<P, M>(states, base_rows[nth], false, false);
+        }
+    } else {
+        #[unroll]
+        for nth in 0..shape.depth {
+            walked.take(slots[nth], &mut row);
+            let shift = exponents::narrow(row.exponents[0]);
             #[unroll]
-            for column in 0..shape.size {
-                row.entries[column] = walked.entry(at, column);
+            for vec4 in 0..comptime!(shape.size.div_ceil(4)) {
+                states.put::<F>(base_rows[nth], vec4, row.vec4(0usize, vec4, F::new(1.0)), shift);
             }
-            row.exponents[0] = walked.exponents[at];
-            row.drift[0] = 0i32;
-            if states.content == SCALED {
-                settle::<F>(&mut row);
-            }
-            let base_row = states.first_row(seat.chain, slot);
-            row.store::<P, M>(states, base_row, false, false);
         }
     }
     row.lost != 0

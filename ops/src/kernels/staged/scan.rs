@@ -3,7 +3,8 @@
 use super::StagedShape;
 use super::gradients::write_gradients;
 use super::mover::{Fetched, write_states};
-use super::tiles::{Records, Rows, Seat};
+use super::seat::Seat;
+use super::tiles::{Records, Rows};
 use super::walker::{settle, walk};
 use crate::kernels::block::{Biases, GradientArrays};
 use crate::kernels::common::prelude::*;
