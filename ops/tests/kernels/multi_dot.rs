@@ -48,7 +48,7 @@ fn runs_are_exact<R: Runtime>(mut rig: Rig<R>) {
         let (mut shapes, mut factors) = (Vec::new(), Vec::new());
         let identity = |n: usize| f64::from(n / sides[0] % sides[0] == n % sides[0]);
         let mut wanted: Vec<_> = (0..2 * sides[0] * sides[0]).map(identity).collect();
-        for (at, &[terms, columns]) in sides.array_windows().enumerate() {
+        for (at, (&terms, &columns)) in sides.iter().zip(&sides[1..]).enumerate() {
             let (items, area) = (2 - at % 3 / 2, terms * columns);
             let mut entry = |_| {
                 f64::from(rng.random_ratio(2, terms.max(2) as u32))
