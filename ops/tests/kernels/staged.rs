@@ -33,6 +33,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("staged::vectors_in_f64_keep_their_range", in_f64).needing(Needs::F64),
         Test::new("staged::a_bad_index_or_a_nan_stays_in_its_chain", stays_in_its_chain),
         Test::new("staged::an_entry_that_falls_far_behind_is_repaired", is_repaired),
+        Test::new("staged::a_row_that_the_loop_holds_is_kept", is_held),
     ]
 }
 
@@ -119,4 +120,17 @@ fn is_repaired<R: Runtime>(mut rig: Rig<R>) {
     let spec = Spec { start: Some(rig.floats(&[1.0, 3.0], &[2])), ..stack };
     rig.assert_plans(&spec, "staged");
     assert_eq!(rig.values(&spec), [1.0, 3.0]);
+}
+
+/// Each step shrinks (1, 1) by 0.7 and grows (1, −1) by 1.5, so any difference between the entries would take over.
+fn is_held<R: Runtime>(mut rig: Rig<R>) {
+    force(&mut rig);
+    let (length, [same, other]) = (150, [1.1f32, -0.4].map(f64::from));
+    let stack = rig.stack(&[same, other, other, same].repeat(length), 1, 2);
+    let spec = Spec { start: Some(rig.ones(&[2])), ..stack };
+    rig.assert_plans(&spec, "staged");
+    let wanted = (same + other).powi(length as i32);
+    for value in rig.values(&spec) {
+        assert!((value / wanted - 1.0).abs() < 1e-4, "{value:e} is not {wanted:e}");
+    }
 }

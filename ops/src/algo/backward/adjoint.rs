@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::run::Backward;
 use crate::algo::common::SegmentAdjoints;
-use crate::algo::scan::ScanMethod;
+use crate::algo::scan::{ScanMethod, probe_start};
 use crate::device::States;
 use crate::kernels::block::{self, FusedGradients};
 use crate::kernels::common::{Carry, Emit};
@@ -55,19 +55,11 @@ pub fn fused<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
         match adjoint.plan.method {
             ScanMethod::Staged(shape) => {
                 let (factors, added) = (forward.group.operand(segment), forward.biases(segment));
-                let states = staged::checkpoints(
-                    &forward.input(segment, &factors),
-                    shape,
-                    &from,
-                    added.as_ref(),
-                );
-                staged::scan_gradients(
-                    &input,
-                    shape,
-                    carry,
-                    [biases, added.as_ref()],
-                    &out(states),
-                );
+                let (replay, added) = (forward.input(segment, &factors), added.as_ref());
+                let states = staged::checkpoints(&replay, shape, &from, added);
+                staged::scan_gradients(&input, shape, carry, [biases, added], &out(states));
+                probe_start(&replay, segment, &from, added);
+                probe_start(&input, mirrored, &carry_in, biases);
             }
             ScanMethod::Block(shape) => {
                 let states = forward.again(segment, &from)?.0.slots_from(segment.steps - 1, -1);

@@ -32,3 +32,4 @@ pub use guess::GuessScan;
 pub use plan::{ScanMethod, ScanPlan};
 pub use reduce_then_scan::Level;
 pub use run::{Role, Scan, first_states};
+pub use staged::probe_start;

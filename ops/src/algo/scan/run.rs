@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Level, ScanMethod, ScanPlan};
+use super::{Level, ScanMethod, ScanPlan, probe_start};
 use crate::algo::common::{Group, Segment, segments};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
@@ -217,7 +217,15 @@ impl<'a, R: Runtime> Scan<'a, R> {
                 levels = method.run(0, &input, carry, loaded().as_ref())
             }
             ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref(), None),
-            ScanMethod::Staged(shape) => staged::scan(&input, *shape, carry, biases.as_ref()),
+            ScanMethod::Staged(shape) => {
+                staged::scan(&input, *shape, carry, biases.as_ref());
+                probe_start(
+                    &input,
+                    segment,
+                    carry.carry_in.expect("a vector has a start"),
+                    biases.as_ref(),
+                );
+            }
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),
