@@ -1,5 +1,5 @@
-//! The kernels, in a folder for each family. None uses float atomics, no cube ever waits on
-//! another, and only those for tensor cores use plane operations. The words unit, plane and cube
+//! The kernels, in a folder for each family. None uses float atomics, only a [`spread`] step's cube
+//! waits on another, and only those for tensor cores use plane operations. The words unit, plane and cube
 //! are cubecl's, for CUDA's thread, warp and thread block.
 //!
 //! There is one primitive, the fold: `y ← y·M` for each factor `M` of a run of neighbouring steps.
@@ -17,6 +17,7 @@
 //! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
 //! | [`staged`] | The plain loop over many small vectors, with their steps staged in shared memory. | `unit`, `block` |
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
+//! | [`spread`] | The fold of a vector through large factors, with many cubes to a step. | `reduce` |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
 //! | [`mma`] | The fold on tensor cores. | `tiled` |
 //! | [`grouped`] | One step of many rows through a table, as a matrix product for each symbol. | `indices`, `log` |
@@ -27,6 +28,7 @@
 //! | [`probe`] | Finds neighbouring factors that keep cancelling, in a sample of the pairs. | |
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`qr`] | The fold that keeps every direction, by orthogonalising its rows between blocks of factors. | |
+//! | [`square`] | The products in f64 that raise a matrix to a power. | |
 //! | [`gemm`] | Scaled products of matrices of any shapes. | `extended`, `tiled` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
@@ -50,6 +52,8 @@ pub mod mma;
 pub mod probe;
 pub mod qr;
 pub mod reduce;
+pub mod spread;
+pub mod square;
 pub mod staged;
 pub mod tiled;
 pub mod tree;

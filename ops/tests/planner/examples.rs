@@ -64,7 +64,7 @@ fn only_a_fast_product_uses_tensor_cores_and_only_where_there_are_some() {
 }
 
 #[test]
-fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table() {
+fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table_or_large_factors() {
     let may =
         |problem: Problem, limits| printed(&problem, &limits).contains("dense and signed, by mma");
     let shared = |size, steps| Problem { shared: true, ..table(size, steps, 100) };
@@ -72,6 +72,10 @@ fn a_long_product_in_full_may_use_tensor_cores_if_it_has_one_table() {
     assert!(!may(shared(100, 1 << 20), Limits { tensor_cores: false, ..H100 }));
     assert!(!may(shared(100, 1 << 12), H100) && !may(shared(32, 1 << 30), H100));
     assert!(!may(table(100, 1 << 20, 100), H100));
+    assert!(
+        may(Problem::new(512, 1, 1024, F32), H100)
+            && !may(Problem::new(128, 1, 1 << 16, F32), H100)
+    );
 }
 
 #[test]
@@ -84,6 +88,35 @@ fn vectors_go_in_order_where_products_would_take_longer() {
     assert!(
         plan(64, 4).starts_with("reduce-then-scan") && plan(16, 64).starts_with("reduce-then-scan")
     );
+}
+
+#[test]
+fn a_few_vectors_spread_their_steps_through_large_factors() {
+    let spreads = |problem: Problem, result, limits: Limits| {
+        let request = Request { rows: 1, has_start: true, has_bias: false, has_end: false, result };
+        let plan = ForwardPlan::new(context(&problem, &limits), request).unwrap();
+        plan.to_string().contains("spread scan")
+    };
+    let stack = |size, chains, steps| Problem::new(size, chains, steps, Scalar::F32);
+    for result in [Last, Every] {
+        for problem in
+            [stack(575, 1, 729), stack(944, 1, 20), stack(245, 3, 464), table(331, 990, 38)]
+        {
+            assert!(spreads(problem, result, H100), "{problem:?}");
+        }
+        // Products are quicker for the first, and slices for the next two.
+        let wide = Problem { scalar: Scalar::F64, ..stack(575, 1, 729) };
+        for problem in [stack(200, 1, 5000), stack(120, 15, 596), stack(400, 64, 26), wide] {
+            assert!(!spreads(problem, result, H100), "{problem:?}");
+        }
+    }
+    let launched = Limits { cubes_may_wait: false, ..H100 };
+    assert!(spreads(stack(944, 1, 91), Every, launched));
+    assert!(!spreads(stack(331, 1, 990), Every, launched));
+    // Words and tensor cores serve only a last state.
+    for problem in [table(350, 1 << 20, 32), Problem { fast: true, ..stack(310, 1, 4000) }] {
+        assert!(spreads(problem, Every, H100) && !spreads(problem, Last, H100), "{problem:?}");
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{Needs, Test};
 use runtime::{Device, Foreign};
 
 /// The starts of the names of the tests that need no `BURN_CHAIN_LONG=1`, each with kernels that it must translate.
-/// Together they have every kernel but those for tensor cores and their test of a table, for words and for QR, which need CUDA or f64.
+/// Together they have every kernel but those for tensor cores and their test of flatness, for words, for QR and for powers, which need CUDA or f64.
 const REACHES: &[(&str, &str)] = &[
     ("budget::holds_for_a_block", "receipt::stamp"),
     ("complex::a_mantissa", "convert::load_scaled convert::take_apart"),
@@ -54,6 +54,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     ("scans::real_sorted_false_2_table", "extended::sum_ends reduce::merge_terms"),
     ("scans::real_tiles_6", "reduce::contract"),
+    ("spread::a_nan", "spread::spread_step"),
     ("staged::numbers", "staged::staged_scan"),
     ("sequences::", "indices::add_by_symbol log::probabilities"),
     (
