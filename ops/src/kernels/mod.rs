@@ -15,6 +15,7 @@
 //! |---|---|---|
 //! | [`unit`](mod@unit) | The fold of small factors, with rows in a unit's registers. | |
 //! | [`block`] | A cube-wide reduce or scan of a long run of small factors. | `unit` |
+//! | [`staged`] | The plain loop over many small vectors, with their steps staged in shared memory. | `unit`, `block` |
 //! | [`tiled`] | The fold of larger factors, with a panel of rows in shared memory. | |
 //! | [`spread`] | The fold of a vector through large factors, with many cubes to a step. | `reduce` |
 //! | [`tree`] | Pairwise products, where rows do not stay on the chip. | `tiled` |
@@ -29,7 +30,7 @@
 //! | [`extended`] | The fold and the gradients of chains that the others marked, with an exponent for each entry. | `log`, `reduce` |
 //! | [`qr`] | The fold that keeps every direction, by orthogonalising its rows between blocks of factors. | |
 //! | [`square`] | The products in f64 that raise a matrix to a power. | |
-//! | [`gemm`] | Scaled products of matrices of any shapes. | `extended` |
+//! | [`gemm`] | Scaled products of matrices of any shapes. | `extended`, `tiled` |
 //! | [`indices`] | Codes from a caller's integers, and tables of words. | |
 //! | [`convert`] | Copies between a caller's tensors and scaled states. | |
 //! | [`health`] | Tries a device on known answers. | `log` |
@@ -54,6 +55,7 @@ pub mod qr;
 pub mod reduce;
 pub mod spread;
 pub mod square;
+pub mod staged;
 pub mod tiled;
 pub mod tree;
 pub mod trellis;

@@ -17,7 +17,6 @@ mod far;
 mod foreign;
 mod forget;
 mod layouts;
-mod lean;
 mod long_hmm;
 mod marks;
 mod mma;
@@ -32,6 +31,7 @@ mod sequences;
 mod shard;
 mod small_logs;
 mod spread;
+mod staged;
 mod stratify;
 mod strips;
 mod sums;
@@ -90,6 +90,10 @@ const HEAVY: &[&str] = &[
     "scans::real_by_unit_2_stack",
     "scans::real_by_unit_2_table",
     "scans::real_sorted_false",
+    "scans::real_staged_2",
+    "scans::real_staged_3_stack_affine_last",
+    "scans::real_staged_4",
+    "scans::real_staged_5",
     "scans::real_tiles",
     "scratch::the_bound_is_close_for_an_odd",
     "sequences::",
@@ -140,7 +144,7 @@ fn tests<R: Runtime>(runtime: &'static str) -> Vec<Test<R>> {
         products::tests::<R>(),
         scans::tests(),
         sequences::tests(),
-        lean::tests(),
+        staged::tests(),
         small_logs::tests(),
         spread::tests(),
         sums::tests(),

@@ -71,6 +71,7 @@ fn assert_fits(context @ Context { problem, limits, .. }: Context) {
         Fold::carrying(context, rows).unwrap().into_iter().for_each(fits);
         match ScanPlan::new(context, rows, true).unwrap().method {
             ScanMethod::Block(shape) => within(shape.scan_bytes(bytes), shape.chunks),
+            ScanMethod::Staged(shape) => within(shape.shared_bytes(bytes), shape.units()),
             ScanMethod::Hmm(shape) => within(shape.shared_bytes(bytes), shape.units()),
             ScanMethod::Spread(shape) => within(shape.shared_bytes(), shape.units()),
             ScanMethod::Serial(_) | ScanMethod::ReduceThenScan(_) => {}
@@ -134,6 +135,7 @@ fn any_run_ends_within_the_loop_budget() {
                 }
                 ScanMethod::Block(shape) => run.div_ceil(shape.chunks) * LOOPS_PER_STEP,
                 ScanMethod::Spread(_) => run * spread::LOOPS_PER_STEP,
+                ScanMethod::Staged(_) => run * crate::kernels::staged::LOOPS_PER_STEP,
                 ScanMethod::Hmm(shape) => run * shape.loops_per_step(),
                 ScanMethod::Extended(_) => panic!("only a repair is extended"),
             };

@@ -5,13 +5,14 @@ use std::fmt;
 use super::extended::ExtendedScan;
 use super::reduce_then_scan::ReduceThenScan;
 use super::serial::{Emitter, Serial};
-use super::{GuessScan, block, hmm, spread};
+use super::{GuessScan, block, hmm, spread, staged};
 use crate::algo::common::{Context, Fold, Launch, Route, Runs, Segment, peak, pieces, segments};
 use crate::algo::product::on_tensor_cores;
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
 use crate::kernels::spread::SpreadShape;
+use crate::kernels::staged::StagedShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Problem, Semiring, count};
 
@@ -32,6 +33,7 @@ pub enum ScanMethod {
     ReduceThenScan(ReduceThenScan),
     Spread(SpreadShape),
     Block(BlockShape),
+    Staged(StagedShape),
     Hmm(HmmShape),
     Extended(ExtendedScan),
 }
@@ -73,7 +75,9 @@ impl ScanPlan {
         let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
         let parallel = ReduceThenScan { reducers, cores, scanners, runs, group, problem: *problem };
         let may_cut = parallel.pays(tuning, rows);
-        let (method, longest) = if let Some((shape, steps)) = block::choose(context, rows, &runs) {
+        let (method, longest) = if let Some((shape, steps)) = staged::choose(context, rows) {
+            (ScanMethod::Staged(shape), steps)
+        } else if let Some((shape, steps)) = block::choose(context, rows, &runs) {
             (ScanMethod::Block(shape), steps)
         } else if let Some((shape, steps)) = hmm::choose(context, rows, group, runs.filling[0]) {
             (ScanMethod::Hmm(shape), steps)
@@ -94,7 +98,7 @@ impl ScanPlan {
             ScanMethod::ReduceThenScan(_) => (problem.size, group),
             ScanMethod::Spread(_) => (rows, group),
             ScanMethod::Block(_) => (problem.size, limits.processors() * RESIDENT_CHAINS),
-            ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
+            ScanMethod::Staged(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => {
                 (rows, limits.processors() * RESIDENT_CHAINS)
             }
         };
@@ -139,7 +143,10 @@ impl ScanPlan {
             ScanMethod::Serial(scanner) => Some(Route::by(scanner.fold)),
             ScanMethod::ReduceThenScan(_) => Some(Route::Products { word: 1 }),
             ScanMethod::Spread(_) => Some(Route::Spread),
-            ScanMethod::Block(_) | ScanMethod::Hmm(_) | ScanMethod::Extended(_) => None,
+            ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
+            | ScanMethod::Hmm(_)
+            | ScanMethod::Extended(_) => None,
         }
     }
 
@@ -167,6 +174,7 @@ impl ScanPlan {
             }
             ScanMethod::Serial(_)
             | ScanMethod::Spread(_)
+            | ScanMethod::Staged(_)
             | ScanMethod::Hmm(_)
             | ScanMethod::Extended(_) => false,
         }
@@ -186,6 +194,7 @@ impl ScanPlan {
             | ScanMethod::ReduceThenScan(_)
             | ScanMethod::Spread(_)
             | ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
             | ScanMethod::Hmm(_) => self.problem.scaled_bytes(self.rows),
         }
     }
@@ -199,6 +208,7 @@ impl ScanPlan {
             }
             ScanMethod::Spread(_)
             | ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
             | ScanMethod::Hmm(_)
             | ScanMethod::Extended(_) => None,
         }
@@ -236,6 +246,7 @@ impl ScanPlan {
             ScanMethod::Serial(_)
             | ScanMethod::Spread(_)
             | ScanMethod::Block(_)
+            | ScanMethod::Staged(_)
             | ScanMethod::Hmm(_) => whole,
         }
     }
@@ -261,7 +272,7 @@ impl ScanPlan {
                             + method.cores_bytes(self.pass(chains, steps))
                     }
                     ScanMethod::Spread(shape) => steps as u128 * bias + shape.board_bytes(steps),
-                    ScanMethod::Block(_) | ScanMethod::Hmm(_) => 0,
+                    ScanMethod::Block(_) | ScanMethod::Staged(_) | ScanMethod::Hmm(_) => 0,
                     ScanMethod::Extended(method) => {
                         method.scratch_bytes(self.pass(chains, steps), self.rows, biased)
                     }
@@ -328,6 +339,7 @@ impl fmt::Display for ScanPlan {
             }
             ScanMethod::Spread(shape) => write!(formatter, "spread scan by {shape}"),
             ScanMethod::Block(shape) => write!(formatter, "scan by {shape}"),
+            ScanMethod::Staged(shape) => write!(formatter, "serial scan by {shape}"),
             ScanMethod::Hmm(shape) => write!(formatter, "forward algorithm by {shape}"),
             ScanMethod::Extended(method) => {
                 write!(formatter, "checked scan in {:?}", method.shape.wide)
