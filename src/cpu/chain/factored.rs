@@ -8,6 +8,7 @@
 //! taken again, from the true product. A product may [keep](Kept) its chain's arguments, to redo it in more precision.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -56,17 +57,26 @@ fn in_runs(walk: &Walk<f64>, start: Run, spare_bits: f64) -> Run {
         let steps = number * length..walk.steps.min((number + 1) * length);
         fold(walk.clone(), start, steps, spare_bits)
     };
-    let numbers = (0..walk.steps.div_ceil(length).max(1)).into_par_iter();
+    let count = walk.steps.div_ceil(length).max(1);
     let own_start = |number| if number == 0 { start.clone() } else { start.fresh() };
-    let runs: Vec<_> = numbers.map(|number| (number, run(own_start(number), number))).collect();
-    let whole = runs.into_iter().reduce(|(_, early), (number, later)| {
-        let may_join = !(early.is_structured() || later.is_structured());
-        match may_join.then(|| early.joined(&later)) {
-            Some((joined, ..=MOST_LOST)) => (number, joined),
-            _ => (number, run(early, number)),
+    // A structured product joins no run, so runs are folded ahead only a wave at a time.
+    let wave = |first: usize| -> VecDeque<_> {
+        let numbers = first..count.min(first + rayon::current_num_threads());
+        numbers.into_par_iter().map(|number| run(own_start(number), number)).collect()
+    };
+    let mut ahead = wave(0);
+    let first = ahead.pop_front().expect("there is a run");
+    (1..count).fold(first, |early, number| {
+        if ahead.is_empty() && !early.is_structured() {
+            ahead = wave(number);
         }
-    });
-    whole.expect("there is a run").1
+        let later =
+            ahead.pop_front().filter(|later| !(early.is_structured() || later.is_structured()));
+        match later.map(|later| early.joined(&later)) {
+            Some((joined, ..=MOST_LOST)) => joined,
+            _ => run(early, number),
+        }
+    })
 }
 
 /// Takes a run through some steps, in blocks that each lose at most `spare_bits`.

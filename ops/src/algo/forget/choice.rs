@@ -17,8 +17,6 @@ const ASSUMED_LEAD: usize = 64;
 /// H100, an HMM that stays with probability 0.9 had 16,000 lanes, and took 6.1, 4.6, 3.8 and 4.2 ms with leads of 64, 96, 128
 /// and 160.
 const MANY_LANES: usize = 4096;
-/// Steps that share their launches are cheap to try, so a call so many times shorter may make a guess by them.
-const SHORTNESS: u64 = 10;
 
 impl ForgetPlan {
     /// The plan, if the route serves the request and may be quicker than the `other`.
@@ -67,8 +65,7 @@ impl ForgetPlan {
         }
 
         let whole = unguessed(chains.saturating_mul(rows))?;
-        let shortness = if small.is_some() { SHORTNESS } else { 1 };
-        let is_long = other >= launch * u128::from(params.short_launches / shortness);
+        let is_long = other >= launch * whole.stepper.least_launches(params);
         let has_pilot = problem.word_table().is_some();
         let serial = whole.cost.of(steps, whole.group * rows);
         let guessing = |lead: usize| {
@@ -77,11 +74,10 @@ impl ForgetPlan {
             }
             let plan = unguessed(whole.grid(chains, lead).lanes())
                 .filter(|plan| chains * (rows + 1) <= plan.lanes)?;
-            // With a pilot, this is the best that a guess can do. The smallest Markov chains never gain much more
-            // than that share, and nearly all of them forget.
+            // With a pilot, this is the best that a guess can do.
             let guessed = plan.cost_of(lead);
-            let share =
-                if has_pilot || small.is_some() { params.least_gain } else { params.blind_share };
+            let [blind_share, _] = plan.stepper.blind_shares(params);
+            let share = if has_pilot { params.least_gain } else { blind_share };
             let pays =
                 guessed * u128::from(params.least_gain) <= serial && guessed <= plan.part(share);
             pays.then_some(Self { lead: Lead::Assumed(lead), ..plan })
@@ -123,8 +119,7 @@ impl ForgetPlan {
             return Some(plan.forced(forced));
         }
         let plan = Self { lead: Lead::TwoRows, ..plan };
-        let is_long =
-            other >= params.launch(limits) * u128::from(params.short_launches / SHORTNESS);
+        let is_long = other >= params.launch(limits) * plan.stepper.least_launches(params);
         (is_long && 2 * chains <= lanes && plan.pays(SHORTEST)).then_some(plan)
     }
 

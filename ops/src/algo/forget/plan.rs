@@ -37,6 +37,22 @@ pub enum Stepper {
     Stack(StackShape),
 }
 
+impl Stepper {
+    /// The launches that the other route must be worth for a call to make a guess. Steps that share their launches are cheap to try.
+    pub(super) fn least_launches(&self, params: &ForgetParams) -> u128 {
+        (params.short_launches / if matches!(self, Self::Grouped(_)) { 1 } else { 10 }).into()
+    }
+
+    /// With no pilot, a guess and its first repairs may each cost one in so many parts of the other route. Small lanes never
+    /// gain much more than the least gain, and nearly all of them forget, so they get the benefit of the doubt.
+    pub(super) fn blind_shares(&self, params: &ForgetParams) -> [u64; 2] {
+        match self {
+            Self::Small(_) => [params.least_gain, params.repair_share],
+            Self::Grouped(_) | Self::Stack(..) => [params.blind_share, 2 * params.blind_share],
+        }
+    }
+}
+
 /// How the rows of some chains take their steps together.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ForgetPlan {
@@ -92,11 +108,9 @@ impl ForgetPlan {
     }
 
     /// The most that a group's repairs may cost. Until one join has `passed`, only a pilot can have shown that any will.
-    /// Small lanes get the benefit of the doubt, since the lesser share would buy them too few steps to tell.
     pub(super) fn repair_allowance(&self, passed: bool) -> u128 {
-        let ForgetParams { repair_share, blind_share, .. } = self.params;
-        let hopeful = passed || self.is_piloted() || matches!(self.stepper, Stepper::Small(_));
-        self.part(if hopeful { repair_share } else { 2 * blind_share })
+        let [_, blind_share] = self.stepper.blind_shares(&self.params);
+        self.part(if passed || self.is_piloted() { self.params.repair_share } else { blind_share })
     }
 
     /// Whether the lead comes from a look at the chain.

@@ -63,38 +63,36 @@ impl Walk {
         steps: Range<usize>,
         measured: bool,
     ) -> Option<Lanes> {
-        let (last, mut units) = (steps.end - 1, None);
-        let stretch = |lanes: &Lanes, steps, magnitudes| match &self.multiplier {
+        let (grid, marks) = (self.grid, &self.marks);
+        match &self.multiplier {
+            Multiplier::Grouped(grouping, table, source) => {
+                self.by_steps(gpu, lanes, (grouping, table, source), steps, measured)
+            }
             Multiplier::Small(shape, table, source) => {
-                let source = (table, source, magnitudes);
-                grouped::through_small(
-                    gpu,
-                    (lanes, self.grid),
-                    source,
-                    (*shape, steps),
-                    &self.marks,
-                )
+                by_stretches(gpu, lanes, steps, measured, |lanes, steps, magnitudes| {
+                    let source = (table, source, magnitudes);
+                    grouped::through_small(gpu, (lanes, grid), source, (*shape, steps), marks);
+                })
             }
             Multiplier::Stack(shape, stack) => {
-                let source = (stack, magnitudes);
-                grouped::through_stack(
-                    gpu,
-                    (lanes, self.grid),
-                    source,
-                    (*shape, steps),
-                    &self.marks,
-                )
+                by_stretches(gpu, lanes, steps, measured, |lanes, steps, magnitudes| {
+                    let source = (stack, magnitudes);
+                    grouped::through_stack(gpu, (lanes, grid), source, (*shape, steps), marks);
+                })
             }
-            Multiplier::Grouped(..) => unreachable!("grouped steps have a launch each"),
-        };
-        let Multiplier::Grouped(grouping, table, source) = &self.multiplier else {
-            stretch(lanes, steps.start..steps.end - usize::from(measured), false);
-            if measured {
-                stretch(units.insert(grouped::copy(gpu, lanes, true)), last..steps.end, true);
-                stretch(lanes, last..steps.end, false);
-            }
-            return units;
-        };
+        }
+    }
+
+    /// Takes grouped steps, as [`take`](Self::take) does.
+    fn by_steps<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        lanes: &Lanes,
+        (grouping, table, source): (&Grouping, &Table, &Steps),
+        steps: Range<usize>,
+        measured: bool,
+    ) -> Option<Lanes> {
+        let (last, mut units) = (steps.end - 1, None);
         let most = grouping.sorted_steps(lanes.count);
         for first in steps.clone().step_by(most) {
             let sorted = first..steps.end.min(first + most);
@@ -115,4 +113,23 @@ impl Walk {
         }
         units
     }
+}
+
+/// Takes steps that share their launches, as [`Walk::take`] does. `stretch` takes some lanes through some of them, or if it
+/// is told to, through the magnitudes of their factors.
+fn by_stretches<R: Runtime>(
+    gpu: &Gpu<R>,
+    lanes: &Lanes,
+    steps: Range<usize>,
+    measured: bool,
+    stretch: impl Fn(&Lanes, Range<usize>, bool),
+) -> Option<Lanes> {
+    let last = steps.end - usize::from(measured);
+    stretch(lanes, steps.start..last, false);
+    measured.then(|| {
+        let units = grouped::copy(gpu, lanes, true);
+        stretch(&units, last..steps.end, true);
+        stretch(lanes, last..steps.end, false);
+        units
+    })
 }
