@@ -29,7 +29,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
             Test::new("mma::only_a_flat_table_is_split_in_full", |rig| flat_factors(rig, 64, true)),
         ])
         .chain([Test::new("mma::only_a_flat_stack_is_split_in_full", |rig| {
-            flat_factors(rig, 203, false)
+            flat_factors(rig, 259, false)
         })]);
     tests.map(|test| test.needing(Needs::TensorCores)).collect()
 }

@@ -6,12 +6,9 @@ use crate::spec::Limits;
 /// The cube tile that wastes least on products of this size.
 pub fn shape(size: usize, bytes: usize, limits: &Limits) -> TiledShape {
     let small = TiledShape::new([4, 2], [16, 8], 8).for_bytes(bytes);
-    let large = [16, 8].map(|k_tile| TiledShape::new([8, 2], [16, 16], k_tile).for_bytes(bytes));
+    let large = [16, 8].map(|k_tile| TiledShape::new([8, 2], [16, 16], k_tile));
     let fits = |shape: &TiledShape| {
-        // A unit's part of a deeper K-tile would not fit its registers beside its sums.
-        shape.k_tile * bytes <= 64
-            && shape.units <= limits.units
-            && shape.gemm_bytes(bytes) <= limits.shared_bytes
+        bytes == 4 && shape.units <= limits.units && shape.gemm_bytes(bytes) <= limits.shared_bytes
     };
     let cost =
         |shape: &TiledShape| shape.cube_tiles(size) * shape.units * shape.plane_cost(size, bytes);
