@@ -169,7 +169,12 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
                 }
             }
             lossy |= this_scale[1] & 1;
-            rows.put(sweep, &large, &small, (1 - lossy) as u32, scratch);
+            #[unroll]
+            for tile in 0..shape.tiles {
+                let sums = (large[tile], small[tile]);
+                let overhangs = comptime!(shape.overhangs(tile));
+                rows.put(sweep * shape.tiles + tile, sums, (1 - lossy) as u32, overhangs, scratch);
+            }
         }
         let watched = watching && source.is_stored(&current);
         rows.end_step(this_scale[1] >> 1, 1u32, watched, comptime!(2 * NORM_EXP));

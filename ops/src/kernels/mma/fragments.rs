@@ -32,8 +32,9 @@ pub struct Fragments {
     /// For each of the two rows: what its entries are to be multiplied by, and its exponent after that.
     scales: Array<f32>,
     exponents: Array<i32>,
-    /// The sum of the squares of the entries written since the last step ended.
+    /// Of the entries written since the last step ended: the sum of squares, and the smallest.
     squares: Array<f32>,
+    smallest: Array<u32>,
     /// Each unit's two swings, packed. Registers are too scarce for them.
     swings: SharedMemory<Vector<i32, Const<2>>>,
     /// Whether the run must be done again without tensor cores.
@@ -57,6 +58,7 @@ impl Fragments {
             scales: Array::new(2usize),
             exponents: Array::new(2usize),
             squares: Array::new(2usize),
+            smallest: Array::new(2usize),
             swings: SharedMemory::new(comptime!(2 * shape.units())),
             flagged: false,
             shape,
@@ -65,6 +67,7 @@ impl Fragments {
         for half in 0..2usize {
             rows.exponents[half] = 0i32;
             rows.squares[half] = 0.0f32;
+            rows.smallest[half] = u32::MAX;
             rows.keep_swing(half, &Swing::new());
         }
         rows
@@ -223,59 +226,32 @@ impl Fragments {
         }
     }
 
-    /// Whether the matrix has the column of a `lane` of a `sweep`'s `tile`.
-    fn has_column(&self, sweep: usize, #[comptime] tile: usize, #[comptime] lane: usize) -> bool {
-        let shape = comptime!(self.shape);
-        let mut inside = true;
-        if comptime!(shape.overhangs(tile)) {
-            inside =
-                (sweep * shape.tiles + tile) * 8 + self.column + comptime!(lane % 2) < shape.size;
-        }
-        inside
-    }
-
-    /// Writes a `sweep`'s tiles of a step's result, from their two sums. If both are tiny, the entry did not
+    /// Writes a tile of a step's result, from its two sums. If both are tiny, the entry did not
     /// cancel, and has lost its digits to underflow. So has a zero, unless `exact_zeros` is 1.
     pub fn put(
         &mut self,
-        sweep: usize,
-        large: &Vec4s<f32>,
-        small: &Vec4s<f32>,
+        tile: usize,
+        sums: (Vec4<f32>, Vec4<f32>),
         exact_zeros: u32,
+        #[comptime] overhangs: bool,
         scratch: &mut Vec4s<f32>,
     ) {
-        let shape = comptime!(self.shape);
-        let tiny = power::<f32>(NORM_EXP + UNDERFLOW);
-        let mut least = Pair::<f32>::new(tiny);
+        let (large, small) = sums;
         #[unroll]
-        for tile in 0..shape.tiles {
-            let value = large[tile] + small[tile];
-            #[unroll]
-            for lane in 0..4usize {
-                let size = select(self.has_column(sweep, tile, lane), f32::abs(value[lane]), tiny);
-                least[lane / 2] = min(least[lane / 2], size);
+        for lane in 0..4usize {
+            let mut key = nonzero_key(f32::abs(large[lane]) + f32::abs(small[lane]), exact_zeros);
+            if overhangs {
+                let (_, column, _) = self.coordinates(tile, lane);
+                key = select(column < comptime!(self.shape.size), key, u32::MAX);
             }
-            self.count(value);
-            if comptime!(shape.sweeps == 1) {
-                self.registers[tile] = value;
-            } else {
-                scratch[self.spare + (sweep * shape.tiles + tile) * comptime!(shape.units())] =
-                    value;
-            }
+            self.smallest[lane / 2] = min(self.smallest[lane / 2], key);
         }
-        // Dense rows seldom have a tiny entry, so the sums are looked at only then.
-        #[unroll]
-        for half in 0..2usize {
-            if least[half] < tiny && self.row + half * 8 < shape.size {
-                #[unroll]
-                for at in 0..2 * shape.tiles {
-                    let (tile, lane) = (comptime!(at / 2), comptime!(2 * half + at % 2));
-                    let both = f32::abs(large[tile][lane]) + f32::abs(small[tile][lane]);
-                    let underflows = nonzero_key(both, exact_zeros) < nonzero_key(tiny, 1u32);
-                    self.flagged =
-                        self.flagged || (underflows && self.has_column(sweep, tile, lane));
-                }
-            }
+        let value = large + small;
+        self.count(value);
+        if comptime!(self.shape.sweeps == 1) {
+            self.registers[tile] = value;
+        } else {
+            scratch[self.spare + tile * comptime!(self.shape.units())] = value;
         }
     }
 
@@ -295,8 +271,10 @@ impl Fragments {
             squared += plane_shuffle_xor(squared, 2u32);
             let weak = (squared != 0.0f32 || exact_zeros == 0)
                 && magnitude::<f32>(squared) < comptime!(2 * (nominal - SHORTFALL));
+            let underflows =
+                self.smallest[half] < nonzero_key(power::<f32>(NORM_EXP + UNDERFLOW), 1u32);
             let exists = self.row + half * 8 < comptime!(self.shape.size);
-            self.flagged = self.flagged || (exists && weak);
+            self.flagged = self.flagged || (exists && (weak || underflows));
             let shift = norm_shift(squared);
             self.scales[half] = power::<f32>(shift);
             self.exponents[half] += exponent - shift;
@@ -309,6 +287,7 @@ impl Fragments {
                 self.keep_swing(half, &swing);
             }
             self.squares[half] = 0.0f32;
+            self.smallest[half] = u32::MAX;
         }
         // cubecl's `let` names a variable again without copying it, so the swap goes by way of a sum.
         let both = self.current + self.spare;
