@@ -41,15 +41,16 @@ pub struct Marks {
     /// The steps in a whole chain, where a launch takes partial products or words. Otherwise it may
     /// be 0.
     pub length: usize,
-    /// Whether the launch carries adjoints.
-    pub adjoints: bool,
+    /// Whether a state's rows are judged as one vector. Those of a matrix's adjoint are, since most losses make them parallel,
+    /// and the joins of the states test the same factors in full.
+    pub parallel: bool,
 }
 
 impl Marks {
     /// Marks that are raised from the start, for any number of chains.
     pub fn raised<R: Runtime>(gpu: &Gpu<R>, together: bool) -> Self {
         let cells = gpu.upload(&[RANGE; OWN + 1]);
-        Self { cells, first: 0, pitch: 0, together, length: 0, adjoints: false }
+        Self { cells, first: 0, pitch: 0, together, length: 0, parallel: false }
     }
 
     /// The size of the cells of so many chains.

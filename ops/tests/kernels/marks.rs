@@ -26,6 +26,8 @@ type Draw = fn(&mut StdRng, usize) -> Matrix;
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Job {
     Product,
+    /// A product of factors near the identity.
+    Residual,
     States,
     Affine,
 }
@@ -53,6 +55,8 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let steps = [
         (Job::Product, [4, 128, 1024]),
         (Job::Product, [21, 16, 1024]),
+        (Job::Residual, [4, 64, 512]),
+        (Job::Residual, [8, 32, 512]),
         (Job::States, [2, 512, 512]),
         (Job::States, [5, 256, 512]),
         (Job::States, [16, 64, 1024]),
@@ -452,9 +456,15 @@ fn training_steps<R: Runtime>(mut rig: Rig<R>, job: Job, [size, count, length]: 
     (rig.gpu.limits.processors, rig.gpu.limits.budget) = (Some(132), None);
     rig.tuning.forget.most_lanes = 0;
     let rng = &mut StdRng::seed_from_u64(1);
-    let damping = if job == Job::Affine { 0.9 } else { 1.0 };
-    let table: Vec<_> =
-        (0..100).flat_map(|_| dense_orthogonal(rng, size)).map(|x| damping * x).collect();
+    let factor = |_| {
+        let turn = dense_orthogonal(rng, size);
+        matrix(size, |i, j| match job {
+            Job::Affine => 0.9 * turn[i * size + j],
+            Job::Residual => f64::from(i == j) + 0.1 * turn[i * size + j],
+            Job::Product | Job::States => turn[i * size + j],
+        })
+    };
+    let table: Vec<_> = (0..100).flat_map(factor).collect();
     let table = rig.floats(&table, &[100, size, size]);
     for call in 0..2 {
         let indices: Vec<_> = (0..count * length).map(|_| rng.random_range(0..100)).collect();
@@ -465,7 +475,7 @@ fn training_steps<R: Runtime>(mut rig: Rig<R>, job: Job, [size, count, length]: 
         };
         let factors = Factors::Table { table: table.clone(), indices };
         let mut spec = Spec::of(factors, Options::new(&[count], length, size));
-        let upstream = if job == Job::Product {
+        let upstream = if matches!(job, Job::Product | Job::Residual) {
             let (down, across) = (rows(&[count, size]), rows(&[count, size]));
             let entry = |at: usize| down[at / size] * across[at / size / size * size + at % size];
             let entries: Vec<_> = (0..count * size * size).map(entry).collect();

@@ -120,7 +120,7 @@ impl BackwardPlan {
         let (sorted, upstream) = (chains.reordered(&order), values.reordered(&order));
         let (transposes, role) = (sorted.adjoint(&upstream), Role::Adjoints(scales.as_ref()));
         let gradients = &gradients.clone().map(|view| view.map(|view| view.reordered(&order)));
-        let marks = &Marks { adjoints: true, ..all.marks.clone() };
+        let marks = &Marks { parallel: rows > 1, ..all.marks.clone() };
         let backward = |Group { first, len, .. }: Group<R>, sums: Option<&States>| Backward {
             plan: self,
             forward: Scan::forward(Group { chains: &sorted, first, len, ..*all }, &self.scan),

@@ -72,7 +72,7 @@ impl ScanPlan {
         runs.shortest[0] = shorter.max(runs.shortest[0]).min(tuning.scan_run);
 
         let (group, kept) = fit(problem, &runs, problem.row_bytes() as usize * rows, keeps);
-        let scanners = folds.map(|fold| Serial::new(fold, problem, rows));
+        let scanners = Serial::both(folds, problem, rows);
         let parallel = ReduceThenScan { reducers, cores, scanners, runs, group, problem: *problem };
         let may_cut = parallel.pays(tuning, rows);
         let (method, longest) = if let Some((shape, steps)) = staged::choose(context, rows) {

@@ -26,6 +26,14 @@ pub enum Emitter {
 }
 
 impl Serial {
+    /// The scans by some `folds`: one of the factors, and one of partial products.
+    pub fn both(folds: [Fold; 2], problem: &Problem, rows: usize) -> [Self; 2] {
+        let [first, later] = folds.map(|fold| Self::new(fold, problem, rows));
+        // A unit with only one of a matrix's rows would often see a join's column cancel by chance.
+        let emitter = if rows > 1 { Emitter::States(later.fold) } else { later.emitter };
+        [first, Self { emitter, ..later }]
+    }
+
     pub fn new(fold: Fold, problem: &Problem, rows: usize) -> Self {
         let emitting = match fold {
             Fold::Unit(shape) => Fold::Unit(shape.emitting(rows, problem.scalar.bytes())),

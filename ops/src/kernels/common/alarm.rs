@@ -44,8 +44,8 @@ pub struct Alarm {
     pub row_limit: i32,
     /// The limit on a row's [swing](super::swings), in whole bits.
     pub swing: i32,
-    /// Nonzero if the rows are adjoints.
-    pub adjoints: u32,
+    /// Nonzero if the rows are taken to be [parallel](Marks::parallel).
+    pub parallel: u32,
     /// The sample is so many folds of each chain, this far apart.
     pub samples: u32,
     pub stride: usize,
@@ -174,7 +174,7 @@ pub fn alarm<R: Runtime>(input: &Input<R>, folds: usize, joins: usize) -> AlarmL
         limit + 2 * leniency(input),
         row_limit,
         swing,
-        u32::from(marks.adjoints),
+        u32::from(marks.parallel),
         samples as u32,
         stride,
     )

@@ -1,15 +1,21 @@
-//! Tells which joins of small factors cancel harmlessly.
+//! Tells which joins cancel harmlessly.
 //!
 //! An entry of one row is often near zero by chance, and a batch has so many entries that such losses would always mark it.
 //! But a loss is only evidence that a partial product is ill-conditioned, and a unit that holds the whole product can see that
-//! it is not.
+//! it is not. Where none does, the loss of a dense vector's entry counts for little.
 
+use super::cancellation::{BIT, NOTHING};
 use super::prelude::*;
 
 /// The share of a row's squared norm that is taken to be rounding.
 const NOISE: f32 = 1.0 / (1 << 20) as f32;
 /// A column's largest term must be so many times the root of the imbalance.
 const MARGIN: f32 = 4.0;
+/// A vector's column has *ordinary* terms if the largest is at most so far below and above the vector's mean entry.
+const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
+/// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
+/// is. A steady loss still adds up.
+const ORDINARY_LOSS: i32 = 3 * BIT;
 
 /// The least term whose cancellation a join merely *turns* into other columns, as a rotation does.
 ///
@@ -64,4 +70,13 @@ pub fn fades(exponent: Exponent) -> bool {
 #[cube]
 pub fn excusing(excused: bool, term: i32, result: i32) -> i32 {
     select(excused, max(result, term + 1), result)
+}
+
+/// The level to measure a column by: that of its `result`, or more if it is a `vector`'s and its `term` is ordinary beside the
+/// level of the `mean` entry.
+#[cube]
+pub fn tempering(vector: bool, term: i32, result: i32, mean: i32) -> i32 {
+    let is_ordinary =
+        term >= mean - comptime!(ORDINARY[0]) && term <= mean + comptime!(ORDINARY[1]);
+    max(result, select(vector && is_ordinary, term - ORDINARY_LOSS, NOTHING))
 }

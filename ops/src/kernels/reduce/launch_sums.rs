@@ -125,5 +125,5 @@ pub fn mark_overflow<R: Runtime>(gpu: &Gpu<R>, marks: &Marks, sums: &View<Scalar
 pub fn unmarked<R: Runtime>(gpu: &Gpu<R>, chains: usize, pitch: usize, together: bool) -> Marks {
     let cells = gpu.empty(Marks::bytes(chains, pitch) as usize);
     clear(gpu, None, &cells, Scalar::F32);
-    Marks { cells, first: 0, pitch, together, length: 0, adjoints: false }
+    Marks { cells, first: 0, pitch, together, length: 0, parallel: false }
 }

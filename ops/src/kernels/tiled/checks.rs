@@ -9,15 +9,8 @@ use super::panel::{AGAIN, OWN};
 use super::{Tile, TiledShape};
 use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
+use crate::kernels::common::excuses::tempering;
 use crate::kernels::common::prelude::*;
-
-/// A vector's column has *ordinary* terms if the largest is at most so far below and above the vector's mean entry.
-const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
-/// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
-/// is, and an entry of a dense vector is often near zero by chance. A steady loss still adds up.
-/// A tile with only one of a matrix's rows counts as a vector. So do the rows of an adjoint, since most losses make them
-/// parallel, and the states' joins test the same factors in full.
-const ORDINARY_LOSS: i32 = 3 * BIT;
 
 /// Tells a row's owner that it has a faint entry. To the owner that is the same as having lowered
 /// the row to do a step again, so it is said in the same way. All who say it write the same value.
@@ -131,7 +124,8 @@ impl ColumnScores {
                 most_risen = max(most_risen, rises[i]);
                 watched += u32::cast_from(gauges[tile.row(i)] != F::new(0.0));
             }
-            let is_vector = watched == 1 || alarm.adjoints != 0;
+            // A tile with only one of a matrix's rows is as likely to cancel by chance as a vector is.
+            let is_vector = watched == 1 || alarm.parallel != 0;
             let moved = select(added, most_risen, rise(magnitude::<F>(gauge)));
             let mean = comptime!(target - size.ilog2() as i32 * BIT) + moved;
             let mut results = Array::<i32>::new(4 * shape.vec4s);
@@ -155,10 +149,7 @@ impl ColumnScores {
                 let term = level::<F>(tile.term(own));
                 let old = self.old[own] + rise(magnitude::<F>(gauge));
                 let old = select(added || second + 2 * BIT >= term, old, NOTHING);
-                let is_ordinary =
-                    term >= mean - comptime!(ORDINARY[0]) && term <= mean + comptime!(ORDINARY[1]);
-                let least = select(is_vector && is_ordinary, term - ORDINARY_LOSS, NOTHING);
-                let result = max(results[own], least);
+                let result = tempering(is_vector, term, results[own], mean);
                 self.scores.add_column::<F>(own, (term, result, old), alarm);
             }
         }

@@ -3,7 +3,7 @@
 use super::{UnitRows, UnitShape};
 use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
-use crate::kernels::common::excuses::{excusing, fades, least_turned_term};
+use crate::kernels::common::excuses::{excusing, fades, least_turned_term, tempering};
 use crate::kernels::common::prelude::*;
 
 /// The rows on their way into a step. Levels are all taken at the scale of the aligned rows.
@@ -99,6 +99,17 @@ impl<F: Float> Join<F> {
         least_turned_term::<F>(&self.aligned.entries, factors, at, shape.rows, shape.size)
     }
 
+    /// The level of the mean entry in the largest of the `new` rows.
+    fn mean_level(&self, new: &UnitRows<F>) -> i32 {
+        let mut highest = NOTHING.runtime();
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let (rise, _) = self.rises(new, i);
+            highest = max(highest, level::<F>(new.norm(i)) + rise);
+        }
+        highest - comptime!(self.shape.size.next_power_of_two().ilog2() as i32 * BIT)
+    }
+
     /// The levels of a column's largest term, its result and its old entry, over all the rows, in that step. With no
     /// bias, terms over the `turned` one are excused.
     pub fn column_levels(
@@ -164,11 +175,12 @@ impl UnitScores {
             }
         }
         if comptime!(self.layout.joins_columns()) {
-            let turned = join.turned(factors, at);
+            let (turned, mean) = (join.turned(factors, at), join.mean_level(new));
             #[unroll]
             for column in 0..comptime!(self.shape.size) {
-                let levels = join.column_levels(new, factors, turned, at, column);
-                self.columns.add_column::<F>(column, levels, alarm);
+                let (term, result, old) = join.column_levels(new, factors, turned, at, column);
+                let result = tempering(alarm.parallel != 0, term, result, mean);
+                self.columns.add_column::<F>(column, (term, result, old), alarm);
             }
         }
     }
