@@ -66,14 +66,11 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, By(Block), 2, Markov, Affine, Every, true, true),
         (Real, By(Block), 2, Table, Vector, Last, false, true),
         (Real, By(Block), 2, Scaled, Affine, Every, false, true),
-        (Real, Staged, 1, Stack, Affine, Every, false, false),
-        (Real, Staged, 1, Table, Matrix, Every, false, true),
+        (Real, Staged, 1, Stack, Matrix, Every, false, false),
         (Real, Staged, 2, Markov, Affine, Every, true, true),
-        (Real, Staged, 3, Stack, Affine, Every, true, true),
-        (Real, Staged, 2, Stack, Vector, Every, false, false),
-        (Real, Staged, 3, Stack, Affine, Last, false, true),
-        (Real, Staged, 4, Stack, Vector, Last, false, true),
-        (Real, Staged, 5, Table, Vector, Every, true, false),
+        (Real, Staged, 3, Stack, Affine, Last, true, true),
+        (Real, Staged, 4, Stack, Vector, Last, false, false),
+        (Real, Staged, 9, Table, Vector, Every, false, true),
         (Real, By(Tiled), 6, Stack, Matrix, Last, false, false),
         (Real, By(Tiled), 6, Stack, Matrix, Every, true, true),
         (Real, By(Tiled), 6, Markov, Affine, Every, true, true),
@@ -148,7 +145,8 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
         }
         Kernels::Staged => {
             (tuning.staged.fewest_chains, tuning.staged.fewest_steps) = (0, 0);
-            (tuning.unit.largest_size, limits.shared_bytes) = (size, 16 << (10 + size / 5));
+            (tuning.unit.largest_size, limits.shared_bytes) = (size.min(8), 32 << 10);
+            tuning.tiled.largest_size = 1024;
             tuning.scratch_bytes *= 8;
             // Few processors leave each chain few movers, and so short tiles.
             (limits.processors, tuning.staged.crowd) = (Some(1), usize::MAX);

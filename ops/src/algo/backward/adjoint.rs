@@ -5,11 +5,10 @@ use cubecl::prelude::*;
 
 use super::run::Backward;
 use crate::algo::common::SegmentAdjoints;
-use crate::algo::scan::{ScanMethod, probe_start};
+use crate::algo::scan::probe_start;
 use crate::device::States;
-use crate::kernels::block::{self, FusedGradients};
 use crate::kernels::common::{Carry, Emit};
-use crate::kernels::{probe, staged};
+use crate::kernels::staged::{self, FusedGradients, StagedShape};
 use crate::spec::Error;
 
 /// Stores each segment's adjoints, and contracts them in launches of their own.
@@ -35,40 +34,28 @@ pub fn stored<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     })
 }
 
-/// Lets the adjoints' block scan or staged scan write the gradients of a stack and of its biases.
-pub fn fused<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
+/// Lets the adjoints' staged scan write the gradients of a stack and of its biases.
+pub fn fused<R: Runtime>(backward: &Backward<R>, shape: StagedShape) -> Result<States, Error> {
     let Backward { forward, adjoint, gradients, .. } = backward;
     let (group, mut checkpoints) = (&adjoint.group, forward.checkpoints()?);
     forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
         let from = checkpoints.pop().expect("each segment has a checkpoint");
-        let mirrored = adjoint.plan.mirror(segment);
+        let (factors, added) = (forward.group.operand(segment), forward.biases(segment));
+        let (replay, mirrored) = (forward.input(segment, &factors), adjoint.plan.mirror(segment));
+        probe_start(&replay, segment, &from, added.as_ref());
         let first = group.chains.first_position(mirrored);
-        let out = |states| FusedGradients {
-            forward: states,
+        let out = FusedGradients {
+            checkpoints: staged::checkpoints(&replay, shape, &from, added.as_ref()),
+            added,
             factors: group.slots(&backward.stack(), mirrored),
             biases: gradients.bias.as_ref().map(|bias| group.window(bias, first)),
             transposed: forward.group.chains.options.transposed,
         };
         let (factors, carry_out) = (group.operand(mirrored), adjoint.scratch(1));
         let (input, biases) = (adjoint.input(mirrored, &factors), adjoint.biases(mirrored));
-        let (carry, biases) = (Carry::new(&carry_in, None, &carry_out), biases.as_ref());
-        match adjoint.plan.method {
-            ScanMethod::Staged(shape) => {
-                let (factors, added) = (forward.group.operand(segment), forward.biases(segment));
-                let (replay, added) = (forward.input(segment, &factors), added.as_ref());
-                let states = staged::checkpoints(&replay, shape, &from, added);
-                staged::scan_gradients(&input, shape, carry, [biases, added], &out(states));
-                probe_start(&replay, segment, &from, added);
-                probe_start(&input, mirrored, &carry_in, biases);
-            }
-            ScanMethod::Block(shape) => {
-                let states = forward.again(segment, &from)?.0.slots_from(segment.steps - 1, -1);
-                block::scan(&input, shape, carry, biases, Some(&out(states)));
-                let start = probe::Start { states: &carry_in, biases };
-                probe::search(&input, shape.depth, (mirrored.start == 0).then_some(start));
-            }
-            _ => panic!("no other scan writes gradients"),
-        }
+        let carry = Carry::new(&carry_in, None, &carry_out);
+        staged::scan_gradients(&input, shape, carry, biases.as_ref(), &out);
+        probe_start(&input, mirrored, &carry_in, biases.as_ref());
         Ok(carry_out)
     })
 }

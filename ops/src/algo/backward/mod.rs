@@ -10,7 +10,7 @@
 //! |---|---|
 //! | [`in_place`] | In the adjoints' tiled fold, over states that wait in the gradient's own memory. |
 //! | [`adjoint`] | In a launch of its own ([`terms`]), over a segment's stored states and adjoints. |
-//! | [`adjoint`], fused | In the adjoints' block scan or staged scan, so that they are never stored. |
+//! | [`adjoint`], fused | In the adjoints' staged scan, so that they are never stored. |
 //! | [`log`] | After the backward pass of forward-backward, or in place within it. |
 
 mod adjoint;

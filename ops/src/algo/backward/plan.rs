@@ -8,6 +8,7 @@ use crate::algo::common::{Chains, Context, Fold};
 use crate::algo::forward_backward;
 use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::algo::trellis::TrellisPlan;
+use crate::kernels::staged::StagedShape;
 use crate::kernels::tiled::TiledShape;
 use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
 
@@ -16,7 +17,7 @@ use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
 pub enum BackwardMethod {
     InPlace(TiledShape),
     Adjoint,
-    Fused,
+    Fused(StagedShape),
     LogInPlace,
     Log,
 }
@@ -94,7 +95,9 @@ impl BackwardPlan {
         };
         let method = in_place.unwrap_or(match scan.method {
             _ if problem.semiring != Semiring::Real => BackwardMethod::Log,
-            ScanMethod::Block(_) | ScanMethod::Staged(_) if own_factors => BackwardMethod::Fused,
+            ScanMethod::Staged(shape) if own_factors && shape.contracts() => {
+                BackwardMethod::Fused(shape)
+            }
             _ => BackwardMethod::Adjoint,
         });
         let sums = TermSums::new(wanted.sharing, limits, tuning);
@@ -126,7 +129,7 @@ impl BackwardPlan {
                 exponents + scan.scratch_bytes(biased)
             }
             BackwardMethod::Adjoint => scans + scan.kept_bytes(2),
-            BackwardMethod::Fused => scans + scan.kept_bytes(1),
+            BackwardMethod::Fused(_) => scans + scan.kept_bytes(1),
             BackwardMethod::LogInPlace => {
                 forward_backward::scratch_bytes(scan, usize::from(biased))
             }
@@ -150,7 +153,7 @@ impl fmt::Display for BackwardPlan {
         let method = match self.method {
             BackwardMethod::InPlace(_) => "adjoints, contracted in place",
             BackwardMethod::Adjoint => "adjoints, stored and contracted",
-            BackwardMethod::Fused => "adjoints, contracted in their scan",
+            BackwardMethod::Fused(_) => "adjoints, contracted in their scan",
             BackwardMethod::LogInPlace => "forward-backward in place",
             BackwardMethod::Log if self.scan.problem.semiring == Semiring::MaxPlus => {
                 "Viterbi's traceback"

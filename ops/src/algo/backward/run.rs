@@ -169,7 +169,7 @@ impl<R: Runtime> Backward<'_, R> {
         let by_start = match self.plan.method {
             BackwardMethod::InPlace(shape) => return in_place::run(self, shape),
             BackwardMethod::Adjoint => adjoint::stored(self),
-            BackwardMethod::Fused => adjoint::fused(self),
+            BackwardMethod::Fused(shape) => adjoint::fused(self, shape),
             BackwardMethod::LogInPlace => log::run(self, Leave::Gradient(&self.stack())),
             BackwardMethod::Log if self.gradients.matrices.is_some() => {
                 log::run(self, Leave::Terms)

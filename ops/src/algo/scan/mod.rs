@@ -9,7 +9,7 @@
 //! | [`serial`] | Batches that fill the device | d² |
 //! | [`reduce_then_scan`] | A few long chains | d³ |
 //! | [`spread`] | A few real vectors through large factors | d² |
-//! | [`staged`] | Hundreds of real vectors or more, up to d = 8 | d² |
+//! | [`staged`] | Hundreds of real vectors or more, up to d = 12 | d² |
 //! | [`block`] | Fewer real vectors up to d = 4 | d³, with each factor read once |
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |

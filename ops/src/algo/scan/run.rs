@@ -217,7 +217,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
                 levels = method.run(0, &input, carry, loaded().as_ref())
             }
             ScanMethod::Spread(shape) => spread::scan(&input, *shape, carry, loaded().as_ref()),
-            ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref(), None),
+            ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
             ScanMethod::Staged(shape) => {
                 staged::scan(&input, *shape, carry, biases.as_ref());
                 probe_start(

@@ -13,8 +13,7 @@ use crate::kernels::staged::{LOOPS_PER_STEP, StagedShape};
 pub fn choose(context: Context, rows: usize) -> Option<(StagedShape, usize)> {
     let Context { problem, limits, tuning } = context;
     let shape = StagedShape::choose(problem, limits, &tuning.staged)?;
-    let serves = rows == 1 && problem.size <= tuning.unit.largest_size;
-    serves.then_some((shape, (limits.launch_loops() / LOOPS_PER_STEP / 4 * 4).max(2)))
+    (rows == 1).then_some((shape, (limits.launch_loops() / LOOPS_PER_STEP / 4 * 4).max(2)))
 }
 
 /// Marks the chains whose first steps hold the `states` that they start in, if a `segment` has those steps. Fused

@@ -1,39 +1,10 @@
 //! Launches the block reduce and the block scan.
 
-use super::gradients::GradientArraysLaunch;
 use super::reduce::block_reduce;
 use super::scan::block_scan;
 use super::{Biases, BlockShape};
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::LOOPS_PER_STEP;
-
-/// What a scan of adjoints makes gradients from and writes them to, with a slot or a row for each step.
-pub struct FusedGradients {
-    /// The state that each factor was applied to, or for a staged scan its checkpoints.
-    pub forward: States,
-    pub factors: States,
-    pub biases: Option<Window<Scalar>>,
-    /// Whether the forward pass took the factors transposed.
-    pub transposed: bool,
-}
-
-impl FusedGradients {
-    /// These as an argument of a launch over a `pass`, which has some `reach` among the forward states.
-    pub fn argument<F: Float, M: Size, R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        pass: Pass,
-        reach: [usize; 2],
-    ) -> GradientArraysLaunch<F, M, R> {
-        let biases = self.biases.as_ref().map(args::strided);
-        GradientArraysLaunch::new(
-            args::states(gpu, &self.forward, reach),
-            args::states(gpu, &self.factors, pass.by_step()),
-            biases,
-            self.transposed,
-        )
-    }
-}
 
 /// Units read `shape.depth` factors from a multiple of that on. So factors of an odd size can be
 /// read in vectors too, if they follow each other with no gaps.
@@ -84,27 +55,23 @@ pub fn reduce<R: Runtime>(input: &Input<R>, shape: BlockShape, products: &States
     }
 }
 
-/// Carries a vector through a pass of one run for each chain, adding any `biases`. With `gradients`, it is an adjoint,
-/// and they are written in place of its states.
+/// Carries a vector through a pass of one run for each chain, adding any `biases`.
 pub fn scan<R: Runtime>(
     input: &Input<R>,
     shape: BlockShape,
     carry: Carry,
     biases: Option<&BiasRows>,
-    gradients: Option<&FusedGradients>,
 ) {
     let &Input { gpu, pass, factors } = input;
     assert!(pass.run == pass.steps && carry.carry_out.rows == 1);
     let (access, [ins, emits, outs]) = (access(factors, shape), carry.reach(pass));
     let (rows, [out, emitted]) = (biases.map(|biases| &biases.rows.view), carry.scalars(pass));
-    let others = gradients.iter().map(|all| all.factors.items()).chain(rows.map(View::items));
-    let buffers = factors.items().chain(carry.items()).chain(others);
+    let buffers = factors.items().chain(carry.items()).chain(rows.map(View::items));
     let bias = rows.map_or(pass.scalar, |rows| rows.elem);
     spend(input, shape);
     // SAFETY: Cubes past the last chain leave at once. The others clamp their reads of factors to
     // the chain, read biases only for the steps that are `filled`, and touch only slots of their
-    // chain's steps, which `args` has checked. The caller's window for the biases' gradient has a
-    // row for each step.
+    // chain's steps, which `args` has checked.
     unsafe {
         launch!(block_scan(
             args::cubes(gpu, [pass.chains, shape.chunks], buffers),
@@ -114,7 +81,6 @@ pub fn scan<R: Runtime>(
             args::states(gpu, carry.carry_in.expect("a vector has a start"), ins),
             biases.map(Biases::argument),
             args::optional(gpu, carry.emitted(), emits),
-            gradients.map(|all| all.argument(gpu, pass, pass.by_step())),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             alarm(input, 0, (pass.steps / shape.depth).max(shape.chunks)),

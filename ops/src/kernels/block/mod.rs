@@ -5,7 +5,6 @@
 
 mod biases;
 mod config;
-mod gradients;
 #[allow(unsafe_code)]
 mod launch;
 mod level_scores;
@@ -18,6 +17,5 @@ mod top_columns;
 
 pub use biases::Biases;
 pub use config::{BlockParams, BlockShape};
-pub use gradients::GradientArrays;
-pub use launch::{FusedGradients, reduce, scan};
+pub use launch::{reduce, scan};
 use shared_rows::SharedRows;

@@ -4,7 +4,6 @@
 //! `x·P + o`. The up-sweep composes the maps in a pairwise tree. The down-sweep sends the vector
 //! through that tree to the start of each unit's steps, and the units then take their steps again.
 
-use super::gradients::GradientArrays;
 use super::level_scores::LevelScores;
 use super::send::Sent;
 use super::{Biases, BlockShape, SharedRows};
@@ -17,20 +16,18 @@ use crate::kernels::unit::{Prefetch, UnitRows};
 
 /// Where the row of a round's step is. Neither a unit's steps nor neighbouring steps share a bank.
 #[cube]
-pub fn step_row(unit: usize, nth: usize, #[comptime] shape: BlockShape) -> usize {
+fn step_row(unit: usize, nth: usize, #[comptime] shape: BlockShape) -> usize {
     nth * comptime!(shape.chunks + 2) + unit
 }
 
 /// Carries a vector of size up to 4 from `carry_in` to `carry_out`, one chain to a cube, adding any
-/// `biases` and emitting any `states`. With `gradients`, the vector is an adjoint, and they are
-/// written instead of its states.
+/// `biases` and emitting any `states`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     carry_in: &StateArray<F, M>,
     biases: &Optional<Biases<T>>,
     states: &mut Optional<StateArray<P, M>>,
-    gradients: &mut Optional<GradientArrays<F, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
     alarm: &mut Alarm,
@@ -131,13 +128,6 @@ pub fn block_scan<F: Float, S: Float, T: Float, O: Float, P: Float, N: Size, M: 
         #[comptime]
         if let Optional::Some(states) = states {
             write_states::<F, P, M>(&steps, states, runs, round, shape);
-        }
-        #[comptime]
-        if let Optional::Some(gradients) = gradients {
-            let lost = gradients.write::<S, N>(&steps, source, runs, round, shape);
-            reasons |= select(lost, RANGE, 0u32);
-            // Ends those reads, which are not of the rows that a unit is about to fill with biases.
-            sync_cube();
         }
     }
     alarm.marks.raise(chain, reasons | select(row.is_lost::<F>(), RANGE, 0u32));

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::device::FLAT_UNITS;
-use crate::kernels::common::PLANE;
+use crate::kernels::common::{PLANE, Pass};
 use crate::kernels::unit::UnitShape;
 use crate::spec::{Limits, Problem, Semiring, SourceKind};
 
@@ -11,11 +11,15 @@ use crate::spec::{Limits, Problem, Semiring, SourceKind};
 pub const LOOPS_PER_STEP: usize = 8;
 /// The fewest movers of a chain. So many `f32`s fill a sector of memory.
 const FEWEST_MOVERS: usize = 8;
-/// The cubes that one multiprocessor holds at once.
+/// The most cubes that one multiprocessor holds at once.
 const RESIDENT_CUBES: usize = 4;
-/// For each size from 1, the steps of a tile that a mover takes, and those of a burst. Either keeps some tens of
-/// values in registers.
-const STEPS: [[usize; 2]; 8] = [[8, 16], [4, 8], [2, 4], [2, 4], [1, 2], [1, 2], [1, 1], [1, 1]];
+/// For each size from 1 on, the steps of a tile that a mover takes, and those of a burst. Either keeps some tens of
+/// values in registers. Larger sizes have one of each.
+const STEPS: [[usize; 2]; 6] = [[8, 16], [4, 8], [2, 4], [2, 4], [1, 2], [1, 2]];
+/// The largest size whose record fits a unit's registers.
+const LARGEST_SIZE: usize = 12;
+/// The largest size at which the movers keep up with writing gradients, and the twins' tiles fit.
+const CONTRACTED_SIZE: usize = 8;
 /// Above this size, staging a factor that is in the cache anyway takes longer than its step.
 const CHEAP_SIZE: usize = 4;
 
@@ -53,10 +57,11 @@ impl StagedShape {
     /// The shape with the largest tiles that fits the device, if the scan suits these chains' vectors.
     pub fn choose(problem: &Problem, limits: &Limits, params: &StagedParams) -> Option<Self> {
         let &Problem { size, chains, steps, source, .. } = problem;
-        let (&[depth, burst], share) = (STEPS.get(size - 1)?, chains / limits.processors());
+        let ([depth, burst], share) =
+            (*STEPS.get(size - 1).unwrap_or(&[1, 1]), chains / limits.processors());
         let cached = matches!(source, SourceKind::Table(_) | SourceKind::Markov);
         let suits = problem.semiring == Semiring::Real
-            && source != SourceKind::Scaled
+            && (source != SourceKind::Scaled && size <= LARGEST_SIZE)
             && (share >= params.fewest_chains && steps >= params.fewest_steps)
             && !(cached && size > CHEAP_SIZE && share >= params.crowd);
         let shape = |power: u32| {
@@ -68,7 +73,14 @@ impl StagedShape {
             shape.shared_bytes(problem.scalar.bytes()) <= limits.shared_bytes
                 && shape.units() <= limits.units
         };
-        (PLANE.ilog2()..=(FLAT_UNITS * depth).ilog2()).rev().map(shape).find(fits).filter(|_| suits)
+        // A multiprocessor should hold a few cubes, so large records come in half as many.
+        let most = (FLAT_UNITS * depth) >> usize::from(size > CONTRACTED_SIZE);
+        (PLANE.ilog2()..=most.ilog2()).rev().map(shape).find(fits).filter(|_| suits)
+    }
+
+    /// Whether a scan of adjoints can write gradients.
+    pub fn contracts(&self) -> bool {
+        self.size <= CONTRACTED_SIZE
     }
 
     pub fn units(&self) -> usize {
@@ -76,8 +88,10 @@ impl StagedShape {
     }
 
     /// The movers of each chain of a launch: as many as its steps can use, while all the cubes run at once.
-    pub fn team(&self, [chains, steps]: [usize; 2], limits: &Limits) -> usize {
-        let room = limits.processors() * RESIDENT_CUBES * self.movers / chains;
+    pub fn team(&self, Pass { chains, steps, scalar, .. }: Pass, limits: &Limits) -> usize {
+        let resident =
+            (limits.shared_bytes / self.shared_bytes(scalar.bytes())).min(RESIDENT_CUBES);
+        let room = limits.processors() * resident * self.movers / chains;
         1 << room.min(steps / self.depth).clamp(FEWEST_MOVERS, PLANE).ilog2()
     }
 
@@ -107,11 +121,11 @@ impl StagedShape {
         vectors | usize::from(vectors > 2)
     }
 
-    /// The most shared memory: two tiles of records and of states for the walkers and two for their twins, with room to
+    /// The most shared memory: two tiles of records and of states for the walkers and two for any twins, with room to
     /// align them.
     pub fn shared_bytes(&self, bytes: usize) -> usize {
         let values = self.pitch(true) * self.width(true) + (self.size | 1);
-        4 * self.slots() * (values * bytes + 8) + 128
+        (2 << usize::from(self.contracts())) * self.slots() * (values * bytes + 8) + 128
     }
 }
 

@@ -3,13 +3,22 @@
 
 use super::seat::Seat;
 use super::tiles::Rows;
-use crate::kernels::block::GradientArrays;
 use crate::kernels::common::prelude::*;
+
+/// A kernel's view of [`FusedGradients`](super::FusedGradients).
+#[derive(CubeLaunch, CubeType)]
+pub struct GradientArrays<F: Float> {
+    pub checkpoints: StateArray<F, Const<1>>,
+    factors: StateArray<F, Const<1>>,
+    biases: Optional<Strided<F>>,
+    #[cube(comptime)]
+    transposed: bool,
+}
 
 /// Writes the gradients of a `tile`, from the adjoints and the twins' states that were `walked`.
 #[cube]
 pub fn write_gradients<F: Float, S: Float, N: Size>(
-    gradients: &mut GradientArrays<F, Const<1>>,
+    gradients: &mut GradientArrays<F>,
     walked: &Rows<F>,
     source: &Source<S, N>,
     steps: usize,

@@ -1,9 +1,22 @@
 //! Launches the staged scan.
 
+use super::gradients::GradientArraysLaunch;
 use super::scan::staged_scan;
 use super::{LOOPS_PER_STEP, StagedShape};
-use crate::kernels::block::{Biases, FusedGradients};
+use crate::kernels::block::Biases;
 use crate::kernels::common::prelude::*;
+
+/// What a scan of adjoints makes gradients from and writes them to, for a stack that no two chains share.
+pub struct FusedGradients {
+    /// The [`checkpoints`] of the forward pass, and any biases that it added.
+    pub checkpoints: States,
+    pub added: Option<BiasRows>,
+    /// These have a slot or a row for each step.
+    pub factors: States,
+    pub biases: Option<Window<Scalar>>,
+    /// Whether the forward pass took the factors transposed.
+    pub transposed: bool,
+}
 
 /// What a launch does besides carrying its vectors.
 #[derive(Clone, Copy)]
@@ -12,13 +25,13 @@ enum Duty<'a> {
     States,
     /// It emits one for each tile.
     Checkpoints,
-    /// It writes these, for a forward pass with any biases.
-    Gradients(&'a FusedGradients, Option<&'a BiasRows>),
+    /// It writes these.
+    Gradients(&'a FusedGradients),
 }
 
 /// The tiles of each chain in a pass.
 fn tiles<R: Runtime>(&Input { gpu, pass, .. }: &Input<R>, shape: StagedShape) -> usize {
-    pass.steps.div_ceil(shape.team(pass.by_step(), &gpu.limits) * shape.depth)
+    pass.steps.div_ceil(shape.team(pass, &gpu.limits) * shape.depth)
 }
 
 /// Carries a vector through a pass of one run for each chain, adding any `biases`.
@@ -31,7 +44,7 @@ pub fn scan(
     launch_scan(input, shape, carry, biases, Duty::States);
 }
 
-/// Carries a vector `from` some states as [`scan`] does, and returns the forward states that [`scan_gradients`] needs.
+/// Carries a vector `from` some states as [`scan`] does, and returns the states that [`scan_gradients`] needs.
 pub fn checkpoints<R: Runtime>(
     input: &Input<R>,
     shape: StagedShape,
@@ -45,15 +58,15 @@ pub fn checkpoints<R: Runtime>(
     emit.states
 }
 
-/// Carries an adjoint as [`scan`] does, and writes `gradients`. The biases are its own, and those of the forward pass.
+/// Carries an adjoint as [`scan`] does, and writes `gradients`.
 pub fn scan_gradients<R: Runtime>(
     input: &Input<R>,
     shape: StagedShape,
     carry: Carry,
-    [biases, forward_biases]: [Option<&BiasRows>; 2],
+    biases: Option<&BiasRows>,
     gradients: &FusedGradients,
 ) {
-    launch_scan(input, shape, carry, biases, Duty::Gradients(gradients, forward_biases));
+    launch_scan(input, shape, carry, biases, Duty::Gradients(gradients));
 }
 
 fn launch_scan<R: Runtime>(
@@ -66,9 +79,9 @@ fn launch_scan<R: Runtime>(
     let &Input { gpu, pass, factors } = input;
     assert!(pass.run == pass.steps && carry.carry_out.rows == 1 && factors.exponents.is_none());
     let (access, [ins, emits, outs]) = (factors.by_factor(), carry.reach(pass));
-    let ([out, emitted], team) = (carry.scalars(pass), shape.team(pass.by_step(), &gpu.limits));
+    let ([out, emitted], team) = (carry.scalars(pass), shape.team(pass, &gpu.limits));
     let (gradients, twin_biases) = match duty {
-        Duty::Gradients(gradients, biases) => (Some(gradients), biases),
+        Duty::Gradients(gradients) => (Some(gradients), gradients.added.as_ref()),
         Duty::States | Duty::Checkpoints => (None, None),
     };
     let (checkpoints, by_tile) =
@@ -78,6 +91,14 @@ fn launch_scan<R: Runtime>(
     let buffers = factors.items().chain(carry.items()).chain(others);
     let [bias, twin_bias] =
         [biases, twin_biases].map(|all| all.map_or(pass.scalar, |all| all.rows.view.elem));
+    let arrays = gradients.map(|all| {
+        GradientArraysLaunch::new(
+            args::states(gpu, &all.checkpoints, by_tile),
+            args::states(gpu, &all.factors, pass.by_step()),
+            all.biases.as_ref().map(args::strided),
+            all.transposed,
+        )
+    });
     input.spend(1 + usize::from(gradients.is_some()), Semiring::Real, LOOPS_PER_STEP);
     // SAFETY: Cubes past the last chain leave at once, and units past it only wait at the barriers. The others clamp
     // their reads of factors to the chain, read biases only for the steps that are `filled`, and touch only
@@ -93,7 +114,7 @@ fn launch_scan<R: Runtime>(
             biases.map(Biases::argument),
             twin_biases.map(Biases::argument),
             args::optional(gpu, carry.emitted(), if checkpoints { by_tile } else { emits }),
-            gradients.map(|all| all.argument(gpu, pass, by_tile)),
+            arrays,
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
             team,

@@ -20,4 +20,4 @@ mod tiles;
 mod walker;
 
 pub use config::{LOOPS_PER_STEP, StagedParams, StagedShape};
-pub use launch::{checkpoints, scan, scan_gradients};
+pub use launch::{FusedGradients, checkpoints, scan, scan_gradients};

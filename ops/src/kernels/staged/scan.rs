@@ -1,19 +1,19 @@
 //! The staged scan's kernel, a pipeline of three stages with one barrier a round.
 
 use super::StagedShape;
-use super::gradients::write_gradients;
+use super::gradients::{GradientArrays, write_gradients};
 use super::mover::{Fetched, write_states};
 use super::seat::Seat;
 use super::tiles::{Records, Rows};
 use super::walker::{settle, walk};
-use crate::kernels::block::{Biases, GradientArrays};
+use crate::kernels::block::Biases;
 use crate::kernels::common::prelude::*;
 use crate::kernels::unit::UnitRows;
 
 /// Carries each chain's vector from `carry_in` to `carry_out`, adding any `biases`. A chain has a `team` of movers.
 ///
 /// Any `states` are those of each step, or if they are `checkpoints`, those before each tile. With `gradients`, the
-/// vector is an adjoint. Their forward states are then such checkpoints, of a pass that added any `twin_biases`.
+/// vector is an adjoint. Their checkpoints are those of a forward pass that added any `twin_biases`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn staged_scan<F: Float, S: Float, T: Float, B: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
@@ -21,7 +21,7 @@ pub fn staged_scan<F: Float, S: Float, T: Float, B: Float, O: Float, P: Float, N
     biases: &Optional<Biases<T>>,
     twin_biases: &Optional<Biases<B>>,
     states: &mut Optional<StateArray<P, M>>,
-    gradients: &mut Optional<GradientArrays<F, Const<1>>>,
+    gradients: &mut Optional<GradientArrays<F>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
     team: usize,
@@ -99,9 +99,9 @@ pub fn staged_scan<F: Float, S: Float, T: Float, B: Float, O: Float, P: Float, N
             #[comptime]
             if let Optional::Some(gradients) = gradients {
                 if seat.is_twin {
-                    let base_row = gradients.forward.first_row(seat.chain, seat.tiles - round);
+                    let base_row = gradients.checkpoints.first_row(seat.chain, seat.tiles - round);
                     row.drift[0] = 0i32;
-                    row.load::<Const<1>>(&gradients.forward, base_row);
+                    row.load::<Const<1>>(&gradients.checkpoints, base_row);
                 }
             }
             let first = select(seat.is_twin, seat.twin_slot(tile), seat.slot(tile));
