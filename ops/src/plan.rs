@@ -195,7 +195,10 @@ impl ForwardPlan {
             }
             _ => {}
         }
-        let scan = ScanPlan::new(context, rows, false)?;
+        // A last state from a table or a Markov chain may come by words or from a guess, which the staged scan would rule out.
+        let mut tuning = *context.tuning;
+        tuning.staged.crowd = 0;
+        let scan = ScanPlan::new(Context { tuning: &tuning, ..context }, rows, false)?;
         let few_chains = scan.group == problem.chains
             && match scan.method {
                 ScanMethod::ReduceThenScan(_) => true,

@@ -29,6 +29,7 @@ fn every_algorithm_is_reached_and_prints_as_one_line() {
         ("many vectors", Real, Stack, [32, 9999, 9, 1], Last, "serial scan by", stored),
         ("prefixes", Real, Stack, [8, 1, 9999, 8], Every, "reduce-then-scan by", stored),
         ("a recurrence", Real, Stack, [4, 99, 999, 1], Every, "scan by block", stored),
+        ("an automaton", Real, Markov, [9, 999, 9999, 1], Every, "serial scan by staged", stored),
         ("an RNN", Real, Stack, [1, 999, 999, 1], Every, "serial scan by staged", "their scan"),
         ("a parser", Log, Stack, [16, 8, 99, 16], Last, "product by log", "backward in place"),
         ("a CRF", Log, Markov, [32, 64, 512, 1], Last, "total after the forward", "backward, with"),

@@ -28,7 +28,8 @@ const CHEAP_SIZE: usize = 4;
 pub struct StagedParams {
     /// The fewest chains for each multiprocessor. Fewer end sooner parallel in time.
     pub fewest_chains: usize,
-    /// The chains for each multiprocessor from which the unit fold hides its waits for cached factors.
+    /// The chains for each multiprocessor from which a table or a Markov chain of a larger size is left to the folds,
+    /// since so many hide each other's waits for the cache.
     pub crowd: usize,
     /// The fewest steps. A shorter chain leaves most of a tile empty.
     pub fewest_steps: usize,
