@@ -19,15 +19,33 @@ pub struct Share {
 
 #[cube]
 impl Share {
-    /// Some entries from the `first` on, which stands in for any past the end.
+    /// Some entries from the `first` on. The last before the end stands in for later ones.
     fn read<F: Float, S: Float>(&self, entries: &Entries<S>, first: usize) -> Array<F> {
         let (row, _, _) = self.origin;
         let mut values = Array::<F>::new(AHEAD);
         #[unroll]
         for nth in 0..AHEAD {
-            let column = first + nth * self.stride;
-            let at = row + select(column < self.end, column, first) * entries.columns.outer.value;
+            let at =
+                row + min(first + nth * self.stride, self.end - 1) * entries.columns.outer.value;
             values[nth] = F::cast_from(entries.values[at]);
+        }
+        values
+    }
+
+    /// Gives the entries from the `first` on, which were read `ahead`, and starts to read the next. Were they read in the
+    /// turn that uses them, a compiler would save registers by waiting for each before it asks for another.
+    fn advance<F: Float, S: Float>(
+        &self,
+        entries: &Entries<S>,
+        ahead: &mut Array<F>,
+        first: usize,
+    ) -> Array<F> {
+        let next = self.read::<F, S>(entries, first + AHEAD * self.stride);
+        let mut values = Array::<F>::new(AHEAD);
+        #[unroll]
+        for nth in 0..AHEAD {
+            values[nth] = ahead[nth];
+            ahead[nth] = next[nth];
         }
         values
     }
@@ -35,8 +53,9 @@ impl Share {
     /// The [`size`](watch::size) of the largest entry.
     pub fn measure<F: Float, S: Float>(&self, entries: &Entries<S>) -> Exponent {
         let mut peak = F::new(0.0);
+        let mut ahead = self.read::<F, S>(entries, self.start);
         for first in range_stepped(self.start, self.end, AHEAD * self.stride) {
-            let values = self.read::<F, S>(entries, first);
+            let values = self.advance::<F, S>(entries, &mut ahead, first);
             #[unroll]
             for nth in 0..AHEAD {
                 let x = select(is_finite::<F>(values[nth]), F::abs(values[nth]), F::new(0.5));
@@ -66,8 +85,9 @@ impl Share {
         // The least entry that is not zero, if there is one.
         let mut least = F::new(0.0);
         let mut slight = 0u32;
+        let mut ahead = self.read::<F, S>(entries, self.start);
         for first in range_stepped(self.start, self.end, AHEAD * self.stride) {
-            let values = self.read::<F, S>(entries, first);
+            let values = self.advance::<F, S>(entries, &mut ahead, first);
             #[unroll]
             for nth in 0..AHEAD {
                 let (x, column) = (values[nth], first + nth * self.stride);
