@@ -89,7 +89,7 @@ pub fn multiply_powers(
                 value = powers[own + entry] * scale;
             }
             let seed = (entry * 2 + operand) as u32 * GOLDEN + turn.done as u32;
-            value = select(copy % COPIES == 0, value, shaken(value, seed));
+            value = select(copy.is_multiple_of(COPIES), value, shaken(value, seed));
             staged[n] = select(i < size && j < size, value, f64::new(0.0));
         }
         // Ends every read of the last tiles.
