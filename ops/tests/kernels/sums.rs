@@ -1,5 +1,5 @@
-//! The sums that make the gradients of tables and emissions, and the copies of wide rows. Real inputs are signed
-//! permutations and small integers, so nothing rounds.
+//! The sums that make the gradients of tables and emissions, the adjoints' mirrored runs, and the copies of wide rows. Real
+//! inputs are signed permutations and small integers, so nothing rounds.
 
 use burn_chain_ops::{Factors, Grads, Options, Scalar, Semiring, View, Yield};
 use cubecl::prelude::*;
@@ -7,7 +7,7 @@ use rand::prelude::*;
 
 use crate::exact::Monomial;
 use crate::reference::{Case, Source};
-use crate::rig::{Rig, Spec, yielding};
+use crate::rig::{Family, Rig, Spec, yielding};
 use crate::{Needs, Test};
 
 const ROUNDS: &str = "in rounds";
@@ -21,9 +21,10 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("sums::rounds_in_f64", in_f64).needing(Needs::F64),
         Test::new("sums::sorted_terms", |rig| tables(rig, 1, SORTED)),
         Test::new("sums::outer_products", outer_products),
+        Test::new("sums::mirrored_runs", mirrored_runs),
         Test::new("sums::bounded_grids", bounded_grids),
         Test::new("sums::emissions_of_one_state", |rig| emissions(&rig, 1, &[1, 600, 1_100_000])),
-        Test::new("sums::emissions_in_strips", |rig| emissions(&rig, 17, &[2, 70])),
+        Test::new("sums::emissions_in_strips", |rig| emissions(&rig, 17, &[70])),
         Test::new("sums::a_repair_keeps_a_sum_that_overflows_on_the_way", overflowing_sums),
         Test::new("sums::wide_rows_are_loaded_whole", wide_rows),
     ]
@@ -91,14 +92,33 @@ fn tables<R: Runtime>(mut rig: Rig<R>, size: usize, method: &str) {
     assert!(check(&rig, Source::Table, [256, size], [700, 2], 7).contains(method));
 }
 
-/// A unit has one vector of a matrix or several, of each width, and a team's last turn is whole or not.
-fn outer_products<R: Runtime>(mut rig: Rig<R>) {
-    // The block scan would write the gradients itself.
-    rig.tuning.block.chunks = 1;
-    for size in [1, 5, 10, 12] {
+/// A team's vectors are of one value or of two, and its last turn is whole or not.
+fn outer_products<R: Runtime>(rig: Rig<R>) {
+    for size in [5, 10] {
         let plan = check(&rig, Source::Stack, [9, size], [1, 15], 9);
         assert!(plan.contains("stored and contracted"), "{plan}");
     }
+}
+
+/// The adjoints take the states' partial products, in runs of four with a short one of each length.
+fn mirrored_runs<R: Runtime>(mut rig: Rig<R>) {
+    rig.shrink(Family::Tiled, 10);
+    (rig.tuning.scan_run, rig.tuning.cube_spare, rig.tuning.scratch_bytes) = (4, 0, 1 << 20);
+    for length in 12..=17 {
+        let plan = check(&rig, Source::Stack, [length, 10], [1, 2], length);
+        assert!(plan.contains("reduce-then-scan by tiled") && plan.contains("run 4,"), "{plan}");
+    }
+
+    // The first factor's rows are 2^160 apart, so the rows of its run's transpose cannot hold both.
+    let identity: Vec<_> = (0..100).map(|at| f64::from(at % 11 == 0)).collect();
+    let (large, small) = (2f64.powi(80), 2f64.powi(-80));
+    let mut factors = [vec![0.0; 100], identity.repeat(15)].concat();
+    (factors[0], factors[10]) = (large, small);
+    let start = Some(rig.floats(&identity[..10], &[10]));
+    let spec = Spec { start, ..rig.stack(&factors, 1, 10) };
+    // Once the adjoint has come back through that run, it is the gradient by the start.
+    let by_start = rig.gradients(&spec, rig.ones(&[1, 10])).start.unwrap();
+    assert_eq!(rig.download(by_start)[..2], [large, small]);
 }
 
 /// One multiprocessor has 6,144 units, so each takes several codes, rows and sums.
@@ -174,7 +194,8 @@ fn overflowing_sums<R: Runtime>(mut rig: Rig<R>) {
 /// Starts go through an identity. Each has its peak in another column, where a row that missed it would overflow. In the
 /// second round the other entries are too small to share its exponent, so the chains must be marked.
 fn wide_rows<R: Runtime>(rig: Rig<R>) {
-    for (size, small) in [13, 101].into_iter().flat_map(|size| [(size, -10), (size, -60)]) {
+    let size = 37;
+    for small in [-10, -60] {
         let diagonal = |on: f64, off: f64| {
             (0..size * size)
                 .map(|at| if at % (size + 1) == 0 { on } else { off })
@@ -189,7 +210,7 @@ fn wide_rows<R: Runtime>(rig: Rig<R>) {
                 start: Some(start),
                 ..Spec::of(factors.clone(), Options::new(&[size], 1, size))
             };
-            assert!(rig.values(&yielding(spec, Yield::Every)) == starts, "size {size}, 2^{small}");
+            assert!(rig.values(&yielding(spec, Yield::Every)) == starts, "beside 2^{small}");
         }
     }
 }

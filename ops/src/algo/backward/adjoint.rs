@@ -19,15 +19,16 @@ pub fn stored<R: Runtime>(backward: &Backward<R>) -> Result<States, Error> {
     let mut checkpoints = if needs_states { forward.checkpoints()? } else { Vec::new() };
     forward.plan.segments().rev().try_fold(adjoint.start(), |carry_in, segment| {
         let again = checkpoints.pop().map(|from| forward.again(segment, &from));
-        let (states, codes) = match again.transpose()? {
-            Some((states, factors)) => (Some(states), factors.codes),
-            None => (None, forward.group.operand(segment).codes),
+        let (states, codes, products) = match again.transpose()? {
+            Some((states, factors, products)) => (Some(states), factors.codes, products),
+            None => (None, forward.group.operand(segment).codes, None),
         };
         let (emit, carry_out) =
             (Emit::before_steps(adjoint.scratch(segment.steps)), adjoint.scratch(1));
-        adjoint.segment(
+        adjoint.mirroring(
             adjoint.plan.mirror(segment),
             Carry::new(&carry_in, Some(&emit), &carry_out),
+            products,
         )?;
         let adjoints = emit.states.slots_from(segment.steps - 1, -1);
         backward.contract(&SegmentAdjoints { segment, states, adjoints, codes, softmax: None });

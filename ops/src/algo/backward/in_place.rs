@@ -21,7 +21,9 @@ pub fn run<R: Runtime>(backward: &Backward<R>, shape: TiledShape) -> Result<(), 
         steps,
         [size; 2],
     ));
-    forward.whole(Some(&slots), None)?;
+    let products = forward.whole_mirroring(&slots, None)?;
     let plan = &adjoint.plan.contracting(shape, forward.group.chains.options.transposed);
-    Scan { plan, group: Group { ..adjoint.group }, ..*adjoint }.whole(Some(&slots), None)
+    Scan { plan, group: Group { ..adjoint.group }, ..*adjoint }
+        .whole_mirroring(&slots, products)
+        .map(drop)
 }

@@ -123,7 +123,11 @@ impl BackwardPlan {
             BackwardMethod::InPlace(_) => {
                 let exponents =
                     8 * problem.chains as u128 * problem.steps as u128 * problem.size as u128;
-                exponents + scan.scratch_bytes(biased)
+                // The states' partial products are held until they have been mirrored.
+                let held = scan.mirrors() && scan.segment_count() == 1;
+                exponents
+                    + scan.scratch_bytes(biased)
+                    + u128::from(held) * scan.scratch_bytes(false)
             }
             BackwardMethod::Adjoint => scans + scan.kept_bytes(2),
             BackwardMethod::Fused => scans + scan.kept_bytes(1),

@@ -180,6 +180,11 @@ impl ScanPlan {
         }
     }
 
+    /// Whether the adjoints of a segment take the partial products of its states' scan.
+    pub(crate) fn mirrors(&self) -> bool {
+        matches!(self.method, ScanMethod::ReduceThenScan(method) if method.mirrors())
+    }
+
     /// The segments of all the groups.
     pub(crate) fn segment_count(&self) -> u128 {
         let Problem { chains, steps, .. } = self.problem;

@@ -3,6 +3,9 @@
 //! A run of steps is an affine map, y ← y·P + o. The first pass reduces each run to its product P, and
 //! with biases to its intercept o. Those maps are the steps of a shorter chain, whose scan gives the state
 //! that each run starts in. If states are wanted, a last pass folds every run again from that state.
+//!
+//! Adjoints go through the transposes of the same factors, from the other end. So if their runs *mirror* those of the
+//! states' scan, their products are the transposes of its products, and need no first pass.
 
 use cubecl::prelude::*;
 
@@ -11,6 +14,7 @@ use crate::algo::common::{Fold, Runs, Tuning};
 use crate::algo::product::Reducer;
 use crate::device::{States, ZERO};
 use crate::kernels::common::{Carry, Emit, Input, Operand, Pass};
+use crate::kernels::convert;
 use crate::spec::{Problem, Semiring};
 
 /// Each pair has one for the factors, and one for the levels of partial products above them.
@@ -75,14 +79,20 @@ impl ReduceThenScan {
         self.cores.map_or(0, bytes)
     }
 
-    /// Scans one level: 0 for the factors, or 1 for any above. If states are emitted, returns the
-    /// levels above it, from the next up.
+    /// Whether adjoints may mirror its runs.
+    pub fn mirrors(&self) -> bool {
+        matches!(self.scanners[0].fold, Fold::Tiled(_))
+    }
+
+    /// Scans one level: 0 for the factors, or 1 for any above. It mirrors any `opposite` products, which a scan of the same
+    /// steps from the other end has made. If states are emitted, returns the levels above it, from the next up.
     pub fn run<R: Runtime>(
         &self,
         level: usize,
         input: &Input<R>,
         carry: Carry,
         biases: Option<&States>,
+        opposite: Option<Operand>,
     ) -> Vec<Level> {
         let (&Input { gpu, pass, .. }, scanner, size) =
             (input, &self.scanners[level], self.problem.size);
@@ -92,12 +102,24 @@ impl ReduceThenScan {
         }
         let state = [carry.carry_out.rows, size];
         let for_each_run = |shape| States::scratch(gpu, pass.by_run(), shape, pass.scalar);
-        let (products, rows) = (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
-        let cores = self.cores.filter(|_| level == 0);
-        cores.unwrap_or(Reducer::Fold(self.reducers[level])).run(input, rows, &products);
+        let mirrored = opposite.is_some();
+        let products = match opposite {
+            Some(opposite) => convert::mirror(gpu, &input.factors.marks, &opposite),
+            None => {
+                let (products, rows) =
+                    (for_each_run([size; 2]), [self.problem.folded_rows(), size][level]);
+                let cores = self.cores.filter(|_| level == 0);
+                cores.unwrap_or(Reducer::Fold(self.reducers[level])).run(input, rows, &products);
+                products
+            }
+        };
         let intercepts = biases.map(|biases| {
             let (zero, intercepts) = (States::constant(gpu, ZERO, state), for_each_run(state));
-            scanner.run(input, Carry::new(&zero, None, &intercepts), Some(biases));
+            scanner.run(
+                input,
+                Carry { mirrored, ..Carry::new(&zero, None, &intercepts) },
+                Some(biases),
+            );
             intercepts
         });
 
@@ -106,10 +128,15 @@ impl ReduceThenScan {
         let products = Operand::of_products(products, pass.chains, &marks);
         let above =
             Input { gpu, pass: self.pass(pass.chains, pass.runs(), false), factors: &products };
-        let mut levels =
-            self.run(1, &above, Carry { emit: starts.as_ref(), ..carry }, intercepts.as_ref());
+        let mut levels = self.run(
+            1,
+            &above,
+            Carry { emit: starts.as_ref(), ..carry },
+            intercepts.as_ref(),
+            None,
+        );
         if let Some(Emit { states, .. }) = starts {
-            scanner.run(input, Carry { carry_in: Some(&states), ..carry }, biases);
+            scanner.run(input, Carry { carry_in: Some(&states), mirrored, ..carry }, biases);
             levels.insert(0, Level { pass: above.pass, factors: products, states });
         }
         levels

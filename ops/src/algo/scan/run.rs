@@ -1,5 +1,7 @@
 //! Runs a scan's plan: groups, then segments, each by the plan's method.
 
+use std::cell::Cell;
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -83,6 +85,22 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Ok(())
     }
 
+    /// Writes the states of `emit` as [`whole`](Self::whole) does. If the chains are taken all at once, it takes and gives
+    /// products as [`mirroring`](Self::mirroring) does.
+    pub fn whole_mirroring(
+        &self,
+        emit: &Emit,
+        opposite: Option<Operand>,
+    ) -> Result<Option<Operand>, Error> {
+        let kept = Cell::new(opposite);
+        self.walk(Some(emit), None, |scan, segment, carry| {
+            let (factors, products) = scan.mirroring(segment, carry, kept.take())?;
+            kept.set(products.filter(|_| self.plan.segment_count() == 1));
+            Ok(Some(factors))
+        })?;
+        Ok(kept.take())
+    }
+
     /// Carries the chains to their `last` states by runs from a guess, unless some do not meet. Returns whether
     /// they all did.
     pub fn whole_by_guesses(&self, last: &States) -> Result<bool, Error> {
@@ -142,11 +160,17 @@ impl<'a, R: Runtime> Scan<'a, R> {
         Ok(checkpoints)
     }
 
-    /// Scans a segment again from its checkpoint. Returns the state before each step, and the factors.
-    pub fn again(&self, segment: Segment, from: &States) -> Result<(States, Operand), Error> {
-        let emit = Emit::before_steps(self.scratch(segment.steps));
-        let factors = self.segment(segment, Carry::new(from, Some(&emit), &self.scratch(1)))?;
-        Ok((emit.states, factors))
+    /// Scans a segment again from its checkpoint. Returns the state before each step, the factors, and any products for
+    /// [`mirroring`](Self::mirroring).
+    pub fn again(
+        &self,
+        segment: Segment,
+        from: &States,
+    ) -> Result<(States, Operand, Option<Operand>), Error> {
+        let (emit, end) = (Emit::before_steps(self.scratch(segment.steps)), self.scratch(1));
+        let (factors, products) =
+            self.mirroring(segment, Carry::new(from, Some(&emit), &end), None)?;
+        Ok((emit.states, factors, products))
     }
 
     /// The pass over a segment's `factors`.
@@ -156,15 +180,31 @@ impl<'a, R: Runtime> Scan<'a, R> {
 
     /// Takes the chains through a segment, and returns its factors.
     pub fn segment(&self, segment: Segment, carry: Carry) -> Result<Operand, Error> {
+        Ok(self.mirroring(segment, carry, None)?.0)
+    }
+
+    /// Takes the chains through a segment, with any `opposite` products that a scan of it from the other end gave. Returns its
+    /// factors, and any partial products that would serve such a scan.
+    pub fn mirroring(
+        &self,
+        segment: Segment,
+        carry: Carry,
+        opposite: Option<Operand>,
+    ) -> Result<(Operand, Option<Operand>), Error> {
         if let Some(factors) = self.guess(segment, carry)? {
-            return Ok(factors);
+            return Ok((factors, None));
         }
         let first = carry.carry_in.expect("a scan has a first state");
         let (last, start) =
             self.pieces(segment, first, carry.emit).last().expect("a segment has a piece");
         let emit = carry.emit.map(|all| all.after(last.start - segment.start));
-        let (factors, _) = self.by_method(last, Carry::new(&start, emit.as_ref(), carry.carry_out));
-        Ok(if last == segment { factors } else { self.group.operand(segment) })
+        let carry = Carry::new(&start, emit.as_ref(), carry.carry_out);
+        let (factors, levels) = self.take_piece(last, carry, opposite);
+        if last != segment {
+            return Ok((self.group.operand(segment), None));
+        }
+        let level = levels.into_iter().next().filter(|_| self.plan.mirrors());
+        Ok((factors, level.map(|level| level.factors)))
     }
 
     /// Each piece of a segment, with the state in which it starts. Finding that takes the chains through the piece before it
@@ -207,6 +247,15 @@ impl<'a, R: Runtime> Scan<'a, R> {
     /// Takes the chains through one piece of a segment by the plan's method. It returns the piece's factors,
     /// and the levels of partial products above them if states were emitted.
     pub fn by_method(&self, segment: Segment, carry: Carry) -> (Operand, Vec<Level>) {
+        self.take_piece(segment, carry, None)
+    }
+
+    fn take_piece(
+        &self,
+        segment: Segment,
+        carry: Carry,
+        opposite: Option<Operand>,
+    ) -> (Operand, Vec<Level>) {
         let (factors, biases, mut levels) =
             (self.group.operand(segment), self.biases(segment), vec![]);
         let (input, codes) = (self.input(segment, &factors), factors.codes.as_ref());
@@ -214,7 +263,7 @@ impl<'a, R: Runtime> Scan<'a, R> {
         match &self.plan.method {
             ScanMethod::Serial(method) => method.run(&input, carry, loaded().as_ref()),
             ScanMethod::ReduceThenScan(method) => {
-                levels = method.run(0, &input, carry, loaded().as_ref())
+                levels = method.run(0, &input, carry, loaded().as_ref(), opposite)
             }
             ScanMethod::Spread(shape) => spread::scan(&input, *shape, carry, loaded().as_ref()),
             ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref(), None),

@@ -69,16 +69,18 @@ pub struct Carry<'a> {
     pub emit: Option<&'a Emit>,
     /// The state that each run ends in. A fold that emits states writes only each chain's last.
     pub carry_out: &'a States,
+    /// Whether the runs are cut from the end, so that any short one is the first. Only the tiled fold can take those.
+    pub mirrored: bool,
 }
 
 impl<'a> Carry<'a> {
     /// Asks for the product of each run.
     pub fn products(carry_out: &'a States) -> Self {
-        Self { carry_in: None, emit: None, carry_out }
+        Self { carry_in: None, emit: None, carry_out, mirrored: false }
     }
 
     pub fn new(carry_in: &'a States, emit: Option<&'a Emit>, carry_out: &'a States) -> Self {
-        Self { carry_in: Some(carry_in), emit, carry_out }
+        Self { carry_in: Some(carry_in), emit, carry_out, mirrored: false }
     }
 
     pub fn emitted(&self) -> Option<&'a States> {

@@ -11,21 +11,56 @@ pub fn load_start<R: Runtime>(
     scales: Option<&Scales>,
     out: &States,
 ) {
-    let Some(scales) = scales else {
-        return load(gpu, marks, (start, 1), Positions::new(chains, 1, 1), None, out);
+    let at = Positions::new(chains, 1, 1);
+    match scales {
+        Some(scales) => load_scaled(gpu, marks, (start, scales), at, out),
+        None => load(gpu, marks, (start, 1), at, None, out),
+    }
+}
+
+/// The transposes of some partial `products`, with each chain's in the opposite order.
+pub fn mirror<R: Runtime>(gpu: &Gpu<R>, marks: &Marks, products: &Operand) -> States {
+    let (view, size) = (&products.values.view, products.size());
+    let (chains, runs) = (view.shape[0], view.shape[1]);
+    let (from, out) = ((runs - 1, -1), States::scratch(gpu, [chains, runs], [size; 2], view.elem));
+    // A row's exponent becomes a column's.
+    let scales = Scales {
+        exponents: products.exponents.clone().expect("partial products are scaled"),
+        axes: Axes::new([(chains, runs * size)]),
+        strides: [size, 0, 1],
+        from,
+        inverse: false,
     };
+    let transposes = Window::new(&view.clone().transposed(), &[chains], 0, from);
+    load_scaled(gpu, marks, (&transposes, &scales), Positions::new(chains, runs, 1), &out);
+    out
+}
+
+fn load_scaled<R: Runtime>(
+    gpu: &Gpu<R>,
+    marks: &Marks,
+    (tensor, scales): (&Window<Scalar>, &Scales),
+    at: Positions,
+    out: &States,
+) {
     assert_eq!(out.content, SCALED);
-    // SAFETY: Each unit writes one row of its chain's slot, which `args` has checked. It reads that row
-    // of the start and of the scales, which the caller has. Spare units leave at once.
+    let team = team(out.size);
+    // SAFETY: Each team writes one row of one step's slot, which `args` has checked. It reads that row
+    // of the tensor and of the scales, which the caller has. Spare teams write nothing.
     unsafe {
         launch!(rows::load_scaled(
-            args::flat(gpu, chains * out.rows, [start.view.items(), out.items()]),
-            args::marks(marks, chains),
-            args::strided(start),
-            args::scales(scales, start.first_chain),
-            args::states(gpu, out, [chains, 1]),
-            chains,
-            [out.buffer.scalar, start.view.elem].map(args::storage),
+            args::flat(
+                gpu,
+                at.chains * at.steps * out.rows * team,
+                [tensor.view.items(), out.items()]
+            ),
+            args::marks(marks, at.chains),
+            args::strided(tensor),
+            args::scales(scales, tensor.first_chain),
+            args::states(gpu, out, at.by_step()),
+            args::positions(at),
+            team,
+            [out.buffer.scalar, tensor.view.elem].map(args::storage),
         ));
     }
 }

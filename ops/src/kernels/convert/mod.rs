@@ -5,4 +5,4 @@ mod complex;
 mod launch;
 mod rows;
 
-pub use launch::{complete, load_biases, load_start, store_rows, take_apart};
+pub use launch::{complete, load_biases, load_start, mirror, store_rows, take_apart};

@@ -11,39 +11,64 @@ fn is_lost<F: Float>(x: F, shift: i32) -> bool {
     x != F::new(0.0) && shift < 0 && magnitude::<F>(x) + shift <= comptime!(-bias)
 }
 
-/// Writes each chain's start, times its `scales`, to its slot 0 as normalised rows, one row to a unit.
-/// It marks a chain that loses an entry so.
+/// The step of this unit's team among those of all the chains, its row, and whether that is its own. A spare team reads
+/// the last step, since every unit must reach a barrier.
+#[cube]
+fn team_row(
+    at: &Positions,
+    #[comptime] rows: usize,
+    #[comptime] team: usize,
+) -> (usize, usize, bool) {
+    let own = CUBE_POS * comptime!(FLAT_UNITS / team) + UNIT_POS as usize / team;
+    let jobs = at.chains * at.steps;
+    (min(own / rows, jobs - 1), own % rows, own / rows < jobs)
+}
+
+/// Fills `[chains, steps]` slots with a tensor's rows times their `scales`, normalised. A `team` takes each row, as in
+/// [`load_rows()`]. It marks a chain that loses an entry so.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn load_scaled<F: Float, S: Float>(
     marks: &mut MarkArray,
-    start: &Strided<S>,
+    tensor: &Strided<S>,
     scales: &ScaleArray,
     slots: &mut StateArray<F, Const<1>>,
-    chains: usize,
+    at: &Positions,
+    #[comptime] team: usize,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
-    let (chain, row) = (ABSOLUTE_POS / rows, ABSOLUTE_POS % rows);
-    if chain >= chains {
-        terminate!();
-    }
-    let (first, out) =
-        (start.start(chain, 0usize) + row * start.row, slots.first_row(chain, 0usize) + row);
+    let (unit, member) = (UNIT_POS as usize, UNIT_POS as usize % team);
+    let (job, row, is_own) = team_row(at, rows, team);
+    let (chain, step) = (job / at.steps, job % at.steps);
+    let start = tensor.start(chain, step) + row * tensor.row;
     let mut top = exponents::empty();
-    for column in 0..size {
-        let x = F::cast_from(start.values[first + column * start.column]);
-        let own = exponents::offset(scales.get(chain, row, column), excess::<F>(F::abs(x)));
+    for column in range_stepped(member, size, team) {
+        let x = F::cast_from(tensor.values[start + column * tensor.column]);
+        let own =
+            exponents::offset(scales.get_later(chain, step, row, column), excess::<F>(F::abs(x)));
         top = exponents::pick(x != F::new(0.0), exponents::larger(top, own), top);
     }
-    let mut lost = false;
-    for column in 0..size {
-        let x = F::cast_from(start.values[first + column * start.column]);
-        let shift = exponents::gap(scales.get(chain, row, column), top);
-        lost = lost || is_lost::<F>(x, shift);
-        slots.write_one::<F>(out, column, shifted::<F>(x, shift, 3usize));
+    let mut tops = SharedMemory::<Exponent>::new(FLAT_UNITS);
+    tops[unit] = top;
+    // Publishes the exponents.
+    sync_cube();
+    if is_own {
+        for other in 0..team {
+            top = exponents::larger(top, tops[unit - member + other]);
+        }
+        let out = slots.first_row(chain, step) + row;
+        let mut lost = false;
+        for column in range_stepped(member, size, team) {
+            let x = F::cast_from(tensor.values[start + column * tensor.column]);
+            let shift = exponents::gap(scales.get_later(chain, step, row, column), top);
+            lost = lost || is_lost::<F>(x, shift);
+            slots.write_one::<F>(out, column, shifted::<F>(x, shift, 3usize));
+        }
+        if member == 0 {
+            slots.exponents[out] = top;
+        }
+        marks.raise(chain, select(lost, RANGE, 0u32));
     }
-    slots.exponents[out] = top;
-    marks.raise(chain, select(lost, RANGE, 0u32));
 }
 
 /// Fills `[chains, steps]` slots with normalised rows. A `team` of neighbouring units takes each row, and deals out its
@@ -64,10 +89,7 @@ pub fn load_rows<F: Float, S: Float>(
 ) {
     let (rows, size) = (comptime!(slots.rows), comptime!(slots.size));
     let (unit, member) = (UNIT_POS as usize, UNIT_POS as usize % team);
-    // Spare teams read the last row, since every unit must reach the barrier.
-    let (own, count) =
-        (CUBE_POS * comptime!(FLAT_UNITS / team) + unit / team, at.chains * at.steps * rows);
-    let (job, row) = (min(own, count - 1) / rows, own % rows);
+    let (job, row, is_own) = team_row(at, rows, team);
     let (chain, step) = (job / at.steps, job % at.steps);
     let mut wanted = (step + 1) % at.steps_per_factor == 0 && step < filled;
     #[comptime]
@@ -102,7 +124,7 @@ pub fn load_rows<F: Float, S: Float>(
             peak = max(peak, peaks[unit - member + other]);
         }
     }
-    if own < count {
+    if is_own {
         let row_at = slots.first_row(chain, step) + row;
         let excess = excess::<F>(peak);
         if member == 0 {

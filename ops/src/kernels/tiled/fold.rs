@@ -22,7 +22,7 @@ const FAR: usize = 2;
 
 /// Folds every run from `carry_in` to `carry_out`, with `biases` and emitted `states` that mean
 /// what they do in the unit fold. Neighbouring cubes share a run, one panel each. With a `mask`,
-/// only the runs that it flags are folded.
+/// only the runs that it flags are folded. A chain's first run is `lacking` so many steps.
 ///
 /// With a `contraction`, `states` holds the forward states and the fold carries their adjoints, in
 /// one panel. Each state is replaced by its factor's gradient, transposed if the flag is set.
@@ -34,6 +34,7 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     states: &mut Optional<StateArray<P, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
+    lacking: usize,
     mask: &Optional<RedoMask>,
     alarm: &mut Alarm,
     #[comptime] shape: TiledShape,
@@ -61,8 +62,8 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let (chain, run) = (job / runs.count, job % runs.count);
     let first = CUBE_POS % panels * height;
     let origin = source.origin(chain);
-    let start = run * runs.length;
-    let end = min(start + runs.length, runs.steps);
+    let start = max(run * runs.length, lacking) - lacking;
+    let end = min((run + 1) * runs.length - lacking, runs.steps);
     let unit = UNIT_POS as usize;
     let owns_row = unit < height;
     let row_exists = owns_row && first + unit < rows;

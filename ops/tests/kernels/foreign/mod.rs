@@ -58,6 +58,7 @@ const REACHES: &[(&str, &str)] = &[
     ),
     ("scans::real_tiles_6", "reduce::contract"),
     ("spread::a_nan", "spread::spread_step"),
+    ("sums::mirrored", "convert::load_scaled"),
     ("sums::outer", "reduce::outer_products"),
     ("strips::log_marginals", "log::strips_backward log::strips_forward"),
     ("small_logs::log_3_", "trellis::trellis_backward trellis::trellis_forward"),
