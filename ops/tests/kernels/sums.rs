@@ -22,6 +22,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("sums::sorted_terms", |rig| tables(rig, 1, SORTED)),
         Test::new("sums::outer_products", outer_products),
         Test::new("sums::mirrored_runs", mirrored_runs),
+        Test::new("sums::complex_mirrored_runs", complex_mirrored_runs).needing(Needs::Time),
         Test::new("sums::bounded_grids", bounded_grids),
         Test::new("sums::emissions_of_one_state", |rig| emissions(&rig, 1, &[1, 600, 1_100_000])),
         Test::new("sums::emissions_in_strips", |rig| emissions(&rig, 17, &[70])),
@@ -119,6 +120,25 @@ fn mirrored_runs<R: Runtime>(mut rig: Rig<R>) {
     // Once the adjoint has come back through that run, it is the gradient by the start.
     let by_start = rig.gradients(&spec, rig.ones(&[1, 10])).start.unwrap();
     assert_eq!(rig.download(by_start)[..2], [large, small]);
+}
+
+/// The transpose of a real form is that of the conjugate's transpose. The gradients must be those of a serial scan.
+fn complex_mirrored_runs<R: Runtime>(mut rig: Rig<R>) {
+    let (length, size, rng) = (14, 5, &mut StdRng::seed_from_u64(0));
+    rig.shrink(Family::Tiled, 2 * size);
+    (rig.tuning.scan_run, rig.tuning.scratch_bytes) = (4, 1 << 20);
+    let [re, im] = [(); 2].map(|()| {
+        rig.floats(&Monomial::dense(&Monomial::many(rng, length, size, 0)), &[length, size, size])
+    });
+    let spec = Spec::of(Factors::Complex { re, im }, Options::new(&[], length, 2 * size));
+    let [mirrored, serial] =
+        [(0, "reduce-then-scan"), (1 << 30, "serial scan")].map(|(spare, method)| {
+            rig.tuning.cube_spare = spare;
+            assert!(rig.backward_plan(&spec).to_string().contains(method));
+            let got = rig.gradients(&spec, rig.ones(&spec.shapes().values));
+            [got.matrices, got.imaginary].map(|part| rig.download(part.unwrap()))
+        });
+    assert_eq!(mirrored, serial);
 }
 
 /// One multiprocessor has 6,144 units, so each takes several codes, rows and sums.
