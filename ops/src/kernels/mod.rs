@@ -1,5 +1,5 @@
-//! The kernels, in a folder for each family. None uses float atomics, only a [`spread`] step's cube
-//! waits on another, and only those for tensor cores use plane operations. The words unit, plane and cube
+//! The kernels, in a folder for each family. None uses float atomics, only cubes that share a [`board`](common::board)
+//! wait on each other, and only those for tensor cores use plane operations. The words unit, plane and cube
 //! are cubecl's, for CUDA's thread, warp and thread block.
 //!
 //! There is one primitive, the fold: `y ← y·M` for each factor `M` of a run of neighbouring steps.

@@ -97,6 +97,10 @@ const HEAVY: &[&str] = &[
     "scans::real_tiles",
     "scratch::the_bound_is_close_for_an_odd",
     "sequences::",
+    "small_logs::log_10",
+    "small_logs::log_6",
+    "small_logs::maxplus_17",
+    "strips::a_long",
 ];
 
 /// What a test needs.

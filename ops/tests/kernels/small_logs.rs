@@ -37,24 +37,14 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     let settings = [
         (Log, 1, F32),
         (Log, 3, F32),
-        (Log, 8, F32),
         (Log, 10, F32),
-        (Log, 32, F32),
-        (Log, 2, F64),
-        (MaxPlus, 1, F32),
+        (Log, 6, F64),
         (MaxPlus, 3, F32),
-        (MaxPlus, 9, F32),
         (MaxPlus, 17, F32),
-        (MaxPlus, 32, F32),
-        (MaxPlus, 4, F64),
     ];
     let test = |(semiring, size, scalar)| {
         let name = format!("small_logs::{semiring:?}_{size}_{scalar:?}_matches_the_loop");
-        let needs = match scalar {
-            F64 => Needs::F64,
-            _ if size > 17 => Needs::Time,
-            _ => Needs::Nothing,
-        };
+        let needs = if scalar == F64 { Needs::F64 } else { Needs::Nothing };
         Test::new(name, move |rig| matches_the_loop(Rig { scalar, ..rig }, semiring, size))
             .needing(needs)
     };

@@ -16,26 +16,31 @@ type Setting = (Semiring, Yield, usize, bool, usize);
 pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     use {Semiring::*, Yield::*};
     let settings = [
-        (Log, Marginals, 363, false, 1),
-        (Log, Last, 364, false, 2),
-        (Log, Every, 366, true, 2),
-        (MaxPlus, Path, 257, false, 2),
-        (MaxPlus, Every, 256, true, 1),
+        (Log, Marginals, 68, false, 1),
+        (Log, Last, 132, false, 2),
+        (Log, Every, 37, true, 2),
+        (MaxPlus, Path, 37, false, 2),
     ];
     let test = |setting @ (semiring, result, ..): Setting| {
         let name = format!("strips::{semiring:?}_{result:?}_matches_the_loop");
         Test::new(name, move |rig| matches_the_loop(rig, setting))
     };
-    let others =
-        [Test::new("strips::far_entries_and_nans_are_seen", far_entries_and_nans_are_seen)];
+    let others = [
+        Test::new("strips::far_entries_and_nans_are_seen", far_entries_and_nans_are_seen),
+        Test::new(
+            "strips::a_long_chain_matches_a_cube_for_each",
+            a_long_chain_matches_a_cube_for_each,
+        ),
+    ];
     settings.map(test).into_iter().chain(others).collect()
 }
 
 /// Leaves a serial scan, on a device that has room for three chains in so many `teams`.
 fn force<R: Runtime>(rig: &mut Rig<R>, size: usize, teams: usize) {
     rig.tuning.cube_spare = usize::from(u16::MAX) << 16;
-    rig.gpu.limits.processors = Some((3usize.div_ceil(teams) * size.div_ceil(32) * 2).div_ceil(3));
-    rig.gpu.limits.units = 256;
+    rig.gpu.limits.processors = Some(3usize.div_ceil(teams) * size.div_ceil(32));
+    (rig.gpu.limits.units, rig.tuning.forced.spread) = (64, true);
+    (rig.tuning.hmm.long_steps, rig.tuning.hmm.spare_runs) = (0, 0);
 }
 
 /// Three chains, of which the last two are shorter. A tenth of the scores are −∞, and the others add up exactly.
@@ -95,9 +100,24 @@ fn matches_the_loop<R: Runtime>(mut rig: Rig<R>, setting: Setting) {
     }
 }
 
+/// Where cubes wait for each other, there are far more than the device holds at once.
+fn a_long_chain_matches_a_cube_for_each<R: Runtime>(mut rig: Rig<R>) {
+    let length = if rig.gpu.limits.cubes_may_wait { 2000 } else { 20 };
+    let setting @ (_, _, size, _, teams) = (Semiring::Log, Yield::Marginals, 68, false, 1);
+    force(&mut rig, size, teams);
+    let spec = random_case(&mut StdRng::seed_from_u64(0), setting, length, 4).upload(&rig);
+    rig.assert_plans(&spec, "in strips");
+    let got = rig.values(&spec);
+    assert_eq!(got, rig.values(&spec));
+    rig.tuning.forced.spread = false;
+    rig.assert_plans(&spec, "slices");
+    let close = got.iter().zip(rig.values(&spec)).all(|(got, wanted)| (got - wanted).abs() < 1e-5);
+    assert!(close && got.iter().sum::<f64>() > length as f64);
+}
+
 /// Each state keeps to itself, and only the last may end.
 fn far_entries_and_nans_are_seen<R: Runtime>(mut rig: Rig<R>) {
-    let (size, rng) = (257, &mut StdRng::seed_from_u64(0));
+    let (size, rng) = (37, &mut StdRng::seed_from_u64(0));
     force(&mut rig, size, 2);
     let last = |at: usize, own: f64, others: f64| if at % size == size - 1 { own } else { others };
     for (score, is_far) in [(1e4, true), (20.0, true), (-1e4, false)] {

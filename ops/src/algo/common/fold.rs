@@ -44,7 +44,9 @@ impl Fold {
     pub fn carrying(context: Context, rows: usize) -> Result<[Self; 2], Error> {
         let Context { problem, limits, .. } = context;
         if problem.semiring != Semiring::Real {
-            return Ok([Self::Log(LogShape::choose(problem, rows, limits)?); 2]);
+            let (shape, forced) =
+                (LogShape::choose(problem, rows, limits)?, context.tuning.forced.spread);
+            return Ok([Self::Log(shape.with_strips(problem, limits, forced)); 2]);
         }
         if let Some(folds) = Self::on_chip(context, rows) {
             return Ok(folds);

@@ -83,7 +83,7 @@ pub struct Forced {
     pub hmm_groups: Option<usize>,
     /// The cubes that fill one multiprocessor.
     pub resident_cubes: Option<usize>,
-    /// Whether every scan that can take spread steps does.
+    /// Whether every scan that can take spread steps, or strips of logarithms, does.
     pub spread: bool,
     /// Whether the quick kernels are left out, and every chain is repaired.
     pub repair: bool,

@@ -11,6 +11,7 @@ use crate::algo::product::on_tensor_cores;
 use crate::kernels::block::BlockShape;
 use crate::kernels::common::Pass;
 use crate::kernels::hmm::HmmShape;
+use crate::kernels::log::LogShape;
 use crate::kernels::spread::SpreadShape;
 use crate::kernels::staged::StagedShape;
 use crate::kernels::tiled::TiledShape;
@@ -256,7 +257,10 @@ impl ScanPlan {
         let (problem, state) = (&self.problem, self.state_bytes());
         let bias = if biased { state } else { 0 };
         let copy = match self.fold() {
-            Some(Fold::Log(shape)) => shape.scratch_bytes(self.group, problem.scalar.bytes()),
+            Some(Fold::Log(shape)) => shape.scratch_bytes(
+                [self.group, self.segment.min(problem.steps)],
+                problem.scalar.bytes(),
+            ) as u128,
             _ => 0,
         };
         copy + peak(
@@ -310,7 +314,13 @@ fn slices_are_quicker(context: Context, fold: Fold, group: usize) -> bool {
 /// The most steps in a segment of a serial scan by a `fold` whose runs may be so `long`.
 fn serial_steps(Context { problem, limits, .. }: Context, fold: Fold, long: usize) -> usize {
     let allowed = limits.launch_loops() / fold.loops_per_step(problem.size) / 2 * 2;
-    if fold.is_sliced() { (SLICED_RUNS * long).min(allowed).max(long) } else { long }
+    let steps = if fold.is_sliced() { (SLICED_RUNS * long).min(allowed).max(long) } else { long };
+    match fold {
+        Fold::Log(LogShape { strips: Some(strips), .. }) => {
+            steps.min(strips.longest(problem.chains))
+        }
+        _ => steps,
+    }
 }
 
 /// The chains in a group, and the most steps in a segment, where a state takes `bytes` of its largest

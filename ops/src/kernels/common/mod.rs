@@ -8,6 +8,7 @@ pub mod alarm;
 #[allow(unsafe_code)]
 pub mod args;
 pub mod bias_array;
+pub mod board;
 pub mod cancellation;
 pub mod complex;
 pub mod excuses;

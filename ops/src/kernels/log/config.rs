@@ -82,18 +82,24 @@ impl LogShape {
             bytes: least.shared_bytes(bytes) as u128,
             limit: limits.shared_bytes.min(limits.units * 14 * bytes) as u64,
         })?;
-        let sliced = panel.sliced(problem, limits).find(fits);
-        let has_copy = panel.has_copy(problem, limits);
-        let may_strip = rows == 1 && (has_copy || semiring == Semiring::MaxPlus);
-        let strips = StripShape::choose(problem, limits).filter(|_| may_strip);
-        if sliced.is_some() || strips.is_some() {
-            return Ok(Self { exponentiates: has_copy, strips, ..sliced.unwrap_or(panel) });
+        if let Some(sliced) = panel.sliced(problem, limits).find(fits) {
+            return Ok(sliced);
         }
         let cubes = (2..=FLAT_UNITS / panel.panel_units).rev().map(|jobs| Self { jobs, ..panel });
         let mut small = cubes.filter(|shape| shape.shared_bytes(bytes) <= LOG_CUBE_BYTES);
         let full =
             |shape: &Self| shape.units() - shape.jobs * shape.panel_units < shape.panel_units;
         Ok(small.find(|shape| fits(shape) && full(shape)).unwrap_or(panel))
+    }
+
+    /// Adds strips, if they suit the problem or are `forced`. In log space they need the copy of the exponentials.
+    pub(crate) fn with_strips(self, problem: &Problem, limits: &Limits, forced: bool) -> Self {
+        let exponentiates = self.semiring == Semiring::Log;
+        let may = self.rows == 1 && (!exponentiates || self.copy_fits(problem, limits));
+        match StripShape::choose(problem, limits, forced).filter(|_| may) {
+            None => self,
+            strips => Self { strips, exponentiates, ..self },
+        }
     }
 
     /// The ways to give this panel slices, from the most to the fewest. There are none unless
@@ -105,22 +111,24 @@ impl LogShape {
         let units =
             SLICED_UNITS[usize::from(self.size > LIGHT_SIZE || self.semiring == Semiring::MaxPlus)];
         let most = if suits { MOST_SLICES.min(units / self.vec4s()) } else { 0 };
-        (2..=most).rev().map(move |slices| Self {
+        let exponentiates = (problem.source == SourceKind::Markov && problem.shared)
+            && (self.semiring == Semiring::Log && !self.staged)
+            && self.copy_fits(problem, limits);
+        let shape = move |slices| Self {
             slices,
             panel_units: slices * self.vec4s(),
+            exponentiates,
             ..self
-        })
-    }
-
-    /// Whether the problem has one transition, whose exponentials fit a buffer and not this panel's shared memory.
-    fn has_copy(&self, problem: &Problem, limits: &Limits) -> bool {
-        (problem.source == SourceKind::Markov && problem.shared)
-            && (self.semiring == Semiring::Log && !self.staged)
-            && self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize
+        };
+        (2..=most).rev().map(shape)
     }
 
     fn copy_len(&self) -> usize {
         2 * (4 * self.vec4s()).pow(2)
+    }
+
+    fn copy_fits(&self, problem: &Problem, limits: &Limits) -> bool {
+        self.copy_len() * problem.scalar.bytes() <= limits.pooled_bytes() as usize
     }
 
     /// The values in the copy of a transition's exponentials, if it has one.
@@ -128,10 +136,11 @@ impl LogShape {
         if self.exponentiates { self.copy_len() } else { 0 }
     }
 
-    /// The scratch of a pass over so many `chains`.
-    pub(crate) fn scratch_bytes(&self, chains: usize, bytes: usize) -> u128 {
-        let each = self.strips.map_or(0, |strips| strips.scratch_bytes(bytes));
-        (self.exponentials() * bytes) as u128 + chains as u128 * each as u128
+    /// The scratch of a fold over so many chains of at most so many steps. A backward pass takes up to three times as much.
+    pub(crate) fn scratch_bytes(&self, [chains, steps]: [usize; 2], bytes: usize) -> usize {
+        let board =
+            |strips: StripShape| strips.board_bytes(chains, steps.min(strips.longest(chains)));
+        self.exponentials() * bytes + self.strips.map_or(0, board)
     }
 
     /// The vec4s of shared memory for the slices' parts.

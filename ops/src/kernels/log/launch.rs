@@ -28,9 +28,11 @@ fn grid(shape: LogShape, pass: Pass) -> [usize; 2] {
     [panels.div_ceil(shape.jobs), shape.units()]
 }
 
-/// The shape's strips, if they serve a pass: one over the factors themselves, with one run for each chain.
+/// The shape's strips, if they serve a pass: one over the factors themselves, with one run for each chain, which fits a board.
 fn strips_of<R: Runtime>(input: &Input<R>, shape: LogShape) -> Option<StripShape> {
-    shape.strips.filter(|_| input.pass.runs() == 1 && input.factors.weights().is_some())
+    let Input { pass, factors, .. } = input;
+    let is_whole = pass.runs() == 1 && factors.weights().is_some();
+    shape.strips.filter(|strips| is_whole && pass.steps <= strips.longest(pass.chains))
 }
 
 pub(super) fn adjoint_args<F: Float, M: Size, R: Runtime>(

@@ -2,16 +2,13 @@
 
 use std::fmt;
 
+use crate::kernels::common::board::slot_words;
 use crate::spec::Limits;
 
-/// The waits for memory that one step counts as, in a launch's budget of loops.
-pub const LOOPS_PER_STEP: usize = 4;
 /// The most vec4s of a factor that a unit keeps in registers.
 const MOST_DEPTH: usize = 16;
 /// The most units in a cube, which leaves each the registers for that.
 const MOST_UNITS: usize = 512;
-/// The words in a line of the cache.
-const LINE: usize = 32;
 
 /// How a step is cut into strips, and a strip into slices. A slice has a unit for each vec4 across the strip, and the
 /// factor's rows are dealt out to the slices one at a time.
@@ -55,14 +52,9 @@ impl SpreadShape {
         self.strips() * self.width
     }
 
-    /// The words of a slot on the board: the entries of all the strips, and a line for the exponent.
-    pub fn slot_words(&self) -> usize {
-        4 * self.vec4s() + LINE
-    }
-
     /// The board of one chain of so many `steps`.
     pub fn board_bytes(&self, steps: usize) -> u128 {
-        (steps as u128 + 1) * 4 * self.slot_words() as u128
+        (steps as u128 + 1) * 4 * slot_words(self.vec4s()) as u128
     }
 
     /// A cube's vector, its slices' parts and its norms, with room for their padding and a few words more.

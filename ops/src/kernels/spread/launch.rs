@@ -1,8 +1,8 @@
 //! Launches the spread steps of a scan.
 
-use super::board::BoardLaunch;
 use super::step::spread_step;
 use super::{LOOPS_PER_STEP, SpreadShape};
+use crate::kernels::common::board::BoardLaunch;
 use crate::kernels::common::prelude::*;
 use crate::kernels::reduce;
 
@@ -44,11 +44,12 @@ pub fn scan<R: Runtime>(
                 args::optional(gpu, biases, pass.by_step()),
                 args::optional(gpu, carry.emitted(), emits),
                 args::states(gpu, carry.carry_out, outs),
-                BoardLaunch::new(array(&board, 4), shape),
+                BoardLaunch::new(array(&board, 4), shape.vec4s(), shape.waits),
                 args::marks(&factors.marks, pass.chains),
                 args::runs(pass, carry.moment()),
                 first * tasks,
                 (first + at_once) * tasks,
+                shape,
                 [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
             ));
         }

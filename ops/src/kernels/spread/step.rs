@@ -1,8 +1,9 @@
 //! The kernel of a spread step. Each of a cube's first units owns one vec4 of the vector.
 
-use super::board::Board;
+use super::SpreadShape;
 use super::strip::Strip;
 use crate::device::marks::RANGE;
+use crate::kernels::common::board::Board;
 use crate::kernels::common::prelude::*;
 
 /// The units that gather the owners' reports.
@@ -23,9 +24,9 @@ pub fn spread_step<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     runs: &RunLayout,
     first: usize,
     end: usize,
+    #[comptime] shape: SpreadShape,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
-    let shape = comptime!(board.shape);
     let (strips, owners) = (comptime!(shape.strips()), comptime!(shape.vec4s()));
     let task = first + board.ticket();
     if task >= end {

@@ -59,7 +59,7 @@ const REACHES: &[(&str, &str)] = &[
     ("scans::real_tiles_6", "reduce::contract"),
     ("spread::a_nan", "spread::spread_step"),
     ("sums::outer", "reduce::outer_products"),
-    ("strips::log_marginals", "log::strips_backward log::strips_forward"),
+    ("strips::log_marginals", "log::strips_backward log::strips_forward log::wipe"),
     ("small_logs::log_3_", "trellis::trellis_backward trellis::trellis_forward"),
     ("small_logs::maxplus_3_", "trellis::trellis_trace"),
     ("staged::numbers", "staged::staged_scan"),

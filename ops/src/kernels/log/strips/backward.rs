@@ -1,19 +1,20 @@
-//! One launch of the [backward pass](mod@crate::kernels::log::backward) in strips.
+//! A round of the [backward pass](mod@crate::kernels::log::backward) in strips.
 //!
-//! It is handed three rows for each chain: the [ratios](crate::kernels::log::softmax) of the entries whose real sums were
+//! The last round posted three rows for each chain: the [ratios](crate::kernels::log::softmax) of the entries whose real sums were
 //! safe, those of the others, and the others' pivots. Each entry has zero for the ratio that it lacks. If its step
 //! is the identity, the first row is the gradient itself.
 
 use super::config::HANDED_ROWS;
-use super::team::{factor_at, pivot, transition};
+use super::team::{Tasks, factor_at, pivot, transition};
 use super::{StripShape, Team};
+use crate::kernels::common::board::Board;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::backward::AdjointArrays;
 use crate::kernels::log::diagonal_vec4;
 use crate::kernels::log::numbers::{are_nan, exp, exp_weight, lane_of, log, neg_inf, trimmed};
 use crate::kernels::log::step::are_unsafe;
 
-/// Goes back through `step` and the weights before it, and finds the ratios of the transition before those, as far
+/// Takes one of the `tasks`. It goes back through its round's step and the weights before it, and finds the ratios of the transition before those, as far
 /// as the pass has them. It writes what the other backward kernel does.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn strips_backward<F: Float, S: Float, N: Size, M: Size>(
@@ -22,61 +23,71 @@ pub fn strips_backward<F: Float, S: Float, N: Size, M: Size>(
     states: &StateArray<F, M>,
     adjoints: &mut AdjointArrays<F, M>,
     normalisers: &mut Optional<StateArray<F, M>>,
-    handed: &Vec4s<F>,
-    out: &mut Vec4s<F>,
+    board: &mut Board,
     runs: &RunLayout,
-    step: usize,
+    tasks: &Tasks,
     #[comptime] shape: StripShape,
     #[define(F, S)] _types: [StorageType; 2],
 ) {
     let (vec4s, unit) = (comptime!(shape.vec4s()), near(UNIT_POS as usize));
     let (zero, one) = (Vec4::<F>::new(F::new(0.0)), Vec4::<F>::new(F::new(1.0)));
     let normalising = comptime!(normalisers.is_some());
-    let team = Team::new(runs.chains, shape);
+    let task = tasks.first + board.ticket();
+    if task >= tasks.end {
+        terminate!();
+    }
+    let team = Team::new(task, runs.chains, shape);
+    let step = runs.steps + tasks.lowest_step - 2 * team.round;
     let moved = source.is_stored(&factor_at::<S, N>(source, runs, team.chain, step));
     let diagonal = factor_at::<S, N>(source, runs, team.chain, step - 1);
     let moves = source.is_stored(&factor_at::<S, N>(source, runs, team.chain, step - 2));
-    let (first, shift) = (team.chain * HANDED_ROWS * vec4s, pivot::<F, S, N>(source));
+    let (slot, shift) =
+        ((team.round * runs.chains + team.chain) * HANDED_ROWS, pivot::<F, S, N>(source));
     let mut ratios = SharedMemory::<Vec4<F>>::new(comptime!(shape.teams * vec4s));
     let mut logs = SharedMemory::<Vec4<F>>::new(comptime!(shape.teams * vec4s));
     let mut exps = SharedMemory::<Vec4<F>>::new(comptime!(shape.teams * vec4s));
     let mut shares = SharedMemory::<Vec4<F>>::new(comptime!(shape.units()));
     let mut parts = SharedMemory::<Vec4<F>>::new(comptime!(shape.units()));
-    // For each team, whether it was handed the ratio of any exact sum.
+    // For each team, whether any entry has the ratio of an exact sum.
     let alarms = SharedMemory::<Atomic<u32>>::new(shape.teams);
     if team.unit == 0 {
         alarms[team.number].store(0u32);
     }
-    // Publishes the alarms' zeros.
-    sync_cube();
-
     let later = state::<F, M>(states, runs, team.chain, step, team.vec4);
     let between = state::<F, M>(states, runs, team.chain, step - 1, team.vec4);
     let weighted = between + diagonal_vec4::<F, S, N>(source, &diagonal, team.vec4);
-    let mut any_exact = false;
     #[unroll]
     for turn in 0..comptime!(shape.turns()) {
-        let vec4 = team.taken(turn);
-        let (value, exact) =
-            (state::<F, M>(states, runs, team.chain, step - 2, vec4), handed[first + vec4s + vec4]);
-        ratios[team.at(vec4)] = handed[first + vec4];
-        logs[team.at(vec4)] = value;
-        exps[team.at(vec4)] = exp::<F>(value);
-        any_exact = any_exact || any(exact.not_equal(zero).or(are_nan::<F>(exact)));
+        let value = state::<F, M>(states, runs, team.chain, step - 2, team.taken(turn));
+        logs[team.at(team.taken(turn))] = value;
+        exps[team.at(team.taken(turn))] = exp::<F>(value);
     }
-    if any_exact && moved {
-        alarms[team.number].fetch_max(1u32);
-    }
-    // Publishes the rows and the alarms.
+    // Publishes the rows and the alarms' zeros.
     sync_cube();
+    // The sums need no gradient, so they come before the wait.
+    parts[unit] = team.real_part::<F>(&exps, exponentials, false);
 
-    let mut share = exp::<F>(later) * team.real_part::<F>(&ratios, exponentials, true);
-    let part = team.real_part::<F>(&exps, exponentials, false);
-    if alarms[team.number].load() != 0 {
-        share += exact_share::<F, S, N>(&team, source, handed, later);
+    team.wait(board, slot, exponents::zero());
+    #[unroll]
+    for turn in 0..comptime!(shape.turns()) {
+        if team.takes(turn) && team.round > 0 {
+            let vec4 = team.taken(turn);
+            ratios[team.at(vec4)] = board.vec4::<F>(slot, vec4);
+            let exact = board.vec4::<F>(slot + 1, vec4);
+            if any(exact.not_equal(zero).or(are_nan::<F>(exact))) {
+                alarms[team.number].fetch_max(1u32);
+            }
+        }
     }
-    shares[unit] = share;
-    parts[unit] = part;
+    // Publishes the ratios and the alarms.
+    sync_cube();
+    if moved {
+        let mut share = exp::<F>(later) * team.real_part::<F>(&ratios, exponentials, true);
+        if alarms[team.number].load() != 0 {
+            share += exact_share::<F, S, N>(&team, source, board, slot, later);
+        }
+        shares[unit] = share;
+    }
     // Publishes the parts.
     sync_cube();
 
@@ -121,10 +132,15 @@ pub fn strips_backward<F: Float, S: Float, N: Size, M: Size>(
             real = grad;
         }
         if step >= 2 {
+            let next = slot + runs.chains * HANDED_ROWS;
+            board.post_vec4::<F>(next, team.vec4, real);
+            board.post_vec4::<F>(next + 1, team.vec4, exact);
+            board.post_vec4::<F>(next + 2, team.vec4, pivots);
+            // The next round waits for an exponent, though these rows have none.
+            if team.vec4 == 0 {
+                board.post_exponent(next, exponents::zero());
+            }
             put::<F, M>(&team, &mut adjoints.steps, step - 2, grad);
-            out[first + team.vec4] = real;
-            out[first + vec4s + team.vec4] = exact;
-            out[first + 2 * vec4s + team.vec4] = pivots;
         } else {
             put::<F, M>(&team, &mut adjoints.carry_out, 0usize, grad);
         }
@@ -155,15 +171,15 @@ fn state<F: Float, M: Size>(
 fn exact_share<F: Float, S: Float, N: Size>(
     team: &Team,
     source: &Source<S, N>,
-    handed: &Vec4s<F>,
+    board: &Board,
+    slot: usize,
     before: Vec4<F>,
 ) -> Vec4<F> {
-    let (size, vec4s) = (comptime!(team.shape.size), comptime!(team.shape.vec4s()));
-    let (first, factor) = (team.chain * HANDED_ROWS * vec4s, transition::<S, N>(source));
+    let (size, factor) = (comptime!(team.shape.size), transition::<S, N>(source));
     let mut sum = Vec4::<F>::new(F::new(0.0));
     for j in range_stepped(team.slice, size, comptime!(team.shape.slices)) {
-        let ratio = Vec4::<F>::new(lane_of::<F>(handed[first + vec4s + j / 4], j));
-        let pivot = Vec4::<F>::new(lane_of::<F>(handed[first + 2 * vec4s + j / 4], j));
+        let ratio = Vec4::<F>::new(lane_of::<F>(board.vec4::<F>(slot + 1, j / 4), j));
+        let pivot = Vec4::<F>::new(lane_of::<F>(board.vec4::<F>(slot + 2, j / 4), j));
         if ratio[0] != F::new(0.0) || are_nan::<F>(ratio)[0] {
             let mut column = Vec4::<F>::new(F::new(0.0));
             #[unroll]

@@ -1,16 +1,19 @@
 //! The launch shape that spreads a transition over strips.
 
 use crate::kernels::common::PLANE;
-use crate::spec::{Limits, Problem, Semiring, SourceKind};
+use crate::kernels::common::board::slot_words;
+use crate::spec::{Limits, Problem, Scalar, Semiring, SourceKind};
 
 /// The vec4s across a strip.
 pub const WIDTH: usize = 8;
 /// The units that each find the largest of some of a row's peaks.
 pub const GATHERERS: usize = 16;
-/// The rows that the backward pass hands on for each chain, which is more than the forward one does.
+/// The rows that the backward pass posts for each chain in a round, where the forward one posts one.
 pub const HANDED_ROWS: usize = 3;
-/// The bytes of a transition that one cube takes as long over as a launch, in log space and in max-plus.
-const LEAST_BYTES: [usize; 2] = [512 << 10, 256 << 10];
+/// One cube reads a smaller transition about as soon as many hand a row on.
+const LEAST_SIZE: usize = 416;
+/// About the largest board of a forward pass.
+const BOARD_BYTES: usize = 64 << 20;
 /// The most units in a cube, and the most teams.
 const UNITS: usize = 512;
 const TEAMS: usize = 8;
@@ -23,24 +26,29 @@ pub struct StripShape {
     pub size: usize,
     pub teams: usize,
     pub slices: usize,
+    /// Whether one launch takes every round, with cubes that wait for each other. If not, each round is a launch.
+    pub waits: bool,
 }
 
 impl StripShape {
-    /// The shape, if strips suit a vector through the problem's chains. It has the fewest teams that leave each
-    /// multiprocessor about one cube, or else the most that fit.
-    pub(crate) fn choose(problem: &Problem, limits: &Limits) -> Option<Self> {
-        let (semiring, size, bytes) = (problem.semiring, problem.size, problem.scalar.bytes());
-        let is_large =
-            size * size * bytes >= LEAST_BYTES[usize::from(semiring == Semiring::MaxPlus)];
+    /// The shape, if strips suit a vector through the problem's chains, or are `forced`. It has the fewest teams that leave each
+    /// multiprocessor at most one cube of a round, or else the most that fit.
+    pub(crate) fn choose(problem: &Problem, limits: &Limits, forced: bool) -> Option<Self> {
+        let (&Problem { semiring, size, chains, .. }, waits) = (problem, limits.cubes_may_wait);
+        let serves =
+            problem.source == SourceKind::Markov && problem.shared && problem.scalar == Scalar::F32;
+        // A launch for each round takes too long, and a cube for each of many chains keeps the device busy.
+        let pays = waits && size >= LEAST_SIZE && 2 * chains <= limits.processors();
         let units = 1 << limits.units.min(UNITS).ilog2();
-        let shape = |teams: usize| Self { semiring, size, teams, slices: units / teams / WIDTH };
+        let shape =
+            |teams: usize| Self { semiring, size, teams, slices: units / teams / WIDTH, waits };
         let fits = |shape: &Self| {
-            shape.team_units() >= PLANE && shape.shared_bytes(bytes) <= limits.shared_bytes
+            shape.team_units() >= PLANE && shape.shared_bytes() <= limits.shared_bytes
         };
+        let fills = |shape: &Self| shape.cubes(chains) <= limits.processors();
+        (serves && (pays || forced)).then_some(())?;
         let mut shapes = (0..=TEAMS.ilog2()).map(|power| shape(1 << power)).filter(fits);
-        let fills = |shape: &Self| shape.cubes(problem.chains) <= 3 * limits.processors() / 2;
-        let suits = problem.source == SourceKind::Markov && problem.shared && is_large;
-        shapes.clone().find(fills).or(shapes.next_back()).filter(|_| suits)
+        shapes.clone().find(fills).or(shapes.next_back())
     }
 
     /// The vec4s in a row.
@@ -67,22 +75,27 @@ impl StripShape {
         self.vec4s().div_ceil(self.team_units())
     }
 
-    /// The cubes of a launch over so many `chains`.
+    /// The cubes of a round over so many `chains`.
     pub fn cubes(&self, chains: usize) -> usize {
         chains.div_ceil(self.teams) * self.strips()
     }
 
     /// The shared memory of the backward pass, which takes the most, with room for alignment.
-    fn shared_bytes(&self, bytes: usize) -> usize {
-        4 * bytes * (self.teams * (3 * self.vec4s() + GATHERERS) + 2 * self.units()) + 256
+    fn shared_bytes(&self) -> usize {
+        16 * (self.teams * (3 * self.vec4s() + GATHERERS + 1) + 2 * self.units()) + 256
     }
 
-    /// The scratch of one chain: the rows that a launch is handed, and those that it hands on.
-    pub(crate) fn scratch_bytes(&self, bytes: usize) -> usize {
-        2 * HANDED_ROWS * 4 * self.vec4s() * bytes
+    /// The forward pass's board, for so many `chains` of so many `steps`.
+    pub(crate) fn board_bytes(&self, chains: usize, steps: usize) -> usize {
+        (steps / 2 + 1) * chains * 4 * slot_words(self.vec4s())
     }
 
-    /// The most loop iterations that a unit makes in a launch.
+    /// The most steps of so many `chains` in a pass, which is even.
+    pub(crate) fn longest(&self, chains: usize) -> usize {
+        2 * (BOARD_BYTES / self.board_bytes(chains, 0)).max(1)
+    }
+
+    /// The most loop iterations that a unit makes, besides its waits.
     pub(crate) fn loops(&self) -> usize {
         4 * self.size
     }

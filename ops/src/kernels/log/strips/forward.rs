@@ -1,9 +1,10 @@
-//! One launch of the fold in strips: it recentres the row that it is handed, adds the weights, and takes the transition.
+//! A round of the fold in strips: it recentres the last round's row, adds the weights, and takes the transition.
 
 use super::config::{GATHERERS, WIDTH};
-use super::team::{factor_at, pivot};
+use super::team::{Tasks, factor_at, pivot};
 use super::{StripShape, Team};
 use crate::device::marks::FAR;
+use crate::kernels::common::board::Board;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::numbers::{
     exp, log, neg_inf, plus_offset, to_offset, trimmed, whole_part,
@@ -11,24 +12,30 @@ use crate::kernels::log::numbers::{
 use crate::kernels::log::step::are_unsafe;
 use crate::kernels::log::{diagonal_vec4, far};
 
-/// Takes the `handed` rows through the step before `step` and then through that one, as far as the pass has them.
-/// It writes the outcome to `out`, which past the last step is the carry-out, and emits any `states`.
+/// Takes one of the `tasks`: through the step before its round's and then through that one, as far as the pass has them.
+/// It emits any `states`, and the last round writes the `carry_out`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn strips_forward<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     source: &Source<S, N>,
     exponentials: &Optional<Vec4s<F>>,
-    handed: &StateArray<F, M>,
+    carry_in: &StateArray<F, M>,
     states: &mut Optional<StateArray<P, M>>,
-    out: &mut StateArray<O, M>,
+    carry_out: &mut StateArray<O, M>,
+    board: &mut Board,
     marks: &mut MarkArray,
     runs: &RunLayout,
-    step: usize,
+    tasks: &Tasks,
     #[comptime] shape: StripShape,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
     let (size, turns) = (shape.size, comptime!(shape.turns()));
     let (rows, sums) = (comptime!(shape.teams * shape.vec4s()), comptime!(exponentials.is_some()));
-    let team = Team::new(runs.chains, shape);
+    let task = tasks.first + board.ticket();
+    if task >= tasks.end {
+        terminate!();
+    }
+    let team = Team::new(task, runs.chains, shape);
+    let (step, slot) = (2 * team.round + tasks.lowest_step, team.round * runs.chains + team.chain);
     let diagonal = factor_at::<S, N>(source, runs, team.chain, step - 1);
     let moves = source.is_stored(&factor_at::<S, N>(source, runs, team.chain, step));
     let shift = pivot::<F, S, N>(source);
@@ -36,20 +43,30 @@ pub fn strips_forward<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let mut exps = SharedMemory::<Vec4<F>>::new(comptime!(if sums { rows } else { 1 }));
     let mut parts = SharedMemory::<Vec4<F>>::new(comptime!(shape.units()));
 
-    // Lane 0 of the peaks is that of the row, and lane 1 that of the row with its weights.
-    let row = handed.first_row(team.chain, 0usize);
+    let row = carry_in.first_row(team.chain, 0usize);
     let (mut values, mut weights) = (Vec4s::<F>::new(turns), Vec4s::<F>::new(turns));
-    let mut own = Vec4::<F>::new(neg_inf::<F>());
     let spoiler = Vec4::<F>::new(nan_if::<F>(diagonal.bad()) - F::new(1.0));
     #[unroll]
     for turn in 0..turns {
+        weights[turn] = spoiler + diagonal_vec4::<F, S, N>(source, &diagonal, team.taken(turn));
+    }
+    let first = team.wait(board, slot, exponents::or_zero(carry_in.exponent(row)));
+    // Lane 0 of the peaks is that of the row, and lane 1 that of the row with its weights.
+    let mut own = Vec4::<F>::new(neg_inf::<F>());
+    #[unroll]
+    for turn in 0..turns {
         let vec4 = team.taken(turn);
-        values[turn] = trimmed::<F>(handed.get::<F>(row, vec4), vec4, true, size);
-        weights[turn] = spoiler + diagonal_vec4::<F, S, N>(source, &diagonal, vec4);
+        values[turn] = Vec4::<F>::new(neg_inf::<F>());
+        if team.takes(turn) {
+            if team.round == 0 {
+                values[turn] = trimmed::<F>(carry_in.get::<F>(row, vec4), vec4, true, size);
+            } else {
+                values[turn] = trimmed::<F>(board.vec4::<F>(slot, vec4), vec4, true, size);
+            }
+        }
         own[0] = max(own[0], largest::<F>(values[turn]));
         own[1] = max(own[1], largest::<F>(values[turn] + weights[turn]));
     }
-    let first = exponents::or_zero(handed.exponent(row));
     let peaks = gather::<F>(&team, &mut parts, own);
     let (plain, weighted) = (whole_part::<F>(peaks[0]), whole_part::<F>(peaks[1]));
     let earlier = exponents::add(first, to_offset::<F>(plain));
@@ -61,11 +78,13 @@ pub fn strips_forward<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
         let vec4 = team.taken(turn);
         let before = values[turn] - Vec4::<F>::new(plain);
         let after = values[turn] + (weights[turn] - Vec4::<F>::new(weighted));
-        logs[team.at(vec4)] = after;
-        if sums {
-            exps[team.at(vec4)] = exp::<F>(after);
+        if team.takes(turn) {
+            logs[team.at(vec4)] = after;
+            if sums {
+                exps[team.at(vec4)] = exp::<F>(after);
+            }
         }
-        if team.is_real && vec4 / WIDTH == team.strip {
+        if team.is_real && team.takes(turn) && vec4 / WIDTH == team.strip {
             has_far = has_far || strands::<F>(before, earlier, peaks[0]);
             has_far = has_far || strands::<F>(after, offset, peaks[1] - plain);
             #[comptime]
@@ -102,7 +121,14 @@ pub fn strips_forward<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
             }
             has_far = has_far || lingers::<F, S, N>(&team, source, value, offset);
         }
-        store::<F, O, M>(out, (team.chain, 0usize, team.vec4), value, offset, peaks[1]);
+        if step < runs.steps {
+            board.post_vec4::<F>(slot + runs.chains, team.vec4, value);
+            if team.vec4 == 0 {
+                board.post_exponent(slot + runs.chains, offset);
+            }
+        } else {
+            store::<F, O, M>(carry_out, (team.chain, 0usize, team.vec4), value, offset, peaks[1]);
+        }
     }
     marks.raise(team.chain, select(has_far, FAR, 0u32));
 }

@@ -1,10 +1,11 @@
-//! Spreads each position of a large Markov chain over the device, in a launch of its own.
+//! Spreads each position of a large Markov chain over many cubes.
 //!
-//! One multiprocessor takes longer to read a large transition than a launch takes. So a cube has only a *strip* of its
-//! columns, and reads that once for a few chains. Each of those has a *team* of the cube's units, in [slices](super::slices).
+//! One multiprocessor is slow to read a large transition. So a cube has only a *strip* of its columns, at one position, and
+//! reads that once for a few chains. Each of those has a *team* of the cube's units, in [slices](super::slices).
 //!
-//! A launch cannot wait for its other cubes, so it hands its rows on unfinished, and each cube of the next one finishes
-//! them for itself. A launch is named by the step of its transition, which at one end of the pass is past the last.
+//! A cube posts its strip of each row on the [board](crate::kernels::common::board) unfinished, and each cube of the next
+//! *round* finishes the whole row for itself. A round is named by the step of its transition, which at one end of the pass
+//! is past the last.
 
 mod backward;
 mod config;

@@ -2,14 +2,34 @@
 
 use super::StripShape;
 use super::config::WIDTH;
+use crate::kernels::common::board::Board;
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::factor_vec4;
 use crate::kernels::log::numbers::{are_nan, exp_weight, finite_or_zero, lane_of, neg_inf};
 use crate::kernels::log::panel::{GUESSES, guess, pivot_of};
 
+/// A launch's tasks, which are numbered by round, then by chains, and then by strip.
+#[derive(CubeLaunch, CubeType)]
+pub struct Tasks {
+    pub first: usize,
+    pub end: usize,
+    /// The step of the pass's first transition.
+    pub lowest_step: usize,
+}
+
+/// Makes the first `count` vec4s of a board blank, before any task begins.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn wipe(words: &mut Vec4s<u32>, count: usize) {
+    if ABSOLUTE_POS < count {
+        words[ABSOLUTE_POS] = Vec4::<u32>::new(0u32);
+    }
+}
+
 /// A spare team repeats the last chain, and a spare unit the last vec4, but neither writes to device memory.
 #[derive(CubeType)]
 pub struct Team {
+    /// The rounds that come before this one.
+    pub round: usize,
     pub chain: usize,
     pub is_real: bool,
     /// The team's number in its cube, and the unit's in its team.
@@ -26,12 +46,14 @@ pub struct Team {
 
 #[cube]
 impl Team {
-    pub fn new(chains: usize, #[comptime] shape: StripShape) -> Team {
+    pub fn new(task: usize, chains: usize, #[comptime] shape: StripShape) -> Team {
         let (strips, units) = (comptime!(shape.strips()), comptime!(shape.team_units()));
         let (number, unit) = (near(UNIT_POS as usize) / units, near(UNIT_POS as usize) % units);
-        let (wanted, strip) = (CUBE_POS / strips * shape.teams + number, CUBE_POS % strips);
+        let groups = (chains + comptime!(shape.teams - 1)) / shape.teams;
+        let (wanted, strip) = (task / strips % groups * shape.teams + number, task % strips);
         let (vec4, last) = (strip * WIDTH + unit % WIDTH, comptime!(shape.vec4s() - 1));
         Team {
+            round: task / strips / groups,
             chain: min(wanted, chains - 1),
             is_real: wanted < chains,
             number,
@@ -44,6 +66,21 @@ impl Team {
         }
     }
 
+    /// Waits for a `slot`'s exponent, unless the round is the first, and gives that or else the `first`. Each look at the board is
+    /// an atomic operation, so one unit waits for its whole team. All units take part.
+    pub fn wait(&self, board: &Board, slot: usize, first: Exponent) -> Exponent {
+        let mut found = SharedMemory::<Exponent>::new(comptime!(self.shape.teams));
+        if self.unit == 0 {
+            found[self.number] = first;
+            if self.round > 0 {
+                found[self.number] = board.exponent(slot);
+            }
+        }
+        // Holds the others back, and publishes the exponent.
+        sync_cube();
+        found[self.number]
+    }
+
     /// Where a vec4 of this team's row is, in shared memory that has a row for each.
     pub fn at(&self, vec4: usize) -> usize {
         near(self.number * comptime!(self.shape.vec4s()) + vec4)
@@ -53,6 +90,11 @@ impl Team {
     pub fn taken(&self, #[comptime] turn: usize) -> usize {
         let shape = comptime!(self.shape);
         min(self.unit + comptime!(turn * shape.team_units()), comptime!(shape.vec4s() - 1))
+    }
+
+    /// Whether that vec4 is within the row.
+    pub fn takes(&self, #[comptime] turn: usize) -> bool {
+        self.unit + comptime!(turn * self.shape.team_units()) < comptime!(self.shape.vec4s())
     }
 
     /// This slice's part of the team's row times the [`exponentials`](crate::kernels::log::exponentials), or their transpose.

@@ -7,19 +7,31 @@
 //! counter once it is running. It waits only for tasks with lower numbers, whose cubes are therefore running or done.
 //! And every task posts all its words, whatever values it finds.
 
-use super::SpreadShape;
-use crate::kernels::common::prelude::*;
+use super::prelude::*;
 
+/// The waits for memory that one step counts as, in a launch's budget of loops.
+pub const LOOPS_PER_STEP: usize = 4;
 /// A word is posted as its difference from these bits. As a float they are NaN, and no exponent's half has them.
 const ABSENT: u32 = 0x7fff_ffff;
+/// The words in a line of the cache.
+const LINE: usize = 32;
+
+/// The words of a slot: the entries of so many `vec4s`, and a line for the exponent.
+pub fn slot_words(vec4s: usize) -> usize {
+    4 * vec4s + LINE
+}
 
 /// It has a slot for the state before each step of each chain, by step and then by chain. The first step's states
 /// are the carry-in, so slot 0 is free to hold the counter.
 #[derive(CubeLaunch, CubeType)]
 pub struct Board {
     pub words: Array<Atomic<u32>>,
+    /// The vec4s in a slot.
     #[cube(comptime)]
-    pub shape: SpreadShape,
+    pub vec4s: usize,
+    /// Whether one launch takes many steps. If not, each word was posted by an earlier launch.
+    #[cube(comptime)]
+    pub waits: bool,
 }
 
 #[cube]
@@ -27,7 +39,7 @@ impl Board {
     /// This cube's number in its launch. The whole cube must call it.
     pub fn ticket(&mut self) -> usize {
         let mut ticket = CUBE_POS;
-        if comptime!(self.shape.waits) {
+        if comptime!(self.waits) {
             let mut taken = SharedMemory::<u32>::new(1usize);
             if UNIT_POS == 0 {
                 taken[0] = self.words[0].fetch_add(1u32);
@@ -42,7 +54,7 @@ impl Board {
     /// Where a `lane` of a `vec4` is. Each lane has a stretch of its own, so that neighbouring units read neighbouring
     /// words. The exponent follows as if it were a fifth.
     fn at(&self, slot: usize, vec4: usize, lane: usize) -> usize {
-        slot * comptime!(self.shape.slot_words()) + lane * comptime!(self.shape.vec4s()) + vec4
+        slot * comptime!(slot_words(self.vec4s)) + lane * comptime!(self.vec4s) + vec4
     }
 
     /// The NaN that would read as absent becomes another NaN.
@@ -53,6 +65,13 @@ impl Board {
     pub fn post_entry<F: Float>(&mut self, slot: usize, column: usize, value: F) {
         let at = self.at(slot, column / 4, column % 4);
         self.post(at, u32::reinterpret(value));
+    }
+
+    pub fn post_vec4<F: Float>(&mut self, slot: usize, vec4: usize, value: Vec4<F>) {
+        #[unroll]
+        for lane in 0..4usize {
+            self.post_entry::<F>(slot, 4 * vec4 + lane, value[lane]);
+        }
     }
 
     pub fn post_exponent(&mut self, slot: usize, exponent: Exponent) {
@@ -73,7 +92,7 @@ impl Board {
             for n in 0..count {
                 bits[n] = self.words[at + n * stride].load() ^ ABSENT;
             }
-            if comptime!(self.shape.waits) {
+            if comptime!(self.waits) {
                 #[unroll]
                 for n in 0..count {
                     missing = missing || bits[n] == ABSENT;
@@ -85,7 +104,7 @@ impl Board {
 
     /// Waits for four entries of a slot.
     pub fn vec4<F: Float>(&self, slot: usize, vec4: usize) -> Vec4<F> {
-        let bits = self.take(self.at(slot, vec4, 0usize), comptime!(self.shape.vec4s()), 4usize);
+        let bits = self.take(self.at(slot, vec4, 0usize), comptime!(self.vec4s), 4usize);
         let mut value = Vec4::<F>::empty();
         #[unroll]
         for lane in 0..4usize {
