@@ -51,9 +51,12 @@ fn random_case(rng: &mut StdRng, setting: Setting, length: usize, reach: i32) ->
         steps => f64::from(steps * reach) / 1024.0,
     };
     let ends = if result == Yield::Every { 0 } else { size };
-    let [matrices, weights, start, end] = [size * size, 3 * length * size, 3 * size, ends]
-        .map(|count| (0..count).map(&mut score).collect());
-    let floats = Grads { matrices, weights, start, end, ..Default::default() };
+    let [matrices, weights, start, end]: [Vec<f64>; 4] =
+        [size * size, 3 * length * size, 3 * size, ends]
+            .map(|count| (0..count).map(&mut score).collect());
+    let mut floats = Grads { matrices, weights, start, end, ..Default::default() };
+    // The diagonal gives the pivot. With scores to 24, a few columns then have an exponential that is too large.
+    floats.matrices.iter_mut().step_by(size + 1).for_each(|entry| *entry = 1.75);
     let (lengths, reversed) =
         ([length, length - 1, length / 2].map(|n| n as i32).into(), transposed);
     let options =

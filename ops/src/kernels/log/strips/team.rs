@@ -117,7 +117,9 @@ impl Team {
             #[unroll]
             for k in 0..4usize {
                 let line = exponentials[first + (4 * band + k) * vec4s];
-                sum = fma(Vec4::<F>::new(left[k]), line, sum);
+                let more = fma(Vec4::<F>::new(left[k]), line, sum);
+                // A column that was summed exactly has no ratio here, and its exponentials may be NaN.
+                sum = if transposed { select(left[k] == F::new(0.0), sum, more) } else { more };
             }
         }
         sum
