@@ -182,7 +182,8 @@ impl ForwardPlan {
             Yield::Marginals => return ScanPlan::guessing(context, 1, true).map(Self::Marginals),
             Yield::Path => return ScanPlan::guessing(context, 1, true).map(Self::Path),
             _ if result.is_scan() => {
-                return Ok(Self::Scan(ScanPlan::guessing(context, rows, has_bias)?, has_bias));
+                let scan = ScanPlan::guessing(context, rows, has_bias)?;
+                return Ok(Self::Scan(scan.or_in_panels(context), has_bias));
             }
             Yield::Last | Yield::Scaled if has_end => {
                 limits.array("result", &[problem.chains], problem.row_bytes() as usize)?;

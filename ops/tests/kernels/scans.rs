@@ -39,6 +39,8 @@ enum Kernels {
     Tiles,
     /// A vector's spread steps.
     Spread,
+    /// A matrix in thin panels.
+    Thin,
 }
 
 /// A test fixes these, the size, whether factors are transposed, and whether chains have lengths.
@@ -83,9 +85,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         (Real, By(Tree), 6, Scaled, Matrix, Last, false, false),
         (Real, By(Tiled), 21, Table, Affine, Every, true, true),
         (Real, By(Tiled), 70, Scaled, Vector, Last, false, true),
-        (Real, Spread, 6, Stack, Affine, Every, false, true),
+        (Real, Spread, 6, Stack, Vector, Last, false, false),
         (Real, Spread, 33, Table, Affine, Every, true, true),
-        (Real, Spread, 32, Stack, Vector, Last, false, false),
+        (Real, Thin, 42, Table, Matrix, Every, false, true),
         (Log, Whole, 3, Markov, Ended, Marginals, false, true),
         (Log, Whole, 3, Table, Matrix, Every, true, true),
         (Log, Whole, 6, Stack, Matrix, Last, true, true),
@@ -177,9 +179,14 @@ fn force<R: Runtime>(rig: &mut Rig<R>, kernels: Kernels, size: usize) -> Vec<Sha
             return short.chain((size < 10).then_some(([3, 2], 9, 0))).collect();
         }
         Kernels::Spread => {
-            // Segments of four steps, where there is the least room.
-            (tuning.forced.spread, tuning.scratch_bytes) = (true, 2048);
+            // The strips are narrow, and with the least room a segment has four steps or fewer.
+            (tuning.forced.spread, tuning.scratch_bytes, limits.units) = (true, 2048, 32);
             return real(&[1, 2, 4, 5, 9], &[([1, 3], 9, 0), ([3, 2], 5, 0)]);
+        }
+        Kernels::Thin => {
+            (tuning.tiled.thin_size, tuning.scan_launches) = (0, 1 << 20);
+            (limits.shared_bytes, limits.units) = (32 << 10, 64);
+            return real(&[9], &[([1, 2], 5, 0)]);
         }
         Kernels::Whole => {}
         Kernels::Panels => limits.shared_bytes = 2400,
@@ -211,6 +218,9 @@ fn assert_forced<R: Runtime>(rig: &Rig<R>, spec: &Spec, kernels: Kernels, parall
         Kernels::Sorted(_) => return assert!(plan.contains("sorted terms"), "{plan}"),
         Kernels::Staged => return assert!(plan.contains("by staged"), "{plan}"),
         Kernels::Tiles => return assert!(plan.contains("stored and contracted"), "{plan}"),
+        Kernels::Thin => {
+            return assert!(!parallel || plan.contains("scan by tiled 8x1x1x11"), "{plan}");
+        }
         Kernels::Spread => return assert!(plan.contains("spread scan"), "{plan}"),
         _ => {}
     }

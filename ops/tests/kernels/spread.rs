@@ -1,4 +1,4 @@
-//! A vector's steps through large factors, shared among cubes or among slices. `scans.rs` has their segments and groups.
+//! A vector's steps through large factors, shared among cubes or among slices. `scans.rs` has their segments, groups and narrow strips.
 
 use burn_chain_ops::{
     self as ops, CANCELLATION, Chains, Factors, Grads, Limits, Options, RANGE, Yield,
@@ -23,10 +23,6 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     };
     vec![
         spread("dense_factors_match_the_loop", |rig| dense(rig, 130, "5 strips in 16 slices")),
-        spread("narrow_strips_match_the_loop", |mut rig| {
-            rig.gpu.limits.units = 64;
-            dense(rig, 130, "9 strips in 16 slices")
-        }),
         spread("a_long_chain_is_exact_with_or_without_waiting", long_chain),
         spread("a_nan_or_a_bad_index_spoils_only_its_chain", nan),
         spread("only_a_chain_that_leaves_the_range_is_marked", range),

@@ -106,7 +106,7 @@ fn a_few_vectors_spread_their_steps_through_large_factors() {
         }
         // Products are quicker for the first, and slices for the next two.
         let wide = Problem { scalar: Scalar::F64, ..stack(575, 1, 729) };
-        for problem in [stack(200, 1, 5000), stack(120, 15, 596), stack(400, 64, 26), wide] {
+        for problem in [stack(200, 1, 5000), stack(80, 30, 596), stack(400, 64, 26), wide] {
             assert!(!spreads(problem, result, H100), "{problem:?}");
         }
     }
@@ -116,6 +116,20 @@ fn a_few_vectors_spread_their_steps_through_large_factors() {
     // Words and tensor cores serve only a last state.
     for problem in [table(350, 1 << 20, 32), Problem { fast: true, ..stack(310, 1, 4000) }] {
         assert!(spreads(problem, Every, H100) && !spreads(problem, Last, H100), "{problem:?}");
+    }
+}
+
+#[test]
+fn every_state_of_a_few_large_matrices_comes_in_thin_panels() {
+    let is_thin = |[size, chains, steps]: [usize; 3], result| {
+        let problem = Problem::new(size, chains, steps, Scalar::F32);
+        let request =
+            Request { rows: size, has_start: false, has_bias: false, has_end: false, result };
+        ForwardPlan::new(context(&problem, &H100), request).unwrap().to_string().contains("slices")
+    };
+    assert!(is_thin([607, 1, 205], Every) && !is_thin([607, 1, 205], Last));
+    for sizes in [[256, 1, 512], [350, 1, 2000], [607, 2, 205], [1000, 1, 64]] {
+        assert!(!is_thin(sizes, Every), "{sizes:?}");
     }
 }
 

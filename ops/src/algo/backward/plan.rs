@@ -90,6 +90,9 @@ impl BackwardPlan {
             _ if in_place.is_some() && !request.has_start => lean,
             // The gradients by the states add up, and a logarithm's adjoint never forgets their sum.
             Semiring::Log if is_biased(problem, request) => plan(true)?,
+            Semiring::Real if in_place.is_none() && request.result.is_scan() => {
+                ScanPlan::guessing(context, request.rows, true)?.or_in_panels(context)
+            }
             _ => ScanPlan::guessing(context, request.rows, true)?,
         };
         let method = in_place.unwrap_or(match scan.method {

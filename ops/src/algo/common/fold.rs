@@ -50,7 +50,7 @@ impl Fold {
             return Ok(folds);
         }
         let (size, bytes) = (problem.size, problem.scalar.bytes());
-        let sliced = (rows == 1).then(|| search::sliced(size, bytes, limits)).flatten();
+        let sliced = (rows == 1).then(|| search::sliced([1, size], bytes, limits)).flatten();
         let shape = sliced.unwrap_or_else(|| search::direct(size, rows, bytes, limits));
         let (bytes, limit) = (shape.fold_bytes(size, bytes) as u128, limits.shared_bytes as u64);
         let refusal =
@@ -70,7 +70,7 @@ impl Fold {
         (limits.processors() * resident / rows.div_ceil(height)).max(1)
     }
 
-    /// Whether all the units of a cube share the step of one vector.
+    /// Whether all the units of a cube share the step of one vector, or of one thin panel.
     pub fn is_sliced(&self) -> bool {
         matches!(
             self,

@@ -16,7 +16,7 @@ const LATENCY_COST: usize = 1 << 13;
 /// The same for the barriers and the scaling of one step in slices.
 const SLICED_STEP_COST: usize = 5 << 15;
 /// The same for a spread step to hand its product to the next, within a launch.
-const SPREAD_STEP_COST: usize = 5 << 16;
+const SPREAD_STEP_COST: usize = 1 << 18;
 /// The multiply-adds that take as long as one entry of a spread step, where there are chains enough to fill the device.
 const SPREAD_READ_COST: usize = 48;
 /// The real products that take as long as one in log space.
@@ -49,6 +49,12 @@ impl Route {
         } else {
             Self::Rows { staged }
         }
+    }
+
+    /// The least that a real chain costs in slices, whose cube does not read while it scales.
+    pub fn one_cube(Context { problem, limits, .. }: Context) -> u128 {
+        let step = count(&[READ_COST, problem.size, problem.size]) + SLICED_STEP_COST as u128;
+        step.saturating_mul(count(&[problem.steps, limits.processors()]))
     }
 
     /// The cost that a guess is weighed against. A guess must promise a margin, and spread steps are quick enough to rule

@@ -58,7 +58,7 @@ impl GuessScan {
         }
         let launch = params.launch(limits);
         let round = Route::by(fold).cost(context, [chains * runs, length]) + JOIN_LAUNCHES * launch;
-        let other = other.stake(context, [chains, steps], params.blind_share / params.least_gain);
+        let other = other.stake(context, [chains, steps], params.repair_share);
         let rounds = (other / u128::from(params.repair_share) / round) as usize;
         let pays = other >= launch * u128::from(params.short_launches)
             && BLIND_ROUNDS * round <= other / u128::from(params.blind_share);

@@ -14,7 +14,9 @@
 //! | [`hmm`] | A vector of logarithms through a Markov chain | d² |
 //! | [`extended`] | Chains that another method marked for repair | d² if short, else d³, in a far dearer arithmetic |
 //!
-//! Before any of the first three carries a vector, a long call may try runs that start from a [`guess`].
+//! Before a serial scan, a reduce-then-scan or a spread scan of a vector, a long call may try runs that start from a [`guess`].
+//!
+//! Every state of a few chains of large matrices may come by a serial scan in thin [`panels`].
 //!
 //! A new method is a variant of [`ScanMethod`] and a file here, with its choice and whatever
 //! scratch and passes it has beyond one launch.
@@ -23,6 +25,7 @@ mod block;
 mod extended;
 mod guess;
 mod hmm;
+mod panels;
 mod plan;
 mod reduce_then_scan;
 mod run;

@@ -22,8 +22,11 @@ pub fn choose(
     let serves = (rows == 1 && problem.semiring == Semiring::Real && problem.scalar == Scalar::F32)
         && matches!(problem.source, SourceKind::Stack | SourceKind::Table(_));
     let cost = |route: Route| route.cost(context, [group, problem.steps]);
-    let serial = if fold.is_sliced() { Route::Slices } else { Route::by(fold) };
-    let pays = (tuning.scan_launches > 0 && cost(Route::Spread) < cost(serial))
+    let serial = match fold.is_sliced() {
+        true => cost(Route::Slices).max(Route::one_cube(context)),
+        false => cost(Route::by(fold)),
+    };
+    let pays = (tuning.scan_launches > 0 && cost(Route::Spread) < serial)
         && (!may_cut || beats_products(context, group, 1));
     let shape = SpreadShape::choose(problem.size, limits)
         .filter(|_| serves && (pays || tuning.forced.spread))?;
@@ -43,8 +46,11 @@ pub fn beats_whole_products(context: Context, word: usize) -> bool {
 /// Whether so many `chains` end sooner by spread steps than by a matrix product for each `word` of steps. A fold
 /// multiplies at five eighths of the rate that costs are counted in.
 fn beats_products(context: Context, chains: usize, word: usize) -> bool {
-    let Context { problem, limits, tuning } = context;
-    let cost = |route: Route| route.cost(context, [chains, problem.steps]);
-    let levels = LEVELS * u128::from(tuning.scan_launches) * tuning.forget.launch(limits);
-    cost(Route::Spread) <= cost(Route::Products { word }) / 5 * 8 + levels
+    let cost = |route: Route| route.cost(context, [chains, context.problem.steps]);
+    cost(Route::Spread) <= cost(Route::Products { word }) / 5 * 8 + levels(context)
+}
+
+/// What the levels and the probes of large partial products cost.
+pub fn levels(Context { limits, tuning, .. }: Context) -> u128 {
+    LEVELS * u128::from(tuning.scan_launches) * tuning.forget.launch(limits)
 }

@@ -17,11 +17,13 @@ pub struct TiledParams {
     pub shortest_run: usize,
     /// The size from which a product's few partial products go to the tree, since only thin panels of them fill the device.
     pub tree_size: usize,
+    /// The size from which a scan may carry a few matrix states in thin panels.
+    pub thin_size: usize,
 }
 
 impl Default for TiledParams {
     fn default() -> Self {
-        Self { largest_size: 1024, shortest_run: 4, tree_size: 768 }
+        Self { largest_size: 1024, shortest_run: 4, tree_size: 768, thin_size: 300 }
     }
 }
 
@@ -68,7 +70,7 @@ pub struct TiledShape {
     pub buffers: usize,
     /// Whether K-tiles pass through shared memory. If not, there is one row group.
     pub staged: bool,
-    /// The slices that share a vector's step. With 1 there are none.
+    /// The slices that share the step of a vector or of a thin panel. With 1 there are none.
     pub slices: usize,
     /// The units in the cube: one for each tile and for each row, in whole planes.
     pub units: usize,
@@ -147,7 +149,7 @@ impl TiledShape {
 
     /// The vec4s of shared memory for the slices' parts. Each has an odd number, so that neighbouring slices share no bank.
     pub fn parts(&self) -> usize {
-        if self.slices > 1 { self.slices * (self.width() | 1) } else { 0 }
+        if self.slices > 1 { self.slices * ((self.rows * self.width()) | 1) } else { 0 }
     }
 
     /// The exponents in shared memory: one for each row of a staged factor, or for each tile of a vector in slices.

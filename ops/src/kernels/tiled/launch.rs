@@ -39,6 +39,10 @@ fn launch_fold<R: Runtime>(
     let (access, [ins, emits, outs]) = (factors.by_row(), carry.reach(pass));
     let (runs, [out, emitted]) = (pass.chains * pass.runs(), carry.scalars(pass));
     let panels = runs * carry.carry_out.rows.div_ceil(shape.height());
+    assert!(
+        shape.slices == 1 || shape.rows == 1 || !access.layout.scaled,
+        "only a vector's slices take exponents"
+    );
     let shape = match access.layout.by_column {
         true => search::down_columns(shape, factors.size(), pass.scalar.bytes(), &gpu.limits),
         false => shape,

@@ -130,16 +130,16 @@ pub fn direct(size: usize, rows: usize, bytes: usize, limits: &Limits) -> TiledS
     taller.find(|shape| shape.fold_bytes(size, bytes) <= limits.shared_bytes).unwrap_or(shape(1))
 }
 
-/// The shape in which slices share a vector's step, if the device has room for two or more.
-pub fn sliced(size: usize, bytes: usize, limits: &Limits) -> Option<TiledShape> {
+/// The shape in which slices share the step of so many `rows`, if the device has room for two or more.
+pub fn sliced([rows, size]: [usize; 2], bytes: usize, limits: &Limits) -> Option<TiledShape> {
     let (width, deepest) = (size.div_ceil(4), LINE_BYTES / bytes);
     let wanted = (width * size.div_ceil(deepest)).next_multiple_of(PLANE);
     let most = (wanted.min(SLICED_UNITS).min(limits.units) / width).max(1);
     let k_tile = size.div_ceil(most).min(deepest);
     let slices = most.min(size.div_ceil(k_tile));
     let units = (slices * width).next_multiple_of(PLANE);
-    let shape =
-        TiledShape { staged: false, slices, units, ..TiledShape::new([1, 1], [1, width], k_tile) };
+    let tiles = TiledShape::new([rows, 1], [1, width], k_tile).for_bytes(bytes);
+    let shape = TiledShape { staged: false, slices, units, ..tiles };
     (slices > 1 && shape.fold_bytes(size, bytes) <= limits.shared_bytes).then_some(shape)
 }
 

@@ -1,4 +1,4 @@
-//! Shares a vector's step among a whole cube, whose time would otherwise go on waiting for one row after another.
+//! Shares the step of a vector, or of a thin panel, among a whole cube, whose time would otherwise go on waiting for one row after another.
 //!
 //! The units form *slices*, and the factor's rows are dealt out among those. A unit sums its slice's terms of one vec4, a
 //! K-tile at a time, and reads its first K-tile a step early. The units that have the tiles then add up the parts.
@@ -80,8 +80,8 @@ impl<F: Float> Slices<F> {
         }
     }
 
-    /// Makes the tiles the `panel`'s one row times the `current` factor, whose first K-tiles have been fetched, and fetches
-    /// those of the `next`. In a join it also gives the tiles each column's largest term. The whole cube must call it.
+    /// Makes the tiles the `panel` times the `current` factor, whose first K-tiles have been fetched, and fetches
+    /// those of the `next`. In a vector's join it also gives the tiles each column's largest term. The whole cube must call it.
     pub fn multiply<K: Size, S: Float, N: Size>(
         &mut self,
         tile: &mut Tile<F>,
@@ -92,12 +92,12 @@ impl<F: Float> Slices<F> {
     ) {
         let (shape, size) = (comptime!(self.shape), comptime!(self.layout.size));
         let (across, zero) = (comptime!(shape.slice_units()), F::new(0.0));
-        let finds_terms = comptime!(self.layout.joins_columns());
+        let (pitch, finds_terms) = (comptime!(panel.pitch), comptime!(self.layout.joins_columns()));
         let mut terms = Vec4::<F>::new(zero);
         if source.is_stored(current) {
             for sweep in 0..comptime!(shape.width().div_ceil(across)) {
                 let vec4 = sweep * across + self.first_vec4;
-                let mut sum = Vec4::<F>::new(zero);
+                let mut sums = zeros::<F>(shape.rows);
                 for turn in 0..comptime!(size.div_ceil(shape.slices * shape.k_tile)) {
                     if sweep + turn > 0 {
                         self.read::<S, N>(source, current, turn, vec4);
@@ -105,15 +105,25 @@ impl<F: Float> Slices<F> {
                     #[unroll]
                     for k in 0..shape.k_tile {
                         let row = self.row(turn, k);
-                        let left = panel.entry(0usize, min(row, size - 1));
-                        let left = Vec4::<F>::new(select(row < size, left, zero));
-                        sum = fma(left, self.lines[k], sum);
-                        if finds_terms {
-                            terms = max(terms, Vec4::<F>::abs(left * self.lines[k]));
+                        #[unroll]
+                        for n in 0..pitch {
+                            let lefts = panel.vectors[min(row, size - 1) * pitch + n];
+                            #[unroll]
+                            for lane in 0..shape.vector_width {
+                                let i = comptime!(n * shape.vector_width + lane);
+                                let left = Vec4::<F>::new(select(row < size, lefts[lane], zero));
+                                sums[i] = fma(left, self.lines[k], sums[i]);
+                                if finds_terms {
+                                    terms = max(terms, Vec4::<F>::abs(left * self.lines[k]));
+                                }
+                            }
                         }
                     }
                 }
-                self.hand_in(vec4, sum);
+                #[unroll]
+                for i in 0..shape.rows {
+                    self.hand_in(i, vec4, sums[i]);
+                }
             }
         }
         self.fetch::<S, N>(source, next);
@@ -121,48 +131,53 @@ impl<F: Float> Slices<F> {
         sync_cube();
         if tile.active {
             let vec4 = tile.vec4(0usize);
-            let mut sum = Vec4::<F>::new(zero);
-            if source.is_stored(current) {
-                sum = self.gather(vec4, true);
-            } else {
-                // A diagonal gives these columns terms from only their own four rows.
-                #[unroll]
-                for k in 0..4usize {
-                    let line = source.vec4::<F>(current, 4 * vec4 + k, vec4);
-                    sum = fma(Vec4::<F>::new(panel.entry(0usize, 4 * vec4 + k)), line, sum);
+            #[unroll]
+            for i in 0..shape.rows {
+                let mut sum = Vec4::<F>::new(zero);
+                if source.is_stored(current) {
+                    sum = self.gather(i, vec4, true);
+                } else {
+                    // A diagonal gives these columns terms from only their own four rows.
+                    #[unroll]
+                    for k in 0..4usize {
+                        let line = source.vec4::<F>(current, 4 * vec4 + k, vec4);
+                        sum = fma(Vec4::<F>::new(panel.entry(i, 4 * vec4 + k)), line, sum);
+                    }
                 }
+                tile.set(i, 0usize, sum);
             }
-            tile.set(0usize, 0usize, sum);
         }
         // A partial product lies along its rows, so a join has one sweep.
         if finds_terms {
             // Ends the reads of the sums.
             sync_cube();
-            self.hand_in(self.first_vec4, terms);
+            self.hand_in(0usize, self.first_vec4, terms);
             // Publishes the terms.
             sync_cube();
             if tile.active {
-                tile.set_terms(self.gather(tile.vec4(0usize), false));
+                tile.set_terms(self.gather(0usize, tile.vec4(0usize), false));
             }
         }
     }
 
-    /// Writes this slice's `part` of a `vec4`, unless the unit or the vec4 is a spare one.
-    fn hand_in(&mut self, vec4: usize, part: Vec4<F>) {
+    /// Writes this slice's `part` of a `vec4` of row `i`, unless the unit or the vec4 is a spare one.
+    fn hand_in(&mut self, #[comptime] i: usize, vec4: usize, part: Vec4<F>) {
         let shape = comptime!(self.shape);
         let is_needed = (UNIT_POS as usize) < comptime!(shape.slices * shape.slice_units());
         if is_needed && vec4 < comptime!(shape.width()) {
-            self.parts[self.slice * comptime!(shape.parts() / shape.slices) + vec4] = part;
+            let first = self.slice * comptime!(shape.parts() / shape.slices);
+            self.parts[first + comptime!(i * shape.width()) + vec4] = part;
         }
     }
 
-    /// The sum, or else the largest, of all the parts of a `vec4`, with zeros past the factor's edge.
-    fn gather(&self, vec4: usize, #[comptime] sums: bool) -> Vec4<F> {
+    /// The sum, or else the largest, of all the parts of a `vec4` of row `i`, with zeros past the factor's edge.
+    fn gather(&self, #[comptime] i: usize, vec4: usize, #[comptime] sums: bool) -> Vec4<F> {
         let (shape, size) = (comptime!(self.shape), comptime!(self.layout.size));
-        let mut total = self.parts[vec4];
+        let at = comptime!(i * shape.width()) + vec4;
+        let mut total = self.parts[at];
         #[unroll]
         for slice in 1..shape.slices {
-            let part = self.parts[comptime!(slice * shape.parts() / shape.slices) + vec4];
+            let part = self.parts[comptime!(slice * shape.parts() / shape.slices) + at];
             total = if comptime!(sums) { total + part } else { max(total, part) };
         }
         #[unroll]
