@@ -77,6 +77,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
     tests.push(Test::new("marks::a_join_that_cancels_to_zeros", zeros));
     tests.push(Test::new("marks::a_lone_stretch_is_repaired", lone_stretches).needing(Needs::F64));
     tests.push(Test::new("marks::the_words_of_a_run_cancel", words_cancel).needing(Needs::F64));
+    tests.push(Test::new("marks::identities_do_not_outvote_a_stretch", outvoted_stretch));
+    tests.push(Test::new("marks::a_state_that_dies_under_no_bias_is_right", dying_state));
+    tests.push(Test::new("marks::a_wide_row_that_the_loop_holds_is_kept", held_wide_row));
     tests.push(Test::new("marks::viswanaths_chain_has_none", viswanath).needing(Needs::F64));
     tests.push(Test::new("marks::a_repair_keeps_an_absorbed_term", absorbed).needing(Needs::F64));
     tests.push(Test::new("marks::gradients_beyond_their_scales", gradients));
@@ -283,6 +286,62 @@ fn lone_stretches<R: Runtime>(mut rig: Rig<R>) {
     }
 }
 
+/// Asserts that each state of a scan is as near the truth as is promised, measured by the largest of them once
+/// their `decay` is taken out. The `factors` are rounded to f32 first.
+fn assert_states<R: Runtime>(
+    rig: &Rig<R>,
+    factors: &[Matrix],
+    start: &[f64],
+    decay: f64,
+    biased: bool,
+) {
+    let (size, length, rounded) = (start.len(), factors.len(), |x: f64| f64::from(x as f32));
+    let values: Vec<_> = factors.concat().into_iter().map(rounded).collect();
+    let looped = |round: &dyn Fn(f64) -> f64| -> Vec<f64> {
+        let mut state: Vec<_> = start.iter().copied().map(rounded).collect();
+        let step = |factor: &[f64]| {
+            let add = |sum: f64, j, k: usize| round(sum + round(state[k] * factor[k * size + j]));
+            state = (0..size).map(|j| (0..size).fold(0.0, |sum, k| add(sum, j, k))).collect();
+            state.clone()
+        };
+        values.chunks(size * size).flat_map(step).collect()
+    };
+    let exact = looped(&|x| x);
+    let distance = |states: &[f64]| {
+        let gap = |at: usize| (states[at] - exact[at]).abs() / decay.powi((at / size) as i32);
+        (0..exact.len()).map(gap).fold(0.0, f64::max)
+    };
+    let spec = Spec {
+        start: Some(rig.floats(start, &[size])),
+        bias: biased.then(|| rig.floats(&vec![0.0; length * size], &[1, length, size])),
+        ..yielding(rig.stack(&values, 1, size), Yield::Every)
+    };
+    let peak = distance(&vec![0.0; exact.len()]);
+    let allowed =
+        (length * size) as f64 / 2f64.powi(24) * peak + 20.0 * distance(&looped(&rounded));
+    let error = distance(&rig.values(&spec));
+    assert!(error <= allowed, "{error:e} is over {allowed:e} in {}", rig.plan(&spec));
+}
+
+fn outvoted_stretch<R: Runtime>(rig: Rig<R>) {
+    let mut factors = vec![ending_in(&[], 4); 600];
+    factors[200..270].fill(ending_in(&filter(1.0, 0.01), 4));
+    assert_states(&rig, &factors, &[1.0, 1.0, 0.056, 0.056], 1.0, false);
+}
+
+/// No entry of the partial products reaches 1, but a bias of zero never renews the state.
+fn dying_state<R: Runtime>(rig: Rig<R>) {
+    assert_states(&rig, &vec![filter(0.7, 0.03).to_vec(); 117], &[1.0, 0.0], 0.7, true);
+}
+
+/// Each step shrinks a row of ones by 0.7, and grows any difference within a pair of its entries by 1.5.
+fn held_wide_row<R: Runtime>(rig: Rig<R>) {
+    for size in [16, 64] {
+        let factor = matrix(size, |i, j| [1.1, -0.4].get(i ^ j).copied().unwrap_or(0.0));
+        assert_states(&rig, &vec![factor; 150], &vec![1.0; size], 0.7, false);
+    }
+}
+
 fn everyday_products<R: Runtime>(rig: &Rig<R>, size: usize) {
     let rng = &mut StdRng::seed_from_u64(2);
     let kinds: [(&str, Draw); 5] = [
@@ -431,7 +490,8 @@ fn vectors<R: Runtime>(rig: &Rig<R>, size: usize) {
 }
 
 /// A state and its adjoint are so large that only the product of their faint entries is finite.
-fn gradients<R: Runtime>(rig: Rig<R>) {
+fn gradients<R: Runtime>(mut rig: Rig<R>) {
+    (rig.tuning.staged.fewest_chains, rig.tuning.staged.fewest_steps) = (0, 0);
     for (size, length, has_start) in [(2, 300, true), (16, 6, false)] {
         for (power, wanted) in [(50, 0), (100, RANGE)] {
             let graded = |j: usize| 2f64.powi(if j == 0 { 0 } else { -100 });
@@ -443,9 +503,19 @@ fn gradients<R: Runtime>(rig: Rig<R>) {
             factors[0] = matrix(size, |_, j| 2f64.powi(power * 3 / 5) * graded(j));
             let start = has_start.then(|| rig.ones(&[size]));
             let spec = Spec { start, ..rig.stack(&factors.concat(), 1, size) };
-            let upstream = rig.ones(&[1, size, size][..if has_start { 2 } else { 3 }]);
-            assert!(rig.backward_plan(&spec).to_string().contains("contracted in"));
-            assert_eq!(reasons(&rig, &spec, Some(upstream)), wanted, "{size} {power}");
+            let plan = rig.backward_plan(&spec).to_string();
+            assert!(plan.contains("contracted in"), "{plan}");
+            if has_start {
+                // The staged scan needs no mark to get this right.
+                let upstream = rig.floats(&[graded(0), graded(1)], &[1, size]);
+                let found = rig.download(rig.gradients(&spec, upstream).matrices.unwrap());
+                let (far, faint) = (2f64.powi(3 * power + 1), graded(1));
+                let right = [far, far * faint, far * faint, far * faint * faint];
+                assert_eq!(found[400..404], right.map(|x| f64::from(x as f32)), "{power}");
+            } else {
+                let upstream = rig.ones(&[1, size, size]);
+                assert_eq!(reasons(&rig, &spec, Some(upstream)), wanted, "{size} {power}");
+            }
         }
     }
 }

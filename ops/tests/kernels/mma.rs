@@ -49,7 +49,7 @@ fn flat_factors<R: Runtime>(mut rig: Rig<R>, size: usize, is_table: bool) {
     let indices = rig.integers(&(0..40).map(|_| rng.random_range(0..3)).collect::<Vec<_>>(), &[40]);
     type Change = fn(usize, usize, f64) -> f64;
     // Each but the first spoils only the last matrix.
-    let cases: [(&str, Change); 9] = [
+    let cases: [(&str, Change); 10] = [
         ("flat", |_, _, x| x),
         ("positive", |_, _, x| x.abs()),
         ("weakly coupled", |i, j, x| if (i < 4) == (j < 4) { x } else { 1e-6 * x }),
@@ -58,6 +58,7 @@ fn flat_factors<R: Runtime>(mut rig: Rig<R>, size: usize, is_table: bool) {
         ("a faint column", |_, j, x| if j == 5 { x / 16.0 } else { x }),
         ("a positive row", |i, _, x| if i == 63 { x.abs() } else { x }),
         ("a sparse column", |i, j, x| if j == 63 && i % 4 == 0 { 0.0 } else { x }),
+        ("two magnitudes", |_, _, x| 0.1010_f64.copysign(x) + 0.0003),
         ("tiny", |_, _, x| 1e-20 * x),
     ];
     for (name, change) in cases {

@@ -19,8 +19,9 @@ const GPU_SPEED: f64 = 1024.0;
 /// The `n`th power of each matrix in `m`, of shape `[..b, d, d]`. The power 0 is the identity.
 ///
 /// It is differentiable, and keeps the promises of [`Chain::product`]. Where squaring is quicker than a
-/// chain of `n` factors, it waits for `m` and squares in f64: on a GPU that has f64 if d is 24 or more, and else on the CPU. A power whose squares cancel is
-/// done again in twice that precision, and failing that as a chain.
+/// chain of `n` factors, it waits for `m` and squares in f64: on a GPU that has f64 if d is 24 or more,
+/// and else on the CPU. A power whose squares cancel is done again in twice that precision, and failing
+/// that as a chain.
 ///
 /// # Errors
 ///

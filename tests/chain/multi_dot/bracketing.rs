@@ -17,7 +17,11 @@ fn of_the_textbook_list_is_the_cheapest(driver: &Driver) {
     let cost = std::cell::Cell::new(0);
     let times = |left: Array, right: Array| {
         cost.set(cost.get() + left.values.len() * right.axis(1));
-        driver.run(&of_factors(vec![left, right], None))
+        // A lone product adds its terms in another order than a list's do.
+        let size = right.axis(1);
+        let ones = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
+        let identity = Array::new(&[size, size], ones, right.dtype);
+        driver.run(&of_factors(vec![left, right, identity], None))
     };
     let [a, b, c, d, e, f] = std::array::from_fn(|at| list.float(at).clone());
     let cheapest = times(times(a, times(b, c)), times(times(d, e), f));

@@ -69,12 +69,12 @@ fn nan_stays_in_its_chain(driver: &Driver, size: usize) {
 }
 
 fn an_unchecked_bad_index_gives_nan(driver: &Driver, size: usize) {
-    let (table, good) = Random::new(131).table(size, 9);
+    let (table, good) = Random::new(131).table(size, 64);
     let expected = reference::indexed_product(&table, &good, Side::Right);
-    for at in [0, 5, 8] {
+    for at in [0, 1, 5, 38, 63] {
         let mut indices = good.repeat(2);
         indices[at] = 4;
-        let chain = Chain::indexed(driver.stack(&table), driver.indices(&indices, &[2, 9]));
+        let chain = Chain::indexed(driver.stack(&table), driver.indices(&indices, &[2, 64]));
         let got = products(chain.unchecked().precision(Fast));
         assert!(got[0].has_nan(), "size {size}, position {at}");
         assert_exact(&got[1], &expected, &(size, at));

@@ -10,7 +10,7 @@
 //!
 //! On a device, a list that may so have lost an entry far below its row's largest is multiplied again,
 //! in an arithmetic with an exponent for each entry. A list of small products takes only that arithmetic,
-//! forwards in [`runs`].
+//! forwards in runs.
 
 mod bracketing;
 mod list;

@@ -167,6 +167,16 @@ impl ScanPlan {
         Ok(Self { problem: *problem, rows, method, guess: None, group, segment, piece: segment })
     }
 
+    /// Whether it takes real steps in turn, but may round equal entries of a row differently.
+    pub(crate) fn rounds_unevenly(&self) -> bool {
+        let is_uneven = match self.method {
+            ScanMethod::Staged(_) | ScanMethod::Spread(_) => true,
+            ScanMethod::Serial(method) => method.fold.is_sliced(),
+            _ => false,
+        };
+        is_uneven && self.problem.semiring == Semiring::Real
+    }
+
     /// Whether it multiplies a state by a real partial product.
     pub(crate) fn joins(&self) -> bool {
         match self.method {

@@ -267,18 +267,13 @@ impl<'a, R: Runtime> Scan<'a, R> {
             }
             ScanMethod::Spread(shape) => spread::scan(&input, *shape, carry, loaded().as_ref()),
             ScanMethod::Block(shape) => block::scan(&input, *shape, carry, biases.as_ref()),
-            ScanMethod::Staged(shape) => {
-                staged::scan(&input, *shape, carry, biases.as_ref());
-                probe_start(
-                    &input,
-                    segment,
-                    carry.carry_in.expect("a vector has a start"),
-                    biases.as_ref(),
-                );
-            }
+            ScanMethod::Staged(shape) => staged::scan(&input, *shape, carry, biases.as_ref()),
             ScanMethod::Hmm(shape) if biases.is_none() => hmm::forward(&input, *shape, carry),
             ScanMethod::Hmm(_) => panic!("a scan of logarithms takes no biases"),
             ScanMethod::Extended(method) => method.run(&input, carry, biases.as_ref()),
+        }
+        if let Some(first) = carry.carry_in.filter(|_| self.plan.rounds_unevenly()) {
+            probe_start(&input, segment, first, biases.as_ref());
         }
         if self.plan.joins() {
             // Adjoints go through the same pairs as the states, which have been probed already.

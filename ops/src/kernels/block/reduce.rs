@@ -49,7 +49,8 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             rows.load_factor::<S, N>(source, &source.locate(runs, chain, origin, start));
         }
         let mut join = Join::<F>::new(unit_shape, false);
-        let mut own_scores = UnitScores::new(unit_shape, comptime!(source.layout));
+        let mut own_scores =
+            UnitScores::new(first + 1 == shape.size, unit_shape, comptime!(source.layout));
         let mut swings = Swings::new(shape.rows);
         let mut bad = false;
         let mut at = start;
@@ -120,11 +121,9 @@ pub fn block_reduce<F: Float, S: Float, O: Float, N: Size, M: Size>(
             let sounds = subtrees.join(own, own + span * size, loss, alarm);
             reasons |= select(sounds, CANCELLATION, 0u32);
             if by_column {
-                let turned = join.turned(&entries, 0usize);
                 #[unroll]
                 for column in 0..size {
-                    let (term, result, old) =
-                        join.column_levels(&row, &entries, turned, 0usize, column);
+                    let (term, result, old) = join.column_levels(&row, &entries, 0usize, column);
                     let loss = excused_loss::<F>(term, result, old);
                     scores.add(level, comptime!(size + column).runtime(), loss);
                     let node = (whole >> (level + 1)) + task / size;

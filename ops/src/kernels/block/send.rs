@@ -3,7 +3,7 @@
 use super::SharedRows;
 use super::level_scores::LevelScores;
 use crate::kernels::common::cancellation::*;
-use crate::kernels::common::excuses::{excusing, fades, least_turned_term};
+use crate::kernels::common::excuses::{excusing, fades, least_turned_term, renews};
 use crate::kernels::common::prelude::*;
 
 /// The exponent of a zero row among small ones: no gap between two others makes up for it.
@@ -23,7 +23,7 @@ pub struct Sent<F: Float> {
     /// The powers of two that bring the row and the bias to the sum's scale.
     lift: i32,
     bias_scale: F,
-    /// Whether there is a bias, and every row of the matrix [`fades()`].
+    /// Whether a bias [`renews()`] the state, and every row of the matrix [`fades()`].
     fading: bool,
     pub sum: Vec4s<F>,
     pub exponent: Exponent,
@@ -75,6 +75,7 @@ impl<F: Float> Sent<F> {
         if ever_biased {
             if biased {
                 let exponent = maps.exponents[through + size];
+                fading = fading && renews(exponent, max_exp);
                 max_exp = exponents::larger(max_exp, exponent);
                 let shift = exponents::gap(exponent, max_exp) + target;
                 bias_scale = shifted::<F>(F::new(1.0), shift, 2usize);

@@ -11,6 +11,8 @@ use super::prelude::*;
 const NOISE: f32 = 1.0 / (1 << 20) as f32;
 /// A column's largest term must be so many times the root of the imbalance.
 const MARGIN: f32 = 4.0;
+/// The most bits by which a bias that renews a state is under its terms.
+const RENEWING: i32 = 4;
 /// A vector's column has *ordinary* terms if the largest is at most so far below and above the vector's mean entry.
 const ORDINARY: [i32; 2] = [4 * BIT, 3 * BIT];
 /// The most that such a column's loss counts for in one join. Its error is then a rounding of the vector, as the plain loop's
@@ -57,19 +59,27 @@ pub fn least_turned_term<F: Float>(
     F::sqrt(imbalance) * F::new(MARGIN) * power::<F>(target.runtime())
 }
 
+/// Whether a `bias` is so near the largest of the `terms` that it is added to, or above it, that it renews the state. Under a
+/// smaller one the state dies away, and an error that dies more slowly comes to matter.
+#[cube]
+pub fn renews(bias: Exponent, terms: Exponent) -> bool {
+    exponents::gap(bias, terms) >= comptime!(-RENEWING)
+}
+
 /// Whether a normalised row of a partial product, with this `exponent`, has no entry of 1 or more.
 ///
 /// A join by such rows *fades* its state: no term is larger than an entry that went in. Whatever then cancels against a bias
-/// does so in the plain loop too.
+/// that [`renews()`] the state does so in the plain loop too.
 #[cube]
 pub fn fades(exponent: Exponent) -> bool {
     exponents::narrow(exponent) <= 0
 }
 
-/// The level to measure a sum by: that of its `result`, or if it is `excused`, one that loses nothing against its `term`.
+/// The level to measure a sum by: that of its `result`, or if it is `excused`, one that loses nothing against its `term`. A
+/// sum that did not cancel keeps its level, so that an identity's joins do not outvote those that lose.
 #[cube]
 pub fn excusing(excused: bool, term: i32, result: i32) -> i32 {
-    select(excused, max(result, term + 1), result)
+    select(excused && result < term, term + 1, result)
 }
 
 /// The level to measure a column by: that of its `result`, or more if it is a `vector`'s and its `term` is ordinary beside the

@@ -2,7 +2,8 @@
 //!
 //! A split's error goes by the norms of a row and of a column, where a plain sum's goes by its own terms. If every row and
 //! every column of each matrix has terms of both signs nearly throughout, the two are alike. Such a matrix has no blocks, no
-//! grading and no positive part, whose small entries the plain loop would keep and the split would not.
+//! grading and no positive part, whose small entries the plain loop would keep and the split would not. Nor has it only a
+//! few magnitudes, which a split would round alike, so that their errors added up.
 
 use super::measure::REACH;
 use crate::kernels::common::prelude::*;
@@ -18,6 +19,10 @@ const SPARSENESS: f32 = 8.0;
 const ONE_SIDED: f32 = 7.0 / 8.0;
 /// The most by which the magnitudes of a matrix's lines may differ.
 const UNEVENNESS: f32 = 4.0;
+/// Entries are put in so many classes by the bits that a split's first part drops, and one in so many may share its class with
+/// a neighbour.
+const CLASSES: f32 = 512.0;
+const VARIETY: f32 = 256.0;
 
 /// Of a line: the sum of its entries, that of their magnitudes, and the count of the slight ones.
 type Sums = Vec4<f32>;
@@ -41,8 +46,17 @@ impl Lines {
     }
 }
 
+/// The class of an entry's `magnitude`, which is given in units of the first part's last bit. It is negative if a split drops
+/// nothing.
+#[cube]
+fn class(magnitude: f32) -> i32 {
+    let dropped = magnitude - f32::floor(magnitude);
+    select(dropped > 0.0f32, i32::cast_from(dropped * CLASSES), -1i32)
+}
+
 /// Sets `spoilt` unless each of so many `chains` has so many flat `matrices`, at a scale that tensor cores take. A cube takes
-/// a matrix, and its planes the rows in turn. No order of the cubes changes the outcome.
+/// a matrix, and its planes the rows in turn. No order of the cubes changes the outcome. A split rounds the entries if
+/// `is_rounded`, as it does not those of 16 bits.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub fn test_flatness<S: Float>(
     stored: &Strided<S>,
@@ -50,6 +64,7 @@ pub fn test_flatness<S: Float>(
     chains: usize,
     matrices: usize,
     #[comptime] size: usize,
+    #[comptime] is_rounded: bool,
     #[define(S)] _type: StorageType,
 ) {
     if CUBE_POS >= chains * matrices {
@@ -63,6 +78,13 @@ pub fn test_flatness<S: Float>(
         lines.suit = spoilt[0].load() == 0;
     }
     let mut columns = zeros::<f32>(across);
+    // How many entries are of the class of another in their row, or of the plane's one before in their column.
+    let mut alike = 0.0f32;
+    let mut above = Array::<i32>::new(across);
+    #[unroll]
+    for n in 0..across {
+        above[n] = -1i32;
+    }
     for row in range_stepped(plane, size.runtime(), PLANES) {
         if !plane_all(lines.suit) {
             break;
@@ -87,6 +109,18 @@ pub fn test_flatness<S: Float>(
             own[2] = f32::cast_from(own[1] < slight && n * PLANE + lane < size);
             sums[2] += own[2];
             columns[n] += own;
+        }
+        if is_rounded {
+            let norm = magnitude::<f32>(sums[1] * comptime!((size as f32).sqrt().recip()));
+            let bits = power::<f32>(clamp(14 - norm, -100, 100));
+            #[unroll]
+            for n in 0..across {
+                let own = class(f32::abs(entries[n]) * bits);
+                let beside = plane_shuffle_xor(own, ((row + n) % (PLANE - 1) + 1) as u32);
+                alike += f32::cast_from(own >= 0 && own == beside);
+                alike += f32::cast_from(own >= 0 && own == above[n]);
+                above[n] = own;
+            }
         }
         sums[0] = plane_sum(sums[0]);
         sums[2] = plane_sum(sums[2]);
@@ -125,7 +159,11 @@ pub fn test_flatness<S: Float>(
     }
     let scale = i32::abs(magnitude::<f32>(lines.most / comptime!(size as f32)));
     let is_even = UNEVENNESS * lines.least >= lines.most && scale < comptime!(REACH / 2 - 8);
-    if !plane_all(lines.suit && is_even) && lane == 0 {
+    // Each of the plane's entries was compared twice. A line may be alike throughout.
+    let allowed =
+        comptime!((2 * size * size / PLANES) as f32 * (1.0 / VARIETY + 4.0 / size as f32));
+    let is_varied = plane_sum(alike) <= allowed;
+    if !plane_all(lines.suit && is_even && is_varied) && lane == 0 {
         spoilt[0].store(1u32);
     }
 }

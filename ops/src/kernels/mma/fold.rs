@@ -187,7 +187,7 @@ pub fn mma_fold<S: Float, O: Float, N: Size, M: Size>(
     }
     let base_row = carry_out.first_row(chain, run);
     rows.store::<O, M>(carry_out, base_row, scratch);
-    let any = plane_any(rows.flagged);
+    let any = plane_any(rows.flagged || ring.bad);
     if UNIT_POS_PLANE == 0 {
         flags[CUBE_POS * shape.planes + UNIT_POS as usize / 32] = u32::cast_from(any);
     }

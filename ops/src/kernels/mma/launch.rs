@@ -124,6 +124,7 @@ pub fn is_flat<R: Runtime>(
             chains,
             matrices,
             size,
+            stored.view.elem.bytes() > 2,
             args::storage(stored.view.elem),
         ));
     }

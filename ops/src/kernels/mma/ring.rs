@@ -28,6 +28,8 @@ pub struct Ring {
     /// The table's entry at that step, and at the next.
     entry: usize,
     next_entry: usize,
+    /// Whether an index so far was out of range.
+    pub bad: bool,
     chain: usize,
     last: usize,
     #[cube(comptime)]
@@ -60,6 +62,7 @@ impl Ring {
             step: 0usize,
             entry: 0usize,
             next_entry: 0usize,
+            bad: false,
             chain,
             last,
             shape,
@@ -118,12 +121,14 @@ impl Ring {
     }
 
     fn entry_at<S: Float, N: Size>(
-        &self,
+        &mut self,
         step: usize,
         source: &Source<S, N>,
         runs: &RunLayout,
     ) -> usize {
-        source.locate(runs, self.chain, 0usize, min(step, self.last)).entry()
+        let factor = source.locate(runs, self.chain, 0usize, min(step, self.last));
+        self.bad = self.bad || factor.bad();
+        factor.entry()
     }
 
     /// Starts to copy the next stage to a `slot`: only the rows that the factor has, and none past the last step.

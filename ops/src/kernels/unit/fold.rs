@@ -59,7 +59,7 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let emitting = comptime!(states.is_some());
     let adding = comptime!(biases.is_some());
     let mut join = Join::<F>::new(shape, adding);
-    let mut scores = UnitScores::new(shape, comptime!(source.layout));
+    let mut scores = UnitScores::new(first + 1 == carry_out.rows, shape, comptime!(source.layout));
     let watching = comptime!(from_identity && source.layout.swings());
     let mut swings = Swings::new(shape.rows);
     let mut at = start;
@@ -85,6 +85,9 @@ pub fn unit_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
                 bad = bad || factors.invalid[nth];
                 factors.join(&mut rows, nth, &mut join);
                 if adding {
+                    if comptime!(source.layout.joins()) {
+                        join.meet(&bias_scales, comptime!(nth * shape.rows));
+                    }
                     rows.add(&bias_vec4s, &bias_scales, nth);
                 }
                 factors.score(&rows, nth, &join, &mut scores, alarm);

@@ -3,7 +3,7 @@
 use super::{UnitRows, UnitShape};
 use crate::kernels::common::alarm::column_tally;
 use crate::kernels::common::cancellation::*;
-use crate::kernels::common::excuses::{excusing, fades, least_turned_term, tempering};
+use crate::kernels::common::excuses::{excusing, fades, least_turned_term, renews, tempering};
 use crate::kernels::common::prelude::*;
 
 /// The rows on their way into a step. Levels are all taken at the scale of the aligned rows.
@@ -12,7 +12,7 @@ pub struct Join<F: Float> {
     old: UnitRows<F>,
     /// With the factor's exponents moved into them.
     aligned: UnitRows<F>,
-    /// Whether every row of the factor [`fades()`].
+    /// Whether every row of the factor [`fades()`], and the bias [`renews()`] the state.
     fading: bool,
     /// Whether a bias is added before the step's result is measured.
     #[cube(comptime)]
@@ -42,6 +42,16 @@ impl<F: Float> Join<F> {
         #[unroll]
         for k in 0..comptime!(if self.adding { self.shape.size } else { 0 }) {
             self.fading = self.fading && fades(scales[at + k]);
+        }
+    }
+
+    /// Takes note of the bias whose rows have the exponents from `scales[at]` on.
+    pub fn meet(&mut self, scales: &Array<Exponent>, #[comptime] at: usize) {
+        let target = target_exponent::<F>();
+        #[unroll]
+        for i in 0..comptime!(self.shape.rows) {
+            let terms = exponents::offset(self.aligned.exponent(i), target.runtime());
+            self.fading = self.fading && renews(scales[at + i], terms);
         }
     }
 
@@ -94,7 +104,7 @@ impl<F: Float> Join<F> {
     }
 
     /// The [`least_turned_term()`] of the step by the factor at `factors[at]`.
-    pub fn turned(&self, factors: &Array<F>, #[comptime] at: usize) -> F {
+    fn turned(&self, factors: &Array<F>, #[comptime] at: usize) -> F {
         let shape = comptime!(self.shape);
         least_turned_term::<F>(&self.aligned.entries, factors, at, shape.rows, shape.size)
     }
@@ -110,13 +120,11 @@ impl<F: Float> Join<F> {
         highest - comptime!(self.shape.size.next_power_of_two().ilog2() as i32 * BIT)
     }
 
-    /// The levels of a column's largest term, its result and its old entry, over all the rows, in that step. With no
-    /// bias, terms over the `turned` one are excused.
+    /// The levels of a column's largest term, its result and its old entry, over all the rows, in that step.
     pub fn column_levels(
         &self,
         new: &UnitRows<F>,
         factors: &Array<F>,
-        turned: F,
         #[comptime] at: usize,
         #[comptime] column: usize,
     ) -> (i32, i32, i32) {
@@ -135,8 +143,7 @@ impl<F: Float> Join<F> {
             result = max(result, level::<F>(new.entries[i * size + column]) + rise);
             old = max(old, level::<F>(self.old.entries[i * size + column]) + old_rise);
         }
-        let excused = if comptime!(self.adding) { self.fading } else { term > turned };
-        (level::<F>(term), excusing(excused, level::<F>(term), result), old)
+        (level::<F>(term), excusing(self.fading, level::<F>(term), result), old)
     }
 }
 
@@ -145,6 +152,8 @@ impl<F: Float> Join<F> {
 pub struct UnitScores {
     rows: Scores,
     columns: Scores,
+    /// Whether the unit has only one row of its state.
+    alone: bool,
     #[cube(comptime)]
     shape: UnitShape,
     #[cube(comptime)]
@@ -153,10 +162,14 @@ pub struct UnitScores {
 
 #[cube]
 impl UnitScores {
-    pub fn new(#[comptime] shape: UnitShape, #[comptime] layout: SourceLayout) -> UnitScores {
+    pub fn new(
+        alone: bool,
+        #[comptime] shape: UnitShape,
+        #[comptime] layout: SourceLayout,
+    ) -> UnitScores {
         let rows = Scores::new(shape.rows, 0i32);
         let columns = Scores::new(shape.size, comptime!(column_allowance(shape.size)));
-        UnitScores { rows, columns, shape, layout }
+        UnitScores { rows, columns, alone, shape, layout }
     }
 
     /// Takes in a `join` by the factor at `factors[at]`, which gave the `new` rows.
@@ -175,10 +188,13 @@ impl UnitScores {
             }
         }
         if comptime!(self.layout.joins_columns()) {
-            let (turned, mean) = (join.turned(factors, at), join.mean_level(new));
+            let (turned, mean) = (level::<F>(join.turned(factors, at)), join.mean_level(new));
+            // Different rows do not cancel in one column by chance.
+            let by_chance = comptime!(!join.adding) && (self.alone || alarm.parallel != 0);
             #[unroll]
             for column in 0..comptime!(self.shape.size) {
-                let (term, result, old) = join.column_levels(new, factors, turned, at, column);
+                let (term, result, old) = join.column_levels(new, factors, at, column);
+                let result = excusing(by_chance && term > turned, term, result);
                 let result = tempering(alarm.parallel != 0, term, result, mean);
                 self.columns.add_column::<F>(column, (term, result, old), alarm);
             }

@@ -92,7 +92,7 @@ fn small_budget<R: Runtime>(mut rig: Rig<R>) {
 
 fn two_rows<R: Runtime>(mut rig: Rig<R>) {
     (rig.tuning.forget.launch_cost, rig.tuning.forget.pilot_share) = (1, 4);
-    rig.gpu.limits.processors = Some(4);
+    (rig.gpu.limits.processors, rig.tuning.scan_launches) = (Some(4), 0);
     let lead = |entry: fn([usize; 3], f64) -> f64| {
         let chain = stacked(Chain::new(table([2, 128], entry), 128, [1, 400]));
         rig.assert_plans(&chain.upload(&rig), "if two rows soon become parallel");
