@@ -13,15 +13,21 @@ tests![
 
 /// ((A1 (A2 A3)) ((A4 A5) A6)) takes 15,125 multiplications, and every other takes more.
 fn of_the_textbook_list_is_the_cheapest(driver: &Driver) {
-    let list = Shapes::new(&[30, 35, 15, 5, 10, 20, 25]).draw();
+    let mut list = Shapes::new(&[30, 35, 15, 5, 10, 20, 25]).draw();
+    driver.check_values(&list);
+    // With one entry in each row, no sum rounds, and so the order of its terms does not show.
+    for factor in list.floats.iter_mut().flatten() {
+        let width = factor.axis(1);
+        for (at, value) in factor.values.iter_mut().enumerate() {
+            if at % width != at / width % width {
+                *value = 0.0;
+            }
+        }
+    }
     let cost = std::cell::Cell::new(0);
     let times = |left: Array, right: Array| {
         cost.set(cost.get() + left.values.len() * right.axis(1));
-        // A lone product adds its terms in another order than a list's do.
-        let size = right.axis(1);
-        let ones = (0..size * size).map(|at| f64::from(at % (size + 1) == 0)).collect();
-        let identity = Array::new(&[size, size], ones, right.dtype);
-        driver.run(&of_factors(vec![left, right, identity], None))
+        driver.run(&of_factors(vec![left, right], None))
     };
     let [a, b, c, d, e, f] = std::array::from_fn(|at| list.float(at).clone());
     let cheapest = times(times(a, times(b, c)), times(times(d, e), f));
