@@ -22,7 +22,7 @@ const FAR: usize = 2;
 
 /// Folds every run from `carry_in` to `carry_out`, with `biases` and emitted `states` that mean
 /// what they do in the unit fold. Neighbouring cubes share a run, one panel each. With a `mask`,
-/// only the runs that it flags are folded. A chain's first run is `lacking` so many steps.
+/// only the runs that it flags are folded. If `mirrored`, a chain's short run is its first and not its last.
 ///
 /// With a `contraction`, `states` holds the forward states and the fold carries their adjoints, in
 /// one panel. Each state is replaced by its factor's gradient, transposed if the flag is set.
@@ -34,10 +34,10 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     states: &mut Optional<StateArray<P, M>>,
     carry_out: &mut StateArray<O, M>,
     runs: &RunLayout,
-    lacking: usize,
     mask: &Optional<RedoMask>,
     alarm: &mut Alarm,
     #[comptime] shape: TiledShape,
+    #[comptime] mirrored: bool,
     #[comptime] contraction: Option<bool>,
     #[define(F, S, O, P)] _types: [StorageType; 4],
 ) {
@@ -62,8 +62,14 @@ pub fn tiled_fold<F: Float, S: Float, O: Float, P: Float, N: Size, M: Size>(
     let (chain, run) = (job / runs.count, job % runs.count);
     let first = CUBE_POS % panels * height;
     let origin = source.origin(chain);
-    let start = max(run * runs.length, lacking) - lacking;
-    let end = min((run + 1) * runs.length - lacking, runs.steps);
+    let mut start = run * runs.length;
+    let mut end = min(start + runs.length, runs.steps);
+    // Done in every fold, this would cost some shapes enough registers to lose a resident cube.
+    if mirrored {
+        let lacking = runs.count * runs.length - runs.steps;
+        end = start + runs.length - lacking;
+        start = max(start, lacking) - lacking;
+    }
     let unit = UNIT_POS as usize;
     let owns_row = unit < height;
     let row_exists = owns_row && first + unit < rows;

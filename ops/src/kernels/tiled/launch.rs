@@ -67,10 +67,10 @@ fn launch_fold<R: Runtime>(
             args::optional(gpu, carry.emitted(), emits),
             args::states(gpu, carry.carry_out, outs),
             args::runs(pass, carry.moment()),
-            if carry.mirrored { pass.runs() * pass.run - pass.steps } else { 0 },
             mask,
             alarm(input, folds, pass.steps),
             shape,
+            carry.mirrored,
             contraction,
             [pass.scalar, factors.scalar(), out, emitted].map(args::storage),
         ));
