@@ -49,7 +49,7 @@ impl Peers {
         let joined = SharedMemory::<Atomic<u32>>::new(comptime!(4 * ROUND));
         #[unroll]
         for word in 0..4usize {
-            joined[word * ROUND + UNIT_POS as usize].store(0u32);
+            joined[word * ROUND + UNIT_POS as usize].swap(0u32);
         }
         // Publishes the empty sets.
         sync_cube();
