@@ -150,10 +150,13 @@ pub fn extended_contract<W: Float, F: Float, S: Float>(
     if !marks.is_raised(0usize) {
         terminate!();
     }
-    for item in range_stepped(ABSOLUTE_POS, terms.jobs() * area, looped::stride()) {
+    // As a `for` loop, this gives wrong sums through SPIR-V.
+    let mut item = ABSOLUTE_POS;
+    while item < terms.jobs() * area {
         let (row, column) = (item / size % size, item % size);
         let (k, j) = (select(transposed == 0, row, column), select(transposed == 0, column, row));
         let part = terms.part(item / area);
+        item += looped::stride();
 
         let mut sum = RunningSum::<W>::new();
         let mut slot = part.head;
