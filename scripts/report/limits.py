@@ -26,7 +26,8 @@ rate for f16, over the
   three products that split operands need. A factor counts as 2d³ operations, or 2d² if it
   multiplies a vector or its chain forgets; four times that if it is complex, three times with a
   gradient, and twice for marginals. Where there are words, each counts as one factor.
-  Exponentials and logarithms are not counted."""
+  Exponentials and logarithms are not counted. `Full` is set against the rate in f32 even where it
+  [uses tensor cores](accuracy.md#tensor-cores-in-full), so there it can pass 100%."""
 
 
 def factor_bytes(work: Workload) -> int:
