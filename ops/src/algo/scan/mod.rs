@@ -36,6 +36,5 @@ mod staged;
 pub use guess::GuessScan;
 pub use plan::{ScanMethod, ScanPlan};
 pub use reduce_then_scan::Level;
-pub use run::{Role, Scan, first_states};
+pub use run::{Role, Scan, first_states, probe_start};
 pub use spread::beats_whole_products;
-pub use staged::probe_start;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::{Level, ScanMethod, ScanPlan, probe_start};
+use super::{Level, ScanMethod, ScanPlan};
 use crate::algo::common::{Group, Segment, segments};
 use crate::device::{EXTENDED, IDENTITY, States};
 use crate::kernels::common::{BiasRows, Carry, Emit, Input, Operand, Scales};
@@ -56,6 +56,19 @@ fn load_start<R: Runtime>(group: &Group<R>, role: Role, room: impl Fn(usize) -> 
         (_, false) => log::initialise(gpu, &start, len, &states),
     }
     states
+}
+
+/// Marks the chains whose first steps hold the `states` that they start in, if a `segment` has those steps. Fused
+/// multiply-adds do not round a row's entries alike, so they could lose a row that the plain loop keeps.
+pub fn probe_start<R: Runtime>(
+    input: &Input<R>,
+    segment: Segment,
+    states: &States,
+    biases: Option<&BiasRows>,
+) {
+    if segment.start == 0 && input.factors.size() > 1 {
+        probe::heads(input, probe::Start { states, biases });
+    }
 }
 
 impl<'a, R: Runtime> Scan<'a, R> {

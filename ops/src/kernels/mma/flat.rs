@@ -6,6 +6,7 @@
 //! few magnitudes, which a split would round alike, so that their errors added up.
 
 use super::measure::REACH;
+use super::split::{GRID, NORM_EXP};
 use crate::kernels::common::prelude::*;
 
 /// The planes in a cube.
@@ -23,6 +24,8 @@ const UNEVENNESS: f32 = 4.0;
 /// a neighbour.
 const CLASSES: f32 = 512.0;
 const VARIETY: f32 = 256.0;
+/// A class goes by the bits that lie so far under a row's norm. That leaves room for the norm to be only an estimate.
+const KEPT_BITS: i32 = NORM_EXP - GRID + 2;
 
 /// Of a line: the sum of its entries, that of their magnitudes, and the count of the slight ones.
 type Sums = Vec4<f32>;
@@ -54,6 +57,51 @@ fn class(magnitude: f32) -> i32 {
     select(dropped > 0.0f32, i32::cast_from(dropped * CLASSES), -1i32)
 }
 
+/// What a unit has seen of the classes of its entries.
+#[derive(CubeType)]
+struct Classes {
+    /// How many entries are of the class of another in their row, or of the plane's one before in their column.
+    alike: f32,
+    /// The classes of the plane's last row.
+    above: Array<i32>,
+    #[cube(comptime)]
+    size: usize,
+}
+
+#[cube]
+impl Classes {
+    fn new(#[comptime] size: usize) -> Classes {
+        let across = comptime!(size.div_ceil(PLANE));
+        let mut above = Array::<i32>::new(across);
+        #[unroll]
+        for n in 0..across {
+            above[n] = -1i32;
+        }
+        Classes { alike: 0.0f32, above, size }
+    }
+
+    /// Takes in the unit's `entries` of a `row`, whose magnitudes add up to `total`. The whole plane must call it.
+    fn add(&mut self, entries: &Array<f32>, row: usize, total: f32) {
+        let norm = magnitude::<f32>(total * comptime!((self.size as f32).sqrt().recip()));
+        let bits = power::<f32>(clamp(KEPT_BITS - norm, -100, 100));
+        #[unroll]
+        for n in 0..comptime!(self.size.div_ceil(PLANE)) {
+            let own = class(f32::abs(entries[n]) * bits);
+            let beside = plane_shuffle_xor(own, ((row + n) % (PLANE - 1) + 1) as u32);
+            self.alike += f32::cast_from(own >= 0 && own == beside);
+            self.alike += f32::cast_from(own >= 0 && own == self.above[n]);
+            self.above[n] = own;
+        }
+    }
+
+    /// Whether few enough of the plane's entries are alike. Each was compared twice, and a line may be alike throughout.
+    fn are_varied(&self) -> bool {
+        let size = comptime!(self.size);
+        plane_sum(self.alike)
+            <= comptime!((2 * size * size / PLANES) as f32 * (1.0 / VARIETY + 4.0 / size as f32))
+    }
+}
+
 /// Sets `spoilt` unless each of so many `chains` has so many flat `matrices`, at a scale that tensor cores take. A cube takes
 /// a matrix, and its planes the rows in turn. No order of the cubes changes the outcome. A split rounds the entries if
 /// `is_rounded`, as it does not those of 16 bits.
@@ -78,13 +126,7 @@ pub fn test_flatness<S: Float>(
         lines.suit = spoilt[0].load() == 0;
     }
     let mut columns = zeros::<f32>(across);
-    // How many entries are of the class of another in their row, or of the plane's one before in their column.
-    let mut alike = 0.0f32;
-    let mut above = Array::<i32>::new(across);
-    #[unroll]
-    for n in 0..across {
-        above[n] = -1i32;
-    }
+    let mut classes = Classes::new(size);
     for row in range_stepped(plane, size.runtime(), PLANES) {
         if !plane_all(lines.suit) {
             break;
@@ -111,16 +153,7 @@ pub fn test_flatness<S: Float>(
             columns[n] += own;
         }
         if is_rounded {
-            let norm = magnitude::<f32>(sums[1] * comptime!((size as f32).sqrt().recip()));
-            let bits = power::<f32>(clamp(14 - norm, -100, 100));
-            #[unroll]
-            for n in 0..across {
-                let own = class(f32::abs(entries[n]) * bits);
-                let beside = plane_shuffle_xor(own, ((row + n) % (PLANE - 1) + 1) as u32);
-                alike += f32::cast_from(own >= 0 && own == beside);
-                alike += f32::cast_from(own >= 0 && own == above[n]);
-                above[n] = own;
-            }
+            classes.add(&entries, row, sums[1]);
         }
         sums[0] = plane_sum(sums[0]);
         sums[2] = plane_sum(sums[2]);
@@ -159,10 +192,7 @@ pub fn test_flatness<S: Float>(
     }
     let scale = i32::abs(magnitude::<f32>(lines.most / comptime!(size as f32)));
     let is_even = UNEVENNESS * lines.least >= lines.most && scale < comptime!(REACH / 2 - 8);
-    // Each of the plane's entries was compared twice. A line may be alike throughout.
-    let allowed =
-        comptime!((2 * size * size / PLANES) as f32 * (1.0 / VARIETY + 4.0 / size as f32));
-    let is_varied = plane_sum(alike) <= allowed;
+    let is_varied = classes.are_varied();
     if !plane_all(lines.suit && is_even && is_varied) && lane == 0 {
         spoilt[0].store(1u32);
     }

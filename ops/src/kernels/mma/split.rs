@@ -16,7 +16,8 @@ pub type Pair<F> = Vector<F, Const<2>>;
 
 /// The largest power of two in an f16.
 pub const NORM_EXP: i32 = 15;
-const GRID: i32 = NORM_EXP - 12;
+/// The high parts are multiples of this power of two.
+pub const GRID: i32 = NORM_EXP - 12;
 /// An entry below `2^UNDERFLOW` has fewer than nine bits as an f16.
 pub const UNDERFLOW: i32 = -16;
 /// Adding this rounds an f32 to a multiple of `2^GRID`.

@@ -4,11 +4,12 @@ use super::StripShape;
 use super::backward::strips_backward;
 use super::config::HANDED_ROWS;
 use super::forward::strips_forward;
-use super::team::{TasksLaunch, wipe};
+use super::team::TasksLaunch;
 use crate::kernels::common::board::{BoardLaunch, LOOPS_PER_STEP};
 use crate::kernels::common::prelude::*;
 use crate::kernels::log::Adjoints;
 use crate::kernels::log::launch::adjoint_args;
+use crate::kernels::reduce;
 
 /// Gives each launch of a pass its grid, its board of so many `rows` for each round of each chain, and its tasks.
 fn each_launch<'a, R: Runtime>(
@@ -23,10 +24,7 @@ fn each_launch<'a, R: Runtime>(
     assert!(pass.runs() == 1 && pass.steps.is_multiple_of(2) && pass.scalar == Scalar::F32);
     let bytes = rows * shape.board_bytes(pass.chains, pass.steps);
     let words = gpu.empty(bytes);
-    // SAFETY: Each unit writes one vec4 of the buffer allocated above, and spare units write nothing.
-    unsafe {
-        launch!(wipe(args::flat(gpu, bytes / 16, [(&words, 16)]), array(&words, 16), bytes / 16))
-    };
+    reduce::clear(gpu, None, &words, Scalar::F32);
     let (rounds, cubes) = (pass.steps / 2 + 1, shape.cubes(pass.chains));
     let at_once = if shape.waits { rounds } else { 1 };
     for first in (0..rounds).step_by(at_once) {

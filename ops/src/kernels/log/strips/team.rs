@@ -17,14 +17,6 @@ pub struct Tasks {
     pub lowest_step: usize,
 }
 
-/// Makes the first `count` vec4s of a board blank, before any task begins.
-#[cube(launch_unchecked, address_type = "dynamic")]
-pub fn wipe(words: &mut Vec4s<u32>, count: usize) {
-    if ABSOLUTE_POS < count {
-        words[ABSOLUTE_POS] = Vec4::<u32>::new(0u32);
-    }
-}
-
 /// A spare team repeats the last chain, and a spare unit the last vec4, but neither writes to device memory.
 #[derive(CubeType)]
 pub struct Team {
