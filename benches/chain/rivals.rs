@@ -19,7 +19,7 @@ const LARGEST_TORCH_MARKOV: usize = 32;
 pub fn methods(workload: &Workload, device: &str) -> Vec<&'static str> {
     if workload.faces_a_loop() {
         return match (workload.kind, workload.job.output) {
-            (Kind::Table | Kind::Likelihood, _) => vec!["numpy-loop"],
+            (Kind::Table | Kind::Longer | Kind::Likelihood, _) => vec!["numpy-loop"],
             (Kind::Other, Output::Power) => vec!["numpy-power"],
             (Kind::Other, _) => vec!["hmmlearn-scaling"],
             _ => Vec::new(),

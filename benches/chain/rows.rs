@@ -56,9 +56,10 @@ const VECTORS: [(Kind, usize, (usize, u32)); 23] = [
     (Kind::Crf, 64, (512, 8)),
 ];
 /// The same of each job that a CPU does at its full length, beside a plain loop.
-const ON_CPU: [(Kind, usize, (usize, u32)); 12] = [
+const ON_CPU: [(Kind, usize, (usize, u32)); 13] = [
     (Kind::Likelihood, 1, (100, 19)),
     (Kind::Table, 1, (100, 14)),
+    (Kind::Longer, 1, (100, 14)),
     (Kind::Stack, 1, (2, 24)),
     (Kind::Stack, 1, (4, 24)),
     (Kind::Prefixes, 1, (2, 24)),

@@ -9,6 +9,7 @@ JOBS = [
     ("likelihood", "ours-stream", "An HMM's likelihood by `ChainStream::start`, as in the command"),
     ("likelihood", "ours-indexed", "The same by `indexed(..).log_space().total_f64`"),
     ("table", "ours-indexed", "Product from a table of 100"),
+    ("longer", "ours-indexed", "The same, long enough to repay a table of words"),
     ("stack", "ours-dense", "Product"),
     ("prefixes", "ours-dense", "`prefixes`"),
     ("apply", "ours-dense", "`apply`"),
