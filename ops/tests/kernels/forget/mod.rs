@@ -199,11 +199,11 @@ fn small_budget<R: Runtime>(mut rig: Rig<R>) {
     assert!(guesses.runs < 7 * 15 && guesses.repaired > 0, "{guesses:?}");
 }
 
-/// Makes a short chain of 128×128 factors worth a pilot.
+/// Makes a short chain of 128×128 factors worth a pilot. Such cheap launches would favour spread steps, so it has none.
 fn price_launches_low<R: Runtime>(rig: &mut Rig<R>) {
     let params = &mut rig.tuning.forget;
     (params.launch_cost, params.pilot_share, params.least_gain) = (1, 4, 1);
-    rig.tuning.most_words = 0;
+    (rig.tuning.most_words, rig.tuning.scan_launches) = (0, 0);
     rig.tuning.forced.grouped = Some(GroupedShape::new(128, [1, 1], 4, 1));
 }
 
