@@ -330,7 +330,12 @@ impl<R: Runtime> ForwardBackward<'_, R> {
 
     /// Carries the gradient through a level, and leaves nothing for its factors.
     fn carry(&self, shape: LogShape, level: &Level, ends: Adjoints) {
+        let is_of_total = self.forward.group.chains.end.is_some() && ends.biases.is_none();
         match shape.semiring {
+            // Slices would take three barriers for each step.
+            Semiring::MaxPlus if is_of_total && shape.slices > 1 => {
+                log::follow_pointers(&self.input(level), &level.states, ends)
+            }
             Semiring::MaxPlus => {
                 log::viterbi_backward(&self.input(level), shape, &level.states, ends)
             }

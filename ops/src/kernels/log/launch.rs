@@ -196,6 +196,25 @@ pub fn compose_pointers<R: Runtime>(gpu: &Gpu<R>, pass: Pass, steps: &States, ru
     }
 }
 
+/// Carries a total's gradient, which has one entry, back through every run along each step's back-`pointers`.
+pub fn follow_pointers<R: Runtime>(input: &Input<R>, pointers: &States, adjoints: Adjoints) {
+    let (&Input { gpu, pass, .. }, size) = (input, pointers.size);
+    assert!(pointers.rows == 1 && adjoints.carry_in.is_some() && adjoints.biases.is_none());
+    input.spend(1, Semiring::MaxPlus, 1);
+    // SAFETY: Each unit touches only slots of its run or its steps, which `args` has checked. A pointer is below the size,
+    // and −1 is followed as 0. Spare units leave at once.
+    unsafe {
+        launch!(viterbi::follow(
+            args::flat(gpu, pass.chains * pass.runs() * size.div_ceil(4), [pointers.items()]),
+            pointers.width(),
+            args::states(gpu, pointers, pass.by_step()),
+            adjoint_args(gpu, [1, size], pass, adjoints),
+            args::runs(pass, None),
+            args::storage(pass.scalar),
+        ));
+    }
+}
+
 /// Carries gradients back through every run, along each step's back-`pointers`.
 pub fn viterbi_backward<R: Runtime>(
     input: &Input<R>,

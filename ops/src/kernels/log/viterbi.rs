@@ -164,6 +164,71 @@ pub fn viterbi_backward<F: Float, M: Size>(
     }
 }
 
+/// Does the same for a vector's gradient that has one entry and no biases, as that of a total has. Each unit writes one
+/// vec4 of every step, and follows that entry for itself, so none waits for another.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub fn follow<F: Float, M: Size>(
+    pointers: &StateArray<F, M>,
+    adjoints: &mut AdjointArrays<F, M>,
+    runs: &RunLayout,
+    #[define(F)] _type: StorageType,
+) {
+    let vec4s = comptime!(pointers.size.div_ceil(4));
+    let (job, vec4) = (ABSOLUTE_POS / vec4s, ABSOLUTE_POS % vec4s);
+    if job >= runs.chains * runs.count {
+        terminate!();
+    }
+    let (chain, run) = (job / runs.count, job % runs.count);
+    let start = run * runs.length;
+    let end = min(start + runs.length, runs.steps);
+
+    let mut entry = Entry::<F> { at: 0usize, value: F::new(0.0) };
+    for band in 0..vec4s {
+        let given = adjoints.carry_in.get::<F>(adjoints.carry_in.first_row(chain, run), band);
+        #[unroll]
+        for lane in 0..4usize {
+            entry.at = select(given[lane] == F::new(0.0), entry.at, band * 4 + lane);
+            entry.value += given[lane];
+        }
+    }
+    for turn in 0..end - start {
+        let step = end - 1 - turn;
+        let line = pointers.first_row(chain, step);
+        let from = lane_of::<F>(pointers.get::<F>(line, entry.at / 4), entry.at);
+        entry.value = select(from < F::new(0.0), F::new(0.0), entry.value);
+        entry.put::<M>(&mut adjoints.steps, (chain, step), vec4);
+        entry.at = usize::cast_from(max(from, F::new(0.0)));
+    }
+    entry.put::<M>(&mut adjoints.carry_out, (chain, run), vec4);
+}
+
+/// The only entry of a row that may not be zero.
+#[derive(CubeType)]
+struct Entry<F: Float> {
+    at: usize,
+    value: F,
+}
+
+#[cube]
+impl<F: Float> Entry<F> {
+    /// Writes a `vec4` of the row to a chain's slot, if the slots have a buffer.
+    fn put<M: Size>(&self, to: &mut StateArray<F, M>, chain_slot: (usize, usize), vec4: usize) {
+        let (chain, slot) = chain_slot;
+        let mut values = Vec4::<F>::new(F::new(0.0));
+        #[unroll]
+        for lane in 0..4usize {
+            values[lane] = select(vec4 * 4 + lane == self.at, self.value, F::new(0.0));
+        }
+        if to.content != ZERO {
+            let row = to.first_row(chain, slot);
+            to.write::<F>(row, vec4, values);
+            if vec4 == 0 {
+                to.set_exponent(row, exponents::zero());
+            }
+        }
+    }
+}
+
 /// Starts to read a unit's tile of the pointers of a step, a turn before they are needed.
 #[cube]
 fn fetch<F: Float, M: Size>(

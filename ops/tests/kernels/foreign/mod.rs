@@ -37,6 +37,7 @@ const REACHES: &[(&str, &str)] = &[
     ("products::block_3", "block::block_reduce extended::split_entries"),
     ("scans::log_hmm_1", "hmm::hmm_backward hmm::hmm_forward log::initialise log::log_total"),
     ("scans::log_sliced_false_67", "log::exponentiate"),
+    ("scans::maxplus_sliced", "log::follow"),
     ("scans::log_whole_3_markov", "log::log_backward log::log_fold log::marginals"),
     (
         "scans::log_extended_true_3_markov",
@@ -60,7 +61,7 @@ const REACHES: &[(&str, &str)] = &[
     ("spread::a_nan", "spread::spread_step"),
     ("sums::mirrored", "convert::load_scaled"),
     ("sums::outer", "reduce::outer_products"),
-    ("strips::log_marginals", "log::strips_backward log::strips_forward log::wipe"),
+    ("strips::log_marginals", "log::strips_backward log::strips_forward"),
     ("small_logs::log_3_", "trellis::trellis_backward trellis::trellis_forward"),
     ("small_logs::maxplus_3_", "trellis::trellis_trace"),
     ("staged::numbers", "staged::staged_scan"),

@@ -24,6 +24,9 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("forget::scans::a_short_budget_cuts_only_the_other_route", short_budget),
         Test::new("forget::scans::the_gaps_choose", gaps_choose),
         Test::new("forget::scans::ties_go_to_the_lowest_state", ties),
+        Test::new("forget::scans::a_path_in_slices", |rig| {
+            every_way(rig, of_size(MaxPlus, Markov, Path, [70, LENGTH]))
+        }),
     ];
     for (semiring, source, result) in [
         (Real, Stack, Every),
@@ -42,10 +45,14 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
 }
 
 fn of(semiring: Semiring, source: Source, result: Yield, length: usize) -> Case {
-    let mut case = draw(semiring, source, [SIZE, length]);
+    of_size(semiring, source, result, [SIZE, length])
+}
+
+fn of_size(semiring: Semiring, source: Source, result: Yield, [size, length]: [usize; 2]) -> Case {
+    let mut case = draw(semiring, source, [size, length]);
     case.options.result = result;
     if semiring != Semiring::Real && result != Yield::Every {
-        case.floats.end = case.floats.start[..SIZE].to_vec();
+        case.floats.end = case.floats.start[..size].to_vec();
     }
     case
 }
@@ -141,7 +148,7 @@ fn every_way<R: Runtime>(rig: Rig<R>, mut case: Case) {
             assert!(forward.unwrap().runs > CHAINS);
         }
     }
-    rig.tuning.scratch_bytes = (4 * SIZE * CHAINS * 36) as u64;
+    rig.tuning.scratch_bytes = (4 * case.options.size * CHAINS * 36) as u64;
     (rig.tuning.longest_run, rig.tuning.cube_spare) = (16, usize::from(u16::MAX) << 8);
     force(&mut rig, RUNS);
     assert!(check(&rig, &case)[0].is_some());
