@@ -80,7 +80,8 @@ impl Plan {
         tuning: &Tuning,
     ) -> Result<Self, Error> {
         let context = Context { problem: &chains.problem(), limits, tuning };
-        let mut plan = BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted))?;
+        let mut plan =
+            BackwardPlan::new(context, chains.request(), Wanted::new(chains, wanted, limits))?;
         plan.trellis = TrellisPlan::of_gradients(context, chains, wanted);
         Ok(Self::of_backward(context, plan).forced_if(true, chains.request()))
     }
@@ -119,7 +120,7 @@ fn replay(context: Context, chains: &Chains) -> Option<ForwardPlan> {
     if !chains.options.must_match_replay() || chains.options.fast || request.has_end {
         return None;
     }
-    let wanted = Wanted::new(chains, chains.floats().map(|_| true));
+    let wanted = Wanted::new(chains, chains.floats().map(|_| true), context.limits);
     let scan = BackwardPlan::new(context, request, wanted).ok()?.scan;
     let ends_in_weights = chains.diagonal_step() == Some(1) && !request.result.is_scan();
     match scan.method {

@@ -26,6 +26,7 @@ pub fn tests<R: Runtime>() -> Vec<Test<R>> {
         Test::new("sums::bounded_grids", bounded_grids),
         Test::new("sums::emissions_of_one_state", |rig| emissions(&rig, 1, &[1, 600, 1_100_000])),
         Test::new("sums::emissions_in_strips", |rig| emissions(&rig, 17, &[70])),
+        Test::new("sums::a_large_alphabet_is_not_copied_for_every_few_terms", large_alphabet),
         Test::new("sums::a_repair_keeps_a_sum_that_overflows_on_the_way", overflowing_sums),
         Test::new("sums::wide_rows_are_loaded_whole", wide_rows),
     ]
@@ -183,6 +184,21 @@ fn emissions<R: Runtime>(rig: &Rig<R>, size: usize, alphabets: &[usize]) {
             got.iter().zip(&wanted).all(|(got, wanted)| (got - wanted).abs() <= 1e-5 * wanted);
         assert!(close && got.len() == wanted.len(), "{chains} chains of {alphabet} symbols");
     }
+}
+
+/// Each part of the positions has its own copy of the emissions, so a card's parts must grow with the alphabet.
+fn large_alphabet<R: Runtime>(mut rig: Rig<R>) {
+    (rig.gpu.limits.loops, rig.gpu.limits.budget) = (usize::MAX, None);
+    let (chains, length, size) = (1 << 12, 1 << 10, 2);
+    let scratch = |alphabet: usize| {
+        let symbols = Some(rig.integers(&vec![0; chains * length], &[chains, length]));
+        let (transition, weights) = (rig.ones(&[size; 2]), rig.ones(&[alphabet, size]));
+        let options = Options { semiring: Semiring::Log, ..Options::new(&[chains], length, size) };
+        let [start, end] = [(); 2].map(|()| Some(rig.ones(&[size])));
+        let factors = Factors::Markov { transition, weights, symbols };
+        rig.backward_plan(&Spec { start, end, ..Spec::of(factors, options) }).scratch_bytes()
+    };
+    assert!(scratch(1 << 20) < scratch(1 << 14) + (4 * 4 * size * chains * length) as u64);
 }
 
 /// Chains of ones start at ±2^70, and their last states have the gradient 2^60. So a chain's terms are out of range, and so is

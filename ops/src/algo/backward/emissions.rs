@@ -8,7 +8,7 @@ use crate::algo::common::{Chains, Group};
 use crate::device::View;
 use crate::kernels::indices::{self, SymbolSums};
 use crate::kernels::reduce::{self, ReduceParams, Sum};
-use crate::spec::{Error, Factors, Scalar, count};
+use crate::spec::{Error, Factors, Limits, Scalar, count};
 
 /// The sums by symbol of some chains that have symbols.
 pub struct Emissions<'a> {
@@ -20,7 +20,7 @@ pub struct Emissions<'a> {
 }
 
 impl<'a> Emissions<'a> {
-    pub fn of(chains: &'a Chains) -> Option<Self> {
+    pub fn of(chains: &'a Chains, limits: &Limits) -> Option<Self> {
         let Factors::Markov { weights: emissions, symbols: Some(symbols), .. } = &chains.factors
         else {
             return None;
@@ -31,7 +31,8 @@ impl<'a> Emissions<'a> {
         let sums = SymbolSums {
             tables: varied.iter().product(),
             terms: shared.iter().product::<usize>() * length,
-            part_len: ReduceParams::default().rounds_len(emissions.axis(3).0),
+            part_len: ReduceParams::default()
+                .rounds_len(emissions.axis(3).0, limits.launch_loops()),
         };
         Some(Self { emissions, symbols, tables: [varied, &vec![1; shared.len()]].concat(), sums })
     }

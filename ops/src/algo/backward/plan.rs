@@ -10,7 +10,7 @@ use crate::algo::scan::{ScanMethod, ScanPlan};
 use crate::algo::trellis::TrellisPlan;
 use crate::kernels::staged::StagedShape;
 use crate::kernels::tiled::TiledShape;
-use crate::spec::{Error, Factors, Grads, Problem, Request, Semiring, count};
+use crate::spec::{Error, Factors, Grads, Limits, Problem, Request, Semiring, count};
 
 /// How the factors' gradient is made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,11 +35,12 @@ pub struct Wanted {
 impl Wanted {
     /// Each chain has its own gradient of its rows until those are summed over the batch axes that they
     /// broadcast along. A complex factor has the gradient of its real form until that is taken apart.
-    pub fn new(chains: &Chains, wanted: Grads<bool>) -> Self {
+    pub fn new(chains: &Chains, wanted: Grads<bool>, limits: &Limits) -> Self {
         let (batch, floats) = (&chains.options.batch, chains.floats().zip(wanted));
         let Grads { matrices, imaginary, weights, start, bias, end } =
             floats.map(|(view, wanted)| view.filter(|_| wanted));
-        let summed = [weights, start, bias, end]
+        let emissions = Emissions::of(chains, limits).filter(|_| weights.is_some());
+        let summed = [weights.filter(|_| emissions.is_none()), start, bias, end]
             .into_iter()
             .flatten()
             .filter(|view| view.shape[..batch.len()] != batch[..]);
@@ -47,7 +48,6 @@ impl Wanted {
         let complex = matches!(chains.factors, Factors::Complex { .. });
         let stack = matrices.or(imaginary).filter(|_| complex).map_or(0, |view| count(&view.shape));
         let by_position = count(batch) * count(&[chains.options.length, chains.options.size]);
-        let emissions = Emissions::of(chains).filter(|_| weights.is_some());
         let emissions = emissions.map_or(0, |sums| by_position + sums.scratch_values());
         // The sums on the way take less than their terms, and a part that is not wanted is made too.
         Self {

@@ -60,7 +60,7 @@ impl BackwardPlan {
         }
 
         let matrices = gradients.matrices.clone();
-        let by_symbol = Emissions::of(chains).zip(gradients.weights.as_ref());
+        let by_symbol = Emissions::of(chains, &gpu.limits).zip(gradients.weights.as_ref());
         let emissions = by_symbol.map(|(sums, rows)| sums.sum(all, rows)).transpose()?;
         let weights = gradients.weights.filter(|_| emissions.is_none());
         let finished = Grads { matrices: None, weights, ..gradients }.zip(arguments);

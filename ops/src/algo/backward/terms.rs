@@ -11,7 +11,7 @@ use crate::algo::scan::{Scan, ScanMethod, ScanPlan};
 use crate::device::{EXTENDED, RowBuffer, States, View};
 use crate::kernels::extended::{self, Terms};
 use crate::kernels::reduce::{self, Products, ReduceParams, Softmax, Sum, TermParts};
-use crate::spec::{Error, Factors, Limits, Scalar, Semiring, count};
+use crate::spec::{Error, Factors, LOOP_BUDGET, Limits, Scalar, Semiring, count};
 
 /// How steps share the stored matrices, given that chains with the same source are neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,7 +102,7 @@ impl TermSums {
         let many = table && sharers * scan.segment.min(problem.steps) > part_len;
         let small = self.params.takes_rounds([entries, problem.size], scalar, self.shared_bytes);
         if many && small && exponent == 0 {
-            (Method::Rounds, self.params.rounds_len(entries))
+            (Method::Rounds, self.params.rounds_len(entries, LOOP_BUDGET))
         } else if many && entries > 1 && scan.group / sharers <= self.budget / bytes {
             (Method::Sorted { scalar, bytes }, part_len)
         } else {

@@ -39,10 +39,10 @@ impl ReduceParams {
     }
 
     /// The terms in a part that a cube takes in rounds, for a table of so many `entries`. Each part has a whole table to
-    /// clear and to sum, so it has at least as many terms, as far as a unit's loops allow.
-    pub(crate) fn rounds_len(&self, entries: usize) -> usize {
+    /// clear and to sum, so it has at least as many terms, as far as a unit's `loops` allow.
+    pub(crate) fn rounds_len(&self, entries: usize, loops: usize) -> usize {
         let rounds = entries.div_ceil(ROUND / 2).max(FEWEST_ROUNDS).min(self.part_terms);
-        (rounds * ROUND).max(entries.min(LOOP_BUDGET / 2))
+        (rounds * ROUND).max(entries.min(loops / 2))
     }
 
     /// Whether rounds suit a table of so many `entries`. A larger table's parts would be too few and too long.
@@ -59,7 +59,7 @@ impl ReduceParams {
 
     /// The tiles of a list of `len` terms that is sorted.
     pub(crate) fn sort_tiles(&self, len: usize) -> usize {
-        len.div_ceil(self.rounds_len(1)).min(SORT_TILES)
+        len.div_ceil(self.rounds_len(1, LOOP_BUDGET)).min(SORT_TILES)
     }
 }
 
