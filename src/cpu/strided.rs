@@ -133,17 +133,15 @@ impl<'a> Sequence<'a> {
         Self { down: self.across, across: self.down, ..self }
     }
 
-    /// Some matrices where they lie, if they are `T`s with no gaps between them.
+    /// The items where they lie, if they are `T`s and the `R` rows of each have no gaps.
     #[inline(always)]
-    pub fn dense<T: Float, const N: usize>(
-        &self,
-        items: Range<usize>,
-    ) -> Option<&'a [[[T; N]; N]]> {
+    pub fn packed<T: Float, const N: usize, const R: usize>(&self) -> Option<Packed<'a, T, N, R>> {
         let Sequence { tensor, origin, stride, down, across, .. } = *self;
-        let is_square = N == 1 || [down, across] == [N as isize, 1];
-        (tensor.dtype == T::dtype() && stride == (N * N) as isize && is_square).then(|| {
-            let values = &cast_slice::<_, T>(tensor.bytes)[origin as usize..];
-            &values.as_chunks().0.as_chunks().0[items]
+        let is_packed = (N == 1 || across == 1) && (R == 1 || down == N as isize);
+        (tensor.dtype == T::dtype() && is_packed).then(|| Packed {
+            values: cast_slice(tensor.bytes),
+            origin,
+            stride,
         })
     }
 
@@ -193,6 +191,29 @@ impl<'a> Sequence<'a> {
                 }
             }
         }
+    }
+}
+
+/// A [`Sequence`] whose items are `R` rows of `N` entries, and need no gathering.
+#[derive(Clone, Copy)]
+pub struct Packed<'a, T, const N: usize, const R: usize> {
+    values: &'a [T],
+    origin: isize,
+    stride: isize,
+}
+
+impl<'a, T, const N: usize, const R: usize> Packed<'a, T, N, R> {
+    #[inline(always)]
+    pub fn get(&self, item: usize) -> &'a [[T; N]; R] {
+        let origin = (self.origin + item as isize * self.stride) as usize;
+        &self.values[origin..origin + R * N].as_chunks().0.as_chunks().0[0]
+    }
+
+    /// Some of the items, if they lie one after another.
+    #[inline(always)]
+    pub fn dense(&self, items: Range<usize>) -> Option<&'a [[[T; N]; R]]> {
+        (self.stride == (R * N) as isize)
+            .then(|| &self.values[self.origin as usize..].as_chunks().0.as_chunks().0[items])
     }
 }
 

@@ -79,6 +79,12 @@ pub enum Contribution<'a, T> {
     Sparse(Spans),
 }
 
+/// A [`Contribution`]'s place for the plain terms of every item. A loop can hold this in registers.
+pub enum Slots<'a, T> {
+    Direct(&'a mut [T]),
+    Dense(&'a mut [f64]),
+}
+
 /// Equally long spans of terms, and their offsets from the chain's `origin` in the gradient.
 pub struct Spans {
     origin: usize,
@@ -172,19 +178,29 @@ impl<T: Float> Contribution<'_, T> {
     pub fn add<'a>(&mut self, item: usize, terms: impl Into<Terms<'a>>) {
         let Terms { plain, huge } = terms.into();
         let at = item * plain.len();
+        self.slots().into_iter().for_each(|mut slots| slots.add(item, plain));
+        if let Self::Sparse(spans) = self {
+            spans.offsets.push(at);
+            spans.terms.extend_from_slice(plain);
+        }
         match self {
+            _ if huge.is_empty() => (),
             Self::Direct(values) => {
-                values[at..].iter_mut().zip(plain).for_each(|(out, &x)| *out = T::from_elem(x));
                 huge.iter().for_each(|(place, x)| values[at + place] = T::from_elem(x.over(0)));
             }
-            Self::Dense(spans) => add(&mut spans.terms[at..], plain),
-            Self::Sparse(spans) => {
-                spans.offsets.push(at);
-                spans.terms.extend_from_slice(plain);
+            Self::Dense(spans) | Self::Sparse(spans) => {
+                add_huge(&mut spans.huge, at, huge.iter().copied());
             }
         }
-        if let (Self::Dense(spans) | Self::Sparse(spans), [_, ..]) = (self, huge) {
-            add_huge(&mut spans.huge, at, huge.iter().copied());
+    }
+
+    /// None if the contribution is sparse.
+    #[inline(always)]
+    pub fn slots(&mut self) -> Option<Slots<'_, T>> {
+        match self {
+            Self::Direct(values) => Some(Slots::Direct(values)),
+            Self::Dense(spans) => Some(Slots::Dense(&mut spans.terms)),
+            Self::Sparse(_) => None,
         }
     }
 
@@ -193,6 +209,20 @@ impl<T: Float> Contribution<'_, T> {
         match self {
             Self::Direct(_) => None,
             Self::Dense(spans) | Self::Sparse(spans) => Some(spans),
+        }
+    }
+}
+
+impl<T: Float> Slots<'_, T> {
+    /// Adds the terms of one use of an item.
+    #[inline(always)]
+    pub fn add(&mut self, item: usize, terms: &[f64]) {
+        let span = item * terms.len()..(item + 1) * terms.len();
+        match self {
+            Self::Direct(values) => {
+                values[span].iter_mut().zip(terms).for_each(|(out, &x)| *out = T::from_elem(x));
+            }
+            Self::Dense(sums) => add(&mut sums[span], terms),
         }
     }
 }

@@ -20,7 +20,8 @@ pub fn dense<'a, T: Float, const N: usize>(
     let is_stack = matches!(walk.factors, Factors::Stack(_)) && walk.entries > 1;
     let is_bare = walk.mask.is_none() && walk.bias.is_none() && walk.change.is_none();
     let is_forward = !walk.options.reversed;
-    (is_stack && is_bare && is_forward).then(|| walk.matrices(Direction::Forward).0.dense(steps))?
+    (is_stack && is_bare && is_forward)
+        .then(|| walk.matrices(Direction::Forward).0.packed()?.dense(steps))?
 }
 
 /// Reads the steps of a chain whose factors are `N × N`.

@@ -94,6 +94,29 @@ fn give_them_on_long_chains_too() {
     }
 }
 
+/// Recurrences that keep their exponent for many steps, and then jump. Some share their factors or have only one.
+#[test]
+fn give_them_on_steady_vectors() {
+    let random = &mut StdRng::seed_from_u64(4);
+    for round in 0..240 {
+        let size = [1, 2, 3, 8][round % 4];
+        let length = if round < 2 { 70_001 } else { 300 };
+        let [wild, transposed, reversed, is_scan, has_bias, is_shared] =
+            std::array::from_fn(|_| random.random_bool(0.5));
+        let count = if random.random_bool(0.25) { 1 } else { length };
+        let stack = floats(random, &[if is_shared { 1 } else { 2 }, count, size, size], wild);
+        let result = if is_scan { Yield::Every } else { Yield::Last };
+        let options = Options { transposed, reversed, result, ..Options::new(&[2], length, size) };
+        let start = Some(floats(random, &[2, size], false));
+        let bias = has_bias.then(|| floats(random, &[2, length, size], wild));
+        let spec = ChainSpec { start, bias, ..ChainSpec::of(Factors::Stack(stack), options) };
+        let shape = spec.as_ref().map(Strided::dense, Strided::dense).shapes().values;
+        let call = (spec, floats(random, &shape, wild));
+        assert!(numbers::<f32>(&call, DType::F32) == numbers::<f32>(&call, DType::BF16), "{round}");
+        assert!(numbers::<f64>(&call, DType::F64) == numbers::<f64>(&call, DType::BF16), "{round}");
+    }
+}
+
 #[test]
 fn take_every_ordinary_step_and_stop_before_another() {
     let mut factors = [[0.0f32, 2.0, -2.0, 0.0]; 300];

@@ -49,16 +49,16 @@ pub fn differentiate<T: Float>(
         adjoint.receive(unused.clone());
     }
     let mut steps = 0..walk.steps;
-    // The unrolled loop reads no gradient by a scaled result, and none in half precision.
-    let incoming = adjoint.incoming.arrays().filter(|_| matches!(upstream.scale, Scale::Plain));
-    let is_ordinary = incoming.is_some() || !adjoint.is_scan;
+    // The unrolled loop reads no gradient by a scaled result.
+    let incoming = adjoint.is_scan.then_some(adjoint.incoming);
+    let is_ordinary = matches!(upstream.scale, Scale::Plain) || !adjoint.is_scan;
     while !steps.is_empty() {
         if is_ordinary && walk.is_plain(walk.position(steps.end - 1)) {
             let tape = replay.as_mut().map(|replay| replay.tape(&mut walk));
             let unrolled = Backward {
                 walk: &walk,
                 steps: steps.end,
-                incoming: incoming.filter(|_| adjoint.is_scan),
+                incoming,
                 matrices: matrices.as_mut().zip(tape),
                 bias: bias.as_mut(),
                 adjoint: &mut adjoint.rows,

@@ -13,6 +13,7 @@ mod joins;
 mod lines;
 mod rows;
 mod small;
+mod steady;
 mod unrolled;
 mod unrolled_adjoint;
 mod witness;

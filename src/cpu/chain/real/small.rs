@@ -80,11 +80,7 @@ impl<T: Float, const N: usize, const R: usize> SmallRows<T, N, R> {
 
     #[inline(always)]
     fn settled(self) -> Option<Self> {
-        let mut rests = !has_faint(self.values.as_flattened());
-        for row in &self.values {
-            rests &= is_near_target(norm(row));
-        }
-        if rests { Some(self) } else { self.rescaled() }
+        if rests(&self.values) { Some(self) } else { self.rescaled() }
     }
 
     /// This is kept out of the loops, whose rows would otherwise leave their registers for its calls.
@@ -97,6 +93,16 @@ impl<T: Float, const N: usize, const R: usize> SmallRows<T, N, R> {
         }
         holds.then_some(self)
     }
+}
+
+/// Whether the outcome of a stage needs neither a shift nor care.
+#[inline(always)]
+pub fn rests<T: Float, const N: usize>(rows: &[[T; N]]) -> bool {
+    let mut rests = !has_faint(rows.as_flattened());
+    for row in rows {
+        rests &= is_near_target(norm(row));
+    }
+    rests
 }
 
 /// A loop that is compiled for each small shape of a state.

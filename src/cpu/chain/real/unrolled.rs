@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::RealState;
 use super::small::{SmallRows, Unrolled};
+use super::steady::{PAUSE, Steady};
 use crate::cpu::chain::reader::{LARGEST_READ, Reader, dense};
 use crate::cpu::chain::state::Sink;
 use crate::cpu::chain::walk::{Direction, Stage, Walk};
@@ -23,20 +24,41 @@ impl<T: Float> Unrolled for Forward<'_, '_, T> {
     fn run<const N: usize, const R: usize>(self) -> Option<usize> {
         let Self { state, walk, steps, mut sink } = self;
         let mut rows = SmallRows::<T, N, R>::of(&state.rows)?;
+        let count = steps.len();
         let taken = match dense::<T, N>(walk, steps.clone()) {
             Some(matrices) if matches!(sink, Sink::Nothing) => matrices
                 .iter()
                 .map_while(|matrix| rows.times(matrix).map(|after| rows = after))
                 .count(),
-            Some(matrices) => fold(&mut rows, steps.len(), false, &mut sink, |rows, at| {
+            Some(matrices) => fold(&mut rows, 0..count, count, false, &mut sink, |rows, at| {
                 Some(([Some(rows), None], rows.times(&matrices[at])?))
             }),
             None if const { N > LARGEST_READ } => return None,
             None => {
                 let reader = Reader::<T, N>::new(walk, Direction::Forward)?;
-                fold(&mut rows, steps.len(), walk.options.reversed, &mut sink, |rows, at| {
-                    advance(rows, walk, &reader, walk.position(steps.start + at))
-                })
+                let steady = Steady::new(walk, Direction::Forward, walk.bias);
+                let (mut taken, mut end) = (0, 0);
+                while taken == end && taken < count {
+                    end = count;
+                    if const { R == 1 }
+                        && let Some(steady) = &steady
+                    {
+                        let mut copy = rows;
+                        taken += steady
+                            .forward(&mut copy, steps.start + taken..steps.end, &mut sink)
+                            .unwrap_or(0);
+                        (rows, end) = (copy, count.min(taken + PAUSE));
+                    }
+                    taken = fold(
+                        &mut rows,
+                        taken..end,
+                        count,
+                        walk.options.reversed,
+                        &mut sink,
+                        |rows, at| advance(rows, walk, &reader, walk.position(steps.start + at)),
+                    );
+                }
+                taken
             }
         };
         rows.store(&mut state.rows);
@@ -48,16 +70,17 @@ impl<T: Float> Unrolled for Forward<'_, '_, T> {
 type Stepped<T, const N: usize, const R: usize> =
     ([Option<SmallRows<T, N, R>>; 2], SmallRows<T, N, R>);
 
-/// Takes up to `count` steps, until one gives `None`, and returns how many it took.
+/// Takes `some` of `count` steps, until one gives `None`, and returns the number of the next.
 #[inline(always)]
 fn fold<T: Float, const N: usize, const R: usize>(
     rows: &mut SmallRows<T, N, R>,
+    some: Range<usize>,
     count: usize,
     reversed: bool,
     sink: &mut Sink<RealState<T>>,
     step: impl Fn(SmallRows<T, N, R>, usize) -> Option<Stepped<T, N, R>>,
 ) -> usize {
-    for taken in 0..count {
+    for taken in some.clone() {
         let Some((before, after)) = step(*rows, taken) else { return taken };
         match sink {
             Sink::Nothing => (),
@@ -69,7 +92,7 @@ fn fold<T: Float, const N: usize, const R: usize>(
         }
         *rows = after;
     }
-    count
+    some.end
 }
 
 #[inline(always)]

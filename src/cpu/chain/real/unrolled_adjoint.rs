@@ -6,11 +6,12 @@ use burn::tensor::ElementConversion;
 use super::RealState;
 use super::factor_gradient::shifts;
 use super::small::{SmallRows, Unrolled};
+use super::steady::{PAUSE, Steady};
 use crate::cpu::chain::gradient::{Contribution, LARGEST_PLAIN, Terms};
 use crate::cpu::chain::reader::{LARGEST_READ, Reader};
 use crate::cpu::chain::state::Stack;
 use crate::cpu::chain::walk::{Direction, Walk};
-use crate::cpu::strided::Arrays;
+use crate::cpu::strided::Sequence;
 use crate::types::host::{Float, narrow};
 
 pub struct Backward<'a, 'w, 'g, T: Float> {
@@ -19,7 +20,7 @@ pub struct Backward<'a, 'w, 'g, T: Float> {
     /// How many steps are still to be undone.
     pub steps: usize,
     /// The gradient by the result at each position, if every state is one.
-    pub incoming: Option<Arrays<'a>>,
+    pub incoming: Option<Sequence<'a>>,
     /// The gradient by the matrices, and the states before the last few steps.
     pub matrices: Option<(&'w mut Contribution<'g, T>, &'w mut Stack<RealState<T>>)>,
     pub bias: Option<&'w mut Contribution<'g, T>>,
@@ -34,35 +35,51 @@ impl<T: Float> Unrolled for Backward<'_, '_, '_, T> {
         let Self { adjoint, walk, steps, incoming, mut matrices, mut bias } = self;
         let mut rows = SmallRows::<T, N, R>::of(&adjoint.rows)?;
         let reader = Reader::<T, N>::new(walk, Direction::Backward)?;
-        // Nothing is changed until a whole step is known to be ordinary.
-        let mut undo = |step: usize| {
-            let position = walk.position(step);
-            let entry = walk.entry(position).filter(|_| walk.is_plain(position))?;
-            let after = match incoming {
-                Some(incoming) => rows.plus(incoming.get(position))?,
-                None => rows,
-            };
-            let before = after.times(&reader.matrix(entry))?;
-            let by_bias = if bias.is_some() { first_row(after)? } else { [0.0; N] };
-            if let Some((gradient, tape)) = &mut matrices {
-                let state = SmallRows::last_of(&tape.values, &tape.scales)?;
-                let terms = match walk.options.transposed {
-                    true => outer(after, state)?,
-                    false => outer(state, after)?,
+        let steady = Steady::new(walk, Direction::Backward, incoming);
+        let incoming = if let Some(incoming) = incoming { Some(incoming.arrays()?) } else { None };
+        let (mut taken, mut end) = (0, 0);
+        while taken == end && taken < steps {
+            end = steps;
+            if const { R == 1 }
+                && let Some(steady) = &steady
+            {
+                let matrices =
+                    matrices.as_mut().map(|(gradient, tape)| (&mut **gradient, &mut **tape));
+                let (mut copy, transposed) = (rows, walk.options.transposed);
+                taken += steady
+                    .backward(&mut copy, steps - taken, transposed, matrices, bias.as_deref_mut())
+                    .unwrap_or(0);
+                (rows, end) = (copy, steps.min(taken + PAUSE));
+            }
+            // Nothing is changed until a whole step is known to be ordinary.
+            let mut undo = |step: usize| {
+                let position = walk.position(step);
+                let entry = walk.entry(position).filter(|_| walk.is_plain(position))?;
+                let after = match incoming {
+                    Some(incoming) => rows.plus(incoming.get(position))?,
+                    None => rows,
                 };
-                tape.values.truncate(tape.values.len() - R * N);
-                tape.scales.truncate(tape.scales.len() - R);
-                gradient.add(entry, Terms { plain: terms.as_flattened(), huge: &[] });
+                let before = after.times(&reader.matrix(entry))?;
+                let by_bias = if bias.is_some() { first_row(after)? } else { [0.0; N] };
+                if let Some((gradient, tape)) = &mut matrices {
+                    let state = SmallRows::last_of(&tape.values, &tape.scales)?;
+                    let terms = match walk.options.transposed {
+                        true => outer(after, state)?,
+                        false => outer(state, after)?,
+                    };
+                    tape.values.truncate(tape.values.len() - R * N);
+                    tape.scales.truncate(tape.scales.len() - R);
+                    gradient.add(entry, Terms { plain: terms.as_flattened(), huge: &[] });
+                }
+                if let Some(gradient) = &mut bias {
+                    gradient.add(position, Terms { plain: &by_bias, huge: &[] });
+                }
+                rows = before;
+                Some(())
+            };
+            while taken < end && undo(steps - 1 - taken).is_some() {
+                taken += 1;
             }
-            if let Some(gradient) = &mut bias {
-                gradient.add(position, Terms { plain: &by_bias, huge: &[] });
-            }
-            rows = before;
-            Some(())
-        };
-        let mut taken = 0;
-        while taken < steps && undo(steps - 1 - taken).is_some() {
-            taken += 1;
         }
         rows.store(&mut adjoint.rows);
         Some(taken)
