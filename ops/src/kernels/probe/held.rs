@@ -103,11 +103,10 @@ impl<F: Float> Twins<F> {
         let (peak, _) = self.peaks();
         let scale =
             select(comptime!(biases.is_some()) && !even, F::new(1.0), towards_one::<F>(peak));
-        let (columns, depth) = (comptime!(shape.columns()), comptime!(shape.depth()));
-        let mut partners = Array::<usize>::new(columns);
-        let mut added = Array::<F>::new(columns);
+        let mut partners = Array::<usize>::new(comptime!(shape.columns()));
+        let mut added = Array::<F>::new(comptime!(shape.columns()));
         #[unroll]
-        for nth in 0..columns {
+        for nth in 0..comptime!(shape.columns()) {
             let column = min(self.column(nth), comptime!(shape.size - 1));
             added[nth] = F::new(0.0);
             #[comptime]
@@ -120,26 +119,16 @@ impl<F: Float> Twins<F> {
             let mut largest = F::new(0.0);
             let is_negative = self.shared[self.place(0usize, column)] < F::new(0.0);
             partners[nth] = column;
-            let mut entries = Array::<F>::new(depth);
-            for batch in 0..comptime!(shape.size.div_ceil(depth)) {
-                #[unroll]
-                for at in 0..depth {
-                    let k = min(batch * depth + at, comptime!(shape.size - 1));
-                    entries[at] = source.entry::<F>(factor, k, column);
-                }
-                #[unroll]
-                for at in 0..depth {
-                    let k = batch * depth + at;
-                    let place = self.place(0usize, min(k, comptime!(shape.size - 1)));
-                    let whole = times::<F>(self.shared[place], scale) * entries[at];
-                    let term = select(k < shape.size, whole, F::new(0.0));
-                    sum += term;
-                    terms += F::abs(term);
-                    let is_opposed = (term < F::new(0.0)) != is_negative;
-                    let weight = F::abs(term) * select(is_opposed, F::new(1.0), F::new(ALLIED));
-                    let is_larger = k != column && weight > largest;
-                    largest = select(is_larger, weight, largest);
-                    partners[nth] = select(is_larger, k, partners[nth]);
+            for k in 0..shape.size {
+                let old = times::<F>(self.shared[self.place(0usize, k)], scale);
+                let term = old * source.entry::<F>(factor, k, column);
+                sum += term;
+                terms += F::abs(term);
+                let is_opposed = (term < F::new(0.0)) != is_negative;
+                let weight = F::abs(term) * select(is_opposed, F::new(1.0), F::new(ALLIED));
+                if k != column && weight > largest {
+                    largest = weight;
+                    partners[nth] = k;
                 }
             }
             self.own[nth * rows] = sum;
@@ -148,7 +137,7 @@ impl<F: Float> Twins<F> {
         }
         self.publish();
         #[unroll]
-        for nth in 0..columns {
+        for nth in 0..comptime!(shape.columns()) {
             let (column, partner) =
                 (min(self.column(nth), comptime!(shape.size - 1)), partners[nth]);
             let (own, other, biased) =

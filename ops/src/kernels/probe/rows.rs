@@ -21,11 +21,6 @@ impl SearchShape {
         self.size.div_ceil(self.slices)
     }
 
-    /// The entries of a column that a unit asks for at once. A long column would otherwise spend its time waiting for them.
-    pub fn depth(&self) -> usize {
-        (self.size / 16).clamp(1, 32)
-    }
-
     /// A sample's row and its twins. One twin would not see entries 0 and 2 cancel, and its random errors
     /// might miss the direction that grows.
     pub fn rows(&self) -> usize {
