@@ -94,6 +94,19 @@ impl Positions {
     }
 }
 
+#[cube]
+impl Positions {
+    /// Whether a chain takes a `step`, as it takes all if there are no `codes`.
+    pub fn is_used(&self, codes: &Optional<Array<u32>>, chain: usize, step: usize) -> bool {
+        let mut used = true;
+        #[comptime]
+        if let Optional::Some(codes) = codes {
+            used = codes[chain * self.steps + step] != UNUSED;
+        }
+        used
+    }
+}
+
 /// `[..b, steps, rows, size]` scalars, at any strides.
 #[derive(CubeLaunch, CubeType)]
 pub struct Strided<S: Float> {

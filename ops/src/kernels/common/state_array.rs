@@ -97,6 +97,24 @@ impl<O: Float, M: Size> StateArray<O, M> {
         self.write::<F>(row, vec4, shifted_vec4::<F>(value, shift, 3usize));
     }
 
+    /// Writes a vec4 of true values to a `row` of a chain's slot, if the slots have a buffer.
+    pub fn put_true<F: Float>(
+        &mut self,
+        chain_slot: (usize, usize),
+        row: usize,
+        vec4: usize,
+        value: Vec4<F>,
+    ) {
+        let (chain, slot) = chain_slot;
+        if self.content != ZERO {
+            let at = self.first_row(chain, slot) + row;
+            self.write::<F>(at, vec4, value);
+            if vec4 == 0 {
+                self.set_exponent(at, exponents::zero());
+            }
+        }
+    }
+
     /// Writes one entry of a row, as it is. The vectors must be of one.
     pub fn write_one<F: Float>(&mut self, row: usize, column: usize, value: F) {
         self.values[row * comptime!(self.size) + column] = Vector::<O, M>::cast_from(value);

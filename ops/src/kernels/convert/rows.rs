@@ -167,11 +167,7 @@ pub fn store_rows<F: Float>(
         let (job, column) = (item / size, item % size);
         let (chain, position) = (job / at.count, job % at.count);
         let step = position * at.steps_per_factor + phase;
-        let mut used = true;
-        #[comptime]
-        if let Optional::Some(codes) = codes {
-            used = codes[chain * at.steps + step] != UNUSED;
-        }
+        let used = at.is_used(codes, chain, step);
 
         // An unused step's rows are read too, so that no read waits for the code.
         let mut sum = F::new(0.0);

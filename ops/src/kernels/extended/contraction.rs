@@ -230,11 +230,7 @@ pub fn extended_rows<W: Float, F: Float>(
         let (job, column) = (item / size, item % size);
         let (chain, position) = (job / at.count, job % at.count);
         let step = position * at.steps_per_factor + phase;
-        let mut used = true;
-        #[comptime]
-        if let Optional::Some(codes) = codes {
-            used = codes[chain * at.steps + step] != UNUSED;
-        }
+        let used = at.is_used(codes, chain, step);
         let mut sum = RunningSum::<W>::new();
         if used {
             let back = adjoints.first_row(chain, step);

@@ -97,11 +97,7 @@ pub fn extended_marginals<W: Float, O: Float>(
     }
     let (chain, position) = (ABSOLUTE_POS / at.count, ABSOLUTE_POS % at.count);
     if marks.is_raised(chain) {
-        let mut used = true;
-        #[comptime]
-        if let Optional::Some(codes) = codes {
-            used = codes[chain * at.steps + position * at.steps_per_factor] != UNUSED;
-        }
+        let used = at.is_used(codes, chain, position * at.steps_per_factor);
         let mut sum = W::new(0.0);
         for column in 0..comptime!(adjoints.size) {
             sum += adjoint::<W>(adjoints, at, ABSOLUTE_POS, column);

@@ -129,11 +129,7 @@ pub fn marginals<F: Float, O: Float, M: Size>(
     let (chain, position) = (ABSOLUTE_POS / at.count, ABSOLUTE_POS % at.count);
     let step = (position + 1) * at.steps_per_factor - 1;
     let (row, vec4s) = (grads.first_row(chain, step), comptime!(grads.size.div_ceil(4)));
-    let mut used = true;
-    #[comptime]
-    if let Optional::Some(codes) = codes {
-        used = codes[chain * at.steps + step] != UNUSED;
-    }
+    let used = at.is_used(codes, chain, step);
     let mut sum = F::new(0.0);
     for vec4 in 0..vec4s {
         let grad = grads.get::<F>(row, vec4);

@@ -107,12 +107,8 @@ impl LogMap {
     pub fn put<F: Float, M: Size>(&self, to: &mut StateArray<F, M>, slot: usize, tile: &Vec4s<F>) {
         #[unroll]
         for i in 0..comptime!(self.shape.tile) {
-            if to.content != ZERO && self.has_row(i) {
-                let row = to.first_row(self.chain, slot) + self.first_row + i;
-                to.write::<F>(row, self.vec4, tile[i]);
-                if self.vec4 == 0 {
-                    to.set_exponent(row, exponents::zero());
-                }
+            if self.has_row(i) {
+                to.put_true::<F>((self.chain, slot), self.first_row + i, self.vec4, tile[i]);
             }
         }
     }

@@ -213,19 +213,12 @@ struct Entry<F: Float> {
 impl<F: Float> Entry<F> {
     /// Writes a `vec4` of the row to a chain's slot, if the slots have a buffer.
     fn put<M: Size>(&self, to: &mut StateArray<F, M>, chain_slot: (usize, usize), vec4: usize) {
-        let (chain, slot) = chain_slot;
         let mut values = Vec4::<F>::new(F::new(0.0));
         #[unroll]
         for lane in 0..4usize {
             values[lane] = select(vec4 * 4 + lane == self.at, self.value, F::new(0.0));
         }
-        if to.content != ZERO {
-            let row = to.first_row(chain, slot);
-            to.write::<F>(row, vec4, values);
-            if vec4 == 0 {
-                to.set_exponent(row, exponents::zero());
-            }
-        }
+        to.put_true::<F>(chain_slot, 0usize, vec4, values);
     }
 }
 

@@ -207,11 +207,5 @@ fn taken<F: Float, M: Size>(team: &Team, from: &StateArray<F, M>, slot: usize) -
 /// Writes this unit's vec4 of true values to a slot, if the slots have a buffer.
 #[cube]
 fn put<F: Float, M: Size>(team: &Team, to: &mut StateArray<F, M>, slot: usize, value: Vec4<F>) {
-    if to.content != ZERO {
-        let row = to.first_row(team.chain, slot);
-        to.write::<F>(row, team.vec4, value);
-        if team.vec4 == 0 {
-            to.set_exponent(row, exponents::zero());
-        }
-    }
+    to.put_true::<F>((team.chain, slot), 0usize, team.vec4, value);
 }
